@@ -1,0 +1,1 @@
+"""What an object is. Nothing here does I/O."""
