@@ -1,0 +1,1 @@
+"""Touching the machine: namespaces, mounts, supervised processes and installed programs."""

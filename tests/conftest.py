@@ -1,0 +1,40 @@
+"""Fixtures that any test may use: upstream's programs, and an upstream control plane."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tools.reference
+from tests.needs import require
+from wherry.host.conda import InstallError
+
+# A run depends on neither chance, nor an earlier run, nor how busy the machine is.
+settings.register_profile(
+    "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def binaries():
+    """The folder of upstream's programs."""
+    try:
+        return tools.reference.binaries()
+    except InstallError as error:
+        require(False, str(error))
+
+
+@pytest.fixture(scope="session")
+def kubectl(binaries):
+    return binaries / "kubectl"
+
+
+@pytest.fixture(scope="session")
+def helm(binaries):
+    return binaries / "helm"
+
+
+@pytest.fixture(scope="session")
+def reference(binaries, tmp_path_factory):
+    """The kubeconfig of an upstream control plane, with controllers and no nodes. Tests share it: use unique names."""
+    with tools.reference.control_plane(tmp_path_factory.mktemp("reference")) as kubeconfig:
+        yield kubeconfig
