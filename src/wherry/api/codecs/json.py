@@ -1,0 +1,194 @@
+"""JSON, and the plain dicts and lists that the generic algorithms work on.
+
+Clean input takes msgspec's fast path. What that refuses (an unknown field, a `null`) is mended by the schema first.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from wherry.api.errors import ApiError, bad_request
+from wherry.api.objects import CustomObject
+from wherry.api.quantity import Quantity
+from wherry.api.schema import Schema, schema_of
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.values import Json, MicroTime, Nil, Opaque, Struct, Time
+
+S = TypeVar("S", bound=Struct)
+Notice = Callable[[str], object]
+"""Is told of each unknown or duplicate field, in the words that clients look for."""
+
+DEEPEST_NESTING = 128
+_ENVELOPE = ("apiVersion", "kind", "metadata")
+_ZEROS: dict[str, Json] = {"object": {}, "list": [], "string": "", "bytes": "", "quantity": "0", "bool": False}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _ignore(_: str) -> None:
+    pass
+
+
+def _write_special(value: object) -> object:
+    if isinstance(value, Opaque):
+        return msgspec.Raw(value.encoded)
+    if isinstance(value, Time | MicroTime | Quantity):
+        return str(value)
+    if isinstance(value, Nil):
+        return None
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def _read_special(cls: type, value: Json) -> object:
+    if cls is Opaque:
+        return Opaque.of(value)
+    if cls is Quantity and type(value) in (str, int, float):
+        return Quantity.parse(str(value).strip())
+    if isinstance(value, str) and issubclass(cls, Time | MicroTime):
+        return cls.parse(value)
+    raise ValueError(f"Expected `str`, got `{type(value).__name__}`")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_write_special, order="deterministic").encode
+
+
+@cache
+def _decoder(cls: type[Struct]) -> Callable[[bytes], Any]:
+    return msgspec.json.Decoder(cls, dec_hook=_read_special).decode
+
+
+def encode(value: object) -> bytes:
+    """Of a struct, or of dicts and lists that may hold built-in structs."""
+    if isinstance(value, CustomObject):
+        return _encode({"apiVersion": value.api_version, "kind": value.kind, "metadata": value.metadata, **value.body})
+    return _encode(value)
+
+
+def to_plain(value: object) -> Json:
+    """A copy, made of dicts and lists."""
+    return msgspec.json.decode(encode(value))
+
+
+def decode(data: bytes, cls: type[S], notice: Notice = _ignore) -> S:
+    """Of bytes that wherry or another API server wrote. A caller's go through `parse` and `from_plain`."""
+    if cls is not CustomObject:
+        try:
+            return cast(S, _decoder(cls)(data))
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+            pass
+    return from_plain(parse(data), cls, notice)
+
+
+def from_plain(value: Json, cls: type[S], notice: Notice = _ignore, at: str = "") -> S:
+    if cls is CustomObject:
+        return cast(S, _custom_object(value, notice))
+    try:
+        return msgspec.convert(value, cls, dec_hook=_read_special)
+    except msgspec.ValidationError:
+        pass
+    try:
+        return msgspec.convert(_mend(value, schema_of(cls), at, notice), cls, dec_hook=_read_special)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        path = (at + path.rstrip("`")).lstrip(".")
+        raise bad_request(f"{cls.__name__} cannot be read: {path}{': ' * bool(path)}{problem}") from None
+
+
+def _custom_object(value: Json, notice: Notice) -> CustomObject:
+    if not isinstance(value, dict) or not all(isinstance(value.get(key) or "", str) for key in ("apiVersion", "kind")):
+        raise bad_request("an object must be a map, whose apiVersion and kind are strings")
+    return CustomObject(
+        kind=value.get("kind") or "",
+        api_version=value.get("apiVersion") or "",
+        metadata=from_plain(value.get("metadata") or {}, ObjectMeta, notice, "metadata"),
+        body={key: child for key, child in value.items() if key not in _ENVELOPE},
+    )
+
+
+def _mend(value: Json, schema: Schema, at: str, notice: Notice) -> Json:
+    """Drop unknown fields, and read `null` as absent or, where there must be a value, as zero."""
+    if value is None:
+        return None if schema.type in ("opaque", "time") else _ZEROS.get(schema.type, 0)
+    if schema.type == "either" and (option := schema.alternative(value)):
+        schema = option.schema
+    if schema.type == "list" and isinstance(value, list) and schema.items:
+        return [_mend(item, schema.items, f"{at}[{index}]", notice) for index, item in enumerate(value)]
+    if schema.type == "object" and isinstance(value, dict):
+        mended = {}
+        for key, child in value.items():
+            path, child_schema = f"{at}.{key}" if at else key, schema.child(key)
+            if child_schema is None:
+                notice(f'unknown field "{path}"')
+            elif child is not None or schema.items:
+                mended[key] = _mend(child, child_schema, path, notice)
+        return mended
+    if schema.type == "bytes" and isinstance(value, str):
+        return value.replace("\n", "").replace("\r", "")  # As `base64` wraps it.
+    return value
+
+
+def parse(data: bytes, notice: Notice | None = None) -> Json:
+    """Raises a 400. Of a key that stands twice the last value counts."""
+    try:
+        try:
+            value = msgspec.json.decode(data)
+            # A dropped key takes quotes with it, so equal counts spare the slow search.
+            if notice and (b"\\u0022" in data or _encode(value).count(b'"') != data.count(b'"')):
+                value = _parse_slowly(data, notice)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            value = _parse_slowly(data, notice or _ignore)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise bad_request(f"the JSON cannot be parsed: {error}") from None
+    if data.count(b"{") + data.count(b"[") > DEEPEST_NESTING:
+        check_depth(value)
+    return value
+
+
+def too_deep() -> ApiError:
+    return bad_request(f"values may be nested at most {DEEPEST_NESTING} deep")
+
+
+def check_depth(value: Json) -> None:
+    level = [value]
+    for _ in range(DEEPEST_NESTING + 1):
+        level = [child for node in level for child in _children(node) if isinstance(child, dict | list)]
+        if not level:
+            return
+    raise too_deep()
+
+
+def _children(node: Json) -> Iterator[Json]:
+    return iter(node.values() if isinstance(node, dict) else node if isinstance(node, list) else ())
+
+
+def _parse_slowly(data: bytes, notice: Notice) -> Json:
+    """As Go reads it: what is not valid Unicode becomes U+FFFD."""
+
+    def finite(text: str) -> float:
+        if abs(number := float(text)) < float("inf"):
+            return number
+        raise ValueError(f"{text[:40]} is not a finite number")
+
+    def build(node: Json, at: str) -> Json:
+        if isinstance(node, str):
+            return _SURROGATE.sub("\ufffd", node)
+        if isinstance(node, list):
+            return [build(item, f"{at}[{index}]") for index, item in enumerate(node)]
+        if not isinstance(node, tuple):
+            return node
+        built = {}
+        for raw_key, child in node:
+            key = build(raw_key, at)
+            path = f"{at}.{key}" if at else key
+            if key in built:
+                notice(f'duplicate field "{path}"')
+            built[key] = build(child, path)
+        return built
+
+    text = data.decode(errors="replace")
+    return build(json.loads(text, object_pairs_hook=tuple, parse_float=finite, parse_constant=finite), "")

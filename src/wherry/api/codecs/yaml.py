@@ -1,0 +1,189 @@
+"""YAML as Kubernetes reads it, which is neither 1.1 nor 1.2: `n` is false, `1e3` a number, and a date a string."""
+
+import base64
+import binascii
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from wherry.api.codecs.json import DEEPEST_NESTING, Notice
+from wherry.api.errors import ApiError, bad_request
+from wherry.api.values import Json
+
+MOST_ALIASED_VALUES = 200_000
+
+_WORDS: dict[str, Json] = {
+    spelling: value
+    for words, value in (("y yes true on", True), ("n no false off", False), ("null ~", None))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | {"": None}
+_INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|0[oO]?([0-7]+)|0[bB]([01]+)|([1-9][0-9]{0,19}|0))")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    value: Json
+    line: int
+
+
+def text_of(data: bytes) -> str:
+    """A file's text, also when Windows saved it."""
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise bad_request(f"line {line}: the text is not UTF-8. Save it as UTF-8") from None
+
+
+def parse_all(text: str, notice: Notice) -> list[Document]:
+    """The documents that are not empty. Raises a 400 that names the line."""
+    events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    documents = []
+    try:
+        for event in events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                first: Any = next(events)
+                value = _Reader(events, notice).value(first, "", 0)
+                if value is not None:
+                    documents.append(Document(value, first.start_mark.line + 1))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        line = mark.line if mark else 0
+        has_tab = "".join(text.split("\n")[line : line + 1]).lstrip(" ").startswith("\t")
+        problem = "a tab indents this line, where YAML allows only spaces" if has_tab else error.problem
+        raise bad_request(f"line {line + 1}: {problem}") from None
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise bad_request(f"the YAML cannot be parsed: {' '.join(str(error).split())}") from None
+    return documents
+
+
+def parse(data: bytes, notice: Notice) -> Json:
+    """The first document."""
+    documents = parse_all(text_of(data), notice)
+    return documents[0].value if documents else None
+
+
+def _resolve(text: str) -> Json:
+    """What a scalar without quotes means."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "+-.0123456789" or len(text) > 400:
+        return text
+    digits = text.replace("_", "")
+    if integer := _INTEGER.fullmatch(digits):
+        sign, *forms = integer.groups()
+        number = next(int(sign + form, base) for form, base in zip(forms, (16, 8, 2, 10), strict=True) if form)
+        if -(2**63) <= number < 2**64:
+            return number
+    if _FLOAT.fullmatch(digits) and abs(real := float(digits)) < float("inf"):
+        return int(real) if real.is_integer() and abs(real) < 2**63 else real
+    return text
+
+
+class _Reader:
+    """Builds one document from the parser's events."""
+
+    def __init__(self, events: Iterator[Any], notice: Notice) -> None:
+        self.events, self.notice = events, notice
+        self.anchors: dict[str, Json] = {}
+        self.aliased = 0
+
+    def value(self, event: Any, at: str, depth: int) -> Json:
+        if depth > DEEPEST_NESTING:
+            raise _refusal(event, f"values may be nested at most {DEEPEST_NESTING} deep")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise _refusal(event, f"*{event.anchor} names no anchor above it")
+            return self.copy(self.anchors[event.anchor], event, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self.value(item, f"{at}[{index}]", depth + 1) for index, item in enumerate(self.members())]
+        else:
+            value = self.mapping(at, depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = value
+        return value
+
+    def members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            yield event
+
+    def mapping(self, at: str, depth: int) -> dict[str, Json]:
+        mapping: dict[str, Json] = {}
+        written = set()
+        for event in self.members():
+            key = self.value(event, at, depth)
+            if key is None or isinstance(key, dict | list):
+                raise _refusal(event, "a key must be text or a number. If this is a template, render it first")
+            key = str(key).lower() if isinstance(key, bool) else str(key)
+            path = f"{at}.{key}" if at else key
+            value = self.value(next(self.events), path, depth)
+            if key == "<<" and isinstance(event, yaml.ScalarEvent) and not event.style:
+                for source in reversed(value) if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise _refusal(event, "<< merges a map, or a list of maps")
+                    mapping |= source
+                continue
+            if key in written:
+                self.notice(f'line {event.start_mark.line + 1}: duplicate field "{path}"')
+            written.add(key)
+            mapping[key] = value
+        return mapping
+
+    def copy(self, value: Json, alias: Any, depth: int) -> Json:
+        self.aliased += 1 + (len(value) // 64 if isinstance(value, str) else 0)
+        if self.aliased > MOST_ALIASED_VALUES or depth > DEEPEST_NESTING:
+            raise _refusal(alias, f"aliases may expand to at most {MOST_ALIASED_VALUES} values, {DEEPEST_NESTING} deep")
+        if isinstance(value, dict):
+            return {self.copy(key, alias, depth): self.copy(child, alias, depth + 1) for key, child in value.items()}
+        return [self.copy(item, alias, depth + 1) for item in value] if isinstance(value, list) else value
+
+
+def _scalar(event: Any) -> Json:
+    if event.tag == "tag:yaml.org,2002:binary":
+        try:
+            return base64.b64decode(event.value).decode(errors="replace")
+        except (binascii.Error, ValueError):
+            raise _refusal(event, "a !!binary value must be base64") from None
+    if event.tag in _TYPED or not (event.tag or event.style):
+        if _NOT_FINITE.fullmatch(event.value):
+            raise _refusal(event, f"JSON has no number {event.value}. Put it in quotes if it is text")
+        return _resolve(event.value)
+    return event.value
+
+
+def _refusal(event: Any, why: str) -> ApiError:
+    return bad_request(f"line {event.start_mark.line + 1}: {why}")
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _represent_text(dumper: Any, text: str) -> Any:
+    style = '"' if not isinstance(_resolve(text), str) else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def encode(value: Json) -> bytes:
+    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, width=2**20, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""The three kinds of patch, over plain JSON. None changes its arguments; results share their untouched parts."""

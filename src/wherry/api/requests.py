@@ -1,0 +1,90 @@
+"""A request to the API, as every kind of client states it and as the server carries it out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Generic, Literal
+
+from wherry.api.objects import Object, Resource, T_co
+from wherry.api.types.meta import DeleteOptions
+from wherry.api.values import Json
+
+Verb = Literal["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"]
+ChangeType = Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
+Propagation = Literal["Background", "Foreground", "Orphan"]
+
+
+class PatchType(StrEnum):
+    JSON = "application/json-patch+json"
+    MERGE = "application/merge-patch+json"
+    STRATEGIC = "application/strategic-merge-patch+json"
+    APPLY = "application/apply-patch+yaml"
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    type: PatchType
+    document: Json
+    force: bool = False  # For apply: take the fields that others own.
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """Which objects a list, a watch or the deletion of a collection is about."""
+
+    labels: str = ""
+    fields: str = ""
+    resource_version: str = ""
+    match: str = ""  # How to understand the version: Exact or NotOlderThan.
+    limit: int = 0
+    continue_token: str = ""
+    bookmarks: bool = False
+    send_initial_events: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    verb: Verb
+    resource: Resource[Object]
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    body: Object | None = None
+    patch: Patch | None = None
+    query: Query = Query()
+    deletion: DeleteOptions = field(default_factory=DeleteOptions)
+    manager: str = ""  # Who owns the fields that this request sets.
+    dry_run: bool = False
+    field_validation: str = "Warn"  # Or Strict, or Ignore: what becomes of an unknown field.
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    name: str
+    groups: tuple[str, ...] = ()
+    uid: str = ""
+    extra: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Listing(Generic[T_co]):
+    items: tuple[T_co, ...]
+    resource_version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Change(Generic[T_co]):
+    """An event of a watch. A bookmark's object holds only a resource version."""
+
+    type: ChangeType
+    object: T_co
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """What discovery says of a resource, in its preferred version."""
+
+    resource: Resource[Object]
+    verbs: tuple[str, ...]
+    short_names: tuple[str, ...] = ()
+    singular: str = ""

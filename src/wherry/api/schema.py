@@ -1,0 +1,102 @@
+"""The shape of an object, as data: codecs, patches, field ownership and OpenAPI are each written once over it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import resources
+from typing import Any
+
+import msgspec
+
+from wherry.api.values import Json, Struct
+
+BUILT_IN = "wherry.api.types"
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """`type` is `object`, `list`, `either` (one of its fields, without their names), `any`, or a scalar.
+
+    The scalars are string, bool, int32, int64, uint32, uint64, double, bytes, int-or-string, quantity, time and
+    microtime. `opaque` is the `any` of a built-in type.
+    """
+
+    type: str
+    declare: Callable[[], Mapping[str, "Field"]] = dict  # Called late, since a type can contain itself.
+    items: "Schema | None" = None  # Of a list's elements, or of an object's undeclared fields: a map has only those.
+    name: str = ""  # In the table, as in `apps.Deployment`.
+
+    # For server-side apply: an atomic value has one owner. A list that is not atomic is a set, or has keys.
+    atomic: bool = False
+    list_keys: tuple[str, ...] = ()
+
+    # For strategic merge patches: whether a list is merged rather than replaced, and by which key.
+    merges: bool = False
+    merge_key: str = ""
+
+    @cached_property
+    def fields(self) -> Mapping[str, "Field"]:
+        return self.declare()
+
+    def child(self, name: str) -> "Schema | None":
+        declared = self.fields.get(name)
+        return declared.schema if declared else self.items
+
+    def alternative(self, value: Json) -> "Field | None":
+        """The field of an `either` that holds such a value."""
+        wanted = "object" if isinstance(value, dict) else "list" if isinstance(value, list) else "bool"
+        return next((option for option in self.fields.values() if option.schema.type == wanted), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    schema: Schema
+    default: Json = None  # What a key of a list's element counts as when it is left out.
+    number: tuple[int, ...] = ()  # In protobuf, through the messages that JSON inlines.
+    facts: Mapping[str, Any] = field(default_factory=dict)  # Its whole entry in the table.
+
+
+ANY = Schema("any")
+
+
+def schema_of(cls: type[Struct]) -> Schema:
+    package, _, module = cls.__module__.rpartition(".")
+    return named(f"{module}.{cls.__name__}", package)
+
+
+@cache
+def definitions(package: str = BUILT_IN) -> Mapping[str, Any]:
+    table: dict[str, Any] = msgspec.json.decode((resources.files(package) / "schema.json").read_bytes())["definitions"]
+    return table
+
+
+@cache
+def named(name: str, package: str = BUILT_IN, map_type: str = "") -> Schema:
+    definition = definitions(package)[name]
+
+    def declare() -> dict[str, Field]:
+        return {
+            key: Field(
+                _schema(facts["type"], facts, package), facts.get("default"), tuple(facts.get("number", ())), facts
+            )
+            for key, facts in definition["fields"].items()
+        }
+
+    atomic = map_type == "atomic" if map_type else definition.get("atomic", False)
+    return Schema("either" if definition.get("either") else "object", declare, name=name, atomic=atomic)
+
+
+def _schema(spelled: str, facts: Mapping[str, Any], package: str) -> Schema:
+    if spelled.startswith("[]"):
+        merges, merge_key = "merge" in facts.get("strategy", ""), facts.get("mergeKey", "")
+        list_type = facts.get("listType", "map" if merges else "atomic")
+        keys = facts.get("listKeys", [merge_key] if merge_key else []) if list_type == "map" else ()
+        items = _schema(spelled[2:], {}, package)
+        return Schema(
+            "list", items=items, atomic=list_type == "atomic", list_keys=tuple(keys), merges=merges, merge_key=merge_key
+        )
+    if spelled.startswith("{}"):
+        return Schema("object", items=_schema(spelled[2:], {}, package), atomic=facts.get("mapType") == "atomic")
+    if "." in spelled:
+        return named(spelled, package, facts.get("mapType", ""))
+    return Schema(spelled)

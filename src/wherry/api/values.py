@@ -1,0 +1,130 @@
+"""The values that the generated structs are made of."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import msgspec
+
+Json = Any
+Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
+Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class Struct(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True, rename="camel"):
+    """Immutable, and so freely shared. Its maps are plain dicts, which nobody may change."""
+
+    if not TYPE_CHECKING:  # Each generated class declares its own keywords.
+
+        def replace(self, **changes):
+            return msgspec.structs.replace(self, **changes)
+
+
+class _Instant(datetime):
+    FORM: re.Pattern[str]
+
+    @classmethod
+    def of(cls, moment: datetime) -> Self:
+        moment = moment.astimezone(UTC)
+        fraction = moment.microsecond if cls is MicroTime else 0
+        return cls(moment.year, moment.month, moment.day, moment.hour, moment.minute, moment.second, fraction, UTC)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            if cls.FORM.fullmatch(text):
+                return cls.of(datetime.fromisoformat(text))
+        except (ValueError, OverflowError):
+            pass
+        raise ValueError(f"{text!r} is not a time like {cls(2030, 1, 31, 12, tzinfo=UTC)}")
+
+
+class Time(_Instant):
+    """A moment in UTC, to the second."""
+
+    FORM = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
+
+    def __str__(self) -> str:
+        return self.isoformat()[:19] + "Z"
+
+
+class MicroTime(_Instant):
+    """A moment in UTC, to the microsecond."""
+
+    FORM = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]\d\d:\d\d)", re.ASCII)
+
+    def __str__(self) -> str:
+        return self.isoformat(timespec="microseconds")[:26] + "Z"
+
+
+class Opaque:
+    """JSON that no schema describes. It is kept encoded: smaller than a tree, and nobody can change it."""
+
+    __slots__ = ("encoded",)
+
+    def __init__(self, encoded: bytes) -> None:
+        self.encoded = encoded
+
+    @staticmethod
+    def of(value: Json) -> "Opaque":
+        encoded = msgspec.json.encode(value, order="deterministic")
+        return _shared(encoded) if len(encoded) < 8192 else Opaque(encoded)
+
+    @property
+    def value(self) -> Json:
+        """A fresh copy."""
+        return msgspec.json.decode(self.encoded)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Opaque) and self.encoded == other.encoded
+
+    def __hash__(self) -> int:
+        return hash(self.encoded)
+
+    def __repr__(self) -> str:
+        return f"Opaque({self.encoded!r})"
+
+
+_shared = lru_cache(maxsize=1024)(Opaque)  # The pods of one template all have the same managed fields.
+
+
+class Nil:
+    """Stands in for an empty tuple in the few lists that Kubernetes writes as `null` when they are empty."""
+
+    def __len__(self) -> int:
+        return 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(())
+
+    def __getitem__(self, index: Any) -> Any:
+        return ()[index]
+
+    def __add__(self, other: tuple[Any, ...]) -> tuple[Any, ...]:
+        return other
+
+    __radd__ = __add__
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or (isinstance(other, tuple) and not other)
+
+    def __hash__(self) -> int:
+        return hash(())
+
+    def __repr__(self) -> str:
+        return "()"
+
+
+_NIL = Nil()
+
+
+def nil_if_empty(struct: Struct, *names: str) -> None:
+    for name in names:
+        if not getattr(struct, name):
+            msgspec.structs.force_setattr(struct, name, _NIL)
+
+
+def nothing() -> None:
+    """The default of a field that is written as `null` rather than left out."""

@@ -1,0 +1,113 @@
+"""`Client`: typed calls, over the four primitives that each of its forms provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
+from typing import TypeVar, cast
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import Object, Of, T, resource_of
+from wherry.api.patch import merge
+from wherry.api.requests import Change, Listing, Patch, PatchType, Propagation, Query, Request, Served
+from wherry.api.types.meta import DeleteOptions, Preconditions
+
+B = TypeVar("B", bound=Object)
+
+
+class Client(ABC):
+    """Every refusal is an `ApiError`, and so is a server that cannot be reached (503).
+
+    Calls that take an object find its resource by its class; pass `of` for one that has no class of its own.
+    """
+
+    @abstractmethod
+    async def send(self, request: Request) -> Object | None:
+        """Any verb but list and watch. None where the server answers with a mere success."""
+
+    @abstractmethod
+    async def send_list(self, request: Request) -> Listing[Object]: ...
+
+    @abstractmethod
+    def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
+        """The server may end it at any time. While it waits for a change, its task counts as idle."""
+
+    @abstractmethod
+    async def discover(self) -> Sequence[Served]: ...
+
+    async def get(self, of: Of[T], name: str, namespace: str = "") -> T:
+        return cast(T, await self.send(Request("get", resource_of(of), namespace, name)))
+
+    async def find(self, of: Of[T], name: str, namespace: str = "") -> T | None:
+        with ignoring("NotFound"):
+            return await self.get(of, name, namespace)
+        return None
+
+    async def list(self, of: Of[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Listing[T]:
+        request = Request("list", resource_of(of), namespace, query=Query(labels, fields))
+        return cast(Listing[T], await self.send_list(request))
+
+    def watch(
+        self, of: Of[T], namespace: str = "", *, since: str, labels: str = "", fields: str = ""
+    ) -> AsyncGenerator[Change[T], None]:
+        request = Request("watch", resource_of(of), namespace, query=Query(labels, fields, since, bookmarks=True))
+        return cast(AsyncGenerator[Change[T], None], self.send_watch(request))
+
+    async def create(self, obj: T, *, of: Of[T] | None = None) -> T:
+        request = Request("create", resource_of(of or type(obj)), obj.metadata.namespace, body=obj)
+        return cast(T, await self.send(request))
+
+    async def post(self, obj: Object, subresource: str, body: B) -> B | None:
+        """Ask for a binding, an eviction or a token."""
+        body = body.with_metadata(name=obj.metadata.name, namespace=obj.metadata.namespace)
+        return cast(B | None, await self.send(Request("create", resource_of(type(obj)), *obj.key, subresource, body)))
+
+    async def update(self, obj: T, subresource: str = "", *, of: Of[T] | None = None) -> T:
+        """Prefer `change`: this erases the fields that a newer server knows and wherry does not."""
+        return cast(T, await self.send(Request("update", resource_of(of or type(obj)), *obj.key, subresource, obj)))
+
+    async def patch(self, obj: T, patch: Patch, subresource: str = "", *, of: Of[T] | None = None) -> T:
+        request = Request("patch", resource_of(of or type(obj)), *obj.key, subresource, patch=patch)
+        return cast(T, await self.send(request))
+
+    async def change(
+        self, old: T, new: T, subresource: str = "", *, if_unchanged: bool = True, of: Of[T] | None = None
+    ) -> T:
+        """Send what differs, if anything does. A list goes whole, so waive `if_unchanged` only for lists of one's own."""
+        changed = [field for field in new.__struct_fields__ if getattr(old, field) != getattr(new, field)]
+        if not changed:
+            return old
+        before, after = (type(new)(**{field: getattr(obj, field) for field in changed}) for obj in (old, new))
+        document = merge.between(json.to_plain(before), json.to_plain(after))
+        guard = {"resourceVersion": old.metadata.resource_version} if if_unchanged else {"uid": old.metadata.uid}
+        document["metadata"] = document.get("metadata", {}) | guard
+        return await self.patch(old, Patch(PatchType.MERGE, document), subresource, of=of)
+
+    async def delete(
+        self,
+        obj: T,
+        *,
+        if_unchanged: bool = False,
+        propagation: Propagation | None = None,
+        grace_seconds: int | None = None,
+        of: Of[T] | None = None,
+    ) -> None:
+        """Delete this very object, and never a later one of its name. One that is already gone is no error."""
+        version = obj.metadata.resource_version if if_unchanged else None
+        options = DeleteOptions(
+            preconditions=Preconditions(uid=obj.metadata.uid or None, resource_version=version),
+            propagation_policy=propagation,
+            grace_period_seconds=grace_seconds,
+        )
+        with ignoring("NotFound") if if_unchanged else ignoring("NotFound", "Conflict"):
+            await self.send(Request("delete", resource_of(of or type(obj)), *obj.key, deletion=options))
+
+
+class ignoring(suppress):
+    """Suppresses the refusals that have one of these reasons."""
+
+    def __init__(self, *reasons: str) -> None:
+        self.reasons = reasons
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> bool:
+        return isinstance(error, ApiError) and error.reason in self.reasons

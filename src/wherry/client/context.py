@@ -1,0 +1,78 @@
+"""What a component is given: its client, the informers that it shares, its tasks, and chance."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wherry.api.chance import Chance
+from wherry.api.objects import Object, Of, Resource, T, resource_of
+from wherry.api.requests import Change, Listing, Request, Served
+from wherry.client.base import Client
+from wherry.client.events import Events
+from wherry.client.informer import Informer
+from wherry.clock import Clock
+from wherry.tasks import Tasks
+
+
+class Informers:
+    """One informer a resource, made when first asked for."""
+
+    def __init__(self, client: Client, tasks: Tasks) -> None:
+        self._client, self._tasks = client, tasks
+        self._running: dict[Resource[Any], tuple[Informer[Any], Tasks]] = {}
+
+    def __getitem__(self, of: Of[T]) -> Informer[T]:
+        resource = resource_of(of)
+        if resource not in self._running:
+            scope = self._tasks.scope()
+            self._running[resource] = Informer(self._client, scope, resource), scope
+        return self._running[resource][0]
+
+    async def drop(self, resource: Resource[Object]) -> None:
+        """Stop following a resource that is no longer served."""
+        if running := self._running.pop(resource, None):
+            await running[1].stop()
+
+    def expect(self, resource: Resource[Object], resource_version: str) -> None:
+        if running := self._running.get(resource):
+            running[0].expect(resource_version)
+
+
+class _Expecting(Client):
+    """Tells the informers of each write, so that `Informer.caught_up` knows what to wait for."""
+
+    def __init__(self, client: Client, informers: Informers) -> None:
+        self._client, self._informers = client, informers
+
+    async def send(self, request: Request) -> Object | None:
+        reply = await self._client.send(request)
+        if reply and not request.dry_run and request.verb != "get":
+            self._informers.expect(request.resource, reply.metadata.resource_version)
+        return reply
+
+    async def send_list(self, request: Request) -> Listing[Object]:
+        return await self._client.send_list(request)
+
+    def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
+        return self._client.send_watch(request)
+
+    async def discover(self) -> Sequence[Served]:
+        return await self._client.discover()
+
+
+@dataclass
+class Context:
+    client: Client
+    informers: Informers
+    tasks: Tasks
+    chance: Chance
+
+    def __post_init__(self) -> None:
+        self.client = _Expecting(self.client, self.informers)
+
+    @property
+    def clock(self) -> Clock:
+        return self.tasks.clock
+
+    def events(self, component: str, host: str = "") -> Events:
+        return Events(self.client, self.tasks, self.chance, component, host)

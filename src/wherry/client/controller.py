@@ -1,0 +1,69 @@
+"""The base of every controller: it queues, retries and reports, so that a controller only reconciles."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Generic, TypeVar
+
+from wherry.api.errors import ApiError
+from wherry.api.objects import Key, Object, Of, T
+from wherry.client.context import Context
+from wherry.client.informer import Informer
+from wherry.client.queue import Requeue, WorkQueue
+
+U = TypeVar("U", bound=Object)
+
+
+class Controller(ABC, Generic[T]):
+    """Runs from its making until its context's tasks stop.
+
+    `reconcile` is called after any change to the object or to one that it follows, and sees every earlier write of its
+    own in the informers that it follows.
+    """
+
+    name: ClassVar[str]  # As in `deployment-controller`: the source of its events, and its service account.
+
+    def __init__(self, context: Context, of: Of[T]) -> None:
+        self.context, self.client, self.clock = context, context.client, context.clock
+        self.events = context.events(self.name)
+        self.queue = WorkQueue(context.tasks, self.name, self._work)
+        self._followed: list[Informer[Any]] = []
+        self.objects = self.follow(of, lambda obj: [obj.key])
+
+    @abstractmethod
+    async def reconcile(self, obj: T, /) -> Requeue | None: ...
+
+    async def reconcile_absent(self, key: Key, /) -> Requeue | None:
+        """Called in place of `reconcile` when no object has the key."""
+        return None
+
+    def read(self, of: Of[U]) -> Informer[U]:
+        """An informer to look things up in. Its changes queue nothing."""
+        informer = self.context.informers[of]
+        self._followed.append(informer)
+        return informer
+
+    def follow(self, of: Of[U], concerns: Callable[[U], Iterable[Key]]) -> Informer[U]:
+        """At each change to such an object, queue the keys that it concerned before and those that it concerns now."""
+
+        def changed(old: U | None, new: U | None) -> None:
+            for obj in filter(None, (old, new)):
+                for key in concerns(obj):
+                    self.queue.add(key)
+
+        informer = self.read(of)
+        informer.on_change(changed)
+        return informer
+
+    async def _work(self, key: Key) -> Requeue | None:
+        for informer in self._followed:
+            await informer.caught_up()
+        obj = self.objects.get(key[1], key[0])
+        if obj is None:
+            return await self.reconcile_absent(key)
+        try:
+            return await self.reconcile(obj)
+        except ApiError:
+            raise
+        except Exception as error:
+            self.events.warn(obj, "ReconcileError", f"{self.name} failed, and will try again: {error!r}")
+            raise

@@ -1,0 +1,84 @@
+"""Records events about objects, in the background and on a best-effort basis."""
+
+import logging
+from collections import OrderedDict
+
+from wherry.api.chance import Chance
+from wherry.api.errors import ApiError
+from wherry.api.objects import Object
+from wherry.api.types.core import Event, EventSource, ObjectReference
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.values import Time
+from wherry.client.base import Client, ignoring
+from wherry.client.queue import WorkQueue
+from wherry.tasks import Tasks
+
+log = logging.getLogger(__name__)
+_Subject = tuple[ObjectReference, str, str, str]
+_REMEMBERED = 4096
+_LONGEST_MESSAGE = 1024
+
+
+def reference(obj: Object, field_path: str = "") -> ObjectReference:
+    return ObjectReference(
+        kind=obj.kind,
+        api_version=obj.api_version,
+        namespace=obj.metadata.namespace,
+        name=obj.metadata.name,
+        uid=obj.metadata.uid,
+        field_path=field_path,
+    )
+
+
+class Events:
+    """An event that repeats raises the count of the first."""
+
+    def __init__(self, client: Client, tasks: Tasks, chance: Chance, component: str, host: str = "") -> None:
+        self._client, self._clock, self._chance = client, tasks.clock, chance
+        self._source = EventSource(component=component, host=host)
+        self._unsent: dict[_Subject, int] = {}
+        self._sent: OrderedDict[_Subject, Event] = OrderedDict()
+        self._queue = WorkQueue(tasks, f"events of {component}", self._send)
+
+    def note(self, obj: Object, reason: str, message: str, field_path: str = "") -> None:
+        self._record((reference(obj, field_path), "Normal", reason, message[:_LONGEST_MESSAGE]))
+
+    def warn(self, obj: Object, reason: str, message: str, field_path: str = "") -> None:
+        self._record((reference(obj, field_path), "Warning", reason, message[:_LONGEST_MESSAGE]))
+
+    def _record(self, subject: _Subject) -> None:
+        if len(self._unsent) < _REMEMBERED:
+            self._unsent[subject] = self._unsent.get(subject, 0) + 1
+            self._queue.add(subject)
+
+    async def _send(self, subject: _Subject) -> None:
+        try:
+            self._sent[subject] = await self._write(subject, self._unsent.pop(subject))
+        except ApiError as error:
+            log.debug("an event was lost: %s", error)
+        if len(self._sent) > _REMEMBERED:
+            self._sent.popitem(last=False)
+
+    async def _write(self, subject: _Subject, count: int) -> Event:
+        now = Time.of(self._clock.now())
+        if earlier := self._sent.pop(subject, None):
+            with ignoring("NotFound"):
+                again = earlier.replace(count=earlier.count + count, last_timestamp=now)
+                return await self._client.change(earlier, again, if_unchanged=False)
+        about, type, reason, message = subject
+        # Names rise with time, as upstream's do, so that a plain list of events reads in order.
+        name = f"{about.name[:200].replace(':', '.')}.{self._chance.stamp(self._clock.now()):x}"
+        event = Event(
+            metadata=ObjectMeta(name=name, namespace=about.namespace or "default"),
+            involved_object=about,
+            reason=reason,
+            message=message,
+            source=self._source,
+            first_timestamp=now,
+            last_timestamp=now,
+            count=count,
+            type=type,
+            reporting_component=self._source.component,
+            reporting_instance=self._source.host,
+        )
+        return await self._client.create(event)

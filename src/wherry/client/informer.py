@@ -1,0 +1,160 @@
+"""A local, indexed copy of one resource, kept current by a list and then a watch."""
+
+import logging
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import aclosing
+from typing import Generic
+
+from wherry.api.errors import ApiError
+from wherry.api.objects import Key, Of, T, resource_of
+from wherry.client.base import Client
+from wherry.client.queue import back_off
+from wherry.tasks import Signal, Tasks
+
+log = logging.getLogger(__name__)
+_LONGEST_CATCH_UP = 5
+
+
+class Index(Generic[T]):
+    """Finds objects by the values that `values_of` gives for each."""
+
+    def __init__(self, values_of: Callable[[T], Iterable[Hashable]]) -> None:
+        self._values_of = values_of
+        self._objects: dict[Hashable, dict[Key, T]] = {}
+
+    def __getitem__(self, value: Hashable) -> list[T]:
+        return list(self._objects.get(value, {}).values())
+
+    def __contains__(self, value: Hashable) -> bool:
+        return value in self._objects
+
+    def changed(self, old: T | None, new: T | None) -> None:
+        values = tuple(self._values_of(new)) if new else ()
+        if old:
+            for value in self._values_of(old):
+                if value not in values and (filed := self._objects.get(value)):
+                    filed.pop(old.key, None)
+                    if not filed:
+                        del self._objects[value]
+        if new:
+            for value in values:
+                self._objects.setdefault(value, {})[new.key] = new
+
+
+class Informer(Generic[T]):
+    def __init__(self, client: Client, tasks: Tasks, of: Of[T], *, namespace: str = "", fields: str = "") -> None:
+        self.resource = resource_of(of)
+        self.is_synced = False
+        self._client, self._tasks, self._namespace, self._fields = client, tasks, namespace, fields
+        self._objects: dict[Key, T] = {}
+        self._indexes: dict[object, Index[T]] = {}
+        self._handlers: list[Callable[[T | None, T | None], object]] = []
+        self._version = ""
+        self._expected = 0  # The newest revision that one of our own writes has made.
+        self._moved = Signal(tasks)
+        tasks.spawn(self._follow(), f"informer of {self.resource.name}")
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(list(self._objects.values()))
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def get(self, name: str, namespace: str = "") -> T | None:
+        return self._objects.get((namespace, name))
+
+    def index(self, values_of: Callable[[T], Iterable[Hashable]]) -> Index[T]:
+        """Those who pass the same function share one index."""
+        if values_of not in self._indexes:
+            index = self._indexes[values_of] = Index(values_of)
+            for obj in self._objects.values():
+                index.changed(None, obj)
+        return self._indexes[values_of]
+
+    def in_namespace(self, namespace: str) -> list[T]:
+        return self.index(_namespace)[namespace]
+
+    def owned_by(self, uid: str) -> list[T]:
+        return self.index(_owners)[uid]
+
+    def on_change(self, handler: Callable[[T | None, T | None], object]) -> None:
+        """Call `handler(old, new)` for each object there now, and at each change. One of the two may be None."""
+        self._handlers.append(handler)
+        for obj in self:
+            handler(None, obj)
+
+    def expect(self, resource_version: str) -> None:
+        if resource_version.isdecimal():
+            self._expected = max(self._expected, int(resource_version))
+
+    async def synced(self) -> None:
+        await self._moved.until(lambda: self.is_synced)
+
+    async def caught_up(self) -> None:
+        """Wait until the copy shows our own writes, so that nothing is done twice on account of a stale one."""
+        await self.synced()
+        while self._version.isdecimal() and int(self._version) < self._expected:
+            if not await self._moved.wait(_LONGEST_CATCH_UP):
+                raise ApiError(504, f"the watch of {self.resource.name} has fallen behind")
+
+    async def _follow(self) -> None:
+        failures, must_list = 0, True
+        while True:
+            try:
+                if must_list:
+                    await self._list()
+                    must_list = False
+                await self._watch()
+                failures = 0
+            except ApiError as error:
+                must_list = must_list or error.code in (410, 504)
+                failures += 1
+                if error.code != 410:
+                    log.warning("cannot watch %s: %s", self.resource.name, error)
+                await self._tasks.sleep(back_off(failures, first=0.1, longest=10))
+
+    async def _list(self) -> None:
+        listing = await self._client.list(self.resource, self._namespace, fields=self._fields)
+        present = {obj.key: obj for obj in listing.items}
+        for key in [key for key in self._objects if key not in present]:
+            self._put(key, None)
+        for key, obj in present.items():
+            self._put(key, obj)
+        self.is_synced = True
+        self._reach(listing.resource_version)
+
+    async def _watch(self) -> None:
+        changes = self._client.watch(self.resource, self._namespace, since=self._version, fields=self._fields)
+        async with aclosing(changes):
+            async for change in changes:
+                if change.type != "BOOKMARK":
+                    self._put(change.object.key, None if change.type == "DELETED" else change.object)
+                self._reach(change.object.metadata.resource_version)
+
+    def _reach(self, version: str) -> None:
+        self._version = version
+        self._moved.set()
+
+    def _put(self, key: Key, new: T | None) -> None:
+        old = self._objects.get(key)
+        if old and new and old.metadata.uid != new.metadata.uid:  # Deleted and made again while we were not watching.
+            self._put(key, None)
+            old = None
+        if old is new or (old and new and old.metadata.resource_version == new.metadata.resource_version):
+            return
+        if new:
+            self._objects[key] = new
+        else:
+            del self._objects[key]
+        for index in self._indexes.values():
+            index.changed(old, new)
+        for handler in self._handlers:
+            handler(old, new)
+
+
+def _namespace(obj: T) -> tuple[str]:
+    return (obj.metadata.namespace,)
+
+
+def _owners(obj: T) -> list[str]:
+    return [owner.uid for owner in obj.metadata.owner_references]

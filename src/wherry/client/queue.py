@@ -1,0 +1,91 @@
+"""A queue of keys to work on: each key once however often it is added, and never by two workers at a time."""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Generic, TypeVar
+
+from wherry.api.errors import ApiError
+from wherry.clock import Timer, checkpoint
+from wherry.tasks import Tasks
+
+K = TypeVar("K", bound=Hashable)
+log = logging.getLogger(__name__)
+
+# These only say that someone else wrote first, which the next try will see.
+RACES = ("Conflict", "NotFound", "AlreadyExists")
+_RACES_WITHOUT_DELAY = 5
+
+
+@dataclass(frozen=True)
+class Requeue:
+    at: datetime
+
+
+def back_off(failures: int, *, first: float, longest: float) -> float:
+    """Seconds to wait after this many failures in a row: none after one, and then twice as many each time."""
+    return 0 if failures < 2 else min(first * 2.0 ** min(failures - 2, 60), longest)
+
+
+class WorkQueue(Generic[K]):
+    """Work that raises is tried again, ever later. Workers exist only while there is work."""
+
+    def __init__(
+        self, tasks: Tasks, name: str, work: Callable[[K], Awaitable[Requeue | None]], workers: int = 4
+    ) -> None:
+        self._tasks, self._name, self._work, self._spare_workers = tasks, name, work, workers
+        self._ready: OrderedDict[K, None] = OrderedDict()
+        self._running: dict[K, bool] = {}  # True once the key has been added again.
+        self._timers: dict[K, tuple[datetime, Timer]] = {}
+        self._failures: dict[K, int] = {}
+
+    def add(self, key: K) -> None:
+        if key in self._running:
+            self._running[key] = True
+        elif key not in self._ready and not self._tasks.stopped:
+            self._ready[key] = None
+            if self._spare_workers:
+                self._spare_workers -= 1
+                self._tasks.spawn(self._drain(), self._name)
+
+    def add_at(self, key: K, due: datetime) -> None:
+        """A key has one timer, the earliest. Work on the key cancels it, so work says each time when it is due again."""
+        if (set_for := self._timers.get(key)) and set_for[0] <= due:
+            return
+        self._cancel_timer(key)
+        clock = self._tasks.clock
+        self._timers[key] = due, clock.call_later((due - clock.now()).total_seconds(), lambda: self.add(key))
+
+    def _cancel_timer(self, key: K) -> None:
+        if set_for := self._timers.pop(key, None):
+            set_for[1].cancel()
+
+    async def _drain(self) -> None:
+        while self._ready:
+            key, _ = self._ready.popitem(last=False)
+            self._cancel_timer(key)
+            self._running[key] = False
+            requeue = await self._attempt(key)
+            if self._running.pop(key):
+                self._ready[key] = None
+            elif requeue:
+                self.add_at(key, requeue.at)
+            await checkpoint()
+        self._spare_workers += 1
+
+    async def _attempt(self, key: K) -> Requeue | None:
+        try:
+            requeue = await self._work(key)
+        except Exception as error:
+            failures = self._failures[key] = self._failures.get(key, 0) + 1
+            if not isinstance(error, ApiError):
+                log.exception("%s failed on %s", self._name, key)
+            elif error.reason in RACES:
+                failures -= _RACES_WITHOUT_DELAY
+            else:
+                log.info("%s will try %s again: %s", self._name, key, error)
+            return Requeue(self._tasks.clock.now() + timedelta(seconds=back_off(failures, first=0.01, longest=300)))
+        self._failures.pop(key, None)
+        return requeue

@@ -1,0 +1,78 @@
+"""The only module that reads the time or sleeps, so that a test can replace both."""
+
+import asyncio
+import heapq
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Clock(Protocol):
+    def now(self) -> datetime: ...
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer: ...
+
+
+class RealClock:
+    """Also the clock of whatever faces outside (certificates, sockets), whichever clock its cluster follows."""
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        return asyncio.get_running_loop().call_later(seconds, callback)
+
+
+@dataclass(order=True)
+class _VirtualTimer:
+    due: datetime
+    sequence: int  # Timers that are due together fire in the order in which they were set.
+    callback: Callable[[], object] | None = field(compare=False)
+
+    def cancel(self) -> None:
+        self.callback = None
+
+
+class VirtualClock:
+    """Stands still until it is moved."""
+
+    def __init__(self, start: datetime) -> None:
+        self._now = start.astimezone(UTC)
+        self._timers: list[_VirtualTimer] = []
+        self._sequence = itertools.count()
+        self._sweep_at = 1024
+
+    def now(self) -> datetime:
+        return self._now
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        if seconds <= 0:
+            return asyncio.get_running_loop().call_soon(callback)
+        if len(self._timers) >= self._sweep_at:
+            self._timers = sorted(timer for timer in self._timers if timer.callback)
+            self._sweep_at = 2 * len(self._timers) + 1024
+        timer = _VirtualTimer(self._now + timedelta(seconds=seconds), next(self._sequence), callback)
+        heapq.heappush(self._timers, timer)
+        return timer
+
+    def step(self, until: datetime) -> bool:
+        """Move to the next timer and fire it. If none is due by `until`, move there and return False."""
+        while self._timers and self._timers[0].due <= until:
+            timer = heapq.heappop(self._timers)
+            if timer.callback:
+                self._now = timer.due
+                timer.callback()
+                return True
+        self._now = max(self._now, until)
+        return False
+
+
+async def checkpoint() -> None:
+    """Let the other tasks run."""
+    await asyncio.sleep(0)

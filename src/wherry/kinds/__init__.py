@@ -1,0 +1,1 @@
+"""What each built-in kind means: its defaults, rules, columns and subresources. Nothing here does I/O."""

@@ -1,0 +1,143 @@
+"""`Kind`: all that the write pipeline needs to know about a resource, as data and pure functions."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Generic, Literal
+
+from wherry.api import names
+from wherry.api.causes import Cause
+from wherry.api.objects import Of, Resource, T, resource_of
+from wherry.api.requests import Propagation, User
+from wherry.api.schema import Schema, schema_of
+from wherry.api.types.autoscaling_v1 import Scale
+from wherry.api.values import Json
+
+FieldPath = tuple[str, ...]
+ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
+
+
+@dataclass(frozen=True, slots=True)
+class Occasion:
+    """What a pure function may know about the request that it serves."""
+
+    now: datetime
+    user: User
+
+
+def _same(obj: T, *_: object) -> T:
+    return obj
+
+
+def _none(*_: object) -> tuple[()]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Column(Generic[T]):
+    """Of a table. A datetime is shown as an age, and `cell` may return a function of the present time."""
+
+    name: str
+    cell: Callable[[T], Json]
+    type: Literal["string", "integer", "number", "boolean", "date"] = "string"
+    format: str = ""
+    priority: int = 0  # Above 0, it shows only with `-o wide`.
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Part(Generic[T]):
+    """A subresource, such as `status`, through which one part of an object is written."""
+
+    name: str
+    _: KW_ONLY
+    prepare: Callable[[T, T, Occasion], T]  # From new and old, what to store: the rest is taken from old.
+    validate: Callable[[T, T], Iterable[Cause]] = _none  # In place of the kind's rules. Metadata is checked anyway.
+    warn: Callable[[T, T], Iterable[str]] = _none
+    unowned: tuple[FieldPath, ...] = ()  # Fields that a write here never owns, since `prepare` resets them.
+    verbs: tuple[str, ...] = ("get", "patch", "update")
+
+
+@dataclass(frozen=True)
+class Scaling(Generic[T]):
+    """The `scale` subresource. The pipeline gives the Scale its metadata."""
+
+    read: Callable[[T], Scale]
+    write: Callable[[T, int], T]
+    replicas: FieldPath = ("spec", "replicas")
+
+
+@dataclass(frozen=True)
+class Conversion(Generic[T]):
+    """For a kind that is another form of the objects that a second kind stores."""
+
+    stored_as: Resource[Any]
+    to_stored: Callable[[T], Any]
+    from_stored: Callable[[Any], T]
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[T]):
+    """A function that changes nothing returns its argument itself, so that objects keep sharing their parts.
+
+    The pipeline looks after metadata: it sets and guards the server's fields, and validates names, labels and owners.
+    """
+
+    of: Of[T]
+    _: KW_ONLY
+    short_names: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    verbs: tuple[str, ...] = ALL_VERBS
+
+    # The steps of a write, in order. Functions of two objects take the new one first.
+    default: Callable[[T], T] = _same  # Also runs again after a patch or a mutation.
+    prepare_create: Callable[[T, Occasion], T] = _same  # Resets what the caller may not set, such as status.
+    prepare_update: Callable[[T, T, Occasion], T] = _same
+    generation: Callable[[T], object] | None = None  # Generation starts at 1, and rises when this value changes.
+    name_rule: names.Rule = names.dns_subdomain
+    validate: Callable[[T], Iterable[Cause]] = _none  # On create and on update.
+    validate_create: Callable[[T], Iterable[Cause]] = _none
+    validate_update: Callable[[T, T], Iterable[Cause]] = _none
+    warn: Callable[[T, T | None], Iterable[str]] = _none
+
+    unowned: tuple[FieldPath, ...] = ()  # Fields that a write to the main resource never owns.
+    parts: tuple[Part[T], ...] = ()
+    scaling: Scaling[T] | None = None
+    conversion: Conversion[T] | None = None
+
+    update_creates: bool = False  # Whether a PUT makes an object that is missing.
+    update_needs_version: bool = False
+    default_propagation: Propagation = "Background"
+    delete_returns_object: bool = False  # Rather than a Status.
+    grace_period: Callable[[T, int | None], int] | None = None  # From the seconds asked for, those granted.
+    mark_deleted: Callable[[T], T] = _same  # Runs when the deletion timestamp is set.
+    is_held: Callable[[T], bool] = lambda _: False  # Whether more than its finalizers keep a deleted object.
+
+    columns: tuple[Column[T], ...] = ()  # After the name, unless one has the format `name`.
+    row_conditions: Callable[[T], Iterable[Json]] = _none
+    fields: Mapping[str, Callable[[T], str]] = field(default_factory=dict)  # Selectable, beside name and namespace.
+
+    # Only a custom resource has to say these.
+    custom_schema: Schema | None = None
+    singular_name: str = ""
+    list_kind_name: str = ""
+
+    @cached_property
+    def resource(self) -> Resource[T]:
+        return resource_of(self.of)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.custom_schema or schema_of(self.resource.type)
+
+    @property
+    def singular(self) -> str:
+        return self.singular_name or self.resource.kind.lower()
+
+    @property
+    def list_kind(self) -> str:
+        return self.list_kind_name or f"{self.resource.kind}List"
+
+    def part(self, name: str) -> Part[T] | None:
+        return next((part for part in self.parts if part.name == name), None)

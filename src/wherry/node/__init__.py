@@ -1,0 +1,1 @@
+"""Making pods real."""

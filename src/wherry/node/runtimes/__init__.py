@@ -1,0 +1,1 @@
+"""What runs containers, or pretends to."""

@@ -1,0 +1,1 @@
+"""Any runtime that speaks the Container Runtime Interface."""

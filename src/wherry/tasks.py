@@ -1,0 +1,202 @@
+"""Owns a cluster's tasks, and so knows when nothing is left to do.
+
+A task counts as busy from its start, but for the time that it spends in `Signal.wait`, `Tasks.sleep`, `Tasks.gather`
+or a `Tasks.idle` block. A wait of any other kind therefore holds `settle` up, and never lets it return early.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from wherry.clock import Clock, checkpoint
+
+R = TypeVar("R")
+log = logging.getLogger(__name__)
+
+
+class _Activity:
+    """Shared by all the scopes of one cluster."""
+
+    def __init__(self) -> None:
+        self.busy: dict[object, str] = {}
+        self.starts = 0  # How often anything has turned busy.
+        self.at_rest = asyncio.Event()
+        self.at_rest.set()
+        self.failure: BaseException | None = None
+        self.failed = asyncio.Event()
+
+    def start(self, worker: object, name: str) -> None:
+        self.busy[worker] = name
+        self.starts += 1
+        self.at_rest.clear()
+
+    def stop(self, worker: object) -> str | None:
+        name = self.busy.pop(worker, None)
+        if not self.busy:
+            self.at_rest.set()
+        return name
+
+
+class Tasks:
+    """A scope of tasks. An exception that leaves one of them is a fault in the whole cluster: `settle` raises it."""
+
+    def __init__(self, clock: Clock, parent: "Tasks | None" = None) -> None:
+        self.clock = clock
+        self._parent = parent
+        self._activity: _Activity = parent._activity if parent else _Activity()
+        self._running: dict[asyncio.Task[Any], None] = {}
+        self._scopes: dict[Tasks, None] = {}
+        self.stopped = False
+
+    def scope(self) -> "Tasks":
+        """Tasks that can be stopped by themselves, and are stopped with these."""
+        scope = Tasks(self.clock, self)
+        self._scopes[scope] = None
+        return scope
+
+    def spawn(self, work: Coroutine[Any, Any, R], name: str) -> asyncio.Task[R]:
+        task = asyncio.create_task(work, name=name)
+        self._running[task] = None
+        self._activity.start(task, name)
+        task.add_done_callback(self._finished)
+        if self.stopped:  # A late timer or event must not bring a scope back to life.
+            task.cancel()
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        del self._running[task]
+        if not task.cancelled() and (error := task.exception()):
+            log.error("%s failed", task.get_name(), exc_info=error)
+            self._activity.failure = self._activity.failure or error
+            self._activity.failed.set()
+        self._activity.stop(task)
+
+    async def stop(self) -> None:
+        """Cancel every task and wait for it: the newest scope first, and then this one's own."""
+        self.stopped = True
+        for scope in reversed(list(self._scopes)):
+            await scope.stop()
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(list(self._running))
+        if self._parent:
+            self._parent._scopes.pop(self, None)
+
+    @contextmanager
+    def idle(self) -> Iterator[None]:
+        """The present task only waits for something to happen."""
+        task = asyncio.current_task()
+        name = self._activity.stop(task)
+        try:
+            yield
+        finally:
+            if name is not None:
+                self._activity.start(task, name)
+
+    @contextmanager
+    def busy(self, name: str) -> Iterator[None]:
+        """Count work that runs in a task of someone else's, such as a request in flight."""
+        task = asyncio.current_task()
+        self._activity.start(task, name)
+        try:
+            yield
+        finally:
+            self._activity.stop(task)
+
+    async def sleep(self, seconds: float) -> None:
+        await Signal(self).wait(seconds)
+
+    async def gather(self, works: Iterable[Coroutine[Any, Any, R]]) -> list[R]:
+        """Run side by side. All run to their end before the first exception, if any, is raised."""
+        results: dict[int, R] = {}
+        errors: list[Exception] = []
+        done = Signal(self)
+
+        async def run(index: int, work: Coroutine[Any, Any, R]) -> None:
+            try:
+                results[index] = await work
+            except Exception as error:  # noqa: BLE001
+                errors.append(error)
+            done.set()
+
+        works = list(works)
+        scope = self.scope()
+        try:
+            for index, work in enumerate(works):
+                scope.spawn(run(index, work), getattr(work, "__qualname__", "work"))
+            while len(results) + len(errors) < len(works):
+                await done.wait()
+        finally:
+            await scope.stop()
+            for work in works:
+                work.close()
+        if errors:
+            raise errors[0]
+        return [results[index] for index in range(len(works))]
+
+    async def settle(self) -> None:
+        """Return once every task of the cluster waits for the clock or for the outside."""
+        activity = self._activity
+        while True:
+            await activity.at_rest.wait()
+            starts = activity.starts
+            # Whoever has been woken runs within two turns of the loop: one for a timer that is due, one for its task.
+            await checkpoint()
+            await checkpoint()
+            if activity.failure:
+                raise activity.failure
+            if activity.starts == starts and not activity.busy:
+                return
+
+    def at_work(self) -> list[str]:
+        return sorted(set(self._activity.busy.values()))
+
+    async def failure(self) -> BaseException:
+        """Wait for the first exception that leaves a task."""
+        await self._activity.failed.wait()
+        assert self._activity.failure
+        return self._activity.failure
+
+
+class Signal:
+    """Wakes the tasks that wait for it. If none does, the next to come is let through."""
+
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
+        self._is_set = False
+        self._waiters: list[asyncio.Future[bool]] = []
+
+    def set(self) -> None:
+        self._is_set = True
+        for waiter in self._waiters:
+            _resolve(waiter, True)
+
+    async def wait(self, timeout: float | None = None) -> bool:
+        """False if `timeout` seconds pass on the cluster's clock first."""
+        if not self._is_set:
+            waiter: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+            timer = None if timeout is None else self._tasks.clock.call_later(timeout, lambda: _resolve(waiter, False))
+            self._waiters.append(waiter)
+            try:
+                with self._tasks.idle():
+                    if not await waiter:
+                        return False
+            finally:
+                self._waiters.remove(waiter)
+                if timer:
+                    timer.cancel()
+        self._is_set = False
+        return True
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait until `condition` holds. It is looked at each time that the signal is set."""
+        while not condition():
+            await self.wait()
+
+
+def _resolve(waiter: asyncio.Future[bool], result: bool) -> None:
+    if not waiter.done():
+        waiter.set_result(result)

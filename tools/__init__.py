@@ -1,0 +1,1 @@
+"""Programs for working on wherry: none of them ships in the package."""
