@@ -1,6 +1,6 @@
 """Reads struct layouts from the reflection data of a 64-bit Linux Go program.
 
-Struct tags say what neither protobuf descriptors nor OpenAPI do: which fields are pointers, inlined or omitted when empty.
+It says what neither protobuf descriptors nor OpenAPI do: which fields are pointers, inlined or omitted when empty.
 """
 
 import re

@@ -90,8 +90,10 @@ def spell(selector: LabelSelector | None) -> str:
         return ""
     forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
     terms = [(key, f"{key}={value}") for key, value in selector.match_labels.items()]
-    for e in selector.match_expressions:
-        terms.append((e.key, forms.get(e.operator, "<error>").format(e.key, ",".join(sorted(e.values)))))
+    terms += [
+        (e.key, forms.get(e.operator, "<error>").format(e.key, ",".join(sorted(e.values))))
+        for e in selector.match_expressions
+    ]
     return ",".join(text for _, text in sorted(terms, key=lambda term: term[0]))
 
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
 from typing import TypeVar, cast
 
 from wherry.api.codecs import json
@@ -73,7 +72,7 @@ class Client(ABC):
     async def change(
         self, old: T, new: T, subresource: str = "", *, if_unchanged: bool = True, of: Of[T] | None = None
     ) -> T:
-        """Send what differs, if anything does. A list goes whole, so waive `if_unchanged` only for lists of one's own."""
+        """Send what differs, if anything does. A list goes whole, so waive `if_unchanged` only for your own."""
         changed = [field for field in new.__struct_fields__ if getattr(old, field) != getattr(new, field)]
         if not changed:
             return old
@@ -103,11 +102,14 @@ class Client(ABC):
             await self.send(Request("delete", resource_of(of or type(obj)), *obj.key, deletion=options))
 
 
-class ignoring(suppress):
+class ignoring:
     """Suppresses the refusals that have one of these reasons."""
 
     def __init__(self, *reasons: str) -> None:
         self.reasons = reasons
+
+    def __enter__(self) -> None:
+        pass
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> bool:
         return isinstance(error, ApiError) and error.reason in self.reasons

@@ -65,7 +65,7 @@ class Events:
             with ignoring("NotFound"):
                 again = earlier.replace(count=earlier.count + count, last_timestamp=now)
                 return await self._client.change(earlier, again, if_unchanged=False)
-        about, type, reason, message = subject
+        about, severity, reason, message = subject
         # Names rise with time, as upstream's do, so that a plain list of events reads in order.
         name = f"{about.name[:200].replace(':', '.')}.{self._chance.stamp(self._clock.now()):x}"
         event = Event(
@@ -77,7 +77,7 @@ class Events:
             first_timestamp=now,
             last_timestamp=now,
             count=count,
-            type=type,
+            type=severity,
             reporting_component=self._source.component,
             reporting_instance=self._source.host,
         )

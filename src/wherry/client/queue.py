@@ -51,7 +51,7 @@ class WorkQueue(Generic[K]):
                 self._tasks.spawn(self._drain(), self._name)
 
     def add_at(self, key: K, due: datetime) -> None:
-        """A key has one timer, the earliest. Work on the key cancels it, so work says each time when it is due again."""
+        """A key has one timer, the earliest. Work on the key cancels it, and so must ask for it each time."""
         if (set_for := self._timers.get(key)) and set_for[0] <= due:
             return
         self._cancel_timer(key)

@@ -103,6 +103,8 @@ def _write_fields(value: Mapping[str, Json], layout: Layout) -> Iterator[bytes]:
 
 
 def _write_value(value: Json, schema: Schema) -> int | float | bytes:
+    if value is None:  # A time that is not set, in a map.
+        return b""
     match schema.type:
         case "string":
             return str.encode(value)
