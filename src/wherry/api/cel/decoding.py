@@ -1,0 +1,70 @@
+"""Reads JSON data as its declared type says, one level at a time."""
+
+import base64
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any
+
+from wherry.api.cel import times
+from wherry.api.cel.errors import EvalError
+from wherry.api.cel.types import Type
+from wherry.api.cel.values import KeyedList, Maybe, Record, kind_of, shown, walk
+
+_AS_THEY_ARE = frozenset({"dyn", "string", "int", "bool"})
+_DECODERS: Mapping[str, Callable[[str], object]] = {
+    "base64": lambda text: base64.b64decode(text, altchars=b"-_", validate=True),
+    "date": lambda text: times.parse_timestamp(f"{text}T00:00:00Z"),
+    "date-time": times.parse_date_time,
+    "duration": times.parse_schema_duration,
+}
+
+
+def decode(value: Any, declared: Type) -> Any:
+    """Data that does not fit its type is left alone, to fail where it is used."""
+    if declared.name in _AS_THEY_ARE:
+        return value
+    form = type(value)
+    if form is dict and declared.fields is not None:
+        return Record(value, declared, decode)
+    if form is dict and declared.name == "map" and declared.params[1].name not in _AS_THEY_ARE:
+        return {key: decode(item, declared.params[1]) for key, item in value.items()}
+    if form in (list, tuple) and declared.name == "list":
+        return _decode_list(value, declared)
+    if form is int and declared.name == "double":
+        return float(value)
+    if form is Maybe and value.present and declared.name == "optional_type":
+        return Maybe(decode(value.value, declared.params[0]))
+    if form is str and declared.encoding:
+        try:
+            return _DECODERS[declared.encoding](value)
+        except ValueError:
+            raise EvalError(f"{shown(value)} is not in {declared.encoding} format") from None
+    return value
+
+
+def _decode_list(items: Any, declared: Type) -> Any:
+    if declared.params[0].name not in _AS_THEY_ARE:
+        items = [decode(item, declared.params[0]) for item in items]
+    if declared.list_keys is None:
+        return items
+    return KeyedList(items, partial(_keys_of, declared.list_keys) if declared.list_keys else _fingerprint)
+
+
+def _keys_of(keys: tuple[str, ...], item: Any) -> Hashable:
+    data = item.data if type(item) is Record else item
+    return _fingerprint([data.get(key) for key in keys] if isinstance(data, Mapping) else data)
+
+
+def _fingerprint(value: Any) -> Hashable:
+    if type(value) is str:
+        return value
+    return tuple(_outline(part) for part in walk(_in_key_order(value)))
+
+
+def _in_key_order(value: Any) -> Any:
+    return sorted(value.items(), key=lambda entry: str(entry[0])) if isinstance(value, Mapping) else value
+
+
+def _outline(part: Any) -> Hashable:
+    kind = kind_of(part)
+    return kind, len(part) if kind in ("list", "map") else part.present if type(part) is Maybe else part

@@ -1,0 +1,81 @@
+"""From source text to a program that can be run many times."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from wherry.api.cel.checker import Checker
+from wherry.api.cel.compiler import Compiler
+from wherry.api.cel.decoding import decode
+from wherry.api.cel.errors import CompileError, CostError, EvalError
+from wherry.api.cel.estimation import estimate
+from wherry.api.cel.parser import parse
+from wherry.api.cel.runtime import Frame
+from wherry.api.cel.syntax import Node
+from wherry.api.cel.types import Type
+
+CALL_LIMIT = 1_000_000
+OBJECT_BUDGET = 10_000_000
+
+
+@dataclass(slots=True)
+class Budget:
+    """A cost that several evaluations share. `remaining` is negative once one of them has overdrawn it."""
+
+    remaining: int = OBJECT_BUDGET
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The variables that expressions may use. A name may contain dots. For a CRD's rules, declare `self` first."""
+
+    variables: Mapping[str, Type]
+    bind: bool = False  # Whether `cel.bind` exists, as it does in device selectors.
+
+    def compile(self, source: str, returns: Type | None = None) -> "Program":
+        """Raises CompileError, also if the result is not exactly of the type `returns`: dyn will not do."""
+        checker = Checker(source, self.variables)
+        root = checker.check(parse(source, bind=self.bind))
+        if returns is not None and root.type != returns:
+            raise CompileError(f"the expression must evaluate to {returns}, not {root.type}", source, 0)
+        return Program(source, root, self.variables, frozenset(checker.used))
+
+
+class Program:
+    """A compiled expression. `variables` names the declared variables that it mentions."""
+
+    def __init__(self, source: str, root: Node, declared: Mapping[str, Type], variables: frozenset[str]) -> None:
+        self.source = source
+        self.result_type = root.type
+        self.variables = variables
+        self._root = root
+        self._declared = dict(declared)
+        self._inputs = {name: declared[name] for name in sorted(variables)}
+        compiler = Compiler(list(self._inputs))
+        self._run = compiler.branch(root)
+        self._scratch = [None] * (compiler.slot_count - len(variables))
+
+    @cached_property
+    def estimated_cost(self) -> int:
+        """The cost of one evaluation on the largest input, as Kubernetes reckons it. At most 2**64 - 1."""
+        return estimate(self._root, self._declared)
+
+    def evaluate(self, values: Mapping[str, object], budget: Budget | None = None, limit: int = CALL_LIMIT) -> Any:
+        """Raises EvalError, or CostError past `limit` or the budget. The budget is charged in either case."""
+        try:
+            slots = [decode(values[name], declared) for name, declared in self._inputs.items()]
+        except KeyError as missing:
+            raise EvalError(f"no value was given for the variable {missing}") from None
+        frame = Frame(slots + self._scratch, min(limit, max(budget.remaining, 0)) if budget else limit)
+        try:
+            return self._run(frame)
+        except RecursionError:
+            raise EvalError("the data or the variables nest too deeply") from None
+        finally:
+            if budget:
+                # A refused call was never made, so it takes no more than it was allowed.
+                budget.remaining -= min(frame.spent, frame.limit + 1)
+                if budget.remaining < 0:
+                    raise CostError("the cost budget that the expressions share has run out")
+            frame.charge(0)
