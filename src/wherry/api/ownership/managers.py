@@ -1,0 +1,109 @@
+"""The record of who owns which fields of one object, and how an ordinary write changes it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from wherry.api.ownership import paths
+from wherry.api.ownership.compare import Difference
+from wherry.api.ownership.paths import Paths, Steps, Unfit
+from wherry.api.types.meta import ManagedFieldsEntry
+from wherry.api.values import Time
+
+_MOST_UPDATERS = 10
+_SERVERS_OWN = ("name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "resourceVersion")
+_NEVER_OWNED = frozenset(
+    [(), ("f:apiVersion",), ("f:kind",), ("f:metadata",), *(("f:metadata", f"f:{name}") for name in _SERVERS_OWN)]
+)
+
+
+class Manager(NamedTuple):
+    name: str
+    operation: str  # Apply or Update
+    api_version: str
+    subresource: str = ""
+
+    @property
+    def identity(self) -> "Manager":
+        """An applier stays the same one in every version of the API."""
+        return self._replace(api_version="") if self.operation == "Apply" else self
+
+    def __str__(self) -> str:
+        through = f' with subresource "{self.subresource}"' if self.subresource else ""
+        return f'"{self.name}"{through}' + (f" using {self.api_version}" if self.operation == "Update" else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    manager: Manager
+    fields: Paths
+    time: Time | None
+
+
+def ownable(fields: Iterable[Steps], unowned: Iterable[Steps]) -> Paths:
+    return paths.outside(fields, unowned) - _NEVER_OWNED
+
+
+class Ledger:
+    def __init__(self, entries: Iterable[ManagedFieldsEntry] = ()) -> None:
+        """Raises Unfit."""
+        self.shares: dict[Manager, Share] = {}
+        for entry in entries:
+            if entry.operation not in ("Apply", "Update") or not entry.api_version or entry.fields_type != "FieldsV1":
+                raise Unfit("an entry of managedFields needs an operation, an apiVersion and the fieldsType FieldsV1")
+            manager = Manager(entry.manager, entry.operation, entry.api_version, entry.subresource)
+            self.put(manager, paths.decode(entry.fields_v1) if entry.fields_v1 else frozenset(), entry.time)
+
+    def put(self, manager: Manager, fields: Paths, time: Time | None) -> None:
+        if fields:
+            self.shares[manager.identity] = Share(manager, fields, time)
+        else:
+            self.shares.pop(manager.identity, None)
+
+    def fields_of(self, manager: Manager) -> Paths:
+        share = self.shares.get(manager.identity)
+        return share.fields if share else frozenset()
+
+    def release(self, fields: Paths, but: Manager | None = None) -> None:
+        for identity, share in list(self.shares.items()):
+            if (but is None or identity != but.identity) and not fields.isdisjoint(share.fields):
+                self.put(share.manager, share.fields - fields, share.time)
+
+    def record_update(self, manager: Manager, change: Difference, unowned: Iterable[Steps], now: datetime) -> None:
+        """Whoever changes a field takes it from all who had it."""
+        changed = ownable(change.added | change.modified, unowned)
+        self.release(changed | ownable(change.removed, unowned))
+        if changed:
+            self.put(manager, self.fields_of(manager) | changed, Time.of(now))
+            self._fold_oldest_updaters()
+
+    def _fold_oldest_updaters(self) -> None:
+        def updaters() -> list[Share]:
+            return [share for share in self.shares.values() if share.manager.operation == "Update"]
+
+        for share in sorted(updaters(), key=_order):
+            if len(updaters()) <= _MOST_UPDATERS:
+                return
+            ancient = Manager("ancient-changes", "Update", share.manager.api_version)
+            if share.manager != ancient:
+                del self.shares[share.manager]
+                self.put(ancient, self.fields_of(ancient) | share.fields, share.time)
+
+    def entries(self) -> tuple[ManagedFieldsEntry, ...]:
+        return tuple(
+            ManagedFieldsEntry(
+                manager=share.manager.name,
+                operation=share.manager.operation,
+                api_version=share.manager.api_version,
+                time=share.time,
+                fields_type="FieldsV1",
+                fields_v1=paths.encode(share.fields),
+                subresource=share.manager.subresource,
+            )
+            for share in sorted(self.shares.values(), key=_order)
+        )
+
+
+def _order(share: Share) -> tuple[str, float, Manager]:
+    return share.manager.operation, share.time.timestamp() if share.time else 0, share.manager

@@ -1,0 +1,108 @@
+"""Sets of field paths, and their `FieldsV1` form.
+
+A step of a path is `f:name` into a map, `k:{"name":"a"}` to the list element with those keys, or `v:"a"` into a set.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+import msgspec
+
+from wherry.api.schema import Schema
+from wherry.api.values import Json, Opaque
+
+Steps = tuple[str, ...]
+Paths = frozenset[Steps]
+_ITSELF = "."
+
+
+class Unfit(ValueError):
+    """A value does not have the shape that its schema gives it."""
+
+
+def of_names(names: Iterable[str]) -> Steps:
+    return tuple(f"f:{name}" for name in names)
+
+
+def _spell(value: Json) -> str:
+    text = msgspec.json.encode(value, order="sorted").decode()
+    return text.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026")
+
+
+def step_to(item: Json, schema: Schema) -> str:
+    """To an element of a list that is not atomic."""
+    if not schema.list_keys:
+        return f"v:{_spell(item)}"
+    if not isinstance(item, dict):
+        raise Unfit("an element of a list with keys must be a map")
+    fields = schema.items.fields if schema.items else {}
+    keys = {}
+    for name in schema.list_keys:
+        if name in item:
+            keys[name] = item[name]
+        elif name in fields and fields[name].default is not None:
+            keys[name] = fields[name].default
+    if not keys:
+        raise Unfit(f"an element of the list lacks its key, {' or '.join(schema.list_keys)}")
+    return f"k:{_spell(keys)}"
+
+
+def show(steps: Steps) -> str:
+    """As in `.spec.containers[name="app"].image`."""
+
+    def shown(step: str) -> str:
+        kind, _, rest = step.partition(":")
+        if kind == "k":
+            return f"[{','.join(f'{key}={_spell(value)}' for key, value in msgspec.json.decode(rest).items())}]"
+        return {"f": ".{}", "v": "[={}]"}.get(kind, "[{}]").format(rest)
+
+    return "".join(map(shown, steps))
+
+
+def ancestors(paths: Iterable[Steps]) -> set[Steps]:
+    return {steps[:length] for steps in paths for length in range(1, len(steps))}
+
+
+def outside(paths: Iterable[Steps], roots: Iterable[Steps]) -> Paths:
+    """Without the roots and all below them."""
+    for root in roots:
+        paths = [steps for steps in paths if steps[: len(root)] != root]
+    return frozenset(paths)
+
+
+@lru_cache(maxsize=512)
+def encode(paths: Paths) -> Opaque:
+    tree: dict[str, Json] = {}
+    for steps in sorted(paths, reverse=True):  # Children first, so that a parent knows that it has some.
+        node = tree
+        for step in steps:
+            node = node.setdefault(step, {})
+        if node:
+            node[_ITSELF] = {}
+    return Opaque.of(tree)
+
+
+@lru_cache(maxsize=512)
+def decode(fields: Opaque) -> Paths:
+    return frozenset(_members(fields.value, ()))
+
+
+def _members(node: Json, at: Steps) -> Iterator[Steps]:
+    if not isinstance(node, dict):
+        raise Unfit("FieldsV1 holds only maps")
+    if at and (not node or _ITSELF in node):
+        yield at
+    for step, child in node.items():
+        if step != _ITSELF:
+            yield from _members(child, (*at, _canonical(step)))
+
+
+def _canonical(step: str) -> str:
+    if step[1:2] != ":":
+        raise Unfit(f"{step!r} is not a step of a path")
+    if step[0] not in "kv":
+        return step
+    try:
+        return step[:2] + _spell(msgspec.json.decode(step[2:], type=dict if step[0] == "k" else object))
+    except msgspec.DecodeError as error:
+        raise Unfit(f"{step!r} is not a step of a path: {error}") from None

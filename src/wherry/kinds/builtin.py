@@ -1,0 +1,7 @@
+"""Every kind that a new cluster serves. Each API group's package lists its own, the preferred version first."""
+
+from typing import Any
+
+from wherry.kinds.kind import Kind
+
+KINDS: tuple[Kind[Any], ...] = ()

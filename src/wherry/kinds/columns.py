@@ -1,0 +1,54 @@
+"""The columns and the spellings that the tables of many kinds share."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from wherry.kinds.kind import Column
+
+NONE = "<none>"
+NAME: Column[Any] = Column("Name", lambda obj: obj.metadata.name, format="name", description="The object's name.")
+
+_MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
+_LETTERS = {1: "s", _MINUTE: "m", _HOUR: "h", _DAY: "d", _YEAR: "y"}
+# Below each bound, the units shown.
+_PRECISION = (
+    (2 * _MINUTE, (1,)),
+    (10 * _MINUTE, (_MINUTE, 1)),
+    (3 * _HOUR, (_MINUTE,)),
+    (8 * _HOUR, (_HOUR, _MINUTE)),
+    (2 * _DAY, (_HOUR,)),
+    (8 * _DAY, (_DAY, _HOUR)),
+    (2 * _YEAR, (_DAY,)),
+    (8 * _YEAR, (_YEAR, _DAY)),
+    (float("inf"), (_YEAR,)),
+)
+
+
+def duration(seconds: float) -> str:
+    """To two or three figures, as in `95s`, `3m20s` or `41d`."""
+    if seconds <= -2:
+        return "<invalid>"
+    rest, parts = max(int(seconds), 0), []
+    for unit in next(units for bound, units in _PRECISION if rest < bound):
+        count, rest = divmod(rest, unit)
+        if count or not parts:
+            parts.append(f"{count}{_LETTERS[unit]}")
+    return "".join(parts)
+
+
+def age(since: datetime | None, now: datetime) -> str:
+    return duration((now - since).total_seconds()) if since else "<unknown>"
+
+
+def joined(values: Iterable[str], empty: str = NONE) -> str:
+    return ",".join(values) or empty
+
+
+def pairs(mapping: Mapping[str, str]) -> str:
+    return joined(f"{key}={value}" for key, value in sorted(mapping.items()))
+
+
+AGE: Column[Any] = Column(
+    "Age", lambda obj: obj.metadata.creation_timestamp or "<unknown>", description="The time since it was made."
+)

@@ -1,0 +1,139 @@
+"""The rules for metadata, label selectors and standard conditions, which all kinds share."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from wherry.api import names
+from wherry.api.causes import Path
+from wherry.api.types.meta import Condition, LabelSelector, ObjectMeta, OwnerReference
+from wherry.kinds.rules import Causes, non_negative, one_of, repeats, required_text, text
+
+METADATA = Path("metadata")
+MOST_ANNOTATION_BYTES = 256 * 1024
+_condition_reason = names.form(r"[A-Za-z](?:[A-Za-z0-9_,:]*[A-Za-z0-9_])?", 2**31, "one CamelCase word")
+
+
+def labels(mapping: Mapping[str, str], at: Path) -> Causes:
+    for key, value in mapping.items():
+        yield from text(key, names.qualified_name, at)
+        yield from text(value, names.label_value, at)
+
+
+def annotations(mapping: Mapping[str, str], at: Path) -> Causes:
+    for key in mapping:
+        yield from text(key.lower(), names.qualified_name, at)
+    if sum(len(key) + len(value.encode()) for key, value in mapping.items()) > MOST_ANNOTATION_BYTES:
+        yield at.too_long(MOST_ANNOTATION_BYTES)
+
+
+def label_selector(selector: LabelSelector | None, at: Path) -> Causes:
+    if selector is None:
+        return
+    yield from labels(selector.match_labels, at / "matchLabels")
+    for index, expression in enumerate(selector.match_expressions):
+        here = (at / "matchExpressions")[index]
+        if expression.operator in ("In", "NotIn"):
+            if not expression.values:
+                yield (here / "values").required(f"{expression.operator} needs at least one value")
+        elif expression.operator not in ("Exists", "DoesNotExist"):
+            yield (here / "operator").invalid("must be In, NotIn, Exists or DoesNotExist", expression.operator)
+        elif expression.values:
+            yield (here / "values").forbidden(f"{expression.operator} takes no values")
+        yield from text(expression.key, names.qualified_name, here / "key")
+        for position, value in enumerate(expression.values):
+            yield from text(value, names.label_value, (here / "values")[position])
+
+
+def standard_conditions(conditions: tuple[Condition, ...], at: Path) -> Causes:
+    for index, repeated in repeats(condition.type for condition in conditions):
+        yield (at[index] / "type").duplicate(repeated)
+    for index, condition in enumerate(conditions):
+        here = at[index]
+        yield from text(condition.type, names.qualified_name, here / "type")
+        yield from one_of(condition.status, ("False", "True", "Unknown"), here / "status")
+        yield from non_negative(condition.observed_generation, here / "observedGeneration")
+        if condition.last_transition_time is None:
+            yield (here / "lastTransitionTime").required()
+        yield from required_text(condition.reason, _condition_reason, here / "reason")
+        for field, value, most in (("reason", condition.reason, 1024), ("message", condition.message, 32768)):
+            if len(value.encode()) > most:
+                yield (here / field).too_long(most)
+
+
+def _owners(owners: Iterable[OwnerReference], at: Path) -> Causes:
+    controllers = []
+    for owner in owners:
+        version = owner.api_version.rpartition("/")[2] if owner.api_version.count("/") < 2 else ""
+        for field, value in (("apiVersion", version), ("kind", owner.kind), ("name", owner.name), ("uid", owner.uid)):
+            if not value:
+                yield (at / field).invalid("must not be empty", value)
+        if (owner.api_version, owner.kind) == ("v1", "Event"):
+            yield at.invalid("an Event cannot be an owner")
+        if owner.controller:
+            controllers.append(f"{owner.kind}/{owner.name}")
+    if len(controllers) > 1:
+        yield at.invalid(f"only one owner can be the controller, not {' and '.join(controllers)}")
+
+
+def _finalizers(finalizers: tuple[str, ...], at: Path) -> Causes:
+    for finalizer in finalizers:
+        yield from text(finalizer, names.qualified_name, at)
+    if "orphan" in finalizers and "foregroundDeletion" in finalizers:
+        yield at.invalid("orphan and foregroundDeletion exclude each other")
+
+
+def on_create(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> Causes:
+    if meta.generate_name:
+        # The suffix is still to come, so the prefix may end with a dash.
+        prefix = meta.generate_name
+        if problem := name_rule(prefix[:-2] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix):
+            yield (at / "generateName").invalid(problem, prefix)
+    if not meta.name:
+        yield (at / "name").required("name or generateName is required")
+    elif problem := name_rule(meta.name) or names.path_segment(meta.name):
+        yield (at / "name").invalid(problem, meta.name)
+    if meta.namespace:
+        yield from text(meta.namespace, names.dns_label, at / "namespace")
+    yield from _changeable(meta, ObjectMeta(), at)
+
+
+def on_update(meta: ObjectMeta, old: ObjectMeta, at: Path = METADATA) -> Causes:
+    if old.deletion_timestamp and (added := [name for name in meta.finalizers if name not in old.finalizers]):
+        yield (at / "finalizers").forbidden(f"no new finalizers can be added if the object is being deleted: {added}")
+    for field, value, before in (
+        ("uid", meta.uid, old.uid),
+        ("deletionTimestamp", meta.deletion_timestamp, old.deletion_timestamp),
+        ("deletionGracePeriodSeconds", meta.deletion_grace_period_seconds, old.deletion_grace_period_seconds),
+    ):
+        if value != before:
+            yield (at / field).immutable(value)
+    yield from _changeable(meta, old, at)
+
+
+def _changeable(meta: ObjectMeta, old: ObjectMeta, at: Path) -> Causes:
+    if meta.generation < 0:
+        yield from non_negative(meta.generation, at / "generation")
+    if meta.labels != old.labels:
+        yield from labels(meta.labels, at / "labels")
+    if meta.annotations != old.annotations:
+        yield from annotations(meta.annotations, at / "annotations")
+    if meta.owner_references != old.owner_references:
+        yield from _owners(meta.owner_references, at / "ownerReferences")
+    if meta.finalizers != old.finalizers:
+        yield from _finalizers(meta.finalizers, at / "finalizers")
+
+
+def qualified_finalizers(finalizers: Iterable[str], at: Path) -> Causes:
+    """For the kinds of the core group and their like. The others only warn of a bare name."""
+    for index, finalizer in enumerate(finalizers):
+        if _is_bare(finalizer):
+            yield at[index].invalid("must have a domain, as in example.com/name", finalizer)
+
+
+def _is_bare(finalizer: str) -> bool:
+    return "/" not in finalizer and finalizer not in ("kubernetes", "orphan", "foregroundDeletion")
+
+
+def finalizer_warnings(meta: ObjectMeta, old: ObjectMeta | None) -> Iterator[str]:
+    for finalizer in meta.finalizers:
+        if _is_bare(finalizer) and not (old and finalizer in old.finalizers):
+            yield f'metadata.finalizers: "{finalizer}": prefer a domain-qualified name, such as example.com/{finalizer}'

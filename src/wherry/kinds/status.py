@@ -1,0 +1,34 @@
+"""What the many kinds with a `spec` and a `status` do alike."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from wherry.api.causes import Cause
+from wherry.api.objects import T
+from wherry.kinds.kind import FieldPath, Part
+
+STATUS: tuple[FieldPath, ...] = (("status",),)
+SPEC: tuple[FieldPath, ...] = (("spec",),)
+
+
+def clear_status(obj: Any, *_: object) -> Any:
+    """A `prepare_create`."""
+    return obj.replace(status=type(obj.status)())
+
+
+def keep_status(new: Any, old: Any, *_: object) -> Any:
+    """A `prepare_update`."""
+    return new.replace(status=old.status)
+
+
+def keep_spec(new: Any, old: Any, *_: object) -> Any:
+    return new.replace(spec=old.spec)
+
+
+def spec_of(obj: Any) -> object:
+    """A `generation`."""
+    return obj.spec
+
+
+def status_part(validate: Callable[[T, T], Iterable[Cause]]) -> Part[T]:
+    return Part("status", prepare=keep_spec, validate=validate, unowned=SPEC)

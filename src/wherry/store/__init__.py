@@ -1,0 +1,1 @@
+"""Current objects and a bounded history in memory, made durable and ordered by a journal."""

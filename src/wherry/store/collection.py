@@ -1,0 +1,148 @@
+"""The objects of one resource: their present state, indexes, recent history and watchers."""
+
+import bisect
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from wherry.api import errors
+from wherry.api.objects import Object
+from wherry.store.entry import Entry, Transition
+from wherry.store.watcher import Watcher
+from wherry.tasks import Signal
+
+LONGEST_HISTORY = 5000
+MOST_HISTORY_BYTES = 32 * 2**20
+
+
+class Narrowing(NamedTuple):
+    """Only the objects for which `read` gives `value`. The first use of a `name` builds an index."""
+
+    name: str
+    read: Callable[[Object], str]
+    value: str
+
+
+def path_of(namespace: str, name: str) -> str:
+    """Lists are in the order of these."""
+    return f"{namespace}/{name}" if namespace else name
+
+
+def in_namespace(namespace: str) -> Narrowing:
+    return Narrowing("metadata.namespace", lambda obj: obj.metadata.namespace, namespace)
+
+
+class _Index:
+    def __init__(self, read: Callable[[Object], str]) -> None:
+        self.read = read
+        self.paths: dict[str, set[str]] = {}
+        self.watchers: dict[str, dict[Watcher, None]] = {}
+
+    def follow(self, transition: Transition) -> None:
+        before, after = (self.read(entry.object) if entry else None for entry in (transition.old, transition.new))
+        if before is not None and before != after:
+            self.paths[before].remove(transition.path)
+            if not self.paths[before]:
+                del self.paths[before]
+            for watcher in self.watchers.get(before, ()):
+                watcher.offer(transition)
+        if after is not None:
+            self.paths.setdefault(after, set()).add(transition.path)
+            for watcher in self.watchers.get(after, ()):
+                watcher.offer(transition)
+
+
+class Collection:
+    def __init__(self, name: str, type: type[Object], entries: Iterable[Entry], revision: int) -> None:
+        self.name, self.type = name, type
+        self._entries = {path_of(*entry.object.key): entry for entry in entries}
+        self._sorted: list[str] | None = None  # The paths, until one comes or goes.
+        self._indexes: dict[str, _Index] = {}
+        self._watchers: dict[Watcher, None] = {}  # Those that no index serves.
+        self._history: deque[Transition] = deque()
+        self._history_bytes = 0
+        self.oldest_revision = revision  # The history holds every change after this one.
+        self.last_change = revision
+        self.observers: list[Callable[[Transition], object]] = []  # Called at once, so they never lag. Must not raise.
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def get(self, namespace: str, name: str) -> Entry | None:
+        return self._entries.get(path_of(namespace, name))
+
+    def record(self, path: str, revision: int, new: Entry | None, size: int) -> None:
+        transition = Transition(path, revision, self._entries.get(path), new, size)
+        if new:
+            self._entries[path] = new
+        else:
+            self._entries.pop(path, None)
+        if not (new and transition.old):
+            self._sorted = None
+        self.last_change = revision
+        self._remember(transition)
+        for index in self._indexes.values():
+            index.follow(transition)
+        for watcher in self._watchers:
+            watcher.offer(transition)
+        for observer in self.observers:
+            observer(transition)
+
+    def _remember(self, transition: Transition) -> None:
+        self._history.append(transition)
+        self._history_bytes += transition.size
+        while len(self._history) > LONGEST_HISTORY or self._history_bytes > MOST_HISTORY_BYTES:
+            forgotten = self._history.popleft()
+            self._history_bytes -= forgotten.size
+            self.oldest_revision = forgotten.revision
+
+    def changes_since(self, revision: int) -> list[Transition]:
+        """Raises a 410 if the history no longer reaches back that far."""
+        if revision < self.oldest_revision:
+            raise errors.expired(revision, self.oldest_revision)
+        changes = []
+        for transition in reversed(self._history):
+            if transition.revision <= revision:
+                break
+            changes.append(transition)
+        return changes[::-1]
+
+    def entries(self, narrowing: Narrowing | None = None, *, at: int | None = None, after: str = "") -> list[Entry]:
+        """In order of path, from the one past `after`, as they are now or were `at` a revision."""
+        if narrowing:
+            paths = sorted(self._index(narrowing).paths.get(narrowing.value, ()))
+        else:
+            paths = self._sorted = self._sorted or sorted(self._entries)
+        undone = {} if at is None else {change.path: change.old for change in reversed(self.changes_since(at))}
+        if not undone:
+            return [self._entries[path] for path in paths[bisect.bisect(paths, after) :]]
+        past = (undone.get(path, self._entries.get(path)) for path in sorted({*paths, *undone}) if path > after)
+        return [entry for entry in past if entry and (not narrowing or narrowing.read(entry.object) == narrowing.value)]
+
+    def _index(self, narrowing: Narrowing) -> _Index:
+        if narrowing.name not in self._indexes:
+            index = self._indexes[narrowing.name] = _Index(narrowing.read)
+            for path, entry in self._entries.items():
+                index.paths.setdefault(index.read(entry.object), set()).add(path)
+        return self._indexes[narrowing.name]
+
+    @contextmanager
+    def watch(self, since: int, signal: Signal, narrowing: Narrowing | None = None) -> Iterator[Watcher]:
+        """The watcher gets every change after `since` that concerns the narrowing, and perhaps others."""
+        watcher = Watcher(signal, since, self.changes_since(since))
+        groups = self._index(narrowing).watchers if narrowing else {"": self._watchers}
+        value = narrowing.value if narrowing else ""
+        groups.setdefault(value, {})[watcher] = None
+        try:
+            yield watcher
+        finally:
+            del groups[value][watcher]
+            if not groups[value]:
+                del groups[value]
+
+    def end_watches(self) -> None:
+        groups = (group for index in self._indexes.values() for group in index.watchers.values())
+        for group in (self._watchers, *groups):
+            for watcher in group:
+                watcher.end()

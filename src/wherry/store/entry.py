@@ -1,0 +1,41 @@
+"""An object beside its JSON, and a change from one such entry to the next."""
+
+from wherry.api.codecs import json
+from wherry.api.objects import Object
+
+
+class Entry:
+    """Every reply, list and watch shares the one encoding, which is made when it is first needed."""
+
+    __slots__ = ("_json", "object", "revision")
+
+    def __init__(self, obj: Object, revision: int = 0) -> None:
+        self.object = obj
+        self.revision = revision
+        self._json = b""
+
+    @classmethod
+    def at(cls, obj: Object, revision: int) -> "Entry":
+        return cls(obj.with_metadata(resource_version=str(revision)), revision)
+
+    @property
+    def json(self) -> bytes:
+        self._json = self._json or json.encode(self.object)
+        return self._json
+
+
+class Transition:
+    """`old` is None for a creation, and `new` for a deletion."""
+
+    __slots__ = ("_parting", "new", "old", "path", "revision", "size")
+
+    def __init__(self, path: str, revision: int, old: Entry | None, new: Entry | None, size: int) -> None:
+        self.path, self.revision, self.old, self.new, self.size = path, revision, old, new, size
+        self._parting: Entry | None = None
+
+    @property
+    def parting(self) -> Entry:
+        """What a watcher is shown of an object that leaves its sight: the old state, at this revision."""
+        assert self.old
+        self._parting = self._parting or Entry.at(self.old.object, self.revision)
+        return self._parting

@@ -1,0 +1,42 @@
+"""What makes the store's writes durable, and decides their order."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+
+class Address(NamedTuple):
+    collection: str  # As in `deployments.apps`.
+    namespace: str
+    name: str
+
+
+class Record(NamedTuple):
+    address: Address
+    revision: int
+    value: bytes | None  # None for a deletion.
+
+
+class Stale(Exception):
+    """The address is not at the expected revision. The feed has already delivered the write that came first."""
+
+
+class JournalError(Exception):
+    """The journal cannot be read or written. The message names the cause."""
+
+
+class Journal(Protocol):
+    """Revisions rise, may have gaps, and are never used twice. There may be other writers."""
+
+    async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
+        """The present revision and records. Each later write then goes to `feed`, in order, once it is durable."""
+
+    async def commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+        """Write if the address is at that revision, where 0 means absent. Returns after the feed has the write.
+
+        A write whose caller is cancelled still either happens, and is fed, or does not.
+        """
+
+    async def barrier(self) -> None:
+        """Return once the feed has delivered every write that was acknowledged, to anyone, before this call."""
+
+    async def close(self) -> None: ...

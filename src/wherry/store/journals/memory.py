@@ -1,0 +1,32 @@
+"""A journal that lasts as long as its process."""
+
+from collections.abc import Callable
+
+from wherry.store.journals import Address, Record, Stale
+
+
+class MemoryJournal:
+    def __init__(self) -> None:
+        self._revision = 1
+        self._records: dict[Address, Record] = {}
+
+    async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
+        self._feed = feed
+        return self._revision, list(self._records.values())
+
+    async def commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+        present = self._records.get(address)
+        if expected_revision != (present.revision if present else 0):
+            raise Stale
+        self._revision += 1
+        record = self._records[address] = Record(address, self._revision, value)
+        if value is None:
+            del self._records[address]
+        self._feed(record)
+        return record.revision
+
+    async def barrier(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,73 @@
+"""`Store`: memory follows the journal's feed, and nothing else changes it. So whatever can be seen is durable."""
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import Object
+from wherry.store.collection import Collection, path_of
+from wherry.store.entry import Entry
+from wherry.store.journals import Address, Journal, Record
+
+MOST_OBJECT_BYTES = 3 * 2**19
+
+
+def stored_form(obj: Object) -> bytes:
+    """Without the resource version, which is known only after the commit. Raises a 413 past the limit."""
+    value = json.encode(obj.with_metadata(resource_version=""))
+    if len(value) > MOST_OBJECT_BYTES:
+        raise ApiError(413, f"the object takes {len(value)} bytes, and the limit is {MOST_OBJECT_BYTES}")
+    return value
+
+
+class Store:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.revision = 0
+        self._collections: dict[str, Collection] = {}
+        self._undecoded: dict[str, dict[Address, Record]] = {}  # Of the collections that nobody has asked for.
+        self._offered: dict[tuple[Address, bytes], Object] = {}  # Spares decoding our own writes when they are fed.
+
+    async def open(self) -> None:
+        self.revision, records = await self._journal.open(self._follow)
+        for record in records:
+            self._undecoded.setdefault(record.address.collection, {})[record.address] = record
+
+    async def close(self) -> None:
+        await self._journal.close()
+
+    async def barrier(self) -> None:
+        """After this, memory shows every write that was acknowledged before it."""
+        await self._journal.barrier()
+
+    def collection(self, name: str, type: type[Object]) -> Collection:
+        if name not in self._collections:
+            records = self._undecoded.pop(name, {}).values()
+            entries = (Entry.at(json.decode(value, type), revision) for _, revision, value in records if value)
+            self._collections[name] = Collection(name, type, entries, self.revision)
+        return self._collections[name]
+
+    async def put(self, collection: Collection, obj: Object, over: Entry | None) -> Entry:
+        """Raises Stale unless `over` is still the present entry, or None and there is none."""
+        address, value = Address(collection.name, *obj.key), stored_form(obj)
+        self._offered[address, value] = obj
+        try:
+            revision = await self._journal.commit(address, over.revision if over else 0, value)
+        finally:
+            self._offered.pop((address, value), None)
+        entry = collection.get(*obj.key)
+        return entry if entry and entry.revision == revision else Entry.at(obj, revision)
+
+    async def delete(self, collection: Collection, entry: Entry) -> int:
+        """Raises Stale unless `entry` is still the present one."""
+        return await self._journal.commit(Address(collection.name, *entry.object.key), entry.revision, None)
+
+    def _follow(self, record: Record) -> None:
+        address, self.revision, value = record
+        collection = self._collections.get(address.collection)
+        if collection is None:
+            self._undecoded.setdefault(address.collection, {})[address] = record
+            return
+        entry = None
+        if value is not None:
+            obj = self._offered.get((address, value)) or json.decode(value, collection.type)
+            entry = Entry.at(obj, record.revision)
+        collection.record(path_of(address.namespace, address.name), record.revision, entry, len(value or b""))

@@ -1,0 +1,42 @@
+"""The bounded buffer between the store and one watcher."""
+
+from collections.abc import Iterable
+
+from wherry.store.entry import Transition
+from wherry.tasks import Signal
+
+MOST_BUFFERED = 20_000
+
+
+class Watcher:
+    """One that falls too far behind is ended, never skipped ahead: it resumes from the last revision that it saw."""
+
+    def __init__(self, signal: Signal, since: int, backlog: Iterable[Transition]) -> None:
+        self._signal, self._since = signal, since
+        self._buffer = list(backlog)
+        self.has_ended = False
+
+    def offer(self, transition: Transition) -> None:
+        if self.has_ended or transition.revision <= self._since:
+            return
+        if len(self._buffer) >= MOST_BUFFERED:
+            self._buffer.clear()
+            self.end()
+            return
+        self._buffer.append(transition)
+        if len(self._buffer) == 1:
+            self._signal.set()
+
+    def wake(self) -> None:
+        self._signal.set()
+
+    def end(self) -> None:
+        self.has_ended = True
+        self._signal.set()
+
+    async def take(self) -> list[Transition]:
+        """All that has come since the last call. Empty if the watcher was only woken, or has ended."""
+        if not self._buffer and not self.has_ended:
+            await self._signal.wait()
+        taken, self._buffer = self._buffer, []
+        return taken
