@@ -113,7 +113,7 @@ class Normaliser:
                 del node[key]
         if isinstance(node.get("conditions"), list):
             node["conditions"].sort(key=lambda condition: canonical(select(condition, "type")))
-        if entries := select(node, "managedFields.manager=*"):
+        if "managedFields" in node and (entries := select(node, "managedFields.manager=*")):
             # Controllers go by any name and write at any moment; the order depends on the clock.
             entries = [entry for entry in entries if is_new or str(entry.get("manager")) in self.managers]
             entries.sort(key=lambda entry: canonical([entry.get(k) for k in ("manager", "operation", "subresource")]))

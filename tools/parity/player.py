@@ -7,7 +7,7 @@ import secrets
 import time
 
 from tools.parity import CLIENT, Failure
-from tools.parity.cases import PATCH_TYPES, Step, is_object
+from tools.parity.cases import PATCH_TYPES, Resource, Step, is_object
 from tools.parity.normalise import Normaliser, prose
 from tools.parity.server import Reply, Server
 from tools.parity.trees import Json, brief, map_strings, overlay, select
@@ -61,9 +61,13 @@ class Player:
             if "uid" in metadata and "namespace" not in metadata:
                 self.server.created.append(path)
             if step.resource.ready:
-                wait = Step("GET", path, until=True, expect=step.resource.ready)
-                if problem := self.unmet(wait, await self.repeat(wait)):
-                    raise Failure(problem)
+                await self.await_ready(path, step.resource)
+        return reply
+
+    async def await_ready(self, path: str, resource: Resource) -> Reply:
+        wait = Step("GET", path, until=True, expect=resource.ready)
+        if problem := self.unmet(wait, reply := await self.repeat(wait)):
+            raise Failure(problem)
         return reply
 
     async def repeat(self, step: Step) -> Reply:

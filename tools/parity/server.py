@@ -20,6 +20,10 @@ from tools.parity.trees import Json, Loader, brief, canonical, select
 SILENCES_BEFORE_GIVING_UP = 20
 
 
+class HungUp(Failure):
+    """The server took a request and closed the connection, as upstream does when a handler panics."""
+
+
 @dataclass
 class Reply:
     status: int
@@ -90,6 +94,8 @@ class Server:
         except TimeoutError:
             self.silences += 1
             raise Failure(f"the {self.role} did not answer within {self.timeout:g} s") from None
+        except aiohttp.ServerDisconnectedError as error:
+            raise HungUp(f"the {self.role} closed the connection without an answer") from error
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise Failure(f"the request to the {self.role} failed: {error}") from error
         self.silences = 0

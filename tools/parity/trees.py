@@ -24,6 +24,10 @@ def locate(node: Json, path: Sequence[str]) -> Iterator[tuple[Json, Any]]:
     """Yield (container, key) for each match. A segment is a glob over keys or indexes, or `field=glob`."""
     head, *rest = path
     name, is_filter, wanted = head.partition("=")
+    if isinstance(node, dict) and head.isalnum():  # The usual case, which needs no scan.
+        if head in node:
+            yield from locate(node[head], rest) if rest else [(node, head)]
+        return
     children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
     for key, child in list(children):
         if is_filter:
