@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from wherry.api.causes import Cause
 from wherry.api.objects import Object, Resource
-from wherry.api.types.meta import Status, StatusDetails
+from wherry.api.types.meta import ListMeta, Status, StatusDetails
 
 _REASONS = {
     400: "BadRequest",
@@ -36,6 +36,7 @@ class ApiError(Exception):
         self.message = message
         self.reason = _REASONS.get(code, "") if reason is None else reason
         self.details = details
+        self.continue_token = ""  # With which a list whose snapshot has expired can go on regardless.
 
     def __str__(self) -> str:
         return self.message
@@ -48,6 +49,7 @@ class ApiError(Exception):
         return Status(
             kind="Status",
             api_version="v1",
+            metadata=ListMeta(continue_=self.continue_token),
             status="Failure",
             message=self.message,
             reason=self.reason,

@@ -76,8 +76,7 @@ class Client(ABC):
         changed = [field for field in new.__struct_fields__ if getattr(old, field) != getattr(new, field)]
         if not changed:
             return old
-        before, after = (type(new)(**{field: getattr(obj, field) for field in changed}) for obj in (old, new))
-        document = merge.between(json.to_plain(before), json.to_plain(after))
+        document = merge.between(json.to_plain_parts(old, changed), json.to_plain_parts(new, changed))
         guard = {"resourceVersion": old.metadata.resource_version} if if_unchanged else {"uid": old.metadata.uid}
         document["metadata"] = document.get("metadata", {}) | guard
         return await self.patch(old, Patch(PatchType.MERGE, document), subresource, of=of)

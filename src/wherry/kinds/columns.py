@@ -29,7 +29,8 @@ def duration(seconds: float) -> str:
     """To two or three figures, as in `95s`, `3m20s` or `41d`."""
     if seconds <= -2:
         return "<invalid>"
-    rest, parts = max(int(seconds), 0), []
+    rest = max(int(seconds), 0)
+    parts: list[str] = []
     for unit in next(units for bound, units in _PRECISION if rest < bound):
         count, rest = divmod(rest, unit)
         if count or not parts:

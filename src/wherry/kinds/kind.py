@@ -120,6 +120,8 @@ class Kind(Generic[T]):
 
     # Only a custom resource has to say these.
     custom_schema: Schema | None = None
+    prune: Callable[[T, Callable[[str], object]], T] = _same  # Drops unknown fields, and tells of each.
+    storage_version: str = ""
     singular_name: str = ""
     list_kind_name: str = ""
 

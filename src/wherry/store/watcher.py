@@ -15,12 +15,13 @@ class Watcher:
         self._signal, self._since = signal, since
         self._buffer = list(backlog)
         self.has_ended = False
+        self.has_lost = False  # Whether there are changes that it will never be given.
 
     def offer(self, transition: Transition) -> None:
-        if self.has_ended or transition.revision <= self._since:
+        if transition.revision <= self._since:
             return
-        if len(self._buffer) >= MOST_BUFFERED:
-            self._buffer.clear()
+        if self.has_ended or len(self._buffer) >= MOST_BUFFERED:
+            self.has_lost = True
             self.end()
             return
         self._buffer.append(transition)

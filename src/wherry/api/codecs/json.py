@@ -5,7 +5,7 @@ Clean input takes msgspec's fast path. What that refuses (an unknown field, a `n
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -70,6 +70,11 @@ def encode(value: object) -> bytes:
 def to_plain(value: object) -> Json:
     """A copy, made of dicts and lists."""
     return msgspec.json.decode(encode(value))
+
+
+def to_plain_parts(obj: Struct, attributes: Iterable[str]) -> Json:
+    """As if all other fields were unset, so that work on the result costs only what these take."""
+    return to_plain(type(obj)(**{name: getattr(obj, name) for name in attributes}))
 
 
 def decode(data: bytes, cls: type[S], notice: Notice = _ignore) -> S:

@@ -1,0 +1,1 @@
+"""Plugins that change or refuse a write, one a module."""

@@ -1,0 +1,82 @@
+"""Runs a server's admission plugins in order."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from wherry.api import errors
+from wherry.api.causes import Cause
+from wherry.api.objects import Object, T
+from wherry.server.call import Call
+
+Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+
+
+@dataclass(slots=True)
+class Attempt:
+    call: Call
+    operation: Operation
+    object: Any  # None for a deletion, and the options for a connection.
+    old: Any = None
+
+    @property
+    def resource(self) -> str:
+        """As in `pods` or `deployments.apps/scale`."""
+        request = self.call.request
+        return f"{request.resource.name}/{request.subresource}" if request.subresource else request.resource.name
+
+    @property
+    def namespace(self) -> str:
+        return self.call.request.namespace
+
+    @property
+    def name(self) -> str:
+        return self.call.request.name or (self.object.metadata.name if isinstance(self.object, Object) else "")
+
+    def forbidden(self, why: str, *causes: Cause) -> errors.ApiError:
+        name = self.name or (self.object.metadata.generate_name if isinstance(self.object, Object) else "")
+        return errors.forbidden(self.call.request.resource, name or "Unknown", why, *causes)
+
+
+class Plugin:
+    name: ClassVar[str]
+    operations: ClassVar[tuple[Operation, ...]] = ("CREATE",)
+    resources: ClassVar[tuple[str, ...] | None] = None  # As `Attempt.resource` spells them. None stands for all.
+
+    async def mutate(self, attempt: Attempt) -> None:
+        """May put another object in `attempt.object`."""
+
+    async def validate(self, attempt: Attempt) -> None:
+        """Sees the object as it will be stored."""
+
+
+class Chain:
+    def __init__(self) -> None:
+        self.plugins: list[Plugin] = []
+
+    def _concerned(self, attempt: Attempt) -> list[Plugin]:
+        resource = attempt.resource
+        return [
+            plugin
+            for plugin in self.plugins
+            if attempt.operation in plugin.operations and (plugin.resources is None or resource in plugin.resources)
+        ]
+
+    async def mutate(self, call: Call, new: T, old: T | None = None) -> T:
+        attempt = Attempt(call, "UPDATE" if old else "CREATE", new, old)
+        for plugin in self._concerned(attempt):
+            await plugin.mutate(attempt)
+        mutated: T = attempt.object
+        return mutated
+
+    async def validate(self, call: Call, new: Object, old: Object | None = None) -> None:
+        attempt = Attempt(call, "UPDATE" if old else "CREATE", new, old)
+        for plugin in self._concerned(attempt):
+            await plugin.validate(attempt)
+
+    async def admit(self, attempt: Attempt) -> None:
+        """Both phases at once, for a request that has nothing in between."""
+        plugins = self._concerned(attempt)
+        for plugin in plugins:
+            await plugin.mutate(attempt)
+        for plugin in plugins:
+            await plugin.validate(attempt)

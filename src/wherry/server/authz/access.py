@@ -1,0 +1,69 @@
+"""The question that an authorizer answers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from wherry.api.errors import ApiError
+from wherry.api.requests import Request, User
+from wherry.api.types.meta import StatusDetails
+
+MASTERS = "system:masters"
+AUTHENTICATED = "system:authenticated"
+ANONYMOUS = User("system:anonymous", ("system:unauthenticated",))
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """To a resource, or else to a `path` such as `/healthz`."""
+
+    verb: str
+    group: str = ""
+    version: str = ""
+    resource: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+    path: str = ""
+    labels: str = ""
+    fields: str = ""
+
+    @classmethod
+    def of(cls, request: Request, verb: str = "") -> "Access":
+        resource = request.resource
+        is_namespace = resource.name == "namespaces"  # A namespace counts as being inside itself.
+        return cls(
+            verb or request.verb,
+            resource.group,
+            resource.version,
+            resource.plural,
+            request.subresource,
+            request.name if is_namespace else request.namespace,
+            request.name,
+            labels=request.query.labels,
+            fields=request.query.fields,
+        )
+
+    def refusal(self, user: User, why: str = "") -> ApiError:
+        who = f'User "{user.name}" cannot {self.verb}'
+        if not self.resource:
+            return ApiError(403, f'forbidden: {who} path "{self.path}"', details=StatusDetails())
+        subject = f"{self.resource}{'.' * bool(self.group)}{self.group}" + f' "{self.name}"' * bool(self.name)
+        resource = f"{self.resource}{'/' * bool(self.subresource)}{self.subresource}"
+        scope = f'in the namespace "{self.namespace}"' if self.namespace else "at the cluster scope"
+        message = f'{subject} is forbidden: {who} resource "{resource}" in API group "{self.group}" {scope}'
+        details = StatusDetails(name=self.name, group=self.group, kind=self.resource)
+        return ApiError(403, f"{message}: {why}" if why else message, details=details)
+
+
+class Authorizer(Protocol):
+    async def require(self, user: User, access: Access) -> None:
+        """Raises a 403."""
+
+
+class MastersOnly:
+    """Everyone else may only ask for health and version."""
+
+    async def require(self, user: User, access: Access) -> None:
+        is_public = access.verb == "get" and access.path in ("/healthz", "/livez", "/readyz", "/version", "/version/")
+        if MASTERS not in user.groups and not is_public:
+            raise access.refusal(user)

@@ -1,0 +1,27 @@
+"""A request in the making, and what comes of it."""
+
+from dataclasses import dataclass, field
+
+from wherry.api.requests import Request, User
+from wherry.api.types.meta import Status
+from wherry.store.entry import Entry
+
+_MOST_NOTICES = 100
+
+
+@dataclass(slots=True)
+class Call:
+    request: Request
+    user: User
+    warnings: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # Of unknown and duplicate fields in what the caller sent.
+
+    def notice(self, text: str) -> None:
+        if len(self.notices) < _MOST_NOTICES and text not in self.notices:
+            self.notices.append(text)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    reply: Entry | Status
+    code: int = 200

@@ -1,0 +1,145 @@
+"""The resources that a server serves, each with its kind, its objects and its subresources."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, cast
+
+from wherry.api import errors
+from wherry.api.objects import Object, Of, Resource, T, resource_of
+from wherry.api.types.autoscaling_v1 import Scale
+from wherry.kinds.kind import Conversion, Kind
+from wherry.server.call import Call, Outcome
+from wherry.store.collection import Collection, in_namespace
+from wherry.store.entry import Entry
+from wherry.store.store import Store
+
+
+class Converter(Protocol):
+    """Between the form that a resource serves and the form that is stored. Returns an object itself if they agree."""
+
+    async def to_stored(self, obj: Any) -> Object: ...
+
+    async def from_stored(self, objects: Sequence[Object]) -> Sequence[Object]: ...
+
+
+@dataclass(frozen=True)
+class _Converting:
+    conversion: Conversion[Any]
+    resource: Resource[Object]
+
+    async def to_stored(self, obj: Any) -> Object:
+        return self.conversion.stored_as.stamp(cast(Object, self.conversion.to_stored(obj)))
+
+    async def from_stored(self, objects: Sequence[Object]) -> Sequence[Object]:
+        return [self.resource.stamp(self.conversion.from_stored(obj)) for obj in objects]
+
+
+class Effects(Generic[T]):
+    """What a write does beyond its own object."""
+
+    @asynccontextmanager
+    async def writing(self, call: Call, new: T, old: T | None) -> AsyncIterator[T]:
+        """Begin, yield the object to store, and then commit, or undo if the write raised."""
+        yield new
+
+    async def deleted(self, call: Call, obj: T) -> None:
+        """After the object has gone for good."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """Answers requests by itself, and stores nothing of its own: a binding, an eviction, a review."""
+
+    takes: type[Object]
+    run: Callable[[Call], Awaitable[Outcome]]
+
+
+@dataclass(eq=False)
+class Endpoint(Generic[T]):
+    kind: Kind[T]
+    collection: Collection
+    converter: Converter | None = None
+    effects: Effects[T] = field(default_factory=Effects)
+    actions: dict[str, Action] = field(default_factory=dict)  # By subresource; "" stands for the resource itself.
+    warning: str = ""  # For every request, such as that the version is deprecated.
+
+    def body_type(self, subresource: str) -> Resource[Object]:
+        if action := self.actions.get(subresource):
+            return resource_of(action.takes)
+        return resource_of(Scale) if subresource == "scale" else self.kind.resource
+
+    def verbs(self, subresource: str) -> tuple[str, ...]:
+        """Empty if there is no such subresource."""
+        if not subresource:
+            return self.kind.verbs
+        if subresource in self.actions:
+            return ("create",)
+        if subresource == "scale" and self.kind.scaling:
+            return ("get", "patch", "update")
+        part = self.kind.part(subresource)
+        return part.verbs if part else ()
+
+    @property
+    def subresources(self) -> list[str]:
+        names = [*self.actions, *(part.name for part in self.kind.parts), "scale" if self.kind.scaling else ""]
+        return sorted(filter(None, names))
+
+    async def served(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+        if not self.converter or not entries:
+            return entries
+        objects = await self.converter.from_stored([entry.object for entry in entries])
+        return [
+            entry if obj is entry.object else Entry(obj, entry.revision)
+            for entry, obj in zip(entries, objects, strict=True)
+        ]
+
+    async def object_of(self, entry: Entry) -> T:
+        return cast(T, (await self.served([entry]))[0].object)
+
+    async def stored(self, obj: T) -> Object:
+        return await self.converter.to_stored(obj) if self.converter else obj
+
+
+class Catalog:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._endpoints: dict[tuple[str, str, str], Endpoint[Any]] = {}
+        self.edition = 0  # Rises at each change, so that what is derived from the catalog knows when it is stale.
+
+    def __iter__(self) -> Iterator[Endpoint[Any]]:
+        return iter(list(self._endpoints.values()))
+
+    def __getitem__(self, of: Of[T]) -> Endpoint[T]:
+        resource = resource_of(of)
+        if endpoint := self.find(resource.group, resource.version, resource.plural):
+            return endpoint
+        raise errors.no_such_path()
+
+    def find(self, group: str, version: str, plural: str) -> Endpoint[Any] | None:
+        return self._endpoints.get((group, version, plural))
+
+    def add(self, kind: Kind[T]) -> Endpoint[T]:
+        """In the place of any that has the same group, version and plural."""
+        resource, conversion = kind.resource, kind.conversion
+        stored = conversion.stored_as if conversion else resource
+        converter = _Converting(conversion, resource) if conversion else None
+        endpoint = Endpoint(kind, self._store.collection(stored.name, stored.type), converter)
+        self._endpoints[resource.group, resource.version, resource.plural] = endpoint
+        self.edition += 1
+        return endpoint
+
+    def remove(self, resource: Resource[Object]) -> None:
+        if endpoint := self._endpoints.pop((resource.group, resource.version, resource.plural), None):
+            endpoint.collection.end_watches()
+            self.edition += 1
+
+    def peek(self, of: type[T], name: str, namespace: str = "") -> T | None:
+        """A stored object of a built-in kind, as this server's memory has it."""
+        entry = self[of].collection.get(namespace, name)
+        return cast(T, entry.object) if entry else None
+
+    def peek_all(self, of: type[T], namespace: str = "") -> list[T]:
+        collection = self[of].collection
+        entries = collection.entries(in_namespace(namespace) if namespace else None) if collection else ()
+        return [cast(T, entry.object) for entry in entries]

@@ -1,0 +1,118 @@
+"""Deleting an object: at once, or by marking it, while finalizers or a grace period hold it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from wherry.api import errors
+from wherry.api.causes import Path
+from wherry.api.objects import Object, T
+from wherry.api.types.meta import DeleteOptions, Status, StatusDetails
+from wherry.api.values import Time
+from wherry.kinds.kind import Kind
+from wherry.kinds.rules import Causes, one_of
+from wherry.server.admission.chain import Attempt
+from wherry.server.call import Call, Outcome
+from wherry.server.catalog import Endpoint
+from wherry.server.pipeline import Pipeline
+from wherry.server.preparation import is_released
+from wherry.store.entry import Entry
+from wherry.store.journals import Stale
+
+_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
+_LONGEST_GRACE = 100 * 365 * 86400  # Keeps the deadline inside the calendar.
+
+
+def check_options(options: DeleteOptions) -> None:
+    def causes() -> Causes:
+        at = Path("propagationPolicy")
+        if options.propagation_policy is not None and options.orphan_dependents is not None:
+            yield at.invalid("set this or orphanDependents, not both", options.propagation_policy)
+        yield from one_of(options.propagation_policy, ("Foreground", "Background", "Orphan"), at)
+        for value in options.dry_run:
+            yield from one_of(value, ("All",), Path("dryRun"))
+
+    if found := list(causes()):
+        raise errors.invalid("meta.k8s.io", "DeleteOptions", "", found)
+
+
+async def delete(pipeline: Pipeline, call: Call, endpoint: Endpoint[T], *, is_admitted: bool = False) -> Outcome:
+    request, kind = call.request, endpoint.kind
+    options = request.deletion
+    check_options(options)
+    dry_run = request.dry_run or bool(options.dry_run)
+    call.request = request = replace(request, dry_run=dry_run)
+    while True:
+        entry = await pipeline.read(endpoint, (request.namespace, request.name))
+        if not entry:
+            raise errors.not_found(kind.resource, request.name)
+        old = await endpoint.object_of(entry)
+        _check_preconditions(old, kind, options)
+        if not is_admitted:
+            await pipeline.admission.admit(Attempt(call, "DELETE", None, old))
+        new = marked(old, kind, options, pipeline.clock.now())
+        with suppress(Stale):
+            if not is_released(new, kind):
+                code = 202 if options.orphan_dependents is False else 200
+                return Outcome(await pipeline.commit(endpoint, new, entry, dry_run=dry_run), code)
+            if kind.grace_period:  # Watchers learn from the last state that its time ran out.
+                entry, old = await pipeline.commit(endpoint, new, entry, dry_run=dry_run), new
+            gone = await pipeline.remove(call, endpoint, entry, old, dry_run=dry_run)
+            return Outcome(Entry(gone) if kind.delete_returns_object else _success(gone, kind))
+
+
+def _success(obj: T, kind: Kind[T]) -> Status:
+    resource, meta = kind.resource, obj.metadata
+    details = StatusDetails(name=meta.name, group=resource.group, kind=resource.plural, uid=meta.uid)
+    return Status(kind="Status", api_version="v1", status="Success", details=details)
+
+
+def _check_preconditions(obj: T, kind: Kind[T], options: DeleteOptions) -> None:
+    if not (expected := options.preconditions):
+        return
+    meta = obj.metadata
+    for field, wanted, actual in (
+        ("UID", expected.uid, meta.uid),
+        ("ResourceVersion", expected.resource_version, meta.resource_version),
+    ):
+        if wanted is not None and wanted != actual:
+            why = f"the {field} in the precondition ({wanted}) does not match the {field} in record ({actual})"
+            raise errors.conflict(replace(kind.resource, plural=kind.resource.kind), meta.name, why)
+
+
+def marked(obj: T, kind: Kind[T], options: DeleteOptions, now: datetime) -> T:
+    """The object with its deadline, and the finalizer that tells the garbage collector what to do with dependents."""
+    meta, asked = obj.metadata, options.grace_period_seconds
+    asked = None if asked is None else 1 if asked < 0 else min(asked, _LONGEST_GRACE)
+    if meta.deletion_timestamp and meta.deletion_grace_period_seconds:
+        if asked is None or asked >= meta.deletion_grace_period_seconds:
+            return obj
+        deadline = meta.deletion_timestamp - timedelta(seconds=meta.deletion_grace_period_seconds - asked)
+        obj = obj.with_metadata(
+            deletion_timestamp=Time.of(max(deadline, now)),
+            deletion_grace_period_seconds=asked if deadline >= now else min(asked, 1),
+        )
+    elif not meta.deletion_timestamp:
+        begun = kind.mark_deleted(obj.with_metadata(deletion_timestamp=Time.of(now)))
+        if kind.is_held(begun) or begun.metadata.finalizers != meta.finalizers:  # The kind has a clean-up of its own.
+            obj = begun
+        else:
+            grace = min(kind.grace_period(obj, asked), _LONGEST_GRACE) if kind.grace_period else 0
+            obj = begun.with_metadata(
+                deletion_timestamp=Time.of(now + timedelta(seconds=grace)),
+                deletion_grace_period_seconds=grace,
+                generation=meta.generation + (meta.generation > 0),
+            )
+    return obj.with_metadata(finalizers=_finalizers(obj, options, kind.default_propagation))
+
+
+def _finalizers(obj: Object, options: DeleteOptions, default: str) -> tuple[str, ...]:
+    present = obj.metadata.finalizers
+    policy = options.propagation_policy
+    if options.orphan_dependents is not None:
+        policy = "Orphan" if options.orphan_dependents else "Background"
+    if policy is None and any(name in present for name in _FINALIZERS.values()):
+        return present
+    wanted = _FINALIZERS.get(policy or default)
+    kept = tuple(name for name in present if name == wanted or name not in _FINALIZERS.values())
+    return (*kept, wanted) if wanted and wanted not in kept else kept

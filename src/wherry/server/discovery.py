@@ -1,0 +1,150 @@
+"""What a server says of its own resources, in the plain and the aggregated form."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from wherry.api.objects import CustomObject, Object, Resource
+from wherry.api.requests import Served
+from wherry.api.types import apidiscovery, meta
+from wherry.server.catalog import Catalog, Endpoint
+
+Streams = Mapping[tuple[str, str], tuple[str, tuple[str, ...]]]
+"""The subresources that only HTTP offers, by resource and name: their kind and verbs."""
+
+_VERSION = re.compile(r"v([0-9]+)(?:(alpha|beta)([0-9]+))?")
+
+
+def version_rank(version: str) -> tuple[int, int, int, str]:
+    """Sorts v2, v1, v1beta2, v1beta1, v1alpha1, and then all other names."""
+    match = _VERSION.fullmatch(version)
+    if not match:
+        return 3, 0, 0, version
+    return (None, "beta", "alpha").index(match[2]), -int(match[1]), -int(match[3] or 0), ""
+
+
+def grouped(catalog: Catalog) -> dict[str, dict[str, list[Endpoint[Any]]]]:
+    """By group and version, the preferred version first. Built-in groups keep their order, and custom ones follow."""
+    groups: dict[str, dict[str, list[Endpoint[Any]]]] = {}
+    for endpoint in sorted(
+        catalog, key=lambda each: each.kind.resource.group * (each.kind.resource.type is CustomObject)
+    ):
+        resource = endpoint.kind.resource
+        groups.setdefault(resource.group, {}).setdefault(resource.version, []).append(endpoint)
+    return {
+        group: {
+            version: sorted(versions[version], key=lambda endpoint: endpoint.kind.resource.plural)
+            for version in sorted(versions, key=version_rank)
+        }
+        for group, versions in groups.items()
+    }
+
+
+def preferred(catalog: Catalog) -> Sequence[Served]:
+    found: dict[str, Served] = {}
+    for versions in grouped(catalog).values():
+        for kind in (endpoint.kind for endpoints in versions.values() for endpoint in endpoints):
+            found.setdefault(kind.resource.name, Served(kind.resource, kind.verbs, kind.short_names, kind.singular))
+    return list(found.values())
+
+
+def group_version(group: str, version: str) -> str:
+    return f"{group}/{version}" if group else version
+
+
+def api_group(group: str, versions: Iterable[str]) -> meta.APIGroup:
+    listed = tuple(meta.GroupVersionForDiscovery(group_version=group_version(group, v), version=v) for v in versions)
+    return meta.APIGroup(name=group, versions=listed, preferred_version=listed[0])
+
+
+def _subresources(
+    endpoint: Endpoint[Any], streams: Streams
+) -> Iterator[tuple[str, meta.GroupVersionKind, tuple[str, ...]]]:
+    resource = endpoint.kind.resource
+    found = {name: (_kind_of(endpoint.body_type(name)), endpoint.verbs(name)) for name in endpoint.subresources}
+    for (owner, name), (kind, verbs) in streams.items():
+        if owner == resource.name:
+            found[name] = meta.GroupVersionKind(version=resource.version, kind=kind), verbs
+    is_custom = resource.type is CustomObject
+    return ((name, *found[name]) for name in sorted(found, reverse=is_custom))
+
+
+def _kind_of(resource: Resource[Object]) -> meta.GroupVersionKind:
+    return meta.GroupVersionKind(group=resource.group, version=resource.version, kind=resource.kind)
+
+
+def _storage_version_hash(endpoint: Endpoint[Any]) -> str:
+    """Changes when the stored form does, which tells a migrator to rewrite the objects."""
+    kind = endpoint.kind
+    if "watch" not in kind.verbs:
+        return ""
+    stored = kind.conversion.stored_as if kind.conversion else kind.resource
+    spelled = f"{stored.group}/{kind.storage_version or stored.version}/{stored.kind}"
+    return base64.b64encode(hashlib.sha256(spelled.encode()).digest()[:8]).decode()
+
+
+def resource_list(endpoints: Sequence[Endpoint[Any]], streams: Streams) -> meta.APIResourceList:
+    def entries(endpoint: Endpoint[Any]) -> Iterator[meta.APIResource]:
+        kind, resource = endpoint.kind, endpoint.kind.resource
+        yield meta.APIResource(
+            name=resource.plural,
+            singular_name=kind.singular,
+            namespaced=resource.namespaced,
+            kind=resource.kind,
+            verbs=kind.verbs,
+            short_names=kind.short_names,
+            categories=kind.categories,
+            storage_version_hash=_storage_version_hash(endpoint),
+        )
+        for name, answer, verbs in _subresources(endpoint, streams):
+            is_foreign = (answer.group, answer.version) != (resource.group, resource.version)
+            yield meta.APIResource(
+                name=f"{resource.plural}/{name}",
+                namespaced=resource.namespaced,
+                group=answer.group if is_foreign else "",
+                version=answer.version if is_foreign else "",
+                kind=answer.kind,
+                verbs=verbs,
+            )
+
+    first = endpoints[0].kind.resource
+    return meta.APIResourceList(
+        kind="APIResourceList",
+        api_version="v1" if first.group else "",
+        group_version=first.api_version,
+        resources=tuple(entry for endpoint in endpoints for entry in entries(endpoint)),
+    )
+
+
+def aggregated(listing: meta.APIResourceList, *, names_own_kinds: bool) -> apidiscovery.APIVersionDiscovery:
+    """Built-in groups leave the group and version of their own kinds empty; all others spell them out."""
+    group, _, version = listing.group_version.rpartition("/")
+
+    def answer(entry: meta.APIResource) -> meta.GroupVersionKind:
+        if entry.version or not names_own_kinds:
+            return meta.GroupVersionKind(group=entry.group, version=entry.version, kind=entry.kind)
+        return meta.GroupVersionKind(group=group, version=version, kind=entry.kind)
+
+    resources = tuple(
+        apidiscovery.APIResourceDiscovery(
+            resource=entry.name,
+            response_kind=answer(entry),
+            scope="Namespaced" if entry.namespaced else "Cluster",
+            singular_resource=entry.singular_name,
+            verbs=entry.verbs,
+            short_names=entry.short_names,
+            categories=entry.categories,
+            subresources=tuple(
+                apidiscovery.APISubresourceDiscovery(
+                    subresource=child.name.partition("/")[2], response_kind=answer(child), verbs=child.verbs
+                )
+                for child in listing.resources
+                if child.name.startswith(f"{entry.name}/")
+            ),
+        )
+        for entry in listing.resources
+        if "/" not in entry.name
+    )
+    return apidiscovery.APIVersionDiscovery(version=version, resources=resources, freshness="Current")

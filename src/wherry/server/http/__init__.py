@@ -1,0 +1,1 @@
+"""The API over HTTP. Nothing here is imported until a cluster listens."""

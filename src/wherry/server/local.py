@@ -1,0 +1,51 @@
+"""`Client` inside the server's process: the same path as over HTTP, less TLS, authentication and the codecs."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
+
+from wherry.api.objects import Object
+from wherry.api.requests import Change, Listing, Request, Served, User
+from wherry.client.base import Client
+from wherry.clock import checkpoint
+from wherry.server import discovery
+from wherry.server.api import ApiServer
+from wherry.server.authz.access import AUTHENTICATED, MASTERS, Access
+from wherry.server.call import Call
+from wherry.store.entry import Entry
+
+SERVER_ITSELF = User("system:apiserver", (MASTERS, AUTHENTICATED))
+
+
+class LocalClient(Client):
+    def __init__(self, server: ApiServer, user: User = SERVER_ITSELF, manager: str = "kube-apiserver") -> None:
+        self._server, self._user, self._manager = server, user, manager
+
+    async def _begin(self, request: Request) -> Call:
+        await checkpoint()  # A store in memory never waits, so a loop of calls would otherwise hold the event loop.
+        namespace = request.namespace if request.resource.namespaced else ""
+        if request.resource.namespaced and not namespace and request.verb not in ("list", "watch"):
+            namespace = "default"
+        request = replace(request, namespace=namespace, manager=request.manager or self._manager)
+        await self._server.authorizer.require(self._user, Access.of(request))
+        return Call(request, self._user)
+
+    async def send(self, request: Request) -> Object | None:
+        call = await self._begin(request)
+        if request.verb == "deletecollection":
+            await self._server.delete_collection(call)
+            return None
+        reply = (await self._server.serve(call)).reply
+        return reply.object if isinstance(reply, Entry) else None
+
+    async def send_list(self, request: Request) -> Listing[Object]:
+        page = await self._server.list(await self._begin(request))
+        return Listing(tuple(entry.object for entry in page.entries), page.metadata.resource_version)
+
+    async def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
+        async with self._server.watch(await self._begin(request)) as watch:
+            async for events in watch.batches():
+                for happening, entry in events:
+                    yield Change(happening, entry.object)
+
+    async def discover(self) -> Sequence[Served]:
+        return discovery.preferred(self._server.catalog)

@@ -1,0 +1,102 @@
+"""The pure steps of a write: the server's own fields, the kind's preparation, and validation."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from wherry.api import errors
+from wherry.api.causes import Cause
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import Object, T
+from wherry.api.requests import Request
+from wherry.api.types.meta import ManagedFieldsEntry
+from wherry.api.values import Time
+from wherry.kinds import metadata
+from wherry.kinds.kind import Kind, Occasion
+from wherry.server.call import Call
+
+
+def for_create(new: T, kind: Kind[T], uid: str, occasion: Occasion) -> T:
+    meta = new.metadata.replace(
+        uid=uid,
+        creation_timestamp=Time.of(occasion.now),
+        generation=1 if kind.generation else new.metadata.generation,
+        self_link="",
+        deletion_timestamp=None,
+        deletion_grace_period_seconds=None,
+        owner_references=tuple(dict.fromkeys(new.metadata.owner_references)),
+    )
+    return kind.prepare_create(new.replace(metadata=meta), occasion)
+
+
+def for_update(new: T, old: T, kind: Kind[T], request: Request, occasion: Occasion) -> T:
+    meta, before = new.metadata, old.metadata
+    _check_preconditions(new, old, kind, request)
+    grace = meta.deletion_grace_period_seconds
+    meta = meta.replace(
+        uid=meta.uid or before.uid,
+        resource_version=before.resource_version,
+        generation=before.generation,
+        creation_timestamp=before.creation_timestamp,
+        self_link="",
+        deletion_timestamp=before.deletion_timestamp or meta.deletion_timestamp,
+        deletion_grace_period_seconds=before.deletion_grace_period_seconds if grace is None else grace,
+        owner_references=tuple(dict.fromkeys(meta.owner_references)),
+    )
+    part = kind.part(request.subresource)
+    new = (part.prepare if part else kind.prepare_update)(new.replace(metadata=meta), old, occasion)
+    if kind.generation and request.subresource != "status" and kind.generation(new) != kind.generation(old):
+        return new.with_metadata(generation=before.generation + 1)
+    return new
+
+
+def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> None:
+    meta, before, resource = new.metadata, old.metadata, kind.resource
+    if request.verb == "update" and meta.uid and meta.uid != before.uid:
+        why = f"Precondition failed: UID in precondition: {meta.uid}, UID in object meta: {before.uid}"
+        raise errors.conflict(resource, before.name, why)
+    if meta.resource_version in ("", "0"):
+        if kind.update_needs_version:
+            cause = (metadata.METADATA / "resourceVersion").invalid("must be specified for an update", 0)
+            raise errors.invalid(resource.group, resource.plural, before.name, [cause])
+    elif not meta.resource_version.isdecimal():
+        raise ApiError(500, f"metadata.resourceVersion {meta.resource_version!r} is not one of this server's", "")
+    elif meta.resource_version != before.resource_version:
+        raise errors.modified(resource, before.name)
+
+
+def validate_create(new: T, kind: Kind[T], call: Call) -> None:
+    _refuse(new, chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new)))
+    if new.metadata.resource_version not in ("", "0"):
+        raise ApiError(500, "resourceVersion should not be set on objects to be created", "")
+    call.warnings += kind.warn(new, None)
+
+
+def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:
+    part = kind.part(call.request.subresource)
+    rules = part.validate(new, old) if part else chain(kind.validate(new), kind.validate_update(new, old))
+    _refuse(new, chain(metadata.on_update(new.metadata, old.metadata), rules))
+    call.warnings += (part or kind).warn(new, old)
+
+
+def _refuse(obj: Object, causes: Iterable[Cause]) -> None:
+    if causes := list(causes):
+        raise errors.invalid(obj.api_version.rpartition("/")[0], obj.kind, obj.metadata.name, causes)
+
+
+def is_released(obj: T, kind: Kind[T]) -> bool:
+    """Whether an object was deleted, and nothing holds it any more."""
+    meta = obj.metadata
+    return obj.is_terminating and not (meta.finalizers or meta.deletion_grace_period_seconds or kind.is_held(obj))
+
+
+def changes_nothing(new: Object, old: Object) -> bool:
+    """But for the times in `managedFields`. Equal quantities can be spelled apart, so the bytes have the last word."""
+    if _timeless(new.metadata.managed_fields) != _timeless(old.metadata.managed_fields):
+        return False
+    new = new.with_metadata(managed_fields=old.metadata.managed_fields)
+    return new == old and json.encode(new) == json.encode(old)
+
+
+def _timeless(entries: Iterable[ManagedFieldsEntry]) -> set[ManagedFieldsEntry]:
+    return {entry.replace(time=None) for entry in entries}

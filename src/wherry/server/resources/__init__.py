@@ -1,0 +1,1 @@
+"""The few kinds and subresources that have effects beyond their own object."""

@@ -1,0 +1,89 @@
+"""A watch: the store's changes, as the events that one caller's selectors make of them."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from wherry.api.requests import ChangeType, Request
+from wherry.api.types.meta import ObjectMeta
+from wherry.server import reading
+from wherry.server.catalog import Endpoint
+from wherry.server.selection import Selection
+from wherry.store.entry import Entry, Transition
+from wherry.store.store import Store
+from wherry.store.watcher import Watcher
+from wherry.tasks import Signal, Tasks
+
+Events = list[tuple[ChangeType, Entry]]
+
+
+class Watch:
+    def __init__(
+        self, store: Store, endpoint: Endpoint[Any], selection: Selection, watcher: Watcher, since: int
+    ) -> None:
+        self._store, self._endpoint, self._selection, self._watcher = store, endpoint, selection, watcher
+        self._since = since
+        self._owes_bookmark = False
+        self.initial: Events = []
+
+    def ask_for_bookmark(self) -> None:
+        self._owes_bookmark = True
+        self._watcher.wake()
+
+    def end(self) -> None:
+        self._watcher.end()
+
+    def bookmark(self, revision: int, annotations: dict[str, str] | None = None) -> tuple[ChangeType, Entry]:
+        resource = self._endpoint.kind.resource
+        metadata = ObjectMeta(resource_version=str(revision), annotations=annotations or {})
+        return "BOOKMARK", Entry(resource.stamp(resource.type(metadata=metadata)))
+
+    async def batches(self) -> AsyncIterator[Events]:
+        initial, self.initial = self.initial, []
+        if initial:
+            yield initial
+        while True:
+            transitions = await self._watcher.take()
+            has_ended = self._watcher.has_ended
+            # Everything up to this revision has just been taken, unless the watcher was dropped.
+            marks = [self.bookmark(max(self._store.revision, self._since))] if self._owes_bookmark else []
+            self._owes_bookmark = False
+            events = [event for transition in transitions if (event := await self._event(transition))]
+            if events := events + (marks if not self._watcher.has_lost else []):
+                yield events
+            if has_ended:
+                return
+
+    async def _event(self, transition: Transition) -> tuple[ChangeType, Entry] | None:
+        old, new = transition.old, transition.new
+        if self._endpoint.converter:
+            old, new = await self._served(old), await self._served(new)
+        was_seen = old is not None and self._selection.matches(old.object)
+        if new and self._selection.matches(new.object):
+            return "MODIFIED" if was_seen else "ADDED", new
+        return ("DELETED", (await self._endpoint.served([transition.parting]))[0]) if was_seen else None
+
+    async def _served(self, entry: Entry | None) -> Entry | None:
+        served: Sequence[Entry | None] = await self._endpoint.served([entry]) if entry else [None]
+        return served[0]
+
+
+@asynccontextmanager
+async def watch(
+    store: Store, tasks: Tasks, request: Request, endpoint: Endpoint[Any], selection: Selection
+) -> AsyncIterator[Watch]:
+    """Raises a 410 if the history does not reach back to the version asked for."""
+    query = request.query
+    since = reading.parse_revision(query.resource_version)
+    sends_present = not since if query.send_initial_events is None else query.send_initial_events
+    if sends_present or not since:
+        await reading.reach(store, query.resource_version)
+        since = store.revision
+    with endpoint.collection.watch(since, Signal(tasks), selection.narrowing) as watcher:
+        opened = Watch(store, endpoint, selection, watcher, since)
+        if sends_present:
+            present = await reading.selected(endpoint.collection.entries(selection.narrowing), selection, endpoint)
+            opened.initial = [("ADDED", entry) for entry in present]
+        if query.send_initial_events and query.bookmarks:
+            opened.initial.append(opened.bookmark(since, {"k8s.io/initial-events-end": "true"}))
+        yield opened
