@@ -84,7 +84,7 @@ class Normaliser:
             if named and re.fullmatch(re.escape(prefix[:58]) + "[a-z0-9]{5}", name):
                 self.generated[name] = prefix[:58] + "<random>"
             if isinstance(name, str) and "creationTimestamp" in node:
-                self.owners[str(node.get("uid"))] = name
+                self.owners[str(node.get("uid"))] = self.UID.sub("<random>", name)  # A nameless LimitRange gets one.
             for label in ("pod-template-hash", "controller-revision-hash", "controller.kubernetes.io/hash"):
                 if digest := re.search(r"(?:^|-)([a-z0-9]{6,10})$", str(node.get(label, ""))):
                     self.generated[digest[1]] = "<hash>"
