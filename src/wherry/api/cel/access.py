@@ -26,14 +26,23 @@ def maybe_member(container: Any, key: Any) -> Maybe:
             return NOTHING
         container = container.value
     found = _find(container, key)
-    return NOTHING if found is _ABSENT else found if type(found) is Maybe else Maybe(found)
+    return NOTHING if found is _ABSENT else Maybe(found)
+
+
+def has_key(key: Any, entries: Any) -> bool:
+    if type(key) is str:
+        return key in entries
+    if kind_of(key) not in ("bool", *NUMBERS) or key not in entries:
+        return False
+    # Python takes True for 1 and False for 0.
+    return key not in (0, 1) or isinstance(next(iter(entries)), bool) == isinstance(key, bool)
 
 
 def _find(container: Any, key: Any) -> Any:
     kind = kind_of(container)
     if kind == "map":
         try:
-            return container[key if type(key) is str else map_key(key)]
+            return container[key] if type(key) is str or has_key(map_key(key), container) else _ABSENT
         except KeyError:
             return _ABSENT
     if kind != "list":

@@ -8,7 +8,7 @@ from wherry.api.cel import syntax, types
 from wherry.api.cel.errors import CompileError, EvalError
 from wherry.api.cel.inference import MAX_TYPE_PARTS, Solver, TooComplexError, is_unknown, most_general
 from wherry.api.cel.library import FUNCTIONS
-from wherry.api.cel.library.lists import ORDERED
+from wherry.api.cel.library.lists import EXTENSIONS, ORDERED
 from wherry.api.cel.syntax import Call, Constant, Name, Node, Select
 from wherry.api.cel.types import BOOL, DYN, INT, Type, list_of, map_of, optional_of
 from wherry.api.cel.values import kind_of
@@ -20,8 +20,9 @@ _TYPE_NAMES = frozenset(
 
 
 class Checker:
-    def __init__(self, source: str, variables: Mapping[str, Type]) -> None:
+    def __init__(self, source: str, variables: Mapping[str, Type], stored: bool) -> None:
         self.source = source
+        self.stored = stored
         self.variables = variables
         self.used: set[str] = set()
         self._locals: dict[str, Type] = {}
@@ -121,6 +122,7 @@ class Checker:
         if node.function not in FUNCTIONS:
             hint = _suggestion(node.function, list(FUNCTIONS))
             raise self._error(node, f"undeclared reference to function {node.function!r}{hint}")
+        self._require_available(node, node.function)
         args = [arg.type for arg in node.args]
         fits = [
             (overload, result)
@@ -139,6 +141,10 @@ class Checker:
                 raise self._error(node, str(error)) from None
         return fits[0][1] if all(result == fits[0][1] for _, result in fits) else DYN
 
+    def _require_available(self, node: Node, function: str) -> None:
+        if function in EXTENSIONS and not self.stored:
+            raise self._error(node, f"undeclared reference to {function!r}: new expressions may use it from 1.35 on")
+
     def _entry_types(self, nodes: Sequence[Node], optional: Sequence[bool]) -> list[Type]:
         return [self._content(node) if marked else node.type for node, marked in zip(nodes, optional, strict=True)]
 
@@ -151,6 +157,7 @@ class Checker:
         return reduce(join, candidates) if candidates else self._solver.unknown()
 
     def _binding(self, node: syntax.Binding) -> Type:
+        self._require_available(node, node.macro)
         node.source = self._visit(node.source)
         bound = self._bound_types(node)
         outer, self._locals = self._locals, self._locals | dict(zip(node.names, bound, strict=True))

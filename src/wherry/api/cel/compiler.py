@@ -62,6 +62,11 @@ class Compiler:
                 return lambda frame: yes(frame) if as_bool(test(frame)) else no(frame)
             case Call(function="or" | "orValue"):
                 return _fallback(node.function == "orValue", self._compile(node.args[0]), self.branch(node.args[1]))
+            case Call(function="[]" | "[?]"):
+                self._fixed_cost += 1
+                container, key = map(self._compile, node.args)
+                reach = member if node.function == "[]" else maybe_member
+                return lambda frame: reach(container(frame), key(frame))
             case Call():
                 return self._call(node)
             case syntax.ListLiteral():

@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import reduce
 
 from wherry.api.cel import syntax, types
-from wherry.api.cel.prices import UNBOUNDED, Extent, either
+from wherry.api.cel.prices import UNBOUNDED, Extent, either, scan
 from wherry.api.cel.syntax import Call, Node
 from wherry.api.cel.types import Type
 from wherry.api.cel.values import size_of
 
 _UNIT_SIZED = frozenset({"bool", "int", "uint", "double", types.TIMESTAMP.name, types.DURATION.name})
-_CHEAP_TO_COMPARE = (types.QUANTITY, types.SEMVER, types.IP, types.CIDR, types.FORMAT, types.URL)
+_CHEAP_TO_COMPARE = (types.QUANTITY, types.SEMVER, types.IP, types.CIDR, types.FORMAT)
 
 
 def estimate(root: Node, variables: Mapping[str, Type]) -> int:
@@ -65,8 +65,7 @@ class _Estimator:
                 return sum(costs) + cost, extent
             case syntax.MapLiteral():
                 count = len(node.keys)
-                extent = Extent(count, key=_widest(extents[:count]), item=_widest(extents[count:]))
-                return sum(costs) + syntax.MAP_COST, extent
+                return sum(costs) + syntax.MAP_COST, Extent(count, item=_widest(extents[count:]))
         return sum(costs) + syntax.LIST_COST, Extent(len(parts), item=_widest(extents))
 
     def select(self, node: syntax.Select) -> tuple[int, Extent]:
@@ -87,6 +86,8 @@ class _Estimator:
             return 1, self.items(args[0], node.type)
         if node.function == "==" and node.args[0].type == node.args[1].type in _CHEAP_TO_COMPARE:
             return 1, Extent(1)
+        if node.function == "==" and node.args[0].type == types.URL:
+            return scan(args[1].size), Extent(1)
         prices = [overload.price for overload in node.overloads]
         result = reduce(either, [price.result(*args) for price in prices if price.result], None)
         return max(price.estimate(*args) for price in prices), result or _by_type(node.type)
@@ -104,13 +105,13 @@ class _Estimator:
         if node.macro == "bind":
             body_cost, extent = self.within(node.names, [source]).visit(node.body)
             return cost + syntax.LIST_COST + body_cost, extent
-        body_cost, _ = self.within(node.names, [self.subject]).visit(node.body)
+        body_cost, _ = self.within(node.names, [_by_type(node.source.type)]).visit(node.body)
         return 2 * cost + body_cost + syntax.LIST_COST + (3 if node.macro == "optMap" else 2), Extent()
 
     def loop(self, node: syntax.Loop) -> tuple[int, Extent]:
         cost, source = self.visit(node.source)
         over = node.source.type
-        item = self.items(source, over.params[-1] if over.params else types.DYN)
+        item = self.items(source, over.params[-1] if over.params else types.DYN) if source.declared else self.subject
         if over.name == "list":
             bound = [Extent(1), item][-len(node.names) :]
         else:
@@ -120,15 +121,15 @@ class _Estimator:
         if node.condition:
             each += inner.visit(node.condition)[0]
         overhead = syntax.LOOP_OVERHEAD[node.macro]
-        cost += overhead.once + source.size * (each + overhead.each)
+        cost += overhead.once + overhead.allocation + source.size * (each + overhead.each)
         if node.macro == "sortBy":
-            cost += 2 * source.size**2 + 8
+            cost += 2 * source.size**2
         if node.type == types.BOOL:
             return cost, Extent(1)
         kept = {"map": body, "filter": bound[0]}.get(node.macro)
         return cost, Extent(source.size, item=kept and Extent(kept.size))
 
     def keys(self, source: Extent) -> Extent:
-        if source.key or source.declared is None:
-            return source.key or self.subject
+        if source.declared is None:
+            return self.subject
         return Extent(source.declared.params[0].max_size or 0) if source.declared.name == "map" else Extent()

@@ -52,10 +52,6 @@ def succeeds(parse: Callable[..., object]) -> Callable[..., bool]:
     return test
 
 
-def when_literal(parse: Callable[[str], object], position: int = 0) -> Callable[..., object]:
-    return lambda *args: isinstance(args[position], str) and parse(args[position])
-
-
 def _types(text: str) -> tuple[Type, ...]:
     levels: list[list[Type]] = [[]]
     for word in re.findall(r"\w+|[()]", text):

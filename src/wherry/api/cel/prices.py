@@ -16,7 +16,6 @@ class Extent:
     size: int = UNBOUNDED
     declared: Type | None = None  # Set while the value is a variable or a part of one.
     item: "Extent | None" = None
-    key: "Extent | None" = None
     constant: object = None
 
     @staticmethod
@@ -32,7 +31,7 @@ class Extent:
         return self.item
 
     def __or__(self, other: "Extent") -> "Extent":
-        return Extent(max(self.size, other.size), item=either(self.item, other.item), key=either(self.key, other.key))
+        return Extent(max(self.size, other.size), item=either(self.item, other.item))
 
 
 def either(one: Extent | None, other: Extent | None) -> Extent | None:

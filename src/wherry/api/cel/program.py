@@ -32,10 +32,12 @@ class Environment:
 
     variables: Mapping[str, Type]
     bind: bool = False  # Whether `cel.bind` exists, as it does in device selectors.
+    # Kubernetes 1.34 runs the list extensions (sort, slice, distinct and so on), but refuses them in new expressions.
+    stored: bool = False
 
     def compile(self, source: str, returns: Type | None = None) -> "Program":
         """Raises CompileError, also if the result is not exactly of the type `returns`: dyn will not do."""
-        checker = Checker(source, self.variables)
+        checker = Checker(source, self.variables, self.stored)
         root = checker.check(parse(source, bind=self.bind))
         if returns is not None and root.type != returns:
             raise CompileError(f"the expression must evaluate to {returns}, not {root.type}", source, 0)

@@ -108,6 +108,7 @@ class Loop(Binding):
 class Overhead(NamedTuple):
     once: int
     each: int
+    allocation: int = 0  # Estimated, but never charged.
 
 
 # What a loop costs beside its operands.
@@ -115,11 +116,11 @@ LOOP_OVERHEAD: Mapping[str, Overhead] = {
     "all": Overhead(1, 3),
     "exists": Overhead(1, 4),
     "existsOne": Overhead(2, 2),
-    "filter": Overhead(11, 13),
-    "map": Overhead(11, 12),
-    "sortBy": Overhead(25, 12),
-    "transformMap": Overhead(31, 3),
-    "transformMapEntry": Overhead(31, 2),
+    "filter": Overhead(1, 13, 10),
+    "map": Overhead(1, 12, 10),
+    "sortBy": Overhead(15, 12, 18),
+    "transformMap": Overhead(1, 3, 30),
+    "transformMapEntry": Overhead(1, 2, 30),
 }
 LIST_COST = 10
 MAP_COST = 30

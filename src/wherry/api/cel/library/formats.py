@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from wherry.api.cel import types
 from wherry.api.cel.errors import EvalError
-from wherry.api.cel.library.urls import parse_url
-from wherry.api.cel.overloads import define, succeeds
+from wherry.api.cel.library.urls import is_url
+from wherry.api.cel.overloads import define
 from wherry.api.cel.prices import Price, scan
 from wherry.api.cel.times import parse_timestamp
 from wherry.api.cel.values import NOTHING, Maybe
@@ -65,7 +65,7 @@ _FORMATS = {
         f"(?:(?=[^/]{{1,253}}/){_SUBDOMAIN}/)?{_WORD}", f"an optional domain name and '/', then {_WORD_RULE}", 317
     ),
     "labelValue": _matching(f"(?:{_WORD})?", f"empty, or {_WORD_RULE}"),
-    "uri": Format(succeeds(parse_url), "an absolute URL or an absolute path"),
+    "uri": Format(is_url, "an absolute URL or an absolute path"),
     "uuid": _matching("(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", "a UUID"),
     "byte": _matching("(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/][A-Za-z0-9+/=])", "base64"),
     "date": Format(_is_date, "a date such as 2006-01-02"),

@@ -8,6 +8,7 @@ from typing import Any
 
 from wherry.api.cel import times, types
 from wherry.api.cel.library.conversions import spell_double
+from wherry.api.cel.library.strings import QUOTED
 from wherry.api.cel.overloads import define
 from wherry.api.cel.prices import Price, bulk, scan
 from wherry.api.cel.values import Duration, Timestamp, kind_of, size_of, walk
@@ -77,7 +78,7 @@ def _decimal(verb: str, precision: int, value: float | str) -> str:
     if verb == "f":
         return f"{value:,.{precision}f}"
     mantissa, _, exponent = f"{value:e}".partition("e")
-    return f"{mantissa}\u202f\u00d7\u202f10{exponent.translate(_SUPERSCRIPT)}".rjust(precision)
+    return f"{mantissa}\u00d710{exponent.translate(_SUPERSCRIPT)}".rjust(precision)
 
 
 def _text(value: Any) -> str:
@@ -101,11 +102,15 @@ def _text(value: Any) -> str:
     return str(value)
 
 
+def _escaped(char: str) -> str:
+    return QUOTED.get(ord(char)) or (char if char.isprintable() else char.encode("unicode_escape").decode())
+
+
 def _nested(value: Any) -> str:
     """Inside a list or a map, values are written more like literals."""
     match value:
         case str():
-            return json.dumps(value, ensure_ascii=False)
+            return '"' + "".join(map(_escaped, value)) + '"'
         case bytes():
             return f"b{_nested(_text(value))}"
         case float():

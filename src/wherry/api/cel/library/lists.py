@@ -23,6 +23,7 @@ from wherry.api.cel.values import (
 )
 
 ORDERED = (*NUMBERS, "bool", "string", "bytes", types.DURATION.name, types.TIMESTAMP.name)
+EXTENSIONS = frozenset({"slice", "flatten", "distinct", "reverse", "sort", "sortBy", "lists.range"})
 
 _ALLOCATION = 11
 _ZEROS = {"int": 0, "uint": UInt(0), "double": 0.0, "duration": Duration(0)}
@@ -148,8 +149,11 @@ def _by_item_type() -> Iterator[Overload]:
 
 OVERLOADS = (
     *_by_item_type(),
-    define(".indexOf(list(A), A) -> int", partial(_find, iter), _traversal("dyn")),
-    define(".lastIndexOf(list(A), A) -> int", partial(_find, reversed), _traversal("dyn")),
+    *(
+        define(f".{name}(list({item}), {item}) -> int", partial(_find, order), _traversal(item))
+        for name, order in (("indexOf", iter), ("lastIndexOf", reversed))
+        for item in ("A", "string", "bytes")
+    ),
     define(".slice(list(A), int, int) -> list(A)", _slice, _SLICE),
     define(".flatten(list(list(A))) -> list(A)", _flatten, _FLATTEN),
     define(".flatten(list(dyn), int) -> list(dyn)", _flatten, _FLATTEN),

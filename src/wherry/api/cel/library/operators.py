@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import permutations
 from typing import Any
 
-from wherry.api.cel.access import maybe_member, member
+from wherry.api.cel.access import has_key, maybe_member, member
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.library.lists import ORDERED
 from wherry.api.cel.overloads import Overload, define
 from wherry.api.cel.prices import FLAT, Extent, Price, bulk, by_size, either, scan
-from wherry.api.cel.values import NUMBERS, KeyedList, checked_int, checked_uint, contains, equal, kind_of, size_of
+from wherry.api.cel.values import NUMBERS, KeyedList, checked_int, checked_uint, contains, equal, size_of
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -51,10 +51,6 @@ def _divide_doubles(dividend: float, divisor: float) -> float:
 
 def _concatenate(left: Sequence[Any], right: Sequence[Any]) -> Sequence[Any]:
     return left.merged(right) if isinstance(left, KeyedList) else [*left, *right]
-
-
-def _has_key(key: Any, entries: Any) -> bool:
-    return kind_of(key) not in ("list", "map", "optional_type") and key in entries
 
 
 def _within(check: Callable[[int], int], compute: Callable[[int, int], int]) -> Callable[[int, int], int]:
@@ -101,7 +97,7 @@ OVERLOADS = (
     define("+(bytes, bytes) -> bytes", operator.add, _JOIN_TEXT),
     define("+(list(A), list(A)) -> list(A)", _concatenate, _JOIN_LISTS),
     define("in(A, list(A)) -> bool", lambda item, items: contains(items, item), by_size(lambda _, items: items)),
-    define("in(A, map(A, B)) -> bool", _has_key),
+    define("in(A, map(A, B)) -> bool", has_key),
     define("[](list(A), int) -> A", member),
     define("[](map(A, B), A) -> B", member),
     define("[](optional(list(A)), int) -> optional(A)", member),

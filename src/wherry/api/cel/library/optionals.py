@@ -7,6 +7,7 @@ from wherry.api.cel.errors import EvalError
 from wherry.api.cel.overloads import define
 from wherry.api.cel.prices import Price, bulk
 from wherry.api.cel.values import NOTHING, Duration, Maybe, Timestamp, as_maybe
+from wherry.api.quantity import Quantity
 
 _ZEROS = (Duration(0), Timestamp(-62135596800 * 10**9))
 _UNWRAPPING = Price(lambda items: 1 + bulk(len(items)))
@@ -19,7 +20,8 @@ def _value(optional: Maybe) -> Any:
 
 
 def _unless_zero(value: Any) -> Maybe:
-    return NOTHING if not value or value in _ZEROS else Maybe(value)
+    zero = value in _ZEROS or not (value or isinstance(value, Quantity))
+    return NOTHING if zero else Maybe(value)
 
 
 def _unwrap(items: Sequence[Any]) -> list[Any]:

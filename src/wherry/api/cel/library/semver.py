@@ -40,7 +40,10 @@ class Semver:
 
 
 def _normalized(text: str) -> str:
-    parts = [re.sub(r"^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
+    parts = [
+        re.sub(r"^0+(?=[0-9])|^(?=[-+].)", lambda zeros: "" if zeros[0] else "0", part)
+        for part in text.removeprefix("v").split(".", 2)
+    ]
     return ".".join(parts + ["0"] * (3 - len(parts)))
 
 

@@ -11,7 +11,7 @@ from wherry.api.cel.values import size_of
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)
-_QUOTED = {ord(char): f"\\{letter}" for char, letter in zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True)}
+QUOTED = {ord(char): f"\\{letter}" for char, letter in zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True)}
 _SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
@@ -75,7 +75,7 @@ def _joined_extent(items: Extent, separator: Extent | None = None) -> Extent:
     return Extent(items.size * item.size + max(items.size - 1, 0) * (separator.size if separator else 0))
 
 
-_AFFIX = by_size(lambda _, affix: scan(affix))
+_AFFIX = Price(lambda text, _: scan(len(text)), lambda _, affix: scan(affix.size))
 _QUOTE = by_size(scan, lambda text: Extent(2 * text.size + 2))
 _REPLACE = Price(_replace_charge, lambda text, *_: scan(2 * text.size), _replaced_extent)
 _SPLIT = by_size(lambda text, *_: scan(2 * text), _split_extent)
@@ -105,5 +105,5 @@ OVERLOADS = (
     define(".split(string, string, int) -> list(string)", _split, _SPLIT),
     define(".join(list(string)) -> string", _join, _JOIN),
     define(".join(list(string), string) -> string", _join, _JOIN),
-    define("strings.quote(string) -> string", lambda text: f'"{text.translate(_QUOTED)}"', _QUOTE),
+    define("strings.quote(string) -> string", lambda text: f'"{text.translate(QUOTED)}"', _QUOTE),
 )

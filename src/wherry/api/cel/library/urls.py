@@ -54,6 +54,13 @@ def parse_url(text: str) -> Url:
     return Url(scheme.lower(), login[1] or "", unquote(login[2]), name, host[3] or "", path, query, fragment)
 
 
+def is_url(text: str) -> bool:
+    """More lenient than parsing: only a URL with a scheme has a host, and only a path has escapes."""
+    if re.fullmatch(r"[a-zA-Z][a-zA-Z0-9+.-]*:[^/\x00-\x1f\x7f][^\x00-\x1f\x7f]*", text):
+        return True
+    return succeeds(parse_url)(f"/.{text}" if text.startswith("//") else text)
+
+
 def _query(url: Url) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
     for pair in url.query.split("&"):
@@ -65,7 +72,7 @@ def _query(url: Url) -> dict[str, list[str]]:
 
 OVERLOADS = (
     define("url(string) -> url", parse_url, REWRITE),
-    define("isURL(string) -> bool", succeeds(parse_url), Price(lambda text: 1 + bulk(len(text)))),
+    define("isURL(string) -> bool", is_url, Price(lambda text: 1 + bulk(len(text)))),
     define(".getScheme(url) -> string", attrgetter("scheme")),
     define(".getHost(url) -> string", attrgetter("host")),
     define(".getHostname(url) -> string", attrgetter("hostname")),

@@ -1,0 +1,107 @@
+"""Answers recorded from Kubernetes, and the same expressions mangled at random."""
+
+import random
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from wherry.api import cel
+
+
+def recorded(name):
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return [tuple(line.split("  =>  ")) for line in lines if line and not line.startswith("#")]
+
+
+def text(max_length):
+    return cel.STRING.bounded(4 * max_length)
+
+
+def item(name):
+    return cel.object_of(name, {"s": text(30), "i": cel.INT, "l": cel.list_of(text(5)).bounded(3)})
+
+
+SCHEMA = cel.object_of(
+    "Spec",
+    {
+        "i": cel.INT,
+        "b": cel.BOOL,
+        "s": text(100),
+        "t": text(50),
+        "o": item("O"),
+        "l": cel.list_of(text(20)).bounded(10),
+        "n": cel.list_of(cel.INT).bounded(7),
+        "os": cel.list_of(item("Os")).bounded(6),
+        "m": cel.map_of(text(40)).bounded(5),
+        "by": cel.STRING_FORMATS["byte"].bounded(60),
+        "ts": cel.STRING_FORMATS["date-time"],
+        "d": cel.STRING_FORMATS["duration"],
+        "ios": cel.DYN.bounded(3 * 1024 * 1024 - 2),
+    },
+)
+PRINT = cel.Environment({"value": cel.DYN}).compile("'%s'.format([[value]])")
+
+
+def outcome(source, *, stored=False):
+    try:
+        return PRINT.evaluate({"value": cel.Environment({}, stored=stored).compile(source).evaluate({})})[1:-1]
+    except cel.CompileError:
+        return "refused"
+    except cel.EvalError:
+        return "error"
+
+
+@pytest.mark.parametrize(("source", "expected"), recorded("values.txt"))
+def test_values_match_kubernetes(source, expected):
+    assert outcome(source) == expected
+
+
+@pytest.mark.parametrize(("source", "expected"), recorded("estimates.txt"))
+def test_estimates_match_kubernetes(source, expected):
+    cost = cel.Environment({"self": SCHEMA, "oldSelf": SCHEMA}).compile(source).estimated_cost
+    assert ("unbounded" if cost > 10**8 else str(cost)) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("[1, 2, 3].slice(1, 3)", "[2, 3]"),
+        ("[1].slice(0, 2)", "error"),
+        ("[[[1]], [[2]]].flatten()", "[[1], [2]]"),
+        ("[[[1]], [[2]]].flatten(2)", "[1, 2]"),
+        ("[1, 2, 1].distinct()", "[1, 2]"),
+        ("[3, 1].sort()", "[1, 3]"),
+        ("['a', 'bb', ''].sortBy(x, -x.size())", '["bb", "a", ""]'),
+        ("lists.range(3).reverse()", "[2, 1, 0]"),
+    ],
+)
+def test_list_extensions_work_in_stored_expressions_only(source, expected):
+    assert (outcome(source, stored=True), outcome(source)) == (expected, "refused")
+
+
+def test_mangled_expressions_raise_only_the_documented_errors():
+    chance = random.Random(1)
+    sources = [source for name in ("values.txt", "estimates.txt") for source, _ in recorded(name)]
+    corpus = [re.findall(r"'[^']*'|\w+|.", source) for source in sources]
+    words = [word for source in corpus for word in source]
+    junk = [None, True, -1, 2**63 - 1, 10**400, 1.5, float("nan"), "", "\ud800", [], [None, 1], (("a",),), {"a": {}}]
+    environment = cel.Environment({"self": SCHEMA, "oldSelf": SCHEMA, "x": cel.DYN}, bind=True, stored=True)
+    seen = Counter()
+    for _ in range(8000):
+        tokens = list(chance.choice(corpus))
+        literals = [at for at, token in enumerate(tokens) if token[0] in "'0123456789"]
+        if literals and chance.random() < 0.7:
+            tokens[chance.choice(literals)] = chance.choice(["x", "x", f"dyn({chance.choice(sources)})"])
+        else:
+            tokens[chance.randrange(len(tokens))] = chance.choice(words)
+        data = {name: chance.choice(junk) for name in SCHEMA.fields}
+        try:
+            program = environment.compile("".join(tokens))
+            assert program.estimated_cost >= 0
+            program.evaluate({"self": data, "oldSelf": data, "x": chance.choice(junk)}, limit=10_000)
+            seen["value"] += 1
+        except cel.CelError as error:
+            seen[type(error)] += 1
+    assert min(seen["value"], seen[cel.CompileError], seen[cel.EvalError]) > 500
