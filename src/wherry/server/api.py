@@ -23,7 +23,7 @@ from wherry.tasks import Tasks
 
 
 class ApiServer:
-    """Serves nothing until `assembly` has filled its catalog. Callers have been authorized by the time they get here."""
+    """Serves nothing until `assembly` has filled its catalog. Callers are authorized before they get here."""
 
     def __init__(self, settings: ServerSettings, store: Store, tasks: Tasks, chance: Chance) -> None:
         self.settings, self.store, self.tasks, self.clock, self.chance = settings, store, tasks, tasks.clock, chance

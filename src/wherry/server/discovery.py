@@ -9,6 +9,7 @@ from typing import Any
 from wherry.api.objects import CustomObject, Object, Resource
 from wherry.api.requests import Served
 from wherry.api.types import apidiscovery, meta
+from wherry.kinds.builtin import KINDS
 from wherry.server.catalog import Catalog, Endpoint
 
 Streams = Mapping[tuple[str, str], tuple[str, tuple[str, ...]]]
@@ -148,3 +149,7 @@ def aggregated(listing: meta.APIResourceList, *, names_own_kinds: bool) -> apidi
         if "/" not in entry.name
     )
     return apidiscovery.APIVersionDiscovery(version=version, resources=resources, freshness="Current")
+
+
+def is_built_in(group: str) -> bool:
+    return any(kind.resource.group == group for kind in KINDS)

@@ -1,0 +1,158 @@
+"""`Client` over HTTPS, for a component on another machine or on another implementation's API server."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from wherry.api import errors
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import CustomObject, Object, Resource, resource_of
+from wherry.api.requests import Change, ChangeType, Listing, PatchType, Request, Served
+from wherry.api.types.apidiscovery import APIGroupDiscovery
+from wherry.api.types.autoscaling_v1 import Scale
+from wherry.api.types.meta import ListMeta, Status
+from wherry.client.base import Client
+from wherry.kinds.builtin import KINDS
+from wherry.pki.kubeconfig import Kubeconfig
+from wherry.tasks import Tasks
+
+_JSON = "application/json"
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE", "deletecollection": "DELETE"}
+_REQUEST = aiohttp.ClientTimeout(total=70, sock_connect=10)
+_WATCH_SECONDS = 600
+_WATCH = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=10)  # Finds a connection that died silently.
+
+
+class _Typed(msgspec.Struct):
+    kind: str = ""
+
+
+class _Items(msgspec.Struct):
+    metadata: msgspec.Raw
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class RemoteClient(Client):
+    def __init__(self, config: Kubeconfig, tasks: Tasks, manager: str = "wherry") -> None:
+        self._config, self._tasks = config, tasks
+        headers = {"User-Agent": manager} | ({"Authorization": f"Bearer {config.token}"} if config.token else {})
+        connector = aiohttp.TCPConnector(limit=0, ssl=config.tls())  # Each watch holds a connection.
+        self._session = aiohttp.ClientSession(connector=connector, headers=headers)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def _exchange(
+        self, method: str, path: Sequence[str], **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = URL(f"{self._config.server}/{'/'.join(quote(part, safe='') for part in path)}", encoded=True)
+        options = {"timeout": _REQUEST, "server_hostname": self._config.server_name or None} | options
+        try:
+            async with self._session.request(method, url, allow_redirects=False, **options) as response:
+                if response.status >= 300:
+                    raise _refusal(response.status, await response.read())
+                yield response
+        except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+            raise ApiError(503, f"no answer from {self._config.server}: {error or type(error).__name__}") from error
+
+    def _request(self, request: Request, **options: Any) -> Any:
+        resource, query, patch = request.resource, request.query, request.patch
+        parameters = {
+            "labelSelector": query.labels,
+            "fieldSelector": query.fields,
+            "resourceVersion": query.resource_version,
+            "resourceVersionMatch": query.match,
+            "allowWatchBookmarks": "true" * query.bookmarks,
+            "watch": "true" * (request.verb == "watch"),
+            "timeoutSeconds": str(_WATCH_SECONDS) * (request.verb == "watch"),
+            "dryRun": "All" * request.dry_run,
+            "fieldManager": request.manager or "wherry" * bool(patch and patch.type == PatchType.APPLY),
+            "fieldValidation": request.field_validation * (request.field_validation != "Warn"),
+            "force": "true" * bool(patch and patch.force),
+        }
+        body: object = patch.document if patch else request.body and _stamped(request.body, resource)
+        if request.verb.startswith("delete"):
+            body = request.deletion.replace(dry_run=("All",)) if request.dry_run else request.deletion
+        namespace = request.namespace or "default" * (request.verb not in ("list", "watch"))
+        return self._exchange(
+            _METHODS.get(request.verb, "GET"),
+            resource.path(namespace, request.name, request.subresource),
+            params={name: value for name, value in parameters.items() if value},
+            data=None if body is None else json.encode(body),
+            headers={"Accept": _JSON, "Content-Type": patch.type if patch else _JSON},
+            **options,
+        )
+
+    async def send(self, request: Request) -> Object | None:
+        async with self._request(request) as response:
+            data = await response.read()
+            if request.verb == "deletecollection" or msgspec.json.decode(data, type=_Typed).kind == "Status":
+                return None
+        cls = Scale if request.subresource == "scale" else type(request.body) if request.body else request.resource.type
+        return json.decode(data, cls)
+
+    async def send_list(self, request: Request) -> Listing[Object]:
+        async with self._request(request) as response:
+            reply = msgspec.json.decode(await response.read(), type=_Items)
+        resource = request.resource
+        items = tuple(resource.stamp(json.decode(bytes(item), resource.type)) for item in reply.items or ())
+        return Listing(items, json.decode(bytes(reply.metadata), ListMeta).resource_version)
+
+    async def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
+        async with self._request(request, timeout=_WATCH) as response:
+            unfinished = b""
+            while True:
+                with self._tasks.idle():
+                    chunk = await response.content.readany()
+                if not chunk:
+                    return
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in filter(None, lines):
+                    yield _change(msgspec.json.decode(line, type=_Event), request.resource)
+
+    async def discover(self) -> Sequence[Served]:
+        accept = {"Accept": f"{_JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
+        types = {(kind.resource.api_version, kind.resource.plural): kind.resource.type for kind in KINDS}
+        found: dict[str, Served] = {}
+        for root in ("api", "apis"):
+            async with self._exchange("GET", [root], headers=accept) as response:
+                groups = msgspec.json.decode(await response.read(), type=_Items).items or ()
+            for group in (json.decode(bytes(item), APIGroupDiscovery) for item in groups):
+                for version, entry in ((v.version, entry) for v in group.versions for entry in v.resources):
+                    name, kind = group.metadata.name, entry.response_kind.kind if entry.response_kind else ""
+                    cls = types.get((f"{name}/{version}".lstrip("/"), entry.resource), CustomObject)
+                    resource = Resource(name, version, entry.resource, kind, entry.scope == "Namespaced", cls)
+                    served = Served(resource, tuple(entry.verbs), entry.short_names, entry.singular_resource)
+                    found.setdefault(resource.name, served)
+        return list(found.values())
+
+
+def _stamped(body: Object, resource: Resource[Object]) -> Object:
+    return (resource if type(body) is resource.type else resource_of(type(body))).stamp(body)
+
+
+def _change(event: _Event, resource: Resource[Object]) -> Change[Object]:
+    if event.type == "ERROR":
+        raise _refusal(500, bytes(event.object))
+    happening: ChangeType = event.type  # type: ignore[assignment]
+    return Change(happening, json.decode(bytes(event.object), resource.type))
+
+
+def _refusal(code: int, body: bytes) -> ApiError:
+    try:
+        status = json.decode(body, Status)
+    except ApiError:
+        status = Status()
+    return errors.from_status(status) if status.code else ApiError(code, body[:500].decode(errors="replace").strip())

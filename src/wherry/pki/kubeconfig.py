@@ -1,0 +1,91 @@
+"""The kubeconfig file: where a server is, and how to prove who one is to it."""
+
+import base64
+import binascii
+import ssl
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wherry.api.errors import ApiError
+
+
+class KubeconfigError(Exception):
+    """The message names the file and the cause."""
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    server: str
+    authority: bytes = b""  # This and the next two in PEM.
+    certificate: bytes = b""
+    key: bytes = b""
+    token: str = ""
+    server_name: str = ""
+
+    def text(self, name: str = "wherry") -> bytes:
+        """Self-contained."""
+        from wherry.api.codecs import yaml
+
+        def embedded(**materials: bytes) -> dict[str, str]:
+            return {f"{k.replace('_', '-')}-data": base64.b64encode(v).decode() for k, v in materials.items() if v}
+
+        cluster = {"server": self.server, **embedded(certificate_authority=self.authority)}
+        user = embedded(client_certificate=self.certificate, client_key=self.key)
+        return yaml.encode(
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": name,
+                "clusters": [{"name": name, "cluster": cluster}],
+                "users": [{"name": name, "user": user | ({"token": self.token} if self.token else {})}],
+                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            }
+        )
+
+    def tls(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cadata=self.authority.decode() or None)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Other servers' certificates need only satisfy Go.
+        if self.certificate:
+            with tempfile.TemporaryDirectory() as folder:  # `ssl` reads keys only from files.
+                chain = Path(folder, "client.pem")
+                chain.write_bytes(self.certificate + b"\n" + self.key)
+                context.load_cert_chain(chain)
+        return context
+
+    @classmethod
+    def read(cls, path: Path) -> "Kubeconfig":
+        """Its current context."""
+        from wherry.api.codecs import yaml
+
+        def named(section: str, name: object) -> dict[str, Any]:
+            for entry in config.get(f"{section}s") or ():
+                if entry["name"] == name:
+                    return dict(entry[section] or {})
+            raise KubeconfigError(f"{path} has no {section} named {name!r}")
+
+        def material(entry: dict[str, Any], key: str) -> bytes:
+            if entry.get(f"{key}-data"):
+                return base64.b64decode(entry[f"{key}-data"])
+            return (path.parent / entry[key]).read_bytes() if entry.get(key) else b""
+
+        try:
+            config = yaml.parse(path.read_bytes(), lambda _: None)
+            context = named("context", config.get("current-context"))
+            cluster, user = named("cluster", context["cluster"]), named("user", context["user"])
+            for setting in ("exec", "auth-provider", "as", "username", "proxy-url", "insecure-skip-tls-verify"):
+                if user.get(setting) or cluster.get(setting):
+                    raise KubeconfigError(f"{path} sets {setting}, which wherry does not support")
+            return cls(
+                cluster["server"].rstrip("/"),
+                material(cluster, "certificate-authority"),
+                material(user, "client-certificate"),
+                material(user, "client-key"),
+                user.get("token") or material(user, "tokenFile").decode().strip(),
+                cluster.get("tls-server-name", ""),
+            )
+        except (OSError, ApiError) as error:
+            raise KubeconfigError(f"{path} cannot be read: {error}") from None
+        except (AttributeError, KeyError, TypeError, binascii.Error) as error:
+            raise KubeconfigError(f"{path} is not a kubeconfig: {error!r}") from None

@@ -1,0 +1,62 @@
+"""Chooses the form of a reply by the `Accept` header."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import lru_cache
+
+from wherry.api.errors import ApiError
+from wherry.api.types.meta import StatusDetails
+
+JSON = "application/json"
+YAML = "application/yaml"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
+TABLE, METADATA, METADATA_LIST, DISCOVERY = (
+    "Table",
+    "PartialObjectMetadata",
+    "PartialObjectMetadataList",
+    "APIGroupDiscoveryList",
+)
+
+_VIEWS = {
+    (view, "meta.k8s.io", version) for view in (TABLE, METADATA, METADATA_LIST) for version in ("v1", "v1beta1")
+} | {(DISCOVERY, "apidiscovery.k8s.io", "v2"), ("", "", "")}
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    media: str = JSON
+    view: str = ""  # The kind to show the objects as, if not their own.
+    version: str = ""
+
+
+@lru_cache(maxsize=256)
+def _acceptable(accept: str) -> tuple[Form, ...]:
+    ranked = []
+    for clause in accept.split(",") if accept.strip() else ["*/*"]:
+        media, *rest = (part.strip() for part in clause.split(";"))
+        parameters = {key: value for key, _, value in (part.partition("=") for part in rest)}
+        view, group, version = (parameters.get(key, "") for key in ("as", "g", "v"))
+        quality = parameters.get("q", "1")
+        if (view, group, version) in _VIEWS and media in (JSON, YAML, PROTOBUF, "*/*", "application/*"):
+            rank = -float(quality) if quality.replace(".", "", 1).isdecimal() else 0, "*" in media
+            ranked.append((rank, Form(JSON if "*" in media else media, view, version)))
+    return tuple(form for _, form in sorted(ranked, key=lambda pair: pair[0]))
+
+
+def negotiate(accept: str, views: Collection[str] = (), media: Collection[str] = (JSON, YAML, PROTOBUF)) -> Form:
+    """A client that takes both protobuf and JSON gets JSON: those bytes are already there."""
+    forms = [
+        form
+        for form in _acceptable(accept)
+        if form.media in media
+        and (not form.view or form.view in views)
+        and not (form.media == PROTOBUF and form.view == TABLE)
+    ]
+    if not forms:
+        raise not_acceptable(f"only the following media types are accepted: {', '.join(media)}")
+    cheaper = Form(JSON, forms[0].view, forms[0].version)
+    return cheaper if forms[0].media == PROTOBUF and cheaper in forms else forms[0]
+
+
+def not_acceptable(why: str) -> ApiError:
+    return ApiError(406, why, details=StatusDetails())

@@ -1,0 +1,77 @@
+"""The way in over HTTP: authenticate, authorize, and hand the request to whoever answers its path."""
+
+import logging
+from weakref import WeakKeyDictionary
+
+from aiohttp import web
+
+from wherry.api import errors
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.requests import User
+from wherry.server.api import ApiServer
+from wherry.server.authn import certificates
+from wherry.server.authz.access import ANONYMOUS
+from wherry.server.http import replies, routes
+from wherry.server.http.description import Description
+from wherry.server.http.forms import JSON
+from wherry.server.http.resources import Resources, method_not_allowed
+from wherry.wire.http import Handler
+
+log = logging.getLogger(__name__)
+
+
+class Front:
+    def __init__(self, server: ApiServer) -> None:
+        self._server = server
+        self._users: WeakKeyDictionary[object, User | None] = WeakKeyDictionary()  # By TLS connection.
+        self.resources = Resources(server)
+        self.description = description = Description(server, self.resources.streams)
+        # By the first segment of the path.
+        self.paths: dict[str, Handler] = {
+            "": self._index,
+            "api": description.api,
+            "apis": description.api,
+            "healthz": description.health,
+            "livez": description.health,
+            "readyz": description.health,
+            "version": description.version,
+        }
+
+    async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        try:
+            user = self._authenticate(http)
+            route = routes.route(http.method, http.rel_url.raw_path, http.query)
+            await self._server.authorizer.require(user, route.access)
+            if route.access.resource:
+                return await self.resources.handle(http, route, user)
+            handler = self.paths.get(http.path.split("/")[1] if http.path.startswith("/") else "*")
+            if handler and http.method not in ("GET", "HEAD"):
+                raise method_not_allowed()
+            return await handler(http) if handler else replies.text("404 page not found\n", 404)
+        except ApiError as error:
+            return replies.refusal(http, error)
+        except (ConnectionError, web.HTTPException, web.RequestPayloadError):
+            raise
+        except Exception:
+            log.exception("%s %s failed", http.method, http.path)
+            if http.writer.output_size:  # Too late for a status: only a broken connection tells the client.
+                raise
+            return replies.refusal(http, errors.internal("the server's log has the cause"))
+
+    def _authenticate(self, http: web.BaseRequest) -> User:
+        connection = http.get_extra_info("ssl_object")
+        if connection and connection not in self._users:
+            self._users[connection] = certificates.user_of(connection)
+        if user := connection and self._users[connection]:
+            return user  # type: ignore[no-any-return]
+        if "Authorization" in http.headers:
+            raise ApiError(401, "Unauthorized")
+        return ANONYMOUS
+
+    async def _index(self, http: web.BaseRequest) -> web.StreamResponse:
+        paths = {f"/{name}" for name in self.paths if name}
+        for group, versions in self.description.listings().items():
+            root = f"/apis/{group}" if group else "/api"
+            paths |= {root, *(f"{root}/{version}" for version in versions)}
+        return await replies.send(http, [json.encode({"paths": sorted(paths)})], JSON)

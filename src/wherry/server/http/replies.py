@@ -1,0 +1,79 @@
+"""HTTP responses: headers, warnings, compression, and streaming what is large."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import msgspec
+from aiohttp import web
+
+from wherry.api.errors import ApiError
+from wherry.api.values import Struct
+from wherry.clock import checkpoint
+from wherry.server.http.forms import JSON, negotiate
+from wherry.server.http.rendering import render
+from wherry.server.http.routes import is_on
+
+_CHUNK_BYTES = 2**17  # Also the size from which a reply is compressed.
+_LONGEST_WARNING = 1024
+_MOST_WARNINGS = 100
+
+
+def headers(media: str, warnings: Iterable[str] = ()) -> list[tuple[str, str]]:
+    found = [("Content-Type", media), ("Cache-Control", "no-cache, private")]
+    for warning in list(dict.fromkeys(warnings))[:_MOST_WARNINGS]:
+        text = "".join(c if c.isprintable() else " " for c in warning[:_LONGEST_WARNING])
+        found.append(("Warning", '299 - "{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"'))))
+    return found
+
+
+def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    gathered, size = [], 0
+    for piece in pieces:
+        gathered.append(piece)
+        size += len(piece)
+        if size >= _CHUNK_BYTES:
+            yield b"".join(gathered)
+            gathered, size = [], 0
+    yield b"".join(gathered)
+
+
+async def send(
+    http: web.BaseRequest, pieces: Iterable[bytes], media: str, code: int = 200, warnings: Iterable[str] = ()
+) -> web.StreamResponse:
+    if media.startswith(JSON) and is_on(http.query.get("pretty")):
+        pieces = [msgspec.json.format(b"".join(pieces)), b"\n"]
+    chunks = _chunks(pieces)
+    first = next(chunks)
+    if len(first) < _CHUNK_BYTES:
+        return web.Response(body=first, status=code, headers=headers(media, warnings))
+    response = web.StreamResponse(status=code, headers=headers(media, warnings))
+    gzip = zlib.compressobj(1, wbits=31) if "gzip" in http.headers.get("Accept-Encoding", "") else None
+    if gzip:
+        response.headers.update({"Content-Encoding": "gzip", "Vary": "Accept-Encoding"})
+    await response.prepare(http)
+    for chunk in chain([first], chunks):
+        await response.write(gzip.compress(chunk) if gzip else chunk)
+        await checkpoint()
+    await response.write_eof(gzip.flush() if gzip else b"")
+    return response
+
+
+async def send_struct(http: web.BaseRequest, value: Struct) -> web.StreamResponse:
+    media = negotiate(http.headers.get("Accept", "")).media
+    return await send(http, [render(value, media)], media)
+
+
+def refusal(http: web.BaseRequest, error: ApiError, warnings: Iterable[str] = ()) -> web.Response:
+    try:
+        media = negotiate(http.headers.get("Accept", "")).media
+    except ApiError:
+        media = JSON
+    response = web.Response(body=render(error.status(), media), status=error.code, headers=headers(media, warnings))
+    if error.details and error.details.retry_after_seconds:
+        response.headers["Retry-After"] = str(error.details.retry_after_seconds)
+    return response
+
+
+def text(body: str, code: int = 200) -> web.Response:
+    return web.Response(text=body, status=code, headers={"X-Content-Type-Options": "nosniff"})

@@ -1,0 +1,115 @@
+"""Answers the HTTP requests that are about resources."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from wherry.api import errors
+from wherry.api.errors import ApiError
+from wherry.api.objects import CustomObject
+from wherry.api.requests import Request, User
+from wherry.api.types.meta import StatusDetails
+from wherry.kinds.kind import Kind
+from wherry.server.api import ApiServer
+from wherry.server.call import Call
+from wherry.server.catalog import Endpoint
+from wherry.server.http import replies
+from wherry.server.http.bodies import call_of
+from wherry.server.http.forms import JSON, METADATA, METADATA_LIST, PROTOBUF, TABLE, YAML, negotiate
+from wherry.server.http.rendering import Renderer, render
+from wherry.server.http.routes import Route
+from wherry.server.http.watches import EventStream
+from wherry.store.entry import Entry
+
+R = TypeVar("R")
+_ON_A_COLLECTION = ("list", "watch", "create", "deletecollection")
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A subresource that answers with bytes of its own, such as a log or a terminal."""
+
+    kind: str
+    verbs: tuple[str, ...]
+    serve: Callable[[web.BaseRequest, Route, Call], Awaitable[web.StreamResponse]]
+
+
+def method_not_allowed() -> ApiError:
+    return ApiError(405, "the server does not allow this method on the requested resource", details=StatusDetails())
+
+
+class Resources:
+    def __init__(self, server: ApiServer) -> None:
+        self._server = server
+        self.streams: dict[tuple[str, str], Stream] = {}  # By resource and subresource.
+
+    def _endpoint(self, route: Route) -> tuple[Endpoint[Any], Stream | None]:
+        access = route.access
+        endpoint = self._server.catalog.find(access.group, access.version, access.resource)
+        if not endpoint:
+            raise errors.no_such_path()
+        resource = endpoint.kind.resource
+        stream = self.streams.get((resource.name, access.subresource))
+        verbs = stream.verbs if stream else endpoint.verbs(access.subresource)
+        is_misplaced = bool(route.namespace) != resource.namespaced and bool(route.namespace or route.name)
+        if not verbs or is_misplaced or (route.rest and access.subresource != "proxy"):
+            raise errors.no_such_path()
+        if access.subresource == "proxy":  # Passes on any method.
+            return endpoint, stream
+        fits = access.verb == "watch" or access.subresource or (access.verb in _ON_A_COLLECTION) != bool(route.name)
+        spans_namespaces = resource.namespaced and not route.namespace
+        if access.verb not in verbs or not fits or (spans_namespaces and access.verb not in ("list", "watch")):
+            raise method_not_allowed()
+        return endpoint, stream
+
+    async def handle(self, http: web.BaseRequest, route: Route, user: User) -> web.StreamResponse:
+        endpoint, stream = self._endpoint(route)
+        if stream:
+            request = Request("get", endpoint.kind.resource, route.namespace, route.name, route.access.subresource)
+            return await stream.serve(http, route, Call(request, user))
+        call = await call_of(http, route, endpoint, user)
+        try:
+            return await self._answer(http, call, endpoint)
+        except ApiError as error:
+            return replies.refusal(http, error, call.warnings)
+
+    async def _answer(self, http: web.BaseRequest, call: Call, endpoint: Endpoint[Any]) -> web.StreamResponse:
+        server, verb = self._server, call.request.verb
+        answers = endpoint.body_type(call.request.subresource)
+        media = (
+            {JSON} | (set() if verb == "watch" else {YAML}) | (set() if answers.type is CustomObject else {PROTOBUF})
+        )
+        form = negotiate(http.headers.get("Accept", ""), (TABLE, METADATA, METADATA_LIST), sorted(media))
+        kind = endpoint.kind if answers == endpoint.kind.resource else Kind(answers)
+        renderer = Renderer(kind, form, http.query.get("includeObject", ""))
+        if verb == "watch":
+            return await EventStream(http, call, renderer, form.media, server.clock).serve(server.watch(call))
+        if verb in ("list", "deletecollection"):
+            page = await (server.list(call) if verb == "list" else self._to_the_end(server.delete_collection(call)))
+            pieces, code = renderer.many(page.entries, page.metadata, server.clock.now()), 200
+        else:
+            outcome = await (server.serve(call) if verb == "get" else self._to_the_end(server.serve(call)))
+            reply, code = outcome.reply, outcome.code
+            pieces = iter(
+                [renderer.one(reply, server.clock.now()) if isinstance(reply, Entry) else render(reply, form.media)]
+            )
+        return await replies.send(http, pieces, form.media, code, call.warnings)
+
+    async def _to_the_end(self, write: Coroutine[Any, Any, R]) -> R:
+        """A write and its effects go on if the client hangs up, and `settle` waits for them."""
+
+        async def attempt() -> R | Exception:
+            try:
+                return await write
+            except Exception as error:  # noqa: BLE001
+                return error
+
+        task = self._server.tasks.spawn(attempt(), "a write over HTTP")
+        task.add_done_callback(lambda _: write.close())
+        result = await asyncio.shield(task)
+        if isinstance(result, Exception):
+            raise result
+        return result

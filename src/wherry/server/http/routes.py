@@ -1,0 +1,54 @@
+"""What a method and a URL ask for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
+
+from wherry.api import errors, names, selectors
+from wherry.server.authz.access import Access
+
+_VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+
+
+def is_on(value: str | None) -> bool:
+    """As Kubernetes reads a flag in a query."""
+    return value is not None and value.lower() not in ("0", "false")
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    access: Access
+    namespace: str = ""  # These two as the path has them.
+    name: str = ""
+    rest: str = ""  # What follows the subresource, still quoted.
+
+
+def route(method: str, raw_path: str, query: Mapping[str, str]) -> Route:
+    quoted = raw_path.strip("/").split("/")
+    parts = [unquote(part) for part in quoted]
+    root = {"api": 2, "apis": 3}.get(parts[0], len(parts))
+    if len(parts) <= root:
+        return Route(Access(method.lower(), path=unquote(raw_path)))
+    group, version, parts = parts[1] if root == 3 else "", parts[root - 1], parts[root:]
+    verb = _VERBS.get(method, method.lower())
+    if parts[0] == "watch" and verb == "get" and len(parts) > 1:
+        verb, parts = "watch", parts[1:]
+    namespace = ""
+    if parts[0] == "namespaces" and len(parts) > 2 and parts[2] not in ("status", "finalize"):
+        namespace, parts = parts[1], parts[2:]
+    resource, name, subresource = (*parts, "", "")[:3]
+    for text in (namespace, name):
+        if problem := names.path_segment(text):
+            raise errors.bad_request(f"the name {text!r} {problem}")
+    rest = "/".join(quoted[len(quoted) - len(parts) + 3 :]) if len(parts) > 3 else ""
+    if not name and verb == "get":
+        verb = "watch" if is_on(query.get("watch")) else "list"
+    elif not name and verb == "delete":
+        verb = "deletecollection"
+    inside = namespace or (name if (group, resource) == ("", "namespaces") else "")
+    access = Access(verb, group, version, resource, subresource, inside, name, unquote(raw_path))
+    if verb in ("list", "watch", "deletecollection"):
+        access = replace(access, labels=query.get("labelSelector", ""), fields=query.get("fieldSelector", ""))
+    if verb in ("list", "watch") and not name and access.fields:  # Rights to one name allow a list of just that name.
+        access = replace(access, name=selectors.parse_fields(access.fields).only_value("metadata.name") or "")
+    return Route(access, namespace, name, rest)

@@ -1,0 +1,103 @@
+"""A watch as a stream of events, over plain HTTP or a WebSocket."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+
+from aiohttp import web
+
+from wherry.api.errors import ApiError
+from wherry.clock import Clock, RealClock, Timer
+from wherry.server.call import Call
+from wherry.server.http import replies
+from wherry.server.http.bodies import integer
+from wherry.server.http.forms import JSON
+from wherry.server.http.rendering import Renderer, frame, render
+from wherry.server.watching import Watch
+
+_BOOKMARK_SECONDS = 60
+_USUAL_SECONDS = 1800
+_STALL_SECONDS = 10  # How long after its end a watch may still be sending to a client that does not read.
+_EVENTS_A_WRITE = 100
+
+
+class EventStream:
+    """Bookmarks and the time-out face the client, and so follow the real clock."""
+
+    def __init__(self, http: web.BaseRequest, call: Call, renderer: Renderer, media: str, clock: Clock) -> None:
+        self._http, self._call, self._renderer, self._media, self._clock = http, call, renderer, media, clock
+        # Spread out, so that watches that began together do not come back together.
+        self._seconds = integer(http.query, "timeoutSeconds") or _USUAL_SECONDS * (1 + random.random())
+        self._timers: dict[str, Timer] = {}
+
+    async def serve(self, opening: AbstractAsyncContextManager[Watch]) -> web.StreamResponse:
+        if self._http.headers.get("Upgrade", "").lower() == "websocket":
+            return await self._over_websocket(opening)
+        media = self._media if self._media == JSON else f"{self._media};stream=watch"
+        response = web.StreamResponse(headers=replies.headers(media, self._call.warnings))
+        await self._run(opening, lambda: response.prepare(self._http), lambda frames: response.write(b"".join(frames)))
+        return response
+
+    async def _over_websocket(self, opening: AbstractAsyncContextManager[Watch]) -> web.StreamResponse:
+        offered = [name.strip() for name in self._http.headers.get("Sec-WebSocket-Protocol", "").split(",")]
+        socket = web.WebSocketResponse(protocols=[name for name in offered if "bearer" not in name], compress=False)
+
+        async def write(frames: list[bytes]) -> None:
+            for framed in frames:
+                await (socket.send_str(framed.decode()) if self._media == JSON else socket.send_bytes(framed[4:]))
+
+        async def read() -> None:  # Answers pings, and the client's farewell.
+            async for _ in socket:
+                pass
+
+        await socket.prepare(self._http)
+        async with asyncio.TaskGroup() as group:
+            running = group.create_task(self._run(opening, lambda: socket.prepare(self._http), write))
+            reading = group.create_task(read())
+            running.add_done_callback(lambda _: reading.cancel())
+            reading.add_done_callback(lambda _: running.cancel())
+        await socket.close()
+        return socket
+
+    async def _run(
+        self,
+        opening: AbstractAsyncContextManager[Watch],
+        begin: Callable[[], Awaitable[object]],
+        write: Callable[[list[bytes]], Awaitable[object]],
+    ) -> None:
+        try:
+            async with asyncio.timeout(self._seconds + _STALL_SECONDS), opening as watch:
+                await begin()  # Only now: a client that has the headers may count on seeing its next write.
+                self._set_timers(watch)
+                async for events in watch.batches():
+                    now = self._clock.now()
+                    for start in range(0, len(events), _EVENTS_A_WRITE):
+                        await write(
+                            [self._renderer.event(*event, now) for event in events[start : start + _EVENTS_A_WRITE]]
+                        )
+        except ApiError as error:
+            await begin()
+            await write([frame("ERROR", render(error.status(), self._media), self._media)])
+        except (TimeoutError, ConnectionError):
+            if self._http.transport:
+                self._http.transport.abort()
+        finally:
+            for timer in self._timers.values():
+                timer.cancel()
+
+    def _set_timers(self, watch: Watch) -> None:
+        clock, wants_bookmarks = RealClock(), self._call.request.query.bookmarks
+
+        def mark() -> None:
+            watch.ask_for_bookmark()
+            self._timers["bookmark"] = clock.call_later(_BOOKMARK_SECONDS, mark)
+
+        def end() -> None:
+            if wants_bookmarks:
+                watch.ask_for_bookmark()
+            watch.end()
+
+        self._timers["end"] = clock.call_later(self._seconds, end)
+        if wants_bookmarks:
+            self._timers["bookmark"] = clock.call_later(_BOOKMARK_SECONDS, mark)

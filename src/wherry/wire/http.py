@@ -1,0 +1,72 @@
+"""Serves one handler over HTTP: on a socket with TLS, or to a caller in this process."""
+
+import asyncio
+import logging
+import socket
+import ssl
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from aiohttp import web
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+_LONGEST_LINE = 2**17  # A token or a selector can be long.
+_HANDSHAKE_SECONDS = 10
+_GRACE_SECONDS = 0.2
+
+# aiohttp logs each malformed request with a traceback, and any stranger can send one. Handlers log their own faults.
+_quiet = logging.Logger("aiohttp", logging.CRITICAL)
+
+
+def server_tls(chain: Path, *client_authorities: bytes) -> ssl.SSLContext:
+    """A client may show a certificate. One that none of the authorities signed ends the handshake."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(chain)
+    context.load_verify_locations(cadata=b"".join(client_authorities).decode())
+    context.verify_mode = ssl.CERT_OPTIONAL
+    context.set_alpn_protocols(["http/1.1"])
+    return context
+
+
+class HttpServer:
+    """A handler is cancelled when its client goes away."""
+
+    def __init__(self, handler: Handler) -> None:
+        self._server = web.Server(
+            handler,
+            handler_cancellation=True,
+            access_log=None,
+            logger=_quiet,
+            auto_decompress=False,
+            max_line_size=_LONGEST_LINE,
+            max_field_size=_LONGEST_LINE,
+        )
+        self._listeners: list[asyncio.Server] = []
+
+    async def listen(self, listener: socket.socket, tls: ssl.SSLContext) -> None:
+        self._listeners.append(
+            await asyncio.get_running_loop().create_server(
+                self._server,
+                sock=listener,
+                ssl=tls,
+                backlog=1024,
+                ssl_handshake_timeout=_HANDSHAKE_SECONDS,
+                ssl_shutdown_timeout=1,
+            )
+        )
+
+    async def connect(self) -> Connection:
+        """Over a socket pair, which no other process can reach."""
+        near, far = socket.socketpair()
+        await asyncio.get_running_loop().connect_accepted_socket(self._server, far)
+        return await asyncio.open_connection(sock=near)
+
+    async def close(self) -> None:
+        for listener in self._listeners:
+            listener.close()
+        transports = [connection.transport for connection in self._server.connections if connection.transport]
+        for transport in transports:
+            transport.abort()  # Watches never end by themselves, and their clients resume.
+        await self._server.shutdown(_GRACE_SECONDS)
