@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from wherry.kinds import coordination, core
 from wherry.kinds.kind import Kind
 
-KINDS: tuple[Kind[Any], ...] = ()
+KINDS: tuple[Kind[Any], ...] = (
+    *core.KINDS,
+    *coordination.KINDS,
+)

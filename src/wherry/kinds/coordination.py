@@ -1,0 +1,34 @@
+"""Lease: a claim that its holder has to keep renewing."""
+
+from wherry.api.causes import Path
+from wherry.api.types.coordination import Lease
+from wherry.kinds.columns import AGE
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.rules import Causes, non_negative
+
+
+def drop_gated(lease: Lease, *_: object) -> Lease:
+    """Coordinated leader election is off."""
+    if lease.spec.strategy is None and lease.spec.preferred_holder is None:
+        return lease
+    return lease.replace(spec=lease.spec.replace(strategy=None, preferred_holder=None))
+
+
+def validate(lease: Lease) -> Causes:
+    spec, at = lease.spec, Path("spec")
+    if spec.lease_duration_seconds is not None and spec.lease_duration_seconds <= 0:
+        yield (at / "leaseDurationSeconds").invalid("must be greater than 0", spec.lease_duration_seconds)
+    yield from non_negative(spec.lease_transitions, at / "leaseTransitions")
+
+
+KINDS = (
+    Kind(
+        Lease,
+        prepare_create=drop_gated,
+        prepare_update=drop_gated,
+        validate=validate,
+        update_creates=True,
+        update_needs_version=True,
+        columns=(Column("Holder", lambda lease: lease.spec.holder_identity or ""), AGE),
+    ),
+)
