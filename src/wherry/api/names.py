@@ -50,3 +50,8 @@ def path_segment(text: str) -> str | None:
     if text in (".", ".."):
         return f"may not be '{text}'"
     return "may not contain '/' or '%'" if "/" in text or "%" in text else None
+
+
+data_key = form(
+    r"(?!\.\.|\.\Z)[-._a-zA-Z0-9]+", 253, "letters, digits, '-', '_' and '.', neither '.' nor starting with '..'"
+)

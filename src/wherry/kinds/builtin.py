@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from wherry.kinds import coordination, core
+from wherry.kinds import apps, coordination, core
 from wherry.kinds.kind import Kind
 
 KINDS: tuple[Kind[Any], ...] = (
     *core.KINDS,
+    *apps.KINDS,
     *coordination.KINDS,
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from wherry.api import names
 from wherry.api.causes import Path
+from wherry.api.objects import Object
 from wherry.api.types.meta import Condition, LabelSelector, ObjectMeta, OwnerReference
 from wherry.kinds.rules import Causes, non_negative, one_of, repeats, required_text, text
 
@@ -125,15 +126,19 @@ def _changeable(meta: ObjectMeta, old: ObjectMeta, at: Path) -> Causes:
 def qualified_finalizers(finalizers: Iterable[str], at: Path) -> Causes:
     """For the kinds of the core group and their like. The others only warn of a bare name."""
     for index, finalizer in enumerate(finalizers):
-        if _is_bare(finalizer):
+        if is_bare(finalizer):
             yield at[index].invalid("must have a domain, as in example.com/name", finalizer)
 
 
-def _is_bare(finalizer: str) -> bool:
+def strict_finalizers(obj: Object) -> Causes:
+    return qualified_finalizers(obj.metadata.finalizers, METADATA / "finalizers")
+
+
+def is_bare(finalizer: str) -> bool:
     return "/" not in finalizer and finalizer not in ("kubernetes", "orphan", "foregroundDeletion")
 
 
 def finalizer_warnings(meta: ObjectMeta, old: ObjectMeta | None) -> Iterator[str]:
     for finalizer in meta.finalizers:
-        if _is_bare(finalizer) and not (old and finalizer in old.finalizers):
+        if is_bare(finalizer) and not (old and finalizer in old.finalizers):
             yield f'metadata.finalizers: "{finalizer}": prefer a domain-qualified name, such as example.com/{finalizer}'

@@ -58,3 +58,10 @@ def repeats(values: Iterable[object]) -> Iterator[tuple[int, object]]:
         if value in seen:
             yield index, value
         seen.add(value)
+
+
+def required_choice(value: str | None, choices: Collection[str], at: Path) -> Causes:
+    if not value:
+        yield at.required(f"choose one of {', '.join(choices)}")
+    elif value not in choices:
+        yield at.unsupported(value, choices)

@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from wherry.kinds.core import event
+from wherry.kinds.core import configmap, event, namespace, node, pod, secret, serviceaccount
 from wherry.kinds.kind import Kind
 
-KINDS: tuple[Kind[Any], ...] = (event.KIND,)
+KINDS: tuple[Kind[Any], ...] = (
+    configmap.KIND,
+    event.KIND,
+    namespace.KIND,
+    node.KIND,
+    pod.KIND,
+    secret.KIND,
+    serviceaccount.KIND,
+)

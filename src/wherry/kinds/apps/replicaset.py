@@ -1,0 +1,29 @@
+"""ReplicaSet: a number of like pods."""
+
+from wherry.api.types.apps import ReplicaSet, ReplicaSetSpec
+from wherry.kinds import workloads
+from wherry.kinds.columns import AGE
+from wherry.kinds.kind import Kind, Occasion, Part
+from wherry.kinds.podspec import defaults
+from wherry.kinds.shaping import changed, shape
+from wherry.kinds.status import SPEC, STATUS, spec_of
+
+
+def prepare_status(new: ReplicaSet, old: ReplicaSet, _: Occasion) -> ReplicaSet:
+    return new.replace(spec=old.spec, status=changed(new.status, terminating_replicas=None))
+
+
+KIND = Kind(
+    ReplicaSet,
+    short_names=("rs",),
+    categories=("all",),
+    default=shape(ReplicaSet, spec=shape(ReplicaSetSpec, replicas=1, template=defaults.template)),
+    prepare_create=workloads.prepare_create,
+    prepare_update=workloads.prepare_update,
+    generation=spec_of,
+    unowned=STATUS,
+    parts=(Part("status", prepare=prepare_status, unowned=SPEC),),
+    scaling=workloads.scaling(),
+    columns=(*workloads.REPLICA_COUNTS, AGE, *workloads.container_columns(), workloads.SELECTOR),
+    fields={"status.replicas": lambda replica_set: str(replica_set.status.replicas)},
+)

@@ -1,0 +1,42 @@
+"""ConfigMap: settings for pods to read. Secrets follow the same rules for keys, size and immutability."""
+
+from wherry.api import names
+from wherry.api.causes import Path
+from wherry.api.types.core import ConfigMap, Secret
+from wherry.kinds import metadata
+from wherry.kinds.columns import AGE
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.rules import Causes, text
+
+MOST_BYTES = 1024 * 1024
+
+
+def validate(config: ConfigMap) -> Causes:
+    yield from metadata.strict_finalizers(config)
+    for key in config.data:
+        yield from text(key, names.data_key, Path("data")[key])
+        if key in config.binary_data:
+            yield Path("data")[key].invalid("is also a key of binaryData: keep one of the two", key)
+    for key in config.binary_data:
+        yield from text(key, names.data_key, Path("binaryData")[key])
+    if (
+        sum(len(value.encode()) for value in config.data.values()) + sum(map(len, config.binary_data.values()))
+        > MOST_BYTES
+    ):
+        yield Path("[]").too_long(MOST_BYTES)
+
+
+def frozen(new: ConfigMap | Secret, old: ConfigMap | Secret) -> Causes:
+    if old.immutable:
+        for field, name in (("immutable", "immutable"), ("data", "data"), ("binaryData", "binary_data")):
+            if getattr(new, name, None) != getattr(old, name, None):
+                yield Path(field).forbidden("field is immutable when `immutable` is set")
+
+
+KIND = Kind(
+    ConfigMap,
+    short_names=("cm",),
+    validate=validate,
+    validate_update=frozen,
+    columns=(Column("Data", lambda config: len(config.data) + len(config.binary_data)), AGE),
+)

@@ -1,0 +1,1 @@
+"""The pod spec, which pods and the templates of all workloads share."""

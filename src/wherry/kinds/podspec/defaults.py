@@ -1,0 +1,120 @@
+"""The defaults of a pod spec, and the dropping of its fields whose feature gates are off."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TypeVar
+
+from wherry.api.types import core
+from wherry.api.types.meta import ObjectMeta
+from wherry.kinds.shaping import changed, dropped, each, in_turn, rounded, shape
+from wherry.kinds.volumes import defaults as volumes
+
+C = TypeVar("C", core.Container, core.EphemeralContainer)
+
+_HOST_PART = r"[a-zA-Z0-9](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?"
+_PATH_PART = r"[a-z0-9]++(?:(?:[._]|__|-+)[a-z0-9]++)*"
+_IMAGE = re.compile(
+    rf"(?:(?:{_HOST_PART}(?:\.{_HOST_PART})*|\[[a-fA-F0-9:]+\])(?::[0-9]+)?/)?{_PATH_PART}(?:/{_PATH_PART})*"
+    r"(?::(?P<tag>\w[-\w.]{0,127}))?(?:@(?P<digest>sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}))?",
+    re.ASCII,
+)
+_LONGEST_IMAGE = 1024
+_RETIRED_ANNOTATIONS = frozenset(
+    f"pod.{stage}.kubernetes.io/init-{what}"
+    for stage in ("alpha", "beta")
+    for what in ("containers", "container-statuses")
+)
+
+
+@lru_cache(maxsize=256)
+def _pull_policy(image: str) -> str:
+    parts = _IMAGE.fullmatch(image)
+    floats = parts and (parts["tag"] == "latest" or not (parts["tag"] or parts["digest"]))
+    return "Always" if floats else "IfNotPresent"
+
+
+def _with_pull_policy(container: C) -> C:
+    if container.image_pull_policy:
+        return container
+    return container.replace(image_pull_policy=_pull_policy(container.image[:_LONGEST_IMAGE]))
+
+
+def _with_account_alias(spec: core.PodSpec) -> core.PodSpec:
+    name = spec.service_account_name or spec.service_account
+    return changed(spec, service_account_name=name, service_account=name)
+
+
+def _current_annotations(annotations: Mapping[str, str]) -> Mapping[str, str]:
+    if _RETIRED_ANNOTATIONS.isdisjoint(annotations):
+        return annotations
+    return {key: value for key, value in annotations.items() if key not in _RETIRED_ANNOTATIONS}
+
+
+resources = shape(core.ResourceRequirements, limits=rounded, requests=rounded)
+_http_get = shape(core.HTTPGetAction, path="/", scheme="HTTP")
+_hook = shape(core.LifecycleHandler, http_get=_http_get)
+_probe = shape(
+    core.Probe,
+    timeout_seconds=1,
+    period_seconds=10,
+    success_threshold=1,
+    failure_threshold=3,
+    http_get=_http_get,
+    grpc=shape(core.GRPCAction, service=""),
+)
+_container = shape(
+    core.Container,
+    termination_message_path="/dev/termination-log",
+    termination_message_policy="File",
+    ports=each(shape(core.ContainerPort, protocol="TCP")),
+    env=each(shape(core.EnvVar, value_from=shape(core.EnvVarSource, field_ref=volumes.field_selector))),
+    resources=resources,
+    liveness_probe=_probe,
+    readiness_probe=_probe,
+    startup_probe=_probe,
+    lifecycle=shape(core.Lifecycle, post_start=_hook, pre_stop=_hook),
+)
+_containers = each(in_turn(_container, _with_pull_policy))
+
+spec = in_turn(
+    shape(
+        core.PodSpec,
+        dns_policy="ClusterFirst",
+        restart_policy="Always",
+        scheduler_name="default-scheduler",
+        security_context=core.PodSecurityContext(),
+        termination_grace_period_seconds=30,
+        volumes=each(volumes.volume),
+        init_containers=_containers,
+        containers=_containers,
+        ephemeral_containers=_containers,
+        overhead=rounded,
+        resources=resources,
+    ),
+    _with_account_alias,
+)
+metadata = shape(ObjectMeta, annotations=_current_annotations)
+template = shape(core.PodTemplateSpec, metadata=metadata, spec=spec)
+
+_ungated_container = shape(
+    core.Container,
+    restart_policy_rules=dropped,
+    lifecycle=lambda hooks: hooks if hooks.stop_signal is None else _without_stop_signal(hooks),
+    env=each(shape(core.EnvVar, value_from=shape(core.EnvVarSource, file_key_ref=dropped))),
+)
+
+
+def _without_stop_signal(hooks: core.Lifecycle) -> core.Lifecycle | None:
+    return hooks.replace(stop_signal=None) if hooks.post_start or hooks.pre_stop else None
+
+
+without_gated = shape(
+    core.PodSpec,
+    hostname_override=dropped,
+    volumes=each(volumes.without_gated),
+    init_containers=each(_ungated_container),
+    containers=each(_ungated_container),
+    ephemeral_containers=each(_ungated_container),
+)
+template_without_gated = shape(core.PodTemplateSpec, spec=without_gated)

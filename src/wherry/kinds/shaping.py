@@ -1,0 +1,69 @@
+"""Defaults and other reshaping of structs, declared field by field. What needs no change is returned as it is."""
+
+from collections.abc import Callable, Mapping
+from operator import is_
+from typing import Any, TypeVar
+
+import msgspec
+
+from wherry.api.quantity import Quantity
+from wherry.api.values import Struct
+
+S = TypeVar("S", bound=Struct)
+Shaper = Callable[[Any], Any]
+
+
+def shape(of: type[S], **rules: object) -> Callable[[S], S]:
+    """A plain value is the default of a field that is not set. A function reshapes a field that is set."""
+    blank = of()
+    defaults = [(name, getattr(blank, name), rule) for name, rule in rules.items() if not callable(rule)]
+    shapers = [(name, rule) for name, rule in rules.items() if callable(rule)]
+
+    def shaped(struct: S) -> S:
+        changes = {name: value for name, unset, value in defaults if getattr(struct, name) == unset}
+        for name, shaper in shapers:
+            if (value := getattr(struct, name)) is not None and (new := shaper(value)) is not value:
+                changes[name] = new
+        return msgspec.structs.replace(struct, **changes) if changes else struct
+
+    return shaped
+
+
+def each(shaper: Shaper) -> Shaper:
+    def shaped(items: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not items:
+            return items
+        new = tuple(map(shaper, items))
+        return items if all(map(is_, new, items)) else new
+
+    return shaped
+
+
+def in_turn(*shapers: Callable[[S], S]) -> Callable[[S], S]:
+    def shaped(struct: S) -> S:
+        for shaper in shapers:
+            struct = shaper(struct)
+        return struct
+
+    return shaped
+
+
+def changed(struct: S, **values: object) -> S:
+    """Like `replace`, but the struct itself if it has these values already."""
+    for name, value in values.items():
+        if getattr(struct, name) != value:
+            return msgspec.structs.replace(struct, **values)
+    return struct
+
+
+def dropped(value: object) -> object:
+    """For an optional field or a list behind a feature gate that is off."""
+    return () if isinstance(value, tuple) else None
+
+
+def rounded(amounts: Mapping[str, Quantity]) -> Mapping[str, Quantity]:
+    """Amounts of resources count in thousandths at the finest."""
+    for amount in amounts.values():
+        if amount.nanos % 10**6:
+            return {name: amount.rounded_to_milli() for name, amount in amounts.items()}
+    return amounts

@@ -1,0 +1,1 @@
+"""Volumes: those of a pod, persistent ones, and claims."""
