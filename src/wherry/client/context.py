@@ -1,8 +1,8 @@
 """What a component is given: its client, the informers that it shares, its tasks, and chance."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from wherry.api.chance import Chance
 from wherry.api.objects import Object, Of, Resource, T, resource_of
@@ -13,6 +13,8 @@ from wherry.client.informer import Informer
 from wherry.clock import Clock
 from wherry.tasks import Tasks
 
+S = TypeVar("S")
+
 
 class Informers:
     """One informer a resource, made when first asked for."""
@@ -20,6 +22,7 @@ class Informers:
     def __init__(self, client: Client, tasks: Tasks) -> None:
         self._client, self._tasks = client, tasks
         self._running: dict[Resource[Any], tuple[Informer[Any], Tasks]] = {}
+        self._shared: dict[object, object] = {}
 
     def __getitem__(self, of: Of[T]) -> Informer[T]:
         resource = resource_of(of)
@@ -27,6 +30,12 @@ class Informers:
             scope = self._tasks.scope()
             self._running[resource] = Informer(self._client, scope, resource), scope
         return self._running[resource][0]
+
+    def shared(self, make: "Callable[[Informers], S]") -> S:
+        """Something built on these informers, made once for all who pass the same `make`."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return cast(S, self._shared[make])
 
     async def drop(self, resource: Resource[Object]) -> None:
         """Stop following a resource that is no longer served."""

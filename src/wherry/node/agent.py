@@ -1,0 +1,221 @@
+"""One node's agent: it admits the pods that are bound to the node, gives each a worker, and reports on them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from functools import partial
+
+from wherry.api.objects import Key
+from wherry.api.pods import has_finished
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Container, Pod
+from wherry.client.base import ignoring
+from wherry.client.context import Context
+from wherry.client.queue import Requeue, WorkQueue
+from wherry.node.admission import Room
+from wherry.node.feeds import Feed, OwnFeed, SharedFeed
+from wherry.node.mirrors import mirror_of, mirrored_uid
+from wherry.node.pods.state import Verdict, statuses_of
+from wherry.node.pods.status import pod_status
+from wherry.node.pods.worker import PodWorker
+from wherry.node.registration import Registration
+from wherry.node.runtimes.base import Runtime, RuntimeFailure
+from wherry.node.settings import NodeSettings
+from wherry.tasks import Signal
+
+_PATIENCE = timedelta(seconds=0.5)  # How long a report waits for steps under way, which will soon change it.
+_RETRY = timedelta(seconds=1)
+_SIDE_BY_SIDE = 64
+
+
+class NodeAgent:
+    """Runs from its making until its context's tasks stop. Its containers then go on without it."""
+
+    def __init__(self, context: Context, settings: NodeSettings, runtime: Runtime) -> None:
+        self.settings, self.runtime, self.tasks = settings, runtime, context.tasks
+        self.events = context.events("kubelet", settings.name)
+        self._client, self._clock = context.client, context.clock
+        self._feed: Feed = context.informers.shared(SharedFeed) if runtime.is_simulated else OwnFeed(context)
+        self._registration = Registration(context, settings, runtime, self._feed)
+        self._room = Room()
+        self._workers: dict[str, PodWorker] = {}  # By UID, as are the next two.
+        self._static: dict[str, Pod] = {}
+        self._unfit_resizes: dict[str, Verdict] = {}
+        self._stored: dict[Key, Pod] = {}  # What the API has.
+        self._syncs = WorkQueue(self.tasks, f"pods of {settings.name}", self._sync, _SIDE_BY_SIDE)
+        self._reports = WorkQueue(self.tasks, f"pod statuses of {settings.name}", self._report)
+        self._is_ready, self._became_ready = False, Signal(self.tasks)
+        self.tasks.spawn(self._run(), f"agent of {settings.name}")
+
+    async def ready(self) -> None:
+        """Wait until the Node is registered and its pods are known."""
+        await self._became_ready.until(lambda: self._is_ready)
+
+    @property
+    def allocatable(self) -> Mapping[str, Quantity]:
+        return self._registration.node.status.allocatable
+
+    def active_pods(self) -> list[Pod]:
+        return list(self._room.pods.values())
+
+    def stored_pods(self) -> list[Pod]:
+        return list(self._stored.values())
+
+    def worker(self, namespace: str, name: str) -> PodWorker | None:
+        pod = self._stored.get((namespace, name))
+        return self._workers.get(mirrored_uid(pod) or pod.metadata.uid) if pod else None
+
+    def pod_changed(self, uid: str) -> None:
+        self._syncs.add(uid)
+
+    def machine_changed(self) -> None:
+        self._registration.refresh()
+
+    def end(self, uid: str, verdict: Verdict) -> None:
+        if worker := self._workers.get(uid):
+            worker.end(verdict)
+
+    def set_static_pods(self, pods: Iterable[Pod]) -> None:
+        before, self._static = self._static, {pod.metadata.uid: pod for pod in pods}
+        for uid in before:
+            if uid not in self._static:
+                self._drop(uid)
+        for pod in self._static.values():
+            self._put(pod)
+
+    async def _run(self) -> None:
+        try:
+            left_behind = await self.runtime.attach(self)
+            self._registration.refresh()
+            await self._registration.registered()
+            await self._feed.follow_pods(self.settings.name, self._stored_changed)
+            for pod in left_behind:
+                if pod.metadata.uid not in self._workers:
+                    self._hire(pod).is_gone = True
+            self._is_ready = True
+            self._became_ready.set()
+            await Signal(self.tasks).wait()
+        finally:
+            self._feed.leave(self.settings.name)
+            self._registration.close()
+            for worker in self._workers.values():
+                worker.sources.close()
+
+    def _stored_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new:
+            known = self._stored.get(new.key)
+            if known and _is_newer(known, new):  # The reply to our own write came first.
+                return
+            self._stored[new.key] = new
+            if not mirrored_uid(new):
+                self._put(new)
+        elif old:
+            self._stored.pop(old.key, None)
+            self._drop(old.metadata.uid, old)
+        if (pod := new or old) and mirrored_uid(pod):
+            self._reports.add(pod.key)
+
+    def _put(self, pod: Pod) -> None:
+        uid = pod.metadata.uid
+        if worker := self._workers.get(uid):
+            worker.update(self._granted(pod, worker.pod) if uid in self._room.pods else pod)
+            self.pod_changed(uid)
+        elif has_finished(pod):
+            self._hire(pod)
+        elif pod.status.start_time:  # An earlier agent admitted it.
+            self._room.take(self._hire(_as_allocated(pod)).pod)
+            self._put(pod)
+        elif verdict := self._room.refusal(pod, self._registration.node) or self.runtime.refusal(pod):
+            self._hire(pod).end(verdict)
+        else:
+            self._room.take(self._hire(pod).pod)
+
+    def _hire(self, pod: Pod) -> PodWorker:
+        wake = partial(self.pod_changed, pod.metadata.uid)
+        worker = self._workers[pod.metadata.uid] = PodWorker(
+            pod, self.runtime, self._feed, self.tasks, self.events, wake
+        )
+        wake()
+        return worker
+
+    def _granted(self, pod: Pod, earlier: Pod) -> Pod:
+        """The pod, with its earlier resources if there is no room for those that it now asks for."""
+        self._unfit_resizes.pop(pod.metadata.uid, None)
+        if pod.spec is not earlier.spec and (shortage := self._room.shortage(pod, self.allocatable)):
+            reason = "Infeasible" if Room().shortage(pod, self.allocatable) else "Deferred"
+            self._unfit_resizes[pod.metadata.uid] = Verdict(reason, shortage.message)
+            had = {each.name: each.resources for each in (*earlier.spec.init_containers, *earlier.spec.containers)}
+            pod = _with_containers(pod, lambda each: each.replace(resources=had[each.name]))
+        self._room.take(pod)
+        return pod
+
+    def _drop(self, uid: str, last_seen: Pod | None = None) -> None:
+        if worker := self._workers.get(uid):
+            worker.pod = worker.pod.replace(metadata=last_seen.metadata) if last_seen else worker.pod
+            worker.is_gone = True
+            self._vacate(uid)
+            self.pod_changed(uid)
+
+    def _vacate(self, uid: str) -> None:
+        self._unfit_resizes.pop(uid, None)
+        if self._room.give_back(uid):
+            for waiting in list(self._unfit_resizes):
+                if pod := self._stored.get(self._workers[waiting].pod.key):
+                    self._put(pod)
+
+    async def _sync(self, uid: str) -> Requeue | None:
+        worker = self._workers.get(uid)
+        if not worker:
+            return None
+        if worker.is_removed:
+            del self._workers[uid]
+            self._reports.add(worker.pod.key)
+            return None
+        try:
+            due = await worker.sync()
+        except RuntimeFailure:  # The Node's Ready condition tells of it.
+            return Requeue(self._clock.now() + _RETRY)
+        if worker.state and worker.state.has_ended():
+            self._vacate(uid)
+        if worker.is_busy:
+            self._reports.add_at(worker.pod.key, self._clock.now() + _PATIENCE)
+        else:
+            self._reports.add(worker.pod.key)
+        return Requeue(due) if due else None
+
+    async def _report(self, key: Key) -> None:
+        stored = self._stored.get(key)
+        static = next((pod for pod in self._static.values() if pod.key == key), None)
+        if not stored:
+            if static and self._registration.node.metadata.uid:
+                with ignoring("AlreadyExists"):
+                    await self._client.create(mirror_of(static, self._registration.node))
+            return
+        uid = mirrored_uid(stored) or stored.metadata.uid
+        worker = self._workers.get(uid)
+        if mirrored_uid(stored) and (not worker or stored.is_terminating):
+            await self._client.delete(stored, grace_seconds=0)
+        elif worker and (state := worker.state):
+            if not has_finished(stored) or any(each.state.running for each in statuses_of(stored.status)):
+                status = pod_status(state, stored.status, self.runtime.machine().ip, self._unfit_resizes.get(uid))
+                with ignoring("NotFound"):
+                    reply = await self._client.change(stored, stored.replace(status=status), "status")
+                    if self._stored.get(key) is stored:
+                        self._stored[key] = reply
+            if stored.is_terminating and state.is_released and stored.metadata.deletion_grace_period_seconds:
+                await self._client.delete(stored, grace_seconds=0)
+
+
+def _is_newer(one: Pod, other: Pod) -> bool:
+    versions = one.metadata.resource_version, other.metadata.resource_version
+    return all(map(str.isdecimal, versions)) and int(versions[0]) > int(versions[1])
+
+
+def _with_containers(pod: Pod, change: Callable[[Container], Container]) -> Pod:
+    init, main = (tuple(map(change, group)) for group in (pod.spec.init_containers, pod.spec.containers))
+    return pod.replace(spec=pod.spec.replace(init_containers=init, containers=main))
+
+
+def _as_allocated(pod: Pod) -> Pod:
+    """The pod without a resize that has yet to be granted."""
+    had = {each.name: each.resources for each in statuses_of(pod.status)}
+    return _with_containers(pod, lambda each: each.replace(resources=had.get(each.name) or each.resources))

@@ -1,0 +1,252 @@
+"""All that is known about one pod at one moment, and what follows from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import TypeAlias
+
+from wherry.api.pods import has_finished
+from wherry.api.types.core import (
+    Container,
+    ContainerStatus,
+    EphemeralContainer,
+    Pod,
+    PodStatus,
+    ResourceRequirements,
+)
+
+AnyContainer: TypeAlias = Container | EphemeralContainer
+
+_FIRST_DELAY, _LONGEST_DELAY = 10, 300
+_STEADY = timedelta(minutes=10)  # A run this long is no part of a crash loop.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    """One run of one container, from its creation to its exit."""
+
+    id: str  # As in a pod's status: `containerd://...`.
+    name: str
+    attempt: int
+    sandbox: str
+    image: str  # As the pod named it.
+    image_id: str = ""
+    streak: int = 0  # How many short runs came straight before this one.
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+
+    @property
+    def is_running(self) -> bool:
+        return self.started_at is not None and self.finished_at is None
+
+    @property
+    def short_runs_before(self) -> int:
+        steady = self.started_at and self.finished_at and self.finished_at - self.started_at > _STEADY
+        return 0 if steady else self.streak
+
+
+@dataclass(frozen=True, slots=True)
+class Sandbox:
+    id: str
+    attempt: int
+    ips: tuple[str, ...] = ()
+    is_ready: bool = True
+    is_stopped: bool = False  # One that has died still holds its address until it is stopped.
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    sandbox: Sandbox | None = None  # The newest.
+    runs: Mapping[str, tuple[Run, ...]] = field(default_factory=dict)  # By container, the newest first.
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """What a run's probes and hooks have found."""
+
+    started: bool = False
+    ready: bool = False
+    failure: str = ""  # Why the run must be stopped.
+    grace_seconds: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """Why the node fails a pod."""
+
+    reason: str
+    message: str
+    is_disruption: bool = False
+
+
+class Setback(Exception):
+    """A step failed. `reason` is that of the event, and `waiting` what the container then shows."""
+
+    def __init__(self, reason: str, message: str, waiting: str = "", *, awaits_change: bool = False) -> None:
+        super().__init__(message)
+        self.reason, self.message, self.waiting = reason, message, waiting
+        self.awaits_change = awaits_change  # Only a change to an object that the pod refers to can help.
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Keeps a step that has failed from being tried again too soon."""
+
+    until: datetime | None  # None: until something changes.
+    failures: int = 0
+    waiting: str = ""
+    message: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class PodState:
+    pod: Pod
+    observed: Observed
+    now: datetime
+    started_at: datetime
+    health: Mapping[str, Health] = field(default_factory=dict)  # By run.
+    holds: Mapping[object, Hold] = field(default_factory=dict)  # By step.
+    starting: str = ""  # The container whose start, hook included, is under way.
+    verdict: Verdict | None = None
+    ending_since: datetime | None = None
+    is_gone: bool = False  # From the API.
+    is_prepared: bool = False
+    is_released: bool = False
+
+    def latest(self, container: AnyContainer) -> Run | None:
+        runs = self.observed.runs.get(container.name)
+        return runs[0] if runs else None
+
+    def current(self, container: AnyContainer) -> Run | None:
+        """The latest run, if it belongs to the present sandbox."""
+        run, sandbox = self.latest(container), self.observed.sandbox
+        return run if run and sandbox and run.sandbox == sandbox.id else None
+
+    def running(self) -> list[Run]:
+        return [run for runs in self.observed.runs.values() for run in runs if run.is_running]
+
+    def health_of(self, run: Run) -> Health:
+        return self.health.get(run.id) or Health()
+
+    def has_started(self, container: AnyContainer) -> bool:
+        run = self.latest(container)
+        return bool(run and run.is_running and self.starting != container.name and self.health_of(run).started)
+
+    def is_init(self, container: AnyContainer) -> bool:
+        return any(container is other for other in self.pod.spec.init_containers)
+
+    def is_sidecar(self, container: AnyContainer) -> bool:
+        return container.restart_policy == "Always" and self.is_init(container)
+
+    def uninitialised(self) -> tuple[Container, ...]:
+        """The init containers that the others still wait for."""
+        spec = self.pod.spec
+        if not spec.init_containers or any(self.current(container) for container in spec.containers):
+            return ()
+        for index, container in reversed(list(enumerate(spec.init_containers))):
+            if run := self.current(container):
+                succeeded = run.finished_at is not None and run.exit_code == 0
+                done = self.has_started(container) if self.is_sidecar(container) else succeeded
+                return spec.init_containers[index + done :]
+        return spec.init_containers
+
+    def restarts(self, container: AnyContainer, run: Run) -> bool:
+        """Whether another run is to follow this one, unless the pod ends first."""
+        policy = self.pod.spec.restart_policy
+        if isinstance(container, EphemeralContainer):
+            return False
+        if self.is_sidecar(container) or (self.health_of(run).failure and policy != "Never"):
+            return True
+        if run.exit_code:
+            return policy != "Never"
+        return policy == "Always" and not self.is_init(container)
+
+    def restart_time(self, container: AnyContainer, run: Run) -> datetime | None:
+        """When the back-off after a finished run ends, if it has not yet."""
+        if not run.finished_at or not run.short_runs_before or run.image != container.image:
+            return None
+        due = run.finished_at + timedelta(seconds=restart_delay(run.short_runs_before))
+        return due if due > self.now else None
+
+    def outcome(self) -> str | None:
+        """`Succeeded` or `Failed`, once the pod's containers have settled which."""
+        if has_finished(self.pod):
+            return self.pod.status.phase
+        if self.verdict:
+            return "Failed"
+        for container in self.pod.spec.init_containers:
+            if (run := self.latest(container)) and run.exit_code and not self.restarts(container, run):
+                return "Failed"
+        failed = False
+        for container in self.pod.spec.containers:
+            run = self.latest(container)
+            if not run or not run.finished_at or self.restarts(container, run):
+                return None
+            failed = failed or run.exit_code != 0
+        return "Failed" if failed else "Succeeded"
+
+    def is_ending(self) -> bool:
+        return self.is_gone or self.pod.is_terminating or self.outcome() is not None
+
+    def has_ended(self) -> bool:
+        sandbox = self.observed.sandbox
+        return self.is_ending() and not self.starting and not self.running() and (not sandbox or sandbox.is_stopped)
+
+
+def restart_delay(failures: int) -> int:
+    return min(_FIRST_DELAY << min(failures - 1, 10), _LONGEST_DELAY)
+
+
+def containers_of(pod: Pod) -> tuple[AnyContainer, ...]:
+    return *pod.spec.init_containers, *pod.spec.containers, *pod.spec.ephemeral_containers
+
+
+def statuses_of(status: PodStatus) -> tuple[ContainerStatus, ...]:
+    return *status.init_container_statuses, *status.container_statuses, *status.ephemeral_container_statuses
+
+
+def field_path(pod: Pod, name: str) -> str:
+    """How an event names a container."""
+    if any(container.name == name for container in pod.spec.init_containers):
+        return f"spec.initContainers{{{name}}}"
+    if any(container.name == name for container in pod.spec.ephemeral_containers):
+        return f"spec.ephemeralContainers{{{name}}}"
+    return f"spec.containers{{{name}}}"
+
+
+def reported_runs(pod: Pod, sandbox: str = "") -> dict[str, tuple[Run, ...]]:
+    """The runs that the pod's status tells of."""
+    specs = {container.name: container for container in containers_of(pod)}
+    found = {}
+    for status in statuses_of(pod.status):
+        runs: list[Run] = []
+        for state in (status.state, status.last_state) if status.name in specs else ():
+            run = Run(
+                id=status.container_id,
+                name=status.name,
+                attempt=max(status.restart_count - len(runs), 0),
+                sandbox=sandbox,
+                image=status.image,
+                image_id=status.image_id,
+                resources=status.resources or specs[status.name].resources,
+            )
+            if state.running:
+                runs.append(replace(run, started_at=state.running.started_at))
+            elif (end := state.terminated) and end.finished_at:
+                run = replace(run, id=end.container_id, started_at=end.started_at, finished_at=end.finished_at)
+                runs.append(replace(run, exit_code=end.exit_code, reason=end.reason, message=end.message))
+        if runs:
+            found[status.name] = tuple(runs)
+    return found
+
+
+def lost(run: Run, now: datetime) -> Run:
+    """What to make of a run that the runtime no longer knows."""
+    if run.finished_at:
+        return run
+    message = "The container vanished while the node's agent was not watching"
+    return replace(run, finished_at=now, exit_code=137, reason="ContainerStatusUnknown", message=message)

@@ -1,0 +1,151 @@
+"""Keeps a Node object and its Lease true to the machine."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from wherry.api import conditions
+from wherry.api.quantity import Quantity
+from wherry.api.types.coordination import Lease, LeaseSpec
+from wherry.api.types.core import Node, NodeAddress, NodeCondition, NodeSpec, NodeStatus
+from wherry.api.types.meta import ObjectMeta, OwnerReference
+from wherry.api.values import MicroTime, Time
+from wherry.client.base import ignoring
+from wherry.client.context import Context
+from wherry.client.queue import Requeue, WorkQueue
+from wherry.clock import VirtualClock
+from wherry.node.feeds import Feed
+from wherry.node.runtimes.base import Machine, Runtime
+from wherry.node.settings import NodeSettings
+from wherry.tasks import Signal
+
+_LEASES = "kube-node-lease"
+_HEALTHY = (
+    NodeCondition(type="MemoryPressure", status="False", reason="KubeletHasSufficientMemory"),
+    NodeCondition(type="DiskPressure", status="False", reason="KubeletHasNoDiskPressure"),
+    NodeCondition(type="PIDPressure", status="False", reason="KubeletHasSufficientPID"),
+    NodeCondition(type="Ready", status="True", reason="KubeletReady", message="the node's agent is ready for pods"),
+)
+
+
+def capacity_of(settings: NodeSettings, machine: Machine) -> dict[str, Quantity]:
+    stated = {name: Quantity.parse(amount) for name, amount in settings.capacity.items()}
+    return {**machine.capacity, "pods": Quantity.of(settings.max_pods), **stated}
+
+
+def allocatable_of(settings: NodeSettings, machine: Machine) -> dict[str, Quantity]:
+    left = capacity_of(settings, machine)
+    reserved = [*settings.system_reserved.items(), *settings.kube_reserved.items()]
+    for name, amount in (*((name, Quantity.parse(text)) for name, text in reserved), *machine.withheld.items()):
+        if name in left:
+            left[name] = max(left[name] - amount, Quantity())
+    return left
+
+
+def node_status(old: NodeStatus, settings: NodeSettings, machine: Machine, now: datetime) -> NodeStatus:
+    """Conditions and extended resources that others have added stay."""
+    merged = old.conditions
+    for condition in {each.type: each for each in (*_HEALTHY, *machine.conditions)}.values():
+        before = conditions.find(merged, condition.type)
+        if not before or before.replace(last_heartbeat_time=None, last_transition_time=None) != condition:
+            merged = conditions.put(merged, condition.replace(last_heartbeat_time=Time.of(now)), now)
+    extended = {name: amount for name, amount in old.capacity.items() if "/" in name}
+    return old.replace(
+        capacity=extended | capacity_of(settings, machine),
+        allocatable=extended | allocatable_of(settings, machine),
+        conditions=merged,
+        addresses=(
+            NodeAddress(type="InternalIP", address=machine.ip),
+            NodeAddress(type="Hostname", address=settings.name),
+        ),
+        node_info=machine.info,
+        images=machine.images,
+        volumes_in_use=machine.volumes_in_use,
+    )
+
+
+def _labels(settings: NodeSettings, machine: Machine) -> Mapping[str, str]:
+    platform = {"os": machine.info.operating_system, "arch": machine.info.architecture}
+    standard = {f"{prefix}kubernetes.io/{key}": value for prefix in ("", "beta.") for key, value in platform.items()}
+    return {"kubernetes.io/hostname": settings.name, **standard, **machine.labels, **settings.labels}
+
+
+class Registration:
+    """A Node that someone deletes stays deleted until the agent starts again, as under the kubelet."""
+
+    def __init__(self, context: Context, settings: NodeSettings, runtime: Runtime, feed: Feed) -> None:
+        self._client, self._clock = context.client, context.clock
+        self._settings, self._runtime, self._feed = settings, runtime, feed
+        self._node: Node | None = None
+        self._lease: Lease | None = None
+        self._registered = Signal(context.tasks)
+        self._statuses: WorkQueue[None] = WorkQueue(context.tasks, f"status of {settings.name}", self._report)
+        self._renewals: WorkQueue[None] = WorkQueue(context.tasks, f"lease of {settings.name}", self._renew)
+
+    @property
+    def node(self) -> Node:
+        """As last seen, or as it will be registered."""
+        if self._node:
+            return self._node
+        settings, machine = self._settings, self._runtime.machine()
+        managed = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+        cidrs = (settings.pod_cidr,) if settings.pod_cidr else ()
+        return Node(
+            metadata=ObjectMeta(
+                name=settings.name, labels=_labels(settings, machine), annotations={**managed, **machine.annotations}
+            ),
+            spec=NodeSpec(pod_cidr=settings.pod_cidr, pod_cidrs=cidrs, taints=settings.taints),
+            status=node_status(NodeStatus(), settings, machine, self._clock.now()),
+        )
+
+    def refresh(self) -> None:
+        self._statuses.add(None)
+
+    async def registered(self) -> None:
+        await self._registered.until(lambda: self._lease)
+
+    def close(self) -> None:
+        self._feed.forget(self.refresh)
+
+    async def _report(self, _: None) -> None:
+        settings, machine = self._settings, self._runtime.machine()
+        node = await self._feed.read(Node, settings.name, "", self.refresh)
+        if not self._node:
+            node = await self._register()
+        if not node:
+            return
+        annotated = node.with_metadata(annotations={**node.metadata.annotations, **machine.annotations})
+        node = await self._client.change(node, annotated)
+        status = node_status(node.status, settings, machine, self._clock.now())
+        self._node = await self._client.change(node, node.replace(status=status), "status")
+        if not self._lease:
+            self._renewals.add(None)
+
+    async def _register(self) -> Node:
+        wanted = self.node
+        with ignoring("AlreadyExists"):
+            return await self._client.create(wanted)
+        node = await self._client.get(Node, wanted.metadata.name)
+        return await self._client.change(
+            node, node.with_metadata(labels={**node.metadata.labels, **wanted.metadata.labels})
+        )
+
+    async def _renew(self, _: None) -> Requeue | None:
+        name, seconds, now = self._settings.name, self._settings.node_lease_duration_seconds, self._clock.now()
+        spec = LeaseSpec(holder_identity=name, lease_duration_seconds=seconds, renew_time=MicroTime.of(now))
+        renewed = None
+        if lease := self._lease or await self._client.find(Lease, name, _LEASES):
+            with ignoring("NotFound", "Conflict", "Invalid"):
+                renewed = await self._client.change(lease, lease.replace(spec=spec), if_unchanged=False)
+        if not renewed:
+            self._lease = None
+            owner = OwnerReference(api_version="v1", kind="Node", name=name, uid=self.node.metadata.uid)
+            metadata = ObjectMeta(name=name, namespace=_LEASES, owner_references=(owner,))
+            if lease and not await self._client.find(Node, name):
+                self._lease = lease
+                return None
+            renewed = await self._client.create(Lease(metadata=metadata, spec=spec))
+        self._lease = renewed
+        self._registered.set()
+        if self._runtime.is_simulated and isinstance(self._clock, VirtualClock):
+            return None  # Or a week of virtual time would cost 60,000 writes a node.
+        return Requeue(now + timedelta(seconds=seconds / 4))
