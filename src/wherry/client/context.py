@@ -20,15 +20,15 @@ class Informers:
     """One informer a resource, made when first asked for."""
 
     def __init__(self, client: Client, tasks: Tasks) -> None:
-        self._client, self._tasks = client, tasks
+        self.client, self.tasks = client, tasks
         self._running: dict[Resource[Any], tuple[Informer[Any], Tasks]] = {}
         self._shared: dict[object, object] = {}
 
     def __getitem__(self, of: Of[T]) -> Informer[T]:
         resource = resource_of(of)
         if resource not in self._running:
-            scope = self._tasks.scope()
-            self._running[resource] = Informer(self._client, scope, resource), scope
+            scope = self.tasks.scope()
+            self._running[resource] = Informer(self.client, scope, resource), scope
         return self._running[resource][0]
 
     def shared(self, make: "Callable[[Informers], S]") -> S:

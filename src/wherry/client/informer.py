@@ -45,6 +45,7 @@ class Informer(Generic[T]):
     def __init__(self, client: Client, tasks: Tasks, of: Of[T], *, namespace: str = "", fields: str = "") -> None:
         self.resource = resource_of(of)
         self.is_synced = False
+        self.is_healthy = True  # Until a list or a watch fails.
         self._client, self._tasks, self._namespace, self._fields = client, tasks, namespace, fields
         self._objects: dict[Key, T] = {}
         self._indexes: dict[object, Index[T]] = {}
@@ -90,6 +91,9 @@ class Informer(Generic[T]):
     async def synced(self) -> None:
         await self._moved.until(lambda: self.is_synced)
 
+    async def synced_or_failing(self) -> None:
+        await self._moved.until(lambda: self.is_synced or not self.is_healthy)
+
     async def caught_up(self) -> None:
         """Wait until the copy shows our own writes, so that nothing is done twice on account of a stale one."""
         await self.synced()
@@ -109,6 +113,8 @@ class Informer(Generic[T]):
             except ApiError as error:
                 must_list = must_list or error.code in (410, 504)
                 failures += 1
+                self.is_healthy = False
+                self._moved.set()
                 if error.code != 410:
                     log.warning("cannot watch %s: %s", self.resource.name, error)
                 await self._tasks.sleep(back_off(failures, first=0.1, longest=10))
@@ -132,7 +138,7 @@ class Informer(Generic[T]):
                 self._reach(change.object.metadata.resource_version)
 
     def _reach(self, version: str) -> None:
-        self._version = version
+        self._version, self.is_healthy = version, True
         self._moved.set()
 
     def _put(self, key: Key, new: T | None) -> None:

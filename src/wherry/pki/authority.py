@@ -4,7 +4,6 @@ import ipaddress
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -13,7 +12,6 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from wherry.api.requests import User
 from wherry.clock import RealClock
-from wherry.pki.files import write_private
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 LEAF_LIFE = timedelta(days=365)
@@ -24,11 +22,6 @@ _BACKDATING = timedelta(hours=1)  # For peers whose clocks are behind.
 class Credential:
     certificate: bytes  # Both in PEM.
     key: bytes
-
-    def save(self, path: Path) -> Path:
-        """In one file, so that the two can never disagree."""
-        write_private(path, self.certificate + self.key)
-        return path
 
 
 def _name(common_name: str, organizations: Iterable[str] = ()) -> x509.Name:
@@ -73,6 +66,11 @@ def _sign(
     )
 
 
+def new_authority(name: str) -> bytes:
+    credential = _sign(_name(name), AUTHORITY_LIFE, None)
+    return credential.certificate + credential.key
+
+
 class Authority:
     def __init__(self, pem: bytes) -> None:
         """Raises ValueError unless the text holds a certificate and its key."""
@@ -81,13 +79,6 @@ class Authority:
             raise ValueError("it does not hold the certificate's elliptic-curve key")
         self.key, self.subject = key, certificate.subject
         self.certificate = certificate.public_bytes(serialization.Encoding.PEM)
-
-    @classmethod
-    def open(cls, path: Path, name: str) -> "Authority":
-        """Makes it if the file is not there."""
-        if not path.exists():
-            _sign(_name(name), AUTHORITY_LIFE, None).save(path)
-        return cls(path.read_bytes())
 
     def for_server(self, name: str, hosts: Iterable[str]) -> Credential:
         names = x509.SubjectAlternativeName(map(_alternative_name, dict.fromkeys(hosts)))

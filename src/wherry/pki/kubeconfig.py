@@ -3,12 +3,12 @@
 import base64
 import binascii
 import ssl
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from wherry.api.errors import ApiError
+from wherry.pki.tls import present
 
 
 class KubeconfigError(Exception):
@@ -48,10 +48,7 @@ class Kubeconfig:
         context = ssl.create_default_context(cadata=self.authority.decode() or None)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Other servers' certificates need only satisfy Go.
         if self.certificate:
-            with tempfile.TemporaryDirectory() as folder:  # `ssl` reads keys only from files.
-                chain = Path(folder, "client.pem")
-                chain.write_bytes(self.certificate + b"\n" + self.key)
-                context.load_cert_chain(chain)
+            present(context, self.certificate, self.key)
         return context
 
     @classmethod

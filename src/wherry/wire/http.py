@@ -5,7 +5,6 @@ import logging
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 
 from aiohttp import web
 
@@ -18,16 +17,6 @@ _GRACE_SECONDS = 0.2
 
 # aiohttp logs each malformed request with a traceback, and any stranger can send one. Handlers log their own faults.
 _quiet = logging.Logger("aiohttp", logging.CRITICAL)
-
-
-def server_tls(chain: Path, *client_authorities: bytes) -> ssl.SSLContext:
-    """A client may show a certificate. One that none of the authorities signed ends the handshake."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(chain)
-    context.load_verify_locations(cadata=b"".join(client_authorities).decode())
-    context.verify_mode = ssl.CERT_OPTIONAL
-    context.set_alpn_protocols(["http/1.1"])
-    return context
 
 
 class HttpServer:

@@ -64,7 +64,7 @@ class Front:
         if connection and connection not in self._users:
             self._users[connection] = certificates.user_of(connection)
         if user := connection and self._users[connection]:
-            return user  # type: ignore[no-any-return]
+            return user
         if "Authorization" in http.headers:
             raise ApiError(401, "Unauthorized")
         return ANONYMOUS

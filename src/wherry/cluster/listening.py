@@ -1,0 +1,60 @@
+"""The API's socket, its certificate, and the kubeconfig that leads to it."""
+
+import errno
+import ipaddress
+import socket
+
+from wherry.api.requests import User
+from wherry.cluster.errors import SetupError
+from wherry.cluster.settings import Settings
+from wherry.pki.authority import Authority
+from wherry.pki.kubeconfig import Kubeconfig
+from wherry.server.authz.access import MASTERS
+
+ADMINISTRATOR = User("wherry-admin", (MASTERS,))
+_IN_CLUSTER_NAMES = (
+    "kubernetes",
+    "kubernetes.default",
+    "kubernetes.default.svc",
+    "kubernetes.default.svc.cluster.local",
+)
+_REMEDIES = {
+    errno.EADDRINUSE: "the port is in use. Stop the other program, or pass --port 0",
+    errno.EACCES: "only root may use that port. Pass --port 6443",
+    errno.EADDRNOTAVAIL: "this machine has no such address, or its interface is down. Pass --listen with one that it has",
+}
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def bind(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.listen else socket.AF_INET
+    try:
+        return socket.create_server((settings.listen, settings.port), family=family, backlog=1024)
+    except OSError as error:
+        why = _REMEDIES.get(error.errno or 0, error.strerror)
+        raise SetupError(f"cannot listen on {_bracketed(settings.listen)}:{settings.port}: {why}") from None
+
+
+def local_address(settings: Settings) -> str:
+    """Where a client on this machine finds the API."""
+    address = ipaddress.ip_address(settings.listen)
+    return settings.listen if not address.is_unspecified else "::1" if address.version == 6 else "127.0.0.1"
+
+
+def url(settings: Settings, port: int) -> str:
+    return f"https://{_bracketed(local_address(settings))}:{port}"
+
+
+def hosts(settings: Settings) -> list[str]:
+    """Every name and address under which a client may ask for the API."""
+    service = ipaddress.ip_network(settings.server.service_cidr)[1]
+    own = (local_address(settings), settings.advertise_address, settings.node_ip, settings.node_name)
+    return ["localhost", "127.0.0.1", "::1", *_IN_CLUSTER_NAMES, str(service), *filter(None, own), *settings.tls_san]
+
+
+def kubeconfig(authority: Authority, server: str, user: User = ADMINISTRATOR) -> Kubeconfig:
+    credential = authority.for_client(user)
+    return Kubeconfig(server, authority.certificate, credential.certificate, credential.key)

@@ -1,0 +1,67 @@
+"""The nodes that a cluster runs in its own process: one real one, or any number of simulated ones."""
+
+import ipaddress
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wherry.api.types.core import Node
+from wherry.client.context import Context
+from wherry.cluster.settings import Settings
+from wherry.node.agent import NodeAgent
+from wherry.node.runtimes.simulated import SimulatedRuntime
+from wherry.node.settings import NodeSettings
+
+if TYPE_CHECKING:
+    from wherry.wire.http import Connection, HttpServer
+
+# No packet ever goes to a simulated address, so these only have to be roomy and apart from the Services' range.
+_SIMULATED_NODES = ipaddress.IPv4Address("172.16.0.0")
+_SIMULATED_PODS = ipaddress.IPv4Address("10.128.0.0")
+
+
+def node_names(settings: Settings) -> list[str]:
+    names = [f"node-{number}" for number in range(1, settings.nodes + 1)]
+    return [settings.node_name, *names[1:]] if settings.node_name and names else names
+
+
+class Nodes:
+    def __init__(self, settings: Settings, new_context: Callable[[], Context], stack: AsyncExitStack) -> None:
+        self._settings, self._new_context, self._stack = settings, new_context, stack
+        self._endpoint: HttpServer | None = None
+        self.agents: dict[str, NodeAgent] = {}
+
+    async def start(self, directory: Path | None) -> None:
+        """Return once every node is registered. A real node keeps its state in `directory`."""
+        for index, name in enumerate(node_names(self._settings)):
+            if self._settings.runtime == "containerd":
+                assert directory
+                await self._start_real(name, directory)
+            else:
+                self._start_simulated(name, index)
+        for agent in self.agents.values():
+            await agent.ready()
+
+    def _start_simulated(self, name: str, index: int) -> None:
+        ip = (self._settings.node_ip if index == 0 else "") or str(_SIMULATED_NODES + index + 1)
+        context = self._new_context()
+        settings = NodeSettings(name=name, ip=ip, pod_cidr=f"{_SIMULATED_PODS + 256 * index}/24")
+        self.agents[name] = NodeAgent(context, settings, SimulatedRuntime(context, settings))
+
+    async def _start_real(self, name: str, directory: Path) -> None:
+        from wherry.node.runtimes.containerd import open_runtime
+
+        context, settings = self._new_context(), NodeSettings(name=name, ip=self._settings.node_ip)
+        opening = open_runtime(context, settings, directory, self._settings.runtime_endpoint or None)
+        self.agents[name] = NodeAgent(context, settings, await self._stack.enter_async_context(opening))
+
+    async def dial(self, node: Node) -> "Connection":
+        """To the agent of a node, for logs and streams."""
+        from wherry.node.endpoint import Endpoint
+        from wherry.wire.http import HttpServer
+
+        if not self._endpoint:
+            self._endpoint = HttpServer(Endpoint(self.agents).handle)
+            self._stack.push_async_callback(self._endpoint.close)
+        return await self._endpoint.connect()

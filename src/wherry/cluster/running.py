@@ -1,0 +1,79 @@
+"""`Running`: the parts of one cluster in one process, from their start to their stop."""
+
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from wherry.api.chance import Chance
+from wherry.api.types.core import ServiceAccount
+from wherry.client.base import Client
+from wherry.client.context import Context, Informers
+from wherry.clock import Clock, RealClock
+from wherry.cluster import listening
+from wherry.cluster.nodes import Nodes
+from wherry.cluster.settings import Settings
+from wherry.controllers import registry
+from wherry.pki import tls
+from wherry.pki.keyring import Keyring
+from wherry.scheduler.scheduler import Scheduler
+from wherry.server.api import ApiServer
+from wherry.server.assembly import assemble
+from wherry.server.local import LocalClient
+from wherry.store.journals import Journal
+from wherry.store.store import Store
+from wherry.tasks import Signal, Tasks
+
+
+@dataclass
+class Running:
+    settings: Settings
+    server: ApiServer
+    keyring: Keyring
+    tasks: Tasks
+    stack: AsyncExitStack
+
+    def __post_init__(self) -> None:
+        self._components = self.tasks.scope()
+        self.informers = Informers(LocalClient(self.server), self._components)
+        self.client: Client = LocalClient(self.server, listening.ADMINISTRATOR, "wherry")
+        self.nodes = Nodes(self.settings, lambda: self._context("kubelet"), self.stack)
+
+    def _context(self, manager: str) -> Context:
+        client = LocalClient(self.server, manager=manager)
+        return Context(client, self.informers, self._components.scope(), self.server.chance)
+
+    async def start_components(self, node_directory: Path | None = None) -> None:
+        """Return once a pod can be made and has somewhere to run."""
+        registry.start(lambda _: self._context("kube-controller-manager"), self.keyring.authority().certificate)
+        Scheduler(self._context("kube-scheduler"))
+        await self.nodes.start(node_directory)
+        self.stack.push_async_callback(self._components.stop)  # Before the runtimes that they use are closed.
+        accounts, changed = self.informers[ServiceAccount], Signal(self.tasks)
+        accounts.on_change(lambda *_: changed.set())
+        await changed.until(lambda: accounts.get("default", "default"))
+
+    async def serve(self, listener: socket.socket) -> None:
+        from wherry.server.http.assembly import assemble_front
+        from wherry.wire.http import HttpServer
+
+        authority = self.keyring.authority()
+        credential = authority.for_server("kube-apiserver", listening.hosts(self.settings))
+        http = HttpServer(assemble_front(self.server, self.nodes.dial).handle)
+        self.stack.push_async_callback(http.close)
+        await http.listen(listener, tls.for_server(credential.certificate, credential.key, authority.certificate))
+
+
+@asynccontextmanager
+async def run(
+    settings: Settings, journal: Journal, keyring: Keyring, clock: Clock | None = None, seed: int | None = None
+) -> AsyncIterator[Running]:
+    """Only the API server runs at first. On the way out, whatever was started last stops first."""
+    async with AsyncExitStack() as stack:
+        store, tasks = Store(journal), Tasks(clock or RealClock())
+        stack.push_async_callback(store.close)
+        stack.push_async_callback(tasks.stop)
+        await store.open()
+        server = await assemble(settings.server, store, tasks.scope(), Chance(seed))
+        yield Running(settings, server, keyring, tasks, stack)

@@ -1,0 +1,92 @@
+"""A cluster's settings. A config file has these keys, and each flag of `wherry up` sets the one of its name."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from wherry.api import names
+from wherry.api.errors import ApiError
+from wherry.api.patch import merge
+from wherry.cluster.errors import SetupError
+from wherry.server.settings import ServerSettings
+
+MOST_NODES = 16_384
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    runtime: Literal["auto", "containerd", "simulated"] = "auto"
+    runtime_endpoint: str = ""
+    nodes: Annotated[int, msgspec.Meta(ge=0, le=MOST_NODES)] = 1
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 6443
+    listen: str = "127.0.0.1"
+    advertise_address: str = ""
+    tls_san: tuple[str, ...] = ()
+    node_name: str = ""
+    node_ip: str = ""
+    server: ServerSettings = ServerSettings()
+
+    def __post_init__(self) -> None:
+        for key, text in (
+            ("listen", self.listen),
+            ("advertise-address", self.advertise_address),
+            ("node-ip", self.node_ip),
+        ):
+            if (text or key == "listen") and not _is_address(text):
+                raise ValueError(f"{key} must be an IP address, not {text!r}")
+        for host in self.tls_san:
+            if not _is_address(host) and names.dns_subdomain(host.lower().removeprefix("*.")):
+                raise ValueError(f"tls-san must be a host name or an IP address, not {host!r}")
+        if self.node_name and (problem := names.dns_subdomain(self.node_name) or names.label_value(self.node_name)):
+            raise ValueError(f"node-name {problem}")
+
+    def overlaid(self, changes: Mapping[str, Any], source: str) -> "Settings":
+        """`source` names where the changes come from, for the message if they are wrong."""
+        try:
+            return msgspec.convert(merge.apply(msgspec.to_builtins(self), dict(changes)), Settings)
+        except msgspec.ValidationError as error:
+            raise SetupError(f"{source}: {_explain(str(error))}") from None
+
+
+def _is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _explain(complaint: str) -> str:
+    problem, _, where = complaint.partition(" - at `$.")
+    where = where.rstrip("`")
+    unknown = re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL)
+    if not unknown:
+        return f"{where}: {problem}" if where else problem
+    section: Any = Settings
+    for key in filter(None, where.split(".")):
+        section = next((each.type for each in msgspec.structs.fields(section) if each.encode_name == key), Settings)
+    keys = getattr(section, "__struct_encode_fields__", ())
+    close = get_close_matches(re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", unknown[1]).lower(), keys, 1)
+    hint = f"Did you mean {close[0]}?" if close else f"The settings there are: {', '.join(keys)}"
+    return f"{f'{where}.{unknown[1]}'.lstrip('.')!r} is not a setting. {hint}"
+
+
+def read_config(path: Path) -> Mapping[str, Any]:
+    from wherry.api.codecs import yaml
+
+    def refuse(duplicate: str) -> None:
+        raise SetupError(f"{path}, {duplicate}. Keep only one")
+
+    try:
+        documents = yaml.parse_all(yaml.text_of(path.read_bytes()), refuse)
+    except OSError as error:
+        raise SetupError(f"cannot read {path}: {error.strerror}. Check the path after --config") from None
+    except ApiError as error:
+        raise SetupError(f"{path}, {error}") from None
+    if len(documents) > 1 or (documents and not isinstance(documents[0].value, dict)):
+        raise SetupError(f"{path}, line {documents[-1].line}: a config file is one map of settings, such as `nodes: 3`")
+    return documents[0].value if documents else {}

@@ -1,0 +1,1 @@
+"""Reconciling objects with objects: one module a controller."""

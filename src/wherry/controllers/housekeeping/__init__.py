@@ -1,0 +1,1 @@
+"""The controllers that furnish a cluster and clear up after it."""

@@ -1,0 +1,144 @@
+"""Deletes objects whose owners are gone, and carries out orphaning and deletion in the foreground."""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from wherry.api.objects import Object, Resource
+from wherry.api.requests import Propagation
+from wherry.api.types.meta import OwnerReference
+from wherry.client.base import ignoring
+from wherry.client.context import Context
+from wherry.client.queue import WorkQueue
+from wherry.controllers.housekeeping.everything import Everything
+
+ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
+Standing = Literal["present", "gone", "waiting", "unknown"]
+
+
+class _Known(NamedTuple):
+    resource: Resource[Object]
+    object: Object
+
+
+def _awaits(obj: Object, finalizer: str) -> bool:
+    return obj.is_terminating and finalizer in obj.metadata.finalizers
+
+
+def _ties(obj: Object | None) -> object:
+    return obj and (obj.metadata.owner_references, obj.is_terminating and obj.metadata.finalizers)
+
+
+class GarbageCollector:
+    """Works on UIDs. An owner counts as gone only once the server itself has said so."""
+
+    name = "generic-garbage-collector"
+
+    def __init__(self, context: Context) -> None:
+        self._client, self._events = context.client, context.events("garbage-collector-controller")
+        self._known: dict[str, _Known] = {}
+        self._dependents: dict[str, dict[str, None]] = {}
+        self._unresolved: dict[str, None] = {}  # With an owner of a kind that is not served, or not yet.
+        self._queue = WorkQueue(context.tasks, self.name, self._collect, workers=20)
+        self._everything = context.informers.shared(Everything)
+        self._everything.on_change(self._changed)
+        self._everything.on_discovery.append(self._retry_unresolved)
+
+    def _changed(self, resource: Resource[Object], old: Object | None, new: Object | None) -> None:
+        obj = new or old
+        assert obj
+        uid = obj.metadata.uid
+        if new:
+            self._known[uid] = _Known(resource, new)
+        else:
+            self._known.pop(uid, None)
+            self._unresolved.pop(uid, None)
+        if _ties(old) == _ties(new):
+            return
+        for owner in old.metadata.owner_references if old else ():
+            self._dependents.get(owner.uid, {}).pop(uid, None)
+            if not self._dependents.get(owner.uid):
+                self._dependents.pop(owner.uid, None)
+            if owner.uid in self._known and self._known[owner.uid].object.is_terminating:
+                self._queue.add(owner.uid)
+        for owner in new.metadata.owner_references if new else ():
+            self._dependents.setdefault(owner.uid, {})[uid] = None
+        if new and (new.is_terminating or new.metadata.owner_references):
+            self._queue.add(uid)
+        if not new or _awaits(new, FOREGROUND):
+            for dependent in self._dependents.get(uid, ()):
+                self._queue.add(dependent)
+
+    def _retry_unresolved(self) -> None:
+        unresolved, self._unresolved = self._unresolved, {}
+        for uid in unresolved:
+            self._queue.add(uid)
+
+    def _dependents_of(self, uid: str) -> list[_Known]:
+        return [self._known[dependent] for dependent in self._dependents.get(uid, ()) if dependent in self._known]
+
+    async def _collect(self, uid: str) -> None:
+        if known := self._known.get(uid):
+            await (self._let_go(known) if known.object.is_terminating else self._judge(known))
+
+    async def _let_go(self, known: _Known) -> None:
+        obj, uid = known.object, known.object.metadata.uid
+        if not (_awaits(obj, ORPHAN) or _awaits(obj, FOREGROUND)):
+            return
+        for informer in list(self._everything.followed.values()):  # Or a dependent could be overlooked.
+            await informer.synced_or_failing()
+        dependents = self._dependents_of(uid)
+        if _awaits(obj, ORPHAN):
+            for dependent in dependents:
+                await self._disown(dependent, [uid])
+        elif any(
+            o.uid == uid and o.block_owner_deletion for d in dependents for o in d.object.metadata.owner_references
+        ):
+            return
+        finalizers = tuple(name for name in obj.metadata.finalizers if name not in (ORPHAN, FOREGROUND))
+        await self._client.change(obj, obj.with_metadata(finalizers=finalizers), of=known.resource)
+
+    async def _judge(self, known: _Known) -> None:
+        obj = known.object
+        standings = {owner.uid: await self._standing(known, owner) for owner in obj.metadata.owner_references}
+        if "unknown" in standings.values() or not standings:
+            return
+        if "present" in standings.values():
+            await self._disown(known, [uid for uid, standing in standings.items() if standing != "present"])
+            return
+        propagation: Propagation = "Background"
+        dependents = self._dependents_of(obj.metadata.uid)
+        if "waiting" in standings.values() and dependents:
+            propagation = "Foreground"
+            if any(_awaits(dependent.object, FOREGROUND) for dependent in dependents):
+                # In a cycle of owners each would wait for the next for ever.
+                freed = tuple(owner.replace(block_owner_deletion=False) for owner in obj.metadata.owner_references)
+                obj = await self._client.change(obj, obj.with_metadata(owner_references=freed), of=known.resource)
+        elif ORPHAN in obj.metadata.finalizers:
+            propagation = "Orphan"
+        elif FOREGROUND in obj.metadata.finalizers:
+            propagation = "Foreground"
+        await self._client.delete(obj, if_unchanged=True, propagation=propagation, of=known.resource)
+
+    async def _standing(self, dependent: _Known, owner: OwnerReference) -> Standing:
+        resource = self._everything.kinds.get((owner.api_version.rpartition("/")[0], owner.kind))
+        if not resource:
+            self._unresolved[dependent.object.metadata.uid] = None
+            return "unknown"
+        namespace = dependent.object.metadata.namespace if resource.namespaced else ""
+        known = self._known.get(owner.uid)
+        if (resource.namespaced and not namespace) or (known and known.object.metadata.namespace != namespace):
+            message = f"its owner {owner.kind} {owner.name} must be in its own namespace, or in none"
+            self._events.warn(dependent.object, "OwnerRefInvalidNamespace", message)
+            if not namespace:
+                return "unknown"
+        found: Object | None = known.object if known and known.object.key == (namespace, owner.name) else None
+        found = found or await self._client.find(resource, owner.name, namespace)
+        if not found or found.metadata.uid != owner.uid:
+            return "gone"
+        return "waiting" if _awaits(found, FOREGROUND) else "present"
+
+    async def _disown(self, known: _Known, uids: Collection[str]) -> None:
+        obj = known.object
+        kept = tuple(owner for owner in obj.metadata.owner_references if owner.uid not in uids)
+        with ignoring("NotFound"):
+            await self._client.change(obj, obj.with_metadata(owner_references=kept), of=known.resource)

@@ -1,0 +1,1 @@
+"""What makes a node unfit for a pod, or better than another: one subject a module."""

@@ -1,0 +1,33 @@
+"""The admission plugins by upstream's names, in the order in which they run."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Protocol
+
+from wherry.server.admission.chain import Plugin
+from wherry.server.admission.lifecycle import NamespaceLifecycle
+from wherry.server.api import ApiServer
+from wherry.server.settings import ServerSettings
+
+
+class _Maker(Protocol):
+    @property
+    def name(self) -> str: ...
+    def __call__(self, server: ApiServer, /) -> Plugin: ...
+
+
+PLUGINS: tuple[_Maker, ...] = (NamespaceLifecycle,)
+OFF_BY_DEFAULT: tuple[str, ...] = ()
+
+
+def chosen(settings: ServerSettings) -> list[Callable[[ApiServer], Plugin]]:
+    """Raises ValueError for a name that is unknown, or both enabled and disabled."""
+    known = [plugin.name for plugin in PLUGINS]
+    enabled, disabled = settings.enable_admission_plugins, settings.disable_admission_plugins
+    for name in (*enabled, *disabled):
+        if name not in known:
+            hint = get_close_matches(name, known, 1) or known
+            raise ValueError(f"there is no admission plugin {name!r}. Choose from: {', '.join(hint)}")
+        if name in enabled and name in disabled:
+            raise ValueError(f"the admission plugin {name} is both enabled and disabled. Remove it from one list")
+    return [plugin for plugin in PLUGINS if plugin.name in enabled or plugin.name not in (*disabled, *OFF_BY_DEFAULT)]

@@ -1,0 +1,123 @@
+"""A pod's log, exec, attach and portforward: checked here, and then relayed to the agent of its node."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from urllib.parse import urlencode
+
+from aiohttp import web
+
+from wherry.api import errors
+from wherry.api.causes import Path
+from wherry.api.objects import resource_of
+from wherry.api.types.core import Node, Pod, PodAttachOptions, PodExecOptions, PodPortForwardOptions
+from wherry.kinds.rules import Causes
+from wherry.server.admission.chain import Attempt
+from wherry.server.api import ApiServer
+from wherry.server.call import Call
+from wherry.server.http.bodies import integer
+from wherry.server.http.resources import Stream
+from wherry.server.http.routes import Route, is_on
+from wherry.wire.http import Connection
+from wherry.wire.relay import relay
+
+Dial = Callable[[Node], Awaitable[Connection]]
+_LOG_FLAGS = ("follow", "previous", "timestamps")
+_LOG_VALUES = ("sinceSeconds", "sinceTime", "tailLines", "limitBytes")
+_CHANNELS = {"stdin": "input", "stdout": "output", "stderr": "error", "tty": "tty"}  # As a node's agent calls them.
+
+
+def passed_on(http: web.BaseRequest) -> list[tuple[str, str]]:
+    """The caller's headers, less those that say who it is or where the request first went."""
+    private = ("host", "authorization", "impersonate-", "x-remote-")
+    return [(name, value) for name, value in http.headers.items() if not name.lower().startswith(private)]
+
+
+class PodStreams:
+    def __init__(self, server: ApiServer, dial: Dial) -> None:
+        self._server, self._dial = server, dial
+
+    def streams(self) -> dict[tuple[str, str], Stream]:
+        both = ("create", "get")
+        return {
+            ("pods", "log"): Stream("Pod", ("get",), self._log),
+            ("pods", "exec"): Stream("PodExecOptions", both, self._terminal),
+            ("pods", "attach"): Stream("PodAttachOptions", both, self._terminal),
+            ("pods", "portforward"): Stream("PodPortForwardOptions", both, self._forward),
+        }
+
+    def _pod(self, route: Route) -> Pod:
+        if pod := self._server.catalog.peek(Pod, route.name, route.namespace):
+            return pod
+        raise errors.not_found(resource_of(Pod), route.name)
+
+    async def _log(self, http: web.BaseRequest, route: Route, call: Call) -> web.StreamResponse:
+        query = http.query
+        if causes := list(_log_causes(query)):
+            raise errors.invalid("", "PodLogOptions", route.name, causes)
+        pod = self._pod(route)
+        container = _container(pod, query.get("container", ""))
+        if not pod.spec.node_name:
+            return web.Response(status=204)
+        options = [(name, "true") for name in _LOG_FLAGS if is_on(query.get(name))]
+        options += [(name, query[name]) for name in _LOG_VALUES if name in query]
+        return await self._relay(http, pod, "containerLogs", container, options)
+
+    async def _terminal(self, http: web.BaseRequest, route: Route, call: Call) -> web.StreamResponse:
+        query, action = http.query, route.access.subresource
+        stdin, stdout, stderr, tty = (is_on(query.get(name)) for name in _CHANNELS)
+        name, command = query.get("container", ""), tuple(query.getall("command", ()))
+        await self._admit(
+            call,
+            PodExecOptions(stdin=stdin, stdout=stdout, stderr=stderr, tty=tty, container=name, command=command)
+            if action == "exec"
+            else PodAttachOptions(stdin=stdin, stdout=stdout, stderr=stderr, tty=tty, container=name),
+        )
+        pod = self._pod(route)
+        options = [(theirs, "1") for ours, theirs in _CHANNELS.items() if is_on(query.get(ours))]
+        return await self._relay(
+            http, pod, action, _container(pod, name), options + [("command", word) for word in command]
+        )
+
+    async def _forward(self, http: web.BaseRequest, route: Route, call: Call) -> web.StreamResponse:
+        ports = [port for listed in http.query.getall("ports", ()) for port in listed.split(",")]
+        numbers = tuple(integer({"ports": port}, "ports") or 0 for port in ports)
+        await self._admit(call, PodPortForwardOptions(ports=numbers))
+        return await self._relay(http, self._pod(route), "portForward", "", [("port", port) for port in ports])
+
+    async def _admit(self, call: Call, options: PodExecOptions | PodAttachOptions | PodPortForwardOptions) -> None:
+        typed = options.replace(kind=type(options).__name__, api_version="v1")
+        await self._server.admission.admit(Attempt(call, "CONNECT", typed))
+
+    async def _relay(
+        self, http: web.BaseRequest, pod: Pod, action: str, container: str, options: Iterable[tuple[str, str]]
+    ) -> web.StreamResponse:
+        if not pod.spec.node_name:
+            raise errors.bad_request(f"pod {pod.metadata.name} does not have a host assigned")
+        path = "/".join(filter(None, (action, *pod.key, container)))
+        return await to_node(self._server, self._dial, http, pod.spec.node_name, f"/{path}?{urlencode(list(options))}")
+
+
+async def to_node(server: ApiServer, dial: Dial, http: web.BaseRequest, name: str, target: str) -> web.StreamResponse:
+    node = server.catalog.peek(Node, name)
+    if not node:
+        raise errors.not_found(resource_of(Node), name)
+    return await relay(http, *await dial(node), target, [("Host", name), *passed_on(http)])
+
+
+def _container(pod: Pod, name: str) -> str:
+    spec = pod.spec
+    names = [each.name for each in (*spec.containers, *spec.init_containers, *spec.ephemeral_containers)]
+    if not name and len(spec.containers) > 1:
+        raise errors.bad_request(
+            f"a container name must be specified for pod {pod.metadata.name}, choose one of: [{' '.join(names)}]"
+        )
+    if name and name not in names:
+        raise errors.bad_request(f"container {name} is not valid for pod {pod.metadata.name}")
+    return name or names[0]
+
+
+def _log_causes(query: Mapping[str, str]) -> Causes:
+    for name, least in (("tailLines", 0), ("limitBytes", 1), ("sinceSeconds", 1)):
+        if (value := integer(query, name)) is not None and value < least:
+            yield Path(name).invalid(f"must be at least {least}", value)
+    if "sinceSeconds" in query and "sinceTime" in query:
+        yield Path("sinceSeconds").forbidden("give this or sinceTime, not both")

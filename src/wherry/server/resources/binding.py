@@ -1,0 +1,52 @@
+"""Binding: gives a pod its node, once."""
+
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from wherry.api import conditions, errors
+from wherry.api.causes import Path
+from wherry.api.objects import resource_of
+from wherry.api.types.core import Binding, Pod, PodCondition
+from wherry.kinds.kind import Kind
+from wherry.server.api import ApiServer
+from wherry.server.call import Call, Outcome
+from wherry.server.catalog import Action
+from wherry.server.resources.actions import admitted, success
+
+_SUBJECT = replace(resource_of(Pod), plural="pods/binding")
+
+
+def install(server: ApiServer) -> None:
+    action = Action(Binding, partial(_bind, server))
+    server.catalog[Pod].actions["binding"] = action
+    server.catalog.add(Kind(Binding, verbs=("create",))).actions[""] = action
+
+
+async def _bind(server: ApiServer, call: Call) -> Outcome:
+    binding = cast(Binding, await admitted(server, call))
+    meta, target = binding.metadata, binding.target
+    if target.kind not in ("", "Node"):
+        raise errors.invalid("", "Binding", meta.name, [Path("target.kind").unsupported(target.kind, ["Node"])])
+    if not target.name:
+        raise errors.invalid("", "Binding", meta.name, [Path("target.name").required()])
+
+    def bound(pod: Pod) -> Pod:
+        for is_obstacle, why in (
+            (meta.uid not in ("", pod.metadata.uid), "the pod of that UID is gone"),
+            (meta.resource_version not in ("", pod.metadata.resource_version), "the object has been modified"),
+            (pod.is_terminating, f"pod {meta.name} is being deleted, and cannot be assigned to a node"),
+            (pod.spec.node_name, f'pod {meta.name} is already assigned to node "{pod.spec.node_name}"'),
+            (pod.spec.scheduling_gates, f"pod {meta.name} still has scheduling gates"),
+        ):
+            if is_obstacle:
+                raise errors.conflict(_SUBJECT, meta.name, why)
+        scheduled = PodCondition(type="PodScheduled", status="True")
+        return pod.replace(
+            metadata=pod.metadata.replace(annotations={**pod.metadata.annotations, **meta.annotations}),
+            spec=pod.spec.replace(node_name=target.name),
+            status=pod.status.replace(conditions=conditions.put(pod.status.conditions, scheduled, server.clock.now())),
+        )
+
+    await server.pipeline.amend(server.catalog[Pod], binding.key, bound, dry_run=call.request.dry_run)
+    return success()
