@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from wherry.clock import Clock, checkpoint
 
@@ -154,11 +154,24 @@ class Tasks:
     def at_work(self) -> list[str]:
         return sorted(set(self._activity.busy.values()))
 
-    async def failure(self) -> BaseException:
-        """Wait for the first exception that leaves a task."""
+    async def raise_failure(self) -> NoReturn:
+        """Wait for the first exception that leaves a task, and raise it."""
         await self._activity.failed.wait()
         assert self._activity.failure
-        return self._activity.failure
+        raise self._activity.failure
+
+
+async def first_of(*works: Coroutine[Any, Any, object]) -> None:
+    """Run these until one ends, and cancel the others. For use from outside a cluster: `settle` does not see them."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()
 
 
 class Signal:

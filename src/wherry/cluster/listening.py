@@ -21,7 +21,7 @@ _IN_CLUSTER_NAMES = (
 _REMEDIES = {
     errno.EADDRINUSE: "the port is in use. Stop the other program, or pass --port 0",
     errno.EACCES: "only root may use that port. Pass --port 6443",
-    errno.EADDRNOTAVAIL: "this machine has no such address, or its interface is down. Pass --listen with one that it has",
+    errno.EADDRNOTAVAIL: "this machine has no such address, or it is down. Pass --listen with one that it has",
 }
 
 

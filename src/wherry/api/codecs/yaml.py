@@ -4,7 +4,7 @@ import base64
 import binascii
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,7 @@ _MARKS = {
 class Document:
     value: Json
     line: int
+    lines: Mapping[str, int]  # Of each key, by a path such as `spec.containers[0].name`.
 
 
 def text_of(data: bytes) -> str:
@@ -58,9 +59,9 @@ def parse_all(text: str, notice: Notice) -> list[Document]:
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
                 first: Any = next(events)
-                value = _Reader(events, notice).value(first, "", 0)
-                if value is not None:
-                    documents.append(Document(value, first.start_mark.line + 1))
+                reader = _Reader(events, notice)
+                if (value := reader.value(first, "", 0)) is not None:
+                    documents.append(Document(value, first.start_mark.line + 1, reader.lines))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
@@ -101,6 +102,7 @@ class _Reader:
     def __init__(self, events: Iterator[Any], notice: Notice) -> None:
         self.events, self.notice = events, notice
         self.anchors: dict[str, Json] = {}
+        self.lines: dict[str, int] = {}
         self.aliased = 0
 
     def value(self, event: Any, at: str, depth: int) -> Json:
@@ -143,6 +145,7 @@ class _Reader:
             if key in written:
                 self.notice(f'line {event.start_mark.line + 1}: duplicate field "{path}"')
             written.add(key)
+            self.lines[path] = event.start_mark.line + 1
             mapping[key] = value
         return mapping
 

@@ -105,7 +105,8 @@ async def to_node(server: ApiServer, dial: Dial, http: web.BaseRequest, name: st
 
 def _container(pod: Pod, name: str) -> str:
     spec = pod.spec
-    names = [each.name for each in (*spec.containers, *spec.init_containers, *spec.ephemeral_containers)]
+    names = [each.name for each in (*spec.containers, *spec.init_containers)]
+    names += [each.name for each in spec.ephemeral_containers]
     if not name and len(spec.containers) > 1:
         raise errors.bad_request(
             f"a container name must be specified for pod {pod.metadata.name}, choose one of: [{' '.join(names)}]"

@@ -1,0 +1,39 @@
+"""The command line: one module a command, each with `register(commands)`. What a command needs, it imports as it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from wherry.cli import down, kubeconfig, kubectl, status, up, version
+from wherry.cli.parsing import Parser, add_data_dir
+from wherry.cluster.errors import SetupError
+
+_COMMANDS = (up, status, kubeconfig, kubectl, down, version)
+
+
+def parser() -> Parser:
+    root = Parser(prog="wherry", description="Kubernetes in Python.")
+    add_data_dir(root)
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.register(commands)
+    return root
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words, passed_on = kubectl.split(sys.argv[1:] if arguments is None else arguments)
+    try:
+        options = parser().parse_args(words or ["--help"])
+        options.passed_on = passed_on
+        return int(options.run(options) or 0)
+    except SetupError as error:
+        print(
+            f"wherry: {' '.join(str(error).splitlines()).rstrip('.')}{'' if str(error).endswith('?') else '.'}",
+            file=sys.stderr,
+        )
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # As in `wherry kubeconfig | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

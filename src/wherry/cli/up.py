@@ -1,0 +1,84 @@
+"""`wherry up`: start the cluster."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wherry.cli.parsing import Commands, Options, command, data_directory, invocation
+from wherry.cli.status import SIMULATED
+from wherry.cluster.errors import SetupError
+
+if TYPE_CHECKING:
+    from wherry.cluster.planning import Plan
+
+_SETTINGS: dict[str, dict[str, object]] = {
+    "runtime": {"choices": ("auto", "containerd", "simulated"), "help": "auto takes containerd where it can run"},
+    "runtime-endpoint": {"metavar": "SOCKET", "help": "use this CRI runtime in place of wherry's own containerd"},
+    "nodes": {"type": int, "metavar": "N", "help": "how many nodes to run (default: 1); 0 for the control plane alone"},
+    "port": {"type": int, "metavar": "P", "help": "of the API (default: 6443); 0 picks a free one"},
+    "listen": {"metavar": "ADDR", "help": "the address to serve the API on (default: 127.0.0.1)"},
+    "advertise-address": {"metavar": "ADDR", "help": "the address at which other machines reach the API"},
+    "tls-san": {"action": "append", "metavar": "NAME", "help": "one more name or address for the API's certificate"},
+    "node-name": {"metavar": "NAME", "help": "of the first node (default: the host's name, or node-1 if simulated)"},
+    "node-ip": {"metavar": "ADDR", "help": "of the first node (default: the machine's own)"},
+}
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "up", "start the cluster, with the settings that it remembers and these", run)
+    for name, declaration in _SETTINGS.items():
+        parser.add_argument(f"--{name}", dest=name, default=argparse.SUPPRESS, **declaration)  # type: ignore[arg-type]
+    parser.add_argument(
+        "--apply", action="append", type=Path, default=[], metavar="PATH", help="a manifest or a folder"
+    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings; flags come first")
+    parser.add_argument("--detach", action="store_true", help="go on in the background, and return once ready")
+
+
+def run(options: Options) -> int:
+    from msgspec.structs import replace
+
+    from wherry.api.errors import ApiError
+    from wherry.cli.process import Foreground, detached, run_cluster
+    from wherry.cluster import applying, daemon, listening, manifests, planning
+
+    directory = data_directory(options)
+    remembered = directory.settings()
+    if remembered and directory.is_running():
+        raise directory.in_use()
+    plan = planning.plan(remembered, options.config, {key: vars(options)[key] for key in _SETTINGS if key in options})
+    try:
+        to_apply = manifests.load(options.apply)
+        for manifest in to_apply:
+            applying.check(manifest)
+    except ApiError as error:
+        raise SetupError(error.message) from None
+    with listening.bind(plan.settings) as listener:
+        settings = replace(plan.settings, port=listener.getsockname()[1])
+        welcome = _welcome(options, plan, listening.url(settings, settings.port))
+        directory.create()
+        with directory.locked():
+            if not remembered:
+                directory.remember(settings)
+            process = detached(directory, welcome) if options.detach else Foreground(welcome)
+            if isinstance(process, int):
+                return process
+            return run_cluster(process, daemon.serve(directory, settings, listener, to_apply, process.ready))
+
+
+def _welcome(options: Options, plan: "Plan", url: str) -> str:
+    settings = plan.settings
+    is_simulated = settings.runtime == "simulated"
+    nodes = f"{settings.nodes or 'no'} {'simulated ' * is_simulated}node{'s' * (settings.nodes != 1)}"
+    lines = [f"wherry is ready at {url}, with {nodes}."]
+    if is_simulated and settings.nodes:
+        lines += [f"Containers cannot run here: {plan.why_simulated.rstrip('.')}."] * bool(plan.why_simulated) + [
+            SIMULATED
+        ]
+    lines += [
+        f"  Use it:   export KUBECONFIG={shlex.quote(str(data_directory(options).kubeconfig))}",
+        f"  or:       {invocation(options, 'kubectl')} get nodes",
+        f"  Stop it:  {invocation(options, 'down')}",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,12 @@
+"""`wherry version`"""
+
+from wherry.api import version
+from wherry.cli.parsing import Commands, Options, command
+
+
+def register(commands: Commands) -> None:
+    command(commands, "version", "print the versions of wherry and of the Kubernetes that it implements", run)
+
+
+def run(options: Options) -> None:
+    print(f"wherry {version.WHERRY} (Kubernetes {version.KUBERNETES})")

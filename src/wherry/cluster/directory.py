@@ -1,0 +1,181 @@
+"""The data directory: its layout, its format, and who is using it."""
+
+import errno
+import fcntl
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import platformdirs
+
+from wherry.cluster.errors import SetupError
+from wherry.cluster.settings import Settings
+from wherry.pki.files import write_private
+
+FORMAT = 1
+_TOLERATED = ("lost+found", ".DS_Store")  # In a directory that is otherwise empty.
+
+
+class _Record(msgspec.Struct):
+    format: int
+    settings: Any = None  # None after a reset that kept the volumes.
+
+
+def default_path() -> Path:
+    if chosen := os.environ.get("WHERRY_DATA_DIR"):
+        return Path(chosen)
+    return Path("/var/lib/wherry") if os.geteuid() == 0 else platformdirs.user_data_path("wherry")
+
+
+@dataclass(frozen=True)
+class DataDirectory:
+    path: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", self.path.expanduser().resolve())
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def record(self) -> Path:
+        return self.path / "wherry.json"
+
+    @property
+    def database(self) -> Path:
+        return self.path / "state.db"
+
+    @property
+    def keys(self) -> Path:
+        return self.path / "pki"
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.path / "kubeconfig"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "wherry.log"
+
+    @property
+    def pid(self) -> Path:
+        return self.path / "wherry.pid"
+
+    @property
+    def node(self) -> Path:
+        return self.path / "node"
+
+    @property
+    def volumes(self) -> Path:
+        return self.path / "volumes"
+
+    @property
+    def _stop_pipe(self) -> Path:
+        """A running wherry holds this open. Unlike a process id, it cannot come to mean another process."""
+        return self.path / "stop"
+
+    def settings(self) -> Settings | None:
+        """Those that it remembers. None if it holds no cluster, and could be given one."""
+        try:
+            if not self.record.exists():
+                if self.path.exists() and any(not _is_harmless(each.name) for each in self.path.iterdir()):
+                    raise SetupError(f"{self} holds files that wherry did not make. Pass an empty or new --data-dir")
+                return None
+            record = msgspec.json.decode(self.record.read_bytes(), type=_Record)
+        except OSError as error:
+            raise self.unusable(error) from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise SetupError(f"{self.record} is damaged, or not wherry's ({error}). Restore it from a backup") from None
+        if record.format > FORMAT:
+            raise SetupError(f"{self} has format {record.format}, and this wherry reads up to {FORMAT}. Upgrade wherry")
+        return None if record.settings is None else Settings().overlaid(record.settings, str(self.record))
+
+    def existing_settings(self) -> Settings:
+        if settings := self.settings():
+            return settings
+        raise SetupError(f"there is no cluster in {self}. Start one with `wherry up`, or pass its --data-dir")
+
+    def remember(self, settings: Settings | None) -> None:
+        write_private(self.record, msgspec.json.format(msgspec.json.encode(_Record(FORMAT, settings))) + b"\n")
+
+    def unusable(self, error: OSError) -> SetupError:
+        return SetupError(
+            f"cannot use {error.filename or self}: {error.strerror}. Pass a --data-dir that you can write"
+        )
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise self.unusable(error) from None
+        if not os.access(self.path, os.W_OK):
+            raise self.unusable(PermissionError(errno.EACCES, os.strerror(errno.EACCES)))
+
+    @contextmanager
+    def locked(self, *, wait: bool = False) -> Iterator[None]:
+        """The lock lasts until the last process that has inherited it ends."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise self.in_use() from None
+            yield
+        finally:
+            os.close(descriptor)
+
+    def in_use(self) -> SetupError:
+        return SetupError(
+            f"another wherry is running in {self}. Stop it with `wherry down`, or pass another --data-dir"
+        )
+
+    @contextmanager
+    def stop_requests(self) -> Iterator[int]:
+        """A descriptor that turns readable when someone asks this process to stop."""
+        self._stop_pipe.unlink(missing_ok=True)
+        os.mkfifo(self._stop_pipe, 0o600)
+        descriptor = os.open(self._stop_pipe, os.O_RDWR | os.O_NONBLOCK)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+            self._stop_pipe.unlink(missing_ok=True)
+
+    def is_running(self, *, request_stop: bool = False) -> bool:
+        try:
+            descriptor = os.open(self._stop_pipe, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENXIO):
+                return False
+            raise self.unusable(error) from None
+        try:
+            if request_stop:
+                os.write(descriptor, b"\n")
+            return stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+        finally:
+            os.close(descriptor)
+
+    def wipe(self, *, volumes: bool) -> None:
+        """Deletes only what wherry makes. The record goes last, so that an interrupted reset can be run again."""
+        for pattern in (f"{self.database.name}*", f"{self.log.name}*", ".kubeconfig.*", f".{self.record.name}.*"):
+            for path in self.path.glob(pattern):
+                path.unlink()
+        for path in (self.kubeconfig, self.pid, self._stop_pipe):
+            path.unlink(missing_ok=True)
+        for folder in (self.keys, self.node, *([self.volumes] if volumes else [])):
+            if folder.exists():
+                shutil.rmtree(folder)
+        if any(each != self.record and not _is_harmless(each.name) for each in self.path.iterdir()):
+            self.remember(None)
+        else:
+            self.record.unlink(missing_ok=True)
+
+
+def _is_harmless(name: str) -> bool:
+    return name in _TOLERATED or name.startswith(".wherry.json.")

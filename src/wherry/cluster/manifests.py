@@ -1,0 +1,115 @@
+"""Reads manifests from files, folders, text and dicts, and remembers where each object came from."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError, bad_request
+from wherry.api.values import Json
+
+Source: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Iterable[Source]"
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    content: Json
+    origin: str = ""  # As in `app.yaml, document 2`.
+    lines: Mapping[str, int] = field(default_factory=dict)  # By path. That of "" is the document's first.
+    within: str = ""  # The path of an item of a List.
+
+    def refusal(self, error: ApiError, path: str = "") -> ApiError:
+        """The error, saying where the field at `path` was written, or else the nearest one above it."""
+        path = f"{self.within}.{path}".strip(".")
+        while path and path not in self.lines:
+            path = path[: max(path.rfind("."), path.rfind("["), 0)]
+        where = ", ".join(filter(None, (self.origin, path in self.lines and f"line {self.lines[path]}")))
+        return ApiError(error.code, f"{where}: {error}" if where else error.message, error.reason, error.details)
+
+
+def load(source: Source) -> list[Manifest]:
+    """All or nothing: raises a 400 that names the file and line of the first fault."""
+    return [item for manifest in _documents(source) for item in _objects(manifest)]
+
+
+def _documents(source: Source) -> Iterator[Manifest]:
+    if isinstance(source, Mapping):
+        yield Manifest(json.parse(json.encode(dict(source))))
+    elif isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
+        yield from _parse(source, "")
+    elif isinstance(source, str | os.PathLike):
+        for path in _files(Path(source)):
+            yield from _read(path)
+    elif isinstance(source, bytes):
+        raise TypeError("a manifest is a path, text or a dict, not bytes")
+    else:
+        for part in source:
+            yield from _documents(part)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = sorted(each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES and each.name[0] != ".")
+    if not files:
+        raise bad_request(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
+    return files
+
+
+def _read(path: Path) -> list[Manifest]:
+    from wherry.api.codecs import yaml
+
+    try:
+        text = yaml.text_of(path.read_bytes())
+    except OSError as error:
+        raise bad_request(f"cannot read {path}: {error.strerror}. Check the path") from None
+    except ApiError as error:
+        raise bad_request(f"{path}, {error}") from None
+    return _parse(text, f"{path}, ")
+
+
+def _parse(text: str, origin: str) -> list[Manifest]:
+    from wherry.api.codecs import yaml
+
+    def refuse(duplicate: str) -> None:
+        raise bad_request(f"{duplicate}. Keep only one")
+
+    try:
+        documents = yaml.parse_all(text, refuse)
+    except ApiError as error:
+        try:  # JSON is YAML, but for escaped surrogates and very long keys.
+            return [Manifest(json.parse(text.encode(), refuse), origin.removesuffix(", "))]
+        except ApiError:
+            raise bad_request(f"{origin}{error}") from None
+    return [
+        Manifest(document.value, f"{origin}document {number}", {**document.lines, "": document.line})
+        for number, document in enumerate(documents, 1)
+    ]
+
+
+def _objects(manifest: Manifest) -> Iterator[Manifest]:
+    content = manifest.content
+    if not isinstance(content, dict):
+        raise manifest.refusal(bad_request("a manifest is a map with an apiVersion, a kind and metadata"))
+    for key in ("apiVersion", "kind"):
+        if not content.get(key) or not isinstance(content[key], str):
+            raise manifest.refusal(bad_request(f"{key} is missing, or is not text"), key)
+    if (
+        content["kind"].endswith("List")
+        and isinstance(items := content.get("items", 0) or [], list)
+        and "items" in content
+    ):
+        implied = {"apiVersion": content["apiVersion"], "kind": content["kind"].removesuffix("List")}
+        for index, item in enumerate(items):
+            within = f"{manifest.within}.items[{index}]".lstrip(".")
+            yield from _objects(
+                Manifest(implied | item if isinstance(item, dict) else item, manifest.origin, manifest.lines, within)
+            )
+        return
+    metadata = content.get("metadata")
+    if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
+        raise manifest.refusal(bad_request("metadata.name is missing"), "metadata")
+    yield manifest

@@ -1,0 +1,65 @@
+"""Works out what `wherry up` will run, and refuses what it cannot, before anything on the machine is changed."""
+
+import re
+import socket
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from wherry.cluster.errors import SetupError
+from wherry.cluster.settings import Settings, read_config
+from wherry.server.admission import registry
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings  # Its runtime is no longer `auto`.
+    why_simulated: str = ""  # If that was not the user's choice.
+
+
+def plan(remembered: Settings | None, config: Path | None, flags: Mapping[str, Any]) -> Plan:
+    """Flags come before the config file, and that before what the directory remembers."""
+    settings = remembered or Settings()
+    if config:
+        settings = settings.overlaid(read_config(config), str(config))
+    settings = settings.overlaid(flags, "the command line")
+    try:
+        registry.chosen(settings.server)
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+    if remembered and settings.runtime not in ("auto", remembered.runtime):
+        raise SetupError(
+            f"this cluster's runtime is {remembered.runtime}, and cannot change. "
+            "Pass another --data-dir, or delete the cluster with `wherry reset`"
+        )
+    runtime = remembered.runtime if remembered else settings.runtime
+    if runtime == "auto" and settings.runtime_endpoint:
+        runtime = "containerd"
+    obstacle = "" if runtime == "simulated" else _obstacle(settings)
+    if runtime == "auto":
+        runtime = "simulated" if obstacle else "containerd"
+    if runtime == "simulated" and settings.runtime_endpoint:
+        raise SetupError("a simulated cluster has no use for --runtime-endpoint. Leave one of the two out")
+    if runtime == "containerd":
+        if obstacle and (settings.nodes or not remembered):
+            raise SetupError(f"cannot run containers: {obstacle}")
+        settings = replace(settings, node_name=settings.node_name or _host_name())
+    return Plan(replace(settings, runtime=runtime), obstacle if runtime == "simulated" else "")
+
+
+def _obstacle(settings: Settings) -> str:
+    if settings.nodes > 1:
+        return "one machine runs only one real node. Pass --nodes 1 for that, or --runtime simulated for more"
+    if sys.platform != "linux":
+        return "containers need Linux. Run wherry in a Linux virtual machine, or pass --runtime simulated"
+    from wherry.node.runtimes.containerd import obstacles
+
+    return "" if settings.runtime_endpoint else next(map(str, obstacles()), "")
+
+
+def _host_name() -> str:
+    return re.sub(r"[^a-z0-9]+", "-", socket.gethostname().lower().partition(".")[0])[:63].strip("-") or "node-1"
