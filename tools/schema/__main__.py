@@ -4,10 +4,13 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tools.reference import binaries, control_plane
+from tools.schema import initial
 from tools.schema.gotypes import Program
 from tools.schema.python import BANNER, Module
 from tools.schema.table import Collector, Definition
@@ -52,7 +55,7 @@ def write(folder: Path, table: Mapping[str, Definition], addresses: Mapping[str,
     subprocess.run([sys.executable, "-m", "ruff", "format", "-q", *files], check=True)
 
 
-def generate(binaries: Path, get: Callable[[str], Any]) -> None:
+def generate(programs: Path, get: Callable[[str], Any]) -> None:
     paths = [path for path in get("/openapi/v3")["paths"] if re.search(r"/v\d$", path)]
     openapi = {
         name: facts for path in paths for name, facts in get(f"/openapi/v3/{path}")["components"]["schemas"].items()
@@ -64,7 +67,7 @@ def generate(binaries: Path, get: Callable[[str], Any]) -> None:
         if "/" not in resource["name"]
     }
     modules = {package: module for package, (module, _) in PACKAGES.items()}
-    table = Collector(modules, openapi).table(Program(binaries / "kube-apiserver").structs())
+    table = Collector(modules, openapi).table(Program(programs / "kube-apiserver").structs())
     addresses = {}
     for name, definition in table.items():
         module, _, kind = name.partition(".")
@@ -77,13 +80,18 @@ def generate(binaries: Path, get: Callable[[str], Any]) -> None:
     write(SOURCE / "api" / "types", table, addresses)
 
     cri = Collector({"k8s.io/cri-api/pkg/apis/runtime/v1": "messages"}, {})
-    write(SOURCE / "node" / "runtimes" / "cri", cri.table(Program(binaries / "kubelet").structs()), {})
+    write(SOURCE / "node" / "runtimes" / "cri", cri.table(Program(programs / "kubelet").structs()), {})
 
 
 def main() -> None:
-    binaries, kubeconfig = map(Path, sys.argv[1:])
-    kubectl = [binaries / "kubectl", "--kubeconfig", kubeconfig, "get", "--raw"]
-    generate(binaries, lambda path: json.loads(subprocess.check_output([*kubectl, path])))
+    with tempfile.TemporaryDirectory() as folder, control_plane(Path(folder), api_only=True) as kubeconfig:
+        kubectl = [binaries() / "kubectl", "--kubeconfig", kubeconfig, "get", "--raw"]
+
+        def get(path: str) -> Any:
+            return json.loads(subprocess.check_output([*kubectl, path]))
+
+        generate(binaries(), get)
+        initial.write(SOURCE / "server" / "resources" / "initial.json", get)
 
 
 main()

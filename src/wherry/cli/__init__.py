@@ -1,4 +1,4 @@
-"""The command line: one module a command, each with `register(commands)`. What a command needs, it imports as it runs."""
+"""The command line: one module a command. Each imports what it needs only when it runs."""
 
 import os
 import sys

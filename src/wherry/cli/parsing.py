@@ -27,7 +27,7 @@ def add_data_dir(parser: Parser) -> None:
         type=Path,
         metavar="DIR",
         default=argparse.SUPPRESS,
-        help="where the cluster keeps its state (default: $WHERRY_DATA_DIR, /var/lib/wherry for root, or your data folder)",
+        help="the cluster's state (default: $WHERRY_DATA_DIR, /var/lib/wherry for root, or your data folder)",
     )
 
 

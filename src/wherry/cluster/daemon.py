@@ -49,7 +49,7 @@ async def serve(
         await stopping.wait()
 
     with directory.stop_requests() as requests:
-        loop.add_reader(requests, lambda: (loop.remove_reader(requests), stopping.set()))
+        loop.add_reader(requests, lambda: _drain(requests, stopping))
         directory.pid.write_text(f"{os.getpid()}\n")
         try:
             async with run(settings, SqliteJournal(directory.database), Keyring(directory.keys)) as running:
@@ -57,6 +57,11 @@ async def serve(
         finally:
             loop.remove_reader(requests)
             directory.pid.unlink(missing_ok=True)
+
+
+def _drain(requests: int, stopping: asyncio.Event) -> None:
+    os.read(requests, 4096)
+    stopping.set()
 
 
 async def _settle_briefly(running: Running) -> None:

@@ -26,7 +26,7 @@ class Manifest:
         path = f"{self.within}.{path}".strip(".")
         while path and path not in self.lines:
             path = path[: max(path.rfind("."), path.rfind("["), 0)]
-        where = ", ".join(filter(None, (self.origin, path in self.lines and f"line {self.lines[path]}")))
+        where = ", ".join(filter(None, (self.origin, f"line {self.lines[path]}" if path in self.lines else "")))
         return ApiError(error.code, f"{where}: {error}" if where else error.message, error.reason, error.details)
 
 

@@ -75,5 +75,5 @@ async def run(
         stack.push_async_callback(store.close)
         stack.push_async_callback(tasks.stop)
         await store.open()
-        server = await assemble(settings.server, store, tasks.scope(), Chance(seed))
+        server = await assemble(settings.server, store, tasks.scope(), Chance(seed), keyring)
         yield Running(settings, server, keyring, tasks, stack)

@@ -2,11 +2,15 @@
 
 from typing import Any
 
-from wherry.kinds import apps, coordination, core
+from wherry.kinds import apps, coordination, core, networking, rbac, reviews, scheduling
 from wherry.kinds.kind import Kind
 
 KINDS: tuple[Kind[Any], ...] = (
     *core.KINDS,
     *apps.KINDS,
+    *reviews.KINDS,
+    *networking.KINDS,
+    *rbac.KINDS,
+    *scheduling.KINDS,
     *coordination.KINDS,
 )

@@ -1,10 +1,15 @@
 """A cluster's long-lived keys, each made when it is first asked for."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wherry.pki.authority import Authority, new_authority
 from wherry.pki.files import write_private
+
+if TYPE_CHECKING:
+    from wherry.pki.tokens import Signer
 
 
 class KeyringError(Exception):
@@ -27,6 +32,13 @@ class Keyring:
                 write_private(path, make())
             self._contents[file_name] = path.read_bytes() if path else make()
         return self._contents[file_name]
+
+    @cached_property
+    def signer(self) -> "Signer":
+        """Of service accounts' tokens."""
+        from wherry.pki.tokens import Signer, new_key
+
+        return Signer(self.content("service-accounts.pem", new_key))
 
     def authority(self, name: str = "ca") -> Authority:
         if name not in self._authorities:

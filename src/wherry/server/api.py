@@ -9,9 +9,11 @@ from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
 from wherry.api.objects import CustomObject
 from wherry.api.requests import PatchType
+from wherry.pki.keyring import Keyring
 from wherry.server import deletion, reading, watching
 from wherry.server.admission.chain import Chain
-from wherry.server.authz.access import Authorizer, MastersOnly
+from wherry.server.authn.chain import Authenticator
+from wherry.server.authz.access import Authorizer
 from wherry.server.call import Call, Outcome
 from wherry.server.catalog import Catalog, Endpoint
 from wherry.server.pipeline import Pipeline
@@ -25,11 +27,13 @@ from wherry.tasks import Tasks
 class ApiServer:
     """Serves nothing until `assembly` has filled its catalog. Callers are authorized before they get here."""
 
-    def __init__(self, settings: ServerSettings, store: Store, tasks: Tasks, chance: Chance) -> None:
+    def __init__(self, settings: ServerSettings, store: Store, tasks: Tasks, chance: Chance, keyring: Keyring) -> None:
         self.settings, self.store, self.tasks, self.clock, self.chance = settings, store, tasks, tasks.clock, chance
         self.catalog = Catalog(store)
         self.admission = Chain()
-        self.authorizer: Authorizer = MastersOnly()
+        self.keyring = keyring
+        self.authenticator = Authenticator()
+        self.authorizer = Authorizer()
         self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, chance)
 
     def endpoint(self, call: Call) -> Endpoint[Any]:

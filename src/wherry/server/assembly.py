@@ -2,19 +2,26 @@
 
 from wherry.api.chance import Chance
 from wherry.kinds.builtin import KINDS
+from wherry.pki.keyring import Keyring
 from wherry.server.admission import registry
 from wherry.server.api import ApiServer
-from wherry.server.resources import binding, fixtures
+from wherry.server.authz import rbac
+from wherry.server.resources import binding, eviction, fixtures, reviews, services, tokens
 from wherry.server.settings import ServerSettings
 from wherry.store.store import Store
 from wherry.tasks import Tasks
 
 
-async def assemble(settings: ServerSettings, store: Store, tasks: Tasks, chance: Chance) -> ApiServer:
-    server = ApiServer(settings, store, tasks, chance)
+async def assemble(
+    settings: ServerSettings, store: Store, tasks: Tasks, chance: Chance, keyring: Keyring | None = None
+) -> ApiServer:
+    server = ApiServer(settings, store, tasks, chance, keyring or Keyring())
     for kind in KINDS:
         server.catalog.add(kind)
     server.admission.plugins += [make(server) for make in registry.chosen(settings)]
-    binding.install(server)
+    for resource in (binding, eviction, reviews, tokens):
+        resource.install(server)
+    rbac.install(server)
     await fixtures.install(server)
+    await services.install(server)
     return server

@@ -53,6 +53,7 @@ class Action:
 
     takes: type[Object]
     run: Callable[[Call], Awaitable[Outcome]]
+    default: Callable[[Any], Any] = lambda body: body
 
 
 @dataclass(eq=False)
@@ -124,7 +125,7 @@ class Catalog:
         resource, conversion = kind.resource, kind.conversion
         stored = conversion.stored_as if conversion else resource
         converter = _Converting(conversion, resource) if conversion else None
-        endpoint = Endpoint(kind, self._store.collection(stored.name, stored.type), converter)
+        endpoint = Endpoint(kind, self._store.collection(stored.name, stored.type), converter, warning=kind.deprecation)
         self._endpoints[resource.group, resource.version, resource.plural] = endpoint
         self.edition += 1
         return endpoint

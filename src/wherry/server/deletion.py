@@ -40,6 +40,8 @@ async def delete(pipeline: Pipeline, call: Call, endpoint: Endpoint[T], *, is_ad
     request, kind = call.request, endpoint.kind
     options = request.deletion
     check_options(options)
+    if request.name in kind.permanent:
+        raise errors.forbidden(kind.resource, request.name, "the cluster needs it, so it cannot be deleted")
     dry_run = request.dry_run or bool(options.dry_run)
     call.request = request = replace(request, dry_run=dry_run)
     while True:
@@ -47,7 +49,7 @@ async def delete(pipeline: Pipeline, call: Call, endpoint: Endpoint[T], *, is_ad
         if not entry:
             raise errors.not_found(kind.resource, request.name)
         old = await endpoint.object_of(entry)
-        _check_preconditions(old, kind, options)
+        check_preconditions(old, kind, options)
         if not is_admitted:
             await pipeline.admission.admit(Attempt(call, "DELETE", None, old))
         new = marked(old, kind, options, pipeline.clock.now())
@@ -67,7 +69,7 @@ def _success(obj: T, kind: Kind[T]) -> Status:
     return Status(kind="Status", api_version="v1", status="Success", details=details)
 
 
-def _check_preconditions(obj: T, kind: Kind[T], options: DeleteOptions) -> None:
+def check_preconditions(obj: T, kind: Kind[T], options: DeleteOptions) -> None:
     if not (expected := options.preconditions):
         return
     meta = obj.metadata

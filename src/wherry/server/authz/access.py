@@ -5,6 +5,7 @@ from typing import Protocol
 
 from wherry.api.errors import ApiError
 from wherry.api.requests import Request, User
+from wherry.api.types.authorization import SubjectRulesReviewStatus
 from wherry.api.types.meta import StatusDetails
 
 MASTERS = "system:masters"
@@ -55,15 +56,40 @@ class Access:
         return ApiError(403, f"{message}: {why}" if why else message, details=details)
 
 
-class Authorizer(Protocol):
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """One that neither allows nor denies leaves the question to the next authorizer."""
+
+    allowed: bool = False
+    denied: bool = False
+    reason: str = ""
+
+
+class Authority(Protocol):
+    async def decide(self, user: User, access: Access) -> Decision: ...
+
+    def rules(self, user: User, namespace: str) -> SubjectRulesReviewStatus:
+        """All that it would allow the user there, as far as it can tell."""
+
+
+class Authorizer:
+    """Asks each authority in turn. Masters may do anything, and what nobody allows is refused."""
+
+    def __init__(self) -> None:
+        self.authorities: list[Authority] = []
+
+    async def decide(self, user: User, access: Access) -> Decision:
+        if MASTERS in user.groups:
+            return Decision(allowed=True)
+        reasons = []
+        for authority in self.authorities:
+            decision = await authority.decide(user, access)
+            if decision.allowed or decision.denied:
+                return decision
+            reasons.append(decision.reason)
+        return Decision(reason="; ".join(filter(None, reasons)))
+
     async def require(self, user: User, access: Access) -> None:
         """Raises a 403."""
-
-
-class MastersOnly:
-    """Everyone else may only ask for health and version."""
-
-    async def require(self, user: User, access: Access) -> None:
-        is_public = access.verb == "get" and access.path in ("/healthz", "/livez", "/readyz", "/version", "/version/")
-        if MASTERS not in user.groups and not is_public:
-            raise access.refusal(user)
+        if MASTERS not in user.groups and not (decision := await self.decide(user, access)).allowed:
+            raise access.refusal(user, decision.reason)

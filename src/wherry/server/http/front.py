@@ -11,6 +11,8 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import User
 from wherry.server.api import ApiServer
 from wherry.server.authn import certificates
+from wherry.server.authn.chain import Rejected, bearer_token
+from wherry.server.authn.impersonation import impersonated
 from wherry.server.authz.access import ANONYMOUS
 from wherry.server.http import replies, routes
 from wherry.server.http.description import Description
@@ -40,7 +42,7 @@ class Front:
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         try:
-            user = self._authenticate(http)
+            user = await impersonated(await self._authenticate(http), http.headers.items(), self._server.authorizer)
             route = routes.route(http.method, http.rel_url.raw_path, http.query)
             await self._server.authorizer.require(user, route.access)
             if route.access.resource:
@@ -59,15 +61,20 @@ class Front:
                 raise
             return replies.refusal(http, errors.internal("the server's log has the cause"))
 
-    def _authenticate(self, http: web.BaseRequest) -> User:
+    async def _authenticate(self, http: web.BaseRequest) -> User:
         connection = http.get_extra_info("ssl_object")
         if connection and connection not in self._users:
             self._users[connection] = certificates.user_of(connection)
         if user := connection and self._users[connection]:
             return user
-        if "Authorization" in http.headers:
-            raise ApiError(401, "Unauthorized")
-        return ANONYMOUS
+        token = bearer_token(http.headers)
+        if not token:
+            return ANONYMOUS
+        try:
+            return (await self._server.authenticator.identify(token, ())).user
+        except Rejected as rejection:
+            log.info("a token from %s was rejected: %s", http.remote, rejection)
+            raise ApiError(401, "Unauthorized") from None
 
     async def _index(self, http: web.BaseRequest) -> web.StreamResponse:
         paths = {f"/{name}" for name in self.paths if name}

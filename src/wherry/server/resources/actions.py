@@ -1,24 +1,36 @@
 """What all actions do first and last."""
 
+from dataclasses import replace
+
 from wherry.api.objects import Object
 from wherry.api.types.meta import Status
+from wherry.kinds.kind import Kind
+from wherry.kinds.status import STATUS
 from wherry.server.admission.chain import Attempt
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome
-from wherry.server.drafts import check_address, check_type, settle_notices
+from wherry.server.drafts import Draft
+from wherry.store.entry import Entry
 
 
 async def admitted(server: ApiServer, call: Call) -> Object:
     """The body, checked against the URL and past admission."""
     request = call.request
     assert request.body
-    body = check_type(request.body, server.catalog[request.resource].body_type(request.subresource))
-    body = check_address(body.with_metadata(name=body.metadata.name or request.name), call)
-    settle_notices(call)
-    attempt = Attempt(call, "CREATE", body)
+    action = server.catalog[request.resource].actions[request.subresource]
+    body = request.body.with_metadata(name=request.body.metadata.name or request.name)
+    if body.api_version == "policy/v1beta1":  # Some clients still send their evictions so.
+        body = body.replace(api_version="policy/v1")
+    kind = Kind(action.takes, default=action.default, unowned=STATUS)
+    draft = Draft(replace(call, request=replace(request, body=body)), kind, server.clock.now())
+    attempt = Attempt(call, "CREATE", draft.propose(None))
     await server.admission.admit(attempt)
     mutated: Object = attempt.object
     return mutated
+
+
+def answer(obj: Object) -> Outcome:
+    return Outcome(Entry(obj), 201)
 
 
 def success() -> Outcome:

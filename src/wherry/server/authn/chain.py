@@ -1,0 +1,51 @@
+"""Finds out whose a bearer token is."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from wherry.api.requests import User
+from wherry.server.authz.access import AUTHENTICATED
+
+TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."  # A browser's WebSocket can send no other header.
+
+
+class Rejected(Exception):
+    """The message says why, and never repeats the token."""
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    user: User
+    audiences: tuple[str, ...] = ()
+
+
+class TokenSource(Protocol):
+    async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
+        """None if the token is not one of its own. No audiences stand for the API server's."""
+
+
+class Authenticator:
+    def __init__(self) -> None:
+        self.sources: list[TokenSource] = []
+
+    async def identify(self, token: str, audiences: Sequence[str]) -> Identity:
+        for source in self.sources:
+            if identity := await source.identify(token, audiences):
+                groups = tuple(dict.fromkeys((*identity.user.groups, AUTHENTICATED)))
+                return replace(identity, user=replace(identity.user, groups=groups))
+        raise Rejected("invalid bearer token")
+
+
+def bearer_token(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("Authorization", "").strip().partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    for protocol in headers.get("Sec-WebSocket-Protocol", "").split(","):
+        if (encoded := protocol.strip().removeprefix(TOKEN_PROTOCOL)) != protocol.strip():
+            try:
+                return base64.urlsafe_b64decode(encoded + "==").decode()
+            except ValueError:
+                return protocol  # No source knows it, so the caller is refused rather than taken as anonymous.
+    return ""

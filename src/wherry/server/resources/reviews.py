@@ -1,0 +1,136 @@
+"""The reviews: questions about identity and access, which are answered and not stored."""
+
+from functools import partial
+from typing import Any
+
+from wherry.api import errors, selectors
+from wherry.api.causes import Path
+from wherry.api.requests import User
+from wherry.api.types import authentication as authn
+from wherry.api.types import authorization as authz
+from wherry.api.types.meta import LabelSelector, ObjectMeta
+from wherry.api.values import Time
+from wherry.kinds.rules import Causes
+from wherry.server.api import ApiServer
+from wherry.server.authn.chain import Rejected
+from wherry.server.authz.access import Access
+from wherry.server.call import Call, Outcome
+from wherry.server.catalog import Action
+from wherry.server.resources.actions import admitted, answer
+
+AccessReview = authz.SubjectAccessReview | authz.LocalSubjectAccessReview | authz.SelfSubjectAccessReview
+_SPEC = Path("spec")
+
+
+def install(server: ApiServer) -> None:
+    for of, review in _REVIEWS.items():
+        server.catalog[of].actions[""] = Action(of, partial(_run, server, review))
+
+
+async def _run(server: ApiServer, review: Any, call: Call) -> Outcome:
+    return answer(await review(server, await admitted(server, call), call.user))
+
+
+def user_info(user: User) -> authn.UserInfo:
+    return authn.UserInfo(username=user.name, uid=user.uid, groups=user.groups, extra=user.extra)
+
+
+async def _token(server: ApiServer, review: authn.TokenReview, _: User) -> authn.TokenReview:
+    if not review.spec.token:
+        raise errors.bad_request("a TokenReview needs spec.token")
+    try:
+        identity = await server.authenticator.identify(review.spec.token, review.spec.audiences)
+    except Rejected as rejection:
+        return review.replace(status=authn.TokenReviewStatus(error=str(rejection)))
+    status = authn.TokenReviewStatus(authenticated=True, user=user_info(identity.user), audiences=identity.audiences)
+    return review.replace(status=status)
+
+
+async def _whoami(server: ApiServer, review: authn.SelfSubjectReview, user: User) -> authn.SelfSubjectReview:
+    metadata = ObjectMeta(creation_timestamp=Time.of(server.clock.now()))
+    return review.replace(metadata=metadata, status=authn.SelfSubjectReviewStatus(user_info=user_info(user)))
+
+
+async def _access(server: ApiServer, review: AccessReview, user: User) -> AccessReview:
+    if causes := list(_causes(review)):
+        raise errors.invalid("authorization.k8s.io", review.kind, "", causes)
+    spec = review.spec
+    if isinstance(spec, authz.SubjectAccessReviewSpec):
+        user = User(spec.user, spec.groups, spec.uid, spec.extra)
+    decision = await server.authorizer.decide(user, _asked(spec.resource_attributes, spec.non_resource_attributes))
+    status = authz.SubjectAccessReviewStatus(allowed=decision.allowed, denied=decision.denied, reason=decision.reason)
+    return review.replace(status=status)
+
+
+def _asked(resource: authz.ResourceAttributes | None, other: authz.NonResourceAttributes | None) -> Access:
+    if other or not resource:
+        return Access(other.verb if other else "", path=other.path if other else "")
+    labels, fields = resource.label_selector, resource.field_selector
+    terms = (
+        f"{each.key}{'=' if each.operator == 'In' else '!='}{each.values[0]}"
+        for each in (fields.requirements if fields else ())
+        if each.operator in ("In", "NotIn")
+        and len(each.values) == 1
+        and not set(each.key + each.values[0]) & set(",=\\")
+    )
+    return Access(
+        resource.verb,
+        resource.group,
+        resource.version or "*",
+        resource.resource,
+        resource.subresource,
+        resource.namespace,
+        resource.name,
+        labels=labels.raw_selector or selectors.spell(LabelSelector(match_expressions=labels.requirements))
+        if labels
+        else "",
+        fields=fields.raw_selector or ",".join(terms) if fields else "",
+    )
+
+
+def _causes(review: AccessReview) -> Causes:
+    spec, is_local = review.spec, isinstance(review, authz.LocalSubjectAccessReview)
+    resource, other = spec.resource_attributes, spec.non_resource_attributes
+    if resource and other:
+        yield (_SPEC / "nonResourceAttributes").invalid("give this or resourceAttributes, not both")
+    if not resource and not other:
+        yield (_SPEC / "resourceAttributes").invalid("give this or nonResourceAttributes")
+    if isinstance(spec, authz.SubjectAccessReviewSpec) and not (spec.user or spec.groups):
+        yield (_SPEC / "user").invalid("name a user or a group", "")
+    if review.metadata.replace(managed_fields=(), namespace="") != ObjectMeta():
+        yield Path("metadata").invalid("must be empty: a review is not stored")
+    if is_local and resource and resource.namespace != review.metadata.namespace:
+        yield (_SPEC / "resourceAttributes.namespace").invalid("must be the review's own", resource.namespace)
+    if is_local and other:
+        yield (_SPEC / "nonResourceAttributes").invalid("a local review is about resources only")
+    for name, selector in (
+        (("labelSelector", resource.label_selector), ("fieldSelector", resource.field_selector)) if resource else ()
+    ):
+        at = _SPEC / "resourceAttributes" / name
+        if selector and selector.raw_selector and selector.requirements:
+            yield (at / "rawSelector").invalid("give this or requirements, not both", selector.raw_selector)
+        if selector and not (selector.raw_selector or selector.requirements):
+            yield (at / "requirements").required("give this or rawSelector")
+
+
+async def _rules(server: ApiServer, review: authz.SelfSubjectRulesReview, user: User) -> authz.SelfSubjectRulesReview:
+    if not review.spec.namespace:
+        raise errors.bad_request("a SelfSubjectRulesReview needs spec.namespace")
+    found = [authority.rules(user, review.spec.namespace) for authority in server.authorizer.authorities]
+    status = authz.SubjectRulesReviewStatus(
+        resource_rules=tuple(rule for each in found for rule in each.resource_rules),
+        non_resource_rules=tuple(rule for each in found for rule in each.non_resource_rules),
+        incomplete=any(each.incomplete for each in found),
+        evaluation_error="; ".join(each.evaluation_error for each in found if each.evaluation_error),
+    )
+    return review.replace(metadata=ObjectMeta(), spec=authz.SelfSubjectRulesReviewSpec(), status=status)
+
+
+_REVIEWS: dict[Any, Any] = {
+    authn.TokenReview: _token,
+    authn.SelfSubjectReview: _whoami,
+    authz.SubjectAccessReview: _access,
+    authz.LocalSubjectAccessReview: _access,
+    authz.SelfSubjectAccessReview: _access,
+    authz.SelfSubjectRulesReview: _rules,
+}
