@@ -43,6 +43,7 @@ class Cluster:
         try:
             self._call(self._cluster.__aexit__())
             self._call(self._loop.shutdown_asyncgens())
+            self._call(self._loop.shutdown_default_executor())
         finally:
             loop, self._loop = self._loop, None
             loop.call_soon_threadsafe(loop.stop)

@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, cast
 from wherry.api import errors
 from wherry.api.objects import Object, Of, Resource, T, resource_of
 from wherry.api.types.autoscaling_v1 import Scale
+from wherry.api.values import Json
 from wherry.kinds.kind import Conversion, Kind
 from wherry.server.call import Call, Outcome
 from wherry.store.collection import Collection, in_namespace
@@ -63,6 +64,7 @@ class Endpoint(Generic[T]):
     converter: Converter | None = None
     effects: Effects[T] = field(default_factory=Effects)
     actions: dict[str, Action] = field(default_factory=dict)  # By subresource; "" stands for the resource itself.
+    published: Json = None  # The OpenAPI schema of a custom resource.
     warning: str = ""  # For every request, such as that the version is deprecated.
 
     def body_type(self, subresource: str) -> Resource[Object]:

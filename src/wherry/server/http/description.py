@@ -1,6 +1,5 @@
 """The paths at which a server describes itself: its version, its health and its resources."""
 
-import hashlib
 import platform
 import sys
 from collections.abc import Mapping
@@ -122,13 +121,4 @@ class Description:
             body = protobuf.wrap(
                 api_version, DISCOVERY, b"".join(protobuf.tagged(2, protobuf.encode(g)) for g in groups)
             )
-        return await cacheable(http, body, _AGGREGATED.replace(JSON, media))
-
-
-async def cacheable(http: web.BaseRequest, body: bytes, media: str) -> web.StreamResponse:
-    tag = f'"{hashlib.sha256(body).hexdigest().upper()}"'
-    if http.headers.get("If-None-Match") == tag:
-        return web.Response(status=304, headers={"ETag": tag, "Vary": "Accept"})
-    return web.Response(
-        body=body, headers={"Content-Type": media, "ETag": tag, "Vary": "Accept", "Cache-Control": "public"}
-    )
+        return replies.cacheable(http, body, _AGGREGATED.replace(JSON, media))

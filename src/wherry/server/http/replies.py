@@ -1,5 +1,6 @@
 """HTTP responses: headers, warnings, compression, and streaming what is large."""
 
+import hashlib
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -77,3 +78,12 @@ def refusal(http: web.BaseRequest, error: ApiError, warnings: Iterable[str] = ()
 
 def text(body: str, code: int = 200) -> web.Response:
     return web.Response(text=body, status=code, headers={"X-Content-Type-Options": "nosniff"})
+
+
+def cacheable(http: web.BaseRequest, body: bytes, media: str) -> web.StreamResponse:
+    tag = f'"{hashlib.sha256(body).hexdigest().upper()}"'
+    if http.headers.get("If-None-Match") == tag:
+        return web.Response(status=304, headers={"ETag": tag, "Vary": "Accept"})
+    return web.Response(
+        body=body, headers={"Content-Type": media, "ETag": tag, "Vary": "Accept", "Cache-Control": "public"}
+    )

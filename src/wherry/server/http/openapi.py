@@ -1,0 +1,73 @@
+"""Serves the OpenAPI documents. Each is built when it is first asked for, and kept until its resources change."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from aiohttp import web
+
+from wherry.api import version
+from wherry.api.codecs import json
+from wherry.api.values import Json
+from wherry.server import discovery
+from wherry.server.api import ApiServer
+from wherry.server.catalog import Endpoint
+from wherry.server.http import replies
+from wherry.server.http.forms import JSON, not_acceptable
+from wherry.server.openapi import definitions, gnostic, operations, swagger
+
+Endpoints = Sequence[Endpoint[Any]]
+
+
+def _v3(endpoints: Endpoints) -> dict[str, Json]:
+    paths = {path: item for endpoint in endpoints for path, item in operations.paths_of(endpoint)}
+    own = {name: shape for endpoint in endpoints for name, shape in definitions.of_endpoint(endpoint)}
+    return {
+        "openapi": "3.0.0",
+        "info": {"title": "Kubernetes", "version": f"v{version.KUBERNETES}"},
+        "paths": paths,
+        "components": {"schemas": definitions.completed(own, paths)},
+    }
+
+
+def _digest(endpoints: Endpoints) -> str:
+    """Stands for a document without building it."""
+    described = [(repr(each.kind.resource), each.subresources, each.published) for each in endpoints]
+    return hashlib.sha256(json.encode([version.WHERRY, described])).hexdigest().upper()
+
+
+class OpenApi:
+    def __init__(self, server: ApiServer) -> None:
+        self._server = server
+        self._built: dict[str, tuple[Endpoints, bytes]] = {}
+
+    async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        groups = {
+            f"apis/{group}/{name}" if group else f"api/{name}": endpoints
+            for group, versions in discovery.grouped(self._server.catalog).items()
+            for name, endpoints in versions.items()
+        }
+        self._built = {key: built for key, built in self._built.items() if key in groups or key.startswith("v2")}
+        edition, _, path = http.path.strip("/").removeprefix("openapi/").partition("/")
+        accept = http.headers.get("Accept", "") or "*/*"
+        wants_protobuf = "protobuf" in accept.partition(",")[0]
+        if edition == "v2" and not path:
+            everything = [endpoint for endpoints in groups.values() for endpoint in endpoints]
+            encode, media = (gnostic.encode, gnostic.MEDIA) if wants_protobuf else (json.encode, JSON)
+            body = await self._document(f"v2 {media}", everything, lambda v3: encode(swagger.document(v3)))
+            return replies.cacheable(http, body, media)
+        if edition == "v3" and not path:
+            index = {p: {"serverRelativeURL": f"/openapi/v3/{p}?hash={_digest(each)}"} for p, each in groups.items()}
+            return replies.cacheable(http, json.encode({"paths": index}), JSON)
+        if edition != "v3" or path not in groups:
+            return replies.text("404 page not found\n", 404)
+        if "json" not in accept and "*" not in accept:
+            raise not_acceptable("OpenAPI 3 is served as application/json only")
+        return replies.cacheable(http, await self._document(path, groups[path], json.encode), JSON)
+
+    async def _document(self, key: str, endpoints: Endpoints, encode: Callable[[Json], bytes]) -> bytes:
+        built = self._built.get(key)
+        if not built or built[0] != endpoints:
+            built = self._built[key] = endpoints, await asyncio.to_thread(lambda: encode(_v3(endpoints)))
+        return built[1]

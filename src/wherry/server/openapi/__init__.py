@@ -1,0 +1,1 @@
+"""The API described in OpenAPI, versions 3 and 2."""
