@@ -55,3 +55,20 @@ def path_segment(text: str) -> str | None:
 data_key = form(
     r"(?!\.\.|\.\Z)[-._a-zA-Z0-9]+", 253, "letters, digits, '-', '_' and '.', neither '.' nor starting with '..'"
 )
+
+
+def domain_prefixed_path(text: str) -> str | None:
+    """As in `example.com/some/path`."""
+    domain, _, path = text.partition("/")
+    if not re.fullmatch(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+", path):
+        return "must be a domain and a URL path, as in example.com/name"
+    problem = dns_subdomain(domain)
+    return problem and f"the part before the '/' {problem}"
+
+
+def domain_name(text: str, least_labels: int = 2) -> str | None:
+    """Fully qualified: a subdomain of several labels."""
+    labels = text.split(".")
+    if len(labels) < least_labels:
+        return f"must be a domain with at least {least_labels} parts between dots"
+    return dns_subdomain(text) or next(filter(None, map(dns_label, labels)), None)

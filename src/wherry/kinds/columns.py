@@ -1,6 +1,6 @@
 """The columns and the spellings that the tables of many kinds share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -44,6 +44,11 @@ def age(since: datetime | None, now: datetime) -> str:
 
 def joined(values: Iterable[str], empty: str = NONE) -> str:
     return ",".join(values) or empty
+
+
+def first_few(values: Sequence[str], total: int | None = None) -> str:
+    rest = (len(values) if total is None else total) - 3
+    return ",".join(values[:3]) + (f" + {rest} more..." if rest > 0 else "")
 
 
 def pairs(mapping: Mapping[str, str]) -> str:

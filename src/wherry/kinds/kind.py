@@ -89,6 +89,7 @@ class Kind(Generic[T]):
     short_names: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     verbs: tuple[str, ...] = ALL_VERBS
+    deprecation: str = ""  # A warning for every request.
 
     # The steps of a write, in order. Functions of two objects take the new one first.
     default: Callable[[T], T] = _same  # Also runs again after a patch or a mutation.
@@ -108,6 +109,7 @@ class Kind(Generic[T]):
 
     update_creates: bool = False  # Whether a PUT makes an object that is missing.
     update_needs_version: bool = False
+    permanent: tuple[str, ...] = ()  # The names of objects that nobody may delete.
     default_propagation: Propagation = "Background"
     delete_returns_object: bool = False  # Rather than a Status.
     grace_period: Callable[[T, int | None], int] | None = None  # From the seconds asked for, those granted.

@@ -1,12 +1,16 @@
 """Small checks that the rules of many kinds are made of. Each yields nothing if the value is fine."""
 
-from collections.abc import Collection, Iterable, Iterator
-from typing import Protocol
+from collections.abc import Collection, Iterable, Iterator, Sized
+from typing import Any, Protocol, TypeVar
+
+import msgspec
 
 from wherry.api import names
 from wherry.api.causes import Cause, Path
+from wherry.api.values import Struct
 
 Causes = Iterator[Cause]
+_Item = TypeVar("_Item")
 
 
 class _Signed(Protocol):
@@ -65,3 +69,48 @@ def required_choice(value: str | None, choices: Collection[str], at: Path) -> Ca
         yield at.required(f"choose one of {', '.join(choices)}")
     elif value not in choices:
         yield at.unsupported(value, choices)
+
+
+def positive(value: _Signed | None, at: Path) -> Causes:
+    if value is not None and float(value) <= 0:
+        yield at.invalid("must be greater than 0", value)
+
+
+def spelled_fields(struct: Struct) -> dict[str, Any]:
+    """By the names that JSON gives them."""
+    return dict(zip(struct.__struct_encode_fields__, msgspec.structs.astuple(struct), strict=True))
+
+
+def differing_fields(struct: Struct, other: Struct) -> list[str]:
+    theirs = spelled_fields(other)
+    return [field for field, value in spelled_fields(struct).items() if value != theirs[field]]
+
+
+def set_fields(struct: Struct) -> list[str]:
+    return differing_fields(struct, type(struct)())
+
+
+def text_if_set(value: str | None, rule: names.Rule, at: Path) -> Causes:
+    """Unlike `optional_text`, this checks an empty text too."""
+    if value is not None:
+        yield from text(value, rule, at)
+
+
+def indexed(items: Iterable[_Item], at: Path) -> Iterator[tuple[_Item, Path]]:
+    return ((item, at[index]) for index, item in enumerate(items))
+
+
+def at_most(items: Sized, most: int, at: Path) -> Causes:
+    if len(items) > most:
+        yield at.too_many(len(items), most)
+
+
+def no_longer(value: str | bytes, most: int, at: Path) -> Causes:
+    if len(value.encode() if isinstance(value, str) else value) > most:
+        yield at.too_long(most)
+
+
+def distinct(values: Iterable[object], at: Path, field: str = "") -> Causes:
+    """Of the items of a list, or of one field of each."""
+    for index, value in repeats(values):
+        yield (at[index] / field if field else at[index]).duplicate(value)

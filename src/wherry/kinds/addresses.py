@@ -1,0 +1,117 @@
+"""The forms of IP addresses, ranges and ports.
+
+Older fields still take an address with leading zeros, or IPv4 written as IPv6, and only warn. Newer ones are strict.
+"""
+
+import re
+from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+from wherry.api import names
+from wherry.api.causes import Path
+from wherry.kinds.rules import Causes, between, text
+
+Address = IPv4Address | IPv6Address
+Network = IPv4Network | IPv6Network
+
+PROTOCOLS = ("SCTP", "TCP", "UDP")
+_LEADING_ZEROS = re.compile(r"(?<![^.:])0+(?=[0-9a-fA-F])")
+
+port_name = names.form(
+    r"(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*", 15, "lower-case letters, digits and single inner '-', with a letter"
+)
+
+
+def parse_ip(value: str) -> Address | None:
+    if "%" in value:
+        return None
+    try:
+        address = ip_address(_LEADING_ZEROS.sub("", value))
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def parse_cidr(value: str) -> Network | None:
+    written, _, digits = value.partition("/")
+    address = parse_ip(written)
+    if address is None or not re.fullmatch("[0-9]{1,9}", digits):
+        return None
+    length = int(digits)
+    if address.version == 4 and ":" in written:
+        if length < 96:
+            return IPv6Network((f"::ffff:{address}", length), strict=False)
+        length -= 96
+    return ip_network((address, length), strict=False) if length <= address.max_prefixlen else None
+
+
+def family(value: Address | Network) -> str:
+    return f"IPv{value.version}"
+
+
+def ip(value: str) -> str | None:
+    return None if parse_ip(value) is not None else "must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff"
+
+
+def cidr(value: str) -> str | None:
+    return None if parse_cidr(value) else "must be a valid CIDR range, such as 10.9.8.0/24 or 2001:db8::/64"
+
+
+def canonical_ip(value: str) -> str | None:
+    return ip(value) or _respelling(value, parse_ip(value))
+
+
+def canonical_cidr(value: str) -> str | None:
+    return cidr(value) or _respelling(value, parse_cidr(value))
+
+
+def _respelling(value: str, parsed: object) -> str | None:
+    return None if parsed is None or str(parsed) == value else f"must be in canonical form: write {parsed}"
+
+
+def routable_ip(value: str) -> str | None:
+    """An address to which a cluster can send traffic."""
+    address = parse_ip(value)
+    if address is None:
+        return ip(value)
+    first, second, third = address.packed[:3]
+    is_local_group = (first, second, third) == (224, 0, 0) if address.version == 4 else (first, second & 15) == (255, 2)
+    for is_special, what in (
+        (address.is_unspecified, "unspecified"),
+        (address.is_loopback, "in the loopback range"),
+        (address.is_link_local, "in the link-local range"),
+        (is_local_group, "in the link-local multicast range"),
+    ):
+        if is_special:
+            return f"may not be {what}: use an address that other machines can reach"
+    return None
+
+
+def host_name(value: str) -> str | None:
+    return "must be a DNS name, not an IP address" if parse_ip(value) is not None else names.dns_subdomain(value)
+
+
+def ip_warnings(value: str, at: Path) -> Iterator[str]:
+    address = parse_ip(value)
+    if address is not None and str(address) != value:
+        yield f'{at}: "{value}" is not a standard spelling, and programs may disagree on it: write "{address}"'
+
+
+def cidr_warnings(value: str, at: Path) -> Iterator[str]:
+    network = parse_cidr(value)
+    if network is None or str(network) == value:
+        return
+    address = parse_ip(value.partition("/")[0])
+    is_ambiguous = address != network.network_address
+    if is_ambiguous:
+        yield f'{at}: "{value}" is ambiguous: write "{network}" for the range, or a full-length prefix for one address'
+    if not is_ambiguous or (network.version == 4 and value != f"{address}/{network.prefixlen}"):
+        yield f'{at}: "{value}" is not a standard spelling, and programs may disagree on it: write "{network}"'
+
+
+def port_number(value: int | None, at: Path) -> Causes:
+    return between(value, 1, 65535, at)
+
+
+def port_number_or_name(value: int | str, at: Path) -> Causes:
+    return text(value, port_name, at) if isinstance(value, str) else port_number(value, at)

@@ -1,0 +1,56 @@
+"""Service: one stable address for a changing set of pods. The server allocates its addresses and node ports."""
+
+from wherry.api import names
+from wherry.api.types.core import Service
+from wherry.kinds.columns import AGE, NONE, joined, pairs
+from wherry.kinds.core.service import preparation, validation
+from wherry.kinds.kind import Column, Kind, Part
+from wherry.kinds.status import SPEC, STATUS, keep_spec
+
+
+def _external(service: Service) -> str:
+    spec = service.spec
+    if spec.type == "ExternalName":
+        return spec.external_name
+    if spec.type != "LoadBalancer":
+        return joined(spec.external_ips)
+    balancers = {ingress.ip or ingress.hostname for ingress in service.status.load_balancer.ingress} - {""}
+    return joined((*sorted(balancers), *spec.external_ips), "<pending>")
+
+
+def _ports(service: Service) -> str:
+    return joined(
+        f"{port.port}:{port.node_port}/{port.protocol}" if port.node_port else f"{port.port}/{port.protocol}"
+        for port in service.spec.ports
+    )
+
+
+KIND = Kind(
+    Service,
+    short_names=("svc",),
+    categories=("all",),
+    name_rule=names.dns_1035_label,
+    default=preparation.default,
+    prepare_create=preparation.for_create,
+    prepare_update=preparation.for_update,
+    validate=validation.validate,
+    validate_update=validation.validate_update,
+    warn=validation.warn,
+    unowned=STATUS,
+    parts=(
+        Part(
+            "status", prepare=keep_spec, validate=validation.validate_status, warn=validation.warn_status, unowned=SPEC
+        ),
+    ),
+    update_creates=True,
+    delete_returns_object=True,
+    columns=(
+        Column("Type", lambda service: service.spec.type),
+        Column("Cluster-IP", lambda service: service.spec.cluster_ip or NONE),
+        Column("External-IP", _external),
+        Column("Port(s)", _ports),
+        AGE,
+        Column("Selector", lambda service: pairs(service.spec.selector), priority=1),
+    ),
+    fields={"spec.clusterIP": lambda service: service.spec.cluster_ip, "spec.type": lambda service: service.spec.type},
+)

@@ -1,0 +1,111 @@
+"""NetworkPolicy: which traffic may reach or leave a set of pods."""
+
+from collections.abc import Iterator
+
+from wherry.api import selectors
+from wherry.api.causes import Path
+from wherry.api.types.networking import (
+    IPBlock,
+    NetworkPolicy,
+    NetworkPolicyEgressRule,
+    NetworkPolicyIngressRule,
+    NetworkPolicyPeer,
+    NetworkPolicyPort,
+    NetworkPolicySpec,
+)
+from wherry.kinds import addresses, metadata
+from wherry.kinds.columns import AGE, NONE
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.rules import Causes, indexed, one_of, required_text
+from wherry.kinds.shaping import each, in_turn, shape
+from wherry.kinds.status import spec_of
+
+_SPEC = Path("spec")
+_default_ports = each(shape(NetworkPolicyPort, protocol="TCP"))
+_default_rules = shape(
+    NetworkPolicySpec,
+    ingress=each(shape(NetworkPolicyIngressRule, ports=_default_ports)),
+    egress=each(shape(NetworkPolicyEgressRule, ports=_default_ports)),
+)
+
+
+def _default_types(spec: NetworkPolicySpec) -> NetworkPolicySpec:
+    return (
+        spec if spec.policy_types else spec.replace(policy_types=("Ingress", "Egress") if spec.egress else ("Ingress",))
+    )
+
+
+def _peers(spec: NetworkPolicySpec) -> Iterator[tuple[NetworkPolicyPeer, Path]]:
+    for inward, at in indexed(spec.ingress, _SPEC / "ingress"):
+        yield from indexed(inward.from_, at / "from")
+    for outward, at in indexed(spec.egress, _SPEC / "egress"):
+        yield from indexed(outward.to, at / "to")
+
+
+def _port(port: NetworkPolicyPort, at: Path) -> Causes:
+    yield from one_of(port.protocol, addresses.PROTOCOLS, at / "protocol")
+    if port.port is not None:
+        yield from addresses.port_number_or_name(port.port, at / "port")
+    if port.end_port is None:
+        return
+    if not isinstance(port.port, int) or port.end_port < port.port:
+        yield (at / "endPort").invalid("needs port to be a number, and no greater than this", port.end_port)
+    else:
+        yield from addresses.port_number(port.end_port, at / "endPort")
+
+
+def _block(block: IPBlock, at: Path) -> Causes:
+    yield from required_text(block.cidr, addresses.cidr, at / "cidr")
+    if not (whole := addresses.parse_cidr(block.cidr)):
+        return
+    for cidr, here in indexed(block.except_, at / "except"):
+        part = addresses.parse_cidr(cidr)
+        if not part or part.network_address not in whole or part.prefixlen <= whole.prefixlen:
+            yield here.invalid(addresses.cidr(cidr) or f"must be a strict subset of {block.cidr}", cidr)
+
+
+def _peer(peer: NetworkPolicyPeer, at: Path) -> Causes:
+    yield from metadata.label_selector(peer.pod_selector, at / "podSelector")
+    yield from metadata.label_selector(peer.namespace_selector, at / "namespaceSelector")
+    selects = peer.pod_selector or peer.namespace_selector
+    if peer.ip_block:
+        yield from _block(peer.ip_block, at / "ipBlock")
+        if selects:
+            yield at.forbidden("ipBlock needs a peer of its own, without selectors")
+    elif not selects:
+        yield at.required("set podSelector, namespaceSelector or ipBlock")
+
+
+def validate(policy: NetworkPolicy) -> Causes:
+    spec = policy.spec
+    yield from metadata.strict_finalizers(policy)
+    yield from metadata.label_selector(spec.pod_selector, _SPEC / "podSelector")
+    for field, rules in (("ingress", spec.ingress), ("egress", spec.egress)):
+        for index, rule in enumerate(rules):
+            for port, at in indexed(rule.ports, (_SPEC / field)[index] / "ports"):
+                yield from _port(port, at)
+    for peer, at in _peers(spec):
+        yield from _peer(peer, at)
+    if len(spec.policy_types) > 2:
+        yield (_SPEC / "policyTypes").invalid("may list only Ingress and Egress, once each", spec.policy_types)
+        return
+    for direction, at in indexed(spec.policy_types, _SPEC / "policyTypes"):
+        yield from one_of(direction, ("Ingress", "Egress"), at)
+
+
+def warn(policy: NetworkPolicy, _: NetworkPolicy | None) -> Iterator[str]:
+    for peer, at in _peers(policy.spec):
+        if block := peer.ip_block:
+            for cidr, here in ((block.cidr, at / "ipBlock.cidr"), *indexed(block.except_, at / "ipBlock.except")):
+                yield from addresses.cidr_warnings(cidr, here)
+
+
+KIND = Kind(
+    NetworkPolicy,
+    short_names=("netpol",),
+    default=shape(NetworkPolicy, spec=in_turn(_default_rules, _default_types)),
+    generation=spec_of,
+    validate=validate,
+    warn=warn,
+    columns=(Column("Pod-Selector", lambda policy: selectors.spell(policy.spec.pod_selector) or NONE), AGE),
+)

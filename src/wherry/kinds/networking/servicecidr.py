@@ -1,0 +1,48 @@
+"""ServiceCIDR: a range from which Services get their cluster IPs."""
+
+from wherry.api.causes import Path
+from wherry.api.types.networking import ServiceCIDR
+from wherry.kinds import addresses, metadata
+from wherry.kinds.columns import AGE
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.rules import Causes, text, unchanged
+from wherry.kinds.status import STATUS, status_part
+
+_CIDRS = Path("spec.cidrs")
+
+
+def validate_create(ranges: ServiceCIDR) -> Causes:
+    cidrs = ranges.spec.cidrs
+    if not cidrs:
+        yield _CIDRS.required("list one range, or one of each IP family")
+    elif len(cidrs) > 1 and (len(cidrs) > 2 or _versions(cidrs) != {4, 6}):
+        yield _CIDRS.invalid("may hold at most one range of each IP family", cidrs)
+    for index, cidr in enumerate(cidrs if len(cidrs) <= 2 else ()):
+        yield from text(cidr, addresses.canonical_cidr, _CIDRS[index])
+
+
+def _versions(cidrs: tuple[str, ...]) -> set[int]:
+    return {network.version for network in map(addresses.parse_cidr, cidrs) if network}
+
+
+def validate_update(new: ServiceCIDR, old: ServiceCIDR) -> Causes:
+    """A range of the second family may be added, and nothing else change."""
+    cidrs, before = new.spec.cidrs, old.spec.cidrs
+    if len(cidrs) not in (len(before), 2):
+        yield _CIDRS.immutable(cidrs)
+        return
+    for index, earlier in enumerate(before):
+        yield from unchanged(cidrs[index], earlier, _CIDRS[index])
+    if cidrs[:-1] == before:
+        yield from validate_create(new)
+
+
+KIND = Kind(
+    ServiceCIDR,
+    validate=metadata.strict_finalizers,
+    validate_create=validate_create,
+    validate_update=validate_update,
+    unowned=STATUS,
+    parts=(status_part(lambda new, _: metadata.strict_finalizers(new)),),
+    columns=(Column("CIDRs", lambda ranges: ",".join(ranges.spec.cidrs)), AGE),
+)
