@@ -1,10 +1,13 @@
 """The nodes that a cluster runs in its own process: one real one, or any number of simulated ones."""
 
 import ipaddress
+import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from wherry.api.types.core import Node
 from wherry.client.context import Context
@@ -16,6 +19,8 @@ from wherry.node.settings import NodeSettings
 if TYPE_CHECKING:
     from wherry.wire.http import Connection, HttpServer
 
+log = logging.getLogger(__name__)
+
 # No packet ever goes to a simulated address, so these only have to be roomy and apart from the Services' range.
 _SIMULATED_NODES = ipaddress.IPv4Address("172.16.0.0")
 _SIMULATED_PODS = ipaddress.IPv4Address("10.128.0.0")
@@ -24,6 +29,19 @@ _SIMULATED_PODS = ipaddress.IPv4Address("10.128.0.0")
 def node_names(settings: Settings) -> list[str]:
     names = [f"node-{number}" for number in range(1, settings.nodes + 1)]
     return [settings.node_name, *names[1:]] if settings.node_name and names else names
+
+
+def _real_settings(cluster: Settings, name: str) -> NodeSettings:
+    stated = msgspec.structs.asdict(cluster.node)
+    file = stated.pop("kubelet_config")
+    settings = NodeSettings(name=name, ip=cluster.node_ip, **stated)
+    if file:
+        from wherry.node.configuration import configured
+
+        settings, warnings = configured(settings, Path(file))
+        for warning in warnings:
+            log.warning("%s", warning)
+    return settings
 
 
 class Nodes:
@@ -52,7 +70,7 @@ class Nodes:
     async def _start_real(self, name: str, directory: Path) -> None:
         from wherry.node.runtimes.containerd import open_runtime
 
-        context, settings = self._new_context(), NodeSettings(name=name, ip=self._settings.node_ip)
+        context, settings = self._new_context(), _real_settings(self._settings, name)
         opening = open_runtime(context, settings, directory, self._settings.runtime_endpoint or None)
         self.agents[name] = NodeAgent(context, settings, await self._stack.enter_async_context(opening))
 

@@ -13,9 +13,23 @@ from wherry.api import names
 from wherry.api.errors import ApiError
 from wherry.api.patch import merge
 from wherry.cluster.errors import SetupError
+from wherry.node.settings import NodeSettings, Registry
 from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
+
+
+class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    """Each but the first sets the field of its name in `NodeSettings`."""
+
+    kubelet_config: str = ""  # A KubeletConfiguration file, read at each start.
+    labels: dict[str, str] = {}
+    kubelet_dir: str = ""
+    runtime_handlers: dict[str, str] = {}
+    registries: dict[str, Registry] = {}
+    image_credential_provider_config: str = ""
+    image_credential_provider_bin_dir: str = ""
+    kernel_log: str = NodeSettings.kernel_log
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
@@ -28,6 +42,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     tls_san: tuple[str, ...] = ()
     node_name: str = ""
     node_ip: str = ""
+    node: RealNode = RealNode()
     server: ServerSettings = ServerSettings()
 
     def __post_init__(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Node, Pod
 from wherry.node.pods.state import Verdict
+from wherry.placement.affinity import admits
 from wherry.placement.resources import requests
 
 _PRESSURES = ("DiskPressure", "PIDPressure", "MemoryPressure")
@@ -50,7 +51,7 @@ class Room:
     def _objections(self, pod: Pod, node: Node) -> Iterator[Verdict]:
         if pod.spec.os and pod.spec.os.name != "linux":
             yield Verdict("PodOSNotSupported", f"it is made for {pod.spec.os.name}, and this node runs Linux")
-        if not pod.spec.node_selector.items() <= node.metadata.labels.items():
+        if not admits(pod.spec, node):
             yield Verdict("NodeAffinity", "Predicate NodeAffinity failed: the node's labels do not match")
         for port, protocol, ip in _host_ports(pod):
             for taken in (entry for other in self.pods.values() for entry in _host_ports(other)):

@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import msgspec
+
 from wherry.api.types.core import Taint
 
 
-@dataclass(frozen=True, kw_only=True)
-class Registry:
+class Registry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
     """How to reach one image registry."""
 
     mirrors: tuple[str, ...] = ()  # URLs, tried in order before the registry itself.
     username: str = ""
-    password: str = field(default="", repr=False)
+    password: str = ""
     ca_file: str = ""
     plain_http: bool = False
 

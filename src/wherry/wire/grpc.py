@@ -40,7 +40,7 @@ def short_path(path: Path) -> Iterator[str]:
     """A name for a Unix socket that fits the kernel's 107 bytes, however deep its folder lies."""
     folder = os.open(path.parent, os.O_PATH)
     try:
-        yield f"/proc/self/fd/{folder}/{path.name}" if len(bytes(path)) > 100 else str(path)
+        yield f"/proc/{os.getpid()}/fd/{folder}/{path.name}" if len(bytes(path)) > 100 else str(path)
     finally:
         os.close(folder)
 

@@ -42,8 +42,8 @@ def unwrap(data: bytes) -> tuple[str, str, bytes]:
     if not data.startswith(MAGIC):
         raise bad_request("the body is not Kubernetes protobuf: it lacks the opening bytes")
     try:
-        envelope = dict(_scan(data[len(MAGIC) :]))
-        type_meta = dict(_scan(envelope.get(1, b"")))
+        envelope = dict(scan(data[len(MAGIC) :]))
+        type_meta = dict(scan(envelope.get(1, b"")))
         return _text(type_meta.get(1, b"")), _text(type_meta.get(2, b"")), _bytes(envelope.get(2, b""))
     except ValueError as error:
         raise bad_request(f"the protobuf cannot be parsed: {error}") from None
@@ -141,7 +141,7 @@ def _read_varint(data: bytes, position: int) -> tuple[int, int]:
     raise ValueError("a number is cut short")
 
 
-def _scan(data: int | bytes) -> Iterator[tuple[int, int | bytes]]:
+def scan(data: int | bytes) -> Iterator[tuple[int, int | bytes]]:
     data = _bytes(data)
     position = 0
     while position < len(data):
@@ -192,7 +192,7 @@ def read(data: bytes, schema: Schema) -> dict[str, Json]:
 
 
 def _read_fields(data: int | bytes, layout: Layout, into: dict[str, Json]) -> dict[str, Json]:
-    for number, raw in _scan(data):
+    for number, raw in scan(data):
         entry = layout.get(number)
         if not isinstance(entry, tuple):
             if entry:
@@ -205,7 +205,7 @@ def _read_fields(data: int | bytes, layout: Layout, into: dict[str, Json]) -> di
         elif schema.type == "list":
             into.setdefault(name, []).extend(_read_value(item, schema.items) for item in _unpacked(raw, schema.items))
         else:
-            pair = dict(_scan(raw))
+            pair = dict(scan(raw))
             absent = 0 if schema.items.type in _VARINTS else b""
             into.setdefault(name, {})[_text(pair.get(1, b""))] = _read_value(pair.get(2, absent), schema.items)
     return into
@@ -239,11 +239,11 @@ def _read_value(raw: int | bytes, schema: Schema) -> Json:
             (number,) = struct.unpack("<d", _bytes(raw))
             return int(number) if int(number) == number and abs(number) < 2**53 else number
         case "list":
-            return [_text(item) for _, item in _scan(raw)]
+            return [_text(item) for _, item in scan(raw)]
         case "either":
             options = _read_fields(raw, _layout(schema), {})
             return options.get("Schema", next(iter(options.values()), None))
-    return _read_boxed(dict(_scan(raw)), schema.type)
+    return _read_boxed(dict(scan(raw)), schema.type)
 
 
 def _read_boxed(parts: Mapping[int, int | bytes], kind: str) -> Json:

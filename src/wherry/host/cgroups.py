@@ -1,0 +1,128 @@
+"""Control groups, alike under version 1, version 2 and the hybrid layout."""
+
+import os
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wherry.host.mounts import mounts_under
+
+CPU_PERIOD = 100_000  # Microseconds.
+_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Zero is no limit."""
+
+    cpu_shares: int = 2
+    cpu_quota: int = 0
+    memory: int = 0
+    pids: int = 0
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_nanoseconds: int
+    memory: int
+    working_set: int
+
+
+class Cgroups:
+    """A group is named by its path from the root, such as `/wherry/burstable`."""
+
+    def __init__(self, root: Path = Path("/sys/fs/cgroup")) -> None:
+        self.is_unified = (root / "cgroup.controllers").exists()
+        mounts = [mount for mount in mounts_under(root) if mount.type in ("cgroup", "cgroup2")]
+        self._hierarchies = [root] if self.is_unified else [mount.path for mount in mounts]
+        self._homes = {name: mount.path for mount in mounts for name in _CONTROLLERS if name in mount.options}
+        if self.is_unified:
+            self._homes = dict.fromkeys(_CONTROLLERS, root)
+
+    def lacking(self) -> list[str]:
+        """The controllers that are needed and cannot be used."""
+        offered = (self._homes["cpu"] / "cgroup.controllers").read_text().split() if self.is_unified else self._homes
+        return [name for name in ("cpu", "memory") if name not in offered or not os.access(self._homes[name], os.W_OK)]
+
+    def _folder(self, controller: str, group: str) -> Path:
+        return self._homes[controller] / group.lstrip("/")
+
+    def apply(self, group: str, limits: Limits) -> None:
+        """Makes the group if need be."""
+        for controller in self._homes:
+            self._folder(controller, group).mkdir(parents=True, exist_ok=True)
+        if self.is_unified:
+            self._delegate(group)
+        for name, value in self._files(limits).items():
+            controller = name.partition(".")[0]
+            if controller != "pids" or limits.pids:
+                (self._folder(controller, group) / name).write_text(str(value))
+
+    def _delegate(self, group: str) -> None:
+        for parent in reversed(Path(group).parents):
+            folder = self._folder("cpu", str(parent))
+            offered = (folder / "cgroup.controllers").read_text().split()
+            (folder / "cgroup.subtree_control").write_text(" ".join(f"+{c}" for c in _CONTROLLERS if c in offered))
+
+    def _files(self, limits: Limits) -> Mapping[str, object]:
+        if self.is_unified:
+            return {
+                "cpu.weight": 1 + (limits.cpu_shares - 2) * 9999 // 262142,
+                "cpu.max": f"{limits.cpu_quota or 'max'} {CPU_PERIOD}",
+                "memory.max": limits.memory or "max",
+                "pids.max": limits.pids,
+            }
+        return {
+            "cpu.shares": limits.cpu_shares,
+            "cpu.cfs_quota_us": limits.cpu_quota or -1,
+            "memory.limit_in_bytes": limits.memory or -1,
+            "pids.max": limits.pids,
+        }
+
+    def usage(self, group: str) -> Usage | None:
+        try:
+            memory = self._folder("memory", group)
+            counters = _counters(memory / "memory.stat")
+            if self.is_unified:
+                cpu = _counters(memory / "cpu.stat")["usage_usec"] * 1000
+                used, reclaimable = int((memory / "memory.current").read_text()), counters["inactive_file"]
+            else:
+                cpu = int((self._folder("cpuacct", group) / "cpuacct.usage").read_text())
+                used, reclaimable = int((memory / "memory.usage_in_bytes").read_text()), counters["total_inactive_file"]
+        except (OSError, KeyError):
+            return None
+        return Usage(cpu, used, max(used - reclaimable, 0))
+
+    def _subtree(self, group: str) -> Iterator[Path]:
+        """In every hierarchy, children before their parents."""
+        for hierarchy in self._hierarchies:
+            yield from (Path(folder) for folder, _, _ in os.walk(hierarchy / group.lstrip("/"), topdown=False))
+
+    def processes(self, group: str) -> set[int]:
+        found: set[int] = set()
+        for folder in self._subtree(group):
+            with suppress(OSError):
+                found.update(map(int, (folder / "cgroup.procs").read_text().split()))
+        return found - {0}  # That stands for any process in another PID namespace.
+
+    def kill(self, group: str) -> set[int]:
+        """Returns the processes, which take a moment to go."""
+        victims = self.processes(group)
+        for pid in victims:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for folder in self._subtree(group):
+            if (state := folder / "freezer.state").exists():  # A frozen process cannot die.
+                state.write_text("THAWED")
+        return victims
+
+    def remove(self, group: str) -> None:
+        for folder in self._subtree(group):
+            with suppress(FileNotFoundError):
+                folder.rmdir()
+
+
+def _counters(file: Path) -> dict[str, int]:
+    return {name: int(value) for name, value in map(str.split, file.read_text().splitlines())}

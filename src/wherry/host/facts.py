@@ -1,0 +1,110 @@
+"""Reads what the machine is, and how much of it is in use."""
+
+import ipaddress
+import os
+import platform
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
+
+
+class Disk(NamedTuple):
+    capacity: int
+    available: int
+    inodes: int
+    inodes_free: int
+
+
+class Route(NamedTuple):
+    link: str
+    network: ipaddress.IPv4Network
+    gateway: ipaddress.IPv4Address
+
+
+def architecture() -> str:
+    return _ARCHITECTURES.get(platform.machine(), platform.machine())
+
+
+def first_line(path: str) -> str:
+    """Empty if the file cannot be read."""
+    with suppress(OSError):
+        return Path(path).read_text().partition("\n")[0]
+    return ""
+
+
+def distribution() -> str:
+    with suppress(OSError):
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    return "Linux"
+
+
+def memory() -> dict[str, int]:
+    """In bytes, by the names in /proc/meminfo."""
+    lines = map(str.split, Path("/proc/meminfo").read_text().splitlines())
+    return {words[0].rstrip(":"): int(words[1]) * 1024 for words in lines}
+
+
+def cpu_nanoseconds() -> int:
+    user, nice, system, _idle, _wait, hard, soft = map(int, first_line("/proc/stat").split()[1:8])
+    return (user + nice + system + hard + soft) * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+def boot_time() -> int:
+    return int(Path("/proc/stat").read_text().partition("btime ")[2].split()[0])
+
+
+def process_ids() -> tuple[int, int]:
+    """How many are in use, and how many there are."""
+    limit = min(int(first_line(f"/proc/sys/kernel/{name}")) for name in ("pid_max", "threads-max"))
+    return int(first_line("/proc/loadavg").split()[3].partition("/")[2]), limit
+
+
+def disk(path: Path) -> Disk:
+    stats = os.statvfs(path)
+    return Disk(stats.f_blocks * stats.f_frsize, stats.f_bavail * stats.f_frsize, stats.f_files, stats.f_favail)
+
+
+def disk_use(folder: Path) -> int:
+    """The bytes that a tree takes up on its own filesystem."""
+    total = 0
+    with suppress(OSError):
+        device = folder.stat().st_dev
+        for parent, folders, files in os.walk(folder):
+            for name in (*files, *folders):
+                with suppress(OSError):
+                    stats = Path(parent, name).lstat()
+                    if stats.st_dev == device:
+                        total += stats.st_blocks * 512
+                    elif name in folders:
+                        folders.remove(name)
+    return total
+
+
+def routes() -> Iterator[Route]:
+    for line in Path("/proc/net/route").read_text().splitlines()[1:]:
+        words = line.split()
+        target, gateway, mask = (ipaddress.IPv4Address(int(words[i], 16).to_bytes(4, sys.byteorder)) for i in (1, 2, 7))
+        yield Route(words[0], ipaddress.IPv4Network(f"{target}/{mask}", strict=False), gateway)
+
+
+def default_address() -> str | None:
+    """The address from which the default route leaves, if there is one. No packet is sent."""
+    for route in routes():
+        if route.network.prefixlen == 0:
+            with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+                probe.connect((str(route.gateway) if int(route.gateway) else "192.0.2.1", 9))
+                return str(probe.getsockname()[0])
+    return None
+
+
+def has_address(address: str) -> bool:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.bind((address, 0))
+        return True
+    return False

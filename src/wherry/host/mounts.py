@@ -1,0 +1,81 @@
+"""Makes and removes mounts, and deletes folders without ever deleting through one."""
+
+import ctypes
+import errno
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+_NOSUID, _NODEV, _BIND, _RECURSIVE, _SHARED = 2, 4, 4096, 16384, 1 << 20
+_DETACH, _NO_FOLLOW = 2, 8
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Mount(NamedTuple):
+    path: Path
+    type: str
+    options: tuple[str, ...]
+    is_shared: bool
+
+
+def _lines() -> list[bytes]:
+    return Path("/proc/self/mountinfo").read_bytes().splitlines()
+
+
+def _parse(line: bytes) -> Mount:
+    own, _, of_filesystem = line.partition(b" - ")
+    path = re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), own.split(b" ")[4])
+    kind, *_, options = os.fsdecode(of_filesystem).split(" ")
+    return Mount(Path(os.fsdecode(path)), kind, tuple(options.split(",")), b" shared:" in own)
+
+
+def mounts_under(folder: Path) -> Iterator[Mount]:
+    """The folder's own too, in the order of their making."""
+    folder = folder.resolve()
+    hint = os.fsencode(folder.name) if re.fullmatch(r"[-\w.]+", folder.name) else b""  # Parsing every line is slow.
+    return (mount for line in _lines() if hint in line and (mount := _parse(line)).path.is_relative_to(folder))
+
+
+def is_mounted(path: Path) -> bool:
+    return any(mount.path == path.resolve() for mount in mounts_under(path))
+
+
+def _mount(source: str, target: Path, kind: str, flags: int, options: str = "") -> None:
+    if _libc.mount(os.fsencode(source), bytes(target), kind.encode(), ctypes.c_ulong(flags), options.encode()):
+        raise OSError(ctypes.get_errno(), f"cannot mount {source}: {os.strerror(ctypes.get_errno())}", str(target))
+
+
+def mount_memory(target: Path, size: int, mode: int) -> None:
+    _mount("tmpfs", target, "tmpfs", _NOSUID | _NODEV, f"size={size},mode={mode:o}")
+
+
+def bind(source: Path, target: Path) -> None:
+    _mount(str(source), target, "", _BIND | _RECURSIVE)
+
+
+def share(folder: Path) -> None:
+    """Let what is mounted in the folder show wherever else the folder is mounted."""
+    folder = folder.resolve()
+    holders = [mount for mount in map(_parse, _lines()) if folder.is_relative_to(mount.path)]
+    if not max(reversed(holders), key=lambda mount: len(mount.path.parts)).is_shared:
+        bind(folder, folder)
+        _mount("", folder, "", _SHARED | _RECURSIVE)
+
+
+def unmount_all(folder: Path) -> None:
+    while found := [mount.path for mount in mounts_under(folder)]:
+        # One that lies hidden under a later mount cannot be named yet, and is left for the next round.
+        failures = [ctypes.get_errno() for path in reversed(found) if _libc.umount2(bytes(path), _DETACH | _NO_FOLLOW)]
+        if len(failures) == len(found):
+            raise OSError(failures[0], f"cannot unmount: {os.strerror(failures[0])}", str(found[-1]))
+
+
+def remove_tree(folder: Path) -> None:
+    if not folder.exists():
+        return
+    if mount := next(mounts_under(folder), None):
+        raise OSError(errno.EBUSY, "something is still mounted here, so nothing was deleted", str(mount.path))
+    shutil.rmtree(folder)

@@ -1,0 +1,104 @@
+"""Runs programs, and finds, awaits and ends processes that may outlive the wherry that started them."""
+
+import asyncio
+import os
+import shutil
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Outcome(NamedTuple):
+    code: int
+    output: bytes
+    errors: str
+
+
+def search_path() -> str:
+    """A user's PATH often lacks the folders of a system's tools."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/local/sbin", "/usr/sbin", "/sbin"])
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name, path=search_path())
+
+
+async def run(
+    *command: str | Path, stdin: bytes = b"", variables: Mapping[str, str] | None = None, timeout: float | None = 60
+) -> Outcome:
+    """Raises OSError, of which TimeoutError is one."""
+    pipe = asyncio.subprocess.PIPE
+    environment = {**os.environ, "PATH": search_path(), **(variables or {})}
+    program = find_program(str(command[0])) or command[0]
+    process = await asyncio.create_subprocess_exec(
+        program, *command[1:], stdin=pipe, stdout=pipe, stderr=pipe, env=environment
+    )
+    try:
+        async with asyncio.timeout(timeout):
+            output, errors = await process.communicate(stdin)
+    except TimeoutError:
+        raise TimeoutError(f"{command[0]} did not finish within {timeout} seconds") from None
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    return Outcome(process.returncode or 0, output, " ".join(errors.decode(errors="replace").split()))
+
+
+async def output_of(*command: str | Path, stdin: bytes = b"", timeout: float | None = 60) -> str:
+    """Raises OSError if the program fails."""
+    outcome = await run(*command, stdin=stdin, timeout=timeout)
+    if outcome.code:
+        raise OSError(f"{command[0]} failed: {outcome.errors}")
+    return outcome.output.decode(errors="replace")
+
+
+def start_daemon(command: list[str], log: Path) -> int:
+    """In a session of its own, so that neither Ctrl-C nor the end of this process reaches it."""
+    files = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_OPEN, 1, str(log), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
+    environment = {**os.environ, "PATH": search_path(), "TZ": "UTC"}
+    environment.pop("NOTIFY_SOCKET", None)
+    return os.posix_spawn(command[0], command, environment, file_actions=files, setsid=True, setsigmask=())
+
+
+def processes_with(*arguments: str) -> list[int]:
+    """Those whose command line has these arguments, one straight after the other."""
+    wanted, found = b"\0" + b"\0".join(map(os.fsencode, arguments)) + b"\0", []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if wanted in (folder / "cmdline").read_bytes():
+                found.append(int(folder.name))
+    return found
+
+
+async def exit_of(pid: int) -> None:
+    """Return once there is no such process."""
+    try:
+        descriptor = os.pidfd_open(pid)
+    except OSError:
+        return
+    loop, exited = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, exited.set)
+    try:
+        await exited.wait()
+        with suppress(ChildProcessError):
+            os.waitid(os.P_PIDFD, descriptor, os.WEXITED | os.WNOHANG)  # noqa: ASYNC222
+    finally:
+        loop.remove_reader(descriptor)
+        os.close(descriptor)
+
+
+async def end(pid: int, grace_seconds: float) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+        try:
+            await asyncio.wait_for(exit_of(pid), grace_seconds)
+        except TimeoutError:
+            os.kill(pid, signal.SIGKILL)
+            await exit_of(pid)

@@ -1,0 +1,101 @@
+"""Makes container images from files, with no builder and no registry."""
+
+import hashlib
+import io
+import json
+import subprocess
+import sys
+import tarfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from wherry.host import facts
+from wherry.host.processes import find_program
+
+_PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_ACCOUNTS = {
+    "etc/passwd": b"root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+    "etc/group": b"root:x:0:\nnobody:x:65534:\n",
+}
+_INTERPRETER = 3  # The type of an ELF segment.
+
+
+def static_program(name: str) -> Path | None:
+    """The program, if it is installed and needs no library."""
+    found = find_program(name)
+    if not found:
+        return None
+    with Path(found).open("rb") as file:
+        head = file.read(4096)
+    if not head.startswith(b"\x7fELF"):
+        return None
+    wide = head[4] == 2
+
+    def number(at: int, size: int) -> int:
+        return int.from_bytes(head[at : at + size], sys.byteorder)
+
+    first, size, count = (number(32, 8), number(54, 2), number(56, 2)) if wide else (number(28, 4), 32, number(44, 2))
+    return None if any(number(first + size * index, 4) == _INTERPRETER for index in range(count)) else Path(found)
+
+
+def _add(archive: tarfile.TarFile, name: str, content: bytes = b"", mode: int = 0o644, link: str = "") -> None:
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mode, entry.linkname = len(content), mode, link
+    entry.type = tarfile.DIRTYPE if name.endswith("/") else tarfile.SYMTYPE if link else tarfile.REGTYPE
+    archive.addfile(entry, io.BytesIO(content))
+
+
+def _layer(files: Mapping[str, bytes], mode: int = 0o644) -> bytes:
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            _add(archive, name, content, mode)
+    return out.getvalue()
+
+
+def folder_layer(folder: Path) -> bytes:
+    """The folder is the root. Owners and times are left out, so the same files give the same layer."""
+
+    def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        entry.uid = entry.gid = entry.mtime = 0
+        entry.uname = entry.gname = ""
+        return entry
+
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w") as archive:
+        for path in sorted(folder.iterdir()):
+            archive.add(path, path.name, filter=anonymous)
+    return out.getvalue()
+
+
+def busybox_layer(busybox: Path) -> bytes:
+    applets = subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout.split()
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w") as archive:
+        for folder, mode in (("bin/", 0o755), ("etc/", 0o755), ("tmp/", 0o1777)):
+            _add(archive, folder, mode=mode)
+        for name, content in _ACCOUNTS.items():
+            _add(archive, name, content)
+        _add(archive, "bin/busybox", busybox.read_bytes(), 0o755)
+        for applet in applets:
+            if applet != "busybox":
+                _add(archive, f"bin/{applet}", mode=0o777, link="busybox")
+    return out.getvalue()
+
+
+def image_archive(tag: str, layers: Sequence[bytes], command: Sequence[str] = (), user: str = "") -> bytes:
+    """In the form that `docker save` writes."""
+    digests = [hashlib.sha256(layer).hexdigest() for layer in layers]
+    config = {
+        "os": "linux",
+        "architecture": facts.architecture(),
+        "config": {"Env": [_PATH], "Cmd": list(command), "User": user},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}" for digest in digests]},
+    }
+    names = [f"{digest}.tar" for digest in digests]
+    manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": names}]
+    documents = {"manifest.json": json.dumps(manifest).encode(), "config.json": json.dumps(config).encode()}
+    return _layer(documents | dict(zip(names, layers, strict=True)))
+
+
+def sandbox_archive(tag: str, tini: Path, busybox: Path) -> bytes:
+    """A sandbox only sleeps, under a first process that reaps the orphans of a pod with one PID namespace."""
+    programs = _layer({"pause": tini.read_bytes(), "sleep": busybox.read_bytes()}, 0o755)
+    return image_archive(tag, [programs], ["/pause", "--", "/sleep", "2147483647"], "65535:65535")

@@ -1,0 +1,1 @@
+"""Measures a real node, and acts when it runs short or goes wrong."""

@@ -1,0 +1,50 @@
+"""Where a real node keeps what."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from wherry.api.types.core import Pod
+
+
+@dataclass(frozen=True)
+class Layout:
+    directory: Path
+
+    @property
+    def name(self) -> str:
+        """Of the node's bridge, its cgroup and its firewall rules. Two nodes on one machine differ in it."""
+        return f"wherry-{hashlib.sha256(bytes(self.directory)).hexdigest()[:8]}"
+
+    @property
+    def cgroup(self) -> str:
+        return f"/{self.name}"
+
+    @property
+    def containerd(self) -> Path:
+        return self.directory / "containerd"
+
+    @property
+    def socket(self) -> Path:
+        return self.containerd / "containerd.sock"
+
+    @property
+    def shortcut(self) -> Path:
+        """A link to the directory, for programs that refuse a socket with a long path."""
+        return Path("/run", self.name)
+
+    @property
+    def kubelet(self) -> Path:
+        """Laid out as /var/lib/kubelet is, which drivers count on. It is a link if `kubelet_dir` is set."""
+        return (self.directory / "kubelet").resolve()
+
+    @property
+    def pods(self) -> Path:
+        return self.kubelet / "pods"
+
+    @property
+    def logs(self) -> Path:
+        return self.directory / "logs"
+
+    def logs_of(self, pod: Pod) -> Path:
+        return self.logs / f"{pod.metadata.namespace}_{pod.metadata.name[:150]}_{pod.metadata.uid}"

@@ -1,0 +1,1 @@
+"""Drivers that serve a node over sockets of their own."""

@@ -1,0 +1,32 @@
+"""The names of images, and the patterns that credentials are filed under."""
+
+import re
+from fnmatch import fnmatchcase
+
+_HUB, _HUB_ALIASES = "docker.io", ("index.docker.io", "registry-1.docker.io")
+_WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_REFERENCE = re.compile(
+    rf"(?:(?P<host>localhost|[-a-zA-Z0-9]*\.[-.a-zA-Z0-9]+|[-.a-zA-Z0-9]+:\d+|\[[:0-9a-f]+\](?::\d+)?)/)?"
+    rf"(?P<path>{_WORD}(?:/{_WORD})*)(?::\w[-.\w]{{0,127}})?(?:@[a-z0-9]+:[0-9a-f]{{32,}})?",
+    re.ASCII,
+)
+
+
+def repository_of(image: str) -> str | None:
+    """As in `docker.io/library/redis`. None if the text is no image's name."""
+    match = _REFERENCE.fullmatch(image) if len(image) < 512 else None
+    if not match:
+        return None
+    host = _HUB if match["host"] in (None, *_HUB_ALIASES) else match["host"]
+    return f"{host}/{'library/' if host == _HUB and '/' not in match['path'] else ''}{match['path']}"
+
+
+def covers(pattern: str, repository: str) -> bool:
+    """A `*` stands within one label of the host. The port must be the same, and the path a prefix."""
+    host, _, path = re.sub(r"/v[12]/?$", "", pattern.rpartition("://")[2]).partition("/")
+    actual_host, _, actual_path = repository.partition("/")
+    host, _, port = (_HUB if host in _HUB_ALIASES else host).partition(":")
+    actual_host, _, actual_port = actual_host.partition(":")
+    labels, actual = host.split("."), actual_host.split(".")
+    is_same_host = len(labels) == len(actual) and all(map(fnmatchcase, actual, labels))
+    return is_same_host and port == actual_port and actual_path.startswith(path)

@@ -1,0 +1,37 @@
+"""The parts of a real node that all of its pods share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from wherry.api.types.core import Service
+from wherry.client.base import Client
+from wherry.client.informer import Informer
+from wherry.host.cgroups import Cgroups
+from wherry.node.layout import Layout
+from wherry.node.plugins.csi import CsiDrivers
+from wherry.node.plugins.devices import Devices
+from wherry.node.runtimes.base import Agent
+from wherry.node.runtimes.cri.client import Cri
+from wherry.node.runtimes.cri.images import Images
+from wherry.node.runtimes.cri.security import Abilities
+from wherry.node.settings import NodeSettings
+from wherry.tasks import Tasks
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeServices:
+    agent: Agent
+    client: Client
+    tasks: Tasks
+    settings: NodeSettings
+    layout: Layout
+    ip: str
+    cri: Cri
+    runtime_name: str
+    abilities: Abilities
+    cgroups: Cgroups
+    images: Images
+    image_folder: Path
+    services: Informer[Service]
+    csi: CsiDrivers
+    devices: Devices

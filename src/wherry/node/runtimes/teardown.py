@@ -1,0 +1,59 @@
+"""Undoes all that a real node did to its machine, whether or not its agent runs."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from wherry.clock import RealClock
+from wherry.host import processes
+from wherry.host.bridge import remove_bridge
+from wherry.host.cgroups import Cgroups
+from wherry.host.mounts import remove_tree, unmount_all
+from wherry.node.layout import Layout
+from wherry.node.runtimes.base import RuntimeFailure
+from wherry.node.runtimes.cri.client import OWNER, Cri
+from wherry.node.runtimes.daemon import Containerd
+from wherry.tasks import Tasks
+
+log = logging.getLogger(__name__)
+_GRACE_SECONDS = 2
+
+
+async def dismantle(layout: Layout, socket: Path, *, is_own: bool) -> None:
+    cgroups = Cgroups()
+    with Cri(socket) as cri:
+        containerd = Containerd(layout, cri, Tasks(RealClock()))
+        if not is_own:
+            await _remove_pods(cri, layout)
+        elif layout.shortcut.is_symlink() or _has_sandboxes(layout):
+            try:
+                await containerd.ensure_running()
+                await _remove_pods(cri, layout)
+            except RuntimeFailure as failure:
+                log.warning("the containers are killed without containerd's help: %s", failure)
+    await containerd.stop()
+    for pid in cgroups.kill(layout.cgroup):
+        await processes.exit_of(pid)
+    for shim in processes.processes_with("-address", str(layout.shortcut / layout.socket.name)):
+        await processes.end(shim, 0)
+    cgroups.remove(layout.cgroup)
+    await remove_bridge(layout.name)
+    _clear_files(layout)
+
+
+def _has_sandboxes(layout: Layout) -> bool:
+    return any(layout.containerd.glob("root/io.containerd.grpc.v1.cri/sandboxes/*"))
+
+
+async def _remove_pods(cri: Cri, layout: Layout) -> None:
+    sandboxes, containers = await cri.sandboxes({OWNER: layout.name}), await cri.containers({OWNER: layout.name})
+    await asyncio.gather(*(cri.stop_container(container.id, _GRACE_SECONDS) for container in containers))
+    await asyncio.gather(*(cri.remove_sandbox(sandbox.id) for sandbox in sandboxes))
+
+
+def _clear_files(layout: Layout) -> None:
+    for folder in (layout.kubelet, layout.directory):
+        unmount_all(folder)
+    remove_tree(layout.containerd / "state")
+    remove_tree(layout.directory / "addresses")
+    layout.shortcut.unlink(missing_ok=True)

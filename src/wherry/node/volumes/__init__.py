@@ -1,0 +1,1 @@
+"""Gives pods their volumes, and takes them back."""
