@@ -4,7 +4,7 @@ Older fields still take an address with leading zeros, or IPv4 written as IPv6, 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from wherry.api import names
@@ -115,3 +115,9 @@ def port_number(value: int | None, at: Path) -> Causes:
 
 def port_number_or_name(value: int | str, at: Path) -> Causes:
     return text(value, port_name, at) if isinstance(value, str) else port_number(value, at)
+
+
+def is_dual_stack(values: Sequence[str]) -> bool:
+    """Whether these addresses or ranges are one of each family."""
+    parsed = [parse_cidr(value) or parse_ip(value) for value in values]
+    return sorted(0 if each is None else each.version for each in parsed) == [4, 6]

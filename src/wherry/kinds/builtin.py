@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from wherry.kinds import apps, coordination, core, networking, rbac, reviews, scheduling
+from wherry.kinds import apps, batch, coordination, core, networking, rbac, reviews, scheduling
 from wherry.kinds.kind import Kind
 
 KINDS: tuple[Kind[Any], ...] = (
     *core.KINDS,
     *apps.KINDS,
     *reviews.KINDS,
+    *batch.KINDS,
     *networking.KINDS,
     *rbac.KINDS,
     *scheduling.KINDS,

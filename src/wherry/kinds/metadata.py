@@ -142,3 +142,10 @@ def finalizer_warnings(meta: ObjectMeta, old: ObjectMeta | None) -> Iterator[str
     for finalizer in meta.finalizers:
         if is_bare(finalizer) and not (old and finalizer in old.finalizers):
             yield f'metadata.finalizers: "{finalizer}": prefer a domain-qualified name, such as example.com/{finalizer}'
+
+
+def marked_default(classes: Iterable[Object], *marks: str) -> str | None:
+    """The name of the class that one of these annotations marks. Of several the newest counts, and then the first."""
+    marked = [each.metadata for each in classes if any(each.metadata.annotations.get(key) == "true" for key in marks)]
+    marked.sort(key=lambda meta: meta.name)
+    return max(marked, key=lambda meta: str(meta.creation_timestamp)).name if marked else None

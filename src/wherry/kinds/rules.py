@@ -7,10 +7,13 @@ import msgspec
 
 from wherry.api import names
 from wherry.api.causes import Cause, Path
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
 from wherry.api.values import Struct
 
 Causes = Iterator[Cause]
 _Item = TypeVar("_Item")
+_Holder = TypeVar("_Holder", bound=Struct)
 
 
 class _Signed(Protocol):
@@ -114,3 +117,12 @@ def distinct(values: Iterable[object], at: Path, field: str = "") -> Causes:
     """Of the items of a list, or of one field of each."""
     for index, value in repeats(values):
         yield (at[index] / field if field else at[index]).duplicate(value)
+
+
+def embedded(value: str, holder: type[_Holder], field: str = "") -> _Holder | None:
+    """The JSON in an annotation, read as a struct or as one of its fields. None if it is not of that shape."""
+    try:
+        plain = json.parse(value.encode())
+        return json.from_plain({field: plain} if field else plain, holder)
+    except ApiError:
+        return None

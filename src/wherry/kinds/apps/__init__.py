@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from wherry.kinds.apps import deployment, replicaset
+from wherry.kinds.apps import controllerrevision, daemonset, deployment, replicaset, statefulset
 from wherry.kinds.kind import Kind
 
-KINDS: tuple[Kind[Any], ...] = (deployment.KIND, replicaset.KIND)
+KINDS: tuple[Kind[Any], ...] = (
+    controllerrevision.KIND,
+    daemonset.KIND,
+    deployment.KIND,
+    replicaset.KIND,
+    statefulset.KIND,
+)

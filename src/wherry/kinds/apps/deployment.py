@@ -5,6 +5,7 @@ from wherry.kinds import workloads
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind, Occasion, Part
 from wherry.kinds.podspec import defaults
+from wherry.kinds.rules import Causes
 from wherry.kinds.shaping import changed, shape
 from wherry.kinds.status import SPEC, STATUS
 
@@ -33,6 +34,28 @@ def prepare_status(new: Deployment, old: Deployment, _: Occasion) -> Deployment:
     return new.replace(spec=old.spec, status=status).with_metadata(labels=old.metadata.labels)
 
 
+def _strategy(strategy: DeploymentStrategy) -> Causes:
+    pace, at = strategy.rolling_update, workloads.SPEC / "strategy.rollingUpdate"
+    if strategy.type not in ("Recreate", "RollingUpdate"):
+        yield (workloads.SPEC / "strategy").unsupported(strategy.type, ("Recreate", "RollingUpdate"))
+    elif pace and strategy.type == "Recreate":
+        yield at.forbidden("may not be specified when strategy `type` is 'Recreate'")
+    elif pace:
+        yield from workloads.pace(pace.max_unavailable, at / "maxUnavailable")
+        yield from workloads.pace(pace.max_surge, at / "maxSurge", is_capped=False)
+        if not (workloads.share(pace.max_unavailable) or workloads.share(pace.max_surge)):
+            yield (at / "maxUnavailable").invalid("may not be 0 when `maxSurge` is 0", pace.max_unavailable)
+
+
+def validate(deployment: Deployment) -> Causes:
+    spec, deadline = deployment.spec, deployment.spec.progress_deadline_seconds
+    yield from workloads.replicated(deployment)
+    yield from _strategy(spec.strategy)
+    yield from workloads.not_negative(spec, workloads.SPEC, "revisionHistoryLimit", "progressDeadlineSeconds")
+    if deadline is not None and deadline <= spec.min_ready_seconds:
+        yield (workloads.SPEC / "progressDeadlineSeconds").invalid("must be greater than minReadySeconds", deadline)
+
+
 KIND = Kind(
     Deployment,
     short_names=("deploy",),
@@ -42,8 +65,18 @@ KIND = Kind(
     prepare_update=workloads.prepare_update,
     # Annotations count, because they are copied to the ReplicaSets.
     generation=lambda deployment: (deployment.spec, deployment.metadata.annotations),
+    validate=validate,
+    validate_update=workloads.same_selector,
+    warn=workloads.name_and_template_warnings,
     unowned=STATUS,
-    parts=(Part("status", prepare=prepare_status, unowned=(*SPEC, ("metadata", "labels"))),),
+    parts=(
+        Part(
+            "status",
+            prepare=prepare_status,
+            validate=workloads.replica_counts_and_collisions,
+            unowned=(*SPEC, ("metadata", "labels")),
+        ),
+    ),
     scaling=workloads.scaling(),
     columns=(
         workloads.READY,

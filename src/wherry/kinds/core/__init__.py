@@ -2,7 +2,21 @@
 
 from typing import Any
 
-from wherry.kinds.core import configmap, endpoints, event, namespace, node, pod, secret, service, serviceaccount
+from wherry.kinds.core import (
+    configmap,
+    endpoints,
+    event,
+    namespace,
+    node,
+    persistentvolume,
+    persistentvolumeclaim,
+    pod,
+    podtemplate,
+    replicationcontroller,
+    secret,
+    service,
+    serviceaccount,
+)
 from wherry.kinds.kind import Kind
 
 KINDS: tuple[Kind[Any], ...] = (
@@ -11,7 +25,11 @@ KINDS: tuple[Kind[Any], ...] = (
     event.KIND,
     namespace.KIND,
     node.KIND,
+    persistentvolume.KIND,
+    persistentvolumeclaim.KIND,
     pod.KIND,
+    podtemplate.KIND,
+    replicationcontroller.KIND,
     secret.KIND,
     service.KIND,
     serviceaccount.KIND,

@@ -1,13 +1,22 @@
 """Node: a machine that runs pods."""
 
-from wherry.api import conditions
-from wherry.api.types.core import Node, NodeSpec, NodeStatus
+from collections.abc import Iterator, Sequence
+
+from wherry.api import conditions, names
+from wherry.api.causes import Path
+from wherry.api.types.core import AvoidPods, Node, NodeSpec, NodeStatus, Taint
+from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE, NONE, joined
 from wherry.kinds.kind import Column, Kind, Occasion, Part
+from wherry.kinds.podspec import resources
+from wherry.kinds.podspec.scheduling import TAINT_EFFECTS
+from wherry.kinds.rules import Causes, embedded, repeats, required_choice, text
 from wherry.kinds.shaping import changed, in_turn, rounded, shape
 from wherry.kinds.status import SPEC, STATUS
 
 _ROLE_PREFIX = "node-role.kubernetes.io/"
+_TAINTS = "scheduler.alpha.kubernetes.io/taints"
+_AVOID_PODS = "scheduler.alpha.kubernetes.io/preferAvoidPods"
 _UNKNOWN = "<unknown>"
 
 
@@ -36,6 +45,74 @@ def prepare_status(new: Node, old: Node, _: Occasion) -> Node:
     return new.replace(spec=old.spec, status=changed(new.status, config=None))
 
 
+def _taints(taints: Sequence[Taint], at: Path) -> Causes:
+    for index, taint in enumerate(taints):
+        yield from text(taint.key, names.qualified_name, at[index] / "key")
+        yield from text(taint.value, names.label_value, at[index] / "value")
+        yield from required_choice(taint.effect, TAINT_EFFECTS, at[index] / "effect")
+    for index, pair in repeats((taint.key, taint.effect) for taint in taints):
+        yield at[index].duplicate(pair, "taints must be unique by key and effect pair")
+
+
+def _annotations(node: Node) -> Causes:
+    annotations, at = node.metadata.annotations, Path("metadata.annotations")
+    if value := annotations.get(_TAINTS):
+        if (holder := embedded(value, NodeSpec, "taints")) is None:
+            yield at.invalid("must be a JSON list of taints", _TAINTS)
+        yield from _taints(holder.taints if holder else (), at / _TAINTS)
+    if value := annotations.get(_AVOID_PODS):
+        if (avoided := embedded(value, AvoidPods)) is None:
+            yield (at / "AvoidPods").invalid("must be a JSON object with preferAvoidPods", _AVOID_PODS)
+        for index, entry in enumerate(avoided.prefer_avoid_pods if avoided else ()):
+            owner, here = entry.pod_signature.pod_controller, (at / _AVOID_PODS)[index] / "PodSignature"
+            if owner is None:
+                yield here.required()
+            elif not owner.controller:
+                yield (here / "PodController.Controller").invalid("must point to a controller", False)
+
+
+def validate(node: Node) -> Causes:
+    yield from metadata.strict_finalizers(node)
+    yield from _annotations(node)
+    yield from _taints(node.spec.taints, Path("metadata.taints"))
+    for field, amounts in (("capacity", node.status.capacity), ("allocatable", node.status.allocatable)):
+        for name, amount in amounts.items():
+            yield from resources.quantity(name, amount, Path(f"status.{field}.{name}"))
+    swap = node.status.node_info.swap
+    if swap and swap.capacity is not None and swap.capacity <= 0:
+        yield Path("status.nodeSwapStatus.capacity").invalid("must be greater than 0", swap.capacity)
+    ranges, at = node.spec.pod_cidrs, Path("spec.podCIDRs")
+    for index, cidr in enumerate(ranges):
+        yield from text(cidr, addresses.cidr, at[index])
+    if len(ranges) > 1 and not addresses.is_dual_stack(ranges):
+        yield at.invalid("may specify no more than one CIDR for each IP family", ranges)
+
+
+def validate_update(new: Node, old: Node) -> Causes:
+    for index, _ in repeats(new.status.addresses):
+        yield Path("status.addresses")[index].duplicate(new.status.addresses[index].address)
+    for field, value, before in (
+        ("podCIDRs", new.spec.pod_cidrs, old.spec.pod_cidrs),
+        ("providerID", new.spec.provider_id, old.spec.provider_id),
+    ):
+        if before and value != before:
+            yield Path(f"spec.{field}").forbidden("can be set once, and then never changed")
+    if new.spec.external_id != old.spec.external_id:
+        yield Path("spec.externalID").forbidden("may not be updated")
+
+
+def validate_status(new: Node, old: Node) -> Causes:
+    yield from validate(new)
+    yield from validate_update(new, old)
+
+
+def warn(node: Node, _: Node | None) -> Iterator[str]:
+    if node.spec.external_id:
+        yield "spec.externalID: this field is deprecated, and nothing reads it"
+    for index, cidr in enumerate(node.spec.pod_cidrs):
+        yield from addresses.cidr_warnings(cidr, Path("spec.podCIDRs")[index])
+
+
 def _status(node: Node) -> str:
     ready = conditions.find(reversed(node.status.conditions), "Ready")
     word = "Unknown" if ready is None else "Ready" if ready.status == "True" else "NotReady"
@@ -62,8 +139,11 @@ KIND = Kind(
     ),
     prepare_create=prepare_create,
     prepare_update=prepare_update,
+    validate=validate,
+    validate_update=validate_update,
+    warn=warn,
     unowned=STATUS,
-    parts=(Part("status", prepare=prepare_status, unowned=SPEC),),
+    parts=(Part("status", prepare=prepare_status, validate=validate_status, unowned=SPEC),),
     columns=(
         Column("Status", _status),
         Column("Roles", _roles),

@@ -5,7 +5,17 @@ from difflib import get_close_matches
 from typing import Protocol
 
 from wherry.server.admission.chain import Plugin
+from wherry.server.admission.claimresize import PersistentVolumeClaimResize
+from wherry.server.admission.ingressclass import DefaultIngressClass
 from wherry.server.admission.lifecycle import NamespaceLifecycle
+from wherry.server.admission.limitranger import LimitRanger
+from wherry.server.admission.nodetaints import TaintNodesByCondition
+from wherry.server.admission.priority import Priority
+from wherry.server.admission.runtimeclass import RuntimeClass
+from wherry.server.admission.serviceaccount import ServiceAccount
+from wherry.server.admission.storageclass import DefaultStorageClass
+from wherry.server.admission.storageprotection import StorageObjectInUseProtection
+from wherry.server.admission.tolerations import DefaultTolerationSeconds
 from wherry.server.api import ApiServer
 from wherry.server.settings import ServerSettings
 
@@ -16,7 +26,19 @@ class _Maker(Protocol):
     def __call__(self, server: ApiServer, /) -> Plugin: ...
 
 
-PLUGINS: tuple[_Maker, ...] = (NamespaceLifecycle,)
+PLUGINS: tuple[_Maker, ...] = (
+    NamespaceLifecycle,
+    LimitRanger,
+    ServiceAccount,
+    TaintNodesByCondition,
+    Priority,
+    DefaultTolerationSeconds,
+    DefaultStorageClass,
+    StorageObjectInUseProtection,
+    PersistentVolumeClaimResize,
+    RuntimeClass,
+    DefaultIngressClass,
+)
 OFF_BY_DEFAULT: tuple[str, ...] = ()
 
 

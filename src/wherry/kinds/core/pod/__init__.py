@@ -1,9 +1,22 @@
 """Pod: containers that run together on one node."""
 
+from collections.abc import Iterator
+
+from wherry.api.causes import Path
 from wherry.api.types.core import Pod
-from wherry.kinds.core.pod import preparation, table
+from wherry.kinds import metadata
+from wherry.kinds.core.pod import preparation, status, table, validation
 from wherry.kinds.kind import Kind, Part
+from wherry.kinds.podspec import warnings
 from wherry.kinds.status import SPEC, STATUS, spec_of
+
+
+def warn(new: Pod, old: Pod | None) -> Iterator[str]:
+    """Only of a new pod, since little can be put right later."""
+    if old is None:
+        yield from warnings.host_name(new.metadata.name)
+        yield from warnings.of(new, Path())
+
 
 KIND = Kind(
     Pod,
@@ -13,15 +26,26 @@ KIND = Kind(
     prepare_create=preparation.for_create,
     prepare_update=preparation.for_update,
     generation=spec_of,
+    validate=metadata.strict_finalizers,
+    validate_create=validation.on_create,
+    validate_update=validation.on_update,
+    warn=warn,
     unowned=STATUS,
     parts=(
         Part(
             "status",
             prepare=preparation.for_status,
+            validate=status.validate,
+            warn=status.warn,
             unowned=(*SPEC, ("metadata", "deletionTimestamp"), ("metadata", "ownerReferences")),
         ),
-        Part("ephemeralcontainers", prepare=preparation.for_ephemeral_containers, unowned=STATUS),
-        Part("resize", prepare=preparation.for_resize, unowned=STATUS),
+        Part(
+            "ephemeralcontainers",
+            prepare=preparation.for_ephemeral_containers,
+            validate=validation.on_ephemeral_containers,
+            unowned=STATUS,
+        ),
+        Part("resize", prepare=preparation.for_resize, validate=validation.on_resize, unowned=STATUS),
     ),
     delete_returns_object=True,
     grace_period=preparation.grace_period,

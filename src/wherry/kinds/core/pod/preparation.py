@@ -64,18 +64,21 @@ _status_without_gated = shape(
 )
 
 
+def _with_expressions(
+    selector: LabelSelector | None, more: tuple[LabelSelectorRequirement, ...]
+) -> LabelSelector | None:
+    return selector.replace(match_expressions=selector.match_expressions + more) if selector else None
+
+
 def _narrowed(term: Selecting, labels: Mapping[str, str]) -> Selecting:
     """Writes the pod's own values for `matchLabelKeys` and `mismatchLabelKeys` into the selector."""
-    selector: LabelSelector | None = term.label_selector
-    more = tuple(
+    more: tuple[LabelSelectorRequirement, ...] = tuple(
         LabelSelectorRequirement(key=key, operator=operator, values=(labels[key],))
         for operator, keys in (("In", term.match_label_keys), ("NotIn", getattr(term, "mismatch_label_keys", ())))
         for key in keys
         if key in labels
     )
-    if selector is None or not more:
-        return term
-    return term.replace(label_selector=selector.replace(match_expressions=(*selector.match_expressions, *more)))
+    return changed(term, label_selector=_with_expressions(term.label_selector, more))
 
 
 def _with_label_keys(spec: PodSpec, labels: Mapping[str, str]) -> PodSpec:

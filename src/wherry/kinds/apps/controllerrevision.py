@@ -1,0 +1,38 @@
+"""ControllerRevision: one past state of a StatefulSet's or a DaemonSet's template."""
+
+from wherry.api.causes import Path
+from wherry.api.types.apps import ControllerRevision
+from wherry.kinds import metadata
+from wherry.kinds.columns import AGE, NONE
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.rules import Causes, non_negative, unchanged
+
+_DATA = Path("data")
+
+
+def validate(revision: ControllerRevision) -> Causes:
+    yield from metadata.strict_finalizers(revision)
+    yield from non_negative(revision.revision, Path("revision"))
+
+
+def validate_create(revision: ControllerRevision) -> Causes:
+    if revision.data is None:
+        yield _DATA.required()
+    elif not revision.data.encoded.startswith(b"{"):
+        yield _DATA.invalid("must be a JSON object")
+
+
+def _controller(revision: ControllerRevision) -> str:
+    if not (owner := revision.controlled_by):
+        return NONE
+    group = owner.api_version.rpartition("/")[0]
+    return f"{owner.kind}{'.' * bool(group)}{group}".lower() + f"/{owner.name}"
+
+
+KIND = Kind(
+    ControllerRevision,
+    validate=validate,
+    validate_create=validate_create,
+    validate_update=lambda new, old: unchanged(new.data, old.data, _DATA),
+    columns=(Column("Controller", _controller), Column("Revision", lambda revision: revision.revision), AGE),
+)

@@ -1,0 +1,118 @@
+"""DaemonSet: one pod on each node."""
+
+import re
+
+from wherry.api import errors
+from wherry.api.types.apps import DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy, RollingUpdateDaemonSet
+from wherry.kinds import metadata, workloads
+from wherry.kinds.columns import AGE, pairs
+from wherry.kinds.kind import Column, Kind, Occasion, Part
+from wherry.kinds.podspec import defaults, validation
+from wherry.kinds.rules import Causes
+from wherry.kinds.shaping import changed, shape
+from wherry.kinds.status import SPEC as OF_SPEC
+from wherry.kinds.status import STATUS, spec_of
+from wherry.kinds.workloads import SPEC, TEMPLATE
+
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+_default_pace = shape(RollingUpdateDaemonSet, max_unavailable=1, max_surge=0)
+
+
+def _default_strategy(strategy: DaemonSetUpdateStrategy) -> DaemonSetUpdateStrategy:
+    if strategy.type not in ("", "RollingUpdate"):
+        return strategy
+    pace = _default_pace(strategy.rolling_update or RollingUpdateDaemonSet())
+    return changed(strategy, type="RollingUpdate", rolling_update=pace)
+
+
+_default = shape(
+    DaemonSet,
+    spec=shape(DaemonSetSpec, revision_history_limit=10, update_strategy=_default_strategy, template=defaults.template),
+)
+
+
+def _template_generation(daemon_set: DaemonSet) -> int:
+    text = daemon_set.metadata.annotations.get(_TEMPLATE_GENERATION, "0")
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+        raise errors.bad_request(f"the annotation {_TEMPLATE_GENERATION} must be an integer")
+    return int(text)
+
+
+def _at_generation(daemon_set: DaemonSet, generation: int) -> DaemonSet:
+    annotations = {**daemon_set.metadata.annotations, _TEMPLATE_GENERATION: str(generation)}
+    return changed(daemon_set, metadata=changed(daemon_set.metadata, annotations=annotations))
+
+
+def default(daemon_set: DaemonSet) -> DaemonSet:
+    return _at_generation(_default(daemon_set), _template_generation(daemon_set))
+
+
+def prepare_create(new: DaemonSet, _: Occasion) -> DaemonSet:
+    return _at_generation(workloads.prepare_create(new), max(_template_generation(new), 1))
+
+
+def prepare_update(new: DaemonSet, old: DaemonSet, _: Occasion) -> DaemonSet:
+    new = workloads.prepare_update(new, old)
+    return _at_generation(new, _template_generation(old) + (new.spec.template != old.spec.template))
+
+
+def prepare_status(new: DaemonSet, old: DaemonSet, _: Occasion) -> DaemonSet:
+    return _at_generation(new.replace(spec=old.spec), _template_generation(old))
+
+
+def _strategy(strategy: DaemonSetUpdateStrategy) -> Causes:
+    if strategy.type not in ("RollingUpdate", "OnDelete"):
+        yield (SPEC / "updateStrategy").unsupported(strategy.type, ("RollingUpdate", "OnDelete"))
+    elif strategy.type == "RollingUpdate" and (pace := strategy.rolling_update):
+        at = SPEC / "updateStrategy.rollingUpdate"
+        yield from workloads.pace(pace.max_unavailable, at / "maxUnavailable")
+        yield from workloads.pace(pace.max_surge, at / "maxSurge")
+        removes, surges = workloads.share(pace.max_unavailable), workloads.share(pace.max_surge)
+        if removes and surges:
+            yield (at / "maxSurge").invalid("must be 0 unless maxUnavailable is", pace.max_surge)
+        elif not (removes or surges):
+            yield (at / "maxUnavailable").required("cannot be 0 when maxSurge is 0")
+
+
+def validate(daemon_set: DaemonSet) -> Causes:
+    spec = daemon_set.spec
+    yield from metadata.strict_finalizers(daemon_set)
+    if spec.selector:
+        yield from workloads.selector(spec.selector)
+    yield from workloads.selects_template(spec.selector, spec.template)
+    yield from validation.template(spec.template, TEMPLATE)
+    yield from workloads.runs_forever(spec.template)
+    yield from workloads.not_negative(spec, SPEC, "minReadySeconds", "revisionHistoryLimit")
+    yield from _strategy(spec.update_strategy)
+
+
+def validate_status(new: DaemonSet, old: DaemonSet) -> Causes:
+    yield from workloads.counts(new.status)
+    yield from workloads.collisions(new, old)
+
+
+KIND = Kind(
+    DaemonSet,
+    short_names=("ds",),
+    categories=("all",),
+    default=default,
+    prepare_create=prepare_create,
+    prepare_update=prepare_update,
+    generation=spec_of,
+    validate=validate,
+    validate_update=workloads.same_selector,
+    warn=workloads.template_warnings,
+    unowned=STATUS,
+    parts=(Part("status", prepare=prepare_status, validate=validate_status, unowned=OF_SPEC),),
+    columns=(
+        Column("Desired", lambda daemon_set: daemon_set.status.desired_number_scheduled, "integer"),
+        Column("Current", lambda daemon_set: daemon_set.status.current_number_scheduled, "integer"),
+        Column("Ready", lambda daemon_set: daemon_set.status.number_ready, "integer"),
+        Column("Up-to-date", lambda daemon_set: daemon_set.status.updated_number_scheduled, "integer"),
+        Column("Available", lambda daemon_set: daemon_set.status.number_available, "integer"),
+        Column("Node Selector", lambda daemon_set: pairs(daemon_set.spec.template.spec.node_selector)),
+        AGE,
+        *workloads.container_columns(),
+        workloads.SELECTOR,
+    ),
+)

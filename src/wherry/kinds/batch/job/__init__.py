@@ -1,0 +1,154 @@
+"""Job: pods that run until enough of them have succeeded."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from wherry.api import names, selectors
+from wherry.api.types.batch import Job, JobSpec
+from wherry.api.types.core import PodTemplateSpec
+from wherry.api.types.meta import LabelSelector
+from wherry.kinds import metadata, workloads
+from wherry.kinds.batch.job import spec as job_spec
+from wherry.kinds.batch.job import status
+from wherry.kinds.columns import AGE, duration
+from wherry.kinds.core.pod.validation import without_node_choice
+from wherry.kinds.kind import Column, Kind, Occasion
+from wherry.kinds.rules import Causes, differing_fields
+from wherry.kinds.shaping import changed, in_turn, shape
+from wherry.kinds.status import STATUS, spec_of, status_part
+from wherry.kinds.workloads import SPEC, TEMPLATE
+
+_PREFIX = "batch.kubernetes.io/"
+_IMMUTABLE = ("selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy")
+
+
+def _dependent_defaults(spec: JobSpec) -> JobSpec:
+    if spec.completions is None and spec.parallelism is None:
+        spec = spec.replace(completions=1)
+    if spec.backoff_limit is None:
+        spec = spec.replace(backoff_limit=6 if spec.backoff_limit_per_index is None else 2**31 - 1)
+    if spec.pod_replacement_policy is None:
+        spec = spec.replace(pod_replacement_policy="Failed" if spec.pod_failure_policy else "TerminatingOrFailed")
+    return spec
+
+
+_default_spec = in_turn(
+    _dependent_defaults,
+    shape(JobSpec, parallelism=1, completion_mode="NonIndexed", suspend=False, manual_selector=False),
+    job_spec.default_parts,
+)
+
+
+def default(job: Job) -> Job:
+    meta = changed(job.metadata, labels=job.metadata.labels or job.spec.template.metadata.labels)
+    return changed(job, metadata=meta, spec=_default_spec(job.spec))
+
+
+def _own_labels(job: Job) -> dict[str, str]:
+    values = {"job-name": job.metadata.name, "controller-uid": job.metadata.uid}
+    return {prefix + key: value for prefix in ("", _PREFIX) for key, value in values.items()}
+
+
+def _with_selector(job: Job) -> Job:
+    """A Job that took its labels from its template also takes those that are added here."""
+    template, selector = job.spec.template, job.spec.selector or LabelSelector()
+    labels = _own_labels(job) | dict(template.metadata.labels)
+    spec = job.spec.replace(
+        selector=selector.replace(match_labels={f"{_PREFIX}controller-uid": job.metadata.uid, **selector.match_labels}),
+        template=template.replace(metadata=template.metadata.replace(labels=labels)),
+    )
+    has_own = job.metadata.labels and job.metadata.labels is not template.metadata.labels
+    return job.replace(spec=spec).with_metadata(labels=job.metadata.labels if has_own else labels)
+
+
+def prepare_create(job: Job, _: Occasion) -> Job:
+    job = workloads.prepare_create(job)
+    return job if job.spec.manual_selector else _with_selector(job)
+
+
+def _generated_selector(job: Job) -> Causes:
+    expected, labels, at = _own_labels(job), job.spec.template.metadata.labels, TEMPLATE / "metadata.labels"
+    for key, value in expected.items():
+        if key not in labels:
+            yield at[key].required(f"must be '{value}'")
+        elif labels[key] != value:
+            yield at[key].invalid(f"must be '{value}'", labels[key])
+    if not selectors.of(job.spec.selector).matches(expected) and not workloads.is_broken(job.spec.selector):
+        yield (SPEC / "selector").invalid("`selector` not auto-generated: remove it, or set manualSelector")
+
+
+def validate(job: Job) -> Causes:
+    spec, name = job.spec, job.metadata.name
+    yield from metadata.strict_finalizers(job)
+    yield from job_spec.validate(spec, SPEC)
+    if spec.selector is None:
+        yield (SPEC / "selector").required()
+    elif not spec.manual_selector:
+        yield from _generated_selector(job)
+    yield from metadata.label_selector(spec.selector, SPEC / "selector")
+    yield from workloads.selects_template(spec.selector, spec.template)
+    last = (spec.completions or 0) - 1
+    if job_spec.is_indexed(spec) and last >= 0 and (problem := names.dns_label(f"{name}-{last}")):
+        yield (metadata.METADATA / "name").invalid(f"the host name of its last pod, {name}-{last}, {problem}", name)
+
+
+def _without_placement(template: PodTemplateSpec) -> PodTemplateSpec:
+    spec = without_node_choice(template.spec).replace(tolerations=(), scheduling_gates=())
+    return PodTemplateSpec(metadata=template.metadata.replace(labels={}, annotations={}), spec=spec)
+
+
+def validate_update(new: Job, old: Job) -> Causes:
+    spec, differing = new.spec, differing_fields(new.spec, old.spec)
+    for field in filter(_IMMUTABLE.__contains__, differing):
+        yield (SPEC / field).immutable()
+    if "completions" in differing and not job_spec.is_indexed(spec):
+        yield (SPEC / "completions").immutable(spec.completions)
+    elif "completions" in differing and spec.completions not in (None, spec.parallelism):
+        yield (SPEC / "completions").invalid("can only be modified in tandem with spec.parallelism", spec.completions)
+    if "template" in differing:
+        is_waiting = old.spec.suspend and old.status.start_time is None
+        if not is_waiting or _without_placement(spec.template) != _without_placement(old.spec.template):
+            yield TEMPLATE.immutable()
+
+
+def _status(job: Job) -> str:
+    reached = status.true_conditions(job) | ({"Terminating"} if job.is_terminating else set())
+    words = ("Complete", "Failed", "Terminating", "Suspended", "FailureTarget", "SuccessCriteriaMet")
+    return next((word for word in words if word in reached), "Running")
+
+
+def _completions(job: Job) -> str:
+    spec, done = job.spec, job.status.succeeded
+    if spec.completions is not None:
+        return f"{done}/{spec.completions}"
+    return f"{done}/1 of {spec.parallelism}" if (spec.parallelism or 0) > 1 else f"{done}/1"
+
+
+def _duration(job: Job) -> Callable[[datetime], str]:
+    start, end = job.status.start_time, job.status.completion_time
+    return lambda now: duration(((end or now) - start).total_seconds()) if start else ""
+
+
+KIND = Kind(
+    Job,
+    categories=("all",),
+    default=default,
+    prepare_create=prepare_create,
+    prepare_update=workloads.prepare_update,
+    generation=spec_of,
+    validate=validate,
+    validate_update=validate_update,
+    warn=workloads.name_and_template_warnings,
+    unowned=STATUS,
+    parts=(status_part(status.validate),),
+    default_propagation="Orphan",
+    columns=(
+        Column("Status", _status),
+        Column("Completions", _completions),
+        Column("Duration", _duration),
+        AGE,
+        *workloads.container_columns(),
+        workloads.SELECTOR,
+    ),
+    fields={"status.successful": lambda job: str(job.status.succeeded)},
+)

@@ -1,0 +1,34 @@
+"""PodTemplate: a template that stands alone."""
+
+from wherry.api.causes import Path
+from wherry.api.types.core import PodTemplate
+from wherry.kinds import metadata, workloads
+from wherry.kinds.columns import pairs
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.podspec import defaults, validation, warnings
+from wherry.kinds.rules import Causes
+from wherry.kinds.shaping import shape
+
+_TEMPLATE = Path("template")
+_without_gated = shape(PodTemplate, template=defaults.template_without_gated)
+
+
+def validate(holder: PodTemplate) -> Causes:
+    yield from metadata.strict_finalizers(holder)
+    yield from validation.template(holder.template, _TEMPLATE)
+
+
+KIND = Kind(
+    PodTemplate,
+    default=shape(PodTemplate, template=defaults.template),
+    prepare_create=lambda new, _: _without_gated(new),
+    prepare_update=lambda new, *_: _without_gated(new),
+    generation=lambda holder: holder.template,
+    validate=validate,
+    warn=lambda new, old: () if old and old.template == new.template else warnings.of(new.template, _TEMPLATE),
+    delete_returns_object=True,
+    columns=(
+        *workloads.container_columns(lambda holder: holder.template, priority=0),
+        Column("Pod Labels", lambda holder: pairs(holder.template.metadata.labels)),
+    ),
+)

@@ -1,0 +1,110 @@
+"""The rules for a pod's containers, init containers and ephemeral containers."""
+
+from collections.abc import Mapping
+
+from wherry.api import names
+from wherry.api.causes import Path
+from wherry.api.pods import is_sidecar
+from wherry.api.types.core import ContainerResizePolicy, EphemeralContainer, PodSpec, Volume
+from wherry.kinds.podspec import environment, mounts, networking, probes, resources, security
+from wherry.kinds.podspec.members import AnyContainer
+from wherry.kinds.podspec.totals import COMPUTE
+from wherry.kinds.rules import Causes, one_of, repeats, required_choice, required_text, set_fields
+
+_NOT_FOR_EPHEMERAL = frozenset(
+    {
+        "ports",
+        "resources",
+        "resizePolicy",
+        "restartPolicy",
+        "lifecycle",
+        "livenessProbe",
+        "readinessProbe",
+        "startupProbe",
+    }
+)
+
+
+def _resize_policies(policies: tuple[ContainerResizePolicy, ...], restart_policy: str, at: Path) -> Causes:
+    for index, name in repeats(policy.resource_name for policy in policies):
+        yield at[index].duplicate(name)
+    for policy in policies:
+        yield from required_choice(policy.resource_name, COMPUTE, at)
+        yield from required_choice(policy.restart_policy, ("NotRequired", "RestartContainer"), at)
+        if restart_policy == "Never" and policy.restart_policy != "NotRequired":
+            yield at.invalid("must be NotRequired in a pod whose restartPolicy is Never", policy.restart_policy)
+
+
+def _container(container: AnyContainer, spec: PodSpec, volumes: Mapping[str, Volume], at: Path) -> Causes:
+    yield from required_text(container.name, names.dns_label, at / "name")
+    if not container.image:
+        yield (at / "image").required()
+    yield from one_of(
+        container.termination_message_policy, ("File", "FallbackToLogsOnError"), at / "terminationMessagePolicy"
+    )
+    yield from one_of(container.image_pull_policy, ("Always", "IfNotPresent", "Never"), at / "imagePullPolicy")
+    if container.ports:
+        yield from networking.container_ports(container.ports, at / "ports")
+    if container.env:
+        yield from environment.variables(container.env, at / "env")
+    if container.env_from:
+        yield from environment.imports(container.env_from, at / "envFrom")
+    if container.volume_mounts:
+        yield from mounts.mounts(container, volumes, at / "volumeMounts")
+    if container.volume_devices:
+        yield from mounts.devices(container, volumes, at / "volumeDevices")
+    yield from resources.requirements(container.resources, at / "resources")
+    if uses := container.resources.claims:
+        yield from resources.claim_uses(uses, {claim.name for claim in spec.resource_claims}, at / "resources.claims")
+    if container.resize_policy:
+        yield from _resize_policies(container.resize_policy, spec.restart_policy, at / "resizePolicy")
+    if container.security_context:
+        yield from security.container_context(container.security_context, spec, at / "securityContext")
+
+
+def bare_image(container: AnyContainer, at: Path) -> Causes:
+    """Not for templates, where a blank image can be a placeholder."""
+    if container.image != container.image.strip():
+        yield (at / "image").invalid("must not have leading or trailing whitespace", container.image)
+
+
+def _ephemeral(container: EphemeralContainer, spec: PodSpec, at: Path) -> Causes:
+    yield from bare_image(container, at)
+    target = container.target_container_name
+    if target and all(other.name != target for other in (*spec.containers, *spec.init_containers)):
+        yield (at / "targetContainerName").not_found(target)
+    for field in filter(_NOT_FOR_EPHEMERAL.__contains__, set_fields(container)):
+        yield (at / field).forbidden("cannot be set for an Ephemeral Container")
+    for index, mount in enumerate(container.volume_mounts):
+        for field, value in (("subPath", mount.sub_path), ("subPathExpr", mount.sub_path_expr)):
+            if value:
+                yield ((at / "volumeMounts")[index] / field).forbidden("cannot be set for an Ephemeral Container")
+
+
+def validate(spec: PodSpec, volumes: Mapping[str, Volume], at: Path) -> Causes:
+    grace, taken = spec.termination_grace_period_seconds or 0, set()
+
+    def checked(container: AnyContainer, here: Path) -> Causes:
+        yield from _container(container, spec, volumes, here)
+        if container.name in taken:
+            yield (here / "name").duplicate(container.name)
+        taken.add(container.name)
+
+    if not spec.containers:
+        yield (at / "containers").required("a pod needs at least one container")
+    for index, container in enumerate(spec.containers):
+        here = (at / "containers")[index]
+        yield from checked(container, here)
+        yield from probes.validate(container, grace, here)
+        if container.restart_policy is not None:
+            yield (here / "restartPolicy").forbidden("may not be set for non-init containers")
+    yield from networking.host_ports(spec.containers, at / "containers")
+    for index, container in enumerate(spec.init_containers):
+        here = (at / "initContainers")[index]
+        yield from checked(container, here)
+        yield from one_of(container.restart_policy, ("Always",), here / "restartPolicy")
+        yield from networking.host_ports((container,), at / "initContainers")  # They run one at a time.
+        yield from probes.validate(container, grace, here) if is_sidecar(container) else probes.refuse(container, here)
+    for index, ephemeral in enumerate(spec.ephemeral_containers):
+        yield from checked(ephemeral, (at / "ephemeralContainers")[index])
+        yield from _ephemeral(ephemeral, spec, (at / "ephemeralContainers")[index])

@@ -1,0 +1,48 @@
+"""The rules for a container's environment variables."""
+
+from wherry.api import names
+from wherry.api.causes import Path
+from wherry.api.types.core import EnvFromSource, EnvVar, EnvVarSource
+from wherry.kinds.podspec import references
+from wherry.kinds.rules import Causes, optional_text, required_text, text
+
+_variable_name = names.form(r"[ -<>-~]+", 2**31, "printable ASCII characters other than '='")
+
+
+def _source(source: EnvVarSource, at: Path) -> Causes:
+    if source.field_ref:
+        yield from references.field_selector(source.field_ref, references.IN_VARIABLES, at / "fieldRef")
+    if source.resource_field_ref:
+        yield from references.resource_selector(source.resource_field_ref, at / "resourceFieldRef")
+    for field, entry in (("configMapKeyRef", source.config_map_key_ref), ("secretKeyRef", source.secret_key_ref)):
+        if entry:
+            yield from text(entry.name, names.dns_subdomain, at / field / "name")
+            yield from required_text(entry.key, names.data_key, at / field / "key")
+
+
+def variables(variables: tuple[EnvVar, ...], at: Path) -> Causes:
+    for index, variable in enumerate(variables):
+        if _variable_name(variable.name):
+            yield from required_text(variable.name, _variable_name, at[index] / "name")
+        if source := variable.value_from:
+            here = at[index] / "valueFrom"
+            yield from _source(source, here)
+            choices = (source.field_ref, source.resource_field_ref, source.config_map_key_ref, source.secret_key_ref)
+            if sum(map(bool, choices)) != 1:
+                yield here.invalid("set exactly one of fieldRef, resourceFieldRef, configMapKeyRef and secretKeyRef")
+            elif variable.value:
+                yield here.invalid("may not be specified when `value` is not empty")
+
+
+def _object_name(name: str) -> str | None:
+    return names.dns_subdomain(name[:-2] + "a" if len(name) > 1 and name.endswith("-") else name)
+
+
+def imports(sources: tuple[EnvFromSource, ...], at: Path) -> Causes:
+    for index, source in enumerate(sources):
+        yield from optional_text(source.prefix, _variable_name, at[index] / "prefix")
+        for field, reference in (("configMapRef", source.config_map_ref), ("secretRef", source.secret_ref)):
+            if reference:
+                yield from required_text(reference.name, _object_name, at[index] / field / "name")
+        if bool(source.config_map_ref) == bool(source.secret_ref):
+            yield at.invalid(f"item {index} needs exactly one of configMapRef and secretRef")

@@ -1,0 +1,71 @@
+"""The rules for the volumes of a pod."""
+
+from wherry.api import names
+from wherry.api.causes import Path
+from wherry.api.types import core
+from wherry.kinds import metadata
+from wherry.kinds.rules import Causes, required_text, set_fields
+from wherry.kinds.volumes import claims, drivers, files, paths
+from wherry.kinds.volumes.drivers import Source
+
+
+def _empty_dir(source: core.EmptyDirVolumeSource, at: Path) -> Causes:
+    if source.size_limit and source.size_limit.nanos < 0:
+        yield (at / "sizeLimit").forbidden("must not be negative")
+
+
+def _csi(source: core.CSIVolumeSource, at: Path) -> Causes:
+    yield from drivers.driver_name(source.driver, at / "driver")
+    if secret := source.node_publish_secret_ref:
+        yield from required_text(secret.name, names.dns_subdomain, at / "nodePublishSecretRef.name")
+
+
+def _ephemeral(source: core.EphemeralVolumeSource, at: Path) -> Causes:
+    template, at = source.volume_claim_template, at / "volumeClaimTemplate"
+    if template is None:
+        yield at.required()
+        return
+    yield from metadata.annotations(template.metadata.annotations, at / "metadata.annotations")
+    yield from metadata.labels(template.metadata.labels, at / "metadata.labels")
+    for field in set_fields(template.metadata):
+        if field not in ("labels", "annotations"):
+            yield (at / "metadata" / field.replace("uid", "uID")).forbidden("only labels and annotations can be set")
+    yield from claims.claim_spec(template.spec, at / "spec")
+
+
+_SOURCES = drivers.in_order(
+    """empty_dir host_path git_repo gce_persistent_disk aws_elastic_block_store secret nfs iscsi glusterfs flocker
+    persistent_volume_claim rbd cinder cephfs quobyte downward_api fc flex_volume config_map azure_file vsphere_volume
+    photon_persistent_disk portworx_volume azure_disk storageos projected scale_io csi ephemeral""",
+    empty_dir=Source("emptyDir", (), _empty_dir),
+    git_repo=Source(
+        "gitRepo", ("repository",), lambda source, at: paths.descending(source.directory, at / "directory")
+    ),
+    secret=Source("secret", ("secretName",), files.keyed),
+    persistent_volume_claim=Source("persistentVolumeClaim", ("claimName",)),
+    downward_api=Source("downwarAPI", (), files.downward, "downwardAPI"),
+    config_map=Source("configMap", ("name",), files.keyed),
+    projected=Source("projected", (), files.projected),
+    csi=Source("csi", (), _csi),
+    ephemeral=Source("ephemeral", (), _ephemeral),
+)
+
+
+def volumes(volumes: tuple[core.Volume, ...], pod_name: str, at: Path, usable: dict[str, core.Volume]) -> Causes:
+    """Fills `usable` with those that have no fault: only they can be mounted. A template has no `pod_name`."""
+    made_claims = {f"{pod_name}-{volume.name}" for volume in volumes if volume.ephemeral and pod_name}
+    for index, volume in enumerate(volumes):
+        here, name = at[index], volume.name
+        causes = [*drivers.exactly_one(volume, _SOURCES, here), *required_text(name, names.dns_label, here / "name")]
+        if volume.iscsi:
+            causes += drivers.iscsi_interface(volume.iscsi, name, here / "name")
+        if volume.ephemeral and pod_name and name and (problem := names.dns_subdomain(f"{pod_name}-{name}")):
+            causes.append((here / "name").invalid(f"the name of its claim, <pod>-<volume>, {problem}", name))
+        if name in usable:
+            causes.append((here / "name").duplicate(name))
+        if not causes:
+            usable[name] = volume
+        yield from causes
+        if (claim := volume.persistent_volume_claim) and claim.claim_name in made_claims:
+            why = "must not be the claim that is made for an ephemeral volume"
+            yield (here / "persistentVolumeClaim.claimName").invalid(why, claim.claim_name)
