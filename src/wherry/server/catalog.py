@@ -139,10 +139,10 @@ class Catalog:
 
     def peek(self, of: type[T], name: str, namespace: str = "") -> T | None:
         """A stored object of a built-in kind, as this server's memory has it."""
-        entry = self[of].collection.get(namespace, name)
+        entry = self._store.collection(resource_of(of).name, of).get(namespace, name)
         return cast(T, entry.object) if entry else None
 
     def peek_all(self, of: type[T], namespace: str = "") -> list[T]:
-        collection = self[of].collection
+        collection = self._store.collection(resource_of(of).name, of)
         entries = collection.entries(in_namespace(namespace) if namespace else None) if collection else ()
         return [cast(T, entry.object) for entry in entries]
