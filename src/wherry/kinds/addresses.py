@@ -4,11 +4,11 @@ Older fields still take an address with leading zeros, or IPv4 written as IPv6, 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import Cause, Path
 from wherry.kinds.rules import Causes, between, text
 
 Address = IPv4Address | IPv6Address
@@ -117,7 +117,11 @@ def port_number_or_name(value: int | str, at: Path) -> Causes:
     return text(value, port_name, at) if isinstance(value, str) else port_number(value, at)
 
 
-def is_dual_stack(values: Sequence[str]) -> bool:
-    """Whether these addresses or ranges are one of each family."""
-    parsed = [parse_cidr(value) or parse_ip(value) for value in values]
-    return sorted(0 if each is None else each.version for each in parsed) == [4, 6]
+def one_of_each_family(values: Sequence[str], parse: Callable[[str], Address | Network | None], at: Path) -> Causes:
+    if len(values) < 2:
+        return
+    versions = [0 if (parsed := parse(value)) is None else parsed.version for value in values]
+    if 0 in versions:
+        yield Cause(reason="InternalError", message="Internal error: not every family can be told", field=str(at))
+    if sorted(versions) != [4, 6]:
+        yield at.invalid("may have no more than one entry for each IP family", values)

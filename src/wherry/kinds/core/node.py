@@ -84,8 +84,7 @@ def validate(node: Node) -> Causes:
     ranges, at = node.spec.pod_cidrs, Path("spec.podCIDRs")
     for index, cidr in enumerate(ranges):
         yield from text(cidr, addresses.cidr, at[index])
-    if len(ranges) > 1 and not addresses.is_dual_stack(ranges):
-        yield at.invalid("may specify no more than one CIDR for each IP family", ranges)
+    yield from addresses.one_of_each_family(ranges, addresses.parse_cidr, at)
 
 
 def validate_update(new: Node, old: Node) -> Causes:

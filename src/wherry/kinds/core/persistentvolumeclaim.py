@@ -109,8 +109,8 @@ def validate_status(new: PersistentVolumeClaim, _: PersistentVolumeClaim) -> Cau
         yield from _resource_key(key, _STATUS / "allocatedResourceStatuses")
         yield from one_of(state, _RESIZE_STATES, _STATUS / "allocatedResourceStatuses")
     for key, amount in status.allocated_resources.items():
-        at = (_STATUS / "allocatedResources")[key]
-        yield from list(_resource_key(key, at)) or non_negative(amount, at)
+        at = _STATUS / "allocatedResources"
+        yield from list(_resource_key(key, at)) or non_negative(amount, at[key])
 
 
 def warn(claim: PersistentVolumeClaim, _: PersistentVolumeClaim | None) -> Iterator[str]:

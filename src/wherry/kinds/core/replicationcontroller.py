@@ -1,5 +1,7 @@
 """ReplicationController: the forerunner of the ReplicaSet, with a plain map for a selector."""
 
+from collections.abc import Iterator
+
 from wherry.api.types.core import ReplicationController, ReplicationControllerSpec
 from wherry.kinds import metadata, workloads
 from wherry.kinds.columns import AGE, pairs
@@ -38,6 +40,11 @@ def validate(controller: ReplicationController) -> Causes:
     yield from workloads.runs_forever(spec.template)
 
 
+def warn(new: ReplicationController, old: ReplicationController | None) -> Iterator[str]:
+    """On an update, Kubernetes warns of the template that is being replaced."""
+    return workloads.template_warnings(old, new) if old else workloads.name_and_template_warnings(new, None)
+
+
 KIND: Kind[ReplicationController] = Kind(
     ReplicationController,
     short_names=("rc",),
@@ -47,7 +54,7 @@ KIND: Kind[ReplicationController] = Kind(
     prepare_update=workloads.prepare_update,
     generation=spec_of,
     validate=validate,
-    warn=workloads.name_and_template_warnings,
+    warn=warn,
     unowned=STATUS,
     parts=(status_part(workloads.replica_counts),),
     scaling=workloads.scaling(lambda controller: pairs(controller.spec.selector)),

@@ -1,5 +1,7 @@
 """Secret: confidential data, whose type says which keys it must have."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from wherry.api import names
@@ -59,11 +61,29 @@ def validate_update(new: Secret, old: Secret) -> Causes:
     yield from frozen(new, old)
 
 
+def warn(secret: Secret, _: Secret | None) -> Iterator[str]:
+    if secret.type == "kubernetes.io/tls" and not _is_key_pair(secret.data["tls.crt"], secret.data["tls.key"]):
+        yield "tls.crt and tls.key should be a certificate and its private key in PEM, and they are not"
+
+
+def _is_key_pair(certificate: bytes, key: bytes) -> bool:
+    from cryptography import x509
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        private = load_pem_private_key(key, None, unsafe_skip_rsa_key_validation=True)  # It is only compared.
+        return x509.load_pem_x509_certificate(certificate).public_key() == private.public_key()
+    except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
+        return False
+
+
 KIND = Kind(
     Secret,
     default=default,
     validate=validate,
     validate_update=validate_update,
+    warn=warn,
     columns=(Column("Type", lambda secret: secret.type), Column("Data", lambda secret: len(secret.data)), AGE),
     fields={"type": lambda secret: secret.type},
 )

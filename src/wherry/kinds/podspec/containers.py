@@ -96,13 +96,10 @@ def validate(spec: PodSpec, volumes: Mapping[str, Volume], at: Path) -> Causes:
         here = (at / "containers")[index]
         yield from checked(container, here)
         yield from probes.validate(container, grace, here)
-        if container.restart_policy is not None:
-            yield (here / "restartPolicy").forbidden("may not be set for non-init containers")
     yield from networking.host_ports(spec.containers, at / "containers")
     for index, container in enumerate(spec.init_containers):
         here = (at / "initContainers")[index]
         yield from checked(container, here)
-        yield from one_of(container.restart_policy, ("Always",), here / "restartPolicy")
         yield from networking.host_ports((container,), at / "initContainers")  # They run one at a time.
         yield from probes.validate(container, grace, here) if is_sidecar(container) else probes.refuse(container, here)
     for index, ephemeral in enumerate(spec.ephemeral_containers):

@@ -109,12 +109,27 @@ def _without_stop_signal(hooks: core.Lifecycle) -> core.Lifecycle | None:
     return hooks.replace(stop_signal=None) if hooks.post_start or hooks.pre_stop else None
 
 
-without_gated = shape(
+_without_restart_policy = each(in_turn(_ungated_container, shape(core.Container, restart_policy=dropped)))
+_only_as_sidecar = shape(core.Container, restart_policy=lambda policy: policy if policy == "Always" else None)
+_ungated_spec = shape(
     core.PodSpec,
     hostname_override=dropped,
     volumes=each(volumes.without_gated),
-    init_containers=each(_ungated_container),
-    containers=each(_ungated_container),
-    ephemeral_containers=each(_ungated_container),
+    init_containers=each(in_turn(_ungated_container, _only_as_sidecar)),
+    containers=_without_restart_policy,
+    ephemeral_containers=_without_restart_policy,
 )
+
+
+def _without_image_volumes(spec: core.PodSpec) -> core.PodSpec:
+    """Their mounts go with them."""
+    gone = {volume.name for volume in spec.volumes if volume.image}
+    if not gone:
+        return spec
+    unmounted = each(shape(core.Container, volume_mounts=lambda mounts: tuple(m for m in mounts if m.name not in gone)))
+    spec = spec.replace(volumes=tuple(volume for volume in spec.volumes if not volume.image))
+    return shape(core.PodSpec, init_containers=unmounted, containers=unmounted, ephemeral_containers=unmounted)(spec)
+
+
+without_gated = in_turn(_ungated_spec, _without_image_volumes)
 template_without_gated = shape(core.PodTemplateSpec, spec=without_gated)

@@ -38,7 +38,7 @@ _DEAD_ANNOTATIONS = {
 _RETIRED_VOLUMES = {
     "photon_persistent_disk": "photonPersistentDisk",
     "scale_io": "scaleIO",
-    "storageos": "storageos",
+    "storageos": "storageOS",
     "glusterfs": "glusterfs",
     "cephfs": "cephfs",
     "rbd": "rbd",

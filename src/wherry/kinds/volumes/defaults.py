@@ -67,7 +67,6 @@ def volume(volume: core.Volume) -> core.Volume:
 
 without_gated = shape(
     core.Volume,
-    image=dropped,
     projected=shape(
         core.ProjectedVolumeSource,
         sources=each(shape(core.VolumeProjection, cluster_trust_bundle=dropped, pod_certificate=dropped)),

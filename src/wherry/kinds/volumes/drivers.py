@@ -28,6 +28,7 @@ class Source:
     required: tuple[str, ...] = ()
     rules: Callable[[Any, Path], Iterable[Cause]] | None = None
     inner_field: str = ""  # Under which its own faults are reported.
+    is_never_surplus: bool = False  # Kubernetes lets it stand beside an earlier type.
 
     def check(self, source: Any, at: Path) -> Causes:
         at = at / (self.inner_field or self.field)
@@ -44,16 +45,17 @@ def exactly_one(holder: object, sources: Mapping[str, Source], at: Path) -> Caus
     if not present:
         yield at.required("must specify a volume type")
         return
-    first, value = present[0]
-    yield from first.check(value, at)
-    for source, _ in present[1:]:
-        yield (at / source.field).forbidden(f"may not specify more than 1 volume type, and {first.field} is set")
+    first = present[0][0]
+    for source, value in present:
+        if source is first or source.is_never_surplus:
+            yield from source.check(value, at)
+        else:
+            yield (at / source.field).forbidden(f"may not specify more than 1 volume type, and {first.field} is set")
 
 
 def driver_name(name: str, at: Path) -> Causes:
     if not name:
         yield at.required()
-        return
     if len(name.encode()) > 63:
         yield at.too_long(63)
     yield from text(name.lower(), names.dns_subdomain, at)

@@ -4,7 +4,7 @@ from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.types import core
 from wherry.kinds import metadata
-from wherry.kinds.rules import Causes, required_text, set_fields
+from wherry.kinds.rules import Causes, optional_text, required_text, set_fields
 from wherry.kinds.volumes import claims, drivers, files, paths
 from wherry.kinds.volumes.drivers import Source
 
@@ -17,7 +17,9 @@ def _empty_dir(source: core.EmptyDirVolumeSource, at: Path) -> Causes:
 def _csi(source: core.CSIVolumeSource, at: Path) -> Causes:
     yield from drivers.driver_name(source.driver, at / "driver")
     if secret := source.node_publish_secret_ref:
-        yield from required_text(secret.name, names.dns_subdomain, at / "nodePublishSecretRef.name")
+        if not secret.name:
+            yield (at / "nodePublishSecretRef.name").required()
+        yield from optional_text(secret.name[:253], names.dns_subdomain, at / "name")
 
 
 def _ephemeral(source: core.EphemeralVolumeSource, at: Path) -> Causes:

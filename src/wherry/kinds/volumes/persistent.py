@@ -1,6 +1,7 @@
 """The rules for the spec of a PersistentVolume."""
 
 import posixpath
+from dataclasses import replace
 
 from wherry.api import names
 from wherry.api.causes import Path
@@ -28,6 +29,7 @@ SOURCES = drivers.in_order(
     """host_path gce_persistent_disk aws_elastic_block_store glusterfs flocker nfs rbd quobyte cephfs iscsi cinder fc
     flex_volume azure_file vsphere_volume photon_persistent_disk portworx_volume azure_disk scale_io local storageos
     csi""",
+    flex_volume=replace(drivers.SHARED["flex_volume"], is_never_surplus=True),
     local=Source("local", ("path",), lambda source, at: paths.no_backsteps(source.path, at / "path")),
     csi=Source("csi", ("volumeHandle",), _csi),
 )

@@ -101,7 +101,7 @@ def _with_label_keys(spec: PodSpec, labels: Mapping[str, str]) -> PodSpec:
 
 def for_create(pod: Pod, occasion: Occasion) -> Pod:
     spec = _with_label_keys(defaults.without_gated(pod.spec), pod.metadata.labels)
-    status = PodStatus(phase="Pending", qos_class=totals.qos_class(spec))
+    status = PodStatus(phase="Pending", qos_class=pod.status.qos_class or totals.qos_class(spec))
     if spec.scheduling_gates:
         gated = core.PodCondition(
             type="PodScheduled",

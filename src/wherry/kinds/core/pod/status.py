@@ -59,8 +59,7 @@ def _containers(new: Pod, old: Pod) -> Causes:
 def _ips(entries: Sequence[PodIP | HostIP], at: Path) -> Causes:
     for index, entry in enumerate(entries):
         yield from text(entry.ip, addresses.ip, at[index])
-    if len(entries) > 1 and not addresses.is_dual_stack([entry.ip for entry in entries]):
-        yield at.invalid("may specify no more than one IP for each IP family")
+    yield from addresses.one_of_each_family([entry.ip for entry in entries], addresses.parse_ip, at)
 
 
 def _claims(pod: Pod, at: Path) -> Causes:
