@@ -56,8 +56,8 @@ class Path:
         choices = ", ".join(map(_show, supported))
         return self._cause("FieldValueNotSupported", "Unsupported value", value, f"supported values: {choices}")
 
-    def too_long(self, most: int) -> Cause:
-        return self._cause("FieldValueTooLong", "Too long", _UNSAID, f"may not be more than {most} bytes")
+    def too_long(self, most: int, unit: str = "bytes") -> Cause:
+        return self._cause("FieldValueTooLong", "Too long", _UNSAID, f"may not be more than {most} {unit}")
 
     def too_many(self, count: int, most: int) -> Cause:
         return self._cause("FieldValueTooMany", "Too many", count, f"must have at most {most} items")

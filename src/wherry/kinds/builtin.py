@@ -2,16 +2,47 @@
 
 from typing import Any
 
-from wherry.kinds import apps, batch, coordination, core, networking, rbac, reviews, scheduling
+from wherry.kinds import (
+    admissionregistration,
+    apiregistration,
+    apps,
+    autoscaling,
+    batch,
+    certificates,
+    coordination,
+    core,
+    discovery,
+    events,
+    flowcontrol,
+    networking,
+    node,
+    policy,
+    rbac,
+    resource,
+    reviews,
+    scheduling,
+    storage,
+)
 from wherry.kinds.kind import Kind
 
 KINDS: tuple[Kind[Any], ...] = (
     *core.KINDS,
+    *apiregistration.KINDS,
     *apps.KINDS,
     *reviews.KINDS,
+    *events.KINDS,
+    *autoscaling.KINDS,
     *batch.KINDS,
+    *certificates.KINDS,
     *networking.KINDS,
+    *policy.KINDS,
     *rbac.KINDS,
+    *storage.KINDS,
+    *admissionregistration.KINDS,
     *scheduling.KINDS,
     *coordination.KINDS,
+    *node.KINDS,
+    *discovery.KINDS,
+    *resource.KINDS,
+    *flowcontrol.KINDS,
 )

@@ -1,6 +1,7 @@
 """The columns and the spellings that the tables of many kinds share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -49,6 +50,15 @@ def joined(values: Iterable[str], empty: str = NONE) -> str:
 def first_few(values: Sequence[str], total: int | None = None) -> str:
     rest = (len(values) if total is None else total) - 3
     return ",".join(values[:3]) + (f" + {rest} more..." if rest > 0 else "")
+
+
+def through(convert: Callable[[Any], Any], columns: Iterable[Column[Any]]) -> tuple[Column[Any], ...]:
+    """The columns of one form of an object, for another form."""
+
+    def converted(column: Column[Any]) -> Column[Any]:
+        return replace(column, cell=lambda obj: column.cell(convert(obj)))
+
+    return tuple(map(converted, columns))
 
 
 def pairs(mapping: Mapping[str, str]) -> str:

@@ -6,7 +6,7 @@ from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.objects import Object
 from wherry.api.types.meta import Condition, LabelSelector, ObjectMeta, OwnerReference
-from wherry.kinds.rules import Causes, non_negative, one_of, repeats, required_text, text
+from wherry.kinds.rules import Causes, non_negative, one_of, repeats, required_text, set_fields, text
 
 METADATA = Path("metadata")
 MOST_ANNOTATION_BYTES = 256 * 1024
@@ -58,6 +58,15 @@ def standard_conditions(conditions: tuple[Condition, ...], at: Path) -> Causes:
         for field, value, most in (("reason", condition.reason, 1024), ("message", condition.message, 32768)):
             if len(value.encode()) > most:
                 yield (here / field).too_long(most)
+
+
+def of_template(meta: ObjectMeta, at: Path) -> Causes:
+    """In the template of a claim."""
+    yield from annotations(meta.annotations, at / "annotations")
+    yield from labels(meta.labels, at / "labels")
+    for field in set_fields(meta):
+        if field not in ("labels", "annotations"):
+            yield (at / field.replace("uid", "uID")).forbidden("only labels and annotations can be set")
 
 
 def _owners(owners: Iterable[OwnerReference], at: Path) -> Causes:

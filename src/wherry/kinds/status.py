@@ -9,6 +9,7 @@ from wherry.kinds.kind import FieldPath, Part
 
 STATUS: tuple[FieldPath, ...] = (("status",),)
 SPEC: tuple[FieldPath, ...] = (("spec",),)
+_CALLERS_METADATA = ("labels", "annotations", "finalizers", "owner_references", "deletion_timestamp")
 
 
 def clear_status(obj: Any, *_: object) -> Any:
@@ -32,3 +33,15 @@ def spec_of(obj: Any) -> object:
 
 def status_part(validate: Callable[[T, T], Iterable[Cause]]) -> Part[T]:
     return Part("status", prepare=keep_spec, validate=validate, unowned=SPEC)
+
+
+def sole_status_part(
+    validate: Callable[[T, T], Iterable[Cause]], status: Callable[[Any, Any], object] = lambda new, _: new.status
+) -> Part[T]:
+    """Unlike `status_part`, this leaves labels, annotations, finalizers and owners as they were."""
+
+    def prepare(new: Any, old: Any, _: object) -> Any:
+        kept = {name: getattr(old.metadata, name) for name in _CALLERS_METADATA}
+        return new.replace(metadata=new.metadata.replace(**kept), spec=old.spec, status=status(new, old))
+
+    return Part("status", prepare=prepare, validate=validate, unowned=(*SPEC, ("metadata",)))

@@ -6,7 +6,7 @@ from wherry.pki.keyring import Keyring
 from wherry.server.admission import registry
 from wherry.server.api import ApiServer
 from wherry.server.authz import rbac
-from wherry.server.resources import binding, eviction, fixtures, reviews, services, tokens
+from wherry.server.resources import binding, devices, eviction, fixtures, reviews, services, tokens
 from wherry.server.settings import ServerSettings
 from wherry.store.store import Store
 from wherry.tasks import Tasks
@@ -22,6 +22,7 @@ async def assemble(
     for resource in (binding, eviction, reviews, tokens):
         resource.install(server)
     rbac.install(server)
+    devices.install(server)
     await fixtures.install(server)
     await services.install(server)
     return server

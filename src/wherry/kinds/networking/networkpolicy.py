@@ -81,8 +81,8 @@ def validate(policy: NetworkPolicy) -> Causes:
     yield from metadata.strict_finalizers(policy)
     yield from metadata.label_selector(spec.pod_selector, _SPEC / "podSelector")
     for field, rules in (("ingress", spec.ingress), ("egress", spec.egress)):
-        for index, rule in enumerate(rules):
-            for port, at in indexed(rule.ports, (_SPEC / field)[index] / "ports"):
+        for index in range(len(rules)):
+            for port, at in indexed(rules[index].ports, (_SPEC / field)[index] / "ports"):
                 yield from _port(port, at)
     for peer, at in _peers(spec):
         yield from _peer(peer, at)

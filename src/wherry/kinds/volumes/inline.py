@@ -4,7 +4,7 @@ from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.types import core
 from wherry.kinds import metadata
-from wherry.kinds.rules import Causes, optional_text, required_text, set_fields
+from wherry.kinds.rules import Causes, optional_text, required_text
 from wherry.kinds.volumes import claims, drivers, files, paths
 from wherry.kinds.volumes.drivers import Source
 
@@ -27,11 +27,7 @@ def _ephemeral(source: core.EphemeralVolumeSource, at: Path) -> Causes:
     if template is None:
         yield at.required()
         return
-    yield from metadata.annotations(template.metadata.annotations, at / "metadata.annotations")
-    yield from metadata.labels(template.metadata.labels, at / "metadata.labels")
-    for field in set_fields(template.metadata):
-        if field not in ("labels", "annotations"):
-            yield (at / "metadata" / field.replace("uid", "uID")).forbidden("only labels and annotations can be set")
+    yield from metadata.of_template(template.metadata, at / "metadata")
     yield from claims.claim_spec(template.spec, at / "spec")
 
 

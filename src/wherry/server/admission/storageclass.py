@@ -3,11 +3,10 @@
 from wherry.api.types.core import PersistentVolumeClaim
 from wherry.api.types.storage import StorageClass
 from wherry.kinds.metadata import marked_default
+from wherry.kinds.storage.storageclass import DEFAULT_MARKS
 from wherry.kinds.volumes.claims import CLASS_ANNOTATION
 from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.api import ApiServer
-
-_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
 class DefaultStorageClass(Plugin):
@@ -21,5 +20,5 @@ class DefaultStorageClass(Plugin):
         claim: PersistentVolumeClaim = attempt.object
         if claim.spec.storage_class_name is not None or CLASS_ANNOTATION in claim.metadata.annotations:
             return
-        if name := marked_default(self._catalog.peek_all(StorageClass), *_MARKS):
+        if name := marked_default(self._catalog.peek_all(StorageClass), *DEFAULT_MARKS):
             attempt.object = claim.replace(spec=claim.spec.replace(storage_class_name=name))

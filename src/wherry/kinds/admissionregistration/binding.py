@@ -1,0 +1,65 @@
+"""ValidatingAdmissionPolicyBinding: puts a policy into force, with its parameters."""
+
+from wherry.api import names, selectors
+from wherry.api.causes import Path
+from wherry.api.types.admissionregistration import ParamRef, ValidatingAdmissionPolicyBindingSpec
+from wherry.api.types.admissionregistration import ValidatingAdmissionPolicyBinding as Binding
+from wherry.kinds import metadata
+from wherry.kinds.admissionregistration import matching
+from wherry.kinds.columns import AGE
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.rules import Causes, distinct, indexed, one_of, optional_text, required_choice, required_text
+from wherry.kinds.shaping import shape
+from wherry.kinds.status import spec_of
+
+_SPEC = Path("spec")
+
+
+def _parameters(reference: ParamRef, at: Path) -> Causes:
+    yield from optional_text(reference.name, names.path_segment, at / "name")
+    yield from metadata.label_selector(reference.selector, at / "selector")
+    if reference.name and reference.selector:
+        yield from ((at / field).forbidden("set name or selector, not both") for field in ("name", "selector"))
+    elif not reference.name and not reference.selector:
+        yield at.required("set name or selector")
+    yield from required_choice(reference.parameter_not_found_action, ("Deny", "Allow"), at / "parameterNotFoundAction")
+
+
+def validate(binding: Binding) -> Causes:
+    spec = binding.spec
+    yield from required_text(spec.policy_name, names.dns_subdomain, _SPEC / "policyName")
+    if spec.param_ref:
+        yield from _parameters(spec.param_ref, _SPEC / "paramRef")
+    if spec.match_resources:
+        yield from matching.resources(spec.match_resources, _SPEC / "matchResources")
+    actions, at = spec.validation_actions, _SPEC / "validationActions"
+    if not actions:
+        yield at.required("list Deny, Warn or Audit")
+    elif "Deny" in actions and "Warn" in actions:
+        yield at.invalid("Deny and Warn would say the same thing twice: keep one", actions)
+    yield from distinct(actions, at)
+    for action, here in indexed(actions, at):
+        yield from one_of(action, ("Audit", "Deny", "Warn"), here)
+
+
+def _shown_parameters(binding: Binding) -> str:
+    if not (reference := binding.spec.param_ref):
+        return "<unset>"
+    return f"{reference.namespace or '*'}/{reference.name}" if reference.name else selectors.spell(reference.selector)
+
+
+KIND = Kind(
+    Binding,
+    categories=("api-extensions",),
+    default=shape(
+        Binding, spec=shape(ValidatingAdmissionPolicyBindingSpec, match_resources=matching.default_resources)
+    ),
+    generation=spec_of,
+    validate=validate,
+    update_needs_version=True,
+    columns=(
+        Column("PolicyName", lambda binding: binding.spec.policy_name),
+        Column("ParamRef", _shown_parameters),
+        AGE,
+    ),
+)

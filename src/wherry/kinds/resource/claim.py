@@ -1,0 +1,148 @@
+"""ResourceClaim: a request for devices, and the devices that it has been given."""
+
+from collections.abc import Collection
+from ipaddress import ip_interface
+
+from wherry.api import names
+from wherry.api.causes import Path
+from wherry.api.types.resource import (
+    AllocatedDeviceStatus,
+    AllocationResult,
+    DeviceAllocationResult,
+    DeviceRequestAllocationResult,
+    NetworkDeviceData,
+    ResourceClaim,
+    ResourceClaimStatus,
+)
+from wherry.kinds import addresses, metadata
+from wherry.kinds.columns import AGE, joined
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.podspec.affinity import node_selector
+from wherry.kinds.resource import devices, requests
+from wherry.kinds.rules import Causes, at_most, distinct, indexed, no_longer, required_choice, text, unchanged
+from wherry.kinds.shaping import changed, dropped, each, shape
+from wherry.kinds.status import STATUS, sole_status_part
+from wherry.kinds.volumes.drivers import driver_name
+
+_SPEC = Path("spec")
+_ALLOCATION, _RESERVED, _DEVICES = Path("status.allocation"), Path("status.reservedFor"), Path("status.devices")
+
+
+def _ungated_result(result: DeviceRequestAllocationResult) -> DeviceRequestAllocationResult:
+    return changed(result, binding_conditions=(), binding_failure_conditions=(), share_id=None, consumed_capacity={})
+
+
+_without_gated = shape(
+    ResourceClaimStatus,
+    allocation=shape(AllocationResult, devices=shape(DeviceAllocationResult, results=each(_ungated_result))),
+    devices=each(shape(AllocatedDeviceStatus, share_id=dropped)),
+)
+
+
+def _identity(device: AllocatedDeviceStatus | DeviceRequestAllocationResult) -> str:
+    return f"{device.driver}/{device.pool}/{device.device}"
+
+
+def _allocated(status: ResourceClaimStatus) -> set[str]:
+    return set(map(_identity, status.allocation.devices.results)) if status.allocation else set()
+
+
+def prepare_status(new: ResourceClaim, old: ResourceClaim) -> ResourceClaimStatus:
+    """What drivers said of a device goes when the device does."""
+    freed = _allocated(old.status) - _allocated(new.status)
+    kept = tuple(device for device in new.status.devices if _identity(device) not in freed)
+    return _without_gated(changed(new.status, devices=kept))
+
+
+def _device_name(device: AllocatedDeviceStatus | DeviceRequestAllocationResult, at: Path) -> Causes:
+    yield from driver_name(device.driver, at / "driver")
+    yield from devices.pool_name(device.pool, at / "pool")
+    yield from text(device.device, names.dns_label, at / "device")
+
+
+def _allocation(allocation: AllocationResult, known: Collection[str]) -> Causes:
+    yield from node_selector(allocation.node_selector, _ALLOCATION / "nodeSelector")
+    results, at = allocation.devices.results, _ALLOCATION / "devices.results"
+    yield from devices.limited(results, devices.MOST, at)
+    for result, here in indexed(results, at):
+        yield from requests.reference(result.request, known, here / "request")
+        yield from _device_name(result, here)
+    configs, at = allocation.devices.config, _ALLOCATION / "devices.config"
+    yield from devices.limited(configs, 2 * devices.MOST, at)
+    for config, here in indexed(configs, at):
+        yield from required_choice(config.source, ("FromClaim", "FromClass"), here / "source")
+        yield from requests.references(config.requests, known, here / "requests")
+        yield from devices.configuration(config.opaque, here)
+
+
+def _reservations(new: ResourceClaim, old: ResourceClaim) -> Causes:
+    consumers = new.status.reserved_for
+    yield from devices.limited(consumers, 256, _RESERVED)
+    yield from distinct((consumer.uid for consumer in consumers), _RESERVED)
+    for consumer, at in indexed(consumers, _RESERVED):
+        for field, value in (("resource", consumer.resource), ("name", consumer.name), ("uid", consumer.uid)):
+            if not value:
+                yield (at / field).required()
+    if consumers and not new.status.allocation:
+        yield _RESERVED.forbidden("a claim can be reserved only once it is allocated")
+    elif new.is_terminating and not set(consumers) <= set(old.status.reserved_for):
+        yield _RESERVED.forbidden("a claim that is being deleted takes no new consumers")
+
+
+def _interface_address(value: str) -> str | None:
+    if addresses.parse_cidr(value) and not addresses.canonical_ip(value.partition("/")[0]):
+        return None if str(ip_interface(value)) == value else f"must be written {ip_interface(value)}"
+    return "must be an address in canonical form with its prefix length, such as 10.9.8.7/24"
+
+
+def _network(network: NetworkDeviceData, at: Path) -> Causes:
+    yield from no_longer(network.interface_name, 256, at / "interfaceName")
+    yield from no_longer(network.hardware_address, 128, at / "hardwareAddress")
+    yield from devices.limited(network.ips, 16, at / "ips")
+    yield from distinct(network.ips, at / "ips")
+    for ip, here in indexed(network.ips, at / "ips"):
+        yield from text(ip, _interface_address, here)
+
+
+def validate_status(new: ResourceClaim, old: ResourceClaim) -> Causes:
+    status, allocated = new.status, _allocated(new.status)
+    yield from _reservations(new, old)
+    if status.allocation and old.status.allocation:
+        yield from unchanged(status.allocation, old.status.allocation, _ALLOCATION)
+    elif status.allocation:
+        yield from _allocation(status.allocation, requests.names_in(new.spec))
+    yield from distinct(map(_identity, status.devices), _DEVICES, "deviceID")
+    for device, at in indexed(status.devices, _DEVICES):
+        yield from _device_name(device, at)
+        if _identity(device) not in allocated:
+            yield at.invalid("must be an allocated device in the claim", _identity(device))
+        yield from at_most(device.conditions, 8, at / "conditions")
+        yield from metadata.standard_conditions(device.conditions, at / "conditions")
+        if device.data:
+            yield from devices.drivers_data(device.data, at / "data")
+        if device.network_data:
+            yield from _network(device.network_data, at / "networkData")
+
+
+def _state(claim: ResourceClaim) -> str:
+    states = {
+        "deleted": claim.is_terminating,
+        "allocated": claim.status.allocation,
+        "reserved": claim.status.reserved_for,
+    }
+    return joined((state for state, holds in states.items() if holds), "pending")
+
+
+KIND = Kind(
+    ResourceClaim,
+    default=shape(ResourceClaim, spec=requests.default),
+    prepare_create=lambda new, _: new.replace(spec=requests.without_gated(new.spec), status=ResourceClaimStatus()),
+    prepare_update=lambda new, old, _: new.replace(spec=requests.without_gated(new.spec), status=old.status),
+    validate=metadata.strict_finalizers,
+    validate_create=lambda claim: requests.validate(claim.spec, _SPEC),
+    validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),
+    unowned=STATUS,
+    parts=(sole_status_part(validate_status, prepare_status),),
+    delete_returns_object=True,
+    columns=(Column("State", _state), AGE),
+)

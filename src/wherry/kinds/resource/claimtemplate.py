@@ -1,0 +1,31 @@
+"""ResourceClaimTemplate: the pattern from which each pod gets a ResourceClaim of its own."""
+
+from wherry.api.causes import Path
+from wherry.api.types.resource import ResourceClaimTemplate, ResourceClaimTemplateSpec
+from wherry.kinds import metadata
+from wherry.kinds.columns import AGE
+from wherry.kinds.kind import Kind
+from wherry.kinds.resource import requests
+from wherry.kinds.rules import Causes, unchanged
+from wherry.kinds.shaping import shape
+
+_SPEC = Path("spec")
+_without_gated = shape(ResourceClaimTemplate, spec=shape(ResourceClaimTemplateSpec, spec=requests.without_gated))
+
+
+def validate(template: ResourceClaimTemplate) -> Causes:
+    yield from metadata.strict_finalizers(template)
+    yield from metadata.of_template(template.spec.metadata, _SPEC / "metadata")
+    yield from requests.validate(template.spec.spec, _SPEC / "spec")
+
+
+KIND = Kind(
+    ResourceClaimTemplate,
+    default=shape(ResourceClaimTemplate, spec=shape(ResourceClaimTemplateSpec, spec=requests.default)),
+    prepare_create=lambda new, _: _without_gated(new),
+    prepare_update=lambda new, *_: _without_gated(new),
+    validate=validate,
+    validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),
+    delete_returns_object=True,
+    columns=(AGE,),
+)

@@ -1,0 +1,82 @@
+"""VolumeAttachment: the wish that a volume be attached to a node."""
+
+from wherry.api import names
+from wherry.api.causes import Path
+from wherry.api.types.storage import (
+    VolumeAttachment,
+    VolumeAttachmentSource,
+    VolumeAttachmentSpec,
+    VolumeAttachmentStatus,
+    VolumeError,
+)
+from wherry.kinds import metadata
+from wherry.kinds.columns import AGE, NAME
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.rules import Causes, no_longer, text, text_if_set, unchanged
+from wherry.kinds.shaping import dropped, shape
+from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_part
+from wherry.kinds.storage.storageclass import small_enough
+from wherry.kinds.volumes import defaults, drivers, persistent
+
+_SPEC, _SOURCE = Path("spec"), Path("spec.source")
+_error = shape(VolumeError, error_code=dropped)
+_without_gated = shape(VolumeAttachmentStatus, attach_error=_error, detach_error=_error)
+
+
+def validate(attachment: VolumeAttachment) -> Causes:
+    spec = attachment.spec
+    name, inline = spec.source.persistent_volume_name, spec.source.inline_volume_spec
+    yield from metadata.strict_finalizers(attachment)
+    if not spec.attacher:
+        yield (_SPEC / "attacher").required()
+    yield from text(spec.node_name, names.dns_subdomain, _SPEC / "nodeName")
+    if name is None and inline is None:
+        yield _SOURCE.required("set persistentVolumeName or inlineVolumeSpec")
+    elif name is not None and inline:
+        yield _SOURCE.forbidden("set persistentVolumeName or inlineVolumeSpec, not both")
+    elif inline:
+        yield from persistent.inline_volume_spec(inline, _SOURCE / "inlineVolumeSpec")
+    elif not name:
+        yield (_SOURCE / "persistentVolumeName").required()
+
+
+def validate_create(attachment: VolumeAttachment) -> Causes:
+    spec = attachment.spec
+    yield from drivers.driver_name(spec.attacher, _SPEC / "attacher")
+    yield from text_if_set(spec.source.persistent_volume_name, names.dns_subdomain, _SOURCE / "persistentVolumeName")
+
+
+def validate_status(attachment: VolumeAttachment, _: VolumeAttachment) -> Causes:
+    status, at = attachment.status, Path("status")
+    yield from small_enough(status.attachment_metadata, at / "attachmentMetadata")
+    for field, error in (("attachError", status.attach_error), ("detachError", status.detach_error)):
+        if error:
+            yield from no_longer(error.message, 1024, at / field / "message")
+
+
+KIND = Kind(
+    VolumeAttachment,
+    default=shape(
+        VolumeAttachment,
+        spec=shape(
+            VolumeAttachmentSpec, source=shape(VolumeAttachmentSource, inline_volume_spec=defaults.persistent_spec)
+        ),
+    ),
+    prepare_create=clear_status,
+    prepare_update=keep_status,
+    validate=validate,
+    validate_create=validate_create,
+    validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),
+    unowned=STATUS,
+    parts=(sole_status_part(validate_status, lambda new, _: _without_gated(new.status)),),
+    update_needs_version=True,
+    delete_returns_object=True,
+    columns=(
+        NAME,
+        Column("Attacher", lambda attachment: attachment.spec.attacher, format="name"),
+        Column("PV", lambda attachment: attachment.spec.source.persistent_volume_name or ""),
+        Column("Node", lambda attachment: attachment.spec.node_name),
+        Column("Attached", lambda attachment: attachment.status.attached, "boolean"),
+        AGE,
+    ),
+)

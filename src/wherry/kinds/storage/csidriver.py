@@ -1,0 +1,72 @@
+"""CSIDriver: what a storage driver can do, and what it needs to be told."""
+
+from wherry.api.causes import Path
+from wherry.api.types.storage import CSIDriver, CSIDriverSpec
+from wherry.kinds import metadata
+from wherry.kinds.columns import AGE, joined
+from wherry.kinds.kind import Column, Kind
+from wherry.kinds.rules import Causes, between, distinct, one_of, unchanged
+from wherry.kinds.shaping import dropped, shape
+
+_SPEC = Path("spec")
+_MODES, _TOKENS = _SPEC / "volumeLifecycleModes", _SPEC / "tokenRequests"
+_default_spec = shape(
+    CSIDriverSpec,
+    attach_required=True,
+    pod_info_on_mount=False,
+    storage_capacity=False,
+    fs_group_policy="ReadWriteOnceWithFSType",
+    volume_lifecycle_modes=("Persistent",),
+    requires_republish=False,
+    se_linux_mount=False,
+)
+_without_gated = shape(CSIDriver, spec=shape(CSIDriverSpec, node_allocatable_update_period_seconds=dropped))
+
+
+def prepare_update(new: CSIDriver, old: CSIDriver, _: object) -> CSIDriver:
+    """Unlike other generations, this one starts at 0."""
+    new = _without_gated(new)
+    return new if new.spec == old.spec else new.with_metadata(generation=old.metadata.generation + 1)
+
+
+def validate(driver: CSIDriver) -> Causes:
+    spec = driver.spec
+    yield from metadata.strict_finalizers(driver)
+    yield from one_of(spec.fs_group_policy, ("File", "None", "ReadWriteOnceWithFSType"), _SPEC / "fsGroupPolicy")
+    for mode in spec.volume_lifecycle_modes:
+        yield from one_of(mode, ("Persistent", "Ephemeral"), _MODES)
+    yield from distinct((token.audience for token in spec.token_requests), _TOKENS, "audience")
+    for index, token in enumerate(spec.token_requests):
+        yield from between(token.expiration_seconds, 600, 2**32, _TOKENS[index] / "expirationSeconds")
+
+
+def validate_update(new: CSIDriver, old: CSIDriver) -> Causes:
+    # Kubernetes misspells this path.
+    yield from unchanged(new.spec.attach_required, old.spec.attach_required, _SPEC / "attachedRequired")
+    yield from unchanged(new.spec.volume_lifecycle_modes, old.spec.volume_lifecycle_modes, _MODES)
+
+
+def _audiences(driver: CSIDriver) -> str:
+    tokens = driver.spec.token_requests
+    return ",".join(token.audience for token in tokens) if tokens else "<unset>"
+
+
+KIND = Kind(
+    CSIDriver,
+    default=shape(CSIDriver, spec=_default_spec),
+    prepare_create=lambda driver, _: _without_gated(driver),
+    prepare_update=prepare_update,
+    validate=validate,
+    validate_update=validate_update,
+    update_needs_version=True,
+    delete_returns_object=True,
+    columns=(
+        Column("AttachRequired", lambda driver: driver.spec.attach_required, "boolean"),
+        Column("PodInfoOnMount", lambda driver: driver.spec.pod_info_on_mount, "boolean"),
+        Column("StorageCapacity", lambda driver: driver.spec.storage_capacity, "boolean"),
+        Column("TokenRequests", _audiences),
+        Column("RequiresRepublish", lambda driver: driver.spec.requires_republish, "boolean"),
+        Column("Modes", lambda driver: joined(driver.spec.volume_lifecycle_modes)),
+        AGE,
+    ),
+)
