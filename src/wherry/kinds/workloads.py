@@ -151,7 +151,7 @@ def replica_counts_and_collisions(new: Any, old: Any) -> Causes:
 def share(value: int | str | None) -> int:
     """The number in a count or a percentage, and 0 if it is neither."""
     if isinstance(value, str):
-        return int(value[:-1][:100]) if _PERCENT.fullmatch(value) else 0
+        return int(value.removesuffix("%")) if re.fullmatch(r"[0-9]{1,100}%?", value) else 0
     return value or 0
 
 

@@ -25,9 +25,13 @@ _WHOLE_OBJECT = ("kind", "api_version", "metadata")
 
 def check_type(obj: T, resource: Resource[Object]) -> T:
     """Stamps an object that does not say what it is."""
+    is_abridged = resource.type is not CustomObject and obj.api_version in (
+        f"{resource.group}/",
+        f"{resource.group}/{resource.version}",
+    )
     for field, said, expected in (
         ("kind", obj.kind, resource.kind),
-        ("apiVersion", obj.api_version, resource.api_version),
+        ("apiVersion", "" if is_abridged else obj.api_version, resource.api_version),
     ):
         if said != expected and (said or resource.type is CustomObject):
             raise errors.bad_request(f"the body's {field} is {said!r}, but this URL takes {expected!r}")
@@ -135,8 +139,11 @@ class Draft(Generic[T]):
             new = patched(old, request.patch, kind.schema, kind.resource, call)
         else:
             new = check_type(cast(T, request.body), kind.resource)
-        new = kind.default(kind.prune(check_address(new, call), call.notice))
+        new = kind.prune(new, call.notice)
         settle_notices(call)
+        new = kind.default(check_address(new, call))
+        if not old:  # The server's own fields, which the caller must not come to own.
+            new = new.with_metadata(deletion_timestamp=None, deletion_grace_period_seconds=None)
         return new if self.is_apply else self.owned(new, old)
 
     def _blank(self) -> T:

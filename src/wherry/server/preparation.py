@@ -38,7 +38,7 @@ def for_update(new: T, old: T, kind: Kind[T], request: Request, occasion: Occasi
         resource_version=before.resource_version,
         generation=before.generation,
         creation_timestamp=before.creation_timestamp,
-        self_link="",
+        self_link=meta.self_link if request.dry_run else "",
         deletion_timestamp=before.deletion_timestamp or meta.deletion_timestamp,
         deletion_grace_period_seconds=before.deletion_grace_period_seconds if grace is None else grace,
         owner_references=tuple(dict.fromkeys(meta.owner_references)),
@@ -67,7 +67,7 @@ def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> Non
 
 def validate_create(new: T, kind: Kind[T], call: Call) -> None:
     _refuse(new, chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new)))
-    if new.metadata.resource_version not in ("", "0"):
+    if new.metadata.resource_version not in ("", "0") and not call.request.dry_run:
         raise ApiError(500, "resourceVersion should not be set on objects to be created", "")
     call.warnings += kind.warn(new, None)
 
@@ -75,6 +75,8 @@ def validate_create(new: T, kind: Kind[T], call: Call) -> None:
 def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:
     part = kind.part(call.request.subresource)
     rules = part.validate(new, old) if part else chain(kind.validate(new), kind.validate_update(new, old))
+    if part and new.metadata.finalizers != old.metadata.finalizers:  # What the kind asks of them holds here too.
+        rules = chain(rules, (cause for cause in kind.validate(new) if cause.field.startswith("metadata.finalizers")))
     _refuse(new, chain(metadata.on_update(new.metadata, old.metadata), rules))
     call.warnings += (part or kind).warn(new, old)
 

@@ -26,6 +26,7 @@ DEEPEST_NESTING = 128
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 _ZEROS: dict[str, Json] = {"object": {}, "list": [], "string": "", "bytes": "", "quantity": "0", "bool": False}
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NO_TIME = "0001-01-01T00:00:00Z"  # How Go spells a time that is not set.
 
 
 def _ignore(_: str) -> None:
@@ -47,7 +48,7 @@ def _read_special(cls: type, value: Json) -> object:
         return Opaque.of(value)
     if cls is Quantity and type(value) in (str, int, float):
         return Quantity.parse(str(value).strip())
-    if isinstance(value, str) and issubclass(cls, Time | MicroTime):
+    if isinstance(value, str) and issubclass(cls, Time | MicroTime) and value != _NO_TIME:
         return cls.parse(value)
     raise ValueError(f"Expected `str`, got `{type(value).__name__}`")
 
@@ -115,7 +116,7 @@ def _custom_object(value: Json, notice: Notice) -> CustomObject:
 
 def _mend(value: Json, schema: Schema, at: str, notice: Notice) -> Json:
     """Drop unknown fields, and read `null` as absent or, where there must be a value, as zero."""
-    if value is None:
+    if value is None or (value == _NO_TIME and schema.type == "time"):
         return None if schema.type in ("opaque", "time") else _ZEROS.get(schema.type, 0)
     if schema.type == "either" and (option := schema.alternative(value)):
         schema = option.schema

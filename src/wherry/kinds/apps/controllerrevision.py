@@ -16,10 +16,8 @@ def validate(revision: ControllerRevision) -> Causes:
 
 
 def validate_create(revision: ControllerRevision) -> Causes:
-    if revision.data is None:
-        yield _DATA.required()
-    elif not revision.data.encoded.startswith(b"{"):
-        yield _DATA.invalid("must be a JSON object")
+    if revision.data is None or not revision.data.encoded.startswith(b"{"):
+        yield _DATA.required("must be a JSON object")
 
 
 def _controller(revision: ControllerRevision) -> str:

@@ -16,11 +16,14 @@ from wherry.kinds.workloads import SPEC, TEMPLATE
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _default_pace = shape(RollingUpdateDaemonSet, max_unavailable=1, max_surge=0)
+_unused_pace = shape(
+    DaemonSetUpdateStrategy, rolling_update=shape(RollingUpdateDaemonSet, max_unavailable=0, max_surge=0)
+)
 
 
 def _default_strategy(strategy: DaemonSetUpdateStrategy) -> DaemonSetUpdateStrategy:
     if strategy.type not in ("", "RollingUpdate"):
-        return strategy
+        return _unused_pace(strategy)
     pace = _default_pace(strategy.rolling_update or RollingUpdateDaemonSet())
     return changed(strategy, type="RollingUpdate", rolling_update=pace)
 

@@ -10,7 +10,7 @@ from wherry.kinds.columns import AGE, NONE, joined
 from wherry.kinds.kind import Column, Kind, Occasion, Part
 from wherry.kinds.podspec import resources
 from wherry.kinds.podspec.scheduling import TAINT_EFFECTS
-from wherry.kinds.rules import Causes, embedded, repeats, required_choice, text
+from wherry.kinds.rules import Causes, embedded, positive, repeats, required_choice, text
 from wherry.kinds.shaping import changed, in_turn, rounded, shape
 from wherry.kinds.status import SPEC, STATUS
 
@@ -78,13 +78,15 @@ def validate(node: Node) -> Causes:
     for field, amounts in (("capacity", node.status.capacity), ("allocatable", node.status.allocatable)):
         for name, amount in amounts.items():
             yield from resources.quantity(name, amount, Path(f"status.{field}.{name}"))
-    swap = node.status.node_info.swap
-    if swap and swap.capacity is not None and swap.capacity <= 0:
-        yield Path("status.nodeSwapStatus.capacity").invalid("must be greater than 0", swap.capacity)
     ranges, at = node.spec.pod_cidrs, Path("spec.podCIDRs")
     for index, cidr in enumerate(ranges):
         yield from text(cidr, addresses.cidr, at[index])
     yield from addresses.one_of_each_family(ranges, addresses.parse_cidr, at)
+
+
+def validate_create(node: Node) -> Causes:
+    if swap := node.status.node_info.swap:
+        yield from positive(swap.capacity, Path("metadata.nodeSwapStatus.capacity"))
 
 
 def validate_update(new: Node, old: Node) -> Causes:
@@ -139,6 +141,7 @@ KIND = Kind(
     prepare_create=prepare_create,
     prepare_update=prepare_update,
     validate=validate,
+    validate_create=validate_create,
     validate_update=validate_update,
     warn=warn,
     unowned=STATUS,

@@ -47,11 +47,6 @@ def prepare_update(new: PersistentVolumeClaim, old: PersistentVolumeClaim, _: Oc
     return new.replace(spec=_with_both_sources(new.spec, had_source=bool(old.spec.data_source_ref)), status=old.status)
 
 
-def validate(claim: PersistentVolumeClaim) -> Causes:
-    yield from metadata.strict_finalizers(claim)
-    yield from claims.claim_spec(claim.spec, _SPEC)
-
-
 def size(claim: PersistentVolumeClaim) -> Quantity:
     return claim.spec.resources.requests.get("storage", Quantity())
 
@@ -78,6 +73,9 @@ def _fixed_changes(new: PersistentVolumeClaim, old: PersistentVolumeClaim) -> li
 
 
 def validate_update(new: PersistentVolumeClaim, old: PersistentVolumeClaim) -> Causes:
+    for cause in claims.claim_spec(new.spec, _SPEC):
+        if not (old.spec.data_source_ref and cause.field.endswith(".apiGroup")):  # Any change to it is refused below.
+            yield cause
     annotated, was_annotated = (claim.metadata.annotations.get(CLASS_ANNOTATION) for claim in (new, old))
     if (annotated or "") != (was_annotated or "") and not (annotated is None and _may_set_class(new, old)):
         yield Path(f"metadata.annotations.{CLASS_ANNOTATION}").immutable(annotated)
@@ -124,7 +122,8 @@ KIND: Kind[PersistentVolumeClaim] = Kind(
     default=defaults.claim,
     prepare_create=prepare_create,
     prepare_update=prepare_update,
-    validate=validate,
+    validate=metadata.strict_finalizers,
+    validate_create=lambda claim: claims.claim_spec(claim.spec, _SPEC),
     validate_update=validate_update,
     warn=warn,
     unowned=STATUS,

@@ -58,7 +58,8 @@ def _with_selector(job: Job) -> Job:
         template=template.replace(metadata=template.metadata.replace(labels=labels)),
     )
     has_own = job.metadata.labels and job.metadata.labels is not template.metadata.labels
-    return job.replace(spec=spec).with_metadata(labels=job.metadata.labels if has_own else labels)
+    is_refused = names.label_value(job.metadata.name)  # The template's labels report it once.
+    return job.replace(spec=spec).with_metadata(labels=job.metadata.labels if has_own or is_refused else labels)
 
 
 def prepare_create(job: Job, _: Occasion) -> Job:
@@ -66,8 +67,11 @@ def prepare_create(job: Job, _: Occasion) -> Job:
     return job if job.spec.manual_selector else _with_selector(job)
 
 
-def _generated_selector(job: Job) -> Causes:
+def _generated_selector(job: Job, *, needs_prefixed: bool = True) -> Causes:
+    if job.spec.manual_selector or job.spec.selector is None:
+        return
     expected, labels, at = _own_labels(job), job.spec.template.metadata.labels, TEMPLATE / "metadata.labels"
+    expected = {key: value for key, value in expected.items() if needs_prefixed or not key.startswith(_PREFIX)}
     for key, value in expected.items():
         if key not in labels:
             yield at[key].required(f"must be '{value}'")
@@ -83,8 +87,6 @@ def validate(job: Job) -> Causes:
     yield from job_spec.validate(spec, SPEC)
     if spec.selector is None:
         yield (SPEC / "selector").required()
-    elif not spec.manual_selector:
-        yield from _generated_selector(job)
     yield from metadata.label_selector(spec.selector, SPEC / "selector")
     yield from workloads.selects_template(spec.selector, spec.template)
     last = (spec.completions or 0) - 1
@@ -99,6 +101,9 @@ def _without_placement(template: PodTemplateSpec) -> PodTemplateSpec:
 
 def validate_update(new: Job, old: Job) -> Causes:
     spec, differing = new.spec, differing_fields(new.spec, old.spec)
+    yield from _generated_selector(
+        new, needs_prefixed=_own_labels(old).keys() <= old.spec.template.metadata.labels.keys()
+    )
     for field in filter(_IMMUTABLE.__contains__, differing):
         yield (SPEC / field).immutable()
     if "completions" in differing and not job_spec.is_indexed(spec):
@@ -137,6 +142,7 @@ KIND = Kind(
     prepare_update=workloads.prepare_update,
     generation=spec_of,
     validate=validate,
+    validate_create=_generated_selector,
     validate_update=validate_update,
     warn=workloads.name_and_template_warnings,
     unowned=STATUS,

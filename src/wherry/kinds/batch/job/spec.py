@@ -96,10 +96,11 @@ def _indexes(spec: JobSpec, at: Path) -> Causes:
     per_index, most_failed = spec.backoff_limit_per_index, spec.max_failed_indexes
     if most_failed is not None and per_index is None:
         yield (at / "backoffLimitPerIndex").required("maxFailedIndexes needs it")
-    if not is_indexed(spec):
+    if spec.completion_mode in (None, "NonIndexed"):
         for field, value in (("backoffLimitPerIndex", per_index), ("maxFailedIndexes", most_failed)):
             if value is not None:
                 yield (at / field).invalid("needs the completionMode Indexed", value)
+    if not is_indexed(spec):
         return
     if spec.completions is None:
         yield (at / "completions").required("an Indexed Job needs it")
