@@ -151,6 +151,13 @@ pod:
       hostIPs: [{ip: 192.0.2.2}]
       containerStatuses: [{name: c, image: "app:1", imageID: a, ready: false, restartCount: 0, state: {terminated: {exitCode: 1}}, user: {linux: {uid: 1, gid: 1}}}]
   bound: {CREATE_ONLY: true, spec.nodeName: absent}
+  annotated profiles:
+    annotations: {seccomp.security.alpha.kubernetes.io/pod: localhost/a, container.seccomp.security.alpha.kubernetes.io/c: runtime/default}
+    spec.securityContext: {seccompProfile: {type: Localhost, localhostProfile: a}}
+    container.securityContext: {seccompProfile: {type: RuntimeDefault}}
+  resized init:
+    spec.initContainers: [{name: i, image: "app:1", resources: {limits: {cpu: "1"}}, resizePolicy: [{resourceName: cpu, restartPolicy: NotRequired}]}]
+  huge pod: {spec.resources: {limits: {memory: 1Gi}}, container.resources: {limits: {memory: 1Gi, hugepages-2Mi: 2Mi}}}
 rc:
   counted: {spec.selector: {app: x}, status: &counts {replicas: 3, fullyLabeledReplicas: 3, readyReplicas: 2, availableReplicas: 1}}
 svc:

@@ -23,14 +23,15 @@ from wherry.kinds import (
     scheduling,
     storage,
 )
+from wherry.kinds.custom import definition
 from wherry.kinds.kind import Kind
 
 KINDS: tuple[Kind[Any], ...] = (
     *core.KINDS,
     *apiregistration.KINDS,
     *apps.KINDS,
-    *reviews.KINDS,
     *events.KINDS,
+    *reviews.KINDS,
     *autoscaling.KINDS,
     *batch.KINDS,
     *certificates.KINDS,
@@ -39,6 +40,7 @@ KINDS: tuple[Kind[Any], ...] = (
     *rbac.KINDS,
     *storage.KINDS,
     *admissionregistration.KINDS,
+    *definition.KINDS,
     *scheduling.KINDS,
     *coordination.KINDS,
     *node.KINDS,

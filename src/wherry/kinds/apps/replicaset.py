@@ -28,5 +28,4 @@ KIND = Kind(
     parts=(Part("status", prepare=prepare_status, validate=workloads.replica_counts, unowned=SPEC),),
     scaling=workloads.scaling(),
     columns=(*workloads.REPLICA_COUNTS, AGE, *workloads.container_columns(), workloads.SELECTOR),
-    fields={"status.replicas": lambda replica_set: str(replica_set.status.replicas)},
 )

@@ -1,6 +1,6 @@
 """What is allowed in a pod spec, but deprecated or likely a mistake."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from wherry.api import names
@@ -162,7 +162,8 @@ def _ports(spec: PodSpec, at: Path) -> Warnings:
                 yield f'{place}: duplicate port name "{port.name}": services and probes will use {named[port.name]}'
 
 
-def _annotations(annotations: Mapping[str, str], spec: PodSpec, at: Path) -> Warnings:
+def _annotations(pod: core.Pod | PodTemplateSpec, at: Path) -> Warnings:
+    annotations, spec = pod.metadata.annotations, pod.spec
     for key in filter(_DEAD_ANNOTATIONS.__contains__, annotations):
         yield f"{at}[{key}]: {_DEAD_ANNOTATIONS[key]}"
     of_pod = spec.security_context or core.PodSecurityContext()
@@ -173,7 +174,8 @@ def _annotations(annotations: Mapping[str, str], spec: PodSpec, at: Path) -> War
         own = container.security_context or core.SecurityContext()
         if (key := profiles.CONTAINER_SECCOMP + container.name) in annotations and not own.seccomp_profile:
             yield f"{at}[{key}]: {seccomp}"
-        if (key := profiles.APP_ARMOR + container.name) in annotations and not own.app_armor_profile:
+        has_field = own.app_armor_profile and not isinstance(pod, core.Pod)  # A pod's may be a copy of the annotation.
+        if (key := profiles.APP_ARMOR + container.name) in annotations and not has_field:
             inherited = of_pod.app_armor_profile
             if not inherited or inherited != profiles.annotated_app_armor(annotations[key]):
                 yield f'{at}[{key}]: deprecated since v1.30; use the "appArmorProfile" field instead'
@@ -197,7 +199,7 @@ def of(pod: core.Pod | PodTemplateSpec, root: Path) -> Warnings:
     spec, at = pod.spec, root / "spec"
     yield from _scheduling(spec, at)
     if pod.metadata.annotations:
-        yield from _annotations(pod.metadata.annotations, spec, root / "metadata.annotations")
+        yield from _annotations(pod, root / "metadata.annotations")
     for index, volume in enumerate(spec.volumes):
         yield from _volume(volume, (at / "volumes")[index])
     if spec.host_aliases or spec.image_pull_secrets or spec.dns_config:

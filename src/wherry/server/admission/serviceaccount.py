@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+import msgspec
+
+from wherry.api.errors import ApiError
 from wherry.api.types import core
 from wherry.api.types.core import Container, Pod, PodSpec
 from wherry.kinds.core.serviceaccount import ENFORCE_MOUNTABLE_SECRETS
@@ -47,12 +50,17 @@ def _secrets_in_variables(containers: Iterable[AnyContainer]) -> Iterator[str]:
                 yield variable.value_from.secret_key_ref.name
 
 
+def _uses_secret(volume: core.Volume) -> bool:
+    fields = ("secret_name", "secret_ref", "node_publish_secret_ref")
+    return any(getattr(source, field, None) for source in msgspec.structs.astuple(volume) for field in fields)
+
+
 def _mirror_problem(spec: PodSpec) -> str:
     """A node may not grant itself access by way of a mirror pod."""
     sources = [source for volume in spec.volumes if volume.projected for source in volume.projected.sources]
     if spec.service_account_name or any(source.service_account_token for source in sources):
         return "a mirror pod may not reference service accounts"
-    has_secret_files = any(source.secret for source in sources) or any(volume.secret for volume in spec.volumes)
+    has_secret_files = any(source.secret for source in sources) or any(map(_uses_secret, spec.volumes))
     if has_secret_files or spec.image_pull_secrets or any(_secrets_in_variables(all_containers(spec))):
         return "a mirror pod may not reference secrets"
     return ""
@@ -147,7 +155,8 @@ class ServiceAccount(Plugin):
         account = self._account(attempt, pod.spec.service_account_name)
         is_strict = account.metadata.annotations.get(ENFORCE_MOUNTABLE_SECRETS) in _TRUE
         if is_strict and (unlisted := _unlisted_secrets(pod.spec, account, is_new=not attempt.old)):
-            raise attempt.forbidden(
+            why = (
                 f"the service account {account.metadata.name} allows only the secrets that it lists: "
                 f"add {', '.join(sorted(unlisted))} to it"
             )
+            raise ApiError(500, why, "") if attempt.old else attempt.forbidden(why)  # As Kubernetes answers.

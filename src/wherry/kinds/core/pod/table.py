@@ -68,13 +68,9 @@ def _status(pod: Pod) -> str:
     if _is_initializing(pod):
         return word
     word = next(filter(None, map(_trouble, status.container_statuses)), word)
-    if word != "Completed":
-        return word
-    if _running(pod) and is_ready(pod):
-        return "Running"
-    endings = (s.state.terminated for s in status.container_statuses)
-    failure = next((_ending(ended) for ended in endings if ended and ended.exit_code), None)
-    return failure or ("NotReady" if _running(pod) else word)
+    if word == "Completed" and _running(pod):
+        return "Running" if is_ready(pod) else "NotReady"
+    return word
 
 
 def _restarts(pod: Pod) -> Callable[[datetime], str] | str:

@@ -137,7 +137,7 @@ def on_update(new: Pod, old: Pod) -> Causes:
 def on_ephemeral_containers(new: Pod, old: Pod) -> Causes:
     yield from _whole(new)
     if MIRROR in old.metadata.annotations:
-        yield Path().forbidden("a static pod cannot have ephemeral containers")
+        yield Path("[]").forbidden("a static pod cannot have ephemeral containers")
         return
     for container in old.spec.ephemeral_containers:
         if container not in new.spec.ephemeral_containers:
@@ -159,7 +159,7 @@ def _without_compute(container: Container) -> Container:
 
     resources = container.resources
     return container.replace(
-        resources=resources.replace(limits=rest(resources.limits), requests=rest(resources.requests)), resize_policy=()
+        resources=resources.replace(limits=rest(resources.limits), requests=rest(resources.requests))
     )
 
 
@@ -177,7 +177,7 @@ def _resized(new: Container, old: Container, at: Path, *, runs_once: bool) -> Ca
 
 def on_resize(new: Pod, old: Pod) -> Causes:
     if why := _cannot_resize(old):
-        yield Path().forbidden(why)
+        yield Path("[]").forbidden(why)
         return
     yield from _whole(new)
     if totals.qos_class(new.spec) != old.status.qos_class:
@@ -194,4 +194,5 @@ def on_resize(new: Pod, old: Pod) -> Causes:
             here = (_SPEC / field)[index]
             if container.name != was.name:
                 yield (here / "name").forbidden("containers may not be renamed or reordered on resize")
+                continue
             yield from _resized(container, was, here, runs_once=field == "initContainers" and not is_sidecar(was))
