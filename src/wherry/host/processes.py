@@ -32,12 +32,15 @@ async def run(
     pipe = asyncio.subprocess.PIPE
     environment = {**os.environ, "PATH": search_path(), **(variables or {})}
     program = find_program(str(command[0])) or command[0]
-    process = await asyncio.create_subprocess_exec(
-        program, *command[1:], stdin=pipe, stdout=pipe, stderr=pipe, env=environment
-    )
+    with os.fdopen(os.memfd_create("stdin"), "w+b") as source:  # Not a pipe, which a quick program would break.
+        source.write(stdin)
+        source.seek(0)
+        process = await asyncio.create_subprocess_exec(
+            program, *command[1:], stdin=source, stdout=pipe, stderr=pipe, env=environment
+        )
     try:
         async with asyncio.timeout(timeout):
-            output, errors = await process.communicate(stdin)
+            output, errors = await process.communicate()
     except TimeoutError:
         raise TimeoutError(f"{command[0]} did not finish within {timeout} seconds") from None
     finally:

@@ -1,0 +1,68 @@
+"""Fixtures for tests with real containers."""
+
+import json
+import uuid
+
+import pytest
+
+from tests.e2e.machine import new_machine
+from tests.e2e.space import Space
+from tests.needs import require
+from wherry.node.runtimes.obstacles import obstacles
+
+PROVIDER_API = "credentialprovider.kubelet.k8s.io/v1"
+
+
+@pytest.fixture(scope="session")
+def containers_can_run():
+    found = obstacles()
+    require(not found, " ".join(map(str, found)))
+
+
+@pytest.fixture
+def machine(containers_can_run, kubectl, tmp_path):
+    """One on which no cluster has run yet."""
+    with new_machine(tmp_path, kubectl) as fresh:
+        yield fresh
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    kubelet = {
+        "kind": "KubeletConfiguration",
+        "staticPodPath": str(folder / "static"),
+        "volumePluginDir": str(folder / "flex"),
+        "clusterDNS": ["10.96.0.10"],
+        "containerLogMaxSize": "1Mi",
+        "containerLogMonitorInterval": "1s",
+        "allowedUnsafeSysctls": ["kernel.msg*"],
+        "evictionHard": {},
+    }
+    providers = [{"name": "provider", "matchImages": ["127.0.0.1:5000/provided"], "apiVersion": PROVIDER_API}]
+    (folder / "kubelet.yaml").write_text(json.dumps(kubelet))
+    (folder / "providers.yaml").write_text(json.dumps({"providers": providers}))
+    (folder / "kernel.log").touch()
+    node = {
+        "kubelet-config": str(folder / "kubelet.yaml"),
+        "kernel-log": str(folder / "kernel.log"),
+        "runtime-handlers": {"second": "runc"},
+        "registries": {
+            "mirrored.invalid": {"mirrors": ["http://127.0.0.1:5000"], "username": "me", "password": "sesame"}
+        },
+        "image-credential-provider-config": str(folder / "providers.yaml"),
+        "image-credential-provider-bin-dir": str(folder),
+    }
+    with new_machine(folder, kubectl) as machine:
+        machine.up(node=node)
+        machine.pack_busybox()
+        with machine.api() as api:
+            yield machine, api
+
+
+@pytest.fixture
+def space(shared_cluster):
+    """A namespace of its own in a cluster that tests share."""
+    made = Space(*shared_cluster, f"test-{uuid.uuid4().hex[:8]}")
+    yield made
+    made.api("DELETE", f"{made.root}/pods?gracePeriodSeconds=0")

@@ -1,0 +1,151 @@
+"""A machine for real containers: namespaces of its own, with no route out, and a wherry cluster in them."""
+
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from wherry.host.cgroups import Cgroups
+from wherry.node.layout import Layout
+
+ROOT = Path(__file__).parents[2]
+IMAGE = "busybox:1"
+PATIENCE = 90  # Seconds.
+_PREPARE = "mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && ip link set lo up && hostname ship"
+
+
+def until(condition, seconds=PATIENCE):
+    """The first true value of `condition`, for which a key or an item may be missing for a while."""
+    deadline, outcome = time.monotonic() + seconds, None
+    while time.monotonic() < deadline:
+        try:
+            if outcome := condition():
+                return outcome
+        except LookupError as error:
+            outcome = error
+        time.sleep(0.1)
+    raise AssertionError(f"the condition on line {condition.__code__.co_firstlineno} never held: {outcome!r}")
+
+
+class Machine:
+    def __init__(self, folder, kubectl, init):
+        self.folder, self._kubectl, self._init = folder, kubectl, init
+        self.data = folder / ("a-data-directory-whose-path-is-too-long-for-a-socket" * 2)
+        self.layout = Layout(self.data / "node")
+        self.environment = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}:{kubectl.parent}:{os.environ['PATH']}:/usr/sbin:/sbin",
+            "WHERRY_DATA_DIR": str(self.data),
+            "KUBECONFIG": str(self.data / "kubeconfig"),
+            "KUBECACHEDIR": str(folder / "cache"),
+            "NO_PROXY": "*",
+            "no_proxy": "*",
+        }
+
+    def _inside(self, command):
+        entry = ["nsenter", f"--target={self._init}", "--mount", "--net", "--pid", "--ipc", "--uts", f"--wd={ROOT}"]
+        return [*entry, *map(str, command)]
+
+    def attempt(self, *command, stdin=""):
+        return subprocess.run(
+            self._inside(command), input=stdin, capture_output=True, text=True, env=self.environment, timeout=PATIENCE
+        )
+
+    def run(self, *command, stdin=""):
+        result = self.attempt(*command, stdin=stdin)
+        assert result.returncode == 0, f"{command}: {result.stdout}{result.stderr}"
+        return result.stdout
+
+    @contextmanager
+    def background(self, *command, **streams):
+        with subprocess.Popen(
+            self._inside(command), env=self.environment, text=True, start_new_session=True, **streams
+        ) as process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def kubectl(self, *arguments, stdin=""):
+        return self.run("kubectl", *arguments, stdin=stdin)
+
+    def up(self, **settings):
+        (self.folder / "config.yaml").write_text(json.dumps(settings))
+        self.run("wherry", "up", "--detach", "--runtime", "containerd", "--config", self.folder / "config.yaml")
+
+    def pack_busybox(self, tag=IMAGE, *flags):
+        (self.folder / "nothing").mkdir(exist_ok=True)
+        self.run("wherry", "image", "pack", self.folder / "nothing", "--busybox", "--tag", tag, *flags)
+
+    def stop_wherry(self, how):
+        pid = (self.data / "wherry.pid").read_text().strip()
+        self.run("sh", "-c", f"kill -{how} {pid}")
+        until(lambda: not Path(f"/proc/{self._init}/root/proc/{pid}").exists())
+
+    def traces(self):
+        """All that a cluster may leave on a machine."""
+        rules = [line for line in self.run("iptables-save").splitlines() if line.startswith(("-A", ":CNI"))]
+        return {
+            "mounts": self.run("findmnt", "--raw", "--noheadings", "--output", "TARGET").splitlines(),
+            "links": [link["ifname"] for link in json.loads(self.run("ip", "-json", "link"))],
+            "rules": rules,
+            "cgroups": [str(path) for path in Path("/sys/fs/cgroup").glob(f"*/{self.layout.name}")]
+            + [str(path) for path in Path("/sys/fs/cgroup").glob(self.layout.name)],
+            "processes": sorted(self.run("sh", "-c", "cat /proc/[0-9]*/comm").split()),
+        }
+
+    def traces_of(self, uid):
+        """The files, mounts and cgroups that bear a pod's UID."""
+        folders = [self.layout.pods, self.layout.logs, *Path("/sys/fs/cgroup").glob(f"*/{self.layout.name}")]
+        found = [str(path) for folder in folders for depth in ("", "*/") for path in folder.glob(f"{depth}*{uid}")]
+        return found + [line for line in Path(f"/proc/{self._init}/mounts").read_text().splitlines() if uid in line]
+
+    @contextmanager
+    def api(self):
+        """Quicker than a kubectl for each call."""
+        path = Path(f"/proc/{self._init}/root/run/api.sock")
+        with self.background("kubectl", "proxy", "--unix-socket=/run/api.sock", stdout=subprocess.PIPE) as proxy:
+            proxy.stdout.readline()
+            try:
+                yield Api(path)
+            finally:
+                path.unlink()
+
+
+class Api:
+    def __init__(self, path):
+        self._path = path
+
+    def __call__(self, method, path, body=None, content_type="application/json"):
+        """A refusal raises LookupError."""
+        with closing(http.client.HTTPConnection("localhost")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(str(self._path))
+            connection.request(method, path, json.dumps(body) if body else None, {"Content-Type": content_type})
+            reply = connection.getresponse()
+            text = reply.read().decode()
+        if reply.status >= 400:
+            raise LookupError(text)
+        return json.loads(text) if "json" in reply.getheader("Content-Type", "") else text
+
+
+@contextmanager
+def new_machine(folder, kubectl):
+    """When its first process ends, the kernel ends all others, and the mounts and links. Only cgroups outlive it."""
+    namespaces = ["--mount", "--net", "--pid", "--ipc", "--uts", "--fork", "--mount-proc", "--kill-child"]
+    first = ["tini-static", "--", "sh", "-c", f"PATH=$PATH:/usr/sbin; {_PREPARE} && echo && exec cat"]
+    with subprocess.Popen(["unshare", *namespaces, *first], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline()
+        init = Path(f"/proc/{holder.pid}/task/{holder.pid}/children").read_text().strip()
+        machine = Machine(folder, kubectl, init)
+        try:
+            yield machine
+        finally:
+            Cgroups().kill(machine.layout.cgroup)
+    Cgroups().remove(machine.layout.cgroup)

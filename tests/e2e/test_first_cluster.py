@@ -1,0 +1,63 @@
+"""Real kubectl drives real containers, through a crash, a stop and a teardown."""
+
+import json
+
+from tests.e2e.machine import until
+
+
+def pods(machine):
+    listed = json.loads(machine.kubectl("get", "pods", "--output=json"))["items"]
+    return {pod["metadata"]["name"]: pod for pod in listed}
+
+
+def containers(machine):
+    return {name: pod["status"]["containerStatuses"] for name, pod in pods(machine).items()}
+
+
+def test_a_deployment_lives_through_all_that_befalls_wherry(machine):
+    untouched = machine.traces()
+    machine.up()
+    for tag in ("hello:1", "hello:2"):
+        machine.run("wherry", "image", "pack", "examples/hello/image", "--busybox", "--tag", tag)
+    assert "docker.io/library/hello:2" in machine.run("wherry", "image", "list")
+
+    machine.kubectl("apply", "-f", "examples/hello/hello.yaml")
+    machine.kubectl("rollout", "status", "deployment/hello")
+    [(name, pod)] = pods(machine).items()
+    reply = machine.run("busybox", "wget", "-qO-", f"http://{pod['status']['podIP']}:8080")
+    assert reply == f"Hello from {name}, a real container on wherry.\n"
+    assert machine.kubectl("exec", name, "--", "id", "-u") == "65534\n"
+    machine.attempt("busybox", "wget", "-qO-", f"http://{pod['status']['podIP']}:8080/nothing")
+    until(lambda: "response:404" in machine.kubectl("logs", name))
+
+    machine.kubectl("scale", "deployment/hello", "--replicas=2")
+    machine.kubectl("set", "image", "deployment/hello", "web=hello:2")
+    machine.kubectl("rollout", "status", "deployment/hello")
+    until(lambda: [pod["spec"]["containers"][0]["image"] for pod in pods(machine).values()] == ["hello:2"] * 2)
+
+    before = containers(machine)
+    for how in ("KILL", "TERM"):
+        machine.stop_wherry(how)
+        machine.up()
+        for name in before:
+            until(lambda name=name: machine.attempt("kubectl", "exec", name, "--", "true").returncode == 0)
+        assert containers(machine) == before
+
+    uids = [pod["metadata"]["uid"] for pod in pods(machine).values()]
+    assert all(map(machine.traces_of, uids))
+    machine.kubectl("delete", "deployment/hello")
+    until(lambda: not pods(machine) and not any(map(machine.traces_of, uids)))
+
+    port = {"spec": {"containers": [{"name": "web", "image": "hello:1", "command": ["sleep", "1000"]}]}}
+    port["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 8080}]
+    machine.kubectl("run", "web", "--image=hello:1", f"--overrides={json.dumps(port)}")
+    machine.kubectl("wait", "--for=condition=Ready", "pod/web")
+    machine.stop_wherry("KILL")
+    machine.run("wherry", "down")
+    assert machine.traces() == untouched
+
+    machine.up()
+    until(lambda: containers(machine)["web"][0]["restartCount"] == 1 and containers(machine)["web"][0]["ready"])
+    machine.run("wherry", "reset", "--yes")
+    assert machine.traces() == untouched
+    assert not list(machine.data.iterdir())
