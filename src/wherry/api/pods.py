@@ -3,6 +3,8 @@
 from wherry.api import conditions
 from wherry.api.types.core import Container, Pod
 
+SIMULATED = "wherry.dev/simulated"  # The label of a node whose pods run nothing.
+
 
 def has_finished(pod: Pod) -> bool:
     return pod.status.phase in ("Succeeded", "Failed")

@@ -57,7 +57,7 @@ async def _census(config: "Kubeconfig") -> dict[str, str]:
     from wherry.clock import RealClock
     from wherry.tasks import Tasks
 
-    client = RemoteClient(config, Tasks(RealClock()))
+    client = RemoteClient.of(config, Tasks(RealClock()))
     try:
         nodes, pods = (await client.list(Node)).items, (await client.list(Pod)).items
     except ApiError as error:

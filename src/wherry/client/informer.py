@@ -46,6 +46,7 @@ class Informer(Generic[T]):
         self.resource = resource_of(of)
         self.is_synced = False
         self.is_healthy = True  # Until a list or a watch fails.
+        self.on_missing: Callable[[], object] | None = None  # Called when the server no longer has the resource.
         self._client, self._tasks, self._namespace, self._fields = client, tasks, namespace, fields
         self._objects: dict[Key, T] = {}
         self._indexes: dict[object, Index[T]] = {}
@@ -115,7 +116,9 @@ class Informer(Generic[T]):
                 failures += 1
                 self.is_healthy = False
                 self._moved.set()
-                if error.code != 410:
+                if error.code == 404 and self.on_missing:
+                    self.on_missing()
+                if error.code != 410 and failures > 2:
                     log.warning("cannot watch %s: %s", self.resource.name, error)
                 await self._tasks.sleep(back_off(failures, first=0.1, longest=10))
 

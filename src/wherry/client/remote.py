@@ -1,5 +1,6 @@
 """`Client` over HTTPS, for a component on another machine or on another implementation's API server."""
 
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -16,7 +17,7 @@ from wherry.api.objects import CustomObject, Object, Resource, resource_of
 from wherry.api.requests import Change, ChangeType, Listing, PatchType, Request, Served
 from wherry.api.types.apidiscovery import APIGroupDiscovery
 from wherry.api.types.autoscaling_v1 import Scale
-from wherry.api.types.meta import ListMeta, Status
+from wherry.api.types.meta import APIResourceList, ListMeta, Status
 from wherry.client.base import Client
 from wherry.kinds.builtin import KINDS
 from wherry.pki.kubeconfig import Kubeconfig
@@ -44,11 +45,22 @@ class _Event(msgspec.Struct):
 
 
 class RemoteClient(Client):
-    def __init__(self, config: Kubeconfig, tasks: Tasks, manager: str = "wherry") -> None:
-        self._config, self._tasks = config, tasks
-        headers = {"User-Agent": manager} | ({"Authorization": f"Bearer {config.token}"} if config.token else {})
-        connector = aiohttp.TCPConnector(limit=0, ssl=config.tls())  # Each watch holds a connection.
+    def __init__(
+        self,
+        server: str,
+        tls: ssl.SSLContext,
+        tasks: Tasks,
+        headers: Sequence[tuple[str, str]] = (),
+        server_name: str = "",
+    ) -> None:
+        self._server, self._server_name, self._tasks = server, server_name, tasks
+        connector = aiohttp.TCPConnector(limit=0, ssl=tls)  # Each watch holds a connection.
         self._session = aiohttp.ClientSession(connector=connector, headers=headers)
+
+    @classmethod
+    def of(cls, config: Kubeconfig, tasks: Tasks, manager: str = "wherry") -> "RemoteClient":
+        headers = [("User-Agent", manager), *([("Authorization", f"Bearer {config.token}")] if config.token else [])]
+        return cls(config.server, config.tls(), tasks, headers, config.server_name)
 
     async def close(self) -> None:
         await self._session.close()
@@ -57,15 +69,15 @@ class RemoteClient(Client):
     async def _exchange(
         self, method: str, path: Sequence[str], **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        url = URL(f"{self._config.server}/{'/'.join(quote(part, safe='') for part in path)}", encoded=True)
-        options = {"timeout": _REQUEST, "server_hostname": self._config.server_name or None} | options
+        url = URL(f"{self._server}/{'/'.join(quote(part, safe='') for part in path)}", encoded=True)
+        options = {"timeout": _REQUEST, "server_hostname": self._server_name or None} | options
         try:
             async with self._session.request(method, url, allow_redirects=False, **options) as response:
                 if response.status >= 300:
                     raise _refusal(response.status, await response.read())
                 yield response
         except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
-            raise ApiError(503, f"no answer from {self._config.server}: {error or type(error).__name__}") from error
+            raise ApiError(503, f"no answer from {self._server}: {error or type(error).__name__}") from error
 
     def _request(self, request: Request, **options: Any) -> Any:
         resource, query, patch = request.resource, request.query, request.patch
@@ -121,6 +133,10 @@ class RemoteClient(Client):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for line in filter(None, lines):
                     yield _change(msgspec.json.decode(line, type=_Event), request.resource)
+
+    async def resources_of(self, group: str, version: str) -> APIResourceList:
+        async with self._exchange("GET", ["apis", group, version]) as response:
+            return json.decode(await response.read(), APIResourceList)
 
     async def discover(self) -> Sequence[Served]:
         accept = {"Accept": f"{_JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}

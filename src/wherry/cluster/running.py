@@ -21,6 +21,7 @@ from wherry.scheduler.scheduler import Scheduler
 from wherry.server.api import ApiServer
 from wherry.server.assembly import assemble
 from wherry.server.local import LocalClient
+from wherry.server.resources.components import report_healthy
 from wherry.store.journals import Journal
 from wherry.store.store import Store
 from wherry.tasks import Signal, Tasks
@@ -48,6 +49,8 @@ class Running:
         """Return once a pod can be made and has somewhere to run."""
         registry.start(lambda _: self._context("kube-controller-manager"), self.keyring.authority().certificate)
         Scheduler(self._context("kube-scheduler"))
+        for name in ("controller-manager", "scheduler"):
+            report_healthy(self.server, name)
         await self.nodes.start(node_directory)
         self.stack.push_async_callback(self._components.stop)  # Before the runtimes that they use are closed.
         accounts, changed = self.informers[ServiceAccount], Signal(self.tasks)
@@ -76,4 +79,5 @@ async def run(
         stack.push_async_callback(tasks.stop)
         await store.open()
         server = await assemble(settings.server, store, tasks.scope(), Chance(seed), keyring)
+        stack.push_async_callback(server.outbound.close)
         yield Running(settings, server, keyring, tasks, stack)

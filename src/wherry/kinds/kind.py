@@ -111,6 +111,7 @@ class Kind(Generic[T]):
     update_needs_version: bool = False
     permanent: tuple[str, ...] = ()  # The names of objects that nobody may delete.
     default_propagation: Propagation = "Background"
+    default_propagation_warning: str = ""  # For a deletion that names no policy.
     delete_returns_object: bool = False  # Rather than a Status.
     grace_period: Callable[[T, int | None], int] | None = None  # From the seconds asked for, those granted.
     mark_deleted: Callable[[T], T] = _same  # Runs when the deletion timestamp is set.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wherry.api.errors import ApiError
-from wherry.pki.tls import present
+from wherry.pki.tls import present, trusting
 
 
 class KubeconfigError(Exception):
@@ -45,8 +45,7 @@ class Kubeconfig:
         )
 
     def tls(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(cadata=self.authority.decode() or None)
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Other servers' certificates need only satisfy Go.
+        context = trusting(self.authority)
         if self.certificate:
             present(context, self.certificate, self.key)
         return context

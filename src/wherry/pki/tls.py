@@ -21,3 +21,20 @@ def for_server(certificate: bytes, key: bytes, *client_authorities: bytes) -> ss
     context.verify_mode = ssl.CERT_OPTIONAL
     context.set_alpn_protocols(["http/1.1"])
     return context
+
+
+def trusting(bundle: bytes) -> ssl.SSLContext:
+    """For a client. It trusts the machine's own authorities if the bundle is empty. Raises ValueError."""
+    try:
+        context = ssl.create_default_context(cadata=bundle.decode() or None)
+    except (ssl.SSLError, ValueError, TypeError):
+        raise ValueError("the bundle of authorities holds no certificate in PEM") from None
+    # Others' certificates need only satisfy Go, which is not strict, and trusts whatever is in the bundle.
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def unverified() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context

@@ -16,6 +16,7 @@ from wherry.server.authn.chain import Authenticator
 from wherry.server.authz.access import Authorizer
 from wherry.server.call import Call, Outcome
 from wherry.server.catalog import Catalog, Endpoint
+from wherry.server.outbound import Outbound
 from wherry.server.pipeline import Pipeline
 from wherry.server.selection import Selection
 from wherry.server.settings import ServerSettings
@@ -30,6 +31,7 @@ class ApiServer:
     def __init__(self, settings: ServerSettings, store: Store, tasks: Tasks, chance: Chance, keyring: Keyring) -> None:
         self.settings, self.store, self.tasks, self.clock, self.chance = settings, store, tasks, tasks.clock, chance
         self.catalog = Catalog(store)
+        self.outbound = Outbound(self.catalog)
         self.admission = Chain()
         self.keyring = keyring
         self.authenticator = Authenticator()

@@ -1,12 +1,16 @@
 """Puts an API server together: its kinds, their effects, its admission plugins and its first objects."""
 
 from wherry.api.chance import Chance
+from wherry.client.context import Context, Informers
 from wherry.kinds.builtin import KINDS
 from wherry.pki.keyring import Keyring
 from wherry.server.admission import registry
+from wherry.server.aggregation import services as aggregation
 from wherry.server.api import ApiServer
 from wherry.server.authz import rbac
-from wherry.server.resources import binding, devices, eviction, fixtures, reviews, services, tokens
+from wherry.server.custom.definitions import Definitions
+from wherry.server.local import LocalClient
+from wherry.server.resources import binding, components, devices, eviction, fixtures, reviews, services, tokens
 from wherry.server.settings import ServerSettings
 from wherry.store.store import Store
 from wherry.tasks import Tasks
@@ -19,10 +23,14 @@ async def assemble(
     for kind in KINDS:
         server.catalog.add(kind)
     server.admission.plugins += [make(server) for make in registry.chosen(settings)]
-    for resource in (binding, eviction, reviews, tokens):
+    for resource in (binding, components, eviction, reviews, tokens):
         resource.install(server)
     rbac.install(server)
     devices.install(server)
     await fixtures.install(server)
     await services.install(server)
+    client = LocalClient(server)
+    context = Context(client, Informers(client, tasks), tasks, chance)
+    await aggregation.install(server, context)
+    Definitions(context, server)
     return server

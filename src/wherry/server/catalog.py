@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, cast
 
 from wherry.api import errors
 from wherry.api.objects import Object, Of, Resource, T, resource_of
@@ -14,6 +14,9 @@ from wherry.server.call import Call, Outcome
 from wherry.store.collection import Collection, in_namespace
 from wherry.store.entry import Entry
 from wherry.store.store import Store
+
+if TYPE_CHECKING:
+    from wherry.server.aggregation.delegate import Delegate
 
 
 class Converter(Protocol):
@@ -108,6 +111,7 @@ class Catalog:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._endpoints: dict[tuple[str, str, str], Endpoint[Any]] = {}
+        self.delegates: dict[tuple[str, str], Delegate] = {}  # By group and version. They come before the endpoints.
         self.edition = 0  # Rises at each change, so that what is derived from the catalog knows when it is stale.
 
     def __iter__(self) -> Iterator[Endpoint[Any]]:
@@ -136,6 +140,13 @@ class Catalog:
         if endpoint := self._endpoints.pop((resource.group, resource.version, resource.plural), None):
             endpoint.collection.end_watches()
             self.edition += 1
+
+    def delegate(self, group: str, version: str, to: "Delegate | None") -> None:
+        if to:
+            self.delegates[group, version] = to
+        elif not self.delegates.pop((group, version), None):
+            return
+        self.edition += 1
 
     def peek(self, of: type[T], name: str, namespace: str = "") -> T | None:
         """A stored object of a built-in kind, as this server's memory has it."""

@@ -44,6 +44,8 @@ async def delete(pipeline: Pipeline, call: Call, endpoint: Endpoint[T], *, is_ad
         raise errors.forbidden(kind.resource, request.name, "the cluster needs it, so it cannot be deleted")
     dry_run = request.dry_run or bool(options.dry_run)
     call.request = request = replace(request, dry_run=dry_run)
+    if kind.default_propagation_warning and options.propagation_policy is None and options.orphan_dependents is None:
+        call.warnings.append(kind.default_propagation_warning)
     while True:
         entry = await pipeline.read(endpoint, (request.namespace, request.name))
         if not entry:

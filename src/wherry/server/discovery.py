@@ -15,6 +15,7 @@ from wherry.server.catalog import Catalog, Endpoint
 Streams = Mapping[tuple[str, str], tuple[str, tuple[str, ...]]]
 """The subresources that only HTTP offers, by resource and name: their kind and verbs."""
 
+_BUILT_IN_GROUPS = frozenset(kind.resource.group for kind in KINDS)
 _VERSION = re.compile(r"v([0-9]+)(?:(alpha|beta)([0-9]+))?")
 
 
@@ -48,6 +49,9 @@ def preferred(catalog: Catalog) -> Sequence[Served]:
     for versions in grouped(catalog).values():
         for kind in (endpoint.kind for endpoints in versions.values() for endpoint in endpoints):
             found.setdefault(kind.resource.name, Served(kind.resource, kind.verbs, kind.short_names, kind.singular))
+    for _, delegate in sorted(catalog.delegates.items(), key=lambda entry: version_rank(entry[0][1])):
+        for served in delegate.served():
+            found.setdefault(served.resource.name, served)
     return list(found.values())
 
 
@@ -148,8 +152,10 @@ def aggregated(listing: meta.APIResourceList, *, names_own_kinds: bool) -> apidi
         for entry in listing.resources
         if "/" not in entry.name
     )
-    return apidiscovery.APIVersionDiscovery(version=version, resources=resources, freshness="Current")
+    return apidiscovery.APIVersionDiscovery(
+        version=version, resources=resources, freshness="Current" if listing.kind else "Stale"
+    )
 
 
 def is_built_in(group: str) -> bool:
-    return any(kind.resource.group == group for kind in KINDS)
+    return group in _BUILT_IN_GROUPS

@@ -16,7 +16,7 @@ from wherry.api.patch import merge, operations, strategic
 from wherry.api.requests import Patch, PatchType
 from wherry.api.schema import Schema
 from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
-from wherry.api.values import Json
+from wherry.api.values import Json, Time
 from wherry.kinds.kind import Kind
 from wherry.server.call import Call
 
@@ -118,6 +118,7 @@ class Draft(Generic[T]):
     def __init__(self, call: Call, kind: Kind[T], now: datetime) -> None:
         self.call, self.kind, self.now = call, kind, now
         request = call.request
+        self._time = None if request.subresource == "scale" else Time.of(now)  # Of its entry in managedFields.
         self.is_apply = bool(request.patch and request.patch.type == PatchType.APPLY)
         operation = "Apply" if self.is_apply else "Update"
         self.manager = Manager(request.manager, operation, kind.resource.api_version, request.subresource)
@@ -157,9 +158,9 @@ class Draft(Generic[T]):
             ledger = Ledger(old.metadata.managed_fields if old else ())
             if old and not ledger.shares:
                 earlier = Manager("before-first-apply", "Update", self.manager.api_version)
-                ledger.record_update(earlier, compare(blank, live, schema), self.unowned, self.now)
+                ledger.record_update(earlier, compare(blank, live, schema), self.unowned, self._time)
             intent = Intent(self.manager, configuration, self.call.request.patch.force)
-            merged = apply(live, intent, ledger, schema, self.unowned, self.now)
+            merged = apply(live, intent, ledger, schema, self.unowned, self._time)
         except paths.Unfit as error:
             raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
         try:
@@ -183,7 +184,7 @@ class Draft(Generic[T]):
             )
         except paths.Unfit:  # Validation will say what is wrong with it.
             return new.with_metadata(managed_fields=stored)
-        ledger.record_update(self.manager, change, self.unowned, self.now)
+        ledger.record_update(self.manager, change, self.unowned, self._time)
         return new.with_metadata(managed_fields=ledger.entries())
 
 

@@ -1,6 +1,7 @@
 """`Client` inside the server's process: the same path as over HTTP, less TLS, authentication and the codecs."""
 
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from dataclasses import replace
 
 from wherry.api.objects import Object
@@ -8,6 +9,7 @@ from wherry.api.requests import Change, Listing, Request, Served, User
 from wherry.client.base import Client
 from wherry.clock import checkpoint
 from wherry.server import discovery
+from wherry.server.aggregation.delegate import Delegate
 from wherry.server.api import ApiServer
 from wherry.server.authz.access import AUTHENTICATED, MASTERS, Access
 from wherry.server.call import Call
@@ -29,8 +31,14 @@ class LocalClient(Client):
         await self._server.authorizer.require(self._user, Access.of(request))
         return Call(request, self._user)
 
+    def _delegate(self, request: Request) -> Delegate | None:
+        return self._server.catalog.delegates.get((request.resource.group, request.resource.version))
+
     async def send(self, request: Request) -> Object | None:
         call = await self._begin(request)
+        if delegate := self._delegate(request):
+            async with delegate.client(self._user) as remote:
+                return await remote.send(call.request)
         if request.verb == "deletecollection":
             await self._server.delete_collection(call)
             return None
@@ -38,11 +46,21 @@ class LocalClient(Client):
         return reply.object if isinstance(reply, Entry) else None
 
     async def send_list(self, request: Request) -> Listing[Object]:
-        page = await self._server.list(await self._begin(request))
+        call = await self._begin(request)
+        if delegate := self._delegate(request):
+            async with delegate.client(self._user) as remote:
+                return await remote.send_list(call.request)
+        page = await self._server.list(call)
         return Listing(tuple(entry.object for entry in page.entries), page.metadata.resource_version)
 
     async def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
-        async with self._server.watch(await self._begin(request)) as watch:
+        call = await self._begin(request)
+        if delegate := self._delegate(request):
+            async with delegate.client(self._user) as remote, aclosing(remote.send_watch(call.request)) as changes:
+                async for change in changes:
+                    yield change
+            return
+        async with self._server.watch(call) as watch:
             async for events in watch.batches():
                 for happening, entry in events:
                     yield Change(happening, entry.object)

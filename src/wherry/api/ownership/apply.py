@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
-from datetime import datetime
 
 import msgspec
 
@@ -32,7 +31,9 @@ class Intent:
     force: bool = False
 
 
-def apply(live: Json, intent: Intent, ledger: Ledger, schema: Schema, unowned: Iterable[Steps], now: datetime) -> Json:
+def apply(
+    live: Json, intent: Intent, ledger: Ledger, schema: Schema, unowned: Iterable[Steps], time: Time | None
+) -> Json:
     """The merged object. The ledger is changed in place. Raises a 409 for fields that others own, or Unfit."""
     manager = intent.manager
     wanted = ownable(fields_of(intent.configuration, schema), unowned)
@@ -55,7 +56,7 @@ def apply(live: Json, intent: Intent, ledger: Ledger, schema: Schema, unowned: I
         if conflicts := [conflict for conflict in conflicts if conflict[1] not in inherited]:
             raise _conflict(conflicts)
     ledger.release(changed | ownable(change.removed, unowned), but=manager)
-    ledger.put(manager, wanted, Time.of(now) if merged != live else before.time if before else None)
+    ledger.put(manager, wanted, time if merged != live else before.time if before else None)
     return _note_last_applied(merged, intent.configuration) if manager.name == "kubectl" else merged
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple
 
 from wherry.api.ownership import paths
@@ -70,12 +69,12 @@ class Ledger:
             if (but is None or identity != but.identity) and not fields.isdisjoint(share.fields):
                 self.put(share.manager, share.fields - fields, share.time)
 
-    def record_update(self, manager: Manager, change: Difference, unowned: Iterable[Steps], now: datetime) -> None:
+    def record_update(self, manager: Manager, change: Difference, unowned: Iterable[Steps], time: Time | None) -> None:
         """Whoever changes a field takes it from all who had it."""
         changed = ownable(change.added | change.modified, unowned)
         self.release(changed | ownable(change.removed, unowned))
         if changed:
-            self.put(manager, self.fields_of(manager) | changed, Time.of(now))
+            self.put(manager, self.fields_of(manager) | changed, time)
             self._fold_oldest_updaters()
 
     def _fold_oldest_updaters(self) -> None:

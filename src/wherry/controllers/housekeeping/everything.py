@@ -54,6 +54,7 @@ class Everything:
         for resource in wanted:
             if resource not in self.followed:
                 self.followed[resource] = self._informers[resource]
+                self.followed[resource].on_missing = partial(self._queue.add, None)
                 self.followed[resource].on_change(partial(self._changed, resource))
         for listener in self.on_discovery:
             listener()

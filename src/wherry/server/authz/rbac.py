@@ -51,7 +51,7 @@ class Rbac:
         self._catalog = catalog
         self._bindings: dict[_Holder, dict[str, Binding]] = {}
         for of in (ClusterRoleBinding, RoleBinding):
-            collection = catalog[of].collection  # type: ignore[index]
+            collection = catalog[of].collection
             collection.observers.append(self._follow)
             for entry in collection.entries():
                 self._follow(Transition("", entry.revision, None, entry, 0))

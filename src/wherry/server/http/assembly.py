@@ -1,13 +1,18 @@
 """Puts the HTTP side of an API server together."""
 
+from functools import partial
+
 from wherry.server.api import ApiServer
-from wherry.server.http import pods
 from wherry.server.http.front import Front
+from wherry.server.http.issuer import describe_issuer
 from wherry.server.http.openapi import OpenApi
+from wherry.server.http.pods import Dial, PodStreams
+from wherry.server.http.proxies import Proxies
 
 
-def assemble_front(server: ApiServer, dial: pods.Dial) -> Front:
+def assemble_front(server: ApiServer, dial: Dial) -> Front:
     front = Front(server)
-    front.resources.streams |= pods.PodStreams(server, dial).streams()
-    front.paths["openapi"] = OpenApi(server).handle
+    front.resources.streams |= PodStreams(server, dial).streams() | Proxies(server, dial).streams()
+    issuer = partial(describe_issuer, server)
+    front.paths |= {"openapi": OpenApi(server).handle, ".well-known": issuer, "openid": issuer}
     return front

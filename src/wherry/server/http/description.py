@@ -36,6 +36,13 @@ class Description:
                 group: {name: discovery.resource_list(endpoints, streams) for name, endpoints in versions.items()}
                 for group, versions in discovery.grouped(catalog).items()
             }
+            for (group, name), delegate in sorted(
+                catalog.delegates.items(), key=lambda each: -each[1].spec.version_priority
+            ):
+                unavailable = meta.APIResourceList(group_version=f"{group}/{name}")
+                self._listings.setdefault(group, {})[name] = (delegate.listing or unavailable).replace(
+                    kind="APIResourceList" * bool(delegate.listing), group_version=unavailable.group_version
+                )
         return self._listings
 
     async def version(self, http: web.BaseRequest) -> web.StreamResponse:

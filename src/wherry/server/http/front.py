@@ -13,10 +13,13 @@ from wherry.server.api import ApiServer
 from wherry.server.authn import certificates
 from wherry.server.authn.chain import Rejected, bearer_token
 from wherry.server.authn.impersonation import impersonated
-from wherry.server.authz.access import ANONYMOUS
+from wherry.server.authz.access import ANONYMOUS, Access
+from wherry.server.discovery import is_built_in
 from wherry.server.http import replies, routes
 from wherry.server.http.description import Description
 from wherry.server.http.forms import JSON
+from wherry.server.http.metrics import Metrics
+from wherry.server.http.proxies import to_delegate
 from wherry.server.http.resources import Resources, method_not_allowed
 from wherry.wire.http import Handler
 
@@ -29,6 +32,7 @@ class Front:
         self._users: WeakKeyDictionary[object, User | None] = WeakKeyDictionary()  # By TLS connection.
         self.resources = Resources(server)
         self.description = description = Description(server, self.resources.streams)
+        self._metrics = Metrics(server)
         # By the first segment of the path.
         self.paths: dict[str, Handler] = {
             "": self._index,
@@ -36,21 +40,26 @@ class Front:
             "apis": description.api,
             "healthz": description.health,
             "livez": description.health,
+            "metrics": self._metrics.handle,
             "readyz": description.health,
             "version": description.version,
         }
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         try:
-            user = await impersonated(await self._authenticate(http), http.headers.items(), self._server.authorizer)
             route = routes.route(http.method, http.rel_url.raw_path, http.query)
+        except ApiError as error:
+            return replies.refusal(http, error)
+        with self._metrics.measuring(route.access) as codes:
+            response = await self._answer(http, route)
+            codes.append(response.status)
+            return response
+
+    async def _answer(self, http: web.BaseRequest, route: routes.Route) -> web.StreamResponse:
+        try:
+            user = await impersonated(await self._authenticate(http), http.headers.items(), self._server.authorizer)
             await self._server.authorizer.require(user, route.access)
-            if route.access.resource:
-                return await self.resources.handle(http, route, user)
-            handler = self.paths.get(http.path.split("/")[1] if http.path.startswith("/") else "*")
-            if handler and http.method not in ("GET", "HEAD"):
-                raise method_not_allowed()
-            return await handler(http) if handler else replies.text("404 page not found\n", 404)
+            return await self._dispatch(http, route, user)
         except ApiError as error:
             return replies.refusal(http, error)
         except (ConnectionError, web.HTTPException, web.RequestPayloadError):
@@ -60,6 +69,25 @@ class Front:
             if http.writer.output_size:  # Too late for a status: only a broken connection tells the client.
                 raise
             return replies.refusal(http, errors.internal("the server's log has the cause"))
+
+    async def _dispatch(self, http: web.BaseRequest, route: routes.Route, user: User) -> web.StreamResponse:
+        first, group, version, *_ = *http.path.removeprefix("/openapi/v3").split("/")[1:], "", "", ""
+        if first == "apis" and (delegate := self._server.catalog.delegates.get((group, version))):
+            return await to_delegate(http, delegate, user)
+        if first == "apis" and group and not is_built_in(group) and not self._serves(route.access, group, version):
+            return replies.text("404 page not found\n", 404)
+        if route.access.resource:
+            return await self.resources.handle(http, route, user)
+        handler = self.paths.get(http.path.removeprefix("/").partition("/")[0])
+        if handler and http.method not in ("GET", "HEAD"):
+            raise method_not_allowed()
+        return await handler(http) if handler else replies.text("404 page not found\n", 404)
+
+    def _serves(self, access: Access, group: str, version: str) -> bool:
+        if access.resource:
+            return self._server.catalog.find(group, version, access.resource) is not None
+        versions = self.description.listings().get(group, {})
+        return version in versions if version else bool(versions)
 
     async def _authenticate(self, http: web.BaseRequest) -> User:
         connection = http.get_extra_info("ssl_object")

@@ -59,6 +59,8 @@ class OpenApi:
             return replies.cacheable(http, body, media)
         if edition == "v3" and not path:
             index = {p: {"serverRelativeURL": f"/openapi/v3/{p}?hash={_digest(each)}"} for p, each in groups.items()}
+            for group, name in (key for key, delegate in self._server.catalog.delegates.items() if delegate.listing):
+                index[f"apis/{group}/{name}"] = {"serverRelativeURL": f"/openapi/v3/apis/{group}/{name}"}
             return replies.cacheable(http, json.encode({"paths": index}), JSON)
         if edition != "v3" or path not in groups:
             return replies.text("404 page not found\n", 404)

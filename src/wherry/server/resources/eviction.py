@@ -78,9 +78,8 @@ def _charged(budget: PodDisruptionBudget, pod: Pod, now: Time) -> PodDisruptionB
     if len(status.disrupted_pods) > _MOST_UNCONFIRMED:
         raise errors.forbidden(resource_of(PodDisruptionBudget), name, "too many evictions await its controller")
     if status.disruptions_allowed <= 0:
-        raise _blocked(
-            f"The disruption budget {name} needs {status.desired_healthy} healthy pods and has {status.current_healthy} currently"
-        )
+        needs = f"needs {status.desired_healthy} healthy pods and has {status.current_healthy} currently"
+        raise _blocked(f"The disruption budget {name} {needs}")
     status = status.replace(
         disruptions_allowed=status.disruptions_allowed - 1,
         disrupted_pods={**status.disrupted_pods, pod.metadata.name: now},

@@ -53,7 +53,7 @@ async def _whoami(server: ApiServer, review: authn.SelfSubjectReview, user: User
 
 async def _access(server: ApiServer, review: AccessReview, user: User) -> AccessReview:
     if causes := list(_causes(review)):
-        raise errors.invalid("authorization.k8s.io", review.kind, "", causes)
+        raise errors.invalid("", "", "", causes)
     spec = review.spec
     if isinstance(spec, authz.SubjectAccessReviewSpec):
         user = User(spec.user, spec.groups, spec.uid, spec.extra)

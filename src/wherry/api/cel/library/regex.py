@@ -1,41 +1,22 @@
 """Regular expressions in RE2's syntax, matched in linear time."""
 
-import re
-from functools import lru_cache
-from typing import Any
-
+from wherry.api import regex
 from wherry.api.cel.overloads import define
 from wherry.api.cel.prices import Price, by_size, same_size, scan
-from wherry.api.cel.values import shown
-
-
-@lru_cache(maxsize=256)
-def _compiled(pattern: str) -> Any:
-    import re2
-
-    if "\\C" in re.findall(r"\\Q.*?(?:\\E|$)|\\.", pattern, re.DOTALL):
-        raise ValueError(f"{shown(pattern)} is not a valid regular expression: \\C is not supported")
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-        raise ValueError(f"{shown(pattern)} is not a valid regular expression: {reason[:100]}") from None
 
 
 def _vet(_: object, pattern: object, *__: object) -> None:
     if isinstance(pattern, str):
-        _compiled(pattern)
+        regex.compiled(pattern)
 
 
 def _matches(text: str, pattern: str) -> bool:
-    return _compiled(pattern).search(text.encode()) is not None
+    return regex.compiled(pattern).search(text.encode()) is not None
 
 
 def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
     found: list[str] = []
-    compiled, data, at, previous_end = _compiled(pattern), text.encode(), 0, -1
+    compiled, data, at, previous_end = regex.compiled(pattern), text.encode(), 0, -1
     while len(found) != limit and at <= len(data) and (match := compiled.search(data, at)):
         start, end = match.span()
         # An empty match does not count where it touches the one before, or falls inside a character.

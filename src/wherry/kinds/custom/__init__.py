@@ -1,0 +1,1 @@
+"""CustomResourceDefinition, and the kinds that definitions define."""

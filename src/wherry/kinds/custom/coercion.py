@@ -1,0 +1,51 @@
+"""Brings a custom object into its schema's shape: unknown fields are dropped, and defaults filled in."""
+
+from wherry.api.codecs import json
+from wherry.api.codecs.json import Notice
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.values import Json
+from wherry.kinds.custom.shape import ENVELOPE, Shape
+
+
+def pruned(value: Json, shape: Shape | None, notice: Notice, at: str = "", *, keeps_unknown: bool = False) -> Json:
+    """Without a shape nothing is known, so a map loses every field, unless something above keeps them."""
+    keeps_unknown = keeps_unknown or bool(shape and shape.keeps_unknown)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        return int(value)  # As it would come back from upstream.
+    if isinstance(value, list):
+        items = shape and shape.items
+        return [pruned(item, items, notice, f"{at}[{i}]", keeps_unknown=keeps_unknown) for i, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for name, part in value.items():
+        here, child = f"{at}.{name}" if at else name, shape and shape.child(name)
+        if shape and shape.is_resource and name in ENVELOPE:
+            is_metadata = name == "metadata" and part is not None
+            kept[name] = json.to_plain(json.from_plain(part, ObjectMeta, notice, here)) if is_metadata else part
+        elif child:
+            if part is not None or child.props.nullable or child.props.default:
+                kept[name] = pruned(part, child, notice, here)
+        elif keeps_unknown or (shape and shape.props.additional_properties is not None):
+            kept[name] = pruned(part, None, notice, here, keeps_unknown=keeps_unknown)
+        else:
+            notice(f'unknown field "{here}"')
+    return kept
+
+
+def defaulted(value: Json, shape: Shape) -> Json:
+    if not shape.has_defaults:
+        return value
+    if value is None and shape.props.default and not shape.props.nullable:
+        value = shape.props.default.value
+    if isinstance(value, list) and shape.items:
+        return [defaulted(item, shape.items) for item in value]
+    if not isinstance(value, dict):
+        return value
+    missing = {
+        name: d.value for name, child in shape.properties.items() if name not in value and (d := child.props.default)
+    }
+    return {
+        name: defaulted(part, child) if (child := shape.child(name)) else part
+        for name, part in (value | missing).items()
+    }

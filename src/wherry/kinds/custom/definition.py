@@ -1,0 +1,90 @@
+"""CustomResourceDefinition: adds a kind to the API."""
+
+from wherry.api import conditions
+from wherry.api.causes import Path
+from wherry.api.types.apiextensions import (
+    CustomResourceConversion,
+    CustomResourceDefinition,
+    CustomResourceDefinitionCondition,
+    CustomResourceDefinitionStatus,
+)
+from wherry.kinds.custom import definition_rules
+from wherry.kinds.kind import Kind, Occasion, Part
+from wherry.kinds.rules import Causes
+from wherry.kinds.status import STATUS, spec_of
+
+CLEAN_UP = "customresourcecleanup.apiextensions.k8s.io"
+
+
+def storage_version(definition: CustomResourceDefinition) -> str:
+    return next((version.name for version in definition.spec.versions if version.storage), "")
+
+
+def _default(definition: CustomResourceDefinition) -> CustomResourceDefinition:
+    spec, names = definition.spec, definition.spec.names
+    names = names.replace(
+        singular=names.singular or names.kind.lower(),
+        list_kind=names.list_kind or f"{names.kind}List" * bool(names.kind),
+    )
+    conversion = spec.conversion or CustomResourceConversion(strategy="None")
+    webhook = conversion.webhook
+    if webhook and (config := webhook.client_config) and config.service and config.service.port is None:
+        config = config.replace(service=config.service.replace(port=443))
+        conversion = conversion.replace(webhook=webhook.replace(client_config=config))
+    definition = definition.replace(spec=spec.replace(names=names, conversion=conversion))
+    return definition if definition.status.stored_versions else _with_status(definition, definition.status)
+
+
+def _with_status(
+    definition: CustomResourceDefinition, status: CustomResourceDefinitionStatus
+) -> CustomResourceDefinition:
+    """Which then lists the storage version among those that objects may be stored in."""
+    if any(version.storage for version in definition.spec.versions):
+        status = status.replace(
+            stored_versions=tuple(dict.fromkeys((*status.stored_versions, storage_version(definition))))
+        )
+    return definition.replace(status=status)
+
+
+def _prepare_status(
+    new: CustomResourceDefinition, old: CustomResourceDefinition, _: Occasion
+) -> CustomResourceDefinition:
+    return old.replace(status=new.status).with_metadata(managed_fields=new.metadata.managed_fields)
+
+
+def _validate_status(new: CustomResourceDefinition, _: CustomResourceDefinition) -> Causes:
+    return definition_rules.resource_names(new.status.accepted_names, Path("status.acceptedNames"))
+
+
+def _mark_deleted(definition: CustomResourceDefinition) -> CustomResourceDefinition:
+    meta, status = definition.metadata, definition.status
+    assert meta.deletion_timestamp
+    pending = CustomResourceDefinitionCondition(
+        type="Terminating",
+        status="True",
+        reason="InstanceDeletionPending",
+        message="Its objects are about to be deleted",
+    )
+    status = status.replace(conditions=conditions.put(status.conditions, pending, meta.deletion_timestamp))
+    return definition.replace(status=status).with_metadata(
+        finalizers=tuple(dict.fromkeys((*meta.finalizers, CLEAN_UP)))
+    )
+
+
+KINDS = (
+    Kind(
+        CustomResourceDefinition,
+        short_names=("crd", "crds"),
+        categories=("api-extensions",),
+        default=_default,
+        prepare_create=lambda new, _: _with_status(new, CustomResourceDefinitionStatus()),
+        prepare_update=lambda new, old, _: _with_status(new, old.status),
+        generation=spec_of,
+        validate=definition_rules.validate,
+        validate_update=definition_rules.validate_update,
+        unowned=STATUS,
+        parts=(Part("status", prepare=_prepare_status, validate=_validate_status, unowned=(("metadata",), ("spec",))),),
+        update_needs_version=True,
+        mark_deleted=_mark_deleted,
+    ),
+)

@@ -1,0 +1,188 @@
+"""Makes a `Kind` of one version of a definition, so that the pipeline treats it as it does any other."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from wherry.api.causes import Path
+from wherry.api.codecs import json
+from wherry.api.errors import internal
+from wherry.api.jsonpath import JsonPath
+from wherry.api.objects import CustomObject, Resource
+from wherry.api.patch import merge
+from wherry.api.types.apiextensions import (
+    CustomResourceColumnDefinition,
+    CustomResourceDefinition,
+    CustomResourceDefinitionVersion,
+    CustomResourceSubresourceScale,
+    JSONSchemaProps,
+)
+from wherry.api.types.autoscaling_v1 import Scale, ScaleSpec, ScaleStatus
+from wherry.api.values import Json, Time
+from wherry.kinds import columns, metadata
+from wherry.kinds.custom import coercion, values
+from wherry.kinds.custom.definition import storage_version
+from wherry.kinds.custom.shape import ABSENT, Shape
+from wherry.kinds.kind import Column, Kind, Part, Scaling
+from wherry.kinds.rules import Causes
+
+if TYPE_CHECKING:
+    from wherry.kinds.custom.expressions import Rules
+
+# In the order in which discovery lists a custom resource's.
+_VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "update", "watch")
+_TOO_BROKEN_FOR_RULES = ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")
+_AGE = CustomResourceColumnDefinition(name="Age", type="date", json_path=".metadata.creationTimestamp")
+_CELL_TYPES: dict[str, Any] = {"integer": int | float, "number": int | float, "boolean": bool}
+
+
+def _whole(obj: CustomObject) -> dict[str, Json]:
+    meta = json.to_plain(obj.metadata.replace(managed_fields=()))
+    return {"apiVersion": obj.api_version, "kind": obj.kind, "metadata": meta, **obj.body}
+
+
+def _at(obj: CustomObject, path: str | None) -> Json:
+    value: Json = obj.body
+    for name in (path or ".").split(".")[1:]:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _with_status_of(obj: CustomObject, source: CustomObject | None) -> CustomObject:
+    status = {"status": source.body["status"]} if source and "status" in source.body else {}
+    return obj.replace(body={key: value for key, value in obj.body.items() if key != "status"} | status)
+
+
+class _Meaning:
+    def __init__(self, version: CustomResourceDefinitionVersion) -> None:
+        props = version.schema and version.schema.open_api_v3_schema
+        self.shape = Shape(props or JSONSchemaProps(x_kubernetes_preserve_unknown_fields=True), is_root=True)
+        self.scale = version.subresources and version.subresources.scale
+
+    @cached_property
+    def _rules(self) -> "Rules":
+        from wherry.kinds.custom.expressions import Rules
+
+        return Rules(self.shape)
+
+    def prune(self, obj: CustomObject, notice: Callable[[str], object]) -> CustomObject:
+        return obj.replace(body=coercion.pruned(obj.body, self.shape, notice))
+
+    def default(self, obj: CustomObject) -> CustomObject:
+        return obj.replace(body=coercion.defaulted(obj.body, self.shape)) if self.shape.has_defaults else obj
+
+    def validate(self, new: CustomObject, old: CustomObject | None = None) -> Causes:
+        value, before, root = _whole(new), _whole(old) if old else ABSENT, Path()
+        found = [
+            *values.causes(value, self.shape, root, before),
+            *(_scale_causes(self.scale, new) if self.scale else ()),
+        ]
+        if not (old and any(values.repeated_elements(before, self.shape, root))):
+            found += values.repeated_elements(value, self.shape, root)
+        yield from found
+        if self.shape.has_rules and any(cause.reason.endswith(_TOO_BROKEN_FOR_RULES) for cause in found):
+            yield values.NOWHERE.invalid("some validation rules were not checked because the object was invalid")
+        elif self.shape.has_rules:
+            yield from self._rules.causes(value, before, self.shape, root)
+
+
+def _scale_causes(scale: CustomResourceSubresourceScale, obj: CustomObject) -> Causes:
+    for path in (scale.spec_replicas_path, scale.status_replicas_path):
+        count = _at(obj, path)
+        if count is not None and not (type(count) is int and 0 <= count < 2**31):
+            yield Path(path).invalid("a count of replicas must be a whole number from 0 to 2147483647", count)
+    if not isinstance(_at(obj, scale.label_selector_path), str | None):
+        yield Path(scale.label_selector_path or "").invalid("a selector must be a string")
+
+
+def _scaling(scale: CustomResourceSubresourceScale) -> Scaling[CustomObject]:
+    steps = tuple(scale.spec_replicas_path.split(".")[1:])
+
+    def read(obj: CustomObject) -> Scale:
+        for cause in _scale_causes(scale, obj):  # It was stored before the definition had a scale.
+            raise internal(f"{cause.field}: {cause.message}")
+        status = ScaleStatus(
+            replicas=_at(obj, scale.status_replicas_path) or 0, selector=_at(obj, scale.label_selector_path) or ""
+        )
+        return Scale(spec=ScaleSpec(replicas=_at(obj, scale.spec_replicas_path) or 0), status=status)
+
+    def write(obj: CustomObject, replicas: int) -> CustomObject:
+        patch: Json = replicas
+        for name in reversed(steps):
+            patch = {name: patch}
+        return obj.replace(body=merge.apply(obj.body, patch))
+
+    return Scaling(read, write, steps)
+
+
+def _spelled(value: Json) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.encode(value).decode()
+
+
+def _age(text: str, now: datetime) -> str:
+    try:
+        return columns.age(Time.parse(text), now)
+    except ValueError:
+        return "<invalid>"
+
+
+def _column(column: CustomResourceColumnDefinition) -> Column[CustomObject]:
+    try:
+        path = JsonPath(column.json_path)
+    except ValueError:
+        path = None
+
+    def cell(obj: CustomObject) -> Json:
+        value = path and path.first(
+            _whole(obj) if column.json_path.startswith((".metadata", ".kind", ".api")) else obj.body
+        )
+        if value is None or column.type == "string":
+            return None if value is None else _spelled(value)
+        if column.type == "date":
+            return partial(_age, value) if isinstance(value, str) else None
+        if not isinstance(value, _CELL_TYPES[column.type]) or isinstance(value, bool) != (column.type == "boolean"):
+            return None
+        return int(value) if column.type == "integer" else value
+
+    description = column.description or f"The value at {column.json_path}."
+    return Column(column.name, cell, column.type, column.format, column.priority, description)  # type: ignore[arg-type]
+
+
+def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDefinitionVersion) -> Kind[CustomObject]:
+    spec, names, meaning = definition.spec, definition.status.accepted_names, _Meaning(version)
+    has_status = bool(version.subresources and version.subresources.status)
+    status = Part[CustomObject](
+        "status",
+        prepare=lambda new, old, _: _with_status_of(old, new).with_metadata(managed_fields=new.metadata.managed_fields),
+        validate=meaning.validate,
+        unowned=(("metadata",), ("spec",)),
+    )
+    return Kind(
+        Resource(spec.group, version.name, names.plural, names.kind, spec.scope == "Namespaced", CustomObject),
+        short_names=names.short_names,
+        categories=names.categories,
+        verbs=_VERBS,
+        prune=meaning.prune,
+        default=meaning.default,
+        prepare_create=lambda new, _: _with_status_of(new, None) if has_status else new,
+        prepare_update=lambda new, old, _: _with_status_of(new, old) if has_status else new,
+        generation=lambda obj: obj.body,
+        validate_create=meaning.validate,
+        validate_update=meaning.validate,
+        warn=lambda new, old: metadata.finalizer_warnings(new.metadata, old.metadata if old else None),
+        unowned=(("status",),) if has_status else (),
+        parts=(status,) if has_status else (),
+        scaling=_scaling(meaning.scale) if meaning.scale else None,
+        update_needs_version=True,
+        columns=tuple(map(_column, version.additional_printer_columns or (_AGE,))),
+        fields={each.json_path[1:]: partial(_selected, each.json_path) for each in version.selectable_fields},
+        custom_schema=meaning.shape.schema,
+        storage_version=storage_version(definition),
+        singular_name=names.singular,
+        list_kind_name=names.list_kind,
+    )
+
+
+def _selected(path: str, obj: CustomObject) -> str:
+    return _spelled(_at(obj, path))

@@ -1,0 +1,96 @@
+"""A definition's OpenAPI schema as a tree that the rest of this package walks."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from wherry.api.causes import Path
+from wherry.api.schema import ANY, Field, Schema, named
+from wherry.api.types.apiextensions import JSONSchemaProps
+from wherry.api.values import Json
+
+ENVELOPE = ("apiVersion", "kind", "metadata")
+ABSENT: Json = object()
+_SCALARS = {"string": "string", "boolean": "bool", "integer": "int64", "number": "double"}
+
+
+class Shape:
+    def __init__(self, props: JSONSchemaProps, *, is_root: bool = False) -> None:
+        self.props, self.is_root = props, is_root
+        self.is_resource = is_root or props.x_kubernetes_embedded_resource  # So it has an envelope, declared or not.
+        self.keeps_unknown = bool(props.x_kubernetes_preserve_unknown_fields)
+        self.properties: Mapping[str, Shape] = {name: Shape(child) for name, child in props.properties.items()}
+        self.items = Shape(props.items) if isinstance(props.items, JSONSchemaProps) else None
+        others = props.additional_properties
+        self.others = Shape(others) if isinstance(others, JSONSchemaProps) else None
+
+    def child(self, name: str) -> "Shape | None":
+        return self.properties.get(name, self.others)
+
+    def children(self, at: Path) -> Iterator[tuple["Shape", Path]]:
+        """With where each stands in the definition."""
+        yield from ((child, (at / "properties")[name]) for name, child in self.properties.items())
+        for child, name in ((self.others, "additionalProperties"), (self.items, "items")):
+            if child:
+                yield child, at / name
+
+    @cached_property
+    def junctors(self) -> Mapping[str, list["Shape"]]:
+        props = self.props
+        listed = {
+            "allOf": props.all_of,
+            "anyOf": props.any_of,
+            "oneOf": props.one_of,
+            "not": filter(None, [props.not_]),
+        }
+        return {name: shapes for name, each in listed.items() if (shapes := [Shape(child) for child in each])}
+
+    @cached_property
+    def has_defaults(self) -> bool:
+        return self.props.default is not None or any(child.has_defaults for child, _ in self.children(Path()))
+
+    @cached_property
+    def has_rules(self) -> bool:
+        return bool(self.props.x_kubernetes_validations) or any(child.has_rules for child, _ in self.children(Path()))
+
+    def key_of(self, item: Json) -> str:
+        """What tells an element of a list of type `map` from the others."""
+        return repr(
+            [item.get(key) for key in self.props.x_kubernetes_list_map_keys] if isinstance(item, dict) else item
+        )
+
+    def correlated(self, value: Json, old: Json) -> Iterator[tuple[str | int, Json, "Shape", Json]]:
+        """Each part of a value: its key, itself, its shape, and what it was before, where that can be told."""
+        if isinstance(value, dict):
+            before = old if isinstance(old, dict) else {}
+            for name, part in value.items():
+                if shape := self.child(name):
+                    yield name, part, shape, before.get(name, ABSENT)
+        elif isinstance(value, list) and self.items:
+            is_keyed = self.props.x_kubernetes_list_type == "map" and isinstance(old, list)
+            before = {self.key_of(item): item for item in old} if is_keyed else {}
+            for index, part in enumerate(value):
+                yield index, part, self.items, before.get(self.key_of(part), ABSENT) if before else ABSENT
+
+    @cached_property
+    def schema(self) -> Schema:
+        """For field ownership."""
+        props = self.props
+        if props.type == "array":
+            return Schema(
+                "list",
+                items=self.items.schema if self.items else ANY,
+                atomic=props.x_kubernetes_list_type in (None, "atomic"),
+                list_keys=props.x_kubernetes_list_map_keys,
+            )
+        if props.type != "object" and not self.properties:
+            return Schema(_SCALARS.get(props.type, "any"))
+        fields = {
+            name: Field(child.schema, child.props.default and child.props.default.value)
+            for name, child in self.properties.items()
+        }
+        if self.is_resource:
+            text = Field(Schema("string"))
+            fields |= {"apiVersion": text, "kind": text, "metadata": Field(named("meta.ObjectMeta"))}
+        is_open = self.keeps_unknown or props.additional_properties is True or not fields
+        items = self.others.schema if self.others else ANY if is_open else None
+        return Schema("object", lambda: fields, items, atomic=props.x_kubernetes_map_type == "atomic")

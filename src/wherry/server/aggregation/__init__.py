@@ -1,0 +1,1 @@
+"""APIs that other servers provide, behind this one."""

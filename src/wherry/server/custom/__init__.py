@@ -1,0 +1,1 @@
+"""Serves the kinds that CustomResourceDefinitions define."""

@@ -1,0 +1,99 @@
+"""Between the versions of a custom resource: by renaming, or through the definition's webhook."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import CustomObject, Object
+from wherry.api.types.apiextensions import CustomResourceDefinition
+from wherry.api.values import Json
+from wherry.kinds import metadata
+from wherry.kinds.kind import Kind
+from wherry.server.api import ApiServer
+
+_WEBHOOK_SECONDS = 30
+
+
+class VersionConverter:
+    def __init__(
+        self,
+        server: ApiServer,
+        definition: CustomResourceDefinition,
+        kinds: Mapping[str, Kind[CustomObject]],
+        served: str,
+    ) -> None:
+        """`kinds` are by API version."""
+        self._server, self._kinds, self._served = server, kinds, served
+        self._webhook = definition.spec.conversion and definition.spec.conversion.webhook
+        self._stored = f"{definition.spec.group}/{kinds[served].storage_version}"
+        self._since = server.store.revision  # What is written from now on has this definition's shape already.
+
+    async def to_stored(self, obj: Any) -> Object:
+        (stored,) = await self._converted([obj], self._stored)
+        return stored if stored is obj else self._coerced(stored)
+
+    async def from_stored(self, objects: Sequence[Object]) -> Sequence[Object]:
+        current = [
+            obj if int(obj.metadata.resource_version or 0) > self._since else self._coerced(obj)
+            for obj in cast(Sequence[CustomObject], objects)
+        ]
+        return await self._converted(current, self._served)
+
+    def _coerced(self, obj: CustomObject) -> CustomObject:
+        kind = self._kinds.get(obj.api_version)
+        coerced = kind.default(kind.prune(obj, lambda _: None)) if kind else obj
+        return obj if coerced == obj else coerced
+
+    async def _converted(self, objects: Sequence[CustomObject], api_version: str) -> Sequence[CustomObject]:
+        others = [obj for obj in objects if obj.api_version != api_version]
+        if not others:
+            return objects
+        try:
+            answers = iter(await self._ask(others, api_version) if self._webhook else others)
+        except ApiError as error:
+            raise ApiError(
+                500, f"conversion webhook for {others[0].api_version}, Kind={others[0].kind} failed: {error}", ""
+            ) from None
+        prune = self._kinds[api_version].prune
+        return [
+            obj
+            if obj.api_version == api_version
+            else prune(next(answers).replace(api_version=api_version), lambda _: None)
+            for obj in objects
+        ]
+
+    async def _ask(self, objects: Sequence[CustomObject], api_version: str) -> list[CustomObject]:
+        assert self._webhook
+        assert self._webhook.client_config
+        version = next(name for name in self._webhook.conversion_review_versions if name in ("v1", "v1beta1"))
+        uid = self._server.chance.uid()
+        request = {"uid": uid, "desiredAPIVersion": api_version, "objects": [json.to_plain(obj) for obj in objects]}
+        review = {"apiVersion": f"apiextensions.k8s.io/{version}", "kind": "ConversionReview", "request": request}
+        reply = await self._server.outbound.call_webhook(self._webhook.client_config, review, _WEBHOOK_SECONDS)
+        match reply:
+            case {"response": {"result": {"status": "Success"}, "convertedObjects": list(converted)} as response} if (
+                len(converted) == len(objects) and (version != "v1" or response.get("uid") == uid)
+            ):
+                return [_checked(obj, answer, api_version) for obj, answer in zip(objects, converted, strict=True)]
+            case {"response": {"result": {"message": str(message)}}} if message:
+                raise ApiError(500, message)
+        raise ApiError(
+            500, "the reply lacks the request's uid, the status Success, or one object for each that was sent"
+        )
+
+
+def _checked(original: CustomObject, answer: Json, api_version: str) -> CustomObject:
+    """Of the metadata, a webhook may change only labels and annotations."""
+    obj = json.from_plain(answer, CustomObject)
+    if (obj.api_version, obj.kind, obj.key, obj.metadata.uid) != (
+        api_version,
+        original.kind,
+        original.key,
+        original.metadata.uid,
+    ):
+        raise ApiError(500, f"{original.metadata.name} came back in another version, or as another object")
+    meta = original.metadata.replace(labels=obj.metadata.labels, annotations=obj.metadata.annotations)
+    for cause in metadata.on_update(meta, original.metadata):
+        raise ApiError(500, f"{cause.field}: {cause.message}")
+    return obj.replace(metadata=meta)

@@ -1,0 +1,152 @@
+"""Keeps the catalog in step with the definitions, and deletes a definition's objects before it goes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from wherry.api import errors
+from wherry.api.codecs import json
+from wherry.api.objects import CustomObject, Key
+from wherry.api.requests import Request
+from wherry.api.types.apiextensions import CustomResourceDefinition, CustomResourceDefinitionNames
+from wherry.client.base import ignoring
+from wherry.client.context import Context
+from wherry.client.controller import Controller
+from wherry.kinds.builtin import KINDS
+from wherry.kinds.custom.definition import CLEAN_UP, storage_version
+from wherry.kinds.custom.kind import custom_kind
+from wherry.server import deletion
+from wherry.server.api import ApiServer
+from wherry.server.call import Call
+from wherry.server.catalog import Effects, Endpoint
+from wherry.server.custom.conversion import VersionConverter
+from wherry.server.custom.naming import is_established, named, saying
+from wherry.server.local import SERVER_ITSELF
+
+
+def _group(definition: CustomResourceDefinition) -> tuple[str]:
+    return (definition.spec.group,)
+
+
+@dataclass
+class _Serving:
+    definition: CustomResourceDefinition
+    endpoints: list[Endpoint[CustomObject]]
+
+
+class _Closing(Effects[CustomObject]):
+    """A definition on its way out takes no new objects, and hears of each one that goes."""
+
+    def __init__(self, definitions: "Definitions", server: ApiServer, name: str) -> None:
+        self._definitions, self._server, self._name = definitions, server, name
+
+    def _is_closing(self) -> bool:
+        definition = self._server.catalog.peek(CustomResourceDefinition, self._name)
+        return not definition or definition.is_terminating
+
+    @asynccontextmanager
+    async def writing(self, call: Call, new: CustomObject, old: CustomObject | None) -> AsyncIterator[CustomObject]:
+        if not old and self._is_closing():
+            why = "create not allowed while custom resource definition is terminating"
+            raise errors.forbidden(call.request.resource, new.metadata.name, why)
+        yield new
+        await self.deleted(call, new)  # One that was on its way in as the definition was deleted must go too.
+
+    async def deleted(self, call: Call, obj: CustomObject) -> None:
+        if self._is_closing():
+            self._definitions.queue.add(("", self._name))
+
+
+class Definitions(Controller[CustomResourceDefinition]):
+    name = "crd-controller"
+
+    def __init__(self, context: Context, server: ApiServer) -> None:
+        super().__init__(context, CustomResourceDefinition, workers=1)  # Or two could be given the same name.
+        self._server = server
+        self._serving: dict[str, _Serving] = {}
+        self._by_group = self.objects.index(_group)
+        self.follow(
+            CustomResourceDefinition,
+            lambda freed: [d.key for d in self._by_group[freed.spec.group] if d.status.accepted_names != d.spec.names],
+        )
+        for definition in server.catalog.peek_all(CustomResourceDefinition):  # Before the first request can miss them.
+            self._serve(definition)
+
+    async def reconcile(self, definition: CustomResourceDefinition) -> None:
+        group = definition.spec.group
+        taken = [each.status.accepted_names for each in self._by_group[group] if each.key != definition.key]
+        taken += [
+            CustomResourceDefinitionNames(plural=r.plural, kind=r.kind)
+            for kind in KINDS
+            if (r := kind.resource).group == group
+        ]
+        wanted = named(definition, taken, self.clock.now())
+        self._serve(wanted)  # First, so that whoever waits for Established finds the resource there.
+        definition = await self.client.change(definition, wanted, "status")
+        if definition.is_terminating and CLEAN_UP in definition.metadata.finalizers:
+            await self._clean_up(definition)
+
+    async def reconcile_absent(self, key: Key) -> None:
+        self._withdraw(key[1])
+
+    def _withdraw(self, name: str) -> None:
+        for endpoint in self._serving.pop(name).endpoints if name in self._serving else ():
+            self._server.catalog.remove(endpoint.kind.resource)
+
+    def _serve(self, definition: CustomResourceDefinition) -> None:
+        name, catalog = definition.metadata.name, self._server.catalog
+        if (serving := self._serving.get(name)) and _essence(serving.definition) == _essence(definition):
+            return
+        self._withdraw(name)
+        if not is_established(definition):
+            return
+        versions = {f"{definition.spec.group}/{version.name}": version for version in definition.spec.versions}
+        kinds = {api_version: custom_kind(definition, version) for api_version, version in versions.items()}
+        self._serving[name] = serving = _Serving(definition, [])
+        for api_version, version in versions.items():
+            endpoint = catalog.add(kinds[api_version])
+            endpoint.converter = VersionConverter(self._server, definition, kinds, api_version)
+            endpoint.effects = _Closing(self, self._server, name)
+            endpoint.published = json.to_plain(version.schema and version.schema.open_api_v3_schema)
+            if version.deprecated:
+                endpoint.warning = (
+                    version.deprecation_warning or f"{api_version} {endpoint.kind.resource.kind} is deprecated"
+                )
+            if not version.served:
+                catalog.remove(endpoint.kind.resource)
+            serving.endpoints.append(endpoint)
+
+    async def _clean_up(self, definition: CustomResourceDefinition) -> None:
+        serving = self._serving.get(definition.metadata.name)
+        for endpoint in serving.endpoints if serving else ():
+            if endpoint.kind.resource.version == storage_version(definition) and await self._delete_all(endpoint):
+                waiting = saying(
+                    definition,
+                    self.clock.now(),
+                    "Terminating",
+                    True,
+                    "InstanceDeletionInProgress",
+                    "Finalizers still hold some of its objects",
+                )
+                await self.client.change(definition, waiting, "status")
+                return
+        finalizers = tuple(name for name in definition.metadata.finalizers if name != CLEAN_UP)
+        await self.client.change(definition, definition.with_metadata(finalizers=finalizers))
+
+    async def _delete_all(self, endpoint: Endpoint[Any]) -> int:
+        """How many remain. No admission plugin is asked: the webhook that would answer is often gone already."""
+
+        async def delete(key: Key) -> None:
+            call = Call(Request("delete", endpoint.kind.resource, *key), SERVER_ITSELF)
+            with ignoring("NotFound"):
+                await deletion.delete(self._server.pipeline, call, endpoint, is_admitted=True)
+
+        keys = [entry.object.key for entry in endpoint.collection.entries() if not entry.object.is_terminating]
+        for start in range(0, len(keys), 100):
+            await self.context.tasks.gather(map(delete, keys[start : start + 100]))
+        return len(endpoint.collection)
+
+
+def _essence(definition: CustomResourceDefinition) -> object:
+    return definition.metadata.uid, definition.metadata.generation, definition.status.accepted_names

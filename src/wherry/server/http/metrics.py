@@ -1,0 +1,79 @@
+"""`/metrics`, under the names that dashboards made for upstream ask for."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aiohttp import web
+
+from wherry.api import version
+from wherry.clock import RealClock
+from wherry.server.api import ApiServer
+from wherry.server.authz.access import Access
+from wherry.server.http import replies
+from wherry.wire.metrics import MEDIA, Histogram, Labels, family
+
+_BOUNDS = (0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 45, 60)
+_VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"} | {
+    verb: verb.upper() for verb in ("get", "list", "watch", "patch", "delete")
+}
+_STREAMS = ("log", "exec", "attach", "portforward", "proxy")
+
+
+class Metrics:
+    def __init__(self, server: ApiServer) -> None:
+        self._server, self._clock = server, RealClock()
+        self._started = self._clock.now().timestamp()
+        self._requests: Counter[Labels] = Counter()
+        self._open: Counter[Labels] = Counter()
+        self._durations = Histogram(_BOUNDS)
+
+    def _labels(self, access: Access) -> Labels:
+        """Only what is served is named, or a stranger could make up series without end."""
+        endpoint = self._server.catalog.find(access.group, access.version, access.resource)
+        is_known = endpoint and (access.subresource in _STREAMS or endpoint.verbs(access.subresource))
+        named = access if is_known else Access(access.verb)
+        return (
+            ("group", named.group),
+            ("resource", named.resource),
+            ("scope", "resource" if named.name else "namespace" if named.namespace else "cluster" * bool(is_known)),
+            ("subresource", named.subresource),
+            ("verb", _VERBS.get(access.verb, "other")),
+            ("version", named.version),
+        )
+
+    @contextmanager
+    def measuring(self, access: Access) -> Iterator[list[int]]:
+        """Append the reply's code to what this yields."""
+        labels, began, codes = self._labels(access), self._clock.now(), [200]
+        is_long = access.verb == "watch" or access.subresource in _STREAMS
+        if is_long:
+            self._open[labels] += 1
+        try:
+            yield codes
+        finally:
+            self._requests[("code", str(codes[-1])), *labels] += 1
+            if is_long:
+                self._open[labels] -= 1
+            else:
+                self._durations.observe(labels, (self._clock.now() - began).total_seconds())
+
+    async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        stored: dict[Labels, float] = {
+            (("resource", e.collection.name),): len(e.collection)
+            for e in self._server.catalog
+            if "watch" in e.kind.verbs
+        }
+        lines = (
+            *family("apiserver_request_total", "counter", "Requests answered over HTTP.", self._requests),
+            *self._durations.lines(
+                "apiserver_request_duration_seconds", "Time to answer, but for watches and streams."
+            ),
+            *family("apiserver_longrunning_requests", "gauge", "Open watches and streams.", self._open),
+            *family("apiserver_storage_objects", "gauge", "Stored objects.", stored),
+            *family("kubernetes_build_info", "gauge", "The version.", {(("git_version", version.GIT_VERSION),): 1}),
+            *family("process_cpu_seconds_total", "counter", "CPU time of the process.", {(): sum(os.times()[:2])}),
+            *family("process_start_time_seconds", "gauge", "When serving began.", {(): self._started}),
+        )
+        return await replies.send(http, (line.encode() for line in lines), MEDIA)

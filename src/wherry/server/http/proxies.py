@@ -1,0 +1,160 @@
+"""Passes requests on: to aggregated APIs, and through the `proxy` subresource of pods, services and nodes."""
+
+import asyncio
+import ipaddress
+import re
+import ssl
+from urllib.parse import quote
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from wherry.api import errors
+from wherry.api.errors import ApiError
+from wherry.api.objects import resource_of
+from wherry.api.requests import User
+from wherry.api.types.core import NodeProxyOptions, Pod, PodProxyOptions, ServiceProxyOptions
+from wherry.pki import tls
+from wherry.server.admission.chain import Attempt
+from wherry.server.aggregation.delegate import Delegate, identity_headers
+from wherry.server.api import ApiServer
+from wherry.server.call import Call
+from wherry.server.http.bodies import read_body
+from wherry.server.http.pods import Dial, passed_on, to_node
+from wherry.server.http.resources import Stream
+from wherry.server.http.routes import Route
+from wherry.server.outbound import Target
+from wherry.wire.relay import relay
+
+_CONNECT_SECONDS = 30
+_LARGEST_PAGE = 16 * 2**20
+_VERBS = ("create", "delete", "get", "patch", "update")
+_HOP_BY_HOP = ("connection", "keep-alive", "transfer-encoding", "content-length", "upgrade", "te", "trailer")
+_ROOTED_LINK = re.compile(rb"""(\s(?:href|src|(?:form)?action|cite|poster)=["'])(?=/(?!/))""", re.IGNORECASE)
+
+
+def _unreachable(target: Target, error: Exception) -> ApiError:
+    return ApiError(503, f"error trying to reach service at {target}: {error or 'no answer in time'}")
+
+
+async def _relay(
+    http: web.BaseRequest,
+    target: Target,
+    path: str,
+    headers: list[tuple[str, str]],
+    context: ssl.SSLContext | None,
+    name: str | None = None,
+) -> web.StreamResponse:
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            connection = await asyncio.open_connection(target.host, target.port, ssl=context, server_hostname=name)
+    except OSError as error:
+        raise _unreachable(target, error) from None
+    return await relay(http, *connection, path, [("Host", str(target)), *headers])
+
+
+async def to_delegate(http: web.BaseRequest, delegate: Delegate, user: User) -> web.StreamResponse:
+    if not delegate.listing:
+        raise ApiError(503, "the server is currently unable to handle the request: its APIService is not available")
+    headers = [*passed_on(http), *identity_headers(user)]
+    return await _relay(http, delegate.target(), http.rel_url.raw_path_qs, headers, delegate.tls, delegate.server_name)
+
+
+def _split(name: str) -> tuple[str, str, str]:
+    """`[scheme:]name[:port]`"""
+    parts = name.split(":")
+    scheme, name, port = parts if len(parts) == 3 else ("", *parts, "")[:3]
+    if len(parts) > 3 or not name or scheme not in ("", "http", "https"):
+        raise errors.bad_request("write what to proxy to as name, name:port, or https:name:port")
+    return scheme or "http", name, port
+
+
+class Proxies:
+    def __init__(self, server: ApiServer, dial: Dial) -> None:
+        self._server, self._dial = server, dial
+
+    def streams(self) -> dict[tuple[str, str], Stream]:
+        return {
+            (f"{kind.lower()}s", "proxy"): Stream(f"{kind}ProxyOptions", _VERBS, self._serve)
+            for kind in ("Node", "Pod", "Service")
+        }
+
+    async def _serve(self, http: web.BaseRequest, route: Route, call: Call) -> web.StreamResponse:
+        resource, raw_path = route.access.resource, http.rel_url.raw_path
+        scheme, name, port = _split(route.name)
+        path = f"/{route.rest}{'/' * bool(route.rest and raw_path.endswith('/'))}"
+        query = f"?{http.rel_url.raw_query_string}" * bool(http.query_string)
+        options = {"nodes": NodeProxyOptions, "pods": PodProxyOptions, "services": ServiceProxyOptions}[resource]
+        await self._server.admission.admit(
+            Attempt(call, "CONNECT", options(kind=options.__name__, api_version="v1", path=path))
+        )
+        if resource == "nodes":
+            return await to_node(self._server, self._dial, http, name, path + query)
+        if resource == "pods":
+            target = self._pod(route.namespace, name, port)
+        else:
+            target = self._server.outbound.resolve(
+                route.namespace, name, int(port) if port.isdecimal() else port, only_pods=True
+            )
+        if not route.rest and not raw_path.endswith("/") and http.method in ("GET", "HEAD"):  # For relative links.
+            return web.Response(status=301, headers={"Location": f"{raw_path}/{query}"})
+        # As upstream does, it takes any certificate: a pod's names no address that the server could check.
+        context = tls.unverified() if scheme == "https" else None
+        if "Upgrade" in http.headers:
+            return await _relay(http, target, path + query, passed_on(http), context)
+        prefix = f"/api/v1/namespaces/{quote(route.namespace)}/{resource}/{quote(route.name, ':')}/proxy"
+        return await self._fetch(http, target, URL(f"{scheme}://{target}{path}{query}", encoded=True), prefix, context)
+
+    def _pod(self, namespace: str, name: str, port: str) -> Target:
+        pod = self._server.catalog.peek(Pod, name, namespace)
+        if not pod:
+            raise errors.not_found(resource_of(Pod), name)
+        self._server.outbound.refuse_if_simulated(pod.spec.node_name, f"pod {name}")
+        address = ipaddress.ip_address(pod.status.pod_ip or "0.0.0.0")
+        address = getattr(address, "ipv4_mapped", None) or address
+        if address.is_unspecified or address.is_loopback or address.is_link_local or address.is_multicast:
+            raise errors.bad_request(f"address not allowed: pod {name} has no address of its own")
+        declared = next((each.container_port for container in pod.spec.containers for each in container.ports), 80)
+        if port and not (port.isdecimal() and 0 < int(port[:6]) < 65536):
+            raise errors.bad_request(f"a pod's port is given by its number, not as {port!r}")
+        return Target(str(address), int(port or declared))
+
+    async def _fetch(
+        self, http: web.BaseRequest, target: Target, url: URL, prefix: str, context: ssl.SSLContext | None
+    ) -> web.StreamResponse:
+        """Redirects and the links of a page are rewritten, so that a browser stays behind the proxy."""
+        headers = [pair for pair in passed_on(http) if pair[0].lower() not in (*_HOP_BY_HOP, "accept-encoding")]
+        headers += [
+            ("X-Forwarded-Uri", prefix + url.raw_path),
+            ("X-Forwarded-For", http.remote or ""),
+            ("Accept-Encoding", "identity"),
+        ]
+        try:
+            answer = await self._server.outbound.session.request(
+                http.method,
+                url,
+                headers=headers,
+                data=await read_body(http) or None,
+                ssl=context or True,
+                allow_redirects=False,
+                auto_decompress=False,
+                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+            )
+        except (aiohttp.ClientError, OSError) as error:
+            raise _unreachable(target, error) from None
+        async with answer:
+            kept = [(name, value) for name, value in answer.headers.items() if name.lower() not in _HOP_BY_HOP]
+            response = web.StreamResponse(status=answer.status, headers=kept)
+            location = answer.headers.get("Location", "").removeprefix(f"{url.scheme}://{target}")
+            if location.startswith("/") and not location.startswith("//"):
+                response.headers["Location"] = prefix + location
+            await response.prepare(http)
+            held = bytearray()
+            async for chunk in answer.content.iter_any():
+                held += chunk
+                if answer.content_type != "text/html" or len(held) > _LARGEST_PAGE:
+                    await response.write(bytes(held))
+                    held.clear()
+            await response.write_eof(_ROOTED_LINK.sub(lambda link: link[1] + prefix.encode(), held))
+            return response
