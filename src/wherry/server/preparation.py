@@ -66,7 +66,11 @@ def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> Non
 
 
 def validate_create(new: T, kind: Kind[T], call: Call) -> None:
-    _refuse(new, chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new)))
+    _refuse(
+        new,
+        kind,
+        chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new)),
+    )
     if new.metadata.resource_version not in ("", "0") and not call.request.dry_run:
         raise ApiError(500, "resourceVersion should not be set on objects to be created", "")
     call.warnings += kind.warn(new, None)
@@ -77,13 +81,14 @@ def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:
     rules = part.validate(new, old) if part else chain(kind.validate(new), kind.validate_update(new, old))
     if part and new.metadata.finalizers != old.metadata.finalizers:  # What the kind asks of them holds here too.
         rules = chain(rules, (cause for cause in kind.validate(new) if cause.field.startswith("metadata.finalizers")))
-    _refuse(new, chain(metadata.on_update(new.metadata, old.metadata), rules))
+    _refuse(new, kind, chain(metadata.on_update(new.metadata, old.metadata), rules))
     call.warnings += (part or kind).warn(new, old)
 
 
-def _refuse(obj: Object, causes: Iterable[Cause]) -> None:
+def _refuse(obj: T, kind: Kind[T], causes: Iterable[Cause]) -> None:
     if causes := list(causes):
-        raise errors.invalid(obj.api_version.rpartition("/")[0], obj.kind, obj.metadata.name, causes)
+        group = kind.conversion.stored_as.group if kind.conversion else obj.api_version.rpartition("/")[0]
+        raise errors.invalid(group, obj.kind, obj.metadata.name, causes)
 
 
 def is_released(obj: T, kind: Kind[T]) -> bool:

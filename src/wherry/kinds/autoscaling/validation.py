@@ -115,6 +115,5 @@ def validate(autoscaler: HorizontalPodAutoscaler) -> Causes:
 
 
 def validate_status(autoscaler: HorizontalPodAutoscaler, _: HorizontalPodAutoscaler) -> Causes:
-    yield from metadata.strict_finalizers(autoscaler)
     yield from non_negative(autoscaler.status.current_replicas, Path("status.currentReplicas"))
     yield from non_negative(autoscaler.status.desired_replicas, Path("status.desiredReplicas"))

@@ -91,7 +91,6 @@ def validate_create(request: Request) -> Causes:
 
 
 def validate_approval(new: Request, old: Request) -> Causes:
-    yield from metadata.strict_finalizers(new)
     yield from distinct((condition.type for condition in new.status.conditions), _CONDITIONS, "type")
     verdicts = set()
     for condition, at in indexed(new.status.conditions, _CONDITIONS):

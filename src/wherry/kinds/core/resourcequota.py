@@ -78,7 +78,6 @@ def validate(quota: ResourceQuota) -> Causes:
 
 
 def validate_status(quota: ResourceQuota, _: ResourceQuota) -> Causes:
-    yield from metadata.strict_finalizers(quota)
     yield from _amounts(quota.status.hard, Path("status.hard"))
     yield from _amounts(quota.status.used, Path("status.used"))
 

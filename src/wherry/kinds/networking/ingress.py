@@ -109,7 +109,6 @@ def warn(ingress: Ingress, old: Ingress | None) -> Iterator[str]:
 
 
 def validate_status(ingress: Ingress, _: Ingress) -> Causes:
-    yield from metadata.strict_finalizers(ingress)
     for index, point in enumerate(ingress.status.load_balancer.ingress):
         yield from optional_text(point.ip, addresses.ip, _PUBLISHED[index] / "ip")
         yield from optional_text(point.hostname, addresses.host_name, _PUBLISHED[index] / "hostname")

@@ -4,25 +4,26 @@ from wherry.api.causes import Path
 from wherry.api.types.networking import ServiceCIDR
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE
-from wherry.kinds.kind import Column, Kind
+from wherry.kinds.kind import Column, Kind, Part
 from wherry.kinds.rules import Causes, text, unchanged
-from wherry.kinds.status import STATUS, status_part
+from wherry.kinds.status import keep_spec
 
 _CIDRS = Path("spec.cidrs")
+
+
+def _one_of_each(cidrs: tuple[str, ...]) -> Causes:
+    versions = [network.version for network in map(addresses.parse_cidr, cidrs) if network]
+    if len(cidrs) > 2 or len(set(versions)) < len(versions):
+        yield _CIDRS.invalid("may hold at most one range of each IP family", cidrs)
 
 
 def validate_create(ranges: ServiceCIDR) -> Causes:
     cidrs = ranges.spec.cidrs
     if not cidrs:
         yield _CIDRS.required("list one range, or one of each IP family")
-    elif len(cidrs) > 1 and (len(cidrs) > 2 or _versions(cidrs) != {4, 6}):
-        yield _CIDRS.invalid("may hold at most one range of each IP family", cidrs)
+    yield from _one_of_each(cidrs)
     for index, cidr in enumerate(cidrs if len(cidrs) <= 2 else ()):
         yield from text(cidr, addresses.canonical_cidr, _CIDRS[index])
-
-
-def _versions(cidrs: tuple[str, ...]) -> set[int]:
-    return {network.version for network in map(addresses.parse_cidr, cidrs) if network}
 
 
 def validate_update(new: ServiceCIDR, old: ServiceCIDR) -> Causes:
@@ -33,8 +34,9 @@ def validate_update(new: ServiceCIDR, old: ServiceCIDR) -> Causes:
         return
     for index, earlier in enumerate(before):
         yield from unchanged(cidrs[index], earlier, _CIDRS[index])
-    if cidrs[:-1] == before:
-        yield from validate_create(new)
+    if len(cidrs) > len(before):
+        yield from text(cidrs[1], addresses.canonical_cidr, _CIDRS[1])
+        yield from _one_of_each(cidrs)
 
 
 KIND = Kind(
@@ -42,7 +44,6 @@ KIND = Kind(
     validate=metadata.strict_finalizers,
     validate_create=validate_create,
     validate_update=validate_update,
-    unowned=STATUS,
-    parts=(status_part(lambda new, _: metadata.strict_finalizers(new)),),
+    parts=(Part("status", prepare=keep_spec),),
     columns=(Column("CIDRs", lambda ranges: ",".join(ranges.spec.cidrs)), AGE),
 )

@@ -70,7 +70,10 @@ class Resources:
         if stream:
             request = Request("get", endpoint.kind.resource, route.namespace, route.name, route.access.subresource)
             return await stream.serve(http, route, Call(request, user))
-        call = await call_of(http, route, endpoint, user)
+        try:
+            call = await call_of(http, route, endpoint, user)
+        except ApiError as error:
+            return replies.refusal(http, error, filter(None, [endpoint.warning]))
         try:
             return await self._answer(http, call, endpoint)
         except ApiError as error:

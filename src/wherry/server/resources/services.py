@@ -26,6 +26,7 @@ from wherry.tasks import Signal
 
 log = logging.getLogger(__name__)
 _API_PORT = 6443
+_BEFORE_STAND_INS = 32768  # A dry run numbers its node ports from here on.
 
 
 class _Allocation:
@@ -129,7 +130,7 @@ class _Allocation:
         pool = self._ports
         if self._dry_run:
             taken = self.taken[pool]
-            taken.append(str(max(pool.last, *map(int, taken), 0) + 1))
+            taken.append(str(max(_BEFORE_STAND_INS, *map(int, taken), 0) + 1))
             return int(taken[-1])
         if value := await self._take(pool, pool.candidates()):
             return int(value)

@@ -126,7 +126,6 @@ def _kept(values: Sequence[str], before: Sequence[str], at: Path) -> Causes:
 
 
 def validate_status(service: Service, _: Service) -> Causes:
-    yield from metadata.strict_finalizers(service)
     ingresses = service.status.load_balancer.ingress
     if ingresses and not needs.balancer(service.spec):
         yield _INGRESS.forbidden(_ONLY_BALANCERS)
