@@ -2,4 +2,17 @@
 #   - signature: a regular expression for the whole signature, as the report prints it
 #     kinds:     a regular expression for the short names of resources.yaml (optional)
 #     why:       the reason to differ
-[]
+- signature: missing cause (spec\.(containers\.(ports|resizePolicy)|resources\.claims|securityContext\.supplementalGroups|volumes\.ephemeral\.volumeClaimTemplate\.metadata\.(finalizers|managedFields|ownerReferences))|binaryData) FieldValueForbidden
+  kinds: pod|podtemplate|rc|deploy|rs|sts|ds|job|cronjob|cm
+  why: An empty list or map is the same as an absent one, so it is allowed where the field is forbidden.
+- signature: differs at body\.metadata\.managedFields\.fieldsV1\.f:status\.f:allocatable
+  kinds: node
+  why: An empty `allocatable` is the same as an absent one, so it is defaulted before its owner is recorded.
+- signature: (missing|extra) cause status\.(startTime FieldValueRequired|completionTime FieldValueInvalid)|differs at body\.(spec\.taints\.timeAdded|status\.(startTime|last\w+Time)|metadata\.managedFields\.fieldsV1\.f:status)
+  kinds: job|cronjob|node|pod|pv
+  why: Times are read to the second, and the first instant of the year 1 is read as no time at all.
+- signature: missing cause metadata\.generateName FieldValueInvalid
+  why: Once an object exists its generateName has no effect, so an update does not check it.
+- signature: "reference 500, subject 403: .*PodSpec\\.runtimeClassName.*"
+  kinds: pod
+  why: A runtime class whose name cannot stand in a URL is refused as missing, not with a server error.

@@ -182,8 +182,8 @@ class Draft(Generic[T]):
             change = compare(
                 json.to_plain_parts(before, differing), json.to_plain_parts(after, differing), self.kind.schema
             )
-        except paths.Unfit:  # Validation will say what is wrong with it.
-            return new.with_metadata(managed_fields=stored)
+        except paths.Unfit:  # As in Kubernetes, a record that cannot be kept true is cleared.
+            return new.with_metadata(managed_fields=())
         ledger.record_update(self.manager, change, self.unowned, self._time)
         return new.with_metadata(managed_fields=ledger.entries())
 

@@ -73,8 +73,9 @@ def _fixed_changes(new: PersistentVolumeClaim, old: PersistentVolumeClaim) -> li
 
 
 def validate_update(new: PersistentVolumeClaim, old: PersistentVolumeClaim) -> Causes:
+    had_group = old.spec.data_source_ref and old.spec.data_source_ref.api_group
     for cause in claims.claim_spec(new.spec, _SPEC):
-        if not (old.spec.data_source_ref and cause.field.endswith(".apiGroup")):  # Any change to it is refused below.
+        if not (had_group and cause.field.endswith(".apiGroup")):  # Any change to it is refused below.
             yield cause
     annotated, was_annotated = (claim.metadata.annotations.get(CLASS_ANNOTATION) for claim in (new, old))
     if (annotated or "") != (was_annotated or "") and not (annotated is None and _may_set_class(new, old)):
