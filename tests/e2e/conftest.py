@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from tests.e2e.machine import new_machine
+from tests.e2e.machine import new_machine, until
 from tests.e2e.space import Space
 from tests.needs import require
 from wherry.node.runtimes.obstacles import obstacles
@@ -66,3 +66,4 @@ def space(shared_cluster):
     made = Space(*shared_cluster, f"test-{uuid.uuid4().hex[:8]}")
     yield made
     made.api("DELETE", f"{made.root}/pods?gracePeriodSeconds=0")
+    until(lambda: not any(made.machine.layout.pods.iterdir()))

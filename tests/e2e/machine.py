@@ -84,9 +84,9 @@ class Machine:
         self.run("wherry", "image", "pack", self.folder / "nothing", "--busybox", "--tag", tag, *flags)
 
     def stop_wherry(self, how):
+        """It promises to be gone within two seconds."""
         pid = (self.data / "wherry.pid").read_text().strip()
-        self.run("sh", "-c", f"kill -{how} {pid}")
-        until(lambda: not Path(f"/proc/{self._init}/root/proc/{pid}").exists())
+        self.run("sh", "-c", f"kill -{how} {pid} && timeout 2 tail --pid={pid} --sleep-interval=0.02 -f /dev/null")
 
     def traces(self):
         """All that a cluster may leave on a machine."""

@@ -15,11 +15,17 @@ def _exists(name: str) -> bool:
     return name in dict(socket.if_nameindex()).values()
 
 
-async def make_bridge(name: str, network: IPv4Network) -> None:
-    """It has the network's first address. Raises OSError."""
+def check_free(name: str, network: IPv4Network) -> None:
+    """Raises OSError if another link than the named one leads to the network."""
     for route in facts.routes():
         if route.link != name and route.network.prefixlen >= network.prefixlen and route.network.overlaps(network):
-            raise OSError(f"{route.link} already has the pods' addresses, {network}: is another cluster running?")
+            raise OSError(
+                f"{route.link} already has the pods' addresses, {network}. Take down the cluster that made it, or set podCIDR"
+            )
+
+
+async def make_bridge(name: str, network: IPv4Network) -> None:
+    """It has the network's first address. Raises OSError."""
     commands = [] if _exists(name) else [f"link add {name} type bridge"]
     # Left alone, a bridge takes the lowest address among its ports, and so changes it as pods come and go.
     hardware = ":".join(f"{byte:02x}" for byte in b"\x02\x77" + network[1].packed)

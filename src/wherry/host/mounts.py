@@ -56,11 +56,16 @@ def bind(source: Path, target: Path) -> None:
     _mount(str(source), target, "", _BIND | _RECURSIVE)
 
 
+def holder_of(path: Path) -> Mount:
+    """The mount that the path lies on."""
+    path = path.resolve()
+    holders = [mount for mount in map(_parse, _lines()) if path.is_relative_to(mount.path)]
+    return max(reversed(holders), key=lambda mount: len(mount.path.parts))
+
+
 def share(folder: Path) -> None:
     """Let what is mounted in the folder show wherever else the folder is mounted."""
-    folder = folder.resolve()
-    holders = [mount for mount in map(_parse, _lines()) if folder.is_relative_to(mount.path)]
-    if not max(reversed(holders), key=lambda mount: len(mount.path.parts)).is_shared:
+    if not holder_of(folder).is_shared:
         bind(folder, folder)
         _mount("", folder, "", _SHARED | _RECURSIVE)
 

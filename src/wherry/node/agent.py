@@ -17,7 +17,7 @@ from wherry.node.mirrors import mirror_of, mirrored_uid
 from wherry.node.pods.state import Verdict, statuses_of
 from wherry.node.pods.status import pod_status
 from wherry.node.pods.worker import PodWorker
-from wherry.node.registration import Registration
+from wherry.node.registration import Registration, persistently
 from wherry.node.runtimes.base import Runtime, RuntimeFailure
 from wherry.node.settings import NodeSettings
 from wherry.tasks import Signal
@@ -42,7 +42,9 @@ class NodeAgent:
         self._unfit_resizes: dict[str, Verdict] = {}
         self._stored: dict[Key, Pod] = {}  # What the API has.
         self._syncs = WorkQueue(self.tasks, f"pods of {settings.name}", self._sync, _SIDE_BY_SIDE)
-        self._reports = WorkQueue(self.tasks, f"pod statuses of {settings.name}", self._report)
+        self._reports = WorkQueue(
+            self.tasks, f"pod statuses of {settings.name}", persistently(self._report, self._clock)
+        )
         self._is_ready, self._became_ready = False, Signal(self.tasks)
         self.tasks.spawn(self._run(), f"agent of {settings.name}")
 
@@ -91,6 +93,8 @@ class NodeAgent:
             for pod in left_behind:
                 if pod.metadata.uid not in self._workers:
                     self._hire(pod).is_gone = True
+            for pod in self._static.values():
+                self._reports.add(pod.key)
             self._is_ready = True
             self._became_ready.set()
             await Signal(self.tasks).wait()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,7 @@ _HONOURED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "kubeReserved": ("kube_reserved", _quantities),
     "maxPods": ("max_pods", _as(int)),
     "nodeLeaseDurationSeconds": ("node_lease_duration_seconds", lambda value: msgspec.convert(value, int) or 40),
-    "podCIDR": ("pod_cidr", _as(str)),
+    "podCIDR": ("pod_cidr", lambda value: str(IPv4Network(str(value)))),
     "podPidsLimit": ("pod_pids_limit", _as(int)),
     "qosReserved": ("qos_reserved", _percentages),
     "registerWithTaints": ("taints", lambda value: tuple(json.from_plain(taint, Taint) for taint in value)),

@@ -1,9 +1,11 @@
 """Keeps a Node object and its Lease true to the machine."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from wherry.api import conditions
+from wherry.api.errors import ApiError
 from wherry.api.quantity import Quantity
 from wherry.api.types.coordination import Lease, LeaseSpec
 from wherry.api.types.core import Node, NodeAddress, NodeCondition, NodeSpec, NodeStatus
@@ -12,12 +14,15 @@ from wherry.api.values import MicroTime, Time
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
-from wherry.clock import VirtualClock
+from wherry.clock import Clock, VirtualClock
 from wherry.node.feeds import Feed
 from wherry.node.runtimes.base import Machine, Runtime
 from wherry.node.settings import NodeSettings
 from wherry.tasks import Signal
 
+K = TypeVar("K")
+
+_RETRY = timedelta(seconds=3)
 _LEASES = "kube-node-lease"
 _HEALTHY = (
     NodeCondition(type="MemoryPressure", status="False", reason="KubeletHasSufficientMemory"),
@@ -25,6 +30,22 @@ _HEALTHY = (
     NodeCondition(type="PIDPressure", status="False", reason="KubeletHasSufficientPID"),
     NodeCondition(type="Ready", status="True", reason="KubeletReady", message="the node's agent is ready for pods"),
 )
+
+
+def persistently(
+    work: Callable[[K], Awaitable[Requeue | None]], clock: Clock
+) -> Callable[[K], Awaitable[Requeue | None]]:
+    """A queue's back-off grows to minutes, and a node must be heard as soon as the API server is back."""
+
+    async def attempt(key: K) -> Requeue | None:
+        try:
+            return await work(key)
+        except ApiError as error:
+            if error.code != 503:
+                raise
+            return Requeue(clock.now() + _RETRY)
+
+    return attempt
 
 
 def capacity_of(settings: NodeSettings, machine: Machine) -> dict[str, Quantity]:
@@ -78,8 +99,8 @@ class Registration:
         self._node: Node | None = None
         self._lease: Lease | None = None
         self._registered = Signal(context.tasks)
-        self._statuses: WorkQueue[None] = WorkQueue(context.tasks, f"status of {settings.name}", self._report)
-        self._renewals: WorkQueue[None] = WorkQueue(context.tasks, f"lease of {settings.name}", self._renew)
+        self._statuses = WorkQueue(context.tasks, f"status of {settings.name}", persistently(self._report, self._clock))
+        self._renewals = WorkQueue(context.tasks, f"lease of {settings.name}", persistently(self._renew, self._clock))
 
     @property
     def node(self) -> Node:
@@ -113,6 +134,7 @@ class Registration:
             node = await self._register()
         if not node:
             return
+        self._node = node
         annotated = node.with_metadata(annotations={**node.metadata.annotations, **machine.annotations})
         node = await self._client.change(node, annotated)
         status = node_status(node.status, settings, machine, self._clock.now())

@@ -3,11 +3,11 @@
 import asyncio
 import hashlib
 import json
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
 
 from wherry.api.types.core import (
     CSIPersistentVolumeSource,
@@ -116,7 +116,7 @@ class CsiDrivers:
     def __init__(self, client: Client, agent: Agent, node_name: str, layout: Layout) -> None:
         self._client, self._agent, self._node_name, self._layout = client, agent, node_name, layout
         self._drivers: dict[str, _Driver] = {}
-        self._locks: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)  # One call a volume.
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()  # One call a volume.
         self._records = {
             file.with_name("mount"): _Record(*json.loads(file.read_text()))
             for file in layout.pods.glob(f"*/volumes/kubernetes.io~csi/*/{_RECORD}")
@@ -176,7 +176,7 @@ class CsiDrivers:
         attached = {} if volume.is_inline or spec.attach_required is False else await self._attachment(volume, sources)
         capability = _capability(pod, volume, driver)
         context = {**volume.attributes, **(_pod_info(pod, volume) if spec.pod_info_on_mount else {})}
-        async with self._locks[volume.driver, volume.handle]:
+        async with self._locks.setdefault((volume.driver, volume.handle), asyncio.Lock()):
             common: dict[int, Value] = {1: volume.handle, 2: attached, 3: staging}
             if staging:
                 await asyncio.to_thread(Path(staging).mkdir, parents=True, exist_ok=True)
@@ -216,7 +216,7 @@ class CsiDrivers:
     async def unpublish(self, target: Path) -> None:
         if not (record := self._records.get(target)):
             return
-        async with self._locks[record.driver, record.handle]:
+        async with self._locks.setdefault((record.driver, record.handle), asyncio.Lock()):
             socket = self._driver(record.driver).socket
             await _call(socket, "NodeUnpublishVolume", {1: record.handle, 2: str(target)})
             if record.staging and list(self._records.values()).count(record) == 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from ipaddress import IPv4Network
 from pathlib import Path
 
 from wherry.client.context import Context
@@ -23,6 +24,7 @@ async def open_runtime(
     context: Context, settings: NodeSettings, directory: Path, endpoint: str | None
 ) -> AsyncIterator[Runtime]:
     """Raises RuntimeFailure, with the cause in one line. Leaving it leaves containerd and the containers running."""
+    from wherry.host.bridge import check_free
     from wherry.node.runtimes.cri.client import Cri
     from wherry.node.runtimes.cri.runtime import CriRuntime
     from wherry.node.runtimes.daemon import Containerd
@@ -32,6 +34,8 @@ async def open_runtime(
         cri = stack.enter_context(Cri(socket_of(directory, endpoint)))
         stack.push_async_callback(tasks.stop)
         try:
+            if not endpoint:
+                check_free(layout.name, IPv4Network(settings.pod_cidr))
             runtime = CriRuntime(context, tasks, settings, layout, cri)
             if not endpoint:
                 await Containerd(layout, cri, tasks).start(settings)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from wherry.host import processes
 from wherry.host.bridge import make_bridge
+from wherry.host.mounts import holder_of
 from wherry.node.archives import sandbox_archive, static_program
 from wherry.node.layout import Layout
 from wherry.node.runtimes.base import RuntimeFailure
@@ -110,8 +111,9 @@ async def import_archive(socket: Path, archive: Path | bytes) -> list[str]:
     """Load a docker-archive or an OCI tar. Returns the names of its images."""
     source, content = ("-", archive) if isinstance(archive, bytes) else (archive, b"")
     with short_path(socket) as address:
-        command = ("ctr", "--address", address, "--namespace", "k8s.io", "images", "import", "--", source)
-        output = await processes.output_of(*command, stdin=content, timeout=None)
+        command = ("ctr", "--address", address, "--namespace", "k8s.io", "images", "import")
+        unpacking = "--snapshotter", _snapshotter(socket.parent)
+        output = await processes.output_of(*command, *unpacking, "--", source, stdin=content, timeout=None)
     return [line.split()[1] for line in output.splitlines() if line.startswith("unpacking ")]
 
 
@@ -128,6 +130,7 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
         "enable_selinux": Path("/sys/fs/selinux/enforce").exists(),
     }
     yield _CRI, cri
+    yield f"{_CRI}.containerd", {"snapshotter": _snapshotter(home)}
     yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni"}
     yield f"{_CRI}.registry", {"config_path": home / "registries"}
     for handler, program in {"runc": "runc", **settings.runtime_handlers}.items():
@@ -136,6 +139,11 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
         yield table, {"runtime_type": program if is_shim else "io.containerd.runc.v2"}
         if not is_shim:
             yield f"{table}.options", {"BinaryName": program, "Root": home / "state" / "handlers" / handler}
+
+
+def _snapshotter(home: Path) -> str:
+    """In a container the data may lie on an overlay, which cannot carry another. Layers are then copied."""
+    return "native" if holder_of(home).type == "overlay" else "overlayfs"
 
 
 def _may_lower_oom_scores() -> bool:

@@ -4,6 +4,7 @@ import ipaddress
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 
+from wherry.api.pods import SIMULATED
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import NodeCondition, NodeSystemInfo, PersistentVolumeClaim, Pod, Volume
 from wherry.client.context import Context
@@ -24,7 +25,6 @@ from wherry.node.runtimes.base import (
 )
 from wherry.node.settings import NodeSettings
 
-SIMULATED = "wherry.dev/simulated"
 _REMEDY = "For real containers, run `wherry up --runtime containerd` as root on Linux; `wherry doctor` checks the host."
 _NOTICE = f"This node is simulated: its pods run nothing. {_REMEDY}"
 _CAPACITY = {"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti"}

@@ -46,10 +46,10 @@ class CriRuntime(Runtime):
         self._context, self._tasks, self._settings, self._layout, self._cri = context, tasks, settings, layout, cri
         self._credentials = NodeCredentials(settings, context.clock)
         self._pods: dict[str, CriPod] = {}
+        self._ip = _address(settings)
         _make_folders(layout, settings)
 
     async def open(self) -> None:
-        self._ip = _address(self._settings)
         self._version = await self._cri.call(m.VersionRequest(), m.VersionResponse)
         status = await self._cri.call(m.StatusRequest(verbose=True), m.StatusResponse)
         if '"SystemdCgroup":true' in status.info.get("config", ""):
@@ -170,9 +170,11 @@ def _make_folders(layout: Layout, settings: NodeSettings) -> None:
     layout.directory.mkdir(0o700, parents=True, exist_ok=True)
     link = layout.directory / "kubelet"
     if settings.kubelet_dir and not link.is_symlink() and not link.exists():
+        if any(Path(settings.kubelet_dir).glob("pods/*")):
+            raise RuntimeFailure(f"{settings.kubelet_dir} holds another node's pods. Choose another kubelet-dir")
         link.symlink_to(Path(settings.kubelet_dir).resolve())
     if settings.kubelet_dir and layout.kubelet != Path(settings.kubelet_dir).resolve():
-        raise RuntimeFailure(f"this node keeps its pods in {layout.kubelet}. Reset it to move them to kubelet_dir")
+        raise RuntimeFailure(f"this node keeps its pods in {layout.kubelet}. Reset it to move them to kubelet-dir")
     layout.kubelet.mkdir(0o700, parents=True, exist_ok=True)
     for folder in (layout.logs, layout.pods, layout.kubelet / "plugins_registry", layout.kubelet / "device-plugins"):
         folder.mkdir(0o700, exist_ok=True)
@@ -187,8 +189,9 @@ def _first_present(paths: Sequence[str]) -> Path:
 
 def _address(settings: NodeSettings) -> str:
     """With no default route, that of the pods' bridge, which the node and its pods can always reach."""
-    if not settings.ip:
-        return facts.default_address() or str(ipaddress.ip_network(settings.pod_cidr)[1])
+    bridge = str(ipaddress.ip_network(settings.pod_cidr)[1])
+    if settings.ip in ("", bridge):
+        return settings.ip or facts.default_address() or bridge
     try:
         address = ipaddress.ip_address(settings.ip)
     except ValueError:

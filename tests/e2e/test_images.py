@@ -1,0 +1,93 @@
+"""Pulls from a real registry, which asks for a password."""
+
+import base64
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from tests.e2e.conftest import PROVIDER_API
+from tests.e2e.machine import IMAGE, until
+from tests.e2e.space import container
+from tests.needs import require
+from wherry.clock import RealClock
+from wherry.node.runtimes.cri.client import Cri
+from wherry.node.runtimes.cri.images import Images
+from wherry.node.runtimes.daemon import SANDBOX_IMAGE
+
+REGISTRY = "127.0.0.1:5000"
+ACCOUNT = "me:$2b$04$0H2qZPZzTwepVFGcP9sV0uvQH1IvSTRP0rz0Agv7zC/fcWsmLtyf."  # The password is "sesame".
+
+
+@pytest.fixture(scope="module", autouse=True)
+def registry(shared_cluster, tmp_path_factory):
+    require(shutil.which("docker-registry"), "docker-registry is not installed")
+    machine, folder = shared_cluster[0], tmp_path_factory.mktemp("registry")
+    (folder / "accounts").write_text(ACCOUNT)
+    config = {
+        "version": 0.1,
+        "storage": {"filesystem": {"rootdirectory": str(folder)}},
+        "http": {"addr": REGISTRY},
+        "auth": {"htpasswd": {"realm": "test", "path": str(folder / "accounts")}},
+    }
+    (folder / "config.yaml").write_text(json.dumps(config))
+    ctr = ("ctr", "--address", machine.layout.shortcut / "containerd.sock", "--namespace", "k8s.io", "images")
+    machine.pack_busybox("pushed:1", "--user", "7")  # An image apart from the one that other tests use.
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with machine.background("docker-registry", "serve", folder / "config.yaml", **quiet):
+        for name in ("private", "provided"):
+            push = (
+                *ctr,
+                "push",
+                "--plain-http",
+                "--user=me:sesame",
+                f"{REGISTRY}/{name}:1",
+                "docker.io/library/pushed:1",
+            )
+            until(lambda push=push: machine.attempt(*push).returncode == 0)
+        yield
+
+
+def pulling(image, policy="Always"):
+    return container("echo pulled", image=image, imagePullPolicy=policy)
+
+
+def test_a_private_image_needs_its_pull_secret(space):
+    space.start(pulling(f"{REGISTRY}/private:1"), name="stranger")
+    config = {"auths": {REGISTRY: {"auth": base64.b64encode(b"me:sesame").decode()}}}
+    space.create(
+        "secrets", "key", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": json.dumps(config)}
+    )
+    assert space.output(pulling(f"{REGISTRY}/private:1"), imagePullSecrets=[{"name": "key"}]) == ["pulled"]
+    assert "401 Unauthorized" in space.waits("ImagePullBackOff", "stranger")["message"]
+
+
+def test_a_mirror_stands_in_for_its_registry(space):
+    assert space.output(pulling("mirrored.invalid/private:1")) == ["pulled"]
+
+
+def test_a_credential_provider_is_asked(space):
+    reply = {"apiVersion": PROVIDER_API, "auth": {REGISTRY: {"username": "me", "password": "sesame"}}}
+    provider = space.machine.folder / "provider"
+    provider.write_text(f"#!/bin/sh\ngrep -q {REGISTRY}/provided && echo '{json.dumps(reply)}'\n")
+    provider.chmod(0o755)
+    assert space.output(pulling(f"{REGISTRY}/provided:1")) == ["pulled"]
+
+
+async def test_only_unused_images_that_can_be_pulled_again_are_collected(space):
+    async def collect(cri):
+        await Images(cri, None, None, RealClock()).collect(10**12)
+        return {tag for image in await cri.images() for tag in image.repo_tags}
+
+    space.output(pulling("mirrored.invalid/private:1"))
+    with Cri(space.machine.layout.socket) as cri:
+        assert "mirrored.invalid/private:1" in await collect(cri)
+        space.delete()
+        assert await collect(cri) == {f"docker.io/library/{IMAGE}", SANDBOX_IMAGE}
+
+
+@pytest.mark.parametrize(("image", "reason"), [("absent:1", "ErrImageNeverPull"), ("Not:an:image", "InvalidImageName")])
+def test_an_image_that_cannot_be_had_says_why(space, image, reason):
+    space.start(pulling(image, "Never"))
+    assert image in space.waits(reason)["message"]

@@ -1,0 +1,84 @@
+"""Limits and security contexts, as real containers meet them."""
+
+import pytest
+
+from tests.e2e.machine import until
+from tests.e2e.space import condition, container
+
+MEMORY_LIMIT = "cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes 2>/dev/null; true"
+
+
+def test_a_container_past_its_memory_limit_is_killed(space):
+    space.start(
+        container("sleep 1; exec tail /dev/zero", resources={"limits": {"memory": "32Mi"}}), restartPolicy="Never"
+    )
+    space.finished()
+    end = space.main()["state"]["terminated"]
+    assert (end["reason"], end["exitCode"]) == ("OOMKilled", 137)
+
+
+def test_a_running_container_is_resized_in_place(space):
+    def resize(cpu, memory):
+        resources = {"limits": {"cpu": cpu, "memory": memory}, "requests": {"cpu": cpu, "memory": memory}}
+        space.patch("pods/pod/resize", {"spec": {"containers": [{"name": "main", "resources": resources}]}})
+
+    space.start(container(resources={"limits": {"cpu": "100m", "memory": "32Mi"}}))
+    space.ready()
+    resize("200m", "64Mi")
+    until(lambda: space.main()["resources"]["limits"] == {"cpu": "200m", "memory": "64Mi"})
+    assert space.kubectl("exec", "pod", "--", "sh", "-c", MEMORY_LIMIT) == f"{64 * 2**20}\n"
+    resize("10000", "64Mi")
+    assert until(lambda: condition(space.pod(), "PodResizePending"))["reason"] == "Infeasible"
+    assert (space.main()["restartCount"], space.main()["resources"]["limits"]["cpu"]) == (0, "200m")
+
+
+def test_a_locked_down_container(space):
+    context = {
+        "runAsUser": 1000,
+        "runAsGroup": 2000,
+        "runAsNonRoot": True,
+        "readOnlyRootFilesystem": True,
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"], "add": ["CHOWN"]},
+    }
+    script = "id -u; id -G; grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/self/status; touch /tmp/x 2>&1;"
+    script += "sysctl -n kernel.msgmax"
+    of_pod = {
+        "supplementalGroups": [3000],
+        "seccompProfile": {"type": "RuntimeDefault"},
+        "sysctls": [{"name": "kernel.msgmax", "value": "4242"}],
+    }
+    assert space.output(container(script, securityContext=context), securityContext=of_pod) == [
+        "1000",
+        "2000 3000",
+        "CapBnd:\t0000000000000001",
+        "NoNewPrivs:\t1",
+        "Seccomp:\t2",
+        "touch: /tmp/x: Read-only file system",
+        "4242",
+    ]
+
+
+def test_a_pod_can_share_the_namespaces_of_its_host(space):
+    script = "for kind in net pid ipc; do readlink /proc/self/ns/$kind; done"
+    of_host = space.machine.run("sh", "-c", script).splitlines()
+    assert space.output(container(script), hostNetwork=True, hostPID=True, hostIPC=True) == of_host
+    assert space.pod()["status"]["podIP"] == space.pod()["status"]["hostIP"]
+    assert not set(space.output(container(script), name="apart")) & set(of_host)
+
+
+def test_an_image_that_runs_as_root_does_not_pass_for_non_root(space):
+    space.start(securityContext={"runAsNonRoot": True})
+    assert "will run as root" in space.waits("CreateContainerConfigError")["message"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "reason"),
+    [
+        ({"securityContext": {"sysctls": [{"name": "net.core.somaxconn", "value": "9"}]}}, "SysctlForbidden"),
+        ({"hostUsers": False}, "UserNamespacesNotSupported"),
+    ],
+)
+def test_what_cannot_be_honoured_fails_the_pod(space, spec, reason):
+    space.start(**spec)
+    assert (space.finished()["status"]["reason"], bool(space.event(reason))) == (reason, True)
