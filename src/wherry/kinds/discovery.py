@@ -29,11 +29,17 @@ _CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-contr
 _drop_topology = shape(EndpointSlice, endpoints=each(lambda endpoint: changed(endpoint, deprecated_topology={})))
 
 
-def _address(address: str, address_type: str, at: Path) -> Causes:
+def prepare_update(new: EndpointSlice, old: EndpointSlice, _: object) -> EndpointSlice:
+    """A topology is never stored, but sending one counts as a change."""
+    kept = _drop_topology(new)
+    return kept if kept is new else kept.with_metadata(generation=old.metadata.generation + 1)
+
+
+def _address(address: str, address_type: str, at: Path, index: int) -> Causes:
     if address_type == "FQDN":
-        yield from required_text(address, lambda name: names.domain_name(name.removesuffix(".")), at)
+        yield from required_text(address, lambda name: names.domain_name(name.removesuffix(".")), at[index])
     elif address_type in ("IPv4", "IPv6"):
-        yield from text(address, addresses.routable_ip, at)
+        yield from text(address, addresses.routable_ip, at[index])
         if (ip := addresses.parse_ip(address)) is not None and addresses.family(ip) != address_type:
             yield at.invalid(f"must be an {address_type} address, as addressType says", address)
 
@@ -55,21 +61,30 @@ def _endpoint(endpoint: Endpoint, address_type: str, at: Path) -> Causes:
     if not endpoint.addresses:
         yield (at / "addresses").required("list at least one address")
     yield from at_most(endpoint.addresses, 100, at / "addresses")
-    for address, here in indexed(endpoint.addresses, at / "addresses"):
-        yield from _address(address, address_type, here)
+    for index, address in enumerate(endpoint.addresses):
+        yield from _address(address, address_type, at / "addresses", index)
     yield from text_if_set(endpoint.node_name, names.dns_subdomain, at / "nodeName")
     yield from text_if_set(endpoint.hostname, names.dns_label, at / "hostname")
     if endpoint.hints:
         yield from _hints(endpoint.hints, at / "hints")
 
 
-def validate(slice_: EndpointSlice) -> Causes:
-    yield from metadata.strict_finalizers(slice_)
-    yield from required_choice(slice_.address_type, ("FQDN", "IPv4", "IPv6"), _TYPE)
+def _endpoints(slice_: EndpointSlice) -> Causes:
     yield from at_most(slice_.endpoints, _MOST_ENDPOINTS, _ENDPOINTS)
     if len(slice_.endpoints) <= _MOST_ENDPOINTS:
         for endpoint, at in indexed(slice_.endpoints, _ENDPOINTS):
             yield from _endpoint(endpoint, slice_.address_type, at)
+
+
+def validate_update(new: EndpointSlice, old: EndpointSlice) -> Causes:
+    yield from unchanged(new.address_type, old.address_type, _TYPE)
+    if new.endpoints != old.endpoints:
+        yield from _endpoints(new)
+
+
+def validate(slice_: EndpointSlice) -> Causes:
+    yield from metadata.strict_finalizers(slice_)
+    yield from required_choice(slice_.address_type, ("FQDN", "IPv4", "IPv6"), _TYPE)
     yield from at_most(slice_.ports, _MOST_PORTS, _PORTS)
     if len(slice_.ports) <= _MOST_PORTS:
         yield from distinct((port.name for port in slice_.ports), _PORTS, "name")
@@ -80,10 +95,9 @@ def validate(slice_: EndpointSlice) -> Causes:
 
 
 def warn(slice_: EndpointSlice, old: EndpointSlice | None) -> Iterator[str]:
-    if slice_.address_type == "FQDN":
-        if old is None:
-            yield "spec.addressType: FQDN endpoints are deprecated: use a Service of type ExternalName"
-    elif slice_.metadata.labels.get("endpointslice.kubernetes.io/managed-by") not in _CONTROLLERS:
+    if slice_.address_type == "FQDN" and old is None:
+        yield "spec.addressType: FQDN endpoints are deprecated: use a Service of type ExternalName"
+    if slice_.metadata.labels.get("endpointslice.kubernetes.io/managed-by") not in _CONTROLLERS:
         for endpoint, at in indexed(slice_.endpoints, _ENDPOINTS):
             for address, here in indexed(endpoint.addresses, at / "addresses"):
                 yield from addresses.ip_warnings(address, here)
@@ -102,10 +116,11 @@ KINDS = (
         EndpointSlice,
         default=shape(EndpointSlice, ports=each(shape(EndpointPort, name="", protocol="TCP"))),
         prepare_create=lambda slice_, _: _drop_topology(slice_),
-        prepare_update=lambda slice_, *_: _drop_topology(slice_),
+        prepare_update=prepare_update,
         generation=lambda slice_: (slice_.address_type, slice_.endpoints, slice_.ports, slice_.metadata.labels),
         validate=validate,
-        validate_update=lambda new, old: unchanged(new.address_type, old.address_type, _TYPE),
+        validate_create=_endpoints,
+        validate_update=validate_update,
         warn=warn,
         columns=(
             Column("AddressType", lambda slice_: slice_.address_type),

@@ -95,7 +95,8 @@ def on_create(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> C
     if meta.generate_name:
         # The suffix is still to come, so the prefix may end with a dash.
         prefix = meta.generate_name
-        if problem := name_rule(prefix[:-2] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix):
+        sample = prefix[:-2] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
+        if problem := name_rule(prefix + "a" if name_rule is names.path_segment else sample):
             yield (at / "generateName").invalid(problem, prefix)
     if not meta.name:
         yield (at / "name").required("name or generateName is required")

@@ -22,7 +22,7 @@ def validate(runtime: RuntimeClass) -> Causes:
         yield from resources.requirements(ResourceRequirements(limits=runtime.overhead.pod_fixed), Path("overhead"))
     if placement := runtime.scheduling:
         yield from metadata.labels(placement.node_selector, _SELECTOR)
-        yield from scheduling.tolerations(placement.tolerations, _TOLERATIONS)
+        yield from scheduling.tolerations(placement.tolerations, _TOLERATIONS / "tolerations")  # As Kubernetes has it.
         yield from distinct(
             ((one.key, one.operator, one.value, one.effect) for one in placement.tolerations), _TOLERATIONS
         )

@@ -14,8 +14,7 @@ from wherry.api.values import Json, Struct
 from wherry.kinds.autoscaling import table, v2, validation
 from wherry.kinds.columns import through
 from wherry.kinds.kind import Conversion, Kind, Part
-from wherry.kinds.shaping import shape
-from wherry.kinds.status import SPEC, STATUS, clear_status, keep_spec, keep_status
+from wherry.kinds.status import SPEC, STATUS, keep_spec
 
 S = TypeVar("S", bound=Struct)
 Places = dict[str, dict[str, str]]
@@ -187,8 +186,8 @@ def _as_v2(prepare: Callable[..., newer.HorizontalPodAutoscaler]) -> Callable[..
     """The annotations hold parts of both spec and status, so these can be told apart only in version 2."""
 
     def prepared(*arguments: Any) -> older.HorizontalPodAutoscaler:
-        *objects, _occasion = arguments
-        return KIND.resource.stamp(from_v2(prepare(*map(to_v2, objects))))
+        *objects, occasion = arguments
+        return KIND.resource.stamp(from_v2(prepare(*map(to_v2, objects), occasion)))
 
     return prepared
 
@@ -197,9 +196,9 @@ KIND: Kind[older.HorizontalPodAutoscaler] = Kind(
     older.HorizontalPodAutoscaler,
     short_names=v2.KIND.short_names,
     categories=v2.KIND.categories,
-    default=shape(older.HorizontalPodAutoscaler, spec=shape(older.HorizontalPodAutoscalerSpec, min_replicas=1)),
-    prepare_create=_as_v2(clear_status),
-    prepare_update=_as_v2(keep_status),
+    default=lambda autoscaler: KIND.resource.stamp(from_v2(to_v2(autoscaler))),
+    prepare_create=_as_v2(v2.KIND.prepare_create),
+    prepare_update=_as_v2(v2.KIND.prepare_update),
     validate=lambda autoscaler: validation.validate(to_v2(autoscaler)),
     unowned=STATUS,
     parts=(

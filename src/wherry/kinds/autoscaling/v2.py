@@ -43,12 +43,19 @@ _default_behavior = in_turn(
             stabilization_window_seconds=0,
             select_policy="Max",
             policies=(_FOUR_PODS, _ALL_AT_ONCE),
-            tolerance=dropped,
         ),
-        scale_down=shape(HPAScalingRules, select_policy="Max", policies=(_ALL_AT_ONCE,), tolerance=dropped),
+        scale_down=shape(HPAScalingRules, select_policy="Max", policies=(_ALL_AT_ONCE,)),
     ),
 )
 default_spec = shape(HorizontalPodAutoscalerSpec, min_replicas=1, metrics=(cpu_metric(80),), behavior=_default_behavior)
+_no_tolerance = shape(HPAScalingRules, tolerance=dropped)
+_without_gated = shape(
+    HorizontalPodAutoscaler,
+    spec=shape(
+        HorizontalPodAutoscalerSpec,
+        behavior=shape(HorizontalPodAutoscalerBehavior, scale_up=_no_tolerance, scale_down=_no_tolerance),
+    ),
+)
 
 
 def default(autoscaler: HorizontalPodAutoscaler) -> HorizontalPodAutoscaler:
@@ -61,8 +68,8 @@ KIND = Kind(
     short_names=("hpa",),
     categories=("all",),
     default=default,
-    prepare_create=clear_status,
-    prepare_update=keep_status,
+    prepare_create=lambda new, _: clear_status(_without_gated(new)),
+    prepare_update=lambda new, old, _: keep_status(_without_gated(new), old),
     validate=validation.validate,
     unowned=STATUS,
     parts=(status_part(validation.validate_status),),

@@ -1,5 +1,6 @@
 """LimitRange: the least, the most and the usual amounts that containers, pods and claims of a namespace may ask for."""
 
+import uuid
 from collections.abc import Mapping
 
 from wherry.api import names
@@ -35,6 +36,12 @@ def _default_item(item: LimitRangeItem) -> LimitRangeItem:
 _round = shape(
     LimitRangeItem, **dict.fromkeys(("max", "min", "default", "default_request", "max_limit_request_ratio"), rounded)
 )
+
+
+def prepare_create(limits: LimitRange, _: object) -> LimitRange:
+    """This kind alone may come without a name."""
+    meta = limits.metadata
+    return limits if meta.name else limits.with_metadata(name=str(uuid.uuid5(uuid.NAMESPACE_OID, meta.uid)))
 
 
 def _type(name: str) -> str | None:
@@ -92,7 +99,7 @@ KIND = Kind(
     LimitRange,
     short_names=("limits",),
     default=shape(LimitRange, spec=shape(LimitRangeSpec, limits=each(in_turn(_default_item, _round)))),
-    prepare_create=lambda limits, _: limits if limits.metadata.name else limits.with_metadata(name=limits.metadata.uid),
+    prepare_create=prepare_create,
     validate=validate,
     update_creates=True,
 )

@@ -1,6 +1,6 @@
 """ResourceQuota: the most that the objects of a namespace may use in all."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from wherry.api.causes import Path
 from wherry.api.quantity import Quantity
@@ -82,15 +82,6 @@ def validate_status(quota: ResourceQuota, _: ResourceQuota) -> Causes:
     yield from _amounts(quota.status.used, Path("status.used"))
 
 
-def warn(quota: ResourceQuota, old: ResourceQuota | None) -> Iterator[str]:
-    hard = {} if old else quota.spec.hard
-    for name in ("cpu", "memory", "storage", "ephemeral-storage"):
-        request = hard.get(f"requests.{name}", hard.get(name) if name in ("cpu", "memory") else None)
-        limit = hard.get(f"limits.{name}")
-        if request is not None and limit is not None and request > limit:
-            yield f"the quota allows more requests of {name} ({request}) than limits ({limit}): lower the first"
-
-
 def _usage(quota: ResourceQuota, *, of_limits: bool) -> str:
     return ", ".join(
         f"{name}: {quota.status.used.get(name, 0)}/{hard}"
@@ -111,7 +102,6 @@ KIND = Kind(
     prepare_update=keep_status,
     validate=validate,
     validate_update=lambda new, old: unchanged(set(new.spec.scopes), set(old.spec.scopes), _SCOPES),
-    warn=warn,
     unowned=STATUS,
     parts=(status_part(validate_status),),
     delete_returns_object=True,

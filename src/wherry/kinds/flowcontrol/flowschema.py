@@ -18,11 +18,11 @@ from wherry.api.types.flowcontrol import (
 )
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NONE
-from wherry.kinds.flowcontrol.prioritylevel import validate_status
+from wherry.kinds.flowcontrol.prioritylevel import STATUS_PART
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, between, indexed, one_of, required_text, text
 from wherry.kinds.shaping import shape
-from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_part, spec_of
+from wherry.kinds.status import STATUS, clear_status, keep_status, spec_of
 
 _SPEC, _ALL = Path("spec"), ("*",)
 _VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
@@ -138,7 +138,7 @@ def _dangling(schema: FlowSchema) -> str:
     return condition.status if (condition := conditions.find(schema.status.conditions, "Dangling")) else "?"
 
 
-KIND = Kind[FlowSchema](
+KIND = Kind(
     FlowSchema,
     default=shape(FlowSchema, spec=shape(FlowSchemaSpec, matching_precedence=1000)),
     prepare_create=clear_status,
@@ -146,7 +146,7 @@ KIND = Kind[FlowSchema](
     generation=spec_of,
     validate=validate,
     unowned=STATUS,
-    parts=(sole_status_part(validate_status),),
+    parts=(STATUS_PART,),
     columns=(
         Column("PriorityLevel", lambda schema: schema.spec.priority_level_configuration.name),
         Column("MatchingPrecedence", lambda schema: schema.spec.matching_precedence),

@@ -1,6 +1,7 @@
 """PriorityLevelConfiguration: one share of the requests that the API server handles at a time."""
 
 import math
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +17,7 @@ from wherry.api.types.flowcontrol import (
 )
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NONE
-from wherry.kinds.kind import Column, Kind
+from wherry.kinds.kind import Column, Kind, Part
 from wherry.kinds.rules import Causes, between, distinct, indexed, non_negative, one_of, positive
 from wherry.kinds.shaping import shape
 from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_part, spec_of
@@ -99,6 +100,13 @@ def validate_status(obj: PriorityLevelConfiguration | FlowSchema, _: object) -> 
             yield (here / "type").required()
 
 
+def _only_status(new: Any, old: Any, _: object) -> Any:
+    return old.replace(status=new.status).with_metadata(managed_fields=new.metadata.managed_fields)
+
+
+STATUS_PART: Part[Any] = replace(sole_status_part(validate_status), prepare=_only_status)
+
+
 def _column(name: str, path: str) -> Column[PriorityLevelConfiguration]:
     def cell(level: PriorityLevelConfiguration) -> Any:
         try:
@@ -109,7 +117,7 @@ def _column(name: str, path: str) -> Column[PriorityLevelConfiguration]:
     return Column(name, cell)
 
 
-KIND = Kind[PriorityLevelConfiguration](
+KIND = Kind(
     PriorityLevelConfiguration,
     default=shape(PriorityLevelConfiguration, spec=_default_spec),
     prepare_create=clear_status,
@@ -117,7 +125,7 @@ KIND = Kind[PriorityLevelConfiguration](
     generation=spec_of,
     validate=validate,
     unowned=STATUS,
-    parts=(sole_status_part(validate_status),),
+    parts=(STATUS_PART,),
     columns=(
         Column("Type", lambda level: level.spec.type),
         _column("NominalConcurrencyShares", "nominal_concurrency_shares"),

@@ -1,6 +1,7 @@
 """ResourceClaim: a request for devices, and the devices that it has been given."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from ipaddress import ip_interface
 
 from wherry.api import names
@@ -21,7 +22,7 @@ from wherry.kinds.podspec.affinity import node_selector
 from wherry.kinds.resource import devices, requests
 from wherry.kinds.rules import Causes, at_most, distinct, indexed, no_longer, required_choice, text, unchanged
 from wherry.kinds.shaping import changed, dropped, each, shape
-from wherry.kinds.status import STATUS, sole_status_part
+from wherry.kinds.status import SPEC, STATUS, sole_status_part
 from wherry.kinds.volumes.drivers import driver_name
 
 _SPEC = Path("spec")
@@ -142,7 +143,7 @@ KIND = Kind(
     validate_create=lambda claim: requests.validate(claim.spec, _SPEC),
     validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),
     unowned=STATUS,
-    parts=(sole_status_part(validate_status, prepare_status),),
+    parts=(replace(sole_status_part(validate_status, prepare_status), unowned=SPEC),),
     delete_returns_object=True,
     columns=(Column("State", _state), AGE),
 )

@@ -58,9 +58,7 @@ KIND = Kind(
     VolumeAttachment,
     default=shape(
         VolumeAttachment,
-        spec=shape(
-            VolumeAttachmentSpec, source=shape(VolumeAttachmentSource, inline_volume_spec=defaults.persistent_spec)
-        ),
+        spec=shape(VolumeAttachmentSpec, source=shape(VolumeAttachmentSource, inline_volume_spec=defaults.inline_spec)),
     ),
     prepare_create=clear_status,
     prepare_update=keep_status,

@@ -40,7 +40,7 @@ def validate_update(new: CSINode, old: CSINode) -> Causes:
     before = {driver.name: driver for driver in old.spec.drivers}
     for driver in new.spec.drivers:
         if before.get(driver.name, driver) != driver:
-            yield Path("CSINodeDriver").immutable(driver.name)
+            yield _DRIVERS.immutable(driver.name)
 
 
 KIND = Kind(

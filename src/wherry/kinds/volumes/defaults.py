@@ -1,7 +1,7 @@
 """The defaults of volumes and claims."""
 
 from wherry.api.types import core
-from wherry.kinds.shaping import dropped, each, rounded, shape
+from wherry.kinds.shaping import dropped, each, in_turn, rounded, shape
 
 _FILE_MODE = 0o644
 _RBD = {"pool": "rbd", "user": "admin", "keyring": "/etc/ceph/keyring"}
@@ -30,16 +30,17 @@ claim = shape(
     status=shape(core.PersistentVolumeClaimStatus, phase="Pending", capacity=rounded, allocated_resources=rounded),
 )
 
-persistent_spec = shape(
+inline_spec = shape(
     core.PersistentVolumeSpec,
-    persistent_volume_reclaim_policy="Retain",
-    volume_mode="Filesystem",
     capacity=rounded,
     host_path=_host_path,
     azure_disk=_azure_disk,
     rbd=shape(core.RBDPersistentVolumeSource, **_RBD),
     iscsi=shape(core.ISCSIPersistentVolumeSource, iscsi_interface="default"),
     scale_io=shape(core.ScaleIOPersistentVolumeSource, **_SCALE_IO),
+)
+persistent_spec = in_turn(
+    inline_spec, shape(core.PersistentVolumeSpec, persistent_volume_reclaim_policy="Retain", volume_mode="Filesystem")
 )
 
 _sources = shape(

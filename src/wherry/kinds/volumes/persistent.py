@@ -45,16 +45,16 @@ def _mounting(spec: PersistentVolumeSpec, name: str, at: Path) -> Causes:
     is_root = spec.host_path and spec.host_path.path and not posixpath.normpath(spec.host_path.path).strip("/")
     if is_root and spec.persistent_volume_reclaim_policy == "Recycle":
         yield (at / "persistentVolumeReclaimPolicy").forbidden("Recycle would erase the host's root directory")
+
+
+def volume_spec(spec: PersistentVolumeSpec, name: str, at: Path) -> Causes:
+    yield from _mounting(spec, name, at)
     if spec.volume_attributes_class_name is not None:
         yield from required_text(
             spec.volume_attributes_class_name, names.dns_subdomain, at / "volumeAttributesClassName"
         )
         if not spec.csi:
             yield (at / "csi").required("only a CSI volume can have a volumeAttributesClassName")
-
-
-def volume_spec(spec: PersistentVolumeSpec, name: str, at: Path) -> Causes:
-    yield from _mounting(spec, name, at)
     if not spec.capacity:
         yield (at / "capacity").required()
     if list(spec.capacity) != ["storage"]:

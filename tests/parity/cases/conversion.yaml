@@ -1,0 +1,51 @@
+# The kinds that are served in two forms.
+an event in both forms:
+  - POST event1: {note: Words., series: {count: 2, lastObservedTime: "2001-02-03T04:05:07.000007Z"}, related: {kind: Node, name: a}}
+  - GET event/x
+  - POST event: {name: y, reason: Old, message: " Words. ", count: 3, source: {component: c, host: h}, firstTimestamp: "2001-02-03T04:05:06Z"}
+  - GET event1/y
+  - {GET event?includeObject=None: , headers: &table {Accept: "application/json;as=Table;v=v1;g=meta.k8s.io"}}
+  - {GET event1?includeObject=None: , headers: *table}
+  - MERGE event1/x: {series.count: 3}
+  - MERGE event1/x 422: {note: Other words.}
+  - PUT event1/z
+  - DELETE event1/y
+  - GET event1/y 404
+events are selected by their fields:
+  - POST event1
+  - POST event: {name: y, source.component: c, involvedObject.name: q}
+  - {GET event?fieldSelector=source=example.com/c: , only: &names items.*.metadata.name}
+  - {GET event?fieldSelector=involvedObject.name=q: , only: *names}
+  - {GET event?fieldSelector=reportingComponent=example.com/c: , only: *names}
+  - {GET event1?fieldSelector=regarding.name=q: , only: *names}
+  - {GET event1?fieldSelector=reportingController=example.com/c: , only: *names}
+  - GET event1?fieldSelector=source=c 400
+  - GET event?fieldSelector=regarding.name=q 400
+version 1 of an autoscaler carries the rest in annotations:
+  - POST hpa:
+      spec.metrics:
+        - {type: Object, object: {describedObject: {kind: Service, name: s}, metric: {name: m}, target: {type: AverageValue, averageValue: "2"}}}
+        - {type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1Gi}}}
+        - {type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}
+        - {type: ContainerResource, containerResource: {name: cpu, container: c, target: {type: Utilization, averageUtilization: 5}}}
+        - {type: Pods, pods: {metric: {name: m, selector: {matchLabels: {a: b}}}, target: {type: AverageValue, averageValue: "1"}}}
+        - {type: External, external: {metric: {name: m, selector: {}}, target: {type: Value, value: 500m}}}
+      spec.behavior: {scaleDown: {selectPolicy: Min}}
+  - {GET hpa1/x: , ignore: metadata.managedFields}
+  - {GET hpa1/x?includeObject=None: , headers: *table}
+  - {EDIT hpa1/x: {spec.targetCPUUtilizationPercentage: 60}, ignore: metadata.managedFields}
+  - {GET hpa/x: , only: spec metadata.annotations}
+the status of an autoscaler in both forms:
+  - POST hpa1
+  - MERGE hpa/x/status?dryRun=All: &measured
+      status:
+        currentReplicas: 2
+        conditions: [{type: AbleToScale, status: "True", reason: Ready}]
+        currentMetrics: [{type: Resource, resource: {name: cpu, current: {averageUtilization: 7, averageValue: 70m}}}]
+  - MERGE hpa/x/status: *measured
+  - {GET hpa1/x: , only: status.currentCPUUtilizationPercentage metadata.annotations.*current-metrics}
+  - {GET hpa/x?includeObject=None: , headers: *table}
+  - {PUT hpa1/x: {spec.maxReplicas: 4}, only: spec}
+an annotation that cannot be read is dropped:
+  - {POST hpa1: {annotations: {autoscaling.alpha.kubernetes.io/metrics: "[", autoscaling.alpha.kubernetes.io/behavior: "1"}}}
+  - POST hpa: {name: y, annotations: {autoscaling.alpha.kubernetes.io/metrics: "[]", a: b}}
