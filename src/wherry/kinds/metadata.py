@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.objects import Object
-from wherry.api.types.meta import Condition, LabelSelector, ObjectMeta, OwnerReference
+from wherry.api.types.meta import Condition, LabelSelector, LabelSelectorRequirement, ObjectMeta, OwnerReference
 from wherry.kinds.rules import Causes, non_negative, one_of, repeats, required_text, set_fields, text
 
 METADATA = Path("metadata")
@@ -31,17 +31,23 @@ def label_selector(selector: LabelSelector | None, at: Path) -> Causes:
         return
     yield from labels(selector.match_labels, at / "matchLabels")
     for index, expression in enumerate(selector.match_expressions):
-        here = (at / "matchExpressions")[index]
-        if expression.operator in ("In", "NotIn"):
-            if not expression.values:
-                yield (here / "values").required(f"{expression.operator} needs at least one value")
-        elif expression.operator not in ("Exists", "DoesNotExist"):
-            yield (here / "operator").invalid("must be In, NotIn, Exists or DoesNotExist", expression.operator)
-        elif expression.values:
-            yield (here / "values").forbidden(f"{expression.operator} takes no values")
-        yield from text(expression.key, names.qualified_name, here / "key")
-        for position, value in enumerate(expression.values):
-            yield from text(value, names.label_value, (here / "values")[position])
+        yield from label_requirement(expression, (at / "matchExpressions")[index])
+
+
+def label_requirement(requirement: LabelSelectorRequirement, at: Path) -> Causes:
+    if requirement.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+        yield (at / "operator").invalid("must be In, NotIn, Exists or DoesNotExist", requirement.operator)
+    yield from values_fit(requirement.operator, requirement.values, at / "values")
+    yield from text(requirement.key, names.qualified_name, at / "key")
+    for position, value in enumerate(requirement.values):
+        yield from text(value, names.label_value, (at / "values")[position])
+
+
+def values_fit(operator: str, values: tuple[str, ...], at: Path) -> Causes:
+    if operator in ("In", "NotIn") and not values:
+        yield at.required(f"{operator} needs at least one value")
+    if operator in ("Exists", "DoesNotExist") and values:
+        yield at.forbidden(f"{operator} takes no values")
 
 
 def standard_conditions(conditions: tuple[Condition, ...], at: Path) -> Causes:

@@ -49,7 +49,7 @@ def _with_status(
 def _prepare_status(
     new: CustomResourceDefinition, old: CustomResourceDefinition, _: Occasion
 ) -> CustomResourceDefinition:
-    return old.replace(status=new.status).with_metadata(managed_fields=new.metadata.managed_fields)
+    return _default(new.replace(spec=old.spec))
 
 
 def _validate_status(new: CustomResourceDefinition, _: CustomResourceDefinition) -> Causes:
@@ -81,6 +81,7 @@ KINDS = (
         prepare_update=lambda new, old, _: _with_status(new, old.status),
         generation=spec_of,
         validate=definition_rules.validate,
+        validate_create=definition_rules.validate_create,
         validate_update=definition_rules.validate_update,
         unowned=STATUS,
         parts=(Part("status", prepare=_prepare_status, validate=_validate_status, unowned=(("metadata",), ("spec",))),),

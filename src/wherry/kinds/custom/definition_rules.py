@@ -30,9 +30,7 @@ def is_protected(group: str) -> bool:
 
 
 def validate(definition: CustomResourceDefinition) -> Causes:
-    spec, name = definition.spec, definition.metadata.name
-    if name and name != f"{spec.names.plural}.{spec.group}":
-        yield Path("metadata.name").invalid('must be spec.names.plural+"."+spec.group', name)
+    spec = definition.spec
     if not spec.group:
         yield (_SPEC / "group").required()
     elif problem := names.dns_subdomain(spec.group) or (
@@ -64,6 +62,12 @@ def validate(definition: CustomResourceDefinition) -> Causes:
         )
         at = Path("metadata.annotations")[APPROVAL]
         yield at.invalid(why, approval) if approval else at.required(why)
+
+
+def validate_create(definition: CustomResourceDefinition) -> Causes:
+    spec, name = definition.spec, definition.metadata.name
+    if name and name != f"{spec.names.plural}.{spec.group}":
+        yield Path("metadata.name").invalid('must be spec.names.plural+"."+spec.group', name)
 
 
 def validate_update(new: CustomResourceDefinition, old: CustomResourceDefinition) -> Causes:

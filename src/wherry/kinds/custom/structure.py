@@ -47,8 +47,10 @@ def schema(props: JSONSchemaProps, at: Path, *, has_status: bool) -> Causes:
         found.append((at / "nullable").forbidden("an object cannot be null"))
     if has_status and (said := _said(props, _NOT_AT_A_ROOT_WITH_STATUS)):
         found.append(at.invalid(f"with a status subresource, the root may not have {', '.join(said)}"))
-    structural = [] if _is_unreadable(root) else list(_structural(root, at))
-    found += structural or ([] if _is_unreadable(root) else _defaults(root, at))
+    if _is_readable(root):
+        found += list(_structural(root, at)) or _defaults(root, at)
+    elif not found:
+        found.append(at.invalid("$schema is not supported in a definition"))
     yield from found
     if not found and root.has_rules:
         from wherry.kinds.custom.expressions import Rules
@@ -68,13 +70,24 @@ def _all(shape: Shape, at: Path) -> Iterator[tuple[Shape, Path]]:
         yield from _all(child, here)
 
 
-def _is_unreadable(root: Shape) -> bool:
-    return any(
-        _said(shape.props, _UNSUPPORTED[:-1])
-        or isinstance(shape.props.items, tuple)
-        or shape.props.x_kubernetes_preserve_unknown_fields is False
-        for shape, _ in _all(root, Path())
-    )
+def _is_readable(shape: Shape) -> bool:
+    """Whether it keeps to the keywords that a structural schema has."""
+    props = shape.props
+    return not (
+        _said(props, ("$schema", *_UNSUPPORTED[:-1]))
+        or (isinstance(props.items, tuple) and props.items)
+        or props.x_kubernetes_preserve_unknown_fields is False
+    ) and all(_is_readable(child) for child, _ in (*shape.children(Path()), *_junctors(shape, Path())))
+
+
+def _stowaways(props: JSONSchemaProps, at: Path) -> Iterator[tuple[Shape, Path]]:
+    """The schemas under keywords that are not supported. Their faults are reported too."""
+    for word, members in (("definitions", props.definitions), ("dependencies", props.dependencies)):
+        yield from (
+            (Shape(each), (at / word)[name]) for name, each in members.items() if isinstance(each, JSONSchemaProps)
+        )
+    if isinstance(props.items, tuple):
+        yield from ((Shape(each), (at / "items")[index]) for index, each in enumerate(props.items))
 
 
 def _keywords(shape: Shape, at: Path, *, in_metadata: bool, allows_default: bool) -> Causes:
@@ -95,7 +108,7 @@ def _keywords(shape: Shape, at: Path, *, in_metadata: bool, allows_default: bool
         yield (at / _EMBEDDED).forbidden("metadata cannot hold a resource")
     yield from _collection_types(shape, at)
     yield from _rule_texts(shape, at / _RULES)
-    for child, here in (*shape.children(at), *_junctors(shape, at)):
+    for child, here in (*shape.children(at), *_junctors(shape, at), *_stowaways(props, at)):
         is_envelope = shape.is_resource and any(child is shape.properties.get(name) for name in ENVELOPE)
         may_default = (
             allows_default and not (is_envelope and shape.is_root) and not (in_metadata and child is shape.others)
@@ -229,7 +242,8 @@ def _in_junctor(shape: Shape, at: Path) -> Causes:
         yield (at / "properties")["metadata"].forbidden("must stand outside allOf, anyOf, oneOf and not")
     yield from _pattern(shape, at)
     for child, here in (*shape.children(at), *_junctors(shape, at)):
-        yield from _in_junctor(child, here)
+        if child is not shape.others:
+            yield from _in_junctor(child, here)
 
 
 def _declared_outside(alternative: Shape, shape: Shape | None, at: Path) -> Causes:

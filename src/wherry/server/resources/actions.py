@@ -5,7 +5,6 @@ from dataclasses import replace
 from wherry.api.objects import Object
 from wherry.api.types.meta import Status
 from wherry.kinds.kind import Kind
-from wherry.kinds.status import STATUS
 from wherry.server.admission.chain import Attempt
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome
@@ -21,7 +20,7 @@ async def admitted(server: ApiServer, call: Call) -> Object:
     body = request.body.with_metadata(name=request.body.metadata.name or request.name)
     if body.api_version == "policy/v1beta1":  # Some clients still send their evictions so.
         body = body.replace(api_version="policy/v1")
-    kind = Kind(action.takes, default=action.default, unowned=STATUS)
+    kind = Kind(action.takes, default=action.default)
     draft = Draft(replace(call, request=replace(request, body=body)), kind, server.clock.now())
     attempt = Attempt(call, "CREATE", draft.propose(None))
     await server.admission.admit(attempt)

@@ -1,5 +1,6 @@
 """The reviews: questions about identity and access, which are answered and not stored."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,9 @@ from wherry.api.causes import Path
 from wherry.api.requests import User
 from wherry.api.types import authentication as authn
 from wherry.api.types import authorization as authz
-from wherry.api.types.meta import LabelSelector, ObjectMeta
+from wherry.api.types.meta import LabelSelector, LabelSelectorRequirement, ObjectMeta
 from wherry.api.values import Time
+from wherry.kinds import metadata
 from wherry.kinds.rules import Causes
 from wherry.server.api import ApiServer
 from wherry.server.authn.chain import Rejected
@@ -28,7 +30,11 @@ def install(server: ApiServer) -> None:
 
 
 async def _run(server: ApiServer, review: Any, call: Call) -> Outcome:
-    return answer(await review(server, await admitted(server, call), call.user))
+    asked = await admitted(server, call)
+    meta = asked.metadata.replace(
+        uid="", self_link="", creation_timestamp=None, deletion_timestamp=None, deletion_grace_period_seconds=None
+    )
+    return answer(await review(server, asked.replace(metadata=meta), call.user))
 
 
 def user_info(user: User) -> authn.UserInfo:
@@ -47,18 +53,30 @@ async def _token(server: ApiServer, review: authn.TokenReview, _: User) -> authn
 
 
 async def _whoami(server: ApiServer, review: authn.SelfSubjectReview, user: User) -> authn.SelfSubjectReview:
-    metadata = ObjectMeta(creation_timestamp=Time.of(server.clock.now()))
-    return review.replace(metadata=metadata, status=authn.SelfSubjectReviewStatus(user_info=user_info(user)))
+    meta = ObjectMeta(creation_timestamp=Time.of(server.clock.now()))
+    return review.replace(metadata=meta, status=authn.SelfSubjectReviewStatus(user_info=user_info(user)))
 
 
 async def _access(server: ApiServer, review: AccessReview, user: User) -> AccessReview:
     if causes := list(_causes(review)):
-        raise errors.invalid("", "", "", causes)
+        raise errors.invalid("authorization.k8s.io", "", "", causes)
     spec = review.spec
     if isinstance(spec, authz.SubjectAccessReviewSpec):
         user = User(spec.user, spec.groups, spec.uid, spec.extra)
-    decision = await server.authorizer.decide(user, _asked(spec.resource_attributes, spec.non_resource_attributes))
-    status = authz.SubjectAccessReviewStatus(allowed=decision.allowed, denied=decision.denied, reason=decision.reason)
+    access, ignored = _asked(spec.resource_attributes, spec.non_resource_attributes), []
+    for attribute, field, parse in (
+        ("fields", "fieldSelector", selectors.parse_fields),
+        ("labels", "labelSelector", selectors.parse_labels),
+    ):
+        try:
+            parse(getattr(access, attribute))
+        except errors.ApiError:
+            access = replace(access, **{attribute: ""})
+            ignored.append(f"spec.resourceAttributes.{field} cannot be parsed, and was left out")
+    decision = await server.authorizer.decide(user, access)
+    status = authz.SubjectAccessReviewStatus(
+        allowed=decision.allowed, denied=decision.denied, reason=decision.reason, evaluation_error="; ".join(ignored)
+    )
     return review.replace(status=status)
 
 
@@ -103,14 +121,26 @@ def _causes(review: AccessReview) -> Causes:
         yield (_SPEC / "resourceAttributes.namespace").invalid("must be the review's own", resource.namespace)
     if is_local and other:
         yield (_SPEC / "nonResourceAttributes").invalid("a local review is about resources only")
-    for name, selector in (
-        (("labelSelector", resource.label_selector), ("fieldSelector", resource.field_selector)) if resource else ()
-    ):
-        at = _SPEC / "resourceAttributes" / name
-        if selector and selector.raw_selector and selector.requirements:
-            yield (at / "rawSelector").invalid("give this or requirements, not both", selector.raw_selector)
-        if selector and not (selector.raw_selector or selector.requirements):
-            yield (at / "requirements").required("give this or rawSelector")
+    if resource and resource.label_selector:
+        yield from _selector(resource.label_selector, _SPEC / "resourceAttributes.labelSelector")
+    if resource and resource.field_selector:
+        yield from _selector(resource.field_selector, _SPEC / "resourceAttributes.fieldSelector")
+
+
+def _selector(selector: authz.LabelSelectorAttributes | authz.FieldSelectorAttributes, at: Path) -> Causes:
+    """An operator that this server does not know is let through: it only narrows what is asked."""
+    if selector.raw_selector and selector.requirements:
+        yield (at / "rawSelector").invalid("give this or requirements, not both", selector.raw_selector)
+    if not (selector.raw_selector or selector.requirements):
+        yield (at / "requirements").required("give this or rawSelector")
+    for index, requirement in enumerate(selector.requirements):
+        here = (at / "requirements")[index]
+        if isinstance(requirement, LabelSelectorRequirement):
+            yield from (c for c in metadata.label_requirement(requirement, here) if not c.field.endswith(".operator"))
+            continue
+        if not requirement.key:
+            yield (here / "key").required()
+        yield from metadata.values_fit(requirement.operator, requirement.values, here / "values")
 
 
 async def _rules(server: ApiServer, review: authz.SelfSubjectRulesReview, user: User) -> authz.SelfSubjectRulesReview:
