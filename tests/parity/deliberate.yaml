@@ -16,3 +16,6 @@
 - signature: "reference 500, subject 403: .*PodSpec\\.runtimeClassName.*"
   kinds: pod
   why: A runtime class whose name cannot stand in a URL is refused as missing, not with a server error.
+- signature: (extra|missing) warning spec\.(containers\.(env|ports)|affinity\.\S+\.labelSelector)
+  kinds: pod|podtemplate|rc|deploy|rs|sts|ds|job|cronjob
+  why: A flood of warnings is cut off by their number, and upstream cuts it off by their length.
