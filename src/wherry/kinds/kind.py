@@ -112,6 +112,7 @@ class Kind(Generic[T]):
     permanent: tuple[str, ...] = ()  # The names of objects that nobody may delete.
     default_propagation: Propagation = "Background"
     default_propagation_warning: str = ""  # For a deletion that names no policy.
+    propagation_warning: str = ""  # For a deletion that leaves the choice to the default.
     delete_returns_object: bool = False  # Rather than a Status.
     grace_period: Callable[[T, int | None], int] | None = None  # From the seconds asked for, those granted.
     mark_deleted: Callable[[T], T] = _same  # Runs when the deletion timestamp is set.
@@ -121,10 +122,11 @@ class Kind(Generic[T]):
     row_conditions: Callable[[T], Iterable[Json]] = _none
     fields: Mapping[str, Callable[[T], str]] = field(default_factory=dict)  # Selectable, beside name and namespace.
 
+    storage_version: str = ""  # As discovery tells of it, if it is not the version that is served.
+
     # Only a custom resource has to say these.
     custom_schema: Schema | None = None
     prune: Callable[[T, Callable[[str], object]], T] = _same  # Drops unknown fields, and tells of each.
-    storage_version: str = ""
     singular_name: str = ""
     list_kind_name: str = ""
 

@@ -27,6 +27,7 @@ def validate_update(new: VolumeAttributesClass, old: VolumeAttributesClass) -> C
 KIND = Kind(
     VolumeAttributesClass,
     short_names=("vac",),
+    storage_version="v1beta1",
     validate=validate,
     validate_update=validate_update,
     delete_returns_object=True,

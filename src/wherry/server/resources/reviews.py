@@ -1,5 +1,6 @@
 """The reviews: questions about identity and access, which are answered and not stored."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from wherry.api.causes import Path
 from wherry.api.requests import User
 from wherry.api.types import authentication as authn
 from wherry.api.types import authorization as authz
-from wherry.api.types.meta import LabelSelector, LabelSelectorRequirement, ObjectMeta
+from wherry.api.types.meta import FieldSelectorRequirement, LabelSelector, LabelSelectorRequirement, ObjectMeta
 from wherry.api.values import Time
 from wherry.kinds import metadata
 from wherry.kinds.rules import Causes
@@ -133,7 +134,8 @@ def _selector(selector: authz.LabelSelectorAttributes | authz.FieldSelectorAttri
         yield (at / "rawSelector").invalid("give this or requirements, not both", selector.raw_selector)
     if not (selector.raw_selector or selector.requirements):
         yield (at / "requirements").required("give this or rawSelector")
-    for index, requirement in enumerate(selector.requirements):
+    requirements: Sequence[LabelSelectorRequirement | FieldSelectorRequirement] = selector.requirements
+    for index, requirement in enumerate(requirements):
         here = (at / "requirements")[index]
         if isinstance(requirement, LabelSelectorRequirement):
             yield from (c for c in metadata.label_requirement(requirement, here) if not c.field.endswith(".operator"))
