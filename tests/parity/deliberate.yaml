@@ -11,6 +11,8 @@
 - signature: (missing|extra) cause status\.(startTime FieldValueRequired|completionTime FieldValueInvalid)|differs at body\.(spec\.taints\.timeAdded|status\.(startTime|last\w+Time)|metadata\.managedFields\.fieldsV1\.f:status)
   kinds: job|cronjob|node|pod|pv
   why: Times are read to the second, and the first instant of the year 1 is read as no time at all.
+- signature: missing cause metadata\.deletionTimestamp FieldValueInvalid|differs at body\.\S*metadata\.deletionTimestamp
+  why: The first instant of the year 1 is read as no time at all.
 - signature: missing cause metadata\.generateName FieldValueInvalid
   why: Once an object exists its generateName has no effect, so an update does not check it.
 - signature: "reference 500, subject 403: .*PodSpec\\.runtimeClassName.*"
@@ -19,3 +21,21 @@
 - signature: (extra|missing) warning spec\.(containers\.(env|ports)|affinity\.\S+\.labelSelector)
   kinds: pod|podtemplate|rc|deploy|rs|sts|ds|job|cronjob
   why: A flood of warnings is cut off by their number, and upstream cuts it off by their length.
+- signature: differs at body\.metadata\.managedFields(\.fieldsV1\.f:(endpoints|ports|rules|status\.f:currentMetrics))?
+  kinds: slice|limits|csinode|clusterrole|hpa
+  why: An empty list is the same as an absent one, so sending one gives no ownership of the field.
+- signature: missing cause (spec\.behavior\.scale(Up|Down)\.policies FieldValueRequired|parameters FieldValueForbidden)
+  kinds: hpa|storageclass
+  why: An empty list or map is the same as an absent one, so empty policies are defaulted and empty parameters are no change.
+- signature: missing warning unknown field .*
+  kinds: event|event1
+  why: An Event that is sent to the other form's URL is refused for that alone, without being read as the other form.
+- signature: differs at body\.metadata\.managedFields(\.fieldsV1\.f:spec\.f:devices.*)?|missing cause spec\.metadata\.(finalizers|managedFields|ownerReferences) FieldValueForbidden
+  kinds: claim|claimtemplate|resourceslice
+  why: An empty list is the same as an absent one, so it is neither owned nor forbidden.
+- signature: missing cause status\.allocation FieldValueInvalid
+  kinds: claim
+  why: Administrative access to a device that the namespace does not allow is refused for that alone.
+- signature: differs at body\.metadata\.generation
+  kinds: validatinghook|mutatinghook
+  why: An empty list is the same as an absent one, so sending one is no change.

@@ -165,6 +165,7 @@ svc:
   headless: {spec.clusterIP: None, spec.selector: {a: b}}
   external name: {spec: {type: ExternalName, externalName: a.example.com}}
   node port: {spec.type: NodePort, spec.externalIPs: [192.0.2.1]}
+  no node ports: {spec.type: LoadBalancer, spec.loadBalancerClass: example.com/none, spec.allocateLoadBalancerNodePorts: false}
   sticky: {spec.sessionAffinity: ClientIP, spec.sessionAffinityConfig: {clientIP: {timeoutSeconds: 60}}, spec.trafficDistribution: PreferClose}
   families: {spec.ipFamilyPolicy: PreferDualStack, spec.ipFamilies: [IPv4]}
   load balancer:
@@ -284,6 +285,7 @@ hpa:
   measured:
     status: {currentReplicas: 1, desiredReplicas: 2, currentMetrics: [{type: Resource, resource: {name: cpu, current: {averageUtilization: 1, averageValue: "1"}}}]}
 hpa1:
+  carried: {annotations: {autoscaling.alpha.kubernetes.io/metrics: '[{"type":"Pods","pods":{"metricName":"m","targetAverageValue":"1"}}]'}}
   targeted: {spec.minReplicas: 2, spec.targetCPUUtilizationPercentage: 50, status: {currentReplicas: 1, desiredReplicas: 2}}
 pdb:
   minimum: {spec.minAvailable: 1, status: {currentHealthy: 1, desiredHealthy: 1, disruptionsAllowed: 0, expectedPods: 1, conditions: *conditions}}

@@ -22,17 +22,12 @@ from wherry.kinds.rules import (
     unchanged,
 )
 from wherry.kinds.shaping import changed, each, shape
+from wherry.kinds.status import dropping_as_change
 
 _TYPE, _ENDPOINTS, _PORTS = Path("addressType"), Path("endpoints"), Path("ports")
 _MOST_ENDPOINTS, _MOST_PORTS, _MOST_HINTS = 1000, 20000, 8
 _CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io")
 _drop_topology = shape(EndpointSlice, endpoints=each(lambda endpoint: changed(endpoint, deprecated_topology={})))
-
-
-def prepare_update(new: EndpointSlice, old: EndpointSlice, _: object) -> EndpointSlice:
-    """A topology is never stored, but sending one counts as a change."""
-    kept = _drop_topology(new)
-    return kept if kept is new else kept.with_metadata(generation=old.metadata.generation + 1)
 
 
 def _address(address: str, address_type: str, at: Path, index: int) -> Causes:
@@ -116,7 +111,7 @@ KINDS = (
         EndpointSlice,
         default=shape(EndpointSlice, ports=each(shape(EndpointPort, name="", protocol="TCP"))),
         prepare_create=lambda slice_, _: _drop_topology(slice_),
-        prepare_update=prepare_update,
+        prepare_update=dropping_as_change(_drop_topology),
         generation=lambda slice_: (slice_.address_type, slice_.endpoints, slice_.ports, slice_.metadata.labels),
         validate=validate,
         validate_create=_endpoints,

@@ -45,3 +45,13 @@ def sole_status_part(
         return new.replace(metadata=new.metadata.replace(**kept), spec=old.spec, status=status(new, old))
 
     return Part("status", prepare=prepare, validate=validate, unowned=(*SPEC, ("metadata",)))
+
+
+def dropping_as_change(drop: Callable[[T], T]) -> Callable[[T, T, object], T]:
+    """A `prepare_update` for a kind whose generation rises even for fields that are then dropped."""
+
+    def prepare(new: T, old: T, _: object) -> T:
+        kept = drop(new)
+        return new if kept == new else kept.with_metadata(generation=old.metadata.generation + 1)
+
+    return prepare

@@ -86,7 +86,7 @@ def validate(policy: Policy) -> Causes:
 
 
 def _field_path(path: str) -> str | None:
-    is_path = re.fullmatch(r"(?:[^\[\]\n]|\[(?:\*|-?[0-9]*(?::-?[0-9]*){0,2}|'[^']*')\])*", path)
+    is_path = re.fullmatch(r"(?=[\w.$@[]|-[0-9])(?:[^\[\]\n]|\[(?:\*|-?[0-9]*(?::-?[0-9]*){0,2}|'[^']*')\])*", path)
     return None if is_path else "must be a JSONPath, as in spec.validations[0].expression"
 
 

@@ -25,6 +25,8 @@ from wherry.kinds.shaping import each, shape
 
 _WEBHOOKS = Path("webhooks")
 _REVIEW_VERSIONS = ("v1", "v1beta1")
+_MALFORMED = re.compile(r"^:|^\s.*:|[\x00-\x1f\x7f]|%(?![0-9A-Fa-f]{2})")
+_AUTHORITY = re.compile(r"(?:[^@]*@)*(?:\[[^]]+\]|[^\s:@]*)(?::[0-9]*)?")
 _DEFAULTS = {
     **matching.DEFAULTS,
     "failure_policy": "Fail",
@@ -34,17 +36,16 @@ _DEFAULTS = {
 }
 
 
-def _url(url: str) -> str | None:
+def _url(url: str, at: Path) -> Causes:
+    advice = "write https://host[:port][/path]"
     try:
         parts = urlsplit(url)
     except ValueError:
         parts = None
-    is_malformed = re.search(r"^\s|[\x00-\x1f\x7f]|%(?![0-9A-Fa-f]{2})", url)
-    if not parts or is_malformed or not re.fullmatch(r"(?:\[.+\]|[^\s:@]*)(?::[0-9]*)?", parts.netloc):
-        return "must be a URL without user information, as in https://host[:port][/path]"
-    if parts.scheme != "https" or not parts.netloc:
-        return "must use https and name a host, as in https://host[:port][/path]"
-    return "may have neither a query nor a fragment" if parts.query or parts.fragment else None
+    if not parts or _MALFORMED.search(url) or not _AUTHORITY.fullmatch(parts.netloc):
+        yield at.required(f"this is not a URL: {advice}")
+    elif parts.scheme != "https" or not parts.netloc or "@" in parts.netloc or parts.query or parts.fragment:
+        yield at.invalid(f"must use https, and have a host but no user, query or fragment: {advice}")
 
 
 def _service_path(path: str) -> str | None:
@@ -59,12 +60,12 @@ def client_config(config: Any, at: Path) -> Causes:
     if (config.url is None) == (config.service is None):
         yield at.required("exactly one of url or service is required")
     elif config.url is not None:
-        yield from text(config.url, _url, at / "url")
+        yield from _url(config.url, at / "url")
     else:
         service, at = config.service, at / "service"
-        for field, value in (("namespace", service.namespace), ("name", service.name)):
-            if not value:
-                yield (at / field).required()
+        for field, other in (("namespace", "name"), ("name", "namespace")):
+            if not getattr(service, field):  # Kubernetes gives each the other's path.
+                yield (at / other).required(f"the service's {field} is missing")
         yield from addresses.port_number(service.port, at / "port")
         if service.path not in (None, "", "/"):
             yield from text(service.path, _service_path, at / "path")

@@ -21,7 +21,7 @@ from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec.affinity import node_selector
 from wherry.kinds.resource import devices, requests
 from wherry.kinds.rules import Causes, at_most, distinct, indexed, no_longer, required_choice, text, unchanged
-from wherry.kinds.shaping import changed, dropped, each, shape
+from wherry.kinds.shaping import Shaper, changed, dropped, each, shape
 from wherry.kinds.status import SPEC, STATUS, sole_status_part
 from wherry.kinds.volumes.drivers import driver_name
 
@@ -33,15 +33,24 @@ def _ungated_result(result: DeviceRequestAllocationResult) -> DeviceRequestAlloc
     return changed(result, binding_conditions=(), binding_failure_conditions=(), share_id=None, consumed_capacity={})
 
 
+def _each_result(shaper: Shaper, **more: Shaper) -> Shaper:
+    return shape(AllocationResult, devices=shape(DeviceAllocationResult, results=each(shaper)), **more)
+
+
+_default_status = shape(
+    ResourceClaimStatus,
+    allocation=_each_result(shape(DeviceRequestAllocationResult, tolerations=requests.default_tolerations)),
+)
 _without_gated = shape(
     ResourceClaimStatus,
-    allocation=shape(AllocationResult, devices=shape(DeviceAllocationResult, results=each(_ungated_result))),
+    allocation=_each_result(_ungated_result, allocation_timestamp=dropped),
     devices=each(shape(AllocatedDeviceStatus, share_id=dropped)),
 )
 
 
 def _identity(device: AllocatedDeviceStatus | DeviceRequestAllocationResult) -> str:
-    return f"{device.driver}/{device.pool}/{device.device}"
+    share = "" if device.share_id is None else f"/{device.share_id}"
+    return f"{device.driver}/{device.pool}/{device.device}{share}"
 
 
 def _allocated(status: ResourceClaimStatus) -> set[str]:
@@ -55,6 +64,11 @@ def prepare_status(new: ResourceClaim, old: ResourceClaim) -> ResourceClaimStatu
     return _without_gated(changed(new.status, devices=kept))
 
 
+def validate(claim: ResourceClaim) -> Causes:
+    yield from metadata.strict_finalizers(claim)
+    yield from requests.validate(claim.spec, _SPEC)
+
+
 def _device_name(device: AllocatedDeviceStatus | DeviceRequestAllocationResult, at: Path) -> Causes:
     yield from driver_name(device.driver, at / "driver")
     yield from devices.pool_name(device.pool, at / "pool")
@@ -64,12 +78,12 @@ def _device_name(device: AllocatedDeviceStatus | DeviceRequestAllocationResult, 
 def _allocation(allocation: AllocationResult, known: Collection[str]) -> Causes:
     yield from node_selector(allocation.node_selector, _ALLOCATION / "nodeSelector")
     results, at = allocation.devices.results, _ALLOCATION / "devices.results"
-    yield from devices.limited(results, devices.MOST, at)
+    yield from at_most(results, devices.MOST, at)
     for result, here in indexed(results, at):
         yield from requests.reference(result.request, known, here / "request")
         yield from _device_name(result, here)
     configs, at = allocation.devices.config, _ALLOCATION / "devices.config"
-    yield from devices.limited(configs, 2 * devices.MOST, at)
+    yield from at_most(configs, 2 * devices.MOST, at)
     for config, here in indexed(configs, at):
         yield from required_choice(config.source, ("FromClaim", "FromClass"), here / "source")
         yield from requests.references(config.requests, known, here / "requests")
@@ -78,8 +92,8 @@ def _allocation(allocation: AllocationResult, known: Collection[str]) -> Causes:
 
 def _reservations(new: ResourceClaim, old: ResourceClaim) -> Causes:
     consumers = new.status.reserved_for
-    yield from devices.limited(consumers, 256, _RESERVED)
-    yield from distinct((consumer.uid for consumer in consumers), _RESERVED)
+    yield from at_most(consumers, 256, _RESERVED)
+    yield from distinct((consumer.uid for consumer in consumers), _RESERVED, "uid")
     for consumer, at in indexed(consumers, _RESERVED):
         for field, value in (("resource", consumer.resource), ("name", consumer.name), ("uid", consumer.uid)):
             if not value:
@@ -99,7 +113,7 @@ def _interface_address(value: str) -> str | None:
 def _network(network: NetworkDeviceData, at: Path) -> Causes:
     yield from no_longer(network.interface_name, 256, at / "interfaceName")
     yield from no_longer(network.hardware_address, 128, at / "hardwareAddress")
-    yield from devices.limited(network.ips, 16, at / "ips")
+    yield from at_most(network.ips, 16, at / "ips")
     yield from distinct(network.ips, at / "ips")
     for ip, here in indexed(network.ips, at / "ips"):
         yield from text(ip, _interface_address, here)
@@ -136,11 +150,10 @@ def _state(claim: ResourceClaim) -> str:
 
 KIND = Kind(
     ResourceClaim,
-    default=shape(ResourceClaim, spec=requests.default),
+    default=shape(ResourceClaim, spec=requests.default, status=_default_status),
     prepare_create=lambda new, _: new.replace(spec=requests.without_gated(new.spec), status=ResourceClaimStatus()),
     prepare_update=lambda new, old, _: new.replace(spec=requests.without_gated(new.spec), status=old.status),
-    validate=metadata.strict_finalizers,
-    validate_create=lambda claim: requests.validate(claim.spec, _SPEC),
+    validate=validate,
     validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),
     unowned=STATUS,
     parts=(replace(sole_status_part(validate_status, prepare_status), unowned=SPEC),),

@@ -6,7 +6,7 @@ from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Kind
 from wherry.kinds.resource import devices
-from wherry.kinds.rules import Causes, indexed
+from wherry.kinds.rules import Causes, at_most, indexed
 from wherry.kinds.shaping import dropped, shape
 from wherry.kinds.status import spec_of
 
@@ -18,7 +18,7 @@ def validate(device_class: DeviceClass) -> Causes:
     spec = device_class.spec
     yield from metadata.strict_finalizers(device_class)
     yield from devices.selectors(spec.selectors, Path("spec.selectors"))
-    yield from devices.limited(spec.config, devices.MOST, _CONFIG)
+    yield from at_most(spec.config, devices.MOST, _CONFIG)
     for config, at in indexed(spec.config, _CONFIG):
         yield from devices.configuration(config.opaque, at)
 

@@ -1,12 +1,12 @@
 """The rules that classes, claims and slices share: for names, selectors and drivers' own configuration."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 
 from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.types.resource import DeviceSelector, OpaqueDeviceConfiguration
 from wherry.api.values import Opaque
-from wherry.kinds.rules import Causes, indexed, no_longer, required_text, text
+from wherry.kinds.rules import Causes, at_most, indexed, no_longer, required_text, text
 from wherry.kinds.volumes.drivers import driver_name
 
 MOST = 32
@@ -14,11 +14,6 @@ _LONGEST_TEXT = 10 * 1024
 _identifier = names.form(
     r"[A-Za-z_][A-Za-z0-9_]*", 2**31, "a C identifier: letters, digits and '_', and no digit first"
 )
-
-
-def limited(items: Sized, most: int, at: Path) -> Causes:
-    if len(items) > most:
-        yield at.too_long(most, "items")
 
 
 def pool_name(name: str, at: Path) -> Causes:
@@ -36,13 +31,13 @@ def attribute_name(name: str, at: Path) -> Causes:
     if len(domains) > 1:  # Kubernetes lets such a name pass, though no selector can reach it.
         return
     for domain in domains:
-        yield from driver_name(domain, at)
+        yield from driver_name(domain, at) if domain else [at.required("name a domain before the slash")]
     yield from required_text(identifier, _identifier, at)
     yield from no_longer(identifier, MOST, at)
 
 
 def selectors(listed: Sequence[DeviceSelector], at: Path) -> Causes:
-    yield from limited(listed, MOST, at)
+    yield from at_most(listed, MOST, at)
     for selector, here in indexed(listed, at):
         if not selector.cel:
             yield (here / "cel").required()

@@ -10,6 +10,7 @@ from wherry.kinds.podspec.affinity import node_selector
 from wherry.kinds.resource import devices
 from wherry.kinds.rules import (
     Causes,
+    at_most,
     distinct,
     indexed,
     no_longer,
@@ -21,7 +22,7 @@ from wherry.kinds.rules import (
     unchanged,
 )
 from wherry.kinds.shaping import changed, dropped, each, shape
-from wherry.kinds.status import spec_of
+from wherry.kinds.status import dropping_as_change, spec_of
 from wherry.kinds.volumes.drivers import driver_name
 
 _SPEC = Path("spec")
@@ -90,7 +91,7 @@ def validate(slice_: ResourceSlice) -> Causes:
     yield from positive(spec.pool.resource_slice_count, _SPEC / "pool.resourceSliceCount")
     yield from non_negative(spec.pool.generation, _SPEC / "pool.generation")
     yield from _reach(spec)
-    yield from devices.limited(spec.devices, 128, at)
+    yield from at_most(spec.devices, 128, at)
     yield from distinct((device.name for device in spec.devices), at, "name")
     for device, here in indexed(spec.devices, at):
         yield from _device(device, here)
@@ -105,7 +106,7 @@ def validate_update(new: ResourceSlice, old: ResourceSlice) -> Causes:
 KIND = Kind(
     ResourceSlice,
     prepare_create=lambda new, _: _without_gated(new),
-    prepare_update=lambda new, *_: _without_gated(new),
+    prepare_update=dropping_as_change(_without_gated),
     generation=spec_of,
     validate=validate,
     validate_update=validate_update,

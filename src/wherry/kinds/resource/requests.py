@@ -6,33 +6,35 @@ from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.types.resource import (
     DeviceClaim,
-    DeviceConstraint,
     DeviceRequest,
     DeviceSubRequest,
+    DeviceToleration,
     ExactDeviceRequest,
     ResourceClaimSpec,
 )
 from wherry.kinds.resource import devices
-from wherry.kinds.rules import Causes, distinct, indexed, one_of, positive, required_text, text
-from wherry.kinds.shaping import Shaper, changed, dropped, each, shape
+from wherry.kinds.rules import Causes, at_most, distinct, indexed, one_of, optional_text, positive, required_text, text
+from wherry.kinds.shaping import Shaper, changed, each, shape
+
+Wish = ExactDeviceRequest | DeviceSubRequest
+
+default_tolerations = each(shape(DeviceToleration, operator="Equal"))
 
 
-def _each_request(exact: Shaper, alternative: Shaper, **more: Shaper) -> Shaper:
-    request = shape(DeviceRequest, exactly=exact, first_available=each(alternative))
-    return shape(ResourceClaimSpec, devices=shape(DeviceClaim, requests=each(request), **more))
+def _each_wish(shaper: Shaper) -> Shaper:
+    request = shape(DeviceRequest, exactly=shaper, first_available=each(shaper))
+    return shape(ResourceClaimSpec, devices=shape(DeviceClaim, requests=each(request)))
 
 
-def _counted(request: ExactDeviceRequest | DeviceSubRequest) -> ExactDeviceRequest | DeviceSubRequest:
-    mode = request.allocation_mode or "ExactCount"
-    return changed(request, allocation_mode=mode, count=request.count or int(mode == "ExactCount"))
+def _default_wish(wish: Wish) -> Wish:
+    mode = wish.allocation_mode or "ExactCount"
+    count = wish.count or int(mode == "ExactCount")
+    return changed(wish, allocation_mode=mode, count=count, tolerations=default_tolerations(wish.tolerations))
 
 
-default = _each_request(_counted, _counted)
-without_gated = _each_request(
-    shape(ExactDeviceRequest, tolerations=dropped, capacity=dropped),
-    shape(DeviceSubRequest, tolerations=dropped, capacity=dropped),
-    constraints=each(shape(DeviceConstraint, distinct_attribute=dropped)),
-)
+default = _each_wish(_default_wish)
+# Kubernetes 1.34 keeps tolerations and distinctAttribute, though their gates are off too.
+without_gated = _each_wish(lambda wish: changed(wish, capacity=None))
 
 
 def names_in(spec: ResourceClaimSpec) -> set[str]:
@@ -48,13 +50,25 @@ def reference(name: str, known: Collection[str], at: Path) -> Causes:
 
 
 def references(listed: Sequence[str], known: Collection[str], at: Path) -> Causes:
-    yield from devices.limited(listed, devices.MOST, at)
+    yield from at_most(listed, devices.MOST, at)
     yield from distinct(listed, at)
     for name, here in indexed(listed, at):
         yield from reference(name, known, here)
 
 
-def _wish(wish: ExactDeviceRequest | DeviceSubRequest, at: Path) -> Causes:
+def _toleration(toleration: DeviceToleration, at: Path) -> Causes:
+    yield from optional_text(toleration.key, names.qualified_name, at / "key")
+    yield from one_of(toleration.operator, ("Equal", "Exists"), at / "operator")
+    if toleration.operator == "Equal":
+        yield from text(toleration.value, names.label_value, at / "value")
+    elif toleration.operator == "Exists" and toleration.value:
+        yield (at / "value").invalid("must be empty when operator is Exists", toleration.value)
+    yield from one_of(toleration.effect or None, ("NoExecute", "NoSchedule"), at / "effect")
+
+
+def _wish(wish: Wish, at: Path) -> Causes:
+    for toleration, here in indexed(wish.tolerations, at / "tolerations"):
+        yield from _toleration(toleration, here)
     yield from required_text(wish.device_class_name, names.dns_subdomain, at / "deviceClassName")
     yield from devices.selectors(wish.selectors, at / "selectors")
     yield from one_of(wish.allocation_mode, ("All", "ExactCount"), at / "allocationMode")
@@ -67,25 +81,22 @@ def _wish(wish: ExactDeviceRequest | DeviceSubRequest, at: Path) -> Causes:
 def _request(request: DeviceRequest, at: Path) -> Causes:
     yield from text(request.name, names.dns_label, at / "name")
     alternatives, advice = request.first_available, "set exactly one of exactly and firstAvailable"
-    if request.exactly and alternatives:
-        yield at.invalid(advice)
-    elif request.exactly:
+    if bool(request.exactly) == bool(alternatives):
+        yield at.invalid(advice) if alternatives else at.required(advice)
+    if request.exactly:
         yield from _wish(request.exactly, at / "exactly")
-    elif not alternatives:
-        yield at.required(advice)
-    else:
-        at /= "firstAvailable"
-        yield from devices.limited(alternatives, 8, at)
-        yield from distinct((alternative.name for alternative in alternatives), at, "name")
-        for alternative, here in indexed(alternatives, at):
-            yield from text(alternative.name, names.dns_label, here / "name")
-            yield from _wish(alternative, here)
+    at /= "firstAvailable"
+    yield from at_most(alternatives, 8, at)
+    yield from distinct((alternative.name for alternative in alternatives), at, "name")
+    for alternative, here in indexed(alternatives, at):
+        yield from text(alternative.name, names.dns_label, here / "name")
+        yield from _wish(alternative, here)
 
 
 def validate(spec: ResourceClaimSpec, at: Path) -> Causes:
     claim, known, at = spec.devices, names_in(spec), at / "devices"
     for field, listed in (("requests", claim.requests), ("constraints", claim.constraints), ("config", claim.config)):
-        yield from devices.limited(listed, devices.MOST, at / field)
+        yield from at_most(listed, devices.MOST, at / field)
     yield from distinct((request.name for request in claim.requests), at / "requests", "name")
     for request, here in indexed(claim.requests, at / "requests"):
         yield from _request(request, here)
