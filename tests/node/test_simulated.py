@@ -108,7 +108,8 @@ def test_a_pod_that_does_not_fit_is_rejected(cluster, second, reason):
 
 
 def test_a_simulated_node_loads_nothing_of_linux_or_the_network():
-    script = "import sys, wherry.node.agent, wherry.node.runtimes.simulated, wherry.node.runtimes.containerd; print(*sys.modules)"
+    script = "import sys, wherry.node.agent, wherry.node.runtimes.simulated, wherry.node.runtimes.containerd;"
+    script += "print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "wherry.node.agent" in loaded
     assert not {"wherry.host", "grpclib", "aiohttp"} & set(loaded)

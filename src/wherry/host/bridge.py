@@ -19,9 +19,7 @@ def check_free(name: str, network: IPv4Network) -> None:
     """Raises OSError if another link than the named one leads to the network."""
     for route in facts.routes():
         if route.link != name and route.network.prefixlen >= network.prefixlen and route.network.overlaps(network):
-            raise OSError(
-                f"{route.link} already has the pods' addresses, {network}. Take down the cluster that made it, or set podCIDR"
-            )
+            raise OSError(f"{route.link} already has the pods' range, {network}. Take its cluster down, or set podCIDR")
 
 
 async def make_bridge(name: str, network: IPv4Network) -> None:

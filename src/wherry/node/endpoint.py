@@ -1,7 +1,8 @@
 """The kubelet's HTTP routes: logs, streams and measurements."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import base64
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from datetime import timedelta
 
@@ -15,11 +16,12 @@ from wherry.node.agent import NodeAgent
 from wherry.node.metrics import resource_metrics
 from wherry.node.pods.state import Run, containers_of, statuses_of
 from wherry.node.pods.worker import PodWorker
-from wherry.node.runtimes.base import LogQuery, RuntimeFailure, Stream
+from wherry.node.runtimes.base import LogEntry, LogQuery, RuntimeFailure, Stream
 from wherry.wire.relay import relay
 
 # The runtime needs only these of a client's headers, and must never see its credentials.
 _STREAM_HEADERS = ("sec-websocket-", "x-stream-protocol-version")
+_BINARY, _BASE64 = "binary.k8s.io", "base64.binary.k8s.io"
 
 
 class Endpoint:
@@ -100,19 +102,34 @@ def _log_query(agent: NodeAgent, request: web.BaseRequest) -> LogQuery:
 async def _logs(agent: NodeAgent, request: web.BaseRequest, namespace: str, pod: str, name: str) -> web.StreamResponse:
     worker = _worker(agent, namespace, pod)
     run, query = _logged_run(worker, name, _flag(request, "previous")), _log_query(agent, request)
-    room, stamped, at_line_start = _count(request, "limitBytes"), _flag(request, "timestamps"), True
-    response = web.StreamResponse(headers={"Content-Type": "text/plain"})
+    texts = _log_text(worker.runtime.logs(run, query), _count(request, "limitBytes"), _flag(request, "timestamps"))
+    socket = web.WebSocketResponse(protocols=(_BINARY, _BASE64))
+    response = socket if socket.can_prepare(request) else web.StreamResponse(headers={"Content-Type": "text/plain"})
     await response.prepare(request)
-    async with aclosing(worker.runtime.logs(run, query)) as batches:
+    async with aclosing(texts):
+        async for text in texts:
+            if response is not socket:
+                await response.write(text)
+            elif socket.ws_protocol == _BASE64:
+                await socket.send_str(base64.b64encode(text).decode())
+            else:
+                await socket.send_bytes(text)
+    return response
+
+
+async def _log_text(
+    batches: AsyncGenerator[Sequence[LogEntry], None], room: int | None, stamped: bool
+) -> AsyncGenerator[bytes, None]:
+    at_line_start = True
+    async with aclosing(batches):
         async for batch in batches:
             text = bytearray()
             for entry in batch:
                 text += entry.time.encode() + b" " + entry.text if stamped and at_line_start else entry.text
                 at_line_start = entry.text.endswith(b"\n")
-            await response.write(text[:room])
+            yield bytes(text[:room])
             if room is not None and (room := room - len(text)) <= 0:
-                break
-    return response
+                return
 
 
 async def _stream(

@@ -30,7 +30,7 @@ from wherry.node.runtimes.cri.client import OWNER, Cri
 from wherry.node.runtimes.cri.credentials import NodeCredentials
 from wherry.node.runtimes.cri.images import Images
 from wherry.node.runtimes.cri.pod import CriPod
-from wherry.node.runtimes.cri.security import Abilities, unhonoured
+from wherry.node.runtimes.cri.security import Abilities, unhonoured, wants_selinux
 from wherry.node.runtimes.cri.services import NodeServices
 from wherry.node.settings import NodeSettings
 from wherry.node.volumes.manager import unknown_volumes
@@ -143,7 +143,7 @@ class CriRuntime(Runtime):
         return self._pods[uid]
 
     def refusal(self, pod: Pod) -> Verdict | None:
-        for setting in _ignored(pod):
+        for setting in _ignored(pod, self._abilities):
             self._node.agent.events.warn(pod, "SettingIgnored", f"wherry runs the pod without its {setting}")
         if pod.spec.resource_claims:
             return Verdict("ResourceClaimsNotSupported", "wherry cannot prepare resourceClaims: use a device plugin")
@@ -153,7 +153,9 @@ class CriRuntime(Runtime):
         return await self._meter.summary()
 
 
-def _ignored(pod: Pod) -> Iterator[str]:
+def _ignored(pod: Pod, abilities: Abilities) -> Iterator[str]:
+    if wants_selinux(pod) and not abilities.selinux:  # Kubernetes' conformance tests need such a pod to run.
+        yield "seLinuxOptions, as the host has no SELinux"
     for way in ("ingress", "egress"):
         if (annotation := f"kubernetes.io/{way}-bandwidth") in pod.metadata.annotations:
             yield f"annotation {annotation}"

@@ -55,10 +55,12 @@ def unhonoured(pod: Pod, settings: NodeSettings, abilities: Abilities) -> Iterat
 def _unhonoured_in(pod: Pod, container: AnyContainer, abilities: Abilities) -> Iterator[Verdict]:
     if (profile := _apparmor_profile(pod, container)) and profile.type != "Unconfined" and not abilities.apparmor:
         yield Verdict("AppArmor", "Cannot enforce AppArmor: it is not enabled on the host")
-    if _inherited(pod, container, "se_linux_options") and _selinux(pod, container) and not abilities.selinux:
-        yield Verdict("SELinuxNotSupported", "seLinuxOptions cannot be enforced: SELinux is not enabled on the host")
     if any(mount.recursive_read_only == "Enabled" for mount in container.volume_mounts):
         yield Verdict("RecursiveReadOnlyNotSupported", "wherry cannot make a mount recursively read-only")
+
+
+def wants_selinux(pod: Pod) -> bool:
+    return any(_selinux(pod, container) for container in containers_of(pod))
 
 
 def _sysctls(pod: Pod) -> dict[str, str]:

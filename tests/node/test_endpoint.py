@@ -1,0 +1,52 @@
+"""A simulated node's endpoint, through the API server and the relay."""
+
+import base64
+
+import aiohttp
+import pytest
+
+import wherry
+from wherry.pki.kubeconfig import Kubeconfig
+
+POD = {
+    "apiVersion": "v1",
+    "kind": "Pod",
+    "metadata": {"name": "web"},
+    "spec": {"containers": [{"name": "a", "image": "web:1"}]},
+}
+PATH = "/api/v1/namespaces/default/pods/web"
+
+
+@pytest.fixture
+async def session():
+    with wherry.Cluster() as cluster:
+        cluster.apply(POD)
+        cluster.settle()
+        config = Kubeconfig.read(cluster.kubeconfig)
+        async with aiohttp.ClientSession(config.server, connector=aiohttp.TCPConnector(ssl=config.tls())) as opened:
+            yield opened
+
+
+async def test_the_log_of_a_simulated_pod_says_what_it_is(session):
+    async with session.get(f"{PATH}/log") as reply:
+        text = await reply.text()
+    assert text.startswith("This pod is simulated: web:1 did not run")
+    async with session.ws_connect(f"{PATH}/log", protocols=["base64.binary.k8s.io"]) as socket:
+        assert [base64.b64decode(message.data).decode() async for message in socket] == [text]
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "words"),
+    [
+        (f"{PATH}/exec?command=ls&stdout=true", 400, "This node is simulated"),
+        (f"{PATH}/log?previous=true", 400, "previous terminated container"),
+        ("/api/v1/nodes/node-1/proxy/stats/summary", 400, "nothing to measure"),
+        ("/api/v1/nodes/node-1/proxy/containerLogs/default/web/a?tailLines=x", 400, "tailLines"),
+        ("/api/v1/nodes/node-1/proxy/nothing", 404, "/nothing"),
+    ],
+)
+async def test_a_refusal_is_a_status(session, path, code, words):
+    async with session.get(path) as reply:
+        status = await reply.json()
+    assert (reply.status, status["kind"]) == (code, "Status")
+    assert words in status["message"]
