@@ -112,7 +112,6 @@ class Kind(Generic[T]):
     permanent: tuple[str, ...] = ()  # The names of objects that nobody may delete.
     default_propagation: Propagation = "Background"
     default_propagation_warning: str = ""  # For a deletion that names no policy.
-    propagation_warning: str = ""  # For a deletion that leaves the choice to the default.
     delete_returns_object: bool = False  # Rather than a Status.
     grace_period: Callable[[T, int | None], int] | None = None  # From the seconds asked for, those granted.
     mark_deleted: Callable[[T], T] = _same  # Runs when the deletion timestamp is set.

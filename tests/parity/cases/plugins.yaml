@@ -41,3 +41,12 @@ a pod takes after its runtime class:
 an unbound claim cannot grow:
   - POST pvc
   - MERGE pvc/x 422: {spec.resources.requests.storage: 2Gi}
+a bound claim grows only if its class allows it:
+  - POST storageclass: {allowVolumeExpansion: true}
+  - POST pv: {spec.claimRef: {namespace: $ns, name: x}}
+  - {POST pvc: {spec.volumeName: $u}, only: spec}
+  - {MERGE pvc/x/status: {status: {phase: Bound, capacity: {storage: 1Gi}}}, only: status.phase}
+  - {UNTIL MERGE pvc/x: {spec.resources.requests.storage: 2Gi}, only: spec}
+  - MERGE storageclass/$u: {allowVolumeExpansion: false}
+  - UNTIL MERGE pvc/x?dryRun=All 403: {spec.resources.requests.storage: 3Gi}
+  - MERGE pvc/x 422: {spec.resources.requests.storage: 1Gi}

@@ -149,7 +149,6 @@ KIND = Kind(
     parts=(status_part(status.validate),),
     default_propagation="Orphan",
     default_propagation_warning="the Job's pods stay behind: set propagationPolicy=Background to delete them too",
-    propagation_warning="a deleted Job leaves its pods behind by default; set propagationPolicy to choose",
     columns=(
         Column("Status", _status),
         Column("Completions", _completions),
