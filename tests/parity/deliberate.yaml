@@ -39,3 +39,9 @@
 - signature: differs at body\.metadata\.generation
   kinds: validatinghook|mutatinghook
   why: An empty list is the same as an absent one, so sending one is no change.
+- signature: missing cause (first|last)Timestamp FieldValueInvalid|differs at body\.metadata\.managedFields\.fieldsV1\.f:status\.f:(lastScaleTime|allocation\.f:allocationTimestamp)
+  kinds: event1|hpa|hpa1|claim
+  why: The first instant of the year 1 is read as no time at all.
+- signature: extra cause spec\.ports\.name FieldValueRequired
+  kinds: svc
+  why: An update that lists one node port twice is refused as invalid, not with a server error.

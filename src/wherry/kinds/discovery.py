@@ -33,6 +33,8 @@ _drop_topology = shape(EndpointSlice, endpoints=each(lambda endpoint: changed(en
 def _address(address: str, address_type: str, at: Path, index: int) -> Causes:
     if address_type == "FQDN":
         yield from required_text(address, lambda name: names.domain_name(name.removesuffix(".")), at[index])
+    elif address_type == "IPv6" and (problem := addresses.canonical_ip(address)):
+        yield at[index].invalid(problem, address)
     elif address_type in ("IPv4", "IPv6"):
         yield from text(address, addresses.routable_ip, at[index])
         if (ip := addresses.parse_ip(address)) is not None and addresses.family(ip) != address_type:

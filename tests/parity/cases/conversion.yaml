@@ -24,7 +24,7 @@ events are selected by their fields:
 version 1 of an autoscaler carries the rest in annotations:
   - POST hpa:
       spec.metrics:
-        - {type: Object, object: {describedObject: {kind: Service, name: s}, metric: {name: m}, target: {type: AverageValue, averageValue: "2"}}}
+        - {type: Object, object: {describedObject: {kind: Service, name: s}, metric: {name: m}, target: {type: AverageValue, averageValue: "2", value: "3"}}}
         - {type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1Gi}}}
         - {type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}
         - {type: ContainerResource, containerResource: {name: cpu, container: c, target: {type: Utilization, averageUtilization: 5}}}

@@ -92,16 +92,13 @@ def validate_create(request: Request) -> Causes:
 
 def validate_approval(new: Request, old: Request) -> Causes:
     yield from distinct((condition.type for condition in new.status.conditions), _CONDITIONS, "type")
-    verdicts = set()
     for condition, at in indexed(new.status.conditions, _CONDITIONS):
         if not condition.type:
             yield (at / "type").required()
         statuses = ("True",) if condition.type in _FINAL else ("False", "True", "Unknown")
         yield from required_choice(condition.status, statuses, at / "status")
-        if condition.type in _VERDICTS:
-            verdicts.add(condition.type)
-            if len(verdicts) > 1:
-                yield (at / "type").invalid("Approved and Denied conditions are mutually exclusive", condition.type)
+    if all(_of_type(new, verdict) for verdict in _VERDICTS):
+        yield _CONDITIONS.invalid("Approved and Denied conditions are mutually exclusive")
     for final in _FINAL:
         if len(_of_type(new, final)) < len(_of_type(old, final)):
             yield _CONDITIONS.forbidden(f'updates may not remove a condition of type "{final}"')

@@ -49,7 +49,7 @@ _without_gated = shape(
 
 
 def _identity(device: AllocatedDeviceStatus | DeviceRequestAllocationResult) -> str:
-    share = "" if device.share_id is None else f"/{device.share_id}"
+    share = f"/{device.share_id}" if device.share_id else ""
     return f"{device.driver}/{device.pool}/{device.device}{share}"
 
 
