@@ -34,7 +34,7 @@ version 1 of an autoscaler carries the rest in annotations:
   - {GET hpa1/x: , ignore: metadata.managedFields}
   - {GET hpa1/x?includeObject=None: , headers: *table}
   - {EDIT hpa1/x: {spec.targetCPUUtilizationPercentage: 60}, ignore: metadata.managedFields}
-  - {GET hpa/x: , only: spec metadata.annotations}
+  - {GET hpa/x: , only: spec, expect: {metadata.annotations: null}}
 the status of an autoscaler in both forms:
   - POST hpa1
   - MERGE hpa/x/status?dryRun=All: &measured
