@@ -7,10 +7,12 @@ from wherry.controllers.housekeeping.events import EventExpiry
 from wherry.controllers.housekeeping.furnishing import DefaultAccounts, RootCertificates
 from wherry.controllers.housekeeping.garbage import GarbageCollector
 from wherry.controllers.housekeeping.namespace import Namespaces
+from wherry.controllers.nodes.conditions import ConditionTaints
 from wherry.controllers.workloads.deployment.controller import Deployments
 from wherry.controllers.workloads.replicaset import ReplicaSets, ReplicationControllers
 
 CONTROLLERS = (
+    ConditionTaints,
     DefaultAccounts,
     Deployments,
     EventExpiry,
