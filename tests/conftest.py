@@ -1,10 +1,12 @@
-"""Fixtures that any test may use: upstream's programs, and an upstream control plane."""
+"""Fixtures that any test may use."""
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import tools.reference
 from tests.needs import require
+from tests.serving import serving
+from wherry import Cluster
 from wherry.host.conda import InstallError
 
 # A run depends on neither chance, nor an earlier run, nor how busy the machine is.
@@ -38,3 +40,17 @@ def reference(binaries, tmp_path_factory):
     """The kubeconfig of an upstream control plane, with controllers and no nodes. Tests share it: use unique names."""
     with tools.reference.control_plane(tmp_path_factory.mktemp("reference")) as kubeconfig:
         yield kubeconfig
+
+
+@pytest.fixture
+def cluster():
+    """Three simulated nodes, in virtual time."""
+    with Cluster(nodes=3, virtual_time=True, seed=1) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+async def api():
+    """An API server alone, on this test's event loop and a loopback port."""
+    async with serving() as api:
+        yield api

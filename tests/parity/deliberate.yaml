@@ -45,3 +45,11 @@
 - signature: extra cause spec\.ports\.name FieldValueRequired
   kinds: svc
   why: An update that lists one node port twice is refused as invalid, not with a server error.
+- signature: differs at body\.status\.(audiences|authenticated|user\..*|evaluationError)|differs at body\.spec\.extra\..*
+  kinds: tokenreview|.*access
+  why: A review's status is the server's answer alone; upstream echoes parts of one that the caller sent.
+- signature: reference 422, subject 400. decoding .*any|(missing|extra) cause spec\..*(dependencies|fieldPath|selectableFields\.jsonPath|\.default\b|caBundle).*|(missing|extra) cause (status\.storedVersions|metadata\.annotations) .*|differs at body\..*(\.items|conditions)
+  kinds: crd
+  why: >-
+    In a definition that is wrong in several ways, or uses `dependencies`, an empty list of `items` or a bound past 64
+    bits, the causes that follow from the first can differ.

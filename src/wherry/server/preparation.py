@@ -24,7 +24,6 @@ def for_create(new: T, kind: Kind[T], uid: str, occasion: Occasion) -> T:
         self_link="",
         deletion_timestamp=None,
         deletion_grace_period_seconds=None,
-        owner_references=tuple(dict.fromkeys(new.metadata.owner_references)),
     )
     return kind.prepare_create(new.replace(metadata=meta), occasion)
 
@@ -41,7 +40,6 @@ def for_update(new: T, old: T, kind: Kind[T], request: Request, occasion: Occasi
         self_link=meta.self_link if request.dry_run else "",
         deletion_timestamp=before.deletion_timestamp or meta.deletion_timestamp,
         deletion_grace_period_seconds=before.deletion_grace_period_seconds if grace is None else grace,
-        owner_references=tuple(dict.fromkeys(meta.owner_references)),
     )
     part = kind.part(request.subresource)
     new = (part.prepare if part else kind.prepare_update)(new.replace(metadata=meta), old, occasion)

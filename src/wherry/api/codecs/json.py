@@ -119,7 +119,7 @@ def _mend(value: Json, schema: Schema, at: str, notice: Notice) -> Json:
     if value is None or (value == _NO_TIME and schema.type == "time"):
         return None if schema.type in ("opaque", "time") else _ZEROS.get(schema.type, 0)
     if schema.type == "either" and (option := schema.alternative(value)):
-        schema = option.schema
+        schema, notice = option.schema, _ignore  # Upstream is not strict in there, and definitions count on that.
     if schema.type == "list" and isinstance(value, list) and schema.items:
         return [_mend(item, schema.items, f"{at}[{index}]", notice) for index, item in enumerate(value)]
     if schema.type == "object" and isinstance(value, dict):

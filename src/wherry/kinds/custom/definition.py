@@ -83,6 +83,7 @@ KINDS = (
         validate=definition_rules.validate,
         validate_create=definition_rules.validate_create,
         validate_update=definition_rules.validate_update,
+        warn=definition_rules.warnings,
         unowned=STATUS,
         parts=(Part("status", prepare=_prepare_status, validate=_validate_status, unowned=(("metadata",), ("spec",))),),
         update_needs_version=True,

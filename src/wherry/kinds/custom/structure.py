@@ -8,6 +8,7 @@ from wherry.api.errors import ApiError
 from wherry.api.types.apiextensions import JSONSchemaProps
 from wherry.kinds.custom import values
 from wherry.kinds.custom.coercion import pruned
+from wherry.kinds.custom.formats import FORMATS
 from wherry.kinds.custom.shape import ABSENT, ENVELOPE, Shape
 from wherry.kinds.rules import Causes, one_of, repeats
 
@@ -62,6 +63,14 @@ def schema(props: JSONSchemaProps, at: Path, *, has_status: bool) -> Causes:
             if shape.props.default
             for cause in rules.causes(shape.props.default.value, ABSENT, shape, here / "default")
         )
+
+
+def unknown_formats(props: JSONSchemaProps) -> Iterator[str]:
+    known = {"integer": ("int32", "int64"), "number": ("float", "double"), "string": (*FORMATS, "password")}
+    for shape, _ in _all(Shape(props), Path()):
+        name, allowed = shape.props.format, known.get(shape.props.type or "string")
+        if name and allowed and name.replace("-", "") not in allowed:
+            yield name
 
 
 def _all(shape: Shape, at: Path) -> Iterator[tuple[Shape, Path]]:
@@ -268,5 +277,4 @@ def _defaults(root: Shape, at: Path) -> Causes:
                 unknown.append(error.message)
             if unknown:
                 yield (here / "default").invalid(f"must fit its schema: {', '.join(unknown)}", default.value)
-            else:
-                yield from values.causes(default.value, shape, here / "default")
+            yield from values.causes(default.value, shape, here / "default")

@@ -86,7 +86,8 @@ def _number(value: float, shape: Shape, at: Path) -> Causes:
     ):
         if bound is not None and (sign * value > sign * bound or (is_exclusive and value == bound)):
             yield at.invalid(f"{at} in body should be {word} than {'or equal to ' * (not is_exclusive)}{bound}", value)
-    if props.multiple_of and Fraction(str(value)) % Fraction(str(props.multiple_of)):
+    factor = props.multiple_of
+    if factor is not None and (factor <= 0 or Fraction(str(value)) % Fraction(str(factor))):
         yield at.invalid(f"{at} in body should be a multiple of {props.multiple_of}", value)
     bits = 31 if props.format == "int32" else 63
     if props.type == "integer" and not -(2**bits) <= value < 2**bits:

@@ -1,0 +1,117 @@
+import pytest
+
+from tests.builders import condition, deployment, names, pod
+from wherry import AsyncCluster
+from wherry.api.pods import is_active, is_ready
+from wherry.api.types.core import Pod
+
+NOWHERE = {"nodeSelector": {"no": "node"}}
+REVISION = "deployment.kubernetes.io/revision"
+
+
+def sizes(cluster):
+    """Of the ReplicaSets, by revision."""
+    found = {int(each["metadata"]["annotations"][REVISION]): each["spec"]["replicas"] for each in cluster.list("rs")}
+    return dict(sorted(found.items()))
+
+
+def images(cluster):
+    return sorted(each["spec"]["containers"][0]["image"] for each in cluster.list("pods"))
+
+
+def test_a_deployment_comes_up_and_says_so(cluster):
+    cluster.apply(deployment("web", 4))
+    cluster.settle()
+
+    web = cluster.get("deployment", "web")
+    assert (web["status"]["availableReplicas"], web["status"]["observedGeneration"]) == (4, 1)
+    assert condition(web, "Progressing")["reason"] == "NewReplicaSetAvailable"
+    assert len({each["spec"]["nodeName"] for each in cluster.list("pods")}) == 3
+
+
+@pytest.mark.parametrize(
+    ("strategy", "fewest_ready", "most"),
+    [
+        ({"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}}, 10, 12),
+        ({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "30%"}}, 7, 10),
+        ({"type": "Recreate"}, 0, 10),
+    ],
+)
+async def test_a_rollout_stays_inside_its_bounds_at_every_write(strategy, fewest_ready, most):
+    async with AsyncCluster(nodes=3, virtual_time=True) as cluster:
+        await cluster.apply(deployment("web", 10, strategy=strategy))
+        await cluster.settle()
+        pods, seen = cluster._running.informers[Pod], []
+        pods.on_change(lambda *_: seen.append([each for each in pods if is_active(each)]))
+
+        await cluster.apply(deployment("web", 10, "app:2", strategy=strategy))
+        await cluster.settle()
+
+    assert [each.spec.containers[0].image for each in seen[-1]] == ["app:2"] * 10
+    assert min(sum(map(is_ready, state)) for state in seen) == fewest_ready
+    assert max(map(len, seen)) == most
+    mixed = any(len({each.spec.containers[0].image for each in state}) > 1 for state in seen)
+    assert mixed == ("rollingUpdate" in strategy)
+
+
+def test_pods_count_as_available_only_after_their_time(cluster):
+    cluster.apply(deployment("web", 2, minReadySeconds=60))
+    cluster.advance(seconds=59)
+    assert "availableReplicas" not in cluster.get("deploy", "web")["status"]
+
+    cluster.advance(seconds=1)
+    assert cluster.get("deploy", "web")["status"]["availableReplicas"] == 2
+
+
+def test_a_stuck_rollout_keeps_serving_times_out_and_scales_in_proportion(cluster):
+    strategy = {"rollingUpdate": {"maxSurge": 3, "maxUnavailable": 2}}
+    cluster.apply(deployment("web", 10, strategy=strategy))
+    cluster.apply(deployment("web", 10, pod=NOWHERE, strategy=strategy))
+    cluster.advance(minutes=9)
+    assert sizes(cluster) == {1: 8, 2: 5}
+    assert condition(cluster.get("deploy", "web"), "Progressing")["status"] == "True"
+
+    cluster.advance(minutes=2)
+    assert condition(cluster.get("deploy", "web"), "Progressing")["reason"] == "ProgressDeadlineExceeded"
+
+    cluster.apply(deployment("web", 30, pod=NOWHERE, strategy=strategy))
+    assert sizes(cluster) == {1: 20, 2: 13}
+
+
+def test_going_back_reuses_the_old_set_and_history_is_cut(cluster):
+    for image in ("app:1", "app:2", "app:3", "app:2"):
+        cluster.apply(deployment("web", 2, image, revisionHistoryLimit=1))
+
+    assert sizes(cluster) == {3: 0, 4: 2}
+    assert images(cluster) == ["app:2"] * 2
+
+
+def test_a_paused_deployment_scales_but_does_not_roll(cluster):
+    cluster.apply(deployment("web", 1))
+    cluster.apply(deployment("web", 3, "app:2", paused=True))
+    assert images(cluster) == ["app:1"] * 3
+
+    cluster.apply(deployment("web", 3, "app:2"))
+    assert images(cluster) == ["app:2"] * 3
+
+
+def test_a_replica_set_adopts_releases_and_replaces(cluster):
+    cluster.apply([pod("stray", {"app": "web"}), deployment("web", 2, kind="ReplicaSet")])
+    assert len(cluster.list("pods")) == 2
+    assert cluster.get("pod", "stray")["metadata"]["ownerReferences"][0]["name"] == "web"
+
+    cluster.apply(pod("stray", {"app": "other"}))
+    assert "ownerReferences" not in cluster.get("pod", "stray")["metadata"]
+    cluster.delete("pod", names(cluster.list("pods", labels="app=web"))[0])
+    assert len(cluster.list("pods", labels="app=web")) == 2
+
+
+def test_pods_that_are_refused_are_reported_and_tried_again(cluster):
+    cluster.apply(deployment("web", 1000, pod={"serviceAccountName": "later"}))
+    assert "later" in condition(cluster.get("deploy", "web"), "ReplicaFailure")["message"]
+
+    cluster.apply(deployment("web", 2, pod={"serviceAccountName": "later"}))
+    cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "later"}})
+    cluster.advance(seconds=10)
+    assert len(cluster.list("pods")) == 2
+    assert condition(cluster.get("deploy", "web"), "ReplicaFailure") is None
