@@ -28,8 +28,8 @@
   kinds: hpa|storageclass
   why: An empty list or map is the same as an absent one, so empty policies are defaulted and empty parameters are no change.
 - signature: missing warning unknown field .*
-  kinds: event|event1
-  why: An Event that is sent to the other form's URL is refused for that alone, without being read as the other form.
+  kinds: event|event1|hpa|hpa1
+  why: An object that is sent to the other form's URL is refused for that alone, without being read as the other form.
 - signature: differs at body\.metadata\.managedFields(\.fieldsV1\.f:spec\.f:devices.*)?|missing cause spec\.metadata\.(finalizers|managedFields|ownerReferences) FieldValueForbidden
   kinds: claim|claimtemplate|resourceslice
   why: An empty list is the same as an absent one, so it is neither owned nor forbidden.
@@ -37,7 +37,7 @@
   kinds: claim
   why: Administrative access to a device that the namespace does not allow is refused for that alone.
 - signature: differs at body\.metadata\.generation
-  kinds: validatinghook|mutatinghook
+  kinds: validatinghook|mutatinghook|netpol
   why: An empty list is the same as an absent one, so sending one is no change.
 - signature: missing cause (first|last)Timestamp FieldValueInvalid|differs at body\.metadata\.managedFields\.fieldsV1\.f:status\.f:(lastScaleTime|allocation\.f:allocationTimestamp)
   kinds: event1|hpa|hpa1|claim
@@ -53,3 +53,8 @@
   why: >-
     In a definition that is wrong in several ways, or uses `dependencies`, an empty list of `items` or a bound past 64
     bits, the causes that follow from the first can differ.
+- signature: differs at body\.metadata\.managedFields
+  why: An empty list is the same as an absent one, so it is not owned, and only `[{}]` clears managedFields, not `[]`.
+- signature: missing cause spec\.metadata\.(creation|deletion)Timestamp FieldValueForbidden|differs at body\.metadata\.managedFields\.fieldsV1\.f:metadata
+  kinds: claim|claimtemplate
+  why: The first instant of the year 1 is read as no time at all.

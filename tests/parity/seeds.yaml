@@ -308,7 +308,7 @@ netpol:
   egress: {spec: {policyTypes: [Egress], egress: [{ports: [{port: 80, endPort: 90, protocol: UDP}], to: [{ipBlock: {cidr: 192.0.2.0/24, except: [192.0.2.0/25]}}]}]}}
 ipaddress:
   minimal: {CREATE_ONLY: true, name: 203.0.113.7}
-  six: {name: "2001:db8::7"}
+  six: {CREATE_ONLY: true, name: "2001:db8::7"}
 servicecidr:
   minimal: {CREATE_ONLY: true}
   dual: {CREATE_ONLY: true, spec.cidrs: [192.0.2.0/24, "2001:db8::/112"]}

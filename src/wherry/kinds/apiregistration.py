@@ -14,7 +14,7 @@ from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind, Occasion
 from wherry.kinds.rules import Causes, between, indexed, one_of, optional_text, text
 from wherry.kinds.shaping import shape
-from wherry.kinds.status import STATUS, keep_status, sole_status_part
+from wherry.kinds.status import CALLERS_METADATA, STATUS, keep_status, sole_status_part
 
 _SPEC = Path("spec")
 _LOCAL = APIServiceCondition(
@@ -82,7 +82,7 @@ KINDS = (
         validate=validate,
         validate_create=validate_create,
         unowned=STATUS,
-        parts=(sole_status_part(validate_status),),
+        parts=(sole_status_part(validate_status, kept=CALLERS_METADATA),),
         update_needs_version=True,
         columns=(Column("Service", _service), Column("Available", _available), AGE),
     ),

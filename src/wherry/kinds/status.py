@@ -9,7 +9,7 @@ from wherry.kinds.kind import FieldPath, Part
 
 STATUS: tuple[FieldPath, ...] = (("status",),)
 SPEC: tuple[FieldPath, ...] = (("spec",),)
-_CALLERS_METADATA = ("labels", "annotations", "finalizers", "owner_references", "deletion_timestamp")
+CALLERS_METADATA = ("labels", "annotations", "finalizers", "owner_references", "deletion_timestamp")
 
 
 def clear_status(obj: Any, *_: object) -> Any:
@@ -36,13 +36,16 @@ def status_part(validate: Callable[[T, T], Iterable[Cause]]) -> Part[T]:
 
 
 def sole_status_part(
-    validate: Callable[[T, T], Iterable[Cause]], status: Callable[[Any, Any], object] = lambda new, _: new.status
+    validate: Callable[[T, T], Iterable[Cause]],
+    status: Callable[[Any, Any], object] = lambda new, _: new.status,
+    *,
+    kept: tuple[str, ...] = (*CALLERS_METADATA, "self_link"),
 ) -> Part[T]:
     """Unlike `status_part`, this leaves labels, annotations, finalizers and owners as they were."""
 
     def prepare(new: Any, old: Any, _: object) -> Any:
-        kept = {name: getattr(old.metadata, name) for name in _CALLERS_METADATA}
-        return new.replace(metadata=new.metadata.replace(**kept), spec=old.spec, status=status(new, old))
+        before = {name: getattr(old.metadata, name) for name in kept}
+        return new.replace(metadata=new.metadata.replace(**before), spec=old.spec, status=status(new, old))
 
     return Part("status", prepare=prepare, validate=validate, unowned=(*SPEC, ("metadata",)))
 

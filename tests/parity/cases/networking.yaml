@@ -56,3 +56,8 @@ addresses and ranges in a table:
   - {GET ipaddress/10.96.0.1?includeObject=None: , headers: *table, ignore: rows.*.cells.2}
   - {GET servicecidr/kubernetes?includeObject=None: , headers: *table, only: columnDefinitions rows.0.cells.1}
   - {GET servicecidr/kubernetes: , only: spec status.conditions.*.type status.conditions.*.status}
+an address keeps its parent:
+  - POST ipaddress: {name: "2001:db8::9"}
+  - MERGE ipaddress/2001:db8::9 422: {spec.parentRef.name: other}
+  - MERGE ipaddress/2001:db8::9: {labels: {a: b}}
+  - DELETE ipaddress/2001:db8::9
