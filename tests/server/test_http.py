@@ -119,7 +119,7 @@ async def test_a_large_list_is_compressed_and_whole(api):
     [
         ("application/json", b'{"metadata": ', 400),
         ("application/json", b"[" * 10**5, 400),
-        ("application/json", b"null", 400),
+        ("application/json", b'"text"', 400),
         ("application/yaml", b"a: [", 400),
         ("application/yaml", b"\xff\xfe\x00", 400),
         (PROTOBUF, b"k8s\x00\xff\xff", 400),

@@ -145,6 +145,7 @@ class Draft(Generic[T]):
         new = kind.default(check_address(new, call))
         if len(set(owners := new.metadata.owner_references)) < len(owners):
             call.warnings.append(".metadata.ownerReferences contains duplicate entries: each is kept once")
+            new = new.with_metadata(owner_references=tuple(dict.fromkeys(owners)))
         if not old:  # The server's own fields, which the caller must not come to own.
             new = new.with_metadata(deletion_timestamp=None, deletion_grace_period_seconds=None)
         return new if self.is_apply else self.owned(new, old)

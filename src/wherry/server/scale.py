@@ -5,6 +5,8 @@ from typing import Any, cast
 from wherry.api import errors
 from wherry.api.causes import Path
 from wherry.api.objects import T, resource_of
+from wherry.api.ownership.managers import Ledger
+from wherry.api.ownership.paths import of_names
 from wherry.api.schema import schema_of
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.meta import ObjectMeta
@@ -45,12 +47,23 @@ class ScaleDraft(Draft[T]):
             scale = check_type(cast(Scale, request.body), _SCALE)
         settle_notices(call)
         if not self.is_apply:
-            return self.owned(self._scaled(old, scale), old)
+            return self._with_owner(self._scaled(old, scale), old)
         assert self.kind.scaling
         configuration: Json = (check_configuration(call, _SCALE).get("spec") or {}).get("replicas")
         for name in reversed(self.kind.scaling.replicas):
             configuration = {} if configuration in (None, {}) else {name: configuration}
         return self._scaled(self.applied(old, configuration), scale)
+
+    def _with_owner(self, new: T, old: T) -> T:
+        """Ownership follows the Scale, in which a count of 0 is absent, and is kept only while someone has some."""
+        assert self.kind.scaling
+        ledger, replicas = Ledger(old.metadata.managed_fields), of_names(self.kind.scaling.replicas)
+        if not any(replicas in share.fields for share in ledger.shares.values()):
+            return new
+        if self.shown(new).spec.replicas or not self.shown(old).spec.replicas:
+            return self.owned(new, old)
+        ledger.release(frozenset([replicas]))
+        return new.with_metadata(managed_fields=ledger.entries())
 
     def _scaled(self, obj: T, scale: Scale) -> T:
         assert self.kind.scaling
