@@ -44,13 +44,19 @@ def local_address(settings: Settings) -> str:
     return settings.listen if not address.is_unspecified else "::1" if address.version == 6 else "127.0.0.1"
 
 
+def advertised_address(settings: Settings) -> str:
+    """Where pods and other machines find the API. Empty if it serves only loopback, or on which address is not known."""
+    address = ipaddress.ip_address(settings.advertise_address or settings.listen)
+    return "" if address.is_loopback or address.is_unspecified or address.is_link_local else str(address)
+
+
 def url(settings: Settings, port: int) -> str:
     return f"https://{_bracketed(local_address(settings))}:{port}"
 
 
 def hosts(settings: Settings) -> list[str]:
     """Every name and address under which a client may ask for the API."""
-    service = ipaddress.ip_network(settings.server.service_cidr)[1]
+    service = settings.server.service_networks()[0][1]
     own = (local_address(settings), settings.advertise_address, settings.node_ip, settings.node_name)
     return ["localhost", "127.0.0.1", "::1", *_IN_CLUSTER_NAMES, str(service), *filter(None, own), *settings.tls_san]
 

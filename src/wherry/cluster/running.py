@@ -22,6 +22,7 @@ from wherry.server.api import ApiServer
 from wherry.server.assembly import assemble
 from wherry.server.local import LocalClient
 from wherry.server.resources.components import report_healthy
+from wherry.server.resources.presence import announce
 from wherry.store.journals import Journal
 from wherry.store.store import Store
 from wherry.tasks import Signal, Tasks
@@ -65,6 +66,7 @@ class Running:
         credential = authority.for_server("kube-apiserver", listening.hosts(self.settings))
         http = HttpServer(assemble_front(self.server, self.nodes.dial).handle)
         self.stack.push_async_callback(http.close)
+        await announce(self.server, listening.advertised_address(self.settings), listener.getsockname()[1])
         await http.listen(listener, tls.for_server(credential.certificate, credential.key, authority.certificate))
 
 

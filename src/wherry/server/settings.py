@@ -1,8 +1,8 @@
 """What can be set about the API server."""
 
-import ipaddress
-
 import msgspec
+
+from wherry.kinds import addresses
 
 
 class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
@@ -12,12 +12,16 @@ class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     enable_admission_plugins: tuple[str, ...] = ()
     disable_admission_plugins: tuple[str, ...] = ()
 
+    def service_networks(self) -> list[addresses.Network]:
+        cidrs = [cidr.strip() for cidr in self.service_cidr.split(",")]
+        networks = [network for network in map(addresses.parse_cidr, cidrs) if network and network.num_addresses >= 4]
+        if len({network.version for network in networks}) != len(cidrs):
+            raise ValueError(
+                f"service-cidr {self.service_cidr!r} must be a range such as 10.96.0.0/16, or one of each IP family"
+            )
+        return networks
+
     def __post_init__(self) -> None:
-        try:
-            is_usable = ipaddress.IPv4Network(self.service_cidr).prefixlen <= 30
-        except ValueError:
-            is_usable = False
-        if not is_usable:
-            raise ValueError(f"service-cidr must be an IPv4 range such as 10.96.0.0/16, not {self.service_cidr!r}")
+        self.service_networks()
         if not 0 < self.node_ports[0] <= self.node_ports[1] < 65536:
             raise ValueError("node-ports must be the first and the last port of a range, such as [30000, 32767]")

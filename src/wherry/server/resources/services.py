@@ -193,14 +193,6 @@ class Allocator(Effects[Service]):
             is_done = await self.repair()
 
 
-def _networks(setting: str) -> list[addresses.Network]:
-    cidrs = [cidr.strip() for cidr in setting.split(",")]
-    networks = [network for network in map(addresses.parse_cidr, cidrs) if network and network.num_addresses >= 4]
-    if len({network.version for network in networks}) != len(cidrs):
-        raise ValueError(f"service-cidr {setting!r} must be a range such as 10.96.0.0/16, or one of each IP family")
-    return networks
-
-
 async def _create_default_ranges(server: ApiServer, networks: list[addresses.Network]) -> None:
     client, spec = LocalClient(server), ServiceCIDRSpec(cidrs=tuple(map(str, networks)))
     if present := server.catalog.peek(ServiceCIDR, "kubernetes"):
@@ -245,7 +237,7 @@ async def _create_kubernetes_service(server: ApiServer, ips: ClusterIps) -> None
 
 async def install(server: ApiServer) -> None:
     """Needs the `default` namespace."""
-    networks = _networks(server.settings.service_cidr)
+    networks = server.settings.service_networks()
     allocator = Allocator(server, map(addresses.family, networks))
     server.catalog[Service].effects = allocator
     await _create_default_ranges(server, networks)
