@@ -3,6 +3,7 @@
 import json
 
 from tests.e2e.machine import until
+from tests.e2e.space import container
 
 
 def pods(machine):
@@ -61,3 +62,25 @@ def test_a_deployment_lives_through_all_that_befalls_wherry(machine):
     machine.run("wherry", "reset", "--yes")
     assert machine.traces() == untouched
     assert not list(machine.data.iterdir())
+
+
+def test_wherry_may_be_killed_while_pods_start_and_while_they_stop(machine):
+    machine.up()
+    machine.pack_busybox()
+    before = machine.traces()
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "once-"}}
+    pod["spec"] = {"containers": [container()], "restartPolicy": "Never"}
+
+    machine.kubectl("create", "-f", "-", stdin=json.dumps(pod) * 4)
+    until(lambda: any(machine.layout.pods.glob("*/containers/main")))
+    machine.stop_wherry("KILL")
+    machine.up()
+    machine.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=80s")
+
+    machine.kubectl("delete", "pods", "--all", "--wait=false")
+    machine.stop_wherry("KILL")
+    machine.up()
+    until(lambda: not pods(machine) and not any(machine.layout.pods.iterdir()))
+    after = machine.traces()
+    assert (after["mounts"], after["links"]) == (before["mounts"], before["links"])
+    assert not list(machine.layout.directory.glob("addresses/*/10.*"))

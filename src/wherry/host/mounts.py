@@ -48,8 +48,8 @@ def _mount(source: str, target: Path, kind: str, flags: int, options: str = "") 
         raise OSError(ctypes.get_errno(), f"cannot mount {source}: {os.strerror(ctypes.get_errno())}", str(target))
 
 
-def mount_memory(target: Path, size: int, mode: int) -> None:
-    _mount("tmpfs", target, "tmpfs", _NOSUID | _NODEV, f"size={size},mode={mode:o}")
+def mount_memory(target: Path, size: int) -> None:
+    _mount("tmpfs", target, "tmpfs", _NOSUID | _NODEV, f"size={size}")
 
 
 def bind(source: Path, target: Path) -> None:

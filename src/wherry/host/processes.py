@@ -70,14 +70,20 @@ def start_daemon(command: list[str], log: Path) -> int:
     return os.posix_spawn(command[0], command, environment, file_actions=files, setsid=True, setsigmask=())
 
 
-def processes_with(*arguments: str) -> list[int]:
-    """Those whose command line has these arguments, one straight after the other."""
-    wanted, found = b"\0" + b"\0".join(map(os.fsencode, arguments)) + b"\0", []
+def processes_with(*arguments: str) -> dict[int, list[str]]:
+    """The command lines that have these arguments, one straight after the other."""
+    wanted, found = b"\0" + b"\0".join(map(os.fsencode, arguments)) + b"\0", {}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if wanted in (folder / "cmdline").read_bytes():
-                found.append(int(folder.name))
+            if wanted in (line := (folder / "cmdline").read_bytes()):
+                found[int(folder.name)] = os.fsdecode(line).split("\0")
     return found
+
+
+def has_children(pid: int) -> bool:
+    with suppress(OSError):
+        return any(file.read_text() for file in Path(f"/proc/{pid}/task").glob("*/children"))
+    return False
 
 
 async def exit_of(pid: int) -> None:

@@ -205,7 +205,8 @@ class NodeAgent:
                     reply = await self._client.change(stored, stored.replace(status=status), "status")
                     if self._stored.get(key) is stored:
                         self._stored[key] = reply
-            if stored.is_terminating and state.is_released and stored.metadata.deletion_grace_period_seconds:
+            awaits_us = stored.metadata.deletion_grace_period_seconds or not stored.metadata.finalizers
+            if stored.is_terminating and state.is_released and awaits_us:
                 await self._client.delete(stored, grace_seconds=0)
 
 

@@ -27,6 +27,9 @@ _RESIZE_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
 def pod_status(state: PodState, old: PodStatus, host_ip: str, resize_refusal: Verdict | None = None) -> PodStatus:
     """What others have put in `old` stays."""
     pod, sandbox, verdict = state.pod, state.observed.sandbox, state.verdict
+    if verdict and not (sandbox or old.container_statuses or state.observed.runs):  # It was never admitted.
+        failed = old.replace(phase="Failed", reason=verdict.reason, message=verdict.message)
+        return failed.replace(observed_generation=pod.metadata.generation, start_time=Time.of(state.started_at))
     ips = (host_ip,) if pod.spec.host_network else sandbox.ips if sandbox else ()
     status = old.replace(
         observed_generation=pod.metadata.generation,
@@ -65,6 +68,8 @@ def _container_status(state: PodState, container: AnyContainer) -> ContainerStat
     runs = [run for run in state.observed.runs.get(container.name, ()) if run.started_at or run.finished_at]
     if runs and runs[0].is_running and state.starting == container.name:  # Its postStart hook is not done.
         del runs[0]
+    if not runs and state.has_ended() and (state.verdict or state.pod.is_terminating):
+        return _never_run(container)
     run = runs[0] if runs else None
     waiting = _waiting(state, container, run)
     states = [*([ContainerState(waiting=waiting)] if waiting else []), *map(_state_of, runs[:2]), ContainerState()]
@@ -99,6 +104,15 @@ def _container_status(state: PodState, container: AnyContainer) -> ContainerStat
         container_id=run.id,
         resources=run.resources,
         allocated_resources=container.resources.requests,
+    )
+
+
+def _never_run(container: AnyContainer) -> ContainerStatus:
+    end = ContainerStateTerminated(
+        exit_code=137, reason="ContainerStatusUnknown", message="The pod ended before it ran"
+    )
+    return ContainerStatus(
+        name=container.name, image=container.image, started=False, state=ContainerState(terminated=end)
     )
 
 

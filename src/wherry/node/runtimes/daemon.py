@@ -43,6 +43,7 @@ class Containerd:
         try:
             pid = await self.ensure_running()
             await self._load_sandbox_image()
+            await self._end_stray_shims()
         finally:
             await bridge
         self._tasks.spawn(self._supervise(pid), "supervisor of containerd")
@@ -88,6 +89,16 @@ class Containerd:
             except (RuntimeFailure, OSError) as error:
                 log.error("%s", error)
                 await self._tasks.sleep(5)
+
+    def shims(self) -> dict[int, list[str]]:
+        return processes.processes_with("-address", str(self._layout.shortcut / self._layout.socket.name))
+
+    async def _end_stray_shims(self) -> None:
+        """containerd loses track of a shim if wherry dies while it starts one."""
+        known = {sandbox.id for sandbox in await self._cri.sandboxes({})}
+        for pid, arguments in self.shims().items():
+            if known.isdisjoint(arguments) and not processes.has_children(pid):
+                await processes.end(pid, 0)
 
     async def _load_sandbox_image(self) -> None:
         if await self._cri.image(SANDBOX_IMAGE):

@@ -34,7 +34,7 @@ async def dismantle(layout: Layout, socket: Path, *, is_own: bool) -> None:
     await containerd.stop()
     for pid in cgroups.kill(layout.cgroup):
         await processes.exit_of(pid)
-    for shim in processes.processes_with("-address", str(layout.shortcut / layout.socket.name)):
+    for shim in containerd.shims():
         await processes.end(shim, 0)
     cgroups.remove(layout.cgroup)
     await remove_bridge(layout.name)

@@ -235,10 +235,10 @@ def _make_folder(path: Path, memory_bytes: int, group: int | None) -> None:
     is_new = not path.exists()
     path.mkdir(parents=True, exist_ok=True)
     if memory_bytes and not path.is_mount():
-        mounts.mount_memory(path, memory_bytes, 0o777)
+        mounts.mount_memory(path, memory_bytes)
     elif not is_new and any(path.iterdir()):
         return
-    path.chmod(0o777)
+    path.chmod(0o1777 if memory_bytes else 0o777)
     if group is not None:
         files.give_to_group(path, group)
 

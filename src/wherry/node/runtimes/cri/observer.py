@@ -2,8 +2,8 @@
 
 import asyncio
 import json as plain_json
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from wherry.api.types.core import ResourceRequirements
 from wherry.client.queue import back_off
 from wherry.host.processes import exit_of
 from wherry.node.pods.state import Observed, Run, Sandbox, lost
-from wherry.node.runtimes.base import RuntimeFailure
+from wherry.node.runtimes.base import RuntimeAway, RuntimeFailure
 from wherry.node.runtimes.cri import messages as m
 from wherry.node.runtimes.cri.client import (
     CREATED,
@@ -57,7 +57,7 @@ class Observer:
         return self._logs / name / f"{attempt}.log"
 
     def file_of(self, name: str, attempt: int, what: str) -> Path:
-        """`what` is `message` for the termination message, or `resources` for those after a resize."""
+        """`what` is `message` (on termination), `resources` (after a resize) or `starting`."""
         return self._node.layout.pods / self._uid / "containers" / name / f"{attempt}.{what}"
 
     def note_resize(self, run: Run, resources: ResourceRequirements) -> None:
@@ -67,6 +67,20 @@ class Observer:
         draft.replace(file)
         if latest := self.runs.get(bare_id(run)):
             self.runs[bare_id(run)] = replace(latest, resources=resources)
+
+    @contextmanager
+    def starting(self, key: str, name: str, attempt: int) -> Iterator[None]:
+        """Leaves a mark if the call is cut off. The runtime then fails the container, through no fault of its own."""
+        mark = self.file_of(name, attempt, "starting")
+        mark.touch()
+        try:
+            yield
+        except RuntimeFailure as failure:
+            if not isinstance(failure, RuntimeAway):
+                mark.unlink()
+                self._states.pop(key, None)
+            raise
+        mark.unlink()
 
     async def close(self) -> None:
         await self._watches.stop()
@@ -130,6 +144,8 @@ class Observer:
         now = self._node.tasks.clock.now()
         if status.state != EXITED:
             return run if status.state in (CREATED, RUNNING) else lost(run, now)
+        if not run.started_at and self.file_of(run.name, run.attempt, "starting").exists():
+            return run  # As good as never started, so it is made again.
         message = ": ".join(filter(None, (status.message, self._termination_message(run, status))))
         finished_at = moment(status.finished_at) or now
         return replace(run, finished_at=finished_at, exit_code=status.exit_code, reason=status.reason, message=message)

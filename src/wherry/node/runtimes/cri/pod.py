@@ -117,7 +117,8 @@ class CriPod(RuntimePod):
         key = (await self._cri.call(request, m.CreateContainerResponse)).container_id
         node.agent.events.note(pod, "Created", f"Created container: {container.name}", field_path(pod, container.name))
         try:
-            await self._cri.call(m.StartContainerRequest(container_id=key), m.StartContainerResponse)
+            with self.observer.starting(key, container.name, attempt):
+                await self._cri.call(m.StartContainerRequest(container_id=key), m.StartContainerResponse)
         except RuntimeAway:
             raise
         except RuntimeFailure as failure:
@@ -224,7 +225,7 @@ class CriPod(RuntimePod):
     async def discard(self, run: Run) -> None:
         await self._cri.call(m.RemoveContainerRequest(container_id=bare_id(run)), m.RemoveContainerResponse)
         logs.delete(self.observer.log_of(run.name, run.attempt))
-        for what in ("message", "resources"):
+        for what in ("message", "resources", "starting"):
             self.observer.file_of(run.name, run.attempt, what).unlink(missing_ok=True)
 
     async def stop_sandbox(self) -> None:
