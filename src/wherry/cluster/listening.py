@@ -45,7 +45,7 @@ def local_address(settings: Settings) -> str:
 
 
 def advertised_address(settings: Settings) -> str:
-    """Where pods and other machines find the API. Empty if it serves only loopback, or on which address is not known."""
+    """Where pods and other machines find the API. Empty if it serves only loopback, or the address is not known."""
     address = ipaddress.ip_address(settings.advertise_address or settings.listen)
     return "" if address.is_loopback or address.is_unspecified or address.is_link_local else str(address)
 

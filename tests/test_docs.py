@@ -1,0 +1,19 @@
+"""The manual's Python runs, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    text = page.read_text()
+    for snippet in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(snippet, {})
+
+    assert [target for target in re.findall(r"\]\(([\w./-]+)[#)]", text) if not (page.parent / target).exists()] == []
