@@ -6,13 +6,12 @@ from pathlib import Path
 
 import aiohttp
 
-from wherry.api.pods import is_ready
+from wherry.api.pods import SIMULATED, is_ready
 from wherry.api.types.core import Node, Pod
 from wherry.client.informer import Informer
 from wherry.client.remote import RemoteClient
 from wherry.clock import RealClock, checkpoint
 from wherry.cluster import applying, manifests
-from wherry.node.runtimes.simulated import SIMULATED
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Signal, Tasks
 
@@ -41,7 +40,7 @@ async def show(client: RemoteClient, tasks: Tasks) -> None:
 
 async def main(kubeconfig: Path) -> None:
     tasks = Tasks(RealClock())
-    client = RemoteClient(Kubeconfig.read(kubeconfig), tasks)
+    client = RemoteClient.of(Kubeconfig.read(kubeconfig), tasks)
     try:
         await show(client, tasks)
     finally:
