@@ -25,8 +25,8 @@ def test_a_deployment_lives_through_all_that_befalls_wherry(machine):
     machine.kubectl("apply", "-f", "examples/hello/hello.yaml")
     machine.kubectl("rollout", "status", "deployment/hello")
     [(name, pod)] = pods(machine).items()
-    reply = machine.run("busybox", "wget", "-qO-", f"http://{pod['status']['podIP']}:8080")
-    assert reply == f"Hello from {name}, a real container on wherry.\n"
+    shown = machine.run("python", "examples/hello/deploy.py", machine.data / "kubeconfig")
+    assert f"Hello from {name}, a real container on wherry." in shown
     assert machine.kubectl("exec", name, "--", "id", "-u") == "65534\n"
     machine.attempt("busybox", "wget", "-qO-", f"http://{pod['status']['podIP']}:8080/nothing")
     until(lambda: "response:404" in machine.kubectl("logs", name))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wherry.client.context import Context
 from wherry.node.layout import Layout
-from wherry.node.runtimes.base import Runtime, RuntimeFailure
+from wherry.node.runtimes.base import Runtime, RuntimeAway, RuntimeFailure
 from wherry.node.runtimes.obstacles import obstacles
 from wherry.node.settings import NodeSettings
 
@@ -40,6 +40,8 @@ async def open_runtime(
             if not endpoint:
                 await Containerd(layout, cri, tasks).start(settings)
             await runtime.open()
+        except RuntimeAway as failure:
+            raise RuntimeFailure(f"{failure}. Start the runtime, or check --runtime-endpoint") from None
         except OSError as error:
             raise RuntimeFailure(f"cannot set up node {settings.name}: {error}") from None
         yield runtime

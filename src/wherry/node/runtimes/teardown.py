@@ -23,14 +23,14 @@ async def dismantle(layout: Layout, socket: Path, *, is_own: bool) -> None:
     cgroups = Cgroups()
     with Cri(socket) as cri:
         containerd = Containerd(layout, cri, Tasks(RealClock()))
-        if not is_own:
-            await _remove_pods(cri, layout)
-        elif layout.shortcut.is_symlink() or _has_sandboxes(layout):
-            try:
+        try:
+            if is_own and (layout.shortcut.is_symlink() or _has_sandboxes(layout)):
                 await containerd.ensure_running()
                 await _remove_pods(cri, layout)
-            except RuntimeFailure as failure:
-                log.warning("the containers are killed without containerd's help: %s", failure)
+            elif not is_own and any(layout.pods.glob("*")):
+                await _remove_pods(cri, layout)
+        except RuntimeFailure as failure:
+            log.warning("the containers are killed without the runtime's help: %s", failure)
     await containerd.stop()
     for pid in cgroups.kill(layout.cgroup):
         await processes.exit_of(pid)
