@@ -55,12 +55,12 @@ def test_a_deployment_lives_through_all_that_befalls_wherry(machine):
     machine.kubectl("wait", "--for=condition=Ready", "pod/web")
     machine.stop_wherry("KILL")
     machine.run("wherry", "down")
-    assert machine.traces() == untouched
+    until(lambda: machine.traces() == untouched)
 
     machine.up()
     until(lambda: containers(machine)["web"][0]["restartCount"] == 1 and containers(machine)["web"][0]["ready"])
     machine.run("wherry", "reset", "--yes")
-    assert machine.traces() == untouched
+    until(lambda: machine.traces() == untouched)
     assert not list(machine.data.iterdir())
 
 

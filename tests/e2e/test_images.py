@@ -84,10 +84,19 @@ async def test_only_unused_images_that_can_be_pulled_again_are_collected(space):
     with Cri(space.machine.layout.socket) as cri:
         assert "mirrored.invalid/private:1" in await collect(cri)
         space.delete()
-        assert await collect(cri) == {f"docker.io/library/{IMAGE}", SANDBOX_IMAGE}
+        assert await collect(cri) - {"example.com/oci:1"} == {f"docker.io/library/{IMAGE}", SANDBOX_IMAGE}
 
 
 @pytest.mark.parametrize(("image", "reason"), [("absent:1", "ErrImageNeverPull"), ("Not:an:image", "InvalidImageName")])
 def test_an_image_that_cannot_be_had_says_why(space, image, reason):
     space.start(pulling(image, "Never"))
     assert image in space.waits(reason)["message"]
+
+
+def test_an_oci_archive_is_imported(space, tmp_path):
+    ctr = ("ctr", "--address", space.machine.layout.shortcut / "containerd.sock", "--namespace", "k8s.io", "images")
+    space.machine.run(*ctr, "tag", f"docker.io/library/{IMAGE}", "example.com/oci:1")
+    space.machine.run(*ctr, "export", "--skip-manifest-json", tmp_path / "oci.tar", "example.com/oci:1")
+    space.machine.run(*ctr, "remove", "example.com/oci:1")
+    assert space.machine.run("wherry", "image", "import", tmp_path / "oci.tar") == "Loaded example.com/oci:1\n"
+    assert space.output(pulling("example.com/oci:1", "Never")) == ["pulled"]

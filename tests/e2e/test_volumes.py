@@ -120,3 +120,12 @@ def test_a_kind_of_volume_that_wherry_lacks_fails_the_pod(space):
     )
     assert space.finished()["status"]["reason"] == "VolumeNotSupported"
     assert "iscsi" in space.event("VolumeNotSupported")
+
+
+def test_the_local_volume_of_another_node_is_not_mounted(space, tmp_path):
+    elsewhere = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["other"]}]}
+    claim = space.bound_claim(
+        local={"path": str(tmp_path)}, nodeAffinity={"required": {"nodeSelectorTerms": [elsewhere]}}
+    )
+    space.start(container(volumeMounts=[mount("data")]), volumes=[claim])
+    assert "nodeAffinity" in space.event("FailedMount")

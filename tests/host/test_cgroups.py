@@ -25,3 +25,10 @@ def test_the_working_set_leaves_out_idle_cache(root):
     for name, text in files.items():
         (root / "node" / name).write_text(text)
     assert (Cgroups(root).usage("/node"), Cgroups(root).usage("/gone")) == (Usage(7000, 1000, 700), None)
+
+
+def test_only_the_root_of_a_container_can_be_in_the_way(root):
+    (root / "cgroup.procs").write_text("1\n")
+    assert not Cgroups(root).is_root_occupied()
+    (root / "cgroup.type").write_text("domain\n")
+    assert Cgroups(root).is_root_occupied()

@@ -46,6 +46,12 @@ class Cgroups:
         offered = (self._homes["cpu"] / "cgroup.controllers").read_text().split() if self.is_unified else self._homes
         return [name for name in ("cpu", "memory") if name not in offered or not os.access(self._homes[name], os.W_OK)]
 
+    def is_root_occupied(self) -> bool:
+        """In a container the root is a group like any other, which hands no controller down while it has processes."""
+        if not self.is_unified or not (self._homes["memory"] / "cgroup.type").exists():
+            return False
+        return bool((self._homes["memory"] / "cgroup.procs").read_text())
+
     def _folder(self, controller: str, group: str) -> Path:
         return self._homes[controller] / group.lstrip("/")
 

@@ -71,6 +71,10 @@ def _kernel_refusals() -> Iterator[Obstacle]:
         why = " ".join(trial.stderr.split()).rstrip(".")
         remedy = "Run wherry on the host itself, or in a container with --privileged"
         yield Obstacle(f"this system refuses the namespaces, mounts or links that containers need ({why})", remedy)
-    for controller in Cgroups().lacking():
+    cgroups = Cgroups()
+    if cgroups.is_root_occupied():
+        remedy = "Start the container with --cgroupns=host, or move its processes into a child of /sys/fs/cgroup"
+        yield Obstacle("this container's root cgroup has processes, so no cgroup below it can have limits", remedy)
+    for controller in cgroups.lacking():
         remedy = f"Mount /sys/fs/cgroup for writing, and boot with cgroup_enable={controller}"
         yield Obstacle(f"the {controller} cgroup controller cannot be used", remedy)

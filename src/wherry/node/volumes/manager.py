@@ -13,6 +13,7 @@ from wherry.api.types.core import (
     FlexPersistentVolumeSource,
     FlexVolumeSource,
     HostPathVolumeSource,
+    Node,
     PersistentVolume,
     PersistentVolumeClaim,
     Pod,
@@ -32,6 +33,7 @@ from wherry.node.runtimes.cri.resources import pod_limit
 from wherry.node.runtimes.cri.services import NodeServices
 from wherry.node.volumes import files, flex
 from wherry.node.volumes.tokens import Tokens
+from wherry.placement.affinity import selector_matches
 
 _PROPAGATIONS = {None: 0, "None": 0, "HostToContainer": 1, "Bidirectional": 2}
 # The folders under `volumes`, by the names that drivers and backup tools know.
@@ -137,6 +139,10 @@ class PodVolumes:
         spec, name = volume.spec, volume.metadata.name
         if not spec.claim_ref or spec.claim_ref.uid != claim.metadata.uid:
             raise Missing(f"the volume {name} is not bound to the claim {claim.metadata.name}")
+        if spec.node_affinity:
+            own = await self._node.client.get(Node, self._node.settings.name)
+            if not selector_matches(spec.node_affinity.required, own):
+                raise OSError(f"the nodeAffinity of the volume {name} does not match this node")
         if spec.csi:
             return await self._csi(pod, CsiVolume.persistent(spec, spec.csi, read_only), name)
         if spec.mount_options:
