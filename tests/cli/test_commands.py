@@ -89,7 +89,7 @@ def test_a_port_in_use(wherry):
         ("server: {enable-admission-plugins: [LimitRange]}", "LimitRanger"),
         ("nodes: many", "nodes: Expected `int`"),
         ("listen: everywhere", "must be an IP address"),
-        ("nodes: 1\nnodes: 2", 'line 2: duplicate field "nodes"'),
+        ("nodes: 1\nnodes: 2", 'line 2: key "nodes" already set'),
         ("- nodes", "one map of settings"),
     ],
 )

@@ -113,7 +113,7 @@ def test_a_folder_of_files_as_people_save_them(cluster, tmp_path, saved):
         ("name: second", "name: second\n      lables: {}", "document 2, line 16: metadata.lables is not .* labels?"),
         ("grüß dich", "no", "document 1, line 5: .*Put it in quotes"),
         ("  greeting", "\tgreeting", "line 6: a tab"),
-        ("data:", "data: {}\ndata:", 'line 6: duplicate field "data"'),
+        ("data:", "data: {}\ndata:", 'line 6: key "data" already set'),
         ("    metadata:\n      name: second\n", "", "document 2, line 11: metadata.name is missing"),
     ],
 )

@@ -1,7 +1,9 @@
 """What many components ask about a pod."""
 
+from datetime import datetime
+
 from wherry.api import conditions
-from wherry.api.types.core import Container, Pod
+from wherry.api.types.core import Container, Pod, PodCondition
 
 SIMULATED = "wherry.dev/simulated"  # The label of a node whose pods run nothing.
 
@@ -20,3 +22,40 @@ def is_ready(pod: Pod) -> bool:
 
 def is_sidecar(init_container: Container) -> bool:
     return init_container.restart_policy == "Always"
+
+
+def node_of(pod: Pod) -> tuple[str]:
+    """For an index."""
+    return (pod.spec.node_name,)
+
+
+def claim_names(pod: Pod) -> list[str]:
+    """Of the PersistentVolumeClaims that it mounts, also those that are made for it."""
+    return [
+        volume.persistent_volume_claim.claim_name
+        if volume.persistent_volume_claim
+        else f"{pod.metadata.name}-{volume.name}"
+        for volume in pod.spec.volumes
+        if volume.persistent_volume_claim or volume.ephemeral
+    ]
+
+
+def claims_of(pod: Pod) -> list[tuple[str, str]]:
+    """For an index."""
+    return [(pod.metadata.namespace, name) for name in claim_names(pod)]
+
+
+def device_claim_names(pod: Pod) -> list[str | None]:
+    """Of its ResourceClaims. None stands for one that has yet to be made from its template."""
+    made = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
+    return [
+        claim.resource_claim_name or made.get(claim.name)
+        for claim in pod.spec.resource_claims
+        if claim.name not in made or made[claim.name]
+    ]
+
+
+def disrupted(pod: Pod, reason: str, message: str, now: datetime) -> Pod:
+    """With the condition that says why it is about to be deleted."""
+    target = PodCondition(type="DisruptionTarget", status="True", reason=reason, message=message)
+    return pod.replace(status=pod.status.replace(conditions=conditions.put(pod.status.conditions, target, now)))

@@ -7,6 +7,7 @@ from typing import Generic
 
 from wherry.api.errors import ApiError
 from wherry.api.objects import Key, Of, T, resource_of
+from wherry.api.selectors import Selector
 from wherry.client.base import Client
 from wherry.client.queue import back_off
 from wherry.tasks import Signal, Tasks
@@ -75,6 +76,15 @@ class Informer(Generic[T]):
 
     def in_namespace(self, namespace: str) -> list[T]:
         return self.index(_namespace)[namespace]
+
+    def selected(self, namespace: str, selector: Selector) -> list[T]:
+        pinned = [
+            (each.key, each.values[0])
+            for each in selector.requirements
+            if each.operator == "In" and len(each.values) == 1
+        ]
+        candidates = self.index(_labels)[namespace, *pinned[0]] if pinned else self.in_namespace(namespace)
+        return [obj for obj in candidates if selector.matches(obj.metadata.labels)]
 
     def owned_by(self, uid: str) -> list[T]:
         return self.index(_owners)[uid]
@@ -163,6 +173,10 @@ class Informer(Generic[T]):
 
 def _namespace(obj: T) -> tuple[str]:
     return (obj.metadata.namespace,)
+
+
+def _labels(obj: T) -> list[tuple[str, str, str]]:
+    return [(obj.metadata.namespace, *pair) for pair in obj.metadata.labels.items()]
 
 
 def _owners(obj: T) -> list[str]:

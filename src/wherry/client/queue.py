@@ -1,7 +1,8 @@
 """A queue of keys to work on: each key once however often it is added, and never by two workers at a time."""
 
+import heapq
+import itertools
 import logging
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -23,6 +24,11 @@ _RACES_WITHOUT_DELAY = 5
 class Requeue:
     at: datetime
 
+    @staticmethod
+    def at_first(*moments: datetime | None) -> "Requeue | None":
+        first = min(filter(None, moments), default=None)
+        return Requeue(first) if first else None
+
 
 def back_off(failures: int, *, first: float, longest: float) -> float:
     """Seconds to wait after this many failures in a row: none after one, and then twice as many each time."""
@@ -33,10 +39,17 @@ class WorkQueue(Generic[K]):
     """Work that raises is tried again, ever later. Workers exist only while there is work."""
 
     def __init__(
-        self, tasks: Tasks, name: str, work: Callable[[K], Awaitable[Requeue | None]], workers: int = 4
+        self,
+        tasks: Tasks,
+        name: str,
+        work: Callable[[K], Awaitable[Requeue | None]],
+        workers: int = 4,
+        priority: Callable[[K], int] = lambda _: 0,
     ) -> None:
         self._tasks, self._name, self._work, self._spare_workers = tasks, name, work, workers
-        self._ready: OrderedDict[K, None] = OrderedDict()
+        self._priority, self._arrivals = priority, itertools.count()
+        self._ready: set[K] = set()
+        self._order: list[tuple[int, int, K]] = []  # A heap of those: the highest priority first, then the earliest.
         self._running: dict[K, bool] = {}  # True once the key has been added again.
         self._timers: dict[K, tuple[datetime, Timer]] = {}
         self._failures: dict[K, int] = {}
@@ -45,10 +58,14 @@ class WorkQueue(Generic[K]):
         if key in self._running:
             self._running[key] = True
         elif key not in self._ready and not self._tasks.stopped:
-            self._ready[key] = None
+            self._line_up(key)
             if self._spare_workers:
                 self._spare_workers -= 1
                 self._tasks.spawn(self._drain(), self._name)
+
+    def _line_up(self, key: K) -> None:
+        self._ready.add(key)
+        heapq.heappush(self._order, (-self._priority(key), next(self._arrivals), key))
 
     def add_at(self, key: K, due: datetime) -> None:
         """A key has one timer, the earliest. Work on the key cancels it, and so must ask for it each time."""
@@ -64,12 +81,13 @@ class WorkQueue(Generic[K]):
 
     async def _drain(self) -> None:
         while self._ready:
-            key, _ = self._ready.popitem(last=False)
+            *_, key = heapq.heappop(self._order)
+            self._ready.remove(key)
             self._cancel_timer(key)
             self._running[key] = False
             requeue = await self._attempt(key)
             if self._running.pop(key):
-                self._ready[key] = None
+                self._line_up(key)
             elif requeue:
                 self.add_at(key, requeue.at)
             await checkpoint()

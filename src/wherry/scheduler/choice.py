@@ -1,39 +1,85 @@
 """The decision itself: from a pod and the fleet, the best node, or why there is none."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wherry.api.types.core import Pod
-from wherry.scheduler.fleet import Berth, Fleet
-from wherry.scheduler.plugins.nodes import Suitability
+from wherry.scheduler.fleet import Berth
+from wherry.scheduler.plugins.base import Plugin, Unready, View
+from wherry.scheduler.plugins.devices import Devices
+from wherry.scheduler.plugins.neighbours import Neighbours
+from wherry.scheduler.plugins.nodes import NodeAffinity, Taints
 from wherry.scheduler.plugins.resources import Resources
+from wherry.scheduler.plugins.spread import SiblingSpread, Spread
+from wherry.scheduler.plugins.volumes import Volumes
 
-PLUGINS = (Suitability, Resources)
+# A node's objections are those of the first that has any.
+PLUGINS: tuple[type[Plugin], ...] = (
+    Taints,
+    NodeAffinity,
+    Resources,
+    Volumes,
+    Spread,
+    Neighbours,
+    Devices,
+    SiblingSpread,
+)
 _ENOUGH_CANDIDATES = 100  # In a large cluster, a choice among so many is as good as one among all.
+
+
+@dataclass(frozen=True)
+class Choice:
+    berth: Berth
+    plugins: Sequence[Plugin]
 
 
 @dataclass(frozen=True)
 class NoRoom:
     message: str
+    objectors: frozenset[type[Plugin]] = frozenset()
+    plugins: Sequence[Plugin] = ()
+    hopeful: Sequence[Berth] = ()  # Where it might fit if other pods left.
 
 
-def choose(pod: Pod, fleet: Fleet, start: int) -> Berth | NoRoom:
+def first_objector(plugins: Sequence[Plugin], berth: Berth) -> tuple[Plugin, Sequence[str]] | None:
+    for plugin in plugins:
+        if objections := plugin.objections(berth):
+            return plugin, objections
+    return None
+
+
+def choose(pod: Pod, view: View, start: int) -> Choice | NoRoom:
     """The search begins at `start` and wraps around, and the first of equals wins."""
-    berths = fleet.berths
+    berths = view.fleet.berths
     if not berths:
         return NoRoom("no nodes available to schedule pods")
-    plugins = [plugin(pod, fleet) for plugin in PLUGINS]
+    concerned = [plugin for plugin in PLUGINS if plugin.concerns(pod, view)]
+    try:
+        plugins = [plugin(pod, view) for plugin in concerned]
+        if (nominated := view.fleet.nominated(pod)) and not first_objector(plugins, nominated.as_seen_by(pod)):
+            return Choice(nominated, plugins)
+        return _search(pod, plugins, (*berths[start:], *berths[:start]))
+    except Unready as unready:
+        return NoRoom(f"0/{len(berths)} nodes are available: {unready}.", frozenset(concerned))
+
+
+def _search(pod: Pod, plugins: Sequence[Plugin], berths: Sequence[Berth]) -> Choice | NoRoom:
     candidates: list[Berth] = []
-    objections: Counter[str] = Counter()
-    for offset in range(len(berths)):
-        berth = berths[(start + offset) % len(berths)]
-        if found := next(filter(None, (plugin.objections(berth) for plugin in plugins)), None):
-            objections.update(found)
+    refusals: list[tuple[Berth, Plugin, Sequence[str]]] = []
+    for berth in berths:
+        if refusal := first_objector(plugins, berth.as_seen_by(pod) if berth.nominees else berth):
+            refusals.append((berth, *refusal))
             continue
         candidates.append(berth)
         if len(candidates) == _ENOUGH_CANDIDATES:
             break
     if not candidates:
-        reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in objections.items()))
-        return NoRoom(f"0/{len(berths)} nodes are available: {reasons}.")
-    return max(candidates, key=lambda berth: sum(plugin.weight * plugin.score(berth) for plugin in plugins))
+        counts = Counter(objection for _, _, objections in refusals for objection in objections)
+        reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
+        objectors = frozenset(type(plugin) for _, plugin, _ in refusals)
+        hopeful = [berth for berth, plugin, _ in refusals if plugin.yields_to_preemption]
+        return NoRoom(f"0/{len(berths)} nodes are available: {reasons}.", objectors, plugins, hopeful)
+    weighted = [[plugin.weight * score for score in plugin.scores(candidates)] for plugin in plugins]
+    totals = list(map(sum, zip(*weighted, strict=True)))
+    return Choice(candidates[totals.index(max(totals))], plugins)

@@ -1,6 +1,7 @@
 """Running totals of what each node holds, so that placing a pod never means counting pods."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from wherry.api.types.core import Node, Pod
 from wherry.placement import resources
@@ -10,6 +11,10 @@ def demand(pod: Pod) -> dict[str, int]:
     return resources.requests(pod) | {"pods": 1000}
 
 
+def priority(pod: Pod) -> int:
+    return pod.spec.priority or 0
+
+
 class Berth:
     """One node, and the pods that are bound to it or on their way."""
 
@@ -17,18 +22,45 @@ class Berth:
         self.node = Node()  # Pods can be bound to a node before it is registered.
         self.allocatable: dict[str, int] = {}
         self.requested: Counter[str] = Counter()
-        self.pods: dict[str, Pod] = {}  # By UID.
+        self.pods: dict[str, Pod] = {}  # By UID, as are the nominees.
+        self.nominees: dict[str, Pod] = {}  # They wait for victims to leave, or for a volume, and keep their room.
+        self.by_controller: Counter[str] = Counter()
+
+    @property
+    def name(self) -> str:
+        return self.node.metadata.name
 
     def add(self, pod: Pod) -> None:
         known = self.pods.get(pod.metadata.uid)
-        if not known or known.spec is not pod.spec:
+        if not known or known.spec is not pod.spec or known.controlled_by != pod.controlled_by:
             self.remove(pod)
             self.requested.update(demand(pod))
+            self.by_controller += Counter([pod.controlled_by.uid] if pod.controlled_by else ())
         self.pods[pod.metadata.uid] = pod
 
     def remove(self, pod: Pod) -> None:
         if known := self.pods.pop(pod.metadata.uid, None):
             self.requested.subtract(demand(known))
+            self.by_controller -= Counter([known.controlled_by.uid] if known.controlled_by else ())
+
+    def as_seen_by(self, pod: Pod) -> "Berth":
+        """With the nominees that come before it. A copy, if there are any."""
+        ahead = [
+            each for uid, each in self.nominees.items() if uid != pod.metadata.uid and priority(each) >= priority(pod)
+        ]
+        return self.supposing(ahead) if ahead else self
+
+    def supposing(self, added: Iterable[Pod] = ()) -> "Berth":
+        copy = Berth()
+        copy.node, copy.allocatable = self.node, self.allocatable
+        copy.requested, copy.pods, copy.by_controller = (
+            self.requested.copy(),
+            self.pods.copy(),
+            self.by_controller.copy(),
+        )
+        for pod in added:
+            copy.add(pod)
+        return copy
 
 
 class Fleet:
@@ -36,10 +68,12 @@ class Fleet:
         self.berths: list[Berth] = []  # Of the nodes that exist.
         self._by_name: dict[str, Berth] = {}
         self._by_pod: dict[str, str] = {}
+        self._by_nominee: dict[str, str] = {}
+        self._with_affinity: dict[str, Pod] = {}
 
     def put_node(self, node: Node) -> None:
         berth = self._by_name.setdefault(node.metadata.name, Berth())
-        if not berth.node.metadata.name:
+        if not berth.name:
             self.berths.append(berth)
         berth.node, berth.allocatable = node, resources.in_milli(node.status.allocatable)
 
@@ -50,21 +84,47 @@ class Fleet:
         self._forget_if_empty(name)
 
     def put_pod(self, pod: Pod, node_name: str) -> None:
-        if self._by_pod.get(pod.metadata.uid, node_name) != node_name:
+        uid, affinity = pod.metadata.uid, pod.spec.affinity
+        if self._by_pod.get(uid) != node_name:
             self.remove_pod(pod)
-        self._by_pod[pod.metadata.uid] = node_name
+        self._by_pod[uid] = node_name
         self._by_name.setdefault(node_name, Berth()).add(pod)
+        if affinity and (affinity.pod_affinity or affinity.pod_anti_affinity):
+            self._with_affinity[uid] = pod
+
+    def nominate(self, pod: Pod, berth: Berth) -> None:
+        self.remove_pod(pod)
+        self._by_nominee[pod.metadata.uid] = berth.name
+        berth.nominees[pod.metadata.uid] = pod
 
     def remove_pod(self, pod: Pod) -> bool:
-        name = self._by_pod.pop(pod.metadata.uid, None)
+        """Whether that made room."""
+        uid = pod.metadata.uid
+        name = self._by_pod.pop(uid, None) or self._by_nominee.pop(uid, None)
         if name:
+            self._with_affinity.pop(uid, None)
             self._by_name[name].remove(pod)
+            self._by_name[name].nominees.pop(uid, None)
             self._forget_if_empty(name)
         return bool(name)
 
     def holds(self, pod: Pod) -> bool:
         return pod.metadata.uid in self._by_pod
 
+    def nominated(self, pod: Pod) -> Berth | None:
+        berth = self._by_name.get(self._by_nominee.get(pod.metadata.uid) or pod.status.nominated_node_name)
+        return berth if berth and berth.name else None
+
+    def placed(self, pods: Iterable[Pod]) -> Iterator[tuple[Pod, Berth]]:
+        """Those of them that have a node, or have been given one a moment ago."""
+        for pod in pods:
+            if (name := self._by_pod.get(pod.metadata.uid)) and (berth := self._by_name[name]).name:
+                yield pod, berth
+
+    def with_affinity(self) -> Iterator[tuple[Pod, Berth]]:
+        return self.placed(self._with_affinity.values())
+
     def _forget_if_empty(self, name: str) -> None:
-        if not (self._by_name[name].pods or self._by_name[name].node.metadata.name):
+        berth = self._by_name[name]
+        if not (berth.pods or berth.nominees or berth.name):
             del self._by_name[name]

@@ -54,7 +54,7 @@ def check_address(obj: T, call: Call) -> T:
 
 def settle_notices(call: Call) -> None:
     """Deal with unknown and duplicate fields as `fieldValidation` asks."""
-    notices, call.notices = call.notices, []
+    notices, call.notices = sorted(call.notices, key=lambda notice: not notice.startswith("unknown")), []
     request = call.request
     if notices and request.field_validation == "Strict":
         why = f"strict decoding error: {', '.join(notices)}"

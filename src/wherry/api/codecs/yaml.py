@@ -143,7 +143,7 @@ class _Reader:
                     mapping |= source
                 continue
             if key in written:
-                self.notice(f'line {event.start_mark.line + 1}: duplicate field "{path}"')
+                self.notice(f'line {event.start_mark.line + 1}: key "{key}" already set in map')
             written.add(key)
             self.lines[path] = event.start_mark.line + 1
             mapping[key] = value

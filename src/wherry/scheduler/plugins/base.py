@@ -1,21 +1,67 @@
-"""The form of a plugin."""
+"""The form of a plugin, and what it can look at."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from wherry.api.objects import Object
 from wherry.api.types.core import Pod
+from wherry.client.context import Informers
 from wherry.scheduler.fleet import Berth, Fleet
 
 
+@dataclass(frozen=True)
+class View:
+    fleet: Fleet
+    informers: Informers
+
+
+class Edit(NamedTuple):
+    old: Object
+    new: Object
+    subresource: str = ""
+
+
+class Unready(Exception):
+    """No node would do until something else has happened. The message says what."""
+
+
 class Plugin:
-    """Made anew for each pod, so that it can work out once what holds for all nodes."""
+    """Made anew for each pod that it concerns, so that it can work out once what holds for all nodes."""
 
-    weight = 1
+    weight: ClassVar[int] = 1
+    reads: ClassVar[tuple[type[Object], ...]] = ()  # A change to one of these may lift its objections.
+    counts_other_pods: ClassVar[bool] = False  # So may the arrival of a pod, and not only its departure.
+    yields_to_preemption: ClassVar[bool] = True
 
-    def __init__(self, pod: Pod, fleet: Fleet) -> None:
-        self.pod = pod
+    def __init__(self, pod: Pod, view: View) -> None:
+        self.pod, self.view = pod, view
 
-    def objections(self, berth: Berth) -> list[str]:
+    @classmethod
+    def concerns(cls, pod: Pod, view: View) -> bool:
+        return True
+
+    def objections(self, berth: Berth) -> Sequence[str]:
         """Each in the words of a pod's `Unschedulable` condition, where they follow a count of nodes."""
-        return []
+        return ()
 
-    def score(self, berth: Berth) -> float:
-        """From 0 to 1."""
-        return 0
+    def scores(self, berths: Sequence[Berth]) -> Iterable[float]:
+        """Each from 0 to 1."""
+        return [0] * len(berths)
+
+    def suppose(self, other: Pod, berth: Berth, count: int) -> None:
+        """As if that pod had come (1) or gone (-1). For what the plugin has counted beyond the berth itself."""
+
+    def edits(self, berth: Berth) -> Iterable[Edit]:
+        """What must be written before the pod can go there."""
+        return ()
+
+    def awaited(self) -> str:
+        """What the pod must still wait for after those edits, if anything."""
+        return ""
+
+
+def relative(values: Sequence[float]) -> list[float]:
+    """From 0 for the least to 1 for the greatest."""
+    least, spread = min(values), max(values) - min(values)
+    return [(value - least) / spread if spread else 0 for value in values]

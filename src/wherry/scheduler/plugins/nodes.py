@@ -1,18 +1,43 @@
 """A node must be open, bear no taint that the pod shuns, and be one that the pod selects."""
 
+from collections.abc import Sequence
+
 from wherry.api.types.core import Taint
 from wherry.placement import affinity, taints
 from wherry.scheduler.fleet import Berth
-from wherry.scheduler.plugins.base import Plugin
+from wherry.scheduler.plugins.base import Plugin, relative
 
 _CORDON = (Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule"),)
 
 
-class Suitability(Plugin):
-    def objections(self, berth: Berth) -> list[str]:
-        node, spec = berth.node, self.pod.spec
-        if node.spec.unschedulable and taints.untolerated(_CORDON, spec.tolerations):
+class Taints(Plugin):
+    weight = 3
+    yields_to_preemption = False
+
+    def objections(self, berth: Berth) -> Sequence[str]:
+        node, tolerations = berth.node.spec, self.pod.spec.tolerations
+        if node.unschedulable and taints.untolerated(_CORDON, tolerations):
             return ["node(s) were unschedulable"]
-        for taint in taints.untolerated(node.spec.taints, spec.tolerations):
-            return [f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}"]
-        return [] if affinity.admits(spec, node) else ["node(s) didn't match Pod's node affinity/selector"]
+        shunned = taints.untolerated(node.taints, tolerations)[:1] if node.taints else ()
+        return [f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}" for taint in shunned]
+
+    def scores(self, berths: Sequence[Berth]) -> list[float]:
+        tolerations = self.pod.spec.tolerations
+        return relative(
+            [-len(taints.untolerated(b.node.spec.taints, tolerations, ["PreferNoSchedule"])) for b in berths]
+        )
+
+
+class NodeAffinity(Plugin):
+    weight = 2
+    yields_to_preemption = False
+
+    def objections(self, berth: Berth) -> Sequence[str]:
+        return (
+            () if affinity.admits(self.pod.spec, berth.node) else ["node(s) didn't match Pod's node affinity/selector"]
+        )
+
+    def scores(self, berths: Sequence[Berth]) -> list[float]:
+        wishes = self.pod.spec.affinity and self.pod.spec.affinity.node_affinity
+        terms = wishes.preferred_during_scheduling_ignored_during_execution if wishes else ()
+        return relative([sum(t.weight for t in terms if affinity.term_matches(t.preference, b.node)) for b in berths])

@@ -85,7 +85,8 @@ class Resources:
         media = (
             {JSON} | (set() if verb == "watch" else {YAML}) | (set() if answers.type is CustomObject else {PROTOBUF})
         )
-        form = negotiate(http.headers.get("Accept", ""), (TABLE, METADATA, METADATA_LIST), sorted(media))
+        views = (METADATA, METADATA_LIST, *([] if call.request.subresource in endpoint.actions else [TABLE]))
+        form = negotiate(http.headers.get("Accept", ""), views, sorted(media))
         kind = endpoint.kind if answers == endpoint.kind.resource else Kind(answers)
         renderer = Renderer(kind, form, http.query.get("includeObject", ""))
         if verb == "watch":

@@ -8,8 +8,8 @@ from wherry.api import conditions, errors, selectors
 from wherry.api.causes import Cause
 from wherry.api.errors import ApiError
 from wherry.api.objects import resource_of
-from wherry.api.pods import is_active, is_ready
-from wherry.api.types.core import Pod, PodCondition
+from wherry.api.pods import disrupted, is_active, is_ready
+from wherry.api.types.core import Pod
 from wherry.api.types.meta import Condition, DeleteOptions, StatusDetails
 from wherry.api.types.policy import Eviction, PodDisruptionBudget
 from wherry.api.values import Time
@@ -39,16 +39,8 @@ async def _evict(server: ApiServer, call: Call) -> Outcome:
     if budget := _budget_to_charge(server, pod):
         charge = partial(_charged, pod=pod, now=Time.of(server.clock.now()))
         await server.pipeline.amend(server.catalog[PodDisruptionBudget], budget.key, charge, dry_run=dry_run)
-
-    def marked(pod: Pod) -> Pod:
-        target = PodCondition(
-            type="DisruptionTarget", status="True", reason="EvictionByEvictionAPI", message="Eviction API: evicting"
-        )
-        return pod.replace(
-            status=pod.status.replace(conditions=conditions.put(pod.status.conditions, target, server.clock.now()))
-        )
-
-    await server.pipeline.amend(pods, pod.key, marked, dry_run=dry_run)
+    mark = partial(disrupted, reason="EvictionByEvictionAPI", message="Eviction API: evicting", now=server.clock.now())
+    await server.pipeline.amend(pods, pod.key, mark, dry_run=dry_run)
     if options.preconditions:  # The mark has just changed the version that was checked above.
         options = options.replace(preconditions=options.preconditions.replace(resource_version=None))
     request = replace(call.request, verb="delete", subresource="", body=None, deletion=options)

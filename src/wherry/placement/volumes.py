@@ -1,0 +1,111 @@
+"""Which volume suits a claim, and on which nodes a volume can be used."""
+
+from collections.abc import Iterable
+
+from wherry.api import selectors
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Node, ObjectReference, PersistentVolume, PersistentVolumeClaim
+from wherry.api.types.storage import StorageClass
+from wherry.placement.affinity import selector_matches
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+PROVISIONER = "volume.kubernetes.io/storage-provisioner"
+PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+_ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+
+
+def class_of(obj: PersistentVolume | PersistentVolumeClaim) -> str:
+    return obj.metadata.annotations.get(_OLD_CLASS, obj.spec.storage_class_name or "")
+
+
+def class_index(volume: PersistentVolume) -> tuple[str]:
+    return (class_of(volume),)
+
+
+def waits_for_pod(storage_class: StorageClass | None) -> bool:
+    return bool(storage_class and storage_class.volume_binding_mode == "WaitForFirstConsumer")
+
+
+def requested(claim: PersistentVolumeClaim) -> Quantity:
+    return claim.spec.resources.requests.get("storage", Quantity())
+
+
+def capacity(volume: PersistentVolume) -> Quantity:
+    return volume.spec.capacity.get("storage", Quantity())
+
+
+def is_promised_to(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    holder = volume.spec.claim_ref
+    return bool(holder and (holder.namespace, holder.name) == claim.key and holder.uid in ("", claim.metadata.uid))
+
+
+def promised(volume: PersistentVolume, claim: PersistentVolumeClaim) -> PersistentVolume:
+    if not volume.spec.claim_ref:
+        volume = volume.with_metadata(annotations={**volume.metadata.annotations, BOUND_BY_CONTROLLER: "yes"})
+    elif volume.spec.claim_ref.uid:
+        return volume
+    meta = claim.metadata
+    holder = ObjectReference(
+        kind=claim.kind,
+        api_version=claim.api_version,
+        namespace=meta.namespace,
+        name=meta.name,
+        uid=meta.uid,
+        resource_version=meta.resource_version,
+    )
+    return volume.replace(spec=volume.spec.replace(claim_ref=holder))
+
+
+def is_large_enough(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    """And of the right form. This much holds even for a volume that was set aside for the claim."""
+    return (
+        not volume.is_terminating
+        and capacity(volume) >= requested(claim)
+        and volume.spec.volume_mode == claim.spec.volume_mode
+        and set(claim.spec.access_modes) <= set(volume.spec.access_modes)
+        and (volume.spec.volume_attributes_class_name or "") == (claim.spec.volume_attributes_class_name or "")
+    )
+
+
+def best_free(claim: PersistentVolumeClaim, volumes: Iterable[PersistentVolume]) -> PersistentVolume | None:
+    """Of the volumes of its class, the one that wastes least."""
+    selector = selectors.of(claim.spec.selector) if claim.spec.selector else selectors.EVERYTHING
+    fitting = (
+        volume
+        for volume in volumes
+        if not volume.spec.claim_ref and is_large_enough(volume, claim) and selector.matches(volume.metadata.labels)
+    )
+    return min(
+        fitting,
+        key=lambda volume: (len(volume.spec.access_modes), capacity(volume), volume.metadata.name),
+        default=None,
+    )
+
+
+def reaches(volume: PersistentVolume, node: Node) -> bool:
+    return selector_matches(volume.spec.node_affinity and volume.spec.node_affinity.required, node)
+
+
+def is_in_zone(volume: PersistentVolume, node: Node) -> bool:
+    """By labels, which came before node affinity. A node with none of them is in every zone."""
+    labels = node.metadata.labels
+    return not any(key in labels for key in _ZONE_LABELS) or all(
+        labels.get(key) in volume.metadata.labels[key].split("__")
+        for key in _ZONE_LABELS
+        if key in volume.metadata.labels
+    )
+
+
+def can_provision(storage_class: StorageClass, node: Node) -> bool:
+    labels = node.metadata.labels
+    return storage_class.provisioner != NO_PROVISIONER and (
+        not storage_class.allowed_topologies
+        or any(
+            term.match_label_expressions
+            and all(labels.get(each.key) in each.values for each in term.match_label_expressions)
+            for term in storage_class.allowed_topologies
+        )
+    )

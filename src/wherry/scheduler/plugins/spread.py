@@ -1,0 +1,114 @@
+"""Topology spread: like pods are shared out evenly among zones, nodes or any other domains."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from wherry.api import selectors
+from wherry.api.types.core import Pod, TopologySpreadConstraint
+from wherry.placement import affinity, taints
+from wherry.scheduler.fleet import Berth
+from wherry.scheduler.plugins.base import Plugin, View, relative
+
+_ZONE = "topology.kubernetes.io/zone"
+_OBJECTION = "node(s) didn't match pod topology spread constraints"
+
+
+class _Tally:
+    """Of one constraint: how many like pods each of the domains that the pod could go to holds."""
+
+    def __init__(self, constraint: TopologySpreadConstraint, pod: Pod, view: View) -> None:
+        self.constraint, self.pod = constraint, pod
+        self.is_required = constraint.when_unsatisfiable == "DoNotSchedule"
+        self.selector = selectors.of(constraint.label_selector)
+        self.domains = {
+            berth.name: berth.node.metadata.labels[constraint.topology_key]
+            for berth in view.fleet.berths
+            if self._is_eligible(berth)
+        }
+        self.counts = Counter(dict.fromkeys(self.domains.values(), 0))
+        self._fewest: int | None = None
+        for other, berth in view.fleet.placed(view.informers[Pod].selected(pod.metadata.namespace, self.selector)):
+            self.add(other, berth, 1)
+
+    def _is_eligible(self, berth: Berth) -> bool:
+        node, spec, constraint = berth.node, self.pod.spec, self.constraint
+        alike = (
+            each
+            for each in spec.topology_spread_constraints
+            if each.when_unsatisfiable == constraint.when_unsatisfiable
+        )
+        return (
+            all(each.topology_key in node.metadata.labels for each in alike)
+            and (constraint.node_affinity_policy == "Ignore" or affinity.admits(spec, node))
+            and not (
+                constraint.node_taints_policy == "Honor" and taints.untolerated(node.spec.taints, spec.tolerations)
+            )
+        )
+
+    def add(self, other: Pod, berth: Berth, count: int) -> None:
+        is_like = (
+            other.metadata.namespace == self.pod.metadata.namespace
+            and self.selector
+            and self.selector.matches(other.metadata.labels)
+        )
+        if is_like and not other.is_terminating and berth.name in self.domains:
+            self.counts[self.domains[berth.name]] += count
+            self._fewest = None
+
+    def skew(self, domain: str) -> int:
+        """If the pod went there."""
+        if self._fewest is None:
+            self._fewest = min(self.counts.values()) if len(self.counts) >= (self.constraint.min_domains or 1) else 0
+        return self.counts[domain] + self.selector.matches(self.pod.metadata.labels) - self._fewest
+
+
+class Spread(Plugin):
+    weight = 2
+    counts_other_pods = True
+
+    @classmethod
+    def concerns(cls, pod: Pod, view: View) -> bool:
+        return bool(pod.spec.topology_spread_constraints)
+
+    def __init__(self, pod: Pod, view: View) -> None:
+        self._tallies = [_Tally(constraint, pod, view) for constraint in pod.spec.topology_spread_constraints]
+
+    def suppose(self, other: Pod, berth: Berth, count: int) -> None:
+        for tally in self._tallies:
+            tally.add(other, berth, count)
+
+    def objections(self, berth: Berth) -> Sequence[str]:
+        for tally in (tally for tally in self._tallies if tally.is_required):
+            domain = berth.node.metadata.labels.get(tally.constraint.topology_key)
+            if domain is None:
+                return [f"{_OBJECTION} (missing required label)"]
+            if tally.skew(domain) > tally.constraint.max_skew:
+                return [_OBJECTION]
+        return ()
+
+    def scores(self, berths: Sequence[Berth]) -> list[float]:
+        def crowding(tally: _Tally, berth: Berth) -> float:
+            domain = tally.domains.get(berth.name)
+            return (tally.counts.total() + 1 if domain is None else tally.counts[domain]) / tally.constraint.max_skew
+
+        return relative([-sum(crowding(t, berth) for t in self._tallies if not t.is_required) for berth in berths])
+
+
+class SiblingSpread(Plugin):
+    """For a pod that says nothing of its own: away from the other pods of its controller, by node and by zone."""
+
+    weight = 2
+
+    @classmethod
+    def concerns(cls, pod: Pod, view: View) -> bool:
+        return bool(pod.controlled_by) and not pod.spec.topology_spread_constraints
+
+    def scores(self, berths: Sequence[Berth]) -> list[float]:
+        assert self.pod.controlled_by
+        uid = self.pod.controlled_by.uid
+        on_nodes = [(berth.node.metadata.labels.get(_ZONE), berth.by_controller[uid]) for berth in berths]
+        in_zones: Counter[str | None] = Counter()
+        for zone, count in on_nodes:
+            in_zones[zone] += count
+        most = max(count + in_zones[zone] for zone, count in on_nodes)
+        return [1 - (count + in_zones[zone]) / (most + 1) for zone, count in on_nodes]

@@ -1,0 +1,78 @@
+"""Finds the least harmful set of lesser pods whose departure would make room for a pod."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from wherry.api import selectors
+from wherry.api.types.core import Pod
+from wherry.api.types.policy import PodDisruptionBudget
+from wherry.scheduler.choice import NoRoom, first_objector
+from wherry.scheduler.fleet import Berth, priority
+from wherry.scheduler.plugins.base import Plugin, View
+
+_ENOUGH_OPTIONS = 100
+
+
+@dataclass(frozen=True)
+class Preemption:
+    berth: Berth
+    victims: Sequence[Pod]
+    broken_budgets: int
+
+    @property
+    def harm(self) -> tuple[int, ...]:
+        priorities = [priority(victim) for victim in self.victims if not victim.is_terminating]
+        return self.broken_budgets, max(priorities, default=-(2**31)), len(priorities), sum(priorities)
+
+
+def cheapest(pod: Pod, refusal: NoRoom, view: View) -> Preemption | None:
+    """As in Kubernetes, a disruption budget is broken only where there is no other way."""
+    if pod.spec.preemption_policy == "Never":
+        return None
+    options = (option for berth in refusal.hopeful if (option := _on(berth, pod, refusal.plugins, view)))
+    return min(islice(options, _ENOUGH_OPTIONS), key=lambda option: option.harm, default=None)
+
+
+def _on(berth: Berth, pod: Pod, plugins: Sequence[Plugin], view: View) -> Preemption | None:
+    """Take all lesser pods away, and then give back as many as still leave room, the dearest first."""
+    lesser = [other for other in berth.pods.values() if priority(other) < priority(pod)]
+    if not lesser:
+        return None
+    trial, away = berth.as_seen_by(pod).supposing(), {}
+
+    def move(other: Pod, count: int) -> None:
+        if count > 0:
+            trial.add(away.pop(other.metadata.uid))
+        else:
+            trial.remove(away.setdefault(other.metadata.uid, other))
+        for plugin in plugins:
+            plugin.suppose(other, berth, count)
+
+    lesser.sort(key=lambda other: (other.is_terminating, -priority(other), str(other.status.start_time)))
+    protected = _protected(lesser, view)
+    for other in lesser:
+        move(other, -1)
+    helps = not first_objector(plugins, trial)
+    for other in sorted(lesser, key=lambda other: other.metadata.uid not in protected) if helps else ():
+        move(other, 1)
+        if first_objector(plugins, trial):
+            move(other, -1)
+    victims: list[Pod] = list(away.values())
+    for victim in victims:
+        move(victim, 1)
+    return Preemption(berth, victims, sum(victim.metadata.uid in protected for victim in victims)) if helps else None
+
+
+def _protected(pods: Sequence[Pod], view: View) -> set[str]:
+    """Those that their budgets could not spare, if the least dear went first."""
+    protected = set()
+    spare: dict[str, int] = {}
+    for pod in (pod for pod in reversed(pods) if not pod.is_terminating):
+        for budget in view.informers[PodDisruptionBudget].in_namespace(pod.metadata.namespace):
+            if selectors.of(budget.spec.selector).matches(pod.metadata.labels):
+                uid = budget.metadata.uid
+                spare[uid] = spare.get(uid, budget.status.disruptions_allowed) - 1
+                if spare[uid] < 0:
+                    protected.add(pod.metadata.uid)
+    return protected
