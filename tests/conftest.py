@@ -1,5 +1,7 @@
 """Fixtures that any test may use."""
 
+import logging
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -14,6 +16,15 @@ settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True)
+def no_component_is_refused(caplog):
+    """Such a component tries again for ever, so a test might otherwise pass without its work."""
+    yield
+    records = [record for phase in ("setup", "call", "teardown") for record in caplog.get_records(phase)]
+    refusals = {r.getMessage() for r in records if r.name.endswith("authz.components") and r.levelno >= logging.ERROR}
+    assert not refusals, "grant what is missing in server/authz/components.py"
 
 
 @pytest.fixture(scope="session")

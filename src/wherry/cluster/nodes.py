@@ -45,7 +45,7 @@ def _real_settings(cluster: Settings, name: str) -> NodeSettings:
 
 
 class Nodes:
-    def __init__(self, settings: Settings, new_context: Callable[[], Context], stack: AsyncExitStack) -> None:
+    def __init__(self, settings: Settings, new_context: Callable[[str], Context], stack: AsyncExitStack) -> None:
         self._settings, self._new_context, self._stack = settings, new_context, stack
         self._endpoint: HttpServer | None = None
         self.agents: dict[str, NodeAgent] = {}
@@ -63,14 +63,14 @@ class Nodes:
 
     def _start_simulated(self, name: str, index: int) -> None:
         ip = (self._settings.node_ip if index == 0 else "") or str(_SIMULATED_NODES + index + 1)
-        context = self._new_context()
+        context = self._new_context(name)
         settings = NodeSettings(name=name, ip=ip, pod_cidr=f"{_SIMULATED_PODS + 256 * index}/24")
         self.agents[name] = NodeAgent(context, settings, SimulatedRuntime(context, settings))
 
     async def _start_real(self, name: str, directory: Path) -> None:
         from wherry.node.runtimes.containerd import open_runtime
 
-        context, settings = self._new_context(), _real_settings(self._settings, name)
+        context, settings = self._new_context(name), _real_settings(self._settings, name)
         opening = open_runtime(context, settings, directory, self._settings.runtime_endpoint or None)
         self.agents[name] = NodeAgent(context, settings, await self._stack.enter_async_context(opening))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wherry.api.chance import Chance
+from wherry.api.requests import User
 from wherry.api.types.core import ServiceAccount
 from wherry.client.base import Client
 from wherry.client.context import Context, Informers
@@ -20,6 +21,8 @@ from wherry.pki.keyring import Keyring
 from wherry.scheduler.scheduler import Scheduler
 from wherry.server.api import ApiServer
 from wherry.server.assembly import assemble
+from wherry.server.authz.components import INFORMERS, SCHEDULER, ComponentClient, controller_user
+from wherry.server.authz.node import node_user
 from wherry.server.local import LocalClient
 from wherry.server.resources.components import report_healthy
 from wherry.server.resources.presence import announce
@@ -38,18 +41,21 @@ class Running:
 
     def __post_init__(self) -> None:
         self._components = self.tasks.scope()
-        self.informers = Informers(LocalClient(self.server), self._components)
+        self.informers = Informers(ComponentClient(self.server, INFORMERS, "wherry"), self._components)
         self.client: Client = LocalClient(self.server, listening.ADMINISTRATOR, "wherry")
-        self.nodes = Nodes(self.settings, lambda: self._context("kubelet"), self.stack)
+        self.nodes = Nodes(self.settings, lambda name: self._context(node_user(name), "kubelet"), self.stack)
 
-    def _context(self, manager: str) -> Context:
-        client = LocalClient(self.server, manager=manager)
+    def _context(self, user: User, manager: str) -> Context:
+        client = ComponentClient(self.server, user, manager)
         return Context(client, self.informers, self._components.scope(), self.server.chance)
 
     async def start_components(self, node_directory: Path | None = None) -> None:
         """Return once a pod can be made and has somewhere to run."""
-        registry.start(lambda _: self._context("kube-controller-manager"), self.keyring.authority().certificate)
-        Scheduler(self._context("kube-scheduler"))
+        registry.start(
+            lambda name: self._context(controller_user(name), "kube-controller-manager"),
+            self.keyring.authority().certificate,
+        )
+        Scheduler(self._context(SCHEDULER, "kube-scheduler"))
         for name in ("controller-manager", "scheduler"):
             report_healthy(self.server, name)
         await self.nodes.start(node_directory)

@@ -7,7 +7,10 @@ from wherry.pki.keyring import Keyring
 from wherry.server.admission import registry
 from wherry.server.aggregation import services as aggregation
 from wherry.server.api import ApiServer
-from wherry.server.authz import rbac
+from wherry.server.authz import components as identities
+from wherry.server.authz import escalation
+from wherry.server.authz.node import NodeAuthority
+from wherry.server.authz.rbac import Rbac
 from wherry.server.custom.definitions import Definitions
 from wherry.server.local import LocalClient
 from wherry.server.resources import binding, components, devices, eviction, fixtures, reviews, services, tokens
@@ -25,9 +28,12 @@ async def assemble(
     server.admission.plugins += [make(server) for make in registry.chosen(settings)]
     for resource in (binding, components, eviction, reviews, tokens):
         resource.install(server)
-    rbac.install(server)
+    rbac = Rbac(server.catalog)
+    server.authorizer.authorities += [NodeAuthority(server.catalog), rbac]
+    escalation.install(server, rbac)
     devices.install(server)
     await fixtures.install(server)
+    await fixtures.ensure(server, identities.fixtures())
     await services.install(server)
     client = LocalClient(server)
     context = Context(client, Informers(client, tasks), tasks, chance)

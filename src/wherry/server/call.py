@@ -1,5 +1,6 @@
 """A request in the making, and what comes of it."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from wherry.api.requests import Request, User
@@ -15,6 +16,8 @@ class Call:
     user: User
     warnings: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # Of unknown and duplicate fields in what the caller sent.
+    annotations: dict[str, str] = field(default_factory=dict)  # For the audit log.
+    holds: ExitStack = field(default_factory=ExitStack)  # What admission keeps until the write is stored, or fails.
 
     def notice(self, text: str) -> None:
         if len(self.notices) < _MOST_NOTICES and text not in self.notices:

@@ -41,7 +41,7 @@ class Pipeline:
         while True:
             draft = (ScaleDraft if request.subresource == "scale" else Draft)(call, endpoint.kind, self.clock.now())
             entry = None if request.verb == "create" else await self.read(endpoint, (request.namespace, request.name))
-            with suppress(Stale):
+            with suppress(Stale), call.holds:
                 return await (self._update(draft, endpoint, entry) if entry else self._create(draft, endpoint))
 
     async def read(self, endpoint: Endpoint[T], key: Key) -> Entry | None:

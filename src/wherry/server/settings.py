@@ -1,8 +1,27 @@
 """What can be set about the API server."""
 
+from typing import Literal
+
 import msgspec
 
 from wherry.kinds import addresses
+
+Level = Literal["privileged", "baseline", "restricted"]
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    pass
+
+
+class PodSecuritySettings(_Section, frozen=True):
+    """The levels hold for a namespace that has no label of its own."""
+
+    enforce: Level = "privileged"
+    audit: Level = "privileged"
+    warn: Level = "privileged"
+    exempt_users: tuple[str, ...] = ()
+    exempt_namespaces: tuple[str, ...] = ()
+    exempt_runtimes: tuple[str, ...] = ()  # Names of RuntimeClasses.
 
 
 class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
@@ -11,6 +30,7 @@ class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     service_account_issuer: str = "https://kubernetes.default.svc.cluster.local"
     enable_admission_plugins: tuple[str, ...] = ()
     disable_admission_plugins: tuple[str, ...] = ()
+    pod_security: PodSecuritySettings = PodSecuritySettings()
 
     def service_networks(self) -> list[addresses.Network]:
         cidrs = [cidr.strip() for cidr in self.service_cidr.split(",")]

@@ -132,7 +132,7 @@ class Checker:
         ]
         if not fits:
             given = ", ".join(map(self._spell, args))
-            raise self._error(node, f"found no matching overload for {node.function!r} applied to ({given})")
+            raise self._error(node, f"found no matching overload for {node.function!r} applied to '({given})'")
         node.overloads = [overload for overload, _ in fits]
         if vet := next((overload.vet for overload in node.overloads if overload.vet), None):
             try:

@@ -83,8 +83,9 @@ def _as_variable(result: cel.Type) -> cel.Type:
 class Scope:
     """Compiles the expressions of one policy or webhook. Each variable is in sight from its definition on."""
 
-    def __init__(self, *, has_params: bool = False) -> None:
-        self._declared = _ALWAYS | ({"params": cel.DYN} if has_params else {})
+    def __init__(self, *, has_params: bool = False, known: Mapping[str, cel.Type] | None = None) -> None:
+        """`known` gives real types to the objects, which are otherwise dynamic."""
+        self._declared = _ALWAYS | ({"params": cel.DYN} if has_params else {}) | dict(known or {})
         self._variables: dict[str, cel.Type] = {}
 
     def environment(self, purpose: Purpose) -> cel.Environment:

@@ -1,6 +1,6 @@
 """Runs a server's admission plugins in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from wherry.api import errors
@@ -17,6 +17,10 @@ class Attempt:
     operation: Operation
     object: Any  # None for a deletion, and the options for a connection.
     old: Any = None
+    # Once a webhook has changed the object, the plugins see it again, and so do the webhooks that ask to.
+    needs_second_pass: bool = False
+    is_second_pass: bool = False
+    left_by: dict[str, Any] = field(default_factory=dict)  # The object as each such webhook left it.
 
     @property
     def resource(self) -> str:
@@ -63,8 +67,7 @@ class Chain:
 
     async def mutate(self, call: Call, new: T, old: T | None = None) -> T:
         attempt = Attempt(call, "UPDATE" if old else "CREATE", new, old)
-        for plugin in self._concerned(attempt):
-            await plugin.mutate(attempt)
+        await _mutate(self._concerned(attempt), attempt)
         mutated: T = attempt.object
         return mutated
 
@@ -76,7 +79,14 @@ class Chain:
     async def admit(self, attempt: Attempt) -> None:
         """Both phases at once, for a request that has nothing in between."""
         plugins = self._concerned(attempt)
-        for plugin in plugins:
-            await plugin.mutate(attempt)
+        await _mutate(plugins, attempt)
         for plugin in plugins:
             await plugin.validate(attempt)
+
+
+async def _mutate(plugins: list[Plugin], attempt: Attempt) -> None:
+    for plugin in plugins:
+        await plugin.mutate(attempt)
+    if attempt.needs_second_pass and not attempt.is_second_pass:
+        attempt.is_second_pass = True
+        await _mutate(plugins, attempt)

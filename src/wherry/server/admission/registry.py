@@ -4,13 +4,19 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Protocol
 
+from wherry.server.admission.certificates import CertificateApproval, CertificateSigning, CertificateSubjectRestriction
 from wherry.server.admission.chain import Plugin
 from wherry.server.admission.claimresize import PersistentVolumeClaimResize
+from wherry.server.admission.dynamic.policies import ValidatingAdmissionPolicy
+from wherry.server.admission.dynamic.webhooks import MutatingAdmissionWebhook, ValidatingAdmissionWebhook
 from wherry.server.admission.ingressclass import DefaultIngressClass
 from wherry.server.admission.lifecycle import NamespaceLifecycle
 from wherry.server.admission.limitranger import LimitRanger
+from wherry.server.admission.noderestriction import NodeRestriction
 from wherry.server.admission.nodetaints import TaintNodesByCondition
+from wherry.server.admission.podsecurity.plugin import PodSecurity
 from wherry.server.admission.priority import Priority
+from wherry.server.admission.quota import ResourceQuota
 from wherry.server.admission.runtimeclass import RuntimeClass
 from wherry.server.admission.serviceaccount import ServiceAccount
 from wherry.server.admission.storageclass import DefaultStorageClass
@@ -28,16 +34,25 @@ class _Maker(Protocol):
 
 PLUGINS: tuple[_Maker, ...] = (
     NamespaceLifecycle,
+    NodeRestriction,
     LimitRanger,
     ServiceAccount,
     TaintNodesByCondition,
+    PodSecurity,
     Priority,
     DefaultTolerationSeconds,
     DefaultStorageClass,
     StorageObjectInUseProtection,
     PersistentVolumeClaimResize,
     RuntimeClass,
+    CertificateApproval,
+    CertificateSigning,
+    CertificateSubjectRestriction,
     DefaultIngressClass,
+    MutatingAdmissionWebhook,
+    ValidatingAdmissionPolicy,
+    ValidatingAdmissionWebhook,
+    ResourceQuota,  # Last, so that what another plugin refuses is never charged.
 )
 OFF_BY_DEFAULT: tuple[str, ...] = ()
 

@@ -12,6 +12,7 @@ from wherry.api.types.core import Node, Pod, Secret, ServiceAccount
 from wherry.clock import Clock
 from wherry.pki.keyring import Keyring
 from wherry.server.authn.chain import Identity, Rejected
+from wherry.server.authz.access import AUTHENTICATED
 from wherry.server.catalog import Catalog
 
 _PREFIX = "system:serviceaccount:"
@@ -27,6 +28,10 @@ def account_groups(namespace: str) -> tuple[str, ...]:
 
 def account_name(namespace: str, name: str) -> str:
     return f"{_PREFIX}{namespace}:{name}"
+
+
+def account_user(namespace: str, name: str) -> User:
+    return User(account_name(namespace, name), (*account_groups(namespace), AUTHENTICATED))
 
 
 def account_of(user_name: str) -> tuple[str, str] | None:

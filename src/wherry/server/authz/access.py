@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from wherry.api import selectors
 from wherry.api.errors import ApiError
 from wherry.api.requests import Request, User
 from wherry.api.types.authorization import SubjectRulesReviewStatus
@@ -11,6 +12,10 @@ from wherry.api.types.meta import StatusDetails
 MASTERS = "system:masters"
 AUTHENTICATED = "system:authenticated"
 ANONYMOUS = User("system:anonymous", ("system:unauthenticated",))
+
+
+class Refusal(ApiError):
+    """A 403 on account of who the caller is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,9 @@ class Access:
     def of(cls, request: Request, verb: str = "") -> "Access":
         resource = request.resource
         is_namespace = resource.name == "namespaces"  # A namespace counts as being inside itself.
+        name, fields = request.name, request.query.fields
+        if fields and not name and request.verb in ("list", "watch"):
+            name = selectors.parse_fields(fields).only_value("metadata.name") or ""
         return cls(
             verb or request.verb,
             resource.group,
@@ -39,7 +47,7 @@ class Access:
             resource.plural,
             request.subresource,
             request.name if is_namespace else request.namespace,
-            request.name,
+            name,
             labels=request.query.labels,
             fields=request.query.fields,
         )
@@ -47,13 +55,13 @@ class Access:
     def refusal(self, user: User, why: str = "") -> ApiError:
         who = f'User "{user.name}" cannot {self.verb}'
         if not self.resource:
-            return ApiError(403, f'forbidden: {who} path "{self.path}"', details=StatusDetails())
+            return Refusal(403, f'forbidden: {who} path "{self.path}"', details=StatusDetails())
         subject = f"{self.resource}{'.' * bool(self.group)}{self.group}" + f' "{self.name}"' * bool(self.name)
         resource = f"{self.resource}{'/' * bool(self.subresource)}{self.subresource}"
         scope = f'in the namespace "{self.namespace}"' if self.namespace else "at the cluster scope"
         message = f'{subject} is forbidden: {who} resource "{resource}" in API group "{self.group}" {scope}'
         details = StatusDetails(name=self.name, group=self.group, kind=self.resource)
-        return ApiError(403, f"{message}: {why}" if why else message, details=details)
+        return Refusal(403, f"{message}: {why}" if why else message, details=details)
 
 
 @dataclass(frozen=True, slots=True)

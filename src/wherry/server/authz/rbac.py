@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from wherry.api.requests import User
 from wherry.api.types.authorization import NonResourceRule, ResourceRule, SubjectRulesReviewStatus
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject
-from wherry.server.api import ApiServer
 from wherry.server.authn.accounts import account_name
 from wherry.server.authz.access import Access, Decision
 from wherry.server.catalog import Catalog
@@ -104,7 +103,3 @@ class Rbac:
                 if r.non_resource_urls
             ),
         )
-
-
-def install(server: ApiServer) -> None:
-    server.authorizer.authorities.append(Rbac(server.catalog))

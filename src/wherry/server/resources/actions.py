@@ -23,7 +23,8 @@ async def admitted(server: ApiServer, call: Call) -> Object:
     kind = Kind(action.takes, default=action.default)
     draft = Draft(replace(call, request=replace(request, body=body)), kind, server.clock.now())
     attempt = Attempt(call, "CREATE", draft.propose(None))
-    await server.admission.admit(attempt)
+    with call.holds:
+        await server.admission.admit(attempt)
     mutated: Object = attempt.object
     return mutated
 

@@ -30,7 +30,7 @@ _PRIORITIES = (
 
 
 @cache
-def _initial() -> list[Object]:
+def initial() -> list[Object]:
     types = {kind.resource.kind: kind.resource.type for kind in KINDS}
     listed = msgspec.json.decode((resources.files(__package__) / "initial.json").read_bytes())["objects"]
     return [json.from_plain(plain, types[plain["kind"]]) for plain in listed if plain["kind"] in types] + [
@@ -43,7 +43,7 @@ async def install(server: ApiServer) -> None:
     for name in NAMESPACES:
         if not server.catalog.peek(Namespace, name):
             await LocalClient(server).create(Namespace(metadata=ObjectMeta(name=name)))
-    await ensure(server, _initial())
+    await ensure(server, initial())
 
 
 async def ensure(server: ApiServer, objects: Iterable[Object]) -> None:

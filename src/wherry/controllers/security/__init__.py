@@ -1,0 +1,1 @@
+"""Controllers of rights, quotas, certificates and tokens."""

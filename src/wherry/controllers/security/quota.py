@@ -1,0 +1,64 @@
+"""Keeps each ResourceQuota's status true to what its namespace holds."""
+
+from datetime import timedelta
+
+from wherry.api.objects import Object, Resource
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Event, ResourceQuota, ResourceQuotaStatus
+from wherry.client.context import Context
+from wherry.client.informer import Informer
+from wherry.client.queue import Requeue, WorkQueue
+from wherry.controllers.housekeeping.everything import Everything
+from wherry.kinds import usage
+
+# Admission charges a status before the object is stored, so to recount at once would take the charge back.
+_AFTER_A_CHARGE = timedelta(seconds=30)
+_MOMENT = timedelta(seconds=1)
+
+
+class Quotas:
+    name = "resourcequota-controller"
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._queue = WorkQueue(context.tasks, self.name, self._recount)
+        self._quotas = context.informers[ResourceQuota]
+        self._quotas.on_change(self._quota_changed)
+        self._everything = context.informers.shared(Everything)
+        self._everything.on_change(self._object_changed)
+
+    def _quota_changed(self, old: ResourceQuota | None, new: ResourceQuota | None) -> None:
+        if new and old and new.spec == old.spec:
+            self._queue.add_at(new.key, self._context.clock.now() + _AFTER_A_CHARGE)
+        elif new:
+            self._queue.add(new.key)
+
+    def _object_changed(self, resource: Resource[Object], old: Object | None, new: Object | None) -> None:
+        obj = new or old
+        if not obj or not len(self._quotas) or (old and new and resource.type is ResourceQuota):
+            return
+        for quota in self._quotas.in_namespace(obj.metadata.namespace):
+            if resource.name in map(usage.resource_counted_by, quota.spec.hard):
+                self._queue.add(quota.key)
+
+    def _informer(self, name: str) -> Informer[Object] | None:
+        if name == Event.PLURAL:
+            return self._context.informers[Event]  # type: ignore[return-value]
+        return next((each for resource, each in self._everything.followed.items() if resource.name == name), None)
+
+    async def _recount(self, key: tuple[str, str]) -> Requeue | None:
+        await self._quotas.caught_up()
+        if not (quota := self._quotas.get(key[1], key[0])):
+            return None
+        used, deadlines, now = {}, [], self._context.clock.now()
+        for resource in dict.fromkeys(map(usage.resource_counted_by, quota.spec.hard)):
+            if (informer := self._informer(resource)) is not None:
+                await informer.synced_or_failing()
+            objects = informer.in_namespace(key[0]) if informer else []
+            total = usage.of_all(resource, objects, quota.spec, now)
+            names = (name for name in quota.spec.hard if usage.resource_counted_by(name) == resource)
+            used |= {name: total.get(name, Quantity()) for name in names}
+            deadlines += [due for obj in objects if (due := obj.metadata.deletion_timestamp) and due >= now]
+        status = ResourceQuotaStatus(hard=quota.spec.hard, used=used)
+        await self._context.client.change(quota, quota.replace(status=status), "status")
+        return Requeue(min(deadlines) + _MOMENT) if deadlines else None

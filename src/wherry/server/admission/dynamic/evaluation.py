@@ -1,0 +1,103 @@
+"""Runs the CEL of one webhook or policy against one request. Importing this loads CEL, so do it on first use."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from wherry.api import cel
+from wherry.api.codecs import json
+from wherry.api.requests import User
+from wherry.api.types.admissionregistration import MatchCondition, Variable
+from wherry.api.types.core import Namespace
+from wherry.api.values import Json
+from wherry.kinds.admissionregistration.expressions import Purpose, Scope
+from wherry.server.admission.dynamic.view import View
+from wherry.server.api import ApiServer
+from wherry.server.authn.accounts import account_user
+from wherry.server.authz.access import Access
+
+_CONDITIONS_BUDGET = 2_500_000
+
+
+class _Unanswered(Exception):
+    """CEL cannot wait for an authorizer, so it is stopped, and runs again once the answer is known."""
+
+
+@lru_cache(maxsize=1024)
+def _scope(variables: tuple[Variable, ...], has_params: bool) -> tuple[Scope, dict[str, cel.Program]]:
+    scope = Scope(has_params=has_params)
+    return scope, {variable.name: scope.define(variable.name, variable.expression) for variable in variables}
+
+
+@lru_cache(maxsize=4096)
+def _program(scope: Scope, source: str, purpose: Purpose) -> cel.Program:
+    return scope.compile(source, purpose)
+
+
+class Evaluation:
+    """Every fault in an expression is a `CelError`."""
+
+    def __init__(
+        self,
+        server: ApiServer,
+        view: View,
+        objects: dict[str, Json],
+        variables: tuple[Variable, ...] = (),
+        **params: Json,
+    ) -> None:
+        self._server, self._user = server, view.attempt.call.user
+        self._scope, programs = _scope(variables, bool(params))
+        self._budget = cel.Budget()
+        self._answers: dict[cel.Check, cel.Decision] = {}
+        access, authorizer = Access.of(view.attempt.call.request), cel.Authorizer(self._answer)
+        about = cel.Check(
+            None, "", "", access.group, access.resource, access.subresource, access.namespace, access.name
+        )
+        self._values: dict[str, object] = {
+            **objects,
+            **params,
+            "request": view.request(),
+            "namespaceObject": json.to_plain(server.catalog.peek(Namespace, view.attempt.namespace)),
+            "authorizer": authorizer,
+            "authorizer.requestResource": authorizer.about(about),
+        }
+        self._values["variables"] = cel.Lazy(
+            {name: partial(program.evaluate, self._values, self._budget) for name, program in programs.items()}
+        )
+
+    async def value(self, source: str, purpose: Purpose, budget: cel.Budget | None = None) -> Any:
+        program, budget = _program(self._scope, source, purpose), budget or self._budget
+        remaining = budget.remaining
+        while True:
+            try:
+                return program.evaluate(self._values, budget)
+            except _Unanswered as question:
+                await self._ask(question.args[0])
+                budget.remaining = remaining
+            except cel.CelError as error:
+                raise type(error)(f"expression {source!r} resulted in error: {error}") from None
+
+    async def meets(self, conditions: Sequence[MatchCondition]) -> bool:
+        """One that is false outweighs one that fails."""
+        budget, failure = cel.Budget(_CONDITIONS_BUDGET), None
+        for condition in conditions:
+            try:
+                if not await self.value(condition.expression, "condition", budget):
+                    return False
+            except cel.CelError as error:
+                failure = failure or error
+        if failure:
+            raise failure
+        return True
+
+    def _answer(self, check: cel.Check) -> cel.Decision:
+        if check not in self._answers:
+            raise _Unanswered(check)
+        return self._answers[check]
+
+    async def _ask(self, check: cel.Check) -> None:
+        user: User = account_user(*check.service_account) if check.service_account else self._user
+        where = check.resource, check.subresource, check.namespace, check.name, check.path
+        access = Access(check.verb, check.group, "*", *where, check.label_selector, check.field_selector)
+        decision = await self._server.authorizer.decide(user, access)
+        self._answers[check] = cel.Decision(decision.allowed, decision.reason)

@@ -1,0 +1,145 @@
+"""ValidatingAdmissionPolicy: judges a request by each policy that is bound to it."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from wherry.api import errors, selectors
+from wherry.api.causes import Cause
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.types import admissionregistration as registration
+from wherry.api.types.admissionregistration import Validation
+from wherry.api.values import Json
+from wherry.server.admission.chain import Attempt, Plugin
+from wherry.server.admission.dynamic import matching
+from wherry.server.admission.dynamic.view import View
+from wherry.server.api import ApiServer
+from wherry.store.collection import in_namespace
+
+if TYPE_CHECKING:
+    from wherry.server.admission.dynamic.evaluation import Evaluation
+
+Policy = registration.ValidatingAdmissionPolicy
+Binding = registration.ValidatingAdmissionPolicyBinding
+_QUESTIONS = ("authentication.k8s.io", "authorization.k8s.io")  # A policy must not lock everyone out.
+_CODES = {"Forbidden": 403, "RequestEntityTooLarge": 413, "Invalid": 422}
+_FAILURES = "validation.policy.admission.k8s.io/validation_failure"
+_LONGEST_MESSAGE, _LONGEST_ANNOTATION = 5 * 1024, 10 * 1024
+
+
+@dataclass(frozen=True)
+class _Failure:
+    message: str
+    index: int = 0
+    reason: str = "Invalid"
+
+
+class ValidatingAdmissionPolicy(Plugin):
+    name = "ValidatingAdmissionPolicy"
+    operations = ("CREATE", "UPDATE", "DELETE", "CONNECT")
+
+    def __init__(self, server: ApiServer) -> None:
+        self._server, self._catalog = server, server.catalog
+        self._bindings = server.catalog[Binding].collection
+
+    async def validate(self, attempt: Attempt) -> None:
+        resource = attempt.call.request.resource
+        if not self._bindings or matching.is_exempt(attempt) or resource.group in _QUESTIONS:
+            return
+        denials: list[ApiError] = []
+        for binding in self._catalog.peek_all(Binding):
+            policy, narrowing = self._catalog.peek(Policy, binding.spec.policy_name), binding.spec.match_resources
+            if not policy or not policy.spec.match_constraints:
+                continue
+            wanted = matching.for_policy(self._catalog, attempt, policy.spec.match_constraints)
+            if wanted and (not narrowing or matching.for_policy(self._catalog, attempt, narrowing)):
+                denials += await self._apply(policy, binding, View(attempt, self._catalog[resource], wanted))
+        if denials:
+            raise denials[0]
+
+    async def _apply(self, policy: Policy, binding: Binding, view: View) -> list[ApiError]:
+        attempt, actions = view.attempt, binding.spec.validation_actions
+        subject = f"ValidatingAdmissionPolicy '{policy.metadata.name}' with binding '{binding.metadata.name}'"
+        try:
+            parameters = await self._parameters(policy, binding, attempt.namespace)
+        except ApiError as error:
+            failure = _Failure(f"failed to configure binding: {error}")
+            return [] if policy.spec.failure_policy == "Ignore" else [_denial(attempt, subject, failure)]
+        failures = [failure for params in parameters async for failure in self._judge(policy, view, params)]
+        if "Warn" in actions:
+            attempt.call.warnings += [f"Validation failed for {subject}: {each.message}" for each in failures]
+        if "Audit" in actions and failures:
+            names = {"policy": policy.metadata.name, "binding": binding.metadata.name, "validationActions": actions}
+            earlier = json.parse(attempt.call.annotations.get(_FAILURES, "[]").encode())
+            found = [{"message": each.message, "expressionIndex": each.index, **names} for each in failures]
+            attempt.call.annotations[_FAILURES] = json.encode(earlier + found).decode()
+        return [_denial(attempt, subject, failure) for failure in failures if "Deny" in actions]
+
+    async def _parameters(self, policy: Policy, binding: Binding, namespace: str) -> list[dict[str, Json]]:
+        """The policy is run once with each of these."""
+        kind, reference = policy.spec.param_kind, binding.spec.param_ref
+        if not kind or not reference:
+            return [{"params": None} if kind else {}]
+        wanted = kind.api_version, kind.kind
+        endpoint = next(
+            (e for e in self._catalog if (e.kind.resource.api_version, e.kind.resource.kind) == wanted), None
+        )
+        if not endpoint:
+            raise errors.bad_request(f"the server has no kind {kind.kind} in {kind.api_version}")
+        if not endpoint.kind.resource.namespaced and reference.namespace:
+            raise errors.bad_request(f"a {kind.kind} is in no namespace, so leave paramRef.namespace out")
+        namespace = (reference.namespace or namespace) if endpoint.kind.resource.namespaced else ""
+        if endpoint.kind.resource.namespaced and not namespace:
+            raise errors.bad_request("the request is in no namespace, so paramRef.namespace has to name one")
+        if reference.name:
+            entries = list(filter(None, [endpoint.collection.get(namespace, reference.name)]))
+        else:
+            selector, inside = selectors.of(reference.selector), endpoint.collection.entries(in_namespace(namespace))
+            entries = [entry for entry in inside if selector.matches(entry.object.metadata.labels)]
+        if not entries and reference.parameter_not_found_action == "Deny":
+            raise errors.bad_request("no params found for policy binding with `Deny` parameterNotFoundAction")
+        return [{"params": json.to_plain(entry.object)} for entry in await endpoint.served(entries)]
+
+    async def _judge(self, policy: Policy, view: View, params: dict[str, Json]) -> AsyncIterator[_Failure]:
+        from wherry.api.cel import CelError
+        from wherry.server.admission.dynamic.evaluation import Evaluation
+
+        spec, is_strict = policy.spec, policy.spec.failure_policy != "Ignore"
+        try:
+            evaluation = Evaluation(self._server, view, await view.objects(), spec.variables, **params)
+            if not await evaluation.meets(spec.match_conditions):
+                return
+            for index, validation in enumerate(spec.validations):
+                try:
+                    if not await evaluation.value(validation.expression, "validation"):
+                        yield _Failure(await _message(evaluation, validation), index, validation.reason or "Invalid")
+                except CelError as error:
+                    if is_strict:
+                        yield _Failure(str(error), index)
+            for annotation in spec.audit_annotations:
+                if value := await evaluation.value(annotation.value_expression, "annotation"):
+                    key = f"{policy.metadata.name}/{annotation.key}"
+                    view.attempt.call.annotations[key] = value[:_LONGEST_ANNOTATION]
+        except CelError as error:
+            if is_strict:
+                yield _Failure(str(error))
+
+
+async def _message(evaluation: "Evaluation", validation: Validation) -> str:
+    from wherry.api.cel import CelError
+
+    source = validation.message_expression
+    try:
+        computed: str = (await evaluation.value(source, "message")).strip() if source else ""
+    except CelError:
+        computed = ""
+    if computed and len(computed) <= _LONGEST_MESSAGE and "\n" not in computed:
+        return computed
+    return validation.message.strip() or f"failed expression: {validation.expression.strip()}"
+
+
+def _denial(attempt: Attempt, subject: str, failure: _Failure) -> ApiError:
+    why = f"{subject} denied request: {failure.message}"
+    refusal = attempt.forbidden(why, Cause(message=why))
+    return ApiError(_CODES[failure.reason], refusal.message, details=refusal.details)

@@ -1,0 +1,75 @@
+"""A request as a webhook or a policy sees it: plain JSON, in the version that its rules name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from wherry.api.codecs import json
+from wherry.api.objects import Object, Resource
+from wherry.api.values import Json
+from wherry.server.admission.chain import Attempt
+from wherry.server.catalog import Endpoint
+from wherry.server.resources.reviews import user_info
+
+
+@dataclass(frozen=True)
+class View:
+    attempt: Attempt
+    own: Endpoint[Any]
+    wanted: Endpoint[Any]
+
+    @property
+    def is_of_the_kind(self) -> bool:
+        """Rather than of a Scale, an Eviction or a connection's options, which have only one version."""
+        subresource = self.attempt.call.request.subresource
+        return self.attempt.operation != "CONNECT" and self.own.body_type(subresource) == self.own.kind.resource
+
+    async def converted(self, obj: Any, source: Endpoint[Any], target: Endpoint[Any]) -> Any:
+        if obj is None or source is target or not self.is_of_the_kind:
+            return obj
+        stored = await source.stored(obj)
+        return (await target.converter.from_stored([stored]))[0] if target.converter else stored
+
+    async def objects(self) -> dict[str, Json]:
+        both = {"object": self.attempt.object, "oldObject": self.attempt.old}
+        return {key: json.to_plain(await self.converted(obj, self.own, self.wanted)) for key, obj in both.items()}
+
+    def request(self) -> dict[str, Json]:
+        """An AdmissionRequest, but for its UID and its objects."""
+        attempt, request = self.attempt, self.attempt.call.request
+        is_namespace = request.resource.name == "namespaces"
+        optional = {
+            "subResource": request.subresource,
+            "requestSubResource": request.subresource,
+            "name": attempt.name,
+            "namespace": attempt.name if is_namespace else attempt.namespace,
+        }
+        return {
+            "kind": self._kind(self.wanted.kind.resource),
+            "resource": _resource(self.wanted.kind.resource),
+            "requestKind": self._kind(request.resource),
+            "requestResource": _resource(request.resource),
+            **{key: value for key, value in optional.items() if value},
+            "operation": attempt.operation,
+            "userInfo": json.to_plain(user_info(attempt.call.user)),
+            "dryRun": request.dry_run,
+            "options": self._options(),
+        }
+
+    def _kind(self, resource: Resource[Object]) -> Json:
+        if self.is_of_the_kind:
+            return {"group": resource.group, "version": resource.version, "kind": resource.kind}
+        group, _, version = self.attempt.object.api_version.rpartition("/")
+        return {"group": group, "version": version, "kind": self.attempt.object.kind}
+
+    def _options(self) -> Json:
+        operation, request = self.attempt.operation, self.attempt.call.request
+        if operation == "CONNECT":
+            return None
+        manager = {"fieldManager": request.manager} if request.manager else {}
+        options = json.to_plain(request.deletion) if operation == "DELETE" else manager
+        typed = {"kind": f"{operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
+        return options | typed | ({"dryRun": ["All"]} if request.dry_run else {})
+
+
+def _resource(resource: Resource[Object]) -> Json:
+    return {"group": resource.group, "version": resource.version, "resource": resource.plural}

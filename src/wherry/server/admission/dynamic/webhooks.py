@@ -1,0 +1,146 @@
+"""MutatingAdmissionWebhook and ValidatingAdmissionWebhook: other servers have their say on a request."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from wherry.api import errors
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.patch import operations
+from wherry.api.types.admission import AdmissionResponse, AdmissionReview
+from wherry.api.types.admissionregistration import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
+from wherry.api.types.meta import Status
+from wherry.api.values import Json
+from wherry.server.admission.chain import Attempt, Plugin
+from wherry.server.admission.dynamic import matching
+from wherry.server.admission.dynamic.matching import Webhook
+from wherry.server.admission.dynamic.view import View
+from wherry.server.api import ApiServer
+from wherry.server.drafts import check_address, check_type
+
+log = logging.getLogger(__name__)
+_USUAL_SECONDS = 10
+
+
+class _Webhooks(Plugin):
+    operations = ("CREATE", "UPDATE", "DELETE", "CONNECT")
+    configuration: ClassVar[type[MutatingWebhookConfiguration | ValidatingWebhookConfiguration]]
+
+    def __init__(self, server: ApiServer) -> None:
+        self._server = server
+        self._configurations = server.catalog[self.configuration].collection
+
+    def _matching(self, attempt: Attempt) -> Iterator[tuple[str, Any, View]]:
+        """Each with a name that is its alone. It is matched only in its turn, so it sees what earlier ones changed."""
+        if not self._configurations or matching.is_exempt(attempt):
+            return
+        catalog = self._server.catalog
+        for configuration in catalog.peek_all(self.configuration):
+            for webhook in configuration.webhooks:
+                if wanted := matching.for_webhook(catalog, attempt, webhook):
+                    view = View(attempt, catalog[attempt.call.request.resource], wanted)
+                    yield f"{configuration.metadata.name}/{webhook.name}", webhook, view
+
+    async def _consult(self, webhook: Webhook, view: View, objects: dict[str, Json]) -> AdmissionResponse | None:
+        """Raises a refusal. None if the webhook was not asked, or failed and may be ignored."""
+        if webhook.match_conditions and not await self._meets_conditions(webhook, view, objects):
+            return None
+        try:
+            response = await self._call(webhook, view.request() | objects)
+        except ApiError as error:
+            failure = f'failed calling webhook "{webhook.name}": {error}'
+            if webhook.failure_policy != "Ignore":
+                raise errors.internal(failure) from None
+            log.warning("%s. Its failure policy lets the request pass", failure)
+            return None
+        call = view.attempt.call
+        call.warnings += response.warnings
+        call.annotations |= {f"{webhook.name}/{key}": value for key, value in response.audit_annotations.items()}
+        if not response.allowed:
+            raise _denial(webhook, response.status or Status())
+        return response
+
+    async def _meets_conditions(self, webhook: Webhook, view: View, objects: dict[str, Json]) -> bool:
+        from wherry.api.cel import CelError
+        from wherry.server.admission.dynamic.evaluation import Evaluation
+
+        try:
+            return await Evaluation(self._server, view, objects).meets(webhook.match_conditions)
+        except CelError as error:
+            if webhook.failure_policy == "Ignore":
+                return False
+            raise view.attempt.forbidden(f'a match condition of webhook "{webhook.name}" failed: {error}') from None
+
+    async def _call(self, webhook: Webhook, request: dict[str, Json]) -> AdmissionResponse:
+        version = next(name for name in webhook.admission_review_versions if name in ("v1", "v1beta1"))
+        uid, api_version = self._server.chance.uid(), f"admission.k8s.io/{version}"
+        review = {"kind": "AdmissionReview", "apiVersion": api_version, "request": {"uid": uid, **request}}
+        seconds = webhook.timeout_seconds or _USUAL_SECONDS
+        answer = await self._server.outbound.call_webhook(webhook.client_config, review, seconds)
+        reply = json.from_plain(answer, AdmissionReview)
+        if not (response := reply.response):
+            raise errors.bad_request("its AdmissionReview has no response")
+        if version == "v1beta1":
+            return response
+        if (reply.api_version, reply.kind, response.uid) != (api_version, "AdmissionReview", uid):
+            raise errors.bad_request(f"its reply must be an AdmissionReview of {api_version}, with the request's uid")
+        if response.patch and self.configuration is ValidatingWebhookConfiguration:
+            raise errors.bad_request("a validating webhook may not return a patch")
+        if response.patch_type != ("JSONPatch" if response.patch else None):
+            raise errors.bad_request("response.patch and response.patchType: JSONPatch go together")
+        return response
+
+
+def _denial(webhook: Webhook, status: Status) -> ApiError:
+    why = status.message or status.reason
+    message = f'admission webhook "{webhook.name}" denied the request{f": {why}" if why else " without explanation"}'
+    return ApiError(status.code if 400 <= status.code < 600 else 400, message, status.reason, status.details)
+
+
+class MutatingAdmissionWebhook(_Webhooks):
+    name = "MutatingAdmissionWebhook"
+    configuration = MutatingWebhookConfiguration
+
+    async def mutate(self, attempt: Attempt) -> None:
+        for name, webhook, view in self._matching(attempt):
+            has_news = attempt.left_by.get(name, attempt.object) != attempt.object
+            if attempt.is_second_pass and not has_news:
+                continue
+            objects = await view.objects()
+            response = await self._consult(webhook, view, objects)
+            if response and response.patch:
+                try:
+                    mutated = await _patched(view, objects["object"], json.parse(response.patch))
+                except ApiError as error:
+                    raise errors.internal(f'the patch of webhook "{webhook.name}" does not fit: {error}') from None
+                attempt.needs_second_pass |= mutated != attempt.object
+                attempt.object = mutated
+            if response and webhook.reinvocation_policy == "IfNeeded":
+                attempt.left_by[name] = attempt.object
+
+
+async def _patched(view: View, shown: Json, patch: Json) -> Any:
+    attempt = view.attempt
+    if patch == []:
+        return attempt.object
+    if attempt.operation in ("DELETE", "CONNECT"):
+        raise errors.bad_request(f"a {attempt.operation} has no object that can be changed")
+    resource = view.wanted.body_type(attempt.call.request.subresource)
+    mutated = check_type(json.from_plain(operations.apply(shown, patch), resource.type), resource)
+    if view.is_of_the_kind:
+        kind = view.own.kind
+        mutated = kind.default(kind.prune(await view.converted(mutated, view.wanted, view.own), lambda _: None))
+    return check_address(mutated, attempt.call)
+
+
+class ValidatingAdmissionWebhook(_Webhooks):
+    name = "ValidatingAdmissionWebhook"
+    configuration = ValidatingWebhookConfiguration
+
+    async def validate(self, attempt: Attempt) -> None:
+        async def consult(webhook: Webhook, view: View) -> None:
+            await self._consult(webhook, view, await view.objects())
+
+        if found := list(self._matching(attempt)):
+            await self._server.tasks.gather(consult(webhook, view) for _, webhook, view in found)

@@ -1,0 +1,149 @@
+"""NodeRestriction: a node may write only its own objects, and nothing that would draw other pods or secrets to it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from wherry.api.types.core import Node, PersistentVolumeClaim, Pod
+from wherry.kinds.podspec import dependencies
+from wherry.kinds.podspec.validation import MIRROR
+from wherry.pki.requests import NODE_CLIENT_SIGNER, NODE_PREFIX, NODE_SERVING_SIGNER, subject_of
+from wherry.server.admission.chain import Attempt, Plugin
+from wherry.server.api import ApiServer
+from wherry.server.authz.access import Refusal
+from wherry.server.authz.node import LEASES, UNRELATED, node_of
+
+Objections = Iterator[str]
+_RESERVED_DOMAINS, _OPEN_DOMAINS = (".kubernetes.io", ".k8s.io"), (".kubelet.kubernetes.io", ".node.kubernetes.io")
+_OPEN_LABELS = {
+    *(f"kubernetes.io/{name}" for name in ("hostname", "os", "arch")),
+    *(f"beta.kubernetes.io/{name}" for name in ("instance-type", "os", "arch")),
+    *(f"{area}.kubernetes.io/{name}" for area in ("topology", "failure-domain.beta") for name in ("zone", "region")),
+}
+_OF_A_RESIZE = ("capacity", "conditions", "allocated_resources", "allocated_resource_statuses")
+
+
+def is_reserved_label(key: str) -> bool:
+    """Whether only an administrator may put it on a node."""
+    domain = "." + key.rpartition("/")[0]
+    return domain.endswith(_RESERVED_DOMAINS) and not domain.endswith(_OPEN_DOMAINS) and key not in _OPEN_LABELS
+
+
+class NodeRestriction(Plugin):
+    name = "NodeRestriction"
+    operations = ("CREATE", "UPDATE", "DELETE")
+
+    def __init__(self, server: ApiServer) -> None:
+        self._catalog = server.catalog
+        self._rules: Mapping[str, Callable[[str, Attempt], Objections]] = {
+            "pods": self._pod,
+            "pods/status": _pod_status,
+            "pods/eviction": self._eviction,
+            "nodes": _node,
+            "nodes/status": _node,
+            "persistentvolumeclaims/status": _claim_status,
+            "serviceaccounts/token": self._token,
+            "leases.coordination.k8s.io": _lease,
+            "csinodes.storage.k8s.io": _named_after_it,
+            "resourceslices.resource.k8s.io": _assigned_to_it,
+            "certificatesigningrequests.certificates.k8s.io": _signing_request,
+        }
+
+    async def mutate(self, attempt: Attempt) -> None:
+        """Judges what the node sent, before other plugins add to it."""
+        node = node_of(attempt.call.user)
+        rule = self._rules.get(attempt.resource) if node and not attempt.is_second_pass else None
+        if rule and (objection := next(rule(node, attempt), None)):
+            error = attempt.forbidden(f'node "{node}" {objection}')
+            raise Refusal(error.code, error.message, details=error.details)
+
+    def _pod(self, node: str, attempt: Attempt) -> Objections:
+        yield from _assigned_to_it(node, attempt)
+        if attempt.operation == "UPDATE":
+            yield "can change only the status of a pod"
+        if attempt.operation != "CREATE":
+            return
+        pod, itself = attempt.object, self._catalog.peek(Node, node)
+        if MIRROR not in pod.metadata.annotations:
+            yield "can only create mirror pods"
+        owners = [(o.kind, o.uid, o.controller, bool(o.block_owner_deletion)) for o in pod.metadata.owner_references]
+        if not itself or owners != [("Node", itself.metadata.uid, True, False)]:
+            yield "must be the one owner, and the controller, of its mirror pods"
+        kinds = (dependencies.secrets, dependencies.config_maps, dependencies.volume_claims, dependencies.accounts)
+        if pod.spec.resource_claims or any(any(needs(pod)) for needs in kinds):
+            yield "cannot create pods that refer to other objects of the API"
+
+    def _eviction(self, node: str, attempt: Attempt) -> Objections:
+        pod = self._catalog.peek(Pod, attempt.name, attempt.namespace)
+        if pod and pod.spec.node_name != node:
+            yield "can only evict its own pods"
+
+    def _token(self, node: str, attempt: Attempt) -> Objections:
+        spec = attempt.object.spec
+        bound = spec.bound_object_ref
+        if not bound or bound.kind != "Pod" or not bound.uid:
+            yield "can only ask for tokens that are bound to a pod, by name and UID"
+            return
+        pod = self._catalog.peek(Pod, bound.name, attempt.namespace)
+        if pod and pod.spec.node_name != node:
+            yield f"cannot have this token: {UNRELATED} and pod"
+
+
+def _assigned_to_it(node: str, attempt: Attempt) -> Objections:
+    if any(obj.spec.node_name != node for obj in (attempt.object, attempt.old) if obj):
+        yield "can only write objects whose spec.nodeName is its own name"
+
+
+def _named_after_it(node: str, attempt: Attempt) -> Objections:
+    if attempt.name != node:
+        yield f'is not allowed to modify "{attempt.name}", which is not named after it'
+
+
+def _lease(node: str, attempt: Attempt) -> Objections:
+    yield from _named_after_it(node, attempt)
+    if attempt.namespace != LEASES:
+        yield f"can only hold a lease in {LEASES}"
+
+
+def _pod_status(node: str, attempt: Attempt) -> Objections:
+    new, old = attempt.object, attempt.old
+    if old.spec.node_name != node:
+        yield "can only update the status of its own pods"
+    if new.metadata.labels != old.metadata.labels:
+        yield "cannot change a pod's labels"
+    if new.status.resource_claim_statuses != old.status.resource_claim_statuses:
+        yield "cannot change which resource claims a pod has"
+
+
+def _node(node: str, attempt: Attempt) -> Objections:
+    yield from _named_after_it(node, attempt)
+    new, old = attempt.object, attempt.old
+    if not new:
+        return
+    labels, before = new.metadata.labels, old.metadata.labels if old else {}
+    if reserved := sorted({key for key, _ in labels.items() ^ before.items() if is_reserved_label(key)}):
+        yield f"is not allowed to set the labels {', '.join(reserved)}"
+    if old and new.spec.taints != old.spec.taints:
+        yield "is not allowed to modify taints"
+    if old and new.metadata.owner_references != old.metadata.owner_references:
+        yield "is not allowed to modify ownerReferences"
+
+
+def _claim_status(_: str, attempt: Attempt) -> Objections:
+    def rest(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+        resized: dict[str, Any] = {field: getattr(attempt.old.status, field) for field in _OF_A_RESIZE}
+        return claim.replace(status=claim.status.replace(**resized)).with_metadata(
+            resource_version="", managed_fields=()
+        )
+
+    if rest(attempt.object) != rest(attempt.old):
+        yield "can only report on a claim's resizing"
+
+
+def _signing_request(node: str, attempt: Attempt) -> Objections:
+    if attempt.operation == "CREATE" and attempt.object.spec.signer_name in (NODE_CLIENT_SIGNER, NODE_SERVING_SIGNER):
+        try:
+            name = subject_of(attempt.object.spec.request).name
+        except ValueError:
+            name = ""
+        if name != NODE_PREFIX + node:
+            yield f"can only ask for a node's certificate with CN={NODE_PREFIX}{node}"

@@ -1,0 +1,1 @@
+"""Holds pods to the Pod Security Standards."""

@@ -1,0 +1,84 @@
+"""Who wherry's own components are, and the rights that they need beyond those of their namesakes upstream."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from wherry.api.objects import Object
+from wherry.api.requests import User
+from wherry.api.types.core import ServiceAccount
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject
+from wherry.server.api import ApiServer
+from wherry.server.authn.accounts import account_user
+from wherry.server.authz.access import AUTHENTICATED, Refusal
+from wherry.server.authz.node import UNRELATED
+from wherry.server.local import LocalClient
+from wherry.server.resources.fixtures import initial
+
+log = logging.getLogger(__name__)
+
+SCHEDULER = User("system:kube-scheduler")
+INFORMERS = User("wherry:informers")
+_RBAC = "rbac.authorization.k8s.io"
+_CONTROLLER = "system:controller:"
+_COMPONENTS = (_CONTROLLER, "system:kube-scheduler", "system:volume-scheduler")
+
+
+def _rule(verbs: str, resources: str, group: str = "") -> PolicyRule:
+    return PolicyRule(verbs=tuple(verbs.split()), api_groups=(group,), resources=tuple(resources.split()))
+
+
+# By controller, what `_patching` does not give it: upstream has no such controller, or has it under another identity.
+_OWN_RIGHTS: Mapping[str, Sequence[PolicyRule]] = {
+    "event-expiry-controller": [_rule("delete", "events")],
+    "tokens-controller": [_rule("delete patch", "secrets"), _rule("get", "serviceaccounts")],
+}
+
+
+def controller_user(name: str) -> User:
+    return account_user("kube-system", name)
+
+
+class ComponentClient(LocalClient):
+    """A built-in component that is refused has a fault, or has lost its role. Either way, someone has to hear of it."""
+
+    def __init__(self, server: ApiServer, user: User, manager: str) -> None:
+        super().__init__(server, replace(user, groups=tuple(dict.fromkeys((*user.groups, AUTHENTICATED)))), manager)
+
+    def _refused(self, refusal: Refusal) -> None:
+        is_race = UNRELATED in refusal.message  # A node can still be at work for a pod that has just gone.
+        log.log(logging.INFO if is_race else logging.ERROR, "a built-in component was refused: %s", refusal)
+
+
+def _patching(rules: Sequence[PolicyRule]) -> list[PolicyRule]:
+    """Wherever upstream's components update, ours patch."""
+    return [rule.replace(verbs=("patch",)) for rule in rules if "update" in rule.verbs and "patch" not in rule.verbs]
+
+
+def _granted(name: str, rules: Sequence[PolicyRule], subjects: Sequence[Subject]) -> Iterator[Object]:
+    if rules:
+        metadata = ObjectMeta(name=name)
+        yield ClusterRole(metadata=metadata, rules=tuple(rules))
+        reference = RoleRef(api_group=_RBAC, kind="ClusterRole", name=name)
+        yield ClusterRoleBinding(metadata=metadata, role_ref=reference, subjects=tuple(subjects))
+
+
+@cache
+def fixtures() -> list[Object]:
+    """The `wherry:` roles with their bindings, and the controllers' accounts."""
+    upstream = [obj for obj in initial() if obj.metadata.name.startswith(_COMPONENTS)]
+    rights = {obj.metadata.name: _patching(obj.rules) for obj in upstream if isinstance(obj, ClusterRole)}
+    holders = {obj.metadata.name: obj.subjects for obj in upstream if isinstance(obj, ClusterRoleBinding)}
+    for name, rules in _OWN_RIGHTS.items():
+        rights.setdefault(_CONTROLLER + name, []).extend(rules)
+        holders[_CONTROLLER + name] = (Subject(kind="ServiceAccount", namespace="kube-system", name=name),)
+    accounts = [subject for subjects in holders.values() for subject in subjects if subject.kind == "ServiceAccount"]
+    informers = Subject(kind="User", api_group=_RBAC, name=INFORMERS.name)
+    return [
+        *(obj for name in rights for obj in _granted(name.replace("system:", "wherry:"), rights[name], holders[name])),
+        *_granted("wherry:event-recorder", [_rule("create patch", "events")], accounts),
+        *_granted(INFORMERS.name, [_rule("list watch", "*", "*")], [informers]),
+        *(ServiceAccount(metadata=ObjectMeta(name=each.name, namespace=each.namespace)) for each in accounts),
+    ]

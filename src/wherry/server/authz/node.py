@@ -1,0 +1,126 @@
+"""The Node authorizer: a node may read only what its own pods need. NodeRestriction limits what it writes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, cast
+
+from wherry.api import selectors
+from wherry.api.errors import ApiError
+from wherry.api.requests import User
+from wherry.api.types.authorization import SubjectRulesReviewStatus
+from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim, Pod, SecretReference
+from wherry.api.types.rbac import ClusterRole
+from wherry.api.types.resource import ResourceSlice
+from wherry.api.types.storage import VolumeAttachment
+from wherry.kinds.podspec import dependencies
+from wherry.kinds.podspec.validation import MIRROR
+from wherry.pki.requests import NODE_PREFIX, NODES
+from wherry.server.authz.access import Access, Decision
+from wherry.server.authz.rbac import allows
+from wherry.server.catalog import Catalog
+from wherry.server.resources.fixtures import initial
+from wherry.store.collection import Narrowing
+
+UNRELATED = "no relationship found between node"
+LEASES = "kube-node-lease"
+_READS = ("get", "list", "watch")
+_NEEDED: Mapping[str, Callable[[Pod], Iterator[str]]] = {
+    "secrets": dependencies.secrets,
+    "configmaps": dependencies.config_maps,
+    "persistentvolumeclaims": dependencies.volume_claims,
+    "serviceaccounts": dependencies.accounts,
+    "resourceclaims": dependencies.device_claims,
+}
+_ASSIGNED: Mapping[str, Any] = {"pods": Pod, "volumeattachments": VolumeAttachment, "resourceslices": ResourceSlice}
+_NAMED_AFTER_IT = ("nodes", "csinodes", "leases")
+_PERSONAL = (*_NEEDED, *_ASSIGNED, *_NAMED_AFTER_IT, "persistentvolumes")
+_SECRETS_OF_A_MOUNT = ("secret_ref", "node_stage_secret_ref", "node_publish_secret_ref", "node_expand_secret_ref")
+
+
+def node_of(user: User) -> str:
+    """Empty for a caller that is no node."""
+    return user.name.removeprefix(NODE_PREFIX) if user.name.startswith(NODE_PREFIX) and NODES in user.groups else ""
+
+
+def node_user(name: str) -> User:
+    return User(NODE_PREFIX + name, (NODES,))
+
+
+class NodeAuthority:
+    """Looks only at the node's own pods, by the store's index, so its cost does not grow with the cluster."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        role = next(obj for obj in initial() if isinstance(obj, ClusterRole) and obj.metadata.name == "system:node")
+        self._rules = role.rules
+
+    async def decide(self, user: User, access: Access) -> Decision:
+        node = node_of(user)
+        if not node or not self._is_a_nodes_business(access):
+            return Decision()
+        if access.resource not in _PERSONAL or self._is_its_own(node, access):
+            return Decision(allowed=True)
+        if not access.name:
+            return Decision(reason="a node has to ask for one object by name, or select by spec.nodeName")
+        return Decision(reason=f"{UNRELATED} '{node}' and this object")
+
+    def rules(self, user: User, namespace: str) -> SubjectRulesReviewStatus:
+        if not node_of(user):
+            return SubjectRulesReviewStatus()
+        return SubjectRulesReviewStatus(incomplete=True, evaluation_error="a node's rights depend on its pods")
+
+    def _is_a_nodes_business(self, access: Access) -> bool:
+        if (access.group, access.resource, access.subresource) == ("resource.k8s.io", "resourceslices", ""):
+            return True
+        if access.name and access.verb in _READS:  # To follow one object tells no more than to get it.
+            access = Access("get", access.group, "", access.resource, access.subresource)
+        return any(allows(rule, access) for rule in self._rules)
+
+    def _is_its_own(self, node: str, access: Access) -> bool:
+        resource, verb = access.resource, access.verb
+        if resource == "leases" and access.namespace != LEASES:
+            return False
+        if (resource in ("nodes", "pods") and verb not in _READS) or (verb == "create" and not access.subresource):
+            return True  # Admission sees the object, and so can judge.
+        if resource in _NAMED_AFTER_IT:
+            return access.name == node
+        if resource in _ASSIGNED:
+            obj = self._catalog.peek(_ASSIGNED[resource], access.name, access.namespace)
+            return _selects(access, node) or bool(obj and obj.spec.node_name == node)
+        if resource == "persistentvolumes":
+            return any(volume.metadata.name == access.name for volume in self._volumes(node))
+        inside = (pod for pod in self._pods(node) if pod.metadata.namespace == access.namespace)
+        if any(access.name in _NEEDED[resource](pod) for pod in inside):
+            return bool(access.name)
+        wanted = access.namespace, access.name
+        return resource == "secrets" and any(wanted in _secrets_of(volume) for volume in self._volumes(node))
+
+    def _pods(self, node: str) -> Iterator[Pod]:
+        """A node makes its mirror pods itself, so they earn it nothing."""
+        on_node = Narrowing("spec.nodeName", lambda pod: cast(Pod, pod).spec.node_name, node)
+        pods = (cast(Pod, entry.object) for entry in self._catalog[Pod].collection.entries(on_node))
+        return (pod for pod in pods if MIRROR not in pod.metadata.annotations)
+
+    def _volumes(self, node: str) -> Iterator[PersistentVolume]:
+        for pod in self._pods(node):
+            for name in dependencies.volume_claims(pod):
+                claim = self._catalog.peek(PersistentVolumeClaim, name, pod.metadata.namespace)
+                volume = claim and self._catalog.peek(PersistentVolume, claim.spec.volume_name)
+                holder = volume and volume.spec.claim_ref
+                if volume and holder and (holder.namespace, holder.name) == (pod.metadata.namespace, name):
+                    yield volume
+
+
+def _selects(access: Access, node: str) -> bool:
+    try:
+        chosen = selectors.parse_fields(access.fields).only_value("spec.nodeName")
+    except ApiError:
+        return False
+    return access.verb in ("list", "watch", "deletecollection") and chosen == node
+
+
+def _secrets_of(volume: PersistentVolume) -> Iterator[tuple[str, str]]:
+    assert volume.spec.claim_ref
+    for field in volume.spec.__struct_fields__:
+        for reference in (getattr(getattr(volume.spec, field), name, None) for name in _SECRETS_OF_A_MOUNT):
+            if isinstance(reference, SecretReference):
+                yield reference.namespace or volume.spec.claim_ref.namespace, reference.name
