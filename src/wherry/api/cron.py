@@ -119,10 +119,15 @@ def parse(text: str, time_zone: str | None = None) -> Schedule:
     return Calendar(minutes, hours, days, months, weekdays, not (any_day or any_weekday), where)
 
 
-def _interval(text: str) -> Interval:
+def duration(text: str) -> int:
+    """The whole seconds in a text such as `1h30m`, whatever its sign. Raises ValueError."""
     if len(text) > 200 or not re.fullmatch(rf"[+-]?(?:0|(?:{_SPAN})++)", text):
-        raise ValueError("after @every, write a duration such as 90m or 1h30m")
-    seconds = sum(int(Fraction(number) * _NANOSECONDS[unit]) for number, unit in re.findall(_SPAN, text)) // 10**9
+        raise ValueError("write a duration such as 90m or 1h30m")
+    return sum(int(Fraction(number) * _NANOSECONDS[unit]) for number, unit in re.findall(_SPAN, text)) // 10**9
+
+
+def _interval(text: str) -> Interval:
+    seconds = duration(text)
     if seconds > _LONGEST_INTERVAL:
         raise ValueError("the duration after @every must be under 292 years")
     return Interval(timedelta(seconds=1 if text.startswith("-") else max(seconds, 1)))

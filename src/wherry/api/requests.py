@@ -40,6 +40,7 @@ class Query:
     continue_token: str = ""
     bookmarks: bool = False
     send_initial_events: bool | None = None
+    metric_labels: str = ""  # Only for the custom metrics API: which series of the metric.
 
 
 @dataclass(frozen=True, slots=True)

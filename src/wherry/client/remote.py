@@ -84,6 +84,7 @@ class RemoteClient(Client):
         parameters = {
             "labelSelector": query.labels,
             "fieldSelector": query.fields,
+            "metricLabelSelector": query.metric_labels,
             "resourceVersion": query.resource_version,
             "resourceVersionMatch": query.match,
             "allowWatchBookmarks": "true" * query.bookmarks,

@@ -27,6 +27,10 @@ class Owner(Controller[T], Generic[T, D]):
     @abstractmethod
     def selector(self, owner: T) -> Selector: ...
 
+    def may_own(self, owner: T, dependent: Object) -> bool:
+        """Whatever it takes besides the labels."""
+        return True
+
     def claimants(self, dependent: Object) -> Iterable[Key]:
         """Its controller or, for an orphan, all who might adopt it."""
         namespace = dependent.metadata.namespace
@@ -41,18 +45,22 @@ class Owner(Controller[T], Generic[T, D]):
 
     async def claim_among(self, owner: T, informer: Informer[U]) -> list[U]:
         selector, uid = self.selector(owner), owner.metadata.uid
+
+        def belongs(each: U) -> bool:
+            return selector.matches(each.metadata.labels) and self.may_own(owner, each)
+
         claimed = []
         for dependent in informer.owned_by(uid):
             references, controller = dependent.metadata.owner_references, dependent.controlled_by
             if not controller or controller.uid != uid or dependent.metadata.namespace != owner.metadata.namespace:
                 continue
-            if selector.matches(dependent.metadata.labels):
+            if belongs(dependent):
                 claimed.append(dependent)
             elif not owner.is_terminating:
                 others = tuple(reference for reference in references if reference.uid != uid)
                 await self.client.change(dependent, dependent.with_metadata(owner_references=others))
         orphans = informer.index(_namespace_if_orphan)[owner.metadata.namespace]
-        orphans = [each for each in orphans if selector.matches(each.metadata.labels) and not each.is_terminating]
+        orphans = [each for each in orphans if belongs(each) and not each.is_terminating]
         if orphans and not owner.is_terminating:
             claimed += await self._adopt(owner, orphans)
         return claimed

@@ -1,0 +1,96 @@
+"""The base of the controllers that keep each past template as a ControllerRevision."""
+
+from abc import abstractmethod
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, ClassVar, TypeVar
+
+from wherry.api import selectors
+from wherry.api.chance import fingerprint
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.selectors import Selector
+from wherry.api.types.apps import ControllerRevision, DaemonSet, StatefulSet
+from wherry.api.types.core import Pod, PodTemplateSpec
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.values import Opaque
+from wherry.client.context import Context
+from wherry.controllers.owner import Owner
+
+W = TypeVar("W", StatefulSet, DaemonSet)
+REVISION = "controller-revision-hash"  # The label by which a pod names its revision.
+
+
+def _as_patch(template: PodTemplateSpec) -> Opaque:
+    """`kubectl rollout undo` sends this to the workload as it stands."""
+    return Opaque.of({"spec": {"template": json.to_plain(template) | {"$patch": "replace"}}})
+
+
+@lru_cache(maxsize=1024)
+def template_in(patch: Opaque | None) -> PodTemplateSpec | None:
+    """None if it holds none: anyone can make a revision, with any data."""
+    with suppress(ApiError, LookupError, TypeError):
+        return json.from_plain(patch.value["spec"]["template"], PodTemplateSpec) if patch else None
+    return None
+
+
+class Historian(Owner[W, Pod]):
+    hash_label: ClassVar[str]
+    longest_name: ClassVar[int]
+
+    def __init__(self, context: Context, of: type[Any]) -> None:
+        super().__init__(context, of, Pod)
+        self._revisions = self.follow(ControllerRevision, self.claimants)
+
+    def selector(self, owner: W) -> Selector:
+        return selectors.of(owner.spec.selector)
+
+    @abstractmethod
+    def mark(self, revision: ControllerRevision) -> str:
+        """What the revision's pods have in their label."""
+
+    async def history(self, owner: W) -> list[ControllerRevision]:
+        """The oldest first. The last holds the present template."""
+        claimed = await self.claim_among(owner, self._revisions)
+        history: list[ControllerRevision] = sorted(claimed, key=lambda each: (each.revision, each.key))
+        present = next((each for each in reversed(history) if template_in(each.data) == owner.spec.template), None)
+        if present and present is history[-1]:
+            return history
+        number = history[-1].revision + 1 if history else 1
+        if not present:
+            return [*history, await self._record(owner, number)]
+        history.remove(present)  # It has been rolled back to.
+        return [*history, await self.client.change(present, present.replace(revision=number))]
+
+    async def _record(self, owner: W, number: int) -> ControllerRevision:
+        template, collisions = owner.spec.template, owner.status.collision_count or 0
+        digest = fingerprint(json.encode([template, collisions]))
+        metadata = ObjectMeta(
+            name=f"{owner.metadata.name[: self.longest_name - len(digest) - 1].rstrip('.')}-{digest}",
+            namespace=owner.metadata.namespace,
+            labels={**template.metadata.labels, self.hash_label: digest},
+            annotations=owner.metadata.annotations,
+            owner_references=(owner.as_controller(),),
+        )
+        wanted = ControllerRevision(metadata=metadata, data=_as_patch(template), revision=number)
+        # What a deleted workload made would only hold up the collection of the rest.
+        if owner.is_terminating:
+            return wanted
+        try:
+            return await self.client.create(wanted)
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                holder = await self.client.get(ControllerRevision, metadata.name, metadata.namespace)
+                if holder.controlled_by == wanted.controlled_by and template_in(holder.data) == template:
+                    return holder
+                # The count goes into the hash, so the next try has another name.
+                status = owner.status.replace(collision_count=collisions + 1)
+                await self.client.change(owner, owner.replace(status=status), "status")
+            raise
+
+    async def prune(self, owner: W, history: Sequence[ControllerRevision], in_use: Container[str]) -> None:
+        limit = owner.spec.revision_history_limit
+        if limit is not None and limit >= 0:
+            for revision in [each for each in reversed(history[:-1]) if self.mark(each) not in in_use][limit:]:
+                await self.client.delete(revision)

@@ -1,0 +1,135 @@
+"""One pod of a Job: how it is made, and what its end means."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from wherry.api import conditions
+from wherry.api.chance import SUFFIX_LENGTH
+from wherry.api.types.batch import Job, PodFailurePolicyRule
+from wherry.api.types.core import Container, ContainerStatus, EnvVar, EnvVarSource, ObjectFieldSelector, Pod
+from wherry.controllers.workloads import pods
+
+TRACKING = "batch.kubernetes.io/job-tracking"  # Keeps a pod until its Job's status has recorded its end.
+INDEX = "batch.kubernetes.io/job-completion-index"
+FAILURES = "batch.kubernetes.io/job-index-failure-count"
+IGNORED_FAILURES = "batch.kubernetes.io/job-index-ignored-failure-count"
+_INDEX_VARIABLE = EnvVar(
+    name="JOB_COMPLETION_INDEX",
+    value_from=EnvVarSource(field_ref=ObjectFieldSelector(api_version="v1", field_path=f"metadata.labels['{INDEX}']")),
+)
+
+
+def is_tracked(pod: Pod) -> bool:
+    return TRACKING in pod.metadata.finalizers
+
+
+def tracked(pod: Pod) -> Pod:
+    return pod if is_tracked(pod) else pod.with_metadata(finalizers=(*pod.metadata.finalizers, TRACKING))
+
+
+def untracked(pod: Pod) -> Pod:
+    return pod.with_metadata(finalizers=tuple(name for name in pod.metadata.finalizers if name != TRACKING))
+
+
+def noted(pod: Pod, annotation: str, otherwise: int = 0) -> int:
+    text = pod.metadata.annotations.get(annotation, "")
+    return int(text) if text.isdecimal() and len(text) < 11 else otherwise
+
+
+def index_of(pod: Pod) -> int:
+    return noted(pod, INDEX, -1)
+
+
+def earlier_attempts(pod: Pod) -> int:
+    return noted(pod, FAILURES) + noted(pod, IGNORED_FAILURES)
+
+
+def plain(job: Job) -> Pod:
+    return tracked(pods.from_template(job.spec.template, job))
+
+
+def for_index(job: Job, index: int, predecessor: Pod | None) -> Pod:
+    pod, name, suffix = plain(job), job.metadata.name, f"-{index}-"
+    metadata = pod.metadata.replace(
+        generate_name=name[: 63 - SUFFIX_LENGTH - len(suffix)].rstrip(".") + suffix,
+        labels={**pod.metadata.labels, INDEX: str(index)},
+        annotations={**pod.metadata.annotations, INDEX: str(index), **_failures_so_far(job, predecessor)},
+    )
+    spec = pod.spec.replace(
+        hostname=f"{name}-{index}",
+        init_containers=tuple(map(_told_its_index, pod.spec.init_containers)),
+        containers=tuple(map(_told_its_index, pod.spec.containers)),
+    )
+    return pod.replace(metadata=metadata, spec=spec)
+
+
+def _told_its_index(container: Container) -> Container:
+    is_told = any(variable.name == _INDEX_VARIABLE.name for variable in container.env)
+    return container if is_told else container.replace(env=(*container.env, _INDEX_VARIABLE))
+
+
+def _failures_so_far(job: Job, predecessor: Pod | None) -> Mapping[str, str]:
+    if job.spec.backoff_limit_per_index is None:
+        return {}
+    if not predecessor:
+        return {FAILURES: "0"}
+    counts = {annotation: noted(predecessor, annotation) for annotation in (FAILURES, IGNORED_FAILURES)}
+    counts[IGNORED_FAILURES if action(job, predecessor) == "Ignore" else FAILURES] += 1
+    return {annotation: str(count) for annotation, count in counts.items() if count or annotation == FAILURES}
+
+
+def waits_for_the_end(job: Job) -> bool:
+    """Whether a pod that is being deleted keeps its place until it has stopped."""
+    return job.spec.pod_replacement_policy == "Failed"
+
+
+def has_failed(job: Job, pod: Pod) -> bool:
+    is_given_up = pod.is_terminating and pod.status.phase != "Succeeded" and not waits_for_the_end(job)
+    return pod.status.phase == "Failed" or is_given_up
+
+
+def container_statuses(pod: Pod) -> tuple[ContainerStatus, ...]:
+    return *pod.status.container_statuses, *pod.status.init_container_statuses
+
+
+def ended_at(pod: Pod) -> datetime:
+    """As nearly as the pod tells."""
+    ends = (status.state.terminated for status in container_statuses(pod))
+    ready = conditions.find(pod.status.conditions, "Ready")
+    moment = (
+        max((end.finished_at for end in ends if end and end.finished_at), default=None)
+        or (ready.last_transition_time if ready and ready.status == "False" else None)
+        or pod.metadata.creation_timestamp
+    )
+    assert moment
+    return moment
+
+
+def action(job: Job, pod: Pod) -> str:
+    return ruling(job, pod)[0]
+
+
+def ruling(job: Job, pod: Pod) -> tuple[str, str]:
+    """What the failure policy says to do about a failed pod, and why."""
+    policy = job.spec.pod_failure_policy
+    for number, rule in enumerate(policy.rules if policy else ()):
+        if evidence := _evidence(rule, pod):
+            return rule.action, f"{evidence} matching {rule.action} rule at index {number}"
+    return "Count", ""
+
+
+def _evidence(rule: PodFailurePolicyRule, pod: Pod) -> str | None:
+    name = "/".join(pod.key)
+    if codes := rule.on_exit_codes:
+        for status in container_statuses(pod):
+            code = status.state.terminated.exit_code if status.state.terminated else 0
+            if (
+                code
+                and codes.container_name in (None, status.name)
+                and (code in codes.values) == (codes.operator == "In")
+            ):
+                return f"Container {status.name} for pod {name} failed with exit code {code}"
+    for pattern in rule.on_pod_conditions:
+        if (found := conditions.find(pod.status.conditions, pattern.type)) and found.status == pattern.status:
+            return f"Pod {name} has condition {pattern.type}"
+    return None

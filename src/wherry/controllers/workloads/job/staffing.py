@@ -1,0 +1,70 @@
+"""Which pods a Job should lose or gain now."""
+
+from datetime import datetime, timedelta
+from itertools import islice
+
+from wherry.api.types.core import Pod
+from wherry.client.queue import back_off
+from wherry.controllers.workloads.job import attempts
+from wherry.controllers.workloads.job.attempts import index_of
+from wherry.controllers.workloads.job.indexes import Indexes
+from wherry.controllers.workloads.job.progress import Progress
+from wherry.controllers.workloads.pods import MOST_AT_ONCE, most_expendable_first
+from wherry.kinds.batch.job.spec import is_indexed
+
+
+def _wanted(progress: Progress) -> int:
+    spec = progress.job.spec
+    if spec.suspend or progress.verdict:
+        return 0
+    if spec.completions is None:  # The first success says that the work has run out: the others finish theirs.
+        return min(spec.parallelism or 0, len(progress.active)) if progress.succeeded else spec.parallelism or 0
+    return max(min(spec.parallelism or 0, spec.completions - progress.succeeded), 0)
+
+
+def surplus(progress: Progress) -> list[Pod]:
+    """Those beyond the number wanted, and those whose index is not the Job's or has a better pod."""
+    spec, ranked = progress.job.spec, most_expendable_first(progress.active, ())
+    useful = ranked
+    if is_indexed(spec):
+        best = {index_of(pod): pod for pod in ranked if index_of(pod) in range(spec.completions or 0)}
+        useful = [pod for pod in ranked if best.get(index_of(pod)) is pod]
+    kept = {pod.metadata.uid for pod in useful[::-1][: _wanted(progress)]}
+    return [pod for pod in ranked if pod.metadata.uid not in kept]
+
+
+def _retry_time(last_failure: datetime, failures: int) -> datetime:
+    return last_failure + timedelta(seconds=back_off(failures + 1, first=10, longest=600))
+
+
+def _end_of_back_off(progress: Progress) -> datetime:
+    """It grows with each failure since the last success. The pods tell, so it outlasts a restart."""
+    if progress.job.spec.backoff_limit_per_index is not None:
+        return progress.now
+    failures = [attempts.ended_at(p) for p in progress.pods if p.status.phase == "Failed" and not p.is_terminating]
+    successes = (attempts.ended_at(pod) for pod in progress.pods if pod.status.phase == "Succeeded")
+    if failures and (last_success := max(successes, default=None)):
+        failures = [moment for moment in failures if moment > last_success]
+    return _retry_time(max(failures), len(failures)) if failures else progress.now
+
+
+def missing(progress: Progress) -> tuple[list[Pod], datetime | None]:
+    """The pods to make now, and when one that is held back may follow."""
+    job, now = progress.job, progress.now
+    present = progress.active + (progress.terminating if attempts.waits_for_the_end(job) else [])
+    room = min(_wanted(progress) - len(present), MOST_AT_ONCE)
+    if room <= 0:
+        return [], None
+    if (due := _end_of_back_off(progress)) > now:
+        return [], due
+    if not is_indexed(job.spec):
+        return [attempts.plain(job)] * room, None
+    retries = {
+        index: _retry_time(attempts.ended_at(pod), attempts.earlier_attempts(pod) + 1)
+        for index, pod in progress.awaiting_retry.items()
+    }
+    held = {index: due for index, due in retries.items() if due > now}
+    taken = progress.completed_indexes | progress.failed_indexes | Indexes.of([*map(index_of, present), *held])
+    free = islice(taken.absent_below(job.spec.completions or 0), room)
+    made = [attempts.for_index(job, index, progress.awaiting_retry.get(index)) for index in free]
+    return made, min(held.values(), default=None)

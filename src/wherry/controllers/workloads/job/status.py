@@ -1,0 +1,84 @@
+"""A Job's status, which counts each pod exactly once however the controller is interrupted.
+
+A pod that has ended is first recorded, by its UID or its index. Then it loses its finalizer. Only then is it counted.
+"""
+
+from datetime import datetime
+
+from wherry.api import conditions
+from wherry.api.pods import is_ready
+from wherry.api.types.batch import JobCondition, JobStatus, UncountedTerminatedPods
+from wherry.api.types.core import Pod
+from wherry.api.values import Time
+from wherry.controllers.workloads.job import attempts
+from wherry.controllers.workloads.job.progress import FAILURE, FINAL, SUCCESS, Progress
+from wherry.controllers.workloads.pods import MOST_AT_ONCE
+from wherry.kinds.batch.job.spec import is_indexed
+
+
+def to_release(progress: Progress) -> list[Pod]:
+    """Those that need no tracking once `present_status` is stored."""
+    job, kept = progress.job, {pod.metadata.uid for pod in progress.awaiting_retry.values()}
+    if progress.verdict or job.is_terminating:
+        return progress.tracked[:MOST_AT_ONCE]
+    ended = (pod for pod in progress.tracked if pod.status.phase == "Succeeded" or attempts.has_failed(job, pod))
+    return [pod for pod in ended if pod.metadata.uid not in kept][:MOST_AT_ONCE]
+
+
+def present_status(progress: Progress) -> JobStatus:
+    status = _counted(progress).replace(
+        active=len(progress.active), ready=sum(map(is_ready, progress.active)), terminating=len(progress.terminating)
+    )
+    verdict, now = progress.verdict, progress.now
+    if not verdict:
+        return _with_suspension(progress, status)
+    status = _saying(status.replace(start_time=status.start_time or Time.of(now)), now, "True", *verdict)
+    if progress.active or progress.terminating or progress.tracked:
+        return status
+    if verdict.type == SUCCESS:
+        status = status.replace(completion_time=Time.of(max(now, status.start_time or now)))
+    return _saying(status, now, "True", FINAL[verdict.type], verdict.reason, verdict.message)
+
+
+def _counted(progress: Progress) -> JobStatus:
+    job, before = progress.job, progress.uncounted
+    tracked = {pod.metadata.uid for pod in progress.tracked}
+    leaving = {pod.metadata.uid for pod in to_release(progress)}
+    failures = progress.failures
+    if progress.verdict and progress.verdict.type == FAILURE:  # Those that still run fail with their Job.
+        failures = [pod for pod in progress.unrecorded if pod.status.phase != "Succeeded"]
+
+    def advanced(count: int, recorded: tuple[str, ...], ended: list[Pod]) -> tuple[int, tuple[str, ...]]:
+        waiting = [uid for uid in recorded if uid in tracked]
+        new = (pod.metadata.uid for pod in ended if pod.metadata.uid in leaving)
+        return count + len(recorded) - len(waiting), (*waiting, *new)
+
+    failures = [pod for pod in failures if attempts.action(job, pod) != "Ignore"]
+    failed, failed_uids = advanced(job.status.failed, before.failed, failures)
+    succeeded, succeeded_uids = advanced(job.status.succeeded, before.succeeded, progress.successes)
+    if is_indexed(job.spec):
+        succeeded, succeeded_uids = progress.succeeded, ()
+    return job.status.replace(
+        succeeded=succeeded,
+        failed=failed,
+        uncounted_terminated_pods=UncountedTerminatedPods(succeeded=succeeded_uids, failed=failed_uids),
+        completed_indexes=str(progress.completed_indexes),
+        failed_indexes=None if job.spec.backoff_limit_per_index is None else str(progress.failed_indexes),
+    )
+
+
+def _with_suspension(progress: Progress, status: JobStatus) -> JobStatus:
+    """The start time goes while it is suspended, so that its deadline runs anew."""
+    now = progress.now
+    if progress.job.spec.suspend:
+        return _saying(status.replace(start_time=None), now, "True", "Suspended", "JobSuspended", "Job suspended")
+    if conditions.is_true(status.conditions, "Suspended"):
+        status = _saying(status, now, "False", "Suspended", "JobResumed", "Job resumed")
+    return status.replace(start_time=status.start_time or Time.of(now))
+
+
+def _saying(status: JobStatus, now: datetime, state: str, type: str, reason: str, message: str) -> JobStatus:
+    if (old := conditions.find(status.conditions, type)) and old.status == state:
+        return status
+    new = JobCondition(type=type, status=state, reason=reason, message=message, last_probe_time=Time.of(now))
+    return status.replace(conditions=conditions.put(status.conditions, new, now))

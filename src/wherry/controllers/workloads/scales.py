@@ -1,0 +1,57 @@
+"""Reads and sets the replicas of any workload, custom ones too, through its `scale` subresource."""
+
+from collections.abc import Callable
+from typing import cast
+
+from wherry.api.errors import ApiError
+from wherry.api.objects import Key, Object, Resource
+from wherry.api.requests import Request
+from wherry.api.types.autoscaling import CrossVersionObjectReference
+from wherry.api.types.autoscaling_v1 import Scale
+from wherry.api.types.meta import OwnerReference
+from wherry.client.context import Context
+from wherry.controllers.housekeeping.everything import Everything
+
+Reference = CrossVersionObjectReference | OwnerReference
+
+
+class Scales:
+    """Whoever has asked about a workload is woken once, when it next comes, goes or has its spec changed."""
+
+    def __init__(self, context: Context, wake: Callable[[Key], object]) -> None:
+        self._client, self._wake = context.client, wake
+        self._askers: dict[tuple[str, Key], dict[Key, None]] = {}  # By the workload's kind and key.
+        self._everything = context.informers.shared(Everything)
+        self._everything.on_change(self._changed)
+        self._everything.on_discovery.append(self._wake_all)
+
+    def _changed(self, resource: Resource[Object], old: Object | None, new: Object | None) -> None:
+        if (obj := new or old) and not (old and new and old.metadata.generation == new.metadata.generation):
+            for asker in self._askers.pop((resource.kind, obj.key), ()):
+                self._wake(asker)
+
+    def _wake_all(self) -> None:
+        while self._askers:
+            for asker in self._askers.popitem()[1]:
+                self._wake(asker)
+
+    def resource(self, reference: Reference) -> Resource[Object]:
+        if found := self._everything.kinds.get((reference.api_version.rpartition("/")[0], reference.kind)):
+            return found
+        raise ApiError(404, f"the server has no kind {reference.kind} in {reference.api_version or 'v1'}")
+
+    async def read(self, asker: Key, reference: Reference) -> Scale:
+        """In the asker's namespace."""
+        namespace = asker[0]
+        self._askers.setdefault((reference.kind, (namespace, reference.name)), {})[asker] = None
+        try:
+            scale = await self._client.send(
+                Request("get", self.resource(reference), namespace, reference.name, "scale")
+            )
+        except ApiError as error:
+            raise ApiError(error.code, f"cannot read the scale of {reference.kind} {reference.name}: {error}") from None
+        return cast(Scale, scale)
+
+    async def write(self, reference: Reference, scale: Scale, replicas: int) -> None:
+        body = scale.replace(spec=scale.spec.replace(replicas=replicas))
+        await self._client.send(Request("update", self.resource(reference), *scale.key, "scale", body))

@@ -1,0 +1,111 @@
+"""A StatefulSet's next step, and its status."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from wherry.api.pods import has_finished, is_ready
+from wherry.api.types.apps import ControllerRevision, StatefulSet, StatefulSetStatus
+from wherry.api.types.core import Pod
+from wherry.controllers.workloads import pods
+from wherry.controllers.workloads.history import REVISION, template_in
+from wherry.controllers.workloads.statefulset import members
+
+
+class Step(NamedTuple):
+    create: Sequence[Pod] = ()
+    delete: Sequence[Pod] = ()
+
+
+def revision_of(pod: Pod) -> str:
+    return pod.metadata.labels.get(REVISION, "")
+
+
+@dataclass(frozen=True)
+class Roster:
+    stateful_set: StatefulSet
+    pods: Mapping[int, Pod]  # By ordinal.
+    current: ControllerRevision  # That of the last rollout to have finished.
+    update: ControllerRevision
+    now: datetime
+
+    @cached_property
+    def wanted(self) -> range:
+        return members.ordinals(self.stateful_set)
+
+    @cached_property
+    def to_update(self) -> range:
+        rolling = self.stateful_set.spec.update_strategy.rolling_update
+        return self.wanted[(rolling.partition or 0) if rolling else 0 :]
+
+    @cached_property
+    def available_from(self) -> dict[int, datetime]:
+        seconds = self.stateful_set.spec.min_ready_seconds
+        return {
+            ordinal: moment
+            for ordinal, pod in self.pods.items()
+            if pod.status.phase == "Running" and (moment := pods.available_from(pod, seconds, self.now))
+        }
+
+    def _serves(self, ordinal: int) -> bool:
+        moment = self.available_from.get(ordinal)
+        return moment is not None and moment <= self.now and not self.pods[ordinal].is_terminating
+
+    def _new_pod(self, ordinal: int) -> Pod:
+        revision = self.update if ordinal in self.to_update else self.current
+        template = template_in(revision.data) or self.stateful_set.spec.template
+        return members.new_pod(self.stateful_set, ordinal, template, revision.metadata.name)
+
+    def _deleting(self, ordinals: Sequence[int]) -> list[Pod]:
+        return [self.pods[each] for each in ordinals if not self.pods[each].is_terminating][: pods.MOST_AT_ONCE]
+
+    def step(self) -> Step:
+        condemned = sorted((ordinal for ordinal in self.pods if ordinal not in self.wanted), reverse=True)
+        if self.stateful_set.spec.pod_management_policy != "Parallel":
+            return self._step_in_order(condemned)
+        missing = islice((ordinal for ordinal in self.wanted if ordinal not in self.pods), pods.MOST_AT_ONCE)
+        ended = [ordinal for ordinal, pod in self.pods.items() if ordinal in self.wanted and has_finished(pod)]
+        return Step(list(map(self._new_pod, missing)), self._deleting(ended + condemned) or self._outdated())
+
+    def _step_in_order(self, condemned: list[int]) -> Step:
+        for ordinal in self.wanted:
+            if ordinal not in self.pods:
+                return Step(create=[self._new_pod(ordinal)])
+            if not self._serves(ordinal):
+                return Step(delete=self._deleting([ordinal]) if has_finished(self.pods[ordinal]) else ())
+        if not condemned:
+            return Step(delete=self._outdated())
+        last, *earlier = condemned
+        may_go = self._serves(last) or all(map(self._serves, earlier))
+        return Step(delete=self._deleting([last]) if may_go else ())
+
+    def _outdated(self) -> list[Pod]:
+        """The highest that needs replacing, once all above it serve."""
+        if self.stateful_set.spec.update_strategy.type == "RollingUpdate":
+            for ordinal in reversed(self.to_update):
+                if ordinal in self.pods and revision_of(self.pods[ordinal]) != self.update.metadata.name:
+                    return self._deleting([ordinal])
+                if not self._serves(ordinal):
+                    break
+        return []
+
+    def status(self) -> StatefulSetStatus:
+        stateful_set, current, update = self.stateful_set, self.current.metadata.name, self.update.metadata.name
+        revisions = [revision_of(pod) for pod in self.pods.values() if not pod.is_terminating]
+        ready = sum(pod.status.phase == "Running" and is_ready(pod) for pod in self.pods.values())
+        if revisions.count(update) == ready == len(self.pods) == len(self.wanted):
+            current = update
+        return stateful_set.status.replace(
+            observed_generation=stateful_set.metadata.generation,
+            replicas=len(self.pods),
+            ready_replicas=ready,
+            available_replicas=sum(moment <= self.now for moment in self.available_from.values()),
+            current_replicas=revisions.count(current),
+            updated_replicas=revisions.count(update),
+            current_revision=current,
+            update_revision=update,
+            collision_count=stateful_set.status.collision_count or 0,
+        )
