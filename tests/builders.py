@@ -59,3 +59,31 @@ def names(objects):
 
 def condition(obj, kind):
     return next((each for each in obj["status"].get("conditions", ()) if each["type"] == kind), None)
+
+
+def resource(api_version, kind, name, metadata=None, **members):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **(metadata or {})}, **members}
+
+
+def node(name, labels=None, **spec):
+    """What to apply over a running node."""
+    return resource("v1", "Node", name, {"labels": labels or {}}, spec=spec)
+
+
+def service(name, port=80, **spec):
+    return resource("v1", "Service", name, spec={"selector": {"app": name}, "ports": [{"port": port}], **spec})
+
+
+def claim(name, size="1Gi", modes=("ReadWriteOnce",), **spec):
+    spec = {"accessModes": list(modes), "resources": {"requests": {"storage": size}}, **spec}
+    return resource("v1", "PersistentVolumeClaim", name, spec=spec)
+
+
+def mounting(*claims):
+    return [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+
+
+def nodes_of(cluster, app):
+    """Of the app's pods that are not on their way out. None stands for one that is pending."""
+    pods = (each for each in cluster.list("pods", labels=f"app={app}") if "deletionTimestamp" not in each["metadata"])
+    return sorted((each["spec"].get("nodeName") for each in pods), key=str)

@@ -18,7 +18,7 @@ from wherry import Cluster
 
 @pytest.fixture(scope="module")
 def subject():
-    with Cluster(nodes=0) as cluster:
+    with Cluster(nodes=0, bare=True) as cluster:
         yield cluster.kubeconfig
 
 

@@ -21,6 +21,13 @@ _SETTINGS: dict[str, dict[str, object]] = {
     "advertise-address": {"metavar": "ADDR", "help": "the address at which other machines reach the API"},
     "tls-san": {"action": "append", "metavar": "NAME", "help": "one more name or address for the API's certificate"},
     "node-name": {"metavar": "NAME", "help": "of the first node (default: the host's name, or node-1 if simulated)"},
+    "disable": {
+        "action": "extend",
+        "type": lambda names: list(filter(None, names.split(","))),
+        "metavar": "NAME,…",
+        "help": "add-ons to turn off: local-path",
+    },
+    "bare": {"action": argparse.BooleanOptionalAction, "help": "turn off all add-ons"},
     "node-ip": {"metavar": "ADDR", "help": "of the first node (default: the machine's own)"},
 }
 

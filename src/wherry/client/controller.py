@@ -22,12 +22,15 @@ class Controller(ABC, Generic[T]):
 
     name: ClassVar[str]  # As in `deployment-controller`: the source of its events, and its service account.
 
-    def __init__(self, context: Context, of: Of[T], workers: int = 4) -> None:
+    def __init__(
+        self, context: Context, of: Of[T], workers: int = 4, only: Callable[[T], object] = lambda _: True
+    ) -> None:
+        """Changes to an object of which `only` is false queue nothing."""
         self.context, self.client, self.clock = context, context.client, context.clock
         self.events = context.events(self.name)
         self.queue = WorkQueue(context.tasks, self.name, self._work, workers)
         self._followed: list[Informer[Any]] = []
-        self.objects = self.follow(of, lambda obj: [obj.key])
+        self.objects = self.follow(of, lambda obj: [obj.key] if only(obj) else [])
 
     @abstractmethod
     async def reconcile(self, obj: T, /) -> Requeue | None: ...

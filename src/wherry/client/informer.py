@@ -29,6 +29,9 @@ class Index(Generic[T]):
     def __contains__(self, value: Hashable) -> bool:
         return value in self._objects
 
+    def count(self, value: Hashable) -> int:
+        return len(self._objects.get(value, ()))
+
     def changed(self, old: T | None, new: T | None) -> None:
         values = tuple(self._values_of(new)) if new else ()
         if old:

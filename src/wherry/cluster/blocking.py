@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from wherry.cluster.embedded import SETTLE_SECONDS, AsyncCluster
+from wherry.cluster.embedded import SETTLE_SECONDS, AsyncCluster, AsyncNode
 from wherry.cluster.loop import new_loop
 from wherry.cluster.manifests import Source
 
@@ -21,8 +21,10 @@ class Cluster:
     Kinds are named as kubectl names them, objects are plain dicts, and a refusal raises `ApiError`.
     """
 
-    def __init__(self, *, nodes: int = 1, virtual_time: bool = False, seed: int | None = None) -> None:
-        self._cluster = AsyncCluster(nodes=nodes, virtual_time=virtual_time, seed=seed)
+    def __init__(
+        self, *, nodes: int = 1, virtual_time: bool = False, seed: int | None = None, bare: bool = False
+    ) -> None:
+        self._cluster = AsyncCluster(nodes=nodes, virtual_time=virtual_time, seed=seed, bare=bare)
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def __enter__(self) -> Self:
@@ -86,6 +88,9 @@ class Cluster:
         """As kubectl does, its dependents are then deleted in the background."""
         self._call(self._cluster.delete(kind, name, namespace))
 
+    def node(self, name: str) -> "Node":
+        return Node(self, self._cluster.node(name))
+
     def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:
         """Return once nothing is left to do at the present time. Raises TimeoutError after so many real seconds."""
         self._call(self._cluster.settle(timeout=timeout))
@@ -93,3 +98,17 @@ class Cluster:
     def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
         """Move virtual time on. Every timer on the way fires, in order, and the cluster settles after each."""
         self._call(self._cluster.advance(days=days, hours=hours, minutes=minutes, seconds=seconds))
+
+
+class Node:
+    """One of a cluster's simulated nodes."""
+
+    def __init__(self, cluster: Cluster, node: AsyncNode) -> None:
+        self._cluster, self._node = cluster, node
+
+    def stop(self) -> None:
+        """It goes silent, as if it had lost its power. The cluster notices in its own time."""
+        self._cluster._call(self._node.stop())
+
+    def start(self) -> None:
+        self._cluster._call(self._node.start())

@@ -7,13 +7,13 @@ import socket
 from collections.abc import Callable, Sequence
 
 from wherry.api.types.core import Node
-from wherry.cluster import applying, listening
-from wherry.cluster.directory import DataDirectory
+from wherry.cluster import applying
+from wherry.cluster.certificates import write_kubeconfig
+from wherry.cluster.directory import RENEW, DataDirectory
 from wherry.cluster.manifests import Manifest
 from wherry.cluster.nodes import node_names
 from wherry.cluster.running import Running, run
 from wherry.cluster.settings import Settings
-from wherry.pki.files import write_private
 from wherry.pki.keyring import Keyring
 from wherry.store.journals.sqlite import SqliteJournal
 from wherry.tasks import first_of
@@ -32,6 +32,7 @@ async def serve(
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, stopping.set)
+    on_renewal: list[Callable[[], object]] = []
     earlier = directory.settings()
     directory.kubeconfig.unlink(missing_ok=True)
 
@@ -41,15 +42,16 @@ async def serve(
             if node := await running.client.find(Node, name):
                 await running.client.delete(node)
         directory.remember(settings)
-        await running.start_components(directory.node)
+        await running.start_components(directory.node, directory.volumes)
         await applying.apply(running.client, manifests, lambda: _settle_briefly(running))
-        server = listening.url(settings, settings.port)
-        write_private(directory.kubeconfig, listening.kubeconfig(running.keyring.authority(), server).text())
+        write_kubeconfig(directory, running.keyring, settings)
+        running.renewal.also.append(lambda: write_kubeconfig(directory, running.keyring, settings))
+        on_renewal.append(running.renewal.renew)
         on_ready()
         await stopping.wait()
 
     with directory.stop_requests() as requests:
-        loop.add_reader(requests, lambda: _drain(requests, stopping))
+        loop.add_reader(requests, lambda: _drain(requests, stopping, on_renewal))
         directory.pid.write_text(f"{os.getpid()}\n")
         try:
             async with run(settings, SqliteJournal(directory.database), Keyring(directory.keys)) as running:
@@ -59,9 +61,12 @@ async def serve(
             directory.pid.unlink(missing_ok=True)
 
 
-def _drain(requests: int, stopping: asyncio.Event) -> None:
-    os.read(requests, 4096)
-    stopping.set()
+def _drain(requests: int, stopping: asyncio.Event, on_renewal: Sequence[Callable[[], object]]) -> None:
+    if os.read(requests, 4096).strip(RENEW):
+        stopping.set()
+    else:
+        for renew in on_renewal:
+            renew()
 
 
 async def _settle_briefly(running: Running) -> None:

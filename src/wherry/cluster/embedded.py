@@ -15,6 +15,7 @@ from wherry.api.requests import Request
 from wherry.api.types.meta import DeleteOptions
 from wherry.clock import RealClock, VirtualClock
 from wherry.cluster import applying, listening, manifests
+from wherry.cluster.nodes import node_names
 from wherry.cluster.running import Running, run
 from wherry.cluster.settings import MOST_NODES, Settings
 from wherry.pki.keyring import Keyring
@@ -28,10 +29,12 @@ SETTLE_SECONDS = 120.0
 class AsyncCluster:
     """`Cluster` for `async with`, with the same arguments and methods."""
 
-    def __init__(self, *, nodes: int = 1, virtual_time: bool = False, seed: int | None = None) -> None:
+    def __init__(
+        self, *, nodes: int = 1, virtual_time: bool = False, seed: int | None = None, bare: bool = False
+    ) -> None:
         if not 0 <= nodes <= MOST_NODES:
             raise ValueError(f"nodes must be between 0 and {MOST_NODES}, not {nodes}")
-        self._settings = Settings(runtime="simulated", nodes=nodes, port=0)
+        self._settings = Settings(runtime="simulated", nodes=nodes, port=0, bare=bare)
         self._seed = seed
         start = RealClock().now().replace(microsecond=0) if seed is None else SEEDED_START
         self._virtual = VirtualClock(start) if virtual_time else None
@@ -102,6 +105,11 @@ class AsyncCluster:
             Request("delete", await self._resource(kind), namespace, name, deletion=options)
         )
 
+    def node(self, name: str) -> "AsyncNode":
+        if name not in node_names(self._settings):
+            raise KeyError(f"the cluster runs no node {name!r}: its {self._settings.nodes} are named node-1 and up")
+        return AsyncNode(self, name)
+
     async def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:
         tasks = self._running.tasks
         try:
@@ -123,3 +131,14 @@ class AsyncCluster:
         await self.settle()
         while self._virtual.step(until):
             await self.settle()
+
+
+class AsyncNode:
+    def __init__(self, cluster: AsyncCluster, name: str) -> None:
+        self._cluster, self._name = cluster, name
+
+    async def stop(self) -> None:
+        await (await self._cluster._ready()).nodes.stop_one(self._name)
+
+    async def start(self) -> None:
+        await (await self._cluster._ready()).nodes.start_one(self._name)

@@ -61,6 +61,16 @@ class Nodes:
         for agent in self.agents.values():
             await agent.ready()
 
+    async def stop_one(self, name: str) -> None:
+        if agent := self.agents.pop(name, None):
+            await agent.go_silent()
+
+    async def start_one(self, name: str) -> None:
+        """Of the simulated ones, after it was stopped."""
+        if name not in self.agents:
+            self._start_simulated(name, node_names(self._settings).index(name))
+            await self.agents[name].ready()
+
     def _start_simulated(self, name: str, index: int) -> None:
         ip = (self._settings.node_ip if index == 0 else "") or str(_SIMULATED_NODES + index + 1)
         context = self._new_context(name)

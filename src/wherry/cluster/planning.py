@@ -13,6 +13,8 @@ from msgspec.structs import replace
 from wherry.cluster.errors import SetupError
 from wherry.cluster.settings import Settings, read_config
 from wherry.server.admission import registry
+from wherry.server.admission.noderestriction import is_reserved_label
+from wherry.server.security import Security
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,11 @@ def plan(remembered: Settings | None, config: Path | None, flags: Mapping[str, A
     settings = settings.overlaid(flags, "the command line")
     try:
         registry.chosen(settings.server)
+        Security.read(settings.server)
     except ValueError as error:
         raise SetupError(str(error)) from None
+    if reserved := next(filter(is_reserved_label, settings.node.labels), None):
+        raise SetupError(f"a node may not give itself the label {reserved}. Set it with `kubectl label node`")
     if remembered and settings.runtime not in ("auto", remembered.runtime):
         raise SetupError(
             f"this cluster's runtime is {remembered.runtime}, and cannot change. "

@@ -17,6 +17,7 @@ from wherry.node.settings import NodeSettings, Registry
 from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
+ADD_ONS = ("local-path",)
 
 
 class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
@@ -42,6 +43,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     tls_san: tuple[str, ...] = ()
     node_name: str = ""
     node_ip: str = ""
+    disable: tuple[str, ...] = ()
+    bare: bool = False
     node: RealNode = RealNode()
     server: ServerSettings = ServerSettings()
 
@@ -53,11 +56,17 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         ):
             if (text or key == "listen") and not _is_address(text):
                 raise ValueError(f"{key} must be an IP address, not {text!r}")
+        for name in self.disable:
+            if name not in ADD_ONS:
+                raise ValueError(f"there is no add-on {name!r} to disable. Choose from: {', '.join(ADD_ONS)}")
         for host in self.tls_san:
             if not _is_address(host) and names.dns_subdomain(host.lower().removeprefix("*.")):
                 raise ValueError(f"tls-san must be a host name or an IP address, not {host!r}")
         if self.node_name and (problem := names.dns_subdomain(self.node_name) or names.label_value(self.node_name)):
             raise ValueError(f"node-name {problem}")
+
+    def runs(self, add_on: str) -> bool:
+        return not self.bare and add_on not in self.disable
 
     def overlaid(self, changes: Mapping[str, Any], source: str) -> "Settings":
         """`source` names where the changes come from, for the message if they are wrong."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import reduce
 from typing import Any
 
+from wherry.api.amounts import Amounts, added, of_containers
 from wherry.api.objects import Object
 from wherry.api.pods import has_finished
 from wherry.api.quantity import Quantity
@@ -14,7 +15,6 @@ from wherry.api.types.core import PersistentVolumeClaim, Pod, ResourceQuotaSpec,
 from wherry.api.types.resource import DeviceSubRequest, ExactDeviceRequest, ResourceClaim
 from wherry.kinds.core.service import needs
 from wherry.kinds.podspec import resources, totals
-from wherry.kinds.podspec.totals import Amounts, added
 
 _ONE = Quantity.of(1)
 _CLAIMS, _DEVICE_CLAIMS = "persistentvolumeclaims", "resourceclaims.resource.k8s.io"
@@ -53,7 +53,7 @@ def of_all(resource: str, objects: Iterable[Object], quota: ResourceQuotaSpec, n
 def _of_pod(pod: Pod) -> Amounts:
     used, spec = {"pods": _ONE}, pod.spec
     requests, limits = (
-        {**totals.of_containers(spec, side), **getattr(spec.resources, side, {})} for side in ("requests", "limits")
+        {**of_containers(spec, side), **getattr(spec.resources, side, {})} for side in ("requests", "limits")
     )
     for name, amount in added(requests, spec.overhead).items():
         used[f"requests.{name}"] = amount

@@ -7,6 +7,7 @@ from wherry.api.quantity import Quantity
 from wherry.api.types.core import Node, Pod
 from wherry.node.pods.state import Verdict
 from wherry.placement.affinity import admits
+from wherry.placement.ports import first_taken, host_ports
 from wherry.placement.resources import requests
 
 _PRESSURES = ("DiskPressure", "PIDPressure", "MemoryPressure")
@@ -53,10 +54,8 @@ class Room:
             yield Verdict("PodOSNotSupported", f"it is made for {pod.spec.os.name}, and this node runs Linux")
         if not admits(pod.spec, node):
             yield Verdict("NodeAffinity", "Predicate NodeAffinity failed: the node's labels do not match")
-        for port, protocol, ip in _host_ports(pod):
-            for taken in (entry for other in self.pods.values() for entry in _host_ports(other)):
-                if taken[:2] == (port, protocol) and (taken[2] == ip or "0.0.0.0" in (ip, taken[2])):
-                    yield Verdict("NodePorts", f"Predicate NodePorts failed: another pod has host port {port}")
+        if port := first_taken(host_ports(pod), self.pods.values()):
+            yield Verdict("NodePorts", f"Predicate NodePorts failed: another pod has host port {port.number}")
         for condition in node.status.conditions:
             if condition.type in _PRESSURES and condition.status == "True" and not _withstands(pod, condition.type):
                 yield Verdict("Evicted", f"The node had condition: [{condition.type}].")
@@ -76,10 +75,3 @@ def _withstands(pod: Pod, pressure: str) -> bool:
 
 def _share(pod: Pod) -> dict[str, int]:
     return {"pods": 1000} | requests(pod)
-
-
-def _host_ports(pod: Pod) -> Iterator[tuple[int, str, str]]:
-    for container in (*pod.spec.init_containers, *pod.spec.containers):
-        for port in container.ports:
-            if port.host_port:
-                yield port.host_port, port.protocol, port.host_ip or "0.0.0.0"

@@ -48,6 +48,11 @@ class NodeAgent:
         self._is_ready, self._became_ready = False, Signal(self.tasks)
         self.tasks.spawn(self._run(), f"agent of {settings.name}")
 
+    async def go_silent(self) -> None:
+        """Stop as a machine does that loses its power."""
+        await self.tasks.stop()
+        await self._registration.stop_lasting()
+
     async def ready(self) -> None:
         """Wait until the Node is registered and its pods are known."""
         await self._became_ready.until(lambda: self._is_ready)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from wherry.api.objects import Key, Object, T
+from wherry.api.pods import node_of
 from wherry.api.types.core import Pod
 from wherry.client.context import Context, Informers
 from wherry.client.informer import Informer
@@ -72,7 +73,7 @@ class SharedFeed(Feed):
     async def follow_pods(self, node: str, handler: PodHandler) -> None:
         await self._informers[Pod].synced()
         self._handlers[node] = handler
-        for pod in sorted(self._informers[Pod].index(_node_name)[node], key=_seniority):
+        for pod in sorted(self._informers[Pod].index(node_of)[node], key=_seniority):
             handler(None, pod)
 
     def leave(self, node: str) -> None:
@@ -114,10 +115,6 @@ class OwnFeed(Feed):
 
     def _unread(self, subject: _Subject) -> None:
         self._tasks.spawn(self._watches.pop(subject)[1].stop(), "end of a watch")
-
-
-def _node_name(pod: Pod) -> tuple[str]:
-    return (pod.spec.node_name,)
 
 
 def _seniority(pod: Pod) -> tuple[bool, str]:

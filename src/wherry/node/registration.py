@@ -23,6 +23,7 @@ from wherry.tasks import Signal
 K = TypeVar("K")
 
 _RETRY = timedelta(seconds=3)
+_FOR_EVER = 2**31 - 1
 _LEASES = "kube-node-lease"
 _HEALTHY = (
     NodeCondition(type="MemoryPressure", status="False", reason="KubeletHasSufficientMemory"),
@@ -124,6 +125,14 @@ class Registration:
     async def registered(self) -> None:
         await self._registered.until(lambda: self._lease)
 
+    async def stop_lasting(self) -> None:
+        """From now on the lease runs out as any does."""
+        if lease := self._lease:
+            seconds, now = self._settings.node_lease_duration_seconds, MicroTime.of(self._clock.now())
+            spec = lease.spec.replace(lease_duration_seconds=seconds, renew_time=now)
+            with ignoring("NotFound", "Conflict", "Invalid"):
+                await self._client.change(lease, lease.replace(spec=spec), if_unchanged=False)
+
     def close(self) -> None:
         self._feed.forget(self.refresh)
 
@@ -153,6 +162,9 @@ class Registration:
 
     async def _renew(self, _: None) -> Requeue | None:
         name, seconds, now = self._settings.name, self._settings.node_lease_duration_seconds, self._clock.now()
+        # Renewals would make a week of virtual time cost 60,000 writes a node, so there the lease simply lasts.
+        is_lasting = self._runtime.is_simulated and isinstance(self._clock, VirtualClock)
+        seconds = _FOR_EVER if is_lasting else seconds
         spec = LeaseSpec(holder_identity=name, lease_duration_seconds=seconds, renew_time=MicroTime.of(now))
         renewed = None
         if lease := self._lease or await self._client.find(Lease, name, _LEASES):
@@ -168,6 +180,4 @@ class Registration:
             renewed = await self._client.create(Lease(metadata=metadata, spec=spec))
         self._lease = renewed
         self._registered.set()
-        if self._runtime.is_simulated and isinstance(self._clock, VirtualClock):
-            return None  # Or a week of virtual time would cost 60,000 writes a node.
-        return Requeue(now + timedelta(seconds=seconds / 4))
+        return None if is_lasting else Requeue(now + timedelta(seconds=seconds / 4))

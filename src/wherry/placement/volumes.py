@@ -86,7 +86,7 @@ def best_free(claim: PersistentVolumeClaim, volumes: Iterable[PersistentVolume])
 
 
 def reaches(volume: PersistentVolume, node: Node) -> bool:
-    return selector_matches(volume.spec.node_affinity and volume.spec.node_affinity.required, node)
+    return not volume.spec.node_affinity or selector_matches(volume.spec.node_affinity.required, node)
 
 
 def is_in_zone(volume: PersistentVolume, node: Node) -> bool:

@@ -39,7 +39,8 @@ def _on(berth: Berth, pod: Pod, plugins: Sequence[Plugin], view: View) -> Preemp
     lesser = [other for other in berth.pods.values() if priority(other) < priority(pod)]
     if not lesser:
         return None
-    trial, away = berth.as_seen_by(pod).supposing(), {}
+    trial = berth.as_seen_by(pod).supposing()
+    away: dict[str, Pod] = {}
 
     def move(other: Pod, count: int) -> None:
         if count > 0:

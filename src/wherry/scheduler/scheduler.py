@@ -22,7 +22,7 @@ from wherry.scheduler.plugins.base import Edit, Plugin, View
 NAME = "default-scheduler"
 _BINDINGS_AT_ONCE = 32
 _AFTER_A_REFUSAL = timedelta(seconds=5)
-_READ = tuple(dict.fromkeys((Node, Pod, PodDisruptionBudget, *(of for plugin in PLUGINS for of in plugin.reads))))
+_READ: tuple[type[Object], ...] = (Node, Pod, PodDisruptionBudget, *(of for plugin in PLUGINS for of in plugin.reads))
 
 
 def _is_pending(pod: Pod) -> bool:

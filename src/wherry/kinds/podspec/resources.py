@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 from wherry.api import names
+from wherry.api.amounts import of_containers
 from wherry.api.causes import Path
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import PodResourceClaim, PodSpec, ResourceClaim, ResourceRequirements
@@ -155,12 +156,12 @@ def pod_level(spec: PodSpec, own: ResourceRequirements, at: Path) -> Causes:
         yield (at / "claims").forbidden("only containers can use claims")
     yield from requirements(own, at, _pod_resource_name)
     yield from claim_uses(own.claims, [claim.name for claim in spec.resource_claims], at / "claims")
-    for name, total in totals.of_containers(spec, "requests").items():
+    for name, total in of_containers(spec, "requests").items():
         if own.requests.get(name, total) < total:
             yield (at / "requests")[name].invalid(
                 f"must cover the {total} that the containers ask for", own.requests[name]
             )
-    for name, total in totals.of_containers(spec, "limits").items():
+    for name, total in of_containers(spec, "limits").items():
         if is_huge_pages(name) and own.limits.get(name, total) < total:
             yield (at / "limits")[name].invalid(f"must cover the containers' limits of {total}", own.limits[name])
     for index, container in enumerate(spec.containers):

@@ -1,14 +1,9 @@
-"""What a pod's containers ask for together, and the defaults and the class of service that follow from it."""
+"""The defaults and the class of service that follow from what a pod's containers ask for."""
 
-from collections.abc import Mapping
-from typing import Literal
-
-from wherry.api.pods import is_sidecar
-from wherry.api.quantity import Quantity
+from wherry.api.amounts import Amounts, of_containers
 from wherry.api.types.core import PodSpec, ResourceRequirements
 from wherry.kinds.shaping import changed
 
-Amounts = Mapping[str, Quantity]
 COMPUTE = ("cpu", "memory")
 
 
@@ -19,29 +14,6 @@ def is_huge_pages(name: str) -> bool:
 def is_pod_level(name: str) -> bool:
     """Whether `spec.resources` may name it."""
     return name in COMPUTE or is_huge_pages(name)
-
-
-def added(first: Amounts, second: Amounts) -> Amounts:
-    return {**first, **{name: first[name] + amount if name in first else amount for name, amount in second.items()}}
-
-
-def _larger(first: Amounts, second: Amounts) -> Amounts:
-    return {**first, **{name: max(first.get(name, amount), amount) for name, amount in second.items()}}
-
-
-def of_containers(spec: PodSpec, side: Literal["requests", "limits"]) -> Amounts:
-    """The most that is needed at any one time: init containers run in turn, and sidecars stay."""
-    sidecars: Amounts = {}
-    peak: Amounts = {}
-    for container in spec.init_containers:
-        running = added(sidecars, getattr(container.resources, side))
-        peak = _larger(peak, running)
-        if is_sidecar(container):
-            sidecars = running
-    total: Amounts = {}
-    for container in spec.containers:
-        total = added(total, getattr(container.resources, side))
-    return _larger(added(total, sidecars), peak)
 
 
 def with_requests(resources: ResourceRequirements) -> ResourceRequirements:

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
+from wherry.api.amounts import Amounts, of_containers
 from wherry.api.types.core import Container, LimitRange, LimitRangeItem, Pod, ResourceRequirements
-from wherry.kinds.podspec import totals
-from wherry.kinds.podspec.totals import Amounts
 from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.api import ApiServer
 
@@ -63,8 +62,8 @@ def _pod_breaches(item: LimitRangeItem, pod: Pod) -> Iterator[str]:
             yield from _breaches(item, container.resources.requests, container.resources.limits)
     elif item.type == "Pod":
         own = pod.spec.resources or ResourceRequirements()
-        requests = {**totals.of_containers(pod.spec, "requests"), **own.requests}
-        yield from _breaches(item, requests, {**totals.of_containers(pod.spec, "limits"), **own.limits})
+        requests = {**of_containers(pod.spec, "requests"), **own.requests}
+        yield from _breaches(item, requests, {**of_containers(pod.spec, "limits"), **own.limits})
 
 
 class LimitRanger(Plugin):

@@ -11,12 +11,13 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
+from wherry.api.amounts import Amounts, added
 from wherry.api.quantity import Quantity
 from wherry.api.types import core
 from wherry.api.types.core import Pod
 from wherry.client.base import ignoring
 from wherry.kinds import usage
-from wherry.kinds.podspec.totals import COMPUTE, Amounts, added
+from wherry.kinds.podspec.totals import COMPUTE
 from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.api import ApiServer
 from wherry.store.collection import Collection, in_namespace

@@ -33,6 +33,10 @@ def _rule(verbs: str, resources: str, group: str = "") -> PolicyRule:
 # By controller, what `_patching` does not give it: upstream has no such controller, or has it under another identity.
 _OWN_RIGHTS: Mapping[str, Sequence[PolicyRule]] = {
     "event-expiry-controller": [_rule("delete", "events")],
+    "local-path-provisioner": [
+        _rule("create patch delete", "persistentvolumes"),
+        _rule("patch", "persistentvolumeclaims/status"),
+    ],
     "tokens-controller": [_rule("delete patch", "secrets"), _rule("get", "serviceaccounts")],
 }
 

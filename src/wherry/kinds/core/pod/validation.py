@@ -1,5 +1,6 @@
 """The rules for a new pod, and for the few changes that an existing one allows."""
 
+from wherry.api.amounts import Amounts
 from wherry.api.causes import Path
 from wherry.api.pods import is_sidecar
 from wherry.api.types import core
@@ -154,7 +155,7 @@ def _cannot_resize(pod: Pod) -> str:
 
 
 def _without_compute(container: Container) -> Container:
-    def rest(amounts: totals.Amounts) -> totals.Amounts:
+    def rest(amounts: Amounts) -> Amounts:
         return {name: amount for name, amount in amounts.items() if name not in totals.COMPUTE}
 
     resources = container.resources

@@ -1,0 +1,100 @@
+"""Notices a node that has gone silent, and marks it and its pods."""
+
+from datetime import datetime, timedelta
+
+from wherry.api import conditions
+from wherry.api.objects import Key
+from wherry.api.pods import is_ready, node_of
+from wherry.api.types.coordination import Lease
+from wherry.api.types.core import Node, NodeCondition, Pod, Taint
+from wherry.api.values import Time
+from wherry.client.base import ignoring
+from wherry.client.context import Context
+from wherry.client.controller import Controller
+from wherry.client.queue import Requeue
+
+LEASES = "kube-node-lease"
+_GRACE_SECONDS = 50
+_EVICTING = {"False": "node.kubernetes.io/not-ready", "Unknown": "node.kubernetes.io/unreachable"}
+
+
+def readiness(node: Node) -> tuple[str]:
+    ready = conditions.find(node.status.conditions, "Ready")
+    return (ready.status if ready else "",)
+
+
+def silenced(node: Node, now: datetime) -> Node:
+    found = node.status.conditions
+    for kind in ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure"):
+        last = conditions.find(found, kind) or NodeCondition(
+            type=kind, last_heartbeat_time=node.metadata.creation_timestamp
+        )
+        if last.status != "Unknown":
+            reason, message = (
+                ("NodeStatusUnknown", "stopped posting") if last.status else ("NodeStatusNeverUpdated", "never posted")
+            )
+            found = conditions.put(
+                found, last.replace(status="Unknown", reason=reason, message=f"Kubelet {message} node status."), now
+            )
+    return node.replace(status=node.status.replace(conditions=found))
+
+
+def evicting(node: Node, key: str | None, now: datetime) -> Node:
+    """With that one of the two taints that drive pods off, or neither."""
+    taints = tuple(
+        t for t in node.spec.taints if t.effect != "NoExecute" or t.key == key or t.key not in _EVICTING.values()
+    )
+    if key and not any((taint.key, taint.effect) == (key, "NoExecute") for taint in taints):
+        taints += (Taint(key=key, effect="NoExecute", time_added=Time.of(now)),)
+    return node.replace(spec=node.spec.replace(taints=taints))
+
+
+class NodeLifecycle(Controller[Node]):
+    """Silence is timed from when a sign of life was seen here, so a node's own clock does not matter."""
+
+    name = "node-controller"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, Node)
+        self._leases = self.follow(
+            Lease, lambda lease: [("", lease.metadata.name)] if lease.metadata.namespace == LEASES else []
+        )
+        self._pods = self.read(Pod).index(node_of)
+        self._by_readiness = self.objects.index(readiness)
+        self._last_heard: dict[Key, tuple[object, datetime]] = {}
+        self._was_any_ready = False
+
+    async def reconcile_absent(self, key: Key) -> None:
+        self._last_heard.pop(key, None)
+
+    async def reconcile(self, node: Node) -> Requeue | None:
+        now, due = self.clock.now(), self._deadline(node)
+        if due <= now:
+            if readiness(node) == ("True",):
+                self.events.note(node, "NodeNotReady", f"Node {node.metadata.name} status is now: NodeNotReady")
+            node = await self.client.change(node, silenced(node, now), "status")
+        (ready,) = readiness(node)
+        # If no node is ready the fault is more likely here, and there is nowhere for pods to go.
+        is_any_ready = "True" in self._by_readiness
+        if is_any_ready != self._was_any_ready:
+            self._was_any_ready = is_any_ready
+            for other in (other for status in _EVICTING for other in self._by_readiness[status]):
+                self.queue.add(other.key)
+        await self.client.change(node, evicting(node, _EVICTING.get(ready) if is_any_ready else None, now))
+        for pod in filter(is_ready, self._pods[node.metadata.name]) if ready == "Unknown" else ():
+            unready = tuple(
+                c.replace(status="False", last_transition_time=Time.of(now)) if c.type == "Ready" else c
+                for c in pod.status.conditions
+            )
+            with ignoring("NotFound"):
+                await self.client.change(pod, pod.replace(status=pod.status.replace(conditions=unready)), "status")
+            self.events.warn(pod, "NodeNotReady", "Node is not ready")
+        return Requeue(due) if due > now else None
+
+    def _deadline(self, node: Node) -> datetime:
+        lease, ready = self._leases.get(node.metadata.name, LEASES), conditions.find(node.status.conditions, "Ready")
+        sign = lease and lease.spec, ready.last_heartbeat_time if ready else node.metadata.creation_timestamp
+        if node.key not in self._last_heard or self._last_heard[node.key][0] != sign:
+            self._last_heard[node.key] = sign, self.clock.now()
+        promised = lease.spec.lease_duration_seconds if lease else None
+        return self._last_heard[node.key][1] + timedelta(seconds=max(_GRACE_SECONDS, promised or 0))

@@ -1,0 +1,1 @@
+"""The controllers that list the pods behind each Service."""

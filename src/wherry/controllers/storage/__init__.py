@@ -1,0 +1,1 @@
+"""The controllers that bind, protect and attach volumes, and that look after resource claims."""

@@ -1,0 +1,56 @@
+from tests.builders import deployment, resource, service
+
+
+def slices(cluster, name):
+    return cluster.list("endpointslices", labels=f"kubernetes.io/service-name={name}")
+
+
+def addresses(cluster, name, **wanted):
+    endpoints = (each for found in slices(cluster, name) for each in found["endpoints"] or ())
+    return sorted(each["addresses"][0] for each in endpoints if wanted.items() <= each["conditions"].items())
+
+
+def test_both_forms_follow_the_pods(cluster):
+    cluster.apply(service("web"))
+    assert [each["endpoints"] for each in slices(cluster, "web")] == [None]
+
+    cluster.apply(deployment("web", 3))
+    cluster.node("node-1").stop()
+    cluster.advance(minutes=1)
+    ips = {each["spec"]["nodeName"]: each["status"]["podIP"] for each in cluster.list("pods")}
+    (subset,) = cluster.get("endpoints", "web")["subsets"]
+    assert (
+        addresses(cluster, "web", ready=False)
+        == [each["ip"] for each in subset["notReadyAddresses"]]
+        == [ips["node-1"]]
+    )
+    assert addresses(cluster, "web", ready=True) == sorted(each["ip"] for each in subset["addresses"])
+
+    cluster.advance(minutes=5)
+    assert addresses(cluster, "web", terminating=True) == [ips["node-1"]]
+    assert "notReadyAddresses" not in cluster.get("endpoints", "web")["subsets"][0]
+
+    cluster.delete("service", "web")
+    assert slices(cluster, "web") == cluster.list("endpoints") == []
+
+
+def test_one_more_pod_changes_one_slice(cluster):
+    cluster.apply([service("web"), deployment("web", 130)])
+    before = slices(cluster, "web")
+    assert sorted(len(each["endpoints"]) for each in before) == [30, 100]
+
+    cluster.apply(deployment("web", 131))
+    assert sum(each not in before for each in slices(cluster, "web")) == 1
+    assert len(set(addresses(cluster, "web"))) == 131
+
+
+def test_a_users_endpoints_are_mirrored(cluster):
+    subset = {"addresses": [{"ip": "192.0.2.1"}], "notReadyAddresses": [{"ip": "192.0.2.2"}], "ports": [{"port": 5432}]}
+    cluster.apply([resource("v1", "Endpoints", "db", subsets=[subset]), service("db", selector=None)])
+    assert (addresses(cluster, "db", ready=True), addresses(cluster, "db", ready=False)) == (
+        ["192.0.2.1"],
+        ["192.0.2.2"],
+    )
+
+    cluster.delete("endpoints", "db")
+    assert slices(cluster, "db") == []
