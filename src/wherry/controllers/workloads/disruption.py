@@ -16,7 +16,6 @@ from wherry.api.values import Time
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue, WorkQueue
-from wherry.controllers.workloads import pods
 from wherry.controllers.workloads.scales import Scales
 
 _PATIENCE = timedelta(minutes=2)  # A pod that is still there this long after its eviction was not deleted after all.
@@ -81,7 +80,7 @@ class DisruptionBudgets(Controller[PodDisruptionBudget]):
         return [budget.key for budget in budgets if selectors.of(budget.spec.selector).matches(pod.metadata.labels)]
 
     async def reconcile(self, budget: PodDisruptionBudget) -> Requeue | None:
-        covered, now = pods.selected(self._pods, budget.key[0], selectors.of(budget.spec.selector)), self.clock.now()
+        covered, now = self._pods.selected(budget.key[0], selectors.of(budget.spec.selector)), self.clock.now()
         if not covered:
             self.events.note(budget, "NoPods", "No matching pods found")
         try:

@@ -10,11 +10,9 @@ from wherry.api import conditions
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
 from wherry.api.pods import is_ready
-from wherry.api.selectors import Selector
 from wherry.api.types.core import Pod, PodTemplateSpec
 from wherry.api.types.meta import ObjectMeta
 from wherry.client.controller import Controller
-from wherry.client.informer import Informer
 
 MOST_AT_ONCE = 500  # A workload then goes to the back of the queue, so that a huge one starves no other.
 _WIDEST_BATCH = 64
@@ -58,17 +56,6 @@ async def delete(controller: Controller[Any], owner: Object, pods: Sequence[Pod]
 
     for start in range(0, len(pods), _WIDEST_BATCH):
         await controller.context.tasks.gather(map(delete_one, pods[start : start + _WIDEST_BATCH]))
-
-
-def _labels(pod: Pod) -> list[tuple[str, str, str]]:
-    return [(pod.metadata.namespace, *label) for label in pod.metadata.labels.items()]
-
-
-def selected(informer: Informer[Pod], namespace: str, selector: Selector) -> list[Pod]:
-    """Found by an index, if the selector names a label's value."""
-    named = [(each.key, value) for each in selector.requirements if (value := selector.only_value(each.key))]
-    candidates = informer.index(_labels)[namespace, *named[0]] if named else informer.in_namespace(namespace)
-    return [pod for pod in candidates if selector.matches(pod.metadata.labels)]
 
 
 def ready_since(pod: Pod) -> datetime | None:

@@ -11,6 +11,7 @@ from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.meta import OwnerReference
 from wherry.client.context import Context
 from wherry.controllers.housekeeping.everything import Everything
+from wherry.tasks import Signal
 
 Reference = CrossVersionObjectReference | OwnerReference
 
@@ -21,6 +22,7 @@ class Scales:
     def __init__(self, context: Context, wake: Callable[[Key], object]) -> None:
         self._client, self._wake = context.client, wake
         self._askers: dict[tuple[str, Key], dict[Key, None]] = {}  # By the workload's kind and key.
+        self._discovered = Signal(context.tasks)
         self._everything = context.informers.shared(Everything)
         self._everything.on_change(self._changed)
         self._everything.on_discovery.append(self._wake_all)
@@ -31,6 +33,7 @@ class Scales:
                 self._wake(asker)
 
     def _wake_all(self) -> None:
+        self._discovered.set()
         while self._askers:
             for asker in self._askers.popitem()[1]:
                 self._wake(asker)
@@ -42,6 +45,7 @@ class Scales:
 
     async def read(self, asker: Key, reference: Reference) -> Scale:
         """In the asker's namespace."""
+        await self._discovered.until(lambda: self._everything.kinds)
         namespace = asker[0]
         self._askers.setdefault((reference.kind, (namespace, reference.name)), {})[asker] = None
         try:

@@ -18,7 +18,6 @@ from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
-from wherry.controllers.workloads import pods
 from wherry.controllers.workloads.autoscaler.behavior import Record
 from wherry.controllers.workloads.autoscaler.metrics import GROUPS, Metrics, Unmeasurable
 from wherry.controllers.workloads.autoscaler.reading import Reading
@@ -125,7 +124,7 @@ class Autoscalers(Controller[HorizontalPodAutoscaler]):
             look.look_again()
             self._fail(look, "ScalingActive", "InvalidSelector", f"the target's scale has no valid selector: {text!r}")
             return None
-        found = pods.selected(self._pods, key[0], selector)
+        found = self._pods.selected(key[0], selector)
         for rival in self.objects.in_namespace(key[0]):
             memory = self._memories.get(rival.key) if rival.key != key else None
             if memory and any(memory.selector.matches(pod.metadata.labels) for pod in found):

@@ -63,6 +63,8 @@ class Jobs(Owner[Job, Pod]):
 
     async def _staff(self, progress: Progress) -> Requeue | None:
         job, due = progress.job, None
+        if progress.deadline:  # Set now, so that it also holds if the pods are refused.
+            self.queue.add_at(job.key, progress.deadline)
         if surplus := staffing.surplus(progress)[: pods.MOST_AT_ONCE]:
             await self._amend(surplus, attempts.untracked)  # First, or they would count as failures.
             await pods.delete(self, job, surplus)
@@ -70,7 +72,7 @@ class Jobs(Owner[Job, Pod]):
             await self._amend((pod for pod in progress.active if not attempts.is_tracked(pod)), attempts.tracked)
             missing, due = staffing.missing(progress)
             await pods.create(self, job, missing)
-        return Requeue.at_first(due, progress.deadline)
+        return Requeue.at_first(due)
 
     async def _amend(self, chosen: Iterable[Pod], amended: Callable[[Pod], Pod]) -> set[Key]:
         """Which it got to. Their changes bring the Job back for the rest."""
