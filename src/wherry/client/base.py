@@ -97,8 +97,12 @@ class Client(ABC):
             propagation_policy=propagation,
             grace_period_seconds=grace_seconds,
         )
-        with ignoring("NotFound") if if_unchanged else ignoring("NotFound", "Conflict"):
+        try:
             await self.send(Request("delete", resource_of(of or type(obj)), *obj.key, deletion=options))
+        except ApiError as error:
+            is_replaced = error.reason == "Conflict" and "UID in" in error.message  # Only the words tell it apart.
+            if error.reason != "NotFound" and not is_replaced:
+                raise
 
 
 class ignoring:
