@@ -8,7 +8,7 @@ import pytest
 from tests.builders import claim, deployment, resource, service
 from wherry import ApiError, AsyncCluster
 from wherry.api import errors
-from wherry.api.pods import is_active, is_ready
+from wherry.api.pods import has_finished, is_active, is_ready
 from wherry.api.types.core import Pod
 from wherry.api.types.policy import Eviction
 from wherry.clock import checkpoint
@@ -16,6 +16,7 @@ from wherry.server.admission.chain import Plugin
 
 NODES = ("node-1", "node-2", "node-3", "node-4")
 APPS = {"web": "Deployment", "api": "Deployment", "plain": "ReplicaSet", "db": "StatefulSet"}
+COMPONENTS = ("system:serviceaccount:", "system:node:", "system:kube-scheduler")
 CPU, NODE_CPU, GUARDED, FEWEST = 3, 32, 5, 3
 
 
@@ -28,7 +29,7 @@ class Conflicts(Plugin):
         self.chance, self.rate = chance, 0.15
 
     async def validate(self, attempt):
-        if attempt.call.user.name.startswith("system:") and self.chance.random() < self.rate:
+        if attempt.call.user.name.startswith(COMPONENTS) and self.chance.random() < self.rate:
             raise errors.modified(attempt.call.request.resource, attempt.name)
 
 
@@ -44,6 +45,7 @@ def app(name, replicas, version):
 class Story:
     def __init__(self, cluster, chance):
         self.cluster, self.running, self.chance, self.wanted = cluster, cluster._running, chance, {}
+        self.most = 0  # Pods on one node at any time.
 
     def pods(self):
         return self.running.server.catalog.peek_all(Pod)
@@ -88,8 +90,8 @@ class Story:
         await self.cluster.advance(seconds=self.chance.choice([1, 60, 400]))
 
     def check_room(self, *_):
-        bound = Counter(pod.spec.node_name for pod in self.pods() if pod.spec.node_name)
-        self.most = max(getattr(self, "most", 0), *bound.values(), 0)
+        bound = Counter(pod.spec.node_name for pod in self.pods() if pod.spec.node_name and not has_finished(pod))
+        self.most = max([self.most, *bound.values()])
 
 
 @pytest.mark.parametrize("seed", range(6))
