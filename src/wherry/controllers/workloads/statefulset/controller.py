@@ -58,7 +58,8 @@ class StatefulSets(Historian[StatefulSet]):
         return Requeue.at_first(*(moment for moment in roster.available_from.values() if moment > now))
 
     async def _tend(self, stateful_set: StatefulSet, pod: Pod) -> None:
-        await self.client.change(pod, members.labelled(pod))
+        if (labelled := members.labelled(pod)) is not pod:
+            await self.client.change(pod, labelled)
         for wanted in members.new_claims(stateful_set, pod):
             if claim := self._claims.get(wanted.metadata.name, wanted.metadata.namespace):
                 await self.client.change(claim, members.retained(claim, stateful_set, pod))

@@ -1,6 +1,7 @@
 """What makes a pod a member of a StatefulSet: its name, its labels and its claims."""
 
 import re
+from functools import lru_cache
 
 from wherry.api.types.apps import StatefulSet
 from wherry.api.types.core import PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, PodTemplateSpec, Volume
@@ -11,6 +12,7 @@ from wherry.controllers.workloads.history import REVISION
 _NUMBERED = re.compile(r"(.*)-(0|[1-9][0-9]{0,9})")
 
 
+@lru_cache(maxsize=8192)
 def split(name: str) -> tuple[str, int]:
     """As in `("web", 0)`. A name without an ordinal has no stem."""
     parts = _NUMBERED.fullmatch(name)
@@ -32,7 +34,8 @@ def labelled(pod: Pod) -> Pod:
         "statefulset.kubernetes.io/pod-name": pod.metadata.name,
         "apps.kubernetes.io/pod-index": str(ordinal_of(pod)),
     }
-    return pod.with_metadata(labels={**pod.metadata.labels, **identity})
+    labels = pod.metadata.labels
+    return pod if identity.items() <= labels.items() else pod.with_metadata(labels={**labels, **identity})
 
 
 def new_pod(stateful_set: StatefulSet, ordinal: int, template: PodTemplateSpec, revision: str) -> Pod:
