@@ -1,21 +1,27 @@
-"""A certificate authority. What it issues passes strict verification, and lives by the real clock."""
+"""A certificate authority. What it issues passes strict verification."""
 
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from wherry.api.requests import User
-from wherry.clock import RealClock
+from wherry.clock import Clock
+from wherry.pki.requests import alternative_names
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 LEAF_LIFE = timedelta(days=365)
+RENEWED_AFTER = LEAF_LIFE * 2 / 3
 _BACKDATING = timedelta(hours=1)  # For peers whose clocks are behind.
+_REQUEST_BACKDATING = timedelta(minutes=5)
+_PEM = serialization.Encoding.PEM
+_PURPOSES = {"client auth": ExtendedKeyUsageOID.CLIENT_AUTH, "server auth": ExtendedKeyUsageOID.SERVER_AUTH}
 
 
 @dataclass(frozen=True)
@@ -36,54 +42,87 @@ def _alternative_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _sign(
-    subject: x509.Name, life: timedelta, issuer: "Authority | None", *extensions: x509.ExtensionType
-) -> Credential:
-    """A new key, signed by `issuer` or else by itself."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), RealClock().now()
-    signer = issuer.key if issuer else key
-    usage = x509.KeyUsage(True, False, False, False, False, not issuer, False, False, False)
-    builder = (
-        x509.CertificateBuilder(
-            issuer.subject if issuer else subject,
-            subject,
-            key.public_key(),
-            x509.random_serial_number(),
-            now - _BACKDATING,
-            now + life,
+def _certificate(
+    subject: x509.Name,
+    key: CertificatePublicKeyTypes,
+    issuer: tuple[x509.Name, ec.EllipticCurvePrivateKey],
+    validity: tuple[datetime, datetime],
+    extensions: Iterable[x509.ExtensionType],
+) -> bytes:
+    name, signer = issuer
+    identifiers = (
+        x509.SubjectKeyIdentifier.from_public_key(key),
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
+    )
+    builder = x509.CertificateBuilder(name, subject, key, x509.random_serial_number(), *validity)
+    for extension in (*extensions, *identifiers):
+        builder = builder.add_extension(
+            extension, critical=isinstance(extension, x509.BasicConstraints | x509.KeyUsage)
         )
-        .add_extension(x509.BasicConstraints(ca=not issuer, path_length=None), critical=True)
-        .add_extension(usage, critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
-    )
-    for extension in extensions:
-        builder = builder.add_extension(extension, critical=False)
-    pem = serialization.Encoding.PEM
-    return Credential(
-        builder.sign(signer, hashes.SHA256()).public_bytes(pem),
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
-    )
+    return builder.sign(signer, hashes.SHA256()).public_bytes(_PEM)
 
 
-def new_authority(name: str) -> bytes:
-    credential = _sign(_name(name), AUTHORITY_LIFE, None)
-    return credential.certificate + credential.key
+def _abilities(*, is_authority: bool = False, enciphers: bool = False) -> tuple[x509.ExtensionType, ...]:
+    usage = x509.KeyUsage(True, False, enciphers, False, False, is_authority, False, False, False)
+    return x509.BasicConstraints(ca=is_authority, path_length=None), usage
+
+
+def _key_text(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+
+
+def _self_signed(name: x509.Name, key: ec.EllipticCurvePrivateKey, now: datetime) -> bytes:
+    validity = now - _BACKDATING, now + AUTHORITY_LIFE
+    return _certificate(name, key.public_key(), (name, key), validity, _abilities(is_authority=True)) + _key_text(key)
+
+
+def new_authority(name: str, now: datetime) -> bytes:
+    return _self_signed(_name(name), ec.generate_private_key(ec.SECP256R1()), now)
 
 
 class Authority:
-    def __init__(self, pem: bytes) -> None:
+    def __init__(self, pem: bytes, clock: Clock) -> None:
         """Raises ValueError unless the text holds a certificate and its key."""
         certificate, key = x509.load_pem_x509_certificate(pem), serialization.load_pem_private_key(pem, None)
         if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != certificate.public_key():
             raise ValueError("it does not hold the certificate's elliptic-curve key")
-        self.key, self.subject = key, certificate.subject
-        self.certificate = certificate.public_bytes(serialization.Encoding.PEM)
+        self.key, self.subject, self.expiry = key, certificate.subject, certificate.not_valid_after_utc
+        self.certificate = certificate.public_bytes(_PEM)
+        self._clock = clock
+
+    def extended(self) -> bytes:
+        """With the same name and key, so whatever it has issued still holds."""
+        return _self_signed(self.subject, self.key, self._clock.now())
 
     def for_server(self, name: str, hosts: Iterable[str]) -> Credential:
         names = x509.SubjectAlternativeName(map(_alternative_name, dict.fromkeys(hosts)))
-        return _sign(_name(name), LEAF_LIFE, self, names, x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]))
+        return self._issue(_name(name), names, x509.ExtendedKeyUsage([_PURPOSES["server auth"]]))
 
     def for_client(self, user: User) -> Credential:
-        usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
-        return _sign(_name(user.name, user.groups), LEAF_LIFE, self, usage)
+        return self._issue(_name(user.name, user.groups), x509.ExtendedKeyUsage([_PURPOSES["client auth"]]))
+
+    def _issue(self, subject: x509.Name, *extensions: x509.ExtensionType) -> Credential:
+        key = ec.generate_private_key(ec.SECP256R1())
+        return Credential(self._sign(subject, key.public_key(), LEAF_LIFE, *_abilities(), *extensions), _key_text(key))
+
+    def for_request(self, pem: bytes, usages: Collection[str], life: timedelta) -> bytes:
+        """Of the extensions that the request asks for, it gets only its alternative names."""
+        request = x509.load_pem_x509_csr(pem)
+        extensions = [
+            *_abilities(enciphers="key encipherment" in usages),
+            x509.ExtendedKeyUsage([_PURPOSES[usage] for usage in usages if usage in _PURPOSES]),
+            *([x509.SubjectAlternativeName(names)] if (names := alternative_names(request)) else []),
+        ]
+        return self._sign(request.subject, request.public_key(), life, *extensions, backdating=_REQUEST_BACKDATING)
+
+    def _sign(
+        self,
+        subject: x509.Name,
+        key: CertificatePublicKeyTypes,
+        life: timedelta,
+        *extensions: x509.ExtensionType,
+        backdating: timedelta = _BACKDATING,
+    ) -> bytes:
+        now = self._clock.now()
+        validity = now - backdating, min(now + life, self.expiry)
+        return _certificate(subject, key, (self.subject, self.key), validity, extensions)

@@ -1,11 +1,14 @@
 """A cluster's long-lived keys, each made when it is first asked for."""
 
 from collections.abc import Callable
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wherry.pki.authority import Authority, new_authority
+from wherry.api.requests import User
+from wherry.clock import Clock, RealClock
+from wherry.pki.authority import AUTHORITY_LIFE, RENEWED_AFTER, Authority, Credential, new_authority
 from wherry.pki.files import write_private
 
 if TYPE_CHECKING:
@@ -19,7 +22,9 @@ class KeyringError(Exception):
 class Keyring:
     """In a folder that only its owner can enter or, without one, in memory."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, clock: Clock | None = None) -> None:
+        self.clock = clock or RealClock()  # Never a cluster's virtual one: peers judge certificates by real time.
+        self._clients: dict[tuple[str, str], tuple[datetime, Credential]] = {}
         self._folder = folder
         self._authorities: dict[str, Authority] = {}
         self._contents: dict[str, bytes] = {}
@@ -40,15 +45,31 @@ class Keyring:
 
         return Signer(self.content("service-accounts.pem", new_key))
 
+    def publish(self, file_name: str, content: bytes) -> None:
+        self._contents[file_name] = content
+        if self._folder:
+            write_private(self._folder / file_name, content)
+
     def authority(self, name: str = "ca") -> Authority:
+        """One that has run through half its life is extended when it is first read."""
+        file_name, now = f"{name}.pem", self.clock.now()
         if name not in self._authorities:
             try:
-                self._authorities[name] = Authority(
-                    self.content(f"{name}.pem", lambda: new_authority(f"wherry-{name}"))
-                )
+                content = self.content(file_name, lambda: new_authority(f"wherry-{name}", now))
+                self._authorities[name] = Authority(content, self.clock)
             except ValueError:
-                path = (self._folder or Path()) / f"{name}.pem"
+                path = (self._folder or Path()) / file_name
                 raise KeyringError(
                     f"{path} does not hold a certificate and its key. Restore it from a backup"
                 ) from None
+            if self._authorities[name].expiry - now < AUTHORITY_LIFE / 2:
+                self.publish(file_name, content := self._authorities[name].extended())
+                self._authorities[name] = Authority(content, self.clock)
         return self._authorities[name]
+
+    def client(self, authority: str, name: str) -> Credential:
+        """Held only in memory, and the same until it is due for renewal."""
+        now, held = self.clock.now(), self._clients.get((authority, name))
+        if not held or now - held[0] >= RENEWED_AFTER:
+            held = self._clients[authority, name] = now, self.authority(authority).for_client(User(name))
+        return held[1]

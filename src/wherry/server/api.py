@@ -12,6 +12,7 @@ from wherry.api.requests import PatchType
 from wherry.pki.keyring import Keyring
 from wherry.server import deletion, reading, watching
 from wherry.server.admission.chain import Chain
+from wherry.server.audit.trail import Auditor
 from wherry.server.authn.chain import Authenticator
 from wherry.server.authz.access import Authorizer
 from wherry.server.call import Call, Outcome
@@ -34,9 +35,16 @@ class ApiServer:
         self.outbound = Outbound(self.catalog)
         self.admission = Chain()
         self.keyring = keyring
-        self.authenticator = Authenticator()
+        self.authenticator = Authenticator(settings.service_account_issuer)
         self.authorizer = Authorizer()
+        self.auditor: Auditor | None = None
         self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, chance)
+
+    async def close(self) -> None:
+        if auditor := self.auditor:
+            self.auditor = None
+            await auditor.close()
+        await self.outbound.close()
 
     def endpoint(self, call: Call) -> Endpoint[Any]:
         request = call.request

@@ -4,7 +4,7 @@ from wherry.api.chance import Chance
 from wherry.client.context import Context, Informers
 from wherry.kinds.builtin import KINDS
 from wherry.pki.keyring import Keyring
-from wherry.server.admission import registry
+from wherry.server.admission import podpreset, registry
 from wherry.server.aggregation import services as aggregation
 from wherry.server.api import ApiServer
 from wherry.server.authz import components as identities
@@ -14,13 +14,19 @@ from wherry.server.authz.rbac import Rbac
 from wherry.server.custom.definitions import Definitions
 from wherry.server.local import LocalClient
 from wherry.server.resources import binding, components, devices, eviction, fixtures, reviews, services, tokens
+from wherry.server.security import Security
 from wherry.server.settings import ServerSettings
 from wherry.store.store import Store
 from wherry.tasks import Tasks
 
 
 async def assemble(
-    settings: ServerSettings, store: Store, tasks: Tasks, chance: Chance, keyring: Keyring | None = None
+    settings: ServerSettings,
+    store: Store,
+    tasks: Tasks,
+    chance: Chance,
+    keyring: Keyring | None = None,
+    security: Security | None = None,
 ) -> ApiServer:
     server = ApiServer(settings, store, tasks, chance, keyring or Keyring())
     for kind in KINDS:
@@ -31,6 +37,7 @@ async def assemble(
     rbac = Rbac(server.catalog)
     server.authorizer.authorities += [NodeAuthority(server.catalog), rbac]
     escalation.install(server, rbac)
+    (security or Security.read(settings)).install(server)
     devices.install(server)
     await fixtures.install(server)
     await fixtures.ensure(server, identities.fixtures())
@@ -38,5 +45,9 @@ async def assemble(
     client = LocalClient(server)
     context = Context(client, Informers(client, tasks), tasks, chance)
     await aggregation.install(server, context)
+    if podpreset.PodPreset.name in settings.enable_admission_plugins:
+        wanted = podpreset.definition()
+        if not server.catalog.peek(type(wanted), wanted.metadata.name):
+            await client.create(wanted)
     Definitions(context, server)
     return server

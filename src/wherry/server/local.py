@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 
+from wherry.api.errors import ApiError
 from wherry.api.objects import Object
 from wherry.api.requests import Change, Listing, Request, Served, User
 from wherry.client.base import Client
@@ -11,6 +12,7 @@ from wherry.clock import checkpoint
 from wherry.server import discovery
 from wherry.server.aggregation.delegate import Delegate
 from wherry.server.api import ApiServer
+from wherry.server.audit.trail import Trail
 from wherry.server.authz.access import AUTHENTICATED, MASTERS, Access, Refusal
 from wherry.server.call import Call
 from wherry.store.entry import Entry
@@ -23,18 +25,30 @@ class LocalClient(Client):
         self._server, self._user, self._manager = server, user, manager
 
     @asynccontextmanager
-    async def _calling(self, request: Request) -> AsyncIterator[Call]:
+    async def _calling(self, request: Request) -> AsyncIterator[tuple[Call, Trail]]:
         await checkpoint()  # A store in memory never waits, so a loop of calls would otherwise hold the event loop.
         namespace = request.namespace if request.resource.namespaced else ""
         if request.resource.namespaced and not namespace and request.verb not in ("list", "watch"):
             namespace = "default"
         call = Call(replace(request, namespace=namespace, manager=request.manager or self._manager), self._user)
+        trail, auditor = Trail(Access.of(call.request), "", self._user, call=call), self._server.auditor
         try:
-            await self._server.authorizer.require(self._user, Access.of(call.request))
-            yield call
-        except Refusal as refusal:
-            self._refused(refusal)
+            if auditor:
+                trail.uri = "/" + "/".join(request.resource.path(namespace, request.name, request.subresource))
+                trail.origin = {"userAgent": self._manager}
+                await auditor.begin(trail)
+            await self._server.authorizer.require(self._user, trail.access)
+            if auditor:
+                await auditor.admitted(trail)
+            yield call, trail
+        except ApiError as error:
+            trail.error = error
+            if isinstance(error, Refusal):
+                self._refused(error)
             raise
+        finally:
+            if auditor and self._server.auditor:
+                await auditor.end(trail)
 
     def _refused(self, refusal: Refusal) -> None:
         """Called before the refusal is raised."""
@@ -43,26 +57,29 @@ class LocalClient(Client):
         return self._server.catalog.delegates.get((request.resource.group, request.resource.version))
 
     async def send(self, request: Request) -> Object | None:
-        async with self._calling(request) as call:
+        async with self._calling(request) as (call, trail):
             if delegate := self._delegate(request):
                 async with delegate.client(self._user) as remote:
                     return await remote.send(call.request)
             if request.verb == "deletecollection":
                 await self._server.delete_collection(call)
                 return None
-            reply = (await self._server.serve(call)).reply
+            outcome = await self._server.serve(call)
+            reply, trail.code = outcome.reply, outcome.code
+            trail.reply = reply.object if isinstance(reply, Entry) else reply
             return reply.object if isinstance(reply, Entry) else None
 
     async def send_list(self, request: Request) -> Listing[Object]:
-        async with self._calling(request) as call:
+        async with self._calling(request) as (call, trail):
             if delegate := self._delegate(request):
                 async with delegate.client(self._user) as remote:
                     return await remote.send_list(call.request)
             page = await self._server.list(call)
+            trail.reply = [entry.object for entry in page.entries] if trail.rule else None
             return Listing(tuple(entry.object for entry in page.entries), page.metadata.resource_version)
 
     async def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
-        async with self._calling(request) as call:
+        async with self._calling(request) as (call, _):
             if delegate := self._delegate(request):
                 async with delegate.client(self._user) as remote, aclosing(remote.send_watch(call.request)) as changes:
                     async for change in changes:

@@ -1,5 +1,7 @@
 """The server's own calls to Services and URLs: webhooks, aggregated APIs and proxies."""
 
+import io
+import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -121,30 +123,50 @@ class Outbound:
 
     async def call_webhook(self, address: WebhookAddress, review: Json, seconds: float) -> Json:
         """Raises a 503 that says why no JSON came back in so many real seconds."""
-        import aiohttp
-
-        url, server_name = address.url or "", None
+        url, server_name = address.url or "", ""
         if service := address.service:
             server_name = f"{service.name}.{service.namespace}.svc"
             url = f"https://{self.resolve(service.namespace, service.name, service.port or 443)}{service.path or '/'}"
         try:
-            async with self.session.post(
+            trust = _trusting(address.ca_bundle)
+        except ValueError as error:
+            raise ApiError(503, f'Post "{url}": {error}') from None
+        return json.parse(
+            await self.fetch(f"{url}?timeout={seconds:g}s", trust, seconds, json.encode(review), server_name)
+        )
+
+    async def fetch(
+        self,
+        url: str,
+        trust: ssl.SSLContext,
+        seconds: float,
+        body: bytes | None = None,
+        server_name: str = "",
+        token: str = "",
+    ) -> bytes:
+        """A POST of JSON or, without a body, a GET. Raises a 503 unless it succeeds in so many real seconds."""
+        import aiohttp
+
+        method = "Get" if body is None else "Post"
+        headers = {"Content-Type": "application/json", "Accept": "application/json"}
+        try:
+            async with self.session.request(
+                method.upper(),
                 url,
-                params={"timeout": f"{seconds:g}s"},
-                data=json.encode(review),
-                headers={"Content-Type": "application/json", "Accept": "application/json"},
-                ssl=_trusting(address.ca_bundle),
-                server_hostname=server_name,
+                data=body and io.BytesIO(body),
+                headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
+                ssl=trust,
+                server_hostname=server_name or None,
                 timeout=aiohttp.ClientTimeout(total=seconds, ceil_threshold=float("inf")),
                 allow_redirects=False,
             ) as response:
-                body = bytearray()
-                while len(body) <= _LARGEST_REPLY and (chunk := await response.content.readany()):
-                    body += chunk
+                reply = bytearray()
+                while len(reply) <= _LARGEST_REPLY and (chunk := await response.content.readany()):
+                    reply += chunk
         except TimeoutError:
-            raise ApiError(503, f'Post "{url}?timeout={seconds:g}s": context deadline exceeded') from None
+            raise ApiError(503, f'{method} "{url}": context deadline exceeded') from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise ApiError(503, f'Post "{url}": {error}') from None
-        if response.status != 200 or len(body) > _LARGEST_REPLY:
-            raise ApiError(503, f'Post "{url}": status {response.status}: {body[:200].decode(errors="replace")}')
-        return json.parse(bytes(body))
+            raise ApiError(503, f'{method} "{url}": {error}') from None
+        if response.status // 100 != 2 or len(reply) > _LARGEST_REPLY:
+            raise ApiError(503, f'{method} "{url}": status {response.status}: {reply[:200].decode(errors="replace")}')
+        return bytes(reply)

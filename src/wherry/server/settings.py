@@ -1,6 +1,6 @@
 """What can be set about the API server."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -24,6 +24,27 @@ class PodSecuritySettings(_Section, frozen=True):
     exempt_runtimes: tuple[str, ...] = ()  # Names of RuntimeClasses.
 
 
+class TrustedProxy(_Section, frozen=True):
+    """A caller whose certificate is from this authority, and has one of these names, may say who the user is."""
+
+    ca_file: str
+    allowed_names: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+
+
+class AuditSettings(_Section, frozen=True):
+    policy: str
+    log: str = ""
+    log_mode: Literal["batch", "blocking"] = "blocking"
+    log_megabytes: Annotated[int, msgspec.Meta(ge=1)] = 100
+    log_backups: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 5
+    webhook: str = ""  # A kubeconfig.
+    webhook_mode: Literal["batch", "blocking"] = "batch"
+
+    def __post_init__(self) -> None:
+        if not (self.log or self.webhook):
+            raise ValueError("an audit policy needs a log or a webhook to write to")
+
+
 class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     service_cidr: str = "10.96.0.0/16"
     node_ports: tuple[int, int] = (30000, 32767)
@@ -31,6 +52,16 @@ class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     enable_admission_plugins: tuple[str, ...] = ()
     disable_admission_plugins: tuple[str, ...] = ()
     pod_security: PodSecuritySettings = PodSecuritySettings()
+    signing_seconds: Annotated[int, msgspec.Meta(ge=600, le=10 * 365 * 86400)] = 365 * 86400
+    trusted_proxy: TrustedProxy | None = None
+    audit: AuditSettings | None = None
+    webhook_cache_seconds: Annotated[int, msgspec.Meta(ge=0, le=86400)] = 30
+    # These are files, read at each start. A webhook's is a kubeconfig.
+    token_file: str = ""
+    authentication_config: str = ""
+    authentication_webhook: str = ""
+    authorization_webhook: str = ""
+    encryption_config: str = ""
 
     def service_networks(self) -> list[addresses.Network]:
         cidrs = [cidr.strip() for cidr in self.service_cidr.split(",")]

@@ -132,7 +132,9 @@ class Checker:
         ]
         if not fits:
             given = ", ".join(map(self._spell, args))
-            raise self._error(node, f"found no matching overload for {node.function!r} applied to '({given})'")
+            is_infix = len(args) == 2 and node.function[0] in "<>=!+-*/%&|"
+            name = f"_{node.function}_" if is_infix else node.function  # As CEL spells an operator.
+            raise self._error(node, f"found no matching overload for {name!r} applied to '({given})'")
         node.overloads = [overload for overload, _ in fits]
         if vet := next((overload.vet for overload in node.overloads if overload.vet), None):
             try:

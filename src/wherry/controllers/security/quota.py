@@ -43,14 +43,15 @@ class Quotas:
 
     def _informer(self, name: str) -> Informer[Object] | None:
         if name == Event.PLURAL:
-            return self._context.informers[Event]  # type: ignore[return-value]
+            return self._context.informers[Event]
         return next((each for resource, each in self._everything.followed.items() if resource.name == name), None)
 
     async def _recount(self, key: tuple[str, str]) -> Requeue | None:
         await self._quotas.caught_up()
         if not (quota := self._quotas.get(key[1], key[0])):
             return None
-        used, deadlines, now = {}, [], self._context.clock.now()
+        used: dict[str, Quantity] = {}
+        deadlines, now = [], self._context.clock.now()
         for resource in dict.fromkeys(map(usage.resource_counted_by, quota.spec.hard)):
             if (informer := self._informer(resource)) is not None:
                 await informer.synced_or_failing()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from wherry.api.types.core import Node, PersistentVolumeClaim, Pod
+from wherry.api.types.storage import CSIDriver
 from wherry.kinds.podspec import dependencies
 from wherry.kinds.podspec.validation import MIRROR
 from wherry.pki.requests import NODE_CLIENT_SIGNER, NODE_PREFIX, NODE_SERVING_SIGNER, subject_of
@@ -86,6 +87,14 @@ class NodeRestriction(Plugin):
         pod = self._catalog.peek(Pod, bound.name, attempt.namespace)
         if pod and pod.spec.node_name != node:
             yield f"cannot have this token: {UNRELATED} and pod"
+        if pod and (foreign := set(spec.audiences) - self._audiences(pod)):
+            yield f"cannot have a token for {min(foreign)!r}: neither the pod nor a CSI driver asks for that audience"
+
+    def _audiences(self, pod: Pod) -> set[str]:
+        sources = [source for volume in pod.spec.volumes if volume.projected for source in volume.projected.sources]
+        projected = {source.service_account_token.audience for source in sources if source.service_account_token}
+        drivers = self._catalog.peek_all(CSIDriver)
+        return projected | {request.audience for driver in drivers for request in driver.spec.token_requests}
 
 
 def _assigned_to_it(node: str, attempt: Attempt) -> Objections:

@@ -14,8 +14,11 @@ from wherry.server.admission.lifecycle import NamespaceLifecycle
 from wherry.server.admission.limitranger import LimitRanger
 from wherry.server.admission.noderestriction import NodeRestriction
 from wherry.server.admission.nodetaints import TaintNodesByCondition
+from wherry.server.admission.placing import ExtendedResourceToleration, PodNodeSelector, PodTolerationRestriction
+from wherry.server.admission.podpreset import PodPreset
 from wherry.server.admission.podsecurity.plugin import PodSecurity
 from wherry.server.admission.priority import Priority
+from wherry.server.admission.pulling import AlwaysPullImages
 from wherry.server.admission.quota import ResourceQuota
 from wherry.server.admission.runtimeclass import RuntimeClass
 from wherry.server.admission.serviceaccount import ServiceAccount
@@ -35,12 +38,17 @@ class _Maker(Protocol):
 PLUGINS: tuple[_Maker, ...] = (
     NamespaceLifecycle,
     NodeRestriction,
+    PodPreset,
     LimitRanger,
     ServiceAccount,
     TaintNodesByCondition,
+    AlwaysPullImages,
     PodSecurity,
+    PodNodeSelector,
     Priority,
     DefaultTolerationSeconds,
+    PodTolerationRestriction,
+    ExtendedResourceToleration,
     DefaultStorageClass,
     StorageObjectInUseProtection,
     PersistentVolumeClaimResize,
@@ -54,7 +62,10 @@ PLUGINS: tuple[_Maker, ...] = (
     ValidatingAdmissionWebhook,
     ResourceQuota,  # Last, so that what another plugin refuses is never charged.
 )
-OFF_BY_DEFAULT: tuple[str, ...] = ()
+OFF_BY_DEFAULT = tuple(
+    plugin.name
+    for plugin in (AlwaysPullImages, ExtendedResourceToleration, PodNodeSelector, PodPreset, PodTolerationRestriction)
+)
 
 
 def chosen(settings: ServerSettings) -> list[Callable[[ApiServer], Plugin]]:

@@ -4,7 +4,6 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -14,6 +13,7 @@ from wherry.api.requests import Served, User
 from wherry.api.types.apiregistration import APIServiceSpec
 from wherry.api.types.meta import APIResourceList
 from wherry.pki import tls
+from wherry.pki.authority import Credential
 from wherry.pki.keyring import Keyring
 from wherry.server.outbound import Outbound, Target
 from wherry.tasks import Tasks
@@ -37,6 +37,7 @@ class Delegate:
     keyring: Keyring
     tasks: Tasks
     listing: APIResourceList | None = None  # While it is available.
+    _shown: tuple[Credential, ssl.SSLContext] | None = None
 
     @property
     def server_name(self) -> str:
@@ -48,13 +49,18 @@ class Delegate:
         assert service
         return self.outbound.resolve(service.namespace, service.name, service.port or 443)
 
-    @cached_property
+    @property
     def tls(self) -> ssl.SSLContext:
+        credential = self.keyring.client(FRONT_PROXY_CA, FRONT_PROXY)
+        if not self._shown or self._shown[0] is not credential:
+            self._shown = credential, self._context(credential)
+        return self._shown[1]
+
+    def _context(self, credential: Credential) -> ssl.SSLContext:
         try:
             context = tls.unverified() if self.spec.insecure_skip_tls_verify else tls.trusting(self.spec.ca_bundle)
         except ValueError as error:
             raise ApiError(503, str(error)) from None
-        credential = self.keyring.authority(FRONT_PROXY_CA).for_client(User(FRONT_PROXY))
         tls.present(context, credential.certificate, credential.key)
         return context
 

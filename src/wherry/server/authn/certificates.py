@@ -1,20 +1,83 @@
-"""Who a client certificate says that the caller is. TLS has already checked who signed it."""
+"""Who a client certificate says that the caller is: its subject or, for a trusted proxy, whoever its headers name."""
 
 import hashlib
 import ssl
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from urllib.parse import unquote
+
+from cryptography import exceptions, x509
+from cryptography.hazmat.primitives import serialization
 
 from wherry.api.requests import User
+from wherry.clock import RealClock
+from wherry.pki.requests import user_named
+from wherry.server.aggregation.delegate import EXTRA, GROUP, UID, USER
+from wherry.server.authn.chain import Rejected
 from wherry.server.authz.access import AUTHENTICATED
 
 CREDENTIAL_ID = "authentication.kubernetes.io/credential-id"
 
 
-def user_of(connection: ssl.SSLObject) -> User | None:
-    certificate, encoded = connection.getpeercert(), connection.getpeercert(binary_form=True)
-    if not certificate or not encoded:
+@dataclass(frozen=True)
+class Peer:
+    subject: User
+    expiry: datetime
+    is_proxy: bool
+
+    def user(self, headers: Iterable[tuple[str, str]]) -> User | None:
+        if self.expiry < RealClock().now():  # A connection can outlive its certificate.
+            raise Rejected("the client certificate has expired")
+        user = _forwarded(headers) if self.is_proxy else self.subject
+        return user if user.name else None
+
+
+def _forwarded(headers: Iterable[tuple[str, str]]) -> User:
+    said: dict[str, tuple[str, ...]] = {}
+    for header, value in headers:
+        said[header.lower()] = (*said.get(header.lower(), ()), value)
+    name, uid = (said.get(header.lower(), ("",))[0] for header in (USER, UID))
+    extra = {unquote(key[len(EXTRA) :]): values for key, values in said.items() if key.startswith(EXTRA.lower())}
+    return User(name, tuple(dict.fromkeys((*said.get(GROUP.lower(), ()), AUTHENTICATED))), uid, extra)
+
+
+@dataclass(frozen=True)
+class Trust:
+    """An authority, and whether it vouches for users or for proxies."""
+
+    certificates: Sequence[x509.Certificate]
+    proxy_names: Collection[str] | None = None
+
+    @classmethod
+    def of(cls, pem: bytes, proxy_names: Collection[str] | None = None) -> "Trust":
+        try:
+            return cls(x509.load_pem_x509_certificates(pem), proxy_names)
+        except ValueError:
+            raise ValueError("line 1: the file holds no certificate in PEM") from None
+
+    @property
+    def pem(self) -> bytes:
+        return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in self.certificates)
+
+    def has_signed(self, certificate: x509.Certificate) -> bool:
+        for authority in self.certificates:
+            with suppress(ValueError, TypeError, exceptions.InvalidSignature):
+                certificate.verify_directly_issued_by(authority)
+                return True
+        return False
+
+
+def peer_of(connection: ssl.SSLObject, trusts: Iterable[Trust]) -> Peer | None:
+    """TLS has checked that one of the authorities signed the certificate. What it is worth depends on which."""
+    if not (encoded := connection.getpeercert(binary_form=True)):
         return None
-    subject = [(attribute[0], attribute[1]) for part in certificate["subject"] for attribute in part]
-    name = next((value for key, value in subject if key == "commonName"), None)
-    groups = (*(value for key, value in subject if key == "organizationName"), AUTHENTICATED)
+    certificate = x509.load_der_x509_certificate(encoded)
+    named = user_named(certificate.subject)
     extra = {CREDENTIAL_ID: (f"X509SHA256={hashlib.sha256(encoded).hexdigest()}",)}
-    return User(name, groups, extra=extra) if name else None
+    subject = replace(named, groups=(*named.groups, AUTHENTICATED), extra=extra)
+    for trust in trusts:
+        if (trust.proxy_names is None or named.name in trust.proxy_names) and trust.has_signed(certificate):
+            return Peer(subject, certificate.not_valid_after_utc, is_proxy=trust.proxy_names is not None)
+    return None

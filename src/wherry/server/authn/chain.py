@@ -3,10 +3,13 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from wherry.api.requests import User
 from wherry.server.authz.access import AUTHENTICATED
+
+if TYPE_CHECKING:
+    from wherry.server.authn.certificates import Trust
 
 TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."  # A browser's WebSocket can send no other header.
 
@@ -27,12 +30,18 @@ class TokenSource(Protocol):
 
 
 class Authenticator:
-    def __init__(self) -> None:
+    def __init__(self, own_audience: str) -> None:
+        self._own_audience = own_audience
+        self.trusts: list[Trust] = []  # For client certificates.
         self.sources: list[TokenSource] = []
 
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity:
         for source in self.sources:
             if identity := await source.identify(token, audiences):
+                if not identity.audiences:  # Such a token is meant for the API server alone.
+                    if audiences and self._own_audience not in audiences:
+                        raise Rejected("the token is meant for another audience")
+                    identity = replace(identity, audiences=(self._own_audience,))
                 groups = tuple(dict.fromkeys((*identity.user.groups, AUTHENTICATED)))
                 return replace(identity, user=replace(identity.user, groups=groups))
         raise Rejected("invalid bearer token")

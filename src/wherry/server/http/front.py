@@ -10,6 +10,7 @@ from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.requests import User
 from wherry.server.api import ApiServer
+from wherry.server.audit.trail import Trail
 from wherry.server.authn import certificates
 from wherry.server.authn.chain import Rejected, bearer_token
 from wherry.server.authn.impersonation import impersonated
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 class Front:
     def __init__(self, server: ApiServer) -> None:
         self._server = server
-        self._users: WeakKeyDictionary[object, User | None] = WeakKeyDictionary()  # By TLS connection.
+        self._peers: WeakKeyDictionary[object, certificates.Peer | None] = WeakKeyDictionary()  # By TLS connection.
         self.resources = Resources(server)
         self.description = description = Description(server, self.resources.streams)
         self._metrics = Metrics(server)
@@ -51,16 +52,37 @@ class Front:
         except ApiError as error:
             return replies.refusal(http, error)
         with self._metrics.measuring(route.access) as codes:
-            response = await self._answer(http, route)
+            response = await self._audited(http, route)
             codes.append(response.status)
             return response
 
-    async def _answer(self, http: web.BaseRequest, route: routes.Route) -> web.StreamResponse:
+    async def _audited(self, http: web.BaseRequest, route: routes.Route) -> web.StreamResponse:
+        trail, auditor = Trail(route.access, http.raw_path), self._server.auditor
+        if not auditor:
+            return await self._answer(http, route, trail)
+        trail.origin = {"sourceIPs": [http.remote], "userAgent": _printable(http.headers.get("User-Agent", ""))}
+        trail.uri = _printable(trail.uri)
         try:
-            user = await impersonated(await self._authenticate(http), http.headers.items(), self._server.authorizer)
-            await self._server.authorizer.require(user, route.access)
-            return await self._dispatch(http, route, user)
+            response = await self._answer(http, route, trail)
+            trail.code = response.status
+            return response
+        finally:
+            await auditor.end(trail)
+
+    async def _answer(self, http: web.BaseRequest, route: routes.Route, trail: Trail) -> web.StreamResponse:
+        authorizer, auditor = self._server.authorizer, self._server.auditor
+        try:
+            trail.user = await self._authenticate(http)
+            if auditor:
+                await auditor.begin(trail)
+            user = await impersonated(trail.user, http.headers.items(), authorizer)
+            trail.impersonated = None if user is trail.user else user
+            await authorizer.require(user, route.access)
+            if auditor:
+                await auditor.admitted(trail)
+            return await self._dispatch(http, route, user, trail)
         except ApiError as error:
+            trail.error = error
             return replies.refusal(http, error)
         except (ConnectionError, web.HTTPException, web.RequestPayloadError):
             raise
@@ -70,14 +92,16 @@ class Front:
                 raise
             return replies.refusal(http, errors.internal("the server's log has the cause"))
 
-    async def _dispatch(self, http: web.BaseRequest, route: routes.Route, user: User) -> web.StreamResponse:
+    async def _dispatch(
+        self, http: web.BaseRequest, route: routes.Route, user: User, trail: Trail
+    ) -> web.StreamResponse:
         first, group, version, *_ = *http.path.removeprefix("/openapi/v3").split("/")[1:], "", "", ""
         if first == "apis" and (delegate := self._server.catalog.delegates.get((group, version))):
             return await to_delegate(http, delegate, user)
         if first == "apis" and group and not is_built_in(group) and not self._serves(route.access, group, version):
             return replies.text("404 page not found\n", 404)
         if route.access.resource:
-            return await self.resources.handle(http, route, user)
+            return await self.resources.handle(http, route, user, trail)
         handler = self.paths.get(http.path.removeprefix("/").partition("/")[0])
         if handler and http.method not in ("GET", "HEAD"):
             raise method_not_allowed()
@@ -90,18 +114,16 @@ class Front:
         return version in versions if version else bool(versions)
 
     async def _authenticate(self, http: web.BaseRequest) -> User:
-        connection = http.get_extra_info("ssl_object")
-        if connection and connection not in self._users:
-            self._users[connection] = certificates.user_of(connection)
-        if user := connection and self._users[connection]:
-            return user
-        token = bearer_token(http.headers)
-        if not token:
-            return ANONYMOUS
+        authenticator, connection = self._server.authenticator, http.get_extra_info("ssl_object")
+        if connection and connection not in self._peers:
+            self._peers[connection] = certificates.peer_of(connection, authenticator.trusts)
         try:
-            return (await self._server.authenticator.identify(token, ())).user
+            if (peer := connection and self._peers[connection]) and (user := peer.user(http.headers.items())):
+                return user
+            token = bearer_token(http.headers)
+            return (await authenticator.identify(token, ())).user if token else ANONYMOUS
         except Rejected as rejection:
-            log.info("a token from %s was rejected: %s", http.remote, rejection)
+            log.info("the credential of %s was rejected: %s", http.remote, rejection)
             raise ApiError(401, "Unauthorized") from None
 
     async def _index(self, http: web.BaseRequest) -> web.StreamResponse:
@@ -110,3 +132,8 @@ class Front:
             root = f"/apis/{group}" if group else "/api"
             paths |= {root, *(f"{root}/{version}" for version in versions)}
         return await replies.send(http, [json.encode({"paths": sorted(paths)})], JSON)
+
+
+def _printable(text: str) -> str:
+    """A header can hold bytes that are no UTF-8."""
+    return text.encode(errors="replace").decode()

@@ -14,6 +14,7 @@ from wherry.api.requests import Request, User
 from wherry.api.types.meta import StatusDetails
 from wherry.kinds.kind import Kind
 from wherry.server.api import ApiServer
+from wherry.server.audit.trail import Trail
 from wherry.server.call import Call
 from wherry.server.catalog import Endpoint
 from wherry.server.http import replies
@@ -65,21 +66,25 @@ class Resources:
             raise method_not_allowed()
         return endpoint, stream
 
-    async def handle(self, http: web.BaseRequest, route: Route, user: User) -> web.StreamResponse:
+    async def handle(self, http: web.BaseRequest, route: Route, user: User, trail: Trail) -> web.StreamResponse:
         endpoint, stream = self._endpoint(route)
         if stream:
             request = Request("get", endpoint.kind.resource, route.namespace, route.name, route.access.subresource)
-            return await stream.serve(http, route, Call(request, user))
+            trail.call = Call(request, user)
+            return await stream.serve(http, route, trail.call)
         try:
-            call = await call_of(http, route, endpoint, user)
+            call = trail.call = await call_of(http, route, endpoint, user)
         except ApiError as error:
             return replies.refusal(http, error, filter(None, [endpoint.warning]))
         try:
-            return await self._answer(http, call, endpoint)
+            return await self._answer(http, call, endpoint, trail)
         except ApiError as error:
+            trail.error = error
             return replies.refusal(http, error, call.warnings)
 
-    async def _answer(self, http: web.BaseRequest, call: Call, endpoint: Endpoint[Any]) -> web.StreamResponse:
+    async def _answer(
+        self, http: web.BaseRequest, call: Call, endpoint: Endpoint[Any], trail: Trail
+    ) -> web.StreamResponse:
         server, verb = self._server, call.request.verb
         answers = endpoint.body_type(call.request.subresource)
         media = (
@@ -94,9 +99,11 @@ class Resources:
         if verb in ("list", "deletecollection"):
             page = await (server.list(call) if verb == "list" else self._to_the_end(server.delete_collection(call)))
             pieces, code = renderer.many(page.entries, page.metadata, server.clock.now()), 200
+            trail.reply = [entry.object for entry in page.entries] if trail.rule else None
         else:
             outcome = await (server.serve(call) if verb == "get" else self._to_the_end(server.serve(call)))
             reply, code = outcome.reply, outcome.code
+            trail.reply = reply.object if isinstance(reply, Entry) else reply
             pieces = iter(
                 [renderer.one(reply, server.clock.now()) if isinstance(reply, Entry) else render(reply, form.media)]
             )

@@ -117,6 +117,7 @@ class SqliteJournal:
                 f"{self._path} has format {version}, and this wherry reads up to {FORMAT}. Upgrade wherry"
             )
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        database.execute("PRAGMA secure_delete = ON")  # A Secret that is deleted or encrypted leaves no copy behind.
         if not tables:
             database.executescript(_TABLES)
         rows = database.execute("SELECT * FROM objects ORDER BY revision")

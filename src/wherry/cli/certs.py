@@ -1,0 +1,75 @@
+"""`wherry certs`: show the cluster's certificates, and renew them before their time."""
+
+from typing import TYPE_CHECKING
+
+from wherry.cli.parsing import Commands, Options, command, data_directory
+from wherry.cluster.errors import SetupError
+
+if TYPE_CHECKING:
+    from wherry.cluster.directory import DataDirectory
+
+_PATIENCE_SECONDS, _BETWEEN_LOOKS = 30, 0.05
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "certs", "list or renew the cluster's certificates", show)
+    actions = parser.add_subparsers(title="commands", metavar="COMMAND")
+    command(actions, "list", "list the certificates, and when they expire", show)
+    command(actions, "renew", "issue the serving certificate and the kubeconfig afresh", renew)
+
+
+def show(options: Options) -> None:
+    from cryptography import x509
+
+    from wherry.clock import RealClock
+    from wherry.cluster.certificates import SERVING
+    from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+
+    directory = data_directory(options)
+    directory.existing_settings()
+    paths = [*sorted(directory.keys.glob("*ca.pem")), directory.keys / SERVING, directory.kubeconfig]
+    print(f"{'FILE':24}{'EXPIRES':22}{'DAYS LEFT':11}SUBJECT")
+    for path in (path for path in paths if path.exists()):
+        try:
+            pem = Kubeconfig.read(path).certificate if path == directory.kubeconfig else path.read_bytes()
+            certificate = x509.load_pem_x509_certificate(pem)
+        except (KubeconfigError, OSError, ValueError):
+            raise SetupError(f"{path} holds no certificate that can be read") from None
+        name, expiry = path.relative_to(directory.path), certificate.not_valid_after_utc
+        left = (expiry - RealClock().now()).days
+        print(f"{name!s:24}{expiry:%Y-%m-%dT%H:%M:%SZ}  {left:<11}{certificate.subject.rfc4514_string()}")
+
+
+def renew(options: Options) -> None:
+    import asyncio
+
+    from wherry.cluster.certificates import serving_credential, write_kubeconfig
+    from wherry.pki.keyring import Keyring, KeyringError
+
+    directory = data_directory(options)
+    settings, before = directory.existing_settings(), _kubeconfig(directory)
+    if directory.is_running(request_renewal=True):
+        asyncio.run(_renewed(directory, before))
+    else:
+        try:
+            with directory.locked():
+                serving_credential(keyring := Keyring(directory.keys), settings)
+                write_kubeconfig(directory, keyring, settings)
+        except (KeyringError, OSError) as error:
+            raise SetupError(str(error)) from None
+    show(options)
+
+
+def _kubeconfig(directory: "DataDirectory") -> bytes:
+    return directory.kubeconfig.read_bytes() if directory.kubeconfig.exists() else b""
+
+
+async def _renewed(directory: "DataDirectory", before: bytes) -> None:
+    from wherry.clock import RealClock
+    from wherry.tasks import Tasks
+
+    for _ in range(int(_PATIENCE_SECONDS / _BETWEEN_LOOKS)):
+        if _kubeconfig(directory) != before:
+            return
+        await Tasks(RealClock()).sleep(_BETWEEN_LOOKS)
+    raise SetupError(f"the running cluster did not renew its certificates. {directory.log} may say why")

@@ -1,0 +1,110 @@
+"""PodPreset: gives a new pod the variables and volumes of each preset in its namespace that selects it."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from wherry.api import selectors
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.types.apiextensions import CustomResourceDefinition
+from wherry.api.types.core import Container, EnvFromSource, EnvVar, Pod, Volume, VolumeMount
+from wherry.api.types.meta import LabelSelector
+from wherry.api.values import Struct
+from wherry.kinds.podspec.validation import MIRROR
+from wherry.server.admission.chain import Attempt, Plugin
+from wherry.server.api import ApiServer
+from wherry.store.collection import in_namespace
+
+S = TypeVar("S")
+_GROUP, _VERSION, _PLURAL = "wherry.dev", "v1", "podpresets"
+_LISTS: dict[str, Any] = {"env": EnvVar, "envFrom": EnvFromSource, "volumes": Volume, "volumeMounts": VolumeMount}
+_MARK = "podpreset.admission.kubernetes.io/"
+
+
+class _Preset(Struct, frozen=True):
+    selector: LabelSelector
+    env: tuple[EnvVar, ...]
+    env_from: tuple[EnvFromSource, ...]
+    volumes: tuple[Volume, ...]
+    volume_mounts: tuple[VolumeMount, ...]
+
+    @classmethod
+    def of(cls, spec: Any) -> "_Preset":
+        """Raises a 400."""
+        read: list[Any] = [tuple(json.from_plain(item, of) for item in spec.get(key, ())) for key, of in _LISTS.items()]
+        return cls(json.from_plain(spec["selector"], LabelSelector), *read)
+
+
+def definition() -> CustomResourceDefinition:
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    lists = {key: {"type": "array", "items": anything} for key in _LISTS}
+    preset = {"type": "object", "required": ["selector"], "properties": {"selector": anything, **lists}}
+    schema = {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {"spec": preset}}}
+    spec = {
+        "group": _GROUP,
+        "scope": "Namespaced",
+        "names": {"plural": _PLURAL, "kind": "PodPreset"},
+        "versions": [{"name": _VERSION, "served": True, "storage": True, "schema": schema}],
+    }
+    return json.from_plain({"metadata": {"name": f"{_PLURAL}.{_GROUP}"}, "spec": spec}, CustomResourceDefinition)
+
+
+def _merged(own: tuple[S, ...], given: Sequence[S], key: str) -> tuple[S, ...]:
+    """Raises a 409 where the two differ under one key."""
+    present = {getattr(item, key): item for item in own}
+    for item in given:
+        if present.get(getattr(item, key), item) != item:
+            raise ApiError(409, f"the pod has another {getattr(item, key)}")
+    return (*own, *(item for item in given if getattr(item, key) not in present))
+
+
+def _applied(preset: _Preset, pod: Pod) -> Pod:
+    def furnished(container: Container) -> Container:
+        return container.replace(
+            env=_merged(container.env, preset.env, "name"),
+            env_from=tuple(dict.fromkeys((*container.env_from, *preset.env_from))),
+            volume_mounts=_merged(container.volume_mounts, preset.volume_mounts, "mount_path"),
+        )
+
+    spec = pod.spec.replace(
+        volumes=_merged(pod.spec.volumes, preset.volumes, "name"),
+        init_containers=tuple(map(furnished, pod.spec.init_containers)),
+        containers=tuple(map(furnished, pod.spec.containers)),
+    )
+    return pod.replace(spec=spec)
+
+
+class PodPreset(Plugin):
+    name = "PodPreset"
+    resources = ("pods", f"{_PLURAL}.{_GROUP}")
+    operations = ("CREATE", "UPDATE")
+
+    def __init__(self, server: ApiServer) -> None:
+        self._catalog = server.catalog
+
+    async def validate(self, attempt: Attempt) -> None:
+        if attempt.resource != "pods":
+            _Preset.of(attempt.object.body["spec"])
+
+    async def mutate(self, attempt: Attempt) -> None:
+        presets, meta = self._catalog.find(_GROUP, _VERSION, _PLURAL), attempt.object.metadata
+        is_new_pod = attempt.resource == "pods" and not attempt.old and not attempt.is_second_pass
+        if (
+            not presets
+            or not is_new_pod
+            or MIRROR in meta.annotations
+            or meta.annotations.get(f"{_MARK}exclude") == "true"
+        ):
+            return
+        for entry in presets.collection.entries(in_namespace(attempt.namespace)):
+            stored = await presets.object_of(entry)
+            preset, name = _Preset.of(stored.body["spec"]), stored.metadata.name
+            if not selectors.of(preset.selector).matches(meta.labels):
+                continue
+            try:
+                pod = _applied(preset, attempt.object)
+            except ApiError as conflict:
+                attempt.call.warnings.append(f"the PodPreset {name} was left out: {conflict}")
+                continue
+            mark = {f"{_MARK}{f'podpreset-{name}'[:63].rstrip('-.')}": stored.metadata.resource_version}
+            attempt.object = pod.with_metadata(annotations={**pod.metadata.annotations, **mark})

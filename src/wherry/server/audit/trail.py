@@ -1,0 +1,139 @@
+"""Follows one request from its arrival to its end, and makes audit events of what the policy asks for."""
+
+import secrets
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from wherry.api import errors
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import Object
+from wherry.api.requests import User
+from wherry.api.values import Json, MicroTime
+from wherry.clock import Clock
+from wherry.server.authz.access import Access, Refusal
+from wherry.server.call import Call
+
+if TYPE_CHECKING:
+    from wherry.server.audit.policy import Policy, Rule, Stage
+    from wherry.server.audit.sinks import Sink
+
+# Their bodies hold secrets or tokens, so they are never recorded, whatever the policy says.
+_CONFIDENTIAL = (("secrets", ""), ("tokenreviews", ""), ("serviceaccounts", "token"))
+_STREAMS = ("attach", "exec", "log", "portforward", "proxy")
+
+
+@dataclass
+class Trail:
+    """Whoever serves the request fills this in."""
+
+    access: Access
+    uri: str
+    user: User = field(default_factory=lambda: User(""))
+    impersonated: User | None = None
+    origin: dict[str, Json] = field(default_factory=dict)
+    call: Call | None = None
+    reply: object = None  # An object or a Status, or a list of objects.
+    code: int = 200
+    error: ApiError | None = None
+    rule: "Rule | None" = None
+    opening: dict[str, Json] = field(default_factory=dict)  # What all its events have alike.
+
+
+@dataclass(frozen=True)
+class Auditor:
+    policy: "Policy"
+    sinks: "Sequence[Sink]"
+    clock: Clock
+
+    async def begin(self, trail: Trail) -> None:
+        """Once the caller is known. Raises a 500 if a blocking back end cannot record the request."""
+        trail.rule = self.policy.rule_for(trail.user, trail.access)
+        trail.opening = {
+            "auditID": str(uuid.UUID(bytes=secrets.token_bytes(16), version=4)),
+            "requestReceivedTimestamp": MicroTime.of(self.clock.now()),
+        }
+        if not await self._record(trail, "RequestReceived"):
+            raise errors.internal("the request could not be audited, so it was not carried out")
+
+    async def admitted(self, trail: Trail) -> None:
+        """Once the caller is authorized. A request that may last for hours is recorded at its start too."""
+        if trail.access.verb == "watch" or trail.access.subresource in _STREAMS:
+            await self._record(trail, "ResponseStarted")
+
+    async def end(self, trail: Trail) -> None:
+        if not trail.opening:  # The caller was not authenticated.
+            trail.rule = self.policy.rule_for(trail.user, trail.access)
+            trail.opening = {"auditID": str(uuid.UUID(bytes=secrets.token_bytes(16), version=4))}
+        await self._record(trail, "ResponseComplete")
+
+    async def _record(self, trail: Trail, stage: "Stage") -> bool:
+        rule = trail.rule
+        if not rule or stage in (*self.policy.omit_stages, *rule.omit_stages):
+            return True
+        is_confidential = (trail.access.resource, trail.access.subresource) in _CONFIDENTIAL
+        level, now = "Metadata" if is_confidential else rule.level, MicroTime.of(self.clock.now())
+        event: dict[str, Json] = {"kind": "Event", "apiVersion": "audit.k8s.io/v1", "level": level, "stage": stage}
+        event |= {"requestReceivedTimestamp": now, "stageTimestamp": now} | trail.opening | _question(trail)
+        if stage != "RequestReceived":
+            omits = self.policy.omit_managed_fields if rule.omit_managed_fields is None else rule.omit_managed_fields
+            event |= _outcome(trail, is_confidential) | _bodies(trail, level, omits_owners=omits)
+        encoded = json.encode(event)
+        taken = [await sink.take(encoded) for sink in self.sinks]
+        return all(taken)
+
+    async def close(self) -> None:
+        for sink in self.sinks:
+            await sink.close()
+
+
+def _present(**fields: Json) -> dict[str, Json]:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _user(user: User) -> Json:
+    return _present(username=user.name, uid=user.uid, groups=user.groups, extra=user.extra)
+
+
+def _question(trail: Trail) -> dict[str, Json]:
+    access, body = trail.access, trail.call and trail.call.request.body
+    name = trail.reply.metadata.name if isinstance(trail.reply, Object) else body.metadata.name if body else ""
+    reference = _present(
+        resource=access.resource,
+        namespace=access.namespace,
+        name=access.name or name,
+        apiGroup=access.group,
+        apiVersion=access.version,
+        subresource=access.subresource,
+    )
+    others = _present(impersonatedUser=trail.impersonated and _user(trail.impersonated), objectRef=reference)
+    return {"requestURI": trail.uri, "verb": access.verb, "user": _user(trail.user)} | trail.origin | others
+
+
+def _outcome(trail: Trail, is_confidential: bool) -> dict[str, Json]:
+    status: Json = {"metadata": {}, "code": trail.code}
+    if error := trail.error:  # A complaint about a value can quote it.
+        message = error.message if isinstance(error, Refusal) or not is_confidential else ""
+        status |= _present(code=error.code, status="Failure", reason=error.reason, message=message)
+    decision = "forbid" if isinstance(error, Refusal) else "allow" if trail.user.name else ""
+    annotations = _present(**{"authorization.k8s.io/decision": decision}) | (
+        trail.call.annotations if trail.call else {}
+    )
+    return _present(responseStatus=status, annotations=annotations)
+
+
+def _bodies(trail: Trail, level: str, *, omits_owners: bool) -> dict[str, Json]:
+    def shown(body: object) -> Json:
+        if isinstance(body, list):
+            return {"kind": "List", "apiVersion": "v1", "items": list(map(shown, body))}
+        return json.to_plain(
+            body.with_metadata(managed_fields=()) if omits_owners and isinstance(body, Object) else body
+        )
+
+    if level == "Metadata" or not trail.call:
+        return {}
+    request = trail.call.request
+    sent = request.patch.document if request.patch else shown(request.body)
+    return _present(requestObject=sent, responseObject=level == "RequestResponse" and shown(trail.reply))

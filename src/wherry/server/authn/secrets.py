@@ -1,0 +1,73 @@
+"""Tokens that count for as long as a Secret holds them: bootstrap tokens, and service accounts' lasting ones."""
+
+import hmac
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from wherry.api.requests import User
+from wherry.api.types.core import Secret, ServiceAccount
+from wherry.api.values import Time
+from wherry.clock import Clock
+from wherry.pki.keyring import Keyring
+from wherry.pki.lasting import CLAIMS, ISSUER
+from wherry.server.authn.accounts import account_user
+from wherry.server.authn.chain import Identity, Rejected
+from wherry.server.catalog import Catalog
+
+_BOOTSTRAP = re.compile(r"([a-z0-9]{6})\.([a-z0-9]{16})")
+_GROUP = re.compile(r"system:bootstrappers:[a-z0-9:-]{0,255}[a-z0-9]")
+
+
+@dataclass(frozen=True)
+class BootstrapTokens:
+    catalog: Catalog
+    clock: Clock
+
+    async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
+        parts = _BOOTSTRAP.fullmatch(token)
+        secret = parts and self.catalog.peek(Secret, f"bootstrap-token-{parts[1]}", "kube-system")
+        if not parts or not secret or secret.type != "bootstrap.kubernetes.io/token" or secret.is_terminating:
+            return None
+        if not hmac.compare_digest(secret.data.get("token-secret", b""), parts[2].encode()):
+            return None
+        said = {key: value.decode(errors="replace") for key, value in secret.data.items()}
+        if said.get("token-id") != parts[1] or said.get("usage-bootstrap-authentication") != "true":
+            raise Rejected("the bootstrap token is not meant for authentication")
+        if self._has_expired(said.get("expiration", "")):
+            raise Rejected("the bootstrap token has expired")
+        groups = sorted(filter(None, said.get("auth-extra-groups", "").split(",")))
+        if not all(map(_GROUP.fullmatch, groups)):
+            raise Rejected("a bootstrap token's groups must start with system:bootstrappers:")
+        return Identity(User(f"system:bootstrap:{parts[1]}", ("system:bootstrappers", *groups)))
+
+    def _has_expired(self, expiration: str) -> bool:
+        try:
+            return bool(expiration) and Time.parse(expiration) <= self.clock.now()
+        except ValueError:
+            return True
+
+
+@dataclass(frozen=True)
+class LastingTokens:
+    catalog: Catalog
+    keyring: Keyring
+
+    async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
+        claims = self.keyring.signer.verified(token) if token.count(".") == 2 else None
+        if not claims or claims.get("iss") != ISSUER:
+            return None
+        namespace, secret_name, name, uid = (claims[key] for key in CLAIMS)
+        secret, account = (
+            self.catalog.peek(Secret, secret_name, namespace),
+            self.catalog.peek(ServiceAccount, name, namespace),
+        )
+        if (
+            not secret
+            or secret.is_terminating
+            or not hmac.compare_digest(secret.data.get("token", b""), token.encode())
+        ):
+            raise Rejected(f"the token's Secret {secret_name} is gone, or holds another")
+        if not account or account.is_terminating or account.metadata.uid != uid:
+            raise Rejected(f"the token's ServiceAccount {name} is gone")
+        return Identity(replace(account_user(namespace, name), uid=uid))

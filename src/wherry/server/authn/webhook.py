@@ -1,0 +1,34 @@
+"""Asks another server whose a token is."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import resource_of
+from wherry.api.requests import User
+from wherry.api.types.authentication import TokenReview, TokenReviewSpec
+from wherry.server.authn.chain import Identity, Rejected
+from wherry.server.backends import Backend
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class WebhookTokens:
+    backend: Backend
+    own_audience: str
+
+    async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
+        wanted = tuple(audiences) or (self.own_audience,)
+        review = resource_of(TokenReview).stamp(TokenReview(spec=TokenReviewSpec(token=token, audiences=wanted)))
+        try:
+            status = json.from_plain(await self.backend.ask(review), TokenReview).status
+        except ApiError as error:
+            log.warning("the authentication webhook failed: %s", error.message.replace(token, "(the token)"))
+            raise Rejected("the authentication webhook gave no answer") from None
+        matched = tuple(each for each in wanted if each in (status.audiences or (self.own_audience,)))
+        if not (status.authenticated and status.user.username and matched):
+            return None
+        return Identity(User(status.user.username, status.user.groups, status.user.uid, status.user.extra), matched)

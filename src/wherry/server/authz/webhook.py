@@ -1,0 +1,42 @@
+"""Asks another server whether a caller may."""
+
+import logging
+from dataclasses import dataclass
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import resource_of
+from wherry.api.requests import User
+from wherry.api.types import authorization as authz
+from wherry.api.types.authorization import SubjectAccessReview
+from wherry.server.authz.access import Access, Decision
+from wherry.server.backends import Backend
+
+log = logging.getLogger(__name__)
+
+
+def _review(user: User, access: Access) -> SubjectAccessReview:
+    spec = authz.SubjectAccessReviewSpec(user=user.name, groups=user.groups, uid=user.uid, extra=user.extra)
+    if not access.resource:
+        spec = spec.replace(non_resource_attributes=authz.NonResourceAttributes(path=access.path, verb=access.verb))
+    else:
+        alike = ("verb", "group", "version", "resource", "subresource", "namespace", "name")
+        attributes = authz.ResourceAttributes(**{name: getattr(access, name) for name in alike})
+        spec = spec.replace(resource_attributes=attributes)
+    return resource_of(SubjectAccessReview).stamp(SubjectAccessReview(spec=spec))
+
+
+@dataclass(frozen=True)
+class WebhookAuthority:
+    backend: Backend
+
+    async def decide(self, user: User, access: Access) -> Decision:
+        try:
+            status = json.from_plain(await self.backend.ask(_review(user, access)), SubjectAccessReview).status
+        except ApiError as error:
+            log.warning("the authorization webhook failed: %s", error)
+            return Decision(denied=True, reason="the authorization webhook gave no answer")
+        return Decision(status.allowed and not status.denied, status.denied, status.reason)
+
+    def rules(self, user: User, namespace: str) -> authz.SubjectRulesReviewStatus:
+        return authz.SubjectRulesReviewStatus(incomplete=True, evaluation_error="a webhook cannot list what it allows")

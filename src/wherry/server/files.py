@@ -1,0 +1,80 @@
+"""Reads the files that the server's settings name. Whatever is wrong with one stops the start."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from wherry.api.errors import ApiError
+from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+
+S = TypeVar("S")
+
+
+class FileError(ValueError):
+    """One line that names the file and the cause."""
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="camel"):
+    """Part of a file in one of upstream's formats. A field that wherry does not know is one it would not honour."""
+
+
+def absolute(name: str) -> Path:
+    if not Path(name).is_absolute():
+        raise FileError(f"{name} must be an absolute path, since each later start looks for it again")
+    return Path(name)
+
+
+def read_bytes(name: str) -> bytes:
+    try:
+        return absolute(name).read_bytes()
+    except OSError as error:
+        raise FileError(f"cannot read {name}: {error.strerror}") from None
+
+
+def read_as(name: str, parse: Callable[[bytes], S]) -> S:
+    """`parse` raises ValueError."""
+    content = read_bytes(name)
+    try:
+        return parse(content)
+    except (ApiError, ValueError) as error:
+        raise FileError(f"{name}, {error}") from None
+
+
+def read_yaml(name: str, of: type[S]) -> S:
+    from wherry.api.codecs import yaml
+
+    def refuse(duplicate: str) -> None:
+        raise ValueError(duplicate)
+
+    def parse(content: bytes) -> S:
+        documents = yaml.parse_all(yaml.text_of(content), refuse)
+        if len(documents) != 1:
+            raise ValueError(f"line {documents[1].line if documents else 1}: the file must hold exactly one document")
+        try:
+            return msgspec.convert(documents[0].value, of)
+        except msgspec.ValidationError as error:
+            problem, _, path = str(error).partition(" - at `$")
+            unknown = re.search(r"unknown field `(.*)`", problem)
+            path = (path.rstrip("`") + (f".{unknown[1]}" if unknown else "")).lstrip(".")
+            near = (line for key, line in documents[0].lines.items() if key.startswith(path))
+            line = documents[0].lines.get(path) or min(near, default=documents[0].line)
+            raise ValueError(f"line {line}: {path}{': ' * bool(path)}{problem}") from None
+
+    return read_as(name, parse)
+
+
+def read_backend(name: str) -> Kubeconfig:
+    """The kubeconfig that leads to a webhook."""
+    try:
+        config = Kubeconfig.read(absolute(name))
+        config.tls()
+    except KubeconfigError as error:
+        raise FileError(str(error)) from None
+    except (ValueError, OSError) as error:
+        raise FileError(f"{name}: {error}") from None
+    if not config.server.startswith("https://"):
+        raise FileError(f"{name}: the server must be an https:// URL")
+    return config
