@@ -95,7 +95,7 @@ class Story:
 
 
 @pytest.mark.parametrize("seed", range(6))
-async def test_a_cluster_comes_right_again(seed):
+async def test_a_cluster_comes_right_again(seed, caplog):
     chance = random.Random(seed)
     async with AsyncCluster(nodes=len(NODES), virtual_time=True) as cluster:  # Unseeded, so that calls do not wait.
         story, conflicts = Story(cluster, chance), Conflicts(chance)
@@ -154,3 +154,4 @@ async def test_a_cluster_comes_right_again(seed):
         }
         assert all(pod["metadata"].get("ownerReferences") for pod in pods)
         assert await story.evict() >= GUARDED - FEWEST
+    assert [record.getMessage() for record in caplog.records if record.exc_info] == []

@@ -168,10 +168,11 @@ class Informer(Generic[T]):
             self._objects[key] = new
         else:
             del self._objects[key]
-        for index in self._indexes.values():
-            index.changed(old, new)
-        for handler in self._handlers:
-            handler(old, new)
+        for listener in (*(index.changed for index in self._indexes.values()), *self._handlers):
+            try:
+                listener(old, new)
+            except Exception:  # One odd object must not blind every component, now and after each restart.
+                log.exception("a change to %s %s was not handled", self.resource.name, key)
 
 
 def _namespace(obj: T) -> tuple[str]:

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from wherry.api.errors import ApiError
 from wherry.clock import Timer, checkpoint
@@ -30,6 +30,13 @@ class Requeue:
         return Requeue(first) if first else None
 
 
+class Lane(NamedTuple):
+    """Lanes of one priority take turns, so that a flood in one holds up no other."""
+
+    priority: int = 0
+    name: str = ""
+
+
 def back_off(failures: int, *, first: float, longest: float) -> float:
     """Seconds to wait after this many failures in a row: none after one, and then twice as many each time."""
     return 0 if failures < 2 else min(first * 2.0 ** min(failures - 2, 60), longest)
@@ -44,12 +51,14 @@ class WorkQueue(Generic[K]):
         name: str,
         work: Callable[[K], Awaitable[Requeue | None]],
         workers: int = 4,
-        priority: Callable[[K], int] = lambda _: 0,
+        lane: Callable[[K], Lane] = lambda _: Lane(),
     ) -> None:
         self._tasks, self._name, self._work, self._spare_workers = tasks, name, work, workers
-        self._priority, self._arrivals = priority, itertools.count()
+        self._lane, self._arrivals = lane, itertools.count()
         self._ready: set[K] = set()
-        self._order: list[tuple[int, int, K]] = []  # A heap of those: the highest priority first, then the earliest.
+        self._order: list[tuple[int, int, int, K]] = []  # A heap of those, by priority, turn and arrival.
+        self._turn = 0
+        self._last_turns: dict[Lane, int] = {}
         self._running: dict[K, bool] = {}  # True once the key has been added again.
         self._timers: dict[K, tuple[datetime, Timer]] = {}
         self._failures: dict[K, int] = {}
@@ -65,7 +74,9 @@ class WorkQueue(Generic[K]):
 
     def _line_up(self, key: K) -> None:
         self._ready.add(key)
-        heapq.heappush(self._order, (-self._priority(key), next(self._arrivals), key))
+        lane = self._lane(key)
+        turn = self._last_turns[lane] = max(self._last_turns.get(lane, 0), self._turn) + 1
+        heapq.heappush(self._order, (-lane.priority, turn, next(self._arrivals), key))
 
     def add_at(self, key: K, due: datetime) -> None:
         """A key has one timer, the earliest. Work on the key cancels it, and so must ask for it each time."""
@@ -81,7 +92,7 @@ class WorkQueue(Generic[K]):
 
     async def _drain(self) -> None:
         while self._ready:
-            *_, key = heapq.heappop(self._order)
+            _, self._turn, _, key = heapq.heappop(self._order)
             self._ready.remove(key)
             self._cancel_timer(key)
             self._running[key] = False
@@ -91,6 +102,7 @@ class WorkQueue(Generic[K]):
             elif requeue:
                 self.add_at(key, requeue.at)
             await checkpoint()
+        self._last_turns.clear()
         self._spare_workers += 1
 
     async def _attempt(self, key: K) -> Requeue | None:

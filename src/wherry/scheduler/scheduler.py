@@ -13,7 +13,7 @@ from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.policy import PodDisruptionBudget
 from wherry.client.base import ignoring
 from wherry.client.context import Context
-from wherry.client.queue import WorkQueue
+from wherry.client.queue import Lane, WorkQueue
 from wherry.scheduler import preemption
 from wherry.scheduler.choice import PLUGINS, Choice, NoRoom, choose
 from wherry.scheduler.fleet import Fleet, demand, priority
@@ -48,7 +48,7 @@ class Scheduler:
         self._view = View(self._fleet, context.informers)
         self._waiting: dict[type[Plugin] | None, dict[Key, None]] = {None: {}}  # By who objected, and all under None.
         self._chosen: dict[Key, tuple[Pod, str]] = {}
-        self._queue = WorkQueue(context.tasks, NAME, self._schedule, 1, self._priority)
+        self._queue = WorkQueue(context.tasks, NAME, self._schedule, 1, self._lane)
         self._bindings = WorkQueue(context.tasks, f"bindings of {NAME}", self._bind, _BINDINGS_AT_ONCE)
         self._pods = context.informers[Pod]
         self._read = [context.informers[of] for of in _READ]
@@ -58,9 +58,9 @@ class Scheduler:
             for of in plugin.reads:
                 context.informers[of].on_change(partial(self._retry, plugin))
 
-    def _priority(self, key: Key) -> int:
+    def _lane(self, key: Key) -> Lane:
         pod = self._pods.get(key[1], key[0])
-        return priority(pod) if pod else 0
+        return Lane(priority(pod), pod.controlled_by.uid if pod.controlled_by else key[0]) if pod else Lane()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new:
