@@ -50,12 +50,14 @@ async def test_the_generator_reports_it_once_with_the_smallest_example(servers):
     assert "create pod 'minimal'\n" in findings.report()
 
 
-async def test_a_deliberate_difference_is_skipped_for_its_kinds_only(servers):
+async def test_a_deliberate_difference_is_skipped_for_its_kinds_and_changes_only(servers):
     excused = await searched(servers, "pod", deliberate=[{"signature": PLANTED, "kinds": "pod"}])
     other = await searched(servers, "pod", deliberate=[{"signature": PLANTED, "kinds": "job"}])
+    changed = await searched(servers, "pod", deliberate=[{"signature": PLANTED, "change": "^spec.hostname "}])
 
     assert not excused.findings.groups
     assert excused.findings.skipped == other.findings.total > 0
+    assert 0 < changed.findings.skipped < other.findings.total
 
 
 async def test_remembered_answers_spare_the_reference_and_hide_nothing(servers, tmp_path):

@@ -68,6 +68,8 @@ class Normaliser:
         causes = [cause for cause in select(status, "details.causes.*") if isinstance(cause, dict)]
         pairs = {self.text(f"{cause.get('field', '')} {cause.get('reason', '')}".strip()) for cause in causes}
         details = {key: select(status, f"details.{key}") for key in ("group", "kind", "name", "uid")}
+        if "metadata.generateName FieldValueInvalid" in pairs:
+            details["name"] = [re.sub(r"[a-z0-9]{5}$", "<random>", self.text(name)) for name in details["name"]]
         return {
             "content-type": reply.content_type,
             **{key: status.get(key) for key in ("apiVersion", "status", "code", "reason")},
@@ -111,6 +113,8 @@ class Normaliser:
         for key in ("description", "message") if explained else ("description",):
             if isinstance(node.get(key), str) and node[key] not in self.sent:
                 del node[key]
+        if node.get("evaluationError"):
+            node["evaluationError"] = "<prose>"
         if isinstance(node.get("conditions"), list):
             node["conditions"].sort(key=lambda condition: canonical(select(condition, "type")))
         if "managedFields" in node and (entries := select(node, "managedFields.manager=*")):

@@ -26,6 +26,7 @@ KINDS = (
         Lease,
         prepare_create=drop_gated,
         prepare_update=drop_gated,
+        update_checks_prefix=False,
         validate=validate,
         update_creates=True,
         update_needs_version=True,

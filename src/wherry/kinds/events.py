@@ -82,6 +82,7 @@ def validate_update(new: Event, old: Event) -> Causes:
 KINDS = (
     Kind(
         Event,
+        update_checks_prefix=False,
         short_names=("ev",),
         validate=validate,
         validate_create=validate_create,

@@ -97,6 +97,7 @@ class Kind(Generic[T]):
     prepare_update: Callable[[T, T, Occasion], T] = _same
     generation: Callable[[T], object] | None = None  # Generation starts at 1, and rises when this value changes.
     name_rule: names.Rule = names.dns_subdomain
+    update_checks_prefix: bool = True  # Whether an update holds `generateName` to the name rule, or only to a URL's.
     validate: Callable[[T], Iterable[Cause]] = _none  # On create and on update.
     validate_create: Callable[[T], Iterable[Cause]] = _none
     validate_update: Callable[[T, T], Iterable[Cause]] = _none

@@ -97,13 +97,16 @@ def _finalizers(finalizers: tuple[str, ...], at: Path) -> Causes:
         yield at.invalid("orphan and foregroundDeletion exclude each other")
 
 
-def on_create(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> Causes:
-    if meta.generate_name:
+def name_prefix(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> Causes:
+    if prefix := meta.generate_name:
         # The suffix is still to come, so the prefix may end with a dash.
-        prefix = meta.generate_name
         sample = prefix[:-2] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
         if problem := name_rule(prefix + "a" if name_rule is names.path_segment else sample):
             yield (at / "generateName").invalid(problem, prefix)
+
+
+def on_create(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> Causes:
+    yield from name_prefix(meta, name_rule, at)
     if not meta.name:
         yield (at / "name").required("name or generateName is required")
     elif problem := name_rule(meta.name) or names.path_segment(meta.name):

@@ -34,6 +34,7 @@ KINDS = (
         short_names=("pc",),
         default=shape(PriorityClass, preemption_policy="PreemptLowerPriority"),
         generation=lambda priority: priority.value,
+        update_checks_prefix=False,
         validate=metadata.strict_finalizers,
         validate_create=validate_create,
         validate_update=validate_update,

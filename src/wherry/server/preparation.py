@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain
 
-from wherry.api import errors
+from wherry.api import errors, names
 from wherry.api.causes import Cause
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
@@ -79,6 +79,9 @@ def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:
     rules = part.validate(new, old) if part else chain(kind.validate(new), kind.validate_update(new, old))
     if part and new.metadata.finalizers != old.metadata.finalizers:  # What the kind asks of them holds here too.
         rules = chain(rules, (cause for cause in kind.validate(new) if cause.field.startswith("metadata.finalizers")))
+    if new.metadata.generate_name != old.metadata.generate_name:
+        name_rule = kind.name_rule if kind.update_checks_prefix and not part else names.path_segment
+        rules = chain(metadata.name_prefix(new.metadata, name_rule), rules)
     _refuse(new, kind, chain(metadata.on_update(new.metadata, old.metadata), rules))
     call.warnings += (part or kind).warn(new, old)
 

@@ -33,12 +33,22 @@ class Difference:
     def size(self) -> tuple[int, int]:
         return len(self.trial.edits), len(canonical(self.trial.applied_to(self.trial.seed.object)))
 
-    def lines(self) -> list[str]:
-        changes = [
+    @property
+    def changes(self) -> list[str]:
+        return [
             f"{dotted(route)} removed" if value is ABSENT else f"{dotted(route)} = {shortened(value)}"
             for route, value in self.trial.changes
         ]
-        return [f"{self.operation} {self.trial.seed}{', with' if changes else ''}", *changes, *self.details]
+
+    def lines(self) -> list[str]:
+        return [f"{self.operation} {self.trial.seed}{', with' if self.changes else ''}", *self.changes, *self.details]
+
+    def is_excused_by(self, rule: dict[str, str]) -> bool:
+        return bool(
+            re.fullmatch(rule.get("kinds", ".*"), self.trial.seed.alias)
+            and re.fullmatch(rule["signature"], self.signature)
+            and re.search(rule.get("change", ""), "\n".join(self.changes), re.MULTILINE)
+        )
 
 
 def shortened(value: Json) -> str:
@@ -101,14 +111,12 @@ class Findings:
         self.skipped = 0
 
     def add(self, difference: Difference) -> None:
-        alias = difference.trial.seed.alias
-        for rule in self.deliberate:
-            if re.fullmatch(rule.get("kinds", ".*"), alias) and re.fullmatch(rule["signature"], difference.signature):
-                self.skipped += 1
-                return
+        if any(map(difference.is_excused_by, self.deliberate)):
+            self.skipped += 1
+            return
         group = self.groups.setdefault(difference.signature, Group(difference))
         group.example = min(group.example, difference, key=lambda each: (each.size, each.operation))
-        group.places[f"{difference.operation} {alias}"] += 1
+        group.places[f"{difference.operation} {difference.trial.seed.alias}"] += 1
 
     @property
     def total(self) -> int:

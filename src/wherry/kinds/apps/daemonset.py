@@ -102,6 +102,7 @@ KIND = Kind(
     prepare_create=prepare_create,
     prepare_update=prepare_update,
     generation=spec_of,
+    update_checks_prefix=False,
     validate=validate,
     validate_update=workloads.same_selector,
     warn=workloads.template_warnings,

@@ -65,6 +65,7 @@ KIND = Kind(
     prepare_update=workloads.prepare_update,
     # Annotations count, because they are copied to the ReplicaSets.
     generation=lambda deployment: (deployment.spec, deployment.metadata.annotations),
+    update_checks_prefix=False,
     validate=validate,
     validate_update=workloads.same_selector,
     warn=workloads.name_and_template_warnings,

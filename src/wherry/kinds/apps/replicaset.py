@@ -21,6 +21,7 @@ KIND = Kind(
     prepare_create=workloads.prepare_create,
     prepare_update=workloads.prepare_update,
     generation=spec_of,
+    update_checks_prefix=False,
     validate=workloads.replicated,
     validate_update=workloads.same_selector,
     warn=workloads.name_and_template_warnings,

@@ -123,6 +123,7 @@ KIND = Kind(
     prepare_update=lambda new, old, _: workloads.prepare_update(_without_gated(new), old),
     generation=spec_of,
     name_rule=names.dns_label,
+    update_checks_prefix=False,
     validate=validate,
     validate_create=validate_create,
     validate_update=validate_update,

@@ -199,6 +199,7 @@ KIND: Kind[older.HorizontalPodAutoscaler] = Kind(
     default=lambda autoscaler: KIND.resource.stamp(from_v2(to_v2(autoscaler))),
     prepare_create=_as_v2(v2.KIND.prepare_create),
     prepare_update=_as_v2(v2.KIND.prepare_update),
+    update_checks_prefix=False,
     validate=lambda autoscaler: validation.validate(to_v2(autoscaler)),
     unowned=STATUS,
     parts=(

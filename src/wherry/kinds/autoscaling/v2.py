@@ -70,6 +70,7 @@ KIND = Kind(
     default=default,
     prepare_create=lambda new, _: clear_status(_without_gated(new)),
     prepare_update=lambda new, old, _: keep_status(_without_gated(new), old),
+    update_checks_prefix=False,
     validate=validation.validate,
     unowned=STATUS,
     parts=(status_part(validation.validate_status),),

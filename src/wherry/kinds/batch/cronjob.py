@@ -84,6 +84,7 @@ KIND = Kind(
     prepare_create=lambda new, _: clear_status(_without_gated(new)),
     prepare_update=lambda new, old, _: keep_status(_without_gated(new), old),
     generation=spec_of,
+    update_checks_prefix=False,
     validate=validate,
     validate_create=validate_create,
     warn=warn,

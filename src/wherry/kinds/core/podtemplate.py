@@ -24,6 +24,7 @@ KIND = Kind(
     prepare_create=lambda new, _: _without_gated(new),
     prepare_update=lambda new, *_: _without_gated(new),
     generation=lambda holder: holder.template,
+    update_checks_prefix=False,
     validate=validate,
     warn=lambda new, old: () if old and old.template == new.template else warnings.of(new.template, _TEMPLATE),
     delete_returns_object=True,

@@ -100,6 +100,7 @@ KIND = Kind(
     ),
     prepare_create=clear_status,
     prepare_update=keep_status,
+    update_checks_prefix=False,
     validate=validate,
     validate_update=lambda new, old: unchanged(set(new.spec.scopes), set(old.spec.scopes), _SCOPES),
     unowned=STATUS,

@@ -80,6 +80,7 @@ KINDS = (
         prepare_create=lambda new, _: _with_status(new, CustomResourceDefinitionStatus()),
         prepare_update=lambda new, old, _: _with_status(new, old.status),
         generation=spec_of,
+        update_checks_prefix=False,
         validate=definition_rules.validate,
         validate_create=definition_rules.validate_create,
         validate_update=definition_rules.validate_update,

@@ -55,8 +55,11 @@ def validate(definition: CustomResourceDefinition) -> Causes:
     yield from _versions(spec)
     yield from _conversion(spec, _SPEC / "conversion")
     yield from stored_versions(definition)
+
+
+def _approval(definition: CustomResourceDefinition) -> Causes:
     approval = definition.metadata.annotations.get(APPROVAL, "")
-    if is_protected(spec.group) and not (approval.startswith("unapproved") or "://" in approval):
+    if is_protected(definition.spec.group) and not (approval.startswith("unapproved") or "://" in approval):
         why = (
             'a group of the Kubernetes project needs the URL of its approval, or a reason that starts with "unapproved"'
         )
@@ -68,11 +71,14 @@ def validate_create(definition: CustomResourceDefinition) -> Causes:
     spec, name = definition.spec, definition.metadata.name
     if name and name != f"{spec.names.plural}.{spec.group}":
         yield Path("metadata.name").invalid('must be spec.names.plural+"."+spec.group', name)
+    yield from _approval(definition)
 
 
 def validate_update(new: CustomResourceDefinition, old: CustomResourceDefinition) -> Causes:
     yield from unchanged(new.spec.group, old.spec.group, _SPEC / "group")
     yield from unchanged(new.spec.names.plural, old.spec.names.plural, _SPEC / "names.plural")
+    if new.metadata.annotations.get(APPROVAL) != old.metadata.annotations.get(APPROVAL):
+        yield from _approval(new)
     if conditions.is_true(old.status.conditions, "Established"):
         yield from unchanged(new.spec.scope, old.spec.scope, _SPEC / "scope")
         yield from unchanged(new.spec.names.kind, old.spec.names.kind, _SPEC / "names.kind")
@@ -186,6 +192,7 @@ def _column(column: CustomResourceColumnDefinition, at: Path) -> Causes:
 
 
 def _selectable(fields: Sequence[SelectableField], root: Shape, at: Path) -> Causes:
+    seen = set()
     for index, path in enumerate(field.json_path for field in fields):
         here, steps = at[index] / "jsonPath", path.split(".")
         shape: Shape | None = root
@@ -193,14 +200,15 @@ def _selectable(fields: Sequence[SelectableField], root: Shape, at: Path) -> Cau
             shape = shape and shape.child(name)
         if not path:
             yield here.required()
-        elif (
-            steps[0] or not shape or steps[1] == "metadata" or shape.props.type not in ("string", "boolean", "integer")
-        ):
-            yield here.invalid("must lead to a string, a boolean or an integer of the schema, outside metadata", path)
-    yield from (
-        (at[index] / "jsonPath").duplicate(path) for index, path in repeats(field.json_path for field in fields) if path
-    )
-    if len(set(fields)) > _MOST_SELECTABLE:
+        elif steps[0] or not shape:
+            yield here.invalid("must lead to a field of the schema", path)
+        else:
+            if steps[1] == "metadata" or shape.props.type not in ("string", "boolean", "integer"):
+                yield here.invalid("must lead to a string, a boolean or an integer, outside metadata", path)
+            if path in seen:
+                yield here.duplicate(path)
+            seen.add(path)
+    if len(seen) > _MOST_SELECTABLE:
         yield at.too_many(len(fields), _MOST_SELECTABLE)
 
 

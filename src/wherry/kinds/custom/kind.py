@@ -168,6 +168,7 @@ def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDef
         prepare_create=lambda new, _: _with_status_of(new, None) if has_status else new,
         prepare_update=lambda new, old, _: _with_status_of(new, old) if has_status else new,
         generation=lambda obj: obj.body,
+        update_checks_prefix=False,
         validate_create=meaning.validate,
         validate_update=meaning.validate,
         warn=lambda new, old: metadata.finalizer_warnings(new.metadata, old.metadata if old else None),

@@ -87,6 +87,8 @@ def _number(value: float, shape: Shape, at: Path) -> Causes:
         if bound is not None and (sign * value > sign * bound or (is_exclusive and value == bound)):
             yield at.invalid(f"{at} in body should be {word} than {'or equal to ' * (not is_exclusive)}{bound}", value)
     factor = props.multiple_of
+    if factor is not None and isinstance(value, int):  # For a whole number, Kubernetes drops the factor's fraction.
+        factor = int(factor)
     if factor is not None and (factor <= 0 or Fraction(str(value)) % Fraction(str(factor))):
         yield at.invalid(f"{at} in body should be a multiple of {props.multiple_of}", value)
     bits = 31 if props.format == "int32" else 63

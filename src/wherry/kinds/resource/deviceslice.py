@@ -108,6 +108,7 @@ KIND = Kind(
     prepare_create=lambda new, _: _without_gated(new),
     prepare_update=dropping_as_change(_without_gated),
     generation=spec_of,
+    update_checks_prefix=False,
     validate=validate,
     validate_update=validate_update,
     delete_returns_object=True,

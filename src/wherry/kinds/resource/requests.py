@@ -102,10 +102,12 @@ def validate(spec: ResourceClaimSpec, at: Path) -> Causes:
         yield from _request(request, here)
     for constraint, here in indexed(claim.constraints, at / "constraints"):
         yield from references(constraint.requests, known, here / "requests")
-        attribute = constraint.match_attribute or ""
-        yield from devices.attribute_name(attribute, here / "matchAttribute")
+        field, attribute = "matchAttribute", constraint.match_attribute or ""
+        if constraint.match_attribute is None and constraint.distinct_attribute is not None:
+            field, attribute = "distinctAttribute", constraint.distinct_attribute
+        yield from devices.attribute_name(attribute, here / field)
         if attribute and "/" not in attribute:
-            yield (here / "matchAttribute").invalid("must include a domain, as in example.com/model", attribute)
+            yield (here / field).invalid("must include a domain, as in example.com/model", attribute)
     for config, here in indexed(claim.config, at / "config"):
         yield from references(config.requests, known, here / "requests")
         yield from devices.configuration(config.opaque, here)

@@ -48,6 +48,7 @@ def validate_create(attachment: VolumeAttachment) -> Causes:
 
 def validate_status(attachment: VolumeAttachment, _: VolumeAttachment) -> Causes:
     status, at = attachment.status, Path("status")
+    yield from metadata.name_prefix(attachment.metadata, names.dns_subdomain)
     yield from small_enough(status.attachment_metadata, at / "attachmentMetadata")
     for field, error in (("attachError", status.attach_error), ("detachError", status.detach_error)):
         if error:

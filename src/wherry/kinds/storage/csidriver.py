@@ -56,6 +56,7 @@ KIND = Kind(
     default=shape(CSIDriver, spec=_default_spec),
     prepare_create=lambda driver, _: _without_gated(driver),
     prepare_update=prepare_update,
+    update_checks_prefix=False,
     validate=validate,
     validate_update=validate_update,
     update_needs_version=True,

@@ -19,7 +19,7 @@ def _csi(source: core.CSIVolumeSource, at: Path) -> Causes:
     if secret := source.node_publish_secret_ref:
         if not secret.name:
             yield (at / "nodePublishSecretRef.name").required()
-        yield from optional_text(secret.name[:253], names.dns_subdomain, at / "name")
+        yield from optional_text(secret.name, names.dns_subdomain, at / "name")
 
 
 def _ephemeral(source: core.EphemeralVolumeSource, at: Path) -> Causes:

@@ -27,6 +27,7 @@ from wherry.server.http.routes import Route
 from wherry.server.outbound import Target
 from wherry.wire.relay import relay
 
+_AGENT_PORT = "10250"
 _CONNECT_SECONDS = 30
 _LARGEST_PAGE = 16 * 2**20
 _VERBS = ("create", "delete", "get", "patch", "update")
@@ -90,6 +91,10 @@ class Proxies:
             Attempt(call, "CONNECT", options(kind=options.__name__, api_version="v1", path=path))
         )
         if resource == "nodes":
+            if port not in ("", _AGENT_PORT):
+                raise errors.bad_request(
+                    f"only a node's agent can be reached: leave the port out, or say {_AGENT_PORT}"
+                )
             return await to_node(self._server, self._dial, http, name, path + query)
         if resource == "pods":
             target = self._pod(route.namespace, name, port)

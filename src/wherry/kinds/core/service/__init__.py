@@ -33,6 +33,7 @@ KIND = Kind(
     default=preparation.default,
     prepare_create=preparation.for_create,
     prepare_update=preparation.for_update,
+    update_checks_prefix=False,
     validate=validation.validate,
     validate_update=validation.validate_update,
     warn=validation.warn,
