@@ -38,6 +38,32 @@ async def test_a_status_that_counts_too_few_lets_nothing_more_in():
         assert "exceeded quota: ten, requested: pods=1, used: pods=10, limited: pods=10" in refusal["message"]
 
 
+def test_a_quota_counts_what_is_in_its_scope_until_that_is_gone(cluster):
+    hard = {"pods": "5", "requests.cpu": "2"}
+    quota = manifest("v1", "ResourceQuota", "brief", spec={"hard": hard, "scopes": ["Terminating"]})
+    cluster.apply([quota, pod("brief", cpu="300m", activeDeadlineSeconds=600), pod("lasting", cpu="1")])
+    cluster.settle()
+    assert cluster.get("quota", "brief")["status"]["used"] == {"pods": "1", "requests.cpu": "300m"}
+
+    cluster.delete("pod", "brief")
+    cluster.advance(minutes=1)
+
+    assert cluster.get("quota", "brief")["status"]["used"] == {"pods": "0", "requests.cpu": "0"}
+
+
+async def test_a_level_that_only_warns_lets_pods_in_and_a_stricter_one_names_them():
+    def labelled(mode):
+        return {"metadata": {"name": "default", "labels": {f"pod-security.kubernetes.io/{mode}": "baseline"}}}
+
+    async with cluster_with() as api:
+        await api.call("PUT", "/api/v1/namespaces/default", labelled("warn"))
+        async with api.http.post(PODS, json=pod("spy", hostPID=True)) as response:
+            assert response.ok
+            assert "would violate PodSecurity" in response.headers["Warning"]
+        async with api.http.put("/api/v1/namespaces/default", json=labelled("enforce")) as response:
+            assert "spy: host namespaces" in response.headers.getall("Warning")[1]
+
+
 async def test_a_default_level_holds_where_a_namespace_is_neither_labelled_nor_exempt():
     levels = PodSecuritySettings(enforce="baseline", exempt_namespaces=("free",))
     async with cluster_with(pod_security=levels) as api:

@@ -115,6 +115,20 @@ async def test_match_conditions_can_ask_the_authorizer(hooks):
     await hooks.api.call("DELETE", f"{MAPS}/kept", expect=400)
 
 
+async def test_a_webhook_has_its_say_on_connections_and_scales(hooks):
+    rules = [rule("pods/exec", operation="CONNECT"), rule("deployments/*", "apps", operation="UPDATE")]
+    await hooks.api.apply(pod("web"), deployment("web", replicas=0))
+    await hooks.install("Validating", ("deny", {"allowed": False, "status": {"code": 403}}, {"rules": rules}))
+
+    await hooks.api.call("POST", f"{PODS}/web/exec?command=ls&stdout=1", expect=403)
+    scale = manifest("autoscaling/v1", "Scale", "web", spec={"replicas": 2})
+    await hooks.api.call("PUT", "/apis/apps/v1/namespaces/default/deployments/web/scale", scale, expect=403)
+
+    connection, scaling = (request for _, request in hooks.seen)
+    assert (connection["kind"]["kind"], connection["object"]["command"]) == ("PodExecOptions", ["ls"])
+    assert (scaling["kind"]["group"], scaling["object"]["spec"]) == ("autoscaling", {"replicas": 2})
+
+
 async def test_a_webhook_sees_an_object_in_the_version_that_it_names(hooks):
     await hooks.api.apply(definition(versions=("v1", "v2")))
     await hooks.install("Mutating", ("old", patch("/spec/seen", True), {"rules": [rule("widgets", "example.com")]}))

@@ -6,7 +6,6 @@ from itertools import islice, product
 from typing import Any
 
 from wherry.api import errors
-from wherry.api.objects import resource_of
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding
 from wherry.server.api import ApiServer
 from wherry.server.authz.access import Access
@@ -70,7 +69,11 @@ class _Guard(Effects[Any]):
         of = Role if reference.kind == "Role" else ClusterRole
         if not await self._may(call, "bind", of.PLURAL, reference.name):
             if not (role := self._rbac.role(reference, binding.metadata.namespace)):
-                raise errors.not_found(resource_of(of), reference.name)
+                details = errors.not_found(call.request.resource, reference.name).details
+                why = (
+                    f'{reference.kind} "{reference.name}" not found. To bind it before it exists takes the verb `bind`'
+                )
+                raise errors.ApiError(404, why, details=details)
             self._require_held(call, binding.metadata.name, role.rules)
 
     def _require_held(self, call: Call, name: str, wanted: Sequence[PolicyRule]) -> None:
