@@ -9,8 +9,10 @@ from wherry.api.objects import Key, Object, Of, T
 from wherry.client.context import Context
 from wherry.client.informer import Informer
 from wherry.client.queue import Requeue, WorkQueue
+from wherry.clock import checkpoint
 
 U = TypeVar("U", bound=Object)
+_OBJECTS_A_TURN, _MOST_TURNS = 16, 256
 
 
 class Controller(ABC, Generic[T]):
@@ -57,7 +59,14 @@ class Controller(ABC, Generic[T]):
         informer.on_change(changed)
         return informer
 
+    def bulk(self, key: Key) -> int:
+        """About how many objects `reconcile` will go through."""
+        return 0
+
     async def _work(self, key: Key) -> Requeue | None:
+        # Changes gather meanwhile. Otherwise each of a thousand pods would set off a walk through all of them.
+        for _ in range(min(self.bulk(key) // _OBJECTS_A_TURN, _MOST_TURNS)):
+            await checkpoint()
         for informer in self._followed:
             await informer.caught_up()
         obj = self.objects.get(key[1], key[0])

@@ -89,8 +89,14 @@ class Informer(Generic[T]):
         candidates = self.index(_labels)[namespace, *pinned[0]] if pinned else self.in_namespace(namespace)
         return [obj for obj in candidates if selector.matches(obj.metadata.labels)]
 
+    def count_labelled(self, namespace: str, key: str, value: str) -> int:
+        return self.index(_labels).count((namespace, key, value))
+
     def owned_by(self, uid: str) -> list[T]:
         return self.index(_owners)[uid]
+
+    def count_owned_by(self, uid: str) -> int:
+        return self.index(_owners).count(uid)
 
     def on_change(self, handler: Callable[[T | None, T | None], object]) -> None:
         """Call `handler(old, new)` for each object there now, and at each change. One of the two may be None."""

@@ -31,6 +31,10 @@ class Owner(Controller[T], Generic[T, D]):
         """Whatever it takes besides the labels."""
         return True
 
+    def bulk(self, key: Key) -> int:
+        owner = self.objects.get(key[1], key[0])
+        return self.dependents.count_owned_by(owner.metadata.uid) if owner else 0
+
     def claimants(self, dependent: Object) -> Iterable[Key]:
         """Its controller or, for an orphan, all who might adopt it."""
         namespace = dependent.metadata.namespace

@@ -67,6 +67,10 @@ class Selecting(Controller[Service]):
                 if service.spec.selector.items() <= pod.metadata.labels.items():
                     yield service.key
 
+    def bulk(self, key: Key) -> int:
+        service = self.objects.get(key[1], key[0])
+        return sum(self._pods.count_labelled(*label) for label in _first_label(service)) if service else 0
+
     def backends(self, service: Service) -> list[Pod]:
         pods = self._pods.selected(service.metadata.namespace, selectors.of_labels(service.spec.selector))
         return sorted((pod for pod in pods if pod.status.pod_ip and not has_finished(pod)), key=lambda pod: pod.key)
