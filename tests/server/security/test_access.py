@@ -11,6 +11,7 @@ from wherry.api.requests import User
 from wherry.api.types.core import Secret
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from wherry.client.remote import RemoteClient
+from wherry.kinds.storage.attachment import name_for
 from wherry.node import endpoint
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.authz.components import ComponentClient, controller_user
@@ -76,6 +77,23 @@ async def test_a_node_reads_only_what_its_own_pods_need(nodes):
     assert {await status(node, "GET", path) for path in others} == {403}
     await api.call("DELETE", f"{PODS}/a?gracePeriodSeconds=0")
     assert await status(node, "GET", f"{SECRETS}/a") == 403
+
+
+async def test_a_node_follows_a_claim_to_its_volume_its_secret_and_its_attachment(nodes):
+    api, node = nodes
+    size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    csi = {"driver": "example.com", "volumeHandle": "h", "nodePublishSecretRef": {"namespace": "default", "name": "b"}}
+    attachment = f"/apis/storage.k8s.io/v1/volumeattachments/{name_for('h', 'example.com', 'a')}"
+    paths = ("/api/v1/persistentvolumes/disk", f"{SECRETS}/b", attachment)
+    await api.apply(
+        manifest("v1", "PersistentVolume", "disk", spec={"capacity": size, "csi": csi, **modes}),
+        manifest("v1", "PersistentVolumeClaim", "disk", spec={"resources": {"requests": size}, **modes}),
+    )
+    assert [await status(node, "GET", path) for path in paths] == [403, 403, 403]
+
+    await api.apply(pod("db", nodeName="a", volumes=[{"name": "d", "persistentVolumeClaim": {"claimName": "disk"}}]))
+
+    assert 403 not in [await status(node, "GET", path) for path in paths]
 
 
 async def test_a_node_writes_only_its_own_and_draws_nothing_to_itself(nodes):

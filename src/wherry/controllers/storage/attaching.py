@@ -1,6 +1,5 @@
 """Keeps a VolumeAttachment for each node on which a pod needs a CSI volume. The driver's attacher does the rest."""
 
-import hashlib
 from datetime import datetime, timedelta
 
 from wherry.api import conditions
@@ -19,6 +18,7 @@ from wherry.api.types.storage import CSIDriver, VolumeAttachment, VolumeAttachme
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
+from wherry.kinds.storage.attachment import name_for
 
 _LONGEST_UNMOUNT = timedelta(minutes=6)  # After that, a volume is taken from a node that is not ready.
 
@@ -93,7 +93,7 @@ class Attacher(Controller[PersistentVolume]):
                 )
                 self.events.warn(pod, "FailedAttachVolume", message)
                 continue
-            name = f"csi-{hashlib.sha256(f'{source.volume_handle}{source.driver}{node}'.encode()).hexdigest()}"
+            name = name_for(source.volume_handle, source.driver, node)
             spec = VolumeAttachmentSpec(
                 attacher=source.driver,
                 node_name=node,

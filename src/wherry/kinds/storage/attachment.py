@@ -1,5 +1,7 @@
 """VolumeAttachment: the wish that a volume be attached to a node."""
 
+import hashlib
+
 from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.types.storage import (
@@ -21,6 +23,11 @@ from wherry.kinds.volumes import defaults, drivers, persistent
 _SPEC, _SOURCE = Path("spec"), Path("spec.source")
 _error = shape(VolumeError, error_code=dropped)
 _without_gated = shape(VolumeAttachmentStatus, attach_error=_error, detach_error=_error)
+
+
+def name_for(handle: str, driver: str, node: str) -> str:
+    """The name by which a node looks for the attachment of a CSI volume."""
+    return f"csi-{hashlib.sha256(f'{handle}{driver}{node}'.encode()).hexdigest()}"
 
 
 def validate(attachment: VolumeAttachment) -> Causes:

@@ -30,6 +30,7 @@ from wherry.api.types.storage import (
 )
 from wherry.client.base import Client
 from wherry.host import mounts
+from wherry.kinds.storage.attachment import name_for
 from wherry.node.layout import Layout
 from wherry.node.plugins.fields import Fields, Value, pack
 from wherry.node.pods.sources import Missing, Sources
@@ -206,9 +207,7 @@ class CsiDrivers:
         self._agent.machine_changed()
 
     async def _attachment(self, volume: CsiVolume, sources: Sources) -> Mapping[str, str]:
-        attachment = await sources.find(
-            VolumeAttachment, f"csi-{_digest(volume.handle, volume.driver, self._node_name)}"
-        )
+        attachment = await sources.find(VolumeAttachment, name_for(volume.handle, volume.driver, self._node_name))
         if not attachment or not attachment.status.attached:
             raise Missing("the volume is not yet attached to the node")
         return attachment.status.attachment_metadata

@@ -13,6 +13,7 @@ from wherry.api.types.resource import ResourceSlice
 from wherry.api.types.storage import VolumeAttachment
 from wherry.kinds.podspec import dependencies
 from wherry.kinds.podspec.validation import MIRROR
+from wherry.kinds.storage.attachment import name_for
 from wherry.pki.requests import NODE_PREFIX, NODES
 from wherry.server.authz.access import Access, Decision
 from wherry.server.authz.rbac import allows
@@ -85,6 +86,9 @@ class NodeAuthority:
             return access.name == node
         if resource in _ASSIGNED:
             obj = self._catalog.peek(_ASSIGNED[resource], access.name, access.namespace)
+            if not obj and resource == "volumeattachments":  # A node waits for one that is yet to be made.
+                drivers = filter(None, (volume.spec.csi for volume in self._volumes(node)))
+                return any(access.name == name_for(csi.volume_handle, csi.driver, node) for csi in drivers)
             return _selects(access, node) or bool(obj and obj.spec.node_name == node)
         if resource == "persistentvolumes":
             return any(volume.metadata.name == access.name for volume in self._volumes(node))
