@@ -25,7 +25,7 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "action": "extend",
         "type": lambda names: list(filter(None, names.split(","))),
         "metavar": "NAME,…",
-        "help": "add-ons to turn off: local-path",
+        "help": "add-ons to turn off: local-path, metrics-server",
     },
     "bare": {"action": argparse.BooleanOptionalAction, "help": "turn off all add-ons"},
     "node-ip": {"metavar": "ADDR", "help": "of the first node (default: the machine's own)"},

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
+from wherry.api.values import Json
 from wherry.client.context import Context
 from wherry.cluster.settings import Settings
 from wherry.node.agent import NodeAgent
+from wherry.node.runtimes.base import RuntimeFailure
 from wherry.node.runtimes.simulated import SimulatedRuntime
 from wherry.node.settings import NodeSettings
 
@@ -83,6 +86,12 @@ class Nodes:
         context, settings = self._new_context(name), _real_settings(self._settings, name)
         opening = open_runtime(context, settings, directory, self._settings.runtime_endpoint or None)
         self.agents[name] = NodeAgent(context, settings, await self._stack.enter_async_context(opening))
+
+    async def summaries(self) -> list[Json]:
+        try:
+            return [await agent.runtime.summary() for agent in self.agents.values()]
+        except RuntimeFailure as failure:
+            raise ApiError(503, f"the node cannot be measured: {failure}") from None
 
     async def dial(self, node: Node) -> "Connection":
         """To the agent of a node, for logs and streams."""

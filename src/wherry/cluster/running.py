@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from wherry.addons import localpath
+from wherry.addons import localpath, metrics
 from wherry.api.chance import Chance
 from wherry.api.requests import User
 from wherry.api.types.core import ServiceAccount
@@ -78,10 +78,21 @@ class Running:
         for name in ("controller-manager", "scheduler"):
             report_healthy(self.server, name)
         await self.nodes.start(node_directory)
+        await self._offer_metrics()
         self.stack.push_async_callback(self._components.stop)  # Before the runtimes that they use are closed.
         accounts, changed = self.informers[ServiceAccount], Signal(self.tasks)
         accounts.on_change(lambda *_: changed.set())
         await changed.until(lambda: accounts.get("default", "default"))
+
+    async def _offer_metrics(self) -> None:
+        if self.settings.runtime != "containerd" or not self.settings.runs(metrics.NAME):
+            await metrics.withdraw(self.client)
+            return
+        measured = metrics.Metrics(self._context(INFORMERS, metrics.NAME), self.nodes.summaries)
+        for kind, compute in ((metrics.NODES, measured.of_nodes), (metrics.PODS, measured.of_pods)):
+            endpoint = self.server.catalog.add(kind)
+            endpoint.compute, endpoint.published = compute, metrics.SCHEMA
+        await metrics.offer(self.client)
 
     async def serve(self, listener: socket.socket) -> None:
         from wherry.server.http.assembly import assemble_front

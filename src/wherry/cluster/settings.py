@@ -17,7 +17,7 @@ from wherry.node.settings import NodeSettings, Registry
 from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
-ADD_ONS = ("local-path",)
+ADD_ONS = ("local-path", "metrics-server")
 
 
 class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):

@@ -69,6 +69,7 @@ class Endpoint(Generic[T]):
     actions: dict[str, Action] = field(default_factory=dict)  # By subresource; "" stands for the resource itself.
     published: Json = None  # The OpenAPI schema of a custom resource.
     warning: str = ""  # For every request, such as that the version is deprecated.
+    compute: Callable[[], Awaitable[Sequence[T]]] | None = None  # All its objects, if they are made for each read.
 
     def body_type(self, subresource: str) -> Resource[Object]:
         if action := self.actions.get(subresource):

@@ -67,7 +67,12 @@ async def reach(store: Store, resource_version: str) -> None:
 
 async def get(store: Store, request: Request, endpoint: Endpoint[Any]) -> Entry:
     await reach(store, request.query.resource_version)
-    entry = endpoint.collection.get(request.namespace, request.name)
+    if endpoint.compute:
+        entry = next(
+            (Entry(obj) for obj in await endpoint.compute() if obj.key == (request.namespace, request.name)), None
+        )
+    else:
+        entry = endpoint.collection.get(request.namespace, request.name)
     if not entry:
         raise errors.not_found(endpoint.kind.resource, request.name)
     (entry,) = await endpoint.served([entry])
@@ -76,6 +81,8 @@ async def get(store: Store, request: Request, endpoint: Endpoint[Any]) -> Entry:
 
 async def page(store: Store, request: Request, endpoint: Endpoint[Any]) -> Page:
     query, selection = request.query, Selection(request, endpoint)
+    if endpoint.compute:  # With no history to page through, they all come at once.
+        return Page([Entry(obj) for obj in await endpoint.compute() if selection.matches(obj)], ListMeta())
     if query.continue_token and query.resource_version not in ("", "0"):
         raise errors.bad_request("specifying resource version is not allowed when using continue")
     await reach(store, query.resource_version)
