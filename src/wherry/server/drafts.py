@@ -29,6 +29,13 @@ def check_type(obj: T, resource: Resource[Object]) -> T:
         f"{resource.group}/",
         f"{resource.group}/{resource.version}",
     )
+    if (
+        resource.type is CustomObject
+        and obj.api_version == resource.api_version
+        and obj.kind not in ("", resource.kind)
+    ):
+        cause = Path("kind").invalid(f"must be {resource.kind}", obj.kind)
+        raise errors.invalid(resource.group, obj.kind, obj.metadata.name, [cause])
     for field, said, expected in (
         ("kind", obj.kind, resource.kind),
         ("apiVersion", "" if is_abridged else obj.api_version, resource.api_version),

@@ -61,6 +61,8 @@ class Pipeline:
                 raise errors.not_found(kind.resource, request.name)
             await self.authorizer.require(call.user, Access.of(request, "create"))
         new = self._named(await self._propose(draft, None), endpoint)
+        if request.verb != "create" and new.metadata.uid:
+            raise errors.conflict(kind.resource, request.name, f"the object with UID {new.metadata.uid} does not exist")
         new = preparation.for_create(new, kind, self.chance.uid(), Occasion(draft.now, call.user))
         async with endpoint.effects.writing(call, new, None) as new:
             preparation.validate_create(new, kind, call)

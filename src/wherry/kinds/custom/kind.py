@@ -156,7 +156,7 @@ def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDef
         "status",
         prepare=lambda new, old, _: _with_status_of(old, new).with_metadata(managed_fields=new.metadata.managed_fields),
         validate=meaning.validate,
-        unowned=(("metadata",), ("spec",)),
+        unowned=(("spec",),),
     )
     return Kind(
         Resource(spec.group, version.name, names.plural, names.kind, spec.scope == "Namespaced", CustomObject),

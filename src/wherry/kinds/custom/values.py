@@ -91,9 +91,8 @@ def _number(value: float, shape: Shape, at: Path) -> Causes:
         factor = int(factor)
     if factor is not None and (factor <= 0 or Fraction(str(value)) % Fraction(str(factor))):
         yield at.invalid(f"{at} in body should be a multiple of {props.multiple_of}", value)
-    bits = 31 if props.format == "int32" else 63
-    if props.type == "integer" and not -(2**bits) <= value < 2**bits:
-        yield NOWHERE.invalid(f"{at} must fit in {bits + 1} bits", value)
+    if props.type == "integer" and not -(2**63) <= value < 2**63:  # Kubernetes does not hold `int32` to its range.
+        yield NOWHERE.invalid(f"{at} must fit in 64 bits", value)
 
 
 def _count(count: int, least: int | None, most: int | None, noun: str, at: Path) -> Causes:

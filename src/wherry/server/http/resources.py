@@ -56,6 +56,8 @@ class Resources:
         stream = self.streams.get((resource.name, access.subresource))
         verbs = stream.verbs if stream else endpoint.verbs(access.subresource)
         is_misplaced = bool(route.namespace) != resource.namespaced and bool(route.namespace or route.name)
+        if not verbs and resource.type is CustomObject:
+            raise errors.not_found(resource, route.name)
         if not verbs or is_misplaced or (route.rest and access.subresource != "proxy"):
             raise errors.no_such_path()
         if access.subresource == "proxy":  # Passes on any method.
