@@ -1,7 +1,7 @@
 """The certificates with which a cluster serves and is administered. Each start issues them, and they renew in time."""
 
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from wherry.clock import Timer
@@ -36,13 +36,21 @@ class Renewal:
         self.also: list[Callable[[], object]] = []  # Each issues one certificate afresh.
 
     def serving_context(self, client_authorities: bytes) -> ssl.SSLContext:
+        return self._context(lambda: serving_credential(self._keyring, self._settings), client_authorities)
+
+    def node_context(self, name: str, hosts: Sequence[str]) -> ssl.SSLContext:
+        """For an agent's own port, where only the cluster's own authority vouches for clients."""
+        authority = self._keyring.authority()
+        return self._context(lambda: authority.for_server(f"system:node:{name}", hosts), authority.certificate)
+
+    def _context(self, issue: Callable[[], Credential], client_authorities: bytes) -> ssl.SSLContext:
         """It shows each new certificate from the next handshake on."""
 
         def present() -> None:
-            credential = serving_credential(self._keyring, self._settings)
+            credential = issue()
             tls.present(context, credential.certificate, credential.key)
 
-        first = serving_credential(self._keyring, self._settings)
+        first = issue()
         context = tls.for_server(first.certificate, first.key, client_authorities)
         self.also.append(present)
         self._watch()

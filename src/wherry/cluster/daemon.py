@@ -42,7 +42,7 @@ async def serve(
             if node := await running.client.find(Node, name):
                 await running.client.delete(node)
         directory.remember(settings)
-        await running.start_components(directory.node, directory.volumes)
+        await running.start_components(directory.node, directory.volumes, directory.log)
         await applying.apply(running.client, manifests, lambda: _settle_briefly(running))
         write_kubeconfig(directory, running.keyring, settings)
         running.renewal.also.append(lambda: write_kubeconfig(directory, running.keyring, settings))

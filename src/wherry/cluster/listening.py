@@ -2,6 +2,8 @@
 
 import errno
 import ipaddress
+import logging
+import os
 import socket
 
 from wherry.api.requests import User
@@ -11,7 +13,10 @@ from wherry.pki.authority import Authority
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.authz.access import MASTERS
 
+log = logging.getLogger(__name__)
+
 ADMINISTRATOR = User("wherry-admin", (MASTERS,))
+_AGENT_PORT = 10250
 _IN_CLUSTER_NAMES = (
     "kubernetes",
     "kubernetes.default",
@@ -29,13 +34,33 @@ def _bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
+def _listener(address: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    return socket.create_server((address, port), family=family, backlog=1024)
+
+
 def bind(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.listen else socket.AF_INET
     try:
-        return socket.create_server((settings.listen, settings.port), family=family, backlog=1024)
+        return _listener(settings.listen, settings.port)
     except OSError as error:
         why = _REMEDIES.get(error.errno or 0, error.strerror)
         raise SetupError(f"cannot listen on {_bracketed(settings.listen)}:{settings.port}: {why}") from None
+
+
+def bind_agent(settings: Settings, node_address: str) -> socket.socket | None:
+    """Unasked, an agent is no easier to reach than the API, and yields its port to another cluster's."""
+    asked, is_private = settings.node.port, ipaddress.ip_address(settings.listen).is_loopback
+    if asked == 0 or (asked is None and is_private):
+        return None
+    address, port = node_address if is_private else settings.listen, asked or _AGENT_PORT
+    try:
+        return _listener(address, port)
+    except OSError as error:
+        why = f"the node's agent cannot listen on {_bracketed(address)}:{port}: {os.strerror(error.errno or 0)}"
+    if asked:
+        raise SetupError(f"{why}. Set node.port to another port, or to 0 for none")
+    log.warning("%s. It goes on without a port of its own: set node.port to give it one", why)
+    return None
 
 
 def local_address(settings: Settings) -> str:

@@ -13,6 +13,8 @@ from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
 from wherry.api.values import Json
 from wherry.client.context import Context
+from wherry.cluster import listening
+from wherry.cluster.certificates import Renewal
 from wherry.cluster.settings import Settings
 from wherry.node.agent import NodeAgent
 from wherry.node.runtimes.base import RuntimeFailure
@@ -36,7 +38,7 @@ def node_names(settings: Settings) -> list[str]:
 
 def _real_settings(cluster: Settings, name: str) -> NodeSettings:
     stated = msgspec.structs.asdict(cluster.node)
-    file = stated.pop("kubelet_config")
+    file, _, _ = map(stated.pop, ("kubelet_config", "port", "ship_logs"))
     settings = NodeSettings(name=name, ip=cluster.node_ip, **stated)
     if file:
         from wherry.node.configuration import configured
@@ -48,17 +50,21 @@ def _real_settings(cluster: Settings, name: str) -> NodeSettings:
 
 
 class Nodes:
-    def __init__(self, settings: Settings, new_context: Callable[[str], Context], stack: AsyncExitStack) -> None:
-        self._settings, self._new_context, self._stack = settings, new_context, stack
+    def __init__(
+        self, settings: Settings, new_context: Callable[[str], Context], renewal: Renewal, stack: AsyncExitStack
+    ) -> None:
+        self._settings, self._new_context, self._renewal, self._stack = settings, new_context, renewal, stack
         self._endpoint: HttpServer | None = None
         self.agents: dict[str, NodeAgent] = {}
 
-    async def start(self, directory: Path | None) -> None:
+    async def start(self, directory: Path | None, own_log: Path | None) -> None:
         """Return once every node is registered. A real node keeps its state in `directory`."""
         for index, name in enumerate(node_names(self._settings)):
             if self._settings.runtime == "containerd":
                 assert directory
                 await self._start_real(name, directory)
+                await self._ship_logs(name, directory, own_log)
+                await self._open_port(name)
             else:
                 self._start_simulated(name, index)
         for agent in self.agents.values():
@@ -86,6 +92,30 @@ class Nodes:
         context, settings = self._new_context(name), _real_settings(self._settings, name)
         opening = open_runtime(context, settings, directory, self._settings.runtime_endpoint or None)
         self.agents[name] = NodeAgent(context, settings, await self._stack.enter_async_context(opening))
+
+    async def _ship_logs(self, name: str, directory: Path, own_log: Path | None) -> None:
+        if shipping := self._settings.node.ship_logs:
+            from wherry.node.layout import Layout
+            from wherry.node.shipping.shipper import Shipper
+            from wherry.node.shipping.sinks import open_sink
+
+            sink, tasks = await self._stack.enter_async_context(open_sink(shipping)), self.agents[name].tasks.scope()
+            self._stack.push_async_callback(tasks.stop)
+            Shipper(tasks, sink, name, Layout(directory), own_log)
+
+    async def _open_port(self, name: str) -> None:
+        agent = self.agents[name]
+        await agent.ready()
+        address = agent.runtime.machine().ip
+        if listener := listening.bind_agent(self._settings, address):
+            from wherry.node.gate import Gate
+            from wherry.wire.http import HttpServer
+
+            http = HttpServer(Gate(agent, self._new_context(name).client).handle)
+            self._stack.push_async_callback(http.close)
+            hosts = (name, address, listening.local_address(self._settings))
+            await http.listen(listener, self._renewal.node_context(name, hosts))
+            agent.announce_port(listener.getsockname()[1])
 
     async def summaries(self) -> list[Json]:
         try:

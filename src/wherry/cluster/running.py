@@ -48,7 +48,9 @@ class Running:
         self.stack.callback(self.renewal.stop)
         self.informers = Informers(ComponentClient(self.server, INFORMERS, "wherry"), self._components)
         self.client: Client = LocalClient(self.server, listening.ADMINISTRATOR, "wherry")
-        self.nodes = Nodes(self.settings, lambda name: self._context(node_user(name), "kubelet"), self.stack)
+        self.nodes = Nodes(
+            self.settings, lambda name: self._context(node_user(name), "kubelet"), self.renewal, self.stack
+        )
 
     def _context(self, user: User, manager: str, informers: Informers | None = None) -> Context:
         client = ComponentClient(self.server, user, manager)
@@ -65,7 +67,9 @@ class Running:
         )
         Scheduler(self._context(SCHEDULER, "kube-scheduler", informers))
 
-    async def start_components(self, node_directory: Path | None = None, volumes: Path | None = None) -> None:
+    async def start_components(
+        self, node_directory: Path | None = None, volumes: Path | None = None, log: Path | None = None
+    ) -> None:
         """Return once a pod can be made and has somewhere to run."""
         self.start_controllers()
         if self.settings.runs(localpath.NAME):
@@ -77,7 +81,7 @@ class Running:
             await localpath.withdraw(self.client)
         for name in ("controller-manager", "scheduler"):
             report_healthy(self.server, name)
-        await self.nodes.start(node_directory)
+        await self.nodes.start(node_directory, log)
         await self._offer_metrics()
         self.stack.push_async_callback(self._components.stop)  # Before the runtimes that they use are closed.
         accounts, changed = self.informers[ServiceAccount], Signal(self.tasks)

@@ -13,7 +13,7 @@ from wherry.api import names
 from wherry.api.errors import ApiError
 from wherry.api.patch import merge
 from wherry.cluster.errors import SetupError
-from wherry.node.settings import NodeSettings, Registry
+from wherry.node.settings import LogShipping, NodeSettings, Registry
 from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
@@ -21,9 +21,11 @@ ADD_ONS = ("local-path", "metrics-server")
 
 
 class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
-    """Each but the first sets the field of its name in `NodeSettings`."""
+    """Each but the first three sets the field of its name in `NodeSettings`."""
 
     kubelet_config: str = ""  # A KubeletConfiguration file, read at each start.
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None  # The agent's own. 0 is none.
+    ship_logs: LogShipping | None = None
     labels: dict[str, str] = {}
     kubelet_dir: str = ""
     runtime_handlers: dict[str, str] = {}

@@ -12,7 +12,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 @contextmanager
-def watching(folder: Path, changed: Callable[[], object]) -> Iterator[None]:
+def watching(folder: Path, changed: Callable[[], object]) -> Iterator[Callable[[Path], None]]:
+    """Yields a way to watch more folders. Each stays watched until it is deleted."""
     descriptor = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), "cannot watch another folder: raise fs.inotify.max_user_instances")
@@ -21,13 +22,16 @@ def watching(folder: Path, changed: Callable[[], object]) -> Iterator[None]:
         os.read(descriptor, 2**16)
         changed()
 
+    def watch(path: Path) -> None:
+        events = _MODIFIED | _CLOSED | _MOVED_FROM | _MOVED_TO | _CREATED | _DELETED
+        if _libc.inotify_add_watch(descriptor, bytes(path), events) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+
     loop = asyncio.get_running_loop()
     try:
-        events = _MODIFIED | _CLOSED | _MOVED_FROM | _MOVED_TO | _CREATED | _DELETED
-        if _libc.inotify_add_watch(descriptor, bytes(folder), events) < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
+        watch(folder)
         loop.add_reader(descriptor, drain)
-        yield
+        yield watch
     finally:
         loop.remove_reader(descriptor)
         os.close(descriptor)

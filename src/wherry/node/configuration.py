@@ -93,6 +93,7 @@ _HONOURED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
 }
 # These bear on security or on data, so each is refused unless it has a value that says what wherry does anyway.
 _GRAVE: Mapping[str, tuple[Json, ...]] = {
+    "address": ("", "0.0.0.0", "::"),
     "containerRuntimeEndpoint": ("",),
     "enableDebuggingHandlers": (True,),
     "imagePullCredentialsVerificationPolicy": ("", "NeverVerify"),

@@ -31,19 +31,25 @@ class Endpoint:
         self._agents = agents
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        route, *words = request.rel_url.parts[1:] or ("",)
-        try:
-            agent = self._agents.get(request.host.partition(":")[0])
-            if not agent:
-                raise ApiError(503, f"the agent of node {request.host} is not running")
-            if (route, len(words)) not in _ROUTES:
-                raise ApiError(404, f"a node has nothing at {request.path}")
-            return await _ROUTES[route, len(words)](agent, request, *words)
-        except RuntimeFailure as failure:
-            refusal = ApiError(400 if agent and agent.runtime.is_simulated else 500, str(failure))
-        except ApiError as error:
-            refusal = error
-        return _json(refusal.status(), refusal.code)
+        if agent := self._agents.get(request.host.partition(":")[0]):
+            return await answer(agent, request)
+        return refusal(ApiError(503, f"the agent of node {request.host} is not running"))
+
+
+async def answer(agent: NodeAgent, request: web.BaseRequest) -> web.StreamResponse:
+    route, *words = request.rel_url.parts[1:] or ("",)
+    try:
+        if (route, len(words)) not in ROUTES:
+            raise ApiError(404, f"a node has nothing at {request.path}")
+        return await ROUTES[route, len(words)](agent, request, *words)
+    except RuntimeFailure as failure:
+        return refusal(ApiError(400 if agent.runtime.is_simulated else 500, str(failure)))
+    except ApiError as error:
+        return refusal(error)
+
+
+def refusal(error: ApiError) -> web.Response:
+    return _json(error.status(), error.code)
 
 
 def _json(value: object, status: int = 200) -> web.Response:
@@ -190,7 +196,7 @@ async def _measurements(agent: NodeAgent, request: web.BaseRequest, _name: str) 
 
 
 # By the first segment of the path, and the number of segments that follow.
-_ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] = {
+ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] = {
     ("containerLogs", 3): _logs,
     ("exec", 3): _stream,
     ("attach", 3): _stream,

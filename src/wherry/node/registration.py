@@ -8,7 +8,15 @@ from wherry.api import conditions
 from wherry.api.errors import ApiError
 from wherry.api.quantity import Quantity
 from wherry.api.types.coordination import Lease, LeaseSpec
-from wherry.api.types.core import Node, NodeAddress, NodeCondition, NodeSpec, NodeStatus
+from wherry.api.types.core import (
+    DaemonEndpoint,
+    Node,
+    NodeAddress,
+    NodeCondition,
+    NodeDaemonEndpoints,
+    NodeSpec,
+    NodeStatus,
+)
 from wherry.api.types.meta import ObjectMeta, OwnerReference
 from wherry.api.values import MicroTime, Time
 from wherry.client.base import ignoring
@@ -97,6 +105,7 @@ class Registration:
     def __init__(self, context: Context, settings: NodeSettings, runtime: Runtime, feed: Feed) -> None:
         self._client, self._clock = context.client, context.clock
         self._settings, self._runtime, self._feed = settings, runtime, feed
+        self.port = 0  # The agent's own, if it serves one.
         self._node: Node | None = None
         self._lease: Lease | None = None
         self._registered = Signal(context.tasks)
@@ -147,6 +156,7 @@ class Registration:
         annotated = node.with_metadata(annotations={**node.metadata.annotations, **machine.annotations})
         node = await self._client.change(node, annotated)
         status = node_status(node.status, settings, machine, self._clock.now())
+        status = status.replace(daemon_endpoints=NodeDaemonEndpoints(kubelet_endpoint=DaemonEndpoint(port=self.port)))
         self._node = await self._client.change(node, node.replace(status=status), "status")
         if not self._lease:
             self._renewals.add(None)

@@ -1,7 +1,9 @@
 """What can be set about one node."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -16,6 +18,27 @@ class Registry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     password: str = ""
     ca_file: str = ""
     plain_http: bool = False
+
+
+class LogShipping(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    """Where to send a node's logs."""
+
+    file: str = ""
+    otlp: str = ""  # The whole URL, which usually ends in /v1/logs.
+    headers: dict[str, str] = {}
+    ca_file: str = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.file) == bool(self.otlp):
+            raise ValueError("give either file or otlp, and set the other to null")
+        if self.file and (self.headers or self.ca_file or not self.file.startswith("/")):
+            raise ValueError("file must be an absolute path, and takes neither headers nor ca-file")
+        url = urlsplit(self.otlp)
+        if self.otlp and (url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.username):
+            raise ValueError("otlp must be a URL such as http://localhost:4318/v1/logs. Put credentials in headers")
+        for name, value in self.headers.items():
+            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isprintable()):
+                raise ValueError(f"the header {name!r} must have a plain name, and a value of one line")
 
 
 def _hard_thresholds() -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Sends a real node's logs to a file, or to a receiver of OTLP."""
