@@ -14,13 +14,12 @@ def cluster():
         yield running
 
 
-def pod(name="web", owner=None, cpu="0", **spec):
+def pod(name="web", cpu="0", **spec):
     main = {"name": "main", "image": "web:1", "resources": {"limits": {"cpu": cpu}}} | spec.pop("main", {})
-    metadata = {"name": name, "ownerReferences": [owner] if owner else []}
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": metadata,
+        "metadata": {"name": name},
         "spec": {"containers": [main], "nodeName": "node-1", **spec},
     }
 
@@ -54,10 +53,8 @@ def test_init_containers_finish_and_the_others_turn_ready(cluster):
 
 
 def test_a_pod_of_a_job_succeeds(cluster):
-    spec = {"suspend": True, "template": {"spec": pod(restartPolicy="Never")["spec"]}}
-    [job] = cluster.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "once"}, "spec": spec})
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "once", "uid": job["metadata"]["uid"], "controller": True}
-    cluster.apply(pod(owner=owner, restartPolicy="Never"))
+    spec = {"template": {"spec": pod(restartPolicy="Never")["spec"]}}
+    cluster.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "once"}, "spec": spec})
     cluster.settle()
     assert [each["status"]["phase"] for each in cluster.list("pods")] == ["Succeeded"]
 
