@@ -1,9 +1,7 @@
-import asyncio
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from http.client import HTTPSConnection
 
-import aiohttp
-
-from tests.securing import status
 from wherry.clock import VirtualClock
 from wherry.cluster.certificates import serving_credential, write_kubeconfig
 from wherry.cluster.directory import DataDirectory
@@ -18,11 +16,11 @@ def days_left(listing):
 
 
 def is_served(data):
-    async def ask(config):
-        async with aiohttp.ClientSession(config.server, connector=aiohttp.TCPConnector(ssl=config.tls())) as session:
-            return await status(session, "GET", "/api/v1/nodes") == 200
-
-    return asyncio.run(ask(Kubeconfig.read(data / "kubeconfig")))
+    config = Kubeconfig.read(data / "kubeconfig")
+    with closing(HTTPSConnection(config.server.removeprefix("https://"), context=config.tls())) as connection:
+        connection.request("GET", "/api/v1/nodes")
+        with connection.getresponse() as response:
+            return response.status == 200
 
 
 def test_a_cluster_whose_certificates_have_all_expired_starts_and_renews_them_on_request(wherry):

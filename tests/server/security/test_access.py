@@ -1,26 +1,37 @@
 """Who is let in where: strangers, nodes, and wherry's own components."""
 
+import base64
 import logging
 
+import aiohttp
 import pytest
 
 from tests.builders import pod
 from tests.securing import MAPS, PODS, SECRETS, WHOAMI, answering, cluster_with, manifest, secret, status
+from tests.serving import backend
 from wherry.api.errors import ApiError
 from wherry.api.requests import User
-from wherry.api.types.core import Secret
+from wherry.api.types.authentication import TokenRequest
+from wherry.api.types.core import Secret, ServiceAccount
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from wherry.client.remote import RemoteClient
+from wherry.cluster.running import run
+from wherry.cluster.settings import Settings
 from wherry.kinds.storage.attachment import name_for
 from wherry.node import endpoint
+from wherry.node.gate import Gate
+from wherry.pki import tls
+from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.authz.components import ComponentClient, controller_user
 from wherry.server.authz.node import node_user
 from wherry.server.http.assembly import assemble_front
+from wherry.store.journals.memory import MemoryJournal
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 PUBLIC = {("GET", path) for path in ("/healthz", "/livez", "/readyz", "/version")}
 ABOUT_ONESELF = (WHOAMI, *(f"/apis/authorization.k8s.io/v1/selfsubject{what}reviews" for what in ("access", "rules")))
+AGENT_PATHS = [f"/{route}{'/x' * words}" for route, words in endpoint.ROUTES]
 MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
@@ -38,7 +49,7 @@ def every_path(running):
             *(("default", "x", sub) for sub in ("", *served.subresources, *streams)),
         ]
         yield from ("/" + "/".join(resource.path(*place)) for place in places)
-    yield from (f"/api/v1/nodes/node-1/proxy/{route}{'/x' * words}" for route, words in endpoint._ROUTES)
+    yield from (f"/api/v1/nodes/node-1/proxy{path}" for path in AGENT_PATHS)
 
 
 async def test_every_route_refuses_strangers_but_for_the_public_few():
@@ -56,6 +67,20 @@ async def test_every_route_refuses_strangers_but_for_the_public_few():
             *(("GET", path) for path in (*discovery, "/.well-known/openid-configuration", "/openid/v1/jwks")),
             *(("POST", review + name) for review in ABOUT_ONESELF for name in ("", "/x")),
         }
+
+
+async def test_every_route_on_an_agents_own_port_refuses_strangers():
+    async with run(Settings(runtime="simulated"), MemoryJournal(), Keyring()) as running:
+        await running.start_components()
+        account = await running.client.get(ServiceAccount, "default")
+        token = (await running.client.post(account, "token", TokenRequest())).status.token
+        gate = Gate(running.nodes.agents["node-1"], ComponentClient(running.server, node_user("node-1"), "kubelet"))
+        async with backend(gate.handle) as port:
+            connector = aiohttp.TCPConnector(ssl=tls.trusting(base64.b64decode(port.ca_bundle)))
+            async with aiohttp.ClientSession(f"https://127.0.0.1:{port.port}", connector=connector) as session:
+                for headers, code in (({}, 401), ({"Authorization": f"Bearer {token}"}, 403)):
+                    codes = {await status(session, m, path, headers=headers) for m in METHODS for path in AGENT_PATHS}
+                    assert codes == {code}
 
 
 @pytest.fixture
