@@ -54,3 +54,6 @@
   change: \.dependencies
   kinds: crd
   why: A schema's `dependencies`, which Kubernetes forbids, is a 400 if it is malformed, and counts as absent if empty.
+- signature: differs at body\.metadata\.managedFields
+  change: '[tT]emplate\.metadata\.managedFields\[0\]\.fieldsV1 = [^{]'
+  why: A template's `fieldsV1` that is not a map makes upstream drop the record of the whole object, which wherry keeps.

@@ -9,7 +9,7 @@ from wherry.api.types.apiregistration import (
     APIServiceStatus,
     ServiceReference,
 )
-from wherry.kinds import addresses
+from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind, Occasion
 from wherry.kinds.rules import Causes, between, indexed, one_of, optional_text, text
@@ -28,9 +28,8 @@ def prepare_create(api: APIService, occasion: Occasion) -> APIService:
 
 
 def validate(api: APIService) -> Causes:
-    spec, name = api.spec, api.metadata.name
-    if name and name != f"{spec.version}.{spec.group}":
-        yield Path("metadata.name").invalid(f'must be "{spec.version}.{spec.group}": the version, then the group', name)
+    spec = api.spec
+    yield from metadata.named_exactly(api.metadata, f"{spec.version}.{spec.group}", "the version, then the group")
     if not spec.group and spec.version != "v1":
         yield (_SPEC / "group").required("only v1 may have an empty group")
     yield from optional_text(spec.group, names.dns_subdomain, _SPEC / "group")

@@ -105,6 +105,19 @@ def name_prefix(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) ->
             yield (at / "generateName").invalid(problem, prefix)
 
 
+def undotted_prefix(meta: ObjectMeta) -> Causes:
+    """Roles and their bindings judge `generateName` as if it were a whole name."""
+    if meta.generate_name in (".", ".."):
+        yield (METADATA / "generateName").invalid("must be more than dots", meta.generate_name)
+
+
+def named_exactly(meta: ObjectMeta, expected: str, why: str) -> Causes:
+    """For a kind whose spec dictates its name."""
+    for field, value in (("name", meta.name), ("generateName", meta.generate_name)):
+        if value and value != expected:
+            yield (METADATA / field).invalid(f'must be "{expected}": {why}', value)
+
+
 def on_create(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> Causes:
     yield from name_prefix(meta, name_rule, at)
     if not meta.name:

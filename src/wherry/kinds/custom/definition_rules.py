@@ -13,6 +13,7 @@ from wherry.api.types.apiextensions import (
     CustomResourceSubresourceScale,
     SelectableField,
 )
+from wherry.kinds import metadata
 from wherry.kinds.admissionregistration.webhooks import client_config
 from wherry.kinds.custom import structure
 from wherry.kinds.custom.shape import Shape
@@ -68,9 +69,8 @@ def _approval(definition: CustomResourceDefinition) -> Causes:
 
 
 def validate_create(definition: CustomResourceDefinition) -> Causes:
-    spec, name = definition.spec, definition.metadata.name
-    if name and name != f"{spec.names.plural}.{spec.group}":
-        yield Path("metadata.name").invalid('must be spec.names.plural+"."+spec.group', name)
+    name = f"{definition.spec.names.plural}.{definition.spec.group}"
+    yield from metadata.named_exactly(definition.metadata, name, 'spec.names.plural+"."+spec.group')
     yield from _approval(definition)
 
 

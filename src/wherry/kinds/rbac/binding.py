@@ -25,6 +25,7 @@ def _default_subject(subject: Subject) -> Subject:
 def validate(binding: Binding) -> Causes:
     role = binding.role_ref
     yield from metadata.strict_finalizers(binding)
+    yield from metadata.undotted_prefix(binding.metadata)
     yield from one_of(role.api_group, (GROUP,), _ROLE / "apiGroup")
     yield from one_of(role.kind, ("Role", "ClusterRole") if binding.NAMESPACED else ("ClusterRole",), _ROLE / "kind")
     yield from required_text(role.name, names.path_segment, _ROLE / "name")

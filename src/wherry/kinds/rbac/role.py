@@ -26,6 +26,7 @@ def _rule(rule: PolicyRule, at: Path, *, is_namespaced: bool) -> Causes:
 
 def validate(role: Role | ClusterRole) -> Causes:
     yield from metadata.strict_finalizers(role)
+    yield from metadata.undotted_prefix(role.metadata)
     for index, rule in enumerate(role.rules):
         yield from _rule(rule, Path("rules")[index], is_namespaced=role.NAMESPACED)
     if isinstance(role, ClusterRole) and role.aggregation_rule:
