@@ -41,8 +41,9 @@ def _documents(source: Source) -> Iterator[Manifest]:
     elif isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
         yield from _parse(source, "")
     elif isinstance(source, str | os.PathLike):
-        for path in _files(Path(source)):
-            yield from _read(path)
+        if not (found := [manifest for path in _files(Path(source)) for manifest in _read(path)]):
+            raise bad_request(f"{source} holds no object")
+        yield from found
     elif isinstance(source, bytes):
         raise TypeError("a manifest is a path, text or a dict, not bytes")
     else:

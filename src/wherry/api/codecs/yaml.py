@@ -22,6 +22,11 @@ _WORDS: dict[str, Json] = {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 } | {"": None}
+_SLIPS = (
+    (r" *\t", "a tab indents this line, where YAML allows only spaces"),
+    (r"[^\"'#]*(:|^ *-?)\xa0", "a no-break space stands where YAML needs a plain one"),
+    (r"```", "a Markdown fence is no part of YAML. Remove it"),
+)
 _INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|0[oO]?([0-7]+)|0[bB]([01]+)|([1-9][0-9]{0,19}|0))")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
@@ -65,12 +70,20 @@ def parse_all(text: str, notice: Notice) -> list[Document]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
-        has_tab = "".join(text.split("\n")[line : line + 1]).lstrip(" ").startswith("\t")
-        problem = "a tab indents this line, where YAML allows only spaces" if has_tab else error.problem
-        raise bad_request(f"line {line + 1}: {problem}") from None
+        raise bad_request(_slip(text, line) or f"line {line + 1}: {error.problem}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise bad_request(f"the YAML cannot be parsed: {' '.join(str(error).split())}") from None
     return documents
+
+
+def _slip(text: str, line: int) -> str | None:
+    """What the eye misses, on the line where parsing stopped or the one before."""
+    lines = text.split("\n")
+    for index in range(min(line, len(lines) - 1), max(line - 2, -1), -1):
+        for pattern, problem in _SLIPS:
+            if re.match(pattern, lines[index]):
+                return f"line {index + 1}: {problem}"
+    return None
 
 
 def parse(data: bytes, notice: Notice) -> Json:
