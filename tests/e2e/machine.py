@@ -122,14 +122,17 @@ class Api:
     def __init__(self, path):
         self._path = path
 
-    def __call__(self, method, path, body=None, content_type="application/json"):
-        """A refusal raises LookupError."""
+    def exchange(self, method, path, body=None, content_type="application/json"):
         with closing(http.client.HTTPConnection("localhost")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.connect(str(self._path))
             connection.request(method, path, json.dumps(body) if body else None, {"Content-Type": content_type})
             reply = connection.getresponse()
-            text = reply.read().decode()
+            return reply, reply.read().decode()
+
+    def __call__(self, method, path, body=None, content_type="application/json"):
+        """A refusal raises LookupError."""
+        reply, text = self.exchange(method, path, body, content_type)
         if reply.status >= 400:
             raise LookupError(text)
         return json.loads(text) if "json" in reply.getheader("Content-Type", "") else text
