@@ -18,9 +18,10 @@ def test_apply_adds_changes_and_removes(cluster, run, way):
     assert "+      - env:" not in (changes := run(f"kubectl diff {way} -f -", input=json.dumps(web), status=1))
     assert "+        image: app:2" in changes
     run(f"kubectl apply {way} -f -", input=json.dumps(web))
-    run(f"kubectl diff {way} -f -", input=json.dumps(web))
 
     assert "successfully rolled out" in run("kubectl rollout status deployment/web")
+    cluster.settle()  # A status that still changes would show as a difference.
+    run(f"kubectl diff {way} -f -", input=json.dumps(web))
     (container,) = cluster.get("deployment", "web")["spec"]["template"]["spec"]["containers"]
     assert (container["image"], container["env"]) == ("app:2", [{"name": "KEPT", "value": "1"}])
 

@@ -31,6 +31,7 @@ import kr8s
 from kr8s.objects import Deployment
 web = Deployment(WEB)
 web.create()
+web.wait("condition=Available")  # kr8s cannot wait on a field that is not there yet.
 web.scale(2)
 web.wait("jsonpath='{.status.readyReplicas}'=2")
 web.label({"a": "b"})

@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Any
 from urllib.parse import quote
 
@@ -44,6 +44,14 @@ class _Event(msgspec.Struct):
     object: msgspec.Raw
 
 
+class _Response(aiohttp.ClientResponse):
+    def close(self) -> None:
+        """Drop an unfinished reply's connection at once: TLS's farewell might outlast the event loop."""
+        if self.connection and self.connection.transport:
+            self.connection.transport.abort()
+        super().close()
+
+
 class RemoteClient(Client):
     def __init__(
         self,
@@ -55,7 +63,7 @@ class RemoteClient(Client):
     ) -> None:
         self._server, self._server_name, self._tasks = server, server_name, tasks
         connector = aiohttp.TCPConnector(limit=0, ssl=tls)  # Each watch holds a connection.
-        self._session = aiohttp.ClientSession(connector=connector, headers=headers)
+        self._session = aiohttp.ClientSession(connector=connector, headers=headers, response_class=_Response)
 
     @classmethod
     def of(cls, config: Kubeconfig, tasks: Tasks, manager: str = "wherry") -> "RemoteClient":
@@ -73,9 +81,10 @@ class RemoteClient(Client):
         options = {"timeout": _REQUEST, "server_hostname": self._server_name or None} | options
         try:
             async with self._session.request(method, url, allow_redirects=False, **options) as response:
-                if response.status >= 300:
-                    raise _refusal(response.status, await response.read())
-                yield response
+                with closing(response):
+                    if response.status >= 300:
+                        raise _refusal(response.status, await response.read())
+                    yield response
         except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
             raise ApiError(503, f"no answer from {self._server}: {error or type(error).__name__}") from error
 

@@ -42,7 +42,8 @@ the status of an autoscaler in both forms:
         currentReplicas: 2
         conditions: [{type: AbleToScale, status: "True", reason: Ready}]
         currentMetrics: [{type: Resource, resource: {name: cpu, current: {averageUtilization: 7, averageValue: 70m}}}]
-  - MERGE hpa/x/status: *measured
+    ignore: metadata.managedFields # Either side's autoscaler may have written its conditions first.
+  - {MERGE hpa/x/status: *measured, ignore: metadata.managedFields}
   - {GET hpa1/x: , only: status.currentCPUUtilizationPercentage metadata.annotations.*current-metrics}
   - {GET hpa/x?includeObject=None: , headers: *table}
   - {PUT hpa1/x: {spec.maxReplicas: 4}, only: spec}
