@@ -88,6 +88,8 @@ def test_a_port_in_use(wherry):
         ("server: {service-cidr: x}", "service-cidr"),
         ("server: {enable-admission-plugins: [LimitRange]}", "LimitRanger"),
         ("nodes: many", "nodes: Expected `int`"),
+        ("runtime: docker", "runtime must be one of: auto, containerd, simulated"),
+        ("node: {registries: {a.io: {mirror: []}}}", "Did you mean mirrors?"),
         ("listen: everywhere", "must be an IP address"),
         ("nodes: 1\nnodes: 2", 'line 2: key "nodes" already set'),
         ("- nodes", "one map of settings"),

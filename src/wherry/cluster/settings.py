@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import inspect
 
 from wherry.api import names
 from wherry.api.errors import ApiError
@@ -86,16 +87,29 @@ def _is_address(text: str) -> bool:
     return True
 
 
+def _type_at(where: str) -> inspect.Type:
+    """Follows a path such as `node.registries[...].mirrors[0]`."""
+    found = inspect.type_info(Settings)
+    for step in re.findall(r"\[.*?\]|[^.\[]+", where):
+        if isinstance(found, inspect.StructType):
+            found = next((each.type for each in found.fields if each.encode_name == step), found)
+        else:
+            found = getattr(found, "value_type", getattr(found, "item_type", found))
+        if isinstance(found, inspect.UnionType):
+            found = next(each for each in found.types if not isinstance(each, inspect.NoneType))
+    return found
+
+
 def _explain(complaint: str) -> str:
     problem, _, where = complaint.partition(" - at `$.")
     where = where.rstrip("`")
+    expected = _type_at(where)
+    if isinstance(expected, inspect.LiteralType):
+        return f"{where} must be one of: {', '.join(map(str, expected.values))}"
     unknown = re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL)
-    if not unknown:
+    if not (unknown and isinstance(expected, inspect.StructType)):
         return f"{where}: {problem}" if where else problem
-    section: Any = Settings
-    for key in filter(None, where.split(".")):
-        section = next((each.type for each in msgspec.structs.fields(section) if each.encode_name == key), Settings)
-    keys = getattr(section, "__struct_encode_fields__", ())
+    keys = [each.encode_name for each in expected.fields]
     close = get_close_matches(re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", unknown[1]).lower(), keys, 1)
     hint = f"Did you mean {close[0]}?" if close else f"The settings there are: {', '.join(keys)}"
     return f"{f'{where}.{unknown[1]}'.lstrip('.')!r} is not a setting. {hint}"
