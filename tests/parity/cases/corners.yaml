@@ -44,7 +44,7 @@ the old way to orphan: [POST cm, DELETE cm/x 422: {orphanDependents: true, propa
 odd grace periods: [POST pod: {spec.nodeName: $u}, DELETE pod/x?gracePeriodSeconds=-5, POST pod: {name: y, finalizers: [a.io/a]}, DELETE pod/y?gracePeriodSeconds=50, {MERGE pod/y: {finalizers: null}, only: metadata.deletionGracePeriodSeconds}, DELETE pod/x?gracePeriodSeconds=0]
 deleting a collection as a dry run, and in part: [POST secret: {name: a}, POST secret: {name: b}, DELETE secret?dryRun=All, DELETE secret?fieldSelector=metadata.name=a, GET secret, DELETE secret?labelSelector=a=b=c 400]
 pages with a selector: [POST secret: {name: a, labels.k: v}, POST secret: {name: b}, POST secret: {name: c, labels.k: v}, GET secret?limit=1&labelSelector=k, GET secret?limit=1&labelSelector=k&continue=$4.metadata.continue, GET secret?continue=$4.metadata.continue&resourceVersion=5 400, GET secret?limit=-1]
-versions of a get: [POST cm, GET cm/x?resourceVersion=0, GET cm/x?resourceVersion=$1.metadata.resourceVersion, GET cm?resourceVersion=x 400, GET cm?resourceVersion=0&resourceVersionMatch=Exact 422, GET cm?resourceVersion=1&resourceVersionMatch=Odd 422]
+versions of a get: [POST cm, GET cm/x?resourceVersion=$1.metadata.resourceVersion, GET cm/x?resourceVersion=0, GET cm?resourceVersion=x 400, GET cm?resourceVersion=0&resourceVersionMatch=Exact 422, GET cm?resourceVersion=1&resourceVersionMatch=Odd 422]
 the old path of a watch: [POST secret, WATCH /api/v1/watch/namespaces/$ns/secrets/x: 1]
 a watch as tables and as metadata:
   - POST secret
