@@ -1,5 +1,6 @@
 """The small languages that a node reads: variables, image names, log lines, and its configuration."""
 
+import asyncio
 import json
 
 import pytest
@@ -10,7 +11,7 @@ from wherry.node.configuration import ConfigurationError, configured
 from wherry.node.plugins.fields import Fields, pack
 from wherry.node.pods.environment import expand
 from wherry.node.references import covers, repository_of
-from wherry.node.runtimes.base import LogEntry
+from wherry.node.runtimes.base import LogEntry, LogQuery
 from wherry.node.runtimes.cri import logs
 from wherry.node.settings import NodeSettings
 
@@ -71,6 +72,15 @@ def test_the_tail_of_a_log_spans_its_files(tmp_path_factory, files, count):
         live.write_text("".join(f"2030-01-01T00:00:00Z stdout F {line}\n" for line in lines))
     everything = [line for lines in files for line in lines]
     assert list(map(int, logs.last_lines(live, count))) == everything[max(len(everything) - count, 0) :]
+
+
+async def test_a_tail_does_not_grow_while_it_is_read(tmp_path):
+    live, line, seen = tmp_path / "0.log", "2030-01-01T00:00:00Z stdout F {}\n", []
+    live.write_text(line.format(1) + line.format(2))
+    async for entries in logs.read_log(live, LogQuery(tail_lines=1), lambda: True, asyncio.Event()):
+        seen += [entry.text for entry in entries]
+        live.write_text(line.format(1) + line.format(2) + line.format(3))
+    assert seen == [b"2\n"]
 
 
 def test_rotation_keeps_so_many_files(tmp_path):

@@ -127,10 +127,14 @@ async def read_log(
             stack.enter_context(watching(live.parent, changed.set))
         if query.tail_lines is not None:
             await asyncio.to_thread(reader.keep_last, query.tail_lines)
+        left = None if query.follow else query.tail_lines  # Lines may be written while the tail is read.
         while True:
             changed.clear()
             is_last_round = not (query.follow and is_running())
-            while (entries := await asyncio.to_thread(reader.read)) is not None:
+            while left != 0 and (entries := await asyncio.to_thread(reader.read)) is not None:
+                if left is not None:
+                    del entries[left:]
+                    left -= len(entries)
                 if wanted := [entry for entry in entries if entry.time >= since]:
                     yield wanted
             if is_last_round:
