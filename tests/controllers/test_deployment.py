@@ -95,6 +95,16 @@ def test_a_paused_deployment_scales_but_does_not_roll(cluster):
     assert images(cluster) == ["app:2"] * 3
 
 
+def test_revisions_go_on_from_an_adopted_one_of_64_bits(cluster):
+    adopted = deployment("web", image="app:0", kind="ReplicaSet")
+    adopted["metadata"] |= {"labels": {"app": "web"}, "annotations": {REVISION: str(2**62)}}
+    cluster.apply(adopted)
+    cluster.apply(deployment("web"))
+
+    assert sizes(cluster) == {2**62: 0, 2**62 + 1: 1}
+    assert cluster.get("deploy", "web")["metadata"]["annotations"][REVISION] == str(2**62 + 1)
+
+
 def test_a_replica_set_adopts_releases_and_replaces(cluster):
     cluster.apply([pod("stray", {"app": "web"}), deployment("web", 2, kind="ReplicaSet")])
     assert len(cluster.list("pods")) == 2

@@ -27,7 +27,7 @@ def size(replica_set: ReplicaSet) -> int:
 
 def noted(replica_set: ReplicaSet, annotation: str) -> int | None:
     text = replica_set.metadata.annotations.get(annotation, "")
-    return int(text) if text.isdecimal() and len(text) < 19 else None
+    return int(text) if text.isdecimal() and len(text) < 20 else None
 
 
 def _without_hash(template: PodTemplateSpec) -> PodTemplateSpec:
