@@ -37,12 +37,23 @@ async def serve(
     directory.kubeconfig.unlink(missing_ok=True)
 
     async def start_and_stay(running: Running) -> None:
+        if settings.runtime == "containerd":
+            from wherry.cluster.real.nodes import RealNodes
+            from wherry.server.authz.node import node_user
+
+            running.real = RealNodes(
+                settings,
+                lambda name: running.context(node_user(name), "kubelet"),
+                running.renewal,
+                running.stack,
+                directory,
+            )
         await running.serve(listener)
         for name in set(node_names(earlier or settings)) - set(node_names(settings)):
             if node := await running.client.find(Node, name):
                 await running.client.delete(node)
         directory.remember(settings)
-        await running.start_components(directory.node, directory.volumes, directory.log)
+        await running.start_components()
         await applying.apply(running.client, manifests, lambda: _settle_briefly(running))
         write_kubeconfig(directory, running.keyring, settings)
         running.renewal.also.append(lambda: write_kubeconfig(directory, running.keyring, settings))

@@ -1,34 +1,18 @@
-"""The nodes that a cluster runs in its own process: one real one, or any number of simulated ones."""
+"""The simulated nodes of a cluster."""
 
-import ipaddress
-import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
-from wherry.api.values import Json
 from wherry.client.context import Context
-from wherry.cluster import listening
-from wherry.cluster.certificates import Renewal
 from wherry.cluster.settings import Settings
 from wherry.node.agent import NodeAgent
-from wherry.node.runtimes.base import RuntimeFailure
 from wherry.node.runtimes.simulated import SimulatedRuntime
 from wherry.node.settings import NodeSettings
 
 if TYPE_CHECKING:
     from wherry.wire.http import Connection, HttpServer
-
-log = logging.getLogger(__name__)
-
-# No packet ever goes to a simulated address, so these only have to be roomy and apart from the Services' range.
-_SIMULATED_NODES = ipaddress.IPv4Address("172.16.0.0")
-_SIMULATED_PODS = ipaddress.IPv4Address("10.128.0.0")
 
 
 def node_names(settings: Settings) -> list[str]:
@@ -36,37 +20,16 @@ def node_names(settings: Settings) -> list[str]:
     return [settings.node_name, *names[1:]] if settings.node_name and names else names
 
 
-def _real_settings(cluster: Settings, name: str) -> NodeSettings:
-    stated = msgspec.structs.asdict(cluster.node)
-    file, _, _ = map(stated.pop, ("kubelet_config", "port", "ship_logs"))
-    settings = NodeSettings(name=name, ip=cluster.node_ip, **stated)
-    if file:
-        from wherry.node.configuration import configured
-
-        settings, warnings = configured(settings, Path(file))
-        for warning in warnings:
-            log.warning("%s", warning)
-    return settings
-
-
 class Nodes:
-    def __init__(
-        self, settings: Settings, new_context: Callable[[str], Context], renewal: Renewal, stack: AsyncExitStack
-    ) -> None:
-        self._settings, self._new_context, self._renewal, self._stack = settings, new_context, renewal, stack
+    def __init__(self, settings: Settings, new_context: Callable[[str], Context], stack: AsyncExitStack) -> None:
+        self._settings, self._new_context, self._stack = settings, new_context, stack
         self._endpoint: HttpServer | None = None
         self.agents: dict[str, NodeAgent] = {}
 
-    async def start(self, directory: Path | None, own_log: Path | None) -> None:
-        """Return once every node is registered. A real node keeps its state in `directory`."""
+    async def start(self) -> None:
+        """Return once every node is registered."""
         for index, name in enumerate(node_names(self._settings)):
-            if self._settings.runtime == "containerd":
-                assert directory
-                await self._start_real(name, directory)
-                await self._ship_logs(name, directory, own_log)
-                await self._open_port(name)
-            else:
-                self._start_simulated(name, index)
+            self._start(name, index)
         for agent in self.agents.values():
             await agent.ready()
 
@@ -75,53 +38,15 @@ class Nodes:
             await agent.go_silent()
 
     async def start_one(self, name: str) -> None:
-        """Of the simulated ones, after it was stopped."""
         if name not in self.agents:
-            self._start_simulated(name, node_names(self._settings).index(name))
+            self._start(name, node_names(self._settings).index(name))
             await self.agents[name].ready()
 
-    def _start_simulated(self, name: str, index: int) -> None:
-        ip = (self._settings.node_ip if index == 0 else "") or str(_SIMULATED_NODES + index + 1)
+    def _start(self, name: str, index: int) -> None:
+        ip = (self._settings.node_ip if index == 0 else "") or str(self._settings.node_address(index))
         context = self._new_context(name)
-        settings = NodeSettings(name=name, ip=ip, pod_cidr=f"{_SIMULATED_PODS + 256 * index}/24")
+        settings = NodeSettings(name=name, ip=ip, pod_cidr=str(self._settings.pods_of_node(index)))
         self.agents[name] = NodeAgent(context, settings, SimulatedRuntime(context, settings))
-
-    async def _start_real(self, name: str, directory: Path) -> None:
-        from wherry.node.runtimes.containerd import open_runtime
-
-        context, settings = self._new_context(name), _real_settings(self._settings, name)
-        opening = open_runtime(context, settings, directory, self._settings.runtime_endpoint or None)
-        self.agents[name] = NodeAgent(context, settings, await self._stack.enter_async_context(opening))
-
-    async def _ship_logs(self, name: str, directory: Path, own_log: Path | None) -> None:
-        if shipping := self._settings.node.ship_logs:
-            from wherry.node.layout import Layout
-            from wherry.node.shipping.shipper import Shipper
-            from wherry.node.shipping.sinks import open_sink
-
-            sink, tasks = await self._stack.enter_async_context(open_sink(shipping)), self.agents[name].tasks.scope()
-            self._stack.push_async_callback(tasks.stop)
-            Shipper(tasks, sink, name, Layout(directory), own_log)
-
-    async def _open_port(self, name: str) -> None:
-        agent = self.agents[name]
-        await agent.ready()
-        address = agent.runtime.machine().ip
-        if listener := listening.bind_agent(self._settings, address):
-            from wherry.node.gate import Gate
-            from wherry.wire.http import HttpServer
-
-            http = HttpServer(Gate(agent, self._new_context(name).client).handle)
-            self._stack.push_async_callback(http.close)
-            hosts = (name, address, listening.local_address(self._settings))
-            await http.listen(listener, self._renewal.node_context(name, hosts))
-            agent.announce_port(listener.getsockname()[1])
-
-    async def summaries(self) -> list[Json]:
-        try:
-            return [await agent.runtime.summary() for agent in self.agents.values()]
-        except RuntimeFailure as failure:
-            raise ApiError(503, f"the node cannot be measured: {failure}") from None
 
     async def dial(self, node: Node) -> "Connection":
         """To the agent of a node, for logs and streams."""

@@ -5,9 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from wherry.addons import localpath, metrics
 from wherry.api.chance import Chance
 from wherry.api.requests import User
 from wherry.api.types.core import ServiceAccount
@@ -15,8 +14,9 @@ from wherry.client.base import Client
 from wherry.client.context import Context, Informers
 from wherry.clock import Clock, RealClock
 from wherry.cluster import listening
+from wherry.cluster.addons import AddOns
 from wherry.cluster.certificates import Renewal
-from wherry.cluster.nodes import Nodes, node_names
+from wherry.cluster.nodes import Nodes
 from wherry.cluster.settings import Settings
 from wherry.controllers import registry
 from wherry.pki.keyring import Keyring
@@ -33,6 +33,9 @@ from wherry.store.journals import Journal
 from wherry.store.store import Store
 from wherry.tasks import Signal, Tasks
 
+if TYPE_CHECKING:
+    from wherry.cluster.real.nodes import RealNodes
+
 
 @dataclass
 class Running:
@@ -48,11 +51,10 @@ class Running:
         self.stack.callback(self.renewal.stop)
         self.informers = Informers(ComponentClient(self.server, INFORMERS, "wherry"), self._components)
         self.client: Client = LocalClient(self.server, listening.ADMINISTRATOR, "wherry")
-        self.nodes = Nodes(
-            self.settings, lambda name: self._context(node_user(name), "kubelet"), self.renewal, self.stack
-        )
+        self.nodes = Nodes(self.settings, lambda name: self.context(node_user(name), "kubelet"), self.stack)
+        self.real: RealNodes | None = None  # Set before anything starts, these take the place of `nodes`.
 
-    def _context(self, user: User, manager: str, informers: Informers | None = None) -> Context:
+    def context(self, user: User, manager: str, informers: Informers | None = None) -> Context:
         client = ComponentClient(self.server, user, manager)
         informers = informers or self.informers
         return Context(client, informers, informers.tasks.scope(), self.server.chance)
@@ -61,52 +63,36 @@ class Running:
         """And the scheduler. They keep only caches, so once `controllers.tasks` has stopped they can start anew."""
         informers = self.controllers = Informers(self.informers.client, self._components.scope())
         registry.start(
-            lambda name: self._context(controller_user(name), "kube-controller-manager", informers),
+            lambda name: self.context(controller_user(name), "kube-controller-manager", informers),
             self.keyring,
             timedelta(seconds=self.settings.server.signing_seconds),
+            self.settings.network.pod_range(),
         )
-        Scheduler(self._context(SCHEDULER, "kube-scheduler", informers))
+        Scheduler(self.context(SCHEDULER, "kube-scheduler", informers))
 
-    async def start_components(
-        self, node_directory: Path | None = None, volumes: Path | None = None, log: Path | None = None
-    ) -> None:
+    async def start_components(self) -> None:
         """Return once a pod can be made and has somewhere to run."""
         self.start_controllers()
-        if self.settings.runs(localpath.NAME):
-            await localpath.offer(self.client)
-            context = self._context(controller_user(localpath.Provisioner.name), localpath.Provisioner.name)
-            root = volumes if self.settings.runtime == "containerd" else None
-            localpath.start(context, root, frozenset(node_names(self.settings)))
-        else:
-            await localpath.withdraw(self.client)
         for name in ("controller-manager", "scheduler"):
             report_healthy(self.server, name)
-        await self.nodes.start(node_directory, log)
-        await self._offer_metrics()
+        await (self.real or self.nodes).start()
+        await AddOns(self.settings, self.server, self.client, self.context, self.real, self.stack).start()
         self.stack.push_async_callback(self._components.stop)  # Before the runtimes that they use are closed.
         accounts, changed = self.informers[ServiceAccount], Signal(self.tasks)
         accounts.on_change(lambda *_: changed.set())
         await changed.until(lambda: accounts.get("default", "default"))
 
-    async def _offer_metrics(self) -> None:
-        if self.settings.runtime != "containerd" or not self.settings.runs(metrics.NAME):
-            await metrics.withdraw(self.client)
-            return
-        measured = metrics.Metrics(self._context(INFORMERS, metrics.NAME), self.nodes.summaries)
-        for kind, compute in ((metrics.NODES, measured.of_nodes), (metrics.PODS, measured.of_pods)):
-            endpoint = self.server.catalog.add(kind)
-            endpoint.compute, endpoint.published = compute, metrics.SCHEMA
-        await metrics.offer(self.client)
-
-    async def serve(self, listener: socket.socket) -> None:
+    async def serve(self, *listeners: socket.socket) -> None:
+        """All have one port."""
         from wherry.server.http.assembly import assemble_front
         from wherry.wire.http import HttpServer
 
         context = self.renewal.serving_context(b"".join(trust.pem for trust in self.server.authenticator.trusts))
-        http = HttpServer(assemble_front(self.server, self.nodes.dial).handle)
+        http = HttpServer(assemble_front(self.server, (self.real or self.nodes).dial).handle)
         self.stack.push_async_callback(http.close)
-        await announce(self.server, listening.advertised_address(self.settings), listener.getsockname()[1])
-        await http.listen(listener, context)
+        await announce(self.server, listening.advertised_address(self.settings), listeners[0].getsockname()[1])
+        for listener in listeners:
+            await http.listen(listener, context)
 
 
 @asynccontextmanager

@@ -14,11 +14,15 @@ from wherry.api import names
 from wherry.api.errors import ApiError
 from wherry.api.patch import merge
 from wherry.cluster.errors import SetupError
+from wherry.network.settings import NetworkSettings, share_of
 from wherry.node.settings import LogShipping, NodeSettings, Registry
 from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
-ADD_ONS = ("local-path", "metrics-server")
+ADD_ONS = ("ingress", "load-balancer", "local-path", "metrics-server")
+NETWORK_PARTS = ("dns", "network-policy", "pod-network", "service-proxy")  # `bare` leaves these on.
+# No packet ever goes to a simulated address, so these only have to be roomy and apart from the Services' range.
+_SIMULATED_NODES, _SIMULATED_PODS = ipaddress.IPv4Network("172.16.0.0/16"), ipaddress.IPv4Network("10.128.0.0/9")
 
 
 class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
@@ -49,6 +53,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     disable: tuple[str, ...] = ()
     bare: bool = False
     node: RealNode = RealNode()
+    network: NetworkSettings = NetworkSettings()
     server: ServerSettings = ServerSettings()
 
     def __post_init__(self) -> None:
@@ -60,16 +65,32 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
             if (text or key == "listen") and not _is_address(text):
                 raise ValueError(f"{key} must be an IP address, not {text!r}")
         for name in self.disable:
-            if name not in ADD_ONS:
-                raise ValueError(f"there is no add-on {name!r} to disable. Choose from: {', '.join(ADD_ONS)}")
+            if name not in (choices := (*ADD_ONS, *NETWORK_PARTS)):
+                raise ValueError(f"there is no add-on {name!r} to disable. Choose from: {', '.join(choices)}")
         for host in self.tls_san:
             if not _is_address(host) and names.dns_subdomain(host.lower().removeprefix("*.")):
                 raise ValueError(f"tls-san must be a host name or an IP address, not {host!r}")
         if self.node_name and (problem := names.dns_subdomain(self.node_name) or names.label_value(self.node_name)):
             raise ValueError(f"node-name {problem}")
 
-    def runs(self, add_on: str) -> bool:
-        return not self.bare and add_on not in self.disable
+    def runs(self, part: str) -> bool:
+        return part not in self.disable and not (self.bare and part in ADD_ONS)
+
+    def own_pod_range(self) -> ipaddress.IPv4Network:
+        """That which the cluster's own nodes share out."""
+        is_roomy = self.runtime == "simulated" and not self.network.cluster_cidr
+        return _SIMULATED_PODS if is_roomy else self.network.pod_range()
+
+    def own_node_range(self) -> ipaddress.IPv4Network:
+        is_roomy = self.runtime == "simulated" and not self.network.node_cidr
+        return _SIMULATED_NODES if is_roomy else self.network.node_range()
+
+    def pods_of_node(self, index: int) -> ipaddress.IPv4Network:
+        return share_of(self.own_pod_range(), index)
+
+    def node_address(self, index: int) -> ipaddress.IPv4Address:
+        """Among real nodes, the range's first address is the machine's."""
+        return self.own_node_range()[index + (1 if self.runtime == "simulated" else 2)]
 
     def overlaid(self, changes: Mapping[str, Any], source: str) -> "Settings":
         """`source` names where the changes come from, for the message if they are wrong."""

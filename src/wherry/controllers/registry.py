@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from ipaddress import IPv4Network
 
 from wherry.api.chance import Chance
 from wherry.client.base import Client
@@ -66,7 +67,6 @@ CONTROLLERS = (
     Namespaces,
     NodeLifecycle,
     PodCollector,
-    PodRanges,
     PolicyTypeChecks,
     Quotas,
     Reclaimer,
@@ -81,20 +81,31 @@ CONTROLLERS = (
 )
 
 
-def start(context_for: Callable[[str], Context], keyring: Keyring, longest_certificate: timedelta) -> None:
+def start(
+    context_for: Callable[[str], Context], keyring: Keyring, longest_certificate: timedelta, pods: IPv4Network | None
+) -> None:
     """Each gets the context that `context_for` gives for its name."""
     for controller in CONTROLLERS:
         controller(context_for(controller.name))
+    if pods:
+        PodRanges(context_for(PodRanges.name), pods)
     RootCertificates(context_for(RootCertificates.name), keyring.authority().certificate)
     SigningRequests(context_for(SigningRequests.name), keyring, longest_certificate)
     TokenSecrets(context_for(TokenSecrets.name), keyring)
 
 
-def campaign(client: Client, tasks: Tasks, identity: str, keyring: Keyring, longest_certificate: timedelta) -> None:
+def campaign(
+    client: Client,
+    tasks: Tasks,
+    identity: str,
+    keyring: Keyring,
+    longest_certificate: timedelta,
+    pods: IPv4Network | None = None,
+) -> None:
     """For controllers that run apart from the API server. Of all who campaign, one at a time runs them."""
 
     def lead(term: Tasks) -> None:
         informers, chance = Informers(client, term), Chance()
-        start(lambda _: Context(client, informers, term.scope(), chance), keyring, longest_certificate)
+        start(lambda _: Context(client, informers, term.scope(), chance), keyring, longest_certificate, pods)
 
     Election(client, tasks, "kube-controller-manager", identity, lead)

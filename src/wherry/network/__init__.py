@@ -1,0 +1,1 @@
+"""Making packets arrive: the pod network, the service proxy, DNS and policy."""
