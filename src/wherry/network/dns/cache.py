@@ -1,0 +1,55 @@
+"""Remembers the resolvers' answers for as long as they allow, and half a minute at most."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from datetime import datetime
+
+from dns.rcode import Rcode
+from dns.rdatatype import RdataType
+from dns.rdtypes.ANY.SOA import SOA
+
+from wherry.network.dns.messages import Answer, Question, Record
+
+_LONGEST = 30
+_LARGEST_ANSWER = 4096  # In bytes, roughly.
+
+
+def _records(answer: Answer) -> list[Record]:
+    return [*answer.records, *answer.authority, *answer.additional]
+
+
+def _lifetime(question: Question, answer: Answer) -> int:
+    """That a name or a type is missing holds for as long as the SOA says, and without one not at all (RFC 2308)."""
+    negative = [record.data.minimum for record in answer.authority if isinstance(record.data, SOA)]
+    is_positive = any(question.type in (record.data.rdtype, RdataType.ANY) for record in answer.records)
+    if answer.code not in (Rcode.NOERROR, Rcode.NXDOMAIN) or not (is_positive or negative):
+        return 0
+    return min(_LONGEST, *negative, *(record.ttl for record in _records(answer)))
+
+
+def _lasting(answer: Answer, seconds: int) -> Answer:
+    def section(records: Sequence[Record]) -> list[Record]:
+        return [record._replace(ttl=seconds) for record in records]
+
+    return Answer(answer.code, section(answer.records), section(answer.authority), section(answer.additional))
+
+
+class Cache:
+    def __init__(self, capacity: int = 4096) -> None:
+        self._capacity = capacity
+        self._entries: OrderedDict[Question, tuple[datetime, int, Answer]] = OrderedDict()  # The last used is last.
+
+    def get(self, question: Question, now: datetime) -> Answer | None:
+        if entry := self._entries.pop(question, None):
+            since, lifetime, answer = entry
+            if 0 <= (age := (now - since).total_seconds()) < lifetime:
+                self._entries[question] = entry
+                return _lasting(answer, lifetime - int(age))
+        return None
+
+    def put(self, question: Question, answer: Answer, now: datetime) -> None:
+        size = sum(len(record.data.to_wire() or b"") + 32 for record in _records(answer))
+        if size <= _LARGEST_ANSWER and (lifetime := _lifetime(question, answer)):
+            self._entries[question] = now, lifetime, answer
+            if len(self._entries) > self._capacity:
+                self._entries.popitem(last=False)

@@ -1,0 +1,125 @@
+"""Turns packets into queries and answers into packets, trusting nothing in them."""
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import dns.exception
+import dns.flags
+import dns.message
+import dns.rrset
+from dns.name import Name
+from dns.rcode import Rcode
+from dns.rdata import Rdata
+from dns.rdataclass import RdataClass
+from dns.rdatatype import RdataType
+
+LARGEST_DATAGRAM = 1232  # Crosses any path without fragments.
+LARGEST_MESSAGE = 2**16 - 1
+_PLAIN_DATAGRAM = 512
+_SMALLEST_RECORD = 11
+_LARGEST_QUERY = 4096
+_HEADER = struct.Struct("!6H")
+_OPCODE = 0x7800
+
+
+class Record(NamedTuple):
+    name: Name
+    ttl: int
+    data: Rdata
+
+
+class Answer(NamedTuple):
+    code: Rcode = Rcode.NOERROR
+    records: Sequence[Record] = ()
+    authority: Sequence[Record] = ()
+    additional: Sequence[Record] = ()
+    is_authoritative: bool = False
+
+    @staticmethod
+    def of(reply: dns.message.Message) -> "Answer":
+        def records(section: Iterable[dns.rrset.RRset]) -> list[Record]:
+            return [Record(group.name, group.ttl, data) for group in section for data in group]
+
+        return Answer(reply.rcode(), records(reply.answer), records(reply.authority), records(reply.additional))
+
+
+FAILURE = Answer(Rcode.SERVFAIL)
+
+
+class Question(NamedTuple):
+    """All of a query on which its answer depends."""
+
+    name: Name
+    type: RdataType
+    wants_signatures: bool = False
+    is_unchecked: bool = False
+
+    @staticmethod
+    def of(query: dns.message.Message) -> "Question":
+        asked = query.question[0]
+        return Question(
+            asked.name, asked.rdtype, bool(query.ednsflags & dns.flags.DO), bool(query.flags & dns.flags.CD)
+        )
+
+    def as_query(self) -> dns.message.Message:
+        flags = dns.flags.RD | (dns.flags.CD if self.is_unchecked else 0)
+        return dns.message.make_query(
+            self.name, self.type, use_edns=0, want_dnssec=self.wants_signatures, payload=LARGEST_DATAGRAM, flags=flags
+        )
+
+
+class Rejection(Exception):
+    def __init__(self, reply: bytes = b"") -> None:
+        self.reply = reply  # Empty if the packet is to be dropped.
+
+
+def parse(packet: bytes) -> dns.message.Message:
+    """A query with one question that we serve. Raises `Rejection`."""
+    if len(packet) < _HEADER.size:
+        raise Rejection
+    identifier, flags, questions, answers, _, _ = _HEADER.unpack_from(packet)
+    if flags & dns.flags.QR:  # Two servers must not answer each other's answers for ever.
+        raise Rejection
+
+    def bare(code: Rcode) -> Rejection:
+        return Rejection(_HEADER.pack(identifier, dns.flags.QR | flags & (_OPCODE | dns.flags.RD) | code, 0, 0, 0, 0))
+
+    if flags & _OPCODE:
+        raise bare(Rcode.NOTIMP)
+    if questions != 1 or answers or len(packet) > _LARGEST_QUERY:
+        raise bare(Rcode.FORMERR)
+    try:
+        query = dns.message.from_wire(packet)
+    except dns.exception.DNSException:
+        raise bare(Rcode.FORMERR) from None
+    if query.edns > 0:
+        raise Rejection(render(query, Answer(Rcode.BADVERS), _PLAIN_DATAGRAM))
+    if query.question[0].rdclass != RdataClass.IN or query.question[0].rdtype in (RdataType.AXFR, RdataType.IXFR):
+        raise Rejection(render(query, Answer(Rcode.REFUSED), _PLAIN_DATAGRAM))
+    return query
+
+
+def datagram_size(query: dns.message.Message) -> int:
+    return max(_PLAIN_DATAGRAM, min(query.payload, LARGEST_DATAGRAM))
+
+
+def _written(record: Record) -> dns.rrset.RRset:
+    # dnspython would compress an SRV record's target. RFC 2782 forbids that, and older Go programs refuse the reply.
+    data = record.data.to_generic() if record.data.rdtype == RdataType.SRV else record.data
+    return dns.rrset.from_rdata(record.name, record.ttl, data)
+
+
+def render(query: dns.message.Message, answer: Answer, size: int) -> bytes:
+    """What does not fit is cut off record by record: a client that never turns to TCP still gets some addresses."""
+
+    def section(records: Sequence[Record]) -> list[dns.rrset.RRset]:
+        return [_written(record) for record in records[: size // _SMALLEST_RECORD + 1]]
+
+    reply = dns.message.make_response(query, recursion_available=True, our_payload=LARGEST_DATAGRAM, pad=0)
+    reply.flags |= query.flags & dns.flags.CD | (dns.flags.AA if answer.is_authoritative else 0)
+    reply.ednsflags |= query.ednsflags & dns.flags.DO
+    reply.set_rcode(answer.code)
+    reply.answer, reply.authority = section(answer.records), section(answer.authority)
+    reply.additional = section(answer.additional)
+    return reply.to_wire(max_size=size, prefer_truncation=True)
