@@ -104,17 +104,11 @@ def datagram_size(query: dns.message.Message) -> int:
     return max(_PLAIN_DATAGRAM, min(query.payload, LARGEST_DATAGRAM))
 
 
-def _written(record: Record) -> dns.rrset.RRset:
-    # dnspython would compress an SRV record's target. RFC 2782 forbids that, and older Go programs refuse the reply.
-    data = record.data.to_generic() if record.data.rdtype == RdataType.SRV else record.data
-    return dns.rrset.from_rdata(record.name, record.ttl, data)
-
-
 def render(query: dns.message.Message, answer: Answer, size: int) -> bytes:
     """What does not fit is cut off record by record: a client that never turns to TCP still gets some addresses."""
 
     def section(records: Sequence[Record]) -> list[dns.rrset.RRset]:
-        return [_written(record) for record in records[: size // _SMALLEST_RECORD + 1]]
+        return [dns.rrset.from_rdata(*record) for record in records[: size // _SMALLEST_RECORD + 1]]
 
     reply = dns.message.make_response(query, recursion_available=True, our_payload=LARGEST_DATAGRAM, pad=0)
     reply.flags |= query.flags & dns.flags.CD | (dns.flags.AA if answer.is_authoritative else 0)
