@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 SCHEDULER = User("system:kube-scheduler")
 INFORMERS = User("wherry:informers")
+NETWORK = User("wherry:network")
 _RBAC = "rbac.authorization.k8s.io"
 _CONTROLLER = "system:controller:"
 _COMPONENTS = (_CONTROLLER, "system:kube-scheduler", "system:volume-scheduler")
@@ -33,12 +34,22 @@ def _rule(verbs: str, resources: str, group: str = "") -> PolicyRule:
 # By controller, what `_patching` does not give it: upstream has no such controller, or has it under another identity.
 _OWN_RIGHTS: Mapping[str, Sequence[PolicyRule]] = {
     "event-expiry-controller": [_rule("delete", "events")],
+    "ingress-controller": [_rule("patch", "ingresses/status", "networking.k8s.io")],
+    "load-balancer-controller": [_rule("patch", "services/status")],
     "local-path-provisioner": [
         _rule("create patch delete", "persistentvolumes"),
         _rule("patch", "persistentvolumeclaims/status"),
     ],
     "tokens-controller": [_rule("delete patch", "secrets"), _rule("get", "serviceaccounts")],
 }
+
+
+_NETWORK_RIGHTS = (
+    _rule("list watch", "namespaces nodes pods services"),
+    _rule("list watch", "endpointslices", "discovery.k8s.io"),
+    _rule("list watch", "networkpolicies", "networking.k8s.io"),
+    _rule("create patch", "events"),
+)
 
 
 def controller_user(name: str) -> User:
@@ -79,10 +90,11 @@ def fixtures() -> list[Object]:
         rights.setdefault(_CONTROLLER + name, []).extend(rules)
         holders[_CONTROLLER + name] = (Subject(kind="ServiceAccount", namespace="kube-system", name=name),)
     accounts = [subject for subjects in holders.values() for subject in subjects if subject.kind == "ServiceAccount"]
-    informers = Subject(kind="User", api_group=_RBAC, name=INFORMERS.name)
+    informers, network = (Subject(kind="User", api_group=_RBAC, name=user.name) for user in (INFORMERS, NETWORK))
     return [
         *(obj for name in rights for obj in _granted(name.replace("system:", "wherry:"), rights[name], holders[name])),
         *_granted("wherry:event-recorder", [_rule("create patch", "events")], accounts),
         *_granted(INFORMERS.name, [_rule("list watch", "*", "*")], [informers]),
+        *_granted(NETWORK.name, _NETWORK_RIGHTS, [network]),
         *(ServiceAccount(metadata=ObjectMeta(name=each.name, namespace=each.namespace)) for each in accounts),
     ]

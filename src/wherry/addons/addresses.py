@@ -1,0 +1,59 @@
+"""The addresses at which the outside reaches the cluster: those of its ready nodes."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from ipaddress import ip_address
+
+from wherry.api import conditions
+from wherry.api.types.core import Node
+from wherry.client.context import Informers
+
+MOST_NODES = 16  # Each address costs every node a rule, and every watcher a longer status.
+_EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
+
+
+def _offered(node: Node) -> dict[str, str]:
+    """One address for each family."""
+    found: dict[str, str] = {}
+    if _EXCLUDED not in node.metadata.labels and conditions.is_true(node.status.conditions, "Ready"):
+        for wanted in ("ExternalIP", "InternalIP"):
+            for text in (each.address for each in node.status.addresses if each.type == wanted):
+                with suppress(ValueError):  # The API does not check a node's addresses.
+                    address = ip_address(text)
+                    found.setdefault(f"IPv{address.version}", str(address))
+    return found
+
+
+class NodeAddresses:
+    """Get it with `Informers.shared`."""
+
+    def __init__(self, informers: Informers) -> None:
+        self._by_node: dict[str, dict[str, str]] = {}
+        self._names: list[str] = []  # Of those nodes, sorted.
+        self._handlers: list[Callable[[], object]] = []
+        informers[Node].on_change(self._changed)
+
+    def on_change(self, handler: Callable[[], object]) -> None:
+        """A heartbeat is no change."""
+        self._handlers.append(handler)
+
+    def published(self, families: Iterable[str], among: Iterable[str] | None = None) -> list[str]:
+        """Of the first `MOST_NODES` nodes by name."""
+        names = self._names if among is None else sorted(self._by_node.keys() & among)
+        offers = [self._by_node[name] for name in names[:MOST_NODES]]
+        return list(dict.fromkeys(offer[family] for family in families for offer in offers if family in offer))
+
+    def _changed(self, old: Node | None, new: Node | None) -> None:
+        node = new or old
+        assert node
+        name, offered = node.metadata.name, _offered(new) if new else {}
+        if offered == self._by_node.get(name, {}):
+            return
+        if self._by_node.pop(name, None):
+            del self._names[bisect_left(self._names, name)]
+        if offered:
+            self._by_node[name] = offered
+            insort(self._names, name)
+        for handler in self._handlers:
+            handler()

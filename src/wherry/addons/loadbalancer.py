@@ -1,0 +1,105 @@
+"""Gives each LoadBalancer Service the nodes' addresses. The service proxy carries the traffic."""
+
+from collections.abc import Collection, Iterable
+
+from wherry.addons.addresses import NodeAddresses
+from wherry.addons.slices import service_of
+from wherry.api.objects import Key
+from wherry.api.types.core import LoadBalancerIngress, LoadBalancerStatus, Node, Service
+from wherry.api.types.discovery import EndpointSlice
+from wherry.client.context import Context
+from wherry.client.controller import Controller
+
+NAME = "load-balancer"
+
+
+def _is_ours(service: Service) -> bool:
+    return service.spec.type == "LoadBalancer" and service.spec.load_balancer_class is None
+
+
+def _claims(service: Service | None) -> list[tuple[int, str]]:
+    return [(port.port, port.protocol) for port in service.spec.ports] if service and _is_ours(service) else []
+
+
+def allot(services: Iterable[Service], reserved: Collection[int]) -> dict[Key, str]:
+    """For each Service in turn, why it cannot have its ports, or nothing. It gets all of them or none."""
+    holders = {(port, "TCP"): "the nodes themselves" for port in reserved}
+    obstacles = {}
+    for service in services:
+        if taken := next((claim for claim in _claims(service) if claim in holders), None):
+            obstacles[service.key] = (
+                f"port {taken[0]}/{taken[1]} is held by {holders[taken]}, and all load balancers share the nodes' "
+                "addresses. Choose another port, or use the Service's node port or an Ingress"
+            )
+        else:
+            obstacles[service.key] = ""
+            holders |= dict.fromkeys(_claims(service), f"the Service {'/'.join(service.key)}")
+    return obstacles
+
+
+class LoadBalancer(Controller[Service]):
+    """The API server itself clears the status of a Service whose type changes."""
+
+    name = "load-balancer-controller"
+
+    def __init__(self, context: Context, reserved: Collection[int]) -> None:
+        super().__init__(context, Service, only=_is_ours)
+        self._reserved = reserved
+        self._ours = self.objects.index(lambda service: [True] if _is_ours(service) else [])
+        self._obstacles: dict[Key, str] = {}
+        self._is_allotted = False
+        self.objects.on_change(self._service_changed)
+        self._slices = self.follow(EndpointSlice, self._concerned).index(service_of)
+        self.read(Node)
+        self._addresses = context.informers.shared(NodeAddresses)
+        self._addresses.on_change(self._nodes_changed)
+
+    def _service_changed(self, old: Service | None, new: Service | None) -> None:
+        if _claims(old) != _claims(new):
+            self._is_allotted = False
+
+    def _concerned(self, part: EndpointSlice) -> Iterable[Key]:
+        for namespace, name in service_of(part):
+            service = self.objects.get(name, namespace)
+            if service and _is_ours(service) and service.spec.external_traffic_policy == "Local":
+                yield service.key
+
+    def _nodes_changed(self) -> None:
+        for key, obstacle in self._obstacles.items():
+            if not obstacle:
+                self.queue.add(key)
+
+    def _allot(self) -> None:
+        if self._is_allotted:
+            return
+        before = self._obstacles
+
+        def seniority(service: Service) -> tuple[object, ...]:
+            # Times are in whole seconds. Within one, whoever has the port keeps it.
+            is_served = before.get(service.key) == "" or service.status.load_balancer.ingress
+            return service.metadata.creation_timestamp, not is_served, service.key
+
+        self._obstacles, self._is_allotted = allot(sorted(self._ours[True], key=seniority), self._reserved), True
+        for key, obstacle in self._obstacles.items():
+            if before.get(key, obstacle) != obstacle:
+                self.queue.add(key)
+
+    async def reconcile_absent(self, key: Key) -> None:
+        self._allot()
+
+    async def reconcile(self, service: Service) -> None:
+        self._allot()
+        if not _is_ours(service):
+            return
+        if obstacle := self._obstacles.get(service.key):
+            self.events.warn(service, "SyncLoadBalancerFailed", obstacle)
+        addresses = [] if obstacle else self._addresses.published(service.spec.ip_families, self._nodes_for(service))
+        wanted = LoadBalancerStatus(ingress=tuple(LoadBalancerIngress(ip=each, ip_mode="VIP") for each in addresses))
+        status = service.status.replace(load_balancer=wanted)
+        await self.client.change(service, service.replace(status=status), "status")
+
+    def _nodes_for(self, service: Service) -> set[str] | None:
+        if service.spec.external_traffic_policy != "Local":
+            return None
+        endpoints = (endpoint for part in self._slices[service.key] for endpoint in part.endpoints)
+        return {each.node_name for each in endpoints if each.node_name and each.conditions.ready is not False}

@@ -1,0 +1,10 @@
+"""Finds the Service to which an EndpointSlice belongs."""
+
+from wherry.api.objects import Key
+from wherry.api.types.discovery import EndpointSlice
+
+
+def service_of(part: EndpointSlice) -> list[Key]:
+    """One key or none, as an informer's index wants it."""
+    name = part.metadata.labels.get("kubernetes.io/service-name")
+    return [(part.metadata.namespace, name)] if name else []
