@@ -71,7 +71,7 @@ async def _stream(
         return response
     chunked = "chunked" in framing.get("transfer-encoding", "").lower()
     try:
-        async for data in _chunks(reader) if chunked else _bytes(reader, response.content_length):
+        async for data in read_chunks(reader) if chunked else read_bytes(reader, response.content_length):
             await response.write(data)
     except (OSError, EOFError, ValueError):
         if request.transport:  # The client must not take half a reply for a whole one.
@@ -79,14 +79,14 @@ async def _stream(
     return response
 
 
-async def _chunks(reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
+async def read_chunks(reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
     while size := int((await reader.readline()).partition(b";")[0], 16):
-        async for data in _bytes(reader, size):
+        async for data in read_bytes(reader, size):
             yield data
         await reader.readexactly(2)
 
 
-async def _bytes(reader: asyncio.StreamReader, count: int | None) -> AsyncIterator[bytes]:
+async def read_bytes(reader: asyncio.StreamReader, count: int | None) -> AsyncIterator[bytes]:
     """So many bytes, or all that come."""
     while count != 0 and (data := await reader.read(min(count or _CHUNK, _CHUNK))):
         count = None if count is None else count - len(data)

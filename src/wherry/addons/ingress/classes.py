@@ -1,0 +1,35 @@
+"""The IngressClass `wherry`, and which Ingresses are of it."""
+
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.networking import Ingress, IngressClass, IngressClassSpec
+from wherry.client.base import Client, ignoring
+from wherry.client.informer import Informer
+
+CLASS = "wherry"
+CONTROLLER = "wherry.dev/ingress"
+_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
+
+
+def _is_default(ingress_class: IngressClass) -> bool:
+    return ingress_class.metadata.annotations.get(_DEFAULT) == "true"
+
+
+async def offer(client: Client) -> None:
+    """A class of that name that is already there stays as its user has made it."""
+    has_default = any(map(_is_default, (await client.list(IngressClass)).items))
+    metadata = ObjectMeta(name=CLASS, annotations={} if has_default else {_DEFAULT: "true"})
+    with ignoring("AlreadyExists"):
+        await client.create(IngressClass(metadata=metadata, spec=IngressClassSpec(controller=CONTROLLER)))
+
+
+async def withdraw(client: Client) -> None:
+    """Its Ingresses stay."""
+    if (present := await client.find(IngressClass, CLASS)) and present.spec.controller == CONTROLLER:
+        await client.delete(present)
+
+
+def is_ours(ingress: Ingress, classes: Informer[IngressClass]) -> bool:
+    """One that names no class is ours only while no other controller has a default."""
+    name = ingress.spec.ingress_class_name or ingress.metadata.annotations.get("kubernetes.io/ingress.class")
+    candidates = filter(None, [classes.get(name)]) if name else filter(_is_default, classes)
+    return {each.spec.controller for each in candidates} == {CONTROLLER}
