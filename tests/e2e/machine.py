@@ -88,15 +88,25 @@ class Machine:
         pid = (self.data / "wherry.pid").read_text().strip()
         self.run("sh", "-c", f"kill -{how} {pid} && timeout 2 tail --pid={pid} --sleep-interval=0.02 -f /dev/null")
 
+    def layouts(self):
+        """Of every node that a test may have."""
+        return [self.layout, *(Layout(self.data / "nodes" / f"node-{number}") for number in (2, 3))]
+
     def traces(self):
         """All that a cluster may leave on a machine."""
-        rules = [line for line in self.run("iptables-save").splitlines() if line.startswith(("-A", ":CNI"))]
+        saved = self.run("sh", "-c", "iptables-nft-save; iptables-legacy-save; nft list tables").splitlines()
+        rules = [line for line in saved if line.startswith("-A") or "wherry" in line.lower()]
         return {
             "mounts": self.run("findmnt", "--raw", "--noheadings", "--output", "TARGET").splitlines(),
             "links": [link["ifname"] for link in json.loads(self.run("ip", "-json", "link"))],
             "rules": rules,
-            "cgroups": [str(path) for path in Path("/sys/fs/cgroup").glob(f"*/{self.layout.name}")]
-            + [str(path) for path in Path("/sys/fs/cgroup").glob(self.layout.name)],
+            "routes": self.run("ip", "-4", "route", "show", "table", "all").splitlines(),
+            "cgroups": [
+                str(path)
+                for layout in self.layouts()
+                for depth in ("", "*/")
+                for path in Path("/sys/fs/cgroup").glob(depth + layout.name)
+            ],
             "processes": sorted(self.run("sh", "-c", "cat /proc/[0-9]*/comm").split()),
         }
 
@@ -150,5 +160,7 @@ def new_machine(folder, kubectl):
         try:
             yield machine
         finally:
-            Cgroups().kill(machine.layout.cgroup)
-    Cgroups().remove(machine.layout.cgroup)
+            for layout in machine.layouts():
+                Cgroups().kill(layout.cgroup)
+    for layout in machine.layouts():
+        Cgroups().remove(layout.cgroup)

@@ -29,9 +29,9 @@ def _stopped(directory: "DataDirectory", settings: "Settings | None") -> Iterato
     try:
         with directory.locked(wait=directory.is_running(request_stop=True)):
             if settings and settings.runtime == "containerd":
-                from wherry.node.runtimes.containerd import tear_down
+                from wherry.cluster.real.teardown import remove_all
 
-                asyncio.run(tear_down(directory.node, settings.runtime_endpoint or None))
+                asyncio.run(remove_all(settings, directory))
             yield
     except RuntimeFailure as error:
         raise SetupError(str(error)) from None

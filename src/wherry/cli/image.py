@@ -15,7 +15,7 @@ def register(commands: Commands) -> None:
     )
     add_data_dir(parser)
     actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    importing = command(actions, "import", "load a docker-archive or OCI tar onto the node", import_image)
+    importing = command(actions, "import", "load a docker-archive or OCI tar onto every node", import_image)
     importing.add_argument("file", type=Path, metavar="FILE")
     packing = command(actions, "pack", "make an image whose files are those of a folder, and load it", pack)
     packing.add_argument("folder", type=Path, metavar="FOLDER")
@@ -27,30 +27,34 @@ def register(commands: Commands) -> None:
     command(actions, "list", "list the node's images", list_images)
 
 
-def _socket(options: Options) -> Path | None:
-    """The runtime's. None on a simulated cluster, which it then says."""
+def _sockets(options: Options) -> list[Path]:
+    """Of each node's runtime. A simulated cluster has none, which it then says."""
+    from wherry.cluster.real.places import places
     from wherry.node.runtimes.containerd import socket_of
 
     directory = data_directory(options)
     settings = directory.existing_settings()
     if settings.runtime == "simulated":
         print(_SIMULATED)
-        return None
-    socket = socket_of(directory.node, settings.runtime_endpoint or None)
-    if not socket.exists():
+        return []
+    sockets = [socket_of(place.directory, settings.runtime_endpoint or None) for place in places(settings, directory)]
+    if not (sockets and all(map(Path.exists, sockets))):
         raise SetupError(f"the cluster's runtime is not running. Start it with `{invocation(options, 'up')}`")
-    return socket
+    return sockets
 
 
 def _load(options: Options, archive: Path | bytes) -> None:
     import asyncio
 
-    if not (socket := _socket(options)):
+    if not (sockets := _sockets(options)):
         return
     from wherry.node.runtimes.daemon import import_archive
 
     try:
-        names = asyncio.run(import_archive(socket, archive))
+        if isinstance(archive, Path) and not archive.is_file():  # A pipe can be read only once, and only here.
+            archive = archive.read_bytes()
+        for socket in sockets:
+            names = asyncio.run(import_archive(socket, archive))
     except OSError as error:
         raise SetupError(
             f"cannot load the image ({error}). It must be a tar as `docker save` writes, or OCI's"
@@ -74,7 +78,7 @@ def pack(options: Options) -> None:
     tag = options.tag if ":" in options.tag.rpartition("/")[2] else f"{options.tag}:latest"
     if not repository_of(tag) or "@" in tag:
         raise SetupError(f"{options.tag!r} is not an image's name. Use one such as hello:1, in lower case")
-    if not options.output and not _socket(options):
+    if not options.output and not _sockets(options):
         return
     busybox = archives.static_program("busybox") if options.busybox else None
     if options.busybox and not busybox:
@@ -95,8 +99,8 @@ def pack(options: Options) -> None:
 def list_images(options: Options) -> None:
     import asyncio
 
-    if socket := _socket(options):
-        rows = [("IMAGE", "ID", "SIZE"), *asyncio.run(_rows(socket))]
+    if sockets := _sockets(options):
+        rows = [("IMAGE", "ID", "SIZE"), *sorted({row for socket in sockets for row in asyncio.run(_rows(socket))})]
         width = max(len(row[0]) for row in rows)
         for name, digest, size in rows:
             print(f"{name:{width}}   {digest:12}   {size}")

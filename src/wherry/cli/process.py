@@ -5,8 +5,10 @@ import gc
 import logging
 import logging.handlers
 import os
+import resource
 import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TextIO
 
 from wherry.api.errors import ApiError
@@ -20,6 +22,7 @@ from wherry.store.journals import JournalError
 log = logging.getLogger("wherry")
 _FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 _READY = "\0"
+_MOST_FILES = 2**20
 _LOG_BYTES = 10 * 2**20
 
 
@@ -84,6 +87,9 @@ def detached(directory: DataDirectory, welcome: str) -> Detached | int:
 
 def run_cluster(process: Foreground | Detached, serving: Coroutine[Any, Any, None]) -> int:
     sys.setswitchinterval(0.0005)  # Or the journal's thread waits long for its turn behind a busy loop.
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):  # Each watch and each node port takes one. macOS has a lower limit, unnamed.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_FILES), most_files))
     gc.freeze()  # What has been imported stays, and need not be searched for cycles again and again.
     try:
         with asyncio.Runner(loop_factory=new_loop) as runner:

@@ -25,7 +25,8 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "action": "extend",
         "type": lambda names: list(filter(None, names.split(","))),
         "metavar": "NAME,…",
-        "help": "add-ons to turn off: local-path, metrics-server",
+        "help": "parts to turn off: ingress, load-balancer, local-path, metrics-server (the add-ons), "
+        "dns, network-policy, pod-network, service-proxy",
     },
     "bare": {"action": argparse.BooleanOptionalAction, "help": "turn off all add-ons"},
     "node-ip": {"metavar": "ADDR", "help": "of the first node (default: the machine's own)"},

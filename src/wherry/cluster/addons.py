@@ -5,10 +5,11 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from wherry.addons import localpath, metrics
+from wherry.addons import ingress, loadbalancer, localpath, metrics
 from wherry.api.requests import User
 from wherry.client.base import Client
 from wherry.client.context import Context
+from wherry.cluster.listening import AGENT_PORT
 from wherry.cluster.nodes import node_names
 from wherry.cluster.settings import Settings
 from wherry.server.api import ApiServer
@@ -16,6 +17,8 @@ from wherry.server.authz.components import INFORMERS, controller_user
 
 if TYPE_CHECKING:
     from wherry.cluster.real.nodes import RealNodes
+
+_SSH_PORT = 22
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class AddOns:
     async def start(self) -> None:
         await self._local_path()
         await self._metrics()
+        self._load_balancer()
+        await self._ingress()
 
     def _context(self, name: str) -> Context:
         return self.new_context(controller_user(name), name)
@@ -41,6 +46,24 @@ class AddOns:
         await localpath.offer(self.client)
         root = self.real.directory.volumes if self.real else None
         localpath.start(self._context(localpath.Provisioner.name), root, frozenset(node_names(self.settings)))
+
+    def _load_balancer(self) -> None:
+        settings = self.settings
+        if settings.runs(loadbalancer.NAME):
+            # A Service on one of these would take it from the machine, and might lock its administrator out.
+            reserved = {_SSH_PORT, settings.port, settings.node.port or AGENT_PORT} if self.real else set()
+            loadbalancer.LoadBalancer(self._context(loadbalancer.LoadBalancer.name), reserved)
+
+    async def _ingress(self) -> None:
+        settings = self.settings
+        if not settings.runs(ingress.NAME):
+            await ingress.withdraw(self.client)
+            return
+        await ingress.offer(self.client)
+        doors = self.real.ingress_doors() if self.real else None
+        is_apart = self.real and settings.nodes > 1  # The doors are then the machine's, and no node's.
+        addresses = (lambda: [str(settings.machine_address())]) if is_apart else None
+        self.stack.push_async_callback(ingress.Ingresses(self._context(ingress.Ingresses.name), doors, addresses).close)
 
     async def _metrics(self) -> None:
         if not self.real or not self.settings.runs(metrics.NAME):

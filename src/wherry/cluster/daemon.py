@@ -37,18 +37,13 @@ async def serve(
     directory.kubeconfig.unlink(missing_ok=True)
 
     async def start_and_stay(running: Running) -> None:
+        listeners = [listener]
         if settings.runtime == "containerd":
             from wherry.cluster.real.nodes import RealNodes
-            from wherry.server.authz.node import node_user
 
-            running.real = RealNodes(
-                settings,
-                lambda name: running.context(node_user(name), "kubelet"),
-                running.renewal,
-                running.stack,
-                directory,
-            )
-        await running.serve(listener)
+            running.real = RealNodes(running, directory)
+            listeners += await running.real.prepare()
+        await running.serve(*listeners)
         for name in set(node_names(earlier or settings)) - set(node_names(settings)):
             if node := await running.client.find(Node, name):
                 await running.client.delete(node)

@@ -73,6 +73,14 @@ class DataDirectory:
         return self.path / "node"
 
     @property
+    def further_nodes(self) -> Path:
+        return self.path / "nodes"
+
+    def node_folders(self) -> list[Path]:
+        """Of every real node that the cluster has had."""
+        return [self.node, *sorted(self.further_nodes.glob("*"))]
+
+    @property
     def volumes(self) -> Path:
         return self.path / "volumes"
 
@@ -169,7 +177,7 @@ class DataDirectory:
                 path.unlink()
         for path in (self.kubeconfig, self.pid, self._stop_pipe):
             path.unlink(missing_ok=True)
-        for folder in (self.keys, self.node, *([self.volumes] if volumes else [])):
+        for folder in (self.keys, self.node, self.further_nodes, *([self.volumes] if volumes else [])):
             if folder.exists():
                 shutil.rmtree(folder)
         if any(each != self.record and not _is_harmless(each.name) for each in self.path.iterdir()):

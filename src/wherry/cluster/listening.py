@@ -16,7 +16,7 @@ from wherry.server.authz.access import MASTERS
 log = logging.getLogger(__name__)
 
 ADMINISTRATOR = User("wherry-admin", (MASTERS,))
-_AGENT_PORT = 10250
+AGENT_PORT = 10250
 _IN_CLUSTER_NAMES = (
     "kubernetes",
     "kubernetes.default",
@@ -47,12 +47,29 @@ def bind(settings: Settings) -> socket.socket:
         raise SetupError(f"cannot listen on {_bracketed(settings.listen)}:{settings.port}: {why}") from None
 
 
+def _inside_address(settings: Settings) -> str:
+    """Where the machine's own pods and nodes find the API."""
+    return str(settings.machine_address()) if settings.runtime == "containerd" and settings.nodes else ""
+
+
+def bind_inside(settings: Settings) -> list[socket.socket]:
+    from wherry.wire.forwarding import bound
+
+    address = _inside_address(settings)
+    try:
+        is_needed = address and settings.listen not in (address, "0.0.0.0")
+        return [bound(socket.SOCK_STREAM, address, settings.port)] if is_needed else []
+    except OSError as error:
+        why = _REMEDIES.get(error.errno or 0, error.strerror)
+        raise SetupError(f"cannot listen on {address}:{settings.port}, where pods find the API: {why}") from None
+
+
 def bind_agent(settings: Settings, node_address: str) -> socket.socket | None:
     """Unasked, an agent is no easier to reach than the API, and yields its port to another cluster's."""
     asked, is_private = settings.node.port, ipaddress.ip_address(settings.listen).is_loopback
     if asked == 0 or (asked is None and is_private):
         return None
-    address, port = node_address if is_private else settings.listen, asked or _AGENT_PORT
+    address, port = node_address if is_private else settings.listen, asked or AGENT_PORT
     try:
         return _listener(address, port)
     except OSError as error:
@@ -70,9 +87,10 @@ def local_address(settings: Settings) -> str:
 
 
 def advertised_address(settings: Settings) -> str:
-    """Where pods and other machines find the API. Empty if it serves only loopback, or the address is not known."""
+    """Where pods and other machines find the API. Empty if nothing but this machine's own programs can."""
     address = ipaddress.ip_address(settings.advertise_address or settings.listen)
-    return "" if address.is_loopback or address.is_unspecified or address.is_link_local else str(address)
+    is_private = address.is_loopback or address.is_unspecified or address.is_link_local
+    return _inside_address(settings) if is_private else str(address)
 
 
 def url(settings: Settings, port: int) -> str:
@@ -82,7 +100,13 @@ def url(settings: Settings, port: int) -> str:
 def hosts(settings: Settings) -> list[str]:
     """Every name and address under which a client may ask for the API."""
     service = settings.server.service_networks()[0][1]
-    own = (local_address(settings), settings.advertise_address, settings.node_ip, settings.node_name)
+    own = (
+        local_address(settings),
+        _inside_address(settings),
+        settings.advertise_address,
+        settings.node_ip,
+        settings.node_name,
+    )
     return ["localhost", "127.0.0.1", "::1", *_IN_CLUSTER_NAMES, str(service), *filter(None, own), *settings.tls_san]
 
 

@@ -10,11 +10,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from wherry.cluster import ranges
 from wherry.cluster.errors import SetupError
+from wherry.cluster.nodes import node_names
 from wherry.cluster.settings import Settings, read_config
 from wherry.server.admission import registry
 from wherry.server.admission.noderestriction import is_reserved_label
 from wherry.server.security import Security
+
+_MOST_REAL_NODES = 32  # Each is a Python process and a containerd.
 
 
 @dataclass(frozen=True)
@@ -52,13 +56,20 @@ def plan(remembered: Settings | None, config: Path | None, flags: Mapping[str, A
     if runtime == "containerd":
         if obstacle and (settings.nodes or not remembered):
             raise SetupError(f"cannot run containers: {obstacle}")
-        settings = replace(settings, node_name=settings.node_name or _host_name())
-    return Plan(replace(settings, runtime=runtime), obstacle if runtime == "simulated" else "")
+        settings = replace(settings, node_name=settings.node_name or ("node-1" if settings.nodes > 1 else _host_name()))
+    settings = replace(settings, runtime=runtime)
+    settings = settings if remembered else ranges.sized(settings)
+    ranges.check(settings, remembered)
+    if len(set(names := node_names(settings))) < len(names):
+        raise SetupError(f"another node is named {settings.node_name}. Choose another --node-name")
+    return Plan(settings, obstacle if runtime == "simulated" else "")
 
 
 def _obstacle(settings: Settings) -> str:
-    if settings.nodes > 1:
-        return "one machine runs only one real node. Pass --nodes 1 for that, or --runtime simulated for more"
+    if settings.nodes > _MOST_REAL_NODES:
+        return f"one machine runs at most {_MOST_REAL_NODES} real nodes. Pass --runtime simulated for more"
+    if settings.nodes > 1 and (settings.runtime_endpoint or settings.node_ip or settings.node.port == 0):
+        return "several nodes each need their own runtime, address and port. Drop runtime-endpoint, node-ip, node.port"
     if sys.platform != "linux":
         return "containers need Linux. Run wherry in a Linux virtual machine, or pass --runtime simulated"
     from wherry.node.runtimes.containerd import obstacles

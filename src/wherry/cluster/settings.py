@@ -88,8 +88,14 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     def pods_of_node(self, index: int) -> ipaddress.IPv4Network:
         return share_of(self.own_pod_range(), index)
 
+    def machine_address(self) -> ipaddress.IPv4Address:
+        """That which the machine has among its real nodes."""
+        return self.network.node_range()[1]
+
+    def dns_address(self) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+        return self.server.service_networks()[0][10]
+
     def node_address(self, index: int) -> ipaddress.IPv4Address:
-        """Among real nodes, the range's first address is the machine's."""
         return self.own_node_range()[index + (1 if self.runtime == "simulated" else 2)]
 
     def overlaid(self, changes: Mapping[str, Any], source: str) -> "Settings":

@@ -30,11 +30,15 @@ def architecture() -> str:
     return _ARCHITECTURES.get(platform.machine(), platform.machine())
 
 
-def first_line(path: str) -> str:
+def text_of(path: str | Path) -> str:
     """Empty if the file cannot be read."""
     with suppress(OSError):
-        return Path(path).read_text().partition("\n")[0]
+        return Path(path).read_text(errors="replace")
     return ""
+
+
+def first_line(path: str) -> str:
+    return text_of(path).partition("\n")[0]
 
 
 def distribution() -> str:

@@ -77,9 +77,8 @@ class NodeAgent:
     def machine_changed(self) -> None:
         self._registration.refresh()
 
-    def announce_port(self, port: int) -> None:
-        self._registration.port = port
-        self._registration.refresh()
+    async def announce_port(self, port: int) -> None:
+        await self._registration.announce(port)
 
     def end(self, uid: str, verdict: Verdict) -> None:
         if worker := self._workers.get(uid):

@@ -13,7 +13,7 @@ class Layout:
 
     @property
     def name(self) -> str:
-        """Of the node's bridge, its cgroup and its firewall rules. Two nodes on one machine differ in it."""
+        """Of the node's link, its cgroup and its firewall rules. Two nodes on one machine differ in it."""
         return f"wherry-{hashlib.sha256(bytes(self.directory)).hexdigest()[:8]}"
 
     @property

@@ -105,7 +105,7 @@ class Registration:
     def __init__(self, context: Context, settings: NodeSettings, runtime: Runtime, feed: Feed) -> None:
         self._client, self._clock = context.client, context.clock
         self._settings, self._runtime, self._feed = settings, runtime, feed
-        self.port = 0  # The agent's own, if it serves one.
+        self._port = 0  # The agent's own, if it serves one.
         self._node: Node | None = None
         self._lease: Lease | None = None
         self._registered = Signal(context.tasks)
@@ -134,6 +134,12 @@ class Registration:
     async def registered(self) -> None:
         await self._registered.until(lambda: self._lease)
 
+    async def announce(self, port: int) -> None:
+        """Return once the Node has it."""
+        self._port = port
+        self.refresh()
+        await self._registered.until(lambda: self.node.status.daemon_endpoints.kubelet_endpoint.port == port)
+
     async def stop_lasting(self) -> None:
         """From now on the lease runs out as any does."""
         if lease := self._lease:
@@ -156,8 +162,9 @@ class Registration:
         annotated = node.with_metadata(annotations={**node.metadata.annotations, **machine.annotations})
         node = await self._client.change(node, annotated)
         status = node_status(node.status, settings, machine, self._clock.now())
-        status = status.replace(daemon_endpoints=NodeDaemonEndpoints(kubelet_endpoint=DaemonEndpoint(port=self.port)))
+        status = status.replace(daemon_endpoints=NodeDaemonEndpoints(kubelet_endpoint=DaemonEndpoint(port=self._port)))
         self._node = await self._client.change(node, node.replace(status=status), "status")
+        self._registered.set()
         if not self._lease:
             self._renewals.add(None)
 

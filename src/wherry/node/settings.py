@@ -52,6 +52,8 @@ class NodeSettings:
     name: str
     ip: str = ""  # Empty on a real node: the machine's own.
     pod_cidr: str = "10.244.0.0/24"
+    has_own_network: bool = True  # Otherwise the runtime takes the CNI in /etc/cni/net.d.
+    pod_mtu: int = 1500
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
 

@@ -1,109 +1,153 @@
-"""The real nodes of a cluster."""
+"""`RealNodes`: a cluster's real nodes, as the rest of it sees them."""
 
 import logging
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+import socket
+from functools import cached_property, partial
+from ipaddress import IPv4Network
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import msgspec
 
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
 from wherry.api.values import Json
-from wherry.client.context import Context
 from wherry.cluster import listening
-from wherry.cluster.certificates import Renewal
 from wherry.cluster.directory import DataDirectory
-from wherry.cluster.nodes import node_names
-from wherry.cluster.settings import Settings
+from wherry.cluster.errors import SetupError
+from wherry.cluster.real import harbour, teardown
+from wherry.cluster.real.doors import IngressDoors
+from wherry.cluster.real.enclosure import Enclosure
+from wherry.cluster.real.node import node_settings, start_node
+from wherry.cluster.real.orders import Member, Order, Papers
+from wherry.cluster.real.places import Place, places
+from wherry.cluster.real.ranges import check_free
+from wherry.cluster.real.reach import Reach
+from wherry.cluster.running import Running
+from wherry.network.dns import service as dns_service
 from wherry.node.agent import NodeAgent
+from wherry.node.endpoint import Endpoint
+from wherry.node.gate import Gate
+from wherry.node.layout import Layout
 from wherry.node.runtimes.base import RuntimeFailure
-from wherry.node.settings import NodeSettings
-
-if TYPE_CHECKING:
-    from wherry.wire.http import Connection, HttpServer
+from wherry.server.authz.components import NETWORK
+from wherry.server.authz.node import node_user
+from wherry.wire.http import Connection, HttpServer
 
 log = logging.getLogger(__name__)
 
 
-def _real_settings(cluster: Settings, name: str) -> NodeSettings:
-    stated = msgspec.structs.asdict(cluster.node)
-    file, _, _ = map(stated.pop, ("kubelet_config", "port", "ship_logs"))
-    settings = NodeSettings(name=name, ip=cluster.node_ip, **stated)
-    if file:
-        from wherry.node.configuration import configured
-
-        settings, warnings = configured(settings, Path(file))
-        for warning in warnings:
-            log.warning("%s", warning)
-    return settings
-
-
 class RealNodes:
-    def __init__(
-        self,
-        settings: Settings,
-        new_context: Callable[[str], Context],
-        renewal: Renewal,
-        stack: AsyncExitStack,
-        directory: DataDirectory,
-    ) -> None:
-        self.directory, self._directory, self._log = directory, directory.node, directory.log
-        self._settings, self._new_context, self._renewal, self._stack = settings, new_context, renewal, stack
-        self._endpoint: HttpServer | None = None
-        self.agents: dict[str, NodeAgent] = {}
+    """A lone node runs in this process and on the machine's own network. Of several, each is enclosed."""
+
+    def __init__(self, running: Running, directory: DataDirectory) -> None:
+        self._running, self._settings, self._stack = running, running.settings, running.stack
+        self.directory, self._places = directory, places(running.settings, directory)
+        self._agents: dict[str, NodeAgent] = {}  # Those in this process.
+
+    async def prepare(self) -> list[socket.socket]:
+        """Returns the further sockets on which the API must be served. Nothing is changed if a range is taken."""
+        settings = self._settings
+        if self._places:
+            own, warnings = node_settings(settings, self._places[0])
+            for warning in warnings:
+                log.warning("%s", warning)
+            check_free(self._ranges(own.pod_cidr), self._own_links())
+        await teardown.remove_outdated(settings, self.directory)
+        return listening.bind_inside(settings)
+
+    def _ranges(self, first_pods: str) -> dict[str, IPv4Network]:
+        settings = self._settings
+        nodes = settings.network.node_range() if settings.nodes > 1 else IPv4Network(settings.machine_address())
+        ranges = {"server.service-cidr": IPv4Network(settings.server.service_networks()[0])}
+        if settings.runs("pod-network") and not settings.runtime_endpoint:
+            is_usual = first_pods == self._places[0].pods
+            ranges["network.cluster-cidr"] = settings.network.pod_range() if is_usual else IPv4Network(first_pods)
+        return ranges | {"network.node-cidr": nodes}
+
+    def _own_links(self) -> set[str]:
+        return {teardown.tag_of(self.directory), Layout(self.directory.node).name}
 
     async def start(self) -> None:
-        """Return once every node is registered. A real node keeps its state in `directory`."""
-        for name in node_names(self._settings):
-            await self._start_real(name, self._directory)
-            await self._ship_logs(name, self._directory, self._log)
-            await self._open_port(name)
+        """Return once every node is registered."""
+        if self._places and self._settings.runs("dns"):
+            await dns_service.offer(self._running.client, str(self._settings.dns_address()))
+        else:
+            await dns_service.withdraw(self._running.client)
+        if len(self._places) > 1:
+            await self._start_enclosed()
+        elif self._places:
+            await self._start_here(self._places[0])
+        await self._ship_logs()
 
-    async def _start_real(self, name: str, directory: Path) -> None:
-        from wherry.node.runtimes.containerd import open_runtime
+    async def _start_here(self, place: Place) -> None:
+        running, settings, name = self._running, self._settings, place.name
+        contexts = running.context(node_user(name), "kubelet"), running.context(NETWORK, "kube-proxy")
+        agent = await start_node(settings, place, *contexts, self._stack, [settings.machine_address()])
+        self._agents[name], address = agent, agent.runtime.machine().ip
+        if listener := listening.bind_agent(settings, address):
+            http = HttpServer(Gate(agent, contexts[0].client).handle)
+            self._stack.push_async_callback(http.close)
+            hosts = (name, address, listening.local_address(settings))
+            await http.listen(listener, running.renewal.node_context(name, hosts))
+            await agent.announce_port(listener.getsockname()[1])
 
-        context, settings = self._new_context(name), _real_settings(self._settings, name)
-        opening = open_runtime(context, settings, directory, self._settings.runtime_endpoint or None)
-        self.agents[name] = NodeAgent(context, settings, await self._stack.enter_async_context(opening))
+    async def _start_enclosed(self) -> None:
+        settings, tasks = self._settings, self._running.tasks.scope()
+        self._stack.push_async_callback(tasks.stop)
+        try:
+            await harbour.build(settings, teardown.tag_of(self.directory), self._places, tasks)
+            for place in self._places:
+                own, _ = node_settings(settings, place)
+                await harbour.lend_loopback(own, Enclosure(place.directory), tasks, self._stack)
+        except OSError as error:
+            raise SetupError(f"cannot give the nodes their namespaces: {error}") from None
+        members = [Member(tasks, partial(self._order, place)) for place in self._places]
+        for member in members:
+            await member.started()
+            self._running.renewal.also.append(member.restart)
 
-    async def _ship_logs(self, name: str, directory: Path, own_log: Path | None) -> None:
+    def _order(self, place: Place) -> Order:
+        authority, settings = self._running.keyring.authority(), self._settings
+        server = f"https://{settings.machine_address()}:{settings.port}"
+        papers = Papers(
+            agent=listening.kubeconfig(authority, server, node_user(place.name)),
+            network=listening.kubeconfig(authority, server, NETWORK),
+            serving=authority.for_server(f"system:node:{place.name}", (place.name, place.address)),
+        )
+        return Order(settings, place, papers, str(Path.cwd()))
+
+    async def _ship_logs(self) -> None:
         if shipping := self._settings.node.ship_logs:
-            from wherry.node.layout import Layout
             from wherry.node.shipping.shipper import Shipper
             from wherry.node.shipping.sinks import open_sink
 
-            sink, tasks = await self._stack.enter_async_context(open_sink(shipping)), self.agents[name].tasks.scope()
+            sink, tasks = await self._stack.enter_async_context(open_sink(shipping)), self._running.tasks.scope()
             self._stack.push_async_callback(tasks.stop)
-            Shipper(tasks, sink, name, Layout(directory), own_log)
+            for place in self._places:
+                own_log = self.directory.log if place is self._places[0] else None
+                Shipper(tasks, sink, place.name, Layout(place.directory), own_log)
 
-    async def _open_port(self, name: str) -> None:
-        agent = self.agents[name]
-        await agent.ready()
-        address = agent.runtime.machine().ip
-        if listener := listening.bind_agent(self._settings, address):
-            from wherry.node.gate import Gate
-            from wherry.wire.http import HttpServer
+    def ingress_doors(self) -> IngressDoors:
+        network = self._settings.network
+        return IngressDoors(self.directory, network.ingress_ports, shared=network.proxy == "userspace")
 
-            http = HttpServer(Gate(agent, self._new_context(name).client).handle)
-            self._stack.push_async_callback(http.close)
-            hosts = (name, address, listening.local_address(self._settings))
-            await http.listen(listener, self._renewal.node_context(name, hosts))
-            agent.announce_port(listener.getsockname()[1])
+    @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self._running.keyring.authority(), self._running.renewal)
+
+    @cached_property
+    def _endpoint(self) -> HttpServer:
+        server = HttpServer(Endpoint(self._agents).handle)
+        self._stack.push_async_callback(server.close)
+        return server
 
     async def summaries(self) -> list[Json]:
+        """A node that does not answer is left out."""
         try:
-            return [await agent.runtime.summary() for agent in self.agents.values()]
+            own = [await agent.runtime.summary() for agent in self._agents.values()]
         except RuntimeFailure as failure:
             raise ApiError(503, f"the node cannot be measured: {failure}") from None
+        others = [node for node in self._running.informers[Node] if node.metadata.name not in self._agents]
+        return [*own, *filter(None, await self._running.tasks.gather(map(self._reach.summary, others)))]
 
-    async def dial(self, node: Node) -> "Connection":
+    async def dial(self, node: Node) -> Connection:
         """To the agent of a node, for logs and streams."""
-        from wherry.node.endpoint import Endpoint
-        from wherry.wire.http import HttpServer
-
-        if not self._endpoint:
-            self._endpoint = HttpServer(Endpoint(self.agents).handle)
-            self._stack.push_async_callback(self._endpoint.close)
-        return await self._endpoint.connect()
+        return await (self._endpoint.connect() if node.metadata.name in self._agents else self._reach.dial(node))

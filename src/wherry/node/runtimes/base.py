@@ -77,6 +77,13 @@ class Agent(Protocol):
     def set_static_pods(self, pods: Iterable[Pod]) -> None: ...
 
 
+class PodNetwork(Protocol):
+    async def admit(self, pod: Pod, ips: Sequence[str]) -> None:
+        """Return once a pod's containers may use these addresses. Raises OSError."""
+
+    def release(self, uid: str) -> None: ...
+
+
 class RuntimePod(ABC):
     """One pod's share of a runtime. Every call is safe to repeat, and may raise `Setback` or `RuntimeFailure`."""
 

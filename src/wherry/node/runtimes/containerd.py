@@ -2,12 +2,11 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from ipaddress import IPv4Network
 from pathlib import Path
 
 from wherry.client.context import Context
 from wherry.node.layout import Layout
-from wherry.node.runtimes.base import Runtime, RuntimeAway, RuntimeFailure
+from wherry.node.runtimes.base import PodNetwork, Runtime, RuntimeAway, RuntimeFailure
 from wherry.node.runtimes.obstacles import obstacles
 from wherry.node.settings import NodeSettings
 
@@ -21,10 +20,9 @@ def socket_of(directory: Path, endpoint: str | None) -> Path:
 
 @asynccontextmanager
 async def open_runtime(
-    context: Context, settings: NodeSettings, directory: Path, endpoint: str | None
+    context: Context, settings: NodeSettings, directory: Path, endpoint: str | None, network: PodNetwork
 ) -> AsyncIterator[Runtime]:
     """Raises RuntimeFailure, with the cause in one line. Leaving it leaves containerd and the containers running."""
-    from wherry.host.bridge import check_free
     from wherry.node.runtimes.cri.client import Cri
     from wherry.node.runtimes.cri.runtime import CriRuntime
     from wherry.node.runtimes.daemon import Containerd
@@ -34,9 +32,7 @@ async def open_runtime(
         cri = stack.enter_context(Cri(socket_of(directory, endpoint)))
         stack.push_async_callback(tasks.stop)
         try:
-            if not endpoint:
-                check_free(layout.name, IPv4Network(settings.pod_cidr))
-            runtime = CriRuntime(context, tasks, settings, layout, cri)
+            runtime = CriRuntime(context, tasks, settings, layout, cri, network)
             if not endpoint:
                 await Containerd(layout, cri, tasks).start(settings)
             await runtime.open()

@@ -6,11 +6,9 @@ import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from ipaddress import IPv4Network
 from pathlib import Path
 
 from wherry.host import processes
-from wherry.host.bridge import make_bridge
 from wherry.host.mounts import holder_of
 from wherry.node.archives import sandbox_archive, static_program
 from wherry.node.layout import Layout
@@ -39,13 +37,9 @@ class Containerd:
         """One that already runs is adopted. If its settings have changed it is restarted, which no container feels."""
         if self._configure(settings):
             await self.stop()
-        bridge = asyncio.create_task(make_bridge(self._layout.name, IPv4Network(settings.pod_cidr)))
-        try:
-            pid = await self.ensure_running()
-            await self._load_sandbox_image()
-            await self._end_stray_shims()
-        finally:
-            await bridge
+        pid = await self.ensure_running()
+        await self._load_sandbox_image()
+        await self._end_stray_shims()
         self._tasks.spawn(self._supervise(pid), "supervisor of containerd")
 
     async def stop(self) -> None:
@@ -142,7 +136,8 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
     }
     yield _CRI, cri
     yield f"{_CRI}.containerd", {"snapshotter": _snapshotter(home)}
-    yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni"}
+    if settings.has_own_network:  # Otherwise containerd looks where every CNI installs itself.
+        yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni"}
     yield f"{_CRI}.registry", {"config_path": home / "registries"}
     for handler, program in {"runc": "runc", **settings.runtime_handlers}.items():
         table = f"{_CRI}.containerd.runtimes.{json.dumps(handler)}"
@@ -163,10 +158,10 @@ def _may_lower_oom_scores() -> bool:
 
 
 def _network(layout: Layout, settings: NodeSettings) -> Mapping[str, object]:
+    """Each pod has a link of its own to the node, not a bridge: so the firewall sees every packet, and who sent it."""
     addresses = {"type": "host-local", "subnet": settings.pod_cidr, "dataDir": str(layout.directory / "addresses")}
-    bridge = {"type": "bridge", "bridge": layout.name, "isDefaultGateway": True, "hairpinMode": True, "ipam": addresses}
-    ports = {"type": "portmap", "capabilities": {"portMappings": True}}
-    return {"cniVersion": "0.4.0", "name": layout.name, "plugins": [bridge, ports]}
+    link = {"type": "ptp", "mtu": settings.pod_mtu, "ipam": {**addresses, "routes": [{"dst": "0.0.0.0/0"}]}}
+    return {"cniVersion": "0.4.0", "name": layout.name, "plugins": [link]}
 
 
 def _hosts(host: str, registry: Registry) -> str:

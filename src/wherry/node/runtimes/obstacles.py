@@ -12,12 +12,12 @@ _PROGRAMS = {
     "ctr": "containerd",
     "runc": "runc",
     "ip": "iproute2",
-    "iptables": "iptables",
     "unshare": "util-linux",
+    "nsenter": "util-linux",
 }
 _STATIC_PROGRAMS = {"busybox": "busybox-static", "tini-static": "tini"}
 _CNI_FOLDERS = (Path("/opt/cni/bin"), Path("/usr/lib/cni"), Path("/usr/libexec/cni"))
-_CNI_PLUGINS = ("bridge", "host-local", "loopback", "portmap")
+_CNI_PLUGINS = ("ptp", "host-local", "loopback")
 # All of it happens in namespaces that end with the trial.
 _TRIAL = (
     "mount -t tmpfs tmpfs /mnt && mkdir /mnt/lower /mnt/upper /mnt/work /mnt/root"

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from wherry.clock import RealClock
 from wherry.host import processes
-from wherry.host.bridge import remove_bridge
 from wherry.host.cgroups import Cgroups
 from wherry.host.mounts import remove_tree, unmount_all
 from wherry.node.layout import Layout
@@ -37,7 +36,6 @@ async def dismantle(layout: Layout, socket: Path, *, is_own: bool) -> None:
     for shim in containerd.shims():
         await processes.end(shim, 0)
     cgroups.remove(layout.cgroup)
-    await remove_bridge(layout.name)
     _clear_files(layout)
 
 

@@ -16,7 +16,7 @@ from wherry.host.mounts import remove_tree
 from wherry.host.processes import exit_of
 from wherry.node.pods.environment import environment, expand
 from wherry.node.pods.sources import Sources
-from wherry.node.pods.state import AnyContainer, Observed, Run, Setback, field_path
+from wherry.node.pods.state import AnyContainer, Observed, Run, Sandbox, Setback, field_path
 from wherry.node.runtimes.base import LogEntry, LogQuery, RuntimeAway, RuntimeFailure, RuntimePod, Stream
 from wherry.node.runtimes.cri import logs, naming, resources, security
 from wherry.node.runtimes.cri import messages as m
@@ -32,7 +32,7 @@ _SYSTEMD_RESOLVER = Path("/run/systemd/resolve/resolv.conf")
 class CriPod(RuntimePod):
     def __init__(self, node: NodeServices, pod: Pod, sources: Sources, forget: Callable[[], object]) -> None:
         self._node, self._cri, self._sources, self._forget = node, node.cri, sources, forget
-        self._uid = pod.metadata.uid
+        self._uid, self._joined = pod.metadata.uid, ""
         self._folder, self.log_folder = node.layout.pods / self._uid, node.layout.logs_of(pod)
         self.observer = Observer(node, self._uid, self.log_folder)
         self.volumes = PodVolumes(node, self._folder, sources)
@@ -58,6 +58,17 @@ class CriPod(RuntimePod):
         await asyncio.to_thread(self._make_room, pod)
         request = m.RunPodSandboxRequest(config=self._sandbox_config(pod, attempt), runtime_handler=handler)
         await self._cri.call(request, m.RunPodSandboxResponse, timeout=240)
+
+    async def _join_network(self, pod: Pod, sandbox: Sandbox) -> None:
+        """Nothing runs in a sandbox before its policies are in force."""
+        if self._joined != sandbox.id and not pod.spec.host_network:
+            try:
+                await self._node.network.admit(pod, sandbox.ips)
+            except OSError as error:
+                raise Setback(
+                    "NetworkNotReady", f"The pod's network is not ready: {error}", "ContainerCreating"
+                ) from None
+            self._joined = sandbox.id
 
     async def _remove_empty_sandboxes(self) -> None:
         for key in self.observer.sandboxes.keys() - {run.sandbox for run in self.observer.runs.values()}:
@@ -109,6 +120,7 @@ class CriPod(RuntimePod):
         # An ephemeral container has come after the pod's admission.
         if verdict := next(security.unhonoured(_only(pod, container), node.settings, node.abilities), None):
             raise Setback(verdict.reason, verdict.message, "CreateContainerConfigError", awaits_change=True)
+        await self._join_network(pod, sandbox)
         pod = _with_addresses(pod, node.ip, sandbox.ips)
         config = await self._container_config(pod, container, attempt, streak)
         request = m.CreateContainerRequest(
@@ -232,6 +244,7 @@ class CriPod(RuntimePod):
         for key, sandbox in list(self.observer.sandboxes.items()):
             await self._cri.stop_sandbox(key)
             self.observer.sandboxes[key] = replace(sandbox, is_ready=False, is_stopped=True)
+        self._node.network.release(self._uid)
 
     async def release(self) -> None:
         await self.volumes.release()
@@ -244,6 +257,7 @@ class CriPod(RuntimePod):
     async def remove(self) -> None:
         for sandbox in await self._cri.sandboxes(self.observer.labels):
             await self._cri.remove_sandbox(sandbox.id)
+        self._node.network.release(self._uid)
         await self.observer.close()
         await asyncio.to_thread(self._delete_files)
         self._forget()

@@ -24,7 +24,7 @@ from wherry.node.plugins.devices import Devices
 from wherry.node.plugins.registry import Registry
 from wherry.node.pods.sources import Sources
 from wherry.node.pods.state import Verdict, containers_of
-from wherry.node.runtimes.base import KUBELET_VERSION, Agent, Machine, Runtime, RuntimeFailure, RuntimePod
+from wherry.node.runtimes.base import KUBELET_VERSION, Agent, Machine, PodNetwork, Runtime, RuntimeFailure, RuntimePod
 from wherry.node.runtimes.cri import messages as m
 from wherry.node.runtimes.cri.client import OWNER, Cri
 from wherry.node.runtimes.cri.credentials import NodeCredentials
@@ -42,11 +42,13 @@ class CriRuntime(Runtime):
 
     is_simulated = False
 
-    def __init__(self, context: Context, tasks: Tasks, settings: NodeSettings, layout: Layout, cri: Cri) -> None:
+    def __init__(
+        self, context: Context, tasks: Tasks, settings: NodeSettings, layout: Layout, cri: Cri, network: PodNetwork
+    ) -> None:
         self._context, self._tasks, self._settings, self._layout, self._cri = context, tasks, settings, layout, cri
         self._credentials = NodeCredentials(settings, context.clock)
         self._pods: dict[str, CriPod] = {}
-        self._ip = _address(settings)
+        self._ip, self._network = address_of(settings), network
         _make_folders(layout, settings)
 
     async def open(self) -> None:
@@ -79,6 +81,7 @@ class CriRuntime(Runtime):
             settings=settings,
             layout=layout,
             ip=self._ip,
+            network=self._network,
             cri=self._cri,
             runtime_name=self._version.runtime_name,
             abilities=self._abilities,
@@ -189,15 +192,17 @@ def _first_present(paths: Sequence[str]) -> Path:
     return next(filter(Path.exists, map(Path, paths)))
 
 
-def _address(settings: NodeSettings) -> str:
-    """With no default route, that of the pods' bridge, which the node and its pods can always reach."""
-    bridge = str(ipaddress.ip_network(settings.pod_cidr)[1])
-    if settings.ip in ("", bridge):
-        return settings.ip or facts.default_address() or bridge
+def address_of(settings: NodeSettings) -> str:
+    """With no default route, that of the pods' gateway, which the node and its pods can always reach."""
+    gateway = str(ipaddress.ip_network(settings.pod_cidr)[1])
+    if settings.ip in ("", gateway):
+        return settings.ip or facts.default_address() or gateway
     try:
         address = ipaddress.ip_address(settings.ip)
     except ValueError:
         raise RuntimeFailure(f"the node's address, {settings.ip!r}, is not an IP address") from None
+    if address.version != 4:
+        raise RuntimeFailure(f"the node's address, {address}, is IPv6, and wherry's network carries only IPv4 for now")
     if address.is_loopback or address.is_unspecified or address.is_multicast or not facts.has_address(settings.ip):
         raise RuntimeFailure(
             f"the node's address must be one at which pods can reach this machine, and {address} is not"

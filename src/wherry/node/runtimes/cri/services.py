@@ -10,7 +10,7 @@ from wherry.host.cgroups import Cgroups
 from wherry.node.layout import Layout
 from wherry.node.plugins.csi import CsiDrivers
 from wherry.node.plugins.devices import Devices
-from wherry.node.runtimes.base import Agent
+from wherry.node.runtimes.base import Agent, PodNetwork
 from wherry.node.runtimes.cri.client import Cri
 from wherry.node.runtimes.cri.images import Images
 from wherry.node.runtimes.cri.security import Abilities
@@ -26,6 +26,7 @@ class NodeServices:
     settings: NodeSettings
     layout: Layout
     ip: str
+    network: PodNetwork
     cri: Cri
     runtime_name: str
     abilities: Abilities

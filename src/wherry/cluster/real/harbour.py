@@ -1,0 +1,74 @@
+"""The machine's side of several nodes: the link that joins them, and their way out."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from wherry.cluster.real.enclosure import Enclosure
+from wherry.cluster.real.places import Place
+from wherry.cluster.settings import Settings
+from wherry.host import facts, keepers, links
+from wherry.kinds.addresses import parse_ip
+from wherry.network.dns.resolvers import usable
+from wherry.network.firewall import choice
+from wherry.network.firewall.table import Table
+from wherry.network.pods import neighbours
+from wherry.network.pods.border import Border
+from wherry.node.settings import NodeSettings
+from wherry.tasks import Tasks
+from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
+
+
+async def build(settings: Settings, tag: str, nodes: Sequence[Place], tasks: Tasks) -> None:
+    """The machine can then reach each node, pod and Service. Raises OSError."""
+    network, own = settings.network.node_range(), settings.machine_address()
+    mtu = await links.mtu_at(facts.default_address())
+    await links.ensure(tag, "bridge", own, [f"{own}/{network.prefixlen}"], mtu)
+    for place in nodes:
+        enclosure = Enclosure(place.directory)
+        await enclosure.build(place.name, settings.node.kubelet_dir)
+        await enclosure.connect(tag, f"{place.address}/{network.prefixlen}", str(own), mtu)
+    routes = [f"route replace {place.pods} via {place.address}" for place in nodes]
+    services = f"route replace {settings.server.service_networks()[0]} via {nodes[0].address}"
+    await links.ip([f"route flush dev {tag} scope global", *routes, services])
+    links.forward_packets()
+    inside = [settings.network.pod_range(), network, settings.server.service_networks()[0]]
+    if firewall := await choice.choose(settings.network.proxy, tag):
+        table: Table[None] = firewall.table(tasks, "pods", Border(network, inside).rules(firewall))
+        await table.flush()
+    await neighbours.make_way(tasks, tag, inside[:2])
+
+
+def _on_loopback(node: NodeSettings) -> Iterator[tuple[int, Target]]:
+    """What a node's settings name that only the machine's own loopback has."""
+    mirrors = [url for registry in node.registries.values() for url in registry.mirrors]
+    proxies = [url for scheme, url in getproxies().items() if scheme != "no"]
+    for url in (*mirrors, *proxies, *(f"https://{host}" for host in node.registries)):
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            address = parse_ip("127.0.0.1" if parts.hostname == "localhost" else parts.hostname or "")
+            if address and address.is_loopback:
+                yield socket.SOCK_STREAM, (str(address), parts.port or (443 if parts.scheme == "https" else 80))
+    for file in {node.resolv_conf, "/etc/resolv.conf"}:
+        for address in filter(None, map(parse_ip, usable(facts.text_of(file), ()))):
+            if address.is_loopback:
+                yield from ((kind, (str(address), 53)) for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM))
+
+
+def _only(target: Target, _client: str) -> list[Target]:
+    return [target]
+
+
+async def lend_loopback(node: NodeSettings, enclosure: Enclosure, tasks: Tasks, stack: AsyncExitStack) -> None:
+    """So that a registry, proxy or resolver on the machine's loopback is on the node's too. Raises OSError."""
+    pid = enclosure.pid
+    assert pid
+    for kind, target in set(_on_loopback(node)):
+        listener = keepers.in_network_of(pid, partial(bound, kind, *target))
+        if kind == socket.SOCK_STREAM:
+            stack.callback(await forward_streams(listener, partial(_only, target), tasks))
+        else:
+            stack.callback(DatagramForwarder(listener, partial(_only, target), tasks).close)

@@ -1,0 +1,98 @@
+"""A keeper is an idle process that holds sockets or namespaces, so that they outlast the wherry that made them."""
+
+import ctypes
+import os
+import socket
+import subprocess
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from wherry.host import processes
+
+R = TypeVar("R")
+_libc = ctypes.CDLL(None, use_errno=True)
+_PIDFD_GETFD, _CLONE_NEWNET = 438, 0x40000000
+
+
+def _marker(name: str) -> str:
+    return f"keeper of {name}"
+
+
+def find(name: str) -> tuple[int, list[int]] | None:
+    """Its process, and the descriptors that it holds."""
+    for pid, line in processes.processes_with(_marker(name)).items():
+        return pid, [int(word) for word in line[line.index(_marker(name)) + 1 :] if word.isdecimal()]
+    return None
+
+
+def start(name: str, held: Sequence[int] = (), entry: Sequence[str] = ()) -> int:
+    """It waits for a line on a pipe that only it could write to. This blocks until it does. Raises OSError."""
+    with ExitStack() as stack:
+        silent = os.pipe()
+        for end in silent:
+            stack.callback(os.close, end)
+        command = ["setsid", "--fork", *entry, "sh", "-c", "echo $$; exec >&- 2>&-; read line", _marker(name)]
+        answer = subprocess.run(
+            [*command, *map(str, held)],
+            stdin=silent[0],
+            capture_output=True,
+            pass_fds=[silent[1], *held],
+            cwd="/",
+            env={"PATH": processes.search_path()},
+            check=False,
+        )
+    if not answer.stdout.strip().isdigit():
+        raise OSError(answer.stderr.decode(errors="replace").strip())
+    return int(answer.stdout)
+
+
+async def end(name: str) -> None:
+    while found := find(name):
+        await processes.end(found[0], 1)
+
+
+def _borrow(pid: int, descriptors: Sequence[int]) -> list[socket.socket]:
+    """Empty where the kernel does not allow it."""
+    process = os.pidfd_open(pid)
+    try:
+        copies = [_libc.syscall(_PIDFD_GETFD, process, descriptor, 0) for descriptor in descriptors]
+    finally:
+        os.close(process)
+    return [socket.socket(fileno=copy) for copy in copies if copy >= 0]
+
+
+async def lasting_sockets(
+    name: str, places: Sequence[tuple[int, str, int]], make: Callable[[int, str, int], socket.socket]
+) -> list[socket.socket]:
+    """One for each type, address and port. While no wherry runs, the kernel queues their clients. Raises OSError."""
+    with ExitStack() as stack:
+        found = find(name)
+        kept = [stack.enter_context(each) for each in (_borrow(*found) if found else ())]
+        if [(each.type, *each.getsockname()[:2]) for each in kept] != list(places):
+            stack.close()
+            await end(name)
+            kept = [stack.enter_context(make(*place)) for place in places]
+            start(name, [each.fileno() for each in kept])
+        stack.pop_all()
+    return kept
+
+
+def in_network_of(pid: int, work: Callable[[], R]) -> R:
+    """Sockets that `work` makes stay in that process's network. Only a thread of its own enters it."""
+    result: Future[R] = Future()
+
+    def enter_and_work() -> None:
+        try:
+            with Path(f"/proc/{pid}/ns/net").open("rb") as namespace:
+                if _libc.setns(namespace.fileno(), _CLONE_NEWNET):
+                    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            result.set_result(work())
+        except Exception as error:  # noqa: BLE001
+            result.set_exception(error)
+
+    threading.Thread(target=enter_and_work).start()
+    return result.result()

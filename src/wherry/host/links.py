@@ -1,0 +1,50 @@
+"""Makes and removes network links, through iproute2."""
+
+import json
+import socket
+from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv6Address
+from pathlib import Path
+
+from wherry.host.processes import output_of
+
+USUAL_MTU = 1500
+
+
+def exists(name: str) -> bool:
+    return name in dict(socket.if_nameindex()).values()
+
+
+def hardware_address(address: IPv4Address | IPv6Address) -> str:
+    return (b"\x02\x77" + address.packed[-4:]).hex(":")
+
+
+async def ip(commands: Sequence[str], entry: Sequence[str] = ()) -> None:
+    """`entry` is a command that runs another in other namespaces. Raises OSError."""
+    if commands:
+        await output_of(*entry, "ip", "-batch", "-", stdin="\n".join(commands).encode())
+
+
+async def ensure(name: str, kind: str, seed: IPv4Address | IPv6Address, addresses: Sequence[str], mtu: int) -> None:
+    """Its hardware address follows from `seed`. Left alone, a bridge would change its own as ports come and go."""
+    commands = [] if exists(name) else [f"link add {name} type {kind}"]
+    commands += [f"link set {name} address {hardware_address(seed)} mtu {mtu} up"]
+    await ip([*commands, *(f"address replace {address} dev {name}" for address in addresses)])
+
+
+async def remove(name: str) -> None:
+    """Its addresses and routes go with it."""
+    if exists(name):
+        await ip([f"link delete {name}"])
+
+
+async def mtu_at(address: IPv4Address | IPv6Address | str | None) -> int:
+    """Of the link that has the address."""
+    listing = await output_of("ip", "-json", "address", "show", "to", str(address)) if address else "[]"
+    return min((link["mtu"] for link in json.loads(listing) if "mtu" in link), default=USUAL_MTU)
+
+
+def forward_packets() -> None:
+    switch = Path("/proc/sys/net/ipv4/ip_forward")
+    if switch.read_text().strip() != "1":
+        switch.write_text("1")

@@ -1,0 +1,63 @@
+"""The framing of netlink, over which the kernel's netfilter takes requests and gives news."""
+
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+ERROR, DONE = 2, 3
+REQUEST, ACKNOWLEDGE, DUMP = 0x1, 0x4, 0x300
+NESTED = 0x8000
+_NETFILTER, _SO_RCVBUFFORCE = 12, 33
+_HEADER, _ATTRIBUTE = struct.Struct("IHHII"), struct.Struct("HH")
+
+
+class Message(NamedTuple):
+    type: int
+    sender: int
+    body: bytes
+
+
+def connect() -> socket.socket:
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETFILTER)
+
+
+def subscribe(groups: int, buffer_bytes: int) -> socket.socket:
+    """Reading it never blocks."""
+    channel = connect()
+    channel.bind((0, groups))
+    channel.setblocking(False)
+    with suppress(PermissionError):
+        channel.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, buffer_bytes)
+    return channel
+
+
+def send(channel: socket.socket, kind: int, flags: int, body: bytes) -> None:
+    channel.send(_HEADER.pack(_HEADER.size + len(body), kind, REQUEST | flags, 0, 0) + body)
+
+
+def _padded(length: int) -> int:
+    return length + -length % 4
+
+
+def receive(channel: socket.socket) -> Iterator[Message]:
+    data, at = channel.recv(2**16), 0
+    while at < len(data):
+        length, kind, _, _, sender = _HEADER.unpack_from(data, at)
+        yield Message(kind, sender, data[at + _HEADER.size : at + length])
+        at += _padded(length)
+
+
+def attributes(data: bytes) -> dict[int, bytes]:
+    found, at = {}, 0
+    while at < len(data):
+        length, kind = _ATTRIBUTE.unpack_from(data, at)
+        found[kind & 0x3FFF] = data[at + _ATTRIBUTE.size : at + length]
+        at += _padded(length)
+    return found
+
+
+def attribute(kind: int, value: bytes) -> bytes:
+    length = _ATTRIBUTE.size + len(value)
+    return (_ATTRIBUTE.pack(length, kind) + value).ljust(_padded(length), b"\0")

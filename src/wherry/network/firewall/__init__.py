@@ -1,0 +1,1 @@
+"""Keeps rules in the kernel's firewall, through nftables or iptables."""

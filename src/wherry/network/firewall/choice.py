@@ -1,0 +1,85 @@
+"""Finds which firewall a host offers, and hands out its tables."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from wherry.clock import RealClock
+from wherry.host.processes import output_of
+from wherry.network.firewall import iptables, nftables
+from wherry.network.firewall.rules import Rules
+from wherry.network.firewall.table import Table
+from wherry.tasks import Tasks
+
+K = TypeVar("K", bound=Hashable)
+NFTABLES = "nftables"
+Purpose = Literal["pods", "services", "policies", "forwarding"]
+_LETTERS: dict[Purpose, str] = {"pods": "n", "services": "s", "policies": "p", "forwarding": "f"}
+# Uses every feature that the real rules do. The kernel checks it, and keeps none of it.
+_TRIAL = """table ip wherry-trial {
+    map backends { typeof ip daddr . tcp dport . numgen random mod 1 : ip daddr . tcp dport; }
+    chain before {
+        type nat hook prerouting priority -100;
+        fib daddr type local dnat ip to ip daddr . tcp dport . numgen random mod 2 map @backends
+    }
+    chain through { type filter hook forward priority 0; ct state new reject; }
+    chain after { type nat hook postrouting priority 100; masquerade fully-random; }
+}"""
+
+
+@dataclass(frozen=True)
+class Firewall:
+    program: str  # `nftables`, or the name of a variant of iptables.
+    tag: str
+
+    @property
+    def is_nftables(self) -> bool:
+        return self.program == NFTABLES
+
+    def table(self, tasks: Tasks, purpose: Purpose, fixed: Rules) -> "Table[K]":
+        if self.is_nftables:
+            return Table(tasks, nftables.Nftables(f"{self.tag}-{purpose}"), fixed, purpose)
+        return Table(tasks, self._iptables(purpose, tasks), fixed, purpose)
+
+    def _iptables(self, purpose: Purpose, tasks: Tasks) -> iptables.Iptables:
+        return iptables.Iptables(self.program, f"{self.tag}-{_LETTERS[purpose]}", tasks)
+
+    async def remove(self, *purposes: Purpose) -> None:
+        """All of them, if none is named."""
+        if self.is_nftables:
+            await nftables.remove(f"{self.tag}-{purpose}" for purpose in purposes or _LETTERS)
+        else:
+            for purpose in purposes or _LETTERS:
+                await self._iptables(purpose, Tasks(RealClock())).rewrite({})
+
+
+async def _try_nftables() -> str:
+    await nftables.execute([_TRIAL], "--check")
+    return NFTABLES
+
+
+async def _try_iptables() -> str:
+    complaint = OSError("iptables is not installed")
+    for program in await iptables.variants():
+        try:
+            await output_of(program, "--wait", "-t", "nat", "-S", "POSTROUTING")
+        except OSError as error:
+            complaint = error
+        else:
+            return program
+    raise complaint
+
+
+async def choose(wanted: str, tag: str) -> Firewall | None:
+    """The one named, or else the first that works. Raises OSError if the one named does not."""
+    trials = {"nftables": _try_nftables, "iptables": _try_iptables}
+    for name, trial in trials.items():
+        if wanted == name or wanted not in trials:
+            try:
+                return Firewall(await trial(), tag)
+            except OSError as error:
+                if wanted == name:
+                    why = "it is not installed" if isinstance(error, FileNotFoundError) else error
+                    remedy = f"Install {name} and its kernel modules, or set network.proxy to auto"
+                    raise OSError(f"{name} cannot be used here ({why}). {remedy}") from None
+    return None

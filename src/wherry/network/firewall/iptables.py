@@ -1,0 +1,104 @@
+"""Writes rules to chains of our own in iptables.
+
+A slot's name is a table and a chain, as in `nat @DOORS`. There and in a rule, `@` stands for our chains' prefix.
+"""
+
+from collections.abc import Iterator
+
+from wherry.host.processes import find_program, output_of, run
+from wherry.network.firewall.rules import Rules, Slot, digest, of_kind
+from wherry.tasks import Tasks
+
+_LOOK_SECONDS = 5  # The legacy variant tells nobody of a change.
+VARIANTS = ("iptables-nft", "iptables-legacy")
+
+
+def hook(builtin: str, rule: str, *, last: bool = False) -> dict[Slot, str]:
+    """A rule of ours in one of the kernel's own chains."""
+    return {Slot("hook", builtin, rule): "-A" if last else "-I"}
+
+
+def name_for(*parts: object) -> str:
+    return f"@{digest(*parts)[:11]}"  # With the prefix, as long as a name may be.
+
+
+async def saved(program: str) -> Iterator[tuple[str, str]]:
+    """Each chain's declaration and each rule, with its table."""
+
+    def lines(text: str) -> Iterator[tuple[str, str]]:
+        table = ""
+        for line in text.splitlines():
+            if line.startswith("*"):
+                table = line[1:]
+            elif line.startswith((":", "-A ")):
+                yield table, line
+
+    return lines(await output_of(f"{program}-save"))
+
+
+async def variants() -> list[str]:
+    """The programs that could serve, with that which holds the most of the host's rules first."""
+    counts = {}
+    for program in filter(find_program, VARIANTS):
+        try:
+            counts[program] = sum(line[0] == "-" and "WHERRY" not in line for _, line in await saved(program))
+        except OSError:
+            continue
+    if not find_program("iptables"):
+        return sorted(counts, key=counts.__getitem__, reverse=True)
+    usual = VARIANTS[b"nf_tables" not in (await run("iptables", "--version")).output]
+    return sorted(counts, key=lambda program: (counts[program], program == usual), reverse=True) or ["iptables"]
+
+
+def _script(old: Rules, new: Rules) -> Iterator[tuple[str, str]]:
+    """Declaring a chain makes it, or empties it."""
+
+    def each(rules: Rules, kind: str) -> list[tuple[str, str, Slot, str]]:
+        return [(slot.name.split()[0], slot.name.split()[1], slot, text) for slot, text in of_kind(rules, kind)]
+
+    yield from ((table, f":{name} - [0:0]") for table, name, _, _ in each({**old, **new}, "chain"))
+    for table, name, slot, _ in (*each(old, "hook"), *each(old, "entry")):
+        yield table, f"-D {name} {slot.key}"
+    for table, name, _, text in each(new, "chain"):
+        yield from ((table, f"-A {name} {rule}") for rule in text.splitlines())
+    for table, name, slot, verb in (*each(new, "entry"), *each(new, "hook")):
+        yield table, f"{verb or '-A'} {name} {slot.key}"
+    yield from ((table, f"-X {name}") for table, name, slot, _ in each(old, "chain") if slot not in new)
+
+
+class Iptables:
+    def __init__(self, program: str, name: str, tasks: Tasks) -> None:
+        self._program, self._prefix, self._tasks = program, name.upper(), tasks
+        self._hooks: list[Slot] = []
+
+    async def rewrite(self, rules: Rules) -> None:
+        present: dict[Slot, str] = {}
+        for table, line in await saved(self._program):
+            line = line.replace(self._prefix, "@")
+            if line.startswith(":@"):
+                present[Slot("chain", f"{table} {line[1:].split()[0]}")] = ""
+            elif " -j @" in line and not line.startswith("-A @"):
+                _, name, rule = line.split(" ", 2)
+                present |= hook(f"{table} {name}", rule)
+        await self.change(present, rules)
+        self._hooks = [slot for slot, _ in of_kind(rules, "hook")]
+
+    async def change(self, old: Rules, new: Rules) -> None:
+        tables: dict[str, list[str]] = {}
+        for table, line in _script(old, new):
+            tables.setdefault(table, []).append(line.replace("@", self._prefix))
+        if text := "".join("\n".join([f"*{table}", *lines, "COMMIT\n"]) for table, lines in tables.items()):
+            await output_of(f"{self._program}-restore", "--wait", "--noflush", stdin=text.encode())
+
+    async def suspicion(self) -> None:
+        await self._tasks.sleep(_LOOK_SECONDS)
+
+    async def is_intact(self) -> bool:
+        for slot in self._hooks:
+            (table, name), rule = slot.name.split(), slot.key.replace("@", self._prefix).split()
+            if (await run(self._program, "--wait", "-t", table, "-C", name, *rule)).code:
+                return False
+        return True
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,109 @@
+"""Writes rules to a table of our own in nftables."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Iterable, Iterator
+
+from wherry.host import netlink
+from wherry.host.processes import output_of
+from wherry.network.firewall.rules import Rules, Slot, chain, of_kind
+
+_NEWS_OF_RULES = 1 << 6  # NFNLGRP_NFTABLES
+_NEWS_BYTES = 2**24
+
+
+def hook(name: str, where: str, *rules: str) -> dict[Slot, str]:
+    """`where` is the chain's type, hook and priority, as in `nat output -100`."""
+    return {Slot("hook", name): "type {} hook {} priority {};".format(*where.split()), **chain(name, *rules)}
+
+
+def collection(kind: str, name: str, declaration: str) -> dict[Slot, str]:
+    return {Slot("set", name): f"{kind} {{ {declaration}; }}"}
+
+
+def any_of(values: Iterable[object]) -> str:
+    return f"{{ {', '.join(map(str, values))} }}"
+
+
+def script(table: str, old: Rules, new: Rules) -> Iterator[str]:
+    """Nothing is named before it is made, nor deleted while something still names it."""
+    for slot, text in of_kind(new, "set"):
+        yield "add {} {table} {name} {}".format(*text.split(" ", 1), table=table, name=slot.name)
+    yield from (f"add chain {table} {slot.name} {{ {text} }}" for slot, text in of_kind(new, "hook"))
+    yield from (f"add chain {table} {slot.name}" for slot, _ in of_kind(new, "chain") if slot not in old)
+    yield from _elements(f"delete element {table}", ((slot, "") for slot, _ in of_kind(old, "entry")))
+    yield from (f"flush chain {table} {slot.name}" for slot, _ in of_kind(old, "chain"))
+    for slot, text in of_kind(new, "chain"):
+        yield from (f"add rule {table} {slot.name} {rule}" for rule in text.splitlines())
+    yield from _elements(f"add element {table}", of_kind(new, "entry"))
+    for kind in ("chain", "set"):
+        yield from (f"delete {kind} {table} {slot.name}" for slot, _ in of_kind(old, kind) if slot not in new)
+
+
+def _elements(command: str, entries: Iterable[tuple[Slot, str]]) -> Iterator[str]:
+    by_set: dict[str, list[str]] = {}
+    for slot, value in entries:
+        by_set.setdefault(slot.name, []).append(f"{slot.key} : {value}" if value else slot.key)
+    return (f"{command} {name} {any_of(elements)}" for name, elements in by_set.items())
+
+
+async def execute(lines: Iterable[str], *flags: str) -> str:
+    return await output_of("nft", *flags, "--file", "-", stdin="\n".join([*lines, ""]).encode())
+
+
+def _deletion(table: str) -> list[str]:
+    return [f"add table {table}", f"delete table {table}"]  # The first makes the second safe.
+
+
+async def remove(names: Iterable[str]) -> None:
+    await execute(line for name in names for line in _deletion(f"ip {name}"))
+
+
+class Nftables:
+    """The kernel tells who changes a table, so any writer but this one is noticed at once."""
+
+    def __init__(self, name: str) -> None:
+        self._table, self._mention = f"ip {name}", name.encode() + b"\0"
+        self._news: socket.socket | None = None
+        self._own_writes = 0
+
+    async def rewrite(self, rules: Rules) -> None:
+        self._news = self._news or netlink.subscribe(_NEWS_OF_RULES, _NEWS_BYTES)
+        await self._write([*_deletion(self._table), f"add table {self._table}", *script(self._table, {}, rules)])
+
+    async def change(self, old: Rules, new: Rules) -> None:
+        await self._write(script(self._table, old, new))
+
+    async def _write(self, lines: Iterable[str]) -> None:
+        await execute(lines)
+        self._own_writes += 1
+
+    async def suspicion(self) -> None:
+        assert self._news
+        loop, arrived = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._news.fileno(), arrived.set)
+        try:
+            await arrived.wait()
+        finally:
+            loop.remove_reader(self._news.fileno())
+
+    async def is_intact(self) -> bool:
+        assert self._news
+        writers: set[int] = set()
+        is_whole = True
+        while True:
+            try:
+                writers |= {each.sender for each in netlink.receive(self._news) if self._mention in each.body}
+            except BlockingIOError:
+                break
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    raise
+                is_whole = False
+        own, self._own_writes = self._own_writes, 0
+        return len(writers) <= own and (is_whole or self._table in await execute(["list tables"]))
+
+    def close(self) -> None:
+        if self._news:
+            self._news.close()

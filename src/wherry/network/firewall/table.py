@@ -1,0 +1,119 @@
+"""`Table`: a set of rules that the kernel is kept true to, by the smallest change."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from typing import Generic, TypeVar
+
+from wherry.network.firewall.rules import Dialect, Rules, Slot
+from wherry.tasks import Tasks
+
+K = TypeVar("K", bound=Hashable)
+log = logging.getLogger(__name__)
+_RETRY_SECONDS = 2
+
+
+class Table(Generic[K]):
+    """Fixed rules, and a part for each key. Parts may share a slot, if they agree on what is in it.
+
+    Until the first `flush` the kernel keeps what an earlier process left, so that traffic flows on across a restart.
+    """
+
+    def __init__(self, tasks: Tasks, dialect: Dialect, fixed: Rules, purpose: str) -> None:
+        self._tasks, self._dialect, self._fixed, self._purpose = tasks, dialect, fixed, purpose
+        self._parts: dict[K, Rules] = {}  # As written.
+        self._users: Counter[Slot] = Counter()
+        self._pending: dict[K, Rules] = {}
+        self._is_true = False  # Whether the kernel is known to hold `_parts`.
+        self._is_guarded = False
+        self._turn = asyncio.Lock()
+
+    def put(self, key: K, rules: Rules) -> None:
+        self._pending[key] = rules
+
+    async def flush(self) -> dict[K, OSError]:
+        """Returns the parts that the kernel refused, which are left out. Raises OSError if it takes no rules at all."""
+        async with self._turn:
+            taken = dict(self._pending)
+            changes = {key: rules for key, rules in taken.items() if rules != self._parts.get(key, {})}
+            refused = await self._write_what_goes(changes) if changes or not self._is_true else {}
+            self._pending = {key: rules for key, rules in self._pending.items() if rules is not taken.get(key)}
+        if not self._is_guarded:
+            self._is_guarded = True
+            self._tasks.spawn(self._guard(), f"guard of the rules for {self._purpose}")
+        return refused
+
+    async def _write_what_goes(self, changes: Mapping[K, Rules]) -> dict[K, OSError]:
+        for _ in range(2 if self._is_true else 1):  # A change can fail because someone has altered the table.
+            try:
+                await self._write(changes)
+            except OSError as error:
+                log.debug("rules for %s were refused: %s", self._purpose, error)
+            else:
+                return {}
+        await self._write({})
+        return await self._write_in_halves(changes)
+
+    async def _write_in_halves(self, changes: Mapping[K, Rules]) -> dict[K, OSError]:
+        try:
+            await self._write(changes)
+        except OSError as error:
+            self._is_true = True  # It was before, and a refused write changes nothing.
+            keys = list(changes)
+            if len(keys) == 1:
+                await self._write({keys[0]: {}})
+                return {keys[0]: error}
+            first, second = ({key: changes[key] for key in keys[start::2]} for start in (0, 1))
+            return await self._write_in_halves(first) | await self._write_in_halves(second)
+        return {}
+
+    async def _write(self, changes: Mapping[K, Rules]) -> None:
+        before = {slot: text for key in changes for slot, text in self._parts.get(key, {}).items()}
+        after = {slot: text for rules in changes.values() for slot, text in rules.items()}
+        users = Counter(slot for rules in changes.values() for slot in rules)
+        users.subtract(slot for key in changes for slot in self._parts.get(key, {}))
+        was_true, self._is_true = self._is_true, False
+        if was_true:
+            unused = {slot for slot in before if not self._users[slot] + users[slot]}
+            old = {slot: text for slot, text in before.items() if slot in unused or after.get(slot, text) != text}
+            new = {slot: text for slot, text in after.items() if slot in old or not self._users[slot]}
+            if old or new:
+                await self._dialect.change(old, new)
+        else:
+            parts = (self._fixed, *{**self._parts, **changes}.values())
+            await self._dialect.rewrite({slot: text for rules in parts for slot, text in rules.items()})
+        self._is_true = True
+        self._record(changes, users)
+
+    def _record(self, changes: Mapping[K, Rules], users: Mapping[Slot, int]) -> None:
+        for key, rules in changes.items():
+            self._parts[key] = rules
+            if not rules:
+                del self._parts[key]
+        for slot, more in users.items():
+            self._users[slot] += more
+            if not self._users[slot]:
+                del self._users[slot]
+
+    async def _guard(self) -> None:
+        try:
+            while True:
+                if self._is_true:
+                    with self._tasks.idle():
+                        await self._dialect.suspicion()
+                try:
+                    await self._mend()
+                except OSError as error:
+                    log.error("the rules for %s cannot be restored: %s", self._purpose, error)
+                    await self._tasks.sleep(_RETRY_SECONDS)
+        finally:
+            self._dialect.close()
+
+    async def _mend(self) -> None:
+        async with self._turn:
+            if not await self._dialect.is_intact():
+                log.warning("another program removed or altered the rules for %s. They are put back", self._purpose)
+                self._is_true = False
+            if not self._is_true:
+                await self._write({})

@@ -1,0 +1,120 @@
+"""Keeps a route to the pods of every other node: straight to it where it shares a link, and through VXLAN otherwise."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from ipaddress import ip_network
+from typing import NamedTuple
+
+from wherry.api.types.core import Node
+from wherry.client.context import Context
+from wherry.client.queue import WorkQueue
+from wherry.host import facts, links
+from wherry.host.processes import output_of
+from wherry.kinds.addresses import Address, Network, parse_cidr, parse_ip
+from wherry.network.site import Site
+
+VXLAN_OVERHEAD = 50
+_PROTOCOL = _VNI = 119  # The first marks our routes in the kernel's table.
+_VXLAN_PORT = 4789
+
+
+class Hop(NamedTuple):
+    node: Address
+    is_tunnelled: bool
+
+
+def tunnel_of(tag: str) -> str:
+    return tag.replace("wherry-", "wh-vx-")
+
+
+def hop_to(node: Node, site: Site, transport: str, near: Sequence[Network]) -> tuple[Network, Hop] | None:
+    """No node can draw traffic to itself from outside the pods' range, or from this node's part of it."""
+    ranges = (each for each in map(parse_cidr, node.spec.pod_cidrs) if each and each.version == site.address.version)
+    texts = (each.address for each in node.status.addresses if each.type == "InternalIP")
+    addresses = (each for each in map(parse_ip, texts) if each and each.version == site.address.version)
+    pods, address = next(ranges, None), next(addresses, None)
+    if not (pods and address and site.own_pods) or address == site.address or pods.overlaps(site.own_pods):
+        return None
+    if pods[0] not in site.all_pods or pods[-1] not in site.all_pods or pods.num_addresses < 4:
+        return None
+    is_near = any(address in link for link in near)
+    return pods, Hop(address, transport == "vxlan" or (transport == "auto" and not is_near))
+
+
+def _commands(pods: Network, hop: Hop, site: Site) -> Iterator[str]:
+    """Each tunnel's hardware address follows from its node's range, so nodes have nothing to tell each other."""
+    way = f"via {hop.node}"
+    if hop.is_tunnelled:
+        tunnel = tunnel_of(site.tag)
+        yield f"neighbour replace {pods[1]} lladdr {links.hardware_address(pods[1])} dev {tunnel} nud permanent"
+        way = f"via {pods[1]} dev {tunnel} onlink"
+    yield f"route replace {pods} {way} proto {_PROTOCOL}"
+
+
+class Routes:
+    def __init__(self, context: Context, site: Site, transport: str) -> None:
+        self._site, self._transport, self._nodes = site, transport, context.informers[Node]
+        self._events = context.events("pod-network", site.node)
+        self._made: dict[Network, Hop | None] = {}  # None for a route that an earlier process made.
+        self._has_tunnel = False
+        self._queue = WorkQueue(context.tasks, "routes to other nodes", self._sync)
+
+    async def start(self) -> None:
+        self._made = dict.fromkeys(await present(self._site.all_pods))
+        await self._nodes.synced()
+        if self._transport == "vxlan":
+            await self._dig()
+        self._nodes.on_change(self._changed)
+        self._queue.add(None)
+
+    def _changed(self, old: Node | None, new: Node | None) -> None:
+        if not (old and new) or (old.spec.pod_cidrs, old.status.addresses) != (
+            new.spec.pod_cidrs,
+            new.status.addresses,
+        ):
+            self._queue.add(None)
+
+    async def _dig(self) -> None:
+        site, tunnel = self._site, tunnel_of(self._site.tag)
+        mtu = await links.mtu_at(site.address) - VXLAN_OVERHEAD
+        kind = f"vxlan id {_VNI} local {site.address} dstport {_VXLAN_PORT} nolearning"
+        try:
+            await links.ensure(tunnel, kind, site.gateway, [f"{site.gateway}"], mtu)
+        except OSError as error:
+            raise OSError(
+                f"cannot make a VXLAN link ({error}). Load the module vxlan, or set network.transport"
+            ) from None
+        self._has_tunnel = True
+
+    async def _sync(self, _: None) -> None:
+        near = [route.network for route in facts.routes() if not int(route.gateway) and route.network.prefixlen]
+        found = {node.key: hop_to(node, self._site, self._transport, near) for node in self._nodes}
+        wanted = dict(filter(None, found.values()))
+        gone = [f"route flush {pods} proto {_PROTOCOL}" for pods in self._made.keys() - wanted.keys()]
+        await links.ip(gone)
+        self._made = {pods: hop for pods, hop in self._made.items() if pods in wanted}
+        new = {pods: hop for pods, hop in wanted.items() if self._made.get(pods) != hop}
+        try:
+            await self._add(new)
+        except OSError:
+            for node in self._nodes:
+                if (pair := found.get(node.key)) and pair[0] in new:
+                    try:
+                        await self._add(dict([pair]))
+                    except OSError as error:
+                        self._events.warn(node, "NoRoute", f"{self._site.node} cannot reach this node's pods: {error}")
+
+    async def _add(self, hops: Mapping[Network, Hop]) -> None:
+        if far := {pods: hop for pods, hop in hops.items() if hop.is_tunnelled}:
+            if not self._has_tunnel:
+                await self._dig()
+            device = f"dev {tunnel_of(self._site.tag)} self permanent"
+            ends = (f"fdb replace {links.hardware_address(pods[1])} {device} dst {far[pods].node}\n" for pods in far)
+            await output_of("bridge", "-batch", "-", stdin="".join(ends).encode())
+        await links.ip([line for pods, hop in hops.items() for line in _commands(pods, hop, self._site)])
+        self._made |= hops
+
+
+async def present(all_pods: Network) -> list[Network]:
+    listing = await output_of("ip", "-json", "route", "show", "root", str(all_pods), "proto", str(_PROTOCOL))
+    return [ip_network(route["dst"]) for route in json.loads(listing or "[]")]

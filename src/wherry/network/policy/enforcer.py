@@ -1,0 +1,134 @@
+"""Keeps a fence round each of the node's pods that a policy selects."""
+
+import asyncio
+from contextlib import suppress
+from functools import cache
+
+from wherry.api.errors import ApiError
+from wherry.api.types.core import Container, ContainerPort, Namespace, Pod, PodSpec
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.networking import NetworkPolicy
+from wherry.client.context import Context
+from wherry.client.queue import WorkQueue
+from wherry.kinds.addresses import Address
+from wherry.network.firewall.choice import Firewall
+from wherry.network.firewall.table import Table
+from wherry.network.pods.residents import Residents, addresses_of, looks_the_same
+from wherry.network.policy.model import WAYS, Fence, Way, World, selects
+from wherry.network.policy.rules import InIptables, InNftables
+from wherry.network.site import Site
+
+# Policies that let pods look names up are written for the pods that serve DNS elsewhere, so the node's passes for one.
+_DNS_PORTS = tuple(
+    ContainerPort(name=n, protocol=p, container_port=53) for n, p in (("dns", "UDP"), ("dns-tcp", "TCP"))
+)
+_DNS = Pod(
+    metadata=ObjectMeta(namespace="kube-system", labels={"k8s-app": "kube-dns"}),
+    spec=PodSpec(containers=(Container(name="dns", ports=_DNS_PORTS),)),
+)
+
+
+class Enforcer:
+    """The cluster's pods are not watched until there is a policy."""
+
+    def __init__(self, context: Context, site: Site, firewall: Firewall, residents: Residents) -> None:
+        self._context, self._site, self._residents = context, site, residents
+        self._events = context.events("network-policy", site.node)
+        self._rules = InNftables if firewall.is_nftables else InIptables
+        self._table: Table[tuple[Address, Way]] = firewall.table(context.tasks, "policies", self._rules.fixed())
+        self._policies = context.informers[NetworkPolicy]
+        self._fences: dict[tuple[Address, Way], Fence] = {}
+        self._is_stale, self._follows_peers, self._turn = True, False, asyncio.Lock()
+        self._queue: WorkQueue[None] = WorkQueue(context.tasks, "network policy", lambda _: self.sync())
+
+    async def start(self) -> None:
+        await self._policies.synced()
+        self._policies.on_change(self._changed)
+        self._residents.on_change(self._changed)
+        await self.sync()
+
+    async def admit(self, pod: Pod) -> None:
+        """Return once every policy that is older than the pod is in force for it. Raises OSError."""
+        with suppress(ApiError):  # With the API away, a pod restarts under the policies last seen.
+            for policy in (await self._context.client.list(NetworkPolicy, pod.metadata.namespace)).items:
+                self._policies.expect(policy.metadata.resource_version)
+        try:
+            await self._policies.caught_up()
+        except ApiError as error:
+            raise OSError(error.message) from None
+        await self.sync()
+
+    def _changed(self, *_: object) -> None:
+        if self._policies or self._fences:
+            self._is_stale = True
+            self._queue.add(None)
+
+    async def _follow_peers(self) -> None:
+        pods, namespaces = self._context.informers[Pod], self._context.informers[Namespace]
+        await pods.synced()
+        await namespaces.synced()
+        pods.on_change(lambda old, new: None if looks_the_same(old, new) else self._changed())
+        namespaces.on_change(self._changed)
+        self._follows_peers = True
+
+    async def sync(self) -> None:
+        async with self._turn:
+            if self._policies and not self._follows_peers:
+                await self._follow_peers()
+            if self._is_stale:
+                self._is_stale, earlier, self._fences = False, self._fences, self._wanted()
+                for key in earlier.keys() | self._fences.keys():
+                    if (fence := self._fences.get(key)) != earlier.get(key):
+                        self._table.put(key, {} if fence is None else self._rules.of_fence(*key, fence))
+            for (address, way), error in (await self._table.flush()).items():
+                self._table.put((address, way), self._rules.of_fence(address, way, ()))
+                self._report(address, way, error)
+            if refused := await self._table.flush():
+                self._is_stale, self._fences = True, {key: self._fences[key] for key in self._fences.keys() - refused}
+                raise next(iter(refused.values()))
+
+    def _wanted(self) -> dict[tuple[Address, Way], Fence]:
+        if not self._policies:
+            return {}
+        informers, residents = self._context.informers, self._residents.by_address()
+        known = {**residents, **({self._site.dns: _DNS} if self._site.dns else {})}
+
+        @cache
+        def pods_in(namespace: str) -> dict[Address, Pod]:
+            stored = informers[Pod].in_namespace(namespace)
+            found = {at: pod for pod in stored for at in addresses_of(pod, self._site) if at not in known}
+            return found | {at: pod for at, pod in known.items() if pod.metadata.namespace == namespace}
+
+        labels = {each.metadata.name: each.metadata.labels for each in informers[Namespace]}
+        world = World(self._site.address.version, labels, pods_in)
+        return {
+            (address, way): fence
+            for address, pod in residents.items()
+            for way in WAYS
+            if (fence := world.fence(pod, way, self._policies.in_namespace(pod.metadata.namespace))) is not None
+        }
+
+    def _report(self, address: Address, way: Way, error: OSError) -> None:
+        if pod := self._residents.by_address().get(address):
+            message = f"Pod {pod.metadata.name} gets no {way.lower()} at all, as its rules were refused: {error}"
+            for policy in self._policies.in_namespace(pod.metadata.namespace):
+                if selects(policy, pod):
+                    self._events.warn(policy, "PolicyFailed", message)
+
+
+class Refuser:
+    """Stands in where no fence could hold. A pod that should have one does not start."""
+
+    def __init__(self, context: Context, site: Site, why: str) -> None:
+        self._policies, self._events = context.informers[NetworkPolicy], context.events("network-policy", site.node)
+        self._why = f"cannot be enforced on {site.node}: {why}"
+
+    async def start(self) -> None:
+        await self._policies.synced()
+        message = f"The policy {self._why}. Pods that it selects will not start there, and those that run are open"
+        self._policies.on_change(lambda _, new: self._events.warn(new, "PolicyFailed", message) if new else None)
+
+    async def admit(self, pod: Pod) -> None:
+        for policy in self._policies.in_namespace(pod.metadata.namespace):
+            if selects(policy, pod):
+                raise OSError(f"NetworkPolicy {policy.metadata.name} {self._why}")

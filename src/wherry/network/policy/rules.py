@@ -1,0 +1,54 @@
+"""Fences as firewall rules. Pods with the same fence share a chain, which is named for what is in it.
+
+What the node itself sends is never filtered, so that probes reach every pod.
+"""
+
+from wherry.kinds.addresses import Address
+from wherry.network.firewall import iptables, nftables
+from wherry.network.firewall.rules import Rules, chain, digest, entry
+from wherry.network.policy.model import Fence, Way
+
+
+class InNftables:
+    @staticmethod
+    def fixed() -> Rules:
+        known, leaving = "ct state established,related accept", "ip saddr vmap @egress-fences"
+        return {
+            **nftables.collection("map", "ingress-fences", "type ipv4_addr : verdict"),
+            **nftables.collection("map", "egress-fences", "type ipv4_addr : verdict"),
+            **nftables.hook("passing", "filter forward -10", known, leaving, "ip daddr vmap @ingress-fences"),
+            **nftables.hook("arriving", "filter input -10", known, leaving),
+        }
+
+    @staticmethod
+    def of_fence(address: Address, way: Way, fence: Fence) -> Rules:
+        lines = []
+        for peers, ports in fence:
+            who = f"ip {'saddr' if way == 'Ingress' else 'daddr'} {nftables.any_of(peers)} " if peers else ""
+            span = ports and (ports.first if ports.first == ports.last else f"{ports.first}-{ports.last}")
+            lines.append(who + (f"{ports.protocol} dport {span} " if ports else "") + "return")
+        name = f"fence-{digest(lines)}"
+        return chain(name, *lines, "drop") | entry(f"{way.lower()}-fences", str(address), f"jump {name}")
+
+
+class InIptables:
+    """In the mangle table, so that no other program's verdict in the filter table comes first."""
+
+    @staticmethod
+    def fixed() -> Rules:
+        rules = chain("mangle @-INGRESS") | chain("mangle @-EGRESS")
+        for where, way in (("FORWARD", "INGRESS"), ("FORWARD", "EGRESS"), ("INPUT", "EGRESS")):
+            rules |= iptables.hook(f"mangle {where}", f"-m conntrack ! --ctstate RELATED,ESTABLISHED -j @-{way}")
+        return rules
+
+    @staticmethod
+    def of_fence(address: Address, way: Way, fence: Fence) -> Rules:
+        own, theirs = ("-d", "-s") if way == "Ingress" else ("-s", "-d")
+        lines = []
+        for peers, ports in fence:
+            what = f"-p {ports.protocol} --dport {ports.first}:{ports.last} " if ports else ""
+            lines += [f"{theirs} {peer} {what}-j RETURN" for peer in peers] if peers else [f"{what}-j RETURN"]
+        name = iptables.name_for(lines)
+        return chain(f"mangle {name}", *lines, "-j DROP") | entry(
+            f"mangle @-{way.upper()}", f"{own} {address} -j {name}"
+        )

@@ -1,0 +1,172 @@
+"""Follows Services, their endpoints and the node's pods, and hands what has changed to a back end."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import NamedTuple, Protocol
+
+from wherry.api.objects import Key
+from wherry.api.types.core import Node, Pod, Service
+from wherry.api.types.discovery import EndpointSlice
+from wherry.client.context import Context
+from wherry.client.queue import Requeue, WorkQueue
+from wherry.clock import checkpoint
+from wherry.network.pods.residents import Residents
+from wherry.network.proxy import model
+from wherry.network.proxy.health import HealthChecks
+from wherry.network.proxy.model import Door, Forward
+from wherry.network.site import Site
+
+_ZONE = "topology.kubernetes.io/zone"
+_RETRY = timedelta(seconds=10)
+_SERVICES_A_TURN = 100
+
+
+class BackEnd(Protocol):
+    async def apply(self, changes: Mapping[Door, Forward | None]) -> dict[Door, OSError]:
+        """None closes a door. Returns the doors that it could not serve. Raises OSError if it can serve none."""
+
+
+class _Claim(NamedTuple):
+    owner: Service | Pod
+    forward: Forward
+
+
+def _service_of(each: EndpointSlice) -> tuple[Key]:
+    return ((each.metadata.namespace, each.metadata.labels.get("kubernetes.io/service-name", "")),)
+
+
+def _rank(door: Door, owner: Service | Pod) -> tuple[bool, str, Key]:
+    """Of several that ask for one door, the Service whose own address it is has it, and otherwise the oldest."""
+    is_its_own = isinstance(owner, Service) and str(door.address) in owner.spec.cluster_ips
+    return not is_its_own, str(owner.metadata.creation_timestamp), owner.key
+
+
+class Proxy:
+    """Without `serves_services` it leaves those to another proxy, and serves only host ports."""
+
+    def __init__(
+        self, context: Context, site: Site, back_end: BackEnd, residents: Residents, *, serves_services: bool
+    ) -> None:
+        self._context, self._site, self._back_end, self._residents = context, site, back_end, residents
+        self._events = context.events("kube-proxy", site.node)
+        self._serves_services = serves_services
+        self._claims: dict[Door, dict[Key | None, _Claim]] = {}  # By Service, with None for the node's pods.
+        self._doors: dict[Key | None, set[Door]] = {}
+        self._served: dict[Door, Forward] = {}
+        self._stale: set[Key | None] = set()
+        self._unapplied: set[Door] = set()
+        self._refused: set[Door] = set()
+        self._zone, self._is_written = "", False
+        self._health, self._turn = HealthChecks(), asyncio.Lock()
+        self._queue = WorkQueue(context.tasks, "service proxy", self._work)
+
+    async def start(self) -> None:
+        """The first write replaces all that the kernel has, so it waits until every Service is known."""
+        async with self._turn:
+            if self._serves_services:
+                await self._follow_services()
+            if self._site.own_pods:
+                self._residents.on_change(lambda: self._changed(None))
+                self._changed(None)
+        await self.sync()
+
+    async def _follow_services(self) -> None:
+        informers = self._context.informers
+        services, slices, nodes = informers[Service], informers[EndpointSlice], informers[Node]
+        for informer in (services, slices, nodes):
+            await informer.synced()
+        self._services, self._slices = services, slices.index(_service_of)
+        nodes.on_change(self._node_changed)
+        services.on_change(lambda *both: self._changed(*(each.key for each in both if each)))
+        slices.on_change(lambda *both: self._changed(*(_service_of(each)[0] for each in both if each)))
+
+    def close(self) -> None:
+        self._health.close()
+
+    def _changed(self, *owners: Key | None) -> None:
+        self._stale.update(owners)
+        self._queue.add(None)
+
+    def _node_changed(self, _: Node | None, node: Node | None) -> None:
+        if node and node.metadata.name == self._site.node and node.metadata.labels.get(_ZONE, "") != self._zone:
+            self._zone = node.metadata.labels.get(_ZONE, "")
+            self._changed(*self._doors)
+
+    async def _work(self, _: None) -> Requeue | None:
+        self._unapplied |= self._refused
+        await self.sync()
+        return Requeue(self._context.clock.now() + _RETRY) if self._refused else None
+
+    async def sync(self) -> None:
+        """Once this returns, all that was known at the call is in force."""
+        async with self._turn:
+            for count, owner in enumerate(list(self._stale), 1):
+                self._stale.remove(owner)
+                self._stake(owner, self._claims_of(owner) if owner else self._host_ports())
+                if owner:
+                    await self._check_health(owner)
+                if not count % _SERVICES_A_TURN:
+                    await checkpoint()
+            await self._apply()
+
+    def _claims_of(self, key: Key) -> dict[Door, _Claim]:
+        if not (service := self._services.get(key[1], key[0])):
+            return {}
+        doors = model.of_service(service, self._slices[key], self._site, self._zone)
+        return {door: _Claim(service, forward) for door, forward in doors.items()}
+
+    def _host_ports(self) -> dict[Door, _Claim]:
+        pods = self._residents.by_address().items()
+        return {door: _Claim(pod, forward) for at, pod in pods for door, forward in model.of_pod(pod, at).items()}
+
+    def _stake(self, owner: Key | None, claims: Mapping[Door, _Claim]) -> None:
+        earlier = self._doors.pop(owner, set())
+        for door in earlier:
+            del self._claims[door][owner]
+            if not self._claims[door]:
+                del self._claims[door]
+        for door, claim in claims.items():
+            self._claims.setdefault(door, {})[owner] = claim
+            self._doors.setdefault(owner, set()).add(door)
+        self._unapplied |= earlier | claims.keys()
+
+    def _winner(self, door: Door) -> _Claim | None:
+        claims = list(self._claims.get(door, {}).values())
+        if len(claims) > 1:
+            claims.sort(key=lambda claim: _rank(door, claim.owner))
+            holder = f"{claims[0].owner.kind} {'/'.join(claims[0].owner.key)}"
+            for loser in claims[1:]:
+                self._events.warn(loser.owner, "PortConflict", f"{door} is not served: {holder} has it")
+        return claims[0] if claims else None
+
+    async def _apply(self) -> None:
+        winners = {door: self._winner(door) for door in self._unapplied}
+        wanted = {door: claim.forward if claim else None for door, claim in winners.items()}
+        changes = {
+            door: each for door, each in wanted.items() if each != self._served.get(door) or door in self._refused
+        }
+        if changes or not self._is_written:
+            self._refused |= changes.keys()  # Until it is known that they are not.
+            refused = await self._back_end.apply(changes)
+            self._refused, self._is_written = self._refused - changes.keys() | refused.keys(), True
+            for door, error in refused.items():
+                if claim := winners[door]:
+                    self._events.warn(claim.owner, "ProxyFailed", f"{door} is not served on {self._site.node}: {error}")
+        for door, forward in changes.items():
+            if forward:
+                self._served[door] = forward
+            else:
+                self._served.pop(door, None)
+        self._unapplied -= winners.keys()
+
+    async def _check_health(self, key: Key) -> None:
+        service = self._services.get(key[1], key[0])
+        port = service.spec.health_check_node_port if service and model.is_proxied(service, self._site) else 0
+        try:
+            await self._health.put(key, port, model.ready_here(self._slices[key], self._site) if port else 0)
+        except OSError as error:
+            assert service
+            self._events.warn(
+                service, "ProxyFailed", f"The health check cannot listen on port {port}: {error.strerror}"
+            )

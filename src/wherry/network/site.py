@@ -1,0 +1,31 @@
+"""`Site`: one node's place in the cluster's network."""
+
+from dataclasses import dataclass
+from ipaddress import collapse_addresses
+
+from wherry.kinds.addresses import Address, Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    node: str
+    tag: str  # In the name of each link and rule, so that two clusters on one machine leave each other's alone.
+    address: Address
+    own_pods: Network | None  # None where another CNI makes the pods' network.
+    all_pods: Network
+    services: Network
+    dns: Address | None = None  # Where the node answers for itself.
+
+    @property
+    def pod_ranges(self) -> list[Network]:
+        return merged([self.all_pods, self.own_pods or self.all_pods])
+
+    @property
+    def gateway(self) -> Address:
+        """The address at which the node's pods see it."""
+        return self.own_pods[1] if self.own_pods else self.address
+
+
+def merged(ranges: list[Network]) -> list[Network]:
+    """The same addresses, all of one family, in as few ranges as can be. A firewall refuses ranges that overlap."""
+    return list(collapse_addresses(ranges))  # type: ignore[type-var]

@@ -1,0 +1,121 @@
+"""Passes the connections or datagrams that reach a socket on to other addresses."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+
+from wherry.tasks import Tasks
+
+Target = tuple[str, int]
+Choose = Callable[[str], Sequence[Target]]  # From a client's address, the targets to try in turn.
+_IP_FREEBIND = 15
+_CONNECT_SECONDS, _FLOW_SECONDS = 5, 30
+_MOST_FLOWS = 1024
+_CHUNK = 2**16
+
+
+def bound(kind: int, address: str, port: int, *, shared: bool = False) -> socket.socket:
+    """The machine need not have the address yet. `shared` lets a port be bound for one address and for all."""
+    made = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+    try:
+        made.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, shared)
+        made.bind((address, port))
+        if kind == socket.SOCK_STREAM:
+            made.listen(1024)
+    except OSError:
+        made.close()
+        raise
+    return made
+
+
+async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    try:
+        while data := await reader.read(_CHUNK):
+            writer.write(data)
+            await writer.drain()
+        writer.write_eof()
+    except (OSError, RuntimeError):  # uvloop raises the second for a transport that has closed.
+        writer.transport.abort()
+
+
+async def forward_streams(listener: socket.socket, choose: Choose, tasks: Tasks) -> Callable[[], None]:
+    """Returns what stops the listening. Connections last until they end, or `tasks` stop."""
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), tasks.idle():
+            peer = writer.get_extra_info("peername")
+            for target in choose(peer[0]) if peer else ():
+                try:
+                    far_reader, far_writer = await asyncio.wait_for(asyncio.open_connection(*target), _CONNECT_SECONDS)
+                except OSError:
+                    continue
+                with closing(far_writer):
+                    await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
+                return
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        tasks.spawn(serve(reader, writer), "forwarded connection")
+
+    return (await asyncio.start_server(accept, sock=listener, backlog=1024)).close
+
+
+class DatagramForwarder:
+    """Each client keeps its target until it falls silent, or the target is dropped."""
+
+    def __init__(self, door: socket.socket, choose: Choose, tasks: Tasks) -> None:
+        self._door, self._choose, self._clock, self._loop = door, choose, tasks.clock, asyncio.get_running_loop()
+        self._flows: dict[Target, socket.socket] = {}  # By client, the oldest first.
+        self._heard: set[Target] = set()
+        door.setblocking(False)
+        self._loop.add_reader(door.fileno(), self._ask)
+
+    def _ask(self) -> None:
+        with suppress(OSError):  # As on any link, a datagram can be lost.
+            data, client = self._door.recvfrom(_CHUNK)
+            if client not in self._flows and (targets := self._choose(client[0])):
+                self._begin(client, targets[0])
+            if flow := self._flows.get(client):
+                self._heard.add(client)
+                flow.send(data)
+
+    def _begin(self, client: Target, target: Target) -> None:
+        if len(self._flows) >= _MOST_FLOWS:
+            self._end(next(iter(self._flows)))
+        flow = self._flows[client] = socket.socket(self._door.family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._loop.add_reader(flow.fileno(), self._answer, client, flow)
+        self._clock.call_later(_FLOW_SECONDS, partial(self._expire, client, flow))
+        try:
+            flow.connect(target)
+        except OSError:
+            self._end(client)
+
+    def _answer(self, client: Target, flow: socket.socket) -> None:
+        with suppress(OSError):
+            self._door.sendto(flow.recv(_CHUNK), client)
+
+    def _expire(self, client: Target, flow: socket.socket) -> None:
+        if self._flows.get(client) is not flow:
+            return
+        if client in self._heard:
+            self._heard.remove(client)
+            self._clock.call_later(_FLOW_SECONDS, partial(self._expire, client, flow))
+        else:
+            self._end(client)
+
+    def _end(self, client: Target) -> None:
+        self._heard.discard(client)
+        with self._flows.pop(client) as flow:
+            self._loop.remove_reader(flow.fileno())
+
+    def keep_only(self, targets: Sequence[Target]) -> None:
+        for client in [client for client, flow in self._flows.items() if flow.getpeername()[:2] not in targets]:
+            self._end(client)
+
+    def close(self) -> None:
+        self.keep_only(())
+        self._loop.remove_reader(self._door.fileno())
+        self._door.close()

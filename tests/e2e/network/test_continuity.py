@@ -1,0 +1,79 @@
+"""Requests go on being answered while pods are replaced, and while wherry is."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.e2e.machine import until
+from tests.e2e.network.fleet import SERVE
+from tests.e2e.space import container, shell
+
+pytestmark = [pytest.mark.xdist_group("nftables"), pytest.mark.parametrize("fleet", ["nftables"], indirect=True)]
+
+
+def keep_asking(berth, name, target, node):
+    asking = f"trap exit TERM; for _ in $(seq 9000); do wget -qO- {target} || echo FAILED; usleep 20000; done"
+    berth.start(container(asking), name=name, nodeName=node)
+
+
+def expose(fleet, berth):
+    """Returns a curl command for Service `web`, through an Ingress."""
+    backend = {"service": {"name": "web", "port": {"number": 8080}}}
+    rule = {"host": f"{berth.name}.test", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}
+    path = f"/apis/networking.k8s.io/v1/namespaces/{berth.name}/ingresses"
+    berth.api("POST", path, {"metadata": {"name": "web"}, "spec": {"rules": [rule]}})
+    address = until(lambda: berth.api("GET", f"{path}/web")["status"]["loadBalancer"]["ingress"][0]["ip"])
+    command = ["curl", "--silent", "--fail", "--header", f"Host: {berth.name}.test", address]
+    until(lambda: fleet.machine.attempt(*command).returncode == 0)
+    return command
+
+
+def test_a_rolling_update_drops_no_request(fleet, berth):
+    main = container(SERVE, ports=[{"name": "web", "containerPort": 80}], lifecycle={"preStop": shell("sleep 2")})
+    main["readinessProbe"] = {"httpGet": {"port": 80}, "periodSeconds": 1}
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [main]}}
+    spec = {"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template}
+    berth.api("POST", f"/apis/apps/v1/namespaces/{berth.name}/deployments", {"metadata": {"name": "web"}, "spec": spec})
+    berth.service("web", "web")
+    berth.kubectl("rollout", "status", "deployment/web")
+    old = set(berth.names())
+    keep_asking(berth, "client", "web:8080", "node-2")
+    until(lambda: old <= set(berth.logs("client").split()))
+
+    berth.kubectl("rollout", "restart", "deployment/web")
+    berth.kubectl("rollout", "status", "deployment/web")
+    until(lambda: old.isdisjoint(berth.names()))
+
+    answers = set(berth.logs("client").split())
+    assert "FAILED" not in answers
+    assert len(answers - old) == 3
+
+
+def test_traffic_flows_on_while_wherry_restarts_and_lookups_wait_for_it(fleet, berth):
+    machine = fleet.machine
+    berth.serve("web", "node-1")
+    address = berth.service("web", "web")["clusterIP"]
+    through_ingress = expose(fleet, berth)
+    keep_asking(berth, "client", f"{address}:8080", "node-3")
+    until(lambda: berth.logs("client"))
+    layout, lookup = machine.layouts()[2], ["busybox", "nslookup", "-type=a", "-timeout=60", "-retry=1"]
+    log = next(layout.logs.glob(f"{berth.name}_client_*/main/0.log"))
+    keeper = machine.run("pgrep", "-f", f"keeper of namespaces of {layout.name}").strip()
+    lookup = ["nsenter", f"--target={keeper}", "--net", *lookup, f"web.{berth.name}.svc.cluster.local", "10.96.0.10"]
+
+    machine.stop_wherry("KILL")
+    until(lambda: machine.attempt("pgrep", "-f", "real.member").returncode)
+    with (
+        machine.background(*through_ingress, stdout=subprocess.PIPE) as request,
+        machine.background(*lookup, stdout=subprocess.PIPE) as question,
+    ):
+        answered = log.read_text().count("\n")
+        until(lambda: log.read_text().count("\n") > answered + 20)
+        assert (request.poll(), question.poll()) == (None, None)
+        machine.up(**fleet.settings)
+
+        assert request.communicate(timeout=10)[0] == "web\n"
+        assert address in question.communicate(timeout=10)[0]
+    assert set(berth.logs("client").split()) == {"web"}
+    assert json.loads(berth.kubectl("get", "pod/web", "-ojson"))["status"]["containerStatuses"][0]["restartCount"] == 0
