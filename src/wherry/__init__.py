@@ -7,10 +7,19 @@ if TYPE_CHECKING:
     from wherry.api.errors import ApiError
     from wherry.cluster.blocking import Cluster
     from wherry.cluster.embedded import AsyncCluster
+    from wherry.cluster.embedding.snapshots import Snapshot
+    from wherry.cluster.functions.containers import AsyncContainer, Container
 
-__all__ = ["ApiError", "AsyncCluster", "Cluster"]
+__all__ = ["ApiError", "AsyncCluster", "AsyncContainer", "Cluster", "Container", "Snapshot"]
 
-_HOMES = {"ApiError": "api.errors", "AsyncCluster": "cluster.embedded", "Cluster": "cluster.blocking"}
+_HOMES = {
+    "ApiError": "api.errors",
+    "AsyncCluster": "cluster.embedded",
+    "AsyncContainer": "cluster.functions.containers",
+    "Cluster": "cluster.blocking",
+    "Container": "cluster.functions.containers",
+    "Snapshot": "cluster.embedding.snapshots",
+}
 
 
 def __getattr__(name: str) -> object:

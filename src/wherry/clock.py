@@ -61,6 +61,12 @@ class VirtualClock:
         heapq.heappush(self._timers, timer)
         return timer
 
+    def jump(self, to: datetime) -> None:
+        """Back or forth, and fire nothing: each timer still has as long to run."""
+        for timer in self._timers:
+            timer.due += to - self._now
+        self._now = to
+
     def step(self, until: datetime) -> bool:
         """Move to the next timer and fire it. If none is due by `until`, move there and return False."""
         while self._timers and self._timers[0].due <= until:

@@ -22,6 +22,7 @@ class _Activity:
     def __init__(self) -> None:
         self.busy: dict[object, str] = {}
         self.starts = 0  # How often anything has turned busy.
+        self.yielding = 0  # How many tasks will go on as soon as the others rest.
         self.at_rest = asyncio.Event()
         self.at_rest.set()
         self.failure: BaseException | None = None
@@ -139,6 +140,20 @@ class Tasks:
 
     async def settle(self) -> None:
         """Return once every task of the cluster waits for the clock or for the outside."""
+        await self._rest()
+        while self._activity.yielding or self._activity.busy:
+            await self._rest()
+
+    async def settle_others(self) -> None:
+        """`settle` for a task that is itself at work."""
+        self._activity.yielding += 1
+        try:
+            with self.idle():
+                await self._rest()
+        finally:
+            self._activity.yielding -= 1
+
+    async def _rest(self) -> None:
         activity = self._activity
         while True:
             await activity.at_rest.wait()

@@ -3,7 +3,6 @@
 from tests.builders import deployment, pod_spec
 from wherry import AsyncCluster
 from wherry.api.pods import is_active
-from wherry.api.requests import Patch, PatchType, Request
 from wherry.api.types.core import Pod
 from wherry.api.values import Time
 
@@ -41,10 +40,7 @@ class Stage(AsyncCluster):
         return str(Time.of(self._running.tasks.clock.now()))
 
     async def patch(self, kind, name, document, subresource=""):
-        patch = Patch(PatchType.MERGE, document)
-        await self._running.client.send(
-            Request("patch", await self._resource(kind), "default", name, subresource, patch=patch)
-        )
+        await super().patch(kind, name, document, subresource=subresource, type="merge")
         await self.settle()
 
     async def end(self, name, code=0, **status):

@@ -59,7 +59,9 @@ def check(manifest: Manifest) -> None:
         raise manifest.refusal(bad_request(f"{path} is not a field of {content['kind']}{hint}"), path)
 
 
-async def apply(client: Client, manifests: Sequence[Manifest], settle: Callable[[], Awaitable[None]]) -> list[Object]:
+async def apply(
+    client: Client, manifests: Sequence[Manifest], settle: Callable[[], Awaitable[None]], *, creates: bool = False
+) -> list[Object]:
     """By server-side apply, taking over any field that another has set. The results keep the manifests' order."""
     for manifest in manifests:
         check(manifest)
@@ -71,13 +73,13 @@ async def apply(client: Client, manifests: Sequence[Manifest], settle: Callable[
         for index, manifest in enumerate(manifests):
             if (manifest.content["kind"] in _FOUNDATIONS) == is_foundation:
                 try:
-                    results[index] = await _apply(client, manifest, served)
+                    results[index] = await _apply(client, manifest, served, creates)
                 except ApiError as error:
                     raise manifest.refusal(error, error.causes[0].field if error.causes else "") from None
     return [results[index] for index in sorted(results)]
 
 
-async def _apply(client: Client, manifest: Manifest, served: Sequence[Served]) -> Object:
+async def _apply(client: Client, manifest: Manifest, served: Sequence[Served], creates: bool) -> Object:
     content = manifest.content
     api_version, kind = content["apiVersion"], content["kind"]
     group, _, version = api_version.rpartition("/")
@@ -94,7 +96,7 @@ async def _apply(client: Client, manifest: Manifest, served: Sequence[Served]) -
     metadata = {k: v for k, v in content["metadata"].items() if k not in ("managedFields", "resourceVersion", "uid")}
     content = content | {"metadata": metadata}
     request = Request("create", resource, metadata.get("namespace") or "", field_validation="Strict")
-    if metadata.get("name"):
+    if metadata.get("name") and not creates:
         request = replace(
             request, verb="patch", name=metadata["name"], patch=Patch(PatchType.APPLY, content, force=True)
         )

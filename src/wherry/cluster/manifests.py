@@ -27,7 +27,7 @@ class Manifest:
         while path and path not in self.lines:
             path = path[: max(path.rfind("."), path.rfind("["), 0)]
         where = ", ".join(filter(None, (self.origin, f"line {self.lines[path]}" if path in self.lines else "")))
-        return ApiError(error.code, f"{where}: {error}" if where else error.message, error.reason, error.details)
+        return type(error)(error.code, f"{where}: {error}" if where else error.message, error.reason, error.details)
 
 
 def load(source: Source) -> list[Manifest]:

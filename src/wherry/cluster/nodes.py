@@ -1,14 +1,15 @@
 """The simulated nodes of a cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wherry.api.types.core import Node
 from wherry.client.context import Context
+from wherry.cluster.functions.programs import ProgrammedRuntime, Programs
 from wherry.cluster.settings import Settings
 from wherry.node.agent import NodeAgent
-from wherry.node.runtimes.simulated import SimulatedRuntime
 from wherry.node.settings import NodeSettings
 
 if TYPE_CHECKING:
@@ -21,32 +22,48 @@ def node_names(settings: Settings) -> list[str]:
 
 
 class Nodes:
-    def __init__(self, settings: Settings, new_context: Callable[[str], Context], stack: AsyncExitStack) -> None:
-        self._settings, self._new_context, self._stack = settings, new_context, stack
+    def __init__(
+        self, settings: Settings, new_context: Callable[[str], Context], stack: AsyncExitStack, programs: Programs
+    ) -> None:
+        self._settings, self._new_context, self._stack, self._programs = settings, new_context, stack, programs
         self._endpoint: HttpServer | None = None
         self.agents: dict[str, NodeAgent] = {}
+        self.stopped: set[str] = set()
+
+    @cached_property
+    def machines(self) -> dict[str, NodeSettings]:
+        """Those of the settings, and those added since."""
+        return {name: self.machine(name, index, {}) for index, name in enumerate(node_names(self._settings))}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.machines
+
+    def machine(self, name: str, index: int, capacity: Mapping[str, str]) -> NodeSettings:
+        ip = (self._settings.node_ip if index == 0 else "") or str(self._settings.node_address(index))
+        return NodeSettings(name=name, ip=ip, pod_cidr=str(self._settings.pods_of_node(index)), capacity=capacity)
 
     async def start(self) -> None:
         """Return once every node is registered."""
-        for index, name in enumerate(node_names(self._settings)):
-            self._start(name, index)
-        for agent in self.agents.values():
+        for name in self.machines:
+            if name not in self.stopped:
+                self._start(name)
+        for agent in list(self.agents.values()):
             await agent.ready()
 
     async def stop_one(self, name: str) -> None:
+        self.stopped.add(name)
         if agent := self.agents.pop(name, None):
             await agent.go_silent()
 
     async def start_one(self, name: str) -> None:
-        if name not in self.agents:
-            self._start(name, node_names(self._settings).index(name))
-            await self.agents[name].ready()
+        self.stopped.discard(name)
+        await self._start(name).ready()
 
-    def _start(self, name: str, index: int) -> None:
-        ip = (self._settings.node_ip if index == 0 else "") or str(self._settings.node_address(index))
-        context = self._new_context(name)
-        settings = NodeSettings(name=name, ip=ip, pod_cidr=str(self._settings.pods_of_node(index)))
-        self.agents[name] = NodeAgent(context, settings, SimulatedRuntime(context, settings))
+    def _start(self, name: str) -> NodeAgent:
+        if name not in self.agents:
+            context, settings = self._new_context(name), self.machines[name]
+            self.agents[name] = NodeAgent(context, settings, ProgrammedRuntime(context, settings, self._programs))
+        return self.agents[name]
 
     async def dial(self, node: Node) -> "Connection":
         """To the agent of a node, for logs and streams."""

@@ -1,21 +1,24 @@
 """`Running`: the parts of one cluster in one process, from their start to their stop."""
 
 import socket
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from wherry.addons import metrics
 from wherry.api.chance import Chance
 from wherry.api.requests import User
 from wherry.api.types.core import ServiceAccount
 from wherry.client.base import Client
 from wherry.client.context import Context, Informers
-from wherry.clock import Clock, RealClock
+from wherry.clock import Clock, RealClock, VirtualClock
 from wherry.cluster import listening
 from wherry.cluster.addons import AddOns
 from wherry.cluster.certificates import Renewal
+from wherry.cluster.functions.registry import Functions
 from wherry.cluster.nodes import Nodes
 from wherry.cluster.settings import Settings
 from wherry.controllers import registry
@@ -25,7 +28,7 @@ from wherry.server.api import ApiServer
 from wherry.server.assembly import assemble
 from wherry.server.authz.components import INFORMERS, SCHEDULER, ComponentClient, controller_user
 from wherry.server.authz.node import node_user
-from wherry.server.local import LocalClient
+from wherry.server.local import SERVER_ITSELF, LocalClient
 from wherry.server.resources.components import report_healthy
 from wherry.server.resources.presence import announce
 from wherry.server.security import Security
@@ -44,6 +47,7 @@ class Running:
     keyring: Keyring
     tasks: Tasks
     stack: AsyncExitStack
+    functions: Functions
 
     def __post_init__(self) -> None:
         self._components = self.tasks.scope()
@@ -51,7 +55,9 @@ class Running:
         self.stack.callback(self.renewal.stop)
         self.informers = Informers(ComponentClient(self.server, INFORMERS, "wherry"), self._components)
         self.client: Client = LocalClient(self.server, listening.ADMINISTRATOR, "wherry")
-        self.nodes = Nodes(self.settings, lambda name: self.context(node_user(name), "kubelet"), self.stack)
+        self.nodes = Nodes(
+            self.settings, lambda name: self.context(node_user(name), "kubelet"), self.stack, self.functions.programs
+        )
         self.real: RealNodes | None = None  # Set before anything starts, these take the place of `nodes`.
 
     def context(self, user: User, manager: str, informers: Informers | None = None) -> Context:
@@ -68,7 +74,8 @@ class Running:
             timedelta(seconds=self.settings.server.signing_seconds),
             self.settings.network.pod_range(),
         )
-        Scheduler(self.context(SCHEDULER, "kube-scheduler", informers))
+        Scheduler(self.context(SCHEDULER, "kube-scheduler", informers), self.functions.scheduling)
+        self.functions.controllers.start(lambda: self.context(SERVER_ITSELF, "wherry", informers))
 
     async def start_components(self) -> None:
         """Return once a pod can be made and has somewhere to run."""
@@ -77,17 +84,26 @@ class Running:
             report_healthy(self.server, name)
         await (self.real or self.nodes).start()
         await AddOns(self.settings, self.server, self.client, self.context, self.real, self.stack).start()
-        self.stack.push_async_callback(self._components.stop)  # Before the runtimes that they use are closed.
+        self.functions.usage.renew_offer()
+        self.stack.push_async_callback(lambda: self._components.stop())  # Before the runtimes that they use are closed.
         accounts, changed = self.informers[ServiceAccount], Signal(self.tasks)
         accounts.on_change(lambda *_: changed.set())
         await changed.until(lambda: accounts.get("default", "default"))
 
-    async def serve(self, *listeners: socket.socket) -> None:
+    async def stop_components(self) -> None:
+        """Of a simulated cluster. They say nothing as they go, and `start_components` can follow."""
+        await self._components.stop()
+        self.nodes.agents.clear()
+        self._components = self.tasks.scope()
+        self.informers = Informers(self.informers.client, self._components)
+
+    async def serve(self, *listeners: socket.socket, tls: ssl.SSLContext | None = None) -> None:
         """All have one port."""
         from wherry.server.http.assembly import assemble_front
         from wherry.wire.http import HttpServer
 
-        context = self.renewal.serving_context(b"".join(trust.pem for trust in self.server.authenticator.trusts))
+        trusted = b"".join(trust.pem for trust in self.server.authenticator.trusts)
+        context = tls or self.renewal.serving_context(trusted)
         http = HttpServer(assemble_front(self.server, (self.real or self.nodes).dial).handle)
         self.stack.push_async_callback(http.close)
         await announce(self.server, listening.advertised_address(self.settings), listeners[0].getsockname()[1])
@@ -104,8 +120,12 @@ async def run(
         security = Security.read(settings.server)
         store, tasks = Store(security.guarded(journal)), Tasks(clock or RealClock())
         stack.push_async_callback(store.close)
+        functions_end = await stack.enter_async_context(AsyncExitStack())  # Their threads unwind as the tasks stop.
         stack.push_async_callback(tasks.stop)
         await store.open()
         server = await assemble(settings.server, store, tasks.scope(), Chance(seed), keyring, security)
         stack.push_async_callback(server.close)
-        yield Running(settings, server, keyring, tasks, stack)
+        is_repeatable = seed is not None and isinstance(clock, VirtualClock)
+        functions = Functions(server, is_repeatable=is_repeatable, serves_metrics=settings.runs(metrics.NAME))
+        functions_end.callback(functions.caller.close)
+        yield Running(settings, server, keyring, tasks, stack, functions)

@@ -1,7 +1,7 @@
 """The decision itself: from a pod and the fleet, the best node, or why there is none."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from wherry.api.types.core import Pod
@@ -9,7 +9,7 @@ from wherry.scheduler.fleet import Berth
 from wherry.scheduler.plugins.base import Plugin, Unready, View
 from wherry.scheduler.plugins.devices import Devices
 from wherry.scheduler.plugins.neighbours import Neighbours
-from wherry.scheduler.plugins.nodes import NodeAffinity, Taints
+from wherry.scheduler.plugins.nodes import Advised, NodeAffinity, Taints
 from wherry.scheduler.plugins.resources import Resources
 from wherry.scheduler.plugins.spread import SiblingSpread, Spread
 from wherry.scheduler.plugins.volumes import Volumes
@@ -18,6 +18,7 @@ from wherry.scheduler.plugins.volumes import Volumes
 PLUGINS: tuple[type[Plugin], ...] = (
     Taints,
     NodeAffinity,
+    Advised,
     Resources,
     Volumes,
     Spread,
@@ -59,15 +60,21 @@ def choose(pod: Pod, view: View, start: int) -> Choice | NoRoom:
         plugins = [plugin(pod, view) for plugin in concerned]
         if (nominated := view.fleet.nominated(pod)) and not first_objector(plugins, nominated.as_seen_by(pod)):
             return Choice(nominated, plugins)
-        return _search(pod, plugins, (*berths[start:], *berths[:start]))
+        return _search(pod, plugins, (*berths[start:], *berths[:start]), view.advice.scores)
     except Unready as unready:
         return NoRoom(f"0/{len(berths)} nodes are available: {unready}.", frozenset(concerned))
 
 
-def _search(pod: Pod, plugins: Sequence[Plugin], berths: Sequence[Berth]) -> Choice | NoRoom:
+def _search(
+    pod: Pod, plugins: Sequence[Plugin], berths: Sequence[Berth], advised: Mapping[str, float]
+) -> Choice | NoRoom:
+    if advised:
+        berths = sorted(berths, key=lambda berth: -advised.get(berth.name, 0))
     candidates: list[Berth] = []
     refusals: list[tuple[Berth, Plugin, Sequence[str]]] = []
     for berth in berths:
+        if advised and candidates and advised.get(berth.name, 0) < advised.get(candidates[0].name, 0):
+            break
         if refusal := first_objector(plugins, berth.as_seen_by(pod) if berth.nominees else berth):
             refusals.append((berth, *refusal))
             continue

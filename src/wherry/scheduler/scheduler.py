@@ -1,8 +1,10 @@
 """Binds pending pods to nodes, the most important first. One that fits nowhere waits for a change that could help."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from typing import Protocol
 
 from wherry.api import conditions
 from wherry.api.errors import ApiError
@@ -17,7 +19,7 @@ from wherry.client.queue import Lane, WorkQueue
 from wherry.scheduler import preemption
 from wherry.scheduler.choice import PLUGINS, Choice, NoRoom, choose
 from wherry.scheduler.fleet import Fleet, demand, priority
-from wherry.scheduler.plugins.base import Edit, Plugin, View
+from wherry.scheduler.plugins.base import Advice, Edit, Plugin, View
 
 NAME = "default-scheduler"
 _BINDINGS_AT_ONCE = 32
@@ -39,13 +41,22 @@ def _wish(pod: Pod) -> object:
     return pod.spec, pod.metadata.labels, pod.status.resource_claim_statuses
 
 
+class Adviser(Protocol):
+    @property
+    def has_a_say(self) -> bool: ...
+
+    async def advise(self, pod: Pod, nodes: Sequence[Node]) -> Advice: ...
+
+
 class Scheduler:
     """Decides for one pod at a time, and counts a pod as placed while its binding is still on its way."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, adviser: Adviser | None = None) -> None:
+        self._adviser = adviser
         self._context, self._client, self._events = context, context.client, context.events(NAME)
         self._fleet = Fleet()
         self._view = View(self._fleet, context.informers)
+        self._node_changes = 0
         self._waiting: dict[type[Plugin] | None, dict[Key, None]] = {None: {}}  # By who objected, and all under None.
         self._chosen: dict[Key, tuple[Pod, str]] = {}
         self._queue = WorkQueue(context.tasks, NAME, self._schedule, 1, self._lane)
@@ -63,6 +74,7 @@ class Scheduler:
         return Lane(priority(pod), pod.controlled_by.uid if pod.controlled_by else key[0]) if pod else Lane()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        self._node_changes += 1
         if new:
             self._fleet.put_node(new)
         elif old:
@@ -110,7 +122,14 @@ class Scheduler:
         if not pod or not _is_pending(pod) or self._fleet.holds(pod):
             return
         self._stop_waiting(key)
-        choice = choose(pod, self._view, self._context.chance.randrange(len(self._fleet.berths) or 1))
+        view, changes = self._view, self._node_changes
+        if self._adviser and self._adviser.has_a_say:
+            nodes = [berth.node for berth in self._fleet.berths]
+            view = replace(view, advice=await self._adviser.advise(pod, nodes))
+            if changes != self._node_changes or pod is not self._pods.get(key[1], key[0]):  # The advice is out of date.
+                self._queue.add(key)
+                return
+        choice = choose(pod, view, self._context.chance.randrange(len(self._fleet.berths) or 1))
         await (self._place(pod, choice) if isinstance(choice, Choice) else self._make_room(pod, choice))
 
     async def _place(self, pod: Pod, choice: Choice) -> None:

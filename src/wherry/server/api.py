@@ -1,5 +1,6 @@
 """`ApiServer`: takes each request, from HTTP or from its own process, to the part that carries it out."""
 
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from wherry.server.authn.chain import Authenticator
 from wherry.server.authz.access import Authorizer
 from wherry.server.call import Call, Outcome
 from wherry.server.catalog import Catalog, Endpoint
+from wherry.server.faults import Faults
 from wherry.server.outbound import Outbound
 from wherry.server.pipeline import Pipeline
 from wherry.server.selection import Selection
@@ -39,6 +41,8 @@ class ApiServer:
         self.authorizer = Authorizer()
         self.auditor: Auditor | None = None
         self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, chance)
+        self.faults = Faults(self.catalog, tasks)
+        self.on_write: list[Callable[[Call], object]] = []  # After each request that has changed something.
 
     async def close(self) -> None:
         if auditor := self.auditor:
@@ -62,6 +66,14 @@ class ApiServer:
 
     async def serve(self, call: Call) -> Outcome:
         """A request about one object."""
+        revision = self.store.revision
+        outcome = await self.faults.around(call, self._serve)
+        if self.on_write and self.store.revision != revision and call.request.verb != "get":
+            for listener in self.on_write:
+                listener(call)
+        return outcome
+
+    async def _serve(self, call: Call) -> Outcome:
         request, endpoint = call.request, self.endpoint(call)
         try:
             if action := endpoint.actions.get(request.subresource):
@@ -75,12 +87,18 @@ class ApiServer:
             raise errors.internal(f"the write could not be stored: {error}") from error
 
     async def list(self, call: Call) -> reading.Page:
+        return await self.faults.around(call, self._list)
+
+    async def _list(self, call: Call) -> reading.Page:
         return await reading.page(self.store, call.request, self.endpoint(call))
 
     async def delete_collection(self, call: Call) -> reading.Page:
         """The objects as they were."""
+        return await self.faults.around(call, self._delete_collection)
+
+    async def _delete_collection(self, call: Call) -> reading.Page:
         deletion.check_options(call.request.deletion)
-        page = await self.list(call)
+        page = await self._list(call)
         for entry in page.entries:
             namespace, name = entry.object.key
             try:
@@ -96,4 +114,5 @@ class ApiServer:
         """A bad request raises here; a version that is too old, on entering."""
         endpoint = self.endpoint(call)
         reading.parse_revision(call.request.query.resource_version)
-        return watching.watch(self.store, self.tasks, call.request, endpoint, Selection(call.request, endpoint))
+        selection = Selection(call.request, endpoint)
+        return self.faults.watching(call, watching.watch(self.store, self.tasks, call.request, endpoint, selection))

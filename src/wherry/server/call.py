@@ -2,18 +2,21 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Literal
 
 from wherry.api.requests import Request, User
 from wherry.api.types.meta import Status
 from wherry.store.entry import Entry
 
 _MOST_NOTICES = 100
+Origin = Literal["component", "function", "outside"]  # A built-in part, a user's function in the cluster, or neither.
 
 
 @dataclass(slots=True)
 class Call:
     request: Request
     user: User
+    origin: Origin = "outside"
     warnings: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # Of unknown and duplicate fields in what the caller sent.
     annotations: dict[str, str] = field(default_factory=dict)  # For the audit log.

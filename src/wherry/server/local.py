@@ -14,15 +14,22 @@ from wherry.server.aggregation.delegate import Delegate
 from wherry.server.api import ApiServer
 from wherry.server.audit.trail import Trail
 from wherry.server.authz.access import AUTHENTICATED, MASTERS, Access, Refusal
-from wherry.server.call import Call
+from wherry.server.call import Call, Origin
 from wherry.store.entry import Entry
 
 SERVER_ITSELF = User("system:apiserver", (MASTERS, AUTHENTICATED))
 
 
 class LocalClient(Client):
-    def __init__(self, server: ApiServer, user: User = SERVER_ITSELF, manager: str = "kube-apiserver") -> None:
+    def __init__(
+        self,
+        server: ApiServer,
+        user: User = SERVER_ITSELF,
+        manager: str = "kube-apiserver",
+        origin: Origin = "component",
+    ) -> None:
         self._server, self._user, self._manager = server, user, manager
+        self._origin: Origin = origin
 
     @asynccontextmanager
     async def _calling(self, request: Request) -> AsyncIterator[tuple[Call, Trail]]:
@@ -30,7 +37,8 @@ class LocalClient(Client):
         namespace = request.namespace if request.resource.namespaced else ""
         if request.resource.namespaced and not namespace and request.verb not in ("list", "watch"):
             namespace = "default"
-        call = Call(replace(request, namespace=namespace, manager=request.manager or self._manager), self._user)
+        manager = request.manager or self._manager
+        call = Call(replace(request, namespace=namespace, manager=manager), self._user, self._origin)
         trail, auditor = Trail(Access.of(call.request), "", self._user, call=call), self._server.auditor
         try:
             if auditor:

@@ -2,7 +2,7 @@
 
 import io
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
@@ -63,6 +63,14 @@ class Outbound:
         self._catalog = catalog
         self._session: aiohttp.ClientSession | None = None
         self._turn = 0
+        self._routes: dict[tuple[str, str], Target] = {}
+        self.on_route: list[Callable[[str, str], object]] = []
+
+    def route(self, namespace: str, name: str, target: Target) -> None:
+        """From now on every port of that Service, which need not exist, leads there."""
+        self._routes[namespace, name] = target
+        for listener in self.on_route:
+            listener(namespace, name)
 
     @property
     def session(self) -> "aiohttp.ClientSession":
@@ -88,6 +96,8 @@ class Outbound:
 
         With `only_pods`, for a caller who chooses the Service, it never leads to an address outside the cluster.
         """
+        if routed := self._routes.get((namespace, name)):
+            return routed
         service = self._catalog.peek(Service, name, namespace)
         if not service:
             raise errors.not_found(resource_of(Service), name)

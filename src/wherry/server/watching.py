@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from wherry.api.errors import ApiError
 from wherry.api.requests import ChangeType, Request
 from wherry.api.types.meta import ObjectMeta
 from wherry.server import reading
@@ -24,13 +25,15 @@ class Watch:
         self._store, self._endpoint, self._selection, self._watcher = store, endpoint, selection, watcher
         self._since = since
         self._owes_bookmark = False
+        self._error: ApiError | None = None
         self.initial: Events = []
 
     def ask_for_bookmark(self) -> None:
         self._owes_bookmark = True
         self._watcher.wake()
 
-    def end(self) -> None:
+    def end(self, error: ApiError | None = None) -> None:
+        self._error = self._error or error
         self._watcher.end()
 
     def bookmark(self, revision: int, annotations: dict[str, str] | None = None) -> tuple[ChangeType, Entry]:
@@ -51,6 +54,8 @@ class Watch:
             events = [event for transition in transitions if (event := await self._event(transition))]
             if events := events + (marks if not self._watcher.has_lost else []):
                 yield events
+            if has_ended and self._error:
+                raise self._error
             if has_ended:
                 return
 

@@ -97,6 +97,11 @@ class Collection:
             self._history_bytes -= forgotten.size
             self.oldest_revision = forgotten.revision
 
+    def forget_before(self, revision: int) -> None:
+        """A revision that is yet to come. Whoever asks for an earlier one then gets a 410."""
+        self._history.clear()
+        self._history_bytes, self.oldest_revision = 0, revision
+
     def changes_since(self, revision: int) -> list[Transition]:
         """Raises a 410 if the history no longer reaches back that far."""
         if revision < self.oldest_revision:

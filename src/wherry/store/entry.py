@@ -1,5 +1,8 @@
 """An object beside its JSON, and a change from one such entry to the next."""
 
+from datetime import datetime
+from typing import NamedTuple
+
 from wherry.api.codecs import json
 from wherry.api.objects import Object
 
@@ -24,14 +27,22 @@ class Entry:
         return self._json
 
 
+class Author(NamedTuple):
+    user: str
+    manager: str
+    subresource: str
+    time: datetime | None
+
+
 class Transition:
     """`old` is None for a creation, and `new` for a deletion."""
 
-    __slots__ = ("_parting", "new", "old", "path", "revision", "size")
+    __slots__ = ("_parting", "author", "new", "old", "path", "revision", "size")
 
     def __init__(self, path: str, revision: int, old: Entry | None, new: Entry | None, size: int) -> None:
         self.path, self.revision, self.old, self.new, self.size = path, revision, old, new, size
         self._parting: Entry | None = None
+        self.author: Author | None = None  # The journal does not hold it, so another writer's changes have none.
 
     @property
     def parting(self) -> Entry:

@@ -1,5 +1,7 @@
 """`Store`: memory follows the journal's feed, and nothing else changes it. So whatever can be seen is durable."""
 
+from collections.abc import Mapping, Sequence
+
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
@@ -16,6 +18,11 @@ def stored_form(obj: Object) -> bytes:
     if len(value) > MOST_OBJECT_BYTES:
         raise ApiError(413, f"the object takes {len(value)} bytes, and the limit is {MOST_OBJECT_BYTES}")
     return value
+
+
+def _journalled(collection: Collection) -> list[Entry]:
+    """An entry without a revision is held in memory only."""
+    return [entry for entry in collection.entries() if entry.revision]
 
 
 class Store:
@@ -59,6 +66,25 @@ class Store:
     async def delete(self, collection: Collection, entry: Entry) -> int:
         """Raises Stale unless `entry` is still the present one."""
         return await self._journal.commit(Address(collection.name, *entry.object.key), entry.revision, None)
+
+    def contents(self) -> dict[str, list[Object]]:
+        """By collection, the oldest write first."""
+        return {
+            name: [entry.object for entry in sorted(_journalled(collection), key=lambda entry: entry.revision)]
+            for name, collection in self._collections.items()
+        }
+
+    async def rewrite(self, contents: Mapping[str, Sequence[Object]]) -> None:
+        """Hold just these, each at a new revision, and forget what came before. Nobody else may write meanwhile."""
+        for collection in self._collections.values():
+            collection.forget_before(self.revision + 1)
+        for name, collection in self._collections.items():
+            wanted = {obj.key: obj for obj in contents.get(name, ())}
+            for entry in _journalled(collection):
+                if entry.object.key not in wanted:
+                    await self.delete(collection, entry)
+            for key, obj in wanted.items():
+                await self.put(collection, obj, collection.get(*key))
 
     def _follow(self, record: Record) -> None:
         address, self.revision, value = record

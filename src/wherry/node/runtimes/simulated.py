@@ -63,7 +63,7 @@ class SimulatedRuntime(Runtime):
         return self._machine
 
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
-        return _SimulatedPod(self, pod, sources)
+        return SimulatedPod(self, pod, sources)
 
     def lease_address(self, wanted: str = "") -> str:
         """Addresses go round, so that a new pod does not get that of one just deleted."""
@@ -80,7 +80,7 @@ class SimulatedRuntime(Runtime):
         self._leased.discard(address)
 
 
-class _SimulatedPod(RuntimePod):
+class SimulatedPod(RuntimePod):
     def __init__(self, runtime: SimulatedRuntime, pod: Pod, sources: Sources) -> None:
         self._runtime, self._sources = runtime, sources
         # A simulated pod's status is all there is to it, so a restarted cluster goes on from there.
@@ -134,9 +134,12 @@ class _SimulatedPod(RuntimePod):
             started_at=self._runtime.clock.now(),
         )
         self._runs[run.name] = (run, *self._runs.get(run.name, ())[:1])
+        await self._begin(pod, container, run)
+        return run
+
+    async def _begin(self, pod: Pod, container: AnyContainer, run: Run) -> None:
         if _is_meant_to_finish(pod, container):
             await self.stop(run, 0)
-        return run
 
     async def resize(self, pod: Pod, container: AnyContainer, run: Run) -> None:
         self._put(replace(run, resources=container.resources))

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from wherry.api.types.core import Taint
+from wherry.api.types.core import Node, Pod, Taint
 from wherry.placement import affinity, taints
 from wherry.scheduler.fleet import Berth
-from wherry.scheduler.plugins.base import Plugin, relative
+from wherry.scheduler.plugins.base import Plugin, View, relative
 
 _CORDON = (Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule"),)
 
@@ -41,3 +41,16 @@ class NodeAffinity(Plugin):
         wishes = self.pod.spec.affinity and self.pod.spec.affinity.node_affinity
         terms = wishes.preferred_during_scheduling_ignored_during_execution if wishes else ()
         return relative([sum(t.weight for t in terms if affinity.term_matches(t.preference, b.node)) for b in berths])
+
+
+class Advised(Plugin):
+    reads = (Node,)
+    yields_to_preemption = False
+
+    @classmethod
+    def concerns(cls, pod: Pod, view: View) -> bool:
+        return bool(view.advice.objections)
+
+    def objections(self, berth: Berth) -> Sequence[str]:
+        objection = self.view.advice.objections.get(berth.name)
+        return [objection] if objection else ()

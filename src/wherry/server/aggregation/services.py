@@ -91,6 +91,11 @@ class ApiServices(Controller[APIService]):
         self.follow(Service, self._behind)
         self.follow(Endpoints, self._behind)
         self.follow(EndpointSlice, self._behind)
+        server.outbound.on_route.append(self._routed)
+
+    def _routed(self, namespace: str, name: str) -> None:
+        for api in self._by_service[namespace, name]:
+            self.queue.add(api.key)
 
     def _behind(self, obj: Object) -> list[Key]:
         name = obj.metadata.labels.get("kubernetes.io/service-name", obj.metadata.name)

@@ -1,5 +1,6 @@
 """A request as a webhook or a policy sees it: plain JSON, in the version that its rules name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from wherry.api.objects import Object, Resource
 from wherry.api.values import Json
 from wherry.server.admission.chain import Attempt
 from wherry.server.catalog import Endpoint
+from wherry.server.drafts import check_address, check_type
 from wherry.server.resources.reviews import user_info
 
 
@@ -32,6 +34,15 @@ class View:
     async def objects(self) -> dict[str, Json]:
         both = {"object": self.attempt.object, "oldObject": self.attempt.old}
         return {key: json.to_plain(await self.converted(obj, self.own, self.wanted)) for key, obj in both.items()}
+
+    async def adopted(self, changed: Json, notice: Callable[[str], None]) -> Any:
+        """The object that was shown, changed, in the form of the request again. `notice` hears of unknown fields."""
+        resource = self.wanted.body_type(self.attempt.call.request.subresource)
+        obj = check_type(json.from_plain(changed, resource.type, notice), resource)
+        if self.is_of_the_kind:
+            kind = self.own.kind
+            obj = kind.default(kind.prune(await self.converted(obj, self.wanted, self.own), notice))
+        return check_address(obj, self.attempt.call)
 
     def request(self) -> dict[str, Json]:
         """An AdmissionRequest, but for its UID and its objects."""

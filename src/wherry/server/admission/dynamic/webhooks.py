@@ -17,7 +17,6 @@ from wherry.server.admission.dynamic import matching
 from wherry.server.admission.dynamic.matching import Webhook
 from wherry.server.admission.dynamic.view import View
 from wherry.server.api import ApiServer
-from wherry.server.drafts import check_address, check_type
 
 log = logging.getLogger(__name__)
 _USUAL_SECONDS = 10
@@ -126,12 +125,7 @@ async def _patched(view: View, shown: Json, patch: Json) -> Any:
         return attempt.object
     if attempt.operation in ("DELETE", "CONNECT"):
         raise errors.bad_request(f"a {attempt.operation} has no object that can be changed")
-    resource = view.wanted.body_type(attempt.call.request.subresource)
-    mutated = check_type(json.from_plain(operations.apply(shown, patch), resource.type), resource)
-    if view.is_of_the_kind:
-        kind = view.own.kind
-        mutated = kind.default(kind.prune(await view.converted(mutated, view.wanted, view.own), lambda _: None))
-    return check_address(mutated, attempt.call)
+    return await view.adopted(operations.apply(shown, patch), lambda _: None)
 
 
 class ValidatingAdmissionWebhook(_Webhooks):

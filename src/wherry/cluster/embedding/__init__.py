@@ -1,0 +1,1 @@
+"""The parts behind the methods of `Cluster` and `AsyncCluster`."""

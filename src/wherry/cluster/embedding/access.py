@@ -1,0 +1,68 @@
+"""The ways in from outside: a loopback port, and kubeconfigs that lead to it."""
+
+import secrets
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from wherry.api.requests import User
+from wherry.api.types.core import ServiceAccount
+from wherry.cluster import listening
+from wherry.cluster.running import Running
+from wherry.pki.files import write_private
+from wherry.pki.kubeconfig import Kubeconfig
+from wherry.server.authn.accounts import account_of, account_user
+from wherry.server.authn.chain import Identity, Rejected
+
+
+class Access:
+    """Its tokens last as long as the cluster, wherever the clock is moved."""
+
+    def __init__(self, running: Running, *, is_served: bool) -> None:
+        self._running, self._is_served = running, is_served
+        self._users: dict[str, User] = {}
+
+    @cached_property
+    def _server(self) -> str:
+        running = self._running
+        if self._is_served:
+            return listening.url(running.settings, running.settings.port)
+        listener = running.stack.enter_context(listening.bind(running.settings))
+        running.tasks.spawn(running.serve(listener), "start of the listener")  # Until then, callers queue.
+        return listening.url(running.settings, listener.getsockname()[1])
+
+    @cached_property
+    def _folder(self) -> Path:
+        return Path(self._running.stack.enter_context(tempfile.TemporaryDirectory(prefix="wherry-")))
+
+    @cached_property
+    def kubeconfig(self) -> Path:
+        return self._write("kubeconfig", listening.kubeconfig(self._running.keyring.authority(), self._server))
+
+    def _write(self, name: str, config: Kubeconfig) -> Path:
+        write_private(self._folder / name, config.text())
+        return self._folder / name
+
+    async def kubeconfig_for(self, user: str | None, groups: Sequence[str], service_account: str | None) -> Path:
+        if bool(user) == bool(service_account) or (service_account and groups):
+            raise ValueError("give either user, with any groups, or service_account")
+        who = User(user or "", (groups,) if isinstance(groups, str) else tuple(groups))
+        if service_account:
+            namespace, _, name = service_account.replace(":", "/").rpartition("/")
+            account = await self._running.client.get(ServiceAccount, name, namespace or "default")
+            who = replace(account_user(*account.key), uid=account.metadata.uid)
+        if not self._users:
+            self._running.server.authenticator.sources.insert(0, self)
+        self._users[token := secrets.token_hex(32)] = who
+        config = Kubeconfig(self._server, self._running.keyring.authority().certificate, token=token)
+        return self._write(f"kubeconfig-{len(self._users)}", config)
+
+    async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
+        user = self._users.get(token)
+        if user and user.uid and (key := account_of(user.name)):
+            account = self._running.server.catalog.peek(ServiceAccount, key[1], key[0])
+            if not account or account.metadata.uid != user.uid:
+                raise Rejected(f"the token's ServiceAccount {key[1]} is gone")
+        return Identity(user) if user else None

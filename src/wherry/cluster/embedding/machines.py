@@ -1,0 +1,72 @@
+"""Adds a simulated node to a running cluster."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wherry.api.codecs import json
+from wherry.api.errors import already_exists
+from wherry.api.objects import resource_of
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Node, NodeSpec, Taint
+from wherry.api.types.meta import ObjectMeta
+from wherry.client.base import Client
+from wherry.cluster.running import Running
+from wherry.cluster.settings import MOST_NODES
+
+
+def _taint(taint: str | Mapping[str, Any]) -> Taint:
+    def refuse(notice: str) -> None:
+        raise ValueError(f"a taint has an {notice}")
+
+    if not isinstance(taint, str):
+        return json.from_plain(dict(taint), Taint, refuse)
+    rest, colon, effect = taint.rpartition(":")
+    if not colon:
+        raise ValueError(f"a taint is written key=value:Effect, as in gpu=true:NoSchedule, not {taint!r}")
+    key, _, value = rest.partition("=")
+    return Taint(key=key, value=value, effect=effect)
+
+
+def _amount(name: str, amount: object) -> str:
+    try:
+        if (quantity := Quantity.parse(str(amount))) >= Quantity():
+            return str(quantity)
+    except ValueError:
+        pass
+    raise ValueError(f"a node's {name} must be a quantity such as 4 or 16Gi, not {amount!r}")
+
+
+async def add(
+    running: Running,
+    client: Client,
+    name: str | None,
+    labels: Mapping[str, str],
+    taints: Iterable[str | Mapping[str, Any]],
+    capacity: Mapping[str, object],
+) -> str:
+    nodes = running.nodes
+    if running.settings.runtime != "simulated":
+        raise RuntimeError("a simulated node cannot join real ones")
+    if len(nodes.machines) >= MOST_NODES:
+        raise ValueError(f"a cluster has at most {MOST_NODES} nodes")
+    numbered = (f"node-{number}" for number in itertools.count(len(nodes.machines) + 1))
+    name = name or next(each for each in numbered if each not in nodes)
+    if name in nodes:
+        raise already_exists(resource_of(Node), name)
+    amounts = {key: _amount(key, value) for key, value in capacity.items() if value is not None}
+    own_taints = tuple(map(_taint, [taints] if isinstance(taints, str) else taints))
+    taken = {machine.pod_cidr for machine in nodes.machines.values()}
+    free = (nodes.machine(name, index, amounts) for index in itertools.count(len(nodes.machines)))
+    machine = nodes.machines[name] = next(each for each in free if each.pod_cidr not in taken)
+    spec = NodeSpec(pod_cidr=machine.pod_cidr, pod_cidrs=(machine.pod_cidr,), taints=own_taints)
+    try:
+        # By the administrator, since a node may not give itself a label such as node-role.kubernetes.io/worker.
+        node = json.from_plain(json.to_plain(Node(metadata=ObjectMeta(name=name, labels=labels), spec=spec)), Node)
+        if not running.server.catalog.peek(Node, name):  # Or it is left from before a restart.
+            await client.create(node)
+    except BaseException:
+        del nodes.machines[name]
+        raise
+    await nodes.start_one(name)
+    return name

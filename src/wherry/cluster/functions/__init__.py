@@ -1,0 +1,1 @@
+"""Users' functions as parts of a cluster: admission, controllers, scheduling, and the programs of containers."""
