@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from wherry.cluster.embedded import SETTLE_SECONDS, WAIT_SECONDS, AsyncCluster, AsyncNode, PatchKind, Plain
+from wherry.cluster.embedding import troubles
 from wherry.cluster.embedding.extending import Extensible, Registration
 from wherry.cluster.embedding.faults import Fault
 from wherry.cluster.embedding.snapshots import Snapshot
@@ -17,6 +18,7 @@ from wherry.cluster.manifests import Source
 from wherry.server.faults import Rule
 
 R = TypeVar("R")
+__tracebackhide__ = True  # From the reports of pytest.
 
 
 class Cluster(Extensible):
@@ -104,6 +106,15 @@ class Cluster(Extensible):
 
     def _fault(self, rule: Rule) -> Fault:
         return Fault(rule, lambda: self._cluster._running.server, self._cluster._catch_up, self._call)
+
+    def _raise_failure(self) -> None:
+        async def check() -> None:
+            self._cluster._running.functions.caller.raise_failure()
+
+        self._call(check())
+
+    def _troubles(self) -> str:
+        return self._call(troubles.report(self._cluster._running))
 
     @property
     def now(self) -> datetime:

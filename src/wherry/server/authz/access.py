@@ -80,6 +80,16 @@ class Authority(Protocol):
         """All that it would allow the user there, as far as it can tell."""
 
 
+class Permissive:
+    """Upstream's mode AlwaysAllow, in which a caller still has to say who it is."""
+
+    async def decide(self, user: User, access: Access) -> Decision:
+        return Decision(allowed=AUTHENTICATED in user.groups)
+
+    def rules(self, user: User, namespace: str) -> SubjectRulesReviewStatus:
+        return SubjectRulesReviewStatus(incomplete=True)
+
+
 class Authorizer:
     """Asks each authority in turn. Masters may do anything, and what nobody allows is refused."""
 

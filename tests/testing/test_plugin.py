@@ -1,0 +1,85 @@
+"""Each runs pytest in a process of its own, as a user would."""
+
+import os
+import subprocess
+import sys
+
+from tests.builders import names
+from wherry import Cluster
+
+CLIENTS = """
+import os, subprocess
+import kr8s, kubernetes, lightkube, pytest
+from kr8s.objects import ConfigMap
+from lightkube.resources import core_v1
+
+kubernetes.config.load_kube_config()
+early = kubernetes.client.CoreV1Api(), kr8s.api(), lightkube.Client()
+early[0].create_namespaced_config_map("default", {"metadata": {"name": "on-import"}})
+early[1].version()
+
+def write(prefix, core, api, light):
+    core.create_namespaced_config_map("default", {"metadata": {"name": f"{prefix}-kubernetes"}})
+    ConfigMap({"metadata": {"name": f"{prefix}-kr8s"}}, api=api).create()
+    light.create(core_v1.ConfigMap.from_dict({"metadata": {"name": f"{prefix}-lightkube"}}))
+
+@pytest.mark.parametrize("turn", [1, 2])
+def test_clients(wherry_cluster, turn):
+    write("early", *early)
+    write("default", kubernetes.client.CoreV1Api(), kr8s.api(), lightkube.Client())
+    kubernetes.config.load_kube_config()
+    write("loaded", kubernetes.client.CoreV1Api(), None, lightkube.Client(trust_env=False))
+    subprocess.run([os.environ["KUBECTL"], "create", "configmap", "kubectl"], check=True)
+    assert len(wherry_cluster.list("cm", "default", fields="metadata.name!=kube-root-ca.crt")) == 10
+
+def test_without_the_fixture():
+    early[0].create_namespaced_config_map("default", {"metadata": {"name": "afterwards"}})
+"""
+SUITE = """
+import sys
+import pytest
+
+pytestmark = pytest.mark.wherry(nodes=2, virtual_time=True)
+BIG = {"containers": [{"name": "app", "image": "app", "resources": {"requests": {"cpu": "99"}}}]}
+
+@pytest.mark.wherry(nodes=3)
+def test_nearest_marker(wherry_cluster):
+    wherry_cluster.advance(days=1)
+    assert len(wherry_cluster.list("nodes")) == 3
+
+def test_fails(wherry_cluster):
+    wherry_cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "big"}, "spec": BIG})
+    wherry_cluster.settle()
+    assert wherry_cluster.get("pod", "big")["status"]["phase"] == "Running"
+"""
+
+
+def pytest_on(source, folder, *options, **variables):
+    (folder / "test_it.py").write_text(source)
+    command = [sys.executable, "-m", "pytest", "--strict-markers", "-p", "no:hypothesispytest", *options]
+    environment = os.environ | {"HOME": str(folder), "TMPDIR": str(folder)} | variables
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False).stdout
+
+
+def test_no_client_reaches_the_users_own_cluster(tmp_path, kubectl):
+    with Cluster() as decoy:
+        (tmp_path / ".kube").mkdir()
+        (tmp_path / ".kube/config").write_bytes(decoy.kubeconfig.read_bytes())
+
+        said = pytest_on(CLIENTS, tmp_path, KUBECONFIG=str(decoy.kubeconfig), KUBECTL=str(kubectl))
+
+        assert " 3 passed" in said, said
+        assert names(decoy.list("cm", "default")) == ["afterwards", "kube-root-ca.crt", "on-import"]
+
+
+def test_markers_configure_it_and_a_failure_shows_the_cluster_also_under_xdist(tmp_path):
+    said = pytest_on(SUITE, tmp_path, "--numprocesses", "2")
+
+    assert "1 failed, 1 passed" in said, said
+    assert "Pod default/big: FailedScheduling: 0/2 nodes are available" in said.partition("wherry cluster -")[2]
+
+
+def test_it_loads_nothing_until_it_is_asked_for(tmp_path):
+    source = "import sys\ndef test(): print(sorted(name for name in sys.modules if name.startswith('wherry')))"
+
+    assert "['wherry', 'wherry.testing', 'wherry.testing.plugin']" in pytest_on(source, tmp_path, "-s")
