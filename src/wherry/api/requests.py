@@ -41,6 +41,7 @@ class Query:
     bookmarks: bool = False
     send_initial_events: bool | None = None
     metric_labels: str = ""  # Only for the custom metrics API: which series of the metric.
+    history: bool = False  # Only for a get, and only wherry's: all retained versions, in place of the object.
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,6 +97,7 @@ class RemoteClient(Client):
             "resourceVersion": query.resource_version,
             "resourceVersionMatch": query.match,
             "allowWatchBookmarks": "true" * query.bookmarks,
+            "history": "true" * query.history,
             "watch": "true" * (request.verb == "watch"),
             "timeoutSeconds": str(_WATCH_SECONDS) * (request.verb == "watch"),
             "dryRun": "All" * request.dry_run,
@@ -123,7 +124,7 @@ class RemoteClient(Client):
             if request.verb == "deletecollection" or msgspec.json.decode(data, type=_Typed).kind == "Status":
                 return None
         cls = Scale if request.subresource == "scale" else type(request.body) if request.body else request.resource.type
-        return json.decode(data, cls)
+        return json.decode(data, CustomObject if request.query.history else cls)
 
     async def send_list(self, request: Request) -> Listing[Object]:
         async with self._request(request) as response:
@@ -143,6 +144,13 @@ class RemoteClient(Client):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for line in filter(None, lines):
                     yield _change(msgspec.json.decode(line, type=_Event), request.resource)
+
+    async def log(self, pod: Object, container: str, previous: bool, lines: int) -> str:
+        """The last lines."""
+        namespace, name = pod.key
+        query = {"container": container, "previous": str(previous).lower(), "tailLines": lines, "limitBytes": 2**22}
+        async with self._exchange("GET", resource_of(type(pod)).path(namespace, name, "log"), params=query) as response:
+            return (await response.read()).decode(errors="replace")
 
     async def resources_of(self, group: str, version: str) -> APIResourceList:
         async with self._exchange("GET", ["apis", group, version]) as response:

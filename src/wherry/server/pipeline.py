@@ -21,7 +21,7 @@ from wherry.server.call import Call, Outcome
 from wherry.server.catalog import Endpoint
 from wherry.server.drafts import Draft
 from wherry.server.scale import ScaleDraft
-from wherry.store.entry import Entry
+from wherry.store.entry import Author, Entry
 from wherry.store.journals import Stale
 from wherry.store.store import Store, stored_form
 
@@ -70,7 +70,7 @@ class Pipeline:
             if request.verb == "create" and (taken := endpoint.collection.get(*new.key)):
                 opening = "object is being deleted: " if taken.object.is_terminating else ""
                 raise errors.already_exists(kind.resource, new.metadata.name, opening)
-            return Outcome(await self.commit(endpoint, new, None, dry_run=request.dry_run), 201)
+            return Outcome(await self.commit(endpoint, new, None, call, dry_run=request.dry_run), 201)
 
     def _named(self, obj: T, endpoint: Endpoint[T]) -> T:
         meta = obj.metadata
@@ -94,11 +94,13 @@ class Pipeline:
                 await self.remove(call, endpoint, entry, old, dry_run=dry_run)
                 result = Entry(new)
             else:
-                result = await self.commit(endpoint, new, entry, dry_run=dry_run)
+                result = await self.commit(endpoint, new, entry, call, dry_run=dry_run)
         shown = draft.shown(result.object)  # type: ignore[arg-type]
         return Outcome(result if shown is result.object else Entry(shown))
 
-    async def commit(self, endpoint: Endpoint[T], new: T, over: Entry | None, *, dry_run: bool = False) -> Entry:
+    async def commit(
+        self, endpoint: Endpoint[T], new: T, over: Entry | None, by: Call | None = None, *, dry_run: bool = False
+    ) -> Entry:
         """The compare-and-swap. A write that changes nothing keeps its resource version."""
         stored = await endpoint.stored(new)
         if over and preparation.changes_nothing(stored, over.object):
@@ -110,20 +112,37 @@ class Pipeline:
             entry = Entry(stored)
         else:
             entry = await self.store.put(endpoint.collection, stored, over)
+            self._sign(endpoint, entry.revision, by)
         return (await endpoint.served([entry]))[0]
 
     async def remove(self, call: Call, endpoint: Endpoint[T], entry: Entry, obj: T, *, dry_run: bool) -> T:
         if dry_run:
             return obj
         revision = await self.store.delete(endpoint.collection, entry)
+        self._sign(endpoint, revision, call)
         await endpoint.effects.deleted(call, obj)
         return obj.with_metadata(resource_version=str(revision))
 
-    async def amend(self, endpoint: Endpoint[T], key: Key, change: Callable[[T], T], *, dry_run: bool = False) -> Entry:
+    def _sign(self, endpoint: Endpoint[T], revision: int, by: Call | None) -> None:
+        """For the object's history."""
+        who = (by.user.name, by.request.manager, by.request.subresource) if by else ("system:apiserver", "", "")
+        collection = endpoint.collection
+        if revision > collection.oldest_revision:
+            collection.changes_since(revision - 1)[0].author = Author(*who, self.clock.now())
+
+    async def amend(
+        self,
+        endpoint: Endpoint[T],
+        key: Key,
+        change: Callable[[T], T],
+        by: Call | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> Entry:
         """A change of the server's own making, which needs neither admission nor validation."""
         while True:
             entry = await self.read(endpoint, key)
             if not entry:
                 raise errors.not_found(endpoint.kind.resource, key[1])
             with suppress(Stale):
-                return await self.commit(endpoint, change(await endpoint.object_of(entry)), entry, dry_run=dry_run)
+                return await self.commit(endpoint, change(await endpoint.object_of(entry)), entry, by, dry_run=dry_run)

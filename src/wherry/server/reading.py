@@ -13,6 +13,7 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import Request
 from wherry.api.types.meta import ListMeta, StatusDetails
 from wherry.clock import RealClock, checkpoint
+from wherry.server import history
 from wherry.server.catalog import Endpoint
 from wherry.server.scale import scale_of
 from wherry.server.selection import Selection
@@ -67,6 +68,8 @@ async def reach(store: Store, resource_version: str) -> None:
 
 async def get(store: Store, request: Request, endpoint: Endpoint[Any]) -> Entry:
     await reach(store, request.query.resource_version)
+    if request.query.history:
+        return await history.of(request, endpoint)
     if endpoint.compute:
         entry = next(
             (Entry(obj) for obj in await endpoint.compute() if obj.key == (request.namespace, request.name)), None

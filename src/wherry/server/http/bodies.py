@@ -68,6 +68,7 @@ def _query(query: Mapping[str, str]) -> Query:
         query.get("continue", ""),
         is_on(query.get("allowWatchBookmarks")),
         is_on(query["sendInitialEvents"]) if "sendInitialEvents" in query else None,
+        history=is_on(query.get("history")),
     )
 
 

@@ -13,6 +13,7 @@ from wherry.api.objects import CustomObject
 from wherry.api.requests import Request, User
 from wherry.api.types.meta import StatusDetails
 from wherry.kinds.kind import Kind
+from wherry.server import history
 from wherry.server.api import ApiServer
 from wherry.server.audit.trail import Trail
 from wherry.server.call import Call
@@ -88,7 +89,8 @@ class Resources:
         self, http: web.BaseRequest, call: Call, endpoint: Endpoint[Any], trail: Trail
     ) -> web.StreamResponse:
         server, verb = self._server, call.request.verb
-        answers = endpoint.body_type(call.request.subresource)
+        is_history = verb == "get" and call.request.query.history
+        answers = history.HISTORY if is_history else endpoint.body_type(call.request.subresource)
         media = (
             {JSON} | (set() if verb == "watch" else {YAML}) | (set() if answers.type is CustomObject else {PROTOBUF})
         )

@@ -48,5 +48,5 @@ async def _bind(server: ApiServer, call: Call) -> Outcome:
             status=pod.status.replace(conditions=conditions.put(pod.status.conditions, scheduled, server.clock.now())),
         )
 
-    await server.pipeline.amend(server.catalog[Pod], binding.key, bound, dry_run=call.request.dry_run)
+    await server.pipeline.amend(server.catalog[Pod], binding.key, bound, call, dry_run=call.request.dry_run)
     return success()

@@ -38,9 +38,9 @@ async def _evict(server: ApiServer, call: Call) -> Outcome:
     deletion.check_preconditions(pod, pods.kind, options)
     if budget := _budget_to_charge(server, pod):
         charge = partial(_charged, pod=pod, now=Time.of(server.clock.now()))
-        await server.pipeline.amend(server.catalog[PodDisruptionBudget], budget.key, charge, dry_run=dry_run)
+        await server.pipeline.amend(server.catalog[PodDisruptionBudget], budget.key, charge, call, dry_run=dry_run)
     mark = partial(disrupted, reason="EvictionByEvictionAPI", message="Eviction API: evicting", now=server.clock.now())
-    await server.pipeline.amend(pods, pod.key, mark, dry_run=dry_run)
+    await server.pipeline.amend(pods, pod.key, mark, call, dry_run=dry_run)
     if options.preconditions:  # The mark has just changed the version that was checked above.
         options = options.replace(preconditions=options.preconditions.replace(resource_version=None))
     request = replace(call.request, verb="delete", subresource="", body=None, deletion=options)

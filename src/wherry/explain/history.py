@@ -1,0 +1,123 @@
+"""The changes to an object that the server still holds, each as a diff."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any, overload
+
+from wherry.api.errors import ApiError
+from wherry.api.objects import CustomObject, Object, Of, resource_of
+from wherry.api.requests import Query, Request
+from wherry.client.base import Client
+from wherry.clock import checkpoint
+from wherry.explain.explanation import Subject
+from wherry.explain.words import one_line
+
+_CONTEXT = 2
+_FORGOTTEN = "Earlier changes are not retained: the server keeps the latest of each kind, and none over a restart."
+
+
+@dataclass(frozen=True)
+class Change:
+    revision: str
+    action: str  # created, updated or deleted; or `existed`, for the state from before the first retained change.
+    time: str
+    user: str
+    manager: str  # The program, as in `managedFields`.
+    subresource: str
+    diff: str  # Of the object as YAML.
+
+    def to_dict(self) -> dict[str, str]:
+        return dict(vars(self))
+
+    def __str__(self) -> str:
+        action = "last written" if self.action == "existed" else self.action
+        heading = (
+            f"Revision {self.revision}: {action}",
+            f"({self.subresource})" * bool(self.subresource),
+            f"by {self.user}" * bool(self.user),
+            f"with {self.manager}" * bool(self.manager),
+            f"at {self.time}" * bool(self.time),
+        )
+        return f"{' '.join(filter(None, heading))}\n{self.diff}".rstrip()
+
+
+@dataclass(frozen=True, repr=False)
+class History(Sequence[Change]):
+    """The oldest first. `str` gives it as text, and `to_dict` as `wherry history --output json` prints it."""
+
+    subject: Subject
+    changes: tuple[Change, ...]
+
+    @overload
+    def __getitem__(self, index: int) -> Change: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Change]: ...
+    def __getitem__(self, index: int | slice) -> Change | Sequence[Change]:
+        return self.changes[index]
+
+    def __len__(self) -> int:
+        return len(self.changes)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.changes[0].action == "created"
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.subject._asdict() | {"complete": self.is_complete, "changes": [each.to_dict() for each in self]}
+
+    def __str__(self) -> str:
+        heading = one_line(f"History of {self.subject}") + ("" if self.is_complete else f"\n{_FORGOTTEN}")
+        return "\n\n".join([heading, *map(str, self)])
+
+    def __repr__(self) -> str:
+        return f"<History of {self.subject}: {len(self)} changes>"
+
+
+async def history(client: Client, resource: Of[Object], name: str, namespace: str) -> History:
+    """Also of an object that has been deleted. It takes the right to get the object."""
+    resource = resource_of(resource)
+    subject = Subject(resource.kind, (namespace or "default") * resource.namespaced, name)
+    reply = await client.send(Request("get", resource, subject.namespace, name, query=Query(history=True)))
+    if not isinstance(reply, CustomObject) or (reply.api_version, reply.kind) != ("wherry.dev/v1", "History"):
+        raise ApiError(405, f"the server of {resource.name} keeps no history: only wherry's own API server does")
+    changes: list[Change] = []
+    before: list[str] = []
+    for version in reply.body["versions"]:
+        after = _lines(version["object"])
+        facts = (one_line(version[fact]) for fact in ("revision", "action", "time", "user", "manager", "subresource"))
+        diff = "" if version["action"] == "deleted" else "\n".join(_diff(before, after))
+        changes.append(Change(*facts, diff=diff))  # type: ignore[misc]
+        before = after
+        await checkpoint()
+    return History(subject, tuple(changes))
+
+
+def _lines(obj: Mapping[str, Any] | None) -> list[str]:
+    from wherry.api.codecs import yaml
+
+    return [*map(one_line, yaml.encode(obj).decode().removesuffix("\n").split("\n"))] if obj else []
+
+
+def _diff(before: Sequence[str], after: Sequence[str]) -> Iterator[str]:
+    for hunk in SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT):
+        if before:
+            kind, old_start, _, new_start, _ = next(step for step in hunk if step[0] != "equal")
+            yield f"@@ {_path(before, old_start) if kind == 'delete' else _path(after, new_start)}".rstrip()
+        for kind, old_start, old_end, new_start, new_end in hunk:
+            yield from (f"{' ' if kind == 'equal' else '-'} {line}" for line in before[old_start:old_end])
+            if kind != "equal":
+                yield from (f"+ {line}" for line in after[new_start:new_end])
+
+
+def _path(lines: Sequence[str], index: int) -> str:
+    """The keys under which a line of YAML stands."""
+    keys: list[str] = []
+    depth = None
+    for line in lines[index::-1]:
+        text = line.lstrip(" -")
+        indent = len(line) - len(text)
+        if text and (depth is None or indent < depth):
+            keys += [] if depth is None else [text.partition(":")[0]]
+            depth = indent
+    return ".".join(reversed(keys))
