@@ -49,7 +49,8 @@ class Space:
 
     def main(self, name="pod"):
         """The status of the pod's first container."""
-        return self.pod(name)["status"]["containerStatuses"][0]
+        pod = self.pod(name)
+        return {each["name"]: each for each in pod["status"]["containerStatuses"]}[pod["spec"]["containers"][0]["name"]]
 
     def ready(self, name="pod"):
         until(lambda: condition(self.pod(name), "Ready")["status"] == "True")

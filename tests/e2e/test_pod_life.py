@@ -53,6 +53,13 @@ def test_a_command_that_does_not_exist_is_a_start_error(space):
     assert space.main()["state"]["terminated"]["reason"] == "StartError"
 
 
+def test_a_command_that_never_starts_ends_up_backing_off(space):
+    space.start(container(command=["/absent"]))
+
+    space.waits("CrashLoopBackOff")
+    assert space.main()["lastState"]["terminated"]["startedAt"] == "1970-01-01T00:00:00Z"
+
+
 def test_probes_decide_readiness_and_life(space):
     serve = f"httpd -p 80 -h /tmp; touch /tmp/alive; {SLEEP}"
     probes = {

@@ -110,3 +110,16 @@ def test_a_simulated_node_loads_nothing_of_linux_or_the_network():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "wherry.node.agent" in loaded
     assert not {"wherry.host", "grpclib", "aiohttp"} & set(loaded)
+
+
+def test_statuses_are_listed_by_name_but_those_of_init_containers_in_their_order(cluster):
+    def named(*names):
+        return [{"name": name, "image": "app"} for name in names]
+
+    spec = {"initContainers": named("z", "y"), "containers": named("web", "agent")}
+    cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "many"}, "spec": spec})
+    cluster.settle()
+
+    status = cluster.get("pod", "many")["status"]
+    names = [each["name"] for each in (*status["initContainerStatuses"], *status["containerStatuses"])]
+    assert names == ["z", "y", "agent", "web"]

@@ -1,7 +1,8 @@
 """Says what a pod's status is, given its state."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 
 from wherry.api import conditions
 from wherry.api.types.core import (
@@ -19,9 +20,12 @@ from wherry.api.types.core import (
 )
 from wherry.api.values import Time
 from wherry.node.pods.plan import Resize, Start, resized_resources
-from wherry.node.pods.state import AnyContainer, PodState, Run, Verdict, restart_delay
+from wherry.node.pods.state import AnyContainer, PodState, Run, Verdict, containers_of, restart_delay
 
 _RESIZE_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
+_BY_NAME = attrgetter("name")
+_MESSAGE_BYTES = 12 * 1024  # Of termination messages. A pod's containers share them evenly.
+_NEVER = Time.of(datetime.fromtimestamp(0, UTC))
 
 
 def pod_status(state: PodState, old: PodStatus, host_ip: str, resize_refusal: Verdict | None = None) -> PodStatus:
@@ -41,9 +45,9 @@ def pod_status(state: PodState, old: PodStatus, host_ip: str, resize_refusal: Ve
         pod_ip=ips[0] if ips else old.pod_ip,
         pod_ips=tuple(PodIP(ip=ip) for ip in ips) or old.pod_ips,
         start_time=old.start_time or Time.of(state.started_at),
-        init_container_statuses=tuple(_container_status(state, each) for each in pod.spec.init_containers),
-        container_statuses=tuple(_container_status(state, each) for each in pod.spec.containers),
-        ephemeral_container_statuses=tuple(_container_status(state, each) for each in pod.spec.ephemeral_containers),
+        init_container_statuses=_statuses(state, pod.spec.init_containers),
+        container_statuses=_statuses(state, sorted(pod.spec.containers, key=_BY_NAME)),
+        ephemeral_container_statuses=_statuses(state, sorted(pod.spec.ephemeral_containers, key=_BY_NAME)),
     )
     ours = [*_conditions(state, status), *_resize_conditions(state, resize_refusal)]
     types = [condition.type for condition in ours]
@@ -64,7 +68,12 @@ def _phase(state: PodState) -> str:
     )
 
 
-def _container_status(state: PodState, container: AnyContainer) -> ContainerStatus:
+def _statuses(state: PodState, containers: Sequence[AnyContainer]) -> tuple[ContainerStatus, ...]:
+    room = _MESSAGE_BYTES // max(len([*containers_of(state.pod)]), 1)
+    return tuple(_container_status(state, each, room) for each in containers)
+
+
+def _container_status(state: PodState, container: AnyContainer, message_bytes: int) -> ContainerStatus:
     runs = [run for run in state.observed.runs.get(container.name, ()) if run.started_at or run.finished_at]
     if runs and runs[0].is_running and state.starting == container.name:  # Its postStart hook is not done.
         del runs[0]
@@ -72,7 +81,8 @@ def _container_status(state: PodState, container: AnyContainer) -> ContainerStat
         return _never_run(container)
     run = runs[0] if runs else None
     waiting = _waiting(state, container, run)
-    states = [*([ContainerState(waiting=waiting)] if waiting else []), *map(_state_of, runs[:2]), ContainerState()]
+    states = [ContainerState(waiting=waiting)] if waiting else []
+    states += [*(_state_of(each, message_bytes) for each in runs[:2]), ContainerState()]
     started = state.has_started(container)
     if state.is_init(container) and not state.is_sidecar(container):
         ready = bool(run and run.finished_at and not run.exit_code)
@@ -116,14 +126,14 @@ def _never_run(container: AnyContainer) -> ContainerStatus:
     )
 
 
-def _state_of(run: Run) -> ContainerState:
-    started_at = Time.of(run.started_at) if run.started_at else None
+def _state_of(run: Run, message_bytes: int) -> ContainerState:
+    started_at = Time.of(run.started_at) if run.started_at else _NEVER
     if not run.finished_at:
         return ContainerState(running=ContainerStateRunning(started_at=started_at))
     end = ContainerStateTerminated(
         exit_code=run.exit_code,
         reason=run.reason,
-        message=run.message,
+        message=run.message.encode()[:message_bytes].decode(errors="ignore"),
         started_at=started_at,
         finished_at=Time.of(run.finished_at),
         container_id=run.id,
@@ -134,13 +144,14 @@ def _state_of(run: Run) -> ContainerState:
 def _waiting(state: PodState, container: AnyContainer, run: Run | None) -> ContainerStateWaiting | None:
     if run and (run.is_running or state.is_ending() or not state.restarts(container, run)):
         return None
-    if (hold := state.holds.get((Start, container.name))) and hold.waiting:
+    hold, is_backing_off = state.holds.get((Start, container.name)), run and state.restart_time(container, run)
+    if hold and hold.waiting and not (is_backing_off and hold.waiting == "RunContainerError"):
         return ContainerStateWaiting(reason=hold.waiting, message=hold.message)
     if not run:
         return ContainerStateWaiting(
             reason="PodInitializing" if state.pod.spec.init_containers else "ContainerCreating"
         )
-    if not state.restart_time(container, run):
+    if not is_backing_off:
         return None
     delay = timedelta(seconds=restart_delay(run.short_runs_before))
     message = f"back-off {delay.seconds}s restarting failed container {container.name}"

@@ -116,7 +116,8 @@ class PodWorker:
     def end(self, verdict: Verdict) -> None:
         if not self.verdict:
             self.verdict = verdict
-            self._events.warn(self.pod, verdict.reason, verdict.message)
+            record = self._events.note if verdict.reason == "DeadlineExceeded" else self._events.warn
+            record(self.pod, verdict.reason, verdict.message)
             self._wake()
 
     async def _observe(self) -> PodState:
@@ -205,6 +206,8 @@ class PodWorker:
     def _hold(self, action: Action, setback: Setback) -> None:
         key, name = key_of(action), action.container.name if isinstance(action, Start) else ""
         self._warn(setback.reason, setback.message, name)
+        if setback.reason in ("ErrImageNeverPull", "InspectFailed"):  # Tools look for this one of any failed start.
+            self._warn("Failed", f"Error: {setback.waiting}", name)
         failures = self._holds[key].failures + 1 if key in self._holds else 1
         is_pull = setback.waiting == "ErrImagePull"
         delay = restart_delay(failures) if is_pull else back_off(failures + 1, first=0.5, longest=30)
