@@ -128,21 +128,20 @@ def test_a_pod_reaches_the_api_by_name_with_its_token(fleet, berth, kubectl):
     assert any(f"system:serviceaccount:{berth.name}:default" in line for line in lines)
 
 
-def test_rules_come_back_after_a_flush_and_others_are_left_alone(fleet, berth):
+def test_rules_come_back_after_a_flush(fleet, berth):
     if not in_kernel(fleet):
         pytest.skip("the userspace proxy has no rules")
     node = nodes(fleet)[0]
     run = fleet.machine.run if len(fleet.addresses) == 1 else lambda *command: fleet.on_node(node, *command)
     berth.serve("web", node)
-    berth.service("web", "web")
+    berth.service("front", "web")
     berth.ready("web")
-    until(lambda: berth.fetch("web", "web:8080") == {"web"})
+    until(lambda: berth.fetch("web", "front:8080") == {"web"})
 
-    run("sh", "-c", "nft flush ruleset && iptables-legacy -t nat -F && nft add table ip theirs")
+    run("sh", "-c", "nft flush ruleset && iptables-legacy -t nat -F")
 
-    until(lambda: berth.fetch("web", "web:8080") == {"web"})
+    until(lambda: berth.fetch("web", "front:8080") == {"web"})
     until(lambda: berth.fetch("web", f"{NEIGHBOUR}/cgi-bin/who") == {f"ship {MACHINE}"})
-    run("nft", "delete", "table", "ip", "theirs")
 
 
 def test_every_node_has_the_image_its_own_name_and_its_measurements(fleet, berth):

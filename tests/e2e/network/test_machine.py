@@ -1,0 +1,75 @@
+"""A cluster's network among whatever else its machine has, or lacks."""
+
+import json
+import sys
+
+import pytest
+
+from tests.e2e.machine import until
+from tests.e2e.network.fleet import Berth
+
+
+@pytest.mark.parametrize("back_end", ["nftables", "iptables"])
+def test_a_part_that_the_kernel_refuses_blocks_no_other(machine, back_end):
+    refused, rules = json.loads(machine.run(sys.executable, "-m", "tests.e2e.network.refusals", back_end))
+
+    assert refused == [99999]
+    assert [port for port in range(1001, 1005) if f"dport {port}" in rules] == [1001, 1003, 1004]
+
+
+def test_the_benchmark_runs(machine):
+    assert "ratio" in machine.run(sys.executable, "-m", "benchmarks.proxy", "--sizes", "2", "5", "--changes", "4")
+
+
+def test_a_range_that_the_machine_uses_is_refused_before_anything_changes(machine):
+    machine.run("sh", "-c", "ip link add lan up type bridge && ip address add 10.96.7.1/24 dev lan")
+    before = machine.traces()
+
+    result = machine.attempt("wherry", "up", "--detach", "--runtime", "containerd")
+
+    assert "10.96.0.0/16 overlaps the machine's route to 10.96.7.0/24 on lan. Set server.service-cidr" in result.stderr
+    assert machine.traces() == before
+
+
+def test_a_cluster_changes_its_shape_and_its_back_end_and_leaves_others_rules_alone(machine):
+    theirs = (
+        "add table inet theirs; add chain inet theirs through { type filter hook forward priority 0; policy drop; }"
+    )
+    machine.run("nft", theirs + "; add rule inet theirs through accept")
+    machine.run("iptables", "-t", "nat", "-A", "POSTROUTING", "-o", "theirs", "-j", "MASQUERADE")
+    before = machine.traces()
+    machine.up(**{"node-name": "node-1"})
+    machine.pack_busybox()
+    with machine.api() as api:
+        berth = Berth(machine, api, "moving")
+        berth.serve("web", "node-1")
+        berth.service("front", "web")
+        for settings in ({}, {"network": {"proxy": "iptables"}}, {"nodes": 2}, {"nodes": 1}):
+            machine.stop_wherry("TERM")
+            machine.up(**settings)
+            until(lambda: berth.fetch("web", "front:8080") == {"web"})
+            until(lambda: ("wherry" in machine.run("nft", "list", "tables")) == (not settings))  # noqa: B023
+    machine.run("wherry", "down")
+
+    until(lambda: machine.traces() == before, 10)
+    assert (
+        "drops forwarded traffic in the nftables chain inet theirs through" in (machine.data / "wherry.log").read_text()
+    )
+
+
+def test_with_no_firewall_at_all_services_are_served_from_userspace(machine):
+    machine.run(
+        "sh", "-c", "for name in nft iptables-nft iptables-legacy; do mount --bind /bin/false $(which $name); done"
+    )
+    machine.up()
+    machine.pack_busybox()
+    with machine.api() as api:
+        berth = Berth(machine, api, "plain")
+        berth.serve("web", "ship")
+        berth.service("front", "web")
+        until(lambda: berth.fetch("web", "front:8080") == {"web"})
+
+    log = (machine.data / "wherry.log").read_text()
+    assert "uses userspace" in log
+    assert "neither nftables nor iptables" in log
+    machine.run("wherry", "down")
