@@ -29,6 +29,12 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "dns, network-policy, pod-network, service-proxy",
     },
     "bare": {"action": argparse.BooleanOptionalAction, "help": "turn off all add-ons"},
+    "plugin": {
+        "action": "extend",
+        "type": lambda file: [str(Path(file).absolute())] if file else [],
+        "metavar": "FILE",
+        "help": "a Python file whose setup(cluster) adds functions to the cluster; '' forgets them all",
+    },
     "node-ip": {"metavar": "ADDR", "help": "of the first node (default: the machine's own)"},
 }
 
@@ -55,6 +61,10 @@ def run(options: Options) -> int:
     remembered = directory.settings()
     if remembered and directory.is_running():
         raise directory.in_use()
+    if remembered and remembered.joined:
+        from wherry.cli import join
+
+        return join.resume(options, {key: vars(options)[key] for key in _SETTINGS if key in options})
     plan = planning.plan(remembered, options.config, {key: vars(options)[key] for key in _SETTINGS if key in options})
     try:
         to_apply = manifests.load(options.apply)

@@ -1,15 +1,15 @@
 """Runs the cluster of a data directory until it is told to stop."""
 
 import asyncio
-import os
-import signal
 import socket
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from wherry.api.types.core import Node
-from wherry.cluster import applying
+from wherry.cluster import applying, plugins
+from wherry.cluster.attending import attending
 from wherry.cluster.certificates import write_kubeconfig
-from wherry.cluster.directory import RENEW, DataDirectory
+from wherry.cluster.directory import DataDirectory
 from wherry.cluster.manifests import Manifest
 from wherry.cluster.nodes import node_names
 from wherry.cluster.running import Running, run
@@ -29,14 +29,13 @@ async def serve(
     on_ready: Callable[[], object],
 ) -> None:
     """The caller holds the directory's lock. Containers go on running after this returns."""
-    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        loop.add_signal_handler(number, stopping.set)
+    stopping, extensions = asyncio.Event(), plugins.load([Path(file) for file in settings.plugin])
     on_renewal: list[Callable[[], object]] = []
     earlier = directory.settings()
     directory.kubeconfig.unlink(missing_ok=True)
 
     async def start_and_stay(running: Running) -> None:
+        await plugins.set_up(running, extensions)
         listeners = [listener]
         if settings.runtime == "containerd":
             from wherry.cluster.real.nodes import RealNodes
@@ -56,23 +55,9 @@ async def serve(
         on_ready()
         await stopping.wait()
 
-    with directory.stop_requests() as requests:
-        loop.add_reader(requests, lambda: _drain(requests, stopping, on_renewal))
-        directory.pid.write_text(f"{os.getpid()}\n")
-        try:
-            async with run(settings, SqliteJournal(directory.database), Keyring(directory.keys)) as running:
-                await first_of(start_and_stay(running), stopping.wait(), running.tasks.raise_failure())
-        finally:
-            loop.remove_reader(requests)
-            directory.pid.unlink(missing_ok=True)
-
-
-def _drain(requests: int, stopping: asyncio.Event, on_renewal: Sequence[Callable[[], object]]) -> None:
-    if os.read(requests, 4096).strip(RENEW):
-        stopping.set()
-    else:
-        for renew in on_renewal:
-            renew()
+    with attending(directory, stopping, on_renewal):
+        async with run(settings, SqliteJournal(directory.database), Keyring(directory.keys)) as running:
+            await first_of(start_and_stay(running), stopping.wait(), running.tasks.raise_failure())
 
 
 async def _settle_briefly(running: Running) -> None:

@@ -52,6 +52,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     node_ip: str = ""
     disable: tuple[str, ...] = ()
     bare: bool = False
+    plugin: tuple[str, ...] = ()
+    joined: str = ""  # The URL of the cluster of which this is only a node. `wherry join` sets it.
     node: RealNode = RealNode()
     network: NetworkSettings = NetworkSettings()
     server: ServerSettings = ServerSettings()
