@@ -5,17 +5,52 @@ from dataclasses import replace
 from datetime import datetime
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, Of
-from wherry.api.types.core import Pod
+from wherry.api.objects import CustomObject, Object, Of
+from wherry.api.types import admissionregistration, apiregistration, apps, autoscaling, batch, core, networking, policy
 from wherry.client.base import Client
-from wherry.explain.causes import generic
+from wherry.explain.causes import (
+    deletion,
+    extensions,
+    generic,
+    jobs,
+    nodes,
+    pods,
+    policies,
+    services,
+    storage,
+    workloads,
+)
 from wherry.explain.explanation import Explanation, Subject
 from wherry.explain.inquiry import Examiner, Inquiry, LogReader
 
-_EXAMINERS: Mapping[type[Object], Examiner] = {}
+_EXAMINERS: Mapping[type[Object], Examiner] = {
+    core.Node: nodes.node,
+    apps.Deployment: workloads.deployment,
+    apps.StatefulSet: workloads.stateful_set,
+    apps.DaemonSet: workloads.daemon_set,
+    apps.ReplicaSet: workloads.replica_set,
+    core.ReplicationController: workloads.replica_set,
+    batch.CronJob: jobs.cron_job,
+    batch.Job: jobs.job,
+    core.Pod: pods.pod,
+    core.PersistentVolumeClaim: storage.claim,
+    core.PersistentVolume: storage.volume,
+    core.Service: services.service,
+    networking.Ingress: services.ingress,
+    autoscaling.HorizontalPodAutoscaler: policies.autoscaler,
+    policy.PodDisruptionBudget: policies.budget,
+    core.ResourceQuota: policies.quota,
+    apiregistration.APIService: extensions.api_service,
+    admissionregistration.MutatingWebhookConfiguration: extensions.webhooks,
+    admissionregistration.ValidatingWebhookConfiguration: extensions.webhooks,
+    CustomObject: generic.anything,
+}
+_MOST_UNHEALTHY = 30
 
 
 async def _examine(inquiry: Inquiry, obj: Object) -> Explanation:
+    if obj.is_terminating:
+        return await deletion.terminating(inquiry, obj)
     return await _EXAMINERS.get(type(obj), generic.anything)(inquiry, obj)
 
 
@@ -34,9 +69,19 @@ async def why(
 
 
 async def unhealthy(client: Client, now: datetime, read_log: LogReader | None = None) -> list[Explanation]:
+    """The first so many, in the whole cluster. An owner speaks for its dependents."""
     inquiry = Inquiry(client, now, _examine, read_log)
-    found = [await _report(inquiry, obj) for obj in await inquiry.list(Pod) or ()]
-    return [each for each in found if not each.healthy]
+    ranks = {cls: rank for rank, cls in enumerate(_EXAMINERS)}
+    candidates = [obj for obj in await inquiry.everything("") if type(obj) in ranks or obj.is_terminating]
+    speakers = {obj.metadata.uid for obj in candidates if not isinstance(obj, core.Node)}
+    found: list[Explanation] = []
+    for obj in sorted(candidates, key=lambda obj: ranks.get(type(obj), len(ranks))):
+        is_spoken_for = any(owner.uid in speakers for owner in obj.metadata.owner_references)
+        if not is_spoken_for and not (report := await _report(inquiry, obj)).healthy:
+            found.append(report)
+        if len(found) == _MOST_UNHEALTHY:
+            break
+    return found
 
 
 async def _report(inquiry: Inquiry, obj: Object) -> Explanation:

@@ -1,0 +1,147 @@
+"""Why a workload has fewer ready pods than it wants."""
+
+from collections.abc import Sequence
+
+from wherry.api import conditions, selectors
+from wherry.api.objects import Object
+from wherry.api.pods import is_active, is_ready
+from wherry.api.types.apps import DaemonSet, Deployment, ReplicaSet, StatefulSet
+from wherry.api.types.core import Node, Pod, ReplicationController, Service
+from wherry.explain.causes import fit, pods, refusals, scheduling
+from wherry.explain.explanation import Explanation, healthy, trouble
+from wherry.explain.inquiry import Inquiry, quoted
+from wherry.explain.words import counted, labelled, listed
+
+_Workload = Deployment | ReplicaSet | ReplicationController | StatefulSet | DaemonSet
+_REVISION = "deployment.kubernetes.io/revision"
+
+
+def _labels(workload: _Workload) -> str:
+    if isinstance(workload, ReplicationController):
+        return labelled(workload.spec.selector)
+    return selectors.spell(workload.spec.selector)
+
+
+def _tally(count: int, wanted: int, state: str = "ready") -> str:
+    return f"{count} of {counted(wanted, 'pod')} {state}"
+
+
+def _well(workload: _Workload, wanted: int, *notes: str) -> Explanation:
+    return healthy(workload, f"it has {_tally(wanted, wanted)}" if wanted else "it is scaled to 0 replicas", *notes)
+
+
+def _waiting(workload: _Workload) -> str:
+    """The remedy where no cause has been found."""
+    if (workload.status.observed_generation or 0) < workload.metadata.generation:
+        return "Its controller has yet to see its spec. If that lasts, check that the controllers run"
+    seconds = workload.spec.min_ready_seconds
+    return f"Wait: a pod counts only after minReadySeconds, {seconds}" if seconds else "Wait, and ask again"
+
+
+async def refusal(inquiry: Inquiry, owner: Object) -> Explanation | None:
+    """Of the last thing that it tried to create. Ask only while it lacks something: events outlive their cause."""
+    if isinstance(owner, Deployment | ReplicaSet | ReplicationController):
+        failure = next((each for each in owner.status.conditions if each.type == "ReplicaFailure"), None)
+        if failure:
+            return await refusals.traced(inquiry, owner, failure.message)
+    events = await inquiry.warnings(owner, "FailedCreate", "ReplicaSetCreateError")
+    return await refusals.traced(inquiry, owner, events[0].message) if events else None
+
+
+async def replica_set(inquiry: Inquiry, owner: ReplicaSet | ReplicationController) -> Explanation:
+    wanted, status = owner.spec.replicas or 0, owner.status
+    faults = await inquiry.faults(filter(is_active, await inquiry.owned(owner, Pod, _labels(owner))), pods.likeness)
+    if status.available_replicas >= wanted and not faults:
+        return _well(owner, wanted)
+    refused = await refusal(inquiry, owner) if status.replicas < wanted else None
+    state = f"has {_tally(status.ready_replicas, wanted)}" + ", and cannot create more" * bool(refused)
+    return trouble(owner, "Unavailable", state, _waiting(owner), causes=[refused, *faults])
+
+
+async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
+    spec, status, wanted = deployment.spec, deployment.status, deployment.spec.replicas or 0
+    namespace, name = deployment.key
+    sets = await inquiry.owned(deployment, ReplicaSet, _labels(deployment))
+    sets = sorted(sets, key=lambda each: each.metadata.annotations.get(_REVISION, "").zfill(9), reverse=True)
+    causes: Sequence[Explanation | None] = await inquiry.faults(each for each in sets if each.spec.replicas)
+    is_current = status.observed_generation >= deployment.metadata.generation
+    if is_current and status.replicas == status.updated_replicas == status.available_replicas == wanted and not causes:
+        return _well(deployment, wanted, "It is paused, so a change to its template would not roll out." * spec.paused)
+    tally = f"{_tally(status.available_replicas, wanted, 'available')}, {status.updated_replicas} up to date"
+    if spec.paused and status.updated_replicas < wanted:
+        remedy = f"Run `kubectl rollout resume -n {namespace} deployment/{name}`"
+        details = [f"Apart from that: {root.summary}" for cause in causes if cause for root in cause.root_causes]
+        return trouble(deployment, "Paused", f"is paused in its rollout, with {tally}", remedy, details)
+    if not causes:  # Its ReplicaSets may be unreadable, or it may wait for old pods to go.
+        selected = await inquiry.list(Pod, namespace, labels=_labels(deployment)) or ()
+        causes = [await refusal(inquiry, deployment), *await inquiry.faults(selected, pods.likeness)]
+    progress = conditions.find(status.conditions, "Progressing")
+    is_rolling = status.updated_replicas < status.replicas
+    undo = f"To go back: `kubectl rollout undo -n {namespace} deployment/{name}`." * (is_rolling and any(causes))
+    if progress and progress.reason == "ProgressDeadlineExceeded":
+        reason, state = progress.reason, f"is stuck in its rollout ({progress.reason}), with {tally}"
+    else:
+        reason, state = (
+            ("RollingOut", f"is in a rollout, with {tally}") if is_rolling else ("Unavailable", f"has {tally}")
+        )
+    return trouble(deployment, reason, state, _waiting(deployment), [undo], causes)
+
+
+async def stateful_set(inquiry: Inquiry, owner: StatefulSet) -> Explanation:
+    spec, status, wanted = owner.spec, owner.status, owner.spec.replicas or 0
+    members = {pod.metadata.name: pod for pod in await inquiry.owned(owner, Pod, _labels(owner))}
+    faults = await inquiry.faults(members.values(), pods.likeness)
+    rolling = spec.update_strategy.rolling_update
+    partition = (rolling.partition or 0) if rolling else 0
+    if status.available_replicas == status.replicas == wanted and not faults:
+        if status.updated_replicas >= wanted - partition:
+            has_no_names = await inquiry.absence(Service, spec.service_name, owner.metadata.namespace)
+            return _well(
+                owner,
+                wanted,
+                f"Its partition keeps the pods below {partition} as they were." * (status.updated_replicas < wanted),
+                f"Its Service {spec.service_name} does not exist, so its pods have no DNS names." * bool(has_no_names),
+            )
+        if spec.update_strategy.type == "OnDelete":
+            return _on_delete(owner, status.updated_replicas, wanted)
+    first = spec.ordinals.start if spec.ordinals else 0
+    names = [f"{owner.metadata.name}-{first + index}" for index in range(min(wanted, len(members) + 1000))]
+    unmade = [name for name in names if name not in members]
+    blocker = next((members[name] for name in names if name in members and not is_ready(members[name])), None)
+    details, is_blocked = [], bool(blocker) and spec.pod_management_policy != "Parallel"
+    if blocker and is_blocked:
+        name = blocker.metadata.name
+        if unmade:
+            details.append(f"Its pods start in order (OrderedReady), so {listed(unmade, 3)} must wait for {name}.")
+        if blocker.metadata.labels.get("controller-revision-hash") != status.update_revision:
+            details.append(f"{name} has an older template, and is not replaced while it is unready: delete it.")
+    refused = await refusal(inquiry, owner) if status.replicas < wanted and not is_blocked else None
+    state = f"has {_tally(status.ready_replicas, wanted)}, {status.updated_replicas} up to date"
+    return trouble(owner, "Unavailable", state, _waiting(owner), details, [refused, *faults])
+
+
+def _on_delete(owner: _Workload, updated: int, wanted: int) -> Explanation:
+    state = f"has {_tally(updated, wanted, 'up to date')}: its update strategy is OnDelete"
+    return trouble(owner, "OnDelete", state, "Delete the old pods, or change the strategy to RollingUpdate")
+
+
+async def daemon_set(inquiry: Inquiry, owner: DaemonSet) -> Explanation:
+    status, wanted = owner.status, owner.status.desired_number_scheduled
+    faults = await inquiry.faults(await inquiry.owned(owner, Pod, _labels(owner)), pods.likeness)
+    nodes = await inquiry.list(Node, is_needed=not wanted) or ()
+    marks = {node.metadata.name: [*fit.by_marks(owner.spec.template.spec, node)] for node in nodes}
+    # Its pods are given tolerations for these.
+    marks = {name: [each for each in own if each.ground != "cordon"] for name, own in marks.items()}
+    shut = {name: own for name, own in marks.items() if own}
+    if not wanted and status.observed_generation:
+        remedy = scheduling.remedy(shut) or "Add a node that it selects"
+        return trouble(owner, "NoNodes", "has no node to run on", remedy, scheduling.by_node(shut))
+    if wanted and status.number_available >= wanted and not faults:
+        if status.updated_number_scheduled >= wanted:
+            return _well(owner, wanted, *(f"It stays off {line}" for line in scheduling.by_node(shut)))
+        if owner.spec.update_strategy.type == "OnDelete":
+            return _on_delete(owner, status.updated_number_scheduled, wanted)
+    refused = await refusal(inquiry, owner) if status.current_number_scheduled < wanted else None
+    events = [] if refused or faults else quoted(await inquiry.warnings(owner))
+    state = f"has {_tally(status.number_ready, wanted)}, {status.updated_number_scheduled} up to date"
+    return trouble(owner, "Unavailable", state, _waiting(owner), events, [refused, *faults])
