@@ -23,9 +23,10 @@ RENEW = b"r"  # On the pipe of a running wherry, this asks for new certificates,
 _TOLERATED = ("lost+found", ".DS_Store")  # In a directory that is otherwise empty.
 
 
-class _Record(msgspec.Struct):
+class _Record(msgspec.Struct, omit_defaults=True):
     format: int
     settings: Any = None  # None after a reset that kept the volumes.
+    unfinished: str = ""  # While the files do not fit together: what to tell whoever finds them so.
 
 
 def default_path() -> Path:
@@ -55,6 +56,20 @@ class DataDirectory:
     @property
     def keys(self) -> Path:
         return self.path / "pki"
+
+    @property
+    def files(self) -> Path:
+        """Copies of the files that the settings name, if those came from elsewhere."""
+        return self.path / "files"
+
+    @property
+    def backups(self) -> Path:
+        return self.path / "backups"
+
+    @property
+    def server_id(self) -> Path:
+        """Tells this server from the others that share its etcd."""
+        return self.path / "server-id"
 
     @property
     def kubeconfig(self) -> Path:
@@ -91,11 +106,18 @@ class DataDirectory:
 
     def settings(self) -> Settings | None:
         """Those that it remembers. None if it holds no cluster, and could be given one."""
+        record = self._read()
+        return None if record.settings is None else Settings().overlaid(record.settings, str(self.record))
+
+    def format(self) -> int:
+        return self._read().format
+
+    def _read(self) -> _Record:
         try:
             if not self.record.exists():
                 if self.path.exists() and any(not _is_harmless(each.name) for each in self.path.iterdir()):
                     raise SetupError(f"{self} holds files that wherry did not make. Pass an empty or new --data-dir")
-                return None
+                return _Record(FORMAT)
             record = msgspec.json.decode(self.record.read_bytes(), type=_Record)
         except OSError as error:
             raise self.unusable(error) from None
@@ -103,15 +125,18 @@ class DataDirectory:
             raise SetupError(f"{self.record} is damaged, or not wherry's ({error}). Restore it from a backup") from None
         if record.format > FORMAT:
             raise SetupError(f"{self} has format {record.format}, and this wherry reads up to {FORMAT}. Upgrade wherry")
-        return None if record.settings is None else Settings().overlaid(record.settings, str(self.record))
+        if record.unfinished:
+            raise SetupError(record.unfinished)
+        return record
 
     def existing_settings(self) -> Settings:
         if settings := self.settings():
             return settings
         raise SetupError(f"there is no cluster in {self}. Start one with `wherry up`, or pass its --data-dir")
 
-    def remember(self, settings: Settings | None) -> None:
-        write_private(self.record, msgspec.json.format(msgspec.json.encode(_Record(FORMAT, settings))) + b"\n")
+    def remember(self, settings: Settings | None, *, format: int = 0, unfinished: str = "") -> None:
+        record = _Record(format or FORMAT, settings, unfinished)
+        write_private(self.record, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
     def unusable(self, error: OSError) -> SetupError:
         return SetupError(
@@ -175,9 +200,9 @@ class DataDirectory:
         for pattern in (f"{self.database.name}*", f"{self.log.name}*", ".kubeconfig.*", f".{self.record.name}.*"):
             for path in self.path.glob(pattern):
                 path.unlink()
-        for path in (self.kubeconfig, self.pid, self._stop_pipe):
+        for path in (self.kubeconfig, self.pid, self._stop_pipe, self.server_id):
             path.unlink(missing_ok=True)
-        for folder in (self.keys, self.node, self.further_nodes, *([self.volumes] if volumes else [])):
+        for folder in (self.keys, self.files, self.node, self.further_nodes, *([self.volumes] if volumes else [])):
             if folder.exists():
                 shutil.rmtree(folder)
         if any(each != self.record and not _is_harmless(each.name) for each in self.path.iterdir()):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def node_names(settings: Settings) -> list[str]:
-    names = [f"node-{number}" for number in range(1, settings.nodes + 1)]
+    names = [f"node-{settings.node_number(index) + 1}" for index in range(settings.nodes)]
     return [settings.node_name, *names[1:]] if settings.node_name and names else names
 
 
@@ -64,6 +64,11 @@ class Nodes:
             context, settings = self._new_context(name), self.machines[name]
             self.agents[name] = NodeAgent(context, settings, ProgrammedRuntime(context, settings, self._programs))
         return self.agents[name]
+
+    def launch_new_programs(self) -> None:
+        for agent in self.agents.values():
+            assert isinstance(agent.runtime, ProgrammedRuntime)
+            agent.runtime.launch_new_programs()
 
     async def dial(self, node: Node) -> "Connection":
         """To the agent of a node, for logs and streams."""

@@ -19,6 +19,7 @@ from wherry.node.settings import LogShipping, NodeSettings, Registry
 from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
+_ETCD_PORT = 2379
 ADD_ONS = ("ingress", "load-balancer", "local-path", "metrics-server")
 NETWORK_PARTS = ("dns", "network-policy", "pod-network", "service-proxy")  # `bare` leaves these on.
 # No packet ever goes to a simulated address, so these only have to be roomy and apart from the Services' range.
@@ -40,6 +41,16 @@ class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     kernel_log: str = NodeSettings.kernel_log
 
 
+class Backups(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    every_hours: Annotated[float, msgspec.Meta(gt=0, le=24 * 366)] = 12
+    keep: Annotated[int, msgspec.Meta(ge=1)] = 5
+    folder: str = ""  # Empty: `backups` in the data directory.
+
+    def __post_init__(self) -> None:
+        if self.folder and not Path(self.folder).is_absolute():
+            raise ValueError("folder must be an absolute path")
+
+
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
     runtime: Literal["auto", "containerd", "simulated"] = "auto"
     runtime_endpoint: str = ""
@@ -54,6 +65,12 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     bare: bool = False
     plugin: tuple[str, ...] = ()
     joined: str = ""  # The URL of the cluster of which this is only a node. `wherry join` sets it.
+    store: str = ""  # An etcd, in place of the directory's own SQLite.
+    store_ca_file: str = ""
+    store_cert_file: str = ""
+    store_key_file: str = ""
+    node_numbers: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] = ()  # Servers that share an etcd share these out.
+    backups: Backups | None = None
     node: RealNode = RealNode()
     network: NetworkSettings = NetworkSettings()
     server: ServerSettings = ServerSettings()
@@ -74,6 +91,26 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
                 raise ValueError(f"tls-san must be a host name or an IP address, not {host!r}")
         if self.node_name and (problem := names.dns_subdomain(self.node_name) or names.label_value(self.node_name)):
             raise ValueError(f"node-name {problem}")
+        self.store_endpoints()
+        if bool(self.store_cert_file) != bool(self.store_key_file):
+            raise ValueError("store-cert-file and store-key-file go together")
+        for file in filter(None, (self.store_ca_file, self.store_cert_file, self.store_key_file)):
+            if not self.store:
+                raise ValueError("store-ca-file, store-cert-file and store-key-file need a store in etcd")
+            if not Path(file).is_absolute():
+                raise ValueError(f"{file} must be an absolute path, since each later start looks for it again")
+
+    def store_endpoints(self) -> list[tuple[str, int]]:
+        """Empty for SQLite."""
+        endpoints = []
+        for each in self.store.split(",") if self.store else ():
+            found = re.fullmatch(
+                r"(?:etcd://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?", each.strip(), re.ASCII
+            )
+            if not (self.store.startswith("etcd://") and found and 0 < int(found[3] or _ETCD_PORT) < 65536):
+                raise ValueError(f"store must be like etcd://10.0.0.1:2379,10.0.0.2:2379, not {self.store!r}")
+            endpoints.append((found[1] or found[2], int(found[3] or _ETCD_PORT)))
+        return endpoints
 
     def runs(self, part: str) -> bool:
         return part not in self.disable and not (self.bare and part in ADD_ONS)
@@ -87,8 +124,13 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         is_roomy = self.runtime == "simulated" and not self.network.node_cidr
         return _SIMULATED_NODES if is_roomy else self.network.node_range()
 
+    def node_number(self, index: int) -> int:
+        """The place in the whole cluster, from 0, of one of this server's nodes. Its name and ranges follow from it."""
+        given = self.node_numbers
+        return given[index] if index < len(given) else max(given, default=-1) + 1 + index - len(given)
+
     def pods_of_node(self, index: int) -> ipaddress.IPv4Network:
-        return share_of(self.own_pod_range(), index)
+        return share_of(self.own_pod_range(), self.node_number(index))
 
     def machine_address(self) -> ipaddress.IPv4Address:
         """That which the machine has among its real nodes."""
@@ -98,7 +140,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         return self.server.service_networks()[0][10]
 
     def node_address(self, index: int) -> ipaddress.IPv4Address:
-        return self.own_node_range()[index + (1 if self.runtime == "simulated" else 2)]
+        return self.own_node_range()[self.node_number(index) + (1 if self.runtime == "simulated" else 2)]
 
     def overlaid(self, changes: Mapping[str, Any], source: str) -> "Settings":
         """`source` names where the changes come from, for the message if they are wrong."""
