@@ -1,0 +1,47 @@
+"""`wherry dashboard`: serve a live, read-only page about the cluster."""
+
+from typing import TYPE_CHECKING
+
+from wherry.cli import asking
+from wherry.cli.parsing import Commands, Options, command
+from wherry.cluster.errors import SetupError
+
+if TYPE_CHECKING:
+    from wherry.client.remote import RemoteClient
+    from wherry.tasks import Tasks
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "dashboard", "serve a live, read-only page about the cluster", run)
+    asking.add_credentials(parser, "show only this namespace (default: all, if you may list their pods)")
+    parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: any free one)")
+
+
+def run(options: Options) -> None:
+    import asyncio
+    import os
+    import signal
+    import socket
+
+    from wherry.dashboard.site import serving
+    from wherry.tasks import first_of
+
+    if not 0 <= options.port < 65536:
+        raise SetupError(f"--port must be between 0 and 65535, not {options.port}")
+    config = asking.credentials(options)
+    try:
+        listener = socket.create_server(("127.0.0.1", options.port))
+    except OSError as error:
+        why = os.strerror(error.errno or 0).lower()
+        raise SetupError(f"cannot listen on 127.0.0.1:{options.port}: {why}. Pass --port 0 for a free one") from None
+
+    async def work(client: "RemoteClient", tasks: "Tasks") -> None:
+        stopped = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        async with serving(client, tasks, listener, options.namespace, config.namespace or "default") as url:
+            print(f"Dashboard: {url}\nWhoever has this address sees what you may see. Ctrl-C stops it.", flush=True)
+            await first_of(stopped.wait(), tasks.raise_failure())
+
+    with listener:
+        asking.connected(config, work)

@@ -1,0 +1,33 @@
+"""`why` from outside a cluster: with its logs, and by its own clock."""
+
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from wherry.api.objects import Object, Of
+from wherry.api.types.authentication import SelfSubjectReview
+from wherry.client.base import Client, ignoring
+from wherry.client.remote import RemoteClient
+from wherry.clock import RealClock
+from wherry.explain import why as asking
+from wherry.explain.explanation import Explanation
+
+_LOG_LINES = 20
+
+
+class Greeting(NamedTuple):
+    user: str
+    now: datetime
+
+
+async def greet(client: Client) -> Greeting:
+    """A review stores nothing, and bears the server's time, which may be virtual."""
+    with ignoring("Forbidden", "NotFound"):
+        review = await client.create(SelfSubjectReview())
+        return Greeting(review.status.user_info.username, review.metadata.creation_timestamp or RealClock().now())
+    return Greeting("", RealClock().now())
+
+
+async def why(client: RemoteClient, resource: Of[Object], name: str, namespace: str) -> Explanation:
+    now = (await greet(client)).now
+    return await asking.why(client, resource, name, namespace, now, partial(client.log, lines=_LOG_LINES))
