@@ -134,6 +134,11 @@ def _problems(requirement: Requirement) -> Iterator[str]:
             yield "< and > compare with an integer"
 
 
+def escaped(value: str) -> str:
+    """For use in a field selector."""
+    return re.sub(r"[\\,=]", r"\\\g<0>", value)
+
+
 def parse_fields(text: str) -> Selector:
     requirements = []
     for part in re.findall(r"(?:[^\\,]|\\.?)+", text, re.DOTALL):

@@ -4,11 +4,25 @@ import os
 import sys
 from collections.abc import Sequence
 
-from wherry.cli import certs, doctor, down, envtest, image, kubeconfig, kubectl, status, up, version
+from wherry.cli import (
+    certs,
+    dashboard,
+    doctor,
+    down,
+    envtest,
+    history,
+    image,
+    kubeconfig,
+    kubectl,
+    status,
+    up,
+    version,
+    why,
+)
 from wherry.cli.parsing import Parser, add_data_dir
 from wherry.cluster.errors import SetupError
 
-_COMMANDS = (up, status, kubeconfig, kubectl, image, certs, doctor, envtest, down, version)
+_COMMANDS = (up, status, kubeconfig, kubectl, why, history, dashboard, image, certs, doctor, envtest, down, version)
 
 
 def parser() -> Parser:

@@ -45,7 +45,7 @@ def credentials(options: Options) -> "Kubeconfig":
     named = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
     path = options.kubeconfig or next((path for path in named if path.exists()), named[0] if named else None)
     try:
-        if options.kubeconfig or (path and not hasattr(options, "data_dir")):
+        if path and (options.kubeconfig or not hasattr(options, "data_dir")):
             return Kubeconfig.read(path)
         administrator = Kubeconfig.read(kubeconfig.location(options))
         own = Kubeconfig.read(path) if path and path.exists() else administrator

@@ -33,7 +33,8 @@ class Model:
         """Of all namespaces if none is given, or of `home` for a caller who may not list all pods."""
         self.namespace = namespace or ("" if await self._may_list(Pod, "") else home)
         handlers: dict[type[Object], Callable[[Any, Any], None]] = dict.fromkeys(STATES, self._put_row)
-        for cls, handler in (handlers | {Pod: self._put_pod, Node: self._put_node, Event: self._put_event}).items():
+        handlers[Pod], handlers[Node], handlers[Event] = self._put_pod, self._put_node, self._put_event
+        for cls, handler in handlers.items():
             place = self.namespace * cls.NAMESPACED
             if not await self._may_list(cls, place):
                 self.forbidden.append(resource_of(cls).plural)

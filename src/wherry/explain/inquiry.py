@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from wherry.api import selectors
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object, Of, Resource, T, resource_of
 from wherry.api.requests import Listing, Served
@@ -123,7 +124,7 @@ class Inquiry:
 
     async def warnings(self, obj: Object, *reasons: str) -> Sequence[Event]:
         """The latest of each reason and container, the newest first."""
-        name = obj.metadata.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+        name = selectors.escaped(obj.metadata.name)
         fields = f"involvedObject.kind={obj.kind},involvedObject.name={name},type=Warning"
         latest: dict[Hashable, Event] = {}
         events = await self.list(Event, obj.metadata.namespace or "default", fields=fields) or ()

@@ -23,6 +23,7 @@ class Kubeconfig:
     key: bytes = b""
     token: str = ""
     server_name: str = ""
+    namespace: str = ""  # That of the context.
 
     def text(self, name: str = "wherry") -> bytes:
         """Self-contained."""
@@ -80,6 +81,7 @@ class Kubeconfig:
                 material(user, "client-key"),
                 user.get("token") or material(user, "tokenFile").decode().strip(),
                 cluster.get("tls-server-name", ""),
+                context.get("namespace") or "",
             )
         except (OSError, ApiError) as error:
             raise KubeconfigError(f"{path} cannot be read: {error}") from None

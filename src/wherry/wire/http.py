@@ -1,4 +1,4 @@
-"""Serves one handler over HTTP: on a socket with TLS, or to a caller in this process."""
+"""Serves one handler over HTTP: on a socket, or to a caller in this process."""
 
 import asyncio
 import logging
@@ -34,15 +34,15 @@ class HttpServer:
         )
         self._listeners: list[asyncio.Server] = []
 
-    async def listen(self, listener: socket.socket, tls: ssl.SSLContext) -> None:
+    async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
         self._listeners.append(
             await asyncio.get_running_loop().create_server(
                 self._server,
                 sock=listener,
                 ssl=tls,
                 backlog=1024,
-                ssl_handshake_timeout=_HANDSHAKE_SECONDS,
-                ssl_shutdown_timeout=1,
+                ssl_handshake_timeout=_HANDSHAKE_SECONDS if tls else None,
+                ssl_shutdown_timeout=1 if tls else None,
             )
         )
 
