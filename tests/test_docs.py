@@ -1,6 +1,8 @@
 """The manual's Python runs, and its links lead somewhere."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,10 +12,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, monkeypatch):
+def test_page(page, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
     text = page.read_text()
     for snippet in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(snippet, {})
+        if "def test_" in snippet:
+            (tmp_path / "test_snippet.py").write_text(snippet)
+            subprocess.run([sys.executable, "-m", "pytest", "-q", tmp_path], check=True)
 
     assert [target for target in re.findall(r"\]\(([\w./-]+)[#)]", text) if not (page.parent / target).exists()] == []

@@ -68,15 +68,16 @@ class VirtualClock:
         self._now = to
 
     def step(self, until: datetime) -> bool:
-        """Move to the next timer and fire it. If none is due by `until`, move there and return False."""
+        """Move to the next timer, and fire all that are due then. With none by `until`, move there and return False."""
+        has_fired = False
         while self._timers and self._timers[0].due <= until:
             timer = heapq.heappop(self._timers)
             if timer.callback:
-                self._now = timer.due
+                self._now = until = timer.due
                 timer.callback()
-                return True
+                has_fired = True
         self._now = max(self._now, until)
-        return False
+        return has_fired
 
 
 async def checkpoint() -> None:

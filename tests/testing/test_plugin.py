@@ -76,7 +76,9 @@ def test_markers_configure_it_and_a_failure_shows_the_cluster_also_under_xdist(t
     said = pytest_on(SUITE, tmp_path, "--numprocesses", "2")
 
     assert "1 failed, 1 passed" in said, said
-    assert "Pod default/big: FailedScheduling: 0/2 nodes are available" in said.partition("wherry cluster -")[2]
+    shown = said.partition("wherry cluster -")[2]
+    assert "Pod default/big: FailedScheduling: 0/2 nodes are available" in shown
+    assert "What to do" in shown
 
 
 def test_it_loads_nothing_until_it_is_asked_for(tmp_path):

@@ -6,16 +6,20 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from wherry.cluster.embedded import SETTLE_SECONDS, WAIT_SECONDS, AsyncCluster, AsyncNode, PatchKind, Plain
-from wherry.cluster.embedding import troubles
+from wherry.cluster.embedding import explaining
 from wherry.cluster.embedding.extending import Extensible, Registration
 from wherry.cluster.embedding.faults import Fault
 from wherry.cluster.embedding.snapshots import Snapshot
 from wherry.cluster.loop import new_loop
 from wherry.cluster.manifests import Source
 from wherry.server.faults import Rule
+
+if TYPE_CHECKING:
+    from wherry.explain.explanation import Explanation
+    from wherry.explain.history import History
 
 R = TypeVar("R")
 __tracebackhide__ = True  # From the reports of pytest.
@@ -114,7 +118,7 @@ class Cluster(Extensible):
         self._call(check())
 
     def _troubles(self) -> str:
-        return self._call(troubles.report(self._cluster._running))
+        return self._call(explaining.troubles(self._cluster._running))
 
     @property
     def now(self) -> datetime:
@@ -152,7 +156,7 @@ class Cluster(Extensible):
         return self._call(self._cluster.get(kind, name, namespace))
 
     def list(
-        self, kind: str, namespace: str | None = None, *, labels: str = "", fields: str = ""
+        self, kind: str, namespace: str | None = None, *, labels: str | Mapping[str, str] = "", fields: str = ""
     ) -> builtins.list[Plain]:
         """In one namespace, or in all. `labels` and `fields` are selectors, such as `app=web`."""
         return self._call(self._cluster.list(kind, namespace, labels=labels, fields=fields))
@@ -225,6 +229,14 @@ class Cluster(Extensible):
         return self._call(
             self._cluster.wait(kind, name, namespace, condition=condition, until=until, gone=gone, timeout=timeout)
         )
+
+    def why(self, kind: str, name: str, namespace: str = "default") -> "Explanation":
+        """The root cause of the object's state, and what to do. Print it, or take its `to_dict()`."""
+        return self._call(self._cluster.why(kind, name, namespace))
+
+    def history(self, kind: str, name: str, namespace: str = "default") -> "History":
+        """Each retained change as a diff, with who made it and when. Print it, or go through it."""
+        return self._call(self._cluster.history(kind, name, namespace))
 
     def snapshot(self) -> Snapshot:
         """Of the objects, the nodes and the virtual time, once the cluster has settled."""

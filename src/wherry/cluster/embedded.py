@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
@@ -17,7 +17,7 @@ from wherry.api.types.meta import DeleteOptions
 from wherry.client.base import Client
 from wherry.clock import RealClock, VirtualClock
 from wherry.cluster import applying, listening, manifests
-from wherry.cluster.embedding import logs, machines, settling, snapshots
+from wherry.cluster.embedding import explaining, logs, machines, settling, snapshots
 from wherry.cluster.embedding.access import Access
 from wherry.cluster.embedding.extending import Extensible, Registration
 from wherry.cluster.embedding.faults import Fault
@@ -35,11 +35,16 @@ from wherry.server.outbound import Target
 from wherry.store.journals.memory import MemoryJournal
 from wherry.tasks import first_of
 
+if TYPE_CHECKING:
+    from wherry.explain.explanation import Explanation
+    from wherry.explain.history import History
+
 Plain = dict[str, Any]
 PatchKind = Literal["strategic", "merge", "json"]
 SEEDED_START = datetime(2025, 1, 1, tzinfo=UTC)
 SETTLE_SECONDS, WAIT_SECONDS = 120.0, 30.0
 _BRIEF_SECONDS = 2
+__tracebackhide__ = True  # From the reports of pytest.
 _PATCH_TYPES = {"strategic": PatchType.STRATEGIC, "merge": PatchType.MERGE, "json": PatchType.JSON}
 
 
@@ -206,8 +211,9 @@ class AsyncCluster(Extensible):
             return _plain(await client.get(self._resolve(kind), name, namespace))
 
     async def list(
-        self, kind: str, namespace: str | None = None, *, labels: str = "", fields: str = ""
+        self, kind: str, namespace: str | None = None, *, labels: str | Mapping[str, str] = "", fields: str = ""
     ) -> builtins.list[Plain]:
+        labels = labels if isinstance(labels, str) else ",".join(f"{key}={value}" for key, value in labels.items())
         async with self._calling() as client:
             listing = await client.list(self._resolve(kind), namespace or "", labels=labels, fields=fields)
             return [_plain(obj) for obj in listing.items]
@@ -302,13 +308,21 @@ class AsyncCluster(Extensible):
             resource = self._resolve(kind)
             namespace = namespace if resource.namespaced else ""
             failure = asyncio.Event() if self._is_borrowed else running.functions.caller.has_news
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    await first_of(waiting.run(running.client, resource, name, namespace), failure.wait())
-            if waiting.obstacle:
+            await first_of(waiting.run(running.client, resource, name, namespace, timeout), failure.wait())
+            if waiting.obstacle and not failure.is_set():  # Or that is raised on the way out.
                 opening = f"waited {timeout:g} seconds for {describe(resource.kind, namespace, name)}"
-                raise TimeoutError(f"{opening}, but {waiting.obstacle}.\n{waiting.last_seen()}".rstrip())
+                why = await explaining.why_or_refusal(running, resource, name, namespace)
+                parts = f"{opening}, but {waiting.obstacle.rstrip('.')}.", waiting.last_seen(), why
+                raise TimeoutError("\n\n".join(filter(None, parts)))
             return waiting.seen or {}
+
+    async def why(self, kind: str, name: str, namespace: str = "default") -> "Explanation":
+        async with self._calling():
+            return await explaining.why(self._running, self._resolve(kind), name, namespace)
+
+    async def history(self, kind: str, name: str, namespace: str = "default") -> "History":
+        async with self._calling():
+            return await explaining.history(self._running, self._resolve(kind), name, namespace)
 
     async def snapshot(self) -> Snapshot:
         running = self._in_memory("snapshot")

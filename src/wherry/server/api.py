@@ -42,7 +42,7 @@ class ApiServer:
         self.auditor: Auditor | None = None
         self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, chance)
         self.faults = Faults(self.catalog, tasks)
-        self.on_write: list[Callable[[Call], object]] = []  # After each request that has changed something.
+        self.on_write: list[Callable[[Call, Outcome], object]] = []  # After each request that has changed something.
 
     async def close(self) -> None:
         if auditor := self.auditor:
@@ -70,7 +70,7 @@ class ApiServer:
         outcome = await self.faults.around(call, self._serve)
         if self.on_write and self.store.revision != revision and call.request.verb != "get":
             for listener in self.on_write:
-                listener(call)
+                listener(call, outcome)
         return outcome
 
     async def _serve(self, call: Call) -> Outcome:

@@ -45,5 +45,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.failed and (cluster := item.stash.get(_CLUSTER, None)):
-        report.sections.append(("wherry cluster", cluster._troubles()))
+        try:
+            troubles = cluster._troubles()
+        except Exception as error:  # noqa: BLE001
+            troubles = f"The cluster could not be examined: {error!r}"  # To raise here would end the whole run.
+        report.sections.append(("wherry cluster", troubles))
     return report

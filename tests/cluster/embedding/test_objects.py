@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.builders import config_map, definition, deployment, names, nodes_of, pod, resource, widget
+from tests.builders import claim, config_map, definition, deployment, mounting, names, nodes_of, pod, resource, widget
 from wherry import ApiError, AsyncCluster, Cluster
 
 
@@ -73,6 +73,14 @@ def test_an_added_node_takes_the_pod_that_only_it_suits(cluster):
     assert nodes_of(cluster, "hungry") == [None]
 
 
+def test_an_added_node_gets_volumes():
+    with Cluster(nodes=0) as cluster:
+        cluster.add_node()
+        cluster.apply([claim("data"), pod("p", volumes=mounting("data"))])
+        cluster.settle()
+        assert cluster.get("pod", "p")["status"]["phase"] == "Running"
+
+
 @pytest.mark.parametrize(
     "wrong", [{"name": "node-1"}, {"name": "No!"}, {"cpu": "lots"}, {"taints": ["big"]}, {"labels": {"a": 1}}]
 )
@@ -80,6 +88,15 @@ def test_a_bad_node_is_not_added(cluster, wrong):
     with pytest.raises((ApiError, ValueError)):
         cluster.add_node(**wrong)
     assert cluster.add_node().name == "node-4"
+
+
+def test_why_and_history(cluster):
+    cluster.apply(deployment("web", pod={"cpu": "99"}))
+    cluster.patch("deploy", "web", {"spec": {"replicas": 2}})
+
+    (pending, _) = names(cluster.list("pods", labels={"app": "web"}))
+    assert "cpu" in str(cluster.why("pod", pending)).lower()
+    assert "+   replicas: 2" in str(cluster.history("deploy", "web"))
 
 
 def test_logs_of_a_pod_without_a_program_say_so(cluster):
@@ -128,7 +145,7 @@ def test_wait_returns_the_object_once_someone_else_has_done_their_part(cluster):
 @pytest.mark.parametrize(
     ("name", "wish", "says"),
     [
-        ("big", {"condition": "PodScheduled"}, r"PodScheduled is False \(Unschedulable.*phase: Pending"),
+        ("big", {"condition": "PodScheduled"}, r"PodScheduled is False \(Unschedulable.*phase: Pending.*What to do"),
         ("big", {"condition": "Redy"}, "no condition Redy, only PodScheduled"),
         ("big", {"until": lambda pod: pod["status"]["podIP"]}, r"raised KeyError\('podIP'\)"),
         ("big", {"gone": True}, "nobody has deleted it"),

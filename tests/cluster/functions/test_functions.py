@@ -91,6 +91,13 @@ def test_an_exception_that_no_call_has_raised_is_raised_at_the_end():
         story()
 
 
+def test_an_exception_cuts_a_wait_short():
+    with Cluster() as cluster:
+        cluster.controller("nodes")(lambda node: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            cluster.wait("cm", "never", timeout=3600)
+
+
 def operate(cluster):
     @cluster.controller("widgets.example.com", owns="deployments")
     def reconcile(widget):
@@ -173,6 +180,25 @@ async def test_settle_names_the_writers_that_fight():
 
     for writer in ("raiser", "lowerer"):
         fight.match(rf"{writer} made \d+, to ConfigMap default/flag")
+
+
+@pytest.mark.parametrize(
+    ("kind", "move"),
+    [
+        ("deployments", lambda cluster, _: [cluster.patch("deploy", "web", {"spec": {"replicas": n}}) for n in (2, 1)]),
+        ("pods", lambda cluster, pod: cluster.delete("pod", pod["metadata"]["name"])),
+    ],
+    ids=["over replicas", "with a ReplicaSet"],
+)
+def test_a_fight_that_makes_ever_new_pods_is_seen_too(kind, move):
+    with Cluster(apply=deployment("web")) as cluster:
+
+        @cluster.controller(kind)
+        def meddler(obj):
+            move(cluster, obj)
+
+        with pytest.raises(TimeoutError, match=r"(?s)fighting.*meddler made.*-controller made"):
+            cluster.settle()
 
 
 def test_filters_rule_nodes_out_and_scores_rank_the_rest(cluster):

@@ -38,6 +38,8 @@ def test_a_program_reads_its_environment_and_its_changing_files(cluster):
 
 
 def test_a_program_turns_ready_crashes_and_backs_off(cluster):
+    cluster.apply(pod("p"))  # The program takes over what already runs.
+
     @cluster.simulate("app:1")
     def leaks(container):
         container.log("run", container.restart_count)
@@ -46,7 +48,6 @@ def test_a_program_turns_ready_crashes_and_backs_off(cluster):
         container.sleep(30)
         container.exit(137, "OOMKilled")
 
-    cluster.apply(pod("p"))
     assert not state(cluster)["ready"]
     cluster.advance(seconds=31)
     assert state(cluster)["ready"]

@@ -13,7 +13,7 @@ from wherry.cluster import listening
 from wherry.cluster.running import Running
 from wherry.pki.files import write_private
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.server.authn.accounts import account_of, account_user
+from wherry.server.authn.accounts import account_groups, account_of, account_user
 from wherry.server.authn.chain import Identity, Rejected
 
 
@@ -49,8 +49,12 @@ class Access:
         if bool(user) == bool(service_account) or (service_account and groups):
             raise ValueError("give either user, with any groups, or service_account")
         who = User(user or "", (groups,) if isinstance(groups, str) else tuple(groups))
+        if key := account_of(who.name):
+            who = replace(who, groups=(*who.groups, *account_groups(key[0])))
         if service_account:
-            namespace, _, name = service_account.replace(":", "/").rpartition("/")
+            namespace, _, name = (
+                service_account.removeprefix("system:serviceaccount:").replace(":", "/").rpartition("/")
+            )
             account = await self._running.client.get(ServiceAccount, name, namespace or "default")
             who = replace(account_user(*account.key), uid=account.metadata.uid)
         if not self._users:

@@ -69,6 +69,7 @@ class Extensible(ABC):
             if running.settings.runtime != "simulated":
                 log.warning("this cluster's nodes are real, so they run %s itself, and not its simulation", image)
             running.functions.programs.add(function, image)
+            running.nodes.launch_new_programs()
 
         return self._decorator(image, add)
 

@@ -1,6 +1,7 @@
 """Waits, in real time, for one object to reach a state."""
 
-from contextlib import aclosing
+import asyncio
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,14 @@ class Wait:
         self.seen: dict[str, Any] | None = None
         self.obstacle = "it had not been read yet"
 
-    async def run(self, client: Client, resource: Resource[Object], name: str, namespace: str) -> None:
+    async def run(self, client: Client, resource: Resource[Object], name: str, namespace: str, seconds: float) -> None:
+        """Afterwards `obstacle` is empty if all is well. However short the time, it looks once."""
+        if not await self._is_over(await client.find(resource, name, namespace)):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._follow(client, resource, name, namespace)
+
+    async def _follow(self, client: Client, resource: Resource[Object], name: str, namespace: str) -> None:
         """Each state is judged, also one that lasts only a moment."""
         fields = f"metadata.name={name}"
         while True:

@@ -126,6 +126,9 @@ class Caller:
         """After the tasks have stopped."""
         for thread in self._unwinding:
             thread.join(_PATIENCE)
+            if thread.is_alive():
+                log.warning("%s is still running: it waits for something other than the cluster", thread.name)
+                return
 
     def failed(self, function: Function, about: str, error: BaseException) -> Failed:
         """Reports the error, and returns what to tell whoever asked."""

@@ -47,11 +47,18 @@ class ProgrammedRuntime(SimulatedRuntime):
     def __init__(self, context: Context, settings: NodeSettings, programs: Programs) -> None:
         super().__init__(context, settings)
         self.context, self.programs = context, programs
+        self._is_attached = False
 
     async def attach(self, agent: Agent) -> Sequence[Pod]:
         assert isinstance(agent, NodeAgent)
-        self.agent = agent
+        self.agent, self._is_attached = agent, True
         return await super().attach(agent)
+
+    def launch_new_programs(self) -> None:
+        """In the containers that were already running, and had none."""
+        for pod in self.agent.active_pods() if self._is_attached else ():
+            if (worker := self.agent.worker(*pod.key)) and isinstance(worker.runtime, _ProgrammedPod):
+                worker.runtime.take_up(worker.pod, is_resumed=False)
 
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
         return _ProgrammedPod(self, pod, sources)
@@ -68,12 +75,18 @@ class _ProgrammedPod(SimulatedPod):
     async def observe(self) -> Observed:
         if pod := self._to_resume:  # A function's state cannot be kept, so after a restart it begins again.
             self._to_resume = None
-            was_ready = {status.name: status.ready for status in statuses_of(pod.status)}
-            for container in containers_of(pod):
-                for run in self._runs.get(container.name, ()):
-                    if run.is_running and (function := self._programs.of(container)):
-                        self._launch(function, pod, container, run, is_ready=was_ready[run.name])
+            self.take_up(pod, is_resumed=True)
         return await super().observe()
+
+    def take_up(self, pod: Pod, *, is_resumed: bool) -> None:
+        if self._to_resume:
+            return
+        ready = {status.name for status in statuses_of(pod.status) if status.ready and is_resumed}
+        for container in containers_of(pod):
+            for run in self._runs.get(container.name, ()):
+                is_vacant = run.is_running and (is_resumed or run.id not in self._programs.processes)
+                if is_vacant and (function := self._programs.of(container)):
+                    self._launch(function, pod, container, run, is_ready=run.name in ready)
 
     async def prepare(self, pod: Pod) -> None:
         await super().prepare(pod)

@@ -1,0 +1,27 @@
+"""The examples run as a user runs them, and the benchmark of `Cluster` still works."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "says"),
+    [
+        ("examples/node_loss.py", ["after 0:06:10, 6 of 6", "after 0:01:40, 6 of 6"]),
+        ("examples/cronjob_month.py", ["30 backups in 31 nights", "None on 2025-03-30"]),
+        ("examples/capacity.py", ["700 of 700", "666 of 700", "666 Insufficient cpu"]),
+        ("-m pytest -p no:cacheprovider examples/operator", [" 2 passed"]),
+        ("-m benchmarks.embedded --rounds 1 --no-upstream", ["A fresh Cluster()", "times real time"]),
+    ],
+    ids=["node loss", "CronJob", "capacity", "operator", "benchmark"],
+)
+def test_example(command, says):
+    done = subprocess.run([sys.executable, *command.split()], cwd=ROOT, capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [words for words in says if words not in done.stdout] == [], done.stdout
