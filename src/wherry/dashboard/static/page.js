@@ -289,5 +289,5 @@ byId("namespace").onchange = ({ target }) => narrow({ namespace: target.value })
 byId("search").oninput = ({ target }) => narrow({ search: target.value });
 byId("problems").onchange = ({ target }) => narrow({ problems: target.checked });
 byId("close").onclick = () => choose(null);
-document.onkeydown = ({ key }) => key === "Escape" && chosen && choose(null);
+document.addEventListener("keydown", ({ key }) => key === "Escape" && chosen && choose(null));
 followOverview();

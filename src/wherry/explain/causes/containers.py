@@ -118,18 +118,22 @@ async def _crash(inquiry: Inquiry, member: Member, end: ContainerStateTerminated
         limit = spec.resources.limits.get("memory")
         bound = f"at its memory limit of {limit}" if limit else "when its node ran out of memory"
         remedy = f"{'Raise resources.limits' if limit else 'Set resources.requests'}.memory, or make it use less"
-        return trouble(pod, "OOMKilled", f"has had {member} OOMKilled {bound}{loop}", remedy, details)
+        return trouble(pod, "OOMKilled", f"runs out of memory: {member} was OOMKilled {bound}{loop}", remedy, details)
     for event in await _events(inquiry, member, "Unhealthy", "FailedPostStartHook"):
         if event.reason == "FailedPostStartHook":
-            state = f"has had {member} killed, because its postStart hook fails{loop}"
+            state = f"does not stay up: {member} is killed, because its postStart hook fails{loop}"
             return trouble(pod, event.reason, state, "Mend the hook, or remove it", [event.message, *details])
         for name, probe in (("Liveness", spec.liveness_probe), ("Startup", spec.startup_probe)):
             if event.message.startswith(name) and end.exit_code in (0, 2, 137, 143):
-                state = f"has had {member} killed, because its {name.lower()} probe{_aim(probe)} fails{loop}"
+                state = (
+                    f"does not stay up: {member} is killed, because its {name.lower()} probe{_aim(probe)} fails{loop}"
+                )
                 remedy = "Correct the probe, or give the program more time with failureThreshold or a startup probe"
                 return trouble(pod, f"{name}ProbeFailed", state, remedy, [event.message, *details])
     meaning = _EXIT_CODES.get(end.exit_code) or end.reason * (end.reason not in ("Error", "Completed"))
-    state = joined(f"has {member} {'exiting' if is_looping else 'ended'} with exit code {end.exit_code}", meaning)
+    state = joined(
+        "keeps crashing" if is_looping else "has failed", f"{member} ended with exit code {end.exit_code}", meaning
+    )
     log = f"kubectl logs -n {pod.key[0]} {pod.key[1]} -c {spec.name}{' --previous' * bool(status.state.running)}"
     if not end.exit_code:
         remedy = "Its program ends, and restartPolicy Always starts it again. Keep it running, or make it a Job"

@@ -43,13 +43,16 @@ async def job(inquiry: Inquiry, job: Job) -> Explanation:
         status.failed
     )
     faults = await inquiry.faults((pod for pod in own if not (status.active and has_finished(pod))), pods.likeness)
-    if status.active and not faults:
+    wanted = min(
+        spec.parallelism or 0, spec.completions - status.succeeded if spec.completions else spec.parallelism or 0
+    )
+    refused = await refusal(inquiry, job) if status.active < wanted else None
+    if status.active and not faults and not refused:
         return healthy(job, f"it is running, with {progress}{failures}")
     if spec.parallelism == 0:
         return trouble(job, "NoParallelism", "starts no pods: its parallelism is 0", "Raise spec.parallelism")
     if not own and spec.managed_by not in (None, "kubernetes.io/job-controller"):
         return trouble(job, "ManagedElsewhere", f"is left to {spec.managed_by}", "Check that this controller runs")
-    refused = None if status.active else await refusal(inquiry, job)
     return trouble(job, "Incomplete", f"has {progress}{failures}", "Wait, and ask again", causes=[refused, *faults])
 
 

@@ -86,5 +86,5 @@ class Neighbourhood:
             if key not in labels:
                 yield "spread", f"it lacks the label {key}, which the pod's topology spread needs"
             elif counts[labels[key]] + 1 - fewest > constraint.max_skew:
-                figures = f"{key}={labels[key]} has {counts[labels[key]]} like pods, and the emptiest {fewest}"
+                figures = f"{key}={labels[key]} holds {counts[labels[key]]} of its like, and the emptiest {fewest}"
                 yield "spread", f"the pod's topology spread would pass maxSkew {constraint.max_skew}: {figures}"

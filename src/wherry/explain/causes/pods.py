@@ -44,7 +44,7 @@ async def pod(inquiry: Inquiry, pod: Pod) -> Explanation:
         remedy = _VERDICT_REMEDIES.get(status.reason, "Delete it, and let the scheduler place the next one")
         return trouble(pod, status.reason, state, remedy)
     if not has_finished(pod) and (lost := await lost_node(inquiry, pod)):
-        return trouble(pod, "NodeLost", f"is not ready, because its node {pod.spec.node_name} is not", causes=[lost])
+        return trouble(pod, "NodeLost", f"is not ready: it has lost its node {pod.spec.node_name}", causes=[lost])
     found = [fault for member in members if (fault := await containers.examine(inquiry, member))]
     if len(found) > 1:
         return trouble(pod, found[0].reason, f"has {len(found)} containers in trouble", causes=found)

@@ -8,6 +8,8 @@ from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.inquiry import Inquiry
 from wherry.explain.words import listed, suggestion
 
+_SHORTEST_SECRET = 4  # A shorter value turns up in a log by chance.
+
 
 class _Need(NamedTuple):
     of: type[ConfigMap | Secret]
@@ -69,4 +71,5 @@ async def secret_values(inquiry: Inquiry, pod: Pod) -> list[str]:
     names = dict.fromkeys(need.name for need in _needs(pod) if need.of is Secret)
     secrets = [await inquiry.find(Secret, name, pod.metadata.namespace) for name in names]
     texts = (value.decode(errors="replace") for secret in secrets if secret for value in secret.data.values())
-    return sorted({line.strip() for text in texts for line in text.splitlines()} - {""}, key=len, reverse=True)
+    lines = (line.strip() for text in texts for line in text.splitlines())
+    return sorted((line for line in lines if len(line) >= _SHORTEST_SECRET), key=len, reverse=True)

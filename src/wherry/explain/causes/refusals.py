@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from wherry.api.objects import Object
 from wherry.api.types.admissionregistration import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
-from wherry.api.types.core import Service
+from wherry.api.types.core import Service, ServiceAccount
+from wherry.api.types.node import RuntimeClass
+from wherry.api.types.scheduling import PriorityClass
 from wherry.explain.explanation import Explanation, Subject, trouble
 from wherry.explain.inquiry import Inquiry
 
@@ -20,6 +22,7 @@ class _Rule(NamedTuple):
     remedy: str
 
 
+_NAMED: dict[str, type[Object]] = {cls.__name__: cls for cls in (ServiceAccount, PriorityClass, RuntimeClass)}
 _MISSING = ("NotFound", "does not exist", "Create it, or correct its name in the pod template")
 _RULES = (
     _Rule(
@@ -93,9 +96,15 @@ async def traced(inquiry: Inquiry, owner: Object, message: str) -> Explanation:
             subject = Subject(
                 rule.kind, namespace * (rule.kind in ("ResourceQuota", "LimitRange", "ServiceAccount")), name
             )
+            if (named := _NAMED.get(rule.kind)) and await inquiry.find(named, name, namespace):
+                return trouble(owner, "BackOff", f"waits to try again, now that {subject} exists", "Wait")
+            if named and (missing := await inquiry.absence(named, name, namespace, rule.remedy)):
+                return missing
             details, causes = await _webhook(inquiry, name, rule) if rule.kind == "Webhook" else ([], [])
             return trouble(subject, rule.reason, rule.state.format(**parts), rule.remedy, details, causes)
-    return trouble(owner, "FailedCreate", f"is refused: {message}", "Change its template to meet the objection")
+    return trouble(
+        owner, "FailedCreate", f"has had its request refused: {message}", "Change its template to meet the objection"
+    )
 
 
 async def _webhook(inquiry: Inquiry, name: str, rule: _Rule) -> tuple[list[str], list[Explanation | None]]:
