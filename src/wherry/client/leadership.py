@@ -24,12 +24,20 @@ class Election:
     """
 
     def __init__(self, client: Client, tasks: Tasks, name: str, identity: str, lead: Callable[[Tasks], object]) -> None:
+        tasks = tasks.scope()
         self._client, self._tasks, self._identity, self._lead = client, tasks, identity, lead
         self._metadata = ObjectMeta(name=name, namespace="kube-system")
         self._seen: tuple[LeaseSpec, datetime] | None = None  # Expiry goes by our clock, not by the holder's.
         self._renewed = Signal(tasks)
         tasks.spawn(self._campaign(), f"election of {name}")
         tasks.spawn(self._govern(), f"terms of {name}")
+
+    async def resign(self) -> None:
+        """Stop for good, and spare the others the wait for the lease to run out."""
+        await self._tasks.stop()
+        lease = await self._client.find(Lease, self._metadata.name, self._metadata.namespace)
+        if lease and lease.spec.holder_identity == self._identity:
+            await self._client.update(lease.replace(spec=lease.spec.replace(holder_identity="")))
 
     async def _campaign(self) -> None:
         while True:

@@ -1,6 +1,7 @@
 """Puts an API server together: its kinds, their effects, its admission plugins and its first objects."""
 
 from wherry.api.chance import Chance
+from wherry.client.base import ignoring
 from wherry.client.context import Context, Informers
 from wherry.kinds.builtin import KINDS
 from wherry.pki.keyring import Keyring
@@ -48,6 +49,7 @@ async def assemble(
     if podpreset.PodPreset.name in settings.enable_admission_plugins:
         wanted = podpreset.definition()
         if not server.catalog.peek(type(wanted), wanted.metadata.name):
-            await client.create(wanted)
+            with ignoring("AlreadyExists"):
+                await client.create(wanted)
     Definitions(context, server)
     return server

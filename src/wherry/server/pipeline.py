@@ -67,7 +67,8 @@ class Pipeline:
         async with endpoint.effects.writing(call, new, None) as new:
             preparation.validate_create(new, kind, call)
             await self.admission.validate(call, new)
-            if request.verb == "create" and (taken := endpoint.collection.get(*new.key)):
+            is_suspect = request.verb == "create" and endpoint.collection.get(*new.key)
+            if is_suspect and (taken := await self.read(endpoint, new.key)):  # Another server may have deleted it.
                 opening = "object is being deleted: " if taken.object.is_terminating else ""
                 raise errors.already_exists(kind.resource, new.metadata.name, opening)
             return Outcome(await self.commit(endpoint, new, None, call, dry_run=request.dry_run), 201)

@@ -19,6 +19,7 @@ from wherry.server.scale import scale_of
 from wherry.server.selection import Selection
 from wherry.store.collection import path_of
 from wherry.store.entry import Entry
+from wherry.store.journals import JournalError
 from wherry.store.store import Store
 
 SNAPSHOT_SECONDS = 300
@@ -59,7 +60,10 @@ async def reach(store: Store, resource_version: str) -> None:
     """Wait until memory is as fresh as a read asks for. Version 0 takes whatever is there."""
     revision = parse_revision(resource_version)
     if not resource_version or revision > store.revision:
-        await store.barrier()
+        try:
+            await store.barrier()
+        except JournalError as error:
+            raise ApiError(503, f"the present state cannot be read: {error}") from error
     if revision > store.revision:
         cause = Cause(reason="ResourceVersionTooLarge", message="Too large resource version")
         message = f"Timeout: Too large resource version: {revision}, current: {store.revision}"

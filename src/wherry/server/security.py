@@ -59,9 +59,11 @@ class Security:
             else None,
         )
 
-    def guarded(self, journal: Journal) -> Journal:
+    def guarded(self, journal: Journal, *, rewrites: bool = True) -> Journal:
         """Also with no keys at all, so that encrypted data is named as such."""
-        return EncryptedJournal(journal, cache(self.encryption.keys_for) if self.encryption else lambda _: [None])
+        return EncryptedJournal(
+            journal, cache(self.encryption.keys_for) if self.encryption else lambda _: [None], rewrites
+        )
 
     def install(self, server: ApiServer) -> None:
         self._install_authenticators(server)

@@ -95,12 +95,18 @@ class Collection:
         while len(self._history) > LONGEST_HISTORY or self._history_bytes > MOST_HISTORY_BYTES:
             forgotten = self._history.popleft()
             self._history_bytes -= forgotten.size
-            self.oldest_revision = forgotten.revision
+            self.oldest_revision = max(self.oldest_revision, forgotten.revision)
 
     def forget_before(self, revision: int) -> None:
         """A revision that is yet to come. Whoever asks for an earlier one then gets a 410."""
         self._history.clear()
         self._history_bytes, self.oldest_revision = 0, revision
+
+    def break_history(self, revision: int) -> None:
+        """Changes up to this revision were missed, so no watch can go on from before it."""
+        self.forget_before(revision)
+        for watcher in self._all_watchers():
+            watcher.lose()
 
     def changes_since(self, revision: int) -> list[Transition]:
         """Raises a 410 if the history no longer reaches back that far."""
@@ -147,7 +153,9 @@ class Collection:
                 del groups[value]
 
     def end_watches(self) -> None:
+        for watcher in self._all_watchers():
+            watcher.end()
+
+    def _all_watchers(self) -> list[Watcher]:
         groups = (group for index in self._indexes.values() for group in index.watchers.values())
-        for group in (self._watchers, *groups):
-            for watcher in group:
-                watcher.end()
+        return [watcher for group in (self._watchers, *groups) for watcher in group]

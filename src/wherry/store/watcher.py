@@ -21,12 +21,15 @@ class Watcher:
         if transition.revision <= self._since:
             return
         if self.has_ended or len(self._buffer) >= MOST_BUFFERED:
-            self.has_lost = True
-            self.end()
+            self.lose()
             return
         self._buffer.append(transition)
         if len(self._buffer) == 1:
             self._signal.set()
+
+    def lose(self) -> None:
+        self.has_lost = True
+        self.end()
 
     def wake(self) -> None:
         self._signal.set()

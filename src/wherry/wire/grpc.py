@@ -1,6 +1,8 @@
 """gRPC calls whose messages are plain bytes, so that any codec can sit on top."""
 
+import asyncio
 import os
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
@@ -58,9 +60,18 @@ class _UnixChannel(Channel):
 class Connection:
     """To a Unix socket, or to a host and port. It connects when it is first used, and again after a break."""
 
-    def __init__(self, address: Path | tuple[str, int]) -> None:
-        self._address = address
-        self._channel = _UnixChannel(address) if isinstance(address, Path) else Channel(*address, codec=_Bytes())
+    def __init__(
+        self,
+        address: Path | tuple[str, int],
+        tls: ssl.SSLContext | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> None:
+        self._address = str(address) if isinstance(address, Path) else f"{address[0]}:{address[1]}"
+        self._channel = (
+            _UnixChannel(address) if isinstance(address, Path) else Channel(*address, ssl=tls, codec=_Bytes())
+        )
+        self._request = partial(self._channel.request, metadata=metadata)
+        self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -69,18 +80,29 @@ class Connection:
         self.close()
 
     def close(self) -> None:
+        self._is_closed = True
         self._channel.close()
+
+    async def open(self, timeout: float) -> None:
+        """For a caller who must know whether a request can have left. Raises GrpcError, also after `close`."""
+        with self._translating():
+            async with asyncio.timeout(timeout):
+                if not self._is_closed:
+                    await self._channel.__connect__()
+            if self._is_closed:
+                self._channel.close()
+                raise ConnectionAbortedError("the connection was closed")
 
     async def send(self, method: str, request: bytes, timeout: float | None = None) -> bytes:
         with self._translating():
-            async with self._channel.request(method, Cardinality.UNARY_UNARY, bytes, bytes, timeout=timeout) as stream:
+            async with self._request(method, Cardinality.UNARY_UNARY, bytes, bytes, timeout=timeout) as stream:
                 await stream.send_message(request, end=True)
                 return await stream.recv_message() or b""
 
     async def follow(self, method: str, request: bytes, handle: Callable[[bytes], object]) -> None:
         """Pass on each reply of a stream, until it ends."""
         with self._translating():
-            async with self._channel.request(method, Cardinality.UNARY_STREAM, bytes, bytes) as stream:
+            async with self._request(method, Cardinality.UNARY_STREAM, bytes, bytes) as stream:
                 await stream.send_message(request, end=True)
                 async for reply in stream:
                     handle(reply)

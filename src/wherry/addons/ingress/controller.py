@@ -43,10 +43,16 @@ class Ingresses(Controller[Ingress]):
     name = "ingress-controller"
 
     def __init__(
-        self, context: Context, doors: Doors | None, addresses: Callable[[], Sequence[str]] | None = None
+        self,
+        context: Context,
+        doors: Doors | None,
+        addresses: Callable[[], Sequence[str]] | None = None,
+        *,
+        writes_status: bool = True,
     ) -> None:
         """`addresses` is asked again when an Ingress changes, or a node's address or readiness."""
         super().__init__(replace(context, tasks=context.tasks.scope()), Ingress, workers=1)
+        self._writes_status = writes_status  # Of several servers, only one may.
         self._written: dict[Key, IngressStatus] = {}
         self._is_stale = True  # Whether an Ingress has changed since `Serving` last heard of them.
         self._classes = self.read(IngressClass)
@@ -107,6 +113,7 @@ class Ingresses(Controller[Ingress]):
             self._written.pop(ingress.key, None)
             return None
         is_served = not self._serving or await self._serving.report(ingress)
-        status = self._written[ingress.key] = _status(self._addresses() if is_served else ())
-        await self.client.change(ingress, ingress.replace(status=status), "status")
+        if self._writes_status:
+            status = self._written[ingress.key] = _status(self._addresses() if is_served else ())
+            await self.client.change(ingress, ingress.replace(status=status), "status")
         return Requeue.at_first(self._serving.retry_at) if self._serving else None

@@ -14,6 +14,7 @@ from wherry.api.types.core import Namespace
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from wherry.api.types.scheduling import PriorityClass
+from wherry.client.base import ignoring
 from wherry.kinds.builtin import KINDS
 from wherry.kinds.kind import Occasion
 from wherry.server import preparation
@@ -42,7 +43,8 @@ def initial() -> list[Object]:
 async def install(server: ApiServer) -> None:
     for name in NAMESPACES:
         if not server.catalog.peek(Namespace, name):
-            await LocalClient(server).create(Namespace(metadata=ObjectMeta(name=name)))
+            with ignoring("AlreadyExists"):  # Another server may be starting too.
+                await LocalClient(server).create(Namespace(metadata=ObjectMeta(name=name)))
     await ensure(server, initial())
 
 

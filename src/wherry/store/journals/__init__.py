@@ -16,6 +16,11 @@ class Record(NamedTuple):
     value: bytes | None  # None for a deletion.
 
 
+# A journal with other writers also feeds records without a value at these.
+NOWHERE = Address("", "", "")  # The revision went to something that is no object.
+GAP = Address("", "", "gap")  # Changes up to the revision were missed. The records that follow are only their outcome.
+
+
 class Stale(Exception):
     """The address is not at the expected revision. The feed has already delivered the write that came first."""
 

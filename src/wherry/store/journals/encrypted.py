@@ -10,7 +10,9 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import padding
 from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, modes
 
+from wherry.api.codecs.protobuf import MAGIC
 from wherry.store.journals import Address, Journal, JournalError, Record, Stale
+from wherry.store.journals.etcd.layout import key_of
 
 _MARK = b"k8s:enc:"
 
@@ -28,7 +30,7 @@ class Key:
     def seal(self, plain: bytes, address: Address) -> bytes:
         if self.cipher == "aesgcm":
             nonce = secrets.token_bytes(12)
-            return self.prefix + nonce + aead.AESGCM(self.secret).encrypt(nonce, plain, _path(address))
+            return self.prefix + nonce + aead.AESGCM(self.secret).encrypt(nonce, plain, key_of(address))
         vector, padder = secrets.token_bytes(16), padding.PKCS7(128).padder()
         cipher = Cipher(algorithms.AES(self.secret), modes.CBC(vector)).encryptor()
         return self.prefix + vector + cipher.update(padder.update(plain) + padder.finalize()) + cipher.finalize()
@@ -37,16 +39,19 @@ class Key:
         """Raises ValueError or InvalidTag."""
         sealed = stored.removeprefix(self.prefix)
         if self.cipher == "aesgcm":
-            return aead.AESGCM(self.secret).decrypt(sealed[:12], sealed[12:], _path(address))
+            with suppress(InvalidTag):  # The key ties a value to its place, so that it cannot be moved to another.
+                return aead.AESGCM(self.secret).decrypt(sealed[:12], sealed[12:], key_of(address))
+            return aead.AESGCM(self.secret).decrypt(sealed[:12], sealed[12:], _early_path(address))
         cipher = Cipher(algorithms.AES(self.secret), modes.CBC(sealed[:16])).decryptor()
         unpadder = padding.PKCS7(128).unpadder()
         plain = unpadder.update(cipher.update(sealed[16:]) + cipher.finalize()) + unpadder.finalize()
-        plain.decode()  # This mode has no check of its own, but a wrong key does not yield text.
+        if not plain.startswith(MAGIC):
+            plain.decode()  # This mode has no check of its own, but a wrong key does not yield text.
         return plain
 
 
-def _path(address: Address) -> bytes:
-    """Ties a value to its place, so that it cannot be moved to another."""
+def _early_path(address: Address) -> bytes:
+    """What values in older data directories are tied to."""
     return "/".join(("/registry", *filter(None, address))).encode()
 
 
@@ -57,15 +62,15 @@ KeysFor = Callable[[str], Sequence[Key | None]]
 class EncryptedJournal:
     """On opening, it rewrites whatever is not under its first key, so a key is rotated by one restart."""
 
-    def __init__(self, inner: Journal, keys_for: KeysFor) -> None:
-        self._inner, self._keys_for = inner, keys_for
+    def __init__(self, inner: Journal, keys_for: KeysFor, rewrites: bool = True) -> None:
+        self._inner, self._keys_for, self._rewrites = inner, keys_for, rewrites
 
     async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
         early: list[Record] = []
         self._feed: Callable[[Record], None] = early.append
         revision, stored = await self._inner.open(lambda record: self._feed(self._plain(record)))
         records = {record.address: self._plain(record) for record in stored}
-        for record in filter(self._is_outdated, stored):
+        for record in filter(self._is_outdated, stored if self._rewrites else ()):
             with suppress(Stale):
                 await self.commit(record.address, record.revision, records[record.address].value)
         records |= {record.address: record for record in early}

@@ -1,36 +1,15 @@
 """A journal in one SQLite file. Writes that arrive during a commit share the next one, and so one `fsync`."""
 
 import asyncio
-import os
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from wherry.store.journals import Address, JournalError, Record, Stale
+from wherry.store.journals import Address, JournalError, Record, Stale, sqlitefile
 
 R = TypeVar("R")
-FORMAT = 1
-_APPLICATION_ID = int.from_bytes(b"whry")
-_TABLES = f"""
-    BEGIN;
-    CREATE TABLE objects (
-        collection TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL,
-        revision INTEGER NOT NULL, value BLOB NOT NULL,
-        UNIQUE (collection, namespace, name)
-    );
-    CREATE TABLE head (revision INTEGER NOT NULL);
-    INSERT INTO head VALUES (1);
-    PRAGMA application_id = {_APPLICATION_ID};
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
-"""
-_PUT = """
-    INSERT INTO objects VALUES (?, ?, ?, ?, ?)
-    ON CONFLICT (collection, namespace, name) DO UPDATE SET revision = excluded.revision, value = excluded.value
-"""
-_DELETE = "DELETE FROM objects WHERE collection = ? AND namespace = ? AND name = ?"
 
 
 class SqliteJournal:
@@ -105,32 +84,10 @@ class SqliteJournal:
             raise JournalError(f"{self._path}: {error}") from error
 
     def _load(self) -> tuple[int, list[Record]]:
-        os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))  # It holds Secrets. SQLite's own files copy this.
-        database = self._database = sqlite3.connect(self._path, isolation_level=None)
-        application, version, tables = database.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if tables and application != _APPLICATION_ID:
-            raise JournalError(f"{self._path} is not a wherry database")
-        if version > FORMAT:
-            raise JournalError(
-                f"{self._path} has format {version}, and this wherry reads up to {FORMAT}. Upgrade wherry"
-            )
-        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-        database.execute("PRAGMA secure_delete = ON")  # A Secret that is deleted or encrypted leaves no copy behind.
-        if not tables:
-            database.executescript(_TABLES)
-        rows = database.execute("SELECT * FROM objects ORDER BY revision")
-        records = [Record(Address(*row[:3]), *row[3:]) for row in rows]
-        return database.execute("SELECT revision FROM head").fetchone()[0], records
+        revision, records = sqlitefile.read(self._path)
+        self._database = sqlitefile.writable(self._path)
+        return revision, records
 
-    def _write(self, batch: Iterable[Record]) -> None:
+    def _write(self, batch: list[Record]) -> None:
         assert self._database
-        with self._database as database:
-            database.execute("BEGIN IMMEDIATE")
-            for address, revision, value in batch:
-                if value is None:
-                    database.execute(_DELETE, address)
-                else:
-                    database.execute(_PUT, (*address, revision, value))
-            database.execute("UPDATE head SET revision = ?", (revision,))
+        sqlitefile.write(self._database, batch[-1].revision, batch)
