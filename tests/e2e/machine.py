@@ -90,7 +90,8 @@ class Machine:
 
     def layouts(self):
         """Of every node that a test may have."""
-        return [self.layout, *(Layout(self.data / "nodes" / f"node-{number}") for number in (2, 3))]
+        enclosed = (self.data / "nodes" / f"node-{number}" for number in (2, 3))
+        return [self.layout, *map(Layout, (*enclosed, *self.folder.glob("hosts/*/node")))]
 
     def traces(self):
         """All that a cluster may leave on a machine."""

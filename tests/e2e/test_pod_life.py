@@ -162,3 +162,15 @@ def test_a_pod_whose_sandbox_dies_gets_a_new_one(space):
     until(lambda: space.main()["restartCount"] == 1 and space.main()["ready"])
     assert space.pod()["status"]["initContainerStatuses"][0]["restartCount"] == 1
     assert condition(space.pod(), "Initialized")["status"] == "True"
+
+
+def test_a_pod_stays_ready_while_its_container_gets_a_new_image(space):
+    space.machine.pack_busybox("busybox:2")
+    space.start()
+    since = space.ready()["metadata"]["resourceVersion"]
+
+    space.patch("pods/pod", {"spec": {"containers": [{"name": "main", "image": "busybox:2"}]}})
+    until(lambda: space.main()["restartCount"] == 1)
+
+    _, seen = space.api.exchange("GET", f"{space.root}/pods?watch=1&resourceVersion={since}&timeoutSeconds=1")
+    assert ('"restartCount":1' in seen, '"ready":false' in seen) == (True, False)

@@ -1,9 +1,6 @@
 """The default StorageClass: each volume is a folder on the node of its first pod. Nothing enforces its size."""
 
-import asyncio
-from collections.abc import Container
-from pathlib import Path
-
+from wherry.api.pods import SIMULATED
 from wherry.api.types.core import (
     LocalVolumeSource,
     Node,
@@ -25,7 +22,8 @@ from wherry.placement import volumes
 NAME = "local-path"
 PROVISIONER = "wherry.dev/local-path"
 _FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"
-_SIMULATED_ROOT = Path("/simulated")
+HOLDER = "wherry.dev/local-path-node"  # An annotation of a volume.
+ROOT, CLEARED = "wherry.dev/local-path-root", "wherry.dev/local-path-cleared"  # Annotations of a Node.
 _HOST = "kubernetes.io/hostname"
 _CLASS = StorageClass(
     metadata=ObjectMeta(name=NAME, annotations={"storageclass.kubernetes.io/is-default-class": "true"}),
@@ -35,10 +33,10 @@ _CLASS = StorageClass(
 )
 
 
-def start(context: Context, root: Path | None, nodes: Container[str]) -> None:
-    """For the nodes of this machine. Without a `root` they are simulated, and so are the folders."""
-    Provisioner(context, root, nodes)
-    Deleter(context, root)
+def start(context: Context) -> None:
+    """The folders themselves are each node's matter: see `folders`."""
+    Provisioner(context)
+    Deleter(context)
 
 
 async def offer(client: Client) -> None:
@@ -53,7 +51,17 @@ async def withdraw(client: Client) -> None:
         await client.delete(present)
 
 
-def _is_ours(volume: PersistentVolume) -> bool:
+def is_doomed(volume: PersistentVolume) -> bool:
+    return volume.status.phase == "Released" and volume.spec.persistent_volume_reclaim_policy == "Delete"
+
+
+def _root(node: Node | None) -> str:
+    if node and SIMULATED in node.metadata.labels:
+        return "/simulated"
+    return node.metadata.annotations.get(ROOT, "") if node else ""
+
+
+def is_ours(volume: PersistentVolume) -> bool:
     return volume.metadata.annotations.get(volumes.PROVISIONED_BY) == PROVISIONER
 
 
@@ -75,9 +83,8 @@ def _obstacle(claim: PersistentVolumeClaim, storage_class: StorageClass) -> str:
 class Provisioner(Controller[PersistentVolumeClaim]):
     name = "local-path-provisioner"
 
-    def __init__(self, context: Context, root: Path | None, nodes: Container[str]) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__(context, PersistentVolumeClaim)
-        self._root, self._own_nodes = root, nodes
         self._volumes, self._classes, self._nodes = (
             self.read(PersistentVolume),
             self.read(StorageClass),
@@ -96,8 +103,8 @@ class Provisioner(Controller[PersistentVolumeClaim]):
         elif storage_class and not volume and not claim.spec.volume_name:
             node = self._nodes.get(claim.metadata.annotations.get(volumes.SELECTED_NODE, ""))
             obstacle = _obstacle(claim, storage_class)
-            if not node or node.metadata.name not in self._own_nodes:
-                obstacle = "local-path serves only this machine's nodes, with volumeBindingMode WaitForFirstConsumer"
+            if not _root(node):
+                obstacle = "local-path serves only wherry's own nodes, with volumeBindingMode WaitForFirstConsumer"
             if obstacle:
                 self.events.warn(claim, "ProvisioningFailed", obstacle)
             elif node:
@@ -105,17 +112,15 @@ class Provisioner(Controller[PersistentVolumeClaim]):
 
     async def _provision(self, claim: PersistentVolumeClaim, storage_class: StorageClass, node: Node) -> None:
         name = f"pvc-{claim.metadata.uid}"
-        folder = (self._root or _SIMULATED_ROOT) / name
-        if self._root:
-            await asyncio.to_thread(_make_folder, folder)
+        notes = {volumes.PROVISIONED_BY: PROVISIONER, HOLDER: node.metadata.name}
         here = NodeSelectorRequirement(
             key=_HOST, operator="In", values=(node.metadata.labels.get(_HOST, node.metadata.name),)
         )
         volume = PersistentVolume(
-            metadata=ObjectMeta(name=name, annotations={volumes.PROVISIONED_BY: PROVISIONER}, finalizers=(_FINALIZER,)),
+            metadata=ObjectMeta(name=name, annotations=notes, finalizers=(_FINALIZER,)),
             spec=PersistentVolumeSpec(
                 capacity={"storage": volumes.requested(claim)},
-                local=LocalVolumeSource(path=str(folder)),
+                local=LocalVolumeSource(path=f"{_root(node)}/{name}"),
                 access_modes=claim.spec.access_modes,
                 persistent_volume_reclaim_policy=storage_class.reclaim_policy or "Delete",
                 storage_class_name=storage_class.metadata.name,
@@ -133,29 +138,36 @@ class Provisioner(Controller[PersistentVolumeClaim]):
         await self.client.change(claim, claim.replace(status=claim.status.replace(capacity=capacity)), "status")
 
 
-def _make_folder(folder: Path) -> None:
-    folder.parent.mkdir(0o700, exist_ok=True)
-    folder.mkdir(exist_ok=True)
-    folder.chmod(0o777)  # For a container of any user. On the machine, its parent keeps others out.
-
-
 class Deleter(Controller[PersistentVolume]):
     name = Provisioner.name
 
-    def __init__(self, context: Context, root: Path | None) -> None:
-        super().__init__(context, PersistentVolume, only=_is_ours)
-        self._root = root
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, PersistentVolume, only=is_ours)
+        self._nodes = self.read(Node)
+        self._nodes.on_change(self._node_changed)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new:
+            names = _cleared(new)
+        else:
+            names = [each.metadata.name for each in self.objects if old and _holder(each) == old.metadata.name]
+        for name in names:
+            self.queue.add(("", name))
 
     async def reconcile(self, volume: PersistentVolume) -> None:
-        meta, phase = volume.metadata, volume.status.phase
-        is_doomed = phase == "Released" and volume.spec.persistent_volume_reclaim_policy == "Delete"
-        if not is_doomed and not (volume.is_terminating and phase != "Bound"):
+        meta, node = volume.metadata, self._nodes.get(_holder(volume))
+        if not is_doomed(volume) and not (volume.is_terminating and volume.status.phase != "Bound"):
             return
-        if is_doomed and self._root:
-            from wherry.host.mounts import remove_tree
-
-            # By its name and never by its path, which anyone who can write volumes could point elsewhere.
-            await asyncio.to_thread(remove_tree, self._root / meta.name)
+        if is_doomed(volume) and node and ROOT in node.metadata.annotations and meta.name not in _cleared(node):
+            return
         kept = tuple(name for name in meta.finalizers if name != _FINALIZER)
         await self.client.change(volume, volume.with_metadata(finalizers=kept))
         await self.client.delete(volume)
+
+
+def _holder(volume: PersistentVolume) -> str:
+    return volume.metadata.annotations.get(HOLDER, "")
+
+
+def _cleared(node: Node) -> list[str]:
+    return [name for name in node.metadata.annotations.get(CLEARED, "").split(",") if name]

@@ -5,16 +5,22 @@ import sys
 from collections.abc import Sequence
 
 from wherry.cli import (
+    backup,
     certs,
+    completion,
     dashboard,
     doctor,
     down,
     envtest,
     history,
     image,
+    join,
     kubeconfig,
     kubectl,
+    migrate,
+    service,
     status,
+    token,
     up,
     version,
     why,
@@ -22,7 +28,11 @@ from wherry.cli import (
 from wherry.cli.parsing import Parser, add_data_dir
 from wherry.cluster.errors import SetupError
 
-_COMMANDS = (up, status, kubeconfig, kubectl, why, history, dashboard, image, certs, doctor, envtest, down, version)
+_COMMANDS = (
+    *(up, status, kubeconfig, kubectl, why, history, dashboard, image),
+    *(token, join, service, certs, backup, migrate),
+    *(doctor, envtest, down, completion, version),
+)
 
 
 def parser() -> Parser:
@@ -36,8 +46,9 @@ def parser() -> Parser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words, passed_on = kubectl.split(sys.argv[1:] if arguments is None else arguments)
+    completion.answer_if_asked(root := parser())
     try:
-        options = parser().parse_args(words or ["--help"])
+        options = root.parse_args(words or ["--help"])
         options.passed_on = passed_on
         return int(options.run(options) or 0)
     except SetupError as error:

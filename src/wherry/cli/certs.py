@@ -27,8 +27,9 @@ def show(options: Options) -> None:
 
     directory = data_directory(options)
     directory.existing_settings()
-    paths = [*sorted(directory.keys.glob("*ca.pem")), directory.keys / SERVING, directory.kubeconfig]
-    print(f"{'FILE':24}{'EXPIRES':22}{'DAYS LEFT':11}SUBJECT")
+    kept = sorted(path for pattern in ("*ca.pem", "*-current.pem") for path in directory.keys.glob(pattern))
+    paths = [*kept, directory.keys / SERVING, directory.kubeconfig]
+    print(f"{'FILE':32}{'EXPIRES':22}{'DAYS LEFT':11}SUBJECT")
     for path in (path for path in paths if path.exists()):
         try:
             pem = Kubeconfig.read(path).certificate if path == directory.kubeconfig else path.read_bytes()
@@ -37,7 +38,7 @@ def show(options: Options) -> None:
             raise SetupError(f"{path} holds no certificate that can be read") from None
         name, expiry = path.relative_to(directory.path), certificate.not_valid_after_utc
         left = (expiry - RealClock().now()).days
-        print(f"{name!s:24}{expiry:%Y-%m-%dT%H:%M:%SZ}  {left:<11}{certificate.subject.rfc4514_string()}")
+        print(f"{name!s:32}{expiry:%Y-%m-%dT%H:%M:%SZ}  {left:<11}{certificate.subject.rfc4514_string()}")
 
 
 def renew(options: Options) -> None:
@@ -48,6 +49,8 @@ def renew(options: Options) -> None:
 
     directory = data_directory(options)
     settings, before = directory.existing_settings(), _kubeconfig(directory)
+    if settings.joined:
+        raise SetupError("a node renews its certificates by itself. If they have expired, run `wherry join` again")
     if directory.is_running(request_renewal=True):
         asyncio.run(_renewed(directory, before))
     else:

@@ -6,6 +6,7 @@ import logging
 import logging.handlers
 import os
 import resource
+import socket
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -33,6 +34,9 @@ class Foreground:
 
     def ready(self) -> None:
         print(self._welcome, flush=True)
+        if address := os.environ.get("NOTIFY_SOCKET"):  # systemd waits for this.
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+                systemd.sendto(b"READY=1", f"\0{address[1:]}" if address[0] == "@" else address)
 
     def failed(self, why: str) -> None:
         raise SetupError(why)

@@ -36,7 +36,9 @@ def run(options: Options) -> int:
         else f"stopped (start it with `{invocation(options, 'up')}`)"
     )
     facts = {"Cluster": state, "Data": str(directory), "Runtime": settings.runtime}
-    if is_ready:
+    if settings.joined:
+        facts |= {"Node": settings.node_name, "API": settings.joined}
+    elif is_ready:
         try:
             config = Kubeconfig.read(directory.kubeconfig)
         except KubeconfigError as error:

@@ -25,7 +25,6 @@ from wherry.tasks import Tasks
 
 _JSON = "application/json"
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE", "deletecollection": "DELETE"}
-_REQUEST = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _WATCH_SECONDS = 600
 _WATCH = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=10)  # Finds a connection that died silently.
 
@@ -60,25 +59,32 @@ class RemoteClient(Client):
         tasks: Tasks,
         headers: Sequence[tuple[str, str]] = (),
         server_name: str = "",
+        silent_seconds: float | None = None,
     ) -> None:
+        """A request, but for a watch, fails if the server says nothing for `silent_seconds`."""
+        self._timeout = aiohttp.ClientTimeout(total=70, sock_connect=10, sock_read=silent_seconds)
         self._server, self._server_name, self._tasks = server, server_name, tasks
         connector = aiohttp.TCPConnector(limit=0, ssl=tls)  # Each watch holds a connection.
         self._session = aiohttp.ClientSession(connector=connector, headers=headers, response_class=_Response)
 
     @classmethod
-    def of(cls, config: Kubeconfig, tasks: Tasks, manager: str = "wherry") -> "RemoteClient":
+    def of(
+        cls, config: Kubeconfig, tasks: Tasks, manager: str = "wherry", silent_seconds: float | None = None
+    ) -> "RemoteClient":
         headers = [("User-Agent", manager), *([("Authorization", f"Bearer {config.token}")] if config.token else [])]
-        return cls(config.server, config.tls(), tasks, headers, config.server_name)
+        return cls(config.server, config.tls(), tasks, headers, config.server_name, silent_seconds)
 
     async def close(self) -> None:
         await self._session.close()
+
+    aclose = close  # For `contextlib.aclosing`.
 
     @asynccontextmanager
     async def _exchange(
         self, method: str, path: Sequence[str], **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         url = URL(f"{self._server}/{'/'.join(quote(part, safe='') for part in path)}", encoded=True)
-        options = {"timeout": _REQUEST, "server_hostname": self._server_name or None} | options
+        options = {"timeout": self._timeout, "server_hostname": self._server_name or None} | options
         try:
             async with self._session.request(method, url, allow_redirects=False, **options) as response:
                 with closing(response):

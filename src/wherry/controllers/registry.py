@@ -18,6 +18,7 @@ from wherry.controllers.nodes.eviction import TaintEviction
 from wherry.controllers.nodes.lifecycle import NodeLifecycle
 from wherry.controllers.nodes.ranges import PodRanges
 from wherry.controllers.security.aggregation import RoleAggregation
+from wherry.controllers.security.bootstrap import BootstrapSigner, TokenCleaner
 from wherry.controllers.security.certificates import SigningRequests
 from wherry.controllers.security.policies import PolicyTypeChecks
 from wherry.controllers.security.quota import Quotas
@@ -48,6 +49,7 @@ CONTROLLERS = (
     Attacher,
     AttributesClassProtection,
     Binder,
+    BootstrapSigner,
     ClaimProtection,
     ClaimRelease,
     ClaimTemplates,
@@ -77,6 +79,7 @@ CONTROLLERS = (
     RoleAggregation,
     ServiceEndpoints,
     TaintEviction,
+    TokenCleaner,
     VolumeProtection,
 )
 

@@ -24,7 +24,11 @@ from wherry.tasks import Signal
 
 _PATIENCE = timedelta(seconds=0.5)  # How long a report waits for steps under way, which will soon change it.
 _RETRY = timedelta(seconds=1)
+_PATIENCE_WITH_NEW_IMAGE = timedelta(seconds=10)  # Under the kubelet, a pod stays Ready while a container is swapped.
 _SIDE_BY_SIDE = 64
+_CRITICAL = 2_000_000_000
+_SHUTDOWN = Verdict("Terminated", "The node is shutting down")
+_SHUTDOWN_SECONDS = {False: 45, True: 15}  # By whether the pods are critical.
 
 
 class NodeAgent:
@@ -45,13 +49,28 @@ class NodeAgent:
         self._reports = WorkQueue(
             self.tasks, f"pod statuses of {settings.name}", persistently(self._report, self._clock)
         )
-        self._is_ready, self._became_ready = False, Signal(self.tasks)
+        self._is_ready, self._became_ready, self._heard = False, Signal(self.tasks), Signal(self.tasks)
         self.tasks.spawn(self._run(), f"agent of {settings.name}")
 
     async def go_silent(self) -> None:
         """Stop as a machine does that loses its power."""
         await self.tasks.stop()
         await self._registration.stop_lasting()
+
+    async def shut_down(self) -> None:
+        """Ends each pod with its hooks and grace, as far as time allows. Critical ones go last; static ones stay."""
+        self._registration.is_shutting_down = True
+        self._registration.refresh()
+        for is_critical, seconds in _SHUTDOWN_SECONDS.items():
+            pods = [pod for pod in self.active_pods() if ((pod.spec.priority or 0) >= _CRITICAL) == is_critical]
+            pods = [pod for pod in pods if pod.metadata.uid not in self._static]
+            for pod in pods:
+                self.end(pod.metadata.uid, _SHUTDOWN)
+            deadline = self._clock.now() + timedelta(seconds=seconds)
+            for pod in pods:
+                while (stored := self._stored.get(pod.key)) and not has_finished(stored):
+                    if not await self._heard.wait(max((deadline - self._clock.now()).total_seconds(), 0)):
+                        break
 
     async def ready(self) -> None:
         """Wait until the Node is registered and its pods are known."""
@@ -113,6 +132,7 @@ class NodeAgent:
                 worker.sources.close()
 
     def _stored_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._heard.set()
         if new:
             known = self._stored.get(new.key)
             if known and _is_newer(known, new):  # The reply to our own write came first.
@@ -136,6 +156,8 @@ class NodeAgent:
         elif pod.status.start_time:  # An earlier agent admitted it.
             self._room.take(self._hire(_as_allocated(pod)).pod)
             self._put(pod)
+        elif self._registration.is_shutting_down:
+            self._hire(pod).end(Verdict("NodeShutdown", _SHUTDOWN.message))
         elif verdict := self._room.refusal(pod, self._registration.node) or self.runtime.refusal(pod):
             self._hire(pod).end(verdict)
         else:
@@ -189,7 +211,7 @@ class NodeAgent:
         if worker.state and worker.state.has_ended():
             self._vacate(uid)
         if worker.is_busy:
-            self._reports.add_at(worker.pod.key, self._clock.now() + _PATIENCE)
+            self._reports.add_at(worker.pod.key, self._clock.now() + _patience(worker))
         else:
             self._reports.add(worker.pod.key)
         return Requeue(due) if due else None
@@ -216,6 +238,14 @@ class NodeAgent:
             awaits_us = stored.metadata.deletion_grace_period_seconds or not stored.metadata.finalizers
             if stored.is_terminating and state.is_released and awaits_us:
                 await self._client.delete(stored, grace_seconds=0)
+
+
+def _patience(worker: PodWorker) -> timedelta:
+    runs = worker.state.observed.runs if worker.state and not worker.state.is_ending() else {}
+    is_swapping = any(
+        runs[each.name][0].image != each.image for each in worker.pod.spec.containers if runs.get(each.name)
+    )
+    return _PATIENCE_WITH_NEW_IMAGE if is_swapping else _PATIENCE
 
 
 def _is_newer(one: Pod, other: Pod) -> bool:

@@ -13,7 +13,7 @@ from wherry.api.codecs import json
 from wherry.api.errors import ApiError, bad_request
 from wherry.api.values import Time
 from wherry.node.agent import NodeAgent
-from wherry.node.metrics import resource_metrics
+from wherry.node.metrics import agent_metrics, resource_metrics
 from wherry.node.pods.state import Run, containers_of, statuses_of
 from wherry.node.pods.worker import PodWorker
 from wherry.node.runtimes.base import LogEntry, LogQuery, RuntimeFailure, Stream
@@ -187,6 +187,10 @@ async def _health(_agent: NodeAgent, _request: web.BaseRequest) -> web.Response:
     return web.Response(text="ok")
 
 
+async def _census(agent: NodeAgent, _request: web.BaseRequest) -> web.Response:
+    return web.Response(text=agent_metrics(agent.settings.name, agent.stored_pods()))
+
+
 async def _measurements(agent: NodeAgent, request: web.BaseRequest, _name: str) -> web.Response:
     if request.path == "/stats/summary":
         return _json(await agent.runtime.summary())
@@ -205,5 +209,6 @@ ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] =
     ("pods", 1): _pods,
     ("healthz", 0): _health,
     ("stats", 1): _measurements,
+    ("metrics", 0): _census,
     ("metrics", 1): _measurements,
 }

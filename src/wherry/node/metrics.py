@@ -1,15 +1,27 @@
-"""Writes a node's summary in the Prometheus form that metrics-server reads."""
+"""Writes a node's measurements for Prometheus and metrics-server, under the kubelet's names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from wherry.api.types.core import Pod
 from wherry.api.values import Json
+from wherry.node.pods.state import statuses_of
 
 # A metric's name after its subject, its type, where the summary has it, and what to divide that by.
 _METRICS = (
     ("cpu_usage_seconds_total", "counter", "cpu", "usageCoreNanoSeconds", 10**9),
     ("memory_working_set_bytes", "gauge", "memory", "workingSetBytes", 1),
 )
+
+
+def agent_metrics(node: str, pods: Sequence[Pod]) -> str:
+    running = [sum(bool(each.state.running) for each in statuses_of(pod.status)) for pod in pods]
+    gauges = (
+        ("kubelet_node_name", f'{{node="{node}"}}', 1),
+        ("kubelet_running_pods", "", sum(map(bool, running))),
+        ("kubelet_running_containers", '{container_state="running"}', sum(running)),
+    )
+    return "".join(f"# TYPE {name} gauge\n{name}{labels} {value}\n" for name, labels, value in gauges)
 
 
 def resource_metrics(summary: Json) -> str:

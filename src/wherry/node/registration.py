@@ -1,6 +1,9 @@
 """Keeps a Node object and its Lease true to the machine."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 
@@ -16,10 +19,11 @@ from wherry.api.types.core import (
     NodeDaemonEndpoints,
     NodeSpec,
     NodeStatus,
+    Taint,
 )
 from wherry.api.types.meta import ObjectMeta, OwnerReference
 from wherry.api.values import MicroTime, Time
-from wherry.client.base import ignoring
+from wherry.client.base import Client, ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.clock import Clock, VirtualClock
@@ -31,8 +35,10 @@ from wherry.tasks import Signal
 K = TypeVar("K")
 
 _RETRY = timedelta(seconds=3)
+_RANGE_SECONDS = 60
 _FOR_EVER = 2**31 - 1
 _LEASES = "kube-node-lease"
+_SHUTTING_DOWN = NodeCondition(type="Ready", status="False", reason="KubeletNotReady", message="node is shutting down")
 _HEALTHY = (
     NodeCondition(type="MemoryPressure", status="False", reason="KubeletHasSufficientMemory"),
     NodeCondition(type="DiskPressure", status="False", reason="KubeletHasNoDiskPressure"),
@@ -55,6 +61,23 @@ def persistently(
             return Requeue(clock.now() + _RETRY)
 
     return attempt
+
+
+async def claim_range(client: Client, name: str, taints: tuple[Taint, ...] = (), wanted: str = "") -> str:
+    """That of a node's pods. A new Node that names none waits for the cluster to give it one. Raises ApiError."""
+    spec = NodeSpec(taints=taints, pod_cidr=wanted, pod_cidrs=(wanted,) if wanted else ())
+    node = await client.find(Node, name) or await client.create(Node(metadata=ObjectMeta(name=name), spec=spec))
+    try:
+        async with asyncio.timeout(_RANGE_SECONDS):
+            while not node.spec.pod_cidr:
+                version = node.metadata.resource_version
+                async with aclosing(client.watch(Node, since=version, fields=f"metadata.name={name}")) as changes:
+                    async for change in changes:
+                        if change.object.spec.pod_cidr:
+                            return change.object.spec.pod_cidr
+    except TimeoutError:
+        raise ApiError(409, f"node {name} got no range for its pods. See `kubectl describe node {name}`") from None
+    return node.spec.pod_cidr
 
 
 def capacity_of(settings: NodeSettings, machine: Machine) -> dict[str, Quantity]:
@@ -106,6 +129,7 @@ class Registration:
         self._client, self._clock = context.client, context.clock
         self._settings, self._runtime, self._feed = settings, runtime, feed
         self._port = 0  # The agent's own, if it serves one.
+        self.is_shutting_down = False
         self._node: Node | None = None
         self._lease: Lease | None = None
         self._registered = Signal(context.tasks)
@@ -153,6 +177,8 @@ class Registration:
 
     async def _report(self, _: None) -> None:
         settings, machine = self._settings, self._runtime.machine()
+        if self.is_shutting_down:
+            machine = replace(machine, conditions=(*machine.conditions, _SHUTTING_DOWN))
         node = await self._feed.read(Node, settings.name, "", self.refresh)
         if not self._node:
             node = await self._register()
@@ -173,9 +199,9 @@ class Registration:
         with ignoring("AlreadyExists"):
             return await self._client.create(wanted)
         node = await self._client.get(Node, wanted.metadata.name)
-        return await self._client.change(
-            node, node.with_metadata(labels={**node.metadata.labels, **wanted.metadata.labels})
-        )
+        labels = {**node.metadata.labels, **wanted.metadata.labels}
+        notes = {**node.metadata.annotations, **wanted.metadata.annotations}
+        return await self._client.change(node, node.with_metadata(labels=labels, annotations=notes))
 
     async def _renew(self, _: None) -> Requeue | None:
         name, seconds, now = self._settings.name, self._settings.node_lease_duration_seconds, self._clock.now()

@@ -76,6 +76,15 @@ def _self_signed(name: x509.Name, key: ec.EllipticCurvePrivateKey, now: datetime
     return _certificate(name, key.public_key(), (name, key), validity, _abilities(is_authority=True)) + _key_text(key)
 
 
+def signing_request(user: User, hosts: Iterable[str] = ()) -> tuple[bytes, bytes]:
+    """The request, and its new key."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    builder = x509.CertificateSigningRequestBuilder(_name(user.name, user.groups))
+    if names := list(map(_alternative_name, hosts)):
+        builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
+    return builder.sign(key, hashes.SHA256()).public_bytes(_PEM), _key_text(key)
+
+
 def new_authority(name: str, now: datetime) -> bytes:
     return _self_signed(_name(name), ec.generate_private_key(ec.SECP256R1()), now)
 

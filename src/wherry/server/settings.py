@@ -52,7 +52,7 @@ class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     enable_admission_plugins: tuple[str, ...] = ()
     disable_admission_plugins: tuple[str, ...] = ()
     pod_security: PodSecuritySettings = PodSecuritySettings()
-    signing_seconds: Annotated[int, msgspec.Meta(ge=600, le=10 * 365 * 86400)] = 365 * 86400
+    signing_seconds: Annotated[int, msgspec.Meta(ge=5, le=10 * 365 * 86400)] = 365 * 86400
     trusted_proxy: TrustedProxy | None = None
     audit: AuditSettings | None = None
     webhook_cache_seconds: Annotated[int, msgspec.Meta(ge=0, le=86400)] = 30

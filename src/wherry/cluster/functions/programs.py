@@ -111,7 +111,7 @@ class _ProgrammedPod(SimulatedPod):
 
     def _show_readiness(self, run: Run, is_ready: bool) -> None:
         if (worker := self._node.agent.worker(*self._key)) and worker.runtime is self:
-            worker._health_changed(run, Health(started=True, ready=is_ready))
+            worker.health_changed(run, Health(started=True, ready=is_ready))
 
     def _with_addresses(self, pod: Pod) -> Pod:
         """Its status may not show them yet."""

@@ -24,6 +24,7 @@ from wherry.cluster.listening import AGENT_PORT
 from wherry.cluster.loop import new_loop
 from wherry.cluster.real.node import start_node
 from wherry.cluster.real.orders import Order, Papers
+from wherry.cluster.real.shutdown import stop_pods_on_signal
 from wherry.node.gate import Gate
 from wherry.node.runtimes.base import RuntimeFailure
 from wherry.node.runtimes.containerd import tear_down
@@ -54,6 +55,7 @@ async def _start(order: Order, papers: Papers, tasks: Tasks, stack: AsyncExitSta
     serving = tls.for_server(papers.serving.certificate, papers.serving.key, papers.agent.authority)
     await http.listen(bound(socket.SOCK_STREAM, order.place.address, port), serving)
     await agent.announce_port(port)
+    stop_pods_on_signal(tasks, [agent.shut_down])
 
 
 async def _run(order: Order, papers: Papers) -> None:

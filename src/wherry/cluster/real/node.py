@@ -9,6 +9,8 @@ from pathlib import Path
 
 import msgspec
 
+from wherry.addons import localpath
+from wherry.addons.folders import Folders
 from wherry.client.context import Context
 from wherry.cluster.real.places import Place
 from wherry.cluster.settings import Settings
@@ -79,4 +81,6 @@ async def start_node(
     opening = open_runtime(context, settings, place.directory, cluster.runtime_endpoint or None, network)
     agent = NodeAgent(context, settings, await stack.enter_async_context(opening))
     await agent.ready()
+    if place.volumes and cluster.runs(localpath.NAME):
+        await Folders(network_context, context.client, place.name, Path(place.volumes)).announce()
     return agent

@@ -3,7 +3,6 @@
 import logging
 import socket
 from functools import cached_property, partial
-from ipaddress import IPv4Network
 from pathlib import Path
 
 from wherry.api.errors import ApiError
@@ -12,20 +11,18 @@ from wherry.api.values import Json
 from wherry.cluster import listening
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
-from wherry.cluster.real import harbour, teardown
+from wherry.cluster.real import harbour, lone, teardown
 from wherry.cluster.real.doors import IngressDoors
 from wherry.cluster.real.enclosure import Enclosure
 from wherry.cluster.real.node import node_settings, start_node
 from wherry.cluster.real.orders import Member, Order, Papers
 from wherry.cluster.real.places import Place, places
-from wherry.cluster.real.ranges import check_free
-from wherry.cluster.real.reach import Reach
+from wherry.cluster.real.shutdown import stop_pods_on_signal
 from wherry.cluster.running import Running
 from wherry.network.dns import service as dns_service
 from wherry.node.agent import NodeAgent
 from wherry.node.endpoint import Endpoint
 from wherry.node.gate import Gate
-from wherry.node.layout import Layout
 from wherry.node.runtimes.base import RuntimeFailure
 from wherry.server.authz.components import NETWORK
 from wherry.server.authz.node import node_user
@@ -40,30 +37,14 @@ class RealNodes:
     def __init__(self, running: Running, directory: DataDirectory) -> None:
         self._running, self._settings, self._stack = running, running.settings, running.stack
         self.directory, self._places = directory, places(running.settings, directory)
-        self._agents: dict[str, NodeAgent] = {}  # Those in this process.
+        self.agents: dict[str, NodeAgent] = {}  # Those in this process.
 
     async def prepare(self) -> list[socket.socket]:
         """Returns the further sockets on which the API must be served. Nothing is changed if a range is taken."""
-        settings = self._settings
         if self._places:
-            own, warnings = node_settings(settings, self._places[0])
-            for warning in warnings:
-                log.warning("%s", warning)
-            check_free(self._ranges(own.pod_cidr), self._own_links())
-        await teardown.remove_outdated(settings, self.directory)
-        return listening.bind_inside(settings)
-
-    def _ranges(self, first_pods: str) -> dict[str, IPv4Network]:
-        settings = self._settings
-        nodes = settings.network.node_range() if settings.nodes > 1 else IPv4Network(settings.machine_address())
-        ranges = {"server.service-cidr": IPv4Network(settings.server.service_networks()[0])}
-        if settings.runs("pod-network") and not settings.runtime_endpoint:
-            is_usual = first_pods == self._places[0].pods
-            ranges["network.cluster-cidr"] = settings.network.pod_range() if is_usual else IPv4Network(first_pods)
-        return ranges | {"network.node-cidr": nodes}
-
-    def _own_links(self) -> set[str]:
-        return {teardown.tag_of(self.directory), Layout(self.directory.node).name}
+            await lone.check_machine(self._settings, self.directory, self._places[0])
+        await teardown.remove_outdated(self._settings, self.directory)
+        return listening.bind_inside(self._settings)
 
     async def start(self) -> None:
         """Return once every node is registered."""
@@ -75,13 +56,16 @@ class RealNodes:
             await self._start_enclosed()
         elif self._places:
             await self._start_here(self._places[0])
-        await self._ship_logs()
+        await lone.ship_logs(self._settings, self.directory, self._places, self._running.tasks.scope(), self._stack)
 
     async def _start_here(self, place: Place) -> None:
         running, settings, name = self._running, self._settings, place.name
         contexts = running.context(node_user(name), "kubelet"), running.context(NETWORK, "kube-proxy")
+        if settings.store or (await running.client.list(Node)).items:  # Others may have our range.
+            place = await lone.with_claimed_range(settings, place, contexts[0].client)
         agent = await start_node(settings, place, *contexts, self._stack, [settings.machine_address()])
-        self._agents[name], address = agent, agent.runtime.machine().ip
+        self.agents[name], address = agent, agent.runtime.machine().ip
+        stop_pods_on_signal(agent.tasks, [agent.shut_down])
         if listener := listening.bind_agent(settings, address):
             http = HttpServer(Gate(agent, contexts[0].client).handle)
             self._stack.push_async_callback(http.close)
@@ -103,6 +87,7 @@ class RealNodes:
         for member in members:
             await member.started()
             self._running.renewal.also.append(member.restart)
+        stop_pods_on_signal(tasks, [member.shut_down for member in members])
 
     def _order(self, place: Place) -> Order:
         authority, settings = self._running.keyring.authority(), self._settings
@@ -114,40 +99,24 @@ class RealNodes:
         )
         return Order(settings, place, papers, str(Path.cwd()))
 
-    async def _ship_logs(self) -> None:
-        if shipping := self._settings.node.ship_logs:
-            from wherry.node.shipping.shipper import Shipper
-            from wherry.node.shipping.sinks import open_sink
-
-            sink, tasks = await self._stack.enter_async_context(open_sink(shipping)), self._running.tasks.scope()
-            self._stack.push_async_callback(tasks.stop)
-            for place in self._places:
-                own_log = self.directory.log if place is self._places[0] else None
-                Shipper(tasks, sink, place.name, Layout(place.directory), own_log)
-
     def ingress_doors(self) -> IngressDoors:
         network = self._settings.network
         return IngressDoors(self.directory, network.ingress_ports, shared=network.proxy == "userspace")
 
     @cached_property
-    def _reach(self) -> Reach:
-        return Reach(self._running.keyring.authority(), self._running.renewal)
-
-    @cached_property
     def _endpoint(self) -> HttpServer:
-        server = HttpServer(Endpoint(self._agents).handle)
+        server = HttpServer(Endpoint(self.agents).handle)
         self._stack.push_async_callback(server.close)
         return server
 
     async def summaries(self) -> list[Json]:
         """A node that does not answer is left out."""
         try:
-            own = [await agent.runtime.summary() for agent in self._agents.values()]
+            own = [await agent.runtime.summary() for agent in self.agents.values()]
         except RuntimeFailure as failure:
             raise ApiError(503, f"the node cannot be measured: {failure}") from None
-        others = [node for node in self._running.informers[Node] if node.metadata.name not in self._agents]
-        return [*own, *filter(None, await self._running.tasks.gather(map(self._reach.summary, others)))]
+        others = [node for node in self._running.informers[Node] if node.metadata.name not in self.agents]
+        return [*own, *filter(None, await self._running.tasks.gather(map(self._running.reach.summary, others)))]
 
     async def dial(self, node: Node) -> Connection:
-        """To the agent of a node, for logs and streams."""
-        return await (self._endpoint.connect() if node.metadata.name in self._agents else self._reach.dial(node))
+        return await self._endpoint.connect()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import signal
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -81,7 +82,7 @@ class Member:
         self._tasks, self._new_order = tasks, new_order
         self._process: asyncio.subprocess.Process | None = None
         self._failure: RuntimeFailure | None = None
-        self._news = Signal(tasks)
+        self._news, self._is_dismissed = Signal(tasks), False
         tasks.spawn(self._supervise(), "supervisor of a node's process")
 
     async def started(self) -> None:
@@ -93,9 +94,16 @@ class Member:
         if self._process and self._process.stdin:
             self._process.stdin.close()
 
+    async def shut_down(self) -> None:
+        """Its pods stop, and then its process, for good."""
+        self._is_dismissed = True
+        if self._process and self._process.returncode is None:
+            self._process.send_signal(signal.SIGPWR)
+            await self._process.wait()
+
     async def _supervise(self) -> None:
         failures = 0
-        while True:
+        while not self._is_dismissed:
             order = self._new_order()
             try:
                 async with carried_out(order) as self._process:
@@ -103,7 +111,7 @@ class Member:
                     failures = 0
                     with self._tasks.idle():
                         await self._process.wait()
-                log.warning("the process of node %s has stopped, and is being started again", order.place.name)
+                log.warning("the process of node %s has stopped", order.place.name)
             except RuntimeFailure as failure:
                 if not self._process:
                     self._failure = failure

@@ -14,6 +14,7 @@ class Place(msgspec.Struct, frozen=True):
     folder: str
     pods: str
     address: str  # Empty for the machine's own.
+    volumes: str = ""  # The folder of its local-path volumes.
 
     @property
     def directory(self) -> Path:
@@ -27,6 +28,7 @@ def places(settings: Settings, directory: DataDirectory) -> list[Place]:
             str(directory.further_nodes / name if index else directory.node),
             str(settings.pods_of_node(index)),
             str(settings.node_address(index)) if settings.nodes > 1 else settings.node_ip,
+            str(directory.volumes),
         )
         for index, name in enumerate(node_names(settings))
     ]

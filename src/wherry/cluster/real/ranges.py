@@ -6,15 +6,17 @@ from ipaddress import IPv4Network
 
 from wherry.cluster.errors import SetupError
 from wherry.host import facts, links
+from wherry.network.pods import routes
 
 log = logging.getLogger(__name__)
 
 
-def check_free(ranges: Mapping[str, IPv4Network], own_links: set[str]) -> None:
+async def check_free(ranges: Mapping[str, IPv4Network], own_links: set[str]) -> None:
     """`ranges` are by the setting that changes each. A wider route by a gateway only loses a part, and is warned of."""
+    to_other_nodes = await routes.present(IPv4Network("0.0.0.0/0"))
     for route in facts.routes():
         is_to_pod = route.link.startswith(("veth", "wh-vx-")) and any(map(links.exists, own_links))
-        if route.link in own_links or is_to_pod or route.network.prefixlen <= 1:
+        if route.link in own_links or is_to_pod or route.network in to_other_nodes or route.network.prefixlen <= 1:
             continue
         for setting, network in ranges.items():
             if not route.network.overlaps(network):

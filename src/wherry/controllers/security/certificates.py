@@ -8,12 +8,15 @@ from wherry.api import conditions
 from wherry.api.types.authorization import ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec
 from wherry.api.types.certificates import CertificateSigningRequest as Request
 from wherry.api.types.certificates import CertificateSigningRequestCondition as Condition
+from wherry.api.types.core import Node, Service
+from wherry.api.types.discovery import EndpointSlice
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
 from wherry.clock import RealClock
+from wherry.kinds.addresses import parse_ip
 from wherry.pki.keyring import Keyring
-from wherry.pki.requests import NODE_CLIENT_SIGNER, SIGNERS, objection, subject_of
+from wherry.pki.requests import NODE_CLIENT_SIGNER, NODE_PREFIX, SIGNERS, alternative_names, objection, subject_of
 
 _KEPT_WHEN_DONE, _KEPT_WHEN_PENDING = timedelta(hours=1), timedelta(days=1)
 _RIGHTS_MAY_CHANGE = timedelta(seconds=30)
@@ -47,6 +50,7 @@ class SigningRequests(Controller[Request]):
     def __init__(self, context: Context, keyring: Keyring, longest_life: timedelta) -> None:
         super().__init__(context, Request)
         self._keyring, self._longest_life = keyring, longest_life
+        self._nodes, self._services, self._slices = self.read(Node), self.read(Service), self.read(EndpointSlice)
 
     async def reconcile(self, request: Request) -> Requeue | None:
         now = self.clock.now()
@@ -57,15 +61,33 @@ class SigningRequests(Controller[Request]):
             return Requeue(due)
         if _has(request, "Approved"):
             await self._sign(request)
-        elif request.spec.signer_name == NODE_CLIENT_SIGNER and not _objection(request):
+        elif SIGNERS[request.spec.signer_name].is_for_nodes and not _objection(request):
             await self._approve_if_allowed(request)
             return Requeue(now + _RIGHTS_MAY_CHANGE)
         return Requeue(due)
 
+    def _rights_that_do(self, request: Request) -> tuple[str, ...]:
+        spec = request.spec
+        is_own = subject_of(spec.request).name == spec.username
+        if spec.signer_name == NODE_CLIENT_SIGNER:
+            return ("selfnodeclient", "nodeclient") if is_own else ("nodeclient",)
+        asked = {str(name.value) for name in alternative_names(x509.load_pem_x509_csr(spec.request))}
+        return (
+            ("selfnodeserver",) if is_own and asked <= self._hosts_of(spec.username.removeprefix(NODE_PREFIX)) else ()
+        )
+
+    def _hosts_of(self, name: str) -> set[str]:
+        """A node says itself what its addresses are, so those by which it could pass for the API are left out."""
+        node = self._nodes.get(name)
+        service, servers = self._services.get("kubernetes", "default"), self._slices.get("kubernetes", "default")
+        taken = {*(service.spec.cluster_ips if service else ()), "127.0.0.1", "::1"}
+        taken |= {address for each in (servers.endpoints if servers else ()) for address in each.addresses}
+        addresses = {each.address for each in (node.status.addresses if node else ()) if parse_ip(each.address)}
+        return (addresses - taken) | (set() if name.partition(".")[0] in ("kubernetes", "localhost") else {name})
+
     async def _approve_if_allowed(self, request: Request) -> None:
         spec = request.spec
-        is_renewal = subject_of(spec.request).name == spec.username
-        for right in ("selfnodeclient", "nodeclient") if is_renewal else ("nodeclient",):
+        for right in self._rights_that_do(request):
             asked = ResourceAttributes(
                 verb="create", group="certificates.k8s.io", resource=request.PLURAL, subresource=right
             )

@@ -162,7 +162,7 @@ class PodWorker:
                 if probes and not self._is_simulated:
                     scope = self._probers[run.id] = self._tasks.scope()
                     warn = partial(self._warn, "Unhealthy", container=run.name)
-                    Prober(self._target(container, run, scope), health, partial(self._health_changed, run), warn)
+                    Prober(self._target(container, run, scope), health, partial(self.health_changed, run), warn)
 
     def _first_health(self, container: AnyContainer, run: Run) -> Health:
         if self._is_simulated:
@@ -171,7 +171,7 @@ class PodWorker:
         started = not container.startup_probe or bool(earlier and earlier.started)
         return Health(started, started and (not container.readiness_probe or bool(earlier and earlier.ready)))
 
-    def _health_changed(self, run: Run, health: Health) -> None:
+    def health_changed(self, run: Run, health: Health) -> None:
         self._health[run.id] = replace(health, failure=self._health.get(run.id, health).failure or health.failure)
         self._wake()
 

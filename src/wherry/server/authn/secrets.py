@@ -9,13 +9,13 @@ from wherry.api.requests import User
 from wherry.api.types.core import Secret, ServiceAccount
 from wherry.api.values import Time
 from wherry.clock import Clock
+from wherry.pki import bootstrap
 from wherry.pki.keyring import Keyring
 from wherry.pki.lasting import CLAIMS, ISSUER
 from wherry.server.authn.accounts import account_user
 from wherry.server.authn.chain import Identity, Rejected
 from wherry.server.catalog import Catalog
 
-_BOOTSTRAP = re.compile(r"([a-z0-9]{6})\.([a-z0-9]{16})")
 _GROUP = re.compile(r"system:bootstrappers:[a-z0-9:-]{0,255}[a-z0-9]")
 
 
@@ -25,9 +25,9 @@ class BootstrapTokens:
     clock: Clock
 
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
-        parts = _BOOTSTRAP.fullmatch(token)
-        secret = parts and self.catalog.peek(Secret, f"bootstrap-token-{parts[1]}", "kube-system")
-        if not parts or not secret or secret.type != "bootstrap.kubernetes.io/token" or secret.is_terminating:
+        parts = bootstrap.FORM.fullmatch(token)
+        secret = parts and self.catalog.peek(Secret, bootstrap.SECRET_PREFIX + parts[1], "kube-system")
+        if not parts or not secret or secret.type != bootstrap.SECRET_TYPE or secret.is_terminating:
             return None
         if not hmac.compare_digest(secret.data.get("token-secret", b""), parts[2].encode()):
             return None

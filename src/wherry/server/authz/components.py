@@ -33,6 +33,10 @@ def _rule(verbs: str, resources: str, group: str = "") -> PolicyRule:
 
 # By controller, what `_patching` does not give it: upstream has no such controller, or has it under another identity.
 _OWN_RIGHTS: Mapping[str, Sequence[PolicyRule]] = {
+    "bootstrap-signer": [_rule("patch", "configmaps").replace(resource_names=("cluster-info",))],
+    "certificate-controller": [
+        _rule("approve", "signers", "certificates.k8s.io").replace(resource_names=("kubernetes.io/kubelet-serving",))
+    ],
     "event-expiry-controller": [_rule("delete", "events")],
     "ingress-controller": [_rule("patch", "ingresses/status", "networking.k8s.io")],
     "load-balancer-controller": [_rule("patch", "services/status")],
@@ -45,7 +49,7 @@ _OWN_RIGHTS: Mapping[str, Sequence[PolicyRule]] = {
 
 
 _NETWORK_RIGHTS = (
-    _rule("list watch", "namespaces nodes pods services"),
+    _rule("list watch", "namespaces nodes persistentvolumes pods services"),
     _rule("list watch", "endpointslices", "discovery.k8s.io"),
     _rule("list watch", "networkpolicies", "networking.k8s.io"),
     _rule("create patch", "events"),

@@ -1,0 +1,61 @@
+"""Real machines join a cluster."""
+
+from tests.e2e.hosts import new_host
+from tests.e2e.machine import until
+from tests.e2e.network.fleet import Berth
+from tests.e2e.space import condition, container, mount, shell
+
+
+def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_order(machine, tmp_path):
+    server, near, far = (new_host(machine, *each) for each in (("server", 1, 2), ("near", 1, 3), ("far", 2, 2)))
+    config = server.config(server={"signing-seconds": 10})
+    server.wherry("up --detach --runtime containerd --node-name server --listen 0.0.0.0 --config", config)
+    machine.environment["KUBECONFIG"] = str(tmp_path / "kubeconfig")
+    (tmp_path / "kubeconfig").write_text(server.wherry("kubeconfig").replace("127.0.0.1", server.address))
+    invitation = server.wherry("token create")
+    for host in (near, far):
+        host.join(invitation)
+    for host in (server, near, far):
+        host.pack_busybox()
+
+    with machine.api() as api:
+        berth = Berth(machine, api, "joined")
+        for name in ("server", "near", "far"):
+            berth.serve(f"on-{name}", name, labels={"app": "web"})
+        berth.service("web", "web")
+        berth.ready("on-far")
+        until(lambda: berth.fetch("on-far", "web:8080", 20) == {"on-server", "on-near", "on-far"})
+        ways = [machine.run(*server.command("ip", "route", "get", berth.address(pod))) for pod in ("on-near", "on-far")]
+        assert ["wh-vx-" in way for way in ways] == [False, True]
+        berth.execute("on-near", "sh", "-c", "head -c 300000 /dev/zero > /www/large")
+        assert berth.execute("on-far", "sh", "-c", f"wget -qO- {berth.address('on-near')}/large | wc -c") == "300000"
+
+        for host in (near, far):
+            until(lambda: all(host.log().count(f"new {kind} certificate") >= 3 for kind in ("client", "server")))  # noqa: B023
+        assert (far.data / "pki" / "kubelet-client-current.pem").is_symlink()
+        assert berth.execute("on-far", "hostname") == "on-far"
+        assert len(machine.kubectl("top", "nodes", "--no-headers").splitlines()) == 3
+
+        claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+        berth.create("persistentvolumeclaims", "data", spec=claim)
+        keeper = container(volumeMounts=[mount("data")], lifecycle={"preStop": shell("echo bye > /data/note")})
+        volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+        berth.start(keeper, nodeName="", nodeSelector={"kubernetes.io/hostname": "far"}, volumes=volumes)
+        berth.ready()
+
+        machine.run("sh", "-c", f"kill -TERM $(cat {far.data}/wherry.pid)")
+        until(lambda: not (far.data / "wherry.pid").exists())
+        far.wherry("up --detach")
+        assert (berth.main()["restartCount"], list(far.data.glob("volumes/*/note"))) == (0, [])
+
+        pretence = "mkdir -p /run/systemd/system /run/bin; echo 'echo stopping' > /run/bin/systemctl"
+        machine.run("sh", "-c", f"{pretence}; sed -i '1i#!/bin/sh' /run/bin/systemctl; chmod +x /run/bin/systemctl")
+        machine.run(*far.command(f"PATH=/run/bin:{machine.environment['PATH']}", "wherry", "service", "stop"))
+        assert [note.read_text() for note in far.data.glob("volumes/*/note")] == ["bye\n"]
+        assert berth.pod()["status"]["reason"] == "Terminated"
+        assert condition(api("GET", "/api/v1/nodes/far"), "Ready")["message"] == "node is shutting down"
+        assert "wh" not in machine.run(*far.command("sh", "-c", "ip -brief link; nft list tables"))
+
+    for host in (near, server):
+        host.wherry("down")
+    assert not [host.name for host in (server, near, far) if "Traceback" in host.log()]
