@@ -17,7 +17,8 @@ from tests.builders import (
     service,
     widget,
 )
-from wherry import ApiError
+from wherry import ApiError, AsyncCluster
+from wherry.explain.why import unhealthy
 
 HOST = "kubernetes.io/hostname"
 SMALL_DISK = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}}
@@ -540,3 +541,13 @@ def test_a_misspelt_name_suggests_the_right_one(cluster):
 
     with pytest.raises(ApiError, match=r"not found. Did you mean website\?"):
         cluster.why("deployment", "websit")
+
+
+async def test_the_survey_names_each_unhealthy_thing_once_by_its_top_owner():
+    async with AsyncCluster(virtual_time=True) as cluster:
+        await cluster.apply([web(3, cpu="100"), deployment("well"), service("well"), service("stray")])
+        await cluster.settle()
+
+        found = await unhealthy(cluster._running.client, cluster.now)
+
+    assert [str(each.subject) for each in found] == ["Deployment default/web", "Service default/stray"]

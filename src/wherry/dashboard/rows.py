@@ -66,8 +66,14 @@ def _job(job: Job) -> _State:
     return next(reached, ("Running", "good" if job.status.active else "waiting", note))
 
 
+def _deployment(deployment: Deployment) -> _State:
+    word, tone, note = _replicated(deployment)
+    is_rolling = deployment.status.updated_replicas < deployment.status.replicas
+    return (f"{word}, rolling out", "waiting" if tone == "good" else tone, note) if is_rolling else (word, tone, note)
+
+
 STATES: Mapping[type[Object], Callable[[Any], _State]] = {
-    Deployment: _replicated,
+    Deployment: _deployment,
     StatefulSet: _replicated,
     DaemonSet: lambda each: _readiness(each.status.number_ready, each.status.desired_number_scheduled),
     ReplicaSet: _replicated,

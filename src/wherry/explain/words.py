@@ -50,4 +50,4 @@ def elapsed(since: datetime | None, now: datetime) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence with a space before it, or nothing."""
-    return "".join(f" Did you mean {near}?" for near in get_close_matches(name, sorted(known), 1, 0.7))
+    return "".join(f" Did you mean {near}?" for near in get_close_matches(name, sorted(known), 1, 0.65))

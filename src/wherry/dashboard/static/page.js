@@ -44,7 +44,8 @@ function fill(parent, ...contents) {
 
 const state = (tone, text) => element(`span.state.${tone}`, text);
 const faint = (text) => element("span.faint", text);
-const empty = (text) => element("p.empty", text);
+const prose = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? element("code", part) : part));
+const empty = (text) => element("p.empty", prose(text));
 const titled = ({ kind, name }) => [element("span.kind", kind), " ", element("span.name", name)];
 const keyOf = (subject) => subject && `${subject.kind}/${subject.namespace}/${subject.name}`;
 const mark = (subject) => (keyOf(subject) === keyOf(chosen) ? ".chosen" : "");
@@ -91,7 +92,7 @@ const followOverview = loop(async (signal, isFirst) => {
   try {
     overview = await ask("overview", { focus: JSON.stringify(focus), since: isFirst ? "" : overview?.version }, signal);
   } catch {
-    if (!signal.aborted) showLink("bad", "Disconnected", "`wherry dashboard` does not answer. This is the last that it said.");
+    if (!signal.aborted) showLink("bad", "Disconnected", "The wherry dashboard command does not answer. This is the last that it said.");
     return 2000;
   }
   showOverview();
@@ -193,7 +194,7 @@ function treeRow(row) {
     `div.row${mark(row)}`,
     having({ title: row.name }, element("span", fold, button("", row.uid, () => choose(row), titled(row)))),
     faint(row.depth ? "" : row.namespace),
-    state(row.tone, row.status),
+    having({ title: row.status }, state(row.tone, row.status)),
     having({ title: row.note }, faint(row.note)),
     faint(age(row.created)),
   ));
@@ -226,13 +227,12 @@ function choose(subject, wanted = tab) {
 }
 
 function cause({ healthy, reason, summary, details, remedy, causes }) {
-  const advice = remedy.split("`").map((part, index) => (index % 2 ? element("code", part) : part));
   return element(
     causes.length ? "div.cause" : "div.cause.root",
     state(healthy ? "good" : causes.length ? "waiting" : "bad", reason),
     element("p", summary),
-    details.length && element("ul", details.map((detail) => element("li", detail))),
-    remedy && element("p.remedy", element("b", "What to do: "), advice),
+    details.length && element("ul", details.map((detail) => element("li", detail.startsWith("Log: ") ? detail : prose(detail)))),
+    remedy && element("p.remedy", element("b", "What to do: "), prose(remedy)),
     causes.map(cause),
   );
 }

@@ -16,6 +16,8 @@ from wherry.explain.words import counted, labelled, listed, suggestion
 
 async def service(inquiry: Inquiry, service: Service) -> Explanation:
     spec = service.spec
+    if service.key == ("default", "kubernetes"):  # In a cluster that does not listen, it has no endpoints.
+        return healthy(service, "it stands for the API server, which answers")
     if spec.type == "ExternalName":
         return healthy(service, f"it is another name for {spec.external_name}")
     matching = await inquiry.list(Pod, service.key[0], labels=labelled(spec.selector)) if spec.selector else None
