@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakSet
 
 import aiohttp
 import msgspec
@@ -64,6 +65,7 @@ class RemoteClient(Client):
         """A request, but for a watch, fails if the server says nothing for `silent_seconds`."""
         self._timeout = aiohttp.ClientTimeout(total=70, sock_connect=10, sock_read=silent_seconds)
         self._server, self._server_name, self._tasks = server, server_name, tasks
+        self._open: WeakSet[aiohttp.ClientResponse] = WeakSet()
         connector = aiohttp.TCPConnector(limit=0, ssl=tls)  # Each watch holds a connection.
         self._session = aiohttp.ClientSession(connector=connector, headers=headers, response_class=_Response)
 
@@ -75,6 +77,8 @@ class RemoteClient(Client):
         return cls(config.server, config.tls(), tasks, headers, config.server_name, silent_seconds)
 
     async def close(self) -> None:
+        for response in list(self._open):  # The session would leave their readers waiting for ever.
+            response.close()
         await self._session.close()
 
     aclose = close  # For `contextlib.aclosing`.
@@ -87,6 +91,7 @@ class RemoteClient(Client):
         options = {"timeout": self._timeout, "server_hostname": self._server_name or None} | options
         try:
             async with self._session.request(method, url, allow_redirects=False, **options) as response:
+                self._open.add(response)
                 with closing(response):
                     if response.status >= 300:
                         raise _refusal(response.status, await response.read())
