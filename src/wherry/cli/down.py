@@ -1,11 +1,10 @@
 """`wherry down` and `wherry reset`: stop the cluster, and delete it."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from wherry.cli.parsing import Commands, Options, command, data_directory
+from wherry.cli.parsing import Commands, Options, command, confirm, data_directory
 from wherry.cluster.errors import SetupError
 
 if TYPE_CHECKING:
@@ -51,11 +50,9 @@ def reset(options: Options) -> None:
     if not directory.record.exists():
         print(f"There is no cluster in {directory}.")
         return
-    if not options.yes:
-        doomed = "objects, keys and images" + ", and its volumes" * options.volumes
-        print(f"This deletes the cluster in {directory}: its {doomed}. Go on? [y/N] ", end="", flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise SetupError("nothing was deleted. Answer y, or pass --yes")
+    objects = "" if settings and settings.store else "objects, "  # Those in etcd stay.
+    doomed = f"{objects}keys and images" + ", and its volumes" * options.volumes
+    confirm(options, f"This deletes the cluster in {directory}: its {doomed}.", "nothing was deleted")
     with _stopped(directory, settings):
         directory.wipe(volumes=options.volumes)
     print("The cluster is deleted." + f" Its volumes stay in {directory.volumes}." * directory.volumes.exists())

@@ -2,9 +2,12 @@
 
 import argparse
 import shlex
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from wherry.cluster.errors import SetupError
 
 if TYPE_CHECKING:
     from wherry.cluster.directory import DataDirectory
@@ -43,6 +46,13 @@ def data_directory(options: Options) -> "DataDirectory":
     from wherry.cluster.directory import DataDirectory, default_path
 
     return DataDirectory(getattr(options, "data_dir", None) or default_path())
+
+
+def confirm(options: Options, consequence: str, if_declined: str) -> None:
+    if not options.yes:
+        print(f"{consequence} Go on? [y/N] ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise SetupError(f"{if_declined}. Answer y, or pass --yes")
 
 
 def invocation(options: Options, name: str) -> str:

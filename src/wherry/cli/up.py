@@ -12,7 +12,12 @@ from wherry.cluster.errors import SetupError
 if TYPE_CHECKING:
     from wherry.cluster.planning import Plan
 
-_SETTINGS: dict[str, dict[str, object]] = {
+
+def _absolute(file: str) -> str:
+    return file and str(Path(file).absolute())
+
+
+SETTINGS: dict[str, dict[str, object]] = {
     "runtime": {"choices": ("auto", "containerd", "simulated"), "help": "auto takes containerd where it can run"},
     "runtime-endpoint": {"metavar": "SOCKET", "help": "use this CRI runtime in place of wherry's own containerd"},
     "nodes": {"type": int, "metavar": "N", "help": "how many nodes to run (default: 1); 0 for the control plane alone"},
@@ -36,12 +41,16 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "help": "a Python file whose setup(cluster) adds functions to the cluster; '' forgets them all",
     },
     "node-ip": {"metavar": "ADDR", "help": "of the first node (default: the machine's own)"},
+    "store": {"metavar": "etcd://HOST:PORT,…", "help": "keep the objects in this etcd, which other servers can share"},
+    "store-ca-file": {"type": _absolute, "metavar": "FILE", "help": "reach etcd over TLS, and trust this authority"},
+    "store-cert-file": {"type": _absolute, "metavar": "FILE", "help": "the certificate to show to etcd"},
+    "store-key-file": {"type": _absolute, "metavar": "FILE", "help": "the key of that certificate"},
 }
 
 
 def register(commands: Commands) -> None:
     parser = command(commands, "up", "start the cluster, with the settings that it remembers and these", run)
-    for name, declaration in _SETTINGS.items():
+    for name, declaration in SETTINGS.items():
         parser.add_argument(f"--{name}", dest=name, default=argparse.SUPPRESS, **declaration)  # type: ignore[arg-type]
     parser.add_argument(
         "--apply", action="append", type=Path, default=[], metavar="PATH", help="a manifest or a folder"
@@ -56,6 +65,7 @@ def run(options: Options) -> int:
     from wherry.api.errors import ApiError
     from wherry.cli.process import Foreground, detached, run_cluster
     from wherry.cluster import applying, daemon, listening, manifests, planning
+    from wherry.cluster.data import storage
 
     directory = data_directory(options)
     remembered = directory.settings()
@@ -64,8 +74,9 @@ def run(options: Options) -> int:
     if remembered and remembered.joined:
         from wherry.cli import join
 
-        return join.resume(options, {key: vars(options)[key] for key in _SETTINGS if key in options})
-    plan = planning.plan(remembered, options.config, {key: vars(options)[key] for key in _SETTINGS if key in options})
+        return join.resume(options, {key: vars(options)[key] for key in SETTINGS if key in options})
+    plan = planning.plan(remembered, options.config, {key: vars(options)[key] for key in SETTINGS if key in options})
+    storage.check_choice(directory, remembered, plan.settings)
     try:
         to_apply = manifests.load(options.apply)
         for manifest in to_apply:

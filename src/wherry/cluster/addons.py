@@ -9,8 +9,8 @@ from wherry.addons import ingress, loadbalancer, localpath, metrics
 from wherry.api.requests import User
 from wherry.client.base import Client
 from wherry.client.context import Context
+from wherry.cluster.joining import invitation
 from wherry.cluster.listening import AGENT_PORT
-from wherry.cluster.nodes import node_names
 from wherry.cluster.settings import Settings
 from wherry.server.api import ApiServer
 from wherry.server.authz.components import INFORMERS, controller_user
@@ -29,30 +29,36 @@ class AddOns:
     new_context: Callable[[User, str], Context]
     real: "RealNodes | None"
     stack: AsyncExitStack
+    is_shared: bool  # Whether there may be other servers.
 
     async def start(self) -> None:
+        """What every server does."""
+        await invitation.refresh(self.client, self.settings)
         await self._local_path()
         await self._metrics()
-        self._load_balancer()
         await self._ingress()
 
-    def _context(self, name: str) -> Context:
-        return self.new_context(controller_user(name), name)
+    def lead(self, new_context: Callable[[User, str], Context]) -> None:
+        """What only one server at a time does."""
+        settings = self.settings
+
+        def context(name: str) -> Context:
+            return new_context(controller_user(name), name)
+
+        if settings.runs(localpath.NAME):
+            localpath.start(context(localpath.Provisioner.name))
+        if settings.runs(loadbalancer.NAME):
+            # A Service on one of these would take it from the machine, and might lock its administrator out.
+            reserved = {_SSH_PORT, settings.port, settings.node.port or AGENT_PORT} if self.real else set()
+            loadbalancer.LoadBalancer(context(loadbalancer.LoadBalancer.name), reserved)
+        if settings.runs(ingress.NAME) and self.is_shared:
+            ingress.Ingresses(context(ingress.Ingresses.name), None, self._ingress_addresses())
 
     async def _local_path(self) -> None:
         if not self.settings.runs(localpath.NAME):
             await localpath.withdraw(self.client)
             return
         await localpath.offer(self.client)
-        root = self.real.directory.volumes if self.real else None
-        localpath.start(self._context(localpath.Provisioner.name), root, frozenset(node_names(self.settings)))
-
-    def _load_balancer(self) -> None:
-        settings = self.settings
-        if settings.runs(loadbalancer.NAME):
-            # A Service on one of these would take it from the machine, and might lock its administrator out.
-            reserved = {_SSH_PORT, settings.port, settings.node.port or AGENT_PORT} if self.real else set()
-            loadbalancer.LoadBalancer(self._context(loadbalancer.LoadBalancer.name), reserved)
 
     async def _ingress(self) -> None:
         settings = self.settings
@@ -61,9 +67,14 @@ class AddOns:
             return
         await ingress.offer(self.client)
         doors = self.real.ingress_doors() if self.real else None
-        is_apart = self.real and settings.nodes > 1  # The doors are then the machine's, and no node's.
-        addresses = (lambda: [str(settings.machine_address())]) if is_apart else None
-        self.stack.push_async_callback(ingress.Ingresses(self._context(ingress.Ingresses.name), doors, addresses).close)
+        if doors or not self.is_shared:
+            context = self.new_context(controller_user(ingress.Ingresses.name), ingress.Ingresses.name)
+            serving = ingress.Ingresses(context, doors, self._ingress_addresses(), writes_status=not self.is_shared)
+            self.stack.push_async_callback(serving.close)
+
+    def _ingress_addresses(self) -> Callable[[], list[str]] | None:
+        is_apart = self.real and self.settings.nodes > 1  # The doors are then the machine's, and no node's.
+        return (lambda: [str(self.settings.machine_address())]) if is_apart else None
 
     async def _metrics(self) -> None:
         if not self.real or not self.settings.runs(metrics.NAME):

@@ -9,13 +9,13 @@ from wherry.api.types.core import Node
 from wherry.cluster import applying, plugins
 from wherry.cluster.attending import attending
 from wherry.cluster.certificates import write_kubeconfig
+from wherry.cluster.data import storage, upgrading
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.manifests import Manifest
 from wherry.cluster.nodes import node_names
 from wherry.cluster.running import Running, run
 from wherry.cluster.settings import Settings
 from wherry.pki.keyring import Keyring
-from wherry.store.journals.sqlite import SqliteJournal
 from wherry.tasks import first_of
 
 _SETTLE_SECONDS = 2
@@ -31,7 +31,9 @@ async def serve(
     """The caller holds the directory's lock. Containers go on running after this returns."""
     stopping, extensions = asyncio.Event(), plugins.load([Path(file) for file in settings.plugin])
     on_renewal: list[Callable[[], object]] = []
-    earlier = directory.settings()
+    earlier = directory.settings() or settings
+    await upgrading.upgrade(directory, earlier)
+    identity, earlier_nodes = "", set(node_names(earlier))
     directory.kubeconfig.unlink(missing_ok=True)
 
     async def start_and_stay(running: Running) -> None:
@@ -43,7 +45,7 @@ async def serve(
             running.real = RealNodes(running, directory)
             listeners += await running.real.prepare()
         await running.serve(*listeners)
-        for name in set(node_names(earlier or settings)) - set(node_names(settings)):
+        for name in earlier_nodes - set(node_names(settings)):
             if node := await running.client.find(Node, name):
                 await running.client.delete(node)
         directory.remember(settings)
@@ -52,11 +54,20 @@ async def serve(
         write_kubeconfig(directory, running.keyring, settings)
         running.renewal.also.append(lambda: write_kubeconfig(directory, running.keyring, settings))
         on_renewal.append(running.renewal.renew)
+        if settings.backups:
+            from wherry.cluster.data import backups
+
+            running.tasks.spawn(backups.keep_to(settings.backups, directory, settings, running.tasks), "backups")
         on_ready()
         await stopping.wait()
 
     with attending(directory, stopping, on_renewal):
-        async with run(settings, SqliteJournal(directory.database), Keyring(directory.keys)) as running:
+        if settings.store:
+            from wherry.cluster.data.roster import admit
+
+            identity, settings, earlier_nodes = await admit(directory, settings)
+        async with run(settings, storage.journal(directory, settings), Keyring(directory.keys)) as running:
+            running.identity = identity
             await first_of(start_and_stay(running), stopping.wait(), running.tasks.raise_failure())
 
 

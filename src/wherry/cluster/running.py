@@ -1,19 +1,23 @@
 """`Running`: the parts of one cluster in one process, from their start to their stop."""
 
+import asyncio
 import socket
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wherry.addons import metrics
 from wherry.api.chance import Chance
+from wherry.api.errors import ApiError
 from wherry.api.requests import User
-from wherry.api.types.core import ServiceAccount
+from wherry.api.types.core import Node, ServiceAccount
 from wherry.client.base import Client
 from wherry.client.context import Context, Informers
+from wherry.client.leadership import Election
 from wherry.clock import Clock, RealClock, VirtualClock
 from wherry.cluster import listening
 from wherry.cluster.addons import AddOns
@@ -30,14 +34,26 @@ from wherry.server.authz.components import INFORMERS, SCHEDULER, ComponentClient
 from wherry.server.authz.node import node_user
 from wherry.server.local import SERVER_ITSELF, LocalClient
 from wherry.server.resources.components import report_healthy
-from wherry.server.resources.presence import announce
+from wherry.server.resources.presence import Presence, announce
 from wherry.server.security import Security
 from wherry.store.journals import Journal
 from wherry.store.store import Store
 from wherry.tasks import Signal, Tasks
 
 if TYPE_CHECKING:
+    from wherry.cluster.reach import Reach
     from wherry.cluster.real.nodes import RealNodes
+    from wherry.wire.http import Connection
+
+_LEADER = "kube-controller-manager"  # Upstream's lease, so that its controllers and ours never run at once.
+_LEAVE_SECONDS = 0.5
+
+
+async def _take_leave(farewell: Callable[[], Awaitable[None]]) -> None:
+    """It only spares the other servers a wait, so a stop does not hang on it."""
+    with suppress(ApiError, TimeoutError):
+        async with asyncio.timeout(_LEAVE_SECONDS):
+            await farewell()
 
 
 @dataclass
@@ -59,15 +75,16 @@ class Running:
             self.settings, lambda name: self.context(node_user(name), "kubelet"), self.stack, self.functions.programs
         )
         self.real: RealNodes | None = None  # Set before anything starts, these take the place of `nodes`.
+        self.identity = ""  # Set before anything starts, it makes this one of several servers.
 
     def context(self, user: User, manager: str, informers: Informers | None = None) -> Context:
         client = ComponentClient(self.server, user, manager)
         informers = informers or self.informers
         return Context(client, informers, informers.tasks.scope(), self.server.chance)
 
-    def start_controllers(self) -> None:
+    def start_controllers(self, term: Tasks | None = None) -> None:
         """And the scheduler. They keep only caches, so once `controllers.tasks` has stopped they can start anew."""
-        informers = self.controllers = Informers(self.informers.client, self._components.scope())
+        informers = self.controllers = Informers(self.informers.client, (term or self._components).scope())
         registry.start(
             lambda name: self.context(controller_user(name), "kube-controller-manager", informers),
             self.keyring,
@@ -79,11 +96,25 @@ class Running:
 
     async def start_components(self) -> None:
         """Return once a pod can be made and has somewhere to run."""
-        self.start_controllers()
+        add_ons = AddOns(
+            self.settings, self.server, self.client, self.context, self.real, self.stack, bool(self.identity)
+        )
+
+        def lead(term: Tasks) -> None:
+            self.start_controllers(term)
+            add_ons.lead(lambda user, manager: self.context(user, manager, self.controllers))
+
+        if self.identity:
+            election = Election(LocalClient(self.server), self._components, _LEADER, self.identity, lead)
+            self.stack.push_async_callback(_take_leave, election.resign)
+        else:
+            self.start_controllers()
         for name in ("controller-manager", "scheduler"):
             report_healthy(self.server, name)
         await (self.real or self.nodes).start()
-        await AddOns(self.settings, self.server, self.client, self.context, self.real, self.stack).start()
+        await add_ons.start()
+        if not self.identity:
+            add_ons.lead(self.context)
         self.functions.usage.renew_offer()
         self.stack.push_async_callback(lambda: self._components.stop())  # Before the runtimes that they use are closed.
         accounts, changed = self.informers[ServiceAccount], Signal(self.tasks)
@@ -97,6 +128,18 @@ class Running:
         self._components = self.tasks.scope()
         self.informers = Informers(self.informers.client, self._components)
 
+    @cached_property
+    def reach(self) -> "Reach":
+        from wherry.cluster.reach import Reach
+
+        return Reach(self.keyring.authority(), self.renewal)
+
+    async def _dial(self, node: Node) -> "Connection":
+        """To the agent of a node, for logs and streams."""
+        own = self.real or self.nodes
+        is_far = node.metadata.name not in own.agents and node.status.daemon_endpoints.kubelet_endpoint.port
+        return await (self.reach if is_far else own).dial(node)
+
     async def serve(self, *listeners: socket.socket, tls: ssl.SSLContext | None = None) -> None:
         """All have one port."""
         from wherry.server.http.assembly import assemble_front
@@ -104,9 +147,15 @@ class Running:
 
         trusted = b"".join(trust.pem for trust in self.server.authenticator.trusts)
         context = tls or self.renewal.serving_context(trusted)
-        http = HttpServer(assemble_front(self.server, (self.real or self.nodes).dial).handle)
+        http = HttpServer(assemble_front(self.server, self._dial).handle)
         self.stack.push_async_callback(http.close)
-        await announce(self.server, listening.advertised_address(self.settings), listeners[0].getsockname()[1])
+        place = listening.advertised_address(self.settings), listeners[0].getsockname()[1]
+        if self.identity:
+            presence = Presence(self.server, self.identity, place)
+            self.stack.push_async_callback(_take_leave, presence.end)
+            await presence.begin()
+        else:
+            await announce(self.server, place)
         for listener in listeners:
             await http.listen(listener, context)
 

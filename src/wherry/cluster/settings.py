@@ -19,7 +19,7 @@ from wherry.node.settings import LogShipping, NodeSettings, Registry
 from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
-_ETCD_PORT = 2379
+_ENDPOINT, _ETCD_PORT = r"(?:etcd://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?", 2379
 ADD_ONS = ("ingress", "load-balancer", "local-path", "metrics-server")
 NETWORK_PARTS = ("dns", "network-policy", "pod-network", "service-proxy")  # `bare` leaves these on.
 # No packet ever goes to a simulated address, so these only have to be roomy and apart from the Services' range.
@@ -104,9 +104,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         """Empty for SQLite."""
         endpoints = []
         for each in self.store.split(",") if self.store else ():
-            found = re.fullmatch(
-                r"(?:etcd://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?", each.strip(), re.ASCII
-            )
+            found = re.fullmatch(_ENDPOINT, each.strip(), re.ASCII)
             if not (self.store.startswith("etcd://") and found and 0 < int(found[3] or _ETCD_PORT) < 65536):
                 raise ValueError(f"store must be like etcd://10.0.0.1:2379,10.0.0.2:2379, not {self.store!r}")
             endpoints.append((found[1] or found[2], int(found[3] or _ETCD_PORT)))

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from wherry.api.codecs import json, protobuf
+from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, resource_of
+from wherry.api.objects import Object
 from wherry.store.collection import Collection, path_of
+from wherry.store.decoding import decode
 from wherry.store.entry import Entry
-from wherry.store.journals import GAP, NOWHERE, Address, Journal, JournalError, Record
+from wherry.store.journals import GAP, NOWHERE, Address, Journal, Record
 
 MOST_OBJECT_BYTES = 3 * 2**19
 
@@ -18,20 +19,6 @@ def stored_form(obj: Object) -> bytes:
     if len(value) > MOST_OBJECT_BYTES:
         raise ApiError(413, f"the object takes {len(value)} bytes, and the limit is {MOST_OBJECT_BYTES}")
     return value
-
-
-def _decoded(address: Address, value: bytes, type: type[Object]) -> Object:
-    """Kubernetes itself stores its built-in kinds as protobuf."""
-    try:
-        if not value.startswith(protobuf.MAGIC):
-            return json.decode(value, type)
-        api_version, _, message = protobuf.unwrap(value)
-        if api_version == type.API_VERSION:
-            return resource_of(type).stamp(protobuf.decode(message, type))
-        why = f"it is stored as {api_version}. Have Kubernetes 1.34 write it once more"
-    except ApiError as error:
-        why = f"{error}. If the store is damaged, run `wherry backup restore FILE`"
-    raise JournalError(f"the stored object {'/'.join(filter(None, address))} cannot be read: {why}")
 
 
 def _journalled(collection: Collection) -> list[Entry]:
@@ -62,7 +49,7 @@ class Store:
     def collection(self, name: str, type: type[Object]) -> Collection:
         if name not in self._collections:
             records = self._undecoded.pop(name, {}).values()
-            entries = (Entry.at(_decoded(at, value, type), revision) for at, revision, value in records if value)
+            entries = (Entry.at(decode(at, value, type), revision) for at, revision, value in records if value)
             self._collections[name] = Collection(name, type, entries, self.revision)
         return self._collections[name]
 
@@ -114,6 +101,6 @@ class Store:
             return
         entry = None
         if value is not None:
-            obj = self._offered.get((address, value)) or _decoded(address, value, collection.type)
+            obj = self._offered.get((address, value)) or decode(address, value, collection.type)
             entry = Entry.at(obj, record.revision)
         collection.record(path_of(address.namespace, address.name), record.revision, entry, len(value or b""))

@@ -18,6 +18,7 @@ from wherry.tasks import Signal, Tasks
 
 log = logging.getLogger(__name__)
 COMPACTION_SECONDS = 300
+_LONGEST_BARRIER = PATIENCE + 2  # It may have to wait for a read that is failing, and then for its own.
 
 
 class _Compacted(Exception):
@@ -45,6 +46,7 @@ class EtcdJournal:
         self._tasks.spawn(self._follow(), "watch of etcd")
         self._tasks.spawn(self._read_heads(), "barriers of etcd")
         self._tasks.spawn(self._compact(), "compaction of etcd")
+        self._tasks.spawn(self._fail_with_any_task(), "supervision of the etcd journal")
         return found.revision, found.records
 
     async def commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
@@ -64,7 +66,11 @@ class EtcdJournal:
         self._check()
         self._next_head = self._next_head or asyncio.get_running_loop().create_future()
         self._wanted.set()
-        head = await asyncio.shield(self._next_head)
+        try:
+            async with asyncio.timeout(_LONGEST_BARRIER):
+                head = await asyncio.shield(self._next_head)
+        except TimeoutError:
+            raise JournalError(f"{self._members} is out of reach, or has no quorum") from None
         if isinstance(head, JournalError):
             raise JournalError(str(head))
         await self._reach(head)
@@ -83,6 +89,12 @@ class EtcdJournal:
         log.error("%s", why)
         self._failure = why
         self._moved.set()
+
+    async def _fail_with_any_task(self) -> None:
+        try:
+            await self._tasks.raise_failure()
+        except Exception as error:  # noqa: BLE001
+            self._fail(f"following {self._members} failed: {error!r}. Restart this server")
 
     def _fenced(self) -> str:
         return (

@@ -1,0 +1,37 @@
+"""`wherry migrate`: move a cluster's objects between SQLite and etcd."""
+
+import argparse
+
+from wherry.cli import up
+from wherry.cli.parsing import Commands, Options, command, data_directory, invocation
+from wherry.cluster.errors import SetupError
+
+_CREDENTIALS = ("store-ca-file", "store-cert-file", "store-key-file")
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "migrate", "move a stopped cluster's objects between SQLite and etcd", run)
+    parser.add_argument("--to", required=True, metavar="STORE", help="sqlite, or etcd://HOST:PORT,…")
+    for name in _CREDENTIALS:
+        parser.add_argument(f"--{name}", dest=name, default=argparse.SUPPRESS, **up.SETTINGS[name])  # type: ignore[arg-type]
+
+
+def run(options: Options) -> None:
+    import asyncio
+
+    from wherry.cluster.data import migrating, restoring, upgrading
+    from wherry.cluster.data.storage import of_a_server, plain_errors
+
+    directory = data_directory(options)
+    present, flags = of_a_server(directory), {name: vars(options)[name] for name in _CREDENTIALS if name in options}
+    if options.to != "sqlite" and not options.to.startswith("etcd://"):
+        raise SetupError(f"--to must be sqlite, or like etcd://10.0.0.1:2379, not {options.to!r}")
+    choice = restoring.ON_SQLITE if options.to == "sqlite" else {"store": options.to}
+    wanted = present.overlaid({**choice, **flags}, "the command line")
+    if directory.is_running():
+        raise SetupError(f"the cluster in {directory} is running. Stop it with `{invocation(options, 'down')}`")
+    with plain_errors(), directory.locked():
+        asyncio.run(upgrading.upgrade(directory, present))
+        count = asyncio.run(migrating.migrate(directory, present, wanted))
+    print(f"The cluster's {count} objects are in {wanted.store or directory.database}.")
+    print(f"  Start it:  {invocation(options, 'up')}")

@@ -1,0 +1,129 @@
+"""Admits a server to a shared etcd if it has the cluster's keys, and gives its nodes names and ranges of their own."""
+
+import hashlib
+import itertools
+import secrets
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import ClassVar, NamedTuple, cast
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from msgspec.structs import replace
+
+from wherry.api.objects import Object
+from wherry.api.types.core import Namespace, Node
+from wherry.api.types.meta import ObjectMeta
+from wherry.clock import RealClock
+from wherry.cluster.data import storage
+from wherry.cluster.directory import DataDirectory
+from wherry.cluster.errors import SetupError
+from wherry.cluster.nodes import node_names
+from wherry.cluster.settings import Settings
+from wherry.network.settings import NODE_PREFIX, share_of
+from wherry.pki.files import write_private
+from wherry.pki.keyring import Keyring
+from wherry.server.security import Security
+from wherry.store.journals import Stale
+from wherry.store.store import Store
+
+_NAME = "servers"
+_TIME_TO_REGISTER = timedelta(minutes=1)
+
+
+class Seat(msgspec.Struct, frozen=True):
+    names: tuple[str, ...]
+    numbers: tuple[int, ...]
+    taken: datetime
+
+
+class Roster(Object, frozen=True, kw_only=True):
+    """One record for all, so that the store's compare-and-swap settles who gets what. It is never served."""
+
+    NAMESPACED: ClassVar[bool] = False
+    keys: str = ""
+    seats: Mapping[str, Seat] = msgspec.field(default_factory=dict)
+
+
+class Admission(NamedTuple):
+    identity: str
+    settings: Settings
+    earlier_nodes: set[str]
+
+
+def fingerprint(directory: DataDirectory) -> str:
+    """Of the authority's key, which stays when its certificate is extended."""
+    key = x509.load_pem_x509_certificate(Keyring(directory.keys).authority().certificate).public_key()
+    return hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).hexdigest()
+
+
+def numbered(settings: Settings, own: Seat | None, others: Collection[Seat], ranges: Mapping[str, str]) -> Settings:
+    """`ranges` are those of the Nodes that exist, by name. Some may be this server's from before it shared a store."""
+    if settings.nodes and any(settings.node_name in seat.names for seat in others):
+        raise SetupError(
+            f"another server runs a node named {settings.node_name}. "
+            "Choose another --node-name or, if that server is gone for good, delete its nodes"
+        )
+    numbers, pods = list(own.numbers[: settings.nodes] if own else ()), settings.own_pod_range()
+    room = min(pods.num_addresses >> 32 - NODE_PREFIX, settings.own_node_range().num_addresses - 3)
+    taken = {*numbers, *(number for seat in others for number in seat.numbers)}
+    claimed, holders = {name for seat in others for name in seat.names}, {cidr: name for name, cidr in ranges.items()}
+
+    def free(name: str) -> Iterator[int]:
+        for number in itertools.filterfalse(taken.__contains__, range(room)):
+            mine, cidr = name or f"node-{number + 1}", str(share_of(pods, number))
+            if mine not in claimed and holders.get(cidr, mine) == mine and ranges.get(mine, cidr) in (cidr, ""):
+                yield number
+
+    for index in range(len(numbers), settings.nodes):
+        name = "" if index else settings.node_name
+        if (number := next(free(name), None)) is None:
+            why = (
+                f"a node named {name} has a range that this server cannot take" if name in ranges else f"{pods} is full"
+            )
+            raise SetupError(f"there is no range for the pods of this server's nodes: {why}. Delete a node")
+        numbers.append(number)
+        taken.add(number)
+        claimed.add(name)
+    return replace(settings, node_numbers=tuple(numbers))
+
+
+async def admit(directory: DataDirectory, settings: Settings) -> Admission:
+    if not directory.server_id.exists():
+        write_private(directory.server_id, secrets.token_hex(8).encode())
+    identity, keys = directory.server_id.read_text().strip(), fingerprint(directory)
+    # Until it is known to be this cluster's, nothing there may be encrypted under this server's keys.
+    store = Store(Security.read(settings.server).guarded(storage.journal(directory, settings), rewrites=False))
+    try:
+        await store.open()
+        if storage.has_served(directory) and not store.collection("namespaces", Namespace):
+            raise SetupError(f"{settings.store} no longer holds this cluster. Check --store, or restore a backup")
+        while True:
+            with suppress(Stale):
+                return await _sign_in(store, identity, keys, settings)
+    finally:
+        await store.close()
+
+
+async def _sign_in(store: Store, identity: str, keys: str, settings: Settings) -> Admission:
+    collection, now = store.collection(storage.ROSTER, Roster), RealClock().now()
+    entry = collection.get("", _NAME)
+    roster = cast(Roster, entry.object) if entry else Roster(metadata=ObjectMeta(name=_NAME), keys=keys)
+    if roster.keys != keys:
+        raise SetupError(
+            f"{settings.store} holds a cluster with other keys. To be a server of it, run `wherry reset` here, "
+            "and then `wherry join --control-plane`"
+        )
+    nodes = (cast(Node, each.object) for each in store.collection("nodes", Node).entries())
+    ranges, own = {node.metadata.name: node.spec.pod_cidr for node in nodes}, roster.seats.get(identity)
+    others = {
+        other: seat
+        for other, seat in roster.seats.items()
+        if other != identity and (now - seat.taken < _TIME_TO_REGISTER or not ranges.keys().isdisjoint(seat.names))
+    }
+    settings = numbered(settings, own, others.values(), ranges)
+    seat = Seat(tuple(node_names(settings)), settings.node_numbers, now)
+    await store.put(collection, replace(roster, seats={**others, identity: seat}), entry)
+    return Admission(identity, settings, set(own.names if own else ()))

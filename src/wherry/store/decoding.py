@@ -1,0 +1,48 @@
+"""Reads a stored object, which wherry or Kubernetes itself may have written."""
+
+from wherry.api.codecs import json, protobuf
+from wherry.api.errors import ApiError
+from wherry.api.objects import Object, resource_of
+from wherry.api.values import Json
+from wherry.store.journals import Address, JournalError
+
+_EARLY_DEFINITION, _EARLY_SERVICE = "apiextensions.k8s.io/v1beta1", "apiregistration.k8s.io/v1beta1"
+# What the early form of a definition says once if all versions agree, and what a version calls it.
+_SHARED = {
+    "validation": "schema",
+    "subresources": "subresources",
+    "additionalPrinterColumns": "additionalPrinterColumns",
+    "selectableFields": "selectableFields",
+}
+
+
+def decode(address: Address, value: bytes, type: type[Object]) -> Object:
+    """Raises JournalError."""
+    try:
+        if not value.startswith(protobuf.MAGIC):
+            obj = json.decode(value, type)
+            if obj.api_version == _EARLY_DEFINITION:
+                return resource_of(type).stamp(json.from_plain(_present_definition(json.parse(value)), type))
+            return resource_of(type).stamp(obj) if obj.api_version == _EARLY_SERVICE else obj
+        api_version, _, message = protobuf.unwrap(value)
+        if api_version == type.API_VERSION:
+            return resource_of(type).stamp(protobuf.decode(message, type))
+        why = f"it is stored as {api_version}. Have Kubernetes 1.34 write it once more"
+    except ApiError as error:
+        why = f"{error}. If the store is damaged, run `wherry backup restore FILE`"
+    raise JournalError(f"the stored object {'/'.join(filter(None, address))} cannot be read: {why}")
+
+
+def _present_definition(early: Json) -> Json:
+    """Kubernetes still stores a CustomResourceDefinition in a form that it no longer serves."""
+    spec = early["spec"]
+    shared = {name: spec[key] for key, name in _SHARED.items() if spec.get(key)}
+    spec["versions"] = [version | shared for version in spec.get("versions", ())]
+    for version in spec["versions"]:
+        for column in version.get("additionalPrinterColumns", ()):
+            column["jsonPath"] = column.get("JSONPath", "")
+    conversion = spec.get("conversion", {})
+    if client := conversion.get("webhookClientConfig"):
+        reviews = conversion.get("conversionReviewVersions")
+        conversion["webhook"] = {"clientConfig": client, "conversionReviewVersions": reviews}
+    return early
