@@ -3,7 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 from tests.builders import deployment
 from tests.serving import serving
+from wherry.api.chance import Chance
 from wherry.api.types.core import Pod
+from wherry.client.context import Context, Informers
 from wherry.client.informer import Informer
 from wherry.client.leadership import Election
 from wherry.client.remote import RemoteClient
@@ -39,9 +41,14 @@ async def test_one_leads_at_a_time_and_another_takes_over():
 async def test_controllers_run_apart_over_https_and_make_no_pod_twice(api):
     tasks = Tasks(RealClock())
     client = RemoteClient.of(api.config, tasks)
+
+    def lead(term):
+        informers, keyring = Informers(client, term), api.running.keyring
+        registry.start(lambda _: Context(client, informers, term.scope(), Chance()), keyring, timedelta(days=1), None)
+
     try:
         for identity in ("first", "second"):
-            registry.campaign(client, tasks.scope(), identity, api.running.keyring, timedelta(days=1))
+            Election(client, tasks, "kube-controller-manager", identity, lead)
         pods, changed, made = Informer(client, tasks, Pod), Signal(tasks), []
         pods.on_change(lambda old, new: (old or made.append(new), changed.set()))
         await api.apply(deployment("web", 40))

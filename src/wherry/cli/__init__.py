@@ -8,6 +8,7 @@ from wherry.cli import (
     backup,
     certs,
     completion,
+    components,
     dashboard,
     doctor,
     down,
@@ -31,7 +32,7 @@ from wherry.cluster.errors import SetupError
 _COMMANDS = (
     *(up, status, kubeconfig, kubectl, why, history, dashboard, image),
     *(token, join, service, certs, backup, migrate),
-    *(doctor, envtest, down, completion, version),
+    *(components, doctor, envtest, down, completion, version),
 )
 
 
@@ -45,7 +46,8 @@ def parser() -> Parser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words, passed_on = kubectl.split(sys.argv[1:] if arguments is None else arguments)
+    given = components.as_linked(sys.argv) if arguments is None else arguments
+    words, passed_on = components.split(given) or kubectl.split(given)
     completion.answer_if_asked(root := parser())
     try:
         options = root.parse_args(words or ["--help"])

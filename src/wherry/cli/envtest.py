@@ -32,7 +32,7 @@ def run(options: Options) -> None:
                 raise SetupError(f"{path} is another program, and would be lost. Name a new folder")
         if not (link := folder / "kubectl").exists():
             link.unlink(missing_ok=True)  # Its target has gone.
-            link.symlink_to(Path(kubectl._program()).absolute())
+            link.symlink_to(Path(kubectl.program()).absolute())
         _write(folder / "etcd", "etcd")
         _write(folder / "kube-apiserver", "apiserver", *own)
     except OSError as error:

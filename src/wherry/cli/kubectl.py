@@ -35,10 +35,10 @@ def split(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def run(options: Options) -> None:
     environment = os.environ | {"KUBECONFIG": str(kubeconfig.location(options))}
-    os.execve(_program(), ["kubectl", *options.passed_on], environment)
+    os.execve(program(), ["kubectl", *options.passed_on], environment)
 
 
-def _program() -> str:
+def program() -> str:
     from wherry.host.conda import Environment, InstallError
 
     own = shutil.which("kubectl")
@@ -54,7 +54,7 @@ def _program() -> str:
         raise SetupError(f"{error} Or put a kubectl of your own on the PATH") from None
 
 
-def _is_too_old(program: str) -> bool:
-    said = subprocess.run([program, "version", "--client"], capture_output=True, text=True, check=False).stdout
+def _is_too_old(path: str) -> bool:
+    said = subprocess.run([path, "version", "--client"], capture_output=True, text=True, check=False).stdout
     version = re.search(r"v1\.(\d+)\.", said)
     return version is not None and int(version[1]) < _OLDEST_MINOR

@@ -1,13 +1,11 @@
 """Every built-in controller."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
 from ipaddress import IPv4Network
+from typing import Any
 
-from wherry.api.chance import Chance
-from wherry.client.base import Client
-from wherry.client.context import Context, Informers
-from wherry.client.leadership import Election
+from wherry.client.context import Context
 from wherry.controllers.housekeeping.events import EventExpiry
 from wherry.controllers.housekeeping.furnishing import DefaultAccounts, RootCertificates
 from wherry.controllers.housekeeping.garbage import GarbageCollector
@@ -42,7 +40,6 @@ from wherry.controllers.workloads.job.expiry import JobExpiry
 from wherry.controllers.workloads.replicaset import ReplicaSets, ReplicationControllers
 from wherry.controllers.workloads.statefulset.controller import StatefulSets
 from wherry.pki.keyring import Keyring
-from wherry.tasks import Tasks
 
 CONTROLLERS = (
     Autoscalers,
@@ -82,33 +79,24 @@ CONTROLLERS = (
     TokenCleaner,
     VolumeProtection,
 )
+EVERY = (*CONTROLLERS, PodRanges, RootCertificates, SigningRequests, TokenSecrets)
 
 
 def start(
-    context_for: Callable[[str], Context], keyring: Keyring, longest_certificate: timedelta, pods: IPv4Network | None
-) -> None:
-    """Each gets the context that `context_for` gives for its name."""
-    for controller in CONTROLLERS:
-        controller(context_for(controller.name))
-    if pods:
-        PodRanges(context_for(PodRanges.name), pods)
-    RootCertificates(context_for(RootCertificates.name), keyring.authority().certificate)
-    SigningRequests(context_for(SigningRequests.name), keyring, longest_certificate)
-    TokenSecrets(context_for(TokenSecrets.name), keyring)
-
-
-def campaign(
-    client: Client,
-    tasks: Tasks,
-    identity: str,
+    context_for: Callable[[str], Context],
     keyring: Keyring,
     longest_certificate: timedelta,
-    pods: IPv4Network | None = None,
+    pods: IPv4Network | None,
+    without: Collection[type] = (),
 ) -> None:
-    """For controllers that run apart from the API server. Of all who campaign, one at a time runs them."""
-
-    def lead(term: Tasks) -> None:
-        informers, chance = Informers(client, term), Chance()
-        start(lambda _: Context(client, informers, term.scope(), chance), keyring, longest_certificate, pods)
-
-    Election(client, tasks, "kube-controller-manager", identity, lead)
+    """Each gets the context that `context_for` gives for its name."""
+    arguments: dict[Any, tuple[object, ...]] = dict.fromkeys(CONTROLLERS, ())
+    arguments |= {PodRanges: (pods,)} if pods else {}
+    arguments |= {
+        RootCertificates: (keyring.bundle(),),
+        SigningRequests: (keyring, longest_certificate),
+        TokenSecrets: (keyring,),
+    }
+    for controller, more in arguments.items():
+        if controller not in without:
+            controller(context_for(controller.name), *more)

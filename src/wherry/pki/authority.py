@@ -7,13 +7,15 @@ from datetime import datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from wherry.api.requests import User
 from wherry.clock import Clock
 from wherry.pki.requests import alternative_names
+
+PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 LEAF_LIFE = timedelta(days=365)
@@ -45,14 +47,17 @@ def _alternative_name(host: str) -> x509.GeneralName:
 def _certificate(
     subject: x509.Name,
     key: CertificatePublicKeyTypes,
-    issuer: tuple[x509.Name, ec.EllipticCurvePrivateKey],
+    issuer: tuple[x509.Name, PrivateKey],
     validity: tuple[datetime, datetime],
     extensions: Iterable[x509.ExtensionType],
+    issuer_id: x509.SubjectKeyIdentifier | None = None,
 ) -> bytes:
     name, signer = issuer
     identifiers = (
         x509.SubjectKeyIdentifier.from_public_key(key),
-        x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
+        x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(
+            issuer_id or x509.SubjectKeyIdentifier.from_public_key(signer.public_key())
+        ),
     )
     builder = x509.CertificateBuilder(name, subject, key, x509.random_serial_number(), *validity)
     for extension in (*extensions, *identifiers):
@@ -67,11 +72,11 @@ def _abilities(*, is_authority: bool = False, enciphers: bool = False) -> tuple[
     return x509.BasicConstraints(ca=is_authority, path_length=None), usage
 
 
-def _key_text(key: ec.EllipticCurvePrivateKey) -> bytes:
+def _key_text(key: PrivateKey) -> bytes:
     return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
 
 
-def _self_signed(name: x509.Name, key: ec.EllipticCurvePrivateKey, now: datetime) -> bytes:
+def _self_signed(name: x509.Name, key: PrivateKey, now: datetime) -> bytes:
     validity = now - _BACKDATING, now + AUTHORITY_LIFE
     return _certificate(name, key.public_key(), (name, key), validity, _abilities(is_authority=True)) + _key_text(key)
 
@@ -93,11 +98,14 @@ class Authority:
     def __init__(self, pem: bytes, clock: Clock) -> None:
         """Raises ValueError unless the text holds a certificate and its key."""
         certificate, key = x509.load_pem_x509_certificate(pem), serialization.load_pem_private_key(pem, None)
-        if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != certificate.public_key():
-            raise ValueError("it does not hold the certificate's elliptic-curve key")
+        if not isinstance(key, PrivateKey) or key.public_key() != certificate.public_key():
+            raise ValueError("it does not hold the certificate's RSA or elliptic-curve key")
         self.key, self.subject, self.expiry = key, certificate.subject, certificate.not_valid_after_utc
         self.certificate = certificate.public_bytes(_PEM)
         self._clock = clock
+        # Others derive theirs in other ways, and OpenSSL finds no issuer for a certificate that names a wrong one.
+        stated = (each.value for each in certificate.extensions)
+        self._id = next((each for each in stated if isinstance(each, x509.SubjectKeyIdentifier)), None)
 
     def extended(self) -> bytes:
         """With the same name and key, so whatever it has issued still holds."""
@@ -134,4 +142,4 @@ class Authority:
     ) -> bytes:
         now = self._clock.now()
         validity = now - backdating, min(now + life, self.expiry)
-        return _certificate(subject, key, (self.subject, self.key), validity, extensions)
+        return _certificate(subject, key, (self.subject, self.key), validity, extensions, self._id)

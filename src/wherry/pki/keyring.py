@@ -28,6 +28,8 @@ class Keyring:
         self._folder = folder
         self._authorities: dict[str, Authority] = {}
         self._contents: dict[str, bytes] = {}
+        self.bundles: dict[str, bytes] = {}  # By authority: others' certificates, to be published in its place.
+        self.lent: dict[str, Credential] = {}  # By authority: a client certificate that others have issued.
 
     def content(self, file_name: str, make: Callable[[], bytes]) -> bytes:
         if file_name not in self._contents:
@@ -67,8 +69,18 @@ class Keyring:
                 self._authorities[name] = Authority(content, self.clock)
         return self._authorities[name]
 
+    def adopt(self, pem: bytes) -> None:
+        """Sign with an authority that others keep, and so never extend it. Raises ValueError."""
+        self._authorities["ca"] = Authority(pem, self.clock)
+
+    def bundle(self, name: str = "ca") -> bytes:
+        """What others are told to trust."""
+        return self.bundles.get(name) or self.authority(name).certificate
+
     def client(self, authority: str, name: str) -> Credential:
         """Held only in memory, and the same until it is due for renewal."""
+        if authority in self.lent:
+            return self.lent[authority]
         now, held = self.clock.now(), self._clients.get((authority, name))
         if not held or now - held[0] >= RENEWED_AFTER:
             held = self._clients[authority, name] = now, self.authority(authority).for_client(User(name))

@@ -24,6 +24,7 @@ class Kubeconfig:
     token: str = ""
     server_name: str = ""
     namespace: str = ""  # That of the context.
+    token_file: Path | None = None  # Where `token` came from, and where the next will be.
 
     def text(self, name: str = "wherry") -> bytes:
         """Self-contained."""
@@ -82,6 +83,7 @@ class Kubeconfig:
                 user.get("token") or material(user, "tokenFile").decode().strip(),
                 cluster.get("tls-server-name", ""),
                 context.get("namespace") or "",
+                path.parent / user["tokenFile"] if user.get("tokenFile") and not user.get("token") else None,
             )
         except (OSError, ApiError) as error:
             raise KubeconfigError(f"{path} cannot be read: {error}") from None

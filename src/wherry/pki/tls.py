@@ -17,8 +17,10 @@ def for_server(certificate: bytes, key: bytes, *client_authorities: bytes) -> ss
     """A client may show a certificate. One that none of the authorities signed ends the handshake."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     present(context, certificate, key)
-    context.load_verify_locations(cadata=b"".join(client_authorities).decode())
-    context.verify_mode = ssl.CERT_OPTIONAL
+    if any(client_authorities):
+        context.load_verify_locations(cadata=b"\n".join(client_authorities).decode())
+        context.verify_mode = ssl.CERT_OPTIONAL
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The authority may itself be an intermediate one.
     context.set_alpn_protocols(["http/1.1"])
     return context
 

@@ -31,7 +31,7 @@ class TokenSecrets(Controller[Secret]):
                 await self.client.delete(secret, if_unchanged=True)
                 return
             data = {
-                "ca.crt": self._keyring.authority().certificate,
+                "ca.crt": self._keyring.bundle(),
                 "namespace": namespace.encode(),
                 "token": secret.data.get("token") or self._keyring.signer.sign(claims_of(secret, account)).encode(),
             }

@@ -1,0 +1,84 @@
+"""How a component reaches its API server, and becomes the leader there."""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from wherry.api.chance import Chance
+from wherry.api.errors import ApiError
+from wherry.client.base import Client
+from wherry.client.context import Context, Informers
+from wherry.client.leadership import Election
+from wherry.client.queue import back_off
+from wherry.cluster.components.flags import Flags
+from wherry.cluster.components.identities import TokenClient, token_in
+from wherry.cluster.components.process import Process
+from wherry.cluster.errors import SetupError
+from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+from wherry.tasks import Tasks
+
+log = logging.getLogger(__name__)
+R = TypeVar("R")
+_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_RESIGN_SECONDS = 2
+
+
+def kubeconfig(flags: Flags, name: str = "kubeconfig") -> Kubeconfig:
+    """In a pod, none need be named."""
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST", ""), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    try:
+        if flags.text(name) or not host:
+            config = Kubeconfig.read(Path(flags.required(name)))
+        else:
+            server = f"https://{f'[{host}]' if ':' in host else host}:{port}"
+            config = Kubeconfig(server, (_ACCOUNT / "ca.crt").read_bytes(), token_file=_ACCOUNT / "token")
+        config.tls()
+    except (KubeconfigError, OSError, ValueError, ssl.SSLError) as error:
+        raise SetupError(f"{flags.origin(name)} cannot be used: {error}") from None
+    return replace(config, server=flags.text("master", config.server).rstrip("/"))
+
+
+def connect(process: Process, config: Kubeconfig) -> Client:
+    client = TokenClient(config, process.tasks, process.name, token_in(config))
+    process.stack.push_async_callback(client.close)
+    return client
+
+
+def context_of(client: Client, tasks: Tasks) -> Context:
+    return Context(client, Informers(client, tasks.scope()), tasks.scope(), Chance())
+
+
+async def patiently(tasks: Tasks, ask: Callable[[], Awaitable[R]]) -> R:
+    """Components start in any order: the server may be away yet, or the rights not granted."""
+    failures = 0
+    while True:
+        try:
+            return await ask()
+        except ApiError as error:
+            failures += 1
+            log.warning("waiting for the API server: %s", error)
+            await tasks.sleep(back_off(failures, first=0.2, longest=5))
+
+
+def campaign(process: Process, client: Client, lead: Callable[[Tasks], object]) -> None:
+    """Under upstream's lease, so that its component and ours never work at once."""
+    if not process.flags.is_on("leader-elect", default=True):
+        lead(process.tasks.scope())
+        return
+    lease = process.flags.text("leader-elect-resource-name", process.name)
+    election = Election(client, process.tasks, lease, f"{socket.gethostname()}_{secrets.token_hex(8)}", lead)
+
+    async def resign() -> None:
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_RESIGN_SECONDS):
+                await election.resign()
+
+    process.stack.push_async_callback(resign)

@@ -1,0 +1,82 @@
+"""`Terms`: how a component stands to each of its namesake's flags, and to each field of its config file."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+
+def expanded(text: str) -> Iterator[str]:
+    """The words, of which `a-{b,c}` stands for two."""
+    for word in text.split():
+        if choice := re.search(r"\{([^{}]*)\}", word):
+            for each in choice[1].split(","):
+                yield from expanded(word[: choice.start()] + each + word[choice.end() :])
+        else:
+            yield word
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Texts are lists of names, as `expanded` reads them. A flag that needs no value ends in `?`.
+
+    A name that stands nowhere is unknown, and refused. The same terms hold for a config file's fields, each by
+    its path, such as `.logging.format`. A path covers all that lies below it.
+    """
+
+    honoured: str = ""
+    harmless: str = ""  # Each gets a warning.
+    grave: str = ""  # These bear on security or data, and are refused unless they are empty or false.
+    only: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Refused but for values that wherry keeps to.
+    kind: str = ""  # Of the file that --config names.
+    fields: Mapping[str, str] = field(default_factory=dict)  # Those of the file that are flags by another name.
+
+    def __or__(self, other: "Terms") -> "Terms":
+        return Terms(
+            f"{self.honoured} {other.honoured}",
+            f"{self.harmless} {other.harmless}",
+            f"{self.grave} {other.grave}",
+            {**self.only, **other.only},
+            other.kind or self.kind,
+            {**self.fields, **other.fields},
+        )
+
+    def standings(self) -> dict[str, str]:
+        """For each name, that of the attribute that lists it. Where several do, the kindest."""
+        lists = {"grave": self.grave, "only": " ".join(self.only), "harmless": self.harmless, "honoured": self.honoured}
+        return {name.rstrip("?"): standing for standing, text in lists.items() for name in expanded(text)}
+
+    def switches(self) -> set[str]:
+        names = expanded(" ".join((self.honoured, self.harmless, self.grave, *self.only)))
+        return {name[:-1] for name in names if name.endswith("?")}
+
+    def values_of(self, name: str) -> tuple[str, ...]:
+        return self.only.get(name) or self.only[f"{name}?"]
+
+
+EVERY_PROGRAM = Terms(
+    honoured="help? version? v",
+    harmless="""feature-gates vmodule logging-format log-flush-frequency
+    log-{json,text}-{info-buffer-size,split-stream?}""",
+)
+CONTROL_PLANE = EVERY_PROGRAM | Terms(
+    honoured="bind-address secure-port cert-dir tls-cert-file tls-private-key-file",
+    harmless="""emulated-version profiling? contention-profiling? disable-http2-serving? permit-{address,port}-sharing?
+    http2-max-streams-per-connection allow-metric-labels{,-manifest} disabled-metrics
+    show-hidden-metrics-for-version""",
+    grave="tls-cipher-suites tls-sni-cert-key",
+    only={"tls-min-version": ("", "VersionTLS10", "VersionTLS11", "VersionTLS12")},
+)
+CLIENT = Terms(honoured="kubeconfig master", harmless="kube-api-{burst,content-type,qps}")
+# For one that elects a leader. Its port tells only of its health, which upstream's tells anyone, so it needs no guard.
+ELECTED = (
+    CONTROL_PLANE
+    | CLIENT
+    | Terms(
+        honoured="leader-elect? leader-elect-resource-name",
+        harmless="""leader-elect-{lease-duration,renew-deadline,retry-period} client-ca-file
+        authentication-{kubeconfig,skip-lookup?,token-webhook-cache-ttl,tolerate-lookup-failure?}
+        authorization-{always-allow-paths,kubeconfig,webhook-cache-{authorized,unauthorized}-ttl}
+        requestheader-{allowed-names,client-ca-file,extra-headers-prefix,{group,uid,username}-headers}""",
+        only={"leader-elect-resource-lock": ("leases",), "leader-elect-resource-namespace": ("kube-system",)},
+    )
+)
