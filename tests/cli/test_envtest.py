@@ -55,6 +55,7 @@ def environment(assets, folder, **more):
     serving, clients, etcd, port = Keyring().authority(), Keyring().authority(), free_port(), free_port()
     pair = serving.for_server("localhost", ["localhost", "127.0.0.1"])
     files = {"apiserver.crt": pair.certificate, "apiserver.key": pair.key, "sa-signer.key": tokens.new_key()}
+    files["sa-signer.crt"] = pair.certificate
     for name, content in (files | {"client-cert-auth-ca.crt": clients.certificate}).items():
         (folder / name).write_bytes(content)
     etcd_url, url = f"http://127.0.0.1:{etcd}", f"https://127.0.0.1:{port}"

@@ -66,7 +66,7 @@ def _thresholds(value: Json) -> dict[str, str]:
     return thresholds
 
 
-_HONOURED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
+HONOURED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "allowedUnsafeSysctls": ("allowed_unsafe_sysctls", _as(tuple[str, ...])),
     "clusterDNS": ("cluster_dns", _as(tuple[str, ...])),
     "clusterDomain": ("cluster_domain", _as(str)),
@@ -116,13 +116,17 @@ def configured(settings: NodeSettings, file: Path) -> tuple[NodeSettings, list[s
     document = read_document(file)
     if not isinstance(document, dict) or document.get("kind") != "KubeletConfiguration":
         raise ConfigurationError(f"{file} is not a KubeletConfiguration")
+    return overlaid(settings, document, str(file))
+
+
+def overlaid(settings: NodeSettings, document: Mapping[str, Json], file: str) -> tuple[NodeSettings, list[str]]:
     changes: dict[str, Any] = {}
     warnings = []
     for key, value in document.items():
         if key in ("kind", "apiVersion") or value is None:
             continue
-        if key in _HONOURED:
-            name, convert = _HONOURED[key]
+        if key in HONOURED:
+            name, convert = HONOURED[key]
             try:
                 changes[name] = convert(value)
             except (ValueError, TypeError, ApiError) as error:

@@ -1,6 +1,6 @@
 """Binds pending pods to nodes, the most important first. One that fits nowhere waits for a change that could help."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -27,12 +27,6 @@ _AFTER_A_REFUSAL = timedelta(seconds=5)
 _READ: tuple[type[Object], ...] = (Node, Pod, PodDisruptionBudget, *(of for plugin in PLUGINS for of in plugin.reads))
 
 
-def _is_pending(pod: Pod) -> bool:
-    spec = pod.spec
-    is_out = spec.node_name or spec.scheduling_gates or pod.is_terminating or has_finished(pod)
-    return spec.scheduler_name == NAME and not is_out
-
-
 def _offer(node: Node) -> object:
     return node.metadata.labels, node.spec, node.status.allocatable
 
@@ -51,8 +45,8 @@ class Adviser(Protocol):
 class Scheduler:
     """Decides for one pod at a time, and counts a pod as placed while its binding is still on its way."""
 
-    def __init__(self, context: Context, adviser: Adviser | None = None) -> None:
-        self._adviser = adviser
+    def __init__(self, context: Context, adviser: Adviser | None = None, names: Collection[str] = (NAME,)) -> None:
+        self._adviser, self._names = adviser, names
         self._context, self._client, self._events = context, context.client, context.events(NAME)
         self._fleet = Fleet()
         self._view = View(self._fleet, context.informers)
@@ -69,6 +63,11 @@ class Scheduler:
             for of in plugin.reads:
                 context.informers[of].on_change(partial(self._retry, plugin))
 
+    def _is_pending(self, pod: Pod) -> bool:
+        spec = pod.spec
+        is_out = spec.node_name or spec.scheduling_gates or pod.is_terminating or has_finished(pod)
+        return spec.scheduler_name in self._names and not is_out
+
     def _lane(self, key: Key) -> Lane:
         pod = self._pods.get(key[1], key[0])
         return Lane(priority(pod), pod.controlled_by.uid if pod.controlled_by else key[0]) if pod else Lane()
@@ -83,7 +82,7 @@ class Scheduler:
             self._retry(None)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if new and _is_pending(new):
+        if new and self._is_pending(new):
             if not old or _wish(old) != _wish(new):
                 self._queue.add(new.key)
         elif new and new.spec.node_name and not has_finished(new):
@@ -119,7 +118,7 @@ class Scheduler:
         for informer in self._read:
             await informer.caught_up()
         pod = self._pods.get(key[1], key[0])
-        if not pod or not _is_pending(pod) or self._fleet.holds(pod):
+        if not pod or not self._is_pending(pod) or self._fleet.holds(pod):
             return
         self._stop_waiting(key)
         view, changes = self._view, self._node_changes
@@ -143,7 +142,7 @@ class Scheduler:
             self._events.note(
                 pod, "Waiting", f"It will go to {berth.name} once there is {' and '.join(awaiting.values())}"
             )
-        elif (present := self._pods.get(pod.metadata.name, pod.metadata.namespace)) and _is_pending(present):
+        elif (present := self._pods.get(pod.metadata.name, pod.metadata.namespace)) and self._is_pending(present):
             self._fleet.put_pod(pod, berth.name)
             self._chosen[pod.key] = pod, berth.name
             self._bindings.add(pod.key)

@@ -16,4 +16,10 @@ class Component(NamedTuple):
         return f"{__name__}.{self.command.replace('-', '_')}"
 
 
-COMPONENTS = (Component("controller-manager", "kube-controller-manager", "run only the controllers"),)
+COMPONENTS = (
+    Component("apiserver", "kube-apiserver", "run only the API server, on an etcd"),
+    Component("scheduler", "kube-scheduler", "run only the scheduler"),
+    Component("kubelet", "kubelet", "run only a node's agent"),
+    Component("proxy", "kube-proxy", "run only the service proxy"),
+    Component("controller-manager", "kube-controller-manager", "run only the controllers"),
+)

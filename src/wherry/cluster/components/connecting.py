@@ -28,7 +28,7 @@ from wherry.tasks import Tasks
 log = logging.getLogger(__name__)
 R = TypeVar("R")
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_RESIGN_SECONDS = 2
+_FAREWELL_SECONDS = 2
 
 
 def kubeconfig(flags: Flags, name: str = "kubeconfig") -> Kubeconfig:
@@ -75,10 +75,15 @@ def campaign(process: Process, client: Client, lead: Callable[[Tasks], object]) 
         return
     lease = process.flags.text("leader-elect-resource-name", process.name)
     election = Election(client, process.tasks, lease, f"{socket.gethostname()}_{secrets.token_hex(8)}", lead)
+    at_the_end(process, election.resign)
 
-    async def resign() -> None:
+
+def at_the_end(process: Process, farewell: Callable[[], Awaitable[None]]) -> None:
+    """For what only spares others a wait, so that a stop does not hang on it."""
+
+    async def briefly() -> None:
         with suppress(ApiError, TimeoutError):
-            async with asyncio.timeout(_RESIGN_SECONDS):
-                await election.resign()
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await farewell()
 
-    process.stack.push_async_callback(resign)
+    process.stack.push_async_callback(briefly)

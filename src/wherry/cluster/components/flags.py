@@ -92,7 +92,10 @@ class Flags:
             path, origin = f"{above}{key}", f"{above}{key} in {file}"
             if flag := self._terms.fields.get(path):
                 if value not in _UNSET and flag not in self._values and (value or self._standings[flag] != "harmless"):
-                    self._set(flag, _as_text(value), origin)
+                    # As under upstream, a path in the file is relative to the file.
+                    self._set(
+                        flag, str(Path(file).parent / str(value)) if key.endswith("File") else _as_text(value), origin
+                    )
             elif standing := self._standings.get(f".{path}"):
                 if standing == "honoured" and value not in (None, "0s"):
                     self.document[path] = value
@@ -154,6 +157,10 @@ class Flags:
         """Empty if no file is named."""
         with self.blamed(name):
             return Path(path).read_bytes() if (path := self.text(name) or default) else b""
+
+    def files(self, name: str) -> list[bytes]:
+        with self.blamed(name):
+            return [Path(path).read_bytes() for path in self.each(name)]
 
     @contextmanager
     def blamed(self, name: str) -> Iterator[None]:

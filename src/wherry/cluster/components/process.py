@@ -27,6 +27,7 @@ class Process:
     flags: Flags
     tasks: Tasks
     stack: AsyncExitStack  # Unwound at the end, after `tasks` has stopped.
+    stopping: asyncio.Event
 
 
 def usage(name: str, terms: Terms) -> str:
@@ -67,7 +68,7 @@ async def _live(name: str, flags: Flags, start: Callable[[Process], Awaitable[ob
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
     async def start_and_stay() -> None:
-        await start(Process(name, flags, tasks, stack))
+        await start(Process(name, flags, tasks, stack, stopping))
         log.info("%s has started", name)
         await stopping.wait()
 

@@ -67,6 +67,12 @@ CONTROL_PLANE = EVERY_PROGRAM | Terms(
     only={"tls-min-version": ("", "VersionTLS10", "VersionTLS11", "VersionTLS12")},
 )
 CLIENT = Terms(honoured="kubeconfig master", harmless="kube-api-{burst,content-type,qps}")
+CLIENT_FIELDS = {
+    "clientConnection.kubeconfig": "kubeconfig",
+    "clientConnection.burst": "kube-api-burst",
+    "clientConnection.contentType": "kube-api-content-type",
+    "clientConnection.qps": "kube-api-qps",
+}
 # For one that elects a leader. Its port tells only of its health, which upstream's tells anyone, so it needs no guard.
 ELECTED = (
     CONTROL_PLANE

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from wherry.cluster.envtest.flags import read
+from wherry.cluster.components.flags import split
 from wherry.cluster.errors import SetupError
 
 _LISTEN = "listen-client-urls"
@@ -29,13 +29,13 @@ class _Health(BaseHTTPRequestHandler):
 
 
 def main(words: Sequence[str]) -> None:
-    flags = read(words)
+    flags = dict(split(words))
     if "help" in flags:
         print(__doc__, *(f"  --{name}" for name in _USUAL), sep="\n")
         return
     for name in flags.keys() - _USUAL:
         print(f"wherry: etcd holds nothing here, so --{name} has no effect", file=sys.stderr)
-    url = urlsplit(flags.get(_LISTEN, ["http://127.0.0.1:2379"])[0].partition(",")[0])
+    url = urlsplit((flags.get(_LISTEN) or "http://127.0.0.1:2379").partition(",")[0])
     if url.scheme != "http" or not url.hostname:
         raise SetupError(f"--{_LISTEN} must be a URL that begins with http://")
 

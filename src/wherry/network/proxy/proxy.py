@@ -43,10 +43,13 @@ def _rank(door: Door, owner: Service | Pod) -> tuple[bool, str, Key]:
 
 
 class Proxy:
-    """Without `serves_services` it leaves those to another proxy, and serves only host ports."""
+    """Without `serves_services` it leaves those to another proxy, and serves only host ports.
+
+    Without `residents` it needs no right to read pods.
+    """
 
     def __init__(
-        self, context: Context, site: Site, back_end: BackEnd, residents: Residents, *, serves_services: bool
+        self, context: Context, site: Site, back_end: BackEnd, residents: Residents | None, *, serves_services: bool
     ) -> None:
         self._context, self._site, self._back_end, self._residents = context, site, back_end, residents
         self._events = context.events("kube-proxy", site.node)
@@ -66,7 +69,7 @@ class Proxy:
         async with self._turn:
             if self._serves_services:
                 await self._follow_services()
-            if self._site.own_pods:
+            if self._residents and self._site.own_pods:
                 self._residents.on_change(lambda: self._changed(None))
                 self._changed(None)
         await self.sync()
@@ -117,7 +120,7 @@ class Proxy:
         return {door: _Claim(service, forward) for door, forward in doors.items()}
 
     def _host_ports(self) -> dict[Door, _Claim]:
-        pods = self._residents.by_address().items()
+        pods = self._residents.by_address().items() if self._residents else ()
         return {door: _Claim(pod, forward) for at, pod in pods for door, forward in model.of_pod(pod, at).items()}
 
     def _stake(self, owner: Key | None, claims: Mapping[Door, _Claim]) -> None:

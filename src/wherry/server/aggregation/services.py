@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from wherry.api import conditions
+from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.objects import Key, Object
 from wherry.api.requests import User
@@ -64,10 +65,11 @@ async def install(server: ApiServer, context: Context) -> None:
 
 async def _publish_trust(server: ApiServer, context: Context) -> None:
     """Tells other API servers whom to believe, and in which headers."""
+    proxy = server.settings.trusted_proxy if delegate.FRONT_PROXY_CA in server.keyring.bundles else None
     data = {
-        "client-ca-file": server.keyring.authority().certificate.decode(),
-        "requestheader-client-ca-file": server.keyring.authority(delegate.FRONT_PROXY_CA).certificate.decode(),
-        "requestheader-allowed-names": f'["{delegate.FRONT_PROXY}"]',
+        "client-ca-file": server.keyring.bundle().decode(),
+        "requestheader-client-ca-file": server.keyring.bundle(delegate.FRONT_PROXY_CA).decode(),
+        "requestheader-allowed-names": json.encode(proxy.allowed_names if proxy else [delegate.FRONT_PROXY]).decode(),
         "requestheader-username-headers": f'["{delegate.USER}"]',
         "requestheader-uid-headers": f'["{delegate.UID}"]',
         "requestheader-group-headers": f'["{delegate.GROUP}"]',
