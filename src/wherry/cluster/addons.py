@@ -16,6 +16,7 @@ from wherry.server.api import ApiServer
 from wherry.server.authz.components import INFORMERS, controller_user
 
 if TYPE_CHECKING:
+    from wherry.cluster.provider.wiring import Clouding
     from wherry.cluster.real.nodes import RealNodes
 
 _SSH_PORT = 22
@@ -30,6 +31,7 @@ class AddOns:
     real: "RealNodes | None"
     stack: AsyncExitStack
     is_shared: bool  # Whether there may be other servers.
+    cloud: "Clouding | None"
 
     async def start(self) -> None:
         """What every server does."""
@@ -47,7 +49,9 @@ class AddOns:
 
         if settings.runs(localpath.NAME):
             localpath.start(context(localpath.Provisioner.name))
-        if settings.runs(loadbalancer.NAME):
+        if self.cloud:
+            self.cloud.lead(context)
+        if settings.runs(loadbalancer.NAME) and not (self.cloud and self.cloud.has_load_balancers):
             # A Service on one of these would take it from the machine, and might lock its administrator out.
             reserved = {_SSH_PORT, settings.port, settings.node.port or AGENT_PORT} if self.real else set()
             loadbalancer.LoadBalancer(context(loadbalancer.LoadBalancer.name), reserved)
@@ -73,7 +77,7 @@ class AddOns:
             self.stack.push_async_callback(serving.close)
 
     def _ingress_addresses(self) -> Callable[[], list[str]] | None:
-        is_apart = self.real and self.settings.nodes > 1  # The doors are then the machine's, and no node's.
+        is_apart = self.real and self.settings.encloses_nodes()  # The doors are then the machine's, and no node's.
         return (lambda: [str(self.settings.machine_address())]) if is_apart else None
 
     async def _metrics(self) -> None:

@@ -55,6 +55,13 @@ class Nodes:
         if agent := self.agents.pop(name, None):
             await agent.go_silent()
 
+    async def remove_one(self, name: str) -> None:
+        """Of a node whose Node is gone, and its lease with it."""
+        self.machines.pop(name, None)
+        self.stopped.discard(name)
+        if agent := self.agents.pop(name, None):
+            await agent.tasks.stop()
+
     async def start_one(self, name: str) -> None:
         self.stopped.discard(name)
         await self._start(name).ready()

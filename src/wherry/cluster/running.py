@@ -96,8 +96,13 @@ class Running:
 
     async def start_components(self) -> None:
         """Return once a pod can be made and has somewhere to run."""
+        cloud = None
+        if self.settings.cloud:
+            from wherry.cluster.provider import wiring
+
+            cloud = await wiring.prepare(self.settings, self.nodes, self.real, self.stack)
         add_ons = AddOns(
-            self.settings, self.server, self.client, self.context, self.real, self.stack, bool(self.identity)
+            self.settings, self.server, self.client, self.context, self.real, self.stack, bool(self.identity), cloud
         )
 
         def lead(term: Tasks) -> None:

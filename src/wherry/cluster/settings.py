@@ -13,6 +13,8 @@ from msgspec import inspect
 from wherry.api import names
 from wherry.api.errors import ApiError
 from wherry.api.patch import merge
+from wherry.api.quantity import Quantity
+from wherry.cluster.clouds import LOCAL, CloudSettings
 from wherry.cluster.errors import SetupError
 from wherry.network.settings import NetworkSettings, share_of
 from wherry.node.settings import LogShipping, NodeSettings, Registry
@@ -20,7 +22,7 @@ from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
 _ENDPOINT, _ETCD_PORT = r"(?:etcd://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?", 2379
-ADD_ONS = ("ingress", "load-balancer", "local-path", "metrics-server")
+ADD_ONS = ("cluster-autoscaler", "ingress", "load-balancer", "local-path", "metrics-server")
 NETWORK_PARTS = ("dns", "network-policy", "pod-network", "service-proxy")  # `bare` leaves these on.
 # No packet ever goes to a simulated address, so these only have to be roomy and apart from the Services' range.
 _SIMULATED_NODES, _SIMULATED_PODS = ipaddress.IPv4Network("172.16.0.0/16"), ipaddress.IPv4Network("10.128.0.0/9")
@@ -33,12 +35,17 @@ class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None  # The agent's own. 0 is none.
     ship_logs: LogShipping | None = None
     labels: dict[str, str] = {}
+    capacity: dict[str, str] = {}
     kubelet_dir: str = ""
     runtime_handlers: dict[str, str] = {}
     registries: dict[str, Registry] = {}
     image_credential_provider_config: str = ""
     image_credential_provider_bin_dir: str = ""
     kernel_log: str = NodeSettings.kernel_log
+
+    def __post_init__(self) -> None:
+        for amount in self.capacity.values():
+            Quantity.parse(amount)
 
 
 class Backups(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
@@ -71,6 +78,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     store_key_file: str = ""
     node_numbers: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] = ()  # Servers that share an etcd share these out.
     backups: Backups | None = None
+    cloud: CloudSettings | None = None
     node: RealNode = RealNode()
     network: NetworkSettings = NetworkSettings()
     server: ServerSettings = ServerSettings()
@@ -92,6 +100,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         if self.node_name and (problem := names.dns_subdomain(self.node_name) or names.label_value(self.node_name)):
             raise ValueError(f"node-name {problem}")
         self.store_endpoints()
+        if self.store and self.adds_nodes():
+            raise ValueError("the local cloud provider works for one server, and so not with a store in etcd")
         if bool(self.store_cert_file) != bool(self.store_key_file):
             raise ValueError("store-cert-file and store-key-file go together")
         for file in filter(None, (self.store_ca_file, self.store_cert_file, self.store_key_file)):
@@ -112,6 +122,14 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
 
     def runs(self, part: str) -> bool:
         return part not in self.disable and not (self.bare and part in ADD_ONS)
+
+    def adds_nodes(self) -> bool:
+        """Whether more can come to this machine while it runs."""
+        return bool(self.cloud and self.cloud.provider == LOCAL and not self.joined)
+
+    def encloses_nodes(self) -> bool:
+        """Whether each real node has namespaces of its own."""
+        return self.nodes > 1 or self.adds_nodes()
 
     def own_pod_range(self) -> ipaddress.IPv4Network:
         """That which the cluster's own nodes share out."""

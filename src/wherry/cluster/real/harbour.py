@@ -22,16 +22,35 @@ from wherry.tasks import Tasks
 from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
 
 
+async def _connect(settings: Settings, tag: str, place: Place, mtu: int) -> None:
+    enclosure, address = Enclosure(place.directory), f"{place.address}/{settings.network.node_range().prefixlen}"
+    await enclosure.build(place.name, settings.node.kubelet_dir)
+    await enclosure.connect(tag, address, str(settings.machine_address()), mtu)
+
+
+def _route_to(place: Place) -> str:
+    return f"route replace {place.pods} via {place.address}"
+
+
+async def moor(settings: Settings, tag: str, place: Place) -> None:
+    """One more node, once the harbour is built. Raises OSError."""
+    await _connect(settings, tag, place, await links.mtu_at(facts.default_address()))
+    await links.ip([_route_to(place)])
+
+
+async def cast_off(tag: str, place: Place) -> None:
+    """The next node at this address has another link, which the machine must ask for anew. Raises OSError."""
+    await links.ip([f"route flush {place.pods} dev {tag}", f"neighbour flush to {place.address} dev {tag}"])
+
+
 async def build(settings: Settings, tag: str, nodes: Sequence[Place], tasks: Tasks) -> None:
     """The machine can then reach each node, pod and Service. Raises OSError."""
     network, own = settings.network.node_range(), settings.machine_address()
     mtu = await links.mtu_at(facts.default_address())
     await links.ensure(tag, "bridge", own, [f"{own}/{network.prefixlen}"], mtu)
     for place in nodes:
-        enclosure = Enclosure(place.directory)
-        await enclosure.build(place.name, settings.node.kubelet_dir)
-        await enclosure.connect(tag, f"{place.address}/{network.prefixlen}", str(own), mtu)
-    routes = [f"route replace {place.pods} via {place.address}" for place in nodes]
+        await _connect(settings, tag, place, mtu)
+    routes = map(_route_to, nodes)
     services = f"route replace {settings.server.service_networks()[0]} via {nodes[0].address}"
     await links.ip([f"route flush dev {tag} scope global", *routes, services])
     links.forward_packets()

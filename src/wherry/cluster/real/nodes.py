@@ -2,8 +2,12 @@
 
 import logging
 import socket
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from functools import cached_property, partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
@@ -16,13 +20,16 @@ from wherry.cluster.real.doors import IngressDoors
 from wherry.cluster.real.enclosure import Enclosure
 from wherry.cluster.real.node import node_settings, start_node
 from wherry.cluster.real.orders import Member, Order, Papers
-from wherry.cluster.real.places import Place, places
+from wherry.cluster.real.places import Place, first_places, places
+from wherry.cluster.real.ranges import check_free
 from wherry.cluster.real.shutdown import stop_pods_on_signal
 from wherry.cluster.running import Running
+from wherry.cluster.settings import Settings
 from wherry.network.dns import service as dns_service
 from wherry.node.agent import NodeAgent
 from wherry.node.endpoint import Endpoint
 from wherry.node.gate import Gate
+from wherry.node.layout import Layout
 from wherry.node.runtimes.base import RuntimeFailure
 from wherry.server.authz.components import NETWORK
 from wherry.server.authz.node import node_user
@@ -36,15 +43,29 @@ class RealNodes:
 
     def __init__(self, running: Running, directory: DataDirectory) -> None:
         self._running, self._settings, self._stack = running, running.settings, running.stack
-        self.directory, self._places = directory, places(running.settings, directory)
+        self.directory, self._places = directory, first_places(running.settings, directory)
         self.agents: dict[str, NodeAgent] = {}  # Those in this process.
+        self._members: dict[str, Member] = {}  # Those with a process of their own.
+        self._added: dict[str, tuple[Place, AsyncExitStack]] = {}
 
     async def prepare(self) -> list[socket.socket]:
         """Returns the further sockets on which the API must be served. Nothing is changed if a range is taken."""
+        if self._settings.adds_nodes():
+            await self._check_room_to_add()
         if self._places:
             await lone.check_machine(self._settings, self.directory, self._places[0])
         await teardown.remove_outdated(self._settings, self.directory)
         return listening.bind_inside(self._settings)
+
+    async def _check_room_to_add(self) -> None:
+        settings = self._settings
+        if not settings.nodes or settings.runtime_endpoint or settings.node_ip or settings.node.port == 0:
+            raise SetupError(
+                "the local provider adds nodes beside at least one other, each with its own runtime, address and port. "
+                "Set nodes to 1 or more, and drop runtime-endpoint, node-ip and node.port"
+            )
+        own_links = {teardown.tag_of(self.directory), Layout(self.directory.node).name}
+        await check_free({"network.node-cidr": settings.network.node_range()}, own_links)
 
     async def start(self) -> None:
         """Return once every node is registered."""
@@ -52,7 +73,7 @@ class RealNodes:
             await dns_service.offer(self._running.client, str(self._settings.dns_address()))
         else:
             await dns_service.withdraw(self._running.client)
-        if len(self._places) > 1:
+        if self._settings.encloses_nodes():
             await self._start_enclosed()
         elif self._places:
             await self._start_here(self._places[0])
@@ -77,20 +98,52 @@ class RealNodes:
         settings, tasks = self._settings, self._running.tasks.scope()
         self._stack.push_async_callback(tasks.stop)
         try:
-            await harbour.build(settings, teardown.tag_of(self.directory), self._places, tasks)
+            await harbour.build(settings, teardown.tag_of(self.directory), places(settings, self.directory), tasks)
             for place in self._places:
                 own, _ = node_settings(settings, place)
                 await harbour.lend_loopback(own, Enclosure(place.directory), tasks, self._stack)
         except OSError as error:
             raise SetupError(f"cannot give the nodes their namespaces: {error}") from None
-        members = [Member(tasks, partial(self._order, place)) for place in self._places]
-        for member in members:
+        self._members = {place.name: Member(tasks, partial(self._order, settings, place)) for place in self._places}
+        for member in self._members.values():
             await member.started()
-            self._running.renewal.also.append(member.restart)
-        stop_pods_on_signal(tasks, [member.shut_down for member in members])
 
-    def _order(self, place: Place) -> Order:
-        authority, settings = self._running.keyring.authority(), self._settings
+        def restart() -> None:
+            for member in self._members.values():
+                member.restart()
+
+        async def shut_down() -> None:
+            await tasks.gather(member.shut_down() for member in self._members.values())
+
+        self._running.renewal.also.append(restart)
+        stop_pods_on_signal(tasks, [shut_down])
+        self._stack.push_async_callback(lambda: tasks.gather(map(self._release, list(self._added))))
+
+    async def add(self, place: Place, capacity: Mapping[str, str]) -> None:
+        """Return once it is registered. Raises OSError or RuntimeFailure, and can then be called again."""
+        await self._release(place.name)
+        settings = replace(self._settings, node=replace(self._settings.node, capacity=dict(capacity)))
+        tasks, stack = self._running.tasks.scope(), AsyncExitStack()
+        self._added[place.name] = place, stack
+        stack.push_async_callback(tasks.stop)
+        await harbour.moor(settings, teardown.tag_of(self.directory), place)
+        await harbour.lend_loopback(node_settings(settings, place)[0], Enclosure(place.directory), tasks, stack)
+        member = self._members[place.name] = Member(tasks, partial(self._order, settings, place))
+        await member.started()
+
+    async def dismiss(self, name: str) -> None:
+        """An added node's process stops, and the machine forgets the way to it. Raises OSError."""
+        if name in self._added:
+            await harbour.cast_off(teardown.tag_of(self.directory), self._added[name][0])
+            await self._release(name)
+
+    async def _release(self, name: str) -> None:
+        if added := self._added.pop(name, None):
+            self._members.pop(name, None)
+            await added[1].aclose()
+
+    def _order(self, settings: Settings, place: Place) -> Order:
+        authority = self._running.keyring.authority()
         server = f"https://{settings.machine_address()}:{settings.port}"
         papers = Papers(
             agent=listening.kubeconfig(authority, server, node_user(place.name)),

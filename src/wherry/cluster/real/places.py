@@ -1,12 +1,18 @@
 """Where each real node of a cluster lives: its name, its files and its addresses."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.nodes import node_names
 from wherry.cluster.settings import Settings
+from wherry.pki.files import write_private
+
+ADDED = "added-"  # Before the name, in that of the folder of a node that the local provider has added.
+_RECORD = "place.json"
 
 
 class Place(msgspec.Struct, frozen=True):
@@ -20,14 +26,37 @@ class Place(msgspec.Struct, frozen=True):
     def directory(self) -> Path:
         return Path(self.folder)
 
+    def record(self) -> None:
+        """Tells other processes that an added node is complete."""
+        write_private(self.directory / _RECORD, msgspec.json.encode(self))
+
+    def is_recorded(self) -> bool:
+        return (self.directory / _RECORD).exists()
+
+    def forget(self) -> None:
+        (self.directory / _RECORD).unlink(missing_ok=True)
+
+
+def added_folders(directory: DataDirectory) -> list[Path]:
+    return sorted(directory.further_nodes.glob(f"{ADDED}*"))
+
 
 def places(settings: Settings, directory: DataDirectory) -> list[Place]:
+    found = first_places(settings, directory)
+    for folder in added_folders(directory) if settings.adds_nodes() else ():
+        with suppress(FileNotFoundError):  # It is on its way in, or out.
+            found.append(replace(msgspec.json.decode((folder / _RECORD).read_bytes(), type=Place), folder=str(folder)))
+    return found
+
+
+def first_places(settings: Settings, directory: DataDirectory) -> list[Place]:
+    """Of the nodes that the settings ask for."""
     return [
         Place(
             name,
             str(directory.further_nodes / name if index else directory.node),
             str(settings.pods_of_node(index)),
-            str(settings.node_address(index)) if settings.nodes > 1 else settings.node_ip,
+            str(settings.node_address(index)) if settings.encloses_nodes() else settings.node_ip,
             str(directory.volumes),
         )
         for index, name in enumerate(node_names(settings))

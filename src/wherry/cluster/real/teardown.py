@@ -5,7 +5,7 @@ from pathlib import Path
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.real.enclosure import Enclosure
 from wherry.cluster.real.orders import Order, carried_out
-from wherry.cluster.real.places import Place, places
+from wherry.cluster.real.places import Place, added_folders, first_places
 from wherry.cluster.settings import Settings
 from wherry.host import keepers, links
 from wherry.network.node import dismantle, remove_rules
@@ -23,7 +23,7 @@ def ingress_keeper(directory: DataDirectory) -> str:
     return f"ingress of {tag_of(directory)}"
 
 
-async def _remove_node(settings: Settings, folder: Path) -> None:
+async def remove_node(settings: Settings, folder: Path) -> None:
     enclosure = Enclosure(folder)
     if enclosure.pid:
         async with carried_out(Order(settings, Place(folder.name, str(folder), "", ""))):
@@ -43,7 +43,7 @@ async def remove_all(settings: Settings, directory: DataDirectory) -> None:
     """Their files stay. Raises RuntimeFailure."""
     try:
         for folder in directory.node_folders():
-            await _remove_node(settings, folder)
+            await remove_node(settings, folder)
         await keepers.end(ingress_keeper(directory))
         await _remove_harbour(directory)
     except OSError as error:
@@ -52,13 +52,14 @@ async def remove_all(settings: Settings, directory: DataDirectory) -> None:
 
 async def remove_outdated(settings: Settings, directory: DataDirectory) -> None:
     """Nodes that are no longer asked for, and one that has to move into namespaces of its own or out of them."""
-    wanted = {place.directory for place in places(settings, directory)}
+    wanted = {place.directory for place in first_places(settings, directory)}
+    wanted.update(added_folders(directory) if settings.adds_nodes() else ())  # The provider sees to these.
     for folder in directory.node_folders():
         is_enclosed, is_bare = bool(Enclosure(folder).pid), links.exists(Layout(folder).name)
-        is_misplaced = is_bare if settings.nodes > 1 else is_enclosed
+        is_misplaced = is_bare if settings.encloses_nodes() else is_enclosed
         if is_misplaced or (is_enclosed and folder not in wanted):
-            await _remove_node(settings, folder)
-    if settings.nodes < 2:
+            await remove_node(settings, folder)
+    if not settings.encloses_nodes():
         await _remove_harbour(directory)
     if not settings.runs("ingress"):
         await keepers.end(ingress_keeper(directory))

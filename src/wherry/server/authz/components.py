@@ -37,13 +37,17 @@ _OWN_RIGHTS: Mapping[str, Sequence[PolicyRule]] = {
     "certificate-controller": [
         _rule("approve", "signers", "certificates.k8s.io").replace(resource_names=("kubernetes.io/kubelet-serving",))
     ],
+    "cloud-node-controller": [_rule("patch delete", "nodes"), _rule("patch", "nodes/status")],
+    "cluster-autoscaler": [_rule("patch delete", "nodes"), _rule("list", "pods"), _rule("create", "pods/eviction")],
     "event-expiry-controller": [_rule("delete", "events")],
     "ingress-controller": [_rule("patch", "ingresses/status", "networking.k8s.io")],
     "load-balancer-controller": [_rule("patch", "services/status")],
+    "local-cloud-provider": [_rule("create patch delete", "nodes")],
     "local-path-provisioner": [
         _rule("create patch delete", "persistentvolumes"),
         _rule("patch", "persistentvolumeclaims/status"),
     ],
+    "service-controller": [_rule("patch", "services")],
     "tokens-controller": [_rule("delete patch", "secrets"), _rule("get", "serviceaccounts")],
 }
 

@@ -1,0 +1,1 @@
+"""Joins a cluster to its cloud provider, and holds the built-in one."""
