@@ -1,4 +1,4 @@
-"""Loads a provider from its entry point, onto a thread and loop of its own: even one that blocks holds up only itself."""
+"""Loads a provider from its entry point, onto a thread of its own: even one that blocks holds up only itself."""
 
 import asyncio
 import threading

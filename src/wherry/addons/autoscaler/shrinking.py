@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wherry.addons.autoscaler.groups import Group
 from wherry.addons.autoscaler.rehearsal import Rehearsal
-from wherry.api import selectors
+from wherry.api import conditions, selectors
 from wherry.api.pods import has_finished
 from wherry.api.types.core import Node, PersistentVolume, Pod
 from wherry.api.types.policy import PodDisruptionBudget
@@ -34,8 +34,11 @@ class Tenancy:
 
     @property
     def tenants(self) -> list[Pod]:
-        """The pods that must be gone before the node is."""
-        return [pod for pod in self.pods if not has_finished(pod) and not _belongs_to_node(pod)]
+        """The pods that must be gone before the node is. A silent node will never report the end of a deleted one."""
+        ready = conditions.find(self.node.status.conditions, "Ready")
+        is_silent = ready and ready.status == "Unknown"
+        live = (pod for pod in self.pods if not has_finished(pod) and not (is_silent and pod.is_terminating))
+        return [pod for pod in live if not _belongs_to_node(pod)]
 
     @property
     def movers(self) -> list[Pod]:
@@ -100,7 +103,7 @@ def homes_of(volume: PersistentVolume) -> list[str]:
 
 
 async def unneeded(idle: Sequence[Tenancy], leaving: Iterable[Tenancy], rehearsal: Rehearsal) -> list[Tenancy]:
-    """Of the idle, in their order, those that could all go: their pods fit elsewhere, and no group is left too small."""
+    """Of the idle, in order, those that could all go: their pods fit elsewhere, and no group is left too small."""
     found, needed, names, gone = [], set[str](), {each.name for each in idle}, Counter[str]()
     for tenancy in leaving:
         gone[tenancy.group.name] += 1
