@@ -60,7 +60,10 @@ class Object(Struct, frozen=True, kw_only=True):
 
     @property
     def controlled_by(self) -> OwnerReference | None:
-        return next((owner for owner in self.metadata.owner_references if owner.controller), None)
+        for owner in self.metadata.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
     def as_controller(self) -> OwnerReference:
         """The reference that this object's dependents carry."""

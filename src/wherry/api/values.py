@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, cast
 
 import msgspec
 
@@ -22,14 +22,30 @@ class Struct(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, forbid_u
             return msgspec.structs.replace(self, **changes)
 
 
+@lru_cache(maxsize=1024)
+def _instant(cls: type, *parts: int) -> Any:
+    """Many objects bear the same second. They share one value, which is spelled once."""
+    return cls(*parts, UTC)
+
+
 class _Instant(datetime):
+    __slots__ = ("_text",)
     FORM: re.Pattern[str]
+    _text: str
 
     @classmethod
     def of(cls, moment: datetime) -> Self:
-        moment = moment.astimezone(UTC)
-        fraction = moment.microsecond if cls is MicroTime else 0
-        return cls(moment.year, moment.month, moment.day, moment.hour, moment.minute, moment.second, fraction, UTC)
+        at = moment if moment.tzinfo is UTC else moment.astimezone(UTC)
+        fraction = at.microsecond if cls is MicroTime else 0
+        shared: Self = _instant(cast(type, cls), at.year, at.month, at.day, at.hour, at.minute, at.second, fraction)
+        return shared
+
+    def __str__(self) -> str:
+        try:
+            return self._text
+        except AttributeError:
+            self._text = self.isoformat(timespec="microseconds")[: 26 if type(self) is MicroTime else 19] + "Z"
+            return self._text
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -44,19 +60,15 @@ class _Instant(datetime):
 class Time(_Instant):
     """A moment in UTC, to the second."""
 
+    __slots__ = ()
     FORM = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
-
-    def __str__(self) -> str:
-        return self.isoformat()[:19] + "Z"
 
 
 class MicroTime(_Instant):
     """A moment in UTC, to the microsecond."""
 
+    __slots__ = ()
     FORM = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]\d\d:\d\d)", re.ASCII)
-
-    def __str__(self) -> str:
-        return self.isoformat(timespec="microseconds")[:26] + "Z"
 
 
 class Opaque:

@@ -94,6 +94,7 @@ def run_cluster(process: Foreground | Detached, serving: Coroutine[Any, Any, Non
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):  # Each watch and each node port takes one. macOS has a lower limit, unnamed.
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_FILES), most_files))
+    gc.set_threshold(20_000, 20, 20)  # Objects hold no cycles, so a search finds little, and is best made seldom.
     gc.freeze()  # What has been imported stays, and need not be searched for cycles again and again.
     try:
         with asyncio.Runner(loop_factory=new_loop) as runner:

@@ -51,8 +51,8 @@ class Controller(ABC, Generic[T]):
         """At each change to such an object, queue the keys that it concerned before and those that it concerns now."""
 
         def changed(old: U | None, new: U | None) -> None:
-            for obj in filter(None, (old, new)):
-                for key in concerns(obj):
+            for obj in (old, new):
+                for key in concerns(obj) if obj else ():
                     self.queue.add(key)
 
         informer = self.read(of)

@@ -116,7 +116,8 @@ class Informer(Generic[T]):
 
     async def caught_up(self) -> None:
         """Wait until the copy shows our own writes, so that nothing is done twice on account of a stale one."""
-        await self.synced()
+        if not self.is_synced:
+            await self.synced()
         while self._version.isdecimal() and int(self._version) < self._expected:
             if not await self._moved.wait(_LONGEST_CATCH_UP):
                 raise ApiError(504, f"the watch of {self.resource.name} has fallen behind")

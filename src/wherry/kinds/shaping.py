@@ -20,7 +20,10 @@ def shape(of: type[S], **rules: object) -> Callable[[S], S]:
     shapers = [(name, rule) for name, rule in rules.items() if callable(rule)]
 
     def shaped(struct: S) -> S:
-        changes = {name: value for name, unset, value in defaults if getattr(struct, name) == unset}
+        changes = {}
+        for name, unset, default in defaults:
+            if getattr(struct, name) == unset:
+                changes[name] = default  # noqa: PERF403 (A comprehension is a call, and this runs for every struct.)
         for name, shaper in shapers:
             if (value := getattr(struct, name)) is not None and (new := shaper(value)) is not value:
                 changes[name] = new
@@ -33,7 +36,7 @@ def each(shaper: Shaper) -> Shaper:
     def shaped(items: tuple[Any, ...]) -> tuple[Any, ...]:
         if not items:
             return items
-        new = tuple(map(shaper, items))
+        new = tuple([shaper(item) for item in items])  # Quicker than `map`, which would call it from C.
         return items if all(map(is_, new, items)) else new
 
     return shaped

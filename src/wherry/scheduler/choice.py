@@ -60,7 +60,7 @@ def choose(pod: Pod, view: View, start: int) -> Choice | NoRoom:
         plugins = [plugin(pod, view) for plugin in concerned]
         if (nominated := view.fleet.nominated(pod)) and not first_objector(plugins, nominated.as_seen_by(pod)):
             return Choice(nominated, plugins)
-        return _search(pod, plugins, (*berths[start:], *berths[:start]), view.advice.scores)
+        return _search(pod, plugins, berths[start:] + berths[:start], view.advice.scores)
     except Unready as unready:
         return NoRoom(f"0/{len(berths)} nodes are available: {unready}.", frozenset(concerned))
 
@@ -87,6 +87,8 @@ def _search(
         objectors = frozenset(type(plugin) for _, plugin, _ in refusals)
         hopeful = [berth for berth, plugin, _ in refusals if plugin.yields_to_preemption]
         return NoRoom(f"0/{len(berths)} nodes are available: {reasons}.", objectors, plugins, hopeful)
-    weighted = [[plugin.weight * score for score in plugin.scores(candidates)] for plugin in plugins]
-    totals = list(map(sum, zip(*weighted, strict=True)))
+    totals = [0.0] * len(candidates)
+    for plugin in plugins:
+        if scores := plugin.scores(candidates):
+            totals = [total + plugin.weight * score for total, score in zip(totals, scores, strict=True)]
     return Choice(candidates[totals.index(max(totals))], plugins)

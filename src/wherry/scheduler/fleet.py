@@ -35,13 +35,17 @@ class Berth:
         if not known or known.spec is not pod.spec or known.controlled_by != pod.controlled_by:
             self.remove(pod)
             self.requested.update(demand(pod))
-            self.by_controller += Counter([pod.controlled_by.uid] if pod.controlled_by else ())
+            if owner := pod.controlled_by:
+                self.by_controller[owner.uid] += 1
         self.pods[pod.metadata.uid] = pod
 
     def remove(self, pod: Pod) -> None:
         if known := self.pods.pop(pod.metadata.uid, None):
             self.requested.subtract(demand(known))
-            self.by_controller -= Counter([known.controlled_by.uid] if known.controlled_by else ())
+            if owner := known.controlled_by:
+                self.by_controller[owner.uid] -= 1
+                if not self.by_controller[owner.uid]:
+                    del self.by_controller[owner.uid]
 
     def as_seen_by(self, pod: Pod) -> "Berth":
         """With the nominees that come before it. A copy, if there are any."""

@@ -38,12 +38,22 @@ class Selection:
         indexable = ["metadata.name", *(() if endpoint.converter else endpoint.kind.fields), "metadata.namespace"]
         key = next((key for key in indexable if self._fields.only_value(key)), "")
         self.narrowing = Narrowing(key, self._readers[key], self._fields.only_value(key) or "") if key else None
+        self._checks = [(self._readers[each.key], each.allows) for each in requirements]
+        labelled = self._labels.requirements
+        simple = [each for each in labelled if each.operator == "In" and len(each.values) == 1]
+        self._pinned = {(each.key, each.values[0]) for each in simple}
+        self._rest = selectors.Selector(rest) if (rest := tuple(e for e in labelled if e not in simple)) else None
         self.is_narrowing_enough = not self._labels and len(requirements) == bool(key)
 
     def matches(self, obj: Object) -> bool:
-        return self._labels.matches(obj.metadata.labels) and all(
-            requirement.allows(self._readers[requirement.key](obj)) for requirement in self._fields.requirements
-        )
+        if not self._pinned <= obj.metadata.labels.items() or (
+            self._rest and not self._rest.matches(obj.metadata.labels)
+        ):
+            return False
+        for read, allows in self._checks:  # noqa: SIM110 (A generator would double the cost of each event.)
+            if not allows(read(obj)):
+                return False
+        return True
 
 
 def _option_causes(request: Request) -> Causes:

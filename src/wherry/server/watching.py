@@ -51,7 +51,9 @@ class Watch:
             # Everything up to this revision has just been taken, unless the watcher was dropped.
             marks = [self.bookmark(max(self._store.revision, self._since))] if self._owes_bookmark else []
             self._owes_bookmark = False
-            events = [event for transition in transitions if (event := await self._event(transition))]
+            if self._endpoint.converter:
+                transitions = [await self._converted(each) for each in transitions]
+            events = [event for transition in transitions if (event := self._event(transition))]
             if events := events + (marks if not self._watcher.has_lost else []):
                 yield events
             if has_ended and self._error:
@@ -59,14 +61,17 @@ class Watch:
             if has_ended:
                 return
 
-    async def _event(self, transition: Transition) -> tuple[ChangeType, Entry] | None:
+    async def _converted(self, change: Transition) -> Transition:
+        return Transition(
+            change.path, change.revision, await self._served(change.old), await self._served(change.new), 0
+        )
+
+    def _event(self, transition: Transition) -> tuple[ChangeType, Entry] | None:
         old, new = transition.old, transition.new
-        if self._endpoint.converter:
-            old, new = await self._served(old), await self._served(new)
         was_seen = old is not None and self._selection.matches(old.object)
         if new and self._selection.matches(new.object):
             return "MODIFIED" if was_seen else "ADDED", new
-        return ("DELETED", (await self._endpoint.served([transition.parting]))[0]) if was_seen else None
+        return ("DELETED", transition.parting) if was_seen else None
 
     async def _served(self, entry: Entry | None) -> Entry | None:
         served: Sequence[Entry | None] = await self._endpoint.served([entry]) if entry else [None]

@@ -14,6 +14,7 @@ from wherry.tasks import Signal
 
 LONGEST_HISTORY = 5000
 MOST_HISTORY_BYTES = 32 * 2**20
+_ENCODED_HISTORY = 200  # Watchers are seldom further behind. One that is has the objects encoded again.
 
 
 class Narrowing(NamedTuple):
@@ -38,9 +39,18 @@ class _Index:
         self.read = read
         self.paths: dict[str, set[str]] = {}
         self.watchers: dict[str, dict[Watcher, None]] = {}
+        self._last_sorted: tuple[str, list[str]] | None = None  # Until a path comes or goes.
+
+    def in_order(self, value: str) -> list[str]:
+        if not self._last_sorted or self._last_sorted[0] != value:
+            self._last_sorted = value, sorted(self.paths.get(value, ()))
+        return self._last_sorted[1]
 
     def follow(self, transition: Transition) -> None:
-        before, after = (self.read(entry.object) if entry else None for entry in (transition.old, transition.new))
+        before = self.read(transition.old.object) if transition.old else None
+        after = self.read(transition.new.object) if transition.new else None
+        if before != after:
+            self._last_sorted = None
         if before is not None and before != after:
             self.paths[before].remove(transition.path)
             if not self.paths[before]:
@@ -92,6 +102,8 @@ class Collection:
     def _remember(self, transition: Transition) -> None:
         self._history.append(transition)
         self._history_bytes += transition.size
+        if len(self._history) > _ENCODED_HISTORY:
+            self._history[-_ENCODED_HISTORY].shrink()
         while len(self._history) > LONGEST_HISTORY or self._history_bytes > MOST_HISTORY_BYTES:
             forgotten = self._history.popleft()
             self._history_bytes -= forgotten.size
@@ -122,7 +134,7 @@ class Collection:
     def entries(self, narrowing: Narrowing | None = None, *, at: int | None = None, after: str = "") -> list[Entry]:
         """In order of path, from the one past `after`, as they are now or were `at` a revision."""
         if narrowing:
-            paths = sorted(self._index(narrowing).paths.get(narrowing.value, ()))
+            paths = self._index(narrowing).in_order(narrowing.value)
         else:
             paths = self._sorted = self._sorted or sorted(self._entries)
         undone = {} if at is None else {change.path: change.old for change in reversed(self.changes_since(at))}

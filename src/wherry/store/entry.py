@@ -44,6 +44,12 @@ class Transition:
         self._parting: Entry | None = None
         self.author: Author | None = None  # The journal does not hold it, so another writer's changes have none.
 
+    def shrink(self) -> None:
+        """Drop the encodings of what is past. The old object itself shares most of its parts with the new."""
+        self._parting = None
+        if self.old:
+            self.old._json = b""
+
     @property
     def parting(self) -> Entry:
         """What a watcher is shown of an object that leaves its sight: the old state, at this revision."""

@@ -5,7 +5,7 @@ Clean input takes msgspec's fast path. What that refuses (an unknown field, a `n
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -26,6 +26,8 @@ DEEPEST_NESTING = 128
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 _ZEROS: dict[str, Json] = {"object": {}, "list": [], "string": "", "bytes": "", "quantity": "0", "bool": False}
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_INSTANTS = (Time, MicroTime)
+_SPELLED = frozenset([*_INSTANTS, Quantity])
 _NO_TIME = "0001-01-01T00:00:00Z"  # How Go spells a time that is not set.
 
 
@@ -34,10 +36,10 @@ def _ignore(_: str) -> None:
 
 
 def _write_special(value: object) -> object:
+    if type(value) in _SPELLED:
+        return str(value)
     if isinstance(value, Opaque):
         return msgspec.Raw(value.encoded)
-    if isinstance(value, Time | MicroTime | Quantity):
-        return str(value)
     if isinstance(value, Nil):
         return None
     raise TypeError(f"a {type(value).__name__} has no JSON form")
@@ -48,7 +50,7 @@ def _read_special(cls: type, value: Json) -> object:
         return Opaque.of(value)
     if cls is Quantity and type(value) in (str, int, float):
         return Quantity.parse(str(value).strip())
-    if isinstance(value, str) and issubclass(cls, Time | MicroTime) and value != _NO_TIME:
+    if isinstance(value, str) and issubclass(cls, _INSTANTS) and value != _NO_TIME:
         return cls.parse(value)
     raise ValueError(f"Expected `str`, got `{type(value).__name__}`")
 
@@ -73,9 +75,17 @@ def to_plain(value: object) -> Json:
     return msgspec.json.decode(encode(value))
 
 
-def to_plain_parts(obj: Struct, attributes: Iterable[str]) -> Json:
+@cache
+def _keys(cls: type[Struct]) -> dict[str, str]:
+    return dict(zip(cls.__struct_fields__, cls.__struct_encode_fields__, strict=True))
+
+
+def to_plain_parts(obj: Struct, attributes: Sequence[str]) -> Json:
     """As if all other fields were unset, so that work on the result costs only what these take."""
-    return to_plain(type(obj)(**{name: getattr(obj, name) for name in attributes}))
+    plain = to_plain(type(obj)(**{name: getattr(obj, name) for name in attributes}))
+    if isinstance(obj, CustomObject):
+        return plain
+    return {key: plain[key] for key in map(_keys(type(obj)).__getitem__, attributes) if key in plain}
 
 
 def decode(data: bytes, cls: type[S], notice: Notice = _ignore) -> S:

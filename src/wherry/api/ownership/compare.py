@@ -28,6 +28,22 @@ def elements(items: Json, schema: Schema) -> Mapping[str, list[Json]]:
     return found
 
 
+def _gather(value: Json, into: set[Steps], schema: Schema, at: Steps) -> None:
+    """The paths of a value and of all its parts. Every field of every new object comes through here."""
+    into.add(at)
+    if not (value and is_divisible(value, schema)):
+        return
+    if schema.type == "list":
+        for step, items in elements(value, schema).items():
+            _gather(items[0] if len(items) == 1 else None, into, schema.items or ANY, (*at, step))
+        return
+    for key, child in value.items():
+        if type(child) is dict or type(child) is list:
+            _gather(child, into, schema.child(key) or ANY, (*at, "f:" + key))
+        else:
+            into.add((*at, "f:" + key))
+
+
 @dataclass
 class Difference:
     added: set[Steps] = field(default_factory=set)
@@ -35,15 +51,15 @@ class Difference:
     removed: set[Steps] = field(default_factory=set)
 
     def _walk(self, old: Json, new: Json, schema: Schema, at: Steps) -> None:
+        if old is ABSENT or new is ABSENT:
+            if old is not new:
+                _gather(*((new, self.added) if old is ABSENT else (old, self.removed)), schema, at)
+            return
         if old == new and type(old) is type(new):
             return
         old_parts = old if old and is_divisible(old, schema) else None
         new_parts = new if new and is_divisible(new, schema) else None
-        if old is ABSENT:
-            self.added.add(at)
-        elif new is ABSENT:
-            self.removed.add(at)
-        elif not (old_parts or new_parts) or not all(v is None or is_divisible(v, schema) for v in (old, new)):
+        if not (old_parts or new_parts) or not all(v is None or is_divisible(v, schema) for v in (old, new)):
             self.modified.add(at)
         if not (old_parts or new_parts):
             return
@@ -52,9 +68,9 @@ class Difference:
             return
         old_parts, new_parts = old_parts or {}, new_parts or {}
         for key in old_parts | new_parts:
-            self._walk(
-                old_parts.get(key, ABSENT), new_parts.get(key, ABSENT), schema.child(key) or ANY, (*at, f"f:{key}")
-            )
+            before, after = old_parts.get(key, ABSENT), new_parts.get(key, ABSENT)
+            if before != after or type(before) is not type(after):
+                self._walk(before, after, schema.child(key) or ANY, (*at, f"f:{key}"))
 
     def _walk_lists(
         self, old: Mapping[str, list[Json]], new: Mapping[str, list[Json]], items: Schema, at: Steps

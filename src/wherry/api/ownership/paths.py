@@ -29,12 +29,19 @@ def _spell(value: Json) -> str:
     return text.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026")
 
 
+@lru_cache(maxsize=1024)
+def _step_by(name: str, key: str) -> str:
+    return f"k:{_spell({name: key})}"
+
+
 def step_to(item: Json, schema: Schema) -> str:
     """To an element of a list that is not atomic."""
     if not schema.list_keys:
         return f"v:{_spell(item)}"
     if not isinstance(item, dict):
         raise Unfit("an element of a list with keys must be a map")
+    if len(schema.list_keys) == 1 and type(key := item.get(schema.list_keys[0])) is str and len(key) < 256:
+        return _step_by(schema.list_keys[0], key)
     fields = schema.items.fields if schema.items else {}
     keys = {}
     for name in schema.list_keys:
@@ -66,7 +73,8 @@ def ancestors(paths: Iterable[Steps]) -> set[Steps]:
 def outside(paths: Iterable[Steps], roots: Iterable[Steps]) -> Paths:
     """Without the roots and all below them."""
     for root in roots:
-        paths = [steps for steps in paths if steps[: len(root)] != root]
+        first, length = root[0], len(root)
+        paths = [steps for steps in paths if not steps or steps[0] != first or steps[:length] != root]
     return frozenset(paths)
 
 

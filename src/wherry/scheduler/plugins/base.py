@@ -54,9 +54,9 @@ class Plugin:
         """Each in the words of a pod's `Unschedulable` condition, where they follow a count of nodes."""
         return ()
 
-    def scores(self, berths: Sequence[Berth]) -> Iterable[float]:
-        """Each from 0 to 1."""
-        return [0] * len(berths)
+    def scores(self, berths: Sequence[Berth]) -> Sequence[float]:
+        """Each from 0 to 1. Empty if all are as good."""
+        return ()
 
     def suppose(self, other: Pod, berth: Berth, count: int) -> None:
         """As if that pod had come (1) or gone (-1). For what the plugin has counted beyond the berth itself."""

@@ -18,19 +18,25 @@ class Taints(Plugin):
         node, tolerations = berth.node.spec, self.pod.spec.tolerations
         if node.unschedulable and taints.untolerated(_CORDON, tolerations):
             return ["node(s) were unschedulable"]
-        shunned = taints.untolerated(node.taints, tolerations)[:1] if node.taints else ()
+        if not node.taints:
+            return ()
+        shunned = taints.untolerated(node.taints, tolerations)[:1]
         return [f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}" for taint in shunned]
 
     def scores(self, berths: Sequence[Berth]) -> list[float]:
-        tolerations = self.pod.spec.tolerations
-        return relative(
-            [-len(taints.untolerated(b.node.spec.taints, tolerations, ["PreferNoSchedule"])) for b in berths]
-        )
+        tolerations, borne = self.pod.spec.tolerations, [berth.node.spec.taints for berth in berths]
+        if not any(borne):
+            return []
+        return relative([-len(taints.untolerated(each, tolerations, ["PreferNoSchedule"])) for each in borne])
 
 
 class NodeAffinity(Plugin):
     weight = 2
     yields_to_preemption = False
+
+    @classmethod
+    def concerns(cls, pod: Pod, view: View) -> bool:
+        return bool(pod.spec.node_selector or (pod.spec.affinity and pod.spec.affinity.node_affinity))
 
     def objections(self, berth: Berth) -> Sequence[str]:
         return (
@@ -40,6 +46,8 @@ class NodeAffinity(Plugin):
     def scores(self, berths: Sequence[Berth]) -> list[float]:
         wishes = self.pod.spec.affinity and self.pod.spec.affinity.node_affinity
         terms = wishes.preferred_during_scheduling_ignored_during_execution if wishes else ()
+        if not terms:
+            return []
         return relative([sum(t.weight for t in terms if affinity.term_matches(t.preference, b.node)) for b in berths])
 
 

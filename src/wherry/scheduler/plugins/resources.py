@@ -15,19 +15,21 @@ class Resources(Plugin):
     def objections(self, berth: Berth) -> list[str]:
         if self._ports and first_taken(self._ports, berth.pods.values()):
             return ["node(s) didn't have free ports for the requested pod ports"]
-        return [
-            "Too many pods" if name == "pods" else f"Insufficient {name}"
-            for name, amount in self._demand.items()
-            if berth.requested[name] + amount > berth.allocatable.get(name, 0)
-        ]
+        found = []
+        for name, amount in self._demand.items():
+            if berth.requested[name] + amount > berth.allocatable.get(name, 0):
+                found.append("Too many pods" if name == "pods" else f"Insufficient {name}")
+        return found
 
     def scores(self, berths: Sequence[Berth]) -> list[float]:
         return [self._score(berth) for berth in berths]
 
     def _score(self, berth: Berth) -> float:
         """The count of pods takes part, so that pods without requests spread too. Lopsided use counts against it."""
-        cpu, memory, pods = (
-            min((berth.requested[name] + self._demand.get(name, 0)) / (berth.allocatable.get(name) or 1), 1)
-            for name in ("cpu", "memory", "pods")
-        )
+        taken, room, asked = berth.requested, berth.allocatable, self._demand
+        cpu = (taken["cpu"] + asked.get("cpu", 0)) / (room.get("cpu") or 1)
+        memory = (taken["memory"] + asked.get("memory", 0)) / (room.get("memory") or 1)
+        pods = (taken["pods"] + asked["pods"]) / (room.get("pods") or 1)
+        if cpu > 1 or memory > 1:
+            cpu, memory = min(cpu, 1), min(memory, 1)
         return 1 - (cpu + memory + pods + abs(cpu - memory) / 2) / 3.5

@@ -91,6 +91,8 @@ class Spread(Plugin):
             domain = tally.domains.get(berth.name)
             return (tally.counts.total() + 1 if domain is None else tally.counts[domain]) / tally.constraint.max_skew
 
+        if all(tally.is_required for tally in self._tallies):
+            return []
         return relative([-sum(crowding(t, berth) for t in self._tallies if not t.is_required) for berth in berths])
 
 
@@ -106,7 +108,7 @@ class SiblingSpread(Plugin):
     def scores(self, berths: Sequence[Berth]) -> list[float]:
         assert self.pod.controlled_by
         uid = self.pod.controlled_by.uid
-        on_nodes = [(berth.node.metadata.labels.get(_ZONE), berth.by_controller[uid]) for berth in berths]
+        on_nodes = [(berth.node.metadata.labels.get(_ZONE), berth.by_controller.get(uid, 0)) for berth in berths]
         in_zones: Counter[str | None] = Counter()
         for zone, count in on_nodes:
             in_zones[zone] += count

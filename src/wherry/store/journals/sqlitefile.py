@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
+from itertools import chain, groupby, islice
 from pathlib import Path
 
 from wherry.pki.files import write_private
@@ -25,10 +26,11 @@ _TABLES = f"""
     COMMIT;
 """
 _PUT = """
-    INSERT INTO objects VALUES (?, ?, ?, ?, ?)
+    INSERT INTO objects VALUES {}
     ON CONFLICT (collection, namespace, name) DO UPDATE SET revision = excluded.revision, value = excluded.value
 """
 _DELETE = "DELETE FROM objects WHERE collection = ? AND namespace = ? AND name = ?"
+_ROWS_AT_ONCE = 32  # After each statement this thread has to wait its turn at the interpreter.
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")  # The last, for a table that is missing.
 
 
@@ -87,11 +89,11 @@ def write(database: sqlite3.Connection, head: int, records: Iterable[Record]) ->
     """All or none."""
     with database:
         database.execute("BEGIN IMMEDIATE")
-        for address, revision, value in records:
-            if value is None:
-                database.execute(_DELETE, address)
-            else:
-                database.execute(_PUT, (*address, revision, value))
+        for is_deletion, alike in groupby(records, key=lambda record: record.value is None):
+            if is_deletion:
+                database.executemany(_DELETE, (record.address for record in alike))
+            while rows := [(*address, revision, value) for address, revision, value in islice(alike, _ROWS_AT_ONCE)]:
+                database.execute(_PUT.format(",".join(["(?, ?, ?, ?, ?)"] * len(rows))), [*chain(*rows)])
         database.execute("UPDATE head SET revision = ?", (head,))
 
 
