@@ -53,6 +53,7 @@ class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     disable_admission_plugins: tuple[str, ...] = ()
     pod_security: PodSecuritySettings = PodSecuritySettings()
     signing_seconds: Annotated[int, msgspec.Meta(ge=5, le=10 * 365 * 86400)] = 365 * 86400
+    max_requests_inflight: Annotated[int, msgspec.Meta(ge=1)] = 300  # The seats that the priority levels share.
     trusted_proxy: TrustedProxy | None = None
     audit: AuditSettings | None = None
     webhook_cache_seconds: Annotated[int, msgspec.Meta(ge=0, le=86400)] = 30

@@ -5,6 +5,7 @@ import logging
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from aiohttp import web
 
@@ -13,18 +14,46 @@ Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 _LONGEST_LINE = 2**17  # A token or a selector can be long.
 _HANDSHAKE_SECONDS = 10
+FIRST_REQUEST_SECONDS = 60
+_IDLE_SECONDS = 120  # Longer than Go's clients keep a connection, so that they are the ones to close it.
 _GRACE_SECONDS = 0.2
 
 # aiohttp logs each malformed request with a traceback, and any stranger can send one. Handlers log their own faults.
 _quiet = logging.Logger("aiohttp", logging.CRITICAL)
 
 
+class _Server(web.Server):
+    """aiohttp times the wait for each request but a connection's first."""
+
+    def __init__(self, handler: Handler, **options: Any) -> None:
+        self._unheard: dict[web.RequestHandler, asyncio.TimerHandle] = {}
+
+        def heard(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
+            self._spare(request.protocol)
+            return handler(request)
+
+        super().__init__(heard, **options)
+
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        self._unheard[handler] = asyncio.get_running_loop().call_later(FIRST_REQUEST_SECONDS, transport.abort)
+
+    def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
+        self._spare(handler)
+        super().connection_lost(handler, exc)
+
+    def _spare(self, handler: web.RequestHandler) -> None:
+        if timer := self._unheard.pop(handler, None):
+            timer.cancel()
+
+
 class HttpServer:
     """A handler is cancelled when its client goes away."""
 
     def __init__(self, handler: Handler) -> None:
-        self._server = web.Server(
+        self._server = _Server(
             handler,
+            keepalive_timeout=_IDLE_SECONDS,
             handler_cancellation=True,
             access_log=None,
             logger=_quiet,

@@ -1,5 +1,6 @@
 """From the query and the body of an HTTP request to a `Call`."""
 
+import asyncio
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,13 +25,25 @@ from wherry.server.http.routes import Route, is_on
 
 S = TypeVar("S", bound=Struct)
 MOST_BODY_BYTES = 3 * 2**20
+BODY_SECONDS = 60
 _LONGEST_MANAGER = 128
 
 
+async def _next_chunk(http: web.BaseRequest, deadline: float) -> bytes:
+    try:
+        async with asyncio.timeout_at(deadline):
+            return await http.content.readany()
+    except TimeoutError:
+        raise ApiError(408, f"the request's body did not arrive within {BODY_SECONDS} seconds", "Timeout") from None
+
+
 async def read_body(http: web.BaseRequest) -> bytes:
-    body = bytearray()
+    body, deadline = bytearray(), 0.0
     while max(len(body), http.content_length or 0) <= MOST_BODY_BYTES:
-        chunk = await http.content.readany()
+        chunk = http.content.read_nowait()
+        if not (chunk or http.content.at_eof()):
+            deadline = deadline or asyncio.get_running_loop().time() + BODY_SECONDS
+            chunk = await _next_chunk(http, deadline)
         if not chunk:
             return bytes(body)
         body += chunk

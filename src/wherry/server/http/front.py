@@ -16,6 +16,7 @@ from wherry.server.authn.chain import Rejected, bearer_token
 from wherry.server.authn.impersonation import impersonated
 from wherry.server.authz.access import ANONYMOUS, Access
 from wherry.server.discovery import is_built_in
+from wherry.server.fairness.gate import Fairness
 from wherry.server.http import replies, routes
 from wherry.server.http.description import Description
 from wherry.server.http.forms import JSON
@@ -33,7 +34,8 @@ class Front:
         self._peers: WeakKeyDictionary[object, certificates.Peer | None] = WeakKeyDictionary()  # By TLS connection.
         self.resources = Resources(server)
         self.description = description = Description(server, self.resources.streams)
-        self._metrics = Metrics(server)
+        self._fairness = Fairness(server)
+        self._metrics = Metrics(server, self._fairness)
         # By the first segment of the path.
         self.paths: dict[str, Handler] = {
             "": self._index,
@@ -77,10 +79,7 @@ class Front:
                 await auditor.begin(trail)
             user = await impersonated(trail.user, http.headers.items(), authorizer)
             trail.impersonated = None if user is trail.user else user
-            await authorizer.require(user, route.access)
-            if auditor:
-                await auditor.admitted(trail)
-            return await self._dispatch(http, route, user, trail)
+            return await self._in_turn(http, route, user, trail)
         except ApiError as error:
             trail.error = error
             return replies.refusal(http, error)
@@ -91,6 +90,27 @@ class Front:
             if http.writer.output_size:  # Too late for a status: only a broken connection tells the client.
                 raise
             return replies.refusal(http, errors.internal("the server's log has the cause"))
+
+    async def _in_turn(
+        self, http: web.BaseRequest, route: routes.Route, user: User, trail: Trail
+    ) -> web.StreamResponse:
+        placing = self._fairness.place(user, route.access)
+        if placing and self._fairness.limits(placing, user, route.access):
+            async with self._fairness.seated(placing, user, route.access):
+                response = await self._authorized(http, route, user, trail)
+        else:
+            response = await self._authorized(http, route, user, trail)
+        if placing and not response.prepared:
+            response.headers.update(placing.headers)
+        return response
+
+    async def _authorized(
+        self, http: web.BaseRequest, route: routes.Route, user: User, trail: Trail
+    ) -> web.StreamResponse:
+        await self._server.authorizer.require(user, route.access)
+        if auditor := self._server.auditor:
+            await auditor.admitted(trail)
+        return await self._dispatch(http, route, user, trail)
 
     async def _dispatch(
         self, http: web.BaseRequest, route: routes.Route, user: User, trail: Trail

@@ -11,6 +11,7 @@ from wherry.api import version
 from wherry.clock import RealClock
 from wherry.server.api import ApiServer
 from wherry.server.authz.access import Access
+from wherry.server.fairness.gate import Fairness
 from wherry.server.http import replies
 from wherry.wire.metrics import MEDIA, Histogram, Labels, family
 
@@ -22,8 +23,8 @@ _STREAMS = ("log", "exec", "attach", "portforward", "proxy")
 
 
 class Metrics:
-    def __init__(self, server: ApiServer) -> None:
-        self._server, self._clock = server, RealClock()
+    def __init__(self, server: ApiServer, fairness: Fairness) -> None:
+        self._server, self._fairness, self._clock = server, fairness, RealClock()
         self._started = self._clock.now().timestamp()
         self._requests: Counter[Labels] = Counter()
         self._open: Counter[Labels] = Counter()
@@ -72,6 +73,7 @@ class Metrics:
             ),
             *family("apiserver_longrunning_requests", "gauge", "Open watches and streams.", self._open),
             *family("apiserver_storage_objects", "gauge", "Stored objects.", stored),
+            *self._fairness.metrics(),
             *family("kubernetes_build_info", "gauge", "The version.", {(("git_version", version.GIT_VERSION),): 1}),
             *family("process_cpu_seconds_total", "counter", "CPU time of the process.", {(): sum(os.times()[:2])}),
             *family("process_start_time_seconds", "gauge", "When serving began.", {(): self._started}),

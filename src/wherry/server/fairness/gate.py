@@ -1,0 +1,124 @@
+"""Sorts each request from outside into a flow and a level, and makes it wait for its seats."""
+
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from wherry.api.errors import ApiError
+from wherry.api.requests import User
+from wherry.api.types.flowcontrol import FlowSchema, PriorityLevelConfiguration
+from wherry.api.types.meta import StatusDetails
+from wherry.clock import RealClock, checkpoint
+from wherry.server.api import ApiServer
+from wherry.server.authz.access import MASTERS, Access
+from wherry.server.fairness import matching
+from wherry.server.fairness.level import Level, TurnedAway
+from wherry.wire.metrics import Labels, family
+
+_STREAMS = ("log", "exec", "attach", "portforward", "proxy")
+_OBJECTS_A_SEAT, _MOST_SEATS = 1000, 10
+# A request that takes longer is waiting for a webhook or a slow client, and no longer keeps the server busy.
+_LONGEST_SITTING = 5
+
+
+class Placing(NamedTuple):
+    schema: FlowSchema
+    level: PriorityLevelConfiguration
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {
+            "X-Kubernetes-PF-FlowSchema-UID": self.schema.metadata.uid,
+            "X-Kubernetes-PF-PriorityLevel-UID": self.level.metadata.uid,
+        }
+
+
+class Fairness:
+    def __init__(self, server: ApiServer) -> None:
+        self._catalog, self._seats = server.catalog, server.settings.max_requests_inflight
+        self._levels: dict[str, Level] = {}
+        self._placings: list[Placing] = []
+        self._is_stale = True
+        self._refusals: Counter[Labels] = Counter()
+        self._open_to = lru_cache(maxsize=1024)(self._find_open_to)
+        for of in (FlowSchema, PriorityLevelConfiguration):
+            self._catalog[of].collection.observers.append(lambda _: setattr(self, "_is_stale", True))
+
+    def _configure(self) -> None:
+        self._is_stale = False
+        configured = {each.metadata.name: each for each in self._catalog.peek_all(PriorityLevelConfiguration)}
+        limited = {name: each.spec.limited for name, each in configured.items() if each.spec.limited}
+        total = sum(each.nominal_concurrency_shares or 0 for each in limited.values()) or 1
+        self._levels = {name: self._levels.get(name) or Level() for name in limited}
+        for name, each in limited.items():
+            seats = math.ceil(self._seats * (each.nominal_concurrency_shares or 0) / total)
+            may_borrow = each.borrowing_limit_percent != 0
+            self._levels[name].configure(max(seats, may_borrow), each.limit_response.queuing)
+        schemas = sorted(self._catalog.peek_all(FlowSchema), key=lambda each: (each.spec.matching_precedence, each.key))
+        pairs = ((each, configured.get(each.spec.priority_level_configuration.name)) for each in schemas)
+        self._placings = [Placing(schema, level) for schema, level in pairs if level]
+        self._open_to.cache_clear()
+
+    def _find_open_to(self, name: str, groups: tuple[str, ...]) -> list[Placing]:
+        return [each for each in self._placings if matching.is_for(each.schema, User(name, groups))]
+
+    def place(self, user: User, access: Access) -> Placing | None:
+        """None only if someone has deleted the schemas that catch all."""
+        if self._is_stale:
+            self._configure()
+        for each in self._open_to(user.name, user.groups):
+            if matching.matches(each.schema, user, access):
+                return each
+        return None
+
+    def limits(self, placing: Placing, user: User, access: Access) -> bool:
+        """An administrator is never held, so that a mistake in these settings can be mended."""
+        return bool(placing.level.spec.limited) and MASTERS not in user.groups and access.subresource not in _STREAMS
+
+    @asynccontextmanager
+    async def seated(self, placing: Placing, user: User, access: Access) -> AsyncIterator[None]:
+        """A watch holds its seat only while it begins. Raises a 429."""
+        name = placing.level.metadata.name
+        level, seats = self._levels[name], [self._width(access)]
+        try:
+            await level.enter(matching.flow_of(placing.schema, user, access), seats[0])
+        except TurnedAway as refusal:
+            self._refusals[
+                ("flow_schema", placing.schema.metadata.name), ("priority_level", name), ("reason", str(refusal))
+            ] += 1
+            message = f"Too many requests, please try again later: priority level {name} is full"
+            raise ApiError(429, message, details=StatusDetails(retry_after_seconds=1)) from None
+
+        def leave() -> None:
+            if seats:
+                level.leave(seats.pop())
+
+        timer = RealClock().call_later(_LONGEST_SITTING, leave)
+        try:
+            await checkpoint()  # Many requests never wait, and so would each be done before the next was counted.
+            if access.verb == "watch":
+                leave()
+            yield
+        finally:
+            timer.cancel()
+            leave()
+
+    def _width(self, access: Access) -> int:
+        endpoint = self._catalog.find(access.group, access.version, access.resource)
+        is_wide = endpoint and access.verb in ("list", "deletecollection") and not access.name
+        return min(1 + len(endpoint.collection) // _OBJECTS_A_SEAT, _MOST_SEATS) if endpoint and is_wide else 1
+
+    def metrics(self) -> Iterator[str]:
+        if self._is_stale:
+            self._configure()
+        levels: dict[Labels, Level] = {(("priority_level", name),): each for name, each in self._levels.items()}
+        for name, description, values in (
+            ("nominal_limit_seats", "Seats of a level.", {at: each.limit for at, each in levels.items()}),
+            ("current_executing_seats", "Seats that are taken.", {at: each.taken for at, each in levels.items()}),
+            ("current_inqueue_requests", "Requests that wait.", {at: each.waiting for at, each in levels.items()}),
+        ):
+            yield from family(f"apiserver_flowcontrol_{name}", "gauge", description, values)
+        yield from family("apiserver_flowcontrol_rejected_requests_total", "counter", "Answers of 429.", self._refusals)
