@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 import tools.reference
 from tests.needs import require
 from tests.serving import serving
+from tools.reference.etcd import etcd
 from wherry import Cluster
 from wherry.host.conda import InstallError
 
@@ -51,6 +52,13 @@ def reference(binaries, tmp_path_factory):
     """The kubeconfig of an upstream control plane, with controllers and no nodes. Tests share it: use unique names."""
     with tools.reference.control_plane(tmp_path_factory.mktemp("reference")) as kubeconfig:
         yield kubeconfig
+
+
+@pytest.fixture
+def member(binaries, tmp_path):
+    """An empty etcd of one member."""
+    with etcd(tmp_path / "etcd") as (member,):
+        yield member
 
 
 @pytest.fixture

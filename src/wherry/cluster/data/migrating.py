@@ -52,6 +52,8 @@ async def _reopen(directory: DataDirectory, present: Settings, wanted: Settings,
         found = await contents.read(members)
         if found.fence not in (b"", whole):
             raise SetupError(f"another migration into {wanted.store} has not ended. Run it again where it began")
+        if wanted != present:
+            directory.remember(wanted)
         restoring.set_aside(directory, "migrated", restoring.database_files(directory))
         if found.fence:
             await contents.set_fence(members, b"")
