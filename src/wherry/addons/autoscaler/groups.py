@@ -32,7 +32,7 @@ class Group:
     nodes: dict[str, Node] = field(default_factory=dict)  # By provider ID, as are the next two.
     arrived: set[str] = field(default_factory=set)
     missed_since: dict[str, datetime] = field(default_factory=dict)  # Those yet to arrive, or whose Node has gone.
-    sample: Node | None = None  # The last member seen in service, which knows better than what is stated.
+    sample: Node | None = None  # The last member seen in service, with only the labels that all have had.
     failures: int = 0
     resting_until: datetime | None = None
 
@@ -55,7 +55,8 @@ class Group:
         for member in stated.members:
             node = self.nodes.get(member)
             if node and is_in_service(node):
-                self.sample = node
+                shared = node.metadata.labels.items() & (self.sample or node).metadata.labels.items()
+                self.sample = node.with_metadata(labels=dict(shared))
                 self.failures = 0 if member in earlier else self.failures
                 self.arrived.add(member)
             elif node and member not in earlier and (node.metadata.creation_timestamp or now) + patience <= now:

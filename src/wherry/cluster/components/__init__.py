@@ -22,4 +22,5 @@ COMPONENTS = (
     Component("kubelet", "kubelet", "run only a node's agent"),
     Component("proxy", "kube-proxy", "run only the service proxy"),
     Component("controller-manager", "kube-controller-manager", "run only the controllers"),
+    Component("cloud-controller-manager", "cloud-controller-manager", "run only a cloud provider's controllers"),
 )

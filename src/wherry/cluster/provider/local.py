@@ -99,7 +99,10 @@ class LocalProvider(Controller[Node]):
     async def reconcile(self, node: Node) -> None:
         name, groups = node.metadata.name, _group_of(node)
         # The label alone is not enough: it may have been put on a node that has a machine already.
-        if not groups or not (node.spec.provider_id == _SCHEME + name or marks.taint_of(node, _STARTING)):
+        is_ours = node.spec.provider_id == _SCHEME + name or marks.taint_of(node, _STARTING)
+        if not is_ours and not groups and name in self._numbers:  # Deleted as it started, and so made by its agent.
+            await self.client.delete(node)
+        if not (is_ours and groups):
             return
         if name not in self._started:
             number = self._numbers[name] = self._number_of(node)

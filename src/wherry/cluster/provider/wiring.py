@@ -46,6 +46,10 @@ def _pace(settings: AutoscalerSettings) -> Pace:
     )
 
 
+def autoscale(context: Context, cloud: Cloud, settings: CloudSettings) -> None:
+    Autoscaler(context, cloud, _pace(settings.autoscaler), partial(SchedulerRehearsal, context.informers))
+
+
 async def load(settings: CloudSettings, stack: AsyncExitStack) -> Cloud:
     """A provider from another package. Raises SetupError."""
     loading = foreign.loaded(settings.provider, settings.options, _groups(settings), settings.timeout_seconds)
@@ -72,8 +76,7 @@ class Clouding:
             cloud = Cloud(provider, section.timeout_seconds, lambda call: call(), None)
         registry.start(context_for, cloud, settings.own_pod_range())
         if cloud.has_node_groups and settings.runs(Autoscaler.name):
-            context = context_for(Autoscaler.name)
-            Autoscaler(context, cloud, _pace(section.autoscaler), partial(SchedulerRehearsal, context.informers))
+            autoscale(context_for(Autoscaler.name), cloud, section)
 
 
 async def prepare(settings: Settings, nodes: Nodes, real: "RealNodes | None", stack: AsyncExitStack) -> Clouding:
