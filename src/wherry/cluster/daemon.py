@@ -15,6 +15,7 @@ from wherry.cluster.manifests import Manifest
 from wherry.cluster.nodes import node_names
 from wherry.cluster.running import Running, run
 from wherry.cluster.settings import Settings
+from wherry.cluster.upheaval import upheaval
 from wherry.pki.keyring import Keyring
 from wherry.tasks import first_of
 
@@ -38,7 +39,7 @@ async def serve(
 
     async def start_and_stay(running: Running) -> None:
         await plugins.set_up(running, extensions)
-        listeners = [listener]
+        listeners = [running.stack.enter_context(listener.dup())]  # Clients queue at the first between two starts.
         if settings.runtime == "containerd":
             from wherry.cluster.real.nodes import RealNodes
 
@@ -50,25 +51,29 @@ async def serve(
                 await running.client.delete(node)
         directory.remember(settings)
         await running.start_components()
-        await applying.apply(running.client, manifests, lambda: _settle_briefly(running))
+        is_first = not on_renewal
+        await applying.apply(running.client, manifests if is_first else (), lambda: _settle_briefly(running))
         write_kubeconfig(directory, running.keyring, settings)
         running.renewal.also.append(lambda: write_kubeconfig(directory, running.keyring, settings))
-        on_renewal.append(running.renewal.renew)
+        on_renewal[:] = [running.renewal.renew]
         if settings.backups:
             from wherry.cluster.data import backups
 
             running.tasks.spawn(backups.keep_to(settings.backups, directory, settings, running.tasks), "backups")
-        on_ready()
-        await stopping.wait()
+        if is_first:
+            on_ready()
+        agents = running.real.agents.values() if running.real and not settings.node_ip else ()
+        await upheaval([agent.runtime.machine().ip for agent in agents])
 
     with attending(directory, stopping, on_renewal):
         if settings.store:
             from wherry.cluster.data.roster import admit
 
             identity, settings, earlier_nodes = await admit(directory, settings)
-        async with run(settings, storage.journal(directory, settings), Keyring(directory.keys)) as running:
-            running.identity = identity
-            await first_of(start_and_stay(running), stopping.wait(), running.tasks.raise_failure())
+        while not stopping.is_set():
+            async with run(settings, storage.journal(directory, settings), Keyring(directory.keys)) as running:
+                running.identity = identity
+                await first_of(start_and_stay(running), stopping.wait(), running.tasks.raise_failure())
 
 
 async def _settle_briefly(running: Running) -> None:

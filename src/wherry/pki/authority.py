@@ -21,6 +21,7 @@ AUTHORITY_LIFE = timedelta(days=20 * 365)
 LEAF_LIFE = timedelta(days=365)
 RENEWED_AFTER = LEAF_LIFE * 2 / 3
 _BACKDATING = timedelta(hours=1)  # For peers whose clocks are behind.
+_AUTHORITY_BACKDATING = timedelta(days=3650)  # Unlike the others, it is not made afresh when a clock is put back.
 _REQUEST_BACKDATING = timedelta(minutes=5)
 _PEM = serialization.Encoding.PEM
 _PURPOSES = {"client auth": ExtendedKeyUsageOID.CLIENT_AUTH, "server auth": ExtendedKeyUsageOID.SERVER_AUTH}
@@ -77,7 +78,7 @@ def _key_text(key: PrivateKey) -> bytes:
 
 
 def _self_signed(name: x509.Name, key: PrivateKey, now: datetime) -> bytes:
-    validity = now - _BACKDATING, now + AUTHORITY_LIFE
+    validity = now - _AUTHORITY_BACKDATING, now + AUTHORITY_LIFE
     return _certificate(name, key.public_key(), (name, key), validity, _abilities(is_authority=True)) + _key_text(key)
 
 

@@ -73,3 +73,26 @@ def test_with_no_firewall_at_all_services_are_served_from_userspace(machine):
     assert "uses userspace" in log
     assert "neither nftables nor iptables" in log
     machine.run("wherry", "down")
+
+
+def test_a_node_follows_its_machine_to_a_new_address(machine):
+    def move(network):
+        addressing = f"ip address flush dev lan; ip address add {network}.2/24 dev lan"
+        machine.run("sh", "-ec", f"{addressing}; ip route add default via {network}.1")
+
+    machine.run("ip", "link", "add", "lan", "up", "type", "bridge")
+    move("192.168.1")
+    machine.up()
+    machine.pack_busybox()
+    with machine.api() as api:
+        berth = Berth(machine, api, "roaming")
+        berth.serve("web", "ship")
+        port = berth.service("front", "web", type="NodePort")["ports"][0]["nodePort"]
+        berth.ready("web")
+
+        move("192.168.2")
+
+        until(lambda: berth.pod("web")["status"]["hostIP"] == "192.168.2.2")
+        until(lambda: berth.fetch("web", f"192.168.2.2:{port}") == berth.fetch("web", "front:8080") == {"web"})
+        assert berth.main("web")["restartCount"] == 0
+    machine.run("wherry", "down")

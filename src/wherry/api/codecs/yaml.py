@@ -26,7 +26,9 @@ _SLIPS = (
     (r" *\t", "a tab indents this line, where YAML allows only spaces"),
     (r"[^\"'#]*(:|^ *-?)\xa0", "a no-break space stands where YAML needs a plain one"),
     (r"```", "a Markdown fence is no part of YAML. Remove it"),
+    (r"\s*(//|/\*)", "neither JSON nor YAML has such a comment. Remove it"),
 )
+_TOO_DEEP = f"values may be nested at most {DEEPEST_NESTING} deep"
 _INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|0[oO]?([0-7]+)|0[bB]([01]+)|([1-9][0-9]{0,19}|0))")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
@@ -70,7 +72,8 @@ def parse_all(text: str, notice: Notice) -> list[Document]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
-        raise bad_request(_slip(text, line) or f"line {line + 1}: {error.problem}") from None
+        problem = _TOO_DEEP if "nesting depth" in (error.problem or "") else error.problem
+        raise bad_request(_slip(text, line) or f"line {line + 1}: {problem}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise bad_request(f"the YAML cannot be parsed: {' '.join(str(error).split())}") from None
     return documents
@@ -120,7 +123,7 @@ class _Reader:
 
     def value(self, event: Any, at: str, depth: int) -> Json:
         if depth > DEEPEST_NESTING:
-            raise _refusal(event, f"values may be nested at most {DEEPEST_NESTING} deep")
+            raise _refusal(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise _refusal(event, f"*{event.anchor} names no anchor above it")

@@ -24,6 +24,7 @@ from wherry.cluster.errors import SetupError
 from wherry.cluster.joining.membership import Membership, with_shared
 from wherry.cluster.listening import AGENT_PORT
 from wherry.cluster.settings import Settings
+from wherry.cluster.upheaval import upheaval
 from wherry.node.agent import NodeAgent
 from wherry.node.credentials import request_certificate, rotate
 from wherry.node.gate import Gate
@@ -63,7 +64,7 @@ class _Joined:
     def _context(self) -> Context:
         return Context(self._client, self._informers, self._tasks.scope(), Chance())
 
-    async def start(self) -> None:
+    async def start(self) -> NodeAgent:
         ask = partial(request_certificate, self._client, self._name)
         renewing = rotate(
             self._membership.client, ask, lambda new: self._client.present(new.certificate, new.key), self._tasks
@@ -86,6 +87,7 @@ class _Joined:
             await agent.ready()
         if (port := self._settings.node.port) or (port is None and not agent.runtime.is_simulated):
             await self._open_port(agent, port or AGENT_PORT)
+        return agent
 
     async def _report_in(self) -> None:
         """Waits for as long as the servers are away."""
@@ -137,13 +139,16 @@ class _Joined:
 
 async def serve(directory: DataDirectory, settings: Settings, on_ready: Callable[[], object]) -> None:
     """The caller holds the directory's lock. Containers go on running after this returns."""
-    stopping, tasks = asyncio.Event(), Tasks(RealClock())
+    stopping, unheard = asyncio.Event(), [on_ready]
 
-    async def start_and_stay() -> None:
-        await _Joined(directory, settings, tasks, stack).start()
-        on_ready()
-        await stopping.wait()
+    async def start_and_stay(joined: _Joined) -> None:
+        agent = await joined.start()
+        while unheard:
+            unheard.pop()()
+        await upheaval([] if settings.node_ip or agent.runtime.is_simulated else [agent.runtime.machine().ip])
 
     with attending(directory, stopping, ()):
-        async with AsyncExitStack() as stack:
-            await first_of(start_and_stay(), stopping.wait(), tasks.raise_failure())
+        while not stopping.is_set():
+            async with AsyncExitStack() as stack:
+                joined = _Joined(directory, settings, tasks := Tasks(RealClock()), stack)
+                await first_of(start_and_stay(joined), stopping.wait(), tasks.raise_failure())
