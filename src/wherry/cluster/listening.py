@@ -89,6 +89,10 @@ def local_address(settings: Settings) -> str:
 def advertised_address(settings: Settings) -> str:
     """Where pods and other machines find the API. Empty if nothing but this machine's own programs can."""
     address = ipaddress.ip_address(settings.advertise_address or settings.listen)
+    if address.is_unspecified and settings.runtime == "containerd":
+        from wherry.host.facts import default_address
+
+        return settings.node_ip or default_address() or _inside_address(settings)
     is_private = address.is_loopback or address.is_unspecified or address.is_link_local
     return _inside_address(settings) if is_private else str(address)
 
@@ -101,6 +105,7 @@ def hosts(settings: Settings) -> list[str]:
     """Every name and address under which a client may ask for the API."""
     service = settings.server.service_networks()[0][1]
     own = (
+        advertised_address(settings),
         local_address(settings),
         _inside_address(settings),
         settings.advertise_address,
