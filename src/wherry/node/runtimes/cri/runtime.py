@@ -194,7 +194,7 @@ def _first_present(paths: Sequence[str]) -> Path:
 
 def address_of(settings: NodeSettings) -> str:
     """With no default route, that of the pods' gateway, which the node and its pods can always reach."""
-    gateway = str(ipaddress.ip_network(settings.pod_cidr)[1])
+    gateway = settings.pod_cidr and str(ipaddress.ip_network(settings.pod_cidr)[1])
     if settings.ip in ("", gateway):
         return settings.ip or facts.default_address() or gateway
     try:

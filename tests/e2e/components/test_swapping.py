@@ -1,0 +1,67 @@
+"""wherry's components and upstream's stand in for each other, with kubeadm's flags, keys and identities."""
+
+import json
+import re
+
+import pytest
+
+from tests.e2e.network.fleet import Berth
+from tests.e2e.space import container
+
+SERVE = "mkdir /www; hostname > /www/index.html; echo serving; trap exit TERM; httpd -f -p 80 -h /www & wait"
+HEALTH = ("https://127.0.0.1:10257/healthz", "https://127.0.0.1:10259/readyz")
+HEALTH += ("http://127.0.0.1:10248/healthz", "http://127.0.0.1:10256/healthz")
+FETCH = """
+import ssl, sys, urllib.request
+for url in sys.argv[1:]:
+    urllib.request.urlopen(url, context=ssl._create_unverified_context())
+"""
+
+
+@pytest.mark.parametrize(("server", "others"), [("wherry", "upstream"), ("upstream", "wherry")])
+def test_a_deployment_runs_behind_a_service(yard, server, others):
+    machine, maker = yard.machine, getattr(yard, others)
+    yard.from_manifest(yard.upstream, "etcd")
+    yard.start_runtime()
+    yard.until(lambda: yard.succeeds("busybox", "wget", "-qO-", "http://127.0.0.1:2381/health"))
+    # This etcd is too old to report a watch's progress.
+    yard.from_manifest(getattr(yard, server), "kube-apiserver", "--feature-gates=WatchList=false")
+    yard.until(lambda: yard.succeeds("kubectl", "get", "--raw", "/readyz"))
+    yard.from_manifest(maker, "kube-controller-manager", "--flex-volume-plugin-dir=/var/lib/volume-plugins")
+    yard.from_manifest(maker, "kube-scheduler")
+    yard.kubeadm("init phase bootstrap-token")
+    yard.start_node(maker)
+
+    with machine.api() as api:
+        berth, labels = Berth(machine, api, "shop"), {"app": "web"}
+        template = {"metadata": {"labels": labels}, "spec": {"containers": [container(SERVE)]}}
+        spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
+        deployments = "/apis/apps/v1/namespaces/shop/deployments"
+        api("POST", deployments, {"metadata": {"name": "web"}, "spec": spec})
+        berth.service("web", "web", [{"port": 8080, "targetPort": 80}])
+        yard.until(lambda: api("GET", f"{deployments}/web")["status"]["availableReplicas"] == 2)
+        pods = berth.names()
+
+        yard.until(lambda: berth.fetch(pods[0], "web.shop.svc.cluster.local:8080", 12) == set(pods))
+        assert berth.kubectl("logs", pods[1]) == "serving\n"
+        assert berth.kubectl("exec", "-i", pods[1], "--", "cat", stdin="echo") == "echo"
+
+        token = berth.kubectl("exec", pods[0], "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/token")
+        review = api("POST", "/apis/authentication.k8s.io/v1/tokenreviews", {"spec": {"token": token}})
+        assert review["status"]["user"]["username"] == "system:serviceaccount:shop:default"
+        for lease in ("kube-controller-manager", "kube-scheduler"):
+            held = api("GET", f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{lease}")
+            assert held["spec"]["holderIdentity"].startswith("ship_")
+        node = api("GET", "/api/v1/nodes/ship")
+        assert ("wherry" in node["status"]["nodeInfo"]["kubeletVersion"]) == (others == "wherry")
+        assert node["spec"]["podCIDR"] == "10.244.0.0/24"
+        assert json.loads(machine.kubectl("get", "--raw", "/version"))["gitVersion"].count("wherry") == (
+            server == "wherry"
+        )
+        machine.run("python", "-c", FETCH, *HEALTH)
+
+        api("DELETE", f"{deployments}/web")
+        yard.until(lambda: not berth.names())
+
+    ours = ["kube-apiserver"] if server == "wherry" else ["kube-controller-manager", "kube-scheduler", "kube-proxy"]
+    assert not re.findall(r".*(?:Traceback|is forbidden: User).*", "".join(map(yard.log, ours)))
