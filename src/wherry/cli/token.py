@@ -61,7 +61,7 @@ def _public_url(settings: "Settings") -> str:
 
     from wherry.cluster import listening
 
-    if settings.runtime == "containerd" and settings.nodes > 1:
+    if settings.runtime == "containerd" and settings.encloses_nodes():
         raise SetupError("other machines could not reach this one's several nodes. Start it with --nodes 1")
     host = listening.advertised_address(settings)
     if not host or host == str(settings.machine_address()):

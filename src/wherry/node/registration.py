@@ -95,7 +95,7 @@ def allocatable_of(settings: NodeSettings, machine: Machine) -> dict[str, Quanti
 
 
 def node_status(old: NodeStatus, settings: NodeSettings, machine: Machine, now: datetime) -> NodeStatus:
-    """Conditions and extended resources that others have added stay."""
+    """Conditions, extended resources and outside addresses that others have added stay."""
     merged = old.conditions
     for condition in {each.type: each for each in (*_HEALTHY, *machine.conditions)}.values():
         before = conditions.find(merged, condition.type)
@@ -109,6 +109,7 @@ def node_status(old: NodeStatus, settings: NodeSettings, machine: Machine, now: 
         addresses=(
             NodeAddress(type="InternalIP", address=machine.ip),
             NodeAddress(type="Hostname", address=settings.name),
+            *(each for each in old.addresses if each.type not in ("InternalIP", "Hostname")),
         ),
         node_info=machine.info,
         images=machine.images,

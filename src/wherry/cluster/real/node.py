@@ -46,7 +46,7 @@ def node_settings(cluster: Settings, place: Place) -> tuple[NodeSettings, list[s
     from wherry.node.configuration import configured
 
     settings, warnings = configured(settings, Path(file))
-    if cluster.nodes > 1 and settings.pod_cidr != place.pods:
+    if cluster.encloses_nodes() and settings.pod_cidr != place.pods:
         raise RuntimeFailure(f"{file}: several nodes cannot have one podCIDR. Set network.cluster-cidr instead")
     return settings, warnings
 

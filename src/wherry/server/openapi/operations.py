@@ -66,7 +66,7 @@ def _operation(endpoint: Endpoint[Any], verb: str, subresource: str, *, is_in_na
         "tags": [f"{group[0].lower()}{group[1:]}_{resource.version}"],
         "description": f"{word} {resource.plural} {subresource}".strip(),
         "operationId": f"{word}{group}{resource.version.title()}{scope}{resource.kind}{suffix}",
-        "parameters": _parameters(query, "query"),
+        **({"parameters": _parameters(query, "query")} if query else {}),
         "responses": {code: {"description": text, **content} for code, text in codes.items()},
         "x-kubernetes-action": action,
         GROUP_VERSION_KIND: identity(body),

@@ -53,7 +53,7 @@ def _operation(operation: Json) -> Json:
         return _schema(next(iter(holder["content"].values()))["schema"])
 
     body, responses = operation.get("requestBody"), operation["responses"]
-    parameters = _operation(operation["parameters"])
+    parameters = _operation(operation.get("parameters", []))
     if body:
         parameters.insert(
             0, {"name": "body", "in": "body", "required": body.get("required", False), "schema": schema_of(body)}
