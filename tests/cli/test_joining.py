@@ -134,3 +134,17 @@ def test_bash_completes_commands_and_flags(wherry):
     variables = wherry.variables | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     done = subprocess.run(["bash", "-c", script], env=variables, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["token", "simulated"]
+
+
+def test_a_backup_in_a_blank_directory_gets_its_joined_node_back(wherry, other, ask, tmp_path):
+    wherry("up --detach --runtime simulated --port 0 --nodes 0")
+    other(*joining(invited(wherry)))
+    wherry("backup create", tmp_path / "backup.zip")
+    ask("run", "later", "--image=web")
+    wherry("reset --yes")
+
+    wherry("backup restore", tmp_path / "backup.zip")
+    wherry("up --detach")
+
+    ask("run", "web", "--image=web")
+    until(lambda: ask("get", "pods", "-ojsonpath={.items[*].spec.nodeName} {.items[*].status.phase}") == "far Running")

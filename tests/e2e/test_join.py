@@ -1,5 +1,7 @@
 """Real machines join a cluster."""
 
+import subprocess
+
 from tests.e2e.hosts import new_host
 from tests.e2e.machine import until
 from tests.e2e.network.fleet import Berth
@@ -59,3 +61,39 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
     for host in (near, server):
         host.wherry("down")
     assert not [host.name for host in (server, near, far) if "Traceback" in host.log()]
+
+
+def test_a_further_server_gets_the_keys_and_a_node_fails_over_to_it(machine, binaries, tmp_path):
+    one, two, node = (new_host(machine, name, 1, number) for number, name in enumerate(("one", "two", "node"), 2))
+    url = "http://192.168.1.1:2379"
+    etcd = [
+        binaries / "etcd",
+        "--data-dir",
+        tmp_path / "etcd",
+        "--listen-client-urls",
+        url,
+        "--advertise-client-urls",
+        url,
+    ]
+    with machine.background(*etcd, stderr=subprocess.DEVNULL):
+        until(lambda: machine.attempt("curl", "--fail", f"{url}/health").returncode == 0)
+        one.wherry(f"up --detach --runtime simulated --nodes 0 --listen {one.address} --store etcd://192.168.1.1:2379")
+        invitation = one.wherry("token create --control-plane")
+        mistyped = invitation.split()[:-1] + ["0" * 64]  # noqa: RUF005
+        assert "--certificate-key is not the one" in machine.attempt(*two.command(*mistyped)).stderr
+        assert not two.data.exists()
+        two.join(invitation)
+        node.join(one.wherry("token create"), "--runtime", "simulated")
+        until(lambda: two.address in (node.data / "pki" / "servers.json").read_text())
+        machine.environment["KUBECONFIG"] = str(two.data / "kubeconfig")
+
+        machine.run("ip", "link", "set", "to-one", "down")
+        machine.kubectl("create", "deployment", "web", "--image=web")
+        machine.kubectl("rollout", "status", "deployment/web")
+
+        node.wherry("down")
+        node.wherry("up --detach")
+        assert "node Ready" in " ".join(machine.kubectl("get", "nodes").split())
+        for host in (node, two, one):
+            host.wherry("down")
+    assert not [host.name for host in (one, two, node) if "Traceback" in host.log()]

@@ -10,7 +10,9 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from cryptography import x509
+from yarl import URL
 
+from wherry.api import selectors
 from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
 from wherry.api.types.discovery import EndpointSlice
@@ -37,6 +39,7 @@ from wherry.tasks import Tasks, first_of
 from wherry.wire.http import HttpServer
 
 log = logging.getLogger(__name__)
+_OF_THE_API = selectors.of_labels({"kubernetes.io/service-name": "kubernetes"})
 
 
 def address_towards(server: str) -> str:
@@ -104,10 +107,18 @@ class _Joined:
                 log.warning("waiting for the cluster: %s", error)
                 await self._tasks.sleep(back_off(failures, first=0.2, longest=5))
 
-    def _servers_changed(self, _: EndpointSlice | None, new: EndpointSlice | None) -> None:
-        if new and new.key == ("default", "kubernetes") and new.ports and new.endpoints:
-            hosts = (each.addresses[0] for each in new.endpoints)
-            found = [f"https://{f'[{host}]' if ':' in host else host}:{new.ports[0].port}" for host in hosts]
+    def _servers_changed(self, *both: EndpointSlice | None) -> None:
+        if not any(
+            each and each.metadata.namespace == "default" and _OF_THE_API.matches(each.metadata.labels) for each in both
+        ):
+            return
+        found = [
+            str(URL.build(scheme="https", host=endpoint.addresses[0], port=port.port))
+            for each in self._informers[EndpointSlice].selected("default", _OF_THE_API)
+            for endpoint in each.endpoints
+            for port in each.ports[:1]
+        ]
+        if found:
             self._client.servers = list(dict.fromkeys([self._settings.joined, *found]))
             self._membership.remember_servers(found)
 
