@@ -5,10 +5,12 @@ import re
 
 import pytest
 
+from tests.e2e.components.yard import ETC
 from tests.e2e.network.fleet import Berth
 from tests.e2e.space import container
 
 SERVE = "mkdir /www; hostname > /www/index.html; echo serving; trap exit TERM; httpd -f -p 80 -h /www & wait"
+VERIFIED = f"--kubelet-certificate-authority={ETC}/pki/ca.crt"
 HEALTH = ("https://127.0.0.1:10257/healthz", "https://127.0.0.1:10259/readyz")
 HEALTH += ("http://127.0.0.1:10248/healthz", "http://127.0.0.1:10256/healthz")
 FETCH = """
@@ -25,7 +27,7 @@ def test_a_deployment_runs_behind_a_service(yard, server, others):
     yard.start_runtime()
     yard.until(lambda: yard.succeeds("busybox", "wget", "-qO-", "http://127.0.0.1:2381/health"))
     # This etcd is too old to report a watch's progress.
-    yard.from_manifest(getattr(yard, server), "kube-apiserver", "--feature-gates=WatchList=false")
+    yard.from_manifest(getattr(yard, server), "kube-apiserver", "--feature-gates=WatchList=false", VERIFIED)
     yard.until(lambda: yard.succeeds("kubectl", "get", "--raw", "/readyz"))
     yard.from_manifest(maker, "kube-controller-manager", "--flex-volume-plugin-dir=/var/lib/volume-plugins")
     yard.from_manifest(maker, "kube-scheduler")
@@ -41,6 +43,10 @@ def test_a_deployment_runs_behind_a_service(yard, server, others):
         berth.service("web", "web", [{"port": 8080, "targetPort": 80}])
         yard.until(lambda: api("GET", f"{deployments}/web")["status"]["availableReplicas"] == 2)
         pods = berth.names()
+        serving = ["get", "csr", "--output=name", "--field-selector=spec.signerName=kubernetes.io/kubelet-serving"]
+        machine.kubectl("certificate", "approve", *yard.until(lambda: machine.kubectl(*serving).split()))
+        root = yard.root if others == "wherry" else "/var/lib/kubelet"
+        yard.until(lambda: yard.succeeds("test", "-e", f"{root}/pki/kubelet-server-current.pem"))
 
         yard.until(lambda: berth.fetch(pods[0], "web.shop.svc.cluster.local:8080", 12) == set(pods))
         assert berth.kubectl("logs", pods[1]) == "serving\n"
@@ -63,5 +69,11 @@ def test_a_deployment_runs_behind_a_service(yard, server, others):
         api("DELETE", f"{deployments}/web")
         yard.until(lambda: not berth.names())
 
+    if others == "wherry":
+        for name in ("kubelet", "kube-controller-manager", "kube-proxy"):
+            yard.stop(name)
+        assert "wherry-proxy" in machine.run("nft", "list", "tables")
+        machine.run(maker / "kube-proxy", "--cleanup")
+        assert "wherry-proxy" not in machine.run("nft", "list", "tables")
     ours = ["kube-apiserver"] if server == "wherry" else ["kube-controller-manager", "kube-scheduler", "kube-proxy"]
     assert not re.findall(r".*(?:Traceback|is forbidden: User).*", "".join(map(yard.log, ours)))

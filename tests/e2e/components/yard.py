@@ -1,7 +1,9 @@
 """A machine that kubeadm has prepared, with RSA keys and its usual flags, on which any part can be either project's."""
 
 import json
+import os
 import shlex
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.e2e.machine import IMAGE, new_machine, until
+from tests.e2e.machine import IMAGE, PATIENCE, new_machine, until
 from wherry.cluster.components import COMPONENTS
 from wherry.host.cgroups import Cgroups
 from wherry.node import archives
@@ -78,6 +80,12 @@ class Yard:
         process = self.machine.background(program, *words, stdout=log, stderr=subprocess.STDOUT)
         self._running[Path(program).name] = self._stack.enter_context(process)
 
+    def stop(self, name):
+        """nsenter passes no signal on, so it goes to the program below it."""
+        process = self._running.pop(name)
+        os.kill(int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()), signal.SIGTERM)
+        assert process.wait(PATIENCE) == 0, self.log(name)
+
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
@@ -143,6 +151,7 @@ class Yard:
             "imageGCHighThresholdPercent": 100,
             "oomScoreAdj": 0,
             "resolvConf": "/dev/null",
+            "serverTLSBootstrap": True,
             "staticPodPath": "",
             "volumePluginDir": "/var/lib/volume-plugins",
         }
