@@ -1,5 +1,6 @@
 """Choosing etcd, moving between it and SQLite, and taking turns on it with upstream's API server."""
 
+import itertools
 import json
 import shutil
 import signal
@@ -13,11 +14,12 @@ from tools.reference.credentials import admin_kubeconfig, write_credentials
 from tools.reference.etcd import etcd, store_of
 from tools.reference.processes import StartError
 from tools.robustness.servers import Api, until
+from wherry.cluster import daemon, listening
 from wherry.cluster.data import roster
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
 from wherry.cluster.settings import Settings
-from wherry.store.journals import sqlitefile
+from wherry.store.journals import Unconfirmed, sqlitefile
 from wherry.store.journals.etcd import members, messages
 
 
@@ -91,6 +93,25 @@ def test_a_server_that_still_runs_writes_nothing_once_the_cluster_has_moved_out(
 
     status, reply = other.api.attempt("POST", MAPS, {"metadata": {"name": "lost"}})
     assert (status, "has moved its cluster away" in reply["message"]) == (500, True)
+
+
+async def test_a_start_outlasts_writes_that_etcd_does_not_confirm(member, tmp_path, monkeypatch):
+    call, writes = members.Members.call, itertools.count(1)
+
+    async def doubtful_call(self, method, *arguments, **options):
+        reply = await call(self, method, *arguments, **options)
+        if method == messages.TRANSACTION and next(writes) in (1, 4, 100):  # The roster, a namespace, a role.
+            raise Unconfirmed("no answer")
+        return reply
+
+    monkeypatch.setattr(members.Members, "call", doubtful_call)
+    directory, settings = DataDirectory(tmp_path / "data"), Settings("simulated", port=0, store=store_of([member.port]))
+    directory.create()
+    directory.remember(settings)
+    with listening.bind(settings) as listener:
+        await daemon.serve(directory, settings, listener, [], lambda: directory.is_running(request_stop=True))
+
+    assert directory.kubeconfig.exists()
 
 
 def test_an_etcd_that_holds_another_cluster_is_left_alone(stopped, member, start, wherry, tmp_path):

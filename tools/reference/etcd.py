@@ -71,7 +71,7 @@ def etcd(
         for member in members:
             member.flags = ["--initial-advertise-peer-urls", peers[member.name], "--initial-cluster"]
             member.flags.append(",".join(f"{name}={url}" for name, url in peers.items()))
-            member.flags += ["--heartbeat-interval", "50", "--election-timeout", "500"]
+            member.flags += ["--heartbeat-interval", "50", "--election-timeout", "1000" if size > 1 else "250"]
             member.start()
         for member in members:
             member.wait_until_ready()

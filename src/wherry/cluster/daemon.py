@@ -1,10 +1,15 @@
 """Runs the cluster of a data directory until it is told to stop."""
 
 import asyncio
+import logging
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
+from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
 from wherry.cluster import applying, plugins
 from wherry.cluster.attending import attending
@@ -17,9 +22,13 @@ from wherry.cluster.running import Running, run
 from wherry.cluster.settings import Settings
 from wherry.cluster.upheaval import upheaval
 from wherry.pki.keyring import Keyring
+from wherry.store.journals import Unconfirmed
 from wherry.tasks import first_of
 
+R = TypeVar("R")
+log = logging.getLogger(__name__)
 _SETTLE_SECONDS = 2
+_FURTHER_TRIES = 3
 
 
 async def serve(
@@ -36,6 +45,11 @@ async def serve(
     await upgrading.upgrade(directory, earlier)
     identity, earlier_nodes = "", set(node_names(earlier))
     directory.kubeconfig.unlink(missing_ok=True)
+
+    async def assemble(stack: AsyncExitStack) -> Running:
+        return await stack.enter_async_context(
+            run(settings, storage.journal(directory, settings), Keyring(directory.keys))
+        )
 
     async def start_and_stay(running: Running) -> None:
         await plugins.set_up(running, extensions)
@@ -69,11 +83,24 @@ async def serve(
         if settings.store:
             from wherry.cluster.data.roster import admit
 
-            identity, settings, earlier_nodes = await admit(directory, settings)
+            identity, settings, earlier_nodes = await _despite_elections(partial(admit, directory, settings))
         while not stopping.is_set():
-            async with run(settings, storage.journal(directory, settings), Keyring(directory.keys)) as running:
+            async with AsyncExitStack() as stack:
+                running = await _despite_elections(partial(assemble, stack))
                 running.identity = identity
                 await first_of(start_and_stay(running), stopping.wait(), running.tasks.raise_failure())
+
+
+async def _despite_elections(step: Callable[[], Awaitable[R]]) -> R:
+    """etcd drops the writes that are under way when its leader changes. Those of a start are safe to repeat."""
+    for _ in range(_FURTHER_TRIES):
+        try:
+            return await step()
+        except (Unconfirmed, ApiError) as error:
+            if not any(isinstance(each, Unconfirmed) for each in (error, error.__cause__)):
+                raise
+            log.warning("starting again: %s", error)
+    return await step()
 
 
 async def _settle_briefly(running: Running) -> None:

@@ -29,6 +29,10 @@ class JournalError(Exception):
     """The journal cannot be read or written. The message names the cause."""
 
 
+class Unconfirmed(JournalError):
+    """A write was sent, and no answer came. It may have happened, or may yet."""
+
+
 class Journal(Protocol):
     """Revisions rise, may have gaps, and are never used twice. There may be other writers."""
 

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Callable, Sequence
 
 from wherry.clock import RealClock
-from wherry.store.journals import JournalError
+from wherry.store.journals import JournalError, Unconfirmed
 from wherry.store.journals.etcd import messages
 from wherry.store.journals.etcd.messages import Reply
 from wherry.tasks import Tasks
@@ -63,7 +63,7 @@ class Members:
                     raise JournalError(f"{self} refuses: {error}") from None
                 self.move_on(turn)
                 if is_sent and not is_repeatable and str(error) != _NO_LEADER:
-                    raise JournalError(f"{self} did not confirm the write, which may yet happen: {error}") from None
+                    raise Unconfirmed(f"{self} did not confirm the write, which may yet happen: {error}") from None
                 if clock.time() > deadline:
                     raise JournalError(f"{self} is out of reach, or has no quorum: {error}") from None
             await pause()
