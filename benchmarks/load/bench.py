@@ -35,11 +35,11 @@ class Bench:
     def scaled(self, size: int) -> int:
         return max(1, round(size * self.scale))
 
-    async def run(self, workload: str) -> Json:
+    async def run(self, workload: str, *arguments: object) -> Json:
         self.pool = [await self.endpoint.connect(Connection()) for _ in range(CONNECTIONS)]
         try:
-            method: Callable[[], Awaitable[Json]] = getattr(self, f"run_{workload}")
-            return await method() | {"memory": self.tree.memory()}
+            method: Callable[..., Awaitable[Json]] = getattr(self, f"run_{workload}")
+            return await method(*arguments) | {"memory": self.tree.memory()}
         finally:
             for connection in (*self.pool, *self.watches):
                 connection.close()

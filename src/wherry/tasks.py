@@ -76,7 +76,7 @@ class Tasks:
 
     async def stop(self) -> None:
         """Cancel every task and wait for it: the newest scope first, and then this one's own."""
-        self.stopped = True
+        self._take_no_more()  # Or the scopes whose turn is yet to come would keep the loop busy meanwhile.
         for scope in reversed(list(self._scopes)):
             await scope.stop()
         while self._running:
@@ -85,6 +85,11 @@ class Tasks:
             await asyncio.wait(list(self._running))
         if self._parent:
             self._parent._scopes.pop(self, None)
+
+    def _take_no_more(self) -> None:
+        self.stopped = True
+        for scope in self._scopes:
+            scope._take_no_more()
 
     @contextmanager
     def idle(self) -> Iterator[None]:

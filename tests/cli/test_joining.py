@@ -94,6 +94,9 @@ def test_a_node_comes_back_with_up_even_before_its_server(wherry, other, ask):
         wherry("up --detach")
         ask("run", "web", "--image=web")
         until(lambda: ask("get", "pod/web", "-ojsonpath={.spec.nodeName} {.status.phase}") == "far Running")
+        wherry("down")
+        wherry("up --detach --disable dns")
+        until(lambda: json.loads((other.data / "wherry.json").read_text())["settings"]["disable"] == ["dns"])
         node.terminate()
     other("reset --yes")
     assert list(other.data.iterdir()) == []

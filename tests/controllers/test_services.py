@@ -54,3 +54,18 @@ def test_a_users_endpoints_are_mirrored(cluster):
 
     cluster.delete("endpoints", "db")
     assert slices(cluster, "db") == []
+
+
+def test_a_service_range_is_ready_and_stays_while_an_address_needs_it(cluster):
+    ranges = {"apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": {"name": "more"}}
+    spec = {"clusterIP": "10.196.0.5", "ports": [{"port": 80}]}
+    cluster.apply(ranges | {"spec": {"cidrs": ["10.196.0.0/24"]}})
+    cluster.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "far"}, "spec": spec})
+    assert cluster.get("servicecidr", "more")["status"]["conditions"][0]["status"] == "True"
+
+    cluster.delete("servicecidr", "more")
+    cluster.advance(minutes=1)
+    assert cluster.get("servicecidr", "more")["status"]["conditions"][0]["reason"] == "Terminating"
+
+    cluster.delete("service", "far")
+    assert [each["metadata"]["name"] for each in cluster.list("servicecidrs")] == ["kubernetes"]

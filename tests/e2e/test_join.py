@@ -32,6 +32,10 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
         berth.execute("on-near", "sh", "-c", "head -c 300000 /dev/zero > /www/large")
         assert berth.execute("on-far", "sh", "-c", f"wget -qO- {berth.address('on-near')}/large | wc -c") == "300000"
 
+        machine.run(*near.command("sh", "-c", "ip link set eth0 down; ip link set eth0 up"))
+        machine.run(*near.command("ip", "route", "add", "default", "via", "192.168.1.1"))
+        until(lambda: berth.fetch("on-near", "web:8080", 20) == {"on-server", "on-near", "on-far"})
+
         for host in (near, far):
             until(lambda: all(host.log().count(f"new {kind} certificate") >= 3 for kind in ("client", "server")))  # noqa: B023
         assert (far.data / "pki" / "kubelet-client-current.pem").is_symlink()

@@ -174,3 +174,10 @@ def test_a_pod_stays_ready_while_its_container_gets_a_new_image(space):
 
     _, seen = space.api.exchange("GET", f"{space.root}/pods?watch=1&resourceVersion={since}&timeoutSeconds=1")
     assert ('"restartCount":1' in seen, '"ready":false' in seen) == (True, False)
+
+
+def test_a_container_whose_turn_never_came_is_still_waiting_when_its_pod_ends(space):
+    space.start(initContainers=[container(name="first")], activeDeadlineSeconds=2)
+
+    assert space.finished()["status"]["reason"] == "DeadlineExceeded"
+    assert space.main()["state"] == {"waiting": {"reason": "PodInitializing"}}

@@ -59,6 +59,7 @@ def test_the_doors_of_a_service():
     found = doors([{}], type="LoadBalancer", externalIPs=["192.0.2.8", "2001:db8::1"])
     assert {str(door.address) for door in found} == {"10.96.0.5", "None", "192.0.2.8", "192.0.2.9"}
     assert not doors([{}], clusterIPs=["None"])
+    assert not doors([{}], metadata={"labels": {"service.kubernetes.io/headless": ""}})
     assert not doors([{}], metadata={"labels": {"service.kubernetes.io/service-proxy-name": "other"}})
 
 

@@ -80,16 +80,18 @@ def _obstacle(claim: PersistentVolumeClaim, storage_class: StorageClass) -> str:
     return ""
 
 
+def _awaited_node(claim: PersistentVolumeClaim) -> list[str]:
+    return [] if claim.spec.volume_name else [claim.metadata.annotations.get(volumes.SELECTED_NODE, "")]
+
+
 class Provisioner(Controller[PersistentVolumeClaim]):
     name = "local-path-provisioner"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, PersistentVolumeClaim)
-        self._volumes, self._classes, self._nodes = (
-            self.read(PersistentVolume),
-            self.read(StorageClass),
-            self.read(Node),
-        )
+        self._volumes, self._classes = self.read(PersistentVolume), self.read(StorageClass)
+        waiting = self.objects.index(_awaited_node)
+        self._nodes = self.follow(Node, lambda node: [claim.key for claim in waiting[node.metadata.name]])
 
     async def reconcile(self, claim: PersistentVolumeClaim) -> None:
         if claim.metadata.annotations.get(volumes.PROVISIONER) != PROVISIONER or claim.is_terminating:

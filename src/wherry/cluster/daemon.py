@@ -12,6 +12,7 @@ from typing import TypeVar
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
 from wherry.cluster import applying, plugins
+from wherry.cluster.ageing import age
 from wherry.cluster.attending import attending
 from wherry.cluster.certificates import write_kubeconfig
 from wherry.cluster.data import storage, upgrading
@@ -70,6 +71,7 @@ async def serve(
         write_kubeconfig(directory, running.keyring, settings)
         running.renewal.also.append(lambda: write_kubeconfig(directory, running.keyring, settings))
         on_renewal[:] = [running.renewal.renew]
+        running.tasks.spawn(age(running.server.store, running.tasks), "ageing of the history")
         if settings.backups:
             from wherry.cluster.data import backups
 

@@ -15,6 +15,8 @@ from wherry.node.settings import NodeSettings
 if TYPE_CHECKING:
     from wherry.wire.http import Connection, HttpServer
 
+_AT_ONCE = 100  # So that the API stays prompt meanwhile, and heartbeats do not all fall together.
+
 
 def node_names(settings: Settings) -> list[str]:
     names = [f"node-{settings.node_number(index) + 1}" for index in range(settings.nodes)]
@@ -44,11 +46,10 @@ class Nodes:
 
     async def start(self) -> None:
         """Return once every node is registered."""
-        for name in self.machines:
-            if name not in self.stopped:
-                self._start(name)
-        for agent in list(self.agents.values()):
-            await agent.ready()
+        names = [name for name in self.machines if name not in self.stopped]
+        for first in range(0, len(names), _AT_ONCE):
+            for agent in [self._start(name) for name in names[first : first + _AT_ONCE]]:
+                await agent.ready()
 
     async def stop_one(self, name: str) -> None:
         self.stopped.add(name)

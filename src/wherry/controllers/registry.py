@@ -23,6 +23,7 @@ from wherry.controllers.security.quota import Quotas
 from wherry.controllers.security.tokens import TokenSecrets
 from wherry.controllers.services.endpoints import ServiceEndpoints
 from wherry.controllers.services.mirroring import Mirroring
+from wherry.controllers.services.ranges import ServiceRanges
 from wherry.controllers.services.slices import EndpointSlices
 from wherry.controllers.storage.attaching import Attacher
 from wherry.controllers.storage.binding import Binder
@@ -75,6 +76,7 @@ CONTROLLERS = (
     StatefulSets,
     RoleAggregation,
     ServiceEndpoints,
+    ServiceRanges,
     TaintEviction,
     TokenCleaner,
     VolumeProtection,

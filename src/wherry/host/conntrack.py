@@ -40,7 +40,7 @@ def _all(channel: socket.socket) -> Iterator[bytes]:
 
 def forget_udp(is_stale: Callable[[Peer, Peer], bool]) -> None:
     """`is_stale` is given where a flow is sent, and where it arrives. This blocks. Raises OSError."""
-    with netlink.connect() as channel:
+    with netlink.connect(netlink.NETFILTER) as channel:
         doomed = []
         for body in _all(channel):
             flows = netlink.attributes(body[4:])

@@ -66,16 +66,17 @@ def _borrow(pid: int, descriptors: Sequence[int]) -> list[socket.socket]:
 
 
 async def lasting_sockets(
-    name: str, places: Sequence[tuple[int, str, int]], make: Callable[[int, str, int], socket.socket]
+    name: str, places: Sequence[tuple[int, str, int]], make: Callable[..., socket.socket], *, shared: bool
 ) -> list[socket.socket]:
     """One for each type, address and port. While no wherry runs, the kernel queues their clients. Raises OSError."""
     with ExitStack() as stack:
         found = find(name)
         kept = [stack.enter_context(each) for each in (_borrow(*found) if found else ())]
-        if [(each.type, *each.getsockname()[:2]) for each in kept] != list(places):
+        alike = (each for each in kept if bool(each.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT)) == shared)
+        if [(each.type, *each.getsockname()[:2]) for each in alike] != list(places):
             stack.close()
             await end(name)
-            kept = [stack.enter_context(make(*place)) for place in places]
+            kept = [stack.enter_context(make(*place, shared=shared)) for place in places]
             start(name, [each.fileno() for each in kept])
         stack.pop_all()
     return kept

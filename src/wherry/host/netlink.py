@@ -1,5 +1,6 @@
-"""The framing of netlink, over which the kernel's netfilter takes requests and gives news."""
+"""The framing of netlink, over which the kernel takes requests and gives news."""
 
+import asyncio
 import socket
 import struct
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ from typing import NamedTuple
 ERROR, DONE = 2, 3
 REQUEST, ACKNOWLEDGE, DUMP = 0x1, 0x4, 0x300
 NESTED = 0x8000
-_NETFILTER, _SO_RCVBUFFORCE = 12, 33
+ROUTING, NETFILTER = 0, 12
+_SO_RCVBUFFORCE = 33
 _HEADER, _ATTRIBUTE = struct.Struct("IHHII"), struct.Struct("HH")
 
 
@@ -19,13 +21,23 @@ class Message(NamedTuple):
     body: bytes
 
 
-def connect() -> socket.socket:
-    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETFILTER)
+def connect(subject: int) -> socket.socket:
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, subject)
 
 
-def subscribe(groups: int, buffer_bytes: int) -> socket.socket:
+async def news_on(channel: socket.socket) -> None:
+    """Return once there is something to read."""
+    loop, arrived = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(channel.fileno(), arrived.set)
+    try:
+        await arrived.wait()
+    finally:
+        loop.remove_reader(channel.fileno())
+
+
+def subscribe(subject: int, groups: int, buffer_bytes: int) -> socket.socket:
     """Reading it never blocks."""
-    channel = connect()
+    channel = connect(subject)
     channel.bind((0, groups))
     channel.setblocking(False)
     with suppress(PermissionError):

@@ -5,7 +5,6 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from wherry.api.types.core import Pod
@@ -132,7 +131,7 @@ class NodeNetwork:
 
         places = [(kind, str(address), 53) for kind in (socket.SOCK_DGRAM, socket.SOCK_STREAM)]
         try:
-            udp, tcp = await keepers.lasting_sockets(name, places, partial(bound, shared=self.is_userspace))
+            udp, tcp = await keepers.lasting_sockets(name, places, bound, shared=self.is_userspace)
         except OSError as error:
             remedy = "Have the host's own DNS server listen only on the addresses that it needs, or pass --disable dns"
             raise OSError(f"cannot serve DNS on {address}:53: {error.strerror or error}. {remedy}") from None
@@ -147,6 +146,9 @@ class NodeNetwork:
         if self._enforcer:
             await self._enforcer.admit(pod)
         await self._proxy.sync()
+
+    def adopt(self, pod: Pod, ips: Sequence[str]) -> None:
+        self._residents.arrive(pod, ips)
 
     def release(self, uid: str) -> None:
         self._residents.leave(uid)

@@ -212,8 +212,12 @@ class Registration:
         spec = LeaseSpec(holder_identity=name, lease_duration_seconds=seconds, renew_time=MicroTime.of(now))
         renewed = None
         if lease := self._lease or await self._client.find(Lease, name, _LEASES):
+            # The Lease is ours alone, and a patch would cost half as much again.
             with ignoring("NotFound", "Conflict", "Invalid"):
-                renewed = await self._client.change(lease, lease.replace(spec=spec), if_unchanged=False)
+                renewed = await self._client.update(lease.replace(spec=spec).with_metadata(managed_fields=()))
+            if not renewed:
+                with ignoring("NotFound", "Conflict", "Invalid"):
+                    renewed = await self._client.change(lease, lease.replace(spec=spec), if_unchanged=False)
         if not renewed:
             self._lease = None
             owner = OwnerReference(api_version="v1", kind="Node", name=name, uid=self.node.metadata.uid)

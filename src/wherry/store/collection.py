@@ -12,7 +12,7 @@ from wherry.store.entry import Entry, Transition
 from wherry.store.watcher import Watcher
 from wherry.tasks import Signal
 
-LONGEST_HISTORY = 5000
+SHORTEST_HISTORY, LONGEST_HISTORY = 200, 5000
 MOST_HISTORY_BYTES = 32 * 2**20
 _ENCODED_HISTORY = 200  # Watchers are seldom further behind. One that is has the objects encoded again.
 
@@ -105,9 +105,17 @@ class Collection:
         if len(self._history) > _ENCODED_HISTORY:
             self._history[-_ENCODED_HISTORY].shrink()
         while len(self._history) > LONGEST_HISTORY or self._history_bytes > MOST_HISTORY_BYTES:
-            forgotten = self._history.popleft()
-            self._history_bytes -= forgotten.size
-            self.oldest_revision = max(self.oldest_revision, forgotten.revision)
+            self._forget_oldest()
+
+    def _forget_oldest(self) -> None:
+        forgotten = self._history.popleft()
+        self._history_bytes -= forgotten.size
+        self.oldest_revision = max(self.oldest_revision, forgotten.revision)
+
+    def thin_history(self, revision: int) -> None:
+        """Forget the changes up to it, but for the last few."""
+        while len(self._history) > SHORTEST_HISTORY and self._history[0].revision <= revision:
+            self._forget_oldest()
 
     def forget_before(self, revision: int) -> None:
         """A revision that is yet to come. Whoever asks for an earlier one then gets a 410."""

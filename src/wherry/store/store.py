@@ -68,6 +68,10 @@ class Store:
         """Raises Stale unless `entry` is still the present one."""
         return await self._journal.commit(Address(collection.name, *entry.object.key), entry.revision, None)
 
+    def thin_history(self, revision: int) -> None:
+        for collection in self._collections.values():
+            collection.thin_history(revision)
+
     def contents(self) -> dict[str, list[Object]]:
         """By collection, the oldest write first."""
         return {

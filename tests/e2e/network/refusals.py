@@ -17,6 +17,7 @@ async def main(back_end):
         ("part{}", "tcp dport {} drop") if firewall.is_nftables else ("filter @{}", "-p tcp --dport {} -j DROP")
     )
     table = firewall.table(tasks, "services", {})
+    table.fall_back_on(lambda _: chain(name.format(1005), rule.format(1005)))
     for port in (1001, 1002, 99999, 1003, 1004):
         table.put(port, chain(name.format(port), rule.format(port)))
     refused = await table.flush()

@@ -14,7 +14,8 @@ def test_a_part_that_the_kernel_refuses_blocks_no_other(machine, back_end):
     refused, rules = json.loads(machine.run(sys.executable, "-m", "tests.e2e.network.refusals", back_end))
 
     assert refused == [99999]
-    assert [port for port in range(1001, 1005) if f"dport {port}" in rules] == [1001, 1003, 1004]
+    assert [port for port in range(1001, 1006) if f"dport {port}" in rules] == [1001, 1003, 1004, 1005]
+    assert "WHERRY_" not in rules
 
 
 def test_the_benchmark_runs(machine):
@@ -49,6 +50,9 @@ def test_a_cluster_changes_its_shape_and_its_back_end_and_leaves_others_rules_al
             machine.up(**settings)
             until(lambda: berth.fetch("web", "front:8080") == {"web"})
             until(lambda: ("wherry" in machine.run("nft", "list", "tables")) == (not settings))  # noqa: B023
+    machine.stop_wherry("TERM")
+    machine.up(nodes=0)
+    assert machine.traces()["links"] == before["links"]
     machine.run("wherry", "down")
 
     until(lambda: machine.traces() == before, 10)
@@ -68,6 +72,8 @@ def test_with_no_firewall_at_all_services_are_served_from_userspace(machine):
         berth.serve("web", "ship")
         berth.service("front", "web")
         until(lambda: berth.fetch("web", "front:8080") == {"web"})
+        berth.kubectl("create", "ingress", "web", "--rule", "/*=front:8080")
+        until(lambda: machine.attempt("curl", "--silent", "127.0.0.1").stdout == "web\n")
 
     log = (machine.data / "wherry.log").read_text()
     assert "uses userspace" in log

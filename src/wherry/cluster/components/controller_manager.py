@@ -93,13 +93,14 @@ _NAMES: Mapping[str, str] = {
     "StaleDisruptions": "disruption{,-controller}",
     "StatefulSets": "statefulset{,-controller}",
     "TaintEviction": "taint-eviction-controller",
+    "ServiceRanges": "service-cidr-controller",
     "TokenCleaner": "token-cleaner-controller tokencleaner",
     "TokenSecrets": "serviceaccount-token{,-controller}",
     "VolumeProtection": "persistentvolume-protection-controller pv-protection",
 }
 _OFF_UNLESS_NAMED = ("BootstrapSigner", "TokenCleaner")
 _LACKING = """ttl{,-controller} service{,-lb-controller} route node-route-controller cloud-node-lifecycle{,-controller}
-persistentvolume-expander{,-controller} service-cidr-controller legacy-service{-,}account-token-cleaner{,-controller}
+persistentvolume-expander{,-controller} legacy-service{-,}account-token-cleaner{,-controller}
 storage-version-{gc,migrator-controller} storageversion-garbage-collector-controller selinux-warning-controller
 device-taint-eviction-controller podcertificaterequest-cleaner-controller
 kube-apiserver-serving-clustertrustbundle-publisher-controller"""

@@ -15,14 +15,17 @@ from yarl import URL
 from wherry.api import selectors
 from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
+from wherry.api.types.core import ConfigMap
 from wherry.api.types.discovery import EndpointSlice
 from wherry.client.context import Context, Informers
+from wherry.client.informer import Informer
 from wherry.client.queue import back_off
 from wherry.client.roaming import RoamingClient
 from wherry.clock import RealClock
 from wherry.cluster.attending import attending
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
+from wherry.cluster.joining.invitation import SHARED_SETTINGS, SYSTEM
 from wherry.cluster.joining.membership import Membership, with_shared
 from wherry.cluster.listening import AGENT_PORT
 from wherry.cluster.settings import Settings
@@ -35,7 +38,7 @@ from wherry.node.runtimes.simulated import SimulatedRuntime
 from wherry.node.settings import NodeSettings
 from wherry.pki import tls
 from wherry.pki.authority import Credential
-from wherry.tasks import Tasks, first_of
+from wherry.tasks import Signal, Tasks, first_of
 from wherry.wire.http import HttpServer
 
 log = logging.getLogger(__name__)
@@ -68,11 +71,6 @@ class _Joined:
         return Context(self._client, self._informers, self._tasks.scope(), Chance())
 
     async def start(self) -> NodeAgent:
-        ask = partial(request_certificate, self._client, self._name)
-        renewing = rotate(
-            self._membership.client, ask, lambda new: self._client.present(new.certificate, new.key), self._tasks
-        )
-        self._tasks.spawn(renewing, "rotation of the client certificate")
         await self._report_in()
         self._informers[EndpointSlice].on_change(self._servers_changed)
         address = self._settings.node_ip or address_towards(self._settings.joined)
@@ -90,18 +88,30 @@ class _Joined:
             await agent.ready()
         if (port := self._settings.node.port) or (port is None and not agent.runtime.is_simulated):
             await self._open_port(agent, port or AGENT_PORT)
+        # Only now, as it cuts off the calls that are under way.
+        ask, store = partial(request_certificate, self._client, self._name), self._membership.client
+        renewing = rotate(store, ask, lambda new: self._client.present(new.certificate, new.key), self._tasks)
+        self._tasks.spawn(renewing, "rotation of the client certificate")
         return agent
+
+    async def until_resettled(self) -> None:
+        """Return once the cluster has other settings than those that the node started with."""
+        fields, changed = f"metadata.name={SHARED_SETTINGS}", Signal(self._tasks)
+        shared = Informer(self._client, self._tasks, ConfigMap, namespace=SYSTEM, fields=fields)
+        shared.on_change(lambda *_: changed.set())
+        await changed.until(lambda: any(with_shared(self._settings, each) != self._settings for each in shared))
+        log.info("the cluster's settings have changed. wherry starts its parts afresh")
 
     async def _report_in(self) -> None:
         """Waits for as long as the servers are away."""
         failures = 0
         while True:
             try:
-                self._settings = await with_shared(self._client, self._settings)
+                self._settings = with_shared(self._settings, await self._client.get(ConfigMap, SHARED_SETTINGS, SYSTEM))
                 self._directory.remember(self._settings)
                 return
             except ApiError as error:
-                if error.code < 500:
+                if error.code < 500 and error.code != 429:
                     raise
                 failures += 1
                 log.warning("waiting for the cluster: %s", error)
@@ -156,7 +166,8 @@ async def serve(directory: DataDirectory, settings: Settings, on_ready: Callable
         agent = await joined.start()
         while unheard:
             unheard.pop()()
-        await upheaval([] if settings.node_ip or agent.runtime.is_simulated else [agent.runtime.machine().ip])
+        addresses = [] if settings.node_ip or agent.runtime.is_simulated else [agent.runtime.machine().ip]
+        await first_of(upheaval(addresses), joined.until_resettled())
 
     with attending(directory, stopping, ()):
         while not stopping.is_set():

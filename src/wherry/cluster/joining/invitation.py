@@ -30,7 +30,9 @@ def _subjects(kind: str, *names: str) -> tuple[Subject, ...]:
 def right_to_read(obj: Object, plural: str, kind: str, *readers: str) -> Iterator[Object]:
     """`readers` are all users, or all groups."""
     metadata = obj.metadata.replace(name=f"wherry:read:{obj.metadata.name}")
-    rule = PolicyRule(verbs=("get",), api_groups=("",), resources=(plural,), resource_names=(obj.metadata.name,))
+    rule = PolicyRule(
+        verbs=("get", "list", "watch"), api_groups=("",), resources=(plural,), resource_names=(obj.metadata.name,)
+    )
     yield Role(metadata=metadata, rules=(rule,))
     reference = RoleRef(api_group=_RBAC, kind="Role", name=metadata.name)
     yield RoleBinding(metadata=metadata, role_ref=reference, subjects=_subjects(kind, *readers))

@@ -10,7 +10,6 @@ from wherry.api import conditions
 from wherry.api.codecs import yaml
 from wherry.api.errors import ApiError
 from wherry.api.types.core import ConfigMap, Node
-from wherry.client.base import Client
 from wherry.client.remote import RemoteClient
 from wherry.clock import RealClock
 from wherry.cluster import ranges
@@ -71,7 +70,8 @@ class Membership:
                 credential = await request_certificate(client, name)
             own = replace(bootstrap, token="", certificate=credential.certificate, key=credential.key)
             async with aclosing(RemoteClient.of(own, tasks)) as client:
-                namesake, settings = await client.find(Node, name), await with_shared(client, settings)
+                namesake = await client.find(Node, name)
+                settings = with_shared(settings, await client.get(ConfigMap, SHARED_SETTINGS, SYSTEM))
         except TimeoutError:
             raise SetupError(
                 "nobody approved this node's signing request. See `kubectl get csr` on the server"
@@ -105,9 +105,9 @@ class Membership:
         )
 
 
-async def with_shared(client: Client, settings: Settings) -> Settings:
+def with_shared(settings: Settings, published: ConfigMap) -> Settings:
     """All nodes have the cluster's network. Only the proxy's back end is each machine's own matter."""
-    shared = json.loads((await client.get(ConfigMap, SHARED_SETTINGS, SYSTEM)).data["settings"])
+    shared = json.loads(published.data["settings"])
     own_proxy = {} if settings.network.proxy == "auto" else {"proxy": settings.network.proxy}
     shared["network"].pop("proxy", None)
     cleared = settings.overlaid({"network": None}, SHARED_SETTINGS)

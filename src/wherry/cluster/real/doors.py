@@ -1,7 +1,6 @@
 """The sockets at which the Ingress controller listens."""
 
 import socket
-from functools import partial
 
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.real import teardown
@@ -13,11 +12,11 @@ class IngressDoors:
     """On the machine's own addresses. A keeper holds them while wherry restarts."""
 
     def __init__(self, directory: DataDirectory, ports: tuple[int, int], *, shared: bool) -> None:
-        self._keeper, self._ports, self._bind = teardown.ingress_keeper(directory), ports, partial(bound, shared=shared)
+        self._keeper, self._ports, self._shared = teardown.ingress_keeper(directory), ports, shared
 
     async def open(self) -> tuple[socket.socket, socket.socket]:
         places = [(int(socket.SOCK_STREAM), "0.0.0.0", port) for port in self._ports]
-        plain, secure = await keepers.lasting_sockets(self._keeper, places, self._bind)
+        plain, secure = await keepers.lasting_sockets(self._keeper, places, bound, shared=self._shared)
         return plain, secure
 
     async def close(self) -> None:

@@ -35,17 +35,20 @@ class Enclosure:
         return [processes.find_program("nsenter") or "nsenter", f"--target={self.pid}", *_NAMESPACES]
 
     async def build(self, host_name: str, kubelet_dir: str) -> None:
-        """If it is not there. Raises OSError."""
+        """As far as it is not there. Raises OSError."""
         if not self.pid:
             await links.remove(self.link)
             await asyncio.to_thread(keepers.start, self._name, entry=["unshare", *_NAMESPACES, "--propagation=slave"])
-            await processes.output_of(*self.entry(), "mount", "--make-rshared", "/")
-            if kubelet_dir:  # Drivers look for it at one path on every node.
-                own = self.directory / "kubelet-dir"
-                for folder in (own, Path(kubelet_dir)):
-                    await asyncio.to_thread(folder.mkdir, 0o700, parents=True, exist_ok=True)
-                await processes.output_of(*self.entry(), "mount", "--bind", "--make-shared", own, kubelet_dir)
+        await processes.output_of(*self.entry(), "mount", "--make-rshared", "/")
+        own = self.directory / "kubelet-dir"  # Drivers look for it at one path on every node.
+        if kubelet_dir and not await asyncio.to_thread(self._shows, own, Path(kubelet_dir)):
+            await processes.output_of(*self.entry(), "mount", "--bind", "--make-shared", own, kubelet_dir)
         await processes.output_of(*self.entry(), "tee", "/proc/sys/kernel/hostname", stdin=host_name.encode())
+
+    def _shows(self, own: Path, common: Path) -> bool:
+        for folder in (own, common):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        return Path(f"/proc/{self.pid}/root{common.resolve()}").samefile(own)
 
     async def connect(self, bridge: str, address: str, gateway: str, mtu: int) -> None:
         cable = f"link add {self.link} type veth peer name eth0 netns {self.pid}"

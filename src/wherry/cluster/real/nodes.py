@@ -25,6 +25,7 @@ from wherry.cluster.real.ranges import check_free
 from wherry.cluster.real.shutdown import stop_pods_on_signal
 from wherry.cluster.running import Running
 from wherry.cluster.settings import Settings
+from wherry.host import facts
 from wherry.network.dns import service as dns_service
 from wherry.node.agent import NodeAgent
 from wherry.node.endpoint import Endpoint
@@ -54,8 +55,19 @@ class RealNodes:
             await self._check_room_to_add()
         if self._places:
             await lone.check_machine(self._settings, self.directory, self._places[0])
+        if self._settings.encloses_nodes():
+            await self._check_ranges_are_ours()
         await teardown.remove_outdated(self._settings, self.directory)
         return listening.bind_inside(self._settings)
+
+    async def _check_ranges_are_ours(self) -> None:
+        ours = {place.pods: place.name for place in self._places[1:]}
+        for node in (await self._running.client.list(Node)).items:
+            if ours.get(node.spec.pod_cidr, node.metadata.name) != node.metadata.name:
+                raise SetupError(
+                    f"node {node.metadata.name} has the pods' range that {ours[node.spec.pod_cidr]} would need. "
+                    "Start with fewer --nodes, and delete that node first if it is gone"
+                )
 
     async def _check_room_to_add(self) -> None:
         settings = self._settings
@@ -69,7 +81,7 @@ class RealNodes:
 
     async def start(self) -> None:
         """Return once every node is registered."""
-        if self._places and self._settings.runs("dns"):
+        if self._settings.runs("dns"):  # Even without a node of its own, as others may join.
             await dns_service.offer(self._running.client, str(self._settings.dns_address()))
         else:
             await dns_service.withdraw(self._running.client)
@@ -153,8 +165,9 @@ class RealNodes:
         return Order(settings, place, papers, str(Path.cwd()))
 
     def ingress_doors(self) -> IngressDoors:
-        network = self._settings.network
-        return IngressDoors(self.directory, network.ingress_ports, shared=network.proxy == "userspace")
+        # The userspace proxy makes Services' addresses the machine's own, and listens there on the same ports.
+        is_shared = facts.has_address(str(self._settings.server.service_networks()[0][1]))
+        return IngressDoors(self.directory, self._settings.network.ingress_ports, shared=is_shared)
 
     @cached_property
     def _endpoint(self) -> HttpServer:

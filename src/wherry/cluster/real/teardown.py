@@ -57,7 +57,7 @@ async def remove_outdated(settings: Settings, directory: DataDirectory) -> None:
     for folder in directory.node_folders():
         is_enclosed, is_bare = bool(Enclosure(folder).pid), links.exists(Layout(folder).name)
         is_misplaced = is_bare if settings.encloses_nodes() else is_enclosed
-        if is_misplaced or (is_enclosed and folder not in wanted):
+        if is_misplaced or ((is_enclosed or is_bare) and folder not in wanted):
             await remove_node(settings, folder)
     if not settings.encloses_nodes():
         await _remove_harbour(directory)

@@ -90,6 +90,12 @@ class Iptables:
         if text := "".join("\n".join([f"*{table}", *lines, "COMMIT\n"]) for table, lines in tables.items()):
             await output_of(f"{self._program}-restore", "--wait", "--noflush", stdin=text.encode())
 
+    async def rehearse(self, rules: Rules) -> None:
+        """In chains that nothing leads to, as `--test` would not ask the kernel."""
+        stage = Iptables(self._program, self._prefix.replace("-", "_"), self._tasks)
+        await stage.rewrite({slot: text for slot, text in rules.items() if slot.kind != "hook"})
+        await stage.rewrite({})
+
     async def suspicion(self) -> None:
         await self._tasks.sleep(_LOOK_SECONDS)
 

@@ -1,6 +1,5 @@
 """Writes rules to a table of our own in nftables."""
 
-import asyncio
 import errno
 import socket
 from collections.abc import Iterable, Iterator
@@ -69,8 +68,14 @@ class Nftables:
         self._own_writes = 0
 
     async def rewrite(self, rules: Rules) -> None:
-        self._news = self._news or netlink.subscribe(_NEWS_OF_RULES, _NEWS_BYTES)
-        await self._write([*_deletion(self._table), f"add table {self._table}", *script(self._table, {}, rules)])
+        self._news = self._news or netlink.subscribe(netlink.NETFILTER, _NEWS_OF_RULES, _NEWS_BYTES)
+        await self._write(self._anew(rules))
+
+    def _anew(self, rules: Rules) -> list[str]:
+        return [*_deletion(self._table), f"add table {self._table}", *script(self._table, {}, rules)]
+
+    async def rehearse(self, rules: Rules) -> None:
+        await execute(self._anew(rules), "--check")
 
     async def change(self, old: Rules, new: Rules) -> None:
         await self._write(script(self._table, old, new))
@@ -81,12 +86,7 @@ class Nftables:
 
     async def suspicion(self) -> None:
         assert self._news
-        loop, arrived = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(self._news.fileno(), arrived.set)
-        try:
-            await arrived.wait()
-        finally:
-            loop.remove_reader(self._news.fileno())
+        await netlink.news_on(self._news)
 
     async def is_intact(self) -> bool:
         assert self._news

@@ -43,6 +43,9 @@ class Dialect(Protocol):
     async def change(self, old: Rules, new: Rules) -> None:
         """Both hold only the slots that differ."""
 
+    async def rehearse(self, rules: Rules) -> None:
+        """Raise as `rewrite` would, and change nothing that a packet meets."""
+
     async def suspicion(self) -> None:
         """Return when `is_intact` is worth asking."""
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from wherry.network.firewall.rules import Dialect, Rules, Slot
@@ -12,6 +12,10 @@ from wherry.tasks import Tasks
 K = TypeVar("K", bound=Hashable)
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
+
+
+def _together(*parts: Rules) -> Rules:
+    return {slot: text for rules in parts for slot, text in rules.items()}
 
 
 class Table(Generic[K]):
@@ -28,12 +32,17 @@ class Table(Generic[K]):
         self._is_true = False  # Whether the kernel is known to hold `_parts`.
         self._is_guarded = False
         self._turn = asyncio.Lock()
+        self._fallback: Callable[[K], Rules] = lambda _: {}
+
+    def fall_back_on(self, fallback: Callable[[K], Rules]) -> None:
+        """What stands in for a part that the kernel refuses. Otherwise nothing does."""
+        self._fallback = fallback
 
     def put(self, key: K, rules: Rules) -> None:
         self._pending[key] = rules
 
     async def flush(self) -> dict[K, OSError]:
-        """Returns the parts that the kernel refused, which are left out. Raises OSError if it takes no rules at all."""
+        """Returns the parts that the kernel refused. Raises OSError if it takes no rules at all."""
         async with self._turn:
             taken = dict(self._pending)
             changes = {key: rules for key, rules in taken.items() if rules != self._parts.get(key, {})}
@@ -45,6 +54,7 @@ class Table(Generic[K]):
         return refused
 
     async def _write_what_goes(self, changes: Mapping[K, Rules]) -> dict[K, OSError]:
+        """Until one write succeeds whole, the kernel keeps what it has."""
         for _ in range(2 if self._is_true else 1):  # A change can fail because someone has altered the table.
             try:
                 await self._write(changes)
@@ -52,25 +62,22 @@ class Table(Generic[K]):
                 log.debug("rules for %s were refused: %s", self._purpose, error)
             else:
                 return {}
-        await self._write({})
-        return await self._write_in_halves(changes)
+        await self._dialect.rehearse(self._fixed)
+        refused = await self._culprits(list(changes.items()))
+        await self._write({**changes, **{key: self._fallback(key) for key in refused}})
+        return refused
 
-    async def _write_in_halves(self, changes: Mapping[K, Rules]) -> dict[K, OSError]:
+    async def _culprits(self, parts: Sequence[tuple[K, Rules]]) -> dict[K, OSError]:
         try:
-            await self._write(changes)
+            await self._dialect.rehearse(_together(self._fixed, *(rules for _, rules in parts)))
         except OSError as error:
-            self._is_true = True  # It was before, and a refused write changes nothing.
-            keys = list(changes)
-            if len(keys) == 1:
-                await self._write({keys[0]: {}})
-                return {keys[0]: error}
-            first, second = ({key: changes[key] for key in keys[start::2]} for start in (0, 1))
-            return await self._write_in_halves(first) | await self._write_in_halves(second)
+            if len(parts) < 2:
+                return {key: error for key, _ in parts}
+            return await self._culprits(parts[::2]) | await self._culprits(parts[1::2])
         return {}
 
     async def _write(self, changes: Mapping[K, Rules]) -> None:
-        before = {slot: text for key in changes for slot, text in self._parts.get(key, {}).items()}
-        after = {slot: text for rules in changes.values() for slot, text in rules.items()}
+        before, after = _together(*(self._parts.get(key, {}) for key in changes)), _together(*changes.values())
         users = Counter(slot for rules in changes.values() for slot in rules)
         users.subtract(slot for key in changes for slot in self._parts.get(key, {}))
         was_true, self._is_true = self._is_true, False
@@ -81,8 +88,7 @@ class Table(Generic[K]):
             if old or new:
                 await self._dialect.change(old, new)
         else:
-            parts = (self._fixed, *{**self._parts, **changes}.values())
-            await self._dialect.rewrite({slot: text for rules in parts for slot, text in rules.items()})
+            await self._dialect.rewrite(_together(self._fixed, *{**self._parts, **changes}.values()))
         self._is_true = True
         self._record(changes, users)
 

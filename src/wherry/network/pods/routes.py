@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
 from ipaddress import ip_network
 from typing import NamedTuple
 
 from wherry.api.types.core import Node
 from wherry.client.context import Context
-from wherry.client.queue import WorkQueue
-from wherry.host import facts, links
+from wherry.client.queue import Requeue, WorkQueue
+from wherry.host import facts, links, netlink
 from wherry.host.processes import output_of
 from wherry.kinds.addresses import Address, Network, parse_cidr, parse_ip
 from wherry.network.site import Site
@@ -16,6 +18,9 @@ from wherry.network.site import Site
 VXLAN_OVERHEAD = 50
 _PROTOCOL = _VNI = 119  # The first marks our routes in the kernel's table.
 _VXLAN_PORT = 4789
+_NEWS_OF_LINKS_AND_ROUTES = 0x41
+_CALM_SECONDS = 0.5
+_RETRY = timedelta(seconds=5)
 
 
 class Hop(NamedTuple):
@@ -55,8 +60,8 @@ class Routes:
     def __init__(self, context: Context, site: Site, transport: str) -> None:
         self._site, self._transport, self._nodes = site, transport, context.informers[Node]
         self._events = context.events("pod-network", site.node)
-        self._made: dict[Network, Hop | None] = {}  # None for a route that an earlier process made.
-        self._has_tunnel = False
+        self._made: dict[Network, Hop | None] = {}  # None for one that is lost, or that an earlier process made.
+        self._tasks, self._has_tunnel = context.tasks, False
         self._queue = WorkQueue(context.tasks, "routes to other nodes", self._sync)
 
     async def start(self) -> None:
@@ -66,6 +71,22 @@ class Routes:
             await self._dig()
         self._nodes.on_change(self._changed)
         self._queue.add(None)
+        self._tasks.spawn(self._guard(), "guard of the routes to other nodes")
+
+    async def _guard(self) -> None:
+        """The kernel drops a link's routes when the link goes down, be it only for a moment."""
+        with netlink.subscribe(netlink.ROUTING, _NEWS_OF_LINKS_AND_ROUTES, 2**16) as news:
+            while True:
+                with self._tasks.idle():
+                    await netlink.news_on(news)
+                await self._tasks.sleep(_CALM_SECONDS)
+                with suppress(OSError):
+                    while True:
+                        news.recv(1)
+                there = {route.network for route in facts.routes()} if self._made else set()
+                if lost := self._made.keys() - there:
+                    self._made |= dict.fromkeys(lost)
+                    self._queue.add(None)
 
     def _changed(self, old: Node | None, new: Node | None) -> None:
         if not (old and new) or (old.spec.pod_cidrs, old.status.addresses) != (
@@ -79,6 +100,10 @@ class Routes:
         mtu = await links.mtu_at(site.address) - VXLAN_OVERHEAD
         kind = f"vxlan id {_VNI} local {site.address} dstport {_VXLAN_PORT} nolearning"
         try:
+            if links.exists(tunnel) and f"local {site.address} " not in await output_of(
+                "ip", "-d", "link", "show", tunnel
+            ):
+                await links.remove(tunnel)
             await links.ensure(tunnel, kind, site.gateway, [f"{site.gateway}"], mtu)
         except OSError as error:
             raise OSError(
@@ -86,7 +111,7 @@ class Routes:
             ) from None
         self._has_tunnel = True
 
-    async def _sync(self, _: None) -> None:
+    async def _sync(self, _: None) -> Requeue | None:
         near = [route.network for route in facts.routes() if not int(route.gateway) and route.network.prefixlen]
         found = {node.key: hop_to(node, self._site, self._transport, near) for node in self._nodes}
         wanted = dict(filter(None, found.values()))
@@ -103,6 +128,8 @@ class Routes:
                         await self._add(dict([pair]))
                     except OSError as error:
                         self._events.warn(node, "NoRoute", f"{self._site.node} cannot reach this node's pods: {error}")
+        is_whole = all(self._made.get(pods) == hop for pods, hop in new.items())
+        return None if is_whole else Requeue(self._tasks.clock.now() + _RETRY)
 
     async def _add(self, hops: Mapping[Network, Hop]) -> None:
         if far := {pods: hop for pods, hop in hops.items() if hop.is_tunnelled}:

@@ -28,6 +28,17 @@ _DNS = Pod(
 )
 
 
+async def _catch_up(context: Context, pod: Pod) -> None:
+    policies = context.informers[NetworkPolicy]
+    with suppress(ApiError):  # With the API away, a pod restarts under the policies last seen.
+        for policy in (await context.client.list(NetworkPolicy, pod.metadata.namespace)).items:
+            policies.expect(policy.metadata.resource_version)
+    try:
+        await policies.caught_up()
+    except ApiError as error:
+        raise OSError(error.message) from None
+
+
 class Enforcer:
     """The cluster's pods are not watched until there is a policy."""
 
@@ -36,6 +47,7 @@ class Enforcer:
         self._events = context.events("network-policy", site.node)
         self._rules = InNftables if firewall.is_nftables else InIptables
         self._table: Table[tuple[Address, Way]] = firewall.table(context.tasks, "policies", self._rules.fixed())
+        self._table.fall_back_on(lambda key: self._rules.of_fence(*key, ()))
         self._policies = context.informers[NetworkPolicy]
         self._fences: dict[tuple[Address, Way], Fence] = {}
         self._is_stale, self._follows_peers, self._turn = True, False, asyncio.Lock()
@@ -49,13 +61,7 @@ class Enforcer:
 
     async def admit(self, pod: Pod) -> None:
         """Return once every policy that is older than the pod is in force for it. Raises OSError."""
-        with suppress(ApiError):  # With the API away, a pod restarts under the policies last seen.
-            for policy in (await self._context.client.list(NetworkPolicy, pod.metadata.namespace)).items:
-                self._policies.expect(policy.metadata.resource_version)
-        try:
-            await self._policies.caught_up()
-        except ApiError as error:
-            raise OSError(error.message) from None
+        await _catch_up(self._context, pod)
         await self.sync()
 
     def _changed(self, *_: object) -> None:
@@ -81,11 +87,7 @@ class Enforcer:
                     if (fence := self._fences.get(key)) != earlier.get(key):
                         self._table.put(key, {} if fence is None else self._rules.of_fence(*key, fence))
             for (address, way), error in (await self._table.flush()).items():
-                self._table.put((address, way), self._rules.of_fence(address, way, ()))
                 self._report(address, way, error)
-            if refused := await self._table.flush():
-                self._is_stale, self._fences = True, {key: self._fences[key] for key in self._fences.keys() - refused}
-                raise next(iter(refused.values()))
 
     def _wanted(self) -> dict[tuple[Address, Way], Fence]:
         if not self._policies:
@@ -121,7 +123,7 @@ class Refuser:
 
     def __init__(self, context: Context, site: Site, why: str) -> None:
         self._policies, self._events = context.informers[NetworkPolicy], context.events("network-policy", site.node)
-        self._why = f"cannot be enforced on {site.node}: {why}"
+        self._context, self._why = context, f"cannot be enforced on {site.node}: {why}"
 
     async def start(self) -> None:
         await self._policies.synced()
@@ -129,6 +131,7 @@ class Refuser:
         self._policies.on_change(lambda _, new: self._events.warn(new, "PolicyFailed", message) if new else None)
 
     async def admit(self, pod: Pod) -> None:
+        await _catch_up(self._context, pod)
         for policy in self._policies.in_namespace(pod.metadata.namespace):
             if selects(policy, pod):
                 raise OSError(f"NetworkPolicy {policy.metadata.name} {self._why}")

@@ -12,6 +12,7 @@ from wherry.network.site import Site, merged
 
 PROTOCOLS = ("tcp", "udp", "sctp")
 _OTHER_PROXY = "service.kubernetes.io/service-proxy-name"
+_HEADLESS = "service.kubernetes.io/headless"
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _AFFINITY_SECONDS = 10_800
 
@@ -105,7 +106,9 @@ def _affinity_seconds(service: Service) -> int:
 
 def is_proxied(service: Service, site: Site) -> bool:
     addresses = _addresses(service.spec.cluster_ips, site)
-    return bool(addresses) and site.dns not in addresses and _OTHER_PROXY not in service.metadata.labels
+    return (
+        bool(addresses) and site.dns not in addresses and {_OTHER_PROXY, _HEADLESS}.isdisjoint(service.metadata.labels)
+    )
 
 
 def of_service(service: Service, slices: Sequence[EndpointSlice], site: Site, zone: str = "") -> dict[Door, Forward]:

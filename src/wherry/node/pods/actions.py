@@ -1,6 +1,7 @@
 """Carries out the action of a probe or a hook."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,7 @@ class Target:
     container: AnyContainer
     run: Run
     ip: str
+    warn: Callable[[str, str], object]  # Of a reason and a message.
 
     async def probe(self, probe: Probe) -> str | None:
         """What is wrong, if anything is."""
@@ -93,7 +95,7 @@ class Target:
             async with aiohttp.ClientSession(
                 connector=connector, headers=headers, skip_auto_headers=("Accept", "Accept-Encoding")
             ) as session:
-                return await _follow_redirects(session, url)
+                return await _follow_redirects(session, url, self.warn)
         except aiohttp.ClientError as error:
             raise OSError(f"GET {url}: {error}") from None
 
@@ -110,7 +112,7 @@ class Target:
         return None if reply == _SERVING else "the service says that it is not serving"
 
 
-async def _follow_redirects(session: "ClientSession", url: "URL") -> int:
+async def _follow_redirects(session: "ClientSession", url: "URL", warn: Callable[[str, str], object]) -> int:
     """Only on the same host: a container must not be able to send the node elsewhere."""
     for _ in range(_MOST_REDIRECTS):
         async with session.get(url, allow_redirects=False) as reply:
@@ -118,6 +120,8 @@ async def _follow_redirects(session: "ClientSession", url: "URL") -> int:
                 return reply.status
             onward = url.join(type(url)(reply.headers["Location"]))
             if onward.host != url.host:
+                body = (await reply.content.read(_LONGEST_OUTPUT)).decode(errors="replace")
+                warn("ProbeWarning", f"Probe terminated redirects, Response body: {body}")
                 return reply.status
             url = onward
     raise OSError(f"GET {url}: more than {_MOST_REDIRECTS} redirects")

@@ -77,7 +77,12 @@ def _container_status(state: PodState, container: AnyContainer, message_bytes: i
     runs = [run for run in state.observed.runs.get(container.name, ()) if run.started_at or run.finished_at]
     if runs and runs[0].is_running and state.starting == container.name:  # Its postStart hook is not done.
         del runs[0]
-    if not runs and state.has_ended() and (state.verdict or state.pod.is_terminating):
+    if (
+        not runs
+        and state.has_ended()
+        and (state.verdict or state.pod.is_terminating)
+        and not _is_blocked(state, container)
+    ):
         return _never_run(container)
     run = runs[0] if runs else None
     waiting = _waiting(state, container, run)
@@ -115,6 +120,12 @@ def _container_status(state: PodState, container: AnyContainer, message_bytes: i
         resources=run.resources,
         allocated_resources=container.resources.requests,
     )
+
+
+def _is_blocked(state: PodState, container: AnyContainer) -> bool:
+    """Whether its turn never came, since the init containers were not done."""
+    awaited = state.uninitialised()
+    return bool(awaited) and (container in awaited or not state.is_init(container))
 
 
 def _never_run(container: AnyContainer) -> ContainerStatus:

@@ -298,7 +298,8 @@ class PodWorker:
 
     def _target(self, container: AnyContainer, run: Run, tasks: Tasks) -> Target:
         sandbox = self.state and self.state.observed.sandbox
-        return Target(self.runtime, tasks, container, run, sandbox.ips[0] if sandbox and sandbox.ips else "")
+        address = sandbox.ips[0] if sandbox and sandbox.ips else ""
+        return Target(self.runtime, tasks, container, run, address, partial(self._warn, container=run.name))
 
     def _container(self, run: Run) -> AnyContainer | None:
         return next((container for container in containers_of(self.pod) if container.name == run.name), None)

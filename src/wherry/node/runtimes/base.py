@@ -81,6 +81,9 @@ class PodNetwork(Protocol):
     async def admit(self, pod: Pod, ips: Sequence[str]) -> None:
         """Return once a pod's containers may use these addresses. Raises OSError."""
 
+    def adopt(self, pod: Pod, ips: Sequence[str]) -> None:
+        """Of a pod that an earlier agent started. Its policies hold until `release`, even if the API forgets it."""
+
     def release(self, uid: str) -> None: ...
 
 

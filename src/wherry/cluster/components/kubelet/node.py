@@ -24,6 +24,9 @@ class _LeftToCni:
     async def admit(self, pod: Pod, ips: Sequence[str]) -> None:
         """The runtime's CNI has done all that is to be done."""
 
+    def adopt(self, pod: Pod, ips: Sequence[str]) -> None:
+        """And it remembers what it did."""
+
     def release(self, uid: str) -> None:
         """It undoes it, too."""
 

@@ -41,6 +41,9 @@ class CriPod(RuntimePod):
         return await self.observer.observe()
 
     async def prepare(self, pod: Pod) -> datetime | None:
+        sandbox = self.observer.sandbox
+        if sandbox and sandbox.is_ready and not (self._joined or pod.spec.host_network):
+            self._node.network.adopt(pod, sandbox.ips)
         return await self.volumes.prepare(pod)
 
     async def start_sandbox(self, pod: Pod, attempt: int) -> None:

@@ -1,0 +1,105 @@
+"""Fills a large simulated cluster on SQLite while a client times its own calls, and then restarts it.
+
+python -m benchmarks.scale [--nodes 5000] [--pods 150000]
+"""
+
+import argparse
+import asyncio
+import os
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+import uvloop
+
+from benchmarks import subjects
+from benchmarks.load.basic import MERGE_PATCH, REPLICAS
+from benchmarks.load.bench import Bench
+from benchmarks.load.checks import require
+from benchmarks.load.http import Connection, Endpoint
+from benchmarks.load.objects import deployment
+from benchmarks.load.tree import ProcessTree
+from benchmarks.load.views import Object, ObjectList
+
+STAGES = 10  # Each has a namespace, and is reported by itself.
+AT_ONCE = 5  # Deployments.
+PAUSE = 0.2
+
+
+class Scale(Bench):
+    async def probe(self, seconds):
+        """For as long as the pods come."""
+        connection, path = (
+            await self.endpoint.connect(Connection()),
+            "/api/v1/namespaces/default/serviceaccounts/default",
+        )
+        self.watches.append(connection)
+        for turn in range(10**9):
+            calls = {
+                "get": self.request("GET", path),
+                "write": self.request("PATCH", path, {"metadata": {"labels": {"turn": str(turn)}}}, MERGE_PATCH),
+            }
+            for name, request in calls.items():
+                began = time.perf_counter()
+                (await connection.send(request)).decode(Object, 200)
+                seconds[name].append(time.perf_counter() - began)
+            await asyncio.sleep(PAUSE)
+
+    async def roll_out(self, path, names):
+        for name in names:
+            (await self.call("POST", path, deployment(name, REPLICAS, {}, {}))).decode(Object, 201)
+        for name in names:
+            while (
+                msgspec.json.decode((await self.call("GET", f"{path}/{name}")).body)["status"].get("readyReplicas")
+                != REPLICAS
+            ):
+                await asyncio.sleep(PAUSE)
+
+    async def run_filling(self, pods):
+        seconds, count = defaultdict(list), pods // REPLICAS // STAGES
+        probing = asyncio.create_task(self.probe(seconds))
+        for stage in range(1, STAGES + 1):
+            namespace, before, began = (
+                await self.namespace(f"stage-{stage}"),
+                self.tree.cpu_seconds(),
+                time.perf_counter(),
+            )
+            for first in range(0, count, AT_ONCE):
+                names = [f"web-{number}" for number in range(first, min(first + AT_ONCE, count))]
+                await self.roll_out(f"/apis/apps/v1/namespaces/{namespace}/deployments", names)
+            cost, took = (self.tree.cpu_seconds() - before) / count / REPLICAS, time.perf_counter() - began
+            began, listed = time.perf_counter(), await self.call("GET", f"/api/v1/namespaces/{namespace}/pods")
+            seconds["list of a namespace's pods"].append(time.perf_counter() - began)
+            require(len(listed.decode(ObjectList, 200).items) == count * REPLICAS, "pods are missing")
+            memory = self.tree.memory()["rss_mib"]
+            figures = f"{took:.0f} s, {cost * 1000:.1f} ms of CPU a pod, {memory:,.0f} MiB"
+            print(f"{stage * count * REPLICAS:>8,} pods: {figures}", flush=True)
+        require(probing.cancel(), "the probe has failed")
+        for name, times in seconds.items():
+            print(f"p99 of a {name}: {sorted(times)[len(times) * 99 // 100]:.2f} s")
+        lost = await self.call("GET", "/api/v1/events?fieldSelector=reason%3DNodeNotReady,involvedObject.kind%3DNode")
+        print(f"Nodes that turned NotReady: {len(lost.decode(ObjectList, 200).items)}")
+        return {}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--nodes", type=int, default=5000)
+    parser.add_argument("--pods", type=int, default=150_000, help=f"a multiple of {REPLICAS * STAGES}")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for is_first in (True, False):
+            began = time.perf_counter()
+            with subjects.wherry(Path(folder), nodes=options.nodes) as kubeconfig:
+                print(f"{'Start' if is_first else 'Restart'} to ready: {time.perf_counter() - began:.1f} s", flush=True)
+                if is_first:
+                    bench = Scale(
+                        Endpoint.from_kubeconfig(kubeconfig), ProcessTree(os.getpid()), 1, existing_nodes=True
+                    )
+                    uvloop.run(bench.run("filling", options.pods))
+
+
+if __name__ == "__main__":
+    main()
