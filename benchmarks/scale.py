@@ -15,7 +15,7 @@ import msgspec
 import uvloop
 
 from benchmarks import subjects
-from benchmarks.load.basic import MERGE_PATCH, REPLICAS
+from benchmarks.load.basic import MERGE_PATCH
 from benchmarks.load.bench import Bench
 from benchmarks.load.checks import require
 from benchmarks.load.http import Connection, Endpoint
@@ -47,18 +47,18 @@ class Scale(Bench):
                 seconds[name].append(time.perf_counter() - began)
             await asyncio.sleep(PAUSE)
 
-    async def roll_out(self, path, names):
+    async def roll_out(self, path, names, replicas):
         for name in names:
-            (await self.call("POST", path, deployment(name, REPLICAS, {}, {}))).decode(Object, 201)
+            (await self.call("POST", path, deployment(name, replicas, {}, {}))).decode(Object, 201)
         for name in names:
             while (
                 msgspec.json.decode((await self.call("GET", f"{path}/{name}")).body)["status"].get("readyReplicas")
-                != REPLICAS
+                != replicas
             ):
                 await asyncio.sleep(PAUSE)
 
-    async def run_filling(self, pods):
-        seconds, count = defaultdict(list), pods // REPLICAS // STAGES
+    async def run_filling(self, pods, replicas):
+        seconds, count = defaultdict(list), pods // replicas // STAGES
         probing = asyncio.create_task(self.probe(seconds))
         for stage in range(1, STAGES + 1):
             namespace, before, began = (
@@ -68,14 +68,14 @@ class Scale(Bench):
             )
             for first in range(0, count, AT_ONCE):
                 names = [f"web-{number}" for number in range(first, min(first + AT_ONCE, count))]
-                await self.roll_out(f"/apis/apps/v1/namespaces/{namespace}/deployments", names)
-            cost, took = (self.tree.cpu_seconds() - before) / count / REPLICAS, time.perf_counter() - began
+                await self.roll_out(f"/apis/apps/v1/namespaces/{namespace}/deployments", names, replicas)
+            cost, took = (self.tree.cpu_seconds() - before) / count / replicas, time.perf_counter() - began
             began, listed = time.perf_counter(), await self.call("GET", f"/api/v1/namespaces/{namespace}/pods")
             seconds["list of a namespace's pods"].append(time.perf_counter() - began)
-            require(len(listed.decode(ObjectList, 200).items) == count * REPLICAS, "pods are missing")
+            require(len(listed.decode(ObjectList, 200).items) == count * replicas, "pods are missing")
             memory = self.tree.memory()["rss_mib"]
             figures = f"{took:.0f} s, {cost * 1000:.1f} ms of CPU a pod, {memory:,.0f} MiB"
-            print(f"{stage * count * REPLICAS:>8,} pods: {figures}", flush=True)
+            print(f"{stage * count * replicas:>8,} pods: {figures}", flush=True)
         require(probing.cancel(), "the probe has failed")
         for name, times in seconds.items():
             print(f"p99 of a {name}: {sorted(times)[len(times) * 99 // 100]:.2f} s")
@@ -87,7 +87,8 @@ class Scale(Bench):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--pods", type=int, default=150_000, help=f"a multiple of {REPLICAS * STAGES}")
+    parser.add_argument("--pods", type=int, default=150_000, help=f"a multiple of {STAGES} times the replicas")
+    parser.add_argument("--replicas", type=int, default=100, help="of each Deployment")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for is_first in (True, False):
@@ -98,7 +99,7 @@ def main():
                     bench = Scale(
                         Endpoint.from_kubeconfig(kubeconfig), ProcessTree(os.getpid()), 1, existing_nodes=True
                     )
-                    uvloop.run(bench.run("filling", options.pods))
+                    uvloop.run(bench.run("filling", options.pods, options.replicas))
 
 
 if __name__ == "__main__":

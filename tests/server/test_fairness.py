@@ -76,6 +76,14 @@ async def test_even_requests_that_never_wait_are_counted():
     assert codes.keys() == {200, 429}
 
 
+async def test_a_request_ends_at_its_own_time_out():
+    async with cluster_with() as api:
+        api.running.server.admission.plugins.append(holder := Holder())
+        assert await status(api.http, "POST", f"{MAPS}?timeout=50ms", manifest("v1", "ConfigMap", "slow")) == 504
+        assert await status(api.http, "GET", f"{MAPS}?timeout=soon") == 400
+        holder.released.set()
+
+
 async def test_an_answer_names_its_schema_and_level():
     async with cluster_with() as api, api.session(User("someone")) as session, session.get("/version") as answer:
         schema = await api.call("GET", f"/apis/{FLOW}/flowschemas/global-default")

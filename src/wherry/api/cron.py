@@ -120,10 +120,14 @@ def parse(text: str, time_zone: str | None = None) -> Schedule:
 
 
 def duration(text: str) -> int:
-    """The whole seconds in a text such as `1h30m`, whatever its sign. Raises ValueError."""
+    return int(exact_duration(text))
+
+
+def exact_duration(text: str) -> Fraction:
+    """The seconds in a text such as `1h30m`, whatever its sign. Raises ValueError."""
     if len(text) > 200 or not re.fullmatch(rf"[+-]?(?:0|(?:{_SPAN})++)", text):
         raise ValueError("write a duration such as 90m or 1h30m")
-    return sum(int(Fraction(number) * _NANOSECONDS[unit]) for number, unit in re.findall(_SPAN, text)) // 10**9
+    return Fraction(sum(int(Fraction(count) * _NANOSECONDS[unit]) for count, unit in re.findall(_SPAN, text)), 10**9)
 
 
 def _interval(text: str) -> Interval:

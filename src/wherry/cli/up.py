@@ -1,7 +1,10 @@
 """`wherry up`: start the cluster."""
 
 import argparse
+import gc
+import importlib
 import shlex
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,6 +63,10 @@ def register(commands: Commands) -> None:
 
 
 def run(options: Options) -> int:
+    gc.disable()  # Imports make no garbage to look for.
+    # aiohttp reads the system's certificates as it loads, which can go on beside the other imports.
+    loading = threading.Thread(target=importlib.import_module, args=("aiohttp.web",))
+    loading.start()
     from msgspec.structs import replace
 
     from wherry.api.errors import ApiError
@@ -67,6 +74,8 @@ def run(options: Options) -> int:
     from wherry.cluster import applying, daemon, listening, manifests, planning
     from wherry.cluster.data import storage
 
+    loading.join()
+    gc.enable()
     directory = data_directory(options)
     remembered = directory.settings()
     if remembered and directory.is_running():

@@ -67,6 +67,7 @@ class Pipeline:
         async with endpoint.effects.writing(call, new, None) as new:
             preparation.validate_create(new, kind, call)
             await self.admission.validate(call, new)
+            preparation.check_unversioned(new, request)
             is_suspect = request.verb == "create" and endpoint.collection.get(*new.key)
             if is_suspect and (taken := await self.read(endpoint, new.key)):  # Another server may have deleted it.
                 opening = "object is being deleted: " if taken.object.is_terminating else ""

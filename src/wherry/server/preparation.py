@@ -69,9 +69,12 @@ def validate_create(new: T, kind: Kind[T], call: Call) -> None:
         kind,
         chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new)),
     )
-    if call.request.verb == "create" and new.metadata.resource_version not in ("", "0") and not call.request.dry_run:
-        raise ApiError(500, "resourceVersion should not be set on objects to be created", "")
     call.warnings += kind.warn(new, None)
+
+
+def check_unversioned(new: Object, request: Request) -> None:
+    if request.verb == "create" and new.metadata.resource_version not in ("", "0") and not request.dry_run:
+        raise ApiError(500, "resourceVersion should not be set on objects to be created", "")
 
 
 def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:

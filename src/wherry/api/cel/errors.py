@@ -9,7 +9,7 @@ class CompileError(CelError):
     """The expression is malformed or ill-typed. Lines and columns count from 1."""
 
     def __init__(self, reason: str, source: str, offset: int) -> None:
-        self.reason = reason
+        self.reason, self.offset = reason, offset
         self.line = source.count("\n", 0, offset) + 1
         self.column = offset - source.rfind("\n", 0, offset)
         super().__init__(f"line {self.line}, column {self.column}: {reason}")

@@ -43,7 +43,10 @@ _MACROS = {
 def parse(source: str, *, bind: bool = False) -> Node:
     if len(source) > MAX_LENGTH:
         raise CompileError(f"an expression has at most {MAX_LENGTH} characters", source, MAX_LENGTH)
-    return _Parser(source, bind).whole()
+    try:
+        return _Parser(source, bind).whole()
+    except CompileError as error:  # Clients look for these words.
+        raise CompileError(f"Syntax error: {error.reason}", source, error.offset) from None
 
 
 class _Parser:

@@ -26,6 +26,8 @@ def fixed(site: Site) -> Rules:
         rules |= hook(f"nat {where}", "-j @-DOORS")
     for where in ("INPUT", "FORWARD", "OUTPUT"):
         rules |= hook(f"filter {where}", "-m conntrack --ctstate NEW -j @-EMPTY")
+    rules |= chain("filter @-STRAYS", "-m conntrack --ctstate INVALID -j DROP")
+    rules |= hook("filter FORWARD", f"-s {site.own_pods or site.all_pods} -j @-STRAYS")
     return rules | hook("nat POSTROUTING", "-j @-MASQ")
 
 

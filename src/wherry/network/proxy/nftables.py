@@ -36,6 +36,8 @@ def fixed(site: Site) -> Rules:
         rules |= hook(f"translate-{where}", f"nat {where} -100", "jump doors")
     for where in ("input", "forward", "output"):
         rules |= hook(f"filter-{where}", f"filter {where} -5", "ct state new jump empty")
+    # A packet that conntrack cannot place would go on untranslated, and its receiver would reset the connection.
+    rules |= hook("strays", "filter forward -5", f"ip saddr {site.own_pods or site.all_pods} ct state invalid drop")
     return rules | hook(
         "masquerade-replies",
         "nat postrouting 100",

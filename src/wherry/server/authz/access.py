@@ -18,6 +18,9 @@ class Refusal(ApiError):
     """A 403 on account of who the caller is."""
 
 
+STREAMS = ("log", "exec", "attach", "portforward", "proxy")  # Subresources whose requests may last for ever.
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     """To a resource, or else to a `path` such as `/healthz`."""

@@ -13,12 +13,11 @@ from wherry.api.types.flowcontrol import FlowSchema, PriorityLevelConfiguration
 from wherry.api.types.meta import StatusDetails
 from wherry.clock import RealClock, checkpoint
 from wherry.server.api import ApiServer
-from wherry.server.authz.access import MASTERS, Access
+from wherry.server.authz.access import MASTERS, STREAMS, Access
 from wherry.server.fairness import matching
 from wherry.server.fairness.level import Level, TurnedAway
 from wherry.wire.metrics import Labels, family
 
-_STREAMS = ("log", "exec", "attach", "portforward", "proxy")
 _OBJECTS_A_SEAT, _MOST_SEATS = 1000, 10
 # A request that takes longer is waiting for a webhook or a slow client, and no longer keeps the server busy.
 _LONGEST_SITTING = 5
@@ -76,7 +75,7 @@ class Fairness:
 
     def limits(self, placing: Placing, user: User, access: Access) -> bool:
         """An administrator is never held, so that a mistake in these settings can be mended."""
-        return bool(placing.level.spec.limited) and MASTERS not in user.groups and access.subresource not in _STREAMS
+        return bool(placing.level.spec.limited) and MASTERS not in user.groups and access.subresource not in STREAMS
 
     @asynccontextmanager
     async def seated(self, placing: Placing, user: User, access: Access) -> AsyncIterator[None]:

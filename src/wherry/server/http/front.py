@@ -1,5 +1,6 @@
 """The way in over HTTP: authenticate, authorize, and hand the request to whoever answers its path."""
 
+import asyncio
 import logging
 from weakref import WeakKeyDictionary
 
@@ -110,7 +111,17 @@ class Front:
         await self._server.authorizer.require(user, route.access)
         if auditor := self._server.auditor:
             await auditor.admitted(trail)
-        return await self._dispatch(http, route, user, trail)
+        if not (seconds := routes.timeout_of(route.access, http.query)):
+            return await self._dispatch(http, route, user, trail)
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._dispatch(http, route, user, trail)
+        except TimeoutError:
+            if http.writer.output_size:  # Too late for a status.
+                raise ConnectionAbortedError from None
+            raise ApiError(
+                504, "Timeout: the request was not done in the time asked for. A write may still happen"
+            ) from None
 
     async def _dispatch(
         self, http: web.BaseRequest, route: routes.Route, user: User, trail: Trail

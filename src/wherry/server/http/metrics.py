@@ -10,7 +10,7 @@ from aiohttp import web
 from wherry.api import version
 from wherry.clock import RealClock
 from wherry.server.api import ApiServer
-from wherry.server.authz.access import Access
+from wherry.server.authz.access import STREAMS, Access
 from wherry.server.fairness.gate import Fairness
 from wherry.server.http import replies
 from wherry.wire.metrics import MEDIA, Histogram, Labels, family
@@ -19,7 +19,6 @@ _BOUNDS = (0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 5
 _VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"} | {
     verb: verb.upper() for verb in ("get", "list", "watch", "patch", "delete")
 }
-_STREAMS = ("log", "exec", "attach", "portforward", "proxy")
 
 
 class Metrics:
@@ -33,7 +32,7 @@ class Metrics:
     def _labels(self, access: Access) -> Labels:
         """Only what is served is named, or a stranger could make up series without end."""
         endpoint = self._server.catalog.find(access.group, access.version, access.resource)
-        is_known = endpoint and (access.subresource in _STREAMS or endpoint.verbs(access.subresource))
+        is_known = endpoint and (access.subresource in STREAMS or endpoint.verbs(access.subresource))
         named = access if is_known else Access(access.verb)
         return (
             ("group", named.group),
@@ -48,7 +47,7 @@ class Metrics:
     def measuring(self, access: Access) -> Iterator[list[int]]:
         """Append the reply's code to what this yields."""
         labels, began, codes = self._labels(access), self._clock.now(), [200]
-        is_long = access.verb == "watch" or access.subresource in _STREAMS
+        is_long = access.verb == "watch" or access.subresource in STREAMS
         if is_long:
             self._open[labels] += 1
         try:

@@ -4,15 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from wherry.api import errors, names, selectors
-from wherry.server.authz.access import Access
+from wherry.api import cron, errors, names, selectors
+from wherry.server.authz.access import STREAMS, Access
 
+_LONGEST_TIMEOUT = 86400
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 
 def is_on(value: str | None) -> bool:
     """As Kubernetes reads a flag in a query."""
     return value is not None and value.lower() not in ("0", "false")
+
+
+def timeout_of(access: Access, query: Mapping[str, str]) -> float:
+    """In seconds. 0 is none."""
+    if not (text := query.get("timeout")) or access.verb == "watch" or access.subresource in STREAMS:
+        return 0
+    try:
+        return min(float(cron.exact_duration(text)), _LONGEST_TIMEOUT)
+    except ValueError as error:
+        raise errors.bad_request(f"invalid timeout specified in the request URL: {error}") from None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,127 @@
+"""Real containers on one node, under upstream's components and under wherry. Needs root.
+
+python -m benchmarks.pods [--rounds 3] [--pods 10] [--idle-seconds 30]
+"""
+
+import argparse
+import asyncio
+import os
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import tools.reference
+from benchmarks.__main__ import show
+from benchmarks.load.tree import ProcessTree
+from tests.e2e.components.yard import new_yard
+from tests.e2e.machine import IMAGE, new_machine
+from tests.e2e.space import Space, condition
+from wherry.node.runtimes.cri import messages as m
+from wherry.node.runtimes.cri.client import Cri
+
+ROWS = (
+    ("Start to the first real pod Ready", "ms", 3, "first"),
+    ("One real pod, from create to Ready", "ms", 3, "pod"),
+    ("CPU when idle, with one real node", "ms a second", 4, "idle"),
+)
+
+
+@contextmanager
+def upstream(folder, binaries):
+    """As kubeadm sets it up, and with the image at hand. The clock starts after that."""
+    with new_yard(folder, binaries, "true") as yard:
+        yard.start_runtime()
+        began = time.perf_counter()
+        yard.from_manifest(binaries, "etcd")
+        yard.from_manifest(binaries, "kube-apiserver", "--feature-gates=WatchList=false")
+        soon(lambda: yard.succeeds("kubectl", "get", "--raw", "/readyz"))
+        for name in ("kube-controller-manager", "kube-scheduler"):
+            yard.from_manifest(binaries, name, "--leader-elect=false")
+        yard.kubeadm("init phase bootstrap-token")
+        yard.start_node(binaries)
+        yield yard.machine, began
+
+
+@contextmanager
+def wherry(folder, binaries):
+    """Its clock also runs while containerd starts, and while the image is made."""
+    with new_machine(folder, binaries / "kubectl") as machine:
+        began = time.perf_counter()
+        machine.up()
+        machine.pack_busybox()
+        yield machine, began
+
+
+def soon(holds):
+    for _ in range(12_000):
+        try:
+            if holds():
+                return
+        except LookupError:
+            pass
+        time.sleep(0.01)
+    sys.exit("A wait did not end.")
+
+
+def one_pod(space, name):
+    began = time.perf_counter()
+    space.start(name=name, nodeName="")
+    soon(lambda: condition(space.pod(name), "Ready")["status"] == "True")
+    return 1000 * (time.perf_counter() - began)
+
+
+async def bare_calls(socket, group, name):
+    """What the runtime alone takes for such a pod."""
+    linux = m.LinuxPodSandboxConfig(cgroup_parent=group)
+    sandbox = m.PodSandboxConfig(metadata=m.PodSandboxMetadata(name=name, namespace="bare", uid=name), linux=linux)
+    image, command = m.ImageSpec(image=IMAGE), ("sleep", "1000")
+    config = m.ContainerConfig(metadata=m.ContainerMetadata(name="main"), image=image, command=command)
+    with Cri(socket) as cri:
+        began = time.perf_counter()
+        made = (await cri.call(m.RunPodSandboxRequest(config=sandbox), m.RunPodSandboxResponse)).pod_sandbox_id
+        creation = m.CreateContainerRequest(pod_sandbox_id=made, config=config, sandbox_config=sandbox)
+        container = (await cri.call(creation, m.CreateContainerResponse)).container_id
+        await cri.call(m.StartContainerRequest(container_id=container), m.StartContainerResponse)
+        return 1000 * (time.perf_counter() - began)
+
+
+def one_round(subject, options):
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        machine, began = stack.enter_context(subject(folder, tools.reference.binaries()))
+        space = Space(machine, stack.enter_context(machine.api()), "bench")
+        one_pod(space, "first")
+        results = {"first": 1000 * (time.perf_counter() - began)}
+        tree = ProcessTree(os.getpid())
+        time.sleep(options.idle_seconds / 3)
+        before = tree.cpu_seconds()
+        time.sleep(options.idle_seconds)
+        results["idle"] = 1000 * (tree.cpu_seconds() - before) / options.idle_seconds
+        names = [f"pod-{number}" for number in range(options.pods)]
+        results["pod"] = statistics.median(one_pod(space, name) for name in names)
+        if subject is wherry:
+            layout = machine.layout
+            results["bare"] = statistics.median(asyncio.run(bare_calls(layout.socket, layout.cgroup, n)) for n in names)
+        return results
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--pods", type=int, default=10)
+    parser.add_argument("--idle-seconds", type=float, default=30)
+    options = parser.parse_args()
+    theirs, ours = zip(
+        *([one_round(each, options) for each in (upstream, wherry)] for _ in range(options.rounds)), strict=True
+    )
+    show(ROWS, theirs, ours)
+    print(
+        f"A pod takes {statistics.median(each['pod'] / each['bare'] for each in ours):.2f} times the bare calls to CRI."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""The benchmarks still run. At this size their figures mean nothing."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="they read /proc")
+@pytest.mark.parametrize(
+    ("command", "last_words"),
+    [
+        ("benchmarks --rounds 1 --scale 0.005 --no-upstream", "anti-affinity"),
+        ("benchmarks.scale --nodes 10 --pods 100 --replicas 10", "Restart to ready"),
+        ("benchmarks.churn --minutes 0.02 --pause 0", "MiB on disk"),
+    ],
+)
+def test_a_benchmark_runs_to_its_end(command, last_words):
+    root = Path(__file__).parents[1]
+    done = subprocess.run(
+        [sys.executable, "-m", *command.split()], cwd=root, capture_output=True, text=True, check=False
+    )
+    assert last_words in done.stdout.rstrip().rpartition("\n")[2], done.stderr
