@@ -49,6 +49,7 @@ async def serving(journal=None, clock=None, **settings):
     async with run(settings, journal or MemoryJournal(), Keyring(), clock) as running:
         listener = listening.bind(settings)
         await running.serve(listener)
+        await running.tasks.settle()  # From here on, only the test writes.
         config = listening.kubeconfig(running.keyring.authority(), listening.url(settings, listener.getsockname()[1]))
         async with aiohttp.ClientSession(config.server, connector=aiohttp.TCPConnector(ssl=config.tls())) as http:
             yield Api(running, config, http)

@@ -29,7 +29,7 @@ class ConditionTaints(Controller[Node]):
     name = "node-controller"
 
     def __init__(self, context: Context) -> None:
-        super().__init__(context, Node)
+        super().__init__(context, Node, workers=128)  # Nodes register by the hundred, and each begins with a taint.
 
     async def reconcile(self, node: Node) -> None:
         await self.client.change(node, node.replace(spec=node.spec.replace(taints=wanted_taints(node))))
