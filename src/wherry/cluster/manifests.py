@@ -75,14 +75,11 @@ def _read(path: Path) -> list[Manifest]:
 def _parse(text: str, origin: str) -> list[Manifest]:
     from wherry.api.codecs import yaml
 
-    def refuse(duplicate: str) -> None:
-        raise bad_request(f"{duplicate}. Keep only one")
-
     try:
-        documents = yaml.parse_all(text, refuse)
+        documents = yaml.parse_all(text, yaml.refuse_duplicate)
     except ApiError as error:
         try:  # JSON is YAML, but for escaped surrogates and very long keys.
-            return [Manifest(json.parse(text.encode(), refuse), origin.removesuffix(", "))]
+            return [Manifest(json.parse(text.encode(), yaml.refuse_duplicate), origin.removesuffix(", "))]
         except ApiError:
             raise bad_request(f"{origin}{error}") from None
     return [

@@ -205,15 +205,12 @@ def _explain(complaint: str) -> str:
 def read_config(path: Path) -> Mapping[str, Any]:
     from wherry.api.codecs import yaml
 
-    def refuse(duplicate: str) -> None:
-        raise SetupError(f"{path}, {duplicate}. Keep only one")
-
     try:
-        documents = yaml.parse_all(yaml.text_of(path.read_bytes()), refuse)
+        document = yaml.parse_file(path.read_bytes())
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}. Check the path after --config") from None
     except ApiError as error:
         raise SetupError(f"{path}, {error}") from None
-    if len(documents) > 1 or (documents and not isinstance(documents[0].value, dict)):
-        raise SetupError(f"{path}, line {documents[-1].line}: a config file is one map of settings, such as `nodes: 3`")
-    return documents[0].value if documents else {}
+    if not isinstance(document.value, dict):
+        raise SetupError(f"{path}, line {document.line}: a config file is one map of settings, such as `nodes: 3`")
+    return document.value

@@ -37,7 +37,7 @@ def read_document(file: Path) -> Json:
     from wherry.api.codecs import yaml
 
     try:
-        return yaml.parse(file.read_bytes(), lambda _notice: None)
+        return yaml.parse_file(file.read_bytes()).value
     except (OSError, ApiError) as error:
         raise ConfigurationError(f"cannot read {file}: {error}") from None
 

@@ -29,6 +29,8 @@ def static_pod(file: Path, node_name: str) -> Pod:
         if not isinstance(document, dict) or document.get("kind") != "Pod":
             raise ApiError(400, "it is not a Pod")
         pod = KIND.default(json.from_plain(document, Pod))
+        if not pod.metadata.name:
+            raise ApiError(400, "metadata.name is missing")
     except ApiError as error:
         raise ConfigurationError(f"{file}: {error}") from None
     uid = hashlib.sha256(node_name.encode() + json.encode(pod)).hexdigest()[:32]

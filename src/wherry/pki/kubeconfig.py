@@ -60,7 +60,9 @@ class Kubeconfig:
         def named(section: str, name: object) -> dict[str, Any]:
             for entry in config.get(f"{section}s") or ():
                 if entry["name"] == name:
-                    return dict(entry[section] or {})
+                    if not isinstance(settings := entry[section] or {}, dict):
+                        raise KubeconfigError(f"{path}: the {section} {name!r} must be a map")
+                    return settings
             raise KubeconfigError(f"{path} has no {section} named {name!r}")
 
         def material(entry: dict[str, Any], key: str) -> bytes:
@@ -69,8 +71,8 @@ class Kubeconfig:
             return (path.parent / entry[key]).read_bytes() if entry.get(key) else b""
 
         try:
-            config = yaml.parse(path.read_bytes(), lambda _: None)
-            context = named("context", config.get("current-context"))
+            config = yaml.parse_file(path.read_bytes()).value
+            context = named("context", config["current-context"])
             cluster, user = named("cluster", context["cluster"]), named("user", context["user"])
             for setting in ("exec", "auth-provider", "as", "username", "proxy-url", "insecure-skip-tls-verify"):
                 if user.get(setting) or cluster.get(setting):
@@ -87,5 +89,7 @@ class Kubeconfig:
             )
         except (OSError, ApiError) as error:
             raise KubeconfigError(f"{path} cannot be read: {error}") from None
-        except (AttributeError, KeyError, TypeError, binascii.Error) as error:
+        except KeyError as error:
+            raise KubeconfigError(f"{path} is not a kubeconfig: the key {error} is missing") from None
+        except (AttributeError, TypeError, binascii.Error) as error:
             raise KubeconfigError(f"{path} is not a kubeconfig: {error!r}") from None

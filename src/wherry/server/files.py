@@ -46,21 +46,18 @@ def read_as(name: str, parse: Callable[[bytes], S]) -> S:
 def read_yaml(name: str, of: type[S]) -> S:
     from wherry.api.codecs import yaml
 
-    def refuse(duplicate: str) -> None:
-        raise ValueError(duplicate)
-
     def parse(content: bytes) -> S:
-        documents = yaml.parse_all(yaml.text_of(content), refuse)
-        if len(documents) != 1:
-            raise ValueError(f"line {documents[1].line if documents else 1}: the file must hold exactly one document")
+        document = yaml.parse_file(content)
+        if not document.value:
+            raise ValueError("line 1: the file is empty")
         try:
-            return msgspec.convert(documents[0].value, of)
+            return msgspec.convert(document.value, of)
         except msgspec.ValidationError as error:
             problem, _, path = str(error).partition(" - at `$")
             unknown = re.search(r"unknown field `(.*)`", problem)
             path = (path.rstrip("`") + (f".{unknown[1]}" if unknown else "")).lstrip(".")
-            near = (line for key, line in documents[0].lines.items() if key.startswith(path))
-            line = documents[0].lines.get(path) or min(near, default=documents[0].line)
+            near = (line for key, line in document.lines.items() if key.startswith(path))
+            line = document.lines.get(path) or min(near, default=document.line)
             raise ValueError(f"line {line}: {path}{': ' * bool(path)}{problem}") from None
 
     return read_as(name, parse)

@@ -73,7 +73,6 @@ class Collection:
         self._history: deque[Transition] = deque()
         self._history_bytes = 0
         self.oldest_revision = revision  # The history holds every change after this one.
-        self.last_change = revision
         self.observers: list[Callable[[Transition], object]] = []  # Called at once, so they never lag. Must not raise.
 
     def __len__(self) -> int:
@@ -90,7 +89,6 @@ class Collection:
             self._entries.pop(path, None)
         if not (new and transition.old):
             self._sorted = None
-        self.last_change = revision
         self._remember(transition)
         for index in self._indexes.values():
             index.follow(transition)

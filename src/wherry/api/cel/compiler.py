@@ -4,12 +4,13 @@ Costs that do not depend on the data are summed here, and charged once for each 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from wherry.api.cel import syntax
 from wherry.api.cel.access import maybe_member, member
 from wherry.api.cel.errors import EvalError
-from wherry.api.cel.loops import FOLDS
+from wherry.api.cel.loops import FOLDS, decide
 from wherry.api.cel.overloads import PARAMETERS, Overload
 from wherry.api.cel.runtime import Frame, Step
 from wherry.api.cel.syntax import Call, Constant, Node
@@ -56,7 +57,7 @@ class Compiler:
             case syntax.Select():
                 return self._select(node)
             case syntax.Logic():
-                return _logic(node.function == "||", list(map(self.branch, node.args)))
+                return partial(decide, node.function == "||", list(map(self.branch, node.args)))
             case syntax.Conditional():
                 test, yes, no = map(self.branch, node.args)
                 return lambda frame: yes(frame) if as_bool(test(frame)) else no(frame)
@@ -208,24 +209,6 @@ def _on_first_use(slot: int, source: Step) -> Step:
             frame.charge(0)
             frame.slots[slot] = source(frame)
         return frame.slots[slot]
-
-    return run
-
-
-def _logic(decisive: bool, operands: list[Step]) -> Step:
-    def run(frame: Frame) -> bool:
-        failure = None
-        for operand in operands:
-            try:
-                value: object = operand(frame)
-                if value is decisive:
-                    return decisive
-                as_bool(value)
-            except EvalError as error:
-                failure = failure or error
-        if failure:
-            raise failure
-        return not decisive
 
     return run
 

@@ -1,6 +1,6 @@
 """How each looping macro folds the values of its body into a result."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -14,11 +14,12 @@ from wherry.api.cel.values import as_bool, kind_of, map_key, shown
 Fold = Callable[[Iterator[Any], Step, Frame], Any]
 
 
-def _search(decisive: bool, rounds: Iterator[Any], body: Step, frame: Frame) -> bool:
+def decide(decisive: bool, operands: Iterable[Step], frame: Frame) -> bool:
+    """`||` if True is decisive, and `&&` if False is. An operand's error counts only if no other decides."""
     failure = None
-    for _ in rounds:
+    for operand in operands:
         try:
-            value: object = body(frame)
+            value: object = operand(frame)
             if value is decisive:
                 return decisive
             as_bool(value)
@@ -27,6 +28,10 @@ def _search(decisive: bool, rounds: Iterator[Any], body: Step, frame: Frame) -> 
     if failure:
         raise failure
     return not decisive
+
+
+def _search(decisive: bool, rounds: Iterator[Any], body: Step, frame: Frame) -> bool:
+    return decide(decisive, (body for _ in rounds), frame)
 
 
 def _sort(rounds: Iterator[Any], body: Step, frame: Frame) -> list[Any]:

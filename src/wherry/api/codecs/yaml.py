@@ -95,6 +95,18 @@ def parse(data: bytes, notice: Notice) -> Json:
     return documents[0].value if documents else None
 
 
+def refuse_duplicate(duplicate: str) -> None:
+    raise bad_request(f"{duplicate}. Keep only one")
+
+
+def parse_file(data: bytes) -> Document:
+    """One of settings, in which a second key or document would be a setting ignored. An empty one is an empty map."""
+    first, *others = parse_all(text_of(data), refuse_duplicate) or [Document({}, 1, {})]
+    if others:
+        raise bad_request(f"line {others[0].line}: the file must hold exactly one document")
+    return first
+
+
 def _resolve(text: str) -> Json:
     """What a scalar without quotes means."""
     if text in _WORDS:
