@@ -1,5 +1,6 @@
 """Fixtures that any test may use."""
 
+import gc
 import logging
 
 import pytest
@@ -17,6 +18,21 @@ settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker, so that it is made once."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            shared = [name for name in ("shared_cluster", "reference") if name in item.fixturenames]
+            item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
+
+
+def pytest_collection_finish():
+    # As `wherry up` does. Each search for cycles would otherwise walk all that the tests have imported.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,8 @@
 """A seeded slice of `python -m tools.robustness`, and what else several servers on one etcd promise."""
 
-import copy
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -53,7 +53,7 @@ def test_the_checker_catches_a_disk_that_forgets(tmp_path):
     ],
 )
 def test_the_checker_catches_a_broken_watch(history, tamper, says):
-    history = copy.deepcopy(history)
+    history = replace(history, watches=[replace(watch, events=watch.events.copy()) for watch in history.watches])
     tamper(max((watch.events for watch in history.watches), key=len))
 
     assert says in "\n".join(violations(history))

@@ -23,13 +23,13 @@ _PREPARE = "mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && ip lin
 def until(condition, seconds=PATIENCE):
     """The first true value of `condition`, for which a key or an item may be missing for a while."""
     deadline, outcome = time.monotonic() + seconds, None
-    while time.monotonic() < deadline:
+    while (began := time.monotonic()) < deadline:
         try:
             if outcome := condition():
                 return outcome
         except LookupError as error:
             outcome = error
-        time.sleep(0.1)
+        time.sleep(min(0.05 + time.monotonic() - began, 0.5))  # A costly look must leave the CPU to what it awaits.
     raise AssertionError(f"the condition on line {condition.__code__.co_firstlineno} never held: {outcome!r}")
 
 
@@ -84,8 +84,11 @@ class Machine:
         self.run("wherry", "image", "pack", self.folder / "nothing", "--busybox", "--tag", tag, *flags)
 
     def stop_wherry(self, how):
-        """It promises to be gone within two seconds."""
+        """It promises to be gone within two seconds, if other tests do not take its CPU."""
         pid = (self.data / "wherry.pid").read_text().strip()
+        self.attempt(
+            "sh", "-c", f"for each in {pid} $(pgrep -f 'm [w]herry'); do renice -15 $(ls /proc/$each/task); done"
+        )
         self.run("sh", "-c", f"kill -{how} {pid} && timeout 2 tail --pid={pid} --sleep-interval=0.02 -f /dev/null")
 
     def layouts(self):

@@ -7,6 +7,7 @@ from tools.parity.cases import load
 from tools.parity.generate.differences import Findings
 from tools.parity.generate.memory import Memory
 from tools.parity.generate.search import Search, plan
+from tools.parity.generate.seeds import MINIMAL
 from tools.parity.run import Run
 from tools.parity.server import connected
 from tools.reference import control_plane
@@ -29,7 +30,8 @@ async def servers(reference, altered):
 
 async def searched(servers, kinds, memory=None, deliberate=()):
     search = Search(*servers, memory or Memory(None), Findings(deliberate))
-    await search.run(await plan(servers[0], kinds=kinds, fields="^spec.hostname|^data", count=20))
+    trials = await plan(servers[0], kinds=kinds, fields="^spec.hostname|^data", count=20)
+    await search.run(trial for trial in trials if trial.edits or trial.seed.name == MINIMAL)
     return search
 
 

@@ -19,6 +19,7 @@ _ROOT, _OURS = "/api/v1/namespaces/default/serviceaccounts", "labelSelector=valu
 _KEYS, _LAST = ("a", "b", "c", "d"), "last"
 _WRITERS, _WATCHERS = 4, 3
 _SECONDS = 1.5  # After this a client gives up on a server, and avoids it for as long.
+_LONGEST_THOUGHT = 0.02  # Seconds between a client's rounds. They vary how the clients interleave.
 _BROKEN = (OSError, http.client.HTTPException, ValueError)
 
 
@@ -101,7 +102,7 @@ class _Client:
         self._known |= {each.key: each for each in read.found}
 
     def keep_writing(self) -> None:
-        while not self._stopping.is_set():
+        while not self._stopping.wait(self._chance.random() * _LONGEST_THOUGHT):
             key = self._chance.choice(_KEYS)
             if self._chance.random() < 0.2:
                 self.list()

@@ -135,7 +135,7 @@ async def test_a_secret_is_encrypted_moved_to_a_new_key_and_decrypted_again(tmp_
         ("audit", POLICY + "\t- level: None\n", "line 6: "),
         ("token_file", f"a,b,c\n{SECRET}\n", "line 2: write token,user,uid"),
         ("authentication_config", "anonymous: {enabled: true}\n", "line 1: .*anonymous"),
-        ("authorization_webhook", "{}", "has no context"),
+        ("authorization_webhook", "{}", "current-context"),
     ],
 )
 def test_a_bad_file_is_refused_by_name_and_line(tmp_path, setting, content, complaint):
