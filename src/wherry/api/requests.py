@@ -26,6 +26,7 @@ class Patch:
     type: PatchType
     document: Json
     force: bool = False  # For apply: take the fields that others own.
+    turns: tuple[Object, Object] | None = None  # The one into the other. It spares a server in this process the work.
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,7 +79,7 @@ class Client(ABC):
         document = merge.between(json.to_plain_parts(old, changed), json.to_plain_parts(new, changed))
         guard = {"resourceVersion": old.metadata.resource_version} if if_unchanged else {"uid": old.metadata.uid}
         document["metadata"] = document.get("metadata", {}) | guard
-        return await self.patch(old, Patch(PatchType.MERGE, document), subresource, of=of)
+        return await self.patch(old, Patch(PatchType.MERGE, document, turns=(old, new)), subresource, of=of)
 
     async def delete(
         self,

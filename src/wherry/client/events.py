@@ -2,6 +2,7 @@
 
 import logging
 from collections import OrderedDict
+from collections.abc import Sequence
 
 from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 _Subject = tuple[ObjectReference, str, str, str]
 _REMEMBERED = 4096
 _LONGEST_MESSAGE = 1024
+_ALIKE = 9
 
 
 def reference(obj: Object, field_path: str = "") -> ObjectReference:
@@ -46,9 +48,16 @@ class Events:
     def warn(self, obj: Object, reason: str, message: str, field_path: str = "") -> None:
         self._record((reference(obj, field_path), "Warning", reason, message[:_LONGEST_MESSAGE]))
 
-    def _record(self, subject: _Subject) -> None:
+    def note_each(self, obj: Object, reason: str, messages: Sequence[str]) -> None:
+        """As in Kubernetes, the first few stand alone, and one event counts the rest."""
+        for message in messages[:_ALIKE]:
+            self.note(obj, reason, message)
+        if rest := messages[_ALIKE:]:
+            self._record((reference(obj), "Normal", reason, f"(combined from similar events): {rest[-1]}"), len(rest))
+
+    def _record(self, subject: _Subject, count: int = 1) -> None:
         if len(self._unsent) < _REMEMBERED:
-            self._unsent[subject] = self._unsent.get(subject, 0) + 1
+            self._unsent[subject] = self._unsent.get(subject, 0) + count
             self._queue.add(subject)
 
     async def _send(self, subject: _Subject) -> None:

@@ -10,10 +10,12 @@ from wherry.api.objects import Key, Of, T, resource_of
 from wherry.api.selectors import Selector
 from wherry.client.base import Client
 from wherry.client.queue import back_off
+from wherry.clock import checkpoint
 from wherry.tasks import Signal, Tasks
 
 log = logging.getLogger(__name__)
 _LONGEST_CATCH_UP = 5
+_OBJECTS_A_TURN = 500
 
 
 class Index(Generic[T]):
@@ -147,8 +149,10 @@ class Informer(Generic[T]):
         present = {obj.key: obj for obj in listing.items}
         for key in [key for key in self._objects if key not in present]:
             self._put(key, None)
-        for key, obj in present.items():
+        for count, (key, obj) in enumerate(present.items(), 1):
             self._put(key, obj)
+            if not count % _OBJECTS_A_TURN:
+                await checkpoint()
         self.is_synced = True
         self._reach(listing.resource_version)
 

@@ -109,6 +109,8 @@ class Running:
             self.start_controllers(term)
             add_ons.lead(lambda user, manager: self.context(user, manager, self.controllers))
 
+        if not self.real:  # First, or the last of thousands would be taken for lost while they wait for their turn.
+            await self.nodes.start()
         if self.identity:
             election = Election(LocalClient(self.server), self._components, _LEADER, self.identity, lead)
             self.stack.push_async_callback(_take_leave, election.resign)
@@ -116,7 +118,8 @@ class Running:
             self.start_controllers()
         for name in ("controller-manager", "scheduler"):
             report_healthy(self.server, name)
-        await (self.real or self.nodes).start()
+        if self.real:
+            await self.real.start()
         await add_ons.start()
         if not self.identity:
             add_ons.lead(self.context)

@@ -80,6 +80,10 @@ def _bad_patch(why: str) -> ApiError:
 def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], call: Call) -> T:
     """Parts that the patch does not speak of are never converted, and stay shared."""
     document, cls = patch.document, type(old)
+    if patch.turns and patch.turns[0] is old and cls is not CustomObject:  # The caller may go on to change a body.
+        return check_type(cast(T, patch.turns[1]), resource).with_metadata(
+            resource_version=old.metadata.resource_version
+        )
     touched = cls.__struct_fields__
     if patch.type != PatchType.JSON:
         if not isinstance(document, dict):

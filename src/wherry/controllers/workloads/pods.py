@@ -41,21 +41,27 @@ async def create(controller: Controller[Any], owner: Object, pods: Sequence[Pod]
             if not any(cause.reason == "NamespaceTerminating" for cause in error.causes):
                 controller.events.warn(owner, "FailedCreate", f"Error creating: {error}")
             raise
-        controller.events.note(owner, "SuccessfulCreate", f"Created pod: {made.metadata.name}")
+        created.append(f"Created pod: {made.metadata.name}")
 
-    done, size = 0, 1
-    while batch := pods[done : done + size]:
-        await controller.context.tasks.gather(map(create_one, batch))
-        done, size = done + size, min(2 * size, _WIDEST_BATCH)
+    created: list[str] = []
+    try:
+        while batch := pods[len(created) : len(created) + min(len(created) + 1, _WIDEST_BATCH)]:
+            await controller.context.tasks.gather(map(create_one, batch))
+    finally:
+        controller.events.note_each(owner, "SuccessfulCreate", created)
 
 
 async def delete(controller: Controller[Any], owner: Object, pods: Sequence[Pod]) -> None:
     async def delete_one(pod: Pod) -> None:
         await controller.client.delete(pod)
-        controller.events.note(owner, "SuccessfulDelete", f"Deleted pod: {pod.metadata.name}")
+        deleted.append(f"Deleted pod: {pod.metadata.name}")
 
-    for start in range(0, len(pods), _WIDEST_BATCH):
-        await controller.context.tasks.gather(map(delete_one, pods[start : start + _WIDEST_BATCH]))
+    deleted: list[str] = []
+    try:
+        for start in range(0, len(pods), _WIDEST_BATCH):
+            await controller.context.tasks.gather(map(delete_one, pods[start : start + _WIDEST_BATCH]))
+    finally:
+        controller.events.note_each(owner, "SuccessfulDelete", deleted)
 
 
 def ready_since(pod: Pod) -> datetime | None:
