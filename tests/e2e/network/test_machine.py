@@ -102,3 +102,13 @@ def test_a_node_follows_its_machine_to_a_new_address(machine):
         until(lambda: berth.fetch("web", f"192.168.2.2:{port}") == berth.fetch("web", "front:8080") == {"web"})
         assert berth.main("web")["restartCount"] == 0
     machine.run("wherry", "down")
+
+
+def test_a_node_takes_the_address_that_its_server_listens_on(machine):
+    addressing = "ip address add 192.168.1.2/24 dev lan; ip address add 192.168.2.2/24 dev lan"
+    machine.run("ip", "link", "add", "lan", "up", "type", "bridge")
+    machine.run("sh", "-ec", f"{addressing}; ip route add default via 192.168.1.1")
+    machine.up(listen="192.168.2.2")
+    path = "jsonpath={..addresses[?(@.type=='InternalIP')].address}"
+    assert machine.run("wherry", "kubectl", "get", "nodes", "--output", path) == "192.168.2.2"
+    machine.run("wherry", "down")

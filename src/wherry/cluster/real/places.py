@@ -1,5 +1,6 @@
 """Where each real node of a cluster lives: its name, its files and its addresses."""
 
+import ipaddress
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,8 +57,15 @@ def first_places(settings: Settings, directory: DataDirectory) -> list[Place]:
             name,
             str(directory.further_nodes / name if index else directory.node),
             str(settings.pods_of_node(index)),
-            str(settings.node_address(index)) if settings.encloses_nodes() else settings.node_ip,
+            str(settings.node_address(index)) if settings.encloses_nodes() else _chosen_address(settings),
             str(directory.volumes),
         )
         for index, name in enumerate(node_names(settings))
     ]
+
+
+def _chosen_address(settings: Settings) -> str:
+    """Other machines are known to reach the API's address, and perhaps not that of the default route."""
+    listen = ipaddress.ip_address(settings.listen)
+    is_reachable = listen.version == 4 and not (listen.is_loopback or listen.is_unspecified or listen.is_link_local)
+    return settings.node_ip or (settings.listen if is_reachable else "")
