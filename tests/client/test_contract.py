@@ -117,3 +117,18 @@ async def test_subresources_and_discovery(client, space):
     served = {each.resource.name: each for each in await client.discover()}
     assert (served["configmaps"].resource.type, served["configmaps"].short_names) == (ConfigMap, ("cm",))
     assert served["horizontalpodautoscalers.autoscaling"].resource.version == "v2"
+
+
+async def test_a_client_that_is_closed_at_any_moment_of_a_watch_only_fails_it(api, tasks):
+    async def follow(remote):
+        await remote.list(Secret, "default")
+        async for _ in remote.watch(Secret, "default", since="0"):
+            pass
+
+    for turns in range(80):
+        remote = RemoteClient.of(api.config, tasks)
+        following = asyncio.create_task(follow(remote))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        await remote.close()
+        assert (await asyncio.wait_for(refusal(following), 30))[0] == 503

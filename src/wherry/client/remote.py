@@ -96,7 +96,8 @@ class RemoteClient(Client):
                     if response.status >= 300:
                         raise _refusal(response.status, await response.read())
                     yield response
-        except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+        # aiohttp raises RuntimeError for a session or a connection that has closed while nobody was reading.
+        except (aiohttp.ClientError, OSError, RuntimeError, msgspec.DecodeError) as error:
             raise ApiError(503, f"no answer from {self._server}: {error or type(error).__name__}") from error
 
     def _request(self, request: Request, **options: Any) -> Any:
