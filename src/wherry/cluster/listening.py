@@ -8,7 +8,7 @@ import socket
 
 from wherry.api.requests import User
 from wherry.cluster.errors import SetupError
-from wherry.cluster.settings import Settings
+from wherry.cluster.settings import Settings, is_shareable
 from wherry.pki.authority import Authority
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.authz.access import MASTERS
@@ -93,8 +93,7 @@ def advertised_address(settings: Settings) -> str:
         from wherry.host.facts import default_address
 
         return settings.node_ip or default_address() or _inside_address(settings)
-    is_private = address.is_loopback or address.is_unspecified or address.is_link_local
-    return _inside_address(settings) if is_private else str(address)
+    return str(address) if is_shareable(address) else _inside_address(settings)
 
 
 def url(settings: Settings, port: int) -> str:

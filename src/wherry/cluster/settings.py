@@ -214,3 +214,8 @@ def read_config(path: Path) -> Mapping[str, Any]:
     if not isinstance(document.value, dict):
         raise SetupError(f"{path}, line {document.line}: a config file is one map of settings, such as `nodes: 3`")
     return document.value
+
+
+def is_shareable(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
+    """Whether it can stand for this machine on another."""
+    return not (address.is_loopback or address.is_unspecified or address.is_link_local)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.nodes import node_names
-from wherry.cluster.settings import Settings
+from wherry.cluster.settings import Settings, is_shareable
 from wherry.pki.files import write_private
 
 ADDED = "added-"  # Before the name, in that of the folder of a node that the local provider has added.
@@ -67,5 +67,4 @@ def first_places(settings: Settings, directory: DataDirectory) -> list[Place]:
 def _chosen_address(settings: Settings) -> str:
     """Other machines are known to reach the API's address, and perhaps not that of the default route."""
     listen = ipaddress.ip_address(settings.listen)
-    is_reachable = listen.version == 4 and not (listen.is_loopback or listen.is_unspecified or listen.is_link_local)
-    return settings.node_ip or (settings.listen if is_reachable else "")
+    return settings.node_ip or (settings.listen if listen.version == 4 and is_shareable(listen) else "")
