@@ -2,11 +2,11 @@
 
 import asyncio
 import threading
-from dataclasses import replace
 
 from tests.builders import names
 from wherry import Cluster
 from wherry.cloud import Instance
+from wherry.frozen import replace
 
 GROUP = "node-restriction.kubernetes.io/wherry-group"
 

@@ -2,7 +2,6 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 
@@ -11,6 +10,7 @@ from tools.robustness import faults, rig
 from tools.robustness.checker import violations
 from tools.robustness.history import History, Read, Write
 from tools.robustness.servers import until
+from wherry.frozen import replace
 
 SERVICES = "/api/v1/namespaces/default/services"
 SLICES = (

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 
 from tools.parity import DATA, Failure
 from tools.parity.trees import Json, Loader
+from wherry.frozen import replace
 
 PATCH_TYPES = {
     "MERGE": "application/merge-patch+json",

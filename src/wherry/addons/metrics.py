@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from wherry.api.types.rbac import ClusterRole, PolicyRule
 from wherry.api.values import Json, Time
 from wherry.client.base import Client, ignoring
 from wherry.client.context import Context
+from wherry.frozen import Frozen, field
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec.validation import MIRROR
 
@@ -99,8 +99,7 @@ class _Use(NamedTuple):
         return {"cpu": str(Quantity(int(nanocores))), "memory": str(Quantity.of(self.after.memory, "binary"))}
 
 
-@dataclass(frozen=True)
-class _Survey:
+class _Survey(Frozen):
     time: datetime
     samples: Mapping[_Subject, _Sample] = field(default_factory=dict)
     uses: Mapping[_Subject, _Use] = field(default_factory=dict)

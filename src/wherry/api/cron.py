@@ -1,11 +1,12 @@
 """The schedules of CronJobs: five fields as in crontab, `@daily` and its like, or `@every 90m`."""
 
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from wherry.frozen import Frozen
 
 
 class _Field(NamedTuple):
@@ -48,16 +49,14 @@ _ZONE_NAME = re.compile(r"(?!-|\.\.?\Z)[-+.\w]{1,14}", re.ASCII)
 _YEARS_SEARCHED = 5
 
 
-@dataclass(frozen=True)
-class Interval:
+class Interval(Frozen):
     length: timedelta
 
     def next(self, after: datetime) -> datetime | None:
         return after.astimezone(UTC).replace(microsecond=0) + self.length
 
 
-@dataclass(frozen=True)
-class Calendar:
+class Calendar(Frozen):
     minutes: frozenset[int]
     hours: frozenset[int]
     days: frozenset[int]

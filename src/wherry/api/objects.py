@@ -1,7 +1,6 @@
 """What all API objects have in common, and how their resources are addressed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
@@ -9,6 +8,7 @@ import msgspec
 
 from wherry.api.types.meta import ObjectMeta, OwnerReference
 from wherry.api.values import Json, Struct, Time
+from wherry.frozen import Frozen
 
 Key: TypeAlias = tuple[str, str]
 """Namespace and name. The namespace of a cluster-scoped object is empty."""
@@ -98,8 +98,7 @@ T = TypeVar("T", bound=Object)
 T_co = TypeVar("T_co", bound=Object, covariant=True)
 
 
-@dataclass(frozen=True)
-class Resource(Generic[T_co]):
+class Resource(Frozen, Generic[T_co]):
     """One version of one collection of objects."""
 
     group: str

@@ -1,13 +1,13 @@
 """A request to the API, as every kind of client states it and as the server carries it out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Generic, Literal
 
 from wherry.api.objects import Object, Resource, T_co
 from wherry.api.types.meta import DeleteOptions
 from wherry.api.values import Json
+from wherry.frozen import Frozen, field
 
 Verb = Literal["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"]
 ChangeType = Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
@@ -21,16 +21,14 @@ class PatchType(StrEnum):
     APPLY = "application/apply-patch+yaml"
 
 
-@dataclass(frozen=True, slots=True)
-class Patch:
+class Patch(Frozen):
     type: PatchType
     document: Json
     force: bool = False  # For apply: take the fields that others own.
     turns: tuple[Object, Object] | None = None  # The one into the other. It spares a server in this process the work.
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Frozen):
     """Which objects a list, a watch or the deletion of a collection is about."""
 
     labels: str = ""
@@ -45,8 +43,7 @@ class Query:
     history: bool = False  # Only for a get, and only wherry's: all retained versions, in place of the object.
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Frozen):
     verb: Verb
     resource: Resource[Object]
     namespace: str = ""
@@ -61,30 +58,26 @@ class Request:
     field_validation: str = "Warn"  # Or Strict, or Ignore: what becomes of an unknown field.
 
 
-@dataclass(frozen=True, slots=True)
-class User:
+class User(Frozen):
     name: str
     groups: tuple[str, ...] = ()
     uid: str = ""
     extra: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Listing(Generic[T_co]):
+class Listing(Frozen, Generic[T_co]):
     items: tuple[T_co, ...]
     resource_version: str
 
 
-@dataclass(frozen=True, slots=True)
-class Change(Generic[T_co]):
+class Change(Frozen, Generic[T_co]):
     """An event of a watch. A bookmark's object holds only a resource version."""
 
     type: ChangeType
     object: T_co
 
 
-@dataclass(frozen=True, slots=True)
-class Served:
+class Served(Frozen):
     """What discovery says of a resource, in its preferred version."""
 
     resource: Resource[Object]

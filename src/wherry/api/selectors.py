@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Literal, cast
 
 from wherry.api import names
 from wherry.api.errors import bad_request
 from wherry.api.types.meta import LabelSelector
+from wherry.frozen import Frozen
 
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
 
@@ -26,8 +26,7 @@ _OPERATORS: Mapping[str, Operator] = {
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
-@dataclass(frozen=True, slots=True)
-class Requirement:
+class Requirement(Frozen):
     key: str
     operator: Operator
     values: tuple[str, ...] = ()
@@ -48,8 +47,7 @@ class Requirement:
         return difference > 0 if self.operator == "Gt" else difference < 0
 
 
-@dataclass(frozen=True, slots=True)
-class Selector:
+class Selector(Frozen):
     """With no requirements, it matches everything."""
 
     requirements: tuple[Requirement, ...] = ()

@@ -4,12 +4,12 @@ import heapq
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Hashable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 from wherry.api.errors import ApiError
 from wherry.clock import Timer, checkpoint
+from wherry.frozen import Frozen
 from wherry.tasks import Tasks
 
 K = TypeVar("K", bound=Hashable)
@@ -20,8 +20,7 @@ RACES = ("Conflict", "NotFound", "AlreadyExists")
 _RACES_WITHOUT_DELAY = 5
 
 
-@dataclass(frozen=True)
-class Requeue:
+class Requeue(Frozen):
     at: datetime
 
     @staticmethod

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import replace
 
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
 from wherry.api.requests import Change, Listing, Request, Served
 from wherry.client.base import Client
 from wherry.client.remote import RemoteClient
+from wherry.frozen import replace
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Signal, Tasks
 

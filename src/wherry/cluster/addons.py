@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from wherry.addons import ingress, loadbalancer, localpath, metrics
@@ -12,6 +11,7 @@ from wherry.client.context import Context
 from wherry.cluster.joining import invitation
 from wherry.cluster.listening import AGENT_PORT
 from wherry.cluster.settings import Settings
+from wherry.frozen import Frozen
 from wherry.server.api import ApiServer
 from wherry.server.authz.components import INFORMERS, controller_user
 
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 _SSH_PORT = 22
 
 
-@dataclass(frozen=True)
-class AddOns:
+class AddOns(Frozen):
     settings: Settings
     server: ApiServer
     client: Client

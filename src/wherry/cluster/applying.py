@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 
 from wherry.api.codecs import json
@@ -13,6 +12,7 @@ from wherry.api.schema import ANY, schema_of
 from wherry.api.types.meta import PartialObjectMetadata
 from wherry.client.base import Client
 from wherry.cluster.manifests import Manifest
+from wherry.frozen import replace
 from wherry.kinds.builtin import KINDS
 
 _FOUNDATIONS = ("Namespace", "CustomResourceDefinition")  # Others need these, wherever in the files they stand.

@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError, bad_request
 from wherry.api.values import Json
+from wherry.frozen import Frozen, field
 
 Source: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Iterable[Source]"
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Frozen):
     content: Json
     origin: str = ""  # As in `app.yaml, document 2`.
     lines: Mapping[str, int] = field(default_factory=dict)  # By path. That of "" is the document's first.

@@ -4,7 +4,6 @@ import re
 import socket
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from wherry.cluster import ranges
 from wherry.cluster.errors import SetupError
 from wherry.cluster.nodes import node_names
 from wherry.cluster.settings import Settings, read_config
+from wherry.frozen import Frozen
 from wherry.server.admission import registry
 from wherry.server.admission.noderestriction import is_reserved_label
 from wherry.server.security import Security
@@ -21,8 +21,7 @@ from wherry.server.security import Security
 _MOST_REAL_NODES = 32  # Each is a Python process and a containerd.
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Frozen):
     settings: Settings  # Its runtime is no longer `auto`.
     why_simulated: str = ""  # If that was not the user's choice.
 

@@ -1,7 +1,6 @@
 """What the page shows of one object. Each answer is asked of the server anew, with the caller's rights."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from wherry.api import selectors
@@ -15,13 +14,13 @@ from wherry.explain import remote
 from wherry.explain.history import history
 from wherry.explain.inquiry import last_seen
 from wherry.explain.words import printable
+from wherry.frozen import Frozen
 from wherry.kinds.podspec.members import all_containers
 
 _LOG_LINES, _MOST_ENTRIES = 500, 100
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Frozen):
     client: RemoteClient
     resource: Resource[Object]
     name: str

@@ -1,11 +1,12 @@
 """The answer to "why?": a tree that leads from the object in question to the root causes."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from wherry.api.objects import Object
 from wherry.explain.words import one_line, sentence
+from wherry.frozen import replace
 
 
 class Subject(NamedTuple):

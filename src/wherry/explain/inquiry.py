@@ -1,7 +1,6 @@
 """One look at a cluster, with the caller's own rights: each thing is read once, and what is refused is noted."""
 
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +12,7 @@ from wherry.api.types.core import Event, Pod
 from wherry.client.base import Client
 from wherry.explain.explanation import Explanation, Subject, trouble
 from wherry.explain.words import listed, suggestion
+from wherry.frozen import replace
 
 Examiner = Callable[["Inquiry", Any], Awaitable[Explanation]]
 LogReader = Callable[[Pod, str, bool], Awaitable[str]]

@@ -1,7 +1,6 @@
 """Follows an object's owners, dependents and events to the root cause of its state."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import datetime
 
 from wherry.api.errors import ApiError
@@ -22,6 +21,7 @@ from wherry.explain.causes import (
 )
 from wherry.explain.explanation import Explanation, Subject
 from wherry.explain.inquiry import Examiner, Inquiry, LogReader
+from wherry.frozen import replace
 
 _EXAMINERS: Mapping[type[Object], Examiner] = {
     core.Node: nodes.node,

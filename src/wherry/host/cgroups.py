@@ -4,17 +4,16 @@ import os
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from wherry.frozen import Frozen
 from wherry.host.mounts import mounts_under
 
 CPU_PERIOD = 100_000  # Microseconds.
 _CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Limits:
+class Limits(Frozen, kw_only=True):
     """Zero is no limit."""
 
     cpu_shares: int = 2
@@ -23,8 +22,7 @@ class Limits:
     pids: int = 0
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Frozen):
     cpu_nanoseconds: int
     memory: int
     working_set: int

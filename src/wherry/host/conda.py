@@ -4,10 +4,11 @@ import asyncio
 import hashlib
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
+
+from wherry.frozen import Frozen
 
 CHANNEL = "conda-forge"
 
@@ -16,8 +17,7 @@ class InstallError(Exception):
     """Packages could not be installed. The message is one line that names the cause."""
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Frozen):
     """Packages that share a prefix, such as `Environment("kubectl", ("kubernetes-client 1.34.*",))`."""
 
     name: str

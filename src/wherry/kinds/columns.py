@@ -1,10 +1,10 @@
 """The columns and the spellings that the tables of many kinds share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from wherry.frozen import replace
 from wherry.kinds.kind import Column
 
 NONE = "<none>"

@@ -13,13 +13,13 @@ from wherry.api.requests import Propagation, User
 from wherry.api.schema import Schema, schema_of
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.values import Json
+from wherry.frozen import Frozen
 
 FieldPath = tuple[str, ...]
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
 
 
-@dataclass(frozen=True, slots=True)
-class Occasion:
+class Occasion(Frozen):
     """What a pure function may know about the request that it serves."""
 
     now: datetime
@@ -34,8 +34,7 @@ def _none(*_: object) -> tuple[()]:
     return ()
 
 
-@dataclass(frozen=True)
-class Column(Generic[T]):
+class Column(Frozen, Generic[T]):
     """Of a table. A datetime is shown as an age, and `cell` may return a function of the present time."""
 
     name: str
@@ -59,8 +58,7 @@ class Part(Generic[T]):
     verbs: tuple[str, ...] = ("get", "patch", "update")
 
 
-@dataclass(frozen=True)
-class Scaling(Generic[T]):
+class Scaling(Frozen, Generic[T]):
     """The `scale` subresource. The pipeline gives the Scale its metadata."""
 
     read: Callable[[T], Scale]
@@ -68,8 +66,7 @@ class Scaling(Generic[T]):
     replicas: FieldPath = ("spec", "replicas")
 
 
-@dataclass(frozen=True)
-class Conversion(Generic[T]):
+class Conversion(Frozen, Generic[T]):
     """For a kind that is another form of the objects that a second kind stores."""
 
     stored_as: Resource[Any]

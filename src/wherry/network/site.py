@@ -1,13 +1,12 @@
 """`Site`: one node's place in the cluster's network."""
 
-from dataclasses import dataclass
 from ipaddress import collapse_addresses
 
+from wherry.frozen import Frozen
 from wherry.kinds.addresses import Address, Network
 
 
-@dataclass(frozen=True, kw_only=True)
-class Site:
+class Site(Frozen, kw_only=True):
     node: str
     tag: str  # In the name of each link and rule, so that two clusters on one machine leave each other's alone.
     address: Address

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from wherry.api.errors import ApiError
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Taint
 from wherry.api.values import Json
+from wherry.frozen import replace
 from wherry.node.health.eviction import parse_thresholds
 from wherry.node.runtimes.base import RuntimeFailure
 from wherry.node.settings import NodeSettings

@@ -4,7 +4,6 @@ import logging
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from wherry.api.types.meta import ObjectMeta
 from wherry.client.base import Client
 from wherry.client.queue import back_off
 from wherry.clock import RealClock
+from wherry.frozen import Frozen
 from wherry.pki.authority import Credential, signing_request
 from wherry.pki.files import write_private
 from wherry.pki.requests import NODE_CLIENT_SIGNER, NODE_PREFIX, NODE_SERVING_SIGNER, NODES, SIGNERS
@@ -47,8 +47,7 @@ async def request_certificate(client: Client, node: str, hosts: Sequence[str] = 
     raise ApiError(504, f"signing request {name} was not approved. See `kubectl certificate approve`")
 
 
-@dataclass(frozen=True)
-class CertificateStore:
+class CertificateStore(Frozen):
     """Each certificate lies in one file with its key, so that no reader ever finds a pair that does not match."""
 
     folder: Path

@@ -1,14 +1,13 @@
 """Where a real node keeps what."""
 
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 
 from wherry.api.types.core import Pod
+from wherry.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Frozen):
     directory: Path
 
     @property

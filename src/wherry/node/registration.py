@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 
@@ -27,6 +26,7 @@ from wherry.client.base import Client, ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.clock import Clock, VirtualClock
+from wherry.frozen import replace
 from wherry.node.feeds import Feed
 from wherry.node.runtimes.base import Machine, Runtime
 from wherry.node.settings import NodeSettings

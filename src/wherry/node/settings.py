@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import msgspec
 
 from wherry.api.types.core import Taint
+from wherry.frozen import Frozen, field
 
 
 class Registry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
@@ -45,8 +45,7 @@ def _hard_thresholds() -> dict[str, str]:
     return {"memory.available": "100Mi", "nodefs.available": "5%", "nodefs.inodesFree": "5%"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class NodeSettings:
+class NodeSettings(Frozen, kw_only=True):
     """Amounts are quantities, such as `500m` or `2Gi`. A setting that the kubelet has too bears the kubelet's name."""
 
     name: str

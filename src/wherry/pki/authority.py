@@ -2,7 +2,6 @@
 
 import ipaddress
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cryptography import x509
@@ -13,6 +12,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from wherry.api.requests import User
 from wherry.clock import Clock
+from wherry.frozen import Frozen
 from wherry.pki.requests import alternative_names
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
@@ -27,8 +27,7 @@ _PEM = serialization.Encoding.PEM
 _PURPOSES = {"client auth": ExtendedKeyUsageOID.CLIENT_AUTH, "server auth": ExtendedKeyUsageOID.SERVER_AUTH}
 
 
-@dataclass(frozen=True)
-class Credential:
+class Credential(Frozen):
     certificate: bytes  # Both in PEM.
     key: bytes
 

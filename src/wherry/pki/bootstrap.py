@@ -6,10 +6,11 @@ import hmac
 import re
 import secrets
 import string
-from dataclasses import dataclass
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from wherry.frozen import Frozen
 
 SECRET_TYPE, SECRET_PREFIX = "bootstrap.kubernetes.io/token", "bootstrap-token-"
 CLUSTER_INFO, SIGNATURE_PREFIX = "cluster-info", "jws-kubeconfig-"
@@ -20,8 +21,7 @@ def _encoded(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(Frozen):
     id: str
     secret: str
 

@@ -3,11 +3,11 @@
 import base64
 import binascii
 import ssl
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from wherry.api.errors import ApiError
+from wherry.frozen import Frozen
 from wherry.pki.tls import present, trusting
 
 
@@ -15,8 +15,7 @@ class KubeconfigError(Exception):
     """The message names the file and the cause."""
 
 
-@dataclass(frozen=True)
-class Kubeconfig:
+class Kubeconfig(Frozen):
     server: str
     authority: bytes = b""  # This and the next two in PEM.
     certificate: bytes = b""

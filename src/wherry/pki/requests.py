@@ -1,12 +1,12 @@
 """Certificate signing requests, and what each built-in signer accepts."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from cryptography import x509
 from cryptography.x509.oid import NameOID
 
 from wherry.api.requests import User
+from wherry.frozen import Frozen
 
 CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 NODE_CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
@@ -15,8 +15,7 @@ NODES, NODE_PREFIX = "system:nodes", "system:node:"
 _KEY_USAGES = {"digital signature", "key encipherment"}
 
 
-@dataclass(frozen=True)
-class Signer:
+class Signer(Frozen):
     purpose: str
     is_for_nodes: bool
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from wherry.api.types.core import Pod
+from wherry.frozen import Frozen
 from wherry.scheduler.fleet import Berth
 from wherry.scheduler.plugins.base import Plugin, Unready, View
 from wherry.scheduler.plugins.devices import Devices
@@ -29,14 +29,12 @@ PLUGINS: tuple[type[Plugin], ...] = (
 _ENOUGH_CANDIDATES = 100  # In a large cluster, a choice among so many is as good as one among all.
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Frozen):
     berth: Berth
     plugins: Sequence[Plugin]
 
 
-@dataclass(frozen=True)
-class NoRoom:
+class NoRoom(Frozen):
     message: str
     objectors: frozenset[type[Plugin]] = frozenset()
     plugins: Sequence[Plugin] = ()

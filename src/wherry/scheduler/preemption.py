@@ -1,12 +1,12 @@
 """Finds the least harmful set of lesser pods whose departure would make room for a pod."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 from wherry.api import selectors
 from wherry.api.types.core import Pod
 from wherry.api.types.policy import PodDisruptionBudget
+from wherry.frozen import Frozen
 from wherry.scheduler.choice import NoRoom, first_objector
 from wherry.scheduler.fleet import Berth, priority
 from wherry.scheduler.plugins.base import Plugin, View
@@ -14,8 +14,7 @@ from wherry.scheduler.plugins.base import Plugin, View
 _ENOUGH_OPTIONS = 100
 
 
-@dataclass(frozen=True)
-class Preemption:
+class Preemption(Frozen):
     berth: Berth
     victims: Sequence[Pod]
     broken_budgets: int

@@ -1,7 +1,6 @@
 """Binds pending pods to nodes, the most important first. One that fits nowhere waits for a change that could help."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Protocol
@@ -16,6 +15,7 @@ from wherry.api.types.policy import PodDisruptionBudget
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Lane, WorkQueue
+from wherry.frozen import replace
 from wherry.scheduler import preemption
 from wherry.scheduler.choice import PLUGINS, Choice, NoRoom, choose
 from wherry.scheduler.fleet import Fleet, demand, priority

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
 from typing import Any
 
 from wherry.api import errors
@@ -10,6 +9,7 @@ from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
 from wherry.api.objects import CustomObject
 from wherry.api.requests import PatchType
+from wherry.frozen import replace
 from wherry.pki.keyring import Keyring
 from wherry.server import deletion, reading, watching
 from wherry.server.admission.chain import Chain

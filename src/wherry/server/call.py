@@ -6,6 +6,7 @@ from typing import Literal
 
 from wherry.api.requests import Request, User
 from wherry.api.types.meta import Status
+from wherry.frozen import Frozen
 from wherry.store.entry import Entry
 
 _MOST_NOTICES = 100
@@ -27,7 +28,6 @@ class Call:
             self.notices.append(text)
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Frozen):
     reply: Entry | Status
     code: int = 200

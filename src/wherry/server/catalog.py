@@ -9,6 +9,7 @@ from wherry.api import errors
 from wherry.api.objects import Object, Of, Resource, T, resource_of
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.values import Json
+from wherry.frozen import Frozen
 from wherry.kinds.kind import Conversion, Kind
 from wherry.server.call import Call, Outcome
 from wherry.store.collection import Collection, in_namespace
@@ -27,8 +28,7 @@ class Converter(Protocol):
     async def from_stored(self, objects: Sequence[Object]) -> Sequence[Object]: ...
 
 
-@dataclass(frozen=True)
-class _Converting:
+class _Converting(Frozen):
     conversion: Conversion[Any]
     resource: Resource[Object]
 
@@ -51,8 +51,7 @@ class Effects(Generic[T]):
         """After the object has gone for good."""
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Frozen):
     """Answers requests by itself, and stores nothing of its own: a binding, an eviction, a review."""
 
     takes: type[Object]

@@ -1,7 +1,6 @@
 """Deleting an object: at once, or by marking it, while finalizers or a grace period hold it."""
 
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from wherry.api import errors
@@ -9,6 +8,7 @@ from wherry.api.causes import Path
 from wherry.api.objects import Object, T
 from wherry.api.types.meta import DeleteOptions, Status, StatusDetails
 from wherry.api.values import Time
+from wherry.frozen import replace
 from wherry.kinds.kind import Kind
 from wherry.kinds.rules import Causes, one_of
 from wherry.server.admission.chain import Attempt

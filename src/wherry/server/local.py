@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import replace
 
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
 from wherry.api.requests import Change, Listing, Request, Served, User
 from wherry.client.base import Client
 from wherry.clock import checkpoint
+from wherry.frozen import replace
 from wherry.server import discovery
 from wherry.server.aggregation.delegate import Delegate
 from wherry.server.api import ApiServer

@@ -3,7 +3,6 @@
 import io
 import ssl
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
@@ -15,6 +14,7 @@ from wherry.api.pods import SIMULATED
 from wherry.api.types.core import Endpoints, Node, Pod, Service, ServicePort
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.values import Json
+from wherry.frozen import Frozen
 from wherry.pki import tls
 from wherry.server.catalog import Catalog
 
@@ -44,8 +44,7 @@ class WebhookAddress(Protocol):
     def ca_bundle(self) -> bytes: ...
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Frozen):
     host: str
     port: int
 

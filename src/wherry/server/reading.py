@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -13,6 +12,7 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import Request
 from wherry.api.types.meta import ListMeta, StatusDetails
 from wherry.clock import RealClock, checkpoint
+from wherry.frozen import Frozen
 from wherry.server import history
 from wherry.server.catalog import Endpoint
 from wherry.server.scale import scale_of
@@ -26,8 +26,7 @@ SNAPSHOT_SECONDS = 300
 _STRIDE = 2000  # How many objects are filtered or converted before others get a turn.
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(Frozen):
     entries: Sequence[Entry]
     metadata: ListMeta
 

@@ -1,10 +1,10 @@
 """Reads the files that the settings of security name, and gives a server the parts that they describe."""
 
 import os
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
+from wherry.frozen import Frozen
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server import files
 from wherry.server.aggregation.delegate import FRONT_PROXY, FRONT_PROXY_CA
@@ -27,8 +27,7 @@ if TYPE_CHECKING:
     from wherry.server.authn.issuers import Provider
 
 
-@dataclass(frozen=True)
-class Security:
+class Security(Frozen):
     tokens: TokenFile | None
     providers: "tuple[Provider, ...]"
     proxy: Trust | None

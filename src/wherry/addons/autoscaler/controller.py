@@ -1,7 +1,6 @@
 """Looks at the node groups soon after each change that matters, and carries out what is decided."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -19,6 +18,7 @@ from wherry.api.types.policy import PodDisruptionBudget
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.cloud.guard import Cloud, CloudFailure
+from wherry.frozen import Frozen
 
 _MOST_LEAVING = 10
 # Of each kind, what can change a decision.
@@ -38,8 +38,7 @@ _GIST: dict[type[Object], Callable[[Any], object]] = {
 }
 
 
-@dataclass(frozen=True)
-class Pace:
+class Pace(Frozen):
     gather: timedelta
     provision: timedelta
     back_off: timedelta

@@ -1,6 +1,5 @@
 """Empties a node by eviction and gives it back. Its taint is the only record, so a restart carries on."""
 
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from wherry.addons.autoscaler.shrinking import Tenancy
@@ -12,6 +11,7 @@ from wherry.client.context import Context
 from wherry.client.events import Events
 from wherry.cloud import marks
 from wherry.cloud.guard import Cloud, CloudFailure
+from wherry.frozen import replace
 
 _NOTICE = timedelta(seconds=5)  # For a scheduler to see the taint, and for its last bindings to land.
 _RETRY = timedelta(seconds=30)

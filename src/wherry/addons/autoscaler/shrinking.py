@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from wherry.addons.autoscaler.groups import Group
 from wherry.addons.autoscaler.rehearsal import Rehearsal
@@ -11,6 +10,7 @@ from wherry.api.pods import has_finished
 from wherry.api.types.core import Node, PersistentVolume, Pod
 from wherry.api.types.policy import PodDisruptionBudget
 from wherry.clock import checkpoint
+from wherry.frozen import Frozen
 from wherry.placement import resources
 
 _PREFIX = "cluster-autoscaler.kubernetes.io/"
@@ -18,8 +18,7 @@ _PREFIX = "cluster-autoscaler.kubernetes.io/"
 _RECREATING = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
 
 
-@dataclass(frozen=True)
-class Tenancy:
+class Tenancy(Frozen):
     """One member of a group, and what stands on it."""
 
     group: Group

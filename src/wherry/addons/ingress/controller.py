@@ -1,7 +1,6 @@
 """Has the Ingresses of our class served, and writes into their status where."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from ipaddress import ip_address
 
 from wherry.addons.addresses import NodeAddresses
@@ -20,6 +19,7 @@ from wherry.api.types.networking import (
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
+from wherry.frozen import replace
 
 
 def _services(ingress: Ingress) -> list[Key]:

@@ -4,7 +4,6 @@ The figures follow Kubernetes even where it is lenient, because they decide whic
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import reduce
 
 from wherry.api.cel import syntax, types
@@ -12,6 +11,7 @@ from wherry.api.cel.prices import UNBOUNDED, Extent, either, scan
 from wherry.api.cel.syntax import Call, Node
 from wherry.api.cel.types import Type
 from wherry.api.cel.values import size_of
+from wherry.frozen import replace
 
 _UNIT_SIZED = frozenset({"bool", "int", "uint", "double", types.TIMESTAMP.name, types.DURATION.name})
 _CHEAP_TO_COMPARE = (types.QUANTITY, types.SEMVER, types.IP, types.CIDR, types.FORMAT)

@@ -5,7 +5,6 @@ import binascii
 import codecs
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -13,6 +12,7 @@ import yaml
 from wherry.api.codecs.json import DEEPEST_NESTING, Notice
 from wherry.api.errors import ApiError, bad_request
 from wherry.api.values import Json
+from wherry.frozen import Frozen
 
 MOST_ALIASED_VALUES = 200_000
 
@@ -41,8 +41,7 @@ _MARKS = {
 }
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Frozen):
     value: Json
     line: int
     lines: Mapping[str, int]  # Of each key, by a path such as `spec.containers[0].name`.

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
 
 import msgspec
 
@@ -15,6 +14,7 @@ from wherry.api.ownership.paths import Paths, Steps, Unfit, step_to
 from wherry.api.schema import ANY, Schema
 from wherry.api.types.meta import StatusDetails
 from wherry.api.values import Json, Time
+from wherry.frozen import Frozen
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NUMBER, _TEXT = (int, float), (str,)
@@ -24,8 +24,7 @@ _PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Intent:
+class Intent(Frozen):
     manager: Manager
     configuration: dict[str, Json]
     force: bool = False

@@ -1,7 +1,6 @@
 """The record of who owns which fields of one object, and how an ordinary write changes it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from wherry.api.ownership import paths
@@ -9,6 +8,7 @@ from wherry.api.ownership.compare import Difference
 from wherry.api.ownership.paths import Paths, Steps, Unfit
 from wherry.api.types.meta import ManagedFieldsEntry
 from wherry.api.values import Time
+from wherry.frozen import Frozen
 
 _MOST_UPDATERS = 10
 _SERVERS_OWN = ("name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "resourceVersion")
@@ -33,8 +33,7 @@ class Manager(NamedTuple):
         return f'"{self.name}"{through}' + (f" using {self.api_version}" if self.operation == "Update" else "")
 
 
-@dataclass(frozen=True, slots=True)
-class Share:
+class Share(Frozen):
     manager: Manager
     fields: Paths
     time: Time | None

@@ -8,7 +8,6 @@ import socket
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,6 +21,7 @@ from wherry.cluster.components.flags import Flags
 from wherry.cluster.components.identities import TokenClient, token_in
 from wherry.cluster.components.process import Process
 from wherry.cluster.errors import SetupError
+from wherry.frozen import replace
 from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
 from wherry.tasks import Tasks
 

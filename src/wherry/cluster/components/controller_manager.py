@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 from ipaddress import IPv4Network
@@ -20,6 +19,7 @@ from wherry.controllers import registry
 from wherry.controllers.housekeeping.events import EventExpiry
 from wherry.controllers.security.certificates import SigningRequests
 from wherry.controllers.security.tokens import TokenSecrets
+from wherry.frozen import replace
 from wherry.network.settings import NetworkSettings
 from wherry.pki.keyring import Keyring
 from wherry.pki.tokens import Signer

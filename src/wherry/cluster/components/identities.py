@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -21,6 +20,7 @@ from wherry.api.types.core import ServiceAccount
 from wherry.api.types.meta import ObjectMeta
 from wherry.client.base import Client, ignoring
 from wherry.client.remote import RemoteClient
+from wherry.frozen import replace
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Tasks
 

@@ -6,7 +6,6 @@ import signal
 import textwrap
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 
 from wherry.api.errors import ApiError
 from wherry.api.version import GIT_VERSION
@@ -15,14 +14,14 @@ from wherry.cluster.components.flags import Flags
 from wherry.cluster.components.terms import Terms
 from wherry.cluster.errors import SetupError
 from wherry.cluster.loop import new_loop
+from wherry.frozen import Frozen
 from wherry.tasks import Tasks, first_of
 
 log = logging.getLogger(__name__)
 _DEBUGGING = 5  # From this --v on.
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(Frozen):
     name: str  # Upstream's.
     flags: Flags
     tasks: Tasks

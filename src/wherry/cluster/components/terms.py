@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+
+from wherry.frozen import Frozen, field
 
 
 def expanded(text: str) -> Iterator[str]:
@@ -15,8 +16,7 @@ def expanded(text: str) -> Iterator[str]:
             yield word
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Frozen):
     """Texts are lists of names, as `expanded` reads them. A flag that needs no value ends in `?`.
 
     A name that stands nowhere is unknown, and refused. The same terms hold for a config file's fields, each by

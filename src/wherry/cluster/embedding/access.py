@@ -3,7 +3,6 @@
 import secrets
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from wherry.api.requests import User
 from wherry.api.types.core import ServiceAccount
 from wherry.cluster import listening
 from wherry.cluster.running import Running
+from wherry.frozen import replace
 from wherry.pki.files import write_private
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.authn.accounts import account_groups, account_of, account_user

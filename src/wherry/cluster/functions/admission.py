@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Collection, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from wherry.api.codecs import json
@@ -11,6 +10,7 @@ from wherry.api.errors import ApiError
 from wherry.api.values import Json
 from wherry.cluster.functions.calling import Caller, Function, name_of, optional_arguments
 from wherry.cluster.functions.subjects import Subject, describe
+from wherry.frozen import Frozen
 from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.admission.dynamic.view import View
 from wherry.server.admission.quota import ResourceQuota
@@ -21,8 +21,7 @@ _DEEPEST = 16
 _DEPTH = ContextVar("writes within writes", default=0)
 
 
-@dataclass(frozen=True)
-class _Hook:
+class _Hook(Frozen):
     function: Function
     subject: Subject
     subresource: str

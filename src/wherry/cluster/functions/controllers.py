@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
@@ -14,12 +13,12 @@ from wherry.client.queue import Requeue, WorkQueue
 from wherry.cluster.functions.calling import Caller, Function, name_of, optional_arguments
 from wherry.cluster.functions.subjects import Subject, describe
 from wherry.controllers.housekeeping.everything import Everything, Handler
+from wherry.frozen import Frozen
 from wherry.server.catalog import Catalog
 from wherry.server.faults import Injected
 
 
-@dataclass(frozen=True)
-class _Declaration:
+class _Declaration(Frozen):
     function: Function
     subject: Subject
     owned: list[Subject]

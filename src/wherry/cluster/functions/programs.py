@@ -3,7 +3,6 @@
 import asyncio
 import traceback
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import partial
@@ -15,6 +14,7 @@ from wherry.client.context import Context
 from wherry.cluster.functions.calling import Caller, Function, is_async, optional_arguments
 from wherry.cluster.functions.containers import AsyncContainer, Container, Exit, Process
 from wherry.cluster.functions.subjects import describe
+from wherry.frozen import replace
 from wherry.node.agent import NodeAgent
 from wherry.node.pods.environment import environment, expand
 from wherry.node.pods.projection import File, as_projected, project

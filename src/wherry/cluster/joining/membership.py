@@ -3,7 +3,6 @@
 import asyncio
 import json
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wherry.api import conditions
@@ -17,6 +16,7 @@ from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
 from wherry.cluster.joining.invitation import SHARED_SETTINGS, SYSTEM
 from wherry.cluster.settings import Settings
+from wherry.frozen import Frozen, replace
 from wherry.node.credentials import CertificateStore, request_certificate
 from wherry.pki.files import write_private
 from wherry.pki.kubeconfig import Kubeconfig
@@ -25,8 +25,7 @@ from wherry.tasks import Tasks
 APPROVAL_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Membership:
+class Membership(Frozen):
     directory: DataDirectory
 
     @property

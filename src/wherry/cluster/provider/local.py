@@ -1,7 +1,6 @@
 """The built-in provider. Its Nodes are its only record, so its machines are wherever the cluster's objects are."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from ipaddress import IPv4Network
 from typing import Any
 
@@ -13,6 +12,7 @@ from wherry.client.controller import Controller
 from wherry.cloud import Instance, NodeGroup, marks
 from wherry.cluster.provider.machines import Machines
 from wherry.cluster.settings import Settings
+from wherry.frozen import replace
 from wherry.network.settings import NODE_PREFIX
 
 # No node can give itself a label of this domain, and so have a machine made.

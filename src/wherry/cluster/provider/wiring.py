@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
@@ -19,6 +18,7 @@ from wherry.cluster.provider.machines import Machines, SimulatedMachines
 from wherry.cluster.provider.rehearsal import SchedulerRehearsal
 from wherry.cluster.settings import Settings
 from wherry.controllers.cloud import registry
+from wherry.frozen import Frozen
 
 if TYPE_CHECKING:
     from wherry.cluster.real.nodes import RealNodes
@@ -59,8 +59,7 @@ async def load(settings: CloudSettings, stack: AsyncExitStack) -> Cloud:
         raise SetupError(failure.message) from None
 
 
-@dataclass(frozen=True)
-class Clouding:
+class Clouding(Frozen):
     settings: Settings
     section: CloudSettings
     source: Cloud | Machines

@@ -1,17 +1,16 @@
 """The network, mount and host-name namespaces of one of several nodes on a machine."""
 
 import asyncio
-from dataclasses import dataclass
 from pathlib import Path
 
+from wherry.frozen import Frozen
 from wherry.host import keepers, links, processes
 from wherry.node.layout import Layout
 
 _NAMESPACES = ("--net", "--mount", "--uts")
 
 
-@dataclass(frozen=True)
-class Enclosure:
+class Enclosure(Frozen):
     """A keeper holds the namespaces, so they last from `wherry up` to `wherry down`, across restarts."""
 
     directory: Path

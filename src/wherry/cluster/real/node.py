@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from wherry.addons.folders import Folders
 from wherry.client.context import Context
 from wherry.cluster.real.places import Place
 from wherry.cluster.settings import Settings
+from wherry.frozen import replace
 from wherry.host import facts, links
 from wherry.kinds.addresses import Address
 from wherry.network.node import NodeNetwork

@@ -1,7 +1,6 @@
 """PriorityLevelConfiguration: one share of the requests that the API server handles at a time."""
 
 import math
-from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -15,6 +14,7 @@ from wherry.api.types.flowcontrol import (
     PriorityLevelConfigurationSpec,
     QueuingConfiguration,
 )
+from wherry.frozen import replace
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NONE
 from wherry.kinds.kind import Column, Kind, Part

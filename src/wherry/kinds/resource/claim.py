@@ -1,7 +1,6 @@
 """ResourceClaim: a request for devices, and the devices that it has been given."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from ipaddress import ip_interface
 
 from wherry.api import names
@@ -15,6 +14,7 @@ from wherry.api.types.resource import (
     ResourceClaim,
     ResourceClaimStatus,
 )
+from wherry.frozen import replace
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE, joined
 from wherry.kinds.kind import Column, Kind

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from wherry.api import names
 from wherry.api.causes import Cause, Path
 from wherry.api.types import core
+from wherry.frozen import Frozen
 from wherry.kinds.rules import Causes, between, one_of, optional_text, required_text, text
 from wherry.kinds.volumes import paths
 
@@ -20,8 +20,7 @@ _RESERVED_OPTION = re.compile(r"(?:[^/]*\.)?(?:kubernetes|k8s)\.io(?:/|\Z)", re.
 _LONGEST_ISCSI_INTERFACE = 64
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Frozen):
     """One type of volume. Kubernetes misspells a few of the paths in its causes, and so they can differ here."""
 
     field: str

@@ -1,11 +1,11 @@
 """The rules for the spec of a PersistentVolume."""
 
 import posixpath
-from dataclasses import replace
 
 from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.types.core import CSIPersistentVolumeSource, PersistentVolumeSpec
+from wherry.frozen import replace
 from wherry.kinds.podspec.affinity import node_selector
 from wherry.kinds.rules import Causes, one_of, optional_text, positive, required_text
 from wherry.kinds.volumes import claims, drivers, paths

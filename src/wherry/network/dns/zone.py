@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from dns.rdatatype import RdataType
 
 from wherry.api.types.core import Service, ServicePort
 from wherry.api.types.discovery import EndpointPort
+from wherry.frozen import Frozen
 from wherry.network.dns.directory import Directory, Host, cluster_addresses
 from wherry.network.dns.messages import Answer, Record
 
@@ -71,8 +71,7 @@ def _is_port(port: ServicePort | EndpointPort, labels: Sequence[str]) -> bool:
     return not labels or (bool(port.name) and own[-len(labels) :] == labels)
 
 
-@dataclass(frozen=True)
-class Zone:
+class Zone(Frozen):
     origin: Name
     directory: Directory
 

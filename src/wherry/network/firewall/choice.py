@@ -1,10 +1,10 @@
 """Finds which firewall a host offers, and hands out its tables."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from wherry.clock import RealClock
+from wherry.frozen import Frozen
 from wherry.host.processes import output_of
 from wherry.network.firewall import iptables, nftables
 from wherry.network.firewall.rules import Rules
@@ -27,8 +27,7 @@ _TRIAL = """table ip wherry-trial {
 }"""
 
 
-@dataclass(frozen=True)
-class Firewall:
+class Firewall(Frozen):
     program: str  # `nftables`, or the name of a variant of iptables.
     tag: str
 

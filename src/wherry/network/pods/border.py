@@ -1,9 +1,9 @@
 """The rules at the edge of a range: what leaves it is masqueraded, and what it must not see is hidden."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from ipaddress import ip_network
 
+from wherry.frozen import Frozen
 from wherry.kinds.addresses import Network
 from wherry.network.firewall import iptables, nftables
 from wherry.network.firewall.choice import Firewall
@@ -14,8 +14,7 @@ from wherry.network.site import merged
 _MULTICAST = ip_network("224.0.0.0/4")
 
 
-@dataclass(frozen=True)
-class Border:
+class Border(Frozen):
     inside: Network
     unmasked: Sequence[Network]  # Where packets go with their own source address.
     concealed: Sequence[Network] = ()

@@ -1,12 +1,12 @@
 """Works out, for one node, where the traffic to each address and port of a Service or a pod should go. Pure."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from ipaddress import ip_network
 from typing import Literal, NamedTuple
 
 from wherry.api.types.core import Pod, Service, ServicePort
 from wherry.api.types.discovery import Endpoint, EndpointSlice
+from wherry.frozen import Frozen, replace
 from wherry.kinds.addresses import Address, Network, parse_cidr, parse_ip
 from wherry.network.site import Site, merged
 
@@ -31,8 +31,7 @@ class Backend(NamedTuple):
     port: int
 
 
-@dataclass(frozen=True)
-class Forward:
+class Forward(Frozen):
     backends: tuple[Backend, ...]  # With none, a client is refused at once.
     # Whose source address gives way to the node's, so that replies come back this way. A stranger is not a pod.
     masquerade: Literal["all", "strangers", "none"]

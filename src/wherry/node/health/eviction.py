@@ -1,11 +1,11 @@
 """Decides when a node is short of something, and which pod must go for it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Pod
+from wherry.frozen import Frozen, field
 from wherry.node.admission import is_critical
 from wherry.node.pods.state import Verdict
 from wherry.placement.resources import requests
@@ -40,8 +40,7 @@ class Threshold(NamedTuple):
         return self.amount or int(self.share * level.capacity)
 
 
-@dataclass(frozen=True)
-class PodUse:
+class PodUse(Frozen):
     pod: Pod
     totals: Mapping[str, int]  # By resource.
     disk_by_container: Mapping[str, int] = field(default_factory=dict)

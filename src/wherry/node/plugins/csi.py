@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
@@ -29,6 +28,7 @@ from wherry.api.types.storage import (
     VolumeNodeResources,
 )
 from wherry.client.base import Client
+from wherry.frozen import Frozen
 from wherry.host import mounts
 from wherry.kinds.storage.attachment import name_for
 from wherry.node.layout import Layout
@@ -44,8 +44,7 @@ _RECORD = "vol_data.json"
 _NODE_IDS = "csi.volume.kubernetes.io/nodeid"
 
 
-@dataclass(frozen=True, kw_only=True)
-class CsiVolume:
+class CsiVolume(Frozen, kw_only=True):
     driver: str
     handle: str
     attributes: Mapping[str, str]

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from wherry.api.types.core import GRPCAction, HTTPGetAction, LifecycleHandler, Probe
+from wherry.frozen import Frozen
 from wherry.node.pods.environment import expand
 from wherry.node.pods.state import AnyContainer, Run
 from wherry.node.runtimes.base import RuntimeAway, RuntimeFailure, RuntimePod
@@ -20,8 +20,7 @@ _MOST_REDIRECTS = 10
 _SERVING = b"\x08\x01"  # A HealthCheckResponse whose status is SERVING.
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Frozen):
     """A running container."""
 
     runtime: RuntimePod

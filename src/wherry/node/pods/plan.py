@@ -1,11 +1,11 @@
 """Decides a pod's next steps from its present state."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum
 
 from wherry.api.types.core import EphemeralContainer
+from wherry.frozen import Frozen
 from wherry.node.pods.state import AnyContainer, PodState, Run, Verdict, containers_of
 
 KEPT_RUNS = 2  # For `kubectl logs --previous`.
@@ -19,33 +19,28 @@ class PodStep(Enum):
     REMOVE = "remove the pod"
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(Frozen):
     container: AnyContainer
     attempt: int = 0
     streak: int = 0
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(Frozen):
     run: Run
     deadline: datetime
     why: str = ""  # Given if the container is to start again.
 
 
-@dataclass(frozen=True)
-class Resize:
+class Resize(Frozen):
     run: Run
     container: AnyContainer
 
 
-@dataclass(frozen=True)
-class Discard:
+class Discard(Frozen):
     run: Run
 
 
-@dataclass(frozen=True)
-class Wait:
+class Wait(Frozen):
     until: datetime
     after: Run | None = None  # The run whose restart is held back.
 

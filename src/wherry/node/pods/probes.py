@@ -1,9 +1,9 @@
 """Keeps the health of one running container up to date, by its probes."""
 
 from collections.abc import AsyncIterator, Callable
-from dataclasses import replace
 
 from wherry.api.types.core import Probe
+from wherry.frozen import replace
 from wherry.node.pods.actions import Target
 from wherry.node.pods.state import Health
 from wherry.node.runtimes.base import RuntimeAway

@@ -1,7 +1,6 @@
 """All that is known about one pod at one moment, and what follows from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
@@ -14,6 +13,7 @@ from wherry.api.types.core import (
     PodStatus,
     ResourceRequirements,
 )
+from wherry.frozen import Frozen, field, replace
 
 AnyContainer: TypeAlias = Container | EphemeralContainer
 
@@ -21,8 +21,7 @@ _FIRST_DELAY, _LONGEST_DELAY = 10, 300
 _STEADY = timedelta(minutes=10)  # A run this long is no part of a crash loop.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Run:
+class Run(Frozen, kw_only=True):
     """One run of one container, from its creation to its exit."""
 
     id: str  # As in a pod's status: `containerd://...`.
@@ -32,7 +31,7 @@ class Run:
     image: str  # As the pod named it.
     image_id: str = ""
     streak: int = 0  # How many short runs came straight before this one.
-    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
+    resources: ResourceRequirements = ResourceRequirements()
     started_at: datetime | None = None
     finished_at: datetime | None = None
     exit_code: int = 0
@@ -49,8 +48,7 @@ class Run:
         return 0 if steady else self.streak
 
 
-@dataclass(frozen=True, slots=True)
-class Sandbox:
+class Sandbox(Frozen):
     id: str
     attempt: int
     ips: tuple[str, ...] = ()
@@ -58,14 +56,12 @@ class Sandbox:
     is_stopped: bool = False  # One that has died still holds its address until it is stopped.
 
 
-@dataclass(frozen=True, slots=True)
-class Observed:
+class Observed(Frozen):
     sandbox: Sandbox | None = None  # The newest.
     runs: Mapping[str, tuple[Run, ...]] = field(default_factory=dict)  # By container, the newest first.
 
 
-@dataclass(frozen=True, slots=True)
-class Health:
+class Health(Frozen):
     """What a run's probes and hooks have found."""
 
     started: bool = False
@@ -74,8 +70,7 @@ class Health:
     grace_seconds: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(Frozen):
     """Why the node fails a pod."""
 
     reason: str
@@ -92,8 +87,7 @@ class Setback(Exception):
         self.awaits_change = awaits_change  # Only a change to an object that the pod refers to can help.
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(Frozen):
     """Keeps a step that has failed from being tried again too soon."""
 
     until: datetime | None  # None: until something changes.
@@ -102,8 +96,7 @@ class Hold:
     message: str = ""
 
 
-@dataclass(slots=True, kw_only=True)
-class PodState:
+class PodState(Frozen, kw_only=True):
     pod: Pod
     observed: Observed
     now: datetime

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -12,6 +11,7 @@ from wherry.api.errors import ApiError
 from wherry.api.types.core import LifecycleHandler, Pod
 from wherry.client.events import Events
 from wherry.client.queue import back_off
+from wherry.frozen import replace
 from wherry.node.feeds import Feed
 from wherry.node.pods.actions import Target
 from wherry.node.pods.plan import Action, Discard, PodStep, Resize, Start, Stop, Wait, key_of, next_steps

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
@@ -10,6 +9,7 @@ from wherry.api.quantity import Quantity
 from wherry.api.types.core import ContainerImage, NodeCondition, NodeSystemInfo, Pod
 from wherry.api.values import Json
 from wherry.client.events import Events
+from wherry.frozen import Frozen, field
 from wherry.node.pods.sources import Sources
 from wherry.node.pods.state import AnyContainer, Observed, Run, Verdict
 
@@ -24,8 +24,7 @@ class RuntimeAway(RuntimeFailure):
     """The runtime cannot be reached, which says nothing about its containers."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Machine:
+class Machine(Frozen, kw_only=True):
     """What a runtime knows about its node."""
 
     ip: str
@@ -39,21 +38,18 @@ class Machine:
     volumes_in_use: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class LogQuery:
+class LogQuery(Frozen, kw_only=True):
     follow: bool = False
     since: datetime | None = None
     tail_lines: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class LogEntry:
+class LogEntry(Frozen):
     time: str  # RFC 3339, in UTC, with nine digits after the point.
     text: bytes  # A part of a long line has no newline.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stream:
+class Stream(Frozen, kw_only=True):
     """An exec if it has a command, and otherwise an attach."""
 
     command: tuple[str, ...] = ()

@@ -4,8 +4,9 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from wherry.frozen import Frozen
 
 _PROGRAMS = {
     "containerd": "containerd",
@@ -26,8 +27,7 @@ _TRIAL = (
 )
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(Frozen):
     problem: str
     remedy: str
     package: str = ""  # The Debian package that clears it, if one does.

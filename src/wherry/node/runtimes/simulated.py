@@ -2,12 +2,12 @@
 
 import ipaddress
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import replace
 
 from wherry.api.pods import SIMULATED
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import NodeCondition, NodeSystemInfo, PersistentVolumeClaim, Pod, Volume
 from wherry.client.context import Context
+from wherry.frozen import replace
 from wherry.node.pods.environment import environment
 from wherry.node.pods.projection import as_projected, keyed_files
 from wherry.node.pods.sources import Missing, Sources

@@ -9,6 +9,7 @@ from typing import Any
 from wherry.api import cel
 from wherry.api.types import resource
 from wherry.api.types.resource import DeviceClass, DeviceSubRequest, ExactDeviceRequest, ResourceClaim, ResourceSlice
+from wherry.frozen import Frozen
 from wherry.kinds.resource.expressions import compile_selector
 from wherry.scheduler.plugins.base import Unready
 
@@ -61,8 +62,7 @@ class Offer:
             raise Unready(f"a selector fails on the device {'/'.join(self.id)}: {error}") from None
 
 
-@dataclass(frozen=True)
-class Pick:
+class Pick(Frozen):
     claim: ResourceClaim
     request: str  # As in `gpu`, or `gpu/large` for one of several alternatives.
     device_class: DeviceClass

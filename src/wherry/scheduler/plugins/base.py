@@ -1,25 +1,23 @@
 """The form of a plugin, and what it can look at."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from wherry.api.objects import Object
 from wherry.api.types.core import Pod
 from wherry.client.context import Informers
+from wherry.frozen import Frozen, field
 from wherry.scheduler.fleet import Berth, Fleet
 
 
-@dataclass(frozen=True)
-class Advice:
+class Advice(Frozen):
     """What someone outside the scheduler says of the nodes for one pod, by their names."""
 
     objections: Mapping[str, str] = field(default_factory=dict)
     scores: Mapping[str, float] = field(default_factory=dict)  # These come before all others, which break their ties.
 
 
-@dataclass(frozen=True)
-class View:
+class View(Frozen):
     fleet: Fleet
     informers: Informers
     advice: Advice = Advice()

@@ -2,18 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from wherry.api import selectors
 from wherry.api.types.core import Namespace, Pod, PodAffinityTerm
+from wherry.frozen import Frozen
 from wherry.scheduler.fleet import Berth
 from wherry.scheduler.plugins.base import Plugin, View, relative
 
 Domain = tuple[str, str]  # A topology key, and its value.
 
 
-@dataclass(frozen=True)
-class _Wish:
+class _Wish(Frozen):
     selector: selectors.Selector
     namespaces: Sequence[str]
     key: str

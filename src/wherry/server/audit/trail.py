@@ -13,6 +13,7 @@ from wherry.api.objects import Object
 from wherry.api.requests import User
 from wherry.api.values import Json, MicroTime
 from wherry.clock import Clock
+from wherry.frozen import Frozen
 from wherry.server.authz.access import Access, Refusal
 from wherry.server.call import Call
 
@@ -42,8 +43,7 @@ class Trail:
     opening: dict[str, Json] = field(default_factory=dict)  # What all its events have alike.
 
 
-@dataclass(frozen=True)
-class Auditor:
+class Auditor(Frozen):
     policy: "Policy"
     sinks: "Sequence[Sink]"
     clock: Clock

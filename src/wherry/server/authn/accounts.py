@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -10,6 +9,7 @@ from wherry.api.objects import Object
 from wherry.api.requests import User
 from wherry.api.types.core import Node, Pod, Secret, ServiceAccount
 from wherry.clock import Clock
+from wherry.frozen import Frozen
 from wherry.pki.keyring import Keyring
 from wherry.server.authn.chain import Identity, Rejected
 from wherry.server.authz.access import AUTHENTICATED
@@ -40,8 +40,7 @@ def account_of(user_name: str) -> tuple[str, str] | None:
     return (namespace, name) if user_name.startswith(_PREFIX) and namespace and name and ":" not in name else None
 
 
-@dataclass(frozen=True)
-class AccountTokens:
+class AccountTokens(Frozen):
     issuer: str  # Also the audience that stands for the API server.
     keyring: Keyring
     catalog: Catalog

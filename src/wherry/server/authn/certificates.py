@@ -4,7 +4,6 @@ import hashlib
 import ssl
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from datetime import datetime
 from urllib.parse import unquote
 
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 
 from wherry.api.requests import User
 from wherry.clock import RealClock
+from wherry.frozen import Frozen, replace
 from wherry.pki.requests import user_named
 from wherry.server.aggregation.delegate import EXTRA, GROUP, UID, USER
 from wherry.server.authn.chain import Rejected
@@ -21,8 +21,7 @@ from wherry.server.authz.access import AUTHENTICATED
 CREDENTIAL_ID = "authentication.kubernetes.io/credential-id"
 
 
-@dataclass(frozen=True)
-class Peer:
+class Peer(Frozen):
     subject: User
     expiry: datetime
     is_proxy: bool
@@ -43,8 +42,7 @@ def _forwarded(headers: Iterable[tuple[str, str]]) -> User:
     return User(name, tuple(dict.fromkeys((*said.get(GROUP.lower(), ()), AUTHENTICATED))), uid, extra)
 
 
-@dataclass(frozen=True)
-class Trust:
+class Trust(Frozen):
     """An authority, and whether it vouches for users or for proxies."""
 
     certificates: Sequence[x509.Certificate]

@@ -2,10 +2,10 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
 from wherry.api.requests import User
+from wherry.frozen import Frozen, replace
 from wherry.server.authz.access import AUTHENTICATED
 
 if TYPE_CHECKING:
@@ -18,8 +18,7 @@ class Rejected(Exception):
     """The message says why, and never repeats the token."""
 
 
-@dataclass(frozen=True, slots=True)
-class Identity:
+class Identity(Frozen):
     user: User
     audiences: tuple[str, ...] = ()
 

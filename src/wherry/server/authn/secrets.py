@@ -3,12 +3,12 @@
 import hmac
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 from wherry.api.requests import User
 from wherry.api.types.core import Secret, ServiceAccount
 from wherry.api.values import Time
 from wherry.clock import Clock
+from wherry.frozen import Frozen, replace
 from wherry.pki import bootstrap
 from wherry.pki.keyring import Keyring
 from wherry.pki.lasting import CLAIMS, ISSUER
@@ -19,8 +19,7 @@ from wherry.server.catalog import Catalog
 _GROUP = re.compile(r"system:bootstrappers:[a-z0-9:-]{0,255}[a-z0-9]")
 
 
-@dataclass(frozen=True)
-class BootstrapTokens:
+class BootstrapTokens(Frozen):
     catalog: Catalog
     clock: Clock
 
@@ -48,8 +47,7 @@ class BootstrapTokens:
             return True
 
 
-@dataclass(frozen=True)
-class LastingTokens:
+class LastingTokens(Frozen):
     catalog: Catalog
     keyring: Keyring
 

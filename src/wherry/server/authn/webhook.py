@@ -2,21 +2,20 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.objects import resource_of
 from wherry.api.requests import User
 from wherry.api.types.authentication import TokenReview, TokenReviewSpec
+from wherry.frozen import Frozen
 from wherry.server.authn.chain import Identity, Rejected
 from wherry.server.backends import Backend
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class WebhookTokens:
+class WebhookTokens(Frozen):
     backend: Backend
     own_audience: str
 

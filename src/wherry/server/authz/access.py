@@ -1,6 +1,5 @@
 """The question that an authorizer answers."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from wherry.api import selectors
@@ -8,6 +7,7 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import Request, User
 from wherry.api.types.authorization import SubjectRulesReviewStatus
 from wherry.api.types.meta import StatusDetails
+from wherry.frozen import Frozen
 
 MASTERS = "system:masters"
 AUTHENTICATED = "system:authenticated"
@@ -21,8 +21,7 @@ class Refusal(ApiError):
 STREAMS = ("log", "exec", "attach", "portforward", "proxy")  # Subresources whose requests may last for ever.
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
+class Access(Frozen):
     """To a resource, or else to a `path` such as `/healthz`."""
 
     verb: str
@@ -67,8 +66,7 @@ class Access:
         return Refusal(403, f"{message}: {why}" if why else message, details=details)
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(Frozen):
     """One that neither allows nor denies leaves the question to the next authorizer."""
 
     allowed: bool = False

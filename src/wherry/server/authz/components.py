@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 
 from wherry.api.objects import Object
@@ -10,6 +9,7 @@ from wherry.api.requests import User
 from wherry.api.types.core import ServiceAccount
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject
+from wherry.frozen import replace
 from wherry.server.api import ApiServer
 from wherry.server.authn.accounts import account_user
 from wherry.server.authz.access import AUTHENTICATED, Refusal

@@ -1,7 +1,6 @@
 """Asks another server whether a caller may."""
 
 import logging
-from dataclasses import dataclass
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
@@ -9,6 +8,7 @@ from wherry.api.objects import resource_of
 from wherry.api.requests import User
 from wherry.api.types import authorization as authz
 from wherry.api.types.authorization import SubjectAccessReview
+from wherry.frozen import Frozen
 from wherry.server.authz.access import Access, Decision
 from wherry.server.backends import Backend
 
@@ -26,8 +26,7 @@ def _review(user: User, access: Access) -> SubjectAccessReview:
     return resource_of(SubjectAccessReview).stamp(SubjectAccessReview(spec=spec))
 
 
-@dataclass(frozen=True)
-class WebhookAuthority:
+class WebhookAuthority(Frozen):
     backend: Backend
 
     async def decide(self, user: User, access: Access) -> Decision:

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from aiohttp import web
@@ -17,6 +16,7 @@ from wherry.api.requests import Patch, PatchType, Query, Request, User, Verb
 from wherry.api.schema import schema_of
 from wherry.api.types.meta import DeleteOptions, Preconditions
 from wherry.api.values import Json, Struct
+from wherry.frozen import replace
 from wherry.kinds.rules import Causes, one_of
 from wherry.server.call import Call
 from wherry.server.catalog import Endpoint

@@ -1,11 +1,11 @@
 """Chooses the form of a reply by the `Accept` header."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import lru_cache
 
 from wherry.api.errors import ApiError
 from wherry.api.types.meta import StatusDetails
+from wherry.frozen import Frozen
 
 JSON = "application/json"
 YAML = "application/yaml"
@@ -22,8 +22,7 @@ _VIEWS = {
 } | {(DISCOVERY, "apidiscovery.k8s.io", "v2"), ("", "", "")}
 
 
-@dataclass(frozen=True, slots=True)
-class Form:
+class Form(Frozen):
     media: str = JSON
     view: str = ""  # The kind to show the objects as, if not their own.
     version: str = ""

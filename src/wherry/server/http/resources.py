@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -12,6 +11,7 @@ from wherry.api.errors import ApiError
 from wherry.api.objects import CustomObject
 from wherry.api.requests import Request, User
 from wherry.api.types.meta import StatusDetails
+from wherry.frozen import Frozen
 from wherry.kinds.kind import Kind
 from wherry.server import history
 from wherry.server.api import ApiServer
@@ -30,8 +30,7 @@ R = TypeVar("R")
 _ON_A_COLLECTION = ("list", "watch", "create", "deletecollection")
 
 
-@dataclass(frozen=True)
-class Stream:
+class Stream(Frozen):
     """A subresource that answers with bytes of its own, such as a log or a terminal."""
 
     kind: str

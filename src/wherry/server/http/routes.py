@@ -1,10 +1,10 @@
 """What a method and a URL ask for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from wherry.api import cron, errors, names, selectors
+from wherry.frozen import Frozen, replace
 from wherry.server.authz.access import STREAMS, Access
 
 _LONGEST_TIMEOUT = 86400
@@ -26,8 +26,7 @@ def timeout_of(access: Access, query: Mapping[str, str]) -> float:
         raise errors.bad_request(f"invalid timeout specified in the request URL: {error}") from None
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
+class Route(Frozen):
     access: Access
     namespace: str = ""  # These two as the path has them.
     name: str = ""

@@ -1,9 +1,8 @@
 """What all actions do first and last."""
 
-from dataclasses import replace
-
 from wherry.api.objects import Object
 from wherry.api.types.meta import Status
+from wherry.frozen import replace
 from wherry.kinds.kind import Kind
 from wherry.server.admission.chain import Attempt
 from wherry.server.api import ApiServer

@@ -1,6 +1,5 @@
 """Binding: gives a pod its node, once."""
 
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -8,6 +7,7 @@ from wherry.api import conditions, errors
 from wherry.api.causes import Path
 from wherry.api.objects import resource_of
 from wherry.api.types.core import Binding, Pod, PodCondition
+from wherry.frozen import replace
 from wherry.kinds.kind import Kind
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome

@@ -1,6 +1,5 @@
 """Eviction: deletes a pod, unless a disruption budget forbids it."""
 
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -13,6 +12,7 @@ from wherry.api.types.core import Pod
 from wherry.api.types.meta import Condition, DeleteOptions, StatusDetails
 from wherry.api.types.policy import Eviction, PodDisruptionBudget
 from wherry.api.values import Time
+from wherry.frozen import replace
 from wherry.server import deletion
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome

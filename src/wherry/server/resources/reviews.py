@@ -1,7 +1,6 @@
 """The reviews: questions about identity and access, which are answered and not stored."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from wherry.api.types import authentication as authn
 from wherry.api.types import authorization as authz
 from wherry.api.types.meta import FieldSelectorRequirement, LabelSelector, LabelSelectorRequirement, ObjectMeta
 from wherry.api.values import Time
+from wherry.frozen import replace
 from wherry.kinds import metadata
 from wherry.kinds.rules import Causes
 from wherry.server.api import ApiServer

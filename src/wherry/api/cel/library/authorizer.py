@@ -1,7 +1,7 @@
 """Lets expressions ask what a user may do. The answers come from the caller."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from wherry.api.cel.library.formats import NAME_FORMATS
 from wherry.api.cel.overloads import define
 from wherry.api.cel.prices import FLAT, by_size, scan
 from wherry.api.cel.values import shown
+from wherry.frozen import replace
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 import ssl
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from wherry.cluster.components import connecting, ports
 from wherry.cluster.components.flags import Flags
 from wherry.cluster.components.kubelet.options import root_of
 from wherry.cluster.components.process import Process
+from wherry.frozen import replace
 from wherry.node.credentials import CertificateStore, request_certificate, rotate
 from wherry.pki import tls
 from wherry.pki.authority import Credential

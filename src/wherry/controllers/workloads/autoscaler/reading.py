@@ -1,7 +1,6 @@
 """One look at an autoscaler's target, through each of its metrics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
@@ -14,10 +13,10 @@ from wherry.controllers.workloads.autoscaler import demand
 from wherry.controllers.workloads.autoscaler.demand import Demand
 from wherry.controllers.workloads.autoscaler.metrics import Metrics, Unmeasurable
 from wherry.controllers.workloads.scales import Scales
+from wherry.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Frozen):
     metrics: Metrics
     scales: Scales
     scale: Scale

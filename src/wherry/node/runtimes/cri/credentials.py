@@ -4,13 +4,13 @@ import base64
 import json
 import logging
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from wherry.api.types.core import Secret
 from wherry.api.values import Json
 from wherry.clock import Clock
+from wherry.frozen import Frozen
 from wherry.host.processes import run
 from wherry.node.configuration import ConfigurationError, read_document, seconds_of
 from wherry.node.references import covers
@@ -43,8 +43,7 @@ def secret_credentials(secret: Secret, repository: str) -> list[m.AuthConfig]:
         raise ValueError(f"the Secret {secret.metadata.name} holds no Docker configuration") from None
 
 
-@dataclass(frozen=True)
-class _Provider:
+class _Provider(Frozen):
     command: tuple[str, ...]
     variables: Mapping[str, str]
     api_version: str

@@ -4,12 +4,12 @@ import asyncio
 import json as plain_json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from wherry.api.codecs import json
 from wherry.api.types.core import ResourceRequirements
 from wherry.client.queue import back_off
+from wherry.frozen import replace
 from wherry.host.processes import exit_of
 from wherry.node.pods.state import Observed, Run, Sandbox, lost
 from wherry.node.runtimes.base import RuntimeAway, RuntimeFailure

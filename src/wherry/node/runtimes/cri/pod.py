@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from wherry.api.codecs import json
 from wherry.api.types.core import EphemeralContainer, HostIP, Pod, PodIP, Service
 from wherry.api.types.node import RuntimeClass
+from wherry.frozen import replace
 from wherry.host import facts
 from wherry.host.cgroups import Limits
 from wherry.host.mounts import remove_tree

@@ -4,7 +4,6 @@ import ipaddress
 import os
 import platform
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from wherry.api.types.core import NodeSystemInfo, Pod, Service
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.values import Json
 from wherry.client.context import Context
+from wherry.frozen import replace
 from wherry.host import facts, mounts
 from wherry.host.cgroups import Cgroups
 from wherry.node.health.housekeeper import Housekeeper

@@ -1,12 +1,12 @@
 """Turns security contexts into the runtime's terms, and names what this host cannot honour."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from wherry.api.types.core import AppArmorProfile, Pod, PodSecurityContext, SeccompProfile, SecurityContext
+from wherry.frozen import Frozen
 from wherry.node.pods.state import AnyContainer, Setback, Verdict, containers_of
 from wherry.node.runtimes.cri import messages as m
 from wherry.node.settings import NodeSettings
@@ -29,8 +29,7 @@ _SAFE_SYSCTLS = (
 _IPC_SYSCTLS = ("kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Abilities:
+class Abilities(Frozen, kw_only=True):
     apparmor: bool = False
     selinux: bool = False
     strict_groups: bool = False

@@ -1,11 +1,11 @@
 """The parts of a real node that all of its pods share."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from wherry.api.types.core import Service
 from wherry.client.base import Client
 from wherry.client.informer import Informer
+from wherry.frozen import Frozen
 from wherry.host.cgroups import Cgroups
 from wherry.node.layout import Layout
 from wherry.node.plugins.csi import CsiDrivers
@@ -18,8 +18,7 @@ from wherry.node.settings import NodeSettings
 from wherry.tasks import Tasks
 
 
-@dataclass(frozen=True, kw_only=True)
-class NodeServices:
+class NodeServices(Frozen, kw_only=True):
     agent: Agent
     client: Client
     tasks: Tasks

@@ -1,7 +1,6 @@
 """ValidatingAdmissionPolicy: judges a request by each policy that is bound to it."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from wherry.api import errors, selectors
@@ -11,6 +10,7 @@ from wherry.api.errors import ApiError
 from wherry.api.types import admissionregistration as registration
 from wherry.api.types.admissionregistration import Validation
 from wherry.api.values import Json
+from wherry.frozen import Frozen
 from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.admission.dynamic import matching
 from wherry.server.admission.dynamic.view import View
@@ -28,8 +28,7 @@ _FAILURES = "validation.policy.admission.k8s.io/validation_failure"
 _LONGEST_MESSAGE, _LONGEST_ANNOTATION = 5 * 1024, 10 * 1024
 
 
-@dataclass(frozen=True)
-class _Failure:
+class _Failure(Frozen):
     message: str
     index: int = 0
     reason: str = "Invalid"

@@ -1,20 +1,19 @@
 """A request as a webhook or a policy sees it: plain JSON, in the version that its rules name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from wherry.api.codecs import json
 from wherry.api.objects import Object, Resource
 from wherry.api.values import Json
+from wherry.frozen import Frozen
 from wherry.server.admission.chain import Attempt
 from wherry.server.catalog import Endpoint
 from wherry.server.drafts import check_address, check_type
 from wherry.server.resources.reviews import user_info
 
 
-@dataclass(frozen=True)
-class View:
+class View(Frozen):
     attempt: Attempt
     own: Endpoint[Any]
     wanted: Endpoint[Any]

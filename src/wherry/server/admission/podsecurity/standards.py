@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from wherry.api.types.core import Capabilities, Pod, PodSecurityContext, PodTemplateSpec, SecurityContext
+from wherry.frozen import Frozen
 from wherry.kinds.podspec.members import all_containers
 
 LEVELS = ("privileged", "baseline", "restricted")
@@ -140,8 +140,7 @@ class _Pod:
         return (f"{who} {remedy}" for who, context in self.containers.items() if is_at_fault(context))
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(Frozen):
     title: str
     faults: Callable[[_Pod], Faults]
     since: int = 0
@@ -173,8 +172,7 @@ _RESTRICTED = (
 _RULES = {"baseline": _BASELINE, "restricted": _BASELINE + _RESTRICTED}
 
 
-@dataclass(frozen=True)
-class Standard:
+class Standard(Frozen):
     level: str
     version: str = "latest"
 
