@@ -21,11 +21,10 @@ class PatchType(StrEnum):
     APPLY = "application/apply-patch+yaml"
 
 
-class Patch(Frozen):
-    type: PatchType
-    document: Json
-    force: bool = False  # For apply: take the fields that others own.
-    turns: tuple[Object, Object] | None = None  # The one into the other. It spares a server in this process the work.
+class Patch:
+    def __init__(self, type: PatchType, document: Json, force: bool = False) -> None:
+        self.type, self.document = type, document
+        self.force = force  # For apply: take the fields that others own.
 
 
 class Query(Frozen):

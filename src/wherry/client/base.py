@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from typing import TypeVar, cast
 
-from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object, Of, T, resource_of
-from wherry.api.patch import merge
-from wherry.api.requests import Change, Listing, Patch, PatchType, Propagation, Query, Request, Served
+from wherry.api.patch.turning import Turning
+from wherry.api.requests import Change, Listing, Patch, Propagation, Query, Request, Served
 from wherry.api.types.meta import DeleteOptions, Preconditions
 
 B = TypeVar("B", bound=Object)
@@ -73,13 +72,7 @@ class Client(ABC):
         self, old: T, new: T, subresource: str = "", *, if_unchanged: bool = True, of: Of[T] | None = None
     ) -> T:
         """Send what differs, if anything does. A list goes whole, so waive `if_unchanged` only for your own."""
-        changed = [field for field in new.__struct_fields__ if getattr(old, field) != getattr(new, field)]
-        if not changed:
-            return old
-        document = merge.between(json.to_plain_parts(old, changed), json.to_plain_parts(new, changed))
-        guard = {"resourceVersion": old.metadata.resource_version} if if_unchanged else {"uid": old.metadata.uid}
-        document["metadata"] = document.get("metadata", {}) | guard
-        return await self.patch(old, Patch(PatchType.MERGE, document, turns=(old, new)), subresource, of=of)
+        return old if new == old else await self.patch(old, Turning(old, new, if_unchanged), subresource, of=of)
 
     async def delete(
         self,

@@ -68,12 +68,13 @@ def _search(
 ) -> Choice | NoRoom:
     if advised:
         berths = sorted(berths, key=lambda berth: -advised.get(berth.name, 0))
+    filters = [plugin for plugin in plugins if type(plugin).objections is not Plugin.objections]
     candidates: list[Berth] = []
     refusals: list[tuple[Berth, Plugin, Sequence[str]]] = []
     for berth in berths:
         if advised and candidates and advised.get(berth.name, 0) < advised.get(candidates[0].name, 0):
             break
-        if refusal := first_objector(plugins, berth.as_seen_by(pod) if berth.nominees else berth):
+        if refusal := first_objector(filters, berth.as_seen_by(pod) if berth.nominees else berth):
             refusals.append((berth, *refusal))
             continue
         candidates.append(berth)

@@ -1,8 +1,9 @@
 """Running totals of what each node holds, so that placing a pod never means counting pods."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from wherry.api.codecs import json
 from wherry.api.types.core import Node, Pod
 from wherry.placement import resources
 
@@ -21,7 +22,7 @@ class Berth:
     def __init__(self) -> None:
         self.node = Node()  # Pods can be bound to a node before it is registered.
         self.allocatable: dict[str, int] = {}
-        self.requested: Counter[str] = Counter()
+        self.requested: dict[str, int] = {}
         self.pods: dict[str, Pod] = {}  # By UID, as are the nominees.
         self.nominees: dict[str, Pod] = {}  # They wait for victims to leave, or for a volume, and keep their room.
         self.by_controller: Counter[str] = Counter()
@@ -34,18 +35,22 @@ class Berth:
         known = self.pods.get(pod.metadata.uid)
         if not known or known.spec is not pod.spec or known.controlled_by != pod.controlled_by:
             self.remove(pod)
-            self.requested.update(demand(pod))
+            self._count(pod, 1)
             if owner := pod.controlled_by:
                 self.by_controller[owner.uid] += 1
         self.pods[pod.metadata.uid] = pod
 
     def remove(self, pod: Pod) -> None:
         if known := self.pods.pop(pod.metadata.uid, None):
-            self.requested.subtract(demand(known))
+            self._count(known, -1)
             if owner := known.controlled_by:
                 self.by_controller[owner.uid] -= 1
                 if not self.by_controller[owner.uid]:
                     del self.by_controller[owner.uid]
+
+    def _count(self, pod: Pod, sign: int) -> None:
+        for name, amount in demand(pod).items():
+            self.requested[name] = self.requested.get(name, 0) + sign * amount
 
     def as_seen_by(self, pod: Pod) -> "Berth":
         """With the nominees that come before it. A copy, if there are any."""
@@ -73,7 +78,9 @@ class Fleet:
         self._by_name: dict[str, Berth] = {}
         self._by_pod: dict[str, str] = {}
         self._by_nominee: dict[str, str] = {}
-        self._with_affinity: dict[str, Pod] = {}
+        # Pods with affinity to others, by all that decides whom it is about. The replicas of a template are one clan.
+        self._clans: dict[bytes, dict[str, Pod]] = {}
+        self._clan_of: dict[str, bytes] = {}
 
     def put_node(self, node: Node) -> None:
         berth = self._by_name.setdefault(node.metadata.name, Berth())
@@ -94,7 +101,9 @@ class Fleet:
         self._by_pod[uid] = node_name
         self._by_name.setdefault(node_name, Berth()).add(pod)
         if affinity and (affinity.pod_affinity or affinity.pod_anti_affinity):
-            self._with_affinity[uid] = pod
+            if uid not in self._clan_of:
+                self._clan_of[uid] = json.encode([pod.metadata.namespace, affinity.replace(node_affinity=None)])
+            self._clans.setdefault(self._clan_of[uid], {})[uid] = pod
 
     def nominate(self, pod: Pod, berth: Berth) -> None:
         self.remove_pod(pod)
@@ -106,7 +115,7 @@ class Fleet:
         uid = pod.metadata.uid
         name = self._by_pod.pop(uid, None) or self._by_nominee.pop(uid, None)
         if name:
-            self._with_affinity.pop(uid, None)
+            self._leave_clan(uid)
             self._by_name[name].remove(pod)
             self._by_name[name].nominees.pop(uid, None)
             self._forget_if_empty(name)
@@ -125,8 +134,14 @@ class Fleet:
             if (name := self._by_pod.get(pod.metadata.uid)) and (berth := self._by_name[name]).name:
                 yield pod, berth
 
-    def with_affinity(self) -> Iterator[tuple[Pod, Berth]]:
-        return self.placed(self._with_affinity.values())
+    def clans(self) -> Collection[Mapping[str, Pod]]:
+        return self._clans.values()
+
+    def _leave_clan(self, uid: str) -> None:
+        if clan := self._clan_of.pop(uid, None):
+            del self._clans[clan][uid]
+            if not self._clans[clan]:
+                del self._clans[clan]
 
     def _forget_if_empty(self, name: str) -> None:
         berth = self._by_name[name]

@@ -13,6 +13,7 @@ from wherry.api.ownership.apply import Intent, apply
 from wherry.api.ownership.compare import compare
 from wherry.api.ownership.managers import Ledger, Manager
 from wherry.api.patch import merge, operations, strategic
+from wherry.api.patch.turning import Turning
 from wherry.api.requests import Patch, PatchType
 from wherry.api.schema import Schema
 from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
@@ -20,6 +21,7 @@ from wherry.api.values import Json, Time
 from wherry.kinds.kind import Kind
 from wherry.server.call import Call
 
+_CLEARING = (ManagedFieldsEntry(),)
 _WHOLE_OBJECT = ("kind", "api_version", "metadata")
 
 
@@ -79,11 +81,10 @@ def _bad_patch(why: str) -> ApiError:
 
 def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], call: Call) -> T:
     """Parts that the patch does not speak of are never converted, and stay shared."""
-    document, cls = patch.document, type(old)
-    if patch.turns and patch.turns[0] is old and cls is not CustomObject:  # The caller may go on to change a body.
-        return check_type(cast(T, patch.turns[1]), resource).with_metadata(
-            resource_version=old.metadata.resource_version
-        )
+    cls = type(old)
+    if isinstance(patch, Turning) and patch.old is old and cls is not CustomObject:  # A caller may yet change a body.
+        return check_type(cast(T, patch.new), resource).with_metadata(resource_version=old.metadata.resource_version)
+    document = patch.document
     touched = cls.__struct_fields__
     if patch.type != PatchType.JSON:
         if not isinstance(document, dict):
@@ -133,7 +134,7 @@ class Draft(Generic[T]):
         self.is_apply = bool(request.patch and request.patch.type == PatchType.APPLY)
         operation = "Apply" if self.is_apply else "Update"
         self.manager = Manager(request.manager, operation, kind.resource.api_version, request.subresource)
-        self.unowned = [paths.of_names(names) for names in (kind.part(request.subresource) or kind).unowned]
+        self.unowned = list(map(paths.of_names, (kind.part(request.subresource) or kind).unowned))
 
     def shown(self, obj: T) -> Any:
         """As the caller and admission see the object."""
@@ -187,10 +188,12 @@ class Draft(Generic[T]):
         """Gives the caller each field that it changed."""
         stored = old.metadata.managed_fields if old else ()
         sent = () if self.manager.subresource else new.metadata.managed_fields
-        ledger = Ledger() if sent == (ManagedFieldsEntry(),) else _readable(sent) or _readable(stored) or Ledger()
+        ledger = Ledger() if sent == _CLEARING else _readable(sent) or _readable(stored) or Ledger()
         if old and not ledger.shares:  # Its record was cleared, and stays so until the next apply.
             return new.with_metadata(managed_fields=())
-        before, after = ((obj or self._blank()).with_metadata(managed_fields=()) for obj in (old, new))
+        before, after = (old or self._blank()).with_metadata(managed_fields=()), new.with_metadata(managed_fields=())
+        if after.metadata == before.metadata:
+            after = after.replace(metadata=before.metadata)
         differing = [name for name in after.__struct_fields__ if getattr(before, name) is not getattr(after, name)]
         try:
             change = compare(

@@ -8,6 +8,7 @@ If someone else has written in the meantime, the compare-and-swap fails and all 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 from wherry.api import errors
 from wherry.api.chance import Chance
@@ -51,8 +52,10 @@ class Pipeline:
     async def _propose(self, draft: Draft[T], old: T | None) -> T:
         new = draft.propose(old)
         shown = draft.shown(new)
-        mutated = await self.admission.mutate(draft.call, shown, old and draft.shown(old))
-        return new if mutated is shown else draft.from_shown(mutated, new, old)
+        attempt = await self.admission.mutate(draft.call, shown, old and draft.shown(old))
+        if attempt.may_lack_defaults:
+            return draft.from_shown(attempt.object, new, old)
+        return new if attempt.object is shown else cast(T, attempt.object)
 
     async def _create(self, draft: Draft[T], endpoint: Endpoint[T]) -> Outcome:
         call, kind, request = draft.call, endpoint.kind, draft.call.request

@@ -129,7 +129,7 @@ async def selected(
         if start:
             await checkpoint()
         served = await endpoint.served(candidates[start : start + _STRIDE])
-        found += (entry for entry in served if selection.matches(entry.object))
+        found += selection.sift(served)
         if 0 < most <= len(found):
             break
     return found

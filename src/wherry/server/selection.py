@@ -1,6 +1,6 @@
 """Which objects a list or a watch is about, and the index that finds them fastest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wherry.api import errors, selectors
@@ -10,6 +10,7 @@ from wherry.api.requests import Request
 from wherry.kinds.rules import Causes, one_of
 from wherry.server.catalog import Endpoint
 from wherry.store.collection import Narrowing
+from wherry.store.entry import Entry
 
 _METADATA_FIELDS: dict[str, Callable[[Any], str]] = {
     "metadata.name": lambda obj: obj.metadata.name,
@@ -44,6 +45,12 @@ class Selection:
         self._pinned = {(each.key, each.values[0]) for each in simple}
         self._rest = selectors.Selector(rest) if (rest := tuple(e for e in labelled if e not in simple)) else None
         self.is_narrowing_enough = not self._labels and len(requirements) == bool(key)
+
+    def sift(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Those that match. Most are turned down by one label, and so without a call."""
+        for key, value in self._pinned:
+            entries = [entry for entry in entries if entry.object.metadata.labels.get(key) == value]
+        return [entry for entry in entries if self.matches(entry.object)]
 
     def matches(self, obj: Object) -> bool:
         if not self._pinned <= obj.metadata.labels.items() or (

@@ -145,7 +145,7 @@ class Collection:
             paths = self._sorted = self._sorted or sorted(self._entries)
         undone = {} if at is None else {change.path: change.old for change in reversed(self.changes_since(at))}
         if not undone:
-            return [self._entries[path] for path in paths[bisect.bisect(paths, after) :]]
+            return list(map(self._entries.__getitem__, paths[bisect.bisect(paths, after) :]))
         past = (undone.get(path, self._entries.get(path)) for path in sorted({*paths, *undone}) if path > after)
         return [entry for entry in past if entry and (not narrowing or narrowing.read(entry.object) == narrowing.value)]
 

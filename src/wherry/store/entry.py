@@ -26,6 +26,11 @@ class Entry:
         self._json = self._json or json.encode(self.object)
         return self._json
 
+    @property
+    def passing_json(self) -> bytes:
+        """It is not kept: an encoding takes about as much memory as its object."""
+        return self._json or json.encode(self.object)
+
 
 class Author(NamedTuple):
     user: str

@@ -31,17 +31,18 @@ def elements(items: Json, schema: Schema) -> Mapping[str, list[Json]]:
 def _gather(value: Json, into: set[Steps], schema: Schema, at: Steps) -> None:
     """The paths of a value and of all its parts. Every field of every new object comes through here."""
     into.add(at)
-    if not (value and is_divisible(value, schema)):
+    if not value or schema.atomic:
         return
-    if schema.type == "list":
+    if type(value) is list and schema.type == "list":
         for step, items in elements(value, schema).items():
-            _gather(items[0] if len(items) == 1 else None, into, schema.items or ANY, (*at, step))
-        return
-    for key, child in value.items():
-        if type(child) is dict or type(child) is list:
-            _gather(child, into, schema.child(key) or ANY, (*at, "f:" + key))
-        else:
-            into.add((*at, "f:" + key))
+            _gather(items[0] if len(items) == 1 else None, into, schema.items or ANY, at + (step,))  # noqa: RUF005
+    elif type(value) is dict and schema.type in ("object", "any"):
+        for key, child in value.items():
+            here = at + ("f:" + key,)  # noqa: RUF005 (Unpacking takes twice as long.)
+            if child and type(child) in (dict, list):
+                _gather(child, into, schema.child(key) or ANY, here)
+            else:
+                into.add(here)
 
 
 @dataclass

@@ -1,13 +1,14 @@
 """The record of who owns which fields of one object, and how an ordinary write changes it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from wherry.api.ownership import paths
 from wherry.api.ownership.compare import Difference
 from wherry.api.ownership.paths import Paths, Steps, Unfit
 from wherry.api.types.meta import ManagedFieldsEntry
-from wherry.api.values import Time
+from wherry.api.values import Opaque, Time
 from wherry.frozen import Frozen
 
 _MOST_UPDATERS = 10
@@ -37,6 +38,20 @@ class Share(Frozen):
     manager: Manager
     fields: Paths
     time: Time | None
+
+
+@lru_cache(maxsize=64)
+def _entry(manager: Manager, fields: Opaque, time: Time | None) -> ManagedFieldsEntry:
+    """The objects that one writer makes within a second share it."""
+    return ManagedFieldsEntry(
+        manager=manager.name,
+        operation=manager.operation,
+        api_version=manager.api_version,
+        time=time,
+        fields_type="FieldsV1",
+        fields_v1=fields,
+        subresource=manager.subresource,
+    )
 
 
 def ownable(fields: Iterable[Steps], unowned: Iterable[Steps]) -> Paths:
@@ -71,10 +86,11 @@ class Ledger:
     def record_update(self, manager: Manager, change: Difference, unowned: Iterable[Steps], time: Time | None) -> None:
         """Whoever changes a field takes it from all who had it."""
         changed = ownable(change.added | change.modified, unowned)
-        self.release(changed | ownable(change.removed, unowned))
+        self.release(changed | ownable(change.removed, unowned) if change.removed else changed)
         if changed:
             self.put(manager, self.fields_of(manager) | changed, time)
-            self._fold_oldest_updaters()
+            if len(self.shares) > _MOST_UPDATERS:
+                self._fold_oldest_updaters()
 
     def _fold_oldest_updaters(self) -> None:
         def updaters() -> list[Share]:
@@ -89,18 +105,8 @@ class Ledger:
                 self.put(ancient, self.fields_of(ancient) | share.fields, share.time)
 
     def entries(self) -> tuple[ManagedFieldsEntry, ...]:
-        return tuple(
-            ManagedFieldsEntry(
-                manager=share.manager.name,
-                operation=share.manager.operation,
-                api_version=share.manager.api_version,
-                time=share.time,
-                fields_type="FieldsV1",
-                fields_v1=paths.encode(share.fields),
-                subresource=share.manager.subresource,
-            )
-            for share in sorted(self.shares.values(), key=_order)
-        )
+        shares = sorted(self.shares.values(), key=_order) if len(self.shares) > 1 else self.shares.values()
+        return tuple([_entry(share.manager, paths.encode(share.fields), share.time) for share in shares])
 
 
 def _order(share: Share) -> tuple[str, float, Manager]:

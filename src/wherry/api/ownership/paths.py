@@ -14,13 +14,15 @@ from wherry.api.values import Json, Opaque
 Steps = tuple[str, ...]
 Paths = frozenset[Steps]
 _ITSELF = "."
+_MOST_FAMILIAR_PATHS, _MOST_FAMILIAR_BYTES = 500, 8192
 
 
 class Unfit(ValueError):
     """A value does not have the shape that its schema gives it."""
 
 
-def of_names(names: Iterable[str]) -> Steps:
+@lru_cache(maxsize=256)
+def of_names(names: tuple[str, ...]) -> Steps:
     return tuple(f"f:{name}" for name in names)
 
 
@@ -72,14 +74,23 @@ def ancestors(paths: Iterable[Steps]) -> set[Steps]:
 
 def outside(paths: Iterable[Steps], roots: Iterable[Steps]) -> Paths:
     """Without the roots and all below them."""
+    kept = frozenset(paths)
     for root in roots:
         first, length = root[0], len(root)
-        paths = [steps for steps in paths if not steps or steps[0] != first or steps[:length] != root]
-    return frozenset(paths)
+        if below := [steps for steps in kept if steps and steps[0] == first and steps[:length] == root]:
+            kept = kept.difference(below)
+    return kept
 
 
-@lru_cache(maxsize=512)
 def encode(paths: Paths) -> Opaque:
+    return _encode_familiar(paths) if len(paths) < _MOST_FAMILIAR_PATHS else _encode(paths)
+
+
+def decode(fields: Opaque) -> Paths:
+    return _decode_familiar(fields) if len(fields.encoded) < _MOST_FAMILIAR_BYTES else _decode(fields)
+
+
+def _encode(paths: Paths) -> Opaque:
     tree: dict[str, Json] = {}
     for steps in sorted(paths, reverse=True):  # Children first, so that a parent knows that it has some.
         node = tree
@@ -90,9 +101,12 @@ def encode(paths: Paths) -> Opaque:
     return Opaque.of(tree)
 
 
-@lru_cache(maxsize=512)
-def decode(fields: Opaque) -> Paths:
+def _decode(fields: Opaque) -> Paths:
     return frozenset(_members(fields.value, ()))
+
+
+# Like objects have the same sets. A set takes ten times the memory of its encoding, so few are kept.
+_encode_familiar, _decode_familiar = lru_cache(maxsize=128)(_encode), lru_cache(maxsize=128)(_decode)
 
 
 def _members(node: Json, at: Steps) -> Iterator[Steps]:

@@ -52,7 +52,7 @@ class Neighbours(Plugin):
 
     @classmethod
     def concerns(cls, pod: Pod, view: View) -> bool:
-        return any(_wishes(pod, view)) or any(view.fleet.with_affinity())
+        return any(_wishes(pod, view)) or bool(view.fleet.clans())
 
     def __init__(self, pod: Pod, view: View) -> None:
         super().__init__(pod, view)
@@ -62,44 +62,66 @@ class Neighbours(Plugin):
         self._shunned: Counter[Domain | None] = Counter()  # Pods that this one keeps away from.
         self._shunning: Counter[Domain | None] = Counter()  # Pods that keep away from this one.
         self._liking: Counter[Domain | None] = Counter()
-        pods = view.informers[Pod]
-        named = (
-            each for wish in self._own for space in wish.namespaces for each in pods.selected(space, wish.selector)
-        )
-        others = {
-            other.metadata.uid: (other, berth)
-            for other, berth in (*view.fleet.placed(named), *view.fleet.with_affinity())
+        pods, placed = view.informers[Pod], view.fleet.placed
+        named = {
+            each.metadata.uid: each
+            for wish in self._own
+            for space in wish.namespaces
+            for each in pods.selected(space, wish.selector)
         }
-        for other, berth in others.values():
-            self.suppose(other, berth, 1)
+        for other, berth in placed(named.values()):
+            self._heed_own(other, berth, 1)
+        for clan in view.fleet.clans():
+            for wish in self._about_this_pod(next(iter(clan.values()))):
+                for _, berth in placed(clan.values()):
+                    self._tally(wish, berth, 1, self._shunning)
 
     def suppose(self, other: Pod, berth: Berth, count: int) -> None:
-        if all(wish.is_about(other) for wish in self._needed):
+        self._heed_own(other, berth, count)
+        for wish in self._about_this_pod(other):
+            self._tally(wish, berth, count, self._shunning)
+
+    def _about_this_pod(self, other: Pod) -> list[_Wish]:
+        return [wish for wish in _wishes(other, self.view) if wish.is_about(self.pod)]
+
+    def _heed_own(self, other: Pod, berth: Berth, count: int) -> None:
+        if self._needed and all(wish.is_about(other) for wish in self._needed):
             for domain in {wish.domain(berth) for wish in self._needed} - {None}:
                 self._friends[domain] += count
-        own = ((wish, self._shunned) for wish in self._own if wish.is_about(other))
-        theirs = ((wish, self._shunning) for wish in _wishes(other, self.view) if wish.is_about(self.pod))
-        for wish, if_barred in (*own, *theirs):
-            if not (domain := wish.domain(berth)):
-                continue
-            if wish.is_required and wish.weight < 0:
-                if_barred[domain] += count
-            else:
-                self._liking[domain] += count * wish.weight
+        for wish in self._own:
+            if wish.is_about(other):
+                self._tally(wish, berth, count, self._shunned)
+
+    def _tally(self, wish: _Wish, berth: Berth, count: int, if_barred: Counter[Domain | None]) -> None:
+        if not (domain := wish.domain(berth)):
+            return
+        if wish.is_required and wish.weight < 0:
+            if_barred[domain] += count
+        else:
+            self._liking[domain] += count * wish.weight
 
     def objections(self, berth: Berth) -> Sequence[str]:
-        # The first of a group that wants to be together has nobody to join, and may go anywhere.
-        is_first = not self._friends.total() and all(wish.is_about(self.pod) for wish in self._needed)
-        if not all((domain := wish.domain(berth)) and (is_first or self._friends[domain]) for wish in self._needed):
+        if self._needed and not self._has_company(berth):
             return ["node(s) didn't match pod affinity rules"]
         domains = berth.node.metadata.labels.items()
-        if self._shunned and any(self._shunned[domain] for domain in domains):
+        if self._shunned and any(map(self._shunned.get, domains)):
             return ["node(s) didn't match pod anti-affinity rules"]
-        if self._shunning and any(self._shunning[domain] for domain in domains):
+        if self._shunning and any(map(self._shunning.get, domains)):
             return ["node(s) didn't satisfy existing pods anti-affinity rules"]
         return ()
 
+    def _has_company(self, berth: Berth) -> bool:
+        # The first of a group that wants to be together has nobody to join, and may go anywhere.
+        is_first = not any(self._friends.values()) and all(wish.is_about(self.pod) for wish in self._needed)
+        return all((domain := wish.domain(berth)) and (is_first or self._friends[domain]) for wish in self._needed)
+
     def scores(self, berths: Sequence[Berth]) -> list[float]:
-        return relative(
-            [sum(self._liking[domain] for domain in berth.node.metadata.labels.items()) for berth in berths]
-        )
+        if not self._liking:
+            return []
+        keys = {domain[0] for domain in self._liking if domain}
+        totals = [0] * len(berths)
+        for key in keys:
+            for index, berth in enumerate(berths):
+                if key in (labels := berth.node.metadata.labels):
+                    totals[index] += self._liking.get((key, labels[key]), 0)
+        return relative(totals)

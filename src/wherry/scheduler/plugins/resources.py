@@ -15,21 +15,22 @@ class Resources(Plugin):
     def objections(self, berth: Berth) -> list[str]:
         if self._ports and first_taken(self._ports, berth.pods.values()):
             return ["node(s) didn't have free ports for the requested pod ports"]
-        found = []
+        found, taken, room = [], berth.requested, berth.allocatable
         for name, amount in self._demand.items():
-            if berth.requested[name] + amount > berth.allocatable.get(name, 0):
+            if taken.get(name, 0) + amount > room.get(name, 0):
                 found.append("Too many pods" if name == "pods" else f"Insufficient {name}")
         return found
 
     def scores(self, berths: Sequence[Berth]) -> list[float]:
-        return [self._score(berth) for berth in berths]
-
-    def _score(self, berth: Berth) -> float:
         """The count of pods takes part, so that pods without requests spread too. Lopsided use counts against it."""
-        taken, room, asked = berth.requested, berth.allocatable, self._demand
-        cpu = (taken["cpu"] + asked.get("cpu", 0)) / (room.get("cpu") or 1)
-        memory = (taken["memory"] + asked.get("memory", 0)) / (room.get("memory") or 1)
-        pods = (taken["pods"] + asked["pods"]) / (room.get("pods") or 1)
-        if cpu > 1 or memory > 1:
-            cpu, memory = min(cpu, 1), min(memory, 1)
-        return 1 - (cpu + memory + pods + abs(cpu - memory) / 2) / 3.5
+        more_cpu, more_memory, more_pods = (self._demand.get(name, 0) for name in ("cpu", "memory", "pods"))
+        scores = []
+        for berth in berths:
+            taken, room = berth.requested, berth.allocatable
+            cpu = (taken.get("cpu", 0) + more_cpu) / (room.get("cpu") or 1)
+            memory = (taken.get("memory", 0) + more_memory) / (room.get("memory") or 1)
+            pods = (taken.get("pods", 0) + more_pods) / (room.get("pods") or 1)
+            if cpu > 1 or memory > 1:
+                cpu, memory = min(cpu, 1), min(memory, 1)
+            scores.append(1 - (cpu + memory + pods + abs(cpu - memory) / 2) / 3.5)
+        return scores

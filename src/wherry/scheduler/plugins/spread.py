@@ -20,11 +20,17 @@ class _Tally:
         self.constraint, self.pod = constraint, pod
         self.is_required = constraint.when_unsatisfiable == "DoNotSchedule"
         self.selector = selectors.of(constraint.label_selector)
+        self._keys = {
+            each.topology_key
+            for each in pod.spec.topology_spread_constraints
+            if each.when_unsatisfiable == constraint.when_unsatisfiable
+        }
         self.domains = {
             berth.name: berth.node.metadata.labels[constraint.topology_key]
             for berth in view.fleet.berths
             if self._is_eligible(berth)
         }
+        self._is_like_itself = self.selector.matches(pod.metadata.labels)
         self.counts = Counter(dict.fromkeys(self.domains.values(), 0))
         self._fewest: int | None = None
         for other, berth in view.fleet.placed(view.informers[Pod].selected(pod.metadata.namespace, self.selector)):
@@ -32,13 +38,8 @@ class _Tally:
 
     def _is_eligible(self, berth: Berth) -> bool:
         node, spec, constraint = berth.node, self.pod.spec, self.constraint
-        alike = (
-            each
-            for each in spec.topology_spread_constraints
-            if each.when_unsatisfiable == constraint.when_unsatisfiable
-        )
         return (
-            all(each.topology_key in node.metadata.labels for each in alike)
+            self._keys <= node.metadata.labels.keys()
             and (constraint.node_affinity_policy == "Ignore" or affinity.admits(spec, node))
             and not (
                 constraint.node_taints_policy == "Honor" and taints.untolerated(node.spec.taints, spec.tolerations)
@@ -59,7 +60,7 @@ class _Tally:
         """If the pod went there."""
         if self._fewest is None:
             self._fewest = min(self.counts.values()) if len(self.counts) >= (self.constraint.min_domains or 1) else 0
-        return self.counts[domain] + self.selector.matches(self.pod.metadata.labels) - self._fewest
+        return self.counts[domain] + self._is_like_itself - self._fewest
 
 
 class Spread(Plugin):
@@ -72,13 +73,14 @@ class Spread(Plugin):
 
     def __init__(self, pod: Pod, view: View) -> None:
         self._tallies = [_Tally(constraint, pod, view) for constraint in pod.spec.topology_spread_constraints]
+        self._required = [tally for tally in self._tallies if tally.is_required]
 
     def suppose(self, other: Pod, berth: Berth, count: int) -> None:
         for tally in self._tallies:
             tally.add(other, berth, count)
 
     def objections(self, berth: Berth) -> Sequence[str]:
-        for tally in (tally for tally in self._tallies if tally.is_required):
+        for tally in self._required:
             domain = berth.node.metadata.labels.get(tally.constraint.topology_key)
             if domain is None:
                 return [f"{_OBJECTION} (missing required label)"]
@@ -108,9 +110,13 @@ class SiblingSpread(Plugin):
     def scores(self, berths: Sequence[Berth]) -> list[float]:
         assert self.pod.controlled_by
         uid = self.pod.controlled_by.uid
-        on_nodes = [(berth.node.metadata.labels.get(_ZONE), berth.by_controller.get(uid, 0)) for berth in berths]
-        in_zones: Counter[str | None] = Counter()
-        for zone, count in on_nodes:
+        on_nodes = [berth.by_controller.get(uid, 0) for berth in berths]
+        if not any(on_nodes):
+            return []
+        zones = [berth.node.metadata.labels.get(_ZONE) for berth in berths]
+        in_zones = dict.fromkeys(zones, 0)
+        for zone, count in zip(zones, on_nodes, strict=True):
             in_zones[zone] += count
-        most = max(count + in_zones[zone] for zone, count in on_nodes)
-        return [1 - (count + in_zones[zone]) / (most + 1) for zone, count in on_nodes]
+        crowding = [count + in_zones[zone] for zone, count in zip(zones, on_nodes, strict=True)]
+        most = max(crowding)
+        return [1 - each / (most + 1) for each in crowding]

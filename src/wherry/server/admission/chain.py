@@ -5,10 +5,11 @@ from typing import Any, ClassVar, Literal
 
 from wherry.api import errors
 from wherry.api.causes import Cause
-from wherry.api.objects import Object, T
+from wherry.api.objects import Object
 from wherry.server.call import Call
 
 Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+_MOST_SORTINGS = 1024
 
 
 @dataclass(slots=True)
@@ -20,6 +21,7 @@ class Attempt:
     # Once a webhook has changed the object, the plugins see it again, and so do the webhooks that ask to.
     needs_second_pass: bool = False
     is_second_pass: bool = False
+    may_lack_defaults: bool = False
     left_by: dict[str, Any] = field(default_factory=dict)  # The object as each such webhook left it.
 
     @property
@@ -45,6 +47,7 @@ class Plugin:
     name: ClassVar[str]
     operations: ClassVar[tuple[Operation, ...]] = ("CREATE",)
     resources: ClassVar[tuple[str, ...] | None] = None  # As `Attempt.resource` spells them. None stands for all.
+    sets_defaults: ClassVar[bool] = False  # Whether all that it adds to an object has its defaults already.
 
     async def mutate(self, attempt: Attempt) -> None:
         """May put another object in `attempt.object`."""
@@ -56,20 +59,25 @@ class Plugin:
 class Chain:
     def __init__(self) -> None:
         self.plugins: list[Plugin] = []
+        self._sorted_from: list[Plugin] = []
+        self._sorted: dict[tuple[str, Operation], list[Plugin]] = {}
 
     def _concerned(self, attempt: Attempt) -> list[Plugin]:
-        resource = attempt.resource
-        return [
-            plugin
-            for plugin in self.plugins
-            if attempt.operation in plugin.operations and (plugin.resources is None or resource in plugin.resources)
-        ]
+        resource, operation = attempt.resource, attempt.operation
+        if self._sorted_from != self.plugins or len(self._sorted) > _MOST_SORTINGS:
+            self._sorted_from, self._sorted = list(self.plugins), {}
+        if (resource, operation) not in self._sorted:
+            self._sorted[resource, operation] = [
+                plugin
+                for plugin in self.plugins
+                if operation in plugin.operations and (plugin.resources is None or resource in plugin.resources)
+            ]
+        return self._sorted[resource, operation]
 
-    async def mutate(self, call: Call, new: T, old: T | None = None) -> T:
+    async def mutate(self, call: Call, new: Object, old: Object | None = None) -> Attempt:
         attempt = Attempt(call, "UPDATE" if old else "CREATE", new, old)
         await _mutate(self._concerned(attempt), attempt)
-        mutated: T = attempt.object
-        return mutated
+        return attempt
 
     async def validate(self, call: Call, new: Object, old: Object | None = None) -> None:
         attempt = Attempt(call, "UPDATE" if old else "CREATE", new, old)
@@ -86,7 +94,10 @@ class Chain:
 
 async def _mutate(plugins: list[Plugin], attempt: Attempt) -> None:
     for plugin in plugins:
+        before = attempt.object
         await plugin.mutate(attempt)
+        if attempt.object is not before and not plugin.sets_defaults:
+            attempt.may_lack_defaults = True
     if attempt.needs_second_pass and not attempt.is_second_pass:
         attempt.is_second_pass = True
         await _mutate(plugins, attempt)

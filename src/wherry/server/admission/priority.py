@@ -13,6 +13,7 @@ class Priority(Plugin):
     name = "Priority"
     operations = ("CREATE", "UPDATE")
     resources = ("pods", "priorityclasses.scheduling.k8s.io")
+    sets_defaults = True
 
     def __init__(self, server: ApiServer) -> None:
         self._catalog = server.catalog

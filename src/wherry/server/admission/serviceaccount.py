@@ -79,6 +79,7 @@ def _unlisted_secrets(spec: PodSpec, account: core.ServiceAccount, *, is_new: bo
 
 class ServiceAccount(Plugin):
     name = "ServiceAccount"
+    sets_defaults = True
     operations = ("CREATE", "UPDATE")
     resources = ("pods", "pods/ephemeralcontainers")
 

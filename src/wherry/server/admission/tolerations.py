@@ -14,6 +14,7 @@ class DefaultTolerationSeconds(Plugin):
     name = "DefaultTolerationSeconds"
     operations = ("CREATE", "UPDATE")
     resources = ("pods",)
+    sets_defaults = True
 
     def __init__(self, _: ApiServer) -> None:
         pass

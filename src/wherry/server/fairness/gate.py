@@ -12,6 +12,7 @@ from wherry.api.requests import User
 from wherry.api.types.flowcontrol import FlowSchema, PriorityLevelConfiguration
 from wherry.api.types.meta import StatusDetails
 from wherry.clock import RealClock, checkpoint
+from wherry.frozen import replace
 from wherry.server.api import ApiServer
 from wherry.server.authz.access import MASTERS, STREAMS, Access
 from wherry.server.fairness import matching
@@ -21,6 +22,7 @@ from wherry.wire.metrics import Labels, family
 _OBJECTS_A_SEAT, _MOST_SEATS = 1000, 10
 # A request that takes longer is waiting for a webhook or a slow client, and no longer keeps the server busy.
 _LONGEST_SITTING = 5
+_LONGEST_USUAL_PATH = 512  # What a longer one asks for is not remembered.
 
 
 class Placing(NamedTuple):
@@ -42,7 +44,7 @@ class Fairness:
         self._placings: list[Placing] = []
         self._is_stale = True
         self._refusals: Counter[Labels] = Counter()
-        self._open_to = lru_cache(maxsize=1024)(self._find_open_to)
+        self._place = lru_cache(maxsize=1024)(self._match)
         for of in (FlowSchema, PriorityLevelConfiguration):
             self._catalog[of].collection.observers.append(lambda _: setattr(self, "_is_stale", True))
 
@@ -59,19 +61,20 @@ class Fairness:
         schemas = sorted(self._catalog.peek_all(FlowSchema), key=lambda each: (each.spec.matching_precedence, each.key))
         pairs = ((each, configured.get(each.spec.priority_level_configuration.name)) for each in schemas)
         self._placings = [Placing(schema, level) for schema, level in pairs if level]
-        self._open_to.cache_clear()
+        self._place.cache_clear()
 
-    def _find_open_to(self, name: str, groups: tuple[str, ...]) -> list[Placing]:
-        return [each for each in self._placings if matching.is_for(each.schema, User(name, groups))]
+    def _match(self, name: str, groups: tuple[str, ...], access: Access) -> Placing | None:
+        user = User(name, groups)
+        return next((each for each in self._placings if matching.matches(each.schema, user, access)), None)
 
     def place(self, user: User, access: Access) -> Placing | None:
         """None only if someone has deleted the schemas that catch all."""
         if self._is_stale:
             self._configure()
-        for each in self._open_to(user.name, user.groups):
-            if matching.matches(each.schema, user, access):
-                return each
-        return None
+        is_usual = access.resource and len(access.path) < _LONGEST_USUAL_PATH
+        if not is_usual:
+            return self._match(user.name, user.groups, access)
+        return self._place(user.name, user.groups, replace(access, name="", path="", labels="", fields=""))
 
     def limits(self, placing: Placing, user: User, access: Access) -> bool:
         """An administrator is never held, so that a mistake in these settings can be mended."""

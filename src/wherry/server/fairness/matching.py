@@ -41,10 +41,6 @@ def _covers_path(rule: NonResourcePolicyRule, access: Access) -> bool:
     )
 
 
-def is_for(schema: FlowSchema, user: User) -> bool:
-    return any(_names(subject, user) for rule in schema.spec.rules for subject in rule.subjects)
-
-
 def matches(schema: FlowSchema, user: User, access: Access) -> bool:
     for rule in schema.spec.rules:
         if any(_names(subject, user) for subject in rule.subjects) and (

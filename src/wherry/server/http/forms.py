@@ -1,6 +1,5 @@
 """Chooses the form of a reply by the `Accept` header."""
 
-from collections.abc import Collection
 from functools import lru_cache
 
 from wherry.api.errors import ApiError
@@ -28,7 +27,6 @@ class Form(Frozen):
     version: str = ""
 
 
-@lru_cache(maxsize=256)
 def _acceptable(accept: str) -> tuple[Form, ...]:
     ranked = []
     for clause in accept.split(",") if accept.strip() else ["*/*"]:
@@ -42,7 +40,8 @@ def _acceptable(accept: str) -> tuple[Form, ...]:
     return tuple(form for _, form in sorted(ranked, key=lambda pair: pair[0]))
 
 
-def negotiate(accept: str, views: Collection[str] = (), media: Collection[str] = (JSON, YAML, PROTOBUF)) -> Form:
+@lru_cache(maxsize=256)
+def negotiate(accept: str, views: tuple[str, ...] = (), media: tuple[str, ...] = (JSON, YAML, PROTOBUF)) -> Form:
     """A client that takes both protobuf and JSON gets JSON: those bytes are already there."""
     forms = [
         form

@@ -11,7 +11,7 @@ from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.requests import User
 from wherry.server.api import ApiServer
-from wherry.server.audit.trail import Trail
+from wherry.server.audit.trail import Auditor, Trail
 from wherry.server.authn import certificates
 from wherry.server.authn.chain import Rejected, bearer_token
 from wherry.server.authn.impersonation import impersonated
@@ -54,15 +54,20 @@ class Front:
             route = routes.route(http.method, http.rel_url.raw_path, http.query)
         except ApiError as error:
             return replies.refusal(http, error)
-        with self._metrics.measuring(route.access) as codes:
-            response = await self._audited(http, route)
-            codes.append(response.status)
+        trail, measurement, code = Trail(route.access, http.raw_path), self._metrics.begin(route.access), 200
+        try:
+            if auditor := self._server.auditor:
+                response = await self._audited(http, route, trail, auditor)
+            else:
+                response = await self._answer(http, route, trail)
+            code = response.status
             return response
+        finally:
+            self._metrics.end(measurement, code)
 
-    async def _audited(self, http: web.BaseRequest, route: routes.Route) -> web.StreamResponse:
-        trail, auditor = Trail(route.access, http.raw_path), self._server.auditor
-        if not auditor:
-            return await self._answer(http, route, trail)
+    async def _audited(
+        self, http: web.BaseRequest, route: routes.Route, trail: Trail, auditor: Auditor
+    ) -> web.StreamResponse:
         trail.origin = {"sourceIPs": [http.remote], "userAgent": _printable(http.headers.get("User-Agent", ""))}
         trail.uri = _printable(trail.uri)
         try:

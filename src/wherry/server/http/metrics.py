@@ -2,13 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from datetime import datetime
 
 from aiohttp import web
 
 from wherry.api import version
 from wherry.clock import RealClock
+from wherry.frozen import Frozen
 from wherry.server.api import ApiServer
 from wherry.server.authz.access import STREAMS, Access
 from wherry.server.fairness.gate import Fairness
@@ -21,11 +21,16 @@ _VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"} | {
 }
 
 
+class Measurement(Frozen):
+    labels: Labels
+    began: datetime | None  # None for a watch or a stream, which is counted while it is open.
+
+
 class Metrics:
     def __init__(self, server: ApiServer, fairness: Fairness) -> None:
         self._server, self._fairness, self._clock = server, fairness, RealClock()
         self._started = self._clock.now().timestamp()
-        self._requests: Counter[Labels] = Counter()
+        self._requests: Counter[tuple[int, Labels]] = Counter()
         self._open: Counter[Labels] = Counter()
         self._durations = Histogram(_BOUNDS)
 
@@ -43,21 +48,20 @@ class Metrics:
             ("version", named.version),
         )
 
-    @contextmanager
-    def measuring(self, access: Access) -> Iterator[list[int]]:
-        """Append the reply's code to what this yields."""
-        labels, began, codes = self._labels(access), self._clock.now(), [200]
-        is_long = access.verb == "watch" or access.subresource in STREAMS
-        if is_long:
+    def begin(self, access: Access) -> Measurement:
+        labels = self._labels(access)
+        if access.verb == "watch" or access.subresource in STREAMS:
             self._open[labels] += 1
-        try:
-            yield codes
-        finally:
-            self._requests[("code", str(codes[-1])), *labels] += 1
-            if is_long:
-                self._open[labels] -= 1
-            else:
-                self._durations.observe(labels, (self._clock.now() - began).total_seconds())
+            return Measurement(labels, None)
+        return Measurement(labels, self._clock.now())
+
+    def end(self, measurement: Measurement, code: int) -> None:
+        labels = measurement.labels
+        self._requests[code, labels] += 1
+        if measurement.began:
+            self._durations.observe(labels, (self._clock.now() - measurement.began).total_seconds())
+        else:
+            self._open[labels] -= 1
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         stored: dict[Labels, float] = {
@@ -65,8 +69,11 @@ class Metrics:
             for e in self._server.catalog
             if "watch" in e.kind.verbs
         }
+        requests: dict[Labels, float] = {
+            (("code", str(code)), *labels): count for (code, labels), count in self._requests.items()
+        }
         lines = (
-            *family("apiserver_request_total", "counter", "Requests answered over HTTP.", self._requests),
+            *family("apiserver_request_total", "counter", "Requests answered over HTTP.", requests),
             *self._durations.lines(
                 "apiserver_request_duration_seconds", "Time to answer, but for watches and streams."
             ),

@@ -1,6 +1,6 @@
 """Objects, lists and watch events as bytes, in the form that the caller chose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +16,8 @@ from wherry.kinds.kind import Kind
 from wherry.server import tables
 from wherry.server.http.forms import JSON, METADATA, METADATA_LIST, PROTOBUF, TABLE, Form, not_acceptable
 from wherry.store.entry import Entry
+
+MOST_KEPT_ENCODINGS = 20_000  # Of one resource. Past that, each reader has the objects encoded anew.
 
 
 def _to_yaml(encoded: bytes) -> bytes:
@@ -44,11 +46,15 @@ def frame(happening: str, rendered: bytes, media: str) -> bytes:
 
 
 class Renderer:
-    def __init__(self, kind: Kind[Any], form: Form, include_object: str) -> None:
+    def __init__(self, kind: Kind[Any], form: Form, include_object: str, collection: Sized) -> None:
         if form.view == TABLE and include_object not in ("", "None", "Metadata", "Object"):
             raise errors.bad_request("includeObject must be None, Metadata or Object")
         self._kind, self._form, self._include = kind, form, include_object or "Metadata"
+        self._collection = collection
         self._has_sent_columns = False  # A watch sends them once.
+
+    def _json(self, entry: Entry) -> bytes:
+        return entry.json if len(self._collection) <= MOST_KEPT_ENCODINGS else entry.passing_json
 
     def _partial(self, entry: Entry) -> PartialObjectMetadata:
         version = f"meta.k8s.io/{self._form.version}"
@@ -63,12 +69,12 @@ class Renderer:
         if form.view == TABLE:
             metadata = ListMeta(resource_version=entry.object.metadata.resource_version)
             return b"".join(self.many([entry], metadata, now))
-        return render(entry.object, form.media, entry.json)
+        return render(entry.object, form.media, self._json(entry))
 
     def event(self, happening: str, entry: Entry, now: datetime) -> bytes:
         form = self._form
         if form.media == JSON and not form.view:
-            return frame(happening, entry.json, JSON)
+            return frame(happening, self._json(entry), JSON)
         if happening == "BOOKMARK" and form.view == TABLE:
             metadata = ListMeta(resource_version=entry.object.metadata.resource_version)
             return frame(happening, b"".join(self.many([], metadata, now)), form.media)
@@ -100,9 +106,9 @@ class Renderer:
             member, items = b"items", (json.encode(self._partial(entry)) for entry in entries)
         elif self._kind.resource.type is CustomObject:
             heading["metadata"] = {"continue": ""} | json.to_plain(metadata)
-            member, items = b"items", (entry.json for entry in entries)
+            member, items = b"items", map(self._json, entries)
         else:  # The items of a built-in list do not repeat its type, which is how their JSON begins.
-            member, items = b"items", (b"{" + entry.json[entry.json.index(b'"metadata"') :] for entry in entries)
+            member, items = b"items", (b"{" + each[each.index(b'"metadata"') :] for each in map(self._json, entries))
         yield b'%s,"%s":[' % (json.encode(heading)[:-1], member)
         for position, item in enumerate(items):
             yield b"," + item if position else item
@@ -111,10 +117,12 @@ class Renderer:
     def _row(self, entry: Entry, now: datetime) -> bytes:
         row = tables.row(entry.object, self._kind, now)
         if self._include == "Object":
-            return json.encode(row | {"object": msgspec.Raw(entry.json)})
+            return json.encode(row | {"object": msgspec.Raw(self._json(entry))})
         return json.encode(row | {"object": self._partial(entry) if self._include == "Metadata" else None})
 
     def _protobuf_list(self, entries: Sequence[Entry], metadata: ListMeta) -> bytes:
         schema = named("meta.PartialObjectMetadata") if self._form.view else self._kind.schema
-        items = (protobuf.tagged(2, protobuf.write(msgspec.json.decode(entry.json), schema)) for entry in entries)
+        items = (
+            protobuf.tagged(2, protobuf.write(msgspec.json.decode(each), schema)) for each in map(self._json, entries)
+        )
         return protobuf.wrap(*self._list_type(), protobuf.tagged(1, protobuf.encode(metadata)) + b"".join(items))

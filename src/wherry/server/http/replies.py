@@ -22,7 +22,7 @@ _MOST_WARNINGS = 100
 
 def headers(media: str, warnings: Iterable[str] = ()) -> list[tuple[str, str]]:
     found = [("Content-Type", media), ("Cache-Control", "no-cache, private")]
-    for warning in list(dict.fromkeys(warnings))[:_MOST_WARNINGS]:
+    for warning in list(dict.fromkeys(warnings))[:_MOST_WARNINGS] if warnings else ():
         text = "".join(c if c.isprintable() else " " for c in warning[:_LONGEST_WARNING])
         found.append(("Warning", '299 - "{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"'))))
     return found

@@ -90,13 +90,11 @@ class Resources:
         server, verb = self._server, call.request.verb
         is_history = verb == "get" and call.request.query.history
         answers = history.HISTORY if is_history else endpoint.body_type(call.request.subresource)
-        media = (
-            {JSON} | (set() if verb == "watch" else {YAML}) | (set() if answers.type is CustomObject else {PROTOBUF})
-        )
-        views = (METADATA, METADATA_LIST, *([] if call.request.subresource in endpoint.actions else [TABLE]))
-        form = negotiate(http.headers.get("Accept", ""), views, sorted(media))
+        media = (JSON, *[PROTOBUF] * (answers.type is not CustomObject), *[YAML] * (verb != "watch"))
+        views = (METADATA, METADATA_LIST, *[TABLE] * (call.request.subresource not in endpoint.actions))
+        form = negotiate(http.headers.get("Accept", ""), views, media)
         kind = endpoint.kind if answers == endpoint.kind.resource else Kind(answers)
-        renderer = Renderer(kind, form, http.query.get("includeObject", ""))
+        renderer = Renderer(kind, form, http.query.get("includeObject", ""), endpoint.collection)
         if verb == "watch":
             return await EventStream(http, call, renderer, form.media, server.clock).serve(server.watch(call))
         if verb in ("list", "deletecollection"):

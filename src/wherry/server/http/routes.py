@@ -35,7 +35,7 @@ class Route(Frozen):
 
 def route(method: str, raw_path: str, query: Mapping[str, str]) -> Route:
     quoted = raw_path.strip("/").split("/")
-    parts = [unquote(part) for part in quoted]
+    parts = [unquote(part) for part in quoted] if "%" in raw_path else quoted
     root = {"api": 2, "apis": 3}.get(parts[0], len(parts))
     if len(parts) <= root:
         return Route(Access(method.lower(), path=unquote(raw_path)))
