@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from wherry import ApiError
 from wherry.api.codecs import json, protobuf, yaml
+from wherry.api.codecs.sharing import SharingDecoder
 from wherry.api.schema import schema_of
 from wherry.api.types.core import ConfigMap, Pod
 from wherry.api.types.policy import PodDisruptionBudget
@@ -59,6 +60,22 @@ def test_every_field_survives_json_and_protobuf(cls):
 
     assert json.to_plain(obj) == plain
     assert protobuf.decode(protobuf.encode(obj), cls) == obj
+    assert json.to_plain(SharingDecoder(cls).decode(json.encode(plain))) == plain
+
+
+def test_like_objects_share_what_is_equal_and_keep_what_differs():
+    def pod(name, memory, **more):
+        variables = [{"name": f"V{number}", "value": "x" * 30} for number in range(9)]
+        container = {"name": "app", "env": variables, "resources": {"limits": {"memory": memory}}}
+        return json.encode({"metadata": {"name": name}, "spec": {"containers": [container]} | more})
+
+    decoder, stored = SharingDecoder(Pod), [pod("a", "1k"), pod("b", "1e3"), pod("c", "1k", ofLater=1, volumes=None)]
+    pods = [decoder.decode(each) for each in stored]
+
+    assert pods[0].spec.containers[0].env is pods[1].spec.containers[0].env
+    assert [json.encode(each) for each in pods] == [json.encode(json.decode(each, Pod)) for each in stored]
+    with pytest.raises(ApiError, match="cannot be read"):
+        decoder.decode(pod("d", "much"))
 
 
 def test_what_go_always_writes_is_written():

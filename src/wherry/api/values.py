@@ -48,6 +48,7 @@ class _Instant(datetime):
             return self._text
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def parse(cls, text: str) -> Self:
         try:
             if cls.FORM.fullmatch(text):

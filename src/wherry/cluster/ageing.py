@@ -1,9 +1,8 @@
 """Lets a long-running server give back the memory that a busy spell took."""
 
-import ctypes
 from collections import deque
-from contextlib import suppress
 
+from wherry.store.heap import give_back
 from wherry.store.store import Store
 from wherry.tasks import Tasks
 
@@ -19,5 +18,4 @@ async def age(store: Store, tasks: Tasks) -> None:
         if len(revisions) == revisions.maxlen:
             store.thin_history(revisions[0])
         if revisions[0] != store.revision:
-            with suppress(AttributeError):  # Only glibc has it, and only glibc needs it.
-                ctypes.CDLL(None).malloc_trim(0)
+            give_back()

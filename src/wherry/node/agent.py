@@ -255,7 +255,8 @@ def _is_newer(one: Pod, other: Pod) -> bool:
 
 def _with_containers(pod: Pod, change: Callable[[Container], Container]) -> Pod:
     init, main = (tuple(map(change, group)) for group in (pod.spec.init_containers, pod.spec.containers))
-    return pod.replace(spec=pod.spec.replace(init_containers=init, containers=main))
+    spec = pod.spec.replace(init_containers=init, containers=main)
+    return pod if spec == pod.spec else pod.replace(spec=spec)
 
 
 def _as_allocated(pod: Pod) -> Pod:

@@ -11,6 +11,13 @@ def in_milli(amounts: Amounts) -> dict[str, int]:
 def requests(pod: Pod) -> dict[str, int]:
     """The most that it needs at any time, overhead included."""
     spec = pod.spec
+    if not (spec.init_containers or spec.resources or spec.overhead):  # Most pods, and each is asked about often.
+        total: dict[str, int] = {}
+        for container in spec.containers:
+            for name, amount in container.resources.requests.items():
+                if milli := amount.milli:
+                    total[name] = total.get(name, 0) + milli
+        return total
     own = {**of_containers(spec, "requests"), **(spec.resources.requests if spec.resources else {})}
     return in_milli(added(own, spec.overhead))
 

@@ -1,11 +1,18 @@
 """Reads a stored object, which wherry or Kubernetes itself may have written."""
 
-from wherry.api.codecs import json, protobuf
-from wherry.api.errors import ApiError
-from wherry.api.objects import Object, resource_of
-from wherry.api.values import Json
-from wherry.store.journals import Address, JournalError
+from collections.abc import Iterator
 
+from wherry.api.codecs import json, protobuf
+from wherry.api.codecs.sharing import SharingDecoder
+from wherry.api.errors import ApiError
+from wherry.api.objects import CustomObject, Object, resource_of
+from wherry.api.values import Json
+from wherry.store.entry import Entry
+from wherry.store.heap import give_back
+from wherry.store.journals import Address, JournalError, Record
+
+_MANY = 200
+_BETWEEN_TRIMS = 5000
 _EARLY_DEFINITION, _EARLY_SERVICE = "apiextensions.k8s.io/v1beta1", "apiregistration.k8s.io/v1beta1"
 # What the early form of a definition says once if all versions agree, and what a version calls it.
 _SHARED = {
@@ -16,11 +23,24 @@ _SHARED = {
 }
 
 
-def decode(address: Address, value: bytes, type: type[Object]) -> Object:
+def decode_all(records: dict[Address, Record], type: type[Object]) -> Iterator[Entry]:
+    """It empties `records` as it goes, so that memory never holds all of them twice. Raises JournalError."""
+    sharing = SharingDecoder(type) if len(records) > _MANY and type is not CustomObject else None
+    for address in sorted(records):  # Replicas then follow each other.
+        _, revision, value = records.pop(address)
+        if value:
+            yield Entry.at(decode(address, value, type, sharing), revision)
+        if sharing and not len(records) % _BETWEEN_TRIMS:
+            give_back()
+    if sharing:
+        sharing.close()
+
+
+def decode(address: Address, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None = None) -> Object:
     """Raises JournalError."""
     try:
         if not value.startswith(protobuf.MAGIC):
-            obj = json.decode(value, type)
+            obj = sharing.decode(value) if sharing else json.decode(value, type)
             if obj.api_version == _EARLY_DEFINITION:
                 return resource_of(type).stamp(json.from_plain(_present_definition(json.parse(value)), type))
             return resource_of(type).stamp(obj) if obj.api_version == _EARLY_SERVICE else obj

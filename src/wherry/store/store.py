@@ -6,7 +6,7 @@ from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
 from wherry.store.collection import Collection, path_of
-from wherry.store.decoding import decode
+from wherry.store.decoding import decode, decode_all
 from wherry.store.entry import Entry
 from wherry.store.journals import GAP, NOWHERE, Address, Journal, Record
 
@@ -48,8 +48,7 @@ class Store:
 
     def collection(self, name: str, type: type[Object]) -> Collection:
         if name not in self._collections:
-            records = self._undecoded.pop(name, {}).values()
-            entries = (Entry.at(decode(at, value, type), revision) for at, revision, value in records if value)
+            entries = decode_all(self._undecoded.pop(name, {}), type)
             self._collections[name] = Collection(name, type, entries, self.revision)
         return self._collections[name]
 

@@ -59,8 +59,9 @@ _encode = msgspec.json.Encoder(enc_hook=_write_special, order="deterministic").e
 
 
 @cache
-def _decoder(cls: type[Struct]) -> Callable[[bytes], Any]:
-    return msgspec.json.Decoder(cls, dec_hook=_read_special).decode
+def strict_decoder(of: Any) -> Callable[[bytes], Any]:
+    """It mends nothing, and raises msgspec's errors."""
+    return msgspec.json.Decoder(of, dec_hook=_read_special).decode
 
 
 def encode(value: object) -> bytes:
@@ -92,7 +93,7 @@ def decode(data: bytes, cls: type[S], notice: Notice = _ignore) -> S:
     """Of bytes that wherry or another API server wrote. A caller's go through `parse` and `from_plain`."""
     if cls is not CustomObject:
         try:
-            return cast(S, _decoder(cls)(data))
+            return cast(S, strict_decoder(cls)(data))
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
             pass
     return from_plain(parse(data), cls, notice)

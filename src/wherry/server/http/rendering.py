@@ -106,7 +106,7 @@ class Renderer:
             member, items = b"items", (json.encode(self._partial(entry)) for entry in entries)
         elif self._kind.resource.type is CustomObject:
             heading["metadata"] = {"continue": ""} | json.to_plain(metadata)
-            member, items = b"items", map(self._json, entries)
+            member, items = b"items", (self._json(entry) for entry in entries)
         else:  # The items of a built-in list do not repeat its type, which is how their JSON begins.
             member, items = b"items", (b"{" + each[each.index(b'"metadata"') :] for each in map(self._json, entries))
         yield b'%s,"%s":[' % (json.encode(heading)[:-1], member)
@@ -122,7 +122,6 @@ class Renderer:
 
     def _protobuf_list(self, entries: Sequence[Entry], metadata: ListMeta) -> bytes:
         schema = named("meta.PartialObjectMetadata") if self._form.view else self._kind.schema
-        items = (
-            protobuf.tagged(2, protobuf.write(msgspec.json.decode(each), schema)) for each in map(self._json, entries)
-        )
+        plain = map(msgspec.json.decode, map(self._json, entries))
+        items = (protobuf.tagged(2, protobuf.write(each, schema)) for each in plain)
         return protobuf.wrap(*self._list_type(), protobuf.tagged(1, protobuf.encode(metadata)) + b"".join(items))
