@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
+from wherry.clock import checkpoint
 from wherry.store.collection import Collection, path_of
 from wherry.store.decoding import decode, decode_all
 from wherry.store.entry import Entry
@@ -38,6 +39,7 @@ class Store:
         self.revision, records = await self._journal.open(self._follow)
         for record in records:
             self._undecoded.setdefault(record.address.collection, {})[record.address] = record
+        await checkpoint()  # Until the loop has turned it holds what the journal returned, and so every stored byte.
 
     async def close(self) -> None:
         await self._journal.close()
