@@ -9,6 +9,8 @@ import os
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -17,7 +19,7 @@ import uvloop
 from benchmarks import subjects
 from benchmarks.load.basic import MERGE_PATCH
 from benchmarks.load.bench import Bench
-from benchmarks.load.checks import require
+from benchmarks.load.checks import BenchmarkError, require
 from benchmarks.load.http import Connection, Endpoint
 from benchmarks.load.objects import deployment
 from benchmarks.load.tree import ProcessTree
@@ -26,6 +28,7 @@ from benchmarks.load.views import Object, ObjectList
 STAGES = 10  # Each has a namespace, and is reported by itself.
 AT_ONCE = 5  # Deployments.
 PAUSE = 0.2
+PATIENCE = 600
 
 
 class Scale(Bench):
@@ -76,12 +79,34 @@ class Scale(Bench):
             memory = self.tree.memory()["rss_mib"]
             figures = f"{took:.0f} s, {cost * 1000:.1f} ms of CPU a pod, {memory:,.0f} MiB"
             print(f"{stage * count * replicas:>8,} pods: {figures}", flush=True)
+        began, listed = time.perf_counter(), await self.call("GET", "/api/v1/pods")
+        print(f"A list of all pods, {len(listed.body) / 2**20:,.0f} MiB: {time.perf_counter() - began:.1f} s")
+        require(listed.body.count(b'"podIP":') == STAGES * count * replicas, "pods are missing")
         require(probing.cancel(), "the probe has failed")
         for name, times in seconds.items():
             print(f"p99 of a {name}: {sorted(times)[len(times) * 99 // 100]:.2f} s")
         lost = await self.call("GET", "/api/v1/events?fieldSelector=reason%3DNodeNotReady,involvedObject.kind%3DNode")
         print(f"Nodes that turned NotReady: {len(lost.decode(ObjectList, 200).items)}")
         return {}
+
+
+async def first_answer(endpoint):
+    """When a server that is starting has first given a pod."""
+    deadline = time.perf_counter() + PATIENCE
+    while time.perf_counter() < deadline:
+        with suppress(OSError):
+            connection = await endpoint.connect(Connection())
+            answer = await connection.send(endpoint.request("GET", "/api/v1/namespaces/stage-1/pods?limit=1"))
+            require(answer.decode(ObjectList, 200).items, "the pods are gone")
+            connection.close()
+            return time.perf_counter()
+        await asyncio.sleep(PAUSE)
+    raise BenchmarkError("the restarted server does not answer")
+
+
+def peak_memory(kubeconfig):
+    status = Path(f"/proc/{kubeconfig.with_name('wherry.pid').read_text().strip()}/status").read_text()
+    return f"{int(status.partition('VmHWM:')[2].split()[0]) / 1024:,.0f} MiB at the peak"
 
 
 def main():
@@ -91,15 +116,18 @@ def main():
     parser.add_argument("--replicas", type=int, default=100, help="of each Deployment")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for is_first in (True, False):
-            began = time.perf_counter()
-            with subjects.wherry(Path(folder), nodes=options.nodes) as kubeconfig:
-                print(f"{'Start' if is_first else 'Restart'} to ready: {time.perf_counter() - began:.1f} s", flush=True)
-                if is_first:
-                    bench = Scale(
-                        Endpoint.from_kubeconfig(kubeconfig), ProcessTree(os.getpid()), 1, existing_nodes=True
-                    )
-                    uvloop.run(bench.run("filling", options.pods, options.replicas))
+        began = time.perf_counter()
+        with subjects.wherry(Path(folder), nodes=options.nodes) as kubeconfig:
+            print(f"Start to ready: {time.perf_counter() - began:.1f} s", flush=True)
+            endpoint = Endpoint.from_kubeconfig(kubeconfig)
+            bench = Scale(endpoint, ProcessTree(os.getpid()), 1, existing_nodes=True)
+            uvloop.run(bench.run("filling", options.pods, options.replicas))
+            print(f"Memory: {peak_memory(kubeconfig)}", flush=True)
+        asking, began = ThreadPoolExecutor().submit(uvloop.run, first_answer(endpoint)), time.perf_counter()
+        with subjects.wherry(Path(folder), "--port", str(endpoint.port), nodes=options.nodes) as kubeconfig:
+            ready = time.perf_counter() - began
+            print(f"Restart to the first answer: {asking.result() - began:.1f} s")
+            print(f"Restart to ready: {ready:.1f} s, {peak_memory(kubeconfig)}")
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ class WorkQueue(Generic[K]):
                 log.exception("%s failed on %s", self._name, key)
             elif error.reason in RACES:
                 failures -= _RACES_WITHOUT_DELAY
-            else:
+            elif all(cause.reason != "NamespaceTerminating" for cause in error.causes):  # The key will soon be gone.
                 log.info("%s will try %s again: %s", self._name, key, error)
             return Requeue(self._tasks.clock.now() + timedelta(seconds=back_off(failures, first=0.01, longest=300)))
         self._failures.pop(key, None)

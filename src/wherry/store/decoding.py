@@ -32,8 +32,6 @@ def decode_all(records: dict[Address, Record], type: type[Object]) -> Iterator[E
             yield Entry.at(decode(address, value, type, sharing), revision)
         if sharing and not len(records) % _BETWEEN_TRIMS:
             give_back()
-    if sharing:
-        sharing.close()
 
 
 def decode(address: Address, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None = None) -> Object:
