@@ -90,13 +90,13 @@ class Scale(Bench):
         return {}
 
 
-async def first_answer(endpoint):
+async def first_answer(endpoint, namespace):
     """When a server that is starting has first given a pod."""
     deadline = time.perf_counter() + PATIENCE
     while time.perf_counter() < deadline:
         with suppress(OSError):
             connection = await endpoint.connect(Connection())
-            answer = await connection.send(endpoint.request("GET", "/api/v1/namespaces/stage-1/pods?limit=1"))
+            answer = await connection.send(endpoint.request("GET", f"/api/v1/namespaces/{namespace}/pods?limit=1"))
             require(answer.decode(ObjectList, 200).items, "the pods are gone")
             connection.close()
             return time.perf_counter()
@@ -123,7 +123,8 @@ def main():
             bench = Scale(endpoint, ProcessTree(os.getpid()), 1, existing_nodes=True)
             uvloop.run(bench.run("filling", options.pods, options.replicas))
             print(f"Memory: {peak_memory(kubeconfig)}", flush=True)
-        asking, began = ThreadPoolExecutor().submit(uvloop.run, first_answer(endpoint)), time.perf_counter()
+        asking = ThreadPoolExecutor().submit(uvloop.run, first_answer(endpoint, f"{bench.prefix}-stage-1"))
+        began = time.perf_counter()
         with subjects.wherry(Path(folder), "--port", str(endpoint.port), nodes=options.nodes) as kubeconfig:
             ready = time.perf_counter() - began
             print(f"Restart to the first answer: {asking.result() - began:.1f} s")
