@@ -2,6 +2,7 @@
 
 To a type checker it is a frozen dataclass. When run it is a msgspec struct: each start defines a hundred such classes,
 and each request makes a dozen such values, and a dataclass takes several times as long for both.
+Unlike a dataclass, the class has no attribute that holds a field's default.
 """
 
 from typing import TYPE_CHECKING

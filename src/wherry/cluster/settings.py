@@ -17,7 +17,7 @@ from wherry.api.quantity import Quantity
 from wherry.cluster.clouds import LOCAL, CloudSettings
 from wherry.cluster.errors import SetupError
 from wherry.network.settings import NetworkSettings, share_of
-from wherry.node.settings import LogShipping, NodeSettings, Registry
+from wherry.node.settings import KERNEL_LOG, LogShipping, Registry
 from wherry.server.settings import ServerSettings
 
 MOST_NODES = 16_384
@@ -41,7 +41,7 @@ class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     registries: dict[str, Registry] = {}
     image_credential_provider_config: str = ""
     image_credential_provider_bin_dir: str = ""
-    kernel_log: str = NodeSettings.kernel_log
+    kernel_log: str = KERNEL_LOG
 
     def __post_init__(self) -> None:
         for amount in self.capacity.values():

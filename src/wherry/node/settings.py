@@ -9,6 +9,8 @@ import msgspec
 from wherry.api.types.core import Taint
 from wherry.frozen import Frozen, field
 
+KERNEL_LOG = "/dev/kmsg"
+
 
 class Registry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
     """How to reach one image registry."""
@@ -88,5 +90,5 @@ class NodeSettings(Frozen, kw_only=True):
     eviction_hard: Mapping[str, str] = field(default_factory=_hard_thresholds)
     eviction_pressure_transition_seconds: float = 300
     housekeeping_seconds: float = 10  # How often use of memory and disk is measured: the kernel tells of neither.
-    kernel_log: str = "/dev/kmsg"
+    kernel_log: str = KERNEL_LOG
     node_lease_duration_seconds: int = 40
