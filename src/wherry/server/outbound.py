@@ -1,10 +1,12 @@
 """The server's own calls to Services and URLs: webhooks, aggregated APIs and proxies."""
 
 import io
+import posixpath
 import ssl
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
+from urllib.parse import quote, unquote, urlsplit
 
 from wherry.api import errors, selectors
 from wherry.api.codecs import json
@@ -50,6 +52,12 @@ class Target(Frozen):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _tidied(url: str) -> str:
+    """As Kubernetes calls it. envtest counts on that: it gives each webhook a path that begins with two slashes."""
+    parts = urlsplit(url)
+    return parts._replace(path=quote(posixpath.normpath("/" + unquote(parts.path).lstrip("/")), "/:@$&+,;=")).geturl()
 
 
 _trusting = lru_cache(maxsize=64)(tls.trusting)
@@ -137,7 +145,7 @@ class Outbound:
             server_name = f"{service.name}.{service.namespace}.svc"
             url = f"https://{self.resolve(service.namespace, service.name, service.port or 443)}{service.path or '/'}"
         try:
-            trust = _trusting(address.ca_bundle)
+            url, trust = _tidied(url), _trusting(address.ca_bundle)
         except ValueError as error:
             raise ApiError(503, f'Post "{url}": {error}') from None
         return json.parse(

@@ -65,6 +65,14 @@ async def test_a_webhook_denies_with_its_own_code_and_warns(hooks):
     assert (request["name"], request["userInfo"]["username"], request["oldObject"]) == ("tea", "wherry-admin", None)
 
 
+@pytest.mark.parametrize("path", ["//deny", "/deny/", "/other/../deny"])
+async def test_a_webhook_is_called_at_the_tidy_form_of_its_path(hooks, path):
+    address = {"url": f"https://127.0.0.1:{hooks.server.port}{path}", "caBundle": hooks.server.ca_bundle}
+    await hooks.install("Validating", ("deny", {"allowed": False, "status": {"code": 418}}, {"clientConfig": address}))
+
+    await hooks.api.call("POST", MAPS, config_map("tea"), expect=418)
+
+
 async def test_a_webhook_that_asks_to_is_called_again_after_a_later_one_and_the_plugins_too(hooks):
     on_pods = {"rules": [rule("pods")]}
     await hooks.install(
