@@ -22,3 +22,10 @@ def test_page(page, monkeypatch, tmp_path):
             subprocess.run([sys.executable, "-m", "pytest", "-q", tmp_path], check=True)
 
     assert [target for target in re.findall(r"\]\(([\w./-]+)[#)]", text) if not (page.parent / target).exists()] == []
+
+
+def test_each_guarantee_names_a_test_that_exists():
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs" / "reliability.md").read_text()))
+    written = {name for file in ROOT.glob("tests/**/*.py") for name in re.findall(r"def (test_\w+)", file.read_text())}
+    assert named
+    assert not named - written
