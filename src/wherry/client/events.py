@@ -16,7 +16,7 @@ from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
 _Subject = tuple[ObjectReference, str, str, str]
-_REMEMBERED = 4096
+_REMEMBERED, _REMEMBERED_BY_A_NODE = 4096, 512  # Events that may repeat. One process can hold thousands of nodes.
 _LONGEST_MESSAGE = 1024
 _ALIKE = 9
 
@@ -40,6 +40,7 @@ class Events:
         self._source = EventSource(component=component, host=host)
         self._unsent: dict[_Subject, int] = {}
         self._sent: OrderedDict[_Subject, Event] = OrderedDict()
+        self._most_sent = _REMEMBERED_BY_A_NODE if host else _REMEMBERED
         self._queue = WorkQueue(tasks, f"events of {component}", self._send)
 
     def note(self, obj: Object, reason: str, message: str, field_path: str = "") -> None:
@@ -65,7 +66,7 @@ class Events:
             self._sent[subject] = await self._write(subject, self._unsent.pop(subject))
         except ApiError as error:
             log.debug("an event was lost: %s", error)
-        if len(self._sent) > _REMEMBERED:
+        if len(self._sent) > self._most_sent:
             self._sent.popitem(last=False)
 
     async def _write(self, subject: _Subject, count: int) -> Event:

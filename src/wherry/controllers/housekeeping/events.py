@@ -12,6 +12,7 @@ from wherry.client.queue import Requeue, WorkQueue
 _LIFE = timedelta(hours=1)
 _RETRY = timedelta(seconds=10)
 _AT_ONCE = 64
+_SLACK = 1000
 
 
 def expiry(event: Event) -> datetime | None:
@@ -40,6 +41,8 @@ class EventExpiry:
         if new and (due := expiry(new)) and not (old and (was := expiry(old)) and was <= due):
             heapq.heappush(self._due, (due, *new.key))
             self._queue.add_at(None, due)
+        if len(self._due) > 2 * len(self._events) + _SLACK:  # Most have gone early, with their namespaces.
+            self._due = sorted(each for each in self._due if self._events.get(each[2], each[1]))
 
     async def _sweep(self, _: None) -> Requeue | None:
         now = self._clock.now()
