@@ -6,6 +6,7 @@ from wherry.api.objects import resource_of
 from wherry.api.requests import Request
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import DeleteOptions
+from wherry.controllers.housekeeping import events as expiry
 
 
 def maps(cluster):
@@ -90,6 +91,20 @@ def test_events_last_an_hour(cluster):
     cluster.advance(minutes=59)
     assert "Scheduled" in {event["reason"] for event in cluster.list("events")}
 
+    cluster.advance(minutes=2)
+    assert cluster.list("events") == []
+
+
+def test_events_still_expire_after_most_have_gone_early(cluster, monkeypatch):
+    monkeypatch.setattr(expiry, "_SLACK", 0)
+    cluster.apply(deployment("web", 10))
+    cluster.settle()
+    kept, *others = cluster.list("events", namespace="default")
+    for event in others:
+        cluster.delete("event", event["metadata"]["name"])
+
+    cluster.advance(minutes=59)
+    assert cluster.list("events", namespace="default") == [kept]
     cluster.advance(minutes=2)
     assert cluster.list("events") == []
 

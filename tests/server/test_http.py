@@ -14,6 +14,7 @@ from wherry.api.schema import named
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import ObjectMeta
 from wherry.server import reading
+from wherry.server.http import rendering
 from wherry.store import collection
 
 MAPS = "/api/v1/namespaces/default/configmaps"
@@ -74,6 +75,15 @@ async def test_a_list_whose_snapshot_expired_can_go_on_in_the_present(api, monke
         token = (await api.call("GET", f"{MAPS}?continue={token}", expect=410))["metadata"]["continue"]
 
     assert names((await api.call("GET", f"{MAPS}?continue={token}"))["items"]) == ["b", "c"]
+
+
+async def test_a_large_collection_is_served_alike_and_keeps_no_encodings(api, monkeypatch):
+    monkeypatch.setattr(rendering, "MOST_KEPT_ENCODINGS", 0)
+    made = [await api.call("POST", MAPS, config_map(name)) for name in "abc"]
+
+    assert [await api.call("GET", f"{MAPS}/{name}") for name in "abc"] == made
+    assert [each["metadata"] for each in (await api.call("GET", MAPS))["items"]] == [each["metadata"] for each in made]
+    assert not any(entry._json for entry in api.running.server.catalog[ConfigMap].collection.entries())
 
 
 async def test_a_watch_over_websocket(api):

@@ -42,7 +42,7 @@ class EventExpiry:
             heapq.heappush(self._due, (due, *new.key))
             self._queue.add_at(None, due)
         if len(self._due) > 2 * len(self._events) + _SLACK:  # Most have gone early, with their namespaces.
-            self._due = sorted(each for each in self._due if self._events.get(each[2], each[1]))
+            self._due = sorted((due, *event.key) for event in self._events if (due := expiry(event)))
 
     async def _sweep(self, _: None) -> Requeue | None:
         now = self._clock.now()
