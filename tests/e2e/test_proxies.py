@@ -12,6 +12,7 @@ PAGE = '<a href="/next">a</a> <img src="near.png"> <a href="//elsewhere.invalid/
 SCRIPTS = {
     "echo": r'printf "Content-Type: text/plain\r\n\r\n%s %s %s" "$REQUEST_METHOD" "$REQUEST_URI" "$(cat)"',
     "moved": r'printf "HTTP/1.1 302 Found\r\nLocation: %s\r\n\r\n" "$(echo $QUERY_STRING | sed s/SELF/$HTTP_HOST/)"',
+    "half": r'printf "Content-Type: text/plain\r\nContent-Length: 8\r\n\r\nhalf"',
 }
 
 
@@ -57,6 +58,13 @@ def test_a_pod_is_reached_on_its_first_port_or_a_chosen_one(space, web):
     assert space.api.exchange("GET", f"{space.root}/pods/web/proxy/missing")[0].status == 404
     assert refusal(space, "pods/web:81/proxy/")[0] == 503
     assert refusal(space, "pods/web:http/proxy/") == (400, "a pod's port is given by its number, not as 'http'")
+
+
+def test_half_a_reply_is_not_passed_off_as_whole_nor_logged_as_a_fault_of_the_server(space, web):
+    path = f"{space.root}/pods/web/proxy/cgi-bin/half"
+
+    assert "unexpected EOF" in space.machine.attempt("kubectl", "get", "--raw", path).stderr
+    assert "proxy/cgi-bin/half failed" not in (space.machine.data / "wherry.log").read_text()
 
 
 def test_a_browser_stays_behind_the_proxy(space, web):

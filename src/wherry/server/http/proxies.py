@@ -55,6 +55,16 @@ async def _relay(
     return await relay(http, *connection, path, [("Host", str(target)), *headers])
 
 
+async def _pass_body(answer: aiohttp.ClientResponse, response: web.StreamResponse, prefix: str) -> None:
+    held = bytearray()
+    async for chunk in answer.content.iter_any():
+        held += chunk
+        if answer.content_type != "text/html" or len(held) > _LARGEST_PAGE:
+            await response.write(bytes(held))
+            held.clear()
+    await response.write_eof(_ROOTED_LINK.sub(lambda link: link[1] + prefix.encode(), held))
+
+
 async def to_delegate(http: web.BaseRequest, delegate: Delegate, user: User) -> web.StreamResponse:
     if not delegate.listing:
         raise ApiError(503, "the server is currently unable to handle the request: its APIService is not available")
@@ -155,11 +165,9 @@ class Proxies:
             if location.startswith("/") and not location.startswith("//"):
                 response.headers["Location"] = prefix + location
             await response.prepare(http)
-            held = bytearray()
-            async for chunk in answer.content.iter_any():
-                held += chunk
-                if answer.content_type != "text/html" or len(held) > _LARGEST_PAGE:
-                    await response.write(bytes(held))
-                    held.clear()
-            await response.write_eof(_ROOTED_LINK.sub(lambda link: link[1] + prefix.encode(), held))
+            try:
+                await _pass_body(answer, response, prefix)
+            except aiohttp.ClientError:
+                if http.transport:  # The client must not take half a reply for a whole one.
+                    http.transport.close()
             return response
