@@ -31,6 +31,20 @@ PAUSE = 0.2
 PATIENCE = 600
 
 
+class Counting(Connection):
+    """Counts a text in a reply, and keeps none of it: to hold gigabytes takes the client seconds of its own."""
+
+    def __init__(self, text):
+        super().__init__()
+        self.text, self.tail, self.count, self.size = text, b"", 0, 0
+
+    def on_body(self, chunk):
+        seen = self.tail + chunk
+        self.count += seen.count(self.text)
+        self.size += len(chunk)
+        self.tail = seen[1 - len(self.text) :]
+
+
 class Scale(Bench):
     async def probe(self, seconds):
         """For as long as the pods come."""
@@ -79,9 +93,11 @@ class Scale(Bench):
             memory = self.tree.memory()["rss_mib"]
             figures = f"{took:.0f} s, {cost * 1000:.1f} ms of CPU a pod, {memory:,.0f} MiB"
             print(f"{stage * count * replicas:>8,} pods: {figures}", flush=True)
-        began, listed = time.perf_counter(), await self.call("GET", "/api/v1/pods")
-        print(f"A list of all pods, {len(listed.body) / 2**20:,.0f} MiB: {time.perf_counter() - began:.1f} s")
-        require(listed.body.count(b'"podIP":') == STAGES * count * replicas, "pods are missing")
+        began, listed = time.perf_counter(), await self.endpoint.connect(Counting(b'"podIP":'))
+        self.watches.append(listed)
+        await listed.send(self.request("GET", "/api/v1/pods"))
+        print(f"A list of all pods, {listed.size / 2**20:,.0f} MiB: {time.perf_counter() - began:.1f} s")
+        require(listed.count == STAGES * count * replicas, "pods are missing")
         require(probing.cancel(), "the probe has failed")
         for name, times in seconds.items():
             print(f"p99 of a {name}: {sorted(times)[len(times) * 99 // 100]:.2f} s")
