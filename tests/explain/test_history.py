@@ -5,7 +5,7 @@ import pytest
 
 from tests.builders import config_map, definition, deployment, resource, widget
 from wherry import ApiError
-from wherry.store import collection
+from wherry.store import history
 
 
 def test_each_change_is_a_diff_with_its_writer_and_time(cluster):
@@ -46,7 +46,7 @@ def test_history_outlives_the_object_and_goes_on_with_the_next_of_its_name(clust
 
 
 def test_what_is_no_longer_retained_is_said_to_be_missing(cluster, monkeypatch):
-    monkeypatch.setattr(collection, "LONGEST_HISTORY", 2)
+    monkeypatch.setattr(history, "LONGEST_HISTORY", 2)
     for count in range(5):
         cluster.apply(config_map("c", {"count": f"n{count}"}))
 

@@ -15,7 +15,7 @@ from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import ObjectMeta
 from wherry.server import reading
 from wherry.server.http import rendering
-from wherry.store import collection
+from wherry.store import history
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -58,7 +58,7 @@ async def test_a_watch_ends_with_a_bookmark_past_the_changes_of_others(api):
 
 
 async def test_what_history_no_longer_holds_is_gone(api, monkeypatch):
-    monkeypatch.setattr(collection, "LONGEST_HISTORY", 2)
+    monkeypatch.setattr(history, "LONGEST_HISTORY", 2)
     since = [(await api.call("POST", MAPS, config_map(name)))["metadata"]["resourceVersion"] for name in "abcd"][0]  # noqa: RUF015
 
     (error,) = await events(api, f"resourceVersion={since}", 1)

@@ -155,4 +155,4 @@ async def test_a_server_that_slept_through_a_compaction_catches_up_and_its_watch
     assert [entry.object.metadata.name for entry in maps.entries()] == ["kept", "new"]
     assert far.revision == near.revision
     with pytest.raises(ApiError, match="too old"):
-        maps.changes_since(since)
+        maps.history.since(since)

@@ -6,7 +6,7 @@ from wherry import ApiError
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import ObjectMeta
 from wherry.clock import RealClock
-from wherry.store import collection as collections
+from wherry.store import history
 from wherry.store import watcher as watchers
 from wherry.store.collection import Narrowing
 from wherry.store.journals.memory import MemoryJournal
@@ -66,13 +66,13 @@ async def test_every_past_state_and_every_watch_agrees_with_a_model(store, seed)
 
 
 async def test_history_is_bounded_and_says_so(store, monkeypatch):
-    monkeypatch.setattr(collections, "LONGEST_HISTORY", 3)
+    monkeypatch.setattr(history, "LONGEST_HISTORY", 3)
     revisions = [(await put(store, name)).revision for name in "abcde"]
     maps = store.collection("maps", ConfigMap)
 
-    assert [change.revision for change in maps.changes_since(revisions[1])] == revisions[2:]
+    assert [change.revision for change in maps.history.since(revisions[1])] == revisions[2:]
     with pytest.raises(ApiError, match="too old resource version"):
-        maps.changes_since(revisions[0])
+        maps.history.since(revisions[0])
 
 
 async def test_a_watcher_that_falls_behind_ends_without_a_gap(store, monkeypatch):

@@ -6,16 +6,18 @@ from wherry.store.heap import give_back
 from wherry.store.store import Store
 from wherry.tasks import Tasks
 
-MINUTES_OF_HISTORY = 5
+_SECONDS_UNPACKED = 10
+_TURNS_OF_HISTORY = 5 * 60 // _SECONDS_UNPACKED
 
 
 async def age(store: Store, tasks: Tasks) -> None:
     """For ever."""
-    revisions: deque[int] = deque(maxlen=MINUTES_OF_HISTORY + 1)
+    revisions = deque([store.revision], maxlen=_TURNS_OF_HISTORY + 1)
     while True:
-        await tasks.sleep(60)
+        await tasks.sleep(_SECONDS_UNPACKED)
         revisions.append(store.revision)
         if len(revisions) == revisions.maxlen:
             store.thin_history(revisions[0])
+        await store.pack_history(revisions[-2])
         if revisions[0] != store.revision:
             give_back()

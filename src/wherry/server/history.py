@@ -23,7 +23,8 @@ async def of(request: Request, endpoint: Endpoint[Any]) -> Entry:
     if request.subresource:
         raise errors.bad_request("a subresource has no history of its own: ask for that of the object")
     collection, path = endpoint.collection, path_of(request.namespace, request.name)
-    changes = [change for change in collection.changes_since(collection.oldest_revision) if change.path == path]
+    retained = collection.history.since(collection.history.oldest_revision)
+    changes = [change for change in retained if change.path == path]
     earliest = changes[0].old if changes else collection.get(request.namespace, request.name)
     if not changes and not earliest:
         raise errors.not_found(request.resource, request.name)

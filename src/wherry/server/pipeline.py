@@ -132,8 +132,8 @@ class Pipeline:
         """For the object's history."""
         who = (by.user.name, by.request.manager, by.request.subresource) if by else ("system:apiserver", "", "")
         collection = endpoint.collection
-        if revision > collection.oldest_revision:
-            collection.changes_since(revision - 1)[0].author = Author(*who, self.clock.now())
+        if revision > collection.history.oldest_revision:
+            collection.history.since(revision - 1)[0].author = Author(*who, self.clock.now())
 
     async def amend(
         self,

@@ -1,20 +1,15 @@
 """The objects of one resource: their present state, indexes, recent history and watchers."""
 
 import bisect
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from wherry.api import errors
 from wherry.api.objects import Object
 from wherry.store.entry import Entry, Transition
+from wherry.store.history import History
 from wherry.store.watcher import Watcher
 from wherry.tasks import Signal
-
-SHORTEST_HISTORY, LONGEST_HISTORY = 200, 5000
-MOST_HISTORY_BYTES = 32 * 2**20
-_ENCODED_HISTORY = 200  # Watchers are seldom further behind. One that is has the objects encoded again.
 
 
 class Narrowing(NamedTuple):
@@ -70,9 +65,7 @@ class Collection:
         self._sorted: list[str] | None = None  # The paths, until one comes or goes.
         self._indexes: dict[str, _Index] = {}
         self._watchers: dict[Watcher, None] = {}  # Those that no index serves.
-        self._history: deque[Transition] = deque()
-        self._history_bytes = 0
-        self.oldest_revision = revision  # The history holds every change after this one.
+        self.history = History(type, revision)
         self.observers: list[Callable[[Transition], object]] = []  # Called at once, so they never lag. Must not raise.
 
     def __len__(self) -> int:
@@ -89,7 +82,7 @@ class Collection:
             self._entries.pop(path, None)
         if not (new and transition.old):
             self._sorted = None
-        self._remember(transition)
+        self.history.append(transition)
         for index in self._indexes.values():
             index.follow(transition)
         for watcher in self._watchers:
@@ -97,45 +90,11 @@ class Collection:
         for observer in self.observers:
             observer(transition)
 
-    def _remember(self, transition: Transition) -> None:
-        self._history.append(transition)
-        self._history_bytes += transition.size
-        if len(self._history) > _ENCODED_HISTORY:
-            self._history[-_ENCODED_HISTORY].shrink()
-        while len(self._history) > LONGEST_HISTORY or self._history_bytes > MOST_HISTORY_BYTES:
-            self._forget_oldest()
-
-    def _forget_oldest(self) -> None:
-        forgotten = self._history.popleft()
-        self._history_bytes -= forgotten.size
-        self.oldest_revision = max(self.oldest_revision, forgotten.revision)
-
-    def thin_history(self, revision: int) -> None:
-        """Forget the changes up to it, but for the last few."""
-        while len(self._history) > SHORTEST_HISTORY and self._history[0].revision <= revision:
-            self._forget_oldest()
-
-    def forget_before(self, revision: int) -> None:
-        """A revision that is yet to come. Whoever asks for an earlier one then gets a 410."""
-        self._history.clear()
-        self._history_bytes, self.oldest_revision = 0, revision
-
     def break_history(self, revision: int) -> None:
         """Changes up to this revision were missed, so no watch can go on from before it."""
-        self.forget_before(revision)
+        self.history.forget_before(revision)
         for watcher in self._all_watchers():
             watcher.lose()
-
-    def changes_since(self, revision: int) -> list[Transition]:
-        """Raises a 410 if the history no longer reaches back that far."""
-        if revision < self.oldest_revision:
-            raise errors.expired(revision, self.oldest_revision)
-        changes = []
-        for transition in reversed(self._history):
-            if transition.revision <= revision:
-                break
-            changes.append(transition)
-        return changes[::-1]
 
     def entries(self, narrowing: Narrowing | None = None, *, at: int | None = None, after: str = "") -> list[Entry]:
         """In order of path, from the one past `after`, as they are now or were `at` a revision."""
@@ -143,7 +102,7 @@ class Collection:
             paths = self._index(narrowing).in_order(narrowing.value)
         else:
             paths = self._sorted = self._sorted or sorted(self._entries)
-        undone = {} if at is None else {change.path: change.old for change in reversed(self.changes_since(at))}
+        undone = {} if at is None else {change.path: change.old for change in reversed(self.history.since(at))}
         if not undone:
             return list(map(self._entries.__getitem__, paths[bisect.bisect(paths, after) :]))
         past = (undone.get(path, self._entries.get(path)) for path in sorted({*paths, *undone}) if path > after)
@@ -159,7 +118,7 @@ class Collection:
     @contextmanager
     def watch(self, since: int, signal: Signal, narrowing: Narrowing | None = None) -> Iterator[Watcher]:
         """The watcher gets every change after `since` that concerns the narrowing, and perhaps others."""
-        watcher = Watcher(signal, since, self.changes_since(since))
+        watcher = Watcher(signal, since, self.history.since(since))
         groups = self._index(narrowing).watchers if narrowing else {"": self._watchers}
         value = narrowing.value if narrowing else ""
         groups.setdefault(value, {})[watcher] = None

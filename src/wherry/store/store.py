@@ -71,7 +71,12 @@ class Store:
 
     def thin_history(self, revision: int) -> None:
         for collection in self._collections.values():
-            collection.thin_history(revision)
+            collection.history.thin(revision)
+
+    async def pack_history(self, revision: int) -> None:
+        for collection in list(self._collections.values()):
+            for _ in collection.history.pack(revision):
+                await checkpoint()
 
     def contents(self) -> dict[str, list[Object]]:
         """By collection, the oldest write first."""
@@ -83,7 +88,7 @@ class Store:
     async def rewrite(self, contents: Mapping[str, Sequence[Object]]) -> None:
         """Hold just these, each at a new revision, and forget what came before. Nobody else may write meanwhile."""
         for collection in self._collections.values():
-            collection.forget_before(self.revision + 1)
+            collection.history.forget_before(self.revision + 1)
         for name, collection in self._collections.items():
             wanted = {obj.key: obj for obj in contents.get(name, ())}
             for entry in _journalled(collection):

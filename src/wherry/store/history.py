@@ -1,0 +1,128 @@
+"""The retained changes of one resource: the latest as objects, and earlier ones compressed.
+
+Python keeps the memory that small objects once took, even after they are freed. So what counts is how many are alive
+at one time, and a change that is packed soon leaves its room to the next.
+"""
+
+import pickle
+import zlib
+from array import array
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice, takewhile
+
+from wherry.api import errors
+from wherry.api.codecs import json
+from wherry.api.objects import Object
+from wherry.store.entry import Entry, Transition
+
+SHORTEST_HISTORY, LONGEST_HISTORY = 200, 5000
+MOST_HISTORY_BYTES = 32 * 2**20
+_ENCODED_HISTORY = 200  # Watchers are seldom further behind. One that is has the objects encoded again.
+_PACK_CHANGES, _PACK_BYTES = 100, 2**18
+
+
+class _Pack:
+    """Changes that follow each other. Those that `revisions` and `sizes` no longer list are forgotten."""
+
+    __slots__ = ("_compressed", "opened", "revisions", "sizes")
+
+    def __init__(self, offered: Iterable[Transition]) -> None:
+        """It takes as many from the start as are quickly packed."""
+        self.revisions, self.sizes = array("q"), array("q")
+        self.opened: list[Transition] = []  # Readers come in crowds, as when every watcher has lost its connection.
+        states: dict[Entry, tuple[bytes, int]] = {}
+        steps, encoded = [], 0
+        for change in islice(offered, _PACK_CHANGES):
+            for entry in (change.old, change.new):
+                if entry and entry not in states:
+                    states[entry] = (data := entry.passing_json), entry.revision
+                    encoded += len(data)
+            old, new = (entry and states[entry] for entry in (change.old, change.new))
+            steps.append((change.path, change.revision, old, new, change.size, change.author))
+            self.revisions.append(change.revision)
+            self.sizes.append(change.size)
+            if encoded > _PACK_BYTES:
+                break
+        self._compressed = zlib.compress(pickle.dumps(steps), level=1)  # A state that two steps share stands once.
+
+    def changes(self, type: type[Object]) -> list[Transition]:
+        if not self.opened:
+            entry = cache(lambda state: state and Entry(json.decode(state[0], type), state[1]))
+            for path, revision, old, new, size, author in pickle.loads(zlib.decompress(self._compressed)):
+                self.opened.append(change := Transition(path, revision, entry(old), entry(new), size))
+                change.author = author
+        return self.opened[-len(self.revisions) :]
+
+
+class History:
+    def __init__(self, type: type[Object], revision: int) -> None:
+        self._type = type
+        self._packs: deque[_Pack] = deque()
+        self._latest: deque[Transition] = deque()  # They come after all that is packed.
+        self._count = self._bytes = 0
+        self.oldest_revision = revision  # It holds every change after this one.
+
+    def append(self, transition: Transition) -> None:
+        self._latest.append(transition)
+        self._count += 1
+        self._bytes += transition.size
+        if len(self._latest) > _ENCODED_HISTORY:
+            self._latest[-_ENCODED_HISTORY].shrink()
+        while self._count > LONGEST_HISTORY or self._bytes > MOST_HISTORY_BYTES:
+            self._forget_first()
+
+    def since(self, revision: int) -> list[Transition]:
+        """Raises a 410 if it no longer reaches back that far."""
+        if revision < self.oldest_revision:
+            raise errors.expired(revision, self.oldest_revision)
+        changes = []
+        for change in self._backwards(revision):
+            if change.revision <= revision:
+                break
+            changes.append(change)
+        return changes[::-1]
+
+    def _backwards(self, revision: int) -> Iterator[Transition]:
+        yield from reversed(self._latest)
+        for pack in reversed(self._packs):
+            if pack.revisions[-1] <= revision:
+                return
+            yield from reversed(pack.changes(self._type))
+
+    def pack(self, revision: int) -> Iterator[None]:
+        """Compress the changes up to it, a few at each step. The history may be used between the steps."""
+        for pack in self._packs:
+            pack.opened.clear()
+        while self._latest and self._latest[0].revision <= revision:
+            self._packs.append(pack := _Pack(takewhile(lambda change: change.revision <= revision, self._latest)))
+            for _ in pack.revisions:
+                self._latest.popleft()
+            yield
+
+    def thin(self, revision: int) -> None:
+        """Forget the changes up to it, but for the last few."""
+        while self._count > SHORTEST_HISTORY and self._first_revision() <= revision:
+            self._forget_first()
+
+    def forget_before(self, revision: int) -> None:
+        """A revision that is yet to come. Whoever asks for an earlier one then gets a 410."""
+        self._packs.clear()
+        self._latest.clear()
+        self._count, self._bytes, self.oldest_revision = 0, 0, revision
+
+    def _first_revision(self) -> int:
+        return self._packs[0].revisions[0] if self._packs else self._latest[0].revision
+
+    def _forget_first(self) -> None:
+        self.oldest_revision = max(self.oldest_revision, self._first_revision())
+        self._count -= 1
+        if not self._packs:
+            self._bytes -= self._latest.popleft().size
+            return
+        pack = self._packs[0]
+        self._bytes -= pack.sizes.pop(0)
+        del pack.revisions[0]
+        if not pack.revisions:
+            self._packs.popleft()
