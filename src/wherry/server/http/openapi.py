@@ -2,33 +2,18 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from aiohttp import web
 
 from wherry.api import version
 from wherry.api.codecs import json
-from wherry.api.values import Json
 from wherry.server import discovery
 from wherry.server.api import ApiServer
-from wherry.server.catalog import Endpoint
 from wherry.server.http import replies
 from wherry.server.http.forms import JSON, not_acceptable
-from wherry.server.openapi import definitions, gnostic, operations, swagger
-
-Endpoints = Sequence[Endpoint[Any]]
-
-
-def _v3(endpoints: Endpoints) -> dict[str, Json]:
-    paths = {path: item for endpoint in endpoints for path, item in operations.paths_of(endpoint)}
-    own = {name: shape for endpoint in endpoints for name, shape in definitions.of_endpoint(endpoint)}
-    return {
-        "openapi": "3.0.0",
-        "info": {"title": "Kubernetes", "version": f"v{version.KUBERNETES}"},
-        "paths": paths,
-        "components": {"schemas": definitions.completed(own, paths)},
-    }
+from wherry.server.openapi import documents, gnostic
+from wherry.server.openapi.documents import Endpoints
 
 
 def _digest(endpoints: Endpoints) -> str:
@@ -54,9 +39,8 @@ class OpenApi:
         wants_protobuf = "protobuf" in accept.partition(",")[0]
         if edition == "v2" and not path:
             everything = [endpoint for endpoints in groups.values() for endpoint in endpoints]
-            encode, media = (gnostic.encode, gnostic.MEDIA) if wants_protobuf else (json.encode, JSON)
-            body = await self._document(f"v2 {media}", everything, lambda v3: encode(swagger.document(v3)))
-            return replies.cacheable(http, body, media)
+            build, media = (documents.v2_protobuf, gnostic.MEDIA) if wants_protobuf else (documents.v2, JSON)
+            return replies.cacheable(http, await self._document(f"v2 {media}", everything, build), media)
         if edition == "v3" and not path:
             index = {p: {"serverRelativeURL": f"/openapi/v3/{p}?hash={_digest(each)}"} for p, each in groups.items()}
             for group, name in (key for key, delegate in self._server.catalog.delegates.items() if delegate.listing):
@@ -66,10 +50,10 @@ class OpenApi:
             return replies.text("404 page not found\n", 404)
         if "json" not in accept and "*" not in accept:
             raise not_acceptable("OpenAPI 3 is served as application/json only")
-        return replies.cacheable(http, await self._document(path, groups[path], json.encode), JSON)
+        return replies.cacheable(http, await self._document(path, groups[path], documents.v3), JSON)
 
-    async def _document(self, key: str, endpoints: Endpoints, encode: Callable[[Json], bytes]) -> bytes:
+    async def _document(self, key: str, endpoints: Endpoints, build: Callable[[Endpoints], bytes]) -> bytes:
         built = self._built.get(key)
         if not built or built[0] != endpoints:
-            built = self._built[key] = endpoints, await asyncio.to_thread(lambda: encode(_v3(endpoints)))
+            built = self._built[key] = endpoints, await asyncio.to_thread(build, endpoints)
         return built[1]

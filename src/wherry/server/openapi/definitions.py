@@ -1,7 +1,7 @@
 """The schemas of the served kinds, in the form of OpenAPI 3."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -94,20 +94,23 @@ def _property(name: str, facts: Mapping[str, Any], owner: str) -> dict[str, Json
 
 
 @cache
-def _built_in() -> Mapping[str, Json]:
-    found = dict(_NAMED.values())
-    for name, definition in schema.definitions().items():
-        if "openapi" not in definition:
-            continue
-        fields, described = definition["fields"], {"description": _words(name.partition(".")[2])}
-        found[definition["openapi"]] = described if definition.get("either") else described | _present({
-            "type": "object",
-            "required": [key for key, facts in fields.items() if facts.get("required")],
-            "properties": {key: _property(key, facts, name) for key, facts in sorted(fields.items())},
-            "x-kubernetes-map-type": "atomic" * definition.get("atomic", False),
-            "x-kubernetes-unions": definition.get("unions"),
-        })  # fmt: skip
-    return found
+def _names_in_table() -> Mapping[str, str]:
+    return {facts["openapi"]: name for name, facts in schema.definitions().items() if "openapi" in facts}
+
+
+def _built_in(published_name: str) -> Json:
+    """None if there is no such definition."""
+    if not (name := _names_in_table().get(published_name)):
+        return dict(_NAMED.values()).get(published_name)
+    definition = schema.definitions()[name]
+    fields, described = definition["fields"], {"description": _words(name.partition(".")[2])}
+    return described if definition.get("either") else described | _present({
+        "type": "object",
+        "required": [key for key, facts in fields.items() if facts.get("required")],
+        "properties": {key: _property(key, facts, name) for key, facts in sorted(fields.items())},
+        "x-kubernetes-map-type": "atomic" * definition.get("atomic", False),
+        "x-kubernetes-unions": definition.get("unions"),
+    })  # fmt: skip
 
 
 def _present(members: dict[str, Json]) -> dict[str, Json]:
@@ -149,7 +152,7 @@ def of_endpoint(endpoint: Endpoint[Any]) -> Iterator[tuple[str, Json]]:
     resource = endpoint.kind.resource
     for each in dict.fromkeys(endpoint.body_type(name) for name in ("", *endpoint.subresources)):
         is_custom = each.type is CustomObject
-        shape = _with_envelopes(endpoint.published, is_resource=True) if is_custom else _built_in()[name_of(each)]
+        shape = _with_envelopes(endpoint.published, is_resource=True) if is_custom else _built_in(name_of(each))
         yield name_of(each), shape | {GROUP_VERSION_KIND: [identity(each)]}
     if "list" in endpoint.kind.verbs:
         items = {"description": f"The {resource.plural}.", "type": "array", "items": reference(name_of(resource))}
@@ -165,19 +168,23 @@ def of_endpoint(endpoint: Endpoint[Any]) -> Iterator[tuple[str, Json]]:
         )
 
 
-def _references(node: Json) -> Iterator[str]:
+def references(node: Json) -> Iterator[str]:
     if isinstance(node, dict) and isinstance(target := node.get("$ref"), str):
         yield target.removeprefix(PREFIX)
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         if isinstance(child, dict | list):
-            yield from _references(child)
+            yield from references(child)
 
 
-def completed(definitions: Mapping[str, Json], paths: Json) -> dict[str, Json]:
-    """With every built-in definition that these, or the paths, refer to."""
-    found, pending = dict(definitions), list(_references([paths, *definitions.values()]))
+def completed(own: Iterable[tuple[str, Json]], referred: Iterable[str]) -> Iterator[tuple[str, Json]]:
+    """These, and then every built-in definition that is referred to, here or by them."""
+    given, pending = set(), list(referred)
+    for name, node in own:
+        given.add(name)
+        pending += references(node)
+        yield name, node
     while pending:
-        if (name := pending.pop()) not in found and name in _built_in():
-            found[name] = _built_in()[name]
-            pending += _references(found[name])
-    return found
+        if (name := pending.pop()) not in given and (node := _built_in(name)) is not None:
+            given.add(name)
+            pending += references(node)
+            yield name, node

@@ -35,7 +35,7 @@ def _any(value: Json) -> bytes:
     return tagged(2, json.encode(value))  # As YAML, which JSON is.
 
 
-def _schema(node: Json) -> bytes:
+def schema(node: Json) -> bytes:
     return _schema_fields(node)
 
 
@@ -68,20 +68,20 @@ _schema_fields = _message(
         "enum": (20, _any),
         "additionalProperties": (
             21,
-            lambda node: tagged(2, node) if isinstance(node, bool) else tagged(1, _schema(node)),
+            lambda node: tagged(2, node) if isinstance(node, bool) else tagged(1, schema(node)),
         ),
         "type": (22, lambda name: tagged(1, name.encode())),
-        "items": (23, lambda node: tagged(1, _schema(node))),
-        "properties": (25, lambda members: _named(1, _schema, members.items())),
+        "items": (23, lambda node: tagged(1, schema(node))),
+        "properties": (25, lambda members: _named(1, schema, members.items())),
     },
     extensions=31,
 )
 _PARAMETERS = {
-    "body": (1, _message({"name": (2, _text), "in": (3, _text), "required": (4, int), "schema": (5, _schema)})),
+    "body": (1, _message({"name": (2, _text), "in": (3, _text), "required": (4, int), "schema": (5, schema)})),
     "query": (3, _message({"in": (2, _text), "name": (4, _text), "type": (6, _text)})),
     "path": (4, _message({"required": (1, int), "in": (2, _text), "name": (4, _text), "type": (5, _text)})),
 }
-_response = _message({"description": (1, _text), "schema": (2, lambda node: tagged(1, _schema(node)))})
+_response = _message({"description": (1, _text), "schema": (2, lambda node: tagged(1, schema(node)))})
 _operation = _message(
     {
         "tags": (1, _text),
@@ -95,14 +95,12 @@ _operation = _message(
     extensions=13,
 )
 _METHODS = {"get": 2, "put": 3, "post": 4, "delete": 5, "patch": 8}
-_path = _message(
-    {"parameters": (9, _parameter)} | {method: (number, _operation) for method, number in _METHODS.items()}
-)
-encode = _message(
+path = _message({"parameters": (9, _parameter)} | {method: (number, _operation) for method, number in _METHODS.items()})
+document = _message(  # Of paths and definitions that are encoded already.
     {
         "swagger": (1, _text),
         "info": (2, _message({"title": (1, _text), "version": (2, _text)})),
-        "paths": (8, lambda members: _named(2, _path, members.items())),
-        "definitions": (9, lambda members: _named(1, _schema, members.items())),
+        "paths": (8, lambda members: _named(2, bytes, members.items())),
+        "definitions": (9, lambda members: _named(1, bytes, members.items())),
     }
 )

@@ -1,4 +1,4 @@
-"""An OpenAPI 3 document as OpenAPI 2, which says less: what it cannot say is left open, never narrowed."""
+"""The parts of OpenAPI 3 in OpenAPI 2, which says less: what it cannot say is left open, never narrowed."""
 
 from wherry.api.values import Json
 from wherry.server.openapi.definitions import GROUP_VERSION_KIND, PREFIX
@@ -7,16 +7,11 @@ _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 _UNSAYABLE = ("allOf", "anyOf", "oneOf", "not", "nullable", "default")
 
 
-def document(v3: Json) -> dict[str, Json]:
-    return {
-        "swagger": "2.0",
-        "info": v3["info"],
-        "paths": {path: {key: _operation(value) for key, value in item.items()} for path, item in v3["paths"].items()},
-        "definitions": {name: _definition(name, node) for name, node in v3["components"]["schemas"].items()},
-    }
+def path(item: Json) -> Json:
+    return {key: _operation(value) for key, value in item.items()}
 
 
-def _definition(name: str, node: Json) -> Json:
+def definition(name: str, node: Json) -> Json:
     if name.endswith((".api.resource.Quantity", ".intstr.IntOrString")):
         return _schema(node) | {"type": "string"}
     if node.get(_PRESERVE) and GROUP_VERSION_KIND in node:
