@@ -140,7 +140,8 @@ class Tasks:
             for work in works:
                 work.close()
         if errors:
-            raise errors[0]
+            del errors[1:]
+            raise errors.pop()  # Its traceback leads to the list, and a cycle would outlive the error by far.
         return [results[index] for index in range(len(works))]
 
     async def settle(self) -> None:

@@ -50,7 +50,7 @@ class LocalClient(Client):
                 await auditor.admitted(trail)
             yield call, trail
         except ApiError as error:
-            trail.error = error
+            trail.fail(error)
             if isinstance(error, Refusal):
                 self._refused(error)
             raise

@@ -58,6 +58,16 @@ async def test_the_log_has_callers_within_and_without_but_no_secret(tmp_path):
     assert log.stat().st_mode & 0o777 == 0o600
 
 
+async def test_a_body_that_cannot_be_read_is_logged_as_a_failure_and_a_secret_is_not_quoted(tmp_path):
+    log = tmp_path / "audit.log"
+    async with cluster_with(audit=AuditSettings(written(tmp_path / "policy", POLICY), str(log))) as api:
+        await api.call("POST", SECRETS, {"kind": SECRET, "data": 1}, expect=400)
+
+    last = json.loads(log.read_text().splitlines()[-1])
+    assert last["responseStatus"] == {"metadata": {}, "code": 400, "status": "Failure", "reason": "BadRequest"}
+    assert not shows_secret(log.read_bytes())
+
+
 async def test_a_full_log_is_rotated(tmp_path):
     file = sinks.LogFile(tmp_path / "log", most_bytes=3, backups=2)
     for event in (b"1", b"2", b"3", b"4"):

@@ -11,6 +11,7 @@ from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
 from wherry.api.requests import User
+from wherry.api.types.meta import Status
 from wherry.api.values import Json, MicroTime
 from wherry.clock import Clock
 from wherry.frozen import Frozen
@@ -38,9 +39,14 @@ class Trail:
     call: Call | None = None
     reply: object = None  # An object or a Status, or a list of objects.
     code: int = 200
-    error: ApiError | None = None
+    failure: Status | None = None
+    is_refused: bool = False  # By the authorizer.
     rule: "Rule | None" = None
     opening: dict[str, Json] = field(default_factory=dict)  # What all its events have alike.
+
+    def fail(self, error: ApiError) -> None:
+        """The error itself is not kept: its traceback leads back here, and the cycle would hold the whole request."""
+        self.failure, self.is_refused = error.status(), isinstance(error, Refusal)
 
 
 class Auditor(Frozen):
@@ -114,10 +120,10 @@ def _question(trail: Trail) -> dict[str, Json]:
 
 def _outcome(trail: Trail, is_confidential: bool) -> dict[str, Json]:
     status: Json = {"metadata": {}, "code": trail.code}
-    if error := trail.error:  # A complaint about a value can quote it.
-        message = error.message if isinstance(error, Refusal) or not is_confidential else ""
-        status |= _present(code=error.code, status="Failure", reason=error.reason, message=message)
-    decision = "forbid" if isinstance(error, Refusal) else "allow" if trail.user.name else ""
+    if failure := trail.failure:  # A complaint about a value can quote it.
+        message = failure.message if trail.is_refused or not is_confidential else ""
+        status |= _present(code=failure.code, status="Failure", reason=failure.reason, message=message)
+    decision = "forbid" if trail.is_refused else "allow" if trail.user.name else ""
     annotations = _present(**{"authorization.k8s.io/decision": decision}) | (
         trail.call.annotations if trail.call else {}
     )

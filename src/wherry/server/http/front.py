@@ -87,7 +87,7 @@ class Front:
             trail.impersonated = None if user is trail.user else user
             return await self._in_turn(http, route, user, trail)
         except ApiError as error:
-            trail.error = error
+            trail.fail(error)
             return replies.refusal(http, error)
         except (ConnectionError, web.HTTPException, web.RequestPayloadError):
             raise

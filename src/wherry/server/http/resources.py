@@ -77,11 +77,12 @@ class Resources:
         try:
             call = trail.call = await call_of(http, route, endpoint, user)
         except ApiError as error:
+            trail.fail(error)
             return replies.refusal(http, error, filter(None, [endpoint.warning]))
         try:
             return await self._answer(http, call, endpoint, trail)
         except ApiError as error:
-            trail.error = error
+            trail.fail(error)
             return replies.refusal(http, error, call.warnings)
 
     async def _answer(
@@ -122,6 +123,9 @@ class Resources:
         task = self._server.tasks.spawn(attempt(), "a write over HTTP")
         task.add_done_callback(lambda _: write.close())
         result = await asyncio.shield(task)
-        if isinstance(result, Exception):
+        if not isinstance(result, Exception):
+            return result
+        try:
             raise result
-        return result
+        finally:
+            del result, task  # Its traceback leads here, and a cycle would keep the whole request alive.

@@ -83,21 +83,22 @@ class EventStream:
             if self._http.transport:
                 self._http.transport.abort()
         finally:
-            for timer in self._timers.values():
-                timer.cancel()
+            while self._timers:
+                self._timers.popitem()[1].cancel()
 
     def _set_timers(self, watch: Watch) -> None:
-        clock, wants_bookmarks = RealClock(), self._call.request.query.bookmarks
+        self._timers["end"] = RealClock().call_later(self._seconds, lambda: self._end(watch))
+        if self._call.request.query.bookmarks:
+            self._mark_later(watch)
 
+    def _mark_later(self, watch: Watch) -> None:
         def mark() -> None:
             watch.ask_for_bookmark()
-            self._timers["bookmark"] = clock.call_later(_BOOKMARK_SECONDS, mark)
+            self._mark_later(watch)
 
-        def end() -> None:
-            if wants_bookmarks:
-                watch.ask_for_bookmark()
-            watch.end()
+        self._timers["bookmark"] = RealClock().call_later(_BOOKMARK_SECONDS, mark)
 
-        self._timers["end"] = clock.call_later(self._seconds, end)
-        if wants_bookmarks:
-            self._timers["bookmark"] = clock.call_later(_BOOKMARK_SECONDS, mark)
+    def _end(self, watch: Watch) -> None:
+        if self._call.request.query.bookmarks:
+            watch.ask_for_bookmark()
+        watch.end()
