@@ -18,6 +18,7 @@ from wherry.cluster.errors import SetupError
 from wherry.cluster.loop import new_loop
 from wherry.node.runtimes.base import RuntimeFailure
 from wherry.pki.keyring import KeyringError
+from wherry.store import heap
 from wherry.store.journals import JournalError
 
 log = logging.getLogger("wherry")
@@ -94,6 +95,7 @@ def run_cluster(process: Foreground | Detached, serving: Coroutine[Any, Any, Non
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):  # Each watch and each node port takes one. macOS has a lower limit, unnamed.
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_FILES), most_files))
+    heap.share_among_threads()
     gc.set_threshold(20_000, 20, 20)  # Objects hold no cycles, so a search finds little, and is best made seldom.
     gc.freeze()  # What has been imported stays, and need not be searched for cycles again and again.
     try:

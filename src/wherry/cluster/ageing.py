@@ -1,16 +1,19 @@
-"""Lets a long-running server give back the memory that a busy spell took."""
+"""Lets a long-running process give back the memory that a busy spell took."""
 
 from collections import deque
+from typing import TYPE_CHECKING
 
 from wherry.store.heap import give_back
-from wherry.store.store import Store
 from wherry.tasks import Tasks
+
+if TYPE_CHECKING:
+    from wherry.store.store import Store
 
 _SECONDS_UNPACKED = 10
 _TURNS_OF_HISTORY = 5 * 60 // _SECONDS_UNPACKED
 
 
-async def age(store: Store, tasks: Tasks) -> None:
+async def age(store: "Store", tasks: Tasks) -> None:
     """For ever."""
     revisions = deque([store.revision], maxlen=_TURNS_OF_HISTORY + 1)
     while True:
@@ -21,3 +24,10 @@ async def age(store: Store, tasks: Tasks) -> None:
         await store.pack_history(revisions[-2])
         if revisions[0] != store.revision:
             give_back()
+
+
+async def stay_lean(tasks: Tasks) -> None:
+    """For ever, in a process that has no store."""
+    while True:
+        await tasks.sleep(60)
+        give_back()

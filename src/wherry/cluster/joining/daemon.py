@@ -22,6 +22,7 @@ from wherry.client.informer import Informer
 from wherry.client.queue import back_off
 from wherry.client.roaming import RoamingClient
 from wherry.clock import RealClock
+from wherry.cluster.ageing import stay_lean
 from wherry.cluster.attending import attending
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
@@ -173,4 +174,4 @@ async def serve(directory: DataDirectory, settings: Settings, on_ready: Callable
         while not stopping.is_set():
             async with AsyncExitStack() as stack:
                 joined = _Joined(directory, settings, tasks := Tasks(RealClock()), stack)
-                await first_of(start_and_stay(joined), stopping.wait(), tasks.raise_failure())
+                await first_of(start_and_stay(joined), stopping.wait(), stay_lean(tasks), tasks.raise_failure())

@@ -19,6 +19,7 @@ from wherry.api.chance import Chance
 from wherry.client.context import Context, Informers
 from wherry.client.remote import RemoteClient
 from wherry.clock import RealClock
+from wherry.cluster.ageing import stay_lean
 from wherry.cluster.errors import SetupError
 from wherry.cluster.listening import AGENT_PORT
 from wherry.cluster.loop import new_loop
@@ -30,6 +31,7 @@ from wherry.node.runtimes.base import RuntimeFailure
 from wherry.node.runtimes.containerd import tear_down
 from wherry.pki import tls
 from wherry.pki.kubeconfig import Kubeconfig
+from wherry.store import heap
 from wherry.tasks import Tasks, first_of
 from wherry.wire.forwarding import bound
 from wherry.wire.http import HttpServer
@@ -55,6 +57,7 @@ async def _start(order: Order, papers: Papers, tasks: Tasks, stack: AsyncExitSta
     serving = tls.for_server(papers.serving.certificate, papers.serving.key, papers.agent.authority)
     await http.listen(bound(socket.SOCK_STREAM, order.place.address, port), serving)
     await agent.announce_port(port)
+    tasks.spawn(stay_lean(tasks), "giving back of memory")
     stop_pods_on_signal(tasks, [agent.shut_down])
 
 
@@ -74,6 +77,7 @@ async def _run(order: Order, papers: Papers) -> None:
 
 
 def main() -> None:
+    heap.share_among_threads()
     handler = logging.StreamHandler()
     handler.setFormatter(_Records())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
