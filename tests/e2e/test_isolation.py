@@ -32,6 +32,30 @@ def test_a_running_container_is_resized_in_place(space):
     assert (space.main()["restartCount"], space.main()["resources"]["limits"]["cpu"]) == (0, "200m")
 
 
+def test_a_container_that_restarts_to_be_resized_can_use_its_new_limits(space):
+    policies = [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
+    space.start(container(resources={"limits": {"cpu": "100m", "memory": "32Mi"}}, resizePolicy=policies))
+    space.ready()
+    more = {"cpu": "500m", "memory": "128Mi"}
+    resized = {"name": "main", "resources": {"limits": more, "requests": more}}
+    space.patch("pods/pod/resize", {"spec": {"containers": [resized]}})
+
+    until(lambda: space.main()["ready"] and space.main()["resources"]["limits"] == more)
+    space.kubectl("exec", "pod", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1")
+    assert space.main()["restartCount"] == 1
+
+
+def test_a_memory_limit_is_not_lowered_below_what_is_in_use(space):
+    space.start(container(resources={"limits": {"memory": "32Mi"}}))
+    space.ready()
+    less = {"limits": {"memory": "10Ki"}, "requests": {"memory": "10Ki"}}
+    space.patch("pods/pod/resize", {"spec": {"containers": [{"name": "main", "resources": less}]}})
+
+    message = until(lambda: (condition(space.pod(), "PodResizeInProgress") or {}).get("message"))
+    assert "memory limit (10240) below current usage" in message
+    assert space.kubectl("exec", "pod", "--", "sh", "-c", MEMORY_LIMIT) == f"{32 * 2**20}\n"
+
+
 def test_a_locked_down_container(space):
     context = {
         "runAsUser": 1000,

@@ -34,6 +34,7 @@ class CriPod(RuntimePod):
         self._node, self._cri, self._sources, self._forget = node, node.cri, sources, forget
         self._uid, self._joined = pod.metadata.uid, ""
         self._folder, self.log_folder = node.layout.pods / self._uid, node.layout.logs_of(pod)
+        self._limits: Limits | None = None  # Of its cgroup, if they are known.
         self.observer = Observer(node, self._uid, self.log_folder)
         self.volumes = PodVolumes(node, self._folder, sources)
 
@@ -79,7 +80,19 @@ class CriPod(RuntimePod):
 
     def _make_room(self, pod: Pod) -> None:
         self.log_folder.mkdir(exist_ok=True)
-        self._node.cgroups.apply(self._cgroup(pod), resources.pod_limits(pod, self._node.settings))
+        self._node.cgroups.apply(self._cgroup(pod), limits := resources.pod_limits(pod, self._node.settings))
+        self._limits = limits
+
+    def _fit_cgroup(self, pod: Pod) -> None:
+        """No container gets past its pod's limits, so these grow before the containers do, and shrink after them."""
+        running = {run.name: run.resources for run in self.observer.runs.values() if run.is_running}
+        limits = resources.limits_in_transition(pod, running, self._node.settings)
+        if limits != self._limits:
+            self._limits = None
+            self._node.cgroups.apply(self._cgroup(pod), Limits(cpu_shares=limits.cpu_shares))
+            with suppress(OSError):  # The kernel still counts a container that has gone. The others keep their limits.
+                self._node.cgroups.apply(self._cgroup(pod), limits)
+                self._limits = limits
 
     def _cgroup(self, pod: Pod) -> str:
         return resources.pod_cgroup(self._node.layout.cgroup, pod)
@@ -124,6 +137,7 @@ class CriPod(RuntimePod):
         if verdict := next(security.unhonoured(_only(pod, container), node.settings, node.abilities), None):
             raise Setback(verdict.reason, verdict.message, "CreateContainerConfigError", awaits_change=True)
         await self._join_network(pod, sandbox)
+        self._fit_cgroup(pod)  # It may have been resized since the container last ran.
         pod = _with_addresses(pod, node.ip, sandbox.ips)
         config = await self._container_config(pod, container, attempt, streak)
         request = m.CreateContainerRequest(
@@ -215,24 +229,17 @@ class CriPod(RuntimePod):
         return mounts
 
     async def resize(self, pod: Pod, container: AnyContainer, run: Run) -> None:
-        node, wanted = self._node, self._resources(pod, container)
-        limits, usage = (
-            resources.pod_limits(pod, node.settings),
-            node.cgroups.usage(f"{self._cgroup(pod)}/{bare_id(run)}"),
-        )
-        if usage and 0 < wanted.memory_limit_in_bytes < usage.working_set:
+        wanted = self._resources(pod, container)
+        limit, usage = wanted.memory_limit_in_bytes, self._node.cgroups.usage(f"{self._cgroup(pod)}/{bare_id(run)}")
+        if usage and 0 < limit < usage.working_set:
             raise RuntimeFailure(
-                f"container {run.name} uses more memory ({usage.working_set} bytes) than its new limit"
+                f"container {run.name} cannot have a memory limit ({limit}) below current usage ({usage.working_set})"
             )
-        # The kernel lets no container's limit pass its pod's, so the pod's is lifted for the moment.
-        node.cgroups.apply(self._cgroup(pod), Limits(cpu_shares=limits.cpu_shares))
-        try:
-            request = m.UpdateContainerResourcesRequest(container_id=bare_id(run), linux=wanted)
-            await self._cri.call(request, m.UpdateContainerResourcesResponse)
-        finally:
-            with suppress(OSError):  # Another container has yet to shrink, and will set it.
-                node.cgroups.apply(self._cgroup(pod), limits)
+        self._fit_cgroup(pod)
+        request = m.UpdateContainerResourcesRequest(container_id=bare_id(run), linux=wanted)
+        await self._cri.call(request, m.UpdateContainerResourcesResponse)
         self.observer.note_resize(run, container.resources)
+        self._fit_cgroup(pod)
 
     async def stop(self, run: Run, grace_seconds: int) -> None:
         await self._cri.stop_container(bare_id(run), grace_seconds)

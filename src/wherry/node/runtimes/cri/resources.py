@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from wherry.api.quantity import Quantity
-from wherry.api.types.core import Pod
+from wherry.api.types.core import Container, Pod, ResourceRequirements
+from wherry.frozen import replace
 from wherry.host.cgroups import CPU_PERIOD, Limits
 from wherry.node.pods.state import AnyContainer
 from wherry.node.runtimes.cri import messages as m
@@ -49,6 +50,22 @@ def pod_limits(pod: Pod, settings: NodeSettings) -> Limits:
         memory=pod_limit(pod, "memory").value,
         pids=max(settings.pod_pids_limit, 0),
     )
+
+
+def limits_in_transition(pod: Pod, running: Mapping[str, ResourceRequirements], settings: NodeSettings) -> Limits:
+    """With room both for what the pod asks, and for what its running containers have so far."""
+
+    def as_running(containers: Sequence[Container]) -> tuple[Container, ...]:
+        return tuple(each.replace(resources=running.get(each.name, each.resources)) for each in containers)
+
+    def looser(one: int, other: int) -> int:
+        return one and other and max(one, other)
+
+    spec = pod.spec.replace(
+        init_containers=as_running(pod.spec.init_containers), containers=as_running(pod.spec.containers)
+    )
+    asked, had = pod_limits(pod, settings), pod_limits(pod.replace(spec=spec), settings)
+    return replace(asked, cpu_quota=looser(asked.cpu_quota, had.cpu_quota), memory=looser(asked.memory, had.memory))
 
 
 def class_limits(
