@@ -47,3 +47,18 @@ def test_pods_get_the_one_default_priority(cluster):
     assert (pod["spec"]["priorityClassName"], pod["spec"]["priority"]) == ("usual", 7)
     with pytest.raises(ApiError, match="usual is already marked as default"):
         make(cluster, "scheduling.k8s.io/v1", "PriorityClass", "other", value=8, globalDefault=True)
+
+
+def test_a_limit_range_names_the_side_that_it_bounds(cluster):
+    def pod(memory):
+        resources = {"limits": {"memory": memory}, "requests": {"memory": memory}}
+        make(
+            cluster, "v1", "Pod", "web", spec={"containers": [{"name": "c", "image": "app:1", "resources": resources}]}
+        )
+
+    limits = [{"type": "Container", "min": {"memory": "10Mi"}, "max": {"memory": "500Mi"}}]
+    make(cluster, "v1", "LimitRange", "range", spec={"limits": limits})
+    with pytest.raises(ApiError, match="maximum memory usage per Container is 500Mi, but limit is 750Mi"):
+        pod("750Mi")
+    with pytest.raises(ApiError, match="minimum memory usage per Container is 10Mi, but request is 1Mi"):
+        pod("1Mi")

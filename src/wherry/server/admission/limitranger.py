@@ -47,7 +47,7 @@ def _breaches(item: LimitRangeItem, requests: Amounts, limits: Amounts) -> Itera
         if name not in limits:
             yield f"{rule}, but no limit is specified"
         elif (highest := max(limits[name], requests.get(name, limits[name]))) > most:
-            yield f"{rule}, but {'request' if highest == requests.get(name) else 'limit'} is {highest}"
+            yield f"{rule}, but {'limit' if highest == limits[name] else 'request'} is {highest}"
     for name, ratio in item.max_limit_request_ratio.items():
         rule = f"{name} max limit to request ratio per {item.type} is {ratio}"
         if not (requests.get(name) and limits.get(name)):
