@@ -51,11 +51,17 @@ def test_a_device_plugin_gives_each_pod_its_own_healthy_device(space, tmp_path):
 
 
 def test_the_node_measures_its_pods(space):
-    space.start(container(f"head -c 20000000 /dev/zero >/dev/shm/ballast; echo full; {SLEEP}"))
+    limited = {"limits": {"memory": "100M"}}
+    space.start(container(f"head -c 20000000 /dev/zero >/dev/shm/ballast; echo full; {SLEEP}", resources=limited))
     until(space.logs)
     summary = space.api("GET", f"{NODE}/proxy/stats/summary")
     [pod] = [pod for pod in summary["pods"] if pod["podRef"]["namespace"] == space.name]
     assert 20e6 < pod["containers"][0]["memory"]["workingSetBytes"] <= pod["memory"]["workingSetBytes"] < 60e6
+    for memory in (each["memory"] for each in (summary["node"], pod, *pod["containers"])):
+        assert 0 < memory["rssBytes"] < memory["usageBytes"]
+        assert 0 <= memory["majorPageFaults"] < memory["pageFaults"]
+    assert pod["memory"]["availableBytes"] == 100e6 - pod["memory"]["workingSetBytes"]
+    assert pod["ephemeral-storage"]["capacityBytes"] == summary["node"]["fs"]["capacityBytes"]
     sample = f'container_cpu_usage_seconds_total{{container="main",namespace="{space.name}",pod="pod"}} 0.'
     assert sample in space.api("GET", f"{NODE}/proxy/metrics/resource")
 

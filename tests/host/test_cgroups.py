@@ -21,10 +21,11 @@ def test_limits_are_written_and_controllers_handed_down(root):
 
 
 def test_the_working_set_leaves_out_idle_cache(root):
-    files = {"cpu.stat": "usage_usec 7\n", "memory.current": "1000\n", "memory.stat": "anon 1\ninactive_file 300\n"}
+    counters = "anon 1\ninactive_file 300\npgfault 5\npgmajfault 2\n"
+    files = {"cpu.stat": "usage_usec 7\n", "memory.current": "1000\n", "memory.stat": counters}
     for name, text in files.items():
         (root / "node" / name).write_text(text)
-    assert (Cgroups(root).usage("/node"), Cgroups(root).usage("/gone")) == (Usage(7000, 1000, 700), None)
+    assert (Cgroups(root).usage("/node"), Cgroups(root).usage("/gone")) == (Usage(7000, 1000, 700, 1, 5, 2), None)
 
 
 def test_only_the_root_of_a_container_can_be_in_the_way(root):

@@ -26,6 +26,9 @@ class Usage(Frozen):
     cpu_nanoseconds: int
     memory: int
     working_set: int
+    anonymous: int
+    page_faults: int
+    major_page_faults: int
 
 
 class Cgroups:
@@ -92,12 +95,14 @@ class Cgroups:
             if self.is_unified:
                 cpu = _counters(memory / "cpu.stat")["usage_usec"] * 1000
                 used, reclaimable = int((memory / "memory.current").read_text()), counters["inactive_file"]
+                others = "anon", "pgfault", "pgmajfault"
             else:
                 cpu = int((self._folder("cpuacct", group) / "cpuacct.usage").read_text())
                 used, reclaimable = int((memory / "memory.usage_in_bytes").read_text()), counters["total_inactive_file"]
+                others = "total_rss", "total_pgfault", "total_pgmajfault"
         except (OSError, KeyError):
             return None
-        return Usage(cpu, used, max(used - reclaimable, 0))
+        return Usage(cpu, used, max(used - reclaimable, 0), *(counters.get(name, 0) for name in others))
 
     def _subtree(self, group: str) -> Iterator[Path]:
         """In every hierarchy, children before their parents."""

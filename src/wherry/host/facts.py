@@ -58,6 +58,12 @@ def cpu_nanoseconds() -> int:
     return (user + nice + system + hard + soft) * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
+def page_faults() -> tuple[int, int]:
+    """All since the boot, and those that had to read from a disk."""
+    counters = dict(map(str.split, text_of("/proc/vmstat").splitlines()))
+    return int(counters.get("pgfault", 0)), int(counters.get("pgmajfault", 0))
+
+
 def boot_time() -> int:
     return int(Path("/proc/stat").read_text().partition("btime ")[2].split()[0])
 

@@ -14,11 +14,32 @@ from wherry.node.runtimes.cri import messages as m
 from wherry.node.runtimes.cri.client import OWNER
 from wherry.node.runtimes.cri.observer import bare_id
 from wherry.node.runtimes.cri.pod import CriPod
-from wherry.node.runtimes.cri.resources import pod_cgroup
+from wherry.node.runtimes.cri.resources import pod_cgroup, pod_limit
 from wherry.node.runtimes.cri.services import NodeServices
 
 _Samples = dict[str, tuple[datetime, int, int | None]]  # When, the CPU time then, and the last rate.
 _SHORTEST_INTERVAL = 1  # Seconds. A rate over less would be mostly noise.
+
+
+class _Disks:
+    def __init__(self, levels: Mapping[str, Level], now: datetime) -> None:
+        self._levels, self.time = levels, str(Time.of(now))
+
+    def part(self, name: str, used: int) -> Json:
+        """Of something that takes `used` bytes of that filesystem."""
+        space, inodes = self._levels[f"{name}.available"], self._levels[f"{name}.inodesFree"]
+        return {
+            "time": self.time,
+            "availableBytes": space.available,
+            "capacityBytes": space.capacity,
+            "usedBytes": used,
+            "inodesFree": inodes.available,
+            "inodes": inodes.capacity,
+        }
+
+    def whole(self, name: str) -> Json:
+        space, inodes = self._levels[f"{name}.available"], self._levels[f"{name}.inodesFree"]
+        return self.part(name, space.capacity - space.available) | {"inodesUsed": inodes.capacity - inodes.available}
 
 
 class Meter:
@@ -75,46 +96,45 @@ class Meter:
         stats, uses = await self._container_stats(), await self.uses(node.agent.active_pods())
         now, before = node.tasks.clock.now(), self._samples
         self._samples = {}
-        used = memory["MemTotal"] - memory["MemAvailable"]
-        whole = self._section(
-            "node", Usage(facts.cpu_nanoseconds(), memory["MemTotal"] - memory["MemFree"], used), before
-        )
-        whole["memory"]["availableBytes"] = memory["MemAvailable"]
+        total, pids, disks = memory["MemTotal"], levels["pid.available"], _Disks(levels, now)
+        used, working_set = total - memory["MemFree"], total - memory["MemAvailable"]
+        usage = Usage(facts.cpu_nanoseconds(), used, working_set, memory["AnonPages"], *facts.page_faults())
         return {
             "node": {
                 "nodeName": node.settings.name,
                 "startTime": str(Time.of(datetime.fromtimestamp(facts.boot_time(), UTC))),
-                **whole,
-                "fs": _filesystem(levels, "nodefs", now),
-                "runtime": {"imageFs": _filesystem(levels, "imagefs", now)},
+                **self._section("node", usage, before, total),
+                "fs": disks.whole("nodefs"),
+                "runtime": {"imageFs": disks.whole("imagefs")},
+                "rlimit": {"time": disks.time, "maxpid": pids.capacity, "curproc": pids.capacity - pids.available},
             },
-            "pods": [self._pod_summary(use, stats, before) for use in uses if self._running(use.pod)],
+            "pods": [self._pod_summary(use, stats, disks, before) for use in uses if self._running(use.pod)],
         }
 
-    def _pod_summary(self, use: PodUse, stats: Mapping[str, m.ContainerStats], before: _Samples) -> Json:
-        metadata, now = use.pod.metadata, str(Time.of(self._node.tasks.clock.now()))
+    def _pod_summary(self, use: PodUse, stats: Mapping[str, m.ContainerStats], disks: _Disks, before: _Samples) -> Json:
+        metadata = use.pod.metadata
         usage = self._node.cgroups.usage(pod_cgroup(self._node.layout.cgroup, use.pod))
         containers = [
             {
                 "name": run.name,
                 "startTime": str(Time.of(run.started_at)),
-                **self._section(run.id, _usage(stats[bare_id(run)]), before),
-                "rootfs": {"time": now, "usedBytes": use.disk_by_container.get(run.name, 0)},
+                **self._section(run.id, _usage(stats[bare_id(run)]), before, _memory_limit(run)),
+                "rootfs": disks.part("imagefs", use.disk_by_container.get(run.name, 0)),
             }
             for run in self._running(use.pod)
             if run.started_at and bare_id(run) in stats
         ]
         return {
             "podRef": {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid},
-            "startTime": str(use.pod.status.start_time or now),
+            "startTime": str(use.pod.status.start_time or disks.time),
             "containers": containers,
-            **(self._section(metadata.uid, usage, before) if usage else {}),
-            "volume": [{"name": name, "time": now, "usedBytes": used} for name, used in use.disk_by_volume.items()],
-            "ephemeral-storage": {"time": now, "usedBytes": use.totals["ephemeral-storage"]},
+            **(self._section(metadata.uid, usage, before, pod_limit(use.pod, "memory").value) if usage else {}),
+            "volume": [{"name": name, **disks.part("nodefs", used)} for name, used in use.disk_by_volume.items()],
+            "ephemeral-storage": disks.part("nodefs", use.totals["ephemeral-storage"]),
             "process_stats": {"process_count": use.totals["pids"]},
         }
 
-    def _section(self, key: str, usage: Usage, before: _Samples) -> Json:
+    def _section(self, key: str, usage: Usage, before: _Samples, memory_limit: int) -> Json:
         """The rate of CPU use is that since the last summary, so the first has none."""
         now = self._node.tasks.clock.now()
         then, spent, rate = self._samples[key] = before.get(key, (now, usage.cpu_nanoseconds, None))
@@ -124,7 +144,15 @@ class Meter:
         time, measured = str(MicroTime.of(now)), {} if rate is None else {"usageNanoCores": rate}
         return {
             "cpu": {"time": time, "usageCoreNanoSeconds": usage.cpu_nanoseconds, **measured},
-            "memory": {"time": time, "usageBytes": usage.memory, "workingSetBytes": usage.working_set},
+            "memory": {
+                "time": time,
+                "usageBytes": usage.memory,
+                "workingSetBytes": usage.working_set,
+                "rssBytes": usage.anonymous,
+                "pageFaults": usage.page_faults,
+                "majorPageFaults": usage.major_page_faults,
+                **({"availableBytes": max(memory_limit - usage.working_set, 0)} if memory_limit else {}),
+            },
         }
 
 
@@ -134,16 +162,9 @@ def _value(number: m.UInt64Value | None) -> int:
 
 def _usage(stats: m.ContainerStats) -> Usage:
     cpu, memory = stats.cpu or m.CpuUsage(), stats.memory or m.MemoryUsage()
-    return Usage(_value(cpu.usage_core_nano_seconds), _value(memory.usage_bytes), _value(memory.working_set_bytes))
+    sizes = memory.usage_bytes, memory.working_set_bytes, memory.rss_bytes
+    return Usage(*map(_value, (cpu.usage_core_nano_seconds, *sizes, memory.page_faults, memory.major_page_faults)))
 
 
-def _filesystem(levels: Mapping[str, Level], name: str, now: datetime) -> Json:
-    space, inodes = levels[f"{name}.available"], levels[f"{name}.inodesFree"]
-    return {
-        "time": str(Time.of(now)),
-        "availableBytes": space.available,
-        "capacityBytes": space.capacity,
-        "usedBytes": space.capacity - space.available,
-        "inodesFree": inodes.available,
-        "inodes": inodes.capacity,
-    }
+def _memory_limit(run: Run) -> int:
+    return limit.value if (limit := run.resources.limits.get("memory")) else 0
