@@ -21,8 +21,8 @@ MAPS = "/api/v1/namespaces/default/configmaps"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 
 
-async def events(api, query, count, path=MAPS):
-    async with api.http.get(f"{path}?watch=true&{query}") as response:
+async def events(api, query, count, path=MAPS, accept="*/*"):
+    async with api.http.get(f"{path}?watch=true&{query}", headers={"Accept": accept}) as response:
         return [json.loads(await response.content.readline()) for _ in range(count)]
 
 
@@ -34,6 +34,32 @@ async def test_a_streamed_list_ends_with_a_bookmark(api):
 
     assert (added["type"], added["object"], mark["type"]) == ("ADDED", made, "BOOKMARK")
     assert mark["object"]["metadata"]["annotations"] == {"k8s.io/initial-events-end": "true"}
+
+
+async def test_a_streamed_table_of_any_kind_ends_with_a_row_that_says_so(api):
+    query = "sendInitialEvents=true&allowWatchBookmarks=true&resourceVersionMatch=NotOlderThan"
+    groups = (await api.call("GET", "/apis"))["groups"]
+    roots = ["/api/v1", *(f"/apis/{version['groupVersion']}" for group in groups for version in group["versions"])]
+    listed = [(root, each) for root in roots for each in (await api.call("GET", root))["resources"]]
+    paths = [f"{root}/{each['name']}" for root, each in listed if "watch" in each["verbs"]]
+    assert len(paths) > 50
+
+    for path in paths:
+        table = "application/json;as=Table;g=meta.k8s.io;v=v1"
+        [mark] = await events(api, f"{query}&labelSelector=none", 1, path, table)
+        [row] = mark["object"]["rows"]
+        assert len(row["cells"]) == len(mark["object"]["columnDefinitions"]), path
+        assert row["object"]["metadata"]["annotations"] == {"k8s.io/initial-events-end": "true"}, path
+
+
+@pytest.mark.parametrize(("first", "members"), [(PROTOBUF, []), ("application/json", ["kind", "apiVersion"])])
+async def test_listed_metadata_has_a_type_only_if_it_would_in_the_preferred_encoding(api, first, members):
+    await api.call("POST", MAPS, config_map("a"))
+    view = "as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+    async with api.http.get(MAPS, headers={"Accept": f"{first};{view},application/json;{view}"}) as response:
+        [item] = (await response.json())["items"]
+    assert (list(item), item["metadata"]["name"]) == ([*members, "metadata"], "a")
 
 
 async def test_a_quiet_resource_is_as_fresh_as_the_newest_write(api):

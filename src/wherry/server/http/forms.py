@@ -25,6 +25,7 @@ class Form(Frozen):
     media: str = JSON
     view: str = ""  # The kind to show the objects as, if not their own.
     version: str = ""
+    replaces_protobuf: bool = False
 
 
 def _acceptable(accept: str) -> tuple[Form, ...]:
@@ -43,17 +44,21 @@ def _acceptable(accept: str) -> tuple[Form, ...]:
 @lru_cache(maxsize=256)
 def negotiate(accept: str, views: tuple[str, ...] = (), media: tuple[str, ...] = (JSON, YAML, PROTOBUF)) -> Form:
     """A client that takes both protobuf and JSON gets JSON: those bytes are already there."""
+    acceptable = _acceptable(accept)
     forms = [
         form
-        for form in _acceptable(accept)
+        for form in acceptable
         if form.media in media
         and (not form.view or form.view in views)
         and not (form.media == PROTOBUF and form.view == TABLE)
     ]
     if not forms:
         raise not_acceptable(f"only the following media types are accepted: {', '.join(media)}")
-    cheaper = Form(JSON, forms[0].view, forms[0].version)
-    return cheaper if forms[0].media == PROTOBUF and cheaper in forms else forms[0]
+    view, version = forms[0].view, forms[0].version
+    preferred = next(form for form in acceptable if (form.view, form.version) == (view, version))
+    if preferred.media == PROTOBUF and forms[0].media != YAML and Form(JSON, view, version) in forms:
+        return Form(JSON, view, version, replaces_protobuf=True)
+    return forms[0]
 
 
 def not_acceptable(why: str) -> ApiError:

@@ -76,9 +76,14 @@ class Renderer:
         if form.media == JSON and not form.view:
             return frame(happening, self._json(entry), JSON)
         if happening == "BOOKMARK" and form.view == TABLE:
-            metadata = ListMeta(resource_version=entry.object.metadata.resource_version)
-            return frame(happening, b"".join(self.many([], metadata, now)), form.media)
+            return frame(happening, self._bookmark_table(entry), form.media)
         return frame(happening, self.one(entry, now), form.media)
+
+    def _bookmark_table(self, entry: Entry) -> bytes:
+        """Its one row has nothing to show, but carries the annotation that ends a streamed list."""
+        row = {"cells": [None] * len(tables.columns_of(self._kind)), "object": self._row_object(entry)}
+        metadata = ListMeta(resource_version=entry.object.metadata.resource_version)
+        return json.encode(self._table_heading(metadata) | {"rows": [row]})
 
     def many(self, entries: Sequence[Entry], metadata: ListMeta, now: datetime) -> Iterator[bytes]:
         """In pieces, which are made as they are asked for."""
@@ -99,9 +104,10 @@ class Renderer:
         api_version, kind = self._list_type()
         heading: dict[str, Json] = {"kind": kind, "apiVersion": api_version, "metadata": metadata}
         if self._form.view == TABLE:
-            heading = tables.heading(self._kind, self._form.version, metadata, with_columns=not self._has_sent_columns)
-            self._has_sent_columns = True
+            heading = self._table_heading(metadata)
             member, items = b"rows", (self._row(entry, now) for entry in entries)
+        elif self._form.view and self._form.replaces_protobuf:  # In which items have no type, and clients compare them.
+            member, items = b"items", (json.encode({"metadata": entry.object.metadata}) for entry in entries)
         elif self._form.view:
             member, items = b"items", (json.encode(self._partial(entry)) for entry in entries)
         elif self._kind.resource.type is CustomObject:
@@ -114,11 +120,17 @@ class Renderer:
             yield b"," + item if position else item
         yield b"]}\n"
 
+    def _table_heading(self, metadata: ListMeta) -> dict[str, Json]:
+        with_columns, self._has_sent_columns = not self._has_sent_columns, True
+        return tables.heading(self._kind, self._form.version, metadata, with_columns=with_columns)
+
     def _row(self, entry: Entry, now: datetime) -> bytes:
-        row = tables.row(entry.object, self._kind, now)
+        return json.encode(tables.row(entry.object, self._kind, now) | {"object": self._row_object(entry)})
+
+    def _row_object(self, entry: Entry) -> Json:
         if self._include == "Object":
-            return json.encode(row | {"object": msgspec.Raw(self._json(entry))})
-        return json.encode(row | {"object": self._partial(entry) if self._include == "Metadata" else None})
+            return msgspec.Raw(self._json(entry))
+        return self._partial(entry) if self._include == "Metadata" else None
 
     def _protobuf_list(self, entries: Sequence[Entry], metadata: ListMeta) -> bytes:
         schema = named("meta.PartialObjectMetadata") if self._form.view else self._kind.schema
