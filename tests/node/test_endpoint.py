@@ -35,6 +35,19 @@ async def test_the_log_of_a_simulated_pod_says_what_it_is(session):
         assert [base64.b64decode(message.data).decode() async for message in socket] == [text]
 
 
+async def test_a_node_lists_only_the_pods_that_have_a_running_container(session):
+    unmet = {"name": "a", "image": "web:1", "envFrom": [{"configMapRef": {"name": "missing"}}]}
+    stuck = POD | {"metadata": {"name": "stuck"}, "spec": {"containers": [unmet]}}
+    await session.post("/api/v1/namespaces/default/pods", json=stuck, raise_for_status=True)
+    async with session.get("/api/v1/namespaces/default/pods?watch=true&fieldSelector=metadata.name=stuck") as changes:
+        while b"CreateContainerConfigError" not in await changes.content.readline():
+            assert not changes.content.at_eof()
+
+    async with session.get("/api/v1/nodes/node-1/proxy/runningpods/") as reply:
+        [pod] = (await reply.json())["items"]
+    assert (pod["metadata"]["name"], [each["image"] for each in pod["spec"]["containers"]]) == ("web", ["web:1"])
+
+
 @pytest.mark.parametrize(
     ("path", "code", "words"),
     [

@@ -35,8 +35,11 @@ class Room:
         self._taken.subtract(self._shares.pop(uid, {}))
         return self.pods.pop(uid, None) is not None
 
+    def share_of(self, uid: str) -> Mapping[str, int]:
+        return self._shares.get(uid, {})
+
     def shortage(self, pod: Pod, allocatable: Mapping[str, Quantity]) -> Verdict | None:
-        own = self._shares.get(pod.metadata.uid, {})
+        own = self.share_of(pod.metadata.uid)
         for name, wanted in _share(pod).items():
             used, limit = self._taken[name] - own.get(name, 0), allocatable.get(name, Quantity())
             if wanted > own.get(name, 0) and used + wanted > limit.milli:
@@ -64,6 +67,11 @@ class Room:
 def is_critical(pod: Pod) -> bool:
     """Such a pod is never evicted."""
     return (pod.spec.priority or 0) >= _CRITICAL_PRIORITY or pod.metadata.annotations.get(CONFIG_SOURCE) == "file"
+
+
+def resize_rank(pod: Pod) -> tuple[int, bool]:
+    """Of the pods that wait for room to grow, the lowest gets it first."""
+    return -(pod.spec.priority or 0), pod.status.qos_class != "Guaranteed"
 
 
 def _withstands(pod: Pod, pressure: str) -> bool:

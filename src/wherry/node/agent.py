@@ -11,10 +11,10 @@ from wherry.api.types.core import Container, Pod
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
-from wherry.node.admission import Room
+from wherry.node.admission import Room, resize_rank
 from wherry.node.feeds import Feed, OwnFeed, SharedFeed
 from wherry.node.mirrors import mirror_of, mirrored_uid
-from wherry.node.pods.state import Verdict, statuses_of
+from wherry.node.pods.state import Run, Verdict, statuses_of
 from wherry.node.pods.status import pod_status
 from wherry.node.pods.worker import PodWorker
 from wherry.node.registration import Registration, persistently
@@ -43,7 +43,7 @@ class NodeAgent:
         self._room = Room()
         self._workers: dict[str, PodWorker] = {}  # By UID, as are the next two.
         self._static: dict[str, Pod] = {}
-        self._unfit_resizes: dict[str, Verdict] = {}
+        self._unfit_resizes: dict[str, Verdict] = {}  # Those that have waited longest come first.
         self._stored: dict[Key, Pod] = {}  # What the API has.
         self._syncs = WorkQueue(self.tasks, f"pods of {settings.name}", self._sync, _SIDE_BY_SIDE)
         self._reports = WorkQueue(
@@ -85,6 +85,15 @@ class NodeAgent:
 
     def stored_pods(self) -> list[Pod]:
         return list(self._stored.values())
+
+    def running_pods(self) -> list[tuple[Pod, list[Run]]]:
+        """With their running containers, as the runtime last told of them. Such a pod may be gone from the API."""
+        states = (worker.state for worker in self._workers.values() if worker.state)
+        found = (
+            (state.pod, [runs[0] for runs in state.observed.runs.values() if runs and runs[0].is_running])
+            for state in states
+        )
+        return [(pod, runs) for pod, runs in found if runs]
 
     def worker(self, namespace: str, name: str) -> PodWorker | None:
         pod = self._stored.get((namespace, name))
@@ -149,8 +158,8 @@ class NodeAgent:
     def _put(self, pod: Pod) -> None:
         uid = pod.metadata.uid
         if worker := self._workers.get(uid):
-            worker.update(self._granted(pod, worker.pod) if uid in self._room.pods else pod)
-            self.pod_changed(uid)
+            if self._update(worker, pod):
+                self._retry_resizes()
         elif has_finished(pod):
             self._hire(pod)
         elif pod.status.start_time:  # An earlier agent admitted it.
@@ -171,16 +180,34 @@ class NodeAgent:
         wake()
         return worker
 
+    def _update(self, worker: PodWorker, pod: Pod) -> bool:
+        """Whether that changes the room that the pod takes up."""
+        uid = pod.metadata.uid
+        before = self._room.share_of(uid)
+        worker.update(self._granted(pod, worker.pod) if uid in self._room.pods else pod)
+        self.pod_changed(uid)
+        return self._room.share_of(uid) != before
+
     def _granted(self, pod: Pod, earlier: Pod) -> Pod:
         """The pod, with its earlier resources if there is no room for those that it now asks for."""
-        self._unfit_resizes.pop(pod.metadata.uid, None)
         if pod.spec is not earlier.spec and (shortage := self._room.shortage(pod, self.allocatable)):
             reason = "Infeasible" if Room().shortage(pod, self.allocatable) else "Deferred"
             self._unfit_resizes[pod.metadata.uid] = Verdict(reason, shortage.message)
             had = {each.name: each.resources for each in (*earlier.spec.init_containers, *earlier.spec.containers)}
             pod = _with_containers(pod, lambda each: each.replace(resources=had[each.name]))
+        else:
+            self._unfit_resizes.pop(pod.metadata.uid, None)
         self._room.take(pod)
         return pod
+
+    def _retry_resizes(self) -> None:
+        """It starts over after each that fits: one that takes more CPU may give up memory."""
+        while True:
+            workers = (self._workers[uid] for uid in self._unfit_resizes)
+            waiting = [(worker, pod) for worker in workers if (pod := self._stored.get(worker.pod.key))]
+            waiting.sort(key=lambda pair: resize_rank(pair[1]))
+            if not any(self._update(worker, pod) for worker, pod in waiting):
+                return
 
     def _drop(self, uid: str, last_seen: Pod | None = None) -> None:
         if worker := self._workers.get(uid):
@@ -192,9 +219,7 @@ class NodeAgent:
     def _vacate(self, uid: str) -> None:
         self._unfit_resizes.pop(uid, None)
         if self._room.give_back(uid):
-            for waiting in list(self._unfit_resizes):
-                if pod := self._stored.get(self._workers[waiting].pod.key):
-                    self._put(pod)
+            self._retry_resizes()
 
     async def _sync(self, uid: str) -> Requeue | None:
         worker = self._workers.get(uid)

@@ -183,6 +183,18 @@ async def _pods(agent: NodeAgent, _request: web.BaseRequest, _slash: str = "") -
     return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": agent.stored_pods()})
 
 
+async def _running_pods(agent: NodeAgent, _request: web.BaseRequest, _slash: str = "") -> web.Response:
+    items = [
+        {
+            "metadata": {"name": pod.metadata.name, "namespace": pod.metadata.namespace, "uid": pod.metadata.uid},
+            "spec": {"containers": [{"name": run.name, "image": run.image, "resources": {}} for run in runs]},
+            "status": {},
+        }
+        for pod, runs in agent.running_pods()
+    ]
+    return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items})
+
+
 async def _health(_agent: NodeAgent, _request: web.BaseRequest) -> web.Response:
     return web.Response(text="ok")
 
@@ -207,6 +219,8 @@ ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] =
     ("portForward", 2): _port_forward,
     ("pods", 0): _pods,
     ("pods", 1): _pods,
+    ("runningpods", 0): _running_pods,
+    ("runningpods", 1): _running_pods,
     ("healthz", 0): _health,
     ("stats", 1): _measurements,
     ("metrics", 0): _census,

@@ -21,6 +21,7 @@ _SUBRESOURCES: Mapping[str, tuple[str, ...]] = {
     "stats": ("stats",),
     "metrics": ("metrics",),
     "pods": ("pods", "proxy"),
+    "runningpods": ("pods", "proxy"),
     "healthz": ("healthz", "proxy"),
 }
 _STREAMS = ("exec", "attach", "portForward")  # A WebSocket opens with a GET, but a right to read must not run commands.
