@@ -74,9 +74,9 @@ def test_every_route_refuses_strangers_and_accounts_without_rights(shop):
     [
         ("stats", {"stats"}),
         ("metrics", {"metrics"}),
-        ("pods", {"pods"}),
+        ("pods", {"pods", "runningpods"}),
         ("healthz", {"healthz"}),
-        ("proxy", {"pods", "healthz", "containerLogs", "", "unknown"}),
+        ("proxy", {"pods", "runningpods", "healthz", "containerLogs", "", "unknown"}),
     ],
 )
 def test_a_right_to_read_opens_only_its_own_routes(shop, subresource, routes):
