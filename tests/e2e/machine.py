@@ -124,7 +124,8 @@ class Machine:
     def api(self):
         """Quicker than a kubectl for each call."""
         path = Path(f"/proc/{self._init}/root/run/api.sock")
-        with self.background("kubectl", "proxy", "--unix-socket=/run/api.sock", stdout=subprocess.PIPE) as proxy:
+        command = ("kubectl", "proxy", "--unix-socket=/run/api.sock", "--reject-paths=^$")  # Or it refuses exec.
+        with self.background(*command, stdout=subprocess.PIPE) as proxy:
             proxy.stdout.readline()
             try:
                 yield Api(path)
@@ -134,12 +135,12 @@ class Machine:
 
 class Api:
     def __init__(self, path):
-        self._path = path
+        self.path = path
 
     def exchange(self, method, path, body=None, content_type="application/json"):
         with closing(http.client.HTTPConnection("localhost")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.connect(str(self._path))
+            connection.sock.connect(str(self.path))
             connection.request(method, path, json.dumps(body) if body else None, {"Content-Type": content_type})
             reply = connection.getresponse()
             return reply, reply.read().decode()

@@ -136,6 +136,16 @@ async def test_an_aggregated_api_is_discovered_and_told_who_is_calling(api, aggr
     await api.call("GET", "/apis/far.example.com/v1/echoes/a", expect=503)
 
 
+async def test_a_token_among_the_websocket_protocols_is_not_passed_on(api, aggregate):
+    trust = await api.call("GET", "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication")
+    offers = {"Sec-WebSocket-Protocol": "chat,base64url.bearer.authorization.k8s.io.c2VjcmV0, chat.v2"}
+    async with backend(far_api, ["far.default.svc"], trust["data"]["requestheader-client-ca-file"].encode()) as server:
+        await aggregate(server)
+        echo = await api.call("GET", "/apis/far.example.com/v1/echoes/a", headers=offers)
+
+    assert [value for name, value in echo["headers"] if name.lower().startswith("sec-")] == ["chat, chat.v2"]
+
+
 async def test_a_certificate_for_another_name_leaves_it_unavailable(api, aggregate):
     async with backend(far_api, ["localhost", "other.default.svc"]) as server:
         available = await asyncio.wait_for(aggregate(server), 60)

@@ -1,8 +1,9 @@
 """Replays a request on another connection and copies the bytes, knowing neither WebSocket nor SPDY."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from aiohttp import web
 
@@ -12,36 +13,51 @@ _CHUNK = 2**16
 _FRAMING = frozenset({"content-length", "transfer-encoding", "connection", "keep-alive", "upgrade", "expect"})
 
 
+class Translation(NamedTuple):
+    """To ask for another upgrade than the client did. Once it is granted, `serve` answers the client."""
+
+    upgrade: str
+    headers: Mapping[str, str]
+    serve: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[web.StreamResponse]]
+
+
 async def relay(
     request: web.BaseRequest,
     reader: asyncio.StreamReader,
     writer: asyncio.StreamWriter,
     target: str,
     headers: Iterable[tuple[str, str]],
+    translation: Translation | None = None,
 ) -> web.StreamResponse:
     """Closes the connection when done. Headers that frame a message are set here, whatever `headers` says.
 
     Raises a 502 if no reply comes.
     """
+    upgrade = request.headers.get("Upgrade")
+    if translation:
+        upgrade, headers = translation.upgrade, [*headers, *translation.headers.items()]
     try:
         try:
-            await _send(request, writer, target, headers)
+            await _send(request, writer, target, headers, upgrade)
             head = await reader.readuntil(b"\r\n\r\n")
             status, fields = _parse(head)
         except (OSError, EOFError, ValueError, asyncio.LimitOverrunError) as error:
             raise ApiError(502, f"the request was passed on, but no HTTP reply came: {error}") from None
         if status == 101:
-            return await _tunnel(request, head, reader, writer)
+            return await (translation.serve(reader, writer) if translation else _tunnel(request, head, reader, writer))
         return await _stream(request, status, fields, reader)
     finally:
         writer.close()
 
 
 async def _send(
-    request: web.BaseRequest, writer: asyncio.StreamWriter, target: str, headers: Iterable[tuple[str, str]]
+    request: web.BaseRequest,
+    writer: asyncio.StreamWriter,
+    target: str,
+    headers: Iterable[tuple[str, str]],
+    upgrade: str | None,
 ) -> None:
     fields = [(name, value) for name, value in headers if name.lower() not in _FRAMING]
-    upgrade = request.headers.get("Upgrade")
     body = b"" if upgrade else await request.read()
     fields += [("Connection", "Upgrade"), ("Upgrade", upgrade)] if upgrade else [("Connection", "close")]
     if body or request.method not in ("GET", "HEAD"):

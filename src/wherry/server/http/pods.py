@@ -12,23 +12,30 @@ from wherry.api.types.core import Node, Pod, PodAttachOptions, PodExecOptions, P
 from wherry.kinds.rules import Causes
 from wherry.server.admission.chain import Attempt
 from wherry.server.api import ApiServer
+from wherry.server.authn.chain import TOKEN_PROTOCOL
 from wherry.server.call import Call
 from wherry.server.http.bodies import integer
 from wherry.server.http.resources import Stream
 from wherry.server.http.routes import Route, is_on
+from wherry.wire import websockets
 from wherry.wire.http import Connection
-from wherry.wire.relay import relay
+from wherry.wire.relay import Translation, relay
 
 Dial = Callable[[Node], Awaitable[Connection]]
 _LOG_FLAGS = ("follow", "previous", "timestamps")
 _LOG_VALUES = ("sinceSeconds", "sinceTime", "tailLines", "limitBytes")
 _CHANNELS = {"stdin": "input", "stdout": "output", "stderr": "error", "tty": "tty"}  # As a node's agent calls them.
+_OFFERS = "Sec-WebSocket-Protocol"
 
 
 def passed_on(http: web.BaseRequest) -> list[tuple[str, str]]:
     """The caller's headers, less those that say who it is or where the request first went."""
-    private = ("host", "authorization", "impersonate-", "x-remote-")
-    return [(name, value) for name, value in http.headers.items() if not name.lower().startswith(private)]
+    private = ("host", "authorization", "impersonate-", "x-remote-", _OFFERS.lower())
+    headers = [(name, value) for name, value in http.headers.items() if not name.lower().startswith(private)]
+    offers = [offer.strip() for listed in http.headers.getall(_OFFERS, ()) for offer in listed.split(",")]
+    if protocols := [offer for offer in offers if not offer.startswith(TOKEN_PROTOCOL)]:
+        headers.append((_OFFERS, ", ".join(protocols)))
+    return headers
 
 
 class PodStreams:
@@ -73,34 +80,44 @@ class PodStreams:
         )
         pod = self._pod(route)
         options = [(theirs, "1") for ours, theirs in _CHANNELS.items() if is_on(query.get(ours))]
-        return await self._relay(
-            http, pod, action, _container(pod, name), options + [("command", word) for word in command]
-        )
+        options += [("command", word) for word in command]
+        translation = websockets.for_terminal(http, stdin=stdin, stdout=stdout, stderr=stderr, tty=tty)
+        return await self._relay(http, pod, action, _container(pod, name), options, translation)
 
     async def _forward(self, http: web.BaseRequest, route: Route, call: Call) -> web.StreamResponse:
         ports = [port for listed in http.query.getall("ports", ()) for port in listed.split(",")]
         numbers = tuple(integer({"ports": port}, "ports") or 0 for port in ports)
         await self._admit(call, PodPortForwardOptions(ports=numbers))
-        return await self._relay(http, self._pod(route), "portForward", "", [("port", port) for port in ports])
+        options = [("port", port) for port in ports]
+        return await self._relay(http, self._pod(route), "portForward", "", options, websockets.for_ports(http))
 
     async def _admit(self, call: Call, options: PodExecOptions | PodAttachOptions | PodPortForwardOptions) -> None:
         typed = options.replace(kind=type(options).__name__, api_version="v1")
         await self._server.admission.admit(Attempt(call, "CONNECT", typed))
 
     async def _relay(
-        self, http: web.BaseRequest, pod: Pod, action: str, container: str, options: Iterable[tuple[str, str]]
+        self,
+        http: web.BaseRequest,
+        pod: Pod,
+        action: str,
+        container: str,
+        options: Iterable[tuple[str, str]],
+        translation: Translation | None = None,
     ) -> web.StreamResponse:
         if not pod.spec.node_name:
             raise errors.bad_request(f"pod {pod.metadata.name} does not have a host assigned")
         path = "/".join(filter(None, (action, *pod.key, container)))
-        return await to_node(self._server, self._dial, http, pod.spec.node_name, f"/{path}?{urlencode(list(options))}")
+        target = f"/{path}?{urlencode(list(options))}"
+        return await to_node(self._server, self._dial, http, pod.spec.node_name, target, translation)
 
 
-async def to_node(server: ApiServer, dial: Dial, http: web.BaseRequest, name: str, target: str) -> web.StreamResponse:
+async def to_node(
+    server: ApiServer, dial: Dial, http: web.BaseRequest, name: str, target: str, translation: Translation | None = None
+) -> web.StreamResponse:
     node = server.catalog.peek(Node, name)
     if not node:
         raise errors.not_found(resource_of(Node), name)
-    return await relay(http, *await dial(node), target, [("Host", name), *passed_on(http)])
+    return await relay(http, *await dial(node), target, [("Host", name), *passed_on(http)], translation)
 
 
 def _container(pod: Pod, name: str) -> str:
