@@ -106,3 +106,12 @@ def test_an_image_that_runs_as_root_does_not_pass_for_non_root(space):
 def test_what_cannot_be_honoured_fails_the_pod(space, spec, reason):
     space.start(**spec)
     assert (space.finished()["status"]["reason"], bool(space.event(reason))) == (reason, True)
+
+
+def test_a_guaranteed_pod_is_spared_by_the_oom_killer_or_wherry_says_why_not(space):
+    may_lower = space.machine.attempt("sh", "-c", "echo -997 >/proc/self/oom_score_adj").returncode == 0
+    limits = {"cpu": "100m", "memory": "32Mi"}
+    score = space.output(container("cat /proc/self/oom_score_adj", resources={"limits": limits}))
+    has_warned = "lacks CAP_SYS_RESOURCE" in (space.machine.data / "wherry.log").read_text()
+
+    assert (score == ["-997"], has_warned) == (may_lower, not may_lower)

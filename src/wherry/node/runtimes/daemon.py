@@ -35,6 +35,8 @@ class Containerd:
 
     async def start(self, settings: NodeSettings) -> None:
         """One that already runs is adopted. If its settings have changed it is restarted, which no container feels."""
+        if not _may_lower_oom_scores():
+            log.warning("wherry lacks CAP_SYS_RESOURCE, so no container gets an OOM score below wherry's own")
         if self._configure(settings):
             await self.stop()
         pid = await self.ensure_running()
