@@ -20,13 +20,14 @@ ETCD = """etcd --data-dir etcd-data --logger zap --log-level error
     --listen-peer-urls http://127.0.0.1:{peer} --initial-advertise-peer-urls http://127.0.0.1:{peer}
     --initial-cluster default=http://127.0.0.1:{peer}"""
 # With WatchList on, a watch that names no resourceVersion times out: this etcd is too old to report its progress.
+# Without aggregator routing it dials a webhook at its cluster IP, which leaves loopback.
 API_SERVER = """kube-apiserver --etcd-servers http://127.0.0.1:{etcd} --feature-gates WatchList=false
     --bind-address 127.0.0.1 --secure-port {api} --advertise-address 127.0.0.1 --endpoint-reconciler-type none
     --tls-cert-file server.crt --tls-private-key-file server.key --client-ca-file ca.crt
     --service-account-key-file sa.key --service-account-signing-key-file sa.key
     --service-account-issuer https://kubernetes.default.svc.cluster.local
     --service-cluster-ip-range 10.96.0.0/16 --authorization-mode Node,RBAC --allow-privileged
-    --enable-admission-plugins NodeRestriction --enable-bootstrap-token-auth"""
+    --enable-admission-plugins NodeRestriction --enable-bootstrap-token-auth --enable-aggregator-routing"""
 # Client-side rate limits are lifted so that a comparison measures the software, not a default.
 AS_CLIENT = (
     "--kubeconfig admin.kubeconfig --secure-port 0 --leader-elect=false --kube-api-qps 5000 --kube-api-burst 5000"
