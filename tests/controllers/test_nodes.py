@@ -1,3 +1,5 @@
+import pytest
+
 from tests.builders import condition, deployment, names, node, nodes_of, pod
 from wherry import Cluster
 
@@ -47,6 +49,75 @@ def test_when_every_node_is_lost_nothing_is_evicted():
         cluster.advance(hours=1)
 
         assert nodes_of(cluster, "web") == ["node-1", "node-2"]
+
+
+def being_evicted(cluster):
+    return sum(("unreachable", "NoExecute") in taints(cluster, name) for name in names(cluster.list("nodes")))
+
+
+def stop(cluster, count):
+    for number in range(1, count + 1):
+        cluster.node(f"node-{number}").stop()
+    cluster.advance(seconds=50)
+
+
+def test_lost_nodes_are_evicted_ten_seconds_apart():
+    with Cluster(nodes=10, virtual_time=True, seed=1) as cluster:
+        stop(cluster, 5)
+        for expected in (1, 2, 3, 4, 5, 5):
+            cluster.advance(seconds=9)
+            assert being_evicted(cluster) == expected
+            cluster.advance(seconds=1)
+
+
+def test_when_most_of_a_small_cluster_is_cut_off_nothing_is_evicted_until_enough_are_back():
+    with Cluster(nodes=10, virtual_time=True, seed=1) as cluster:
+        cluster.apply(deployment("web", 30))
+        before = names(cluster.list("pods"))
+        stop(cluster, 9)
+        cluster.advance(hours=1)
+        assert names(cluster.list("pods")) == before
+
+        for number in range(1, 5):
+            cluster.node(f"node-{number}").start()
+        cluster.advance(minutes=1)
+        assert being_evicted(cluster) == 5
+
+
+def test_when_most_of_a_large_cluster_is_cut_off_nodes_are_evicted_a_hundred_seconds_apart():
+    with Cluster(nodes=51, virtual_time=True, seed=1) as cluster:
+        stop(cluster, 30)
+        cluster.advance(seconds=250)
+
+        assert being_evicted(cluster) == 3
+
+
+@pytest.mark.parametrize(
+    ("labels", "evicted"),
+    [
+        ({"topology.kubernetes.io/zone": "lost"}, 4),
+        ({"node.kubernetes.io/exclude-disruption": ""}, 4),
+        ({"other": "label"}, 0),
+    ],
+)
+def test_a_zone_that_is_wholly_lost_and_excluded_nodes_are_evicted_as_usual(labels, evicted):
+    with Cluster(nodes=5, virtual_time=True, seed=1) as cluster:
+        for number in range(1, 5):
+            cluster.patch("node", f"node-{number}", {"metadata": {"labels": labels}})
+        stop(cluster, 4)
+        cluster.advance(seconds=30)
+
+        assert being_evicted(cluster) == evicted
+
+
+def test_evictions_are_called_off_when_the_last_node_is_lost(cluster):
+    stop(cluster, 1)
+    assert being_evicted(cluster) == 1
+
+    for name in ("node-2", "node-3"):
+        cluster.node(name).stop()
+    cluster.advance(minutes=1)
+    assert being_evicted(cluster) == 0
 
 
 def test_a_month_costs_a_running_node_no_heartbeat(cluster):

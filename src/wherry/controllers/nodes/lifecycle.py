@@ -11,10 +11,11 @@ from wherry.api.values import Time
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.controller import Controller
-from wherry.client.queue import Requeue
+from wherry.client.queue import Requeue, WorkQueue
+from wherry.controllers.nodes import zones
 
 LEASES = "kube-node-lease"
-_GRACE_SECONDS = 50
+_GRACE_SECONDS, _STARTUP_GRACE_SECONDS = 50, 60
 _EVICTING = {"False": "node.kubernetes.io/not-ready", "Unknown": "node.kubernetes.io/unreachable"}
 
 
@@ -37,6 +38,15 @@ def silenced(node: Node, now: datetime) -> Node:
                 found, last.replace(status="Unknown", reason=reason, message=f"Kubelet {message} node status."), now
             )
     return node.replace(status=node.status.replace(conditions=found))
+
+
+def eviction_taint(node: Node) -> str | None:
+    """The key of the taint by which this controller drives pods off the node, if it has one."""
+    return next((t.key for t in node.spec.taints if t.effect == "NoExecute" and t.key in _EVICTING.values()), None)
+
+
+def _zone_inputs(node: Node | None) -> object:
+    return node and (readiness(node), eviction_taint(node), zones.zone_of(node), zones.counts_for_its_zone(node))
 
 
 def evicting(node: Node, key: str | None, now: datetime) -> Node:
@@ -62,7 +72,14 @@ class NodeLifecycle(Controller[Node]):
         self._pods = self.read(Pod).index(node_of)
         self._by_readiness = self.objects.index(readiness)
         self._last_heard: dict[Key, tuple[object, datetime]] = {}
-        self._was_any_ready = False
+        self._last_evictions: dict[zones.Zone, datetime] = {}
+        self._evictions: WorkQueue[None] = WorkQueue(context.tasks, self.name, self._taint_lost_nodes)
+        self.objects.on_change(self._node_changed)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        is_any_lost = any(status in self._by_readiness for status in _EVICTING)
+        if is_any_lost and _zone_inputs(old) != _zone_inputs(new):
+            self._evictions.add(None)
 
     async def reconcile_absent(self, key: Key) -> None:
         self._last_heard.pop(key, None)
@@ -74,13 +91,8 @@ class NodeLifecycle(Controller[Node]):
                 self.events.note(node, "NodeNotReady", f"Node {node.metadata.name} status is now: NodeNotReady")
             node = await self.client.change(node, silenced(node, now), "status")
         (ready,) = readiness(node)
-        # If no node is ready the fault is more likely here, and there is nowhere for pods to go.
-        is_any_ready = "True" in self._by_readiness
-        if is_any_ready != self._was_any_ready:
-            self._was_any_ready = is_any_ready
-            for other in (other for status in _EVICTING for other in self._by_readiness[status]):
-                self.queue.add(other.key)
-        await self.client.change(node, evicting(node, _EVICTING.get(ready) if is_any_ready else None, now))
+        if eviction_taint(node):  # Only the first taint waits for its turn.
+            await self.client.change(node, evicting(node, _EVICTING.get(ready), now))
         for pod in filter(is_ready, self._pods[node.metadata.name]) if ready == "Unknown" else ():
             unready = tuple(
                 c.replace(status="False", last_transition_time=Time.of(now)) if c.type == "Ready" else c
@@ -91,10 +103,37 @@ class NodeLifecycle(Controller[Node]):
             self.events.warn(pod, "NodeNotReady", "Node is not ready")
         return Requeue(due) if due > now else None
 
+    async def _taint_lost_nodes(self, _: None) -> Requeue | None:
+        await self.objects.caught_up()
+        await self._leases.caught_up()
+        now = self.clock.now()
+        # A node that is overdue counts as lost at once, or the first of many would be evicted before the rest showed.
+        health = zones.health_by_zone(
+            (node, readiness(node) == ("True",) and self._deadline(node) > now) for node in self.objects
+        )
+        lost = [(node, key) for status, key in _EVICTING.items() for node in self._by_readiness[status]]
+        if zones.is_fully_disrupted(health):
+            for node, _key in lost:
+                await self.client.change(node, evicting(node, None, now))
+            return None
+        turns = []
+        for node, key in lost:
+            zone = zones.zone_of(node)
+            interval = health[zone].interval if zone in health else zones.USUAL_INTERVAL
+            if not interval or eviction_taint(node):
+                continue
+            if (last := self._last_evictions.get(zone)) and last + interval > now:
+                turns.append(last + interval)
+                continue
+            await self.client.change(node, evicting(node, key, now))
+            self._last_evictions[zone] = now
+        return Requeue.at_first(*turns)
+
     def _deadline(self, node: Node) -> datetime:
         lease, ready = self._leases.get(node.metadata.name, LEASES), conditions.find(node.status.conditions, "Ready")
         sign = lease and lease.spec, ready.last_heartbeat_time if ready else node.metadata.creation_timestamp
         if node.key not in self._last_heard or self._last_heard[node.key][0] != sign:
             self._last_heard[node.key] = sign, self.clock.now()
         promised = lease.spec.lease_duration_seconds if lease else None
-        return self._last_heard[node.key][1] + timedelta(seconds=max(_GRACE_SECONDS, promised or 0))
+        grace = _GRACE_SECONDS if ready else _STARTUP_GRACE_SECONDS
+        return self._last_heard[node.key][1] + timedelta(seconds=max(grace, promised or 0))
