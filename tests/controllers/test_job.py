@@ -59,6 +59,20 @@ async def test_failures_are_retried_ever_later_up_to_the_limit(stage):
     assert (await stage.status("job", "work"))["failed"] == 3
 
 
+async def test_the_back_off_outlasts_the_failed_pods_and_ends_with_a_success(stage):
+    await stage.apply(job(pod=UNSERVED, completions=2))
+    for code, delay in ((1, 10), (1, 20), (0, 0), (1, 10)):
+        (name,) = await stage.active()
+        await stage.end(name, code)
+        await stage.delete("pod", name)
+        if delay:
+            await stage.advance(seconds=delay - 1)
+            assert await stage.active() == []
+            await stage.advance(seconds=1)
+
+    assert len(await stage.active()) == 1
+
+
 async def test_restarts_in_place_count_against_the_limit(stage):
     await stage.apply(job(pod=UNSERVED | {"restartPolicy": "OnFailure"}, backoffLimit=2))
     restarted = {"status": {"phase": "Running", "containerStatuses": [{"name": "app", "restartCount": 2}]}}
@@ -130,13 +144,16 @@ async def test_a_success_policy_ends_the_job_once_the_others_have_stopped(stage)
 
 
 @pytest.mark.parametrize(("policy", "replaced"), [("TerminatingOrFailed", 1), ("Failed", 0)])
-async def test_a_deleted_pod_is_replaced_at_once_or_when_it_has_stopped(stage, policy, replaced):
+async def test_a_deleted_pod_is_replaced_after_the_back_off_or_when_it_has_stopped(stage, policy, replaced):
     await stage.apply(job(pod={"nodeName": "far"}, podReplacementPolicy=policy))
     (name,) = await stage.active()
     await stage.delete("pod", name)
+    assert await stage.active() == []
+    await stage.advance(seconds=10)
     assert len(await stage.active()) == replaced
 
     await stage.end(name, 137)
+    await stage.advance(seconds=10)
     assert (len(await stage.active()), (await stage.status("job", "work"))["failed"]) == (1, 1)
 
 

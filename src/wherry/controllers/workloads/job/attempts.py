@@ -1,10 +1,11 @@
 """One pod of a Job: how it is made, and what its end means."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from wherry.api import conditions
 from wherry.api.chance import SUFFIX_LENGTH
+from wherry.api.pods import is_sidecar
 from wherry.api.types.batch import Job, PodFailurePolicyRule
 from wherry.api.types.core import Container, ContainerStatus, EnvVar, EnvVarSource, ObjectFieldSelector, Pod
 from wherry.controllers.workloads import pods
@@ -93,16 +94,19 @@ def container_statuses(pod: Pod) -> tuple[ContainerStatus, ...]:
 
 
 def ended_at(pod: Pod) -> datetime:
-    """As nearly as the pod tells."""
-    ends = (status.state.terminated for status in container_statuses(pod))
+    """When the pod ended, as nearly as it tells."""
+    sidecars = {container.name for container in pod.spec.init_containers if is_sidecar(container)}
+    statuses = (*pod.status.container_statuses, *(s for s in pod.status.init_container_statuses if s.name in sidecars))
+    ends = [end.finished_at for status in statuses if (end := status.state.terminated) and end.finished_at]
+    if ends and len(ends) == len(statuses):
+        return max(ends)
     ready = conditions.find(pod.status.conditions, "Ready")
-    moment = (
-        max((end.finished_at for end in ends if end and end.finished_at), default=None)
-        or (ready.last_transition_time if ready and ready.status == "False" else None)
-        or pod.metadata.creation_timestamp
-    )
-    assert moment
-    return moment
+    if ready and ready.status == "False" and ready.last_transition_time:
+        return ready.last_transition_time
+    if deadline := pod.metadata.deletion_timestamp:
+        return deadline - timedelta(seconds=pod.metadata.deletion_grace_period_seconds or 0)
+    assert pod.metadata.creation_timestamp
+    return pod.metadata.creation_timestamp
 
 
 def action(job: Job, pod: Pod) -> str:

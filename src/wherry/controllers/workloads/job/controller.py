@@ -12,6 +12,7 @@ from wherry.client.queue import Requeue
 from wherry.controllers.owner import Owner
 from wherry.controllers.workloads import pods
 from wherry.controllers.workloads.job import attempts, staffing
+from wherry.controllers.workloads.job.backoff import Backoff
 from wherry.controllers.workloads.job.progress import Progress, ending
 from wherry.controllers.workloads.job.status import present_status, to_release
 
@@ -32,12 +33,14 @@ class Jobs(Owner[Job, Pod]):
     def __init__(self, context: Context) -> None:
         super().__init__(context, Job, Pod)
         self._tracked = self.follow(Pod, _tracked_for).index(_tracked_for)
+        self._backoffs: dict[Key, Backoff] = {}
 
     def selector(self, owner: Job) -> selectors.Selector:
         return selectors.of(owner.spec.selector)
 
     async def reconcile_absent(self, key: Key) -> None:
         namespace, name = key
+        self._backoffs.pop(key, None)
         if key in self._tracked and not (name and await self.client.find(Job, name, namespace)):
             await self._amend(self._tracked[key], attempts.untracked)
 
@@ -48,9 +51,11 @@ class Jobs(Owner[Job, Pod]):
         if job.spec.managed_by not in _OURS:
             return None
         if ending(job):
+            self._backoffs.pop(job.key, None)
             await self._amend(tracked, attempts.untracked)
             return None
         progress = Progress(job, await self.claim(job), self.clock.now())
+        self._remember_failures(progress)
         self._announce(job, await self.client.change(job, job.replace(status=present_status(progress)), "status"))
         released = await self._amend(to_release(progress), attempts.untracked)
         if job.is_terminating:
@@ -61,6 +66,12 @@ class Jobs(Owner[Job, Pod]):
             return None
         return await self._staff(progress)
 
+    def _remember_failures(self, progress: Progress) -> None:
+        backoff = self._backoffs.get(progress.job.key)
+        if not backoff or backoff.job_uid != progress.job.metadata.uid:
+            backoff = Backoff.recovered(progress)
+        self._backoffs[progress.job.key] = backoff.after(progress)
+
     async def _staff(self, progress: Progress) -> Requeue | None:
         job, due = progress.job, None
         if progress.deadline:  # Set now, so that it also holds if the pods are refused.
@@ -70,7 +81,7 @@ class Jobs(Owner[Job, Pod]):
             await pods.delete(self, job, surplus)
         else:
             await self._amend((pod for pod in progress.active if not attempts.is_tracked(pod)), attempts.tracked)
-            missing, due = staffing.missing(progress)
+            missing, due = staffing.missing(progress, self._backoffs[job.key])
             await pods.create(self, job, missing)
         return Requeue.at_first(due)
 

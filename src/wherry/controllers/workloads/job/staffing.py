@@ -1,12 +1,12 @@
 """Which pods a Job should lose or gain now."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import islice
 
 from wherry.api.types.core import Pod
-from wherry.client.queue import back_off
 from wherry.controllers.workloads.job import attempts
 from wherry.controllers.workloads.job.attempts import index_of
+from wherry.controllers.workloads.job.backoff import Backoff, retry_time
 from wherry.controllers.workloads.job.indexes import Indexes
 from wherry.controllers.workloads.job.progress import Progress
 from wherry.controllers.workloads.pods import MOST_AT_ONCE, most_expendable_first
@@ -33,34 +33,19 @@ def surplus(progress: Progress) -> list[Pod]:
     return [pod for pod in ranked if pod.metadata.uid not in kept]
 
 
-def _retry_time(last_failure: datetime, failures: int) -> datetime:
-    return last_failure + timedelta(seconds=back_off(failures + 1, first=10, longest=600))
-
-
-def _end_of_back_off(progress: Progress) -> datetime:
-    """It grows with each failure since the last success. The pods tell, so it outlasts a restart."""
-    if progress.job.spec.backoff_limit_per_index is not None:
-        return progress.now
-    failures = [attempts.ended_at(p) for p in progress.pods if p.status.phase == "Failed" and not p.is_terminating]
-    successes = (attempts.ended_at(pod) for pod in progress.pods if pod.status.phase == "Succeeded")
-    if failures and (last_success := max(successes, default=None)):
-        failures = [moment for moment in failures if moment > last_success]
-    return _retry_time(max(failures), len(failures)) if failures else progress.now
-
-
-def missing(progress: Progress) -> tuple[list[Pod], datetime | None]:
+def missing(progress: Progress, backoff: Backoff) -> tuple[list[Pod], datetime | None]:
     """The pods to make now, and when one that is held back may follow."""
     job, now = progress.job, progress.now
     present = progress.active + (progress.terminating if attempts.waits_for_the_end(job) else [])
     room = min(_wanted(progress) - len(present), MOST_AT_ONCE)
     if room <= 0:
         return [], None
-    if (due := _end_of_back_off(progress)) > now:
-        return [], due
+    if job.spec.backoff_limit_per_index is None and backoff.end and backoff.end > now:
+        return [], backoff.end
     if not is_indexed(job.spec):
         return [attempts.plain(job)] * room, None
     retries = {
-        index: _retry_time(attempts.ended_at(pod), attempts.earlier_attempts(pod) + 1)
+        index: retry_time(attempts.ended_at(pod), attempts.earlier_attempts(pod) + 1)
         for index, pod in progress.awaiting_retry.items()
     }
     held = {index: due for index, due in retries.items() if due > now}
