@@ -91,7 +91,7 @@ class Security(Frozen):
         for provider in self.providers:
             from wherry.server.authn.issuers import ProviderTokens
 
-            authenticator.sources.append(ProviderTokens(provider, server.outbound))
+            authenticator.sources.append(ProviderTokens(provider, server.outbound, server.tasks))
         if config := self.authentication_webhook:
             backend = Backend(server.outbound, config, settings.webhook_cache_seconds)
             authenticator.sources.append(WebhookTokens(backend, settings.service_account_issuer))

@@ -1,7 +1,9 @@
 """Each way of proving who one is, and the credentials that must not pass."""
 
+import asyncio
 import base64
 import time
+from datetime import timedelta
 
 import aiohttp
 import jwt
@@ -13,6 +15,7 @@ from tests.serving import backend
 from wherry.api.requests import User
 from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
+from wherry.server.authn import issuers
 from wherry.server.settings import TrustedProxy
 
 ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
@@ -139,6 +142,7 @@ async def test_a_token_of_an_openid_provider_passes_only_if_all_of_it_holds(tmp_
         config = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AuthenticationConfiguration", "jwt": [entry]}
         claims = {"iss": url, "aud": "w", "exp": int(time.time()) + 600, "sub": "ann", "team": "blue", "roles": ["a"]}
         flaws = ({"exp": 1}, {"aud": "other"}, {"team": "red"}, {"roles": ["system:masters"]}, {"sub": ""})
+        flaws += ({"exp": int(time.time()) - 3}, {"nbf": int(time.time()) + 400}, {"nbf": "soon"})
         forged = [
             Keyring().signer.sign(claims),
             jwt.encode(claims, None, "none"),
@@ -149,5 +153,38 @@ async def test_a_token_of_an_openid_provider_passes_only_if_all_of_it_holds(tmp_
                 "username": "sso:ann",
                 "groups": ["a", "system:authenticated"],
             }
+            assert await whoami(session, signer.sign(claims | {"nbf": int(time.time()) + 200})) != 401
             for token in (*forged, *(signer.sign(claims | flaw) for flaw in flaws)):
                 assert await whoami(session, token) == 401
+
+
+async def test_an_openid_provider_that_hangs_holds_up_only_the_tokens_of_unknown_keys(tmp_path, monkeypatch):
+    monkeypatch.setattr(issuers, "_BETWEEN_FETCHES", timedelta(0))
+    old, new = Keyring().signer, Keyring().signer
+    published, asked, answers = [old], asyncio.Event(), asyncio.Event()
+
+    async def provide(request):
+        asked.set()
+        await answers.wait()
+        return web.json_response(published[-1].key_set() | {"issuer": url, "jwks_uri": f"{url}/keys"})
+
+    async with backend(provide) as provider:
+        url = f"https://127.0.0.1:{provider.port}"
+        issuer = {"url": url, "audiences": ["w"], "certificateAuthority": base64.b64decode(provider.ca_bundle).decode()}
+        entry = {"issuer": issuer, "claimMappings": {"username": {"claim": "sub", "prefix": ""}}}
+        config = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AuthenticationConfiguration", "jwt": [entry]}
+        claims = {"iss": url, "aud": "w", "exp": int(time.time()) + 600, "sub": "ann"}
+        async with cluster_with(authentication_config=written(tmp_path / "c", config)) as api, api.session() as session:
+            answers.set()
+            assert (await whoami(session, old.sign(claims)))["username"] == "ann"
+            answers.clear()
+            asked.clear()
+
+            waiting = asyncio.create_task(whoami(session, new.sign(claims)))
+            await asked.wait()
+            assert (await whoami(session, old.sign(claims)))["username"] == "ann"
+            assert not waiting.done()
+
+            published.append(new)
+            answers.set()
+            assert (await waiting)["username"] == "ann"

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -20,11 +21,13 @@ from wherry.pki import tls
 from wherry.server.authn.chain import Identity, Rejected
 from wherry.server.files import Section
 from wherry.server.outbound import Outbound
+from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "ES", "PS") for bits in (256, 384, 512)]
 _SECONDS = 10
 _KEYS_LAST, _BETWEEN_FETCHES = timedelta(hours=1), timedelta(seconds=10)
+_CLOCK_SKEW = timedelta(minutes=5)
 _Https = Annotated[str, msgspec.Meta(pattern="^https://")]
 
 
@@ -147,13 +150,21 @@ def _texts(value: Json) -> tuple[str, ...]:
     return tuple(filter(None, values))
 
 
+def _check_not_before(claims: Json) -> None:
+    """Allow for a provider whose clock is ahead. PyJWT's own leeway would also prolong a token that has expired."""
+    start = claims.get("nbf", 0)
+    if not isinstance(start, int | float) or start > (RealClock().now() + _CLOCK_SKEW).timestamp():
+        raise jwt.ImmatureSignatureError("it is not yet valid (nbf)")
+
+
 class ProviderTokens:
-    def __init__(self, provider: Provider, outbound: Outbound) -> None:
+    def __init__(self, provider: Provider, outbound: Outbound, tasks: Tasks) -> None:
         self._provider, self._issuer, self._outbound = provider, provider.issuer, outbound
         self._tls = tls.trusting(self._issuer.certificate_authority.encode())
         self._keys: list[dict[str, Any]] = []
         self._fetched: datetime | None = None
-        self._turn = asyncio.Lock()
+        self._tasks = tasks
+        self._fetch: asyncio.Task[None] | None = None
 
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
         try:
@@ -162,36 +173,53 @@ class ProviderTokens:
                 return None
         except (jwt.PyJWTError, ValueError):
             return None
-        problem = "its issuer has no such key"
-        for key in await self._candidates(header.get("kid")) if header.get("alg") in _ALGORITHMS else ():
-            try:
-                claims = jwt.decode(
-                    token,
-                    jwt.PyJWK(key, header["alg"]).key,
-                    _ALGORITHMS,
-                    {"require": ["exp"], "verify_iat": False},
-                    audience=self._issuer.audiences,
-                )
-                return Identity(self._provider.user_of(claims))
-            except (jwt.PyJWTError, cel.CelError) as error:
-                problem = str(error)
-        raise Rejected(f"the token of {self._issuer.url} does not hold: {problem}")
+        try:
+            claims = await self._verified(token, header)
+            _check_not_before(claims)
+            return Identity(self._provider.user_of(claims))
+        except (jwt.PyJWTError, cel.CelError) as error:
+            raise Rejected(f"the token of {self._issuer.url} does not hold: {error}") from None
 
-    async def _candidates(self, key_id: str | None) -> list[dict[str, Any]]:
-        """An unknown key may be a new one, so it leads to another fetch, though not to one for each request."""
+    async def _verified(self, token: str, header: Json) -> Json:
+        """The token's claims. One that a known key has signed never waits for the provider."""
+        if header.get("alg") not in _ALGORITHMS:
+            raise jwt.InvalidAlgorithmError("its algorithm is not allowed")
+        self._fetch_if_older_than(_KEYS_LAST)
+        if claims := self._claims(token, header):
+            return claims
+        self._fetch_if_older_than(_BETWEEN_FETCHES)  # The key may be a new one.
+        if self._fetch:
+            await asyncio.wait([self._fetch])  # Unlike a plain await, this leaves it running if the caller hangs up.
+        if claims := self._claims(token, header):
+            return claims
+        raise jwt.InvalidSignatureError("no key of its issuer has signed it")
 
-        def fitting() -> list[dict[str, Any]]:
-            return [key for key in self._keys if key_id in (None, key.get("kid"))]
+    def _claims(self, token: str, header: Json) -> Json:
+        """None if no known key has signed the token."""
+        for key in self._keys:
+            if header.get("kid") in (None, key.get("kid")):
+                with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, jwt.PyJWKError):
+                    return jwt.decode(
+                        token,
+                        jwt.PyJWK(key, header["alg"]).key,
+                        _ALGORITHMS,
+                        {"require": ["exp"], "verify_iat": False, "verify_nbf": False},
+                        audience=self._issuer.audiences,
+                    )
+        return None
 
-        async with self._turn:
-            now = RealClock().now()
-            if not self._fetched or now - self._fetched > (_KEYS_LAST if fitting() else _BETWEEN_FETCHES):
-                self._fetched = now
-                try:
-                    self._keys = await self._fetch_keys()
-                except (ApiError, KeyError, TypeError, ValueError) as error:
-                    log.warning("cannot get the keys of %s: %r", self._issuer.url, error)
-        return fitting()
+    def _fetch_if_older_than(self, age: timedelta) -> None:
+        now = RealClock().now()
+        is_fetching = self._fetch and not self._fetch.done()
+        if not is_fetching and (not self._fetched or now - self._fetched > age):
+            self._fetched = now
+            self._fetch = self._tasks.spawn(self._replace_keys(), f"keys of {self._issuer.url}")
+
+    async def _replace_keys(self) -> None:
+        try:
+            self._keys = await self._fetch_keys()
+        except (ApiError, KeyError, TypeError, ValueError) as error:
+            log.warning("cannot get the keys of %s: %r", self._issuer.url, error)
 
     async def _fetch_keys(self) -> list[dict[str, Any]]:
         url = self._issuer.discovery_url or f"{self._issuer.url.rstrip('/')}/.well-known/openid-configuration"
