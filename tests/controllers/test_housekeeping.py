@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import condition, config_map, definition, deployment, names, namespace, owner, widget
+from tests.builders import condition, config_map, definition, deployment, names, namespace, owner, resource, widget
 from wherry import ApiError, AsyncCluster
 from wherry.api.objects import resource_of
 from wherry.api.requests import Request
@@ -83,6 +83,23 @@ def test_a_deleted_namespace_names_what_holds_it_and_then_goes(cluster):
         cluster.apply(config_map("late", namespace="shop"))
 
     cluster.apply(widget("w", namespace="shop"))
+    assert "shop" not in names(cluster.list("namespaces"))
+
+
+def test_an_unavailable_aggregated_api_holds_up_a_deleted_namespace(cluster):
+    spec = {"group": "example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec |= {"service": {"namespace": "default", "name": "absent"}}
+    cluster.apply([namespace("shop"), resource("apiregistration.k8s.io/v1", "APIService", "v1.example.com", spec=spec)])
+    cluster.apply(config_map("settings", namespace="shop"))
+    cluster.delete("namespace", "shop")
+    cluster.advance(minutes=1)
+
+    failure = condition(cluster.get("ns", "shop"), "NamespaceDeletionDiscoveryFailure")
+    assert (failure["status"], failure["reason"]) == ("True", "DiscoveryFailed")
+    assert "example.com/v1" in failure["message"]
+    assert cluster.list("configmaps", "shop") == []
+
+    cluster.delete("apiservice", "v1.example.com")
     assert "shop" not in names(cluster.list("namespaces"))
 
 

@@ -9,8 +9,14 @@ from wherry.api.objects import Object, Of, T, resource_of
 from wherry.api.patch.turning import Turning
 from wherry.api.requests import Change, Listing, Patch, Propagation, Query, Request, Served
 from wherry.api.types.meta import DeleteOptions, Preconditions
+from wherry.frozen import Frozen
 
 B = TypeVar("B", bound=Object)
+
+
+class Discovery(Frozen):
+    served: Sequence[Served]
+    unavailable: tuple[str, ...] = ()  # The aggregated APIs whose resources are not known, as in `metrics.k8s.io/v1`.
 
 
 class Client(ABC):
@@ -31,7 +37,10 @@ class Client(ABC):
         """The server may end it at any time. While it waits for a change, its task counts as idle."""
 
     @abstractmethod
-    async def discover(self) -> Sequence[Served]: ...
+    async def send_discovery(self) -> Discovery: ...
+
+    async def discover(self) -> Sequence[Served]:
+        return (await self.send_discovery()).served
 
     async def get(self, of: Of[T], name: str, namespace: str = "") -> T:
         return cast(T, await self.send(Request("get", resource_of(of), namespace, name)))

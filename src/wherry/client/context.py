@@ -1,13 +1,13 @@
 """What a component is given: its client, the informers that it shares, its tasks, and chance."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from wherry.api.chance import Chance
 from wherry.api.objects import Object, Of, Resource, T, resource_of
-from wherry.api.requests import Change, Listing, Request, Served
-from wherry.client.base import Client
+from wherry.api.requests import Change, Listing, Request
+from wherry.client.base import Client, Discovery
 from wherry.client.events import Events
 from wherry.client.informer import Informer
 from wherry.clock import Clock
@@ -65,8 +65,8 @@ class _Expecting(Client):
     def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
         return self._client.send_watch(request)
 
-    async def discover(self) -> Sequence[Served]:
-        return await self._client.discover()
+    async def send_discovery(self) -> Discovery:
+        return await self._client.send_discovery()
 
 
 @dataclass

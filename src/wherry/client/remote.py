@@ -19,7 +19,7 @@ from wherry.api.requests import Change, ChangeType, Listing, PatchType, Request,
 from wherry.api.types.apidiscovery import APIGroupDiscovery
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.meta import APIResourceList, ListMeta, Status
-from wherry.client.base import Client
+from wherry.client.base import Client, Discovery
 from wherry.kinds.builtin import KINDS
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Tasks
@@ -168,21 +168,23 @@ class RemoteClient(Client):
         async with self._exchange("GET", ["apis", group, version]) as response:
             return json.decode(await response.read(), APIResourceList)
 
-    async def discover(self) -> Sequence[Served]:
+    async def send_discovery(self) -> Discovery:
         accept = {"Accept": f"{_JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
         types = {(kind.resource.api_version, kind.resource.plural): kind.resource.type for kind in KINDS}
         found: dict[str, Served] = {}
+        stale: list[str] = []
         for root in ("api", "apis"):
             async with self._exchange("GET", [root], headers=accept) as response:
                 groups = msgspec.json.decode(await response.read(), type=_Items).items or ()
             for group in (json.decode(bytes(item), APIGroupDiscovery) for item in groups):
+                stale += (f"{group.metadata.name}/{v.version}" for v in group.versions if v.freshness == "Stale")
                 for version, entry in ((v.version, entry) for v in group.versions for entry in v.resources):
                     name, kind = group.metadata.name, entry.response_kind.kind if entry.response_kind else ""
                     cls = types.get((f"{name}/{version}".lstrip("/"), entry.resource), CustomObject)
                     resource = Resource(name, version, entry.resource, kind, entry.scope == "Namespaced", cls)
                     served = Served(resource, tuple(entry.verbs), entry.short_names, entry.singular_resource)
                     found.setdefault(resource.name, served)
-        return list(found.values())
+        return Discovery(list(found.values()), tuple(stale))
 
 
 def _stamped(body: Object, resource: Resource[Object]) -> Object:

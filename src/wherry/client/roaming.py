@@ -6,8 +6,8 @@ from contextlib import aclosing, asynccontextmanager
 
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
-from wherry.api.requests import Change, Listing, Request, Served
-from wherry.client.base import Client
+from wherry.api.requests import Change, Listing, Request
+from wherry.client.base import Client, Discovery
 from wherry.client.remote import RemoteClient
 from wherry.frozen import replace
 from wherry.pki.kubeconfig import Kubeconfig
@@ -79,6 +79,6 @@ class RoamingClient(Client):
             async for change in changes:
                 yield change
 
-    async def discover(self) -> Sequence[Served]:
+    async def send_discovery(self) -> Discovery:
         async with self._call() as server:
-            return await server.discover()
+            return await server.send_discovery()

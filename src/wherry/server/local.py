@@ -1,12 +1,13 @@
 """`Client` inside the server's process: the same path as over HTTP, less TLS, authentication and the codecs."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from wherry.api.errors import ApiError
 from wherry.api.objects import Object
-from wherry.api.requests import Change, Listing, Request, Served, User
-from wherry.client.base import Client
+from wherry.api.requests import Change, Listing, Request, User
+from wherry.api.types.apiregistration import APIService
+from wherry.client.base import Client, Discovery
 from wherry.clock import checkpoint
 from wherry.frozen import replace
 from wherry.server import discovery
@@ -98,5 +99,9 @@ class LocalClient(Client):
                     for happening, entry in events:
                         yield Change(happening, entry.object)
 
-    async def discover(self) -> Sequence[Served]:
-        return discovery.preferred(self._server.catalog)
+    async def send_discovery(self) -> Discovery:
+        catalog = self._server.catalog
+        # The stored APIServices count, since just after a start they have no delegates yet.
+        remote = [(api.spec.group, api.spec.version) for api in catalog.peek_all(APIService) if api.spec.service]
+        available = {key for key, delegate in catalog.delegates.items() if delegate.listing}
+        return Discovery(discovery.preferred(catalog), tuple("/".join(key) for key in remote if key not in available))

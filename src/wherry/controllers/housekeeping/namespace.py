@@ -20,15 +20,26 @@ _RETRY = timedelta(seconds=5)
 
 
 def reported(
-    namespace: Namespace, left: Mapping[str, Sequence[Object]], failures: list[str], now: datetime
+    namespace: Namespace,
+    left: Mapping[str, Sequence[Object]],
+    failures: list[str],
+    unavailable: Sequence[str],
+    now: datetime,
 ) -> Namespace:
     """With conditions that say what holds it up."""
     finalizers = Counter(name for objects in left.values() for obj in objects for name in obj.metadata.finalizers)
     resources = ", ".join(f"{name} has {len(objects)} resource instances" for name, objects in sorted(left.items()))
     holders = ", ".join(f"{name} in {count} resource instances" for name, count in sorted(finalizers.items()))
+    undiscovered = f"Discovery failed for some groups, {len(unavailable)} failing: {', '.join(unavailable)}"
     found = namespace.status.conditions
     for kind, problem, if_so, if_not, all_is_well in (
-        ("DeletionDiscoveryFailure", "", "", "ResourcesDiscovered", "All resources were discovered"),
+        (
+            "DeletionDiscoveryFailure",
+            undiscovered if unavailable else "",
+            "DiscoveryFailed",
+            "ResourcesDiscovered",
+            "All resources were discovered",
+        ),
         ("DeletionGroupVersionParsingFailure", "", "", "ParsedGroupVersions", "All API versions were understood"),
         (
             "DeletionContentFailure",
@@ -50,12 +61,23 @@ def reported(
     return namespace.replace(status=namespace.status.replace(conditions=found))
 
 
+def _is_terminating(namespace: Namespace) -> tuple[bool]:
+    return (namespace.is_terminating,)
+
+
 class Namespaces(Controller[Namespace]):
     name = "namespace-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, Namespace)
-        context.informers.shared(Everything).on_change(self._content_changed)
+        self._terminating = self.objects.index(_is_terminating)
+        everything = context.informers.shared(Everything)
+        everything.on_change(self._content_changed)
+        everything.on_discovery.append(self._apis_changed)
+
+    def _apis_changed(self) -> None:
+        for namespace in self._terminating[True]:
+            self.queue.add(namespace.key)
 
     def _content_changed(self, _: Resource[Object], old: Object | None, new: Object | None) -> None:
         obj = old or new
@@ -66,7 +88,8 @@ class Namespaces(Controller[Namespace]):
     async def reconcile(self, namespace: Namespace) -> Requeue | None:
         if not namespace.is_terminating or _FINALIZER not in namespace.spec.finalizers:
             return None
-        served = [each for each in await self.client.discover() if each.resource.namespaced and "delete" in each.verbs]
+        discovery = await self.client.send_discovery()
+        served = [each for each in discovery.served if each.resource.namespaced and "delete" in each.verbs]
         left: dict[str, Sequence[Object]] = {}
         failures = []
         # Pods go first and alone: they must not outlive the policies that confine them.
@@ -79,9 +102,14 @@ class Namespaces(Controller[Namespace]):
                     failures.append(f"{each.resource.name}: {error}")
             if "pods" in left:
                 break
-        namespace = await self.client.change(namespace, reported(namespace, left, failures, self.clock.now()), "status")
-        if left or failures:
-            return Requeue(self.clock.now() + _RETRY) if failures or "events" in left else None
+        now = self.clock.now()
+        # As upstream, it counts what remains only once the pods have gone.
+        counted = {} if "pods" in left else left
+        report = reported(namespace, counted, failures, discovery.unavailable, now)
+        namespace = await self.client.change(namespace, report, "status")
+        # An API that cannot be asked may hold objects, which a later namespace of this name would inherit.
+        if left or failures or discovery.unavailable:
+            return Requeue(now + _RETRY) if failures or discovery.unavailable or "events" in left else None
         finalizers = tuple(name for name in namespace.spec.finalizers if name != _FINALIZER)
         await self.client.update(namespace.replace(spec=namespace.spec.replace(finalizers=finalizers)), "finalize")
         return None
