@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.builders import config_map, deployment
+from tests.builders import claim, config_map, deployment, mounting, pod
 
 UP = "up --runtime simulated --port 0 --detach"
 
@@ -72,6 +72,42 @@ def test_a_second_up_and_a_change_of_runtime_are_refused(wherry):
     assert "another wherry is running" in wherry.refused("up --port 0")
     wherry("down")
     assert "cannot change" in wherry.refused("up --runtime containerd")
+
+
+def test_restart_replaces_a_detached_wherry_and_starts_a_stopped_one(wherry, tmp_path):
+    (plugin := tmp_path / "plugin.py").write_text("def setup(cluster): pass")
+    wherry(f"{UP} --plugin", plugin)
+    before = (wherry.data / "wherry.pid").read_text()
+    assert "has restarted" in wherry("restart")
+    assert "1 of 1 ready" in wherry("status")
+    assert (wherry.data / "wherry.pid").read_text() != before
+
+    plugin.write_text("def setup(cluster: pass")
+    assert "plugin.py" in wherry.refused("restart")
+    plugin.write_text("def setup(cluster): pass")
+    assert "is ready" in wherry("restart")
+
+
+def test_a_node_with_a_volume_goes_only_if_the_user_agrees(with_kubectl, tmp_path):
+    wherry, app = with_kubectl, tmp_path / "app.json"
+    database = pod("db", volumes=mounting("data"), nodeSelector={"kubernetes.io/hostname": "node-2"})
+    other = pod("other", volumes=mounting("more"), nodeSelector={"kubernetes.io/hostname": "node-1"})
+    app.write_text(
+        json.dumps({"kind": "List", "apiVersion": "v1", "items": [claim("data"), claim("more"), database, other]})
+    )
+    wherry(f"{UP} --nodes 3 --apply", app)
+    wherry("kubectl wait --for=condition=Ready pods --all")
+    wherry("down")
+    wherry("up --detach --nodes 2")
+    wherry("down")
+
+    assert "node-2, which has default/data" in wherry("up --detach --nodes 1", status=1)
+    assert "node-1, which has default/more" in wherry("up --detach --node-name new", status=1)
+    assert json.loads((wherry.data / "wherry.json").read_text())["settings"]["nodes"] == 2
+    wherry("up --detach --nodes 1", input="y\n")
+    wherry("down")
+    wherry("up --detach --node-name new --yes")
+    assert wherry("kubectl get nodes -o name") == "node/new\n"
 
 
 def test_a_port_in_use(wherry):

@@ -118,8 +118,17 @@ def test_the_unit_runs_wherry_on_its_directory_and_hears_when_it_is_ready(wherry
         with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL) as service:
             assert systemd.recv(99) == b"READY=1"
             assert "running" in wherry("status --data-dir", data)
+            assert "has restarted" in wherry("restart --data-dir", data)
+            assert systemd.recv(99) == b"READY=1"
+            assert int((data / "wherry.pid").read_text()) == service.pid
             service.send_signal(signal.SIGTERM)
     assert service.returncode == 0
+
+    wherry("service install --unit-dir", tmp_path, "--data-dir", data)
+    assert "nothing was written" in wherry.refused("service install --unit-dir", tmp_path)
+    assert "odd place" in (tmp_path / "wherry.service").read_text()
+    wherry("service install --yes --unit-dir", tmp_path)
+    assert "odd place" not in (tmp_path / "wherry.service").read_text()
 
     wherry("service uninstall --unit-dir", tmp_path)
     (tmp_path / "wherry.service").write_text("[Unit]\n")

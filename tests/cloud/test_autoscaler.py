@@ -188,6 +188,17 @@ def test_a_drain_goes_on_after_a_restart(cluster):
     assert (members(cluster), nodes_of(cluster, "web")) == ([], ["node-1"] * 3)
 
 
+def test_a_node_that_never_turns_ready_stays_if_it_has_a_volume(cluster):
+    name = grown_for(cluster, claim("data"), web(volumes=mounting("data")))
+    held_back = {"key": "startup-taint.cluster-autoscaler.kubernetes.io/driver", "effect": "NoSchedule"}
+    cluster.patch("node", name, {"spec": {"taints": [held_back]}})
+    cluster.delete("deployment", "web")
+    cluster.restore(cluster.snapshot())
+    cluster.advance(minutes=16)
+    assert members(cluster) == [name]
+    assert "holds a volume" in str(told(cluster, "ScaleDownFailed"))
+
+
 def test_a_stopped_machine_is_marked_and_replaced(cluster):
     cluster.apply(web())
     cluster.advance(minutes=1)

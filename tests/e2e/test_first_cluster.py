@@ -50,6 +50,7 @@ def test_a_deployment_lives_through_all_that_befalls_wherry(machine):
     until(lambda: not pods(machine) and not any(map(machine.traces_of, uids)))
 
     port = {"spec": {"containers": [{"name": "web", "image": "hello:1", "command": ["sleep", "1000"]}]}}
+    port["spec"]["terminationGracePeriodSeconds"] = 1
     port["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 8080}]
     machine.kubectl("run", "web", "--image=hello:1", f"--overrides={json.dumps(port)}")
     machine.kubectl("wait", "--for=condition=Ready", "pod/web")

@@ -4,7 +4,7 @@ import subprocess
 
 from tests.e2e.hosts import new_host
 from tests.e2e.machine import until
-from tests.e2e.network.fleet import Berth
+from tests.e2e.network.fleet import SERVE, Berth
 from tests.e2e.space import condition, container, mount, shell
 
 
@@ -54,6 +54,19 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
         far.wherry("up --detach")
         assert (berth.main()["restartCount"], list(far.data.glob("volumes/*/note"))) == (0, [])
 
+        holding = {"preStop": shell("until test -e /go; do sleep 0.1; done")}
+        berth.start(container(SERVE, lifecycle=holding), name="slow", labels={"app": "slow"}, nodeName="near")
+        berth.service("slow", "slow", [{"port": 80}])
+        until(lambda: berth.fetch("on-server", "slow") == {"slow"})
+        with machine.background(*near.command("wherry", "down"), stdout=subprocess.PIPE) as down:
+            assert down.stdout.readline() == "Traffic is leaving the node.\n"
+            assert condition(api("GET", "/api/v1/nodes/near"), "Ready")["message"] == "node is shutting down"
+            until(lambda: "refused" in berth.fetch("on-server", "slow").pop())
+            assert berth.fetch("on-server", berth.pod("slow")["status"]["podIP"]) == {"slow"}
+            assert berth.fetch("on-server", "web:8080", 20) == {"on-server", "on-far"}
+            berth.execute("slow", "touch", "/go")
+            assert "Stopped joined/slow." in down.communicate()[0]
+
         pretence = "mkdir -p /run/systemd/system /run/bin; echo 'echo stopping' > /run/bin/systemctl"
         machine.run("sh", "-c", f"{pretence}; sed -i '1i#!/bin/sh' /run/bin/systemctl; chmod +x /run/bin/systemctl")
         machine.run(*far.command(f"PATH=/run/bin:{machine.environment['PATH']}", "wherry", "service", "stop"))
@@ -62,8 +75,7 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
         assert condition(api("GET", "/api/v1/nodes/far"), "Ready")["message"] == "node is shutting down"
         assert "wh" not in machine.run(*far.command("sh", "-c", "ip -brief link; nft list tables"))
 
-    for host in (near, server):
-        host.wherry("down")
+    server.wherry("down")
     assert not [host.name for host in (server, near, far) if "Traceback" in host.log()]
 
 

@@ -1,5 +1,6 @@
 """`wherry image`, as far as it goes without a runtime."""
 
+import io
 import json
 import tarfile
 
@@ -17,6 +18,16 @@ def test_a_folder_always_packs_to_the_same_image(tmp_path):
     assert (tmp_path / "first.tar").read_bytes() == (tmp_path / "second.tar").read_bytes()
     with tarfile.open(tmp_path / "first.tar") as archive:
         assert json.load(archive.extractfile("config.json"))["config"]["Cmd"] == ["serve", "two words"]
+
+
+def test_a_file_is_replaced_only_if_the_user_agrees(tmp_path, monkeypatch):
+    (tmp_path / "app").mkdir()
+    (output := tmp_path / "thesis.tar").write_text("mine")
+    command = ["image", "pack", str(tmp_path / "app"), "--tag", "app:1", "--output", str(output)]
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    assert (main(command), output.read_text()) == (1, "mine")
+    assert main([*command, "--yes"]) == 0
+    assert tarfile.is_tarfile(output)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """`wherry down` and `wherry reset`: stop the cluster, and delete it."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from wherry.cli.parsing import Commands, Options, command, confirm, data_directory
@@ -13,24 +14,27 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    command(commands, "down", "stop the cluster and its containers, and keep its state", down)
+    stopping = command(commands, "down", "stop the pods gracefully, then the cluster, and keep its state", down)
     parser = command(commands, "reset", "stop the cluster and delete its state", reset)
     parser.add_argument("--yes", action="store_true", help="do not ask")
     parser.add_argument("--volumes", action="store_true", help="delete its volumes too")
+    for each in (stopping, parser):
+        each.add_argument("--now", action="store_true", help="kill the pods, with no preStop hook or grace period")
 
 
 @contextmanager
-def _stopped(directory: "DataDirectory", settings: "Settings | None") -> Iterator[None]:
+def _stopped(directory: "DataDirectory", settings: "Settings | None", *, now: bool) -> Iterator[None]:
+    """Hold the directory's lock, with nothing of the cluster running."""
     import asyncio
 
     from wherry.node.runtimes.base import RuntimeFailure
 
     try:
-        with directory.locked(wait=directory.is_running(request_stop=True)):
+        with ExitStack() as lock:
             if settings and settings.runtime == "containerd":
-                from wherry.cluster.real.teardown import remove_all
-
-                asyncio.run(remove_all(settings, directory))
+                asyncio.run(_stop_real(directory, settings, lock, gracefully=not now))
+            else:
+                _stop_wherry(directory, lock)
             yield
     except RuntimeFailure as error:
         raise SetupError(str(error)) from None
@@ -38,9 +42,27 @@ def _stopped(directory: "DataDirectory", settings: "Settings | None") -> Iterato
         raise directory.unusable(error) from None
 
 
+def _stop_wherry(directory: "DataDirectory", lock: ExitStack) -> None:
+    lock.enter_context(directory.locked(wait=directory.is_running(request_stop=True)))
+
+
+async def _stop_real(directory: "DataDirectory", settings: "Settings", lock: ExitStack, *, gracefully: bool) -> None:
+    import logging
+
+    from wherry.cluster.real.stopping import pods_stopped
+    from wherry.cluster.real.teardown import remove_all
+    from wherry.node.runtimes.base import progress
+
+    progress.setLevel(logging.INFO)
+    progress.addHandler(logging.StreamHandler(sys.stdout))
+    async with pods_stopped(directory.node_folders(), gracefully=gracefully):
+        _stop_wherry(directory, lock)
+    await remove_all(settings, directory, gracefully=gracefully)
+
+
 def down(options: Options) -> None:
     directory = data_directory(options)
-    with _stopped(directory, directory.existing_settings()):
+    with _stopped(directory, directory.existing_settings(), now=options.now):
         print(f"The cluster has stopped. Its state stays in {directory}.")
 
 
@@ -53,6 +75,6 @@ def reset(options: Options) -> None:
     objects = "" if settings and settings.store else "objects, "  # Those in etcd stay.
     doomed = f"{objects}keys and images" + ", and its volumes" * options.volumes
     confirm(options, f"This deletes the cluster in {directory}: its {doomed}.", "nothing was deleted")
-    with _stopped(directory, settings):
+    with _stopped(directory, settings, now=options.now):
         directory.wipe(volumes=options.volumes)
     print("The cluster is deleted." + f" Its volumes stay in {directory.volumes}." * directory.volumes.exists())

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from wherry.cli.parsing import Commands, Options, add_data_dir, command, data_directory, invocation
+from wherry.cli.parsing import Commands, Options, add_data_dir, command, confirm, data_directory, invocation
 from wherry.cluster.errors import SetupError
 
 _SIMULATED = "This cluster is simulated: its pods run nothing, so it needs no images and keeps none."
@@ -24,6 +24,7 @@ def register(commands: Commands) -> None:
     packing.add_argument("--command", dest="line", default="", metavar="TEXT", help="what it runs by default")
     packing.add_argument("--user", default="", metavar="UID[:GID]", help="whom it runs as (default: root)")
     packing.add_argument("--output", type=Path, metavar="FILE", help="write a tar, and do not load it")
+    packing.add_argument("--yes", action="store_true", help="do not ask before replacing the file of --output")
     command(actions, "list", "list the node's images", list_images)
 
 
@@ -80,6 +81,8 @@ def pack(options: Options) -> None:
         raise SetupError(f"{options.tag!r} is not an image's name. Use one such as hello:1, in lower case")
     if not options.output and not _sockets(options):
         return
+    if options.output and options.output.is_file():
+        confirm(options, f"This replaces {options.output}.", "nothing was written")
     busybox = archives.static_program("busybox") if options.busybox else None
     if options.busybox and not busybox:
         raise SetupError("--busybox needs a static busybox. Install busybox-static, or run `wherry doctor --fix`")

@@ -30,7 +30,7 @@ def register(commands: Commands) -> None:
         parser.add_argument(f"--{name}", dest=name, default=argparse.SUPPRESS, **up.SETTINGS[name])  # type: ignore[arg-type]
     parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings; flags come first")
     parser.add_argument("--detach", action="store_true", help="go on in the background, and return once ready")
-    parser.set_defaults(apply=[])
+    parser.set_defaults(apply=[], yes=False)
 
 
 def run(options: Options) -> int:

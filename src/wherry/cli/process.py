@@ -9,32 +9,44 @@ import resource
 import socket
 import sys
 from collections.abc import Coroutine
-from contextlib import suppress
-from typing import Any, TextIO
+from contextlib import ExitStack, suppress
+from typing import Any, NoReturn, TextIO
 
 from wherry.api.errors import ApiError
+from wherry.cluster.attending import RestartRequested
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
 from wherry.cluster.loop import new_loop
-from wherry.node.runtimes.base import RuntimeFailure
+from wherry.node.runtimes.base import RuntimeFailure, progress
 from wherry.pki.keyring import KeyringError
 from wherry.store import heap
 from wherry.store.journals import JournalError
 
 log = logging.getLogger("wherry")
 _FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
-_READY = "\0"
+_READY, _PROGRESS = "\0", "\1"
+_RESTART_LOCK = "WHERRY_RESTART_LOCK"  # Names a descriptor on which `wherry restart` waits.
 _MOST_FILES = 2**20
 _LOG_BYTES = 10 * 2**20
 
 
+def _inherited_restart_lock() -> ExitStack:
+    """Return what releases the lock that the last wherry in this process has left, if there was one."""
+    held = ExitStack()
+    if descriptor := os.environ.pop(_RESTART_LOCK, ""):
+        os.set_inheritable(int(descriptor), False)
+        held.callback(os.close, int(descriptor))
+    return held
+
+
 class Foreground:
     def __init__(self, welcome: str) -> None:
-        self._welcome = welcome
+        self._welcome, self._restart_lock = welcome, _inherited_restart_lock()
         logging.basicConfig(level=logging.INFO, format=_FORMAT)
 
     def ready(self) -> None:
         print(self._welcome, flush=True)
+        self._restart_lock.close()
         if address := os.environ.get("NOTIFY_SOCKET"):  # systemd waits for this.
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
                 systemd.sendto(b"READY=1", f"\0{address[1:]}" if address[0] == "@" else address)
@@ -47,7 +59,7 @@ class Detached:
     """Tells the process that started it how the start went, and everything else to the log."""
 
     def __init__(self, directory: DataDirectory, starter: TextIO) -> None:
-        self._starter = starter
+        self._starter, self._restart_lock = starter, _inherited_restart_lock()
         os.setsid()
         output = os.open(directory.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (os.dup(output), 2)):
@@ -55,14 +67,22 @@ class Detached:
             os.close(source)
         handler = logging.handlers.RotatingFileHandler(directory.log, maxBytes=_LOG_BYTES, backupCount=1)
         logging.basicConfig(level=logging.INFO, format=_FORMAT, handlers=[handler])
+        progress.addFilter(self._pass_on)
 
     def ready(self) -> None:
         log.info("ready")
         self._tell(_READY)
+        self._restart_lock.close()
 
     def failed(self, why: str) -> None:
         log.error("%s", why)
         self._tell(why)
+
+    def _pass_on(self, record: logging.LogRecord) -> bool:
+        if not self._starter.closed:
+            with suppress(BrokenPipeError):
+                print(_PROGRESS + record.getMessage(), file=self._starter, flush=True)
+        return True
 
     def _tell(self, news: str) -> None:
         if not self._starter.closed:
@@ -81,13 +101,28 @@ def detached(directory: DataDirectory, welcome: str) -> Detached | int:
         os.close(reading)
         return Detached(directory, os.fdopen(writing, "w"))
     os.close(writing)
+    news = ""
     with os.fdopen(reading) as pipe:
-        news = pipe.read()
+        for line in pipe:
+            if line.startswith(_PROGRESS):
+                print(line.removeprefix(_PROGRESS), end="", flush=True)
+            else:
+                news += line
     if news != _READY:
         os.waitpid(child, 0)
         raise SetupError(news or f"the cluster stopped before it was ready. See {directory.log}")
     print(welcome)
     return 0
+
+
+def _replace_self(process: Foreground | Detached, request: RestartRequested) -> NoReturn:
+    """Run `wherry up` in place of this program, so that a terminal or a supervisor keeps its process."""
+    log.info("restarting")
+    command = [sys.executable, "-P", "-m", "wherry", "up", "--data-dir", str(request.directory)]
+    if isinstance(process, Detached):
+        command.append("--detach")
+    os.set_inheritable(request.lock, True)
+    os.execve(sys.executable, command, os.environ | {_RESTART_LOCK: str(request.lock)})
 
 
 def run_cluster(process: Foreground | Detached, serving: Coroutine[Any, Any, None]) -> int:
@@ -101,6 +136,8 @@ def run_cluster(process: Foreground | Detached, serving: Coroutine[Any, Any, Non
     try:
         with asyncio.Runner(loop_factory=new_loop) as runner:
             runner.run(serving)
+    except RestartRequested as request:
+        _replace_self(process, request)
     except (SetupError, ApiError, JournalError, KeyringError, RuntimeFailure) as error:
         process.failed(str(error))
     except OSError as error:

@@ -6,10 +6,14 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wherry.cli import down
-from wherry.cli.parsing import Commands, Options, add_data_dir, command, data_directory
+from wherry.cli.parsing import Commands, Options, add_data_dir, command, confirm, data_directory
 from wherry.cluster.errors import SetupError
+
+if TYPE_CHECKING:
+    from wherry.cluster.directory import DataDirectory
 
 _UNITS = Path("/etc/systemd/system")
 _MARK = "# Written by `wherry service install`."
@@ -31,7 +35,7 @@ RestartSec=2
 KillMode=process
 Delegate=yes
 TimeoutStartSec=infinity
-TimeoutStopSec=90
+TimeoutStopSec=15min
 LimitNOFILE=1048576
 TasksMax=infinity
 
@@ -46,9 +50,12 @@ def register(commands: Commands) -> None:
     actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     installing = command(actions, "install", "write and enable a unit for this data directory", install)
     installing.add_argument("--print", action="store_true", help="print the unit, and change nothing")
+    installing.add_argument("--yes", action="store_true", help="do not ask before replacing a unit that differs")
     for each in (installing, command(actions, "uninstall", "disable and delete the unit", uninstall)):
         each.add_argument("--unit-dir", type=Path, default=_UNITS, metavar="DIR", help=f"(default: {_UNITS})")
-    command(actions, "stop", "for the unit: if the machine is going down, stop the pods first", stop)
+    command(actions, "stop", "for the unit: if the machine is going down, stop the pods first", stop).set_defaults(
+        now=False
+    )
 
 
 def _quoted(word: object) -> str:
@@ -84,7 +91,9 @@ def install(options: Options) -> None:
         return
     directory.settings()  # Refuses one that wherry could not use.
     try:
-        (path := _own_unit(options)).write_text(text)
+        if (path := _own_unit(options)).exists() and path.read_text(errors="replace") != text:
+            confirm(options, f"This replaces {path}, which has other contents.", "nothing was written")
+        path.write_text(text)
     except OSError as error:
         raise SetupError(f"cannot write {error.filename}: {error.strerror}. Run this as root, on systemd") from None
     if options.unit_dir == _UNITS and _systemctl("daemon-reload") is not None:
@@ -93,6 +102,14 @@ def install(options: Options) -> None:
         print(f"Wrote and enabled {path}. {first} it with `systemctl start wherry`.")
     else:
         print(f"Wrote {path}. Enable it with `systemctl enable --now wherry`.")
+
+
+def start_unit(directory: "DataDirectory") -> bool:
+    """Have systemd start wherry, if it has a unit for this directory."""
+    unit = _UNITS / "wherry.service"
+    if not unit.exists() or f"RequiresMountsFor={_quoted(directory)}" not in unit.read_text(errors="replace"):
+        return False
+    return _systemctl("start", unit.name) is not None
 
 
 def uninstall(options: Options) -> None:

@@ -12,6 +12,9 @@ SIMULATED = (
     "Pods are simulated: they go through their life, but nothing runs. For real containers, mend what `wherry doctor` "
     "finds, and run `wherry up --runtime containerd` as root on a new data directory."
 )
+_UNGUARDED = (
+    "nothing guards it. After a flush no NetworkPolicy would hold, and neighbouring machines could reach the cluster"
+)
 _NOT_RUNNING = 3  # As for any service.
 
 
@@ -28,14 +31,11 @@ def run(options: Options) -> int:
     settings = directory.existing_settings()
     is_running = directory.is_running()
     is_ready = is_running and directory.kubeconfig.exists()
-    state = (
-        "running"
-        if is_ready
-        else "starting"
-        if is_running
-        else f"stopped (start it with `{invocation(options, 'up')}`)"
-    )
-    facts = {"Cluster": state, "Data": str(directory), "Runtime": settings.runtime}
+    if is_running:
+        facts = {"Cluster": "running" if is_ready else "starting"}
+    else:
+        facts = _while_stopped(options, is_real=settings.runtime == "containerd")
+    facts |= {"Data": str(directory), "Runtime": settings.runtime}
     if settings.joined:
         facts |= {"Node": settings.node_name, "API": settings.joined}
     elif is_ready:
@@ -49,6 +49,21 @@ def run(options: Options) -> int:
     if settings.runtime == "simulated":
         print(SIMULATED)
     return 0 if is_ready else _NOT_RUNNING
+
+
+def _while_stopped(options: Options, *, is_real: bool) -> dict[str, str]:
+    up, down = invocation(options, "up"), invocation(options, "down")
+    facts = {"Cluster": f"stopped (start it with `{up}`)"}
+    if not is_real:
+        return facts
+    from wherry.cluster.real.teardown import has_containers, has_network
+
+    directory = data_directory(options)
+    if are_running := has_containers(directory):
+        facts["Cluster"] = f"stopped, with containers still running (adopt them with `{up}`, or end them with `{down}`)"
+    if are_running or has_network(directory):
+        facts["Firewall"] = _UNGUARDED
+    return facts
 
 
 async def _census(config: "Kubeconfig") -> dict[str, str]:

@@ -8,12 +8,13 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wherry.cli.parsing import Commands, Options, command, data_directory, invocation
+from wherry.cli.parsing import Commands, Options, command, confirm, data_directory, invocation
 from wherry.cli.status import SIMULATED
 from wherry.cluster.errors import SetupError
 
 if TYPE_CHECKING:
     from wherry.cluster.planning import Plan
+    from wherry.cluster.settings import Settings
 
 
 def _absolute(file: str) -> str:
@@ -60,6 +61,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings; flags come first")
     parser.add_argument("--detach", action="store_true", help="go on in the background, and return once ready")
+    parser.add_argument("--yes", action="store_true", help="do not ask before removing a node that has volumes")
 
 
 def run(options: Options) -> int:
@@ -99,10 +101,26 @@ def run(options: Options) -> int:
         with directory.locked():
             if not remembered:
                 directory.remember(settings)
+            elif not options.yes:
+                _confirm_removals(options, remembered, settings)
             process = detached(directory, welcome) if options.detach else Foreground(welcome)
             if isinstance(process, int):
                 return process
             return run_cluster(process, daemon.serve(directory, settings, listener, to_apply, process.ready))
+
+
+def _confirm_removals(options: Options, remembered: "Settings", settings: "Settings") -> None:
+    import asyncio
+
+    from wherry.cluster.data import storage
+    from wherry.cluster.stranding import stranded_volumes
+
+    with storage.plain_errors():
+        stranded = asyncio.run(stranded_volumes(data_directory(options), remembered, settings))
+    if stranded:
+        nodes = "; ".join(f"{node}, which has {', '.join(sorted(stranded[node]))}" for node in sorted(stranded))
+        consequence = f"This removes a node with volumes: {nodes}. Their data stays, but no pod could reach it."
+        confirm(options, consequence, "no node was removed, and wherry did not start")
 
 
 def _welcome(options: Options, plan: "Plan", url: str) -> str:

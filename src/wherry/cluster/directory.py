@@ -19,7 +19,7 @@ from wherry.cluster.settings import Settings
 from wherry.pki.files import write_private
 
 FORMAT = 1
-RENEW = b"r"  # On the pipe of a running wherry, this asks for new certificates, and anything else for a stop.
+RENEW, RESTART = b"r", b"a"  # Requests on the pipe of a running wherry. Any other byte asks for a stop.
 _TOLERATED = ("lost+found", ".DS_Store")  # In a directory that is otherwise empty.
 
 
@@ -181,7 +181,9 @@ class DataDirectory:
             os.close(descriptor)
             self._stop_pipe.unlink(missing_ok=True)
 
-    def is_running(self, *, request_stop: bool = False, request_renewal: bool = False) -> bool:
+    def is_running(
+        self, *, request_stop: bool = False, request_renewal: bool = False, request_restart: bool = False
+    ) -> bool:
         try:
             descriptor = os.open(self._stop_pipe, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
@@ -189,8 +191,8 @@ class DataDirectory:
                 return False
             raise self.unusable(error) from None
         try:
-            if request_stop or request_renewal:
-                os.write(descriptor, b"\n" if request_stop else RENEW)
+            if request_stop or request_renewal or request_restart:
+                os.write(descriptor, b"\n" if request_stop else RENEW if request_renewal else RESTART)
             return stat.S_ISFIFO(os.fstat(descriptor).st_mode)
         finally:
             os.close(descriptor)

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from wherry.api.objects import Key
-from wherry.api.pods import has_finished
+from wherry.api.pods import has_finished, is_ready
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Container, Pod
 from wherry.client.base import ignoring
@@ -14,6 +14,7 @@ from wherry.client.queue import Requeue, WorkQueue
 from wherry.node.admission import Room, resize_rank
 from wherry.node.feeds import Feed, OwnFeed, SharedFeed
 from wherry.node.mirrors import mirror_of, mirrored_uid
+from wherry.node.pods.plan import is_critical
 from wherry.node.pods.state import Run, Verdict, statuses_of
 from wherry.node.pods.status import pod_status
 from wherry.node.pods.worker import PodWorker
@@ -26,9 +27,9 @@ _PATIENCE = timedelta(seconds=0.5)  # How long a report waits for steps under wa
 _RETRY = timedelta(seconds=1)
 _PATIENCE_WITH_NEW_IMAGE = timedelta(seconds=10)  # Under the kubelet, a pod stays Ready while a container is swapped.
 _SIDE_BY_SIDE = 64
-_CRITICAL = 2_000_000_000
 _SHUTDOWN = Verdict("Terminated", "The node is shutting down")
 _SHUTDOWN_SECONDS = {False: 45, True: 15}  # By whether the pods are critical.
+_WITHDRAWAL = timedelta(seconds=2)  # How long a pause waits for the API, which may be away.
 
 
 class NodeAgent:
@@ -49,6 +50,7 @@ class NodeAgent:
         self._reports = WorkQueue(
             self.tasks, f"pod statuses of {settings.name}", persistently(self._report, self._clock)
         )
+        self._is_paused = self._are_pods_withdrawn = False
         self._is_ready, self._became_ready, self._heard = False, Signal(self.tasks), Signal(self.tasks)
         self.tasks.spawn(self._run(), f"agent of {settings.name}")
 
@@ -61,8 +63,8 @@ class NodeAgent:
         """Ends each pod with its hooks and grace, as far as time allows. Critical ones go last; static ones stay."""
         self._registration.is_shutting_down = True
         self._registration.refresh()
-        for is_critical, seconds in _SHUTDOWN_SECONDS.items():
-            pods = [pod for pod in self.active_pods() if ((pod.spec.priority or 0) >= _CRITICAL) == is_critical]
+        for are_critical, seconds in _SHUTDOWN_SECONDS.items():
+            pods = [pod for pod in self.active_pods() if is_critical(pod) == are_critical]
             pods = [pod for pod in pods if pod.metadata.uid not in self._static]
             for pod in pods:
                 self.end(pod.metadata.uid, _SHUTDOWN)
@@ -71,6 +73,29 @@ class NodeAgent:
                 while (stored := self._stored.get(pod.key)) and not has_finished(stored):
                     if not await self._heard.wait(max((deadline - self._clock.now()).total_seconds(), 0)):
                         break
+
+    async def pause(self) -> None:
+        """Stop acting on containers and reporting their exits, so that they can be stopped without ending any pod."""
+        self._is_paused = True
+        await self.tasks.gather(worker.pause() for worker in self._workers.values())
+
+    async def withdraw(self, *, node: bool, pods: bool) -> None:
+        """Report the Node, its pods or both as not ready until `resume`, so that traffic goes elsewhere."""
+        deadline = self._clock.now() + _WITHDRAWAL
+        if pods:
+            self._are_pods_withdrawn = True
+            for key in self._stored:
+                self._reports.add(key)
+        if node:
+            await self._registration.withdraw(_WITHDRAWAL.total_seconds())
+        while pods and any(map(is_ready, self._stored.values())) and self._clock.now() < deadline:
+            await self._heard.wait((deadline - self._clock.now()).total_seconds())
+
+    def resume(self) -> None:
+        self._is_paused = self._are_pods_withdrawn = self._registration.is_shutting_down = False
+        self._registration.refresh()
+        for worker in self._workers.values():
+            worker.resume()
 
     async def ready(self) -> None:
         """Wait until the Node is registered and its pods are known."""
@@ -223,7 +248,7 @@ class NodeAgent:
 
     async def _sync(self, uid: str) -> Requeue | None:
         worker = self._workers.get(uid)
-        if not worker:
+        if not worker or self._is_paused:
             return None
         if worker.is_removed:
             del self._workers[uid]
@@ -255,6 +280,7 @@ class NodeAgent:
             await self._client.delete(stored, grace_seconds=0)
         elif worker and (state := worker.state):
             if not has_finished(stored) or any(each.state.running for each in statuses_of(stored.status)):
+                state = state.unready() if self._are_pods_withdrawn else state
                 status = pod_status(state, stored.status, self.runtime.machine().ip, self._unfit_resizes.get(uid))
                 with ignoring("NotFound"):
                     reply = await self._client.change(stored, stored.replace(status=status), "status")

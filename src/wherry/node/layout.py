@@ -28,6 +28,11 @@ class Layout(Frozen):
         return self.containerd / "containerd.sock"
 
     @property
+    def stop_socket(self) -> Path:
+        """Where a running agent takes requests to stop its pods."""
+        return self.directory / "stop.sock"
+
+    @property
     def shortcut(self) -> Path:
         """A link to the directory, for programs that refuse a socket with a long path."""
         return Path("/run", self.name)

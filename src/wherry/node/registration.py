@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import datetime, timedelta
 from typing import TypeVar
 
@@ -164,6 +164,14 @@ class Registration:
         self._port = port
         self.refresh()
         await self._registered.until(lambda: self.node.status.daemon_endpoints.kubelet_endpoint.port == port)
+
+    async def withdraw(self, seconds: float) -> None:
+        """Report that the node is shutting down, and wait so long at most for the API to have it."""
+        self.is_shutting_down = True
+        self.refresh()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._registered.until(lambda: not conditions.is_true(self.node.status.conditions, "Ready"))
 
     async def stop_lasting(self) -> None:
         """From now on the lease runs out as any does."""

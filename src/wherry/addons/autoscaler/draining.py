@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from wherry.addons.autoscaler.shrinking import Tenancy
+from wherry.addons.autoscaler.shrinking import HOLDS_VOLUME, Tenancy
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Node, Pod
 from wherry.api.types.meta import DeleteOptions, Preconditions
@@ -57,6 +57,9 @@ class Drains:
         """This cannot be undone, so the server is asked and not the cache. Raises CloudFailure."""
         pods = await self._client.list(Pod, fields=f"spec.nodeName={tenancy.name}")
         if replace(tenancy, pods=pods.items).tenants:
+            return False
+        if tenancy.has_volumes:
+            self._events.warn(tenancy.node, "ScaleDownFailed", f"The node stays: {HOLDS_VOLUME}")
             return False
         await self._cloud.remove_instance(tenancy.group.name, tenancy.node.spec.provider_id)
         await self._client.delete(tenancy.node)

@@ -13,6 +13,7 @@ from wherry.clock import checkpoint
 from wherry.frozen import Frozen
 from wherry.placement import resources
 
+HOLDS_VOLUME = "it holds a volume that no other node can reach"
 _PREFIX = "cluster-autoscaler.kubernetes.io/"
 # A Job is not among them: an eviction counts against its retries, and its pod will end by itself.
 _RECREATING = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
@@ -53,7 +54,7 @@ class Tenancy(Frozen):
         if self.node.metadata.annotations.get(f"{_PREFIX}scale-down-disabled") == "true":
             return "its annotation scale-down-disabled forbids it"
         if self.has_volumes:
-            return "it holds a volume that no other node can reach"
+            return HOLDS_VOLUME
         staying = (pod for pod in self.pods if not (has_finished(pod) or pod.is_terminating))
         reasons = ((pod, _anchor(pod, self._budgets_of(pod))) for pod in staying)
         return next((f"the pod {'/'.join(pod.key)} {reason}" for pod, reason in reasons if reason), "")

@@ -88,7 +88,7 @@ def main() -> None:
             if order.papers:
                 runner.run(_run(order, order.papers))
             else:
-                runner.run(tear_down(order.place.directory, None))
+                runner.run(tear_down(order.place.directory, None, gracefully=order.is_graceful))
                 print(flush=True)
     except (RuntimeFailure, SetupError, OSError) as error:
         print(" ".join(str(error).split()), flush=True)

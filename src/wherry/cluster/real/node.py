@@ -10,8 +10,10 @@ import msgspec
 
 from wherry.addons import localpath
 from wherry.addons.folders import Folders
+from wherry.api.types.core import Node
 from wherry.client.context import Context
 from wherry.cluster.real.places import Place
+from wherry.cluster.real.stopping import StopRequests
 from wherry.cluster.settings import Settings
 from wherry.frozen import replace
 from wherry.host import facts, links
@@ -81,6 +83,7 @@ async def start_node(
     opening = open_runtime(context, settings, place.directory, cluster.runtime_endpoint or None, network)
     agent = NodeAgent(context, settings, await stack.enter_async_context(opening))
     await agent.ready()
+    StopRequests(agent, cluster, network_context.informers[Node]).listen(Layout(place.directory), stack)
     if place.volumes and cluster.runs(localpath.NAME):
         await Folders(network_context, context.client, place.name, Path(place.volumes)).announce()
     return agent

@@ -15,9 +15,11 @@ from wherry.api.values import Json
 from wherry.cluster import listening
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
+from wherry.cluster.nodes import node_names
 from wherry.cluster.real import harbour, lone, teardown
 from wherry.cluster.real.doors import IngressDoors
 from wherry.cluster.real.enclosure import Enclosure
+from wherry.cluster.real.images import copy_images
 from wherry.cluster.real.node import node_settings, start_node
 from wherry.cluster.real.orders import Member, Order, Papers
 from wherry.cluster.real.places import Place, first_places, places
@@ -45,6 +47,7 @@ class RealNodes:
     def __init__(self, running: Running, directory: DataDirectory) -> None:
         self._running, self._settings, self._stack = running, running.settings, running.stack
         self.directory, self._places = directory, first_places(running.settings, directory)
+        self._earlier_names = node_names(directory.settings() or running.settings)
         self.agents: dict[str, NodeAgent] = {}  # Those in this process.
         self._members: dict[str, Member] = {}  # Those with a process of their own.
         self._added: dict[str, tuple[Place, AsyncExitStack]] = {}
@@ -119,6 +122,8 @@ class RealNodes:
         self._members = {place.name: Member(tasks, partial(self._order, settings, place)) for place in self._places}
         for member in self._members.values():
             await member.started()
+        newcomers = [place for place in self._places[1:] if place.name not in self._earlier_names]
+        await tasks.gather(copy_images(self._places[0], place) for place in newcomers)
 
         def restart() -> None:
             for member in self._members.values():

@@ -35,6 +35,7 @@ class Order(msgspec.Struct, frozen=True):
     place: Place
     papers: Papers | None = None  # Without them, the node is to be torn down.
     working_directory: str = "/"
+    is_graceful: bool = True  # Whether a teardown gives pods their hooks and grace periods.
 
 
 async def _pass_on(records: asyncio.StreamReader, node: str) -> None:

@@ -1,17 +1,21 @@
 """Undoes what a cluster's real nodes did to the machine, whether or not the cluster runs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from wherry.clock import RealClock
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.real.enclosure import Enclosure
 from wherry.cluster.real.orders import Order, carried_out
 from wherry.cluster.real.places import Place, added_folders, first_places
 from wherry.cluster.settings import Settings
 from wherry.host import keepers, links
+from wherry.host.cgroups import Cgroups
 from wherry.network.node import dismantle, remove_rules
 from wherry.node.layout import Layout
 from wherry.node.runtimes.base import RuntimeFailure
 from wherry.node.runtimes.containerd import tear_down
+from wherry.tasks import Tasks
 
 
 def tag_of(directory: DataDirectory) -> str:
@@ -23,14 +27,29 @@ def ingress_keeper(directory: DataDirectory) -> str:
     return f"ingress of {tag_of(directory)}"
 
 
-async def remove_node(settings: Settings, folder: Path) -> None:
-    enclosure = Enclosure(folder)
-    if enclosure.pid:
-        async with carried_out(Order(settings, Place(folder.name, str(folder), "", ""))):
+def has_containers(directory: DataDirectory) -> bool:
+    cgroups = Cgroups()
+    return any(cgroups.processes(Layout(folder).cgroup) for folder in directory.node_folders())
+
+
+def has_network(directory: DataDirectory) -> bool:
+    return links.exists(tag_of(directory)) or links.exists(Layout(directory.node).name)
+
+
+async def _remove_containers(settings: Settings, folder: Path, gracefully: bool) -> None:
+    if Enclosure(folder).pid:
+        async with carried_out(Order(settings, Place(folder.name, str(folder), "", ""), is_graceful=gracefully)):
             pass
-    await tear_down(folder, settings.runtime_endpoint or None)
-    await dismantle(Layout(folder).name, settings.network.pod_range())
-    await enclosure.remove()
+    await tear_down(folder, settings.runtime_endpoint or None, gracefully=gracefully)
+
+
+async def remove_nodes(settings: Settings, folders: Sequence[Path], *, gracefully: bool = True) -> None:
+    """Stop the pods of all these nodes side by side, and only then take their network away."""
+    removals = (_remove_containers(settings, folder, gracefully) for folder in folders)
+    await Tasks(RealClock()).gather(removals)
+    for folder in folders:
+        await dismantle(Layout(folder).name, settings.network.pod_range())
+        await Enclosure(folder).remove()
 
 
 async def _remove_harbour(directory: DataDirectory) -> None:
@@ -39,11 +58,10 @@ async def _remove_harbour(directory: DataDirectory) -> None:
         await links.remove(tag_of(directory))
 
 
-async def remove_all(settings: Settings, directory: DataDirectory) -> None:
+async def remove_all(settings: Settings, directory: DataDirectory, *, gracefully: bool) -> None:
     """Their files stay. Raises RuntimeFailure."""
     try:
-        for folder in directory.node_folders():
-            await remove_node(settings, folder)
+        await remove_nodes(settings, directory.node_folders(), gracefully=gracefully)
         await keepers.end(ingress_keeper(directory))
         await _remove_harbour(directory)
     except OSError as error:
@@ -54,11 +72,13 @@ async def remove_outdated(settings: Settings, directory: DataDirectory) -> None:
     """Nodes that are no longer asked for, and one that has to move into namespaces of its own or out of them."""
     wanted = {place.directory for place in first_places(settings, directory)}
     wanted.update(added_folders(directory) if settings.adds_nodes() else ())  # The provider sees to these.
+    outdated = []
     for folder in directory.node_folders():
         is_enclosed, is_bare = bool(Enclosure(folder).pid), links.exists(Layout(folder).name)
         is_misplaced = is_bare if settings.encloses_nodes() else is_enclosed
         if is_misplaced or ((is_enclosed or is_bare) and folder not in wanted):
-            await remove_node(settings, folder)
+            outdated.append(folder)
+    await remove_nodes(settings, outdated)
     if not settings.encloses_nodes():
         await _remove_harbour(directory)
     if not settings.runs("ingress"):

@@ -1,14 +1,15 @@
 """Carries out the action of a probe or a hook."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from wherry.api.types.core import GRPCAction, HTTPGetAction, LifecycleHandler, Probe
 from wherry.frozen import Frozen
 from wherry.node.pods.environment import expand
-from wherry.node.pods.state import AnyContainer, Run
-from wherry.node.runtimes.base import RuntimeAway, RuntimeFailure, RuntimePod
+from wherry.node.pods.state import AnyContainer
+from wherry.node.runtimes.base import RuntimeAway, RuntimeFailure
 from wherry.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -23,12 +24,12 @@ _SERVING = b"\x08\x01"  # A HealthCheckResponse whose status is SERVING.
 class Target(Frozen):
     """A running container."""
 
-    runtime: RuntimePod
+    execute: Callable[[Sequence[str], int], Awaitable[tuple[int, bytes]]]  # As `RuntimePod.execute`, for its run.
     tasks: Tasks
     container: AnyContainer
-    run: Run
     ip: str
     warn: Callable[[str, str], object]  # Of a reason and a message.
+    started_at: datetime | None = None
 
     async def probe(self, probe: Probe) -> str | None:
         """What is wrong, if anything is."""
@@ -67,7 +68,7 @@ class Target(Frozen):
 
     async def _execute(self, command: list[str], seconds: int) -> str | None:
         try:
-            code, output = await self.runtime.execute(self.run, command, seconds)
+            code, output = await self.execute(command, seconds)
         except RuntimeAway:
             raise
         except RuntimeFailure as failure:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from enum import Enum
 
-from wherry.api.types.core import EphemeralContainer
+from wherry.api.types.core import EphemeralContainer, Pod
 from wherry.frozen import Frozen
 from wherry.node.pods.state import AnyContainer, PodState, Run, Verdict, containers_of
 
 KEPT_RUNS = 2  # For `kubectl logs --previous`.
+SHORTEST_GRACE = 2  # Seconds from the stop signal to the kill, however long a hook has taken.
+_CRITICAL = 2_000_000_000
 
 
 class PodStep(Enum):
@@ -161,8 +163,16 @@ def _wind_down(state: PodState) -> Iterator[Step]:
 def _grace(state: PodState) -> int:
     if state.verdict and state.verdict.is_disruption:  # The node is short of something, and cannot wait.
         return 0
-    choices = state.pod.metadata.deletion_grace_period_seconds, state.pod.spec.termination_grace_period_seconds
+    return grace_of(state.pod)
+
+
+def grace_of(pod: Pod) -> int:
+    choices = pod.metadata.deletion_grace_period_seconds, pod.spec.termination_grace_period_seconds
     return next((seconds for seconds in choices if seconds is not None), 30)
+
+
+def is_critical(pod: Pod) -> bool:
+    return (pod.spec.priority or 0) >= _CRITICAL
 
 
 def _after(moment: datetime, seconds: int) -> datetime:

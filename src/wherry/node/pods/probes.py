@@ -40,7 +40,7 @@ class Prober:
     async def _verdicts(self, kind: str, probe: Probe) -> AsyncIterator[bool]:
         """The result of each probe that is one of enough in a row."""
         tasks, period = self._target.tasks, probe.period_seconds or 10
-        age = tasks.clock.now() - (self._target.run.started_at or tasks.clock.now())
+        age = tasks.clock.now() - (self._target.started_at or tasks.clock.now())
         # A program gets a moment to open its port, and a whole period before a probe may count against its life.
         await tasks.sleep(
             max(probe.initial_delay_seconds, 0.25 if kind == "Readiness" else period) - age.total_seconds()

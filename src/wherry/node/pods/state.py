@@ -182,6 +182,10 @@ class PodState(Frozen, kw_only=True):
             failed = failed or run.exit_code != 0
         return "Failed" if failed else "Succeeded"
 
+    def unready(self) -> "PodState":
+        """Return the state as it would be if every readiness probe had failed."""
+        return replace(self, health={key: replace(health, ready=False) for key, health in self.health.items()})
+
     def is_ending(self) -> bool:
         return self.is_gone or self.pod.is_terminating or self.outcome() is not None
 

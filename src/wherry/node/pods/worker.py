@@ -14,7 +14,18 @@ from wherry.client.queue import back_off
 from wherry.frozen import replace
 from wherry.node.feeds import Feed
 from wherry.node.pods.actions import Target
-from wherry.node.pods.plan import Action, Discard, PodStep, Resize, Start, Stop, Wait, key_of, next_steps
+from wherry.node.pods.plan import (
+    SHORTEST_GRACE,
+    Action,
+    Discard,
+    PodStep,
+    Resize,
+    Start,
+    Stop,
+    Wait,
+    key_of,
+    next_steps,
+)
 from wherry.node.pods.probes import Prober
 from wherry.node.pods.sources import Sources
 from wherry.node.pods.state import (
@@ -35,7 +46,6 @@ from wherry.node.pods.state import (
 from wherry.node.runtimes.base import Runtime, RuntimeFailure
 from wherry.tasks import Tasks
 
-_SHORTEST_GRACE = 2
 _PULL_ERROR_SHOWN = 3  # Seconds before ErrImagePull gives way to ImagePullBackOff.
 _FAILURES: dict[object, tuple[str, str]] = {
     PodStep.PREPARE: ("FailedMount", ""),
@@ -64,7 +74,7 @@ class PodWorker:
 
         self._started_at: datetime = pod.status.start_time or tasks.clock.now()
         self._ending_since: datetime | None = None
-        self._is_prepared = self._is_released = False
+        self._is_prepared = self._is_released = self._is_paused = False
         self._refresh_at: datetime | None = None  # When the volumes are next due.
         self._changes = 0  # To the pod's sources, so that a step can tell whether it has read the latest.
         self._remembered = reported_runs(pod)
@@ -119,6 +129,18 @@ class PodWorker:
             record = self._events.note if verdict.reason == "DeadlineExceeded" else self._events.warn
             record(self.pod, verdict.reason, verdict.message)
             self._wake()
+
+    async def pause(self) -> None:
+        """Take no further step, and return once no container is on the point of starting."""
+        self._is_paused = True
+        for task in self._interruptible:
+            task.cancel()
+        if starts := [task for action, task in self._doing.values() if isinstance(action, Start)]:
+            await asyncio.wait(starts)
+
+    def resume(self) -> None:
+        self._is_paused = False
+        self._sources_changed()  # The pause may have cut a refresh of the volumes short.
 
     async def _observe(self) -> PodState:
         doing = {key: action for key, (action, _) in self._doing.items()}
@@ -176,6 +198,8 @@ class PodWorker:
         self._wake()
 
     def _set_off(self, action: Action) -> None:
+        if self._is_paused:
+            return
         key = key_of(action)
         if under_way := self._doing.get(key):
             earlier, task = under_way
@@ -257,7 +281,7 @@ class PodWorker:
     def _unless_ending(self) -> Iterator[None]:
         """Around what may take long and can be dropped halfway. Calls that make containers are left to finish."""
         task = asyncio.current_task()
-        if self._ending_since or not task:
+        if self._ending_since or self._is_paused or not task:
             raise asyncio.CancelledError
         self._interruptible[task] = None
         try:
@@ -291,7 +315,7 @@ class PodWorker:
                 async with asyncio.timeout(self._seconds_until(step.deadline)):
                     if problem := await self._hook(hook, container, run):
                         self._warn("FailedPreStopHook", f"PreStopHook failed: {problem}", run.name)
-        await self.runtime.stop(run, max(self._seconds_until(step.deadline), _SHORTEST_GRACE))
+        await self.runtime.stop(run, max(self._seconds_until(step.deadline), SHORTEST_GRACE))
 
     async def _hook(self, hook: LifecycleHandler, container: AnyContainer, run: Run) -> str | None:
         return None if self._is_simulated else await self._target(container, run, self._tasks).hook(hook)
@@ -299,7 +323,8 @@ class PodWorker:
     def _target(self, container: AnyContainer, run: Run, tasks: Tasks) -> Target:
         sandbox = self.state and self.state.observed.sandbox
         address = sandbox.ips[0] if sandbox and sandbox.ips else ""
-        return Target(self.runtime, tasks, container, run, address, partial(self._warn, container=run.name))
+        execute, warn = partial(self.runtime.execute, run), partial(self._warn, container=run.name)
+        return Target(execute, tasks, container, address, warn, run.started_at)
 
     def _container(self, run: Run) -> AnyContainer | None:
         return next((container for container in containers_of(self.pod) if container.name == run.name), None)

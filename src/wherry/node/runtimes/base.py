@@ -1,7 +1,8 @@
 """What the agent asks of a runtime, real or simulated."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -14,6 +15,7 @@ from wherry.node.pods.sources import Sources
 from wherry.node.pods.state import AnyContainer, Observed, Run, Verdict
 
 KUBELET_VERSION = "v1.34.3+wherry"
+progress = logging.getLogger("wherry.progress")  # Commands show its lines on the terminal.
 
 
 class RuntimeFailure(Exception):
@@ -142,7 +144,7 @@ class Runtime(ABC):
 
     @abstractmethod
     async def attach(self, agent: Agent) -> Sequence[Pod]:
-        """Begin to serve the agent. Returns the pods that an earlier one left, of which little but the UID is known."""
+        """Begin to serve the agent. Returns the pods that an earlier one left, with what it takes to stop them."""
 
     @abstractmethod
     def machine(self) -> Machine: ...
@@ -153,6 +155,10 @@ class Runtime(ABC):
     def refusal(self, pod: Pod) -> Verdict | None:
         """Why the pod must not start here. What is merely ignored gets a warning event."""
         return None
+
+    async def stop_pods(self, report: Callable[[str], object]) -> None:
+        """Stop every container gracefully, while the agent is paused. `report` gets lines of progress."""
+        raise RuntimeFailure("this node is simulated: nothing runs on it, so there is nothing to stop")
 
     async def summary(self) -> Json:
         """The use of resources, in the form of the kubelet's `/stats/summary`."""

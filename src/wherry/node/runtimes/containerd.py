@@ -43,12 +43,12 @@ async def open_runtime(
         yield runtime
 
 
-async def tear_down(directory: Path, endpoint: str | None) -> None:
+async def tear_down(directory: Path, endpoint: str | None, *, gracefully: bool) -> None:
     """End the node's containers, and undo all that it did to the machine. Its files stay. Raises RuntimeFailure."""
     from wherry.node.runtimes.teardown import dismantle
 
     try:
-        await dismantle(_layout(directory), socket_of(directory, endpoint), is_own=not endpoint)
+        await dismantle(_layout(directory), socket_of(directory, endpoint), is_own=not endpoint, gracefully=gracefully)
     except OSError as error:
         raise RuntimeFailure(f"cannot clear up after the node in {directory}: {error}") from None
 

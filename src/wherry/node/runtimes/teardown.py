@@ -9,25 +9,25 @@ from wherry.host import processes
 from wherry.host.cgroups import Cgroups
 from wherry.host.mounts import remove_tree, unmount_all
 from wherry.node.layout import Layout
-from wherry.node.runtimes.base import RuntimeFailure
+from wherry.node.runtimes.base import RuntimeFailure, progress
 from wherry.node.runtimes.cri.client import OWNER, Cri
 from wherry.node.runtimes.daemon import Containerd
+from wherry.node.runtimes.stopping import stop_pods
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
-_GRACE_SECONDS = 2
 
 
-async def dismantle(layout: Layout, socket: Path, *, is_own: bool) -> None:
+async def dismantle(layout: Layout, socket: Path, *, is_own: bool, gracefully: bool) -> None:
     cgroups = Cgroups()
     with Cri(socket) as cri:
         containerd = Containerd(layout, cri, Tasks(RealClock()))
         try:
             if is_own and (layout.shortcut.is_symlink() or _has_sandboxes(layout)):
                 await containerd.ensure_running()
-                await _remove_pods(cri, layout)
+                await _remove_pods(cri, layout, gracefully)
             elif not is_own and any(layout.pods.glob("*")):
-                await _remove_pods(cri, layout)
+                await _remove_pods(cri, layout, gracefully)
         except RuntimeFailure as failure:
             log.warning("the containers are killed without the runtime's help: %s", failure)
     await containerd.stop()
@@ -43,9 +43,10 @@ def _has_sandboxes(layout: Layout) -> bool:
     return any(layout.containerd.glob("root/io.containerd.grpc.v1.cri/sandboxes/*"))
 
 
-async def _remove_pods(cri: Cri, layout: Layout) -> None:
-    sandboxes, containers = await cri.sandboxes({OWNER: layout.name}), await cri.containers({OWNER: layout.name})
-    await asyncio.gather(*(cri.stop_container(container.id, _GRACE_SECONDS) for container in containers))
+async def _remove_pods(cri: Cri, layout: Layout, gracefully: bool) -> None:
+    if gracefully:
+        await stop_pods(cri, layout, Tasks(RealClock()), progress.info)
+    sandboxes = await cri.sandboxes({OWNER: layout.name})
     await asyncio.gather(*(cri.remove_sandbox(sandbox.id) for sandbox in sandboxes))
 
 

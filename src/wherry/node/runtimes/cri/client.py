@@ -66,6 +66,12 @@ class Cri:
     async def image(self, name: str) -> m.Image | None:
         return (await self.call(m.ImageStatusRequest(image=m.ImageSpec(image=name)), m.ImageStatusResponse)).image
 
+    async def execute(self, container_id: str, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
+        """Return the command's exit code and output. A timeout of 0 is none."""
+        request = m.ExecSyncRequest(container_id=container_id, cmd=tuple(command), timeout=timeout)
+        reply = await self.call(request, m.ExecSyncResponse, timeout + _PATIENCE if timeout else None)
+        return reply.exit_code, reply.stdout + reply.stderr
+
     async def stop_container(self, container_id: str, grace_seconds: int) -> None:
         request = m.StopContainerRequest(container_id=container_id, timeout=grace_seconds)
         with suppress(NotFound):

@@ -18,7 +18,7 @@ from wherry.node.pods.environment import environment, expand
 from wherry.node.pods.sources import Sources
 from wherry.node.pods.state import AnyContainer, Observed, Run, Sandbox, Setback, field_path
 from wherry.node.runtimes.base import LogEntry, LogQuery, RuntimeAway, RuntimeFailure, RuntimePod, Stream
-from wherry.node.runtimes.cri import logs, naming, resources, security
+from wherry.node.runtimes.cri import logs, naming, resources, security, termination
 from wherry.node.runtimes.cri import messages as m
 from wherry.node.runtimes.cri.client import CONTAINER_NAME, POD_NAME, POD_NAMESPACE
 from wherry.node.runtimes.cri.observer import IMAGE, MESSAGE_POLICY, RESOURCES, STREAK, Observer, bare_id
@@ -35,6 +35,7 @@ class CriPod(RuntimePod):
         self._uid, self._joined = pod.metadata.uid, ""
         self._folder, self.log_folder = node.layout.pods / self._uid, node.layout.logs_of(pod)
         self._limits: Limits | None = None  # Of its cgroup, if they are known.
+        self._is_recorded = False
         self.observer = Observer(node, self._uid, self.log_folder)
         self.volumes = PodVolumes(node, self._folder, sources)
 
@@ -45,6 +46,9 @@ class CriPod(RuntimePod):
         sandbox = self.observer.sandbox
         if sandbox and sandbox.is_ready and not (self._joined or pod.spec.host_network):
             self._node.network.adopt(pod, sandbox.ips)
+        if not self._is_recorded:
+            termination.record(self._node.layout, pod, self._node.ip)
+            self._is_recorded = True
         return await self.volumes.prepare(pod)
 
     async def start_sandbox(self, pod: Pod, attempt: int) -> None:
@@ -290,9 +294,7 @@ class CriPod(RuntimePod):
             self.observer.listeners.remove(changed)
 
     async def execute(self, run: Run, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
-        request = m.ExecSyncRequest(container_id=bare_id(run), cmd=tuple(command), timeout=timeout)
-        reply = await self._cri.call(request, m.ExecSyncResponse, timeout + 120 if timeout else None)
-        return reply.exit_code, reply.stdout + reply.stderr
+        return await self._cri.execute(bare_id(run), command, timeout)
 
     async def stream_url(self, run: Run, stream: Stream) -> str:
         key, stdin, stdout, stderr, tty = bare_id(run), stream.stdin, stream.stdout, stream.stderr, stream.tty

@@ -3,7 +3,7 @@
 import ipaddress
 import os
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -26,12 +26,14 @@ from wherry.node.pods.sources import Sources
 from wherry.node.pods.state import Verdict, containers_of
 from wherry.node.runtimes.base import KUBELET_VERSION, Agent, Machine, PodNetwork, Runtime, RuntimeFailure, RuntimePod
 from wherry.node.runtimes.cri import messages as m
+from wherry.node.runtimes.cri import termination
 from wherry.node.runtimes.cri.client import OWNER, Cri
 from wherry.node.runtimes.cri.credentials import NodeCredentials
 from wherry.node.runtimes.cri.images import Images
 from wherry.node.runtimes.cri.pod import CriPod
 from wherry.node.runtimes.cri.security import Abilities, unhonoured, wants_selinux
 from wherry.node.runtimes.cri.services import NodeServices
+from wherry.node.runtimes.stopping import stop_pods
 from wherry.node.settings import NodeSettings
 from wherry.node.volumes.manager import unknown_volumes
 from wherry.tasks import Tasks
@@ -105,7 +107,7 @@ class CriRuntime(Runtime):
 
             tasks.spawn(follow_static_pods(Path(settings.static_pod_path), settings.name, agent, tasks), "static pods")
         left = self._left_behind.items()
-        return [Pod(kind="Pod", api_version="v1", metadata=metadata.replace(uid=uid)) for uid, metadata in left]
+        return [termination.recorded(layout, metadata.replace(uid=uid)) for uid, metadata in left]
 
     def _describe(self) -> Machine:
         return Machine(
@@ -151,6 +153,9 @@ class CriRuntime(Runtime):
         if pod.spec.resource_claims:
             return Verdict("ResourceClaimsNotSupported", "wherry cannot prepare resourceClaims: use a device plugin")
         return next(unhonoured(pod, self._settings, self._abilities), None) or next(unknown_volumes(pod), None)
+
+    async def stop_pods(self, report: Callable[[str], object]) -> None:
+        await stop_pods(self._cri, self._layout, self._tasks, report)
 
     async def summary(self) -> Json:
         return await self._meter.summary()
