@@ -13,6 +13,14 @@ from tools.parity.server import Reply, Server
 from tools.parity.trees import Json, brief, map_strings, overlay, select
 
 
+class Unreadable(Failure):
+    """The read that comes before an update was refused."""
+
+    def __init__(self, role: str, reply: Reply) -> None:
+        super().__init__(f"the {role} answered {reply} to the read before the update")
+        self.reply = reply
+
+
 class Player:
     """Plays one case against one server."""
 
@@ -33,6 +41,8 @@ class Player:
             return json.loads(json.dumps(found[0]))
 
         def fill(text: str) -> Json:
+            if "$" not in text:
+                return text
             variable = r"\$(?:(ns|u)\b|(\d+)\.(\w+(?:\.\w+)*))"
             whole = re.fullmatch(variable, text)
             return value(whole) if whole else re.sub(variable, lambda match: str(value(match)), text)
@@ -111,7 +121,7 @@ class Player:
         if step.verb == "EDIT":
             current = await self.server.send("GET", path.partition("?")[0])
             if not current.ok:
-                raise Failure(f"the {self.server.role} answered {current} to the read before the update")
+                raise Unreadable(self.server.role, current)
             base = current.body
         elif minimal and (step.verb, depth) == ("POST", 0):
             base = minimal

@@ -1,0 +1,166 @@
+"""Draws batches of sequences from a seed: half for built-in kinds, and half for generated custom ones."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from random import Random
+
+from tools.parity.generate.seeds import Seed
+from tools.parity.stateful import definitions, documents
+from tools.parity.stateful.sequences import Batch, Request, Sequence
+from tools.parity.trees import Json
+from wherry.api.patch import merge
+
+# The short names of each kind's forms. A kind that stands twice is drawn twice as often. Kinds whose objects act on
+# the rest of the cluster, such as APIService, are left out.
+KINDS = """deploy deploy deploy podtemplate podtemplate pod pod sts ds rs rc job cronjob svc svc cm secret sa endpoints
+    slice ingress netpol pdb pvc pv node quota limits lease role binding hpa+hpa1 hpa+hpa1 event+event1 storageclass
+    csidriver csinode runtimeclass claim resourceslice validatinghook revision""".split()  # noqa: SIM905
+_SCALABLE = ("deploy", "sts", "rs", "rc")
+_TEMPLATES = {
+    "podtemplate": ("template",),
+    "cronjob": ("spec", "jobTemplate", "spec", "template"),
+    **dict.fromkeys((*_SCALABLE, "ds", "job"), ("spec", "template")),
+}
+_METADATA = (
+    {},
+    {},
+    {"labels": {"a": "a", "b": "b"}},
+    {"annotations": {"a": "a"}, "labels": {"a": "b"}},
+    {"finalizers": ["example.com/a", "example.com/b"]},
+    {"finalizers": ["example.com/b"], "labels": {"c": "a"}},
+    {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "a"}]},
+)
+_MANAGERS = ("one", "one", "one", "two", "two", "kubectl")
+_VERBS = {"APPLY": 45, "MERGE": 10, "STRATEGIC": 16, "JSONPATCH": 6, "EDIT": 9, "PUT": 2, "DELETE": 4, "scale": 8}
+
+
+@dataclass(frozen=True)
+class Form:
+    """One version of a kind, with the documents that the requests of one sequence are made from."""
+
+    alias: str
+    documents: list[Json]
+    required: Json  # What every valid object has.
+    subresources: tuple[str, ...]
+    is_custom: bool = False
+
+
+def _scale_request(form: Form, query: str, chance: Random) -> Request:
+    verb = chance.choice(["APPLY", "APPLY", "MERGE", "PUT"])
+    body: Json = {"spec": chance.choice([{"replicas": 0}, {"replicas": 1}, {"replicas": 2}, {"replicas": 2}, {}])}
+    if verb == "APPLY":
+        query += chance.choice(["", "&force=true"])
+        body |= {"apiVersion": "autoscaling/v1", "kind": "Scale"}
+    return Request("EDIT" if verb == "PUT" else verb, form.alias, body, "scale", query)
+
+
+def _body(verb: str, form: Form, chance: Random) -> Json:
+    document = chance.choice(form.documents)
+    if verb == "JSONPATCH":
+        if chance.random() < 0.15:
+            return [{"op": "add", "path": "/metadata/managedFields", "value": chance.choice([[], [{}]])}]
+        return documents.json_patch(document, form.required, chance)
+    if chance.random() < {"APPLY": 0.25, "MERGE": 0.7, "STRATEGIC": 0.5}.get(verb, 0):
+        document = documents.fragment(document, form.required, chance)
+    document = documents.edited(document, form.required, chance)
+    if verb == "STRATEGIC" and chance.random() < 0.6:
+        return documents.with_directives(document, chance)
+    return document
+
+
+def _requests(form: Form, chance: Random) -> list[Request]:
+    """One write, and a read if its reply does not show the object."""
+    query = f"fieldManager={chance.choice(_MANAGERS)}"
+    (verb,) = chance.choices(list(_VERBS), list(_VERBS.values()))
+    if verb == "scale" and "scale" in form.subresources:
+        return [_scale_request(form, query, chance), Request("GET", form.alias)]
+    if verb == "DELETE":
+        policy = chance.choice(["Background", "Background", "Foreground", "Orphan"])
+        return [Request(verb, form.alias, query=f"propagationPolicy={policy}")]
+    if verb == "scale" or (form.is_custom and verb in ("STRATEGIC", "PUT")):
+        verb = chance.choice(["APPLY", "MERGE"])
+    if verb == "APPLY" and chance.random() < 0.5:
+        query += "&force=true"
+    subresource = "status" if "status" in form.subresources and chance.random() < 0.2 else ""
+    return [Request(verb, form.alias, _body(verb, form, chance), subresource, query)]
+
+
+def _creation(form: Form, chance: Random) -> Request:
+    document = chance.choice(form.documents)
+    if chance.random() < 0.2:
+        document = documents.edited(document, form.required, chance)
+    verb = chance.choice(["APPLY", "APPLY", "POST"])
+    return Request(verb, form.alias, document, query=f"fieldManager={chance.choice(_MANAGERS)}")
+
+
+def _writes(forms: list[Form], count: int, chance: Random) -> list[Request]:
+    return [request for _ in range(count) for request in _requests(chance.choice(forms), chance)]
+
+
+def _document(seed: Seed) -> Json:
+    return {key: value for key, value in seed.object.items() if key not in ("apiVersion", "kind", "metadata")}
+
+
+def _built_in_form(alias: str, seeds: Mapping[str, list[Seed]], chance: Random) -> Form:
+    pool = []
+    for seed in chance.choices(seeds[alias], k=2):
+        document = _document(seed) | {"metadata": chance.choice(_METADATA)}
+        if alias in _TEMPLATES and chance.random() < 0.7:
+            pod_spec = chance.choice(seeds["pod"]).object["spec"]
+            patch: Json = {"spec": {key: value for key, value in pod_spec.items() if key != "restartPolicy"}}
+            for key in reversed(_TEMPLATES[alias]):
+                patch = {key: patch}
+            document = merge.apply(document, patch)
+        if alias in _SCALABLE and chance.random() < 0.5:
+            document = merge.apply(document, {"spec": {"replicas": chance.randint(0, 2)}})
+        if alias == "pod":  # A token's volume has a random name, which no later request could repeat.
+            document = merge.apply(document, {"spec": {"automountServiceAccountToken": False}})
+        pool.append(document)
+    minimal = seeds[alias][0]
+    subresources = (*minimal.operations, *["scale"] * (alias in _SCALABLE))
+    return Form(alias, pool, _document(minimal), subresources)
+
+
+def _built_in_sequence(kind: str, seeds: Mapping[str, list[Seed]], chance: Random) -> Sequence:
+    forms = [_built_in_form(alias, seeds, chance) for alias in kind.split("+")]
+    return _creation(chance.choice(forms), chance), *_writes(forms, chance.randint(3, 6), chance)
+
+
+def _custom_forms(versions: list[Json], chance: Random) -> list[Form]:
+    forms = []
+    for alias, version in zip(("widget", "widget2"), versions, strict=False):
+        parts = definitions.schema_of(version)["properties"]
+        pool = [
+            {name: definitions.example(parts[name], chance) for name in names} | {"metadata": chance.choice(_METADATA)}
+            for names in (("spec",), ("spec", "status"))
+        ]
+        forms.append(Form(alias, pool, {"spec": {}}, tuple(version["subresources"]), is_custom=True))
+    return forms
+
+
+def _custom_sequence(versions: list[Json], changed: list[Json], chance: Random) -> Sequence:
+    forms = _custom_forms(versions, chance)
+    before = [_creation(chance.choice(forms), chance), *_writes(forms, chance.randint(1, 3), chance)]
+    after = _writes(_custom_forms(changed, chance), chance.randint(2, 3), chance)
+    return *before, *(Request(**vars(request) | {"after_change": True}) for request in after)
+
+
+def batches(seeds: list[Seed], *, seed: int, count: int, size: int, kinds: list[str]) -> Iterator[Batch]:
+    """Batches of at most `size` sequences, and `count` in all. Among `kinds`, `widget` stands for the custom ones."""
+    by_alias = defaultdict(list)
+    for each in seeds:
+        if "update" in each.operations:
+            by_alias[each.alias].append(each)
+    built_in = [kind for kind in KINDS if not kinds or set(kind.split("+")) & set(kinds)]
+    Random(seed).shuffle(built_in)
+    has_custom = not kinds or "widget" in kinds
+    for number, start in enumerate(range(0, count, size)):
+        chance, members = Random(f"{seed} {number}"), range(min(size, count - start))
+        if has_custom and (number % 2 or not built_in):
+            versions = definitions.versions(chance)
+            changed = definitions.changed(versions, chance)
+            yield Batch(tuple(_custom_sequence(versions, changed, chance) for _ in members), versions, changed)
+        else:
+            drawn = (built_in[(start + member) % len(built_in)] for member in members)
+            yield Batch(tuple(_built_in_sequence(kind, by_alias, chance) for kind in drawn))

@@ -1,0 +1,52 @@
+"""Plays many batches, and keeps the shortest sequence for each kind of difference."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+
+from tools.parity import Failure
+from tools.parity.stateful.playing import Comparison, Outcome, Totals
+from tools.parity.stateful.sequences import Batch
+from tools.parity.stateful.shrinking import Shrinker
+
+_BATCHES_IN_FLIGHT = 8  # A batch spends seconds waiting for upstream to serve its definition.
+
+
+class Search:
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+        self.totals = Totals()
+        self.played = 0
+        self.unplayed: list[str] = []  # Why batches could not be played.
+        self.differences: Counter[str] = Counter()  # By signature.
+        self._shortest: dict[str, tuple[Batch, Outcome]] = {}
+
+    async def run(self, batches: Iterator[Batch]) -> None:
+        async def work() -> None:
+            for batch in batches:
+                try:
+                    outcomes = await self.comparison.play(batch, self.totals)
+                except Failure as failure:
+                    self.unplayed.append(str(failure))
+                    continue
+                self.played += len(outcomes)
+                for outcome in outcomes:
+                    self._note(batch, outcome)
+
+        await asyncio.gather(*(work() for _ in range(_BATCHES_IN_FLIGHT)))
+
+    def _note(self, batch: Batch, outcome: Outcome) -> None:
+        if not outcome.signature:
+            return
+        self.differences[outcome.signature] += 1
+        known = self._shortest.get(outcome.signature)
+        if not known or len(outcome.statuses) < len(known[1].statuses):
+            self._shortest[outcome.signature] = batch, outcome
+
+    async def cases(self, most: int) -> list[str]:
+        """A short case for each of the most frequent kinds of difference."""
+        shrinkers = [
+            Shrinker(self.comparison, *self._shortest[signature]) for signature, _ in self.differences.most_common(most)
+        ]
+        await asyncio.gather(*(shrinker.shrink() for shrinker in shrinkers))
+        return [shrinker.case() for shrinker in shrinkers]
