@@ -145,7 +145,14 @@ def test_yaml_scalars_read_as_kubernetes_reads_them():
         0.5,
     ]
     assert read_yaml("{1: a, on: b}") == {"1": "a", "true": "b"}
-    assert read_yaml("a: &a {b: 1, c: 1}\nd: {<<: *a, c: 2}")["d"] == {"b": 1, "c": 2}
+
+
+def test_a_key_that_overrides_a_merged_one_is_a_duplicate_only_to_the_server():
+    text, notices = b"a: &a {b: 1, c: 1}\nd: {<<: *a, c: 2}", []
+
+    assert yaml.parse_file(text).value["d"] == {"b": 1, "c": 2}
+    assert yaml.parse(text, notices.append)["d"] == {"b": 1, "c": 2}
+    assert notices == ['line 2: key "c" already set in map']
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import asyncio
 import copy
 
 import pytest
@@ -85,11 +86,23 @@ def test_any_strategic_patch_applies_or_is_refused(original, patch):
     try:
         assert isinstance(strategic.apply(original, patch, SPEC), dict)
     except ApiError as error:
-        assert error.code in (400, 500)  # noqa: PT017
+        assert error.code in (400, 422, 500)  # noqa: PT017
+
+
+class OneVersion:
+    def schema(self, api_version):
+        return SPEC
+
+    def unowned(self, api_version):
+        return ()
+
+    async def convert(self, value, source, target):
+        return value
 
 
 def applied(live, ledger, name, configuration, force=True):
-    return apply(live, Intent(Manager(name, "Apply", "v1"), configuration, force), ledger, SPEC, (), None)
+    intent = Intent(Manager(name, "Apply", "v1"), configuration, force)
+    return asyncio.run(apply(live, intent, ledger, OneVersion(), None))
 
 
 @given(st.lists(SPECS, min_size=1, max_size=4))

@@ -18,7 +18,7 @@ class Schema:
     """`type` is `object`, `list`, `either` (one of its fields, without their names), `any`, or a scalar.
 
     The scalars are string, bool, int32, int64, uint32, uint64, double, bytes, int-or-string, quantity, time and
-    microtime. `opaque` is the `any` of a built-in type.
+    microtime; `scalar` is any of them. `opaque` is the `any` of a built-in type.
     """
 
     type: str
@@ -54,6 +54,11 @@ class Field:
     default: Json = None  # What a key of a list's element counts as when it is left out.
     number: tuple[int, ...] = ()  # In protobuf, through the messages that JSON inlines.
     facts: Mapping[str, Any] = field(default_factory=dict)  # Its whole entry in the table.
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether a strategic merge patch replaces this map, rather than merging into it."""
+        return self.facts.get("strategy") == "replace"
 
 
 ANY = Schema("any")

@@ -64,6 +64,7 @@ class Scaling(Frozen, Generic[T]):
     read: Callable[[T], Scale]
     write: Callable[[T, int], T]
     replicas: FieldPath = ("spec", "replicas")
+    has_replicas: Callable[[T], bool] = lambda _: True  # A custom object may lack the field.
 
 
 class Conversion(Frozen, Generic[T]):
@@ -90,6 +91,7 @@ class Kind(Generic[T]):
 
     # The steps of a write, in order. Functions of two objects take the new one first.
     default: Callable[[T], T] = _same  # Also runs again after a patch or a mutation.
+    undefaulted_if_empty: tuple[FieldPath, ...] = ()  # Fields that get their default only if they are absent.
     prepare_create: Callable[[T, Occasion], T] = _same  # Resets what the caller may not set, such as status.
     prepare_update: Callable[[T, T, Occasion], T] = _same
     generation: Callable[[T], object] | None = None  # Generation starts at 1, and rises when this value changes.

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Protocol, cast
 
 from wherry.api import errors
-from wherry.api.objects import Object, Of, Resource, T, resource_of
+from wherry.api.objects import CustomObject, Object, Of, Resource, T, resource_of
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.values import Json
 from wherry.frozen import Frozen
 from wherry.kinds.kind import Conversion, Kind
 from wherry.server.call import Call, Outcome
+from wherry.server.ownership import ApiVersions, built_in_versions
 from wherry.store.collection import Collection, in_namespace
 from wherry.store.entry import Entry
 from wherry.store.store import Store
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 class Converter(Protocol):
     """Between the form that a resource serves and the form that is stored. Returns an object itself if they agree."""
 
+    def read(self, entry: Entry) -> Object:
+        """The object in its stored version, as the resource's present rules give it."""
+
     async def to_stored(self, obj: Any) -> Object: ...
 
     async def from_stored(self, objects: Sequence[Object]) -> Sequence[Object]: ...
@@ -31,6 +35,9 @@ class Converter(Protocol):
 class _Converting(Frozen):
     conversion: Conversion[Any]
     resource: Resource[Object]
+
+    def read(self, entry: Entry) -> Object:
+        return entry.object
 
     async def to_stored(self, obj: Any) -> Object:
         return self.conversion.stored_as.stamp(cast(Object, self.conversion.to_stored(obj)))
@@ -64,6 +71,7 @@ class Endpoint(Generic[T]):
     kind: Kind[T]
     collection: Collection
     converter: Converter | None = None
+    versions: ApiVersions | None = None
     effects: Effects[T] = field(default_factory=Effects)
     actions: dict[str, Action] = field(default_factory=dict)  # By subresource; "" stands for the resource itself.
     published: Json = None  # The OpenAPI schema of a custom resource.
@@ -94,7 +102,7 @@ class Endpoint(Generic[T]):
     async def served(self, entries: Sequence[Entry]) -> Sequence[Entry]:
         if not self.converter or not entries:
             return entries
-        objects = await self.converter.from_stored([entry.object for entry in entries])
+        objects = await self.converter.from_stored(list(map(self.converter.read, entries)))
         return [
             entry if obj is entry.object else Entry(obj, entry.revision)
             for entry, obj in zip(entries, objects, strict=True)
@@ -111,6 +119,7 @@ class Catalog:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._endpoints: dict[tuple[str, str, str], Endpoint[Any]] = {}
+        self._built_in_kinds: dict[str, dict[str, Kind[Any]]] = {}  # By resource and API version.
         self.delegates: dict[tuple[str, str], Delegate] = {}  # By group and version. They come before the endpoints.
         self.edition = 0  # Rises at each change, so that what is derived from the catalog knows when it is stale.
 
@@ -132,6 +141,11 @@ class Catalog:
         stored = conversion.stored_as if conversion else resource
         converter = _Converting(conversion, resource) if conversion else None
         endpoint = Endpoint(kind, self._store.collection(stored.name, stored.type), converter, warning=kind.deprecation)
+        if resource.type is not CustomObject:
+            # The two Events are in two groups, so as in Kubernetes a write to one drops the other's managers.
+            siblings = self._built_in_kinds.setdefault(resource.name, {})
+            siblings[resource.api_version] = kind
+            endpoint.versions = built_in_versions(siblings)
         self._endpoints[resource.group, resource.version, resource.plural] = endpoint
         self.edition += 1
         return endpoint

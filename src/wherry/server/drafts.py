@@ -8,20 +8,17 @@ from wherry.api.causes import Path
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.objects import CustomObject, Object, Resource, T
-from wherry.api.ownership import paths
-from wherry.api.ownership.apply import Intent, apply
-from wherry.api.ownership.compare import compare
-from wherry.api.ownership.managers import Ledger, Manager
+from wherry.api.ownership.managers import Manager
 from wherry.api.patch import merge, operations, strategic
 from wherry.api.patch.turning import Turning
 from wherry.api.requests import Patch, PatchType
 from wherry.api.schema import Schema
-from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
 from wherry.api.values import Json, Time
+from wherry.kinds import empty
 from wherry.kinds.kind import Kind
 from wherry.server.call import Call
+from wherry.server.ownership import ApiVersions, FieldManager, built_in_versions
 
-_CLEARING = (ManagedFieldsEntry(),)
 _WHOLE_OBJECT = ("kind", "api_version", "metadata")
 
 
@@ -99,13 +96,15 @@ def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], ca
         case PatchType.JSON:
             after = operations.apply(before, document)
         case PatchType.STRATEGIC:
-            after = strategic.apply(before, document, schema)
+            after = json.with_whole_numbers(strategic.apply(before, document, schema))
         case _:
             after = merge.apply(before, document)
     try:
         new = check_type(json.from_plain(after, cls, call.notice), resource)
     except ApiError as error:
         raise _bad_patch(error.message) from None
+    if cls is not CustomObject:
+        call.empty_fields = empty.routes_in(after)
     return new.replace(**{name: getattr(old, name) for name in cls.__struct_fields__ if name not in touched})
 
 
@@ -121,20 +120,21 @@ def check_configuration(call: Call, resource: Resource[Object]) -> dict[str, Jso
         )
     if metadata.get("managedFields") is not None:
         raise errors.bad_request("metadata.managedFields must be nil: remove it from what you apply")
-    return document
+    whole: dict[str, Json] = json.with_whole_numbers(document)
+    return whole
 
 
 class Draft(Generic[T]):
     """For the main resource, and for the parts such as `status`."""
 
-    def __init__(self, call: Call, kind: Kind[T], now: datetime) -> None:
+    def __init__(self, call: Call, kind: Kind[T], now: datetime, versions: ApiVersions | None = None) -> None:
+        """Without `versions`, the kind has only its own."""
         self.call, self.kind, self.now = call, kind, now
-        request = call.request
-        self._time = None if request.subresource == "scale" else Time.of(now)  # Of its entry in managedFields.
+        request, api_version = call.request, kind.resource.api_version
+        self.versions = versions or built_in_versions({api_version: kind})
         self.is_apply = bool(request.patch and request.patch.type == PatchType.APPLY)
-        operation = "Apply" if self.is_apply else "Update"
-        self.manager = Manager(request.manager, operation, kind.resource.api_version, request.subresource)
-        self.unowned = list(map(paths.of_names, (kind.part(request.subresource) or kind).unowned))
+        manager = Manager(request.manager, "Apply" if self.is_apply else "Update", api_version, request.subresource)
+        self._field_manager = FieldManager(kind, self.versions, manager, Time.of(now))
 
     def shown(self, obj: T) -> Any:
         """As the caller and admission see the object."""
@@ -144,15 +144,14 @@ class Draft(Generic[T]):
         """After a plugin has changed what it was shown."""
         return self.kind.default(cast(T, shown))
 
-    def propose(self, old: T | None) -> T:
+    async def propose(self, old: T | None) -> T:
         call, kind, request = self.call, self.kind, self.call.request
-        if self.is_apply:
-            new = self.applied(old, check_configuration(call, kind.resource))
+        if self.is_apply:  # What is applied is validated as it stands, and pruned only when it is read again.
+            new = await self._applied(old)
         elif old and request.patch:
-            new = patched(old, request.patch, kind.schema, kind.resource, call)
+            new = self._pruned(patched(old, request.patch, kind.schema, kind.resource, call))
         else:
-            new = check_type(cast(T, request.body), kind.resource)
-        new = kind.prune(new, call.notice)
+            new = self._pruned(check_type(cast(T, request.body), kind.resource))
         settle_notices(call)
         new = kind.default(check_address(new, call))
         if len(set(owners := new.metadata.owner_references)) < len(owners):
@@ -160,53 +159,22 @@ class Draft(Generic[T]):
             new = new.with_metadata(owner_references=tuple(dict.fromkeys(owners)))
         if not old:  # The server's own fields, which the caller must not come to own.
             new = new.with_metadata(deletion_timestamp=None, deletion_grace_period_seconds=None)
-        return new if self.is_apply else self.owned(new, old)
+        return new if self.is_apply else await self._field_manager.update(new, old, call.empty_fields)
 
-    def _blank(self) -> T:
-        return self.kind.resource.stamp(self.kind.resource.type(metadata=ObjectMeta()))
+    def _pruned(self, sent: T) -> T:
+        if isinstance(sent, CustomObject):
+            self.call.sent_body = sent.body
+        return self.kind.prune(sent, self.call.notice)
 
-    def applied(self, old: T | None, configuration: dict[str, Json]) -> T:
-        assert self.call.request.patch
-        schema, blank = self.kind.schema, json.to_plain(self._blank())
-        live = json.to_plain(old.with_metadata(managed_fields=())) if old else blank
+    async def _applied(self, old: T | None) -> T:
+        call, resource = self.call, self.kind.resource
+        assert call.request.patch
+        configuration = check_configuration(call, resource)
+        merged, ledger = await self._field_manager.apply(old, configuration, force=call.request.patch.force)
         try:
-            ledger = Ledger(old.metadata.managed_fields if old else ())
-            if old and not ledger.shares:
-                earlier = Manager("before-first-apply", "Update", self.manager.api_version)
-                ledger.record_update(earlier, compare(blank, live, schema), self.unowned, self._time)
-            intent = Intent(self.manager, configuration, self.call.request.patch.force)
-            merged = apply(live, intent, ledger, schema, self.unowned, self._time)
-        except paths.Unfit as error:
-            raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
-        try:
-            new = json.from_plain(merged, self.kind.resource.type)
+            new = json.from_plain(merged, resource.type)
         except ApiError as error:
             raise ApiError(500, error.message, reason="") from None
+        if resource.type is not CustomObject:
+            call.empty_fields = empty.routes_in(merged)
         return new.with_metadata(managed_fields=ledger.entries())
-
-    def owned(self, new: T, old: T | None) -> T:
-        """Gives the caller each field that it changed."""
-        stored = old.metadata.managed_fields if old else ()
-        sent = () if self.manager.subresource else new.metadata.managed_fields
-        ledger = Ledger() if sent == _CLEARING else _readable(sent) or _readable(stored) or Ledger()
-        if old and not ledger.shares:  # Its record was cleared, and stays so until the next apply.
-            return new.with_metadata(managed_fields=())
-        before, after = (old or self._blank()).with_metadata(managed_fields=()), new.with_metadata(managed_fields=())
-        if after.metadata == before.metadata:
-            after = after.replace(metadata=before.metadata)
-        differing = [name for name in after.__struct_fields__ if getattr(before, name) is not getattr(after, name)]
-        try:
-            change = compare(
-                json.to_plain_parts(before, differing), json.to_plain_parts(after, differing), self.kind.schema
-            )
-        except paths.Unfit:  # As in Kubernetes, a record that cannot be kept true is cleared.
-            return new.with_metadata(managed_fields=())
-        ledger.record_update(self.manager, change, self.unowned, self._time)
-        return new.with_metadata(managed_fields=ledger.entries())
-
-
-def _readable(entries: tuple[ManagedFieldsEntry, ...]) -> Ledger | None:
-    try:
-        return Ledger(entries) if entries else None
-    except paths.Unfit:
-        return None

@@ -39,8 +39,9 @@ class Pipeline:
 
     async def write(self, call: Call, endpoint: Endpoint[T]) -> Outcome:
         request = call.request
+        drafting = ScaleDraft if request.subresource == "scale" else Draft
         while True:
-            draft = (ScaleDraft if request.subresource == "scale" else Draft)(call, endpoint.kind, self.clock.now())
+            draft = drafting(call, endpoint.kind, self.clock.now(), endpoint.versions)
             entry = None if request.verb == "create" else await self.read(endpoint, (request.namespace, request.name))
             with suppress(Stale), call.holds:
                 return await (self._update(draft, endpoint, entry) if entry else self._create(draft, endpoint))
@@ -50,7 +51,7 @@ class Pipeline:
         return endpoint.collection.get(*key)
 
     async def _propose(self, draft: Draft[T], old: T | None) -> T:
-        new = draft.propose(old)
+        new = await draft.propose(old)
         shown = draft.shown(new)
         attempt = await self.admission.mutate(draft.call, shown, old and draft.shown(old))
         if attempt.may_lack_defaults:
@@ -91,7 +92,7 @@ class Pipeline:
         call, kind, dry_run = draft.call, endpoint.kind, draft.call.request.dry_run
         old = await endpoint.object_of(entry)
         new = await self._propose(draft, old)
-        new = preparation.for_update(new, old, kind, call.request, Occasion(draft.now, call.user))
+        new = preparation.for_update(new, old, kind, call, Occasion(draft.now, call.user))
         async with endpoint.effects.writing(call, new, old) as new:
             preparation.validate_update(new, old, kind, call)
             await self.admission.validate(call, draft.shown(new), draft.shown(old))

@@ -7,11 +7,11 @@ from wherry.api import errors, names
 from wherry.api.causes import Cause
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, T
+from wherry.api.objects import CustomObject, Object, T
 from wherry.api.requests import Request
 from wherry.api.types.meta import ManagedFieldsEntry
-from wherry.api.values import Time
-from wherry.kinds import metadata
+from wherry.api.values import Json, Time
+from wherry.kinds import empty, metadata
 from wherry.kinds.kind import Kind, Occasion
 from wherry.server.call import Call
 
@@ -28,8 +28,8 @@ def for_create(new: T, kind: Kind[T], uid: str, occasion: Occasion) -> T:
     return kind.prepare_create(new.replace(metadata=meta), occasion)
 
 
-def for_update(new: T, old: T, kind: Kind[T], request: Request, occasion: Occasion) -> T:
-    meta, before = new.metadata, old.metadata
+def for_update(new: T, old: T, kind: Kind[T], call: Call, occasion: Occasion) -> T:
+    meta, before, request = new.metadata, old.metadata, call.request
     _check_preconditions(new, old, kind, request)
     grace = meta.deletion_grace_period_seconds
     meta = meta.replace(
@@ -43,9 +43,33 @@ def for_update(new: T, old: T, kind: Kind[T], request: Request, occasion: Occasi
     )
     part = kind.part(request.subresource)
     new = (part.prepare if part else kind.prepare_update)(new.replace(metadata=meta), old, occasion)
-    if kind.generation and request.subresource != "status" and kind.generation(new) != kind.generation(old):
-        return new.with_metadata(generation=before.generation + 1)
-    return new
+    if not kind.generation or request.subresource == "status":
+        return new
+    if kind.generation(_as_sent(new, kind, call)) == kind.generation(old) and not _respells_number(new, kind, call):
+        return new
+    return new.with_metadata(generation=before.generation + 1)
+
+
+def _respells_number(new: T, kind: Kind[T], call: Call) -> bool:
+    """In a custom object `2.0` is stored as `2`, and yet Kubernetes counts it as a change each time that it is sent."""
+
+    def respells(sent: Json, kept: Json) -> bool:
+        if isinstance(sent, dict) and isinstance(kept, dict):
+            return any(respells(sent.get(key), part) for key, part in kept.items())
+        if isinstance(sent, list) and isinstance(kept, list):
+            return any(map(respells, sent, kept))
+        return type(sent) is float and type(kept) is int
+
+    if not isinstance(new, CustomObject):
+        return False
+    return respells(call.sent_body, {key: part for key, part in new.body.items() if (key,) not in kind.unowned})
+
+
+def _as_sent(new: T, kind: Kind[T], call: Call) -> T:
+    """For the rules that tell an empty list or map from an absent one."""
+    is_status = call.request.subresource == "status"
+    routes = [route for route in call.empty_fields if (route[0] == "status") == is_status]  # The others were reset.
+    return empty.marked(new, routes, kind.undefaulted_if_empty) if routes else new
 
 
 def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> None:
@@ -64,6 +88,7 @@ def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> Non
 
 
 def validate_create(new: T, kind: Kind[T], call: Call) -> None:
+    new = _as_sent(new, kind, call)
     _refuse(
         new,
         kind,
@@ -78,7 +103,7 @@ def check_unversioned(new: Object, request: Request) -> None:
 
 
 def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:
-    part = kind.part(call.request.subresource)
+    new, part = _as_sent(new, kind, call), kind.part(call.request.subresource)
     rules = part.validate(new, old) if part else chain(kind.validate(new), kind.validate_update(new, old))
     if part and new.metadata.finalizers != old.metadata.finalizers:  # What the kind asks of them holds here too.
         rules = chain(rules, (cause for cause in kind.validate(new) if cause.field.startswith("metadata.finalizers")))

@@ -15,7 +15,7 @@ from wherry.clock import RealClock, checkpoint
 from wherry.frozen import Frozen
 from wherry.server import history
 from wherry.server.catalog import Endpoint
-from wherry.server.scale import scale_of
+from wherry.server.scale import read_scale
 from wherry.server.selection import Selection
 from wherry.store.collection import path_of
 from wherry.store.entry import Entry
@@ -82,7 +82,7 @@ async def get(store: Store, request: Request, endpoint: Endpoint[Any]) -> Entry:
     if not entry:
         raise errors.not_found(endpoint.kind.resource, request.name)
     (entry,) = await endpoint.served([entry])
-    return Entry(scale_of(entry.object, endpoint.kind)) if request.subresource == "scale" else entry
+    return Entry(read_scale(entry.object, endpoint.kind)) if request.subresource == "scale" else entry
 
 
 async def page(store: Store, request: Request, endpoint: Endpoint[Any]) -> Page:

@@ -1,21 +1,41 @@
 """The `scale` subresource: the caller sees and writes a Scale, and the object's count of replicas follows."""
 
-from typing import Any, cast
+from typing import Any
 
 from wherry.api import errors
 from wherry.api.causes import Path
-from wherry.api.objects import T, resource_of
-from wherry.api.ownership.managers import Ledger
-from wherry.api.ownership.paths import of_names
-from wherry.api.schema import schema_of
-from wherry.api.types.autoscaling_v1 import Scale
-from wherry.api.types.meta import ObjectMeta
-from wherry.api.values import Json
-from wherry.kinds.kind import Kind
+from wherry.api.errors import ApiError
+from wherry.api.objects import CustomObject, T
+from wherry.api.ownership.managers import Ledger, Share, entries_of
+from wherry.api.ownership.paths import Steps, of_names
+from wherry.api.types.autoscaling_v1 import Scale, ScaleSpec
+from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
+from wherry.kinds import columns
+from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import non_negative
-from wherry.server.drafts import Draft, check_address, check_configuration, check_type, patched, settle_notices
+from wherry.server.drafts import Draft, check_address
 
-_SCALE = resource_of(Scale)
+_COUNTS: tuple[Column[Scale], ...] = (
+    Column("Desired", lambda scale: scale.spec.replicas, "integer"),
+    Column("Available", lambda scale: scale.status.replicas, "integer"),
+)
+_KIND = Kind(Scale, columns=(*_COUNTS, columns.AGE))
+_CUSTOM_KIND = Kind(Scale, columns=(*_COUNTS, Column("Age", columns.AGE.cell, "date")))
+_SCALE = _KIND.resource
+_REPLICAS = of_names(("spec", "replicas"))
+_UNSET = -(2**31)  # The count that a patch starts from if a custom object has none.
+
+
+def scale_kind(kind: Kind[Any]) -> Kind[Scale]:
+    """The kind of the Scales of another."""
+    return _CUSTOM_KIND if kind.resource.type is CustomObject else _KIND
+
+
+def read_scale(obj: T, kind: Kind[T]) -> Scale:
+    assert kind.scaling
+    if not kind.scaling.has_replicas(obj):
+        raise errors.internal(f'the spec replicas field ".{".".join(kind.scaling.replicas)}" does not exist')
+    return scale_of(obj, kind)
 
 
 def scale_of(obj: T, kind: Kind[T]) -> Scale:
@@ -38,37 +58,61 @@ class ScaleDraft(Draft[T]):
     def from_shown(self, shown: Any, proposed: T, old: T | None) -> T:
         return self._scaled(proposed, shown)
 
-    def propose(self, old: T | None) -> T:
+    async def propose(self, old: T | None) -> T:
+        """The Scale has a record of its own, in which each manager of the object's replicas owns `spec.replicas`."""
         assert old
-        call, request = self.call, self.call.request
-        if request.patch:
-            scale = patched(self.shown(old), request.patch, schema_of(Scale), _SCALE, call)
-        else:
-            scale = check_type(cast(Scale, request.body), _SCALE)
-        settle_notices(call)
-        if not self.is_apply:
-            return self._with_owner(self._scaled(old, scale), old)
         assert self.kind.scaling
-        configuration: Json = (check_configuration(call, _SCALE).get("spec") or {}).get("replicas")
-        for name in reversed(self.kind.scaling.replicas):
-            configuration = {} if configuration in (None, {}) else {name: configuration}
-        return self._scaled(self.applied(old, configuration), scale)
+        ledger = Ledger(old.metadata.managed_fields)
+        owners = [
+            Share(share.manager._replace(api_version=_SCALE.api_version), frozenset([_REPLICAS]), share.time)
+            for share in ledger.shares.values()
+            if self._replicas_in(share.manager.api_version) in share.fields
+        ]
+        if self.is_apply and not owners and self.kind.resource.type is CustomObject:
+            why = "as in Kubernetes, a custom object's scale takes an apply only once some manager owns its replicas"
+            raise ApiError(500, f"{why}: send a merge patch, or apply the replicas to the object itself", reason="")
+        before = self.shown(old).with_metadata(managed_fields=entries_of(owners))
+        if not self.kind.scaling.has_replicas(old):
+            before = before.replace(spec=ScaleSpec(replicas=_UNSET))
+        scale = await Draft(self.call, _KIND, self.now).propose(before)
+        if scale.spec.replicas == _UNSET:
+            raise errors.bad_request("the object has no count of replicas yet: set spec.replicas in the Scale")
+        record = self._record(ledger, Ledger(scale.metadata.managed_fields))
+        return self._scaled(old, scale).with_metadata(managed_fields=record)
 
-    def _with_owner(self, new: T, old: T) -> T:
-        """Ownership follows the Scale, in which a count of 0 is absent, and is kept only while someone has some."""
-        assert self.kind.scaling
-        ledger, replicas = Ledger(old.metadata.managed_fields), of_names(self.kind.scaling.replicas)
-        if not any(replicas in share.fields for share in ledger.shares.values()):
-            return new
-        if self.shown(new).spec.replicas or not self.shown(old).spec.replicas:
-            return self.owned(new, old)
-        ledger.release(frozenset([replicas]))
-        return new.with_metadata(managed_fields=ledger.entries())
+    def _replicas_in(self, api_version: str) -> Steps | None:
+        kind = self.versions.kinds.get(api_version)
+        return of_names(kind.scaling.replicas) if kind and kind.scaling else None
+
+    def _record(self, of_object: Ledger, of_scale: Ledger) -> tuple[ManagedFieldsEntry, ...]:
+        """The object's record, in which those own the replicas who now own them in the Scale.
+
+        An updater is known by its API version too. So as in Kubernetes, one that keeps the replicas is taken for a
+        newcomer, and gets a second entry for them.
+        """
+        newcomers = {identity: share for identity, share in of_scale.shares.items() if _REPLICAS in share.fields}
+        shares = []
+        for identity, share in of_object.shares.items():
+            replicas = self._replicas_in(share.manager.api_version)
+            if replicas not in share.fields:
+                shares.append(share)
+            elif identity in of_scale.shares:
+                shares.append(share)
+                newcomers.pop(identity, None)
+            elif rest := share.fields - {replicas}:
+                shares.append(Share(share.manager, rest, share.time))
+        version = self.kind.resource.api_version
+        only_replicas = frozenset(filter(None, [self._replicas_in(version)]))
+        shares += [
+            Share(share.manager._replace(api_version=version), only_replicas, None) for share in newcomers.values()
+        ]
+        return entries_of([share for share in shares if share.manager.api_version in self.versions.kinds])
 
     def _scaled(self, obj: T, scale: Scale) -> T:
         assert self.kind.scaling
         meta = check_address(scale, self.call).metadata
-        if causes := list(non_negative(scale.spec.replicas, Path("spec.replicas"))):
+        causes = list(non_negative(scale.spec.replicas, Path("spec.replicas")))
+        if causes and self.kind.resource.type is not CustomObject:  # A custom object is refused by its own rules.
             raise errors.invalid(_SCALE.group, _SCALE.kind, meta.name, causes)
         # Without a version the write is unconditional, also for a kind whose updates otherwise need one.
         version = meta.resource_version or obj.metadata.resource_version

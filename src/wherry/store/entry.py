@@ -10,11 +10,12 @@ from wherry.api.objects import Object
 class Entry:
     """Every reply, list and watch shares the one encoding, which is made when it is first needed."""
 
-    __slots__ = ("_json", "object", "revision")
+    __slots__ = ("_json", "fits", "object", "revision")
 
     def __init__(self, obj: Object, revision: int = 0) -> None:
         self.object = obj
         self.revision = revision
+        self.fits = ""  # For a custom object: the definition whose schema was found to leave it as it is.
         self._json = b""
 
     @classmethod

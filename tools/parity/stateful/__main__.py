@@ -33,7 +33,9 @@ async def compare(options: argparse.Namespace) -> int:
     async with connected(options.reference, options.subject, timeout=60, keep=True) as (reference, subject):
         seeds = await load_seeds(Catalogue(reference))
         search = Search(Comparison(reference, subject, options.jobs))
-        await search.run(batches(seeds, seed=options.seed, count=options.count, size=options.batch, kinds=options.kinds))
+        await search.run(
+            batches(seeds, seed=options.seed, count=options.count, size=options.batch, kinds=options.kinds)
+        )
         print(summary(search, time.monotonic() - started), flush=True)
         for case in await search.cases(options.cases):
             print(f"\n{case}", end="")

@@ -125,7 +125,9 @@ def _changed_schema(root: Json, chance: Random) -> Json:
         if draw < 0.15 and "properties" in schema:
             schema.pop("default", None)
             schema["properties"]["d"] = _schema(chance, 1)
-        elif draw < 0.3 and (optional := sorted({"a", "b"} & set(schema.get("properties", ())) - set(schema.get("required", ())))):
+        elif draw < 0.3 and (
+            optional := sorted({"a", "b"} & set(schema.get("properties", ())) - set(schema.get("required", ())))
+        ):
             schema.pop("default", None)
             del schema["properties"][chance.choice(optional)]
         elif draw < 0.33 and len(above) > 1:

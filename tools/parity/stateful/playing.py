@@ -62,7 +62,9 @@ class Comparison:
             if problem := player.unmet(step, await player.play(step)):
                 raise Failure(problem)
 
-    async def _play_part(self, outcome: Outcome, run_id: str, number: int, totals: Totals, *, after_change: bool) -> None:
+    async def _play_part(
+        self, outcome: Outcome, run_id: str, number: int, totals: Totals, *, after_change: bool
+    ) -> None:
         requests = [request for request in outcome.sequence if request.after_change == after_change]
         if outcome.signature or not requests:
             return
@@ -98,7 +100,9 @@ def _plainly_equal(reference: Reply, subject: Reply) -> bool:
 
     def text(reply: Reply) -> bytes:
         entries = reply.body.get("metadata", {}).get("managedFields", [])
-        entries.sort(key=lambda entry: [entry.get(key, "") for key in ("manager", "operation", "subresource", "apiVersion")])
+        entries.sort(
+            key=lambda entry: [entry.get(key, "") for key in ("manager", "operation", "subresource", "apiVersion")]
+        )
         return _MADE_UP.sub(b"", msgspec.json.encode(reply.body, order="sorted"))
 
     if not reference.ok or (reference.status, reference.warnings) != (subject.status, subject.warnings):

@@ -57,5 +57,9 @@ class Batch:
         versions = [first | {"additionalPrinterColumns": [column]}, *others]
         return [
             {"MERGE crd/widgets.$u.example.com": {"spec.versions": versions}, "only": "kind"},
-            {"UNTIL GET widget?labelSelector=none": {"columnDefinitions.1.name": CHANGED}, "headers": _TABLE, "only": "kind"},
+            {
+                "UNTIL GET widget?labelSelector=none": {"columnDefinitions.1.name": CHANGED},
+                "headers": _TABLE,
+                "only": "kind",
+            },
         ]

@@ -50,7 +50,9 @@ def _with_named_properties(versions: Json, sequence: Sequence) -> Json:
     versions = unshared(versions)
     for version in versions or ():
         for part, schema in version["schema"]["openAPIV3Schema"]["properties"].items():
-            kept = [name for name in schema["properties"] if (part, name) in named or name in schema.get("required", ())]
+            kept = [
+                name for name in schema["properties"] if (part, name) in named or name in schema.get("required", ())
+            ]
             for node in (schema["properties"], schema.get("default", {})):
                 for name in set(node) - set(kept):
                     del node[name]
@@ -109,6 +111,9 @@ class Shrinker:
         before, after = self.batch.creation(), self.batch.change()
         for request, status in zip(outcome.sequence, outcome.statuses, strict=True):
             (after if request.after_change else before).append(request.entry(name, status))
-        steps = [yaml.safe_dump(unshared(entry), default_flow_style=True, width=2**20, sort_keys=False) for entry in before + after]
+        steps = [
+            yaml.safe_dump(unshared(entry), default_flow_style=True, width=2**20, sort_keys=False)
+            for entry in before + after
+        ]
         comments = [f"# {line}\n" for line in outcome.details.splitlines()]
         return "".join([*comments, f"{canonical(outcome.signature)}:\n", *(f"  - {step}" for step in steps)])

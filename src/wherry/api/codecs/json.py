@@ -166,6 +166,15 @@ def parse(data: bytes, notice: Notice | None = None) -> Json:
     return value
 
 
+def with_whole_numbers(value: Json) -> Json:
+    """Where Kubernetes converts a tree rather than parsing text, `2.0` is the integer 2."""
+    if type(value) is dict:
+        return {key: child if type(child) is str else with_whole_numbers(child) for key, child in value.items()}
+    if type(value) is list:
+        return [with_whole_numbers(item) for item in value]
+    return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
+
+
 def too_deep() -> ApiError:
     return bad_request(f"values may be nested at most {DEEPEST_NESTING} deep")
 

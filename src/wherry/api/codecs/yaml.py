@@ -57,7 +57,7 @@ def text_of(data: bytes) -> str:
         raise bad_request(f"line {line}: the text is not UTF-8. Save it as UTF-8") from None
 
 
-def parse_all(text: str, notice: Notice) -> list[Document]:
+def parse_all(text: str, notice: Notice, *, as_server: bool = False) -> list[Document]:
     """The documents that are not empty. Raises a 400 that names the line."""
     events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     documents = []
@@ -65,7 +65,7 @@ def parse_all(text: str, notice: Notice) -> list[Document]:
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
                 first: Any = next(events)
-                reader = _Reader(events, notice)
+                reader = _Reader(events, notice, text if as_server else None)
                 if (value := reader.value(first, "", 0)) is not None:
                     documents.append(Document(value, first.start_mark.line + 1, reader.lines))
     except yaml.MarkedYAMLError as error:
@@ -89,8 +89,8 @@ def _slip(text: str, line: int) -> str | None:
 
 
 def parse(data: bytes, notice: Notice) -> Json:
-    """The first document."""
-    documents = parse_all(text_of(data), notice)
+    """The first document, as the API server reads it: a key that overrides a merged one counts as a duplicate."""
+    documents = parse_all(text_of(data), notice, as_server=True)
     return documents[0].value if documents else None
 
 
@@ -126,8 +126,9 @@ def _resolve(text: str) -> Json:
 class _Reader:
     """Builds one document from the parser's events."""
 
-    def __init__(self, events: Iterator[Any], notice: Notice) -> None:
-        self.events, self.notice = events, notice
+    def __init__(self, events: Iterator[Any], notice: Notice, strict_text: str | None) -> None:
+        """With the text that the events come from, it is as strict as the API server."""
+        self.events, self.notice, self.strict_text = events, notice, strict_text
         self.anchors: dict[str, Json] = {}
         self.lines: dict[str, int] = {}
         self.aliased = 0
@@ -140,6 +141,7 @@ class _Reader:
                 raise _refusal(event, f"*{event.anchor} names no anchor above it")
             return self.copy(self.anchors[event.anchor], event, depth)
         if isinstance(event, yaml.ScalarEvent):
+            self.check_escapes(event)
             value = _scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, f"{at}[{index}]", depth + 1) for index, item in enumerate(self.members())]
@@ -149,13 +151,19 @@ class _Reader:
             self.anchors[event.anchor] = value
         return value
 
+    def check_escapes(self, event: Any) -> None:
+        if self.strict_text and event.style == '"':
+            written = self.strict_text[event.start_mark.index : event.end_mark.index]
+            if "\\/" in written.replace("\\\\", ""):
+                raise _refusal(event, "Kubernetes does not know the escape \\/. Write a plain /")
+
     def members(self) -> Iterator[Any]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
 
     def mapping(self, at: str, depth: int) -> dict[str, Json]:
         mapping: dict[str, Json] = {}
-        written = set()
+        written: set[str] = set()
         for event in self.members():
             key = self.value(event, at, depth)
             if key is None or isinstance(key, dict | list):
@@ -167,14 +175,19 @@ class _Reader:
                 for source in reversed(value) if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
                         raise _refusal(event, "<< merges a map, or a list of maps")
+                    for merged_key in source if self.strict_text else ():
+                        self.note_key(merged_key, written, event)
                     mapping |= source
                 continue
-            if key in written:
-                self.notice(f'line {event.start_mark.line + 1}: key "{key}" already set in map')
-            written.add(key)
+            self.note_key(key, written, event)
             self.lines[path] = event.start_mark.line + 1
             mapping[key] = value
         return mapping
+
+    def note_key(self, key: str, written: set[str], event: Any) -> None:
+        if key in written:
+            self.notice(f'line {event.start_mark.line + 1}: key "{key}" already set in map')
+        written.add(key)
 
     def copy(self, value: Json, alias: Any, depth: int) -> Json:
         self.aliased += 1 + (len(value) // 64 if isinstance(value, str) else 0)

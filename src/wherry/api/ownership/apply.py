@@ -1,7 +1,6 @@
 """Server-side apply: merge a manager's intent into the live object, and drop what it no longer wants."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Set
 
 import msgspec
 
@@ -9,19 +8,17 @@ from wherry.api.causes import Cause
 from wherry.api.errors import ApiError
 from wherry.api.ownership import paths
 from wherry.api.ownership.compare import compare, elements, is_divisible
-from wherry.api.ownership.managers import Ledger, Manager, ownable
+from wherry.api.ownership.fields import check, fields_of, with_declared_parents, without
+from wherry.api.ownership.managers import Ledger, Manager, Share, ownable
 from wherry.api.ownership.paths import Paths, Steps, Unfit, step_to
+from wherry.api.ownership.versions import Versions, changes
 from wherry.api.schema import ANY, Schema
 from wherry.api.types.meta import StatusDetails
 from wherry.api.values import Json, Time
 from wherry.frozen import Frozen
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_NUMBER, _TEXT = (int, float), (str,)
-_PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {
-    "object": (dict,), "list": (list,), "bool": (bool,), "string": _TEXT, "bytes": _TEXT,
-    "int32": _NUMBER, "int64": _NUMBER, "double": _NUMBER,
-}  # fmt: skip
+_MOST_ANNOTATION_BYTES = 256 * 1024
 
 
 class Intent(Frozen):
@@ -30,70 +27,30 @@ class Intent(Frozen):
     force: bool = False
 
 
-def apply(
-    live: Json, intent: Intent, ledger: Ledger, schema: Schema, unowned: Iterable[Steps], time: Time | None
-) -> Json:
+async def apply(live: Json, intent: Intent, ledger: Ledger, versions: Versions, time: Time | None) -> Json:
     """The merged object. The ledger is changed in place. Raises a 409 for fields that others own, or Unfit."""
-    manager = intent.manager
-    wanted = ownable(fields_of(intent.configuration, schema), unowned)
-    before = ledger.shares.get(manager.identity)
+    manager, version = intent.manager, intent.manager.api_version
+    schema = versions.schema(version)
+    check(intent.configuration, schema)
+    wanted = paths.outside(fields_of(intent.configuration, schema), versions.unowned(version))
+    before = ledger.shares.pop(manager.identity, None)
     merged = _merge(live, intent.configuration, schema)
     if before:
-        others = (share.fields for share in ledger.shares.values() if share is not before)
-        merged = _Pruning(before.fields, wanted.union(*others)).prune(merged, schema, ())
+        merged = await _pruned(merged, before, Share(manager, wanted, time), ledger, versions)
 
-    change = compare(live, merged, schema)
-    changed = ownable(change.added | change.modified, unowned)
+    changed = await changes(live, merged, version, ledger, versions)
     conflicts = [
         (share.manager, steps)
         for share in ledger.shares.values()
-        if share is not before
-        for steps in sorted(share.fields & changed)
+        for steps in sorted(share.fields & changed[share.manager.api_version].written)
     ]
     if conflicts and not intent.force:
         inherited = _applied_client_side(live, schema) if manager.name == "kubectl" else frozenset()
         if conflicts := [conflict for conflict in conflicts if conflict[1] not in inherited]:
             raise _conflict(conflicts)
-    ledger.release(changed | ownable(change.removed, unowned), but=manager)
-    ledger.put(manager, wanted, time if merged != live else before.time if before else None)
+    ledger.release(changed)
+    ledger.put(manager, ownable(wanted, ()), time if merged != live else before.time if before else None)
     return _note_last_applied(merged, intent.configuration) if manager.name == "kubectl" else merged
-
-
-def fields_of(value: Json, schema: Schema, at: Steps = (), *, strict: bool = True) -> Iterator[Steps]:
-    """The fields that a configuration speaks of."""
-    if strict and value is not None and type(value) not in _PYTHON_TYPES.get(schema.type, (type(value),)):
-        raise Unfit(f"{paths.show(at)}: expected {schema.type}, got {type(value).__name__}")
-    if not is_divisible(value, schema):
-        if strict and schema.atomic and isinstance(value, dict | list):
-            _check_inside(value, schema, at)
-        yield at
-    elif isinstance(value, list):
-        for step, items in elements(value, schema).items():
-            if strict and len(items) > 1:
-                raise Unfit(f"{paths.show(at)}: duplicate entries for key {paths.show((step,))}")
-            yield (*at, step)
-            yield from fields_of(items[0], schema.items or ANY, (*at, step), strict=strict)
-    else:
-        for key, child in value.items():
-            here = (*at, f"f:{key}")
-            if child == {} or key not in schema.fields:
-                yield here
-            yield from fields_of(
-                child, _declared(schema, key, here) if strict else schema.child(key) or ANY, here, strict=strict
-            )
-
-
-def _declared(schema: Schema, key: str, at: Steps) -> Schema:
-    child = schema.child(key) if schema.type == "object" else ANY
-    if child is None:
-        raise Unfit(f"{paths.show(at)}: field not declared in schema")
-    return child
-
-
-def _check_inside(value: Json, schema: Schema, at: Steps) -> None:
-    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-        here = (*at, f"f:{key}" if isinstance(key, str) else f"i:{key}")
-        deque(fields_of(child, _declared(schema, key, here) if isinstance(key, str) else schema.items or ANY, here), 0)
 
 
 def _merge(live: Json, wanted: Json, schema: Schema) -> Json:
@@ -130,39 +87,38 @@ def _merge_lists(live: list[Json], wanted: list[Json], schema: Schema) -> list[J
             shared.popleft()
             while take_wanted() != step:
                 pass
+        elif pending and not shared:  # A duplicate of a merged element gives its place to a new one.
+            take_wanted()
     while pending:
         take_wanted()
     return merged
 
 
-class _Pruning:
-    """Removes what the manager applied last time and nobody wants now."""
+async def _pruned(merged: Json, before: Share, now: Share, others: Ledger, versions: Versions) -> Json:
+    """Without what the manager applied last time and nobody owns now."""
+    target, home = now.manager.api_version, before.manager.api_version
+    owned: dict[str, Paths] = {}
+    for share in (now, *others.shares.values()):
+        version = share.manager.api_version
+        owned[version] = owned.get(version, frozenset()) | share.fields
+    if owned.keys() == {home} and before.fields <= now.fields:
+        return merged
 
-    def __init__(self, last: Paths, owned: Paths) -> None:
-        self.last, self.above_last = last, paths.ancestors(last)
-        self.owned, self.above_owned = owned, paths.ancestors(owned)
+    def present(value: Json, version: str) -> set[Steps]:
+        return with_declared_parents(fields_of(value, versions.schema(version)), versions.schema(version))
 
-    def is_abandoned(self, at: Steps, *, is_declared: bool) -> bool:
-        # A declared field that only holds others belongs to whoever owns something in it.
-        def holds(fields: Set[Steps], above: Set[Steps]) -> bool:
-            return at in fields or (is_declared and at in above)
-
-        return holds(self.last, self.above_last) and not holds(self.owned, self.above_owned) and at != ("f:metadata",)
-
-    def prune(self, value: Json, schema: Schema, at: Steps) -> Json:
-        if (at and at not in self.above_last) or not is_divisible(value, schema):
-            return value
-        if isinstance(value, list):
-            return [
-                self.prune(item, schema.items or ANY, here)
-                for item in value
-                if not self.is_abandoned(here := (*at, step_to(item, schema)), is_declared=False)
-            ]
-        return {
-            key: self.prune(child, schema.child(key) or ANY, here)
-            for key, child in value.items()
-            if not self.is_abandoned(here := (*at, f"f:{key}"), is_declared=key in schema.fields)
-        }
+    at_home = await versions.convert(merged, target, home)
+    last_applied = with_declared_parents(before.fields, versions.schema(home))
+    # Start with none of it, and put back what is owned, in one version after another.
+    whole, kept, current = at_home, without(at_home, last_applied, versions.schema(home)), home
+    for version in sorted(owned, key=lambda version: (version != home, version)):
+        schema = versions.schema(version)
+        whole, kept = await versions.convert(whole, current, version), await versions.convert(kept, current, version)
+        unwanted = present(whole, version) - present(kept, version) - with_declared_parents(owned[version], schema)
+        kept, current = without(whole, unwanted, schema), version
+    # What the manager never applied, such as a default, goes only together with a field that holds it.
+    lost = present(at_home, home) - present(await versions.convert(kept, current, home), home)
+    return await versions.convert(without(at_home, lost & last_applied, versions.schema(home)), home, target)
 
 
 def _conflict(conflicts: list[tuple[Manager, Steps]]) -> ApiError:
@@ -176,7 +132,7 @@ def _conflict(conflicts: list[tuple[Manager, Steps]]) -> ApiError:
 
 
 def _annotations(obj: Json) -> dict[str, Json]:
-    return dict(obj.get("metadata", {}).get("annotations") or {})
+    return dict((obj.get("metadata") or {}).get("annotations") or {})
 
 
 def _with_annotations(obj: Json, annotations: dict[str, Json]) -> Json:
@@ -187,8 +143,12 @@ def _applied_client_side(live: Json, schema: Schema) -> Paths:
     """The fields that `kubectl apply` set without the server's help, and that nobody has changed since."""
     try:
         last = msgspec.json.decode(_annotations(live).get(LAST_APPLIED, ""), type=dict)
+        if last.get("apiVersion") != live.get("apiVersion"):
+            return frozenset()
+        check(last, schema)
+        check(live, schema)
         since = compare(last, live, schema)
-        return frozenset(fields_of(last, schema, strict=False)) - since.modified - since.removed
+        return frozenset(fields_of(last, schema)) - since.modified - since.removed
     except (msgspec.DecodeError, Unfit, RecursionError):
         return frozenset()
 
@@ -200,5 +160,7 @@ def _note_last_applied(merged: Json, configuration: Json) -> Json:
     if LAST_APPLIED in (annotations := _annotations(configuration)):
         del annotations[LAST_APPLIED]
         configuration = _with_annotations(configuration, annotations)
-    text = msgspec.json.encode(configuration, order="sorted").decode() + "\n"
-    return _with_annotations(merged, _annotations(merged) | {LAST_APPLIED: text})
+    noted = _annotations(merged) | {LAST_APPLIED: paths.spell(configuration) + "\n"}
+    if sum(len(key) + len(str(value).encode()) for key, value in noted.items()) > _MOST_ANNOTATION_BYTES:
+        del noted[LAST_APPLIED]
+    return _with_annotations(merged, noted)

@@ -1,6 +1,6 @@
 """The record of who owns which fields of one object, and how an ordinary write changes it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -58,6 +58,18 @@ def ownable(fields: Iterable[Steps], unowned: Iterable[Steps]) -> Paths:
     return paths.outside(fields, unowned) - _NEVER_OWNED
 
 
+class Change(NamedTuple):
+    """Of the fields that can be owned, in one version of the API."""
+
+    written: Paths
+    removed: Paths
+
+    @classmethod
+    def of(cls, difference: Difference, unowned: Iterable[Steps]) -> "Change":
+        removed = ownable(difference.removed, unowned) if difference.removed else frozenset()
+        return cls(ownable(difference.added | difference.modified, unowned), removed)
+
+
 class Ledger:
     def __init__(self, entries: Iterable[ManagedFieldsEntry] = ()) -> None:
         """Raises Unfit."""
@@ -78,17 +90,22 @@ class Ledger:
         share = self.shares.get(manager.identity)
         return share.fields if share else frozenset()
 
-    def release(self, fields: Paths, but: Manager | None = None) -> None:
-        for identity, share in list(self.shares.items()):
-            if (but is None or identity != but.identity) and not fields.isdisjoint(share.fields):
-                self.put(share.manager, share.fields - fields, share.time)
+    @property
+    def api_versions(self) -> set[str]:
+        return {share.manager.api_version for share in self.shares.values()}
 
-    def record_update(self, manager: Manager, change: Difference, unowned: Iterable[Steps], time: Time | None) -> None:
+    def release(self, changes: Mapping[str, Change]) -> None:
+        """Take the fields that were written or removed from all who had them. `changes` are by API version."""
+        for share in list(self.shares.values()):
+            written, removed = changes[share.manager.api_version]
+            if not (written.isdisjoint(share.fields) and removed.isdisjoint(share.fields)):
+                self.put(share.manager, share.fields - written - removed, share.time)
+
+    def record_update(self, manager: Manager, changes: Mapping[str, Change], time: Time | None) -> None:
         """Whoever changes a field takes it from all who had it."""
-        changed = ownable(change.added | change.modified, unowned)
-        self.release(changed | ownable(change.removed, unowned) if change.removed else changed)
-        if changed:
-            self.put(manager, self.fields_of(manager) | changed, time)
+        self.release(changes)
+        if written := changes[manager.api_version].written:
+            self.put(manager, self.fields_of(manager) | written, time)
             if len(self.shares) > _MOST_UPDATERS:
                 self._fold_oldest_updaters()
 
@@ -105,8 +122,12 @@ class Ledger:
                 self.put(ancient, self.fields_of(ancient) | share.fields, share.time)
 
     def entries(self) -> tuple[ManagedFieldsEntry, ...]:
-        shares = sorted(self.shares.values(), key=_order) if len(self.shares) > 1 else self.shares.values()
-        return tuple([_entry(share.manager, paths.encode(share.fields), share.time) for share in shares])
+        return entries_of(list(self.shares.values()))
+
+
+def entries_of(shares: list[Share]) -> tuple[ManagedFieldsEntry, ...]:
+    ordered = sorted(shares, key=_order) if len(shares) > 1 else shares
+    return tuple([_entry(share.manager, paths.encode(share.fields), share.time) for share in ordered])
 
 
 def _order(share: Share) -> tuple[str, float, Manager]:

@@ -26,20 +26,23 @@ def of_names(names: tuple[str, ...]) -> Steps:
     return tuple(f"f:{name}" for name in names)
 
 
-def _spell(value: Json) -> str:
+def spell(value: Json) -> str:
+    """As Go writes JSON."""
     text = msgspec.json.encode(value, order="sorted").decode()
     return text.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026")
 
 
 @lru_cache(maxsize=1024)
 def _step_by(name: str, key: str) -> str:
-    return f"k:{_spell({name: key})}"
+    return f"k:{spell({name: key})}"
 
 
 def step_to(item: Json, schema: Schema) -> str:
     """To an element of a list that is not atomic."""
     if not schema.list_keys:
-        return f"v:{_spell(item)}"
+        if item is None or type(item) in (dict, list):
+            raise Unfit("an element of a set must be a string, a number or a boolean")
+        return f"v:{spell(item)}"
     if not isinstance(item, dict):
         raise Unfit("an element of a list with keys must be a map")
     if len(schema.list_keys) == 1 and type(key := item.get(schema.list_keys[0])) is str and len(key) < 256:
@@ -53,7 +56,7 @@ def step_to(item: Json, schema: Schema) -> str:
             keys[name] = fields[name].default
     if not keys:
         raise Unfit(f"an element of the list lacks its key, {' or '.join(schema.list_keys)}")
-    return f"k:{_spell(keys)}"
+    return f"k:{spell(keys)}"
 
 
 def show(steps: Steps) -> str:
@@ -62,7 +65,7 @@ def show(steps: Steps) -> str:
     def shown(step: str) -> str:
         kind, _, rest = step.partition(":")
         if kind == "k":
-            return f"[{','.join(f'{key}={_spell(value)}' for key, value in msgspec.json.decode(rest).items())}]"
+            return f"[{','.join(f'{key}={spell(value)}' for key, value in msgspec.json.decode(rest).items())}]"
         return {"f": ".{}", "v": "[={}]"}.get(kind, "[{}]").format(rest)
 
     return "".join(map(shown, steps))
@@ -125,6 +128,6 @@ def _canonical(step: str) -> str:
     if step[0] not in "kv":
         return step
     try:
-        return step[:2] + _spell(msgspec.json.decode(step[2:], type=dict if step[0] == "k" else object))
+        return step[:2] + spell(msgspec.json.decode(step[2:], type=dict if step[0] == "k" else object))
     except msgspec.DecodeError as error:
         raise Unfit(f"{step!r} is not a step of a path: {error}") from None

@@ -7,7 +7,8 @@ from wherry.api.values import Json
 
 def apply(target: Json, patch: Json) -> Json:
     if not isinstance(patch, dict):
-        return patch
+        # Unlike the RFC, Kubernetes drops nulls from the maps in a list too, unless the list replaces a map.
+        return patch if isinstance(target, dict) else without_nulls(patch)
     result = dict(target) if isinstance(target, dict) else {}
     for key, value in patch.items():
         if value is None:
@@ -15,6 +16,13 @@ def apply(target: Json, patch: Json) -> Json:
         else:
             result[key] = apply(result.get(key), value)
     return result
+
+
+def without_nulls(value: Json) -> Json:
+    """Without the keys whose value is `null`, at any depth."""
+    if isinstance(value, dict):
+        return {key: without_nulls(child) for key, child in value.items() if child is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def between(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, Json]:

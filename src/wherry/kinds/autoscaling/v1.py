@@ -125,7 +125,7 @@ def to_v2(autoscaler: older.HorizontalPodAutoscaler) -> newer.HorizontalPodAutos
         current = [newer.MetricStatus(type="Resource", resource=cpu)]
     return newer.HorizontalPodAutoscaler(
         metadata=autoscaler.metadata.replace(annotations=v2.without_carriers(autoscaler.metadata.annotations)),
-        spec=v2.default_spec(
+        spec=v2.default_scaling(
             _recast(
                 spec,
                 newer.HorizontalPodAutoscalerSpec,
@@ -196,7 +196,7 @@ KIND: Kind[older.HorizontalPodAutoscaler] = Kind(
     older.HorizontalPodAutoscaler,
     short_names=v2.KIND.short_names,
     categories=v2.KIND.categories,
-    default=lambda autoscaler: KIND.resource.stamp(from_v2(to_v2(autoscaler))),
+    default=lambda autoscaler: KIND.resource.stamp(from_v2(v2.default(to_v2(autoscaler)))),
     prepare_create=_as_v2(v2.KIND.prepare_create),
     prepare_update=_as_v2(v2.KIND.prepare_update),
     update_checks_prefix=False,

@@ -47,7 +47,8 @@ _default_behavior = in_turn(
         scale_down=shape(HPAScalingRules, select_policy="Max", policies=(_ALL_AT_ONCE,)),
     ),
 )
-default_spec = shape(HorizontalPodAutoscalerSpec, min_replicas=1, metrics=(cpu_metric(80),), behavior=_default_behavior)
+default_scaling = shape(HorizontalPodAutoscalerSpec, metrics=(cpu_metric(80),), behavior=_default_behavior)
+_default_spec = in_turn(shape(HorizontalPodAutoscalerSpec, min_replicas=1), default_scaling)
 _no_tolerance = shape(HPAScalingRules, tolerance=dropped)
 _without_gated = shape(
     HorizontalPodAutoscaler,
@@ -60,7 +61,7 @@ _without_gated = shape(
 
 def default(autoscaler: HorizontalPodAutoscaler) -> HorizontalPodAutoscaler:
     meta = changed(autoscaler.metadata, annotations=without_carriers(autoscaler.metadata.annotations))
-    return changed(autoscaler, metadata=meta, spec=default_spec(autoscaler.spec))
+    return changed(autoscaler, metadata=meta, spec=_default_spec(autoscaler.spec))
 
 
 KIND = Kind(
@@ -68,6 +69,7 @@ KIND = Kind(
     short_names=("hpa",),
     categories=("all",),
     default=default,
+    undefaulted_if_empty=tuple(("spec", "behavior", direction, "policies") for direction in ("scaleUp", "scaleDown")),
     prepare_create=lambda new, _: clear_status(_without_gated(new)),
     prepare_update=lambda new, old, _: keep_status(_without_gated(new), old),
     update_checks_prefix=False,

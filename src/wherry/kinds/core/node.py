@@ -133,6 +133,7 @@ def _address(node: Node, type: str) -> str:
 KIND = Kind(
     Node,
     short_names=("no",),
+    undefaulted_if_empty=(("status", "allocatable"),),
     default=shape(
         Node,
         spec=_with_both_range_fields,

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from wherry.api.causes import Path
+from wherry.api.causes import Cause, Path
 from wherry.api.codecs import json
 from wherry.api.errors import internal
 from wherry.api.jsonpath import JsonPath
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 # In the order in which discovery lists a custom resource's.
 _VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "update", "watch")
 _TOO_BROKEN_FOR_RULES = ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")
+_STATUS = Path("status")
 _AGE = CustomResourceColumnDefinition(name="Age", type="date", json_path=".metadata.creationTimestamp")
 _CELL_TYPES: dict[str, Any] = {"integer": int | float, "number": int | float, "boolean": bool}
 
@@ -73,12 +74,27 @@ class _Meaning:
         return obj.replace(body=coercion.defaulted(obj.body, self.shape)) if self.shape.has_defaults else obj
 
     def validate(self, new: CustomObject, old: CustomObject | None = None) -> Causes:
-        value, before, root = _whole(new), _whole(old) if old else ABSENT, Path()
-        found = [
-            *values.causes(value, self.shape, root, before),
-            *(_scale_causes(self.scale, new) if self.scale else ()),
-        ]
-        if not (old and any(values.repeated_elements(before, self.shape, root))):
+        value, before = _whole(new), _whole(old) if old else ABSENT
+        found = list(values.causes(value, self.shape, Path(), before))
+        if self.scale:
+            found += _scale_causes(self.scale, new)
+        return self._with_whole_object_rules(found, value, before)
+
+    def validate_status(self, new: CustomObject, old: CustomObject) -> Causes:
+        """The keywords of the schema are checked in the status alone."""
+        found: list[Cause] = []
+        if (shape := self.shape.properties.get("status")) and "status" in new.body:
+            causes = values.causes(new.body["status"], shape, _STATUS, old.body.get("status", ABSENT))
+            found += [
+                cause.replace(field="status") if cause.field == values.NOWHERE.text else cause for cause in causes
+            ]
+        if self.scale:
+            found += _scale_status_causes(self.scale, new)
+        return self._with_whole_object_rules(found, _whole(new), _whole(old))
+
+    def _with_whole_object_rules(self, found: list[Cause], value: Json, before: Json) -> Causes:
+        root = Path()
+        if before is ABSENT or not any(values.repeated_elements(before, self.shape, root)):
             found += values.repeated_elements(value, self.shape, root)
         yield from found
         if self.shape.has_rules and any(cause.reason.endswith(_TOO_BROKEN_FOR_RULES) for cause in found):
@@ -87,13 +103,28 @@ class _Meaning:
             yield from self._rules.causes(value, before, self.shape, root)
 
 
+def _is_null(obj: CustomObject, path: str) -> bool:
+    parent, _, name = path.rpartition(".")
+    holder = _at(obj, parent)
+    return isinstance(holder, dict) and holder.get(name, ABSENT) is None
+
+
+def _replica_causes(obj: CustomObject, path: str) -> Causes:
+    count = _at(obj, path)
+    if (count is not None or _is_null(obj, path)) and not (type(count) is int and 0 <= count < 2**31):
+        yield Path(path).invalid("a count of replicas must be a whole number from 0 to 2147483647", count)
+
+
+def _scale_status_causes(scale: CustomResourceSubresourceScale, obj: CustomObject) -> Causes:
+    yield from _replica_causes(obj, scale.status_replicas_path)
+    path = scale.label_selector_path
+    if path and (_is_null(obj, path) or not isinstance(_at(obj, path), str | None)):
+        yield Path(path).invalid("a selector must be a string")
+
+
 def _scale_causes(scale: CustomResourceSubresourceScale, obj: CustomObject) -> Causes:
-    for path in (scale.spec_replicas_path, scale.status_replicas_path):
-        count = _at(obj, path)
-        if count is not None and not (type(count) is int and 0 <= count < 2**31):
-            yield Path(path).invalid("a count of replicas must be a whole number from 0 to 2147483647", count)
-    if not isinstance(_at(obj, scale.label_selector_path), str | None):
-        yield Path(scale.label_selector_path or "").invalid("a selector must be a string")
+    yield from _replica_causes(obj, scale.spec_replicas_path)
+    yield from _scale_status_causes(scale, obj)
 
 
 def _scaling(scale: CustomResourceSubresourceScale) -> Scaling[CustomObject]:
@@ -113,7 +144,7 @@ def _scaling(scale: CustomResourceSubresourceScale) -> Scaling[CustomObject]:
             patch = {name: patch}
         return obj.replace(body=merge.apply(obj.body, patch))
 
-    return Scaling(read, write, steps)
+    return Scaling(read, write, steps, lambda obj: _at(obj, scale.spec_replicas_path) is not None)
 
 
 def _spelled(value: Json) -> str:
@@ -155,7 +186,7 @@ def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDef
     status = Part[CustomObject](
         "status",
         prepare=lambda new, old, _: _with_status_of(old, new).with_metadata(managed_fields=new.metadata.managed_fields),
-        validate=meaning.validate,
+        validate=meaning.validate_status,
         unowned=(("spec",),),
     )
     return Kind(

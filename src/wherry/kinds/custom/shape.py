@@ -74,23 +74,29 @@ class Shape:
     @cached_property
     def schema(self) -> Schema:
         """For field ownership."""
-        props = self.props
+        return self._schema(below_open=False)
+
+    def _schema(self, *, below_open: bool) -> Schema:
+        """Below a part that keeps unknown fields, every map takes them as far as apply goes."""
+        props, below_open = self.props, below_open or self.keeps_unknown
         if props.type == "array":
             return Schema(
                 "list",
-                items=self.items.schema if self.items else ANY,
+                items=self.items._schema(below_open=below_open) if self.items else ANY,
                 atomic=props.x_kubernetes_list_type in (None, "atomic"),
                 list_keys=props.x_kubernetes_list_map_keys,
             )
-        if props.type != "object" and not self.properties:
-            return Schema(_SCALARS.get(props.type, "any"))
+        if props.type == "string" and props.format not in ("", "byte"):
+            return Schema("scalar")
+        if props.type in _SCALARS:
+            return Schema(_SCALARS[props.type])
         fields = {
-            name: Field(child.schema, child.props.default and child.props.default.value)
+            name: Field(child._schema(below_open=below_open), child.props.default and child.props.default.value)
             for name, child in self.properties.items()
         }
         if self.is_resource:
             text = Field(Schema("string"))
             fields |= {"apiVersion": text, "kind": text, "metadata": Field(named("meta.ObjectMeta"))}
-        is_open = self.keeps_unknown or props.additional_properties is True or not fields
-        items = self.others.schema if self.others else ANY if is_open else None
-        return Schema("object", lambda: fields, items, atomic=props.x_kubernetes_map_type == "atomic")
+        is_open = below_open or not fields if props.additional_properties is None else props.additional_properties
+        items = self.others._schema(below_open=below_open) if self.others else ANY if is_open else None
+        return Schema(props.type or "any", lambda: fields, items, atomic=props.x_kubernetes_map_type == "atomic")

@@ -13,12 +13,11 @@ from wherry.api.types.networking import (
     NetworkPolicyPort,
     NetworkPolicySpec,
 )
-from wherry.kinds import addresses, metadata
+from wherry.kinds import addresses, empty, metadata
 from wherry.kinds.columns import AGE, NONE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, indexed, one_of, required_text
 from wherry.kinds.shaping import each, in_turn, shape
-from wherry.kinds.status import spec_of
 
 _SPEC = Path("spec")
 _default_ports = each(shape(NetworkPolicyPort, protocol="TCP"))
@@ -104,7 +103,7 @@ KIND = Kind(
     NetworkPolicy,
     short_names=("netpol",),
     default=shape(NetworkPolicy, spec=in_turn(_default_rules, _default_types)),
-    generation=spec_of,
+    generation=lambda policy: empty.exactly(policy.spec),
     validate=validate,
     warn=warn,
     columns=(Column("Pod-Selector", lambda policy: selectors.spell(policy.spec.pod_selector) or NONE), AGE),

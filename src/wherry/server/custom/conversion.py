@@ -11,6 +11,7 @@ from wherry.api.values import Json
 from wherry.kinds import metadata
 from wherry.kinds.kind import Kind
 from wherry.server.api import ApiServer
+from wherry.store.entry import Entry
 
 _WEBHOOK_SECONDS = 30
 
@@ -27,41 +28,45 @@ class VersionConverter:
         self._server, self._kinds, self._served = server, kinds, served
         self._webhook = definition.spec.conversion and definition.spec.conversion.webhook
         self._stored = f"{definition.spec.group}/{kinds[served].storage_version}"
-        self._since = server.store.revision  # What is written from now on has this definition's shape already.
+        self._edition = f"{definition.metadata.uid} {definition.metadata.generation}"
+
+    def read(self, entry: Entry) -> Object:
+        """Pruned and defaulted by today's schema. A later schema starts again from what was written."""
+        obj = cast(CustomObject, entry.object)
+        kind = self._kinds.get(obj.api_version)
+        if entry.fits == self._edition or not kind:
+            return obj
+        coerced = kind.default(kind.prune(obj, lambda _: None))
+        if coerced != obj:
+            return coerced
+        entry.fits = self._edition
+        return obj
 
     async def to_stored(self, obj: Any) -> Object:
-        (stored,) = await self._converted([obj], self._stored)
-        return stored if stored is obj else self._coerced(stored)
+        return (await self._pruned_in([obj], self._stored))[0]
 
     async def from_stored(self, objects: Sequence[Object]) -> Sequence[Object]:
-        current = [
-            obj if int(obj.metadata.resource_version or 0) > self._since else self._coerced(obj)
-            for obj in cast(Sequence[CustomObject], objects)
-        ]
-        return await self._converted(current, self._served)
+        return await self._pruned_in(cast(Sequence[CustomObject], objects), self._served)
 
-    def _coerced(self, obj: CustomObject) -> CustomObject:
-        kind = self._kinds.get(obj.api_version)
-        coerced = kind.default(kind.prune(obj, lambda _: None)) if kind else obj
-        return obj if coerced == obj else coerced
+    async def convert(self, obj: CustomObject, api_version: str) -> Object:
+        """Without pruning."""
+        return (await self._converted([obj], api_version))[0]
 
-    async def _converted(self, objects: Sequence[CustomObject], api_version: str) -> Sequence[CustomObject]:
+    async def _pruned_in(self, objects: Sequence[CustomObject], api_version: str) -> Sequence[CustomObject]:
         others = [obj for obj in objects if obj.api_version != api_version]
         if not others:
             return objects
+        answers, prune = iter(await self._converted(others, api_version)), self._kinds[api_version].prune
+        return [obj if obj.api_version == api_version else prune(next(answers), lambda _: None) for obj in objects]
+
+    async def _converted(self, objects: Sequence[CustomObject], api_version: str) -> list[CustomObject]:
         try:
-            answers = iter(await self._ask(others, api_version) if self._webhook else others)
+            answers = await self._ask(objects, api_version) if self._webhook else objects
         except ApiError as error:
             raise ApiError(
-                500, f"conversion webhook for {others[0].api_version}, Kind={others[0].kind} failed: {error}", ""
+                500, f"conversion webhook for {objects[0].api_version}, Kind={objects[0].kind} failed: {error}", ""
             ) from None
-        prune = self._kinds[api_version].prune
-        return [
-            obj
-            if obj.api_version == api_version
-            else prune(next(answers).replace(api_version=api_version), lambda _: None)
-            for obj in objects
-        ]
+        return [answer.replace(api_version=api_version) for answer in answers]
 
     async def _ask(self, objects: Sequence[CustomObject], api_version: str) -> list[CustomObject]:
         assert self._webhook

@@ -23,6 +23,7 @@ from wherry.server.catalog import Effects, Endpoint
 from wherry.server.custom.conversion import VersionConverter
 from wherry.server.custom.naming import is_established, named, saying
 from wherry.server.local import SERVER_ITSELF
+from wherry.server.ownership import ApiVersions
 
 
 def _group(definition: CustomResourceDefinition) -> tuple[str]:
@@ -106,7 +107,8 @@ class Definitions(Controller[CustomResourceDefinition]):
         self._serving[name] = serving = _Serving(definition, [])
         for api_version, version in versions.items():
             endpoint = catalog.add(kinds[api_version])
-            endpoint.converter = VersionConverter(self._server, definition, kinds, api_version)
+            endpoint.converter = converter = VersionConverter(self._server, definition, kinds, api_version)
+            endpoint.versions = ApiVersions(kinds, converter.convert)
             endpoint.effects = _Closing(self, self._server, name)
             endpoint.published = json.to_plain(version.schema and version.schema.open_api_v3_schema)
             if version.deprecated:

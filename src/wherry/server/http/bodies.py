@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from aiohttp import web
@@ -17,6 +18,7 @@ from wherry.api.schema import schema_of
 from wherry.api.types.meta import DeleteOptions, Preconditions
 from wherry.api.values import Json, Struct
 from wherry.frozen import replace
+from wherry.kinds import empty
 from wherry.kinds.rules import Causes, one_of
 from wherry.server.call import Call
 from wherry.server.catalog import Endpoint
@@ -27,6 +29,7 @@ S = TypeVar("S", bound=Struct)
 MOST_BODY_BYTES = 3 * 2**20
 BODY_SECONDS = 60
 _LONGEST_MANAGER = 128
+_NOT_YAML_ESCAPE = re.compile(rb"\\(/|u[dD][89a-fA-F])")
 
 
 async def _next_chunk(http: web.BaseRequest, deadline: float) -> bytes:
@@ -147,11 +150,13 @@ def _option_causes(http: web.BaseRequest, verb: Verb, media: str) -> Causes:
 
 
 def _parse_yaml(body: bytes, call: Call) -> Json:
-    if body.lstrip().startswith(b"{"):
-        try:
-            return json.parse(body, call.notice)
-        except ApiError:
-            pass  # A YAML map can open with a brace too.
+    """JSON takes a quicker way, unless it holds a duplicate key or an escape that YAML would treat otherwise."""
+    if body.lstrip().startswith(b"{") and not _NOT_YAML_ESCAPE.search(body):
+        duplicates: list[str] = []
+        with suppress(ApiError):  # A YAML map can open with a brace too.
+            document = json.parse(body, duplicates.append)
+            if not duplicates:
+                return document
     from wherry.api.codecs import yaml
 
     return yaml.parse(body, call.notice)
@@ -164,6 +169,11 @@ def _decode(body: bytes, media: str, cls: type[S], call: Call) -> S:
     if media == PROTOBUF:
         api_version, kind, message = protobuf.unwrap(body)
         plain = protobuf.read(message, schema_of(cls)) | {"apiVersion": api_version, "kind": kind}
+    elif media == YAML:
+        plain = json.with_whole_numbers(_parse_yaml(body, call))
     else:
-        plain = _parse_yaml(body, call) if media == YAML else json.parse(body, call.notice)
-    return json.from_plain(plain, cls, call.notice)
+        plain = json.parse(body, call.notice)
+    obj = json.from_plain(plain, cls, call.notice)
+    if cls is not CustomObject and plain:
+        call.empty_fields = empty.routes_in(plain)
+    return obj

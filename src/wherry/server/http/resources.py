@@ -24,6 +24,7 @@ from wherry.server.http.forms import JSON, METADATA, METADATA_LIST, PROTOBUF, TA
 from wherry.server.http.rendering import Renderer, render
 from wherry.server.http.routes import Route
 from wherry.server.http.watches import EventStream
+from wherry.server.scale import scale_kind
 from wherry.store.entry import Entry
 
 R = TypeVar("R")
@@ -95,6 +96,8 @@ class Resources:
         views = (METADATA, METADATA_LIST, *[TABLE] * (call.request.subresource not in endpoint.actions))
         form = negotiate(http.headers.get("Accept", ""), views, media)
         kind = endpoint.kind if answers == endpoint.kind.resource else Kind(answers)
+        if call.request.subresource == "scale" and not is_history:
+            kind = scale_kind(endpoint.kind)
         renderer = Renderer(kind, form, http.query.get("includeObject", ""), endpoint.collection)
         if verb == "watch":
             return await EventStream(http, call, renderer, form.media, server.clock).serve(server.watch(call))

@@ -21,7 +21,7 @@ async def admitted(server: ApiServer, call: Call) -> Object:
         body = body.replace(api_version="policy/v1")
     kind = Kind(action.takes, default=action.default)
     draft = Draft(replace(call, request=replace(request, body=body)), kind, server.clock.now())
-    attempt = Attempt(call, "CREATE", draft.propose(None))
+    attempt = Attempt(call, "CREATE", await draft.propose(None))
     with call.holds:
         await server.admission.admit(attempt)
     mutated: Object = attempt.object

@@ -1,0 +1,110 @@
+"""What a schema says of the fields of a value: whether they fit it, which can be owned, and how they are removed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from functools import lru_cache
+
+from wherry.api.ownership import paths
+from wherry.api.ownership.compare import elements, is_divisible
+from wherry.api.ownership.paths import Paths, Steps, Unfit, step_to
+from wherry.api.schema import ANY, Schema
+from wherry.api.values import Json
+
+_PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {
+    "object": (dict,),
+    "list": (list,),
+    "bool": (bool,),
+    **dict.fromkeys(("string", "bytes"), (str,)),
+    **dict.fromkeys(("int32", "int64", "double"), (int, float)),
+    **dict.fromkeys(("scalar", "int-or-string", "quantity", "time", "microtime"), (str, int, float, bool)),
+}
+
+
+def check(value: Json, schema: Schema, *, allow_duplicates: bool = False, at: Steps = ()) -> None:
+    """Raise Unfit for a wrong type, an undeclared field, or a list element without a key of its own."""
+    accepted = _PYTHON_TYPES.get(schema.type)
+    if value is not None and accepted and type(value) not in accepted:
+        raise Unfit(f"{paths.show(at)}: expected {schema.type}, got {type(value).__name__}")
+    if type(value) is dict and (schema.type == "object" or (schema.type == "any" and schema.fields)):
+        for key, child in value.items():
+            declared = schema.child(key)
+            if declared is None:
+                raise Unfit(f"{paths.show(at)}.{key}: field not declared in schema")
+            if type(child) is not str or declared.type != "string":  # Most fields need no closer look.
+                check(child, declared, allow_duplicates=allow_duplicates, at=(*at, f"f:{key}"))
+    elif type(value) is list and schema.type == "list":
+        for step, items in ({} if schema.atomic else elements(value, schema)).items():
+            if len(items) > 1 and not allow_duplicates:
+                raise Unfit(f"{paths.show(at)}: duplicate entries for key {paths.show((step,))}")
+        for index, item in enumerate(value):
+            check(item, schema.items or ANY, allow_duplicates=allow_duplicates, at=(*at, f"i:{index}"))
+
+
+def fields_of(value: Json, schema: Schema, at: Steps = ()) -> Iterator[Steps]:
+    """The fields that a configuration speaks of. A declared field that only holds others is not among them."""
+    if not is_divisible(value, schema):
+        yield at
+    elif isinstance(value, list):
+        for step, items in elements(value, schema).items():
+            yield (*at, step)
+            if len(items) == 1:
+                yield from fields_of(items[0], schema.items or ANY, (*at, step))
+    else:
+        for key, child in value.items():
+            here = (*at, f"f:{key}")
+            if child == {} or key not in schema.fields:
+                yield here
+            yield from fields_of(child, schema.child(key) or ANY, here)
+
+
+def _below(schema: Schema, step: str) -> Schema:
+    return (schema.child(step[2:]) if step.startswith("f:") else schema.items) or ANY
+
+
+def with_declared_parents(fields: Iterable[Steps], schema: Schema) -> set[Steps]:
+    """A declared field counts as present, or as owned, if anything in it does."""
+    members = set(fields)
+    schemas: dict[Steps, Schema] = {(): schema}
+    for parent in sorted(paths.ancestors(members), key=len):
+        holder, step = schemas[parent[:-1]], parent[-1]
+        schemas[parent] = _below(holder, step)
+        if step.startswith("f:") and step[2:] in holder.fields:
+            members.add(parent)
+    return members
+
+
+def without(value: Json, fields: Set[Steps], schema: Schema) -> Json:
+    """A copy that lacks these fields. A map or a list that loses its last part becomes `null`."""
+    parents = paths.ancestors(fields)
+
+    def rest(value: Json, schema: Schema, at: Steps) -> Json:
+        if (at and at not in parents) or not isinstance(value, dict | list):
+            return value
+        if not is_divisible(value, schema):
+            return None
+        if isinstance(value, list):
+            located = [(item, (*at, step_to(item, schema))) for item in value]
+            return [rest(item, schema.items or ANY, here) for item, here in located if here not in fields] or None
+        return {
+            key: rest(child, schema.child(key) or ANY, here)
+            for key, child in value.items()
+            if (here := (*at, f"f:{key}")) not in fields
+        } or None
+
+    return rest(value, schema, ()) or {}
+
+
+@lru_cache(maxsize=128)
+def reconciled(fields: Paths, schema: Schema) -> Paths:
+    """After a change of schema, whoever owned a part of a value that is now atomic owns all of it."""
+
+    def shortened(steps: Steps) -> Steps:
+        holder = schema
+        for length, step in enumerate(steps):
+            if holder.type == "object" and holder.items is ANY and not holder.fields:
+                break  # Kubernetes leaves the owners alone in a map that it knows nothing about.
+            if holder.atomic:
+                return steps[:length]
+            holder = _below(holder, step)
+        return steps
+
+    return frozenset(map(shortened, fields))

@@ -1,0 +1,164 @@
+"""Keeps an object's `managedFields` true through one write, as upstream's field manager does."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Generic
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import CustomObject, Object, T
+from wherry.api.ownership import fields, paths
+from wherry.api.ownership.apply import Intent, apply
+from wherry.api.ownership.compare import compare
+from wherry.api.ownership.managers import Change, Ledger, Manager
+from wherry.api.ownership.paths import Steps, Unfit
+from wherry.api.ownership.versions import changes
+from wherry.api.schema import Schema
+from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
+from wherry.api.values import Json, Time
+from wherry.frozen import Frozen
+from wherry.kinds import empty
+from wherry.kinds.kind import Kind
+
+_CLEARING = (ManagedFieldsEntry(),)
+_MANAGED_FIELDS = ("metadata", "managedFields")
+
+
+class ApiVersions(Frozen):
+    """The kinds under which one resource is served, by API version, and the conversion between them."""
+
+    kinds: Mapping[str, Kind[Any]]
+    convert: Callable[[Any, str], Awaitable[Object]]  # It neither prunes nor defaults.
+
+
+def built_in_versions(kinds: Mapping[str, Kind[Any]]) -> ApiVersions:
+    async def convert(obj: Any, api_version: str) -> Object:
+        source, target = kinds[obj.api_version], kinds[api_version]
+        stored = source.conversion.to_stored(obj) if source.conversion else obj
+        converted: Object = target.conversion.from_stored(stored) if target.conversion else stored
+        return target.resource.stamp(converted)
+
+    return ApiVersions(kinds, convert)
+
+
+def _plain(obj: Object) -> Json:
+    """Without `managedFields`. It shares a custom object's body, so nobody may change it."""
+    metadata = obj.metadata.replace(managed_fields=())
+    if isinstance(obj, CustomObject):
+        return {"apiVersion": obj.api_version, "kind": obj.kind, "metadata": json.to_plain(metadata), **obj.body}
+    return json.to_plain(obj.replace(metadata=metadata))
+
+
+class FieldManager(Generic[T]):
+    def __init__(self, kind: Kind[T], versions: ApiVersions, manager: Manager, time: Time) -> None:
+        self._kind, self._versions, self._manager, self._time = kind, versions, manager, time
+        self._is_custom = kind.resource.type is CustomObject
+        self._unowned = list(map(paths.of_names, (kind.part(manager.subresource) or kind).unowned))
+
+    def schema(self, api_version: str) -> Schema:
+        return self._versions.kinds[api_version].schema
+
+    def unowned(self, api_version: str) -> Sequence[Steps]:
+        """For a custom resource, Kubernetes knows them only in the version of the request."""
+        return () if self._is_custom and api_version != self._manager.api_version else self._unowned
+
+    async def convert(self, value: Json, source: str, target: str) -> Json:
+        if source == target:
+            return value
+        try:
+            obj = json.from_plain(value, self._versions.kinds[source].resource.type)
+            converted = await self._versions.convert(obj, target)
+        except ApiError as error:
+            raise Unfit(error.message) from None
+        plain = _plain(converted)
+        if self._is_custom:
+            plain["metadata"] = value.get("metadata")
+        fields.check(plain, self.schema(target))
+        return plain
+
+    def _blank(self) -> T:
+        return self._kind.resource.stamp(self._kind.resource.type(metadata=ObjectMeta()))
+
+    def _reconcile(self, ledger: Ledger) -> None:
+        """Bring the record up to date with the versions and schemas that the resource has now."""
+        for share in list(ledger.shares.values()):
+            kind = self._versions.kinds.get(share.manager.api_version)
+            if not kind and self._is_custom:
+                raise Unfit(
+                    f"managedFields has an entry of {share.manager} for {share.manager.api_version}, which the "
+                    "definition no longer has: remove that entry, or clear managedFields"
+                )
+            if not kind:
+                ledger.put(share.manager, frozenset(), None)
+            elif self._is_custom:
+                ledger.put(share.manager, fields.reconciled(share.fields, kind.schema), share.time)
+
+    async def apply(self, old: T | None, configuration: Json, *, force: bool) -> tuple[Json, Ledger]:
+        """The merged object, and who then owns its fields."""
+        version, blank = self._manager.api_version, _plain(self._blank())
+        live = _plain(old) if old else blank
+        try:
+            ledger = Ledger(old.metadata.managed_fields if old else ())
+            if self._is_custom:
+                fields.check(live, self._kind.schema, allow_duplicates=True)
+            if old and not ledger.shares:
+                earlier = Manager("before-first-apply", "Update", version, self._manager.subresource)
+                ledger.record_update(earlier, await changes(blank, live, version, ledger, self), self._time)
+            self._reconcile(ledger)
+            for other in ledger.api_versions:
+                await self.convert(live, version, other)  # The object must fit each version that a manager has used.
+            return await apply(live, Intent(self._manager, configuration, force), ledger, self, self._time), ledger
+        except Unfit as error:
+            raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
+
+    async def update(self, new: T, old: T | None, empty_fields: Sequence[empty.Route]) -> T:
+        """Give the caller each field that it changed."""
+        stored = old.metadata.managed_fields if old else ()
+        sent = () if self._manager.subresource else new.metadata.managed_fields
+        if sent == _CLEARING or (_MANAGED_FIELDS in empty_fields and not self._manager.subresource):
+            sent = stored = ()
+        ledger = _readable(sent) or _readable(stored)
+        if old and not ledger:  # Its record was cleared, and stays so until the next apply.
+            return new.with_metadata(managed_fields=())
+        ledger = ledger or Ledger()
+        try:
+            self._reconcile(ledger)
+            changed = await self._changes(old or self._blank(), new, ledger, empty_fields)
+        except Unfit:  # As in Kubernetes, a record that cannot be kept true is cleared.
+            return new.with_metadata(managed_fields=())
+        ledger.record_update(self._manager, changed, self._time)
+        return new.with_metadata(managed_fields=ledger.entries())
+
+    async def _changes(self, old: T, new: T, ledger: Ledger, empty_fields: Sequence[empty.Route]) -> dict[str, Change]:
+        kind, version = self._kind, self._manager.api_version
+        if self._is_custom:
+            before, after = _plain(old), _plain(new)
+            fields.check(after, kind.schema, allow_duplicates=True)
+            replaced = {key: part for key, part in before.items() if part != after.get(key)}
+            fields.check(replaced, kind.schema, allow_duplicates=True)
+            return await changes(before, after, version, ledger, self)
+        is_one_version = ledger.api_versions <= {version}
+        before, after = _differing_parts(old, new, empty_fields) if is_one_version else (_plain(old), _plain(new))
+        empty.restore(after, empty_fields, kind.undefaulted_if_empty)
+        if is_one_version:
+            return {version: Change.of(compare(before, after, kind.schema), self._unowned)}
+        return await changes(before, after, version, ledger, self)
+
+
+def _differing_parts(old: T, new: T, empty_fields: Sequence[empty.Route]) -> tuple[Json, Json]:
+    """Both as JSON, without the top-level fields that they share. Most writes change only one of those."""
+    old, new = old.with_metadata(managed_fields=()), new.with_metadata(managed_fields=())
+    if new.metadata == old.metadata:
+        new = new.replace(metadata=old.metadata)
+    differing = [
+        name
+        for name, key in zip(new.__struct_fields__, new.__struct_encode_fields__, strict=True)
+        if getattr(old, name) is not getattr(new, name) or (key,) in empty_fields
+    ]
+    return json.to_plain_parts(old, differing), json.to_plain_parts(new, differing)
+
+
+def _readable(entries: tuple[ManagedFieldsEntry, ...]) -> Ledger | None:
+    try:
+        return Ledger(entries) if entries else None
+    except Unfit:
+        return None

@@ -1,0 +1,151 @@
+# Behaviour of stored objects that people rely on or have reported.
+
+apply leaves a map that only a shared owner filled:
+  - {'POST podtemplate?fieldManager=three': {template.spec.containers.0.securityContext.runAsUser: 2}}
+  - {'APPLY podtemplate/x?fieldManager=one&force=true': {template.spec.containers: [{name: c, securityContext: {runAsUser: 3}}]}}
+  - {'APPLY podtemplate/x?fieldManager=one': {template.spec.containers: [{name: c}]}}
+
+apply of a whole float:
+  - {APPLY deploy/x: {spec.replicas: 0.0, spec.selector.matchLabels.a: b, spec.template.metadata.labels.a: b, pod.containers: [{name: c, image: i}]}}
+
+apply swaps a volume that an update first made:
+  - {'POST deploy?fieldManager=three': {spec.replicas: 0, pod.volumes: [{name: v, persistentVolumeClaim: {claimName: a}}]}}
+  - {'APPLY deploy/x?fieldManager=one&force=true': {pod.volumes: [{name: v, persistentVolumeClaim: {claimName: b}}]}}
+  - {'APPLY deploy/x?fieldManager=one': {pod.volumes: [{name: v, emptyDir: {}}]}}
+
+apply warns of nothing that it prunes:
+  - {POST crd: {schema: {type: object, properties: {t: {type: object, properties: {metadata: {type: object}}}}}}}
+  - {'APPLY widget/b?fieldValidation=Strict': {spec: {t: {metadata: {labels: {a: b}}}}}}
+  - {'APPLY widget/c?fieldValidation=Strict': {spec: {t: {metadata: {creationTimestamp: null}}}}}
+  - {'POST widget?fieldValidation=Strict 400': {spec: {t: {metadata: {labels: {a: b}}}}}}
+
+managedFields cleared by an empty list:
+  - {POST cm: {data.a: b}}
+  - {JSONPATCH cm/x: [{op: replace, path: /metadata/managedFields, value: []}]}
+
+scale as a table:
+  - {POST deploy: {spec.replicas: 0}}
+  - {GET deploy/x/scale: null, headers: {Accept: application/json;as=Table;v=v1;g=meta.k8s.io}, only: columnDefinitions.*.name}
+
+smp budget selector replaces:
+  - POST pdb
+  - {STRATEGIC pdb/x: {spec.selector.matchLabels.b: c}}
+
+smp directive in a list that does not merge:
+  - {POST deploy: {spec.replicas: 0, pod.tolerations: [{key: a, operator: Exists}]}}
+  - {STRATEGIC deploy/x 422: {pod.tolerations: [{$patch: replace}, {key: b, operator: Exists}]}}
+  - {STRATEGIC deploy/x: {pod.tolerations: [{key: b, $patch: delete}]}}
+
+smp duplicate env around another with no order:
+  - {POST podtemplate: {template.spec.containers.0.env: [{name: D, value: '1'}, {name: A, value: x}, {name: D, value: '2'}, {name: B}]}}
+  - {STRATEGIC podtemplate/x: {template.spec.containers: [{name: c, env: [{name: B, value: z}]}]}}
+
+smp merge directive and wrong types:
+  - {POST deploy: {spec.replicas: 0, container.ports: [{containerPort: 80}]}}
+  - {STRATEGIC deploy/x 500: {pod.containers: [{$patch: merge}]}}
+  - {STRATEGIC deploy/x 422: {pod.containers: [{name: c, ports: [{containerPort: '80'}]}]}}
+  - {STRATEGIC deploy/x 422: {pod.containers: {name: c}}}
+  - {STRATEGIC deploy/x: {spec.unknown: {a: b}}}
+  - {STRATEGIC deploy/x: {pod.containers: [{name: c, ports: [{containerPort: 80.0, name: a}]}]}}
+
+smp retainKeys in a new list element:
+  - {POST deploy: {spec.replicas: 0, pod.volumes: [{name: a, emptyDir: {}}]}}
+  - {STRATEGIC deploy/x: {pod.volumes: [{name: b, $retainKeys: [name, secret], secret: {secretName: s}}]}}
+  - {STRATEGIC deploy/x: {pod.volumes: [{name: a, $retainKeys: [name, secret], emptyDir: null, secret: {secretName: s}}]}}
+
+ssa a list becomes atomic in the definition:
+  - &every_shape {POST crd: {schema: {type: object, properties: {x: {type: string}, o: {type: object, properties: {a: {type: boolean}, b: {type: string}}}, r: {type: object, required: [e], properties: {e: {type: boolean}}}, n: {type: object, nullable: true, required: [v], properties: {v: {type: integer}}}, m: {type: object, additionalProperties: {type: string}}, l: {type: array, items: {type: string}}, s: {type: array, x-kubernetes-list-type: set, items: {type: string}}, k: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name], items: {type: object, required: [name], properties: {name: {type: string}, v: {type: string}}}}, i: {type: integer, format: int32}, f: {type: number}, ns: {type: string, nullable: true}}}}}
+  - {'APPLY widget/x?fieldManager=one': {spec: {k: [{name: a}], m: {a: b}}}}
+  - {EDIT crd/widgets.$u.example.com: {schema.properties.k: {type: array, items: {type: object, properties: {name: {type: string}}}}, schema.properties.m.x-kubernetes-map-type: atomic}}
+  - {PAUSE: 2}
+  - {'APPLY widget/x?fieldManager=two 409': {spec: {k: [{name: b}], m: {c: d}}}}
+
+ssa autoscaler through both versions:
+  - {APPLY hpa1/x: {spec: {maxReplicas: 3, targetCPUUtilizationPercentage: 50, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: absent}}}}
+  - {'APPLY hpa/x?fieldManager=two 409': {spec.metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 70}}}]}}
+
+ssa map emptied:
+  - *every_shape
+  - {APPLY widget/x: {spec: {x: a, m: {a: b}}}}
+  - {APPLY widget/x 422: {spec: {x: a, m: {}}}}
+
+ssa null at creation of a custom object:
+  - *every_shape
+  - {APPLY widget/x 422: {spec: {x: null, o: null, l: null}}}
+
+ssa null clears a nullable object:
+  - *every_shape
+  - {APPLY widget/x: {spec: {x: a, n: {v: 1}}}}
+  - {APPLY widget/x: {spec: {x: a, n: null}}}
+
+ssa null clears a security context:
+  - {APPLY deploy/x: {spec.replicas: 0, spec.selector.matchLabels.a: b, spec.template.metadata.labels.a: b, pod.containers: [{name: c, image: i, securityContext: {runAsUser: 1}}]}}
+  - {APPLY deploy/x: {spec.replicas: 0, spec.selector.matchLabels.a: b, spec.template.metadata.labels.a: b, pod.containers: [{name: c, image: i, securityContext: null}]}}
+
+ssa null clears an ingress default backend:
+  - {APPLY ingress/x: {spec: {defaultBackend: {service: {name: s, port: {number: 80}}}, rules: [{host: a.b}]}}}
+  - {APPLY ingress/x: {spec: {defaultBackend: null, rules: [{host: a.b}]}}}
+
+ssa null clears rollingUpdate for Recreate:
+  - {APPLY deploy/x: {spec.replicas: 0, spec.selector.matchLabels.a: b, spec.template.metadata.labels.a: b, pod.containers: [{name: c, image: i}], spec.strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}}
+  - {APPLY deploy/x: {spec.replicas: 0, spec.selector.matchLabels.a: b, spec.template.metadata.labels.a: b, pod.containers: [{name: c, image: i}], spec.strategy: {type: Recreate, rollingUpdate: null}}}
+
+ssa null on an object that is not nullable:
+  - *every_shape
+  - {APPLY widget/x: {spec: {x: a, o: {a: true}}}}
+  - {APPLY widget/x 422: {spec: {x: a, o: null}}}
+
+ssa null swaps a volume source:
+  - {APPLY deploy/x: {spec.replicas: 0, spec.selector.matchLabels.a: b, spec.template.metadata.labels.a: b, pod.containers: [{name: c, image: i}], pod.volumes: [{name: v, persistentVolumeClaim: {claimName: a}}]}}
+  - {APPLY deploy/x: {spec.replicas: 0, spec.selector.matchLabels.a: b, spec.template.metadata.labels.a: b, pod.containers: [{name: c, image: i}], pod.volumes: [{name: v, persistentVolumeClaim: null, emptyDir: {}}]}}
+
+ssa spec emptied:
+  - *every_shape
+  - {APPLY widget/x: {spec: {}}}
+  - {APPLY widget/x: {spec.x: a}}
+  - {APPLY widget/x 422: {spec: {}}}
+
+status default shows in get list and watch:
+  - {POST crd: {version.subresources.status: {}, root.properties.status: {type: object, default: {observedGeneration: -1}, properties: {phase: {type: string}, observedGeneration: {type: integer}}}}}
+  - GET widget
+  - {'WATCH widget?resourceVersion=$2.metadata.resourceVersion': 1}
+  - {POST widget: null, only: kind}
+  - GET widget/x
+  - GET widget
+  - GET widget/x/status
+
+status default with the subresource:
+  - {POST crd: {version.subresources.status: {}, root.properties.status: {type: object, default: {phase: New}, properties: {phase: {type: string}, observed: {type: integer, default: -1}}}}}
+  - POST widget
+  - GET widget/x
+  - {APPLY widget/y: {spec.a: 1}}
+  - {MERGE widget/x/status: {status: null}}
+
+status write after spec becomes required:
+  - {POST crd: {version.subresources.status: {}}}
+  - POST widget
+  - {EDIT crd/widgets.$u.example.com: {root.required: [spec]}}
+  - {PAUSE: 2}
+  - {MERGE widget/x/status: {status.a: 1}}
+
+yaml as typed:
+  - {APPLY podtemplate/a: "apiVersion: v1\nkind: PodTemplate\nmetadata: {name: a}\ntemplate:\n  spec:\n    containers:\n    - &c {name: c, image: i}\n    - <<: *c\n      name: d\n    volumes:\n    - name: v\n      secret: {secretName: s, defaultMode: 0644}\n    - name: w\n      secret: {secretName: s, defaultMode: 0o400}\n    - name: z\n      secret: {secretName: s, defaultMode: 0008}\n    hostNetwork: yes\n    terminationGracePeriodSeconds: 1_0\n"}
+  - {APPLY cm/b: "---\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata:\r\n  name: b\r\ndata:\r\n  1: a\r\n  on: b\r\n  d: 2001-01-01\r\n  t: 12:30\r\n  e: =\r\n  1.50: x\r\n  m: |+\r\n    a\r\n\r\n"}
+  - {APPLY cm/c 500: 'apiVersion: v1
+
+      kind: ConfigMap
+
+      metadata: {name: c}
+
+      data: {a: no}
+
+      '}
+  - {APPLY cm/d: "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: d}\ndata:\n  a: x\n  a: z\n"}
+  - {APPLY cm/e: "\uFEFFapiVersion: v1\nkind: ConfigMap\nmetadata: {name: e}\ndata:\n  a:\n  b: !!str 1\n  c: !!binary aGk=\n---\nkind: Other\n"}
+  - {APPLY cm/f 400: "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: f\n  labels:\n  annotations:\ndata:\n  a: 1e3x\n  b: 1.2.3\n  c: a\tb\n  d: http://a:80/#x\n  e: \"\\/\"\n"}
+  - {APPLY podtemplate/g: "apiVersion: v1\nkind: PodTemplate\nmetadata: {name: g}\ntemplate:\n  spec:\n    terminationGracePeriodSeconds: 3e1\n    containers:\n    - name: c\n      image: i\n      env:\n      ports:\n      - containerPort: 80.0\n      resources: {limits: {cpu: .5, memory: 1e9}}\n"}
+  - {APPLY podtemplate/h: "apiVersion: v1\nkind: PodTemplate\nmetadata: {name: h}\ntemplate:\n  spec:\n    containers:\n    - name: c\n      image: i\n      args:\n      - a\n      -\n      env:\n      - name: A\n        value:\n    imagePullSecrets:\n    - name:\n"}
+  - {APPLY podtemplate/i 422: "apiVersion: v1\nkind: PodTemplate\nmetadata: {name: i}\ntemplate:\n  spec:\n    containers: [{name: c, image: i}]\n    imagePullSecrets: [{}]\n    tolerations: [null]\n"}
+
+yaml key that overrides a merged one warns:
+  - {APPLY podtemplate/a: "apiVersion: v1\nkind: PodTemplate\nmetadata: {name: a}\ntemplate:\n  spec:\n    containers:\n    - &c {name: c, image: i}\n    - <<: *c\n      name: d\n"}
