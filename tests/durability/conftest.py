@@ -40,8 +40,8 @@ def start():
     """Starts a server that is killed after the test."""
     with ExitStack() as stack:
 
-        def start(directory, *flags):
-            stack.enter_context(started(server := Server(directory, *flags)))
+        def start(directory, *flags, within=()):
+            stack.enter_context(started(server := Server(directory, *flags, within=within)))
             return server
 
         yield start

@@ -1,30 +1,27 @@
-"""Backups, restores, and the formats of a data directory."""
+"""Backups and restores of a cluster's objects, keys and settings."""
 
-import asyncio
-import gzip
 import io
 import json
 import random
-import shutil
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
 import pytest
 
-from tests.durability.contents import MAPS, essence, everything, version, watch_from
+from tests.durability.contents import MAPS, version, watch_from
 from tools.robustness.servers import until
 from wherry.clock import VirtualClock
-from wherry.cluster import directory as directories
-from wherry.cluster.data import archive, backups, belongings, restoring, upgrading
+from wherry.cluster.data import belongings
+from wherry.cluster.data.backup import archive, restoring, schedule
+from wherry.cluster.data.backup.progress import Silent
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
 from wherry.cluster.settings import Backups, Settings
 from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.store.journals import sqlitefile
+from wherry.store.journals.sqlite import database as sqlite
 from wherry.tasks import Tasks
 
 SECRET = "/api/v1/namespaces/ours/secrets/ours"
@@ -32,6 +29,13 @@ SECRET = "/api/v1/namespaces/ours/secrets/ours"
 
 def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def read(path):
+    with archive.reading(path) as reader:
+        restoring.check_format(path, reader)
+        backup = restoring.verified(path, reader, DataDirectory(path.parent), Silent())
+    return backup.belongings, backup.snapshot, reader.label
 
 
 def test_a_backup_of_a_running_cluster_comes_back_in_a_blank_directory(stopped, start, wherry, tmp_path):
@@ -45,7 +49,7 @@ def test_a_backup_of_a_running_cluster_comes_back_in_a_blank_directory(stopped, 
     old = start(stopped, "--config", tmp_path / "config.yaml")
     secret, node = old.api("GET", SECRET), old.api("GET", "/api/v1/nodes/node-1")
     backup = tmp_path / "backup.zip"
-    assert "Volumes are not in it" in wherry(stopped, "backup", "create", backup)
+    assert "keep it secret" in wherry(stopped, "backup", "create", backup)
     assert "is running" in wherry.refused(stopped, "backup", "restore", backup, "--yes")
     old.api("POST", MAPS, {"metadata": {"name": "too-late"}})
     last, _ = version(old.api), until(lambda: list(stopped.glob("backups/scheduled-*.zip")))
@@ -77,7 +81,7 @@ def test_a_restore_asks_first_keeps_what_it_replaces_and_never_repeats_a_revisio
     revisions = []
     for directory in (stopped, tmp_path / "blank"):
         wherry(directory, "backup", "restore", backup, "--yes")
-        revisions.append(sqlitefile.read(directory / "state.db")[0])
+        revisions.append(sqlite.read(directory / "state.db")[0])
 
     assert revisions[1] > revisions[0]
     assert [path.read_bytes() for path in stopped.glob("backups/replaced-*/state.db")] == [database]
@@ -85,7 +89,7 @@ def test_a_restore_asks_first_keeps_what_it_replaces_and_never_repeats_a_revisio
 
 def test_a_damaged_backup_is_refused_before_anything_is_replaced(stopped, wherry, tmp_path):
     wherry(stopped, "backup", "create", backup := tmp_path / "backup.zip")
-    whole, good, before, chance = backup.read_bytes(), archive.read(backup, 1), files_in(stopped), random.Random(1)
+    whole, good, before, chance = backup.read_bytes(), read(backup), files_in(stopped), random.Random(1)
 
     middle = len(whole) // 2
     for content in (b"", b"text", whole[:middle], whole[:middle] + bytes(9) + whole[middle + 9 :]):
@@ -96,19 +100,19 @@ def test_a_damaged_backup_is_refused_before_anything_is_replaced(stopped, wherry
     for at in (*chance.sample(range(len(whole)), 30), *range(len(whole) - 260, len(whole), 2)):
         backup.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << chance.randrange(8)]) + whole[at + 1 :])
         with suppress(SetupError):  # Some bytes, such as the times of the parts, bear on nothing.
-            assert archive.read(backup, 1) == good
+            assert read(backup) == good
 
 
 def test_an_interrupted_restore_says_so_and_can_be_run_again(stopped, wherry, tmp_path, monkeypatch):
     wherry(stopped, "backup", "create", backup := tmp_path / "backup.zip")
-    records = sqlitefile.read(stopped / "state.db")[1]
+    records = sqlite.read(stopped / "state.db")[1]
     with monkeypatch.context() as patch:
-        patch.setattr(restoring.sqlitefile, "create", lambda *_: Path("/nowhere/state.db").touch())
+        patch.setattr(sqlite, "create", lambda *_: Path("/nowhere/state.db").touch())
         wherry.refused(stopped, "backup", "restore", backup, "--yes")
 
     assert f"did not end. Run `wherry backup restore {backup}`" in wherry.refused(stopped, "up")
     wherry(stopped, "backup", "restore", backup, "--yes")
-    assert sqlitefile.read(stopped / "state.db")[1] == records
+    assert sqlite.read(stopped / "state.db")[1] == records
 
 
 def test_what_cannot_be_saved_or_restored_is_named(stopped, wherry, tmp_path):
@@ -127,7 +131,7 @@ async def test_a_schedule_keeps_the_newest_and_a_restart_does_not_shift_it(stopp
     (directory.backups / "mine.zip").touch()
     for hours in (7, 2, 4):
         tasks, end = Tasks(clock), clock.now() + timedelta(hours=hours)
-        tasks.spawn(backups.keep_to(Backups(every_hours=6, keep=2), directory, directory.settings(), tasks), "backups")
+        tasks.spawn(schedule.keep_to(Backups(every_hours=6, keep=2), directory, directory.settings(), tasks), "backups")
         await tasks.settle()
         while clock.step(end):
             await tasks.settle()
@@ -135,7 +139,61 @@ async def test_a_schedule_keeps_the_newest_and_a_restart_does_not_shift_it(stopp
 
     names = sorted(path.name for path in directory.backups.iterdir())
     assert names == ["mine.zip", "scheduled-20250101-060000+0000.zip", "scheduled-20250101-120000+0000.zip"]
-    assert restoring.verified(directory.backups / names[-1], directory).snapshot.records
+    assert read(directory.backups / names[-1])[1].records
+
+
+def test_a_server_of_real_nodes_has_a_schedule_unless_it_is_turned_off():
+    def schedule_of(**settings):
+        return Settings().overlaid(settings, "").backup_schedule()
+
+    assert schedule_of(runtime="containerd") == Backups(every_hours=12, keep=5, volumes=False)
+    assert not schedule_of(runtime="containerd", backups={"every-hours": 0})
+    assert not schedule_of(runtime="containerd", joined="https://192.0.2.1:6443")
+    assert not schedule_of(runtime="simulated")
+
+
+def test_a_failed_backup_shows_in_the_status_until_one_succeeds(stopped, start, wherry, tmp_path):
+    (obstacle := tmp_path / "disk").touch()
+    (tmp_path / "config.yaml").write_text(json.dumps({"backups": {"folder": str(obstacle)}}))
+    server = start(stopped, "--config", tmp_path / "config.yaml")
+    until(lambda: "FAILED at" in wherry(stopped, "status"))
+    server.stop()
+    obstacle.unlink()
+
+    server.start()
+
+    until(lambda: "every 12 hours; the last was taken at" in wherry(stopped, "status"))
+    (obstacle / "torn.zip").touch()
+    _, torn, scheduled = wherry(stopped, "backup", "list").splitlines()
+    assert "damaged" in torn
+    assert " objects " in scheduled
+    assert f"{obstacle}/scheduled-" in scheduled
+
+
+def test_a_backup_replaces_a_file_only_if_asked_to(stopped, wherry, tmp_path, monkeypatch):
+    (backup := tmp_path / "backup.zip").write_text("precious")
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    assert "pass --yes" in wherry.refused(stopped, "backup", "create", backup)
+    assert backup.read_text() == "precious"
+    wherry(stopped, "backup", "create", backup, "--yes")
+    assert read(backup)[1].records
+
+
+def test_a_drill_writes_nowhere_that_the_original_does(stopped, wherry, tmp_path):
+    directory = DataDirectory(stopped)
+    (shared := tmp_path / "other-disk").mkdir()
+    places = {"backups": {"folder": str(shared)}, "node": {"ship-logs": {"file": f"{stopped}/logs.jsonl"}}}
+    directory.remember(original := directory.settings().overlaid(places, ""))
+    wherry(stopped, "backup", "create", backup := tmp_path / "backup.zip")
+
+    assert f"backups.folder no longer names {shared}" in wherry(tmp_path / "drill", "backup", "restore", backup)
+    wherry(stopped, "backup", "restore", backup, "--yes")
+
+    drill = DataDirectory(tmp_path / "drill").settings()
+    assert (drill.backups.folder, drill.node.ship_logs.file) == ("", f"{tmp_path}/drill/logs.jsonl")
+    assert directory.settings() == original
+    moved = DataDirectory(stopped.rename(tmp_path / "moved")).settings()
+    assert (moved.backups.folder, moved.node.ship_logs.file) == (str(shared), f"{tmp_path}/moved/logs.jsonl")
 
 
 def test_belongings_carry_every_file_that_the_settings_name(tmp_path):
@@ -159,51 +217,3 @@ def test_belongings_carry_every_file_that_the_settings_name(tmp_path):
     escaping = msgspec.msgpack.encode(msgspec.msgpack.decode(packed) | {"keys": {"../../out": b""}})
     with pytest.raises(SetupError, match="damaged"):
         belongings.unpack(escaping, there)
-
-
-@pytest.mark.parametrize("is_interrupted", [False, True])
-def test_an_upgrade_backs_up_first_and_an_older_wherry_can_roll_it_back(stopped, wherry, monkeypatch, is_interrupted):
-    directory, records = DataDirectory(stopped), sqlitefile.read(stopped / "state.db")[1]
-    backup = directory.backups / "format-1.zip"
-
-    def step(directory):
-        with closing(sqlite3.connect(directory.database, isolation_level=None)) as database:
-            database.execute("UPDATE objects SET name = upper(name)")
-        if is_interrupted:
-            raise InterruptedError
-
-    with monkeypatch.context() as newer:
-        newer.setattr(directories, "FORMAT", 2)
-        newer.setattr(upgrading, "STEPS", {1: step})
-        with suppress(InterruptedError):
-            asyncio.run(upgrading.upgrade(directory, directory.settings()))
-        if not is_interrupted:
-            wherry(stopped, "backup", "create", later := stopped.parent / "later.zip")
-
-    if is_interrupted:
-        assert f"Roll it back with `wherry backup restore {backup}`" in wherry.refused(stopped, "up")
-    else:
-        assert "has format 2, and this wherry reads up to 1" in wherry.refused(stopped, "up")
-        assert "has format 2" in wherry.refused(stopped, "backup", "restore", later, "--yes")
-    wherry(stopped, "backup", "restore", backup, "--yes")
-    assert (directory.format(), sqlitefile.read(directory.database)[1]) == (1, records)
-
-
-def test_a_directory_of_format_1_opens_with_every_object(start, tmp_path):
-    """Never write it anew: it stands for users' directories. It has no keys, so the start makes them."""
-    data = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "data")
-    (data / "state.db").write_bytes(gzip.decompress((data / "state.db.gz").read_bytes()))
-    with closing(sqlite3.connect(data / "state.db")) as database:
-        rows = database.execute(
-            "SELECT collection, namespace, name, value FROM objects WHERE collection != 'nodeports'"
-        )
-        stored = {tuple(row[:3]): json.loads(row[3]) for row in rows}
-
-    served = everything(start(data).api)
-
-    assert len(stored) > 300
-    assert {key: served[key]["metadata"]["uid"] for key in stored} == {
-        k: v["metadata"]["uid"] for k, v in stored.items()
-    }
-    for key in (key for key in stored if key[2] == "ours"):
-        assert essence(stored[key] | served[key]) == essence(stored[key])

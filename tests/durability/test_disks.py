@@ -1,6 +1,8 @@
 """A disk that loses power, fills up, or damages the database."""
 
+import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -9,13 +11,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from pyrage import x25519
 
 from tests.durability.contents import MAPS
 from tests.needs import require
 from tools.reference.processes import StartError
 from tools.robustness.rig import started
-from tools.robustness.servers import Api, Server
-from wherry.store.journals import sqlitefile
+from tools.robustness.servers import Api, Server, until
+from wherry.store.journals.sqlite import database as sqlite
 
 
 @contextmanager
@@ -76,6 +79,33 @@ def test_on_a_full_disk_writes_fail_clearly_and_reads_go_on_until_there_is_room(
         assert Api(seen / "data" / "kubeconfig")("GET", f"{MAPS}/{kept['metadata']['name']}") == kept
 
 
+def test_backups_never_fill_a_disk_and_a_full_one_leaves_the_earlier_ones_whole(stopped, start, wherry, tmp_path):
+    def set_volume(size):
+        (stopped / "volumes" / "pvc-1").mkdir(parents=True, exist_ok=True)
+        (stopped / "volumes" / "pvc-1" / "file").write_bytes(random.Random(1).randbytes(size))
+
+    with mounted(tmp_path / "disk", "-t", "tmpfs", "-o", "size=4m", "tmpfs") as (seen, entry):
+
+        def backup(*words):
+            command = [*entry, sys.executable, "-m", "wherry", "backup", *words, "--data-dir", stopped]
+            return subprocess.run(command, capture_output=True, text=True)
+
+        set_volume(100)
+        assert backup("create", tmp_path / "disk" / "mine.zip").returncode == 0
+        earlier = (seen / "mine.zip").read_bytes()
+        set_volume(5 * 2**20)
+        for flags in ((), ("--recipient", str(x25519.Identity.generate().to_public()))):
+            assert "No space left" in backup("create", tmp_path / "disk" / "mine.zip", "--yes", *flags).stderr
+        assert {path.name: path.read_bytes() for path in seen.iterdir()} == {"mine.zip": earlier}
+
+        set_volume(3800 * 2**10)  # This would fit, and leave less than a tenth of the disk.
+        schedule = {"backups": {"folder": str(tmp_path / "disk"), "volumes": True}}
+        (tmp_path / "config.yaml").write_text(json.dumps(schedule))
+        start(stopped, "--config", tmp_path / "config.yaml", within=entry)
+        until(lambda: "too little room on the disk. It was taken again, without volumes" in wherry(stopped, "status"))
+        assert [path.stat().st_size < 2**20 for path in seen.glob("*scheduled-*")] == [True]
+
+
 @pytest.mark.parametrize(
     "damage",
     [
@@ -89,7 +119,7 @@ def test_on_a_full_disk_writes_fail_clearly_and_reads_go_on_until_there_is_room(
 def test_a_damaged_database_is_refused_untouched_with_the_way_to_restore(stopped, start, wherry, tmp_path, damage):
     database = stopped / "state.db"
     wherry(stopped, "backup", "create", tmp_path / "backup.zip")
-    records = sqlitefile.read(database)[1]
+    records = sqlite.read(database)[1]
     database.write_bytes(damaged := damage(database.read_bytes()))
 
     with pytest.raises(StartError, match=r"damaged.*`wherry backup restore FILE`"):
@@ -97,4 +127,4 @@ def test_a_damaged_database_is_refused_untouched_with_the_way_to_restore(stopped
     assert database.read_bytes() == damaged
 
     wherry(stopped, "backup", "restore", tmp_path / "backup.zip", "--yes")
-    assert sqlitefile.read(database)[1] == records
+    assert sqlite.read(database)[1] == records

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import signal
 from contextlib import contextmanager
@@ -201,3 +202,32 @@ def test_wherry_serves_what_upstream_stored_and_upstream_what_wherry_added(membe
         assert {path: essence(api("GET", path)) for path in ours} == expected
         lasting = {key for key in all_ours if key[0] != "leases.coordination.k8s.io" and key[2] != "kubernetes"}
         assert lasting - everything(api).keys() == set()
+
+
+def test_a_full_etcd_shows_in_the_status_and_the_log_with_a_remedy_that_works(member, start, wherry, tmp_path):
+    member.kill()
+    member.flags += ["--quota-backend-bytes", str(4 * 2**20)]
+    member.start()
+    member.wait_until_ready()
+    server, remedy = start(tmp_path / "data", "--store", store_of([member.port])), "`etcdctl alarm disarm`"
+    assert remedy not in wherry(server.directory, "status")
+    large = {"metadata": {"name": "large"}}
+    server.api("POST", MAPS, large)
+
+    def write():
+        return server.api.attempt("PUT", f"{MAPS}/large", large | {"data": {"text": os.urandom(2**17).hex()}})
+
+    until(lambda: write()[0] == 500)
+
+    assert remedy in write()[1]["message"]
+    assert remedy in wherry(server.directory, "status")
+    assert [line for line in server.log.read_text().splitlines() if " ERROR " in line and remedy in line]
+    server.stop()
+    with pytest.raises(StartError, match=remedy):
+        server.start()
+    server.stop()
+    revision = json.loads(member.control("get", "any", "--write-out", "json").stdout)["header"]["revision"]
+    for command in (("compact", "--physical", str(revision)), ("defrag", "--cluster"), ("alarm", "disarm")):
+        assert member.control(*command, "--command-timeout", "60s").returncode == 0
+    server.start()
+    assert write()[0] == 200

@@ -13,7 +13,7 @@ from wherry.store.journals.encrypted import Key
 from wherry.store.journals.etcd.journal import EtcdJournal
 from wherry.store.journals.etcd.members import Members
 from wherry.store.journals.memory import MemoryJournal
-from wherry.store.journals.sqlite import SqliteJournal
+from wherry.store.journals.sqlite.journal import SqliteJournal
 
 A, B = Address("things", "space", "a"), Address("things", "", "b")
 

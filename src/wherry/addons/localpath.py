@@ -17,13 +17,11 @@ from wherry.api.types.storage import StorageClass
 from wherry.client.base import Client, ignoring
 from wherry.client.context import Context
 from wherry.client.controller import Controller
-from wherry.placement import volumes
+from wherry.placement import localpath, volumes
+from wherry.placement.localpath import CLEARED, CREATED, PENDING, PROVISIONER, ROOT
 
 NAME = "local-path"
-PROVISIONER = "wherry.dev/local-path"
 _FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"
-HOLDER = "wherry.dev/local-path-node"  # An annotation of a volume.
-ROOT, CLEARED = "wherry.dev/local-path-root", "wherry.dev/local-path-cleared"  # Annotations of a Node.
 _HOST = "kubernetes.io/hostname"
 _CLASS = StorageClass(
     metadata=ObjectMeta(name=NAME, annotations={"storageclass.kubernetes.io/is-default-class": "true"}),
@@ -36,7 +34,7 @@ _CLASS = StorageClass(
 def start(context: Context) -> None:
     """The folders themselves are each node's matter: see `folders`."""
     Provisioner(context)
-    Deleter(context)
+    FolderTracker(context)
 
 
 async def offer(client: Client) -> None:
@@ -57,12 +55,8 @@ def is_doomed(volume: PersistentVolume) -> bool:
 
 def _root(node: Node | None) -> str:
     if node and SIMULATED in node.metadata.labels:
-        return "/simulated"
+        return localpath.SIMULATED_ROOT
     return node.metadata.annotations.get(ROOT, "") if node else ""
-
-
-def is_ours(volume: PersistentVolume) -> bool:
-    return volume.metadata.annotations.get(volumes.PROVISIONED_BY) == PROVISIONER
 
 
 def _obstacle(claim: PersistentVolumeClaim, storage_class: StorageClass) -> str:
@@ -114,7 +108,9 @@ class Provisioner(Controller[PersistentVolumeClaim]):
 
     async def _provision(self, claim: PersistentVolumeClaim, storage_class: StorageClass, node: Node) -> None:
         name = f"pvc-{claim.metadata.uid}"
-        notes = {volumes.PROVISIONED_BY: PROVISIONER, HOLDER: node.metadata.name}
+        notes = {volumes.PROVISIONED_BY: PROVISIONER, localpath.NODE: node.metadata.name}
+        if SIMULATED not in node.metadata.labels:
+            notes[PENDING] = "true"
         here = NodeSelectorRequirement(
             key=_HOST, operator="In", values=(node.metadata.labels.get(_HOST, node.metadata.name),)
         )
@@ -140,36 +136,42 @@ class Provisioner(Controller[PersistentVolumeClaim]):
         await self.client.change(claim, claim.replace(status=claim.status.replace(capacity=capacity)), "status")
 
 
-class Deleter(Controller[PersistentVolume]):
+class FolderTracker(Controller[PersistentVolume]):
+    """Releases a volume for use once its node has made its folder, and deletes it once its node has removed that."""
+
     name = Provisioner.name
 
     def __init__(self, context: Context) -> None:
-        super().__init__(context, PersistentVolume, only=is_ours)
+        super().__init__(context, PersistentVolume, only=localpath.is_provisioned)
         self._nodes = self.read(Node)
         self._nodes.on_change(self._node_changed)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        names = []
         if new:
-            names = _cleared(new)
-        else:
-            names = [each.metadata.name for each in self.objects if old and _holder(each) == old.metadata.name]
+            names = [*_listed(new, CREATED), *_listed(new, CLEARED)]
+        elif old:
+            names = [each.metadata.name for each in self.objects if localpath.node_of(each) == old.metadata.name]
         for name in names:
             self.queue.add(("", name))
 
     async def reconcile(self, volume: PersistentVolume) -> None:
-        meta, node = volume.metadata, self._nodes.get(_holder(volume))
-        if not is_doomed(volume) and not (volume.is_terminating and volume.status.phase != "Bound"):
-            return
-        if is_doomed(volume) and node and ROOT in node.metadata.annotations and meta.name not in _cleared(node):
-            return
-        kept = tuple(name for name in meta.finalizers if name != _FINALIZER)
+        meta, node = volume.metadata, self._nodes.get(localpath.node_of(volume))
+        if is_doomed(volume):
+            has_folder = node and ROOT in node.metadata.annotations and meta.name not in _listed(node, CLEARED)
+            if not has_folder:
+                await self._delete(volume)
+        elif volume.is_terminating and volume.status.phase != "Bound":
+            await self._delete(volume)
+        elif localpath.is_pending(volume) and node and meta.name in _listed(node, CREATED):
+            notes = {name: value for name, value in meta.annotations.items() if name != PENDING}
+            await self.client.change(volume, volume.with_metadata(annotations=notes), if_unchanged=False)
+
+    async def _delete(self, volume: PersistentVolume) -> None:
+        kept = tuple(name for name in volume.metadata.finalizers if name != _FINALIZER)
         await self.client.change(volume, volume.with_metadata(finalizers=kept))
         await self.client.delete(volume)
 
 
-def _holder(volume: PersistentVolume) -> str:
-    return volume.metadata.annotations.get(HOLDER, "")
-
-
-def _cleared(node: Node) -> list[str]:
-    return [name for name in node.metadata.annotations.get(CLEARED, "").split(",") if name]
+def _listed(node: Node, annotation: str) -> list[str]:
+    return [name for name in node.metadata.annotations.get(annotation, "").split(",") if name]

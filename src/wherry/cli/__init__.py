@@ -19,6 +19,7 @@ from wherry.cli import (
     kubeconfig,
     kubectl,
     migrate,
+    repair,
     restart,
     service,
     status,
@@ -32,7 +33,7 @@ from wherry.cluster.errors import SetupError
 
 _COMMANDS = (
     *(up, status, kubeconfig, kubectl, why, history, dashboard, image),
-    *(token, join, service, certs, backup, migrate),
+    *(token, join, service, certs, backup, repair, migrate),
     *(components, doctor, envtest, restart, down, completion, version),
 )
 

@@ -77,4 +77,8 @@ def reset(options: Options) -> None:
     confirm(options, f"This deletes the cluster in {directory}: its {doomed}.", "nothing was deleted")
     with _stopped(directory, settings, now=options.now):
         directory.wipe(volumes=options.volumes)
-    print("The cluster is deleted." + f" Its volumes stay in {directory.volumes}." * directory.volumes.exists())
+    print("The cluster is deleted.")
+    if any(directory.volumes.glob("*")):
+        print(f"Its volumes stay in {directory.volumes}.")
+    if any(directory.backups.glob("*")):
+        print(f"Its backups, which hold its Secrets and keys, stay in {directory.backups}.")

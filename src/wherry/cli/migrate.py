@@ -19,14 +19,14 @@ def register(commands: Commands) -> None:
 def run(options: Options) -> None:
     import asyncio
 
-    from wherry.cluster.data import migrating, restoring, upgrading
-    from wherry.cluster.data.storage import of_a_server, plain_errors
+    from wherry.cluster.data import migrating, upgrading
+    from wherry.cluster.data.storage import ON_SQLITE, of_a_server, plain_errors
 
     directory = data_directory(options)
     present, flags = of_a_server(directory), {name: vars(options)[name] for name in _CREDENTIALS if name in options}
     if options.to != "sqlite" and not options.to.startswith("etcd://"):
         raise SetupError(f"--to must be sqlite, or like etcd://10.0.0.1:2379, not {options.to!r}")
-    choice = restoring.ON_SQLITE if options.to == "sqlite" else {"store": options.to}
+    choice = ON_SQLITE if options.to == "sqlite" else {"store": options.to}
     wanted = present.overlaid({**choice, **flags}, "the command line")
     if directory.is_running():
         raise SetupError(f"the cluster in {directory} is running. Stop it with `{invocation(options, 'down')}`")

@@ -25,6 +25,7 @@ def register(commands: Commands) -> None:
 def run(options: Options) -> int:
     import asyncio
 
+    from wherry.cluster.data import health
     from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
 
     directory = data_directory(options)
@@ -44,6 +45,7 @@ def run(options: Options) -> int:
         except KubeconfigError as error:
             raise SetupError(f"{error}. A restart writes it again") from None
         facts |= {"API": config.server, "Kubeconfig": str(directory.kubeconfig), **asyncio.run(_census(config))}
+    facts |= health.facts(directory, settings)
     for label, fact in facts.items():
         print(f"{label + ':':12}{fact}")
     if settings.runtime == "simulated":

@@ -56,8 +56,12 @@ async def serve(
         await plugins.set_up(running, extensions)
         listeners = [running.stack.enter_context(listener.dup())]  # Clients queue at the first between two starts.
         if settings.runtime == "containerd":
+            from wherry.cluster.data.relocating import repoint_volumes
             from wherry.cluster.real.nodes import RealNodes
+            from wherry.cluster.real.places import places
 
+            own_nodes = [place.name for place in places(settings, directory)]
+            await repoint_volumes(running.server, directory, own_nodes)
             running.real = RealNodes(running, directory)
             listeners += await running.real.prepare()
         await running.serve(*listeners)
@@ -72,12 +76,12 @@ async def serve(
         running.renewal.also.append(lambda: write_kubeconfig(directory, running.keyring, settings))
         on_renewal[:] = [running.renewal.renew]
         running.tasks.spawn(age(running.server.store, running.tasks), "ageing of the history")
-        if settings.backups:
-            from wherry.cluster.data import backups
-
-            running.tasks.spawn(backups.keep_to(settings.backups, directory, settings, running.tasks), "backups")
         if is_first:
             on_ready()
+        if backups := settings.backup_schedule():
+            from wherry.cluster.data.backup import schedule
+
+            running.tasks.spawn(schedule.keep_to(backups, directory, settings, running.tasks), "backups")
         agents = running.real.agents.values() if running.real and not settings.node_ip else ()
         await upheaval([agent.runtime.machine().ip for agent in agents])
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ from wherry.cluster.errors import SetupError
 from wherry.cluster.settings import Settings
 from wherry.pki.files import write_private
 
-FORMAT = 1
+FORMAT = 2
+_NODE_FORMAT = 1  # The directory of a joined node holds no database, and has not changed since.
 RENEW, RESTART = b"r", b"a"  # Requests on the pipe of a running wherry. Any other byte asks for a stop.
 _TOLERATED = ("lost+found", ".DS_Store")  # In a directory that is otherwise empty.
 
@@ -27,6 +28,18 @@ class _Record(msgspec.Struct, omit_defaults=True):
     format: int
     settings: Any = None  # None after a reset that kept the volumes.
     unfinished: str = ""  # While the files do not fit together: what to tell whoever finds them so.
+    path: str = ""  # Where the directory was when this was written.
+
+
+def moved(value: Any, origin: str, destination: str) -> Any:
+    """Return a copy of plain settings, in which each path that lies in `origin` lies in `destination`."""
+    if isinstance(value, dict):
+        return {key: moved(each, origin, destination) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [moved(each, origin, destination) for each in value]
+    if isinstance(value, str) and Path(value).is_relative_to(origin):
+        return str(destination / Path(value).relative_to(origin))
+    return value
 
 
 def default_path() -> Path:
@@ -65,6 +78,16 @@ class DataDirectory:
     @property
     def backups(self) -> Path:
         return self.path / "backups"
+
+    @property
+    def staged_images(self) -> Path:
+        """Holds a backup's images while it is being restored."""
+        return self.path / ".restoring"
+
+    @property
+    def backup_failure(self) -> Path:
+        """Says why the last scheduled backup failed, if it did."""
+        return self.path / "backup-failure"
 
     @property
     def server_id(self) -> Path:
@@ -107,7 +130,11 @@ class DataDirectory:
     def settings(self) -> Settings | None:
         """Those that it remembers. None if it holds no cluster, and could be given one."""
         record = self._read()
-        return None if record.settings is None else Settings().overlaid(record.settings, str(self.record))
+        if record.settings is None:
+            return None
+        has_moved = record.path not in ("", str(self))
+        plain = moved(record.settings, record.path, str(self)) if has_moved else record.settings
+        return Settings().overlaid(plain, str(self.record))
 
     def format(self) -> int:
         return self._read().format
@@ -134,8 +161,9 @@ class DataDirectory:
             return settings
         raise SetupError(f"there is no cluster in {self}. Start one with `wherry up`, or pass its --data-dir")
 
-    def remember(self, settings: Settings | None, *, format: int = 0, unfinished: str = "") -> None:
-        record = _Record(format or FORMAT, settings, unfinished)
+    def remember(self, settings: Settings | None, *, unfinished: str = "") -> None:
+        version = _NODE_FORMAT if settings and settings.joined else FORMAT
+        record = _Record(version, settings, unfinished, str(self))
         write_private(self.record, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
     def unusable(self, error: OSError) -> SetupError:
@@ -163,6 +191,12 @@ class DataDirectory:
             yield
         finally:
             os.close(descriptor)
+
+    @contextmanager
+    def volumes_locked(self) -> Iterator[None]:
+        """Keep out a second backup, which would thaw the pods that the first has frozen."""
+        with DataDirectory(self.volumes).locked(wait=True):
+            yield
 
     def in_use(self) -> SetupError:
         return SetupError(
@@ -202,15 +236,26 @@ class DataDirectory:
         for pattern in (f"{self.database.name}*", f"{self.log.name}*", ".kubeconfig.*", f".{self.record.name}.*"):
             for path in self.path.glob(pattern):
                 path.unlink()
-        for path in (self.kubeconfig, self.pid, self._stop_pipe, self.server_id):
+        for path in (self.kubeconfig, self.pid, self._stop_pipe, self.server_id, self.backup_failure):
             path.unlink(missing_ok=True)
-        for folder in (self.keys, self.files, self.node, self.further_nodes, *([self.volumes] if volumes else [])):
-            if folder.exists():
-                shutil.rmtree(folder)
+        for folder in (self.keys, self.files, self.node, self.further_nodes, self.staged_images):
+            _remove(folder)
+        if volumes:
+            for volume in self.volumes.glob("*"):
+                _remove(volume)
+            with suppress(OSError):  # It may be a link to another disk, or that disk's mount point.
+                self.volumes.rmdir()
         if any(each != self.record and not _is_harmless(each.name) for each in self.path.iterdir()):
             self.remember(None)
         else:
             self.record.unlink(missing_ok=True)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _is_harmless(name: str) -> bool:

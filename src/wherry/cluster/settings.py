@@ -49,13 +49,20 @@ class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
 
 
 class Backups(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
-    every_hours: Annotated[float, msgspec.Meta(gt=0, le=24 * 366)] = 12
+    every_hours: Annotated[float, msgspec.Meta(ge=0, le=24 * 366)] = 12  # 0 takes none.
     keep: Annotated[int, msgspec.Meta(ge=1)] = 5
     folder: str = ""  # Empty: `backups` in the data directory.
+    volumes: bool = False  # And imported images.
+    recipients: tuple[str, ...] = ()  # Public keys to encrypt to.
 
     def __post_init__(self) -> None:
         if self.folder and not Path(self.folder).is_absolute():
             raise ValueError("folder must be an absolute path")
+        if self.recipients:
+            from wherry.cluster.data.backup.encryption import recipient_of
+
+            for key in self.recipients:
+                recipient_of(key)
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
@@ -119,6 +126,12 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
                 raise ValueError(f"store must be like etcd://10.0.0.1:2379,10.0.0.2:2379, not {self.store!r}")
             endpoints.append((found[1] or found[2], int(found[3] or _ETCD_PORT)))
         return endpoints
+
+    def backup_schedule(self) -> Backups | None:
+        """A server that can run real nodes takes backups unless it is told not to."""
+        is_real_server = self.runtime == "containerd" and not self.joined
+        schedule = self.backups or (Backups() if is_real_server else None)
+        return schedule if schedule and schedule.every_hours else None
 
     def runs(self, part: str) -> bool:
         return part not in self.disable and not (self.bare and part in ADD_ONS)

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,22 +15,45 @@ _DETACH, _NO_FOLLOW = 2, 8
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
+class Source(NamedTuple):
+    """A place in a file system, which is the same in every mount namespace."""
+
+    device: str
+    path: Path
+
+    def holds(self, other: "Source") -> bool:
+        return other.device == self.device and other.path.is_relative_to(self.path)
+
+
 class Mount(NamedTuple):
     path: Path
     type: str
     options: tuple[str, ...]
     is_shared: bool
+    source: Source
+    is_writable: bool
 
 
-def _lines() -> list[bytes]:
-    return Path("/proc/self/mountinfo").read_bytes().splitlines()
+def _lines(process: object = "self") -> list[bytes]:
+    return Path(f"/proc/{process}/mountinfo").read_bytes().splitlines()
 
 
 def _parse(line: bytes) -> Mount:
     own, _, of_filesystem = line.partition(b" - ")
-    path = re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), own.split(b" ")[4])
+    _, _, device, root, path, own_options, *_ = own.split(b" ")
     kind, *_, options = os.fsdecode(of_filesystem).split(" ")
-    return Mount(Path(os.fsdecode(path)), kind, tuple(options.split(",")), b" shared:" in own)
+    return Mount(
+        path=_unescaped(path),
+        type=kind,
+        options=tuple(options.split(",")),
+        is_shared=b" shared:" in own,
+        source=Source(device.decode(), _unescaped(root)),
+        is_writable=own_options.startswith(b"rw"),
+    )
+
+
+def _unescaped(path: bytes) -> Path:
+    return Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), path)))
 
 
 def mounts_under(folder: Path) -> Iterator[Mount]:
@@ -61,6 +85,28 @@ def holder_of(path: Path) -> Mount:
     path = path.resolve()
     holders = [mount for mount in map(_parse, _lines()) if path.is_relative_to(mount.path)]
     return max(reversed(holders), key=lambda mount: len(mount.path.parts))
+
+
+def source_of(path: Path) -> Source:
+    holder = holder_of(path)
+    return Source(holder.source.device, holder.source.path / path.resolve().relative_to(holder.path))
+
+
+def writable_sources_of(pid: int) -> set[Source]:
+    """Return what a process has mounted for writing, or nothing if it has ended."""
+    with suppress(OSError):
+        return {mount.source for mount in map(_parse, _lines(pid)) if mount.is_writable}
+    return set()
+
+
+def sync_filesystem(folder: Path) -> None:
+    """Write all that is pending on the file system that holds the folder."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if _libc.syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
+    finally:
+        os.close(descriptor)
 
 
 def share(folder: Path) -> None:

@@ -50,5 +50,13 @@ class Layout(Frozen):
     def logs(self) -> Path:
         return self.directory / "logs"
 
+    @property
+    def image_inbox(self) -> Path:
+        """Holds image archives that the node loads at its next start."""
+        return self.directory / "images"
+
+    def waiting_images(self) -> list[Path]:
+        return sorted(self.image_inbox.glob("*.tar"))
+
     def logs_of(self, pod: Pod) -> Path:
         return self.logs / f"{pod.metadata.namespace}_{pod.metadata.name[:150]}_{pod.metadata.uid}"

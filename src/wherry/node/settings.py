@@ -72,6 +72,7 @@ class NodeSettings(Frozen, kw_only=True):
     cluster_domain: str = "cluster.local"
     resolv_conf: str = "/etc/resolv.conf"
 
+    local_path_root: str = ""  # The folder that holds this node's local-path volumes, if it has any.
     static_pod_path: str = ""
     kubelet_dir: str = (
         ""  # Where drivers expect `pods`, `plugins_registry` and `device-plugins`. Empty: the node's own.

@@ -11,6 +11,7 @@ from wherry.store.entry import Entry
 from wherry.store.heap import give_back
 from wherry.store.journals import Address, JournalError, Record
 
+_REMEDY = "If the store is damaged, run `wherry backup restore FILE`, or accept the loss with `wherry repair`"
 _MANY = 200
 _BETWEEN_TRIMS = 5000
 _EARLY_DEFINITION, _EARLY_SERVICE = "apiextensions.k8s.io/v1beta1", "apiregistration.k8s.io/v1beta1"
@@ -37,18 +38,28 @@ def decode_all(records: dict[Address, Record], type: type[Object]) -> Iterator[E
 def decode(address: Address, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None = None) -> Object:
     """Raises JournalError."""
     try:
-        if not value.startswith(protobuf.MAGIC):
-            obj = sharing.decode(value) if sharing else json.decode(value, type)
-            if obj.api_version == _EARLY_DEFINITION:
-                return resource_of(type).stamp(json.from_plain(_present_definition(json.parse(value)), type))
-            return resource_of(type).stamp(obj) if obj.api_version == _EARLY_SERVICE else obj
-        api_version, _, message = protobuf.unwrap(value)
-        if api_version == type.API_VERSION:
-            return resource_of(type).stamp(protobuf.decode(message, type))
-        why = f"it is stored as {api_version}. Have Kubernetes 1.34 write it once more"
+        obj = _decode(address, value, type, sharing)
     except ApiError as error:
-        why = f"{error}. If the store is damaged, run `wherry backup restore FILE`"
-    raise JournalError(f"the stored object {'/'.join(filter(None, address))} cannot be read: {why}")
+        raise _unreadable(address, f"{error}. {_REMEDY}") from None
+    if obj.key != (address.namespace, address.name):  # Nothing could ever change or delete such an object.
+        raise _unreadable(address, f"it calls itself {obj.metadata.name!r}. {_REMEDY}")
+    return obj
+
+
+def _unreadable(address: Address, why: str) -> JournalError:
+    return JournalError(f"the stored object {address} cannot be read: {why}")
+
+
+def _decode(address: Address, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None) -> Object:
+    if value.startswith(protobuf.MAGIC):
+        api_version, _, message = protobuf.unwrap(value)
+        if api_version != type.API_VERSION:
+            raise _unreadable(address, f"it is stored as {api_version}. Have Kubernetes 1.34 write it once more")
+        return resource_of(type).stamp(protobuf.decode(message, type))
+    obj = sharing.decode(value) if sharing else json.decode(value, type)
+    if obj.api_version == _EARLY_DEFINITION:
+        return resource_of(type).stamp(json.from_plain(_present_definition(json.parse(value)), type))
+    return resource_of(type).stamp(obj) if obj.api_version == _EARLY_SERVICE else obj
 
 
 def _present_definition(early: Json) -> Json:

@@ -9,7 +9,7 @@ from wherry.clock import checkpoint
 from wherry.store.collection import Collection, path_of
 from wherry.store.decoding import decode, decode_all
 from wherry.store.entry import Entry
-from wherry.store.journals import GAP, NOWHERE, Address, Journal, Record
+from wherry.store.journals import GAP, NOWHERE, Address, Journal, Record, Stale
 
 MOST_OBJECT_BYTES = 3 * 2**19
 
@@ -59,7 +59,7 @@ class Store:
         address, value = Address(collection.name, *obj.key), stored_form(obj)
         self._offered[address, value] = obj
         try:
-            revision = await self._journal.commit(address, over.revision if over else 0, value)
+            revision = await self._commit(address, over.revision if over else 0, value)
         finally:
             self._offered.pop((address, value), None)
         entry = collection.get(*obj.key)
@@ -67,7 +67,14 @@ class Store:
 
     async def delete(self, collection: Collection, entry: Entry) -> int:
         """Raises Stale unless `entry` is still the present one."""
-        return await self._journal.commit(Address(collection.name, *entry.object.key), entry.revision, None)
+        return await self._commit(Address(collection.name, *entry.object.key), entry.revision, None)
+
+    async def _commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+        try:
+            return await self._journal.commit(address, expected_revision, value)
+        except Stale:
+            await checkpoint()  # Callers try again at once, and must not hold the loop as they do.
+            raise
 
     def thin_history(self, revision: int) -> None:
         for collection in self._collections.values():

@@ -13,7 +13,7 @@ from wherry.server.files import FileError
 from wherry.server.security import Security
 from wherry.server.settings import AuditSettings, ServerSettings
 from wherry.store.journals import JournalError
-from wherry.store.journals.sqlite import SqliteJournal
+from wherry.store.journals.sqlite.journal import SqliteJournal
 
 SECRET = "swordfish-swordfish-swordfish!"
 POLICY = """apiVersion: audit.k8s.io/v1

@@ -40,6 +40,7 @@ class _Belongings(msgspec.Struct):
     settings: dict[str, Any]  # Where they named a file, they have its key in `files`.
     keys: dict[_FileName, bytes]
     files: dict[_FileName, bytes]
+    directory: str = ""  # The one that they came from.
 
 
 def pack(directory: DataDirectory, settings: Settings) -> bytes:
@@ -52,7 +53,7 @@ def pack(directory: DataDirectory, settings: Settings) -> bytes:
         path = Path(holder[key])
         holder[key] = path.name if path.parent == directory.files else f"{index}-{path.name}"
         files[holder[key]] = _self_contained(path) if setting in _KUBECONFIGS else _read(path)
-    return msgspec.msgpack.encode(_Belongings(plain, keys, files))
+    return msgspec.msgpack.encode(_Belongings(plain, keys, files, str(directory)))
 
 
 def settings_in(packed: bytes, directory: DataDirectory) -> Settings:
@@ -63,6 +64,11 @@ def settings_in(packed: bytes, directory: DataDirectory) -> Settings:
             raise SetupError(f"the cluster's keys and settings are damaged: they lack the file of {setting}")
         holder[key] = str(directory.files / holder[key])
     return Settings().overlaid(belongings.settings, "the cluster's settings")
+
+
+def origin(packed: bytes) -> str:
+    """Return the data directory that they came from. Format 1 does not say."""
+    return _decoded(packed).directory
 
 
 def unpack(packed: bytes, directory: DataDirectory) -> Settings:

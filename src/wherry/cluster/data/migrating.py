@@ -7,14 +7,15 @@ fence keeps servers from using the etcd. The fence names its cluster, so only th
 from collections.abc import Sequence
 from contextlib import closing
 
-from wherry.cluster.data import restoring, storage
+from wherry.cluster.data import storage
 from wherry.cluster.data.roster import fingerprint
 from wherry.cluster.data.storage import Snapshot
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
 from wherry.cluster.settings import Settings
-from wherry.store.journals import Record, sqlitefile
+from wherry.store.journals import Record
 from wherry.store.journals.etcd import contents
+from wherry.store.journals.sqlite import database
 
 
 async def migrate(directory: DataDirectory, present: Settings, wanted: Settings) -> int:
@@ -54,7 +55,7 @@ async def _reopen(directory: DataDirectory, present: Settings, wanted: Settings,
             raise SetupError(f"another migration into {wanted.store} has not ended. Run it again where it began")
         if wanted != present:
             directory.remember(wanted)
-        restoring.set_aside(directory, "migrated", restoring.database_files(directory))
+        storage.set_aside(directory.backups, "migrated", database.files_of(directory.database))
         if found.fence:
             await contents.set_fence(members, b"")
     return len(Snapshot.of(found.revision, found.records).records)
@@ -68,9 +69,9 @@ async def _to_sqlite(directory: DataDirectory, present: Settings, wanted: Settin
             raise SetupError(f"another migration into {present.store} has not ended. Run it again where it began")
         await contents.set_fence(members, whole)  # Another server that still runs can acknowledge nothing after this.
     source = await storage.snapshot(directory, present)
-    restoring.set_aside(directory, "migrated", restoring.database_files(directory))
-    sqlitefile.create(directory.database, *source)
-    _verify(source.records, sqlitefile.read(directory.database)[1])
+    storage.set_aside(directory.backups, "migrated", database.files_of(directory.database))
+    database.create(directory.database, *source)
+    _verify(source.records, database.read(directory.database)[1])
     directory.remember(wanted)
     return len(source.records)
 
@@ -84,4 +85,4 @@ def _not_empty(source: Snapshot) -> Snapshot:
 def _verify(source: Sequence[Record], copy: Sequence[Record]) -> None:
     ours, theirs = ({(address, value) for address, _, value in records} for records in (source, copy))
     if differing := sorted(address for address, _ in ours ^ theirs):
-        raise SetupError(f"the copy differs at {'/'.join(filter(None, differing[0]))}, so the cluster has not moved")
+        raise SetupError(f"the copy differs at {differing[0]}, so the cluster has not moved")

@@ -25,7 +25,6 @@ from wherry.cluster.settings import Settings
 from wherry.network.settings import NODE_PREFIX, share_of
 from wherry.pki.files import write_private
 from wherry.pki.keyring import Keyring
-from wherry.server.security import Security
 from wherry.store.journals import Stale
 from wherry.store.store import Store
 
@@ -95,16 +94,12 @@ async def admit(directory: DataDirectory, settings: Settings) -> Admission:
         write_private(directory.server_id, secrets.token_hex(8).encode())
     identity, keys = directory.server_id.read_text().strip(), fingerprint(directory)
     # Until it is known to be this cluster's, nothing there may be encrypted under this server's keys.
-    store = Store(Security.read(settings.server).guarded(storage.journal(directory, settings), rewrites=False))
-    try:
-        await store.open()
+    async with storage.opened(storage.journal(directory, settings), settings) as store:
         if storage.has_served(directory) and not store.collection("namespaces", Namespace):
             raise SetupError(f"{settings.store} no longer holds this cluster. Check --store, or restore a backup")
         while True:
             with suppress(Stale):
                 return await _sign_in(store, identity, keys, settings)
-    finally:
-        await store.close()
 
 
 async def _sign_in(store: Store, identity: str, keys: str, settings: Settings) -> Admission:

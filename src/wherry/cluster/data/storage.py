@@ -1,25 +1,34 @@
 """Finds the store that a server's settings choose: its own SQLite file, or an etcd."""
 
 import asyncio
+import shutil
 import ssl
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from wherry.clock import RealClock
 from wherry.cluster.certificates import SERVING
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
 from wherry.cluster.settings import Settings
 from wherry.pki import tls
 from wherry.pki.keyring import KeyringError
-from wherry.store.journals import Journal, JournalError, Record, sqlitefile
-from wherry.store.journals.sqlite import SqliteJournal
+from wherry.server.security import Security
+from wherry.store.journals import Journal, JournalError, Record
+from wherry.store.journals.sqlite import database
+from wherry.store.journals.sqlite.database import DamagedDatabase
+from wherry.store.journals.sqlite.journal import SqliteJournal
+from wherry.store.store import Store
 
 if TYPE_CHECKING:
     from wherry.store.journals.etcd.members import Members
 
 ROSTER = "roster"  # The collection in which servers that share an etcd keep track of each other.
+ON_SQLITE = dict.fromkeys(("store", "store-ca-file", "store-cert-file", "store-key-file"))
+_LEAP = 10**9  # For a machine whose clock is behind.
 
 
 class Snapshot(NamedTuple):
@@ -99,7 +108,7 @@ def members_of(settings: Settings) -> "Members":
 def _database(directory: DataDirectory) -> Path:
     path = directory.database
     if has_served(directory) and not (path.exists() and path.stat().st_size):
-        raise sqlitefile.damaged(path, "it is missing or empty")
+        raise DamagedDatabase(path, "it is missing or empty")
     return path
 
 
@@ -111,10 +120,46 @@ def journal(directory: DataDirectory, settings: Settings) -> Journal:
     return EtcdJournal(members_of(settings))
 
 
+@asynccontextmanager
+async def opened(journal: Journal, settings: Settings) -> AsyncIterator[Store]:
+    """Yield a store that decrypts with the cluster's keys, and rewrites nothing that it is not asked to."""
+    store = Store(Security.read(settings.server).guarded(journal, rewrites=False))
+    try:
+        await store.open()
+        yield store
+    finally:
+        await store.close()
+
+
+def unused_revision(*known: int) -> int:
+    """Return a revision beyond any that the cluster may have used.
+
+    Nobody knows how far it went on, here or after another restore. But it cannot have outrun the clock's microseconds.
+    """
+    microseconds = int(RealClock().now().timestamp() * 10**6)
+    return microseconds if microseconds > max(*known, _LEAP) else max(known) + _LEAP
+
+
+def new_folder(parent: Path, why: str) -> Path:
+    parent.mkdir(0o700, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=f"{why}-{RealClock().now():%Y%m%d-%H%M%S}-", dir=parent))
+
+
+def set_aside(parent: Path, why: str, paths: Iterable[Path]) -> Path | None:
+    """Move these into a new folder in `parent` and return it, if any of them exists."""
+    present = [path for path in paths if path.exists() or path.is_symlink()]
+    if not present:
+        return None
+    folder = new_folder(parent, why)
+    for path in present:
+        shutil.move(path, folder / path.name)
+    return folder
+
+
 async def snapshot(directory: DataDirectory, settings: Settings) -> Snapshot:
     """As of one revision, also while servers write. Raises JournalError."""
     if not settings.store:
-        return Snapshot.of(*await asyncio.to_thread(sqlitefile.read, _database(directory)))
+        return Snapshot.of(*await asyncio.to_thread(database.read, _database(directory)))
     from wherry.store.journals.etcd import contents
 
     with closing(members_of(settings)) as members:

@@ -1,26 +1,32 @@
 """Brings a data directory of an older format up to this wherry's, after a backup that the older wherry can restore."""
 
-from collections.abc import Callable, Mapping
+import asyncio
 
 from wherry.cluster import directory as directories
+from wherry.cluster.data import storage
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.settings import Settings
 
-STEPS: Mapping[int, Callable[[DataDirectory], object]] = {}  # Each leads from that format to the next.
-
 
 async def upgrade(directory: DataDirectory, settings: Settings) -> None:
-    """The caller holds the directory's lock."""
+    """The caller holds the directory's lock. If this is interrupted, the next start does it again.
+
+    Format 2 differs from format 1 in the database alone, which the journal writes anew when it next opens it.
+    """
     found = directory.format()
     if found == directories.FORMAT:
         return
-    from wherry.cluster.data import backups
-
-    directory.backups.mkdir(0o700, exist_ok=True)
-    backup = directory.backups / f"format-{found}.zip"
-    await backups.create(directory, settings, backup)
-    remedy = f"the upgrade of {directory} did not end. Roll it back with `wherry backup restore {backup}`"
-    directory.remember(settings, format=found, unfinished=remedy)
-    for step in range(found, directories.FORMAT):
-        STEPS[step](directory)
+    if storage.has_served(directory) or directory.database.exists():
+        await _back_up(directory, settings, found)
     directory.remember(settings)
+
+
+async def _back_up(directory: DataDirectory, settings: Settings, format: int) -> None:
+    from wherry.cluster.data.backup import creating
+
+    if not (await storage.snapshot(directory, settings)).records:
+        return
+    directory.backups.mkdir(0o700, exist_ok=True)
+    backup = directory.backups / f"format-{format}.zip"
+    storage.set_aside(directory.backups, "replaced", [backup])
+    await asyncio.to_thread(creating.create, directory, settings, backup, creating.Choices(format=format))

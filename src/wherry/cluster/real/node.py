@@ -39,6 +39,7 @@ def node_settings(cluster: Settings, place: Place) -> tuple[NodeSettings, list[s
         name=place.name,
         ip=place.address,
         pod_cidr=place.pods,
+        local_path_root=place.volumes,
         cluster_dns=(str(cluster.dns_address()),),
         has_own_network=cluster.runs("pod-network") and not cluster.runtime_endpoint,
         **stated,

@@ -7,7 +7,7 @@ from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim
 from wherry.api.types.storage import StorageClass
 from wherry.client.context import Context
 from wherry.client.controller import Controller
-from wherry.placement import volumes
+from wherry.placement import localpath, volumes
 
 _COMPLETED = "pv.kubernetes.io/bind-completed"
 _OLD_PROVISIONER = "volume.beta.kubernetes.io/storage-provisioner"
@@ -81,6 +81,8 @@ class Binder(Controller[PersistentVolumeClaim]):
         if not volume and not waits:
             volume = volumes.best_free(claim, self._volumes.index(volumes.class_index)[name])
         defaults = [each for each in self._classes if each.metadata.annotations.get(_DEFAULT) == "true"]
+        if volume and localpath.is_pending(volume):  # Its pod would only find that it cannot be mounted yet.
+            return
         if volume:
             await self._bind(claim, volume)
         elif claim.is_terminating:

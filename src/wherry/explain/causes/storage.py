@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from wherry.api import selectors
-from wherry.api.pods import claim_names, has_finished
+from wherry.api.pods import claim_names, has_finished, is_ready
 from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim, Pod
 from wherry.api.types.storage import StorageClass
 from wherry.explain.causes import pods
@@ -23,6 +23,9 @@ async def users(inquiry: Inquiry, claim: PersistentVolumeClaim) -> list[Pod]:
 async def claim(inquiry: Inquiry, claim: PersistentVolumeClaim) -> Explanation:
     named, class_name = claim.spec.volume_name, volumes.class_of(claim)
     if claim.status.phase == "Bound":
+        if missing_folder := await _missing_folder(inquiry, claim):
+            state = f"is bound to the volume {named}, whose data is missing"
+            return trouble(claim, "FailedMount", state, "Bring the folder back", missing_folder)
         return healthy(claim, f"it is bound to the volume {named}")
     if claim.status.phase == "Lost":
         return trouble(claim, "Lost", f"has lost its volume {named}", "Restore the volume, or make the claim anew")
@@ -57,6 +60,17 @@ async def claim(inquiry: Inquiry, claim: PersistentVolumeClaim) -> Explanation:
     provisioner = storage_class.provisioner if storage_class else "of its class"
     state = f"is Pending: the provisioner {provisioner} has not made its volume"
     return trouble(claim, "NotProvisioned", state, "Check that this provisioner is installed and runs", events)
+
+
+async def _missing_folder(inquiry: Inquiry, claim: PersistentVolumeClaim) -> list[str]:
+    """Quote what a node has said to a pod that waits for the volume. Only the node can see the folder."""
+    for pod in await users(inquiry, claim):
+        if is_ready(pod) or has_finished(pod):
+            continue
+        sign = f"the volume {claim.spec.volume_name}, is missing"
+        if events := [each for each in await inquiry.warnings(pod, "FailedMount") if sign in each.message]:
+            return list(quoted(events))
+    return []
 
 
 def _misfits(claim: PersistentVolumeClaim, offered: Sequence[PersistentVolume]) -> Iterator[str]:

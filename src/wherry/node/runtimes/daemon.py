@@ -41,6 +41,9 @@ class Containerd:
             await self.stop()
         pid = await self.ensure_running()
         await self._load_sandbox_image()
+        for archive in self._layout.waiting_images():
+            await import_archive(self._layout.socket, archive)
+            archive.unlink()
         await self._end_stray_shims()
         self._tasks.spawn(self._supervise(pid), "supervisor of containerd")
 

@@ -1,6 +1,7 @@
 """Sets up one pod's volumes, says how its containers mount them, and takes them down."""
 
 import asyncio
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from functools import partial
@@ -33,6 +34,7 @@ from wherry.node.runtimes.cri.resources import pod_limit
 from wherry.node.runtimes.cri.services import NodeServices
 from wherry.node.volumes import files, flex
 from wherry.node.volumes.tokens import Tokens
+from wherry.placement import localpath
 from wherry.placement.affinity import selector_matches
 
 _PROPAGATIONS = {None: 0, "None": 0, "HostToContainer": 1, "Bidirectional": 2}
@@ -44,6 +46,7 @@ _KNOWN = ("empty_dir", "host_path", "persistent_volume_claim", "ephemeral", "csi
 class _Ready(NamedTuple):
     path: Path
     is_read_only: bool = False
+    local_volume: str = ""  # The PersistentVolume whose folder it is.
 
 
 def unknown_volumes(pod: Pod) -> Iterator[Verdict]:
@@ -74,9 +77,8 @@ class PodVolumes:
                 elif volume.name not in self._ready:
                     self._ready[volume.name] = await self._set_up(pod, volume)
             except (Missing, OSError, ApiError) as error:
-                message = f'MountVolume.SetUp failed for volume "{volume.name}" : {error}'
                 only_waits = isinstance(error, Missing) and volume.name not in self._ready
-                setbacks.append(Setback("FailedMount", message, awaits_change=only_waits))
+                setbacks.append(Setback("FailedMount", _failed_mount(volume.name, error), awaits_change=only_waits))
         if setbacks:
             raise min(setbacks, key=lambda setback: setback.awaits_change)
         return self._tokens.next_renewal()
@@ -111,7 +113,7 @@ class PodVolumes:
             ready = await self._claimed(
                 pod, await self._sources.get(PersistentVolumeClaim, claim.claim_name), claim.read_only
             )
-            return _Ready(ready.path, ready.is_read_only or claim.read_only)
+            return ready._replace(is_read_only=ready.is_read_only or claim.read_only)
         if volume.ephemeral:
             own = await self._sources.get(PersistentVolumeClaim, f"{pod.metadata.name}-{volume.name}")
             if not own.controlled_by or own.controlled_by.uid != pod.metadata.uid:
@@ -153,11 +155,20 @@ class PodVolumes:
             return await self._flex(pod, name, spec.flex_volume)
         if not spec.local:
             raise OSError(f"wherry can mount local, hostPath, CSI and Flexvolume volumes, and {name} is none of these")
-        is_block, path = spec.volume_mode == "Block", Path(spec.local.path)
+        return await self._local(pod, volume, Path(spec.local.path), read_only)
+
+    async def _local(self, pod: Pod, volume: PersistentVolume, path: Path, read_only: bool) -> _Ready:
+        name, is_block = volume.metadata.name, volume.spec.volume_mode == "Block"
+        if localpath.is_pending(volume):
+            raise Missing(f"the folder of the volume {name} is still being made")
+        if localpath.is_provisioned(volume) and self._node.settings.local_path_root:
+            # The volume may name the data directory of the cluster from which this one was copied.
+            path = Path(self._node.settings.local_path_root, path.name)
+        await self._in_thread(partial(_check_present, path, name))
         await self._in_thread(partial(files.check_host_path, path, "BlockDevice" if is_block else "Directory"))
         if not is_block and not read_only:
             await self._apply_group(pod, path)
-        return _Ready(path)
+        return _Ready(path, local_volume=name)
 
     async def _apply_group(self, pod: Pod, path: Path) -> None:
         if (context := pod.spec.security_context) and context.fs_group is not None:
@@ -188,7 +199,12 @@ class PodVolumes:
     def mounts(self, container: AnyContainer, variables: Mapping[str, str]) -> Iterator[m.Mount]:
         """It blocks."""
         for index, mount in enumerate(container.volume_mounts):
-            path, is_read_only = self._ready[mount.name]
+            path, is_read_only, local_volume = self._ready[mount.name]
+            try:
+                if local_volume:  # The runtime would make a missing folder anew.
+                    _check_present(path, local_volume)
+            except OSError as error:
+                raise Setback("FailedMount", _failed_mount(mount.name, error), "CreateContainerConfigError") from None
             if mount.sub_path or mount.sub_path_expr:
                 pinned = self._folder / "volume-subpaths" / mount.name / container.name / str(index)
                 try:
@@ -208,7 +224,7 @@ class PodVolumes:
 
     def devices(self, container: AnyContainer) -> Iterator[m.Device]:
         for device in container.volume_devices:
-            path, is_read_only = self._ready[device.name]
+            path, is_read_only, _ = self._ready[device.name]
             yield m.Device(
                 container_path=device.device_path, host_path=str(path), permissions="r" if is_read_only else "mrw"
             )
@@ -230,6 +246,18 @@ class PodVolumes:
         mounts.unmount_all(self._folder)
         for name in ("volume-subpaths", "volumes"):
             mounts.remove_tree(self._folder / name)
+
+
+def _failed_mount(volume: str, error: Exception) -> str:
+    return f'MountVolume.SetUp failed for volume "{volume}" : {error}'
+
+
+def _check_present(path: Path, volume: str) -> None:
+    if not path.exists():
+        raise OSError(
+            f"{path}, which holds the volume {volume}, is missing. Mount its disk, or bring it back with "
+            f"`wherry backup restore`. To go on with an empty volume, run `mkdir -p -m 777 {shlex.quote(str(path))}`"
+        )
 
 
 def _group(pod: Pod) -> int | None:

@@ -9,6 +9,9 @@ class Address(NamedTuple):
     namespace: str
     name: str
 
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
 
 class Record(NamedTuple):
     address: Address

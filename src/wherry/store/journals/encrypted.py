@@ -103,6 +103,6 @@ class EncryptedJournal:
                     return record._replace(value=key.unseal(value, address))
         _, _, cipher, _, name, *_ = (*value[:200].decode(errors="replace").split(":"), "", "", "")
         raise JournalError(
-            f"{'/'.join(filter(None, address))} is encrypted with the {cipher} key {name!r}, which is missing or has "
+            f"{address} is encrypted with the {cipher} key {name!r}, which is missing or has "
             "changed. Put it back in the file that server.encryption-config names"
         )

@@ -1,14 +1,14 @@
 """A journal that lasts as long as its process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from wherry.store.journals import Address, Record, Stale
 
 
 class MemoryJournal:
-    def __init__(self) -> None:
-        self._revision = 1
-        self._records: dict[Address, Record] = {}
+    def __init__(self, revision: int = 1, records: Iterable[Record] = ()) -> None:
+        self._revision = revision
+        self._records = {record.address: record for record in records}
 
     async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
         self._feed = feed

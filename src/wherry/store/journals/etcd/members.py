@@ -19,6 +19,12 @@ _PAUSE_SECONDS = 0.1
 _NEEDS_LEADER = {"hasleader": "true"}  # A member that is cut off then refuses at once, and before it proposes anything.
 _NO_LEADER = "etcdserver: no leader"
 _FAULTS_OF_A_MEMBER = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "UNKNOWN")
+_NO_SPACE = "database space exceeded"
+FULL = (
+    "is full, and takes no write. Make room with `etcdctl compact REVISION` and `etcdctl defrag --cluster`, or raise "
+    "its --quota-backend-bytes. Then run `etcdctl alarm disarm`"
+)
+_SECONDS_BETWEEN_ALARMS = 60
 
 
 class Members:
@@ -27,6 +33,7 @@ class Members:
         self._turn = 0  # Rises at each move to the next member.
         self._connection = self._connect()
         self._cluster = 0
+        self._next_alarm = 0.0  # On the loop's clock.
 
     def __str__(self) -> str:
         return "etcd at " + ",".join(f"{host}:{port}" for host, port in self._endpoints)
@@ -59,6 +66,8 @@ class Members:
                 is_sent = True
                 return self._checked(Reply(await connection.send(method, request, seconds)))
             except GrpcError as error:
+                if _NO_SPACE in str(error):
+                    raise self._full() from None
                 if error.code not in _FAULTS_OF_A_MEMBER:
                     raise JournalError(f"{self} refuses: {error}") from None
                 self.move_on(turn)
@@ -67,6 +76,18 @@ class Members:
                 if clock.time() > deadline:
                     raise JournalError(f"{self} is out of reach, or has no quorum: {error}") from None
             await pause()
+
+    def _full(self) -> JournalError:
+        """Say so in the log too, but not for each write."""
+        error, now = JournalError(f"{self} {FULL}"), asyncio.get_running_loop().time()
+        if now >= self._next_alarm:
+            self._next_alarm = now + _SECONDS_BETWEEN_ALARMS
+            log.error("%s", error)
+        return error
+
+    async def is_full(self) -> bool:
+        """Whether any member has raised the alarm that stops all writes. Raises JournalError."""
+        return messages.NO_SPACE in (await self.call(messages.ALARM, messages.LIST_ALARMS)).alarms
 
     async def watch(self, first_revision: int, handle: Callable[[Reply], object]) -> None:
         """Every change to every key. Returns when the member fails."""

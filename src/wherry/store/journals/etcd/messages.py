@@ -7,6 +7,7 @@ from wherry.api.codecs.protobuf import scan, tagged
 
 RANGE, TRANSACTION, COMPACT = (f"/etcdserverpb.KV/{name}" for name in ("Range", "Txn", "Compact"))
 WATCH = "/etcdserverpb.Watch/Watch"
+ALARM, LIST_ALARMS, NO_SPACE = "/etcdserverpb.Maintenance/Alarm", b"", 1
 _BY_LAST_CHANGE, _DELETION = 2, 1
 
 
@@ -49,6 +50,10 @@ class Reply(Message):
     @property
     def pairs(self) -> list[Pair]:
         return [_pair(each) for each in self.each(2)]
+
+    @property
+    def alarms(self) -> list[int]:
+        return [Message(each).number(2) for each in self.each(2)]
 
     @property
     def has_more(self) -> bool:

@@ -1,0 +1,68 @@
+"""A second record of the latest writes, by which the loss of SQLite's write-ahead log is noticed.
+
+SQLite takes a damaged log for one that a power cut tore, and silently goes back to an earlier state. So each write is
+also noted here, after its commit and before its reply. The file is therefore never ahead of a sound database. It holds
+keys and no values, and a line that cannot be read is passed over.
+"""
+
+import os
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from wherry.pki.files import write_private
+from wherry.store.journals import NOWHERE, Address, Record
+
+_Writes = list[tuple[Address, int]]
+
+
+def path_beside(database: Path) -> Path:
+    return Path(f"{database}-acknowledged")
+
+
+def _line(writes: _Writes) -> bytes:
+    text = msgspec.json.encode(writes)
+    return b"\n%08x%b" % (zlib.crc32(text), text)
+
+
+def create(database: Path, revision: int) -> None:
+    write_private(path_beside(database), _line([(NOWHERE, revision)]))
+
+
+def read(database: Path) -> dict[Address, int] | None:
+    """Return the last revision noted for each address, or None if the file is missing."""
+    try:
+        lines = path_beside(database).read_bytes().split(b"\n")
+    except FileNotFoundError:
+        return None
+    whole = [line[8:] for line in lines if line[8:] and line[:8] == b"%08x" % zlib.crc32(line[8:])]
+    return {address: revision for text in whole for address, revision in msgspec.json.decode(text, type=_Writes)}
+
+
+class AcknowledgedWrites:
+    """Appends to the file. A failure to do so, as on a full disk, fails no write: that is already durable."""
+
+    def __init__(self, database: Path) -> None:
+        self._descriptor = os.open(path_beside(database), os.O_WRONLY | os.O_APPEND)
+        self._is_first = True
+
+    def note(self, records: Iterable[Record]) -> None:
+        with suppress(OSError):
+            os.write(self._descriptor, _line([(record.address, record.revision) for record in records]))
+            # One sync shows, even after a power cut, that the log held something. One for each write would halve speed.
+            if self._is_first:
+                os.fsync(self._descriptor)
+            self._is_first = False
+
+    def clear(self, revision: int) -> None:
+        """Forget the writes up to this revision, which are now in the database's own file."""
+        with suppress(OSError):
+            os.ftruncate(self._descriptor, 0)
+            os.write(self._descriptor, _line([(NOWHERE, revision)]))
+        self._is_first = True
+
+    def close(self) -> None:
+        os.close(self._descriptor)
