@@ -14,6 +14,7 @@ import pytest
         ("benchmarks --rounds 1 --scale 0.005 --no-upstream", "anti-affinity"),
         ("benchmarks.scale --nodes 10 --pods 100 --replicas 10", "Restart to ready"),
         ("benchmarks.churn --minutes 0.02 --pause 0", "MiB on disk"),
+        ("benchmarks.safety --creates 5 --gibibytes 0.002 --files 5", "without its volumes"),
     ],
 )
 def test_a_benchmark_runs_to_its_end(command, last_words):

@@ -41,8 +41,8 @@ def execute(directory, statement, *parameters):
         return connection.execute(statement, parameters).fetchall()
 
 
-def test_flipped_bits_and_truncations_give_no_wrong_answer_and_reuse_no_version(_killed):
-    outcomes = damage.trials(_killed, count=40, seed=1)
+def test_flipped_bits_and_truncations_give_no_wrong_answer_and_reuse_no_version(killed):
+    outcomes = damage.trials(killed, count=40, seed=1)
     assert {"harmless", "refused, and each loss named"} <= outcomes.keys()
 
 
@@ -108,10 +108,8 @@ def test_the_loss_of_a_claim_does_not_delete_its_volume(stopped, start, wherry):
     server = start(stopped)
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     for name in ("lost", "kept"):
-        notes = {"volume.kubernetes.io/selected-node": "node-1"}
-        server.api(
-            "POST", f"{OURS}/persistentvolumeclaims", {"metadata": {"name": name, "annotations": notes}, "spec": spec}
-        )
+        metadata = {"name": name, "annotations": {"volume.kubernetes.io/selected-node": "node-1"}}
+        server.api("POST", f"{OURS}/persistentvolumeclaims", {"metadata": metadata, "spec": spec})
 
     def policies():
         volumes = server.api("GET", "/api/v1/persistentvolumes")["items"]

@@ -20,16 +20,17 @@ from wherry.cluster.data import roster
 from wherry.cluster.directory import DataDirectory
 from wherry.cluster.errors import SetupError
 from wherry.cluster.settings import Settings
-from wherry.store.journals import Unconfirmed, sqlitefile
+from wherry.store.journals import Unconfirmed
 from wherry.store.journals.etcd import members, messages
+from wherry.store.journals.sqlite import database
 
 
 def rows(directory):
-    return {(record.address, record.value) for record in sqlitefile.read(directory / "state.db")[1]}
+    return {(record.address, record.value) for record in database.read(directory / "state.db")[1]}
 
 
 def test_a_cluster_moves_to_an_etcd_with_tls_and_back(binaries, stopped, start, wherry, tmp_path):
-    before, revision = rows(stopped), sqlitefile.read(stopped / "state.db")[0]
+    before, revision = rows(stopped), database.read(stopped / "state.db")[0]
     with etcd(folder := tmp_path / "etcd", tls=True) as (member,):
         tls = [
             f"--store-{flag}-file={folder / name}"

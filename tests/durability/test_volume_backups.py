@@ -67,8 +67,8 @@ def fill(volume):
 
 def test_a_volume_comes_back_as_it_was_and_the_one_it_replaces_is_kept(stopped, wherry, tmp_path):
     fill(volume := stopped / "volumes" / "pvc-1")
-    before = described(volume)
-    assert "1 volume" in wherry(stopped, "backup", "create", backup := tmp_path / "backup.zip")
+    before, backup = described(volume), tmp_path / "backup.zip"
+    assert "1 volume" in wherry(stopped, "backup", "create", backup)
     (volume / "later").write_text("written after the backup")
     (stopped / "volumes" / "pvc-2").mkdir()
 
@@ -217,7 +217,7 @@ def test_an_encrypted_backup_shows_nothing_and_opens_with_any_of_its_keys(stoppe
     assert "must be a private key" in wherry.refused(blank, *restore, "--identity", tmp_path / "ssh.pub")
     monkeypatch.delenv("WHERRY_BACKUP_PASSPHRASE")
     assert "a passphrase is needed" in wherry.refused(blank, *restore)
-    assert "must be a public key" in wherry.refused(stopped, "backup", "create", tmp_path / "b", "--recipient", own)
+    assert "must be a public key" in wherry.refused(stopped, "backup", "create", tmp_path / "d", "--recipient", own)
     whole = backup.read_bytes()
     backup.write_bytes(whole[: len(whole) // 2] + bytes(9) + whole[len(whole) // 2 + 9 :])
     assert "is damaged" in wherry.refused(blank, *restore, "--identity", tmp_path / "own")

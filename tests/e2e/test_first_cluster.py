@@ -62,7 +62,7 @@ def test_a_deployment_lives_through_all_that_befalls_wherry(machine):
     until(lambda: containers(machine)["web"][0]["restartCount"] == 1 and containers(machine)["web"][0]["ready"])
     machine.run("wherry", "reset", "--yes")
     until(lambda: machine.traces() == untouched)
-    assert not list(machine.data.iterdir())
+    assert sorted(path.name for path in machine.data.iterdir()) == ["backups", "wherry.json"]
 
 
 def test_wherry_may_be_killed_while_pods_start_and_while_they_stop(machine):

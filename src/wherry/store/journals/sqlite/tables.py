@@ -95,13 +95,13 @@ def write(database: sqlite3.Connection, head: Head, records: Iterable[Record]) -
         for is_deletion, alike in groupby(records, key=lambda record: record.value is None):
             if is_deletion:
                 database.executemany(_DELETE, (record.address for record in alike))
-            while rows := [_row(record) for record in islice(alike, _ROWS_AT_ONCE)]:
+            while rows := [row_of(record) for record in islice(alike, _ROWS_AT_ONCE)]:
                 places = ",".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))
                 database.execute(_PUT.format(places), [*chain(*rows)])
         database.execute("UPDATE head SET revision = ?, objects = ?, revision_sum = ?, checksum = ?", head.row())
 
 
-def _row(record: Record) -> tuple[object, ...]:
+def row_of(record: Record) -> tuple[object, ...]:
     address, revision, value = record
     return (*address, revision, value, _checksum(address, revision, value or b""))
 
