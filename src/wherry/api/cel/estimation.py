@@ -83,7 +83,9 @@ class _Estimator:
 
     def call(self, node: Call, args: list[Extent]) -> tuple[int, Extent]:
         if node.function == "[]" and node.args[0].type.name != "optional_type":
-            return 1, self.items(args[0], node.type)
+            item = self.items(args[0], node.type)
+            # Kubernetes looks for the fields of a computed list's item in the first variable.
+            return 1, item if item.declared else replace(item, declared=self.subject.declared)
         if node.function == "==" and node.args[0].type == node.args[1].type in _CHEAP_TO_COMPARE:
             return 1, Extent(1)
         if node.function == "==" and node.args[0].type == types.URL:

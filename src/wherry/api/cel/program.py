@@ -12,11 +12,12 @@ from wherry.api.cel.errors import CompileError, CostError, EvalError
 from wherry.api.cel.estimation import estimate
 from wherry.api.cel.parser import parse
 from wherry.api.cel.runtime import Frame
-from wherry.api.cel.syntax import Node
+from wherry.api.cel.syntax import Call, Constant, ListLiteral, MapLiteral, Node
 from wherry.api.cel.types import Type
 
 CALL_LIMIT = 1_000_000
 OBJECT_BUDGET = 10_000_000
+_CONVERSIONS = ("bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint")
 
 
 @dataclass(slots=True)
@@ -41,7 +42,22 @@ class Environment:
         root = checker.check(parse(source, bind=self.bind))
         if returns is not None and root.type != returns:
             raise CompileError(f"the expression must evaluate to {returns}, not {root.type}", source, 0)
+        _try_constant_conversions(source, root)
         return Program(source, root, self.variables, frozenset(checker.used))
+
+
+def _try_constant_conversions(source: str, node: Node) -> bool:
+    """Kubernetes converts constants as it compiles, and refuses what fails. Returns whether the node is a constant."""
+    are_constant = [_try_constant_conversions(source, child) for child in node.children()]
+    is_conversion = isinstance(node, Call) and node.function in _CONVERSIONS
+    if not all(are_constant) or not (is_conversion or isinstance(node, Constant | ListLiteral | MapLiteral)):
+        return False
+    if is_conversion:
+        try:
+            Compiler([]).branch(node)(Frame([], CALL_LIMIT))
+        except EvalError as error:
+            raise CompileError(str(error), source, node.at) from None
+    return True
 
 
 class Program:

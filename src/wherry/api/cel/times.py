@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from wherry.api.cel.errors import EvalError
 from wherry.api.cel.values import SECOND, Duration, Timestamp, shown
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -56,11 +57,11 @@ def parse_schema_duration(text: str) -> Duration:
     """OpenAPI's duration, which may also be written `3d` or `2 weeks`."""
     try:
         return parse_duration(text)
-    except ValueError:
+    except (ValueError, EvalError):
         terms = [int(count) * unit for count, word in _WORDY_TERM.findall(text.lower()) if (unit := _unit(word))]
         if not terms:
             raise
-        return Duration(sum(terms))
+        return Duration((sum(terms) + 2**63) % 2**64 - 2**63)  # Upstream's sum wraps around.
 
 
 def _unit(word: str) -> int | None:

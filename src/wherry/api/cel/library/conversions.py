@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from wherry.api.cel import times
-from wherry.api.cel.overloads import Overload, define
-from wherry.api.cel.prices import FLAT, REWRITE, Extent, Price, by_size, scan
+from wherry.api.cel.overloads import define
+from wherry.api.cel.prices import REWRITE, Extent, Price, by_size, scan
 from wherry.api.cel.types import Type
 from wherry.api.cel.values import SECOND, Record, Timestamp, checked_int, checked_uint, kind_of, shown
 
@@ -56,11 +55,6 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
-def _conversion(signature: str, run: Callable[[Any], object], price: Price = FLAT) -> Overload:
-    """A literal that cannot be converted is refused at compile time."""
-    return define(signature, run, price, vet=lambda literal: literal is None or run(literal))
-
-
 OVERLOADS = (
     *(
         define(f"{name}({name}) -> {name}", _unchanged)
@@ -68,27 +62,27 @@ OVERLOADS = (
     ),
     define("dyn(A) -> dyn", _unchanged, Price(result=lambda of: Extent(of.size, item=of.item))),
     define("type(A) -> type", lambda value: Type(value.name if type(value) is Record else kind_of(value))),
-    _conversion("bool(string) -> bool", _bool),
-    _conversion("int(uint) -> int", lambda number: checked_int(int(number))),
-    _conversion("int(double) -> int", lambda number: _truncate(number, -(2.0**63), 2.0**63)),
-    _conversion("int(string) -> int", lambda text: checked_int(_whole(text, "[+-]?"))),
-    _conversion("int(timestamp) -> int", lambda moment: moment.nanos // SECOND),
-    _conversion("int(duration) -> int", lambda span: span.nanos),
-    _conversion("uint(int) -> uint", checked_uint),
-    _conversion("uint(double) -> uint", lambda number: checked_uint(_truncate(number, -math.ulp(0), 2.0**64))),
-    _conversion("uint(string) -> uint", lambda text: checked_uint(_whole(text, ""))),
-    _conversion("double(int) -> double", float),
-    _conversion("double(uint) -> double", float),
-    _conversion("double(string) -> double", _double),
-    _conversion("string(bool) -> string", lambda truth: "true" if truth else "false"),
-    _conversion("string(int) -> string", str),
-    _conversion("string(uint) -> string", str),
-    _conversion("string(double) -> string", spell_double),
-    _conversion("string(bytes) -> string", bytes.decode, REWRITE),
-    _conversion("string(timestamp) -> string", times.spell_timestamp),
-    _conversion("string(duration) -> string", times.spell_duration),
-    _conversion("bytes(string) -> bytes", str.encode, by_size(scan, lambda text: Extent(4 * text.size))),
-    _conversion("timestamp(int) -> timestamp", lambda seconds: Timestamp(seconds * SECOND)),
-    _conversion("timestamp(string) -> timestamp", times.parse_timestamp),
-    _conversion("duration(string) -> duration", times.parse_duration),
+    define("bool(string) -> bool", _bool),
+    define("int(uint) -> int", lambda number: checked_int(int(number))),
+    define("int(double) -> int", lambda number: _truncate(number, -(2.0**63), 2.0**63)),
+    define("int(string) -> int", lambda text: checked_int(_whole(text, "[+-]?"))),
+    define("int(timestamp) -> int", lambda moment: moment.nanos // SECOND),
+    define("int(duration) -> int", lambda span: span.nanos),
+    define("uint(int) -> uint", checked_uint),
+    define("uint(double) -> uint", lambda number: checked_uint(_truncate(number, -math.ulp(0), 2.0**64))),
+    define("uint(string) -> uint", lambda text: checked_uint(_whole(text, ""))),
+    define("double(int) -> double", float),
+    define("double(uint) -> double", float),
+    define("double(string) -> double", _double),
+    define("string(bool) -> string", lambda truth: "true" if truth else "false"),
+    define("string(int) -> string", str),
+    define("string(uint) -> string", str),
+    define("string(double) -> string", spell_double),
+    define("string(bytes) -> string", bytes.decode, REWRITE),
+    define("string(timestamp) -> string", times.spell_timestamp),
+    define("string(duration) -> string", times.spell_duration),
+    define("bytes(string) -> bytes", str.encode, by_size(scan, lambda text: Extent(4 * text.size))),
+    define("timestamp(int) -> timestamp", lambda seconds: Timestamp(seconds * SECOND)),
+    define("timestamp(string) -> timestamp", times.parse_timestamp),
+    define("duration(string) -> duration", times.parse_duration),
 )

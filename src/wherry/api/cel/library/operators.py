@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import permutations
 from typing import Any
 
+from wherry.api.cel import types
 from wherry.api.cel.access import has_key, maybe_member, member
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.library.lists import ORDERED
 from wherry.api.cel.overloads import Overload, define
 from wherry.api.cel.prices import FLAT, Extent, Price, bulk, by_size, either, scan
-from wherry.api.cel.values import NUMBERS, KeyedList, checked_int, checked_uint, contains, equal, size_of
+from wherry.api.cel.values import NUMBERS, KeyedList, checked_int, checked_uint, contains, equal, kind_of, size_of
 
+_STRICT = frozenset(each.name for each in (types.QUANTITY, types.URL, types.IP, types.CIDR, types.SEMVER, types.FORMAT))
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -47,6 +49,18 @@ def _remainder(dividend: int, divisor: int) -> int:
 
 def _divide_doubles(dividend: float, divisor: float) -> float:
     return dividend / divisor if divisor else dividend * math.copysign(math.inf, divisor)
+
+
+def _equal(left: Any, right: Any) -> bool:
+    """The types of Kubernetes' own libraries refuse to be compared with others, but for null."""
+    if (
+        type(left) is not type(right)
+        and right is not None
+        and (kind := kind_of(left)) in _STRICT
+        and kind != kind_of(right)
+    ):
+        raise EvalError(f"no such overload: '==' applied to ({kind}, {kind_of(right)})")
+    return equal(left, right)
 
 
 def _concatenate(left: Sequence[Any], right: Sequence[Any]) -> Sequence[Any]:
@@ -91,7 +105,7 @@ OVERLOADS = (
     define("-(int) -> int", lambda number: checked_int(-number)),
     define("-(double) -> double", operator.neg),
     define("?:(bool, A, A) -> A", lambda test, yes, no: yes if test else no),
-    define("==(A, A) -> bool", equal, _COMPARISON),
+    define("==(A, A) -> bool", _equal, _COMPARISON),
     define("!=(A, A) -> bool", lambda left, right: not equal(left, right), _COMPARISON),
     define("+(string, string) -> string", operator.add, _JOIN_TEXT),
     define("+(bytes, bytes) -> bytes", operator.add, _JOIN_TEXT),

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from ipaddress import IPv6Address
 from operator import attrgetter
 from typing import ClassVar
 from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
@@ -46,6 +47,8 @@ def parse_url(text: str) -> Url:
         raise invalid
     if authority and text.startswith(f"{scheme}://{authority}#"):
         raise invalid
+    if host[1] is not None and not succeeds(IPv6Address)(host[1].partition("%25")[0]):
+        raise invalid
     if not path.startswith(("/", "*")):
         path = ""
     elif not _ESCAPED_PATH.fullmatch(path):
@@ -55,10 +58,17 @@ def parse_url(text: str) -> Url:
 
 
 def is_url(text: str) -> bool:
-    """More lenient than parsing: only a URL with a scheme has a host, and only a path has escapes."""
-    if re.fullmatch(r"[a-zA-Z][a-zA-Z0-9+.-]*:[^/\x00-\x1f\x7f][^\x00-\x1f\x7f]*", text):
+    """Unlike parsing, it knows no fragment, takes a host only after a scheme, and checks escapes only up to a query."""
+    if re.search(r"[\x00-\x1f\x7f]", text):
+        return False
+    if re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*:[^/]", text):
         return True
-    return succeeds(parse_url)(f"/.{text}" if text.startswith("//") else text)
+    located = text.partition("?")[0]
+    if text.startswith("*"):
+        return text == "*"
+    if re.match(r"[^/]*://[^/]*#", located):
+        return False
+    return succeeds(parse_url)(("/." if located.startswith("//") else "") + located.replace("#", "_"))
 
 
 def _query(url: Url) -> dict[str, list[str]]:
