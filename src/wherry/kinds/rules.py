@@ -20,6 +20,13 @@ class _Signed(Protocol):
     def __float__(self) -> float: ...
 
 
+RATCHETED = "Ratcheted"  # The reason of a cause that refuses no update, and is sent as a warning.
+
+
+def ratcheted(cause: Cause) -> Cause:
+    return cause.replace(reason=RATCHETED)
+
+
 def text(value: str, rule: names.Rule, at: Path) -> Causes:
     if problem := rule(value):
         yield at.invalid(problem, value)

@@ -13,6 +13,7 @@ from wherry.api.types.meta import ManagedFieldsEntry
 from wherry.api.values import Json, Time
 from wherry.kinds import empty, metadata
 from wherry.kinds.kind import Kind, Occasion
+from wherry.kinds.rules import RATCHETED
 from wherry.server.call import Call
 
 
@@ -110,7 +111,9 @@ def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:
     if new.metadata.generate_name != old.metadata.generate_name:
         name_rule = kind.name_rule if kind.update_checks_prefix and not part else names.path_segment
         rules = chain(metadata.name_prefix(new.metadata, name_rule), rules)
-    _refuse(new, kind, chain(metadata.on_update(new.metadata, old.metadata), rules))
+    causes = [*metadata.on_update(new.metadata, old.metadata), *rules]
+    call.warnings += [f"{cause.field}: {cause.message}" for cause in causes if cause.reason == RATCHETED]
+    _refuse(new, kind, (cause for cause in causes if cause.reason != RATCHETED))
     call.warnings += (part or kind).warn(new, old)
 
 

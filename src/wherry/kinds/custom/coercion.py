@@ -4,14 +4,15 @@ from wherry.api.codecs import json
 from wherry.api.codecs.json import Notice
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.values import Json
+from wherry.kinds.custom import numbers
 from wherry.kinds.custom.shape import ENVELOPE, Shape
 
 
 def pruned(value: Json, shape: Shape | None, notice: Notice, at: str = "", *, keeps_unknown: bool = False) -> Json:
     """Without a shape nothing is known, so a map loses every field, unless something above keeps them."""
     keeps_unknown = keeps_unknown or bool(shape and shape.keeps_unknown)
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
-        return int(value)  # As it would come back from upstream.
+    if type(value) in (int, float):
+        return numbers.as_stored(value, shape)
     if isinstance(value, list):
         items = shape and shape.items
         return [pruned(item, items, notice, f"{at}[{i}]", keeps_unknown=keeps_unknown) for i, item in enumerate(value)]

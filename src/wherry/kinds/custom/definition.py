@@ -7,8 +7,9 @@ from wherry.api.types.apiextensions import (
     CustomResourceDefinition,
     CustomResourceDefinitionCondition,
     CustomResourceDefinitionStatus,
+    CustomResourceDefinitionVersion,
 )
-from wherry.kinds.custom import definition_rules
+from wherry.kinds.custom import definition_rules, numbers
 from wherry.kinds.kind import Kind, Occasion, Part
 from wherry.kinds.rules import Causes
 from wherry.kinds.status import STATUS, spec_of
@@ -31,8 +32,15 @@ def _default(definition: CustomResourceDefinition) -> CustomResourceDefinition:
     if webhook and (config := webhook.client_config) and config.service and config.service.port is None:
         config = config.replace(service=config.service.replace(port=443))
         conversion = conversion.replace(webhook=webhook.replace(client_config=config))
-    definition = definition.replace(spec=spec.replace(names=names, conversion=conversion))
+    versions = tuple(map(_with_bounds_as_stored, spec.versions))
+    definition = definition.replace(spec=spec.replace(names=names, conversion=conversion, versions=versions))
     return definition if definition.status.stored_versions else _with_status(definition, definition.status)
+
+
+def _with_bounds_as_stored(version: CustomResourceDefinitionVersion) -> CustomResourceDefinitionVersion:
+    if not (version.schema and (props := version.schema.open_api_v3_schema)):
+        return version
+    return version.replace(schema=version.schema.replace(open_api_v3_schema=numbers.with_bounds_as_stored(props)))
 
 
 def _with_status(

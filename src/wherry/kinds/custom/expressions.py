@@ -1,16 +1,17 @@
 """A schema's CEL rules: the types that they see, what they may cost, and their verdict on a value."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from wherry.api import cel
 from wherry.api.causes import Cause, Path
 from wherry.api.types.apiextensions import JSONSchemaProps, ValidationRule
 from wherry.api.values import Json
 from wherry.kinds.custom.shape import ABSENT, Shape
-from wherry.kinds.custom.values import NOWHERE, is_same
-from wherry.kinds.rules import Causes
+from wherry.kinds.custom.values import NOWHERE, is_unchanged
+from wherry.kinds.rules import Causes, ratcheted
 
 _LARGEST_REQUEST = 3 * 2**20
 _MOST_FOR_A_RULE = 10_000_000
@@ -127,23 +128,23 @@ class Rules:
 
     def causes(self, value: Json, old: Json, shape: Shape, at: Path) -> Causes:
         try:
-            yield from self._walk(value, old, shape, at, cel.Budget(), is_unchanged=False)
+            yield from self._walk(value, old, shape, at, cel.Budget(), lambda: False)
         except _Exhausted as exhausted:
             yield exhausted.args[0]
 
     def _walk(
-        self, value: Json, old: Json, shape: Shape, at: Path, budget: cel.Budget, *, is_unchanged: bool
+        self, value: Json, old: Json, shape: Shape, at: Path, budget: cel.Budget, is_spared: Callable[[], bool]
     ) -> Causes:
+        """`is_spared` tells whether the nearest value above that has a past is unchanged."""
         if value is None or not shape.has_rules:
             return
-        is_unchanged = is_unchanged if old is ABSENT else is_same(value, old)
+        if old is not ABSENT:
+            is_spared = cache(lambda: is_unchanged(value, old, shape))
         for rule in self._of(shape):
-            # As with the keywords, a rule that does not look at the past spares what has not changed.
-            if not is_unchanged or "oldSelf" in rule.test.variables:
-                yield from _verdict(rule, value, old, shape, at, budget)
+            yield from _verdict(rule, value, old, shape, at, budget, is_spared)
         for key, part, child, before in shape.correlated(value, old):
             here = at / key if isinstance(key, str) and key in shape.properties else at[key]
-            yield from self._walk(part, before, child, here, budget, is_unchanged=is_unchanged)
+            yield from self._walk(part, before, child, here, budget, is_spared)
 
     def faults(self, at: Path) -> Causes:
         """What is wrong with the rules themselves."""
@@ -178,7 +179,9 @@ class _Exhausted(Exception):
     """With the cause to report. No further rule is run."""
 
 
-def _verdict(rule: _Rule, value: Json, old: Json, shape: Shape, at: Path, budget: cel.Budget) -> Causes:
+def _verdict(
+    rule: _Rule, value: Json, old: Json, shape: Shape, at: Path, budget: cel.Budget, is_spared: Callable[[], bool]
+) -> Causes:
     source, has_old, here = rule.source, old is not ABSENT and old is not None, at if at.text else NOWHERE
     if "oldSelf" in rule.test.variables and not (has_old or source.optional_old_self):
         return
@@ -202,7 +205,9 @@ def _verdict(rule: _Rule, value: Json, old: Json, shape: Shape, at: Path, budget
         "FieldValueRequired": here.required(complaint),
         "FieldValueDuplicate": here.duplicate(shown),
     }
-    yield by_reason.get(source.reason) or here.invalid(complaint, shown)
+    cause = by_reason.get(source.reason) or here.invalid(complaint, shown)
+    # As with the keywords, a rule that does not look at the past spares what has not changed.
+    yield ratcheted(cause) if "oldSelf" not in rule.test.variables and is_spared() else cause
 
 
 def _rule_faults(rule: _Rule, at: Path, times: int, costs: list[tuple[int, Path]], *, has_past: bool) -> Causes:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import date
 
-from wherry.api import names
+from wherry.api import regex
+from wherry.kinds.addresses import parse_cidr, parse_ip
 
 Check = Callable[[str], object]
 
@@ -30,12 +31,32 @@ def _uuid(version: str = "[0-9a-f]", variant: str = "[0-9a-f]") -> Check:
 
 
 def _is_date(text: str) -> object:
-    return re.fullmatch(r"\d{4}-\d\d-\d\d", text) and _parsed_by(date.fromisoformat)(text)
+    # Python has no year 0, whose calendar is that of 2000.
+    return _like(r"\d{4}-\d\d-\d\d")(text) and _parsed_by(date.fromisoformat)(re.sub("^0000", "2000", text))
 
 
 def _is_date_time(text: str) -> object:
-    day, _, time = text.upper().partition("T")
-    return _is_date(day) and re.fullmatch(r"([01]\d|2[0-3])(:[0-5]\d){2}(\.\d+)?(Z|[+-]\d\d:\d\d)", time)
+    """As upstream, it takes any mark before a fraction, and ignores what follows a second T."""
+    day, time, *_ = f"{text}T".upper().split("T")
+    return _is_date(day) and _like(r"([01]\d|2[0-3])(:[0-5]\d){2}(.\d+)?(Z|[+-]\d\d:\d\d)")(time)
+
+
+def _is_uri(text: str) -> bool:
+    from wherry.api.cel.library.urls import is_url
+
+    return is_url(text)
+
+
+def _is_hostname(text: str) -> object:
+    """Letters and symbols of any script count. A name without a dot can have a dash only in second place."""
+    letter = r"[0-9\p{L}\p{S}]"
+    label = rf"{letter}(?:(?:{letter}|-)*{letter})?"
+    is_short = len(text.encode()) <= 255 and all(len(each.encode()) <= 63 for each in text.split("."))
+    return is_short and regex.compiled(rf"{letter}-?{letter}*|(?:{label}\.)+\p{{L}}{{2,}}").fullmatch(text)
+
+
+def _is_credit_card(text: str) -> object:
+    return _has_luhn_digit(re.sub("[^0-9]", "", text))
 
 
 def _parse_duration(text: str) -> object:
@@ -60,34 +81,59 @@ def _has_checksum(pattern: str, weigh: Callable[[int, int, int], int], modulus: 
 
 _isbn10 = _has_checksum(r"\d{9}[\dX]", lambda digit, left, _: digit * (left + 1), 11)
 _isbn13 = _has_checksum(r"\d{13}", lambda digit, left, _: digit * (3 if left % 2 else 1), 10)
-_BYTE = r"\s*(?:25[0-5]|2[0-4]\d|1?\d?\d)\s*"
-_HOST_LABEL = r"(?i:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)"
+_CARD_ISSUERS = (
+    r"4\d{12}(?:\d{3})?",  # Visa
+    r"5[1-5]\d{14}",  # Mastercard
+    r"(?:6011|65\d\d)\d{12}",  # Discover
+    r"3[47]\d{13}",  # American Express
+    r"(?:30[0-5]|3[68]\d)\d{11}",  # Diners Club
+    r"(?:2131|1800|35\d{3})\d{11}",  # JCB
+)
+_has_luhn_digit = _has_checksum(
+    "|".join(_CARD_ISSUERS), lambda digit, _, right: sum(divmod(digit * (1 + right % 2), 10)), 10
+)
+_BYTE = r"\s*(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\s*"
 
-# By name, without its dashes.
+# An email address is RFC 5322's mailbox, or a group that holds just one.
+_ATOM = r"[^\x00-\x20\x7f()<>\[\]:;@\\,\".]++"
+_DOTTED = rf"{_ATOM}(?:\.{_ATOM})*+"
+_QUOTED = r'"(?:[^\x00-\x08\x0a-\x1f\x7f"\\]|\\[^\x00-\x08\x0a-\x1f\x7f])*+"'
+_ADDRESS = rf'[ \t]*+(?:{_DOTTED}|(?!""){_QUOTED})@[ \t]*+(?:{_DOTTED}|\[[0-9a-fA-F:.]++\])'
+_PHRASE = rf"(?:{_ATOM}|{_QUOTED}|[. \t])*+"
+_COMMENTS = r"(?:[ \t]|\([^()]*+\))*+"
+_MAILBOX = rf"(?:{_ADDRESS}|{_PHRASE}<{_ADDRESS}>){_COMMENTS}"
+
+
+def _is_email(text: str) -> bool:
+    match = re.fullmatch(rf"{_MAILBOX}|(?!:){_PHRASE}:{_MAILBOX};{_COMMENTS}", text)
+    return bool(match) and all(map(_parsed_by(ipaddress.ip_address), re.findall(r"@\[([^]]*)\]", text)))
+
+
+# By name, without its dashes. Kubernetes 1.34 knows k8s-short-name and k8s-long-name, but does not check them yet.
 FORMATS: Mapping[str, Check] = {
     "bsonobjectid": _like(r"[0-9a-fA-F]{24}"),
     "byte": _like(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/][A-Za-z0-9+/=])"),
-    "cidr": lambda text: re.search(r"/\d+\Z", text) and _parsed_by(ipaddress.ip_interface)(text),
-    "creditcard": _has_checksum(r"\d{13,16}", lambda digit, _, right: sum(divmod(digit * (1 + right % 2), 10)), 10),
+    "cidr": parse_cidr,
+    "creditcard": _is_credit_card,
     "date": _is_date,
     "datetime": _is_date_time,
     "duration": _parsed_by(_parse_duration),
-    "email": _like(r"(?:[^<>@]*+<[^\s<>@]++@[^\s<>@]++>|[^\s<>@]++@[^\s<>@]++)"),
+    "email": _is_email,
     "hexcolor": _like(r"#?(?:[0-9a-fA-F]{3}){1,2}"),
-    "hostname": _like(rf"(?=.{{1,255}}\Z)(?:{_HOST_LABEL}|(?:{_HOST_LABEL}\.)+[a-zA-Z]{{2,63}})"),
-    "ipv4": _parsed_by(ipaddress.IPv4Address),
-    "ipv6": _parsed_by(ipaddress.IPv6Address),
+    "hostname": _is_hostname,
+    "ipv4": lambda text: "." in text and parse_ip(text),
+    "ipv6": lambda text: "%" not in text and _parsed_by(ipaddress.IPv6Address)(text),
     "isbn": lambda text: _isbn10(text) or _isbn13(text),
     "isbn10": _isbn10,
     "isbn13": _isbn13,
-    "k8slongname": lambda text: not names.dns_subdomain(text),
-    "k8sshortname": lambda text: not names.dns_label(text),
     "mac": _like(
-        r"(?i)[0-9a-f]{2}([:-])(?:[0-9a-f]{2}\1){4}(?:(?:[0-9a-f]{2}\1){2})?[0-9a-f]{2}|(?:[0-9a-f]{4}\.){2,3}[0-9a-f]{4}"
+        r"(?i)[0-9a-f]{2}([:-])(?:[0-9a-f]{2}\1){4}(?:(?:[0-9a-f]{2}\1){2}|(?:[0-9a-f]{2}\1){14})?[0-9a-f]{2}"
+        r"|(?:(?:[0-9a-f]{4}\.){2,3}|(?:[0-9a-f]{4}\.){9})[0-9a-f]{4}"
     ),
+    "password": lambda _: True,
     "rgbcolor": _like(rf"rgb\({_BYTE},{_BYTE},{_BYTE}\)"),
     "ssn": _like(r"\d{3}[- ]\d{2}[- ]\d{4}"),
-    "uri": _like(r"(?:/|[a-zA-Z][-+.a-zA-Z0-9]*:)[^\x00-\x1f]*"),
+    "uri": _is_uri,
     "uuid": _uuid(),
     "uuid3": _uuid("3"),
     "uuid4": _uuid("4", "[89ab]"),

@@ -7,6 +7,7 @@ from wherry.api.causes import Path
 from wherry.api.schema import ANY, Field, Schema, named
 from wherry.api.types.apiextensions import JSONSchemaProps
 from wherry.api.values import Json
+from wherry.kinds.custom.formats import FORMATS, Check
 
 ENVELOPE = ("apiVersion", "kind", "metadata")
 ABSENT: Json = object()
@@ -43,6 +44,15 @@ class Shape:
             "not": filter(None, [props.not_]),
         }
         return {name: shapes for name, each in listed.items() if (shapes := [Shape(child) for child in each])}
+
+    @cached_property
+    def format_check(self) -> Check | None:
+        return FORMATS.get(self.props.format.replace("-", ""))
+
+    @cached_property
+    def has_embedded_resources(self) -> bool:
+        below = (child.has_embedded_resources for child, _ in self.children(Path()))
+        return self.props.x_kubernetes_embedded_resource or any(below)
 
     @cached_property
     def has_defaults(self) -> bool:

@@ -8,7 +8,6 @@ from wherry.api.errors import ApiError
 from wherry.api.types.apiextensions import JSONSchemaProps
 from wherry.kinds.custom import values
 from wherry.kinds.custom.coercion import pruned
-from wherry.kinds.custom.formats import FORMATS
 from wherry.kinds.custom.shape import ABSENT, ENVELOPE, Shape
 from wherry.kinds.rules import Causes, one_of, repeats
 
@@ -66,11 +65,9 @@ def schema(props: JSONSchemaProps, at: Path, *, has_status: bool) -> Causes:
 
 
 def unknown_formats(props: JSONSchemaProps) -> Iterator[str]:
-    known = {"integer": ("int32", "int64"), "number": ("float", "double"), "string": (*FORMATS, "password")}
     for shape, _ in _all(Shape(props), Path()):
-        name, allowed = shape.props.format, known.get(shape.props.type or "string")
-        if name and allowed and name.replace("-", "") not in allowed:
-            yield name
+        if shape.props.type == "string" and shape.props.format and not shape.format_check:
+            yield shape.props.format
 
 
 def _all(shape: Shape, at: Path) -> Iterator[tuple[Shape, Path]]:

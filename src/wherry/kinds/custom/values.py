@@ -1,9 +1,10 @@
 """Checks a value against the OpenAPI keywords of its shape.
 
-On an update, a part that has not changed is not checked again: a schema that grows stricter locks nobody out.
+On an update, the faults of a part that has not changed are let through: a schema that grows stricter locks nobody out.
 """
 
-from fractions import Fraction
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from wherry.api import names, regex
 from wherry.api.causes import Cause, Path
@@ -11,7 +12,7 @@ from wherry.api.codecs import json
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.values import Json, Opaque
 from wherry.kinds import metadata
-from wherry.kinds.custom.formats import FORMATS
+from wherry.kinds.custom import numbers
 from wherry.kinds.custom.shape import ABSENT, Shape
 from wherry.kinds.rules import Causes, repeats
 
@@ -19,51 +20,95 @@ NOWHERE = Path("<nil>")  # How Kubernetes spells the path of a cause that is abo
 _TYPES: dict[type, str] = {
     str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object", type(None): "null",
 }  # fmt: skip
+_CHECKS = {"null": 0, "boolean": 4, "string": 5, "object": 5, "integer": 6, "number": 6, "array": 6}
 
 
-def is_same(value: Json, old: Json) -> bool:
-    return value == old and type(value) is type(old)
+def is_unchanged(value: Json, old: Json, shape: Shape) -> bool:
+    """Whether ratcheting spares the value. As upstream, it cannot tell for a map with fields that its shape lacks."""
+    if type(value) is not type(old):
+        return False
+    is_keyed = isinstance(value, list) and shape.props.x_kubernetes_list_type == "map"
+    if not is_keyed and not isinstance(value, dict):
+        return bool(value == old and Opaque.of(value) == Opaque.of(old))
+    parts = list(shape.correlated(value, old))
+    is_whole = len(parts) == len(value) == len(old)
+    return is_whole and all(is_unchanged(part, before, child) for _, part, child, before in parts)
+
+
+@dataclass
+class _Outcome:
+    causes: list[Cause] = field(default_factory=list)
+    checks: int = 0  # Weighted as upstream does. Of the alternatives that fail, the one with most gives its causes.
+
+    def add(self, other: "_Outcome") -> None:
+        self.causes += other.causes
+        self.checks += other.checks
 
 
 def causes(value: Json, shape: Shape, at: Path, old: Json = ABSENT) -> Causes:
-    if is_same(value, old):
-        return
-    props, here = shape.props, at if at.text else NOWHERE
+    yield from _check(value, shape, at, old).causes
+    yield from _embedded_resources(value, shape, at)
+
+
+def _check(value: Json, shape: Shape, at: Path, old: Json = ABSENT) -> _Outcome:
+    props, here, actual = shape.props, at if at.text else NOWHERE, _type_of(value)
+    outcome = _Outcome(checks=_CHECKS[actual])
     wanted = ("integer", "string") if props.x_kubernetes_int_or_string else (props.type,) if props.type else ()
-    actual = _TYPES[type(value)]
-    if (
-        wanted
-        and actual not in wanted
-        and (actual, props.type) != ("integer", "number")
-        and not (value is None and props.nullable)
-    ):
-        yield here.wrong_type(f'{at} in body must be of type {",".join(wanted)}: "{actual}"', actual)
-    if props.enum and Opaque.of(value) not in props.enum:
-        yield here.unsupported(value, (choice.value for choice in props.enum))
-    if value is None:
-        return
+    if _has_type(value, actual, wanted, shape):
+        outcome.checks += 1 if value is None else 2 * bool(wanted or shape.format_check)
+    else:
+        outcome.checks += value is not None
+        expected = ",".join(wanted) or props.format
+        outcome.causes.append(here.wrong_type(f'{at} in body must be of type {expected}: "{actual}"', actual))
+    if props.enum and not _is_among(value, props.enum):
+        outcome.causes.append(here.unsupported(value, (choice.value for choice in props.enum)))
     if check := _KEYWORDS.get(actual):
-        yield from check(value, shape, at)
-    for name, alternatives in shape.junctors.items():
-        yield from _junctor(name, [list(causes(value, each, at)) for each in alternatives], at)
+        outcome.causes += check(value, shape, at)
+    outcome.checks += bool(actual == "string" and shape.format_check)
+    for name, alternatives in shape.junctors.items() if value is not None else ():
+        outcome.add(_junctor(name, [_check(value, each, at) for each in alternatives], at))
     for key, part, child, before in shape.correlated(value, old):
-        yield from causes(part, child, at / key if isinstance(key, str) else at[key], before)
+        outcome.add(_check(part, child, at / key if isinstance(key, str) else at[key], before))
+    return _Outcome() if outcome.causes and is_unchanged(value, old, shape) else outcome
 
 
-def _junctor(name: str, outcomes: list[list[Cause]], at: Path) -> Causes:
-    passed = sum(not found for found in outcomes)
+def _type_of(value: Json) -> str:
+    return "number" if type(value) is int and value not in numbers.INT64 else _TYPES[type(value)]
+
+
+def _has_type(value: Json, actual: str, wanted: tuple[str, ...], shape: Shape) -> bool:
+    if value is None:
+        return not wanted or shape.props.nullable
+    if actual in wanted or (actual == "integer" and "number" in wanted):
+        return True
+    if "integer" in wanted or "number" in wanted:
+        return actual == "number" and numbers.is_nearly_whole(value)
+    # Upstream leaves a string or a list to the format, whatever the type is.
+    return actual in ("string", "array") if shape.format_check else not wanted
+
+
+def _is_among(value: Json, choices: Sequence[Opaque]) -> bool:
+    """Upstream cuts a fraction off before it compares with a whole number, and never finds a null."""
+    if isinstance(value, float) and Opaque.of(int(value)) in choices:
+        return True
+    return value is not None and Opaque.of(value) in choices
+
+
+def _junctor(name: str, outcomes: list[_Outcome], at: Path) -> _Outcome:
+    passed = [outcome for outcome in outcomes if not outcome.causes]
     holds, rule = {
-        "allOf": (passed == len(outcomes), "must validate all the schemas (allOf)"),
-        "anyOf": (passed > 0, "must validate at least one schema (anyOf)"),
-        "oneOf": (passed == 1, "must validate one and only one schema (oneOf)"),
-        "not": (passed == 0, "must not validate the schema (not)"),
+        "allOf": (len(passed) == len(outcomes), "must validate all the schemas (allOf)"),
+        "anyOf": (bool(passed), "must validate at least one schema (anyOf)"),
+        "oneOf": (len(passed) == 1, "must validate one and only one schema (oneOf)"),
+        "not": (not passed, "must not validate the schema (not)"),
     }[name]
-    if not holds:
-        yield NOWHERE.invalid(f'"{at}" {rule}', "")
-        if name == "allOf":
-            yield from (cause for found in outcomes for cause in found)
-        elif not passed:
-            yield from min(outcomes, key=len)
+    whole = _Outcome([] if holds else [NOWHERE.invalid(f'"{at}" {rule}', "")])
+    if name == "allOf":
+        for outcome in outcomes:
+            whole.add(outcome)
+    elif name != "not" and (holds or not passed):
+        whole.add(passed[0] if holds else max(outcomes, key=lambda outcome: outcome.checks))
+    return whole
 
 
 def _string(value: str, shape: Shape, at: Path) -> Causes:
@@ -74,25 +119,8 @@ def _string(value: str, shape: Shape, at: Path) -> Causes:
         yield at.invalid(f"{at} in body should be at least {props.min_length} chars long", value)
     elif props.pattern and not regex.compiled(props.pattern).search(value):
         yield at.invalid(f"{at} in body should match '{props.pattern}'", value)
-    if (accepts := FORMATS.get(props.format.replace("-", ""))) and not accepts(value):
+    if shape.format_check and not shape.format_check(value):
         yield at.wrong_type(f"{at} in body must be of type {props.format}", value)
-
-
-def _number(value: float, shape: Shape, at: Path) -> Causes:
-    props = shape.props
-    for bound, is_exclusive, word, sign in (
-        (props.maximum, props.exclusive_maximum, "less", 1),
-        (props.minimum, props.exclusive_minimum, "greater", -1),
-    ):
-        if bound is not None and (sign * value > sign * bound or (is_exclusive and value == bound)):
-            yield at.invalid(f"{at} in body should be {word} than {'or equal to ' * (not is_exclusive)}{bound}", value)
-    factor = props.multiple_of
-    if factor is not None and isinstance(value, int):  # For a whole number, Kubernetes drops the factor's fraction.
-        factor = int(factor)
-    if factor is not None and (factor <= 0 or Fraction(str(value)) % Fraction(str(factor))):
-        yield at.invalid(f"{at} in body should be a multiple of {props.multiple_of}", value)
-    if props.type == "integer" and not -(2**63) <= value < 2**63:  # Kubernetes does not hold `int32` to its range.
-        yield NOWHERE.invalid(f"{at} must fit in 64 bits", value)
 
 
 def _count(count: int, least: int | None, most: int | None, noun: str, at: Path) -> Causes:
@@ -113,8 +141,15 @@ def _object(value: dict[str, Json], shape: Shape, at: Path) -> Causes:
     yield from ((at / name).required() for name in props.required if name not in value)
     if props.additional_properties is False:
         yield from (at.invalid(f"{at / name} in body is a forbidden property", name) for name in value)
-    if props.x_kubernetes_embedded_resource:
+
+
+def _embedded_resources(value: Json, shape: Shape, at: Path) -> Causes:
+    if shape.props.x_kubernetes_embedded_resource and isinstance(value, dict):
         yield from _envelope(value, at)
+    for key, part, child, _ in shape.correlated(value, ABSENT) if shape.has_embedded_resources else ():
+        yield from _embedded_resources(
+            part, child, at / key if isinstance(key, str) and key in shape.properties else at[key]
+        )
 
 
 def _envelope(value: dict[str, Json], at: Path) -> Causes:
@@ -134,8 +169,8 @@ def _envelope(value: dict[str, Json], at: Path) -> Causes:
 
 _KEYWORDS: dict[str, Json] = {
     "string": _string,
-    "integer": _number,
-    "number": _number,
+    "integer": numbers.causes,
+    "number": numbers.causes,
     "array": _array,
     "object": _object,
 }

@@ -1,0 +1,87 @@
+"""Numbers in custom objects, which Kubernetes holds as 64-bit integers or as doubles, with the faults of both."""
+
+from decimal import Decimal
+from typing import Any
+
+from wherry.api.causes import Path
+from wherry.api.errors import bad_request
+from wherry.api.types.apiextensions import JSONSchemaProps
+from wherry.kinds.custom.shape import Shape
+from wherry.kinds.rules import Causes
+
+INT64 = range(-(2**63), 2**63)
+_LARGEST_EXACT = 2**53 - 1
+_FIRST_WITH_EXPONENT = 1e21
+_TOLERANCE = 1e-9
+
+
+def _rounded(number: float) -> float:
+    """The nearest double, as it would come back from upstream, which writes a whole one without a point."""
+    try:
+        double = float(number)
+    except OverflowError:
+        raise bad_request("a number is too large for a double") from None
+    return int(Decimal(repr(double))) if double.is_integer() and abs(double) < _FIRST_WITH_EXPONENT else double
+
+
+def as_stored(number: float, shape: Shape | None) -> float:
+    if isinstance(number, int):
+        return number if number in INT64 else _rounded(number)
+    wants_integer = shape and (shape.props.type == "integer" or shape.props.x_kubernetes_int_or_string)
+    if wants_integer and abs(number) > _LARGEST_EXACT:  # It stays a double, which validation refuses.
+        return number
+    return _rounded(number)
+
+
+def is_nearly_whole(number: float) -> bool:
+    """Upstream forgives a rounding error only above a positive whole number, so 28.999999999999996 is not whole."""
+    if abs(number) > _LARGEST_EXACT:
+        return False
+    whole = int(number)
+    return number == whole or (whole > 0 and (number - whole) / (number + whole) < _TOLERANCE)
+
+
+def _as_int64(number: float) -> int:
+    """As Go converts it: the fraction is dropped, and what does not fit becomes the lowest."""
+    whole = int(float(number))
+    return whole if whole in INT64 else INT64.start
+
+
+def _is_multiple(value: float, factor: float) -> bool:
+    if factor <= 0:
+        return False
+    if isinstance(factor, int):
+        return value % factor == 0
+    return is_nearly_whole(1 / factor * value if factor < 1 else value / factor)
+
+
+def causes(value: float, shape: Shape, at: Path) -> Causes:
+    """An integer is compared with the bounds and the factor after those have been made integers too."""
+    props = shape.props
+    convert = _as_int64 if isinstance(value, int) and value in INT64 else float
+    for written, is_exclusive, word, sign in (
+        (props.maximum, props.exclusive_maximum, "less", 1),
+        (props.minimum, props.exclusive_minimum, "greater", -1),
+    ):
+        bound = None if written is None else convert(written)
+        if bound is not None and (sign * value > sign * bound or (is_exclusive and value == bound)):
+            yield at.invalid(f"{at} in body should be {word} than {'or equal to ' * (not is_exclusive)}{bound}", value)
+    if props.multiple_of is not None and not _is_multiple(value, convert(props.multiple_of)):
+        yield at.invalid(f"{at} in body should be a multiple of {props.multiple_of}", value)
+
+
+def with_bounds_as_stored(props: JSONSchemaProps) -> JSONSchemaProps:
+    """Upstream holds a schema's bounds as doubles, so 9223372036854775807 comes back as 9223372036854776000."""
+    changes: dict[str, Any] = {}
+    for name in ("maximum", "minimum", "multiple_of"):
+        if (bound := getattr(props, name)) is not None:
+            changes[name] = _rounded(bound)
+    for name in ("items", "additional_properties", "not_"):
+        if isinstance(child := getattr(props, name), JSONSchemaProps):
+            changes[name] = with_bounds_as_stored(child)
+    for name in ("all_of", "any_of", "one_of"):
+        if children := getattr(props, name):
+            changes[name] = tuple(map(with_bounds_as_stored, children))
+    if props.properties:
+        changes["properties"] = {name: with_bounds_as_stored(child) for name, child in props.properties.items()}
+    return props.replace(**changes) if changes else props
