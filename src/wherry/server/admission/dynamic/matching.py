@@ -22,8 +22,14 @@ Webhook = MutatingWebhook | ValidatingWebhook
 
 
 def is_exempt(attempt: Attempt) -> bool:
-    """A broken webhook or policy must keep neither itself from being removed, nor the server from starting."""
+    """A broken webhook must keep neither itself from being removed, nor the server from starting."""
     return attempt.call.request.resource.group == "admissionregistration.k8s.io" or attempt.call.user is SERVER_ITSELF
+
+
+def is_exempt_from_policies(attempt: Attempt) -> bool:
+    """Unlike a webhook, a policy can guard the configurations of webhooks."""
+    is_of_webhooks = attempt.call.request.resource.plural.endswith("webhookconfigurations")
+    return attempt.call.user is SERVER_ITSELF if is_of_webhooks else is_exempt(attempt)
 
 
 def for_webhook(catalog: Catalog, attempt: Attempt, webhook: Webhook) -> Endpoint[Any] | None:

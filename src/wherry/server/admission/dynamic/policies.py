@@ -44,7 +44,7 @@ class ValidatingAdmissionPolicy(Plugin):
 
     async def validate(self, attempt: Attempt) -> None:
         resource = attempt.call.request.resource
-        if not self._bindings or matching.is_exempt(attempt) or resource.group in _QUESTIONS:
+        if not self._bindings or matching.is_exempt_from_policies(attempt) or resource.group in _QUESTIONS:
             return
         denials: list[ApiError] = []
         for binding in self._catalog.peek_all(Binding):
