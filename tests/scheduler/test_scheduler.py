@@ -23,6 +23,15 @@ def test_a_pending_pod_says_why_and_takes_the_first_room_that_comes_free(cluster
     assert cluster.get("pod", "waiting")["status"]["phase"] == "Running"
 
 
+def test_of_equal_nodes_the_one_that_has_the_image_is_chosen(cluster):
+    cluster.node("node-2").stop()  # Or it would report its own images again.
+    images = [{"names": ["large:latest"], "sizeBytes": 900 * 2**20}]
+    cluster.patch("node", "node-2", {"status": {"images": images}}, subresource="status", type="merge")
+    cluster.apply([pod(name, image="large") for name in "abc"])
+
+    assert placed(cluster) == {"node-2": 3}
+
+
 def test_selectors_and_taints_are_heeded(cluster):
     special = {
         "metadata": {"name": "node-2", "labels": {"disk": "fast"}},

@@ -8,6 +8,7 @@ from wherry.frozen import Frozen
 from wherry.scheduler.fleet import Berth
 from wherry.scheduler.plugins.base import Plugin, Unready, View
 from wherry.scheduler.plugins.devices import Devices
+from wherry.scheduler.plugins.images import ImageLocality
 from wherry.scheduler.plugins.neighbours import Neighbours
 from wherry.scheduler.plugins.nodes import Advised, NodeAffinity, Taints
 from wherry.scheduler.plugins.resources import Resources
@@ -25,6 +26,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     Neighbours,
     Devices,
     SiblingSpread,
+    ImageLocality,
 )
 _ENOUGH_CANDIDATES = 100  # In a large cluster, a choice among so many is as good as one among all.
 

@@ -22,6 +22,7 @@ class Berth:
     def __init__(self) -> None:
         self.node = Node()  # Pods can be bound to a node before it is registered.
         self.allocatable: dict[str, int] = {}
+        self.images: dict[str, int] = {}  # The size of each, by every name that it has.
         self.requested: dict[str, int] = {}
         self.pods: dict[str, Pod] = {}  # By UID, as are the nominees.
         self.nominees: dict[str, Pod] = {}  # They wait for victims to leave, or for a volume, and keep their room.
@@ -75,6 +76,7 @@ class Berth:
 class Fleet:
     def __init__(self) -> None:
         self.berths: list[Berth] = []  # Of the nodes that exist.
+        self.image_holders: Counter[str] = Counter()  # How many nodes have each image.
         self._by_name: dict[str, Berth] = {}
         self._by_pod: dict[str, str] = {}
         self._by_nominee: dict[str, str] = {}
@@ -86,12 +88,20 @@ class Fleet:
         berth = self._by_name.setdefault(node.metadata.name, Berth())
         if not berth.name:
             self.berths.append(berth)
+        if node.status.images != berth.node.status.images:
+            self._put_images(berth, {name: each.size_bytes for each in node.status.images for name in each.names})
         berth.node, berth.allocatable = node, resources.in_milli(node.status.allocatable)
+
+    def _put_images(self, berth: Berth, images: dict[str, int]) -> None:
+        self.image_holders += Counter(images.keys())
+        self.image_holders -= Counter(berth.images.keys())
+        berth.images = images
 
     def remove_node(self, name: str) -> None:
         berth = self._by_name[name]
         self.berths.remove(berth)
         berth.node = Node()
+        self._put_images(berth, {})
         self._forget_if_empty(name)
 
     def put_pod(self, pod: Pod, node_name: str) -> None:
