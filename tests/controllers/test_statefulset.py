@@ -30,6 +30,34 @@ async def test_each_pod_waits_until_the_one_before_is_available(stage):
     assert (status["replicas"], status["readyReplicas"], status["availableReplicas"]) == (2, 1, 1)
 
 
+async def test_a_rollout_that_names_no_partition_reaches_every_pod(stage):
+    for image in ("app:1", "app:2"):
+        await stage.apply(stateful_set(3, image, updateStrategy={"type": "RollingUpdate"}))
+
+    assert await stage.images() == ["app:2"] * 3
+
+
+async def test_under_on_delete_the_current_revision_stays(stage):
+    for image in ("app:1", "app:2"):
+        await stage.apply(stateful_set(1, image, updateStrategy={"type": "OnDelete"}))
+        await stage.settle()
+    await stage.delete("pod", "db-0")
+
+    status = await stage.status("sts", "db")
+    assert (status["updatedReplicas"], status["readyReplicas"]) == (1, 1)
+    assert status["currentRevision"] != status["updateRevision"]
+
+
+async def test_a_change_to_retain_spares_the_claim_of_a_pod_that_is_not_ready(stage):
+    in_order = WITH_CLAIMS | {"podManagementPolicy": "OrderedReady"}
+    for policy in ("Delete", "Retain"):
+        await stage.apply(stateful_set(1, persistentVolumeClaimRetentionPolicy={"whenDeleted": policy}, **in_order))
+        await stage.settle()
+    await stage.delete("sts", "db")
+
+    assert await kept(stage) == ["data-db-0"]
+
+
 async def test_scaling_down_goes_from_the_top_and_halts_while_a_pod_is_unwell(stage):
     await stage.apply(stateful_set(3, pod=UNSERVED))
     for name in ("db-0", "db-1", "db-2"):

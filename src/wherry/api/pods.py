@@ -57,5 +57,11 @@ def device_claim_names(pod: Pod) -> list[str | None]:
 
 def disrupted(pod: Pod, reason: str, message: str, now: datetime) -> Pod:
     """With the condition that says why it is about to be deleted."""
-    target = PodCondition(type="DisruptionTarget", status="True", reason=reason, message=message)
+    target = PodCondition(
+        type="DisruptionTarget",
+        status="True",
+        reason=reason,
+        message=message,
+        observed_generation=pod.metadata.generation,
+    )
     return pod.replace(status=pod.status.replace(conditions=conditions.put(pod.status.conditions, target, now)))

@@ -31,6 +31,10 @@ class Owner(Controller[T], Generic[T, D]):
         """Whatever it takes besides the labels."""
         return True
 
+    def is_of_interest(self, dependent: Object) -> bool:
+        """One that is not is neither claimed, adopted nor let go."""
+        return True
+
     def bulk(self, key: Key) -> int:
         owner = self.objects.get(key[1], key[0])
         return self.dependents.count_owned_by(owner.metadata.uid) if owner else 0
@@ -54,7 +58,7 @@ class Owner(Controller[T], Generic[T, D]):
             return selector.matches(each.metadata.labels) and self.may_own(owner, each)
 
         claimed = []
-        for dependent in informer.owned_by(uid):
+        for dependent in filter(self.is_of_interest, informer.owned_by(uid)):
             references, controller = dependent.metadata.owner_references, dependent.controlled_by
             if not controller or controller.uid != uid or dependent.metadata.namespace != owner.metadata.namespace:
                 continue
@@ -64,7 +68,7 @@ class Owner(Controller[T], Generic[T, D]):
                 others = tuple(reference for reference in references if reference.uid != uid)
                 await self.client.change(dependent, dependent.with_metadata(owner_references=others))
         orphans = informer.index(_namespace_if_orphan)[owner.metadata.namespace]
-        orphans = [each for each in orphans if belongs(each) and not each.is_terminating]
+        orphans = [each for each in orphans if belongs(each) and not each.is_terminating and self.is_of_interest(each)]
         if orphans and not owner.is_terminating:
             claimed += await self._adopt(owner, orphans)
         return claimed

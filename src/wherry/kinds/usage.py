@@ -21,6 +21,7 @@ _CLAIMS, _DEVICE_CLAIMS = "persistentvolumeclaims", "resourceclaims.resource.k8s
 _BY_STORAGE_CLASS, _BY_DEVICE_CLASS = ".storageclass.storage.k8s.io/", ".deviceclass.resource.k8s.io/devices"
 _COUNTED_BY_PLAIN_NAME = ("configmaps", _CLAIMS, "replicationcontrollers", "resourcequotas", "secrets", "services")
 _LIMITED = ("cpu", "memory", "ephemeral-storage")
+_EVENTS = ("events", "events.events.k8s.io")  # No quota counts them.
 _MOST_DEVICES = 32  # What a request for all of them is charged.
 
 
@@ -33,9 +34,26 @@ def resource_counted_by(name: str) -> str:
     return "services" if name.startswith("services.") else _DEVICE_CLAIMS if name.endswith(_BY_DEVICE_CLASS) else "pods"
 
 
+def is_measured(name: str) -> bool:
+    """Whether anything uses up a name in `spec.hard`. Nothing does one such as `limits.example.com/gpu`."""
+    resource = resource_counted_by(name)
+    if name.startswith("count/") or resource == _DEVICE_CLAIMS:
+        return True
+    if resource == _CLAIMS:
+        return name.rpartition(_BY_STORAGE_CLASS)[2] in (_CLAIMS, "requests.storage")
+    if resource != "pods" or name == "pods":
+        return True
+    if name.startswith("limits."):
+        return name.removeprefix("limits.") in _LIMITED
+    amount = name.removeprefix("requests.")
+    return amount in _LIMITED or totals.is_huge_pages(amount) or (amount != name and not resources.is_native(name))
+
+
 def of_object(resource: str, obj: Object, quota: ResourceQuotaSpec, now: datetime) -> Amounts:
     """Nothing, if the quota's scopes leave the object out."""
     if not in_scope(obj, quota):
+        return {}
+    if resource in _EVENTS:
         return {}
     counted = dict.fromkeys((f"count/{resource}", *[resource] * (resource in _COUNTED_BY_PLAIN_NAME)), _ONE)
     deadline = obj.metadata.deletion_timestamp

@@ -22,7 +22,8 @@ class Everything:
         self._informers = informers
         self._handlers: list[Handler] = []
         self.on_discovery: list[Callable[[], object]] = []
-        self.kinds: dict[tuple[str, str], Resource[Object]] = {}  # By group and kind, also those not followed.
+        # By group and kind, which upstream also knows in lower case. Those that are not followed are here too.
+        self.kinds: dict[tuple[str, str], Resource[Object]] = {}
         self.followed: dict[Resource[Object], Informer[Object]] = {}
         self._queue: WorkQueue[None] = WorkQueue(informers.tasks, "discovery", self._discover)
         self._queue.add(None)
@@ -41,7 +42,11 @@ class Everything:
 
     async def _discover(self, _: None) -> None:
         served = await self._informers.client.discover()
-        self.kinds = {(each.resource.group, each.resource.kind): each.resource for each in served}
+        self.kinds = {
+            (each.resource.group, kind): each.resource
+            for each in served
+            for kind in (each.resource.kind.lower(), each.resource.kind)
+        }
         wanted = [
             each.resource
             for each in served

@@ -1,15 +1,17 @@
 """Deletes objects whose owners are gone, and carries out orphaning and deletion in the foreground."""
 
 from collections.abc import Collection
+from datetime import timedelta
 from typing import Literal, NamedTuple
 
-from wherry.api.objects import Object, Resource
+from wherry.api.objects import CustomObject, Object, Resource
 from wherry.api.requests import Propagation
 from wherry.api.types.meta import OwnerReference
 from wherry.client.base import ignoring
 from wherry.client.context import Context
-from wherry.client.queue import WorkQueue
+from wherry.client.queue import WorkQueue, back_off
 from wherry.controllers.housekeeping.everything import Everything
+from wherry.frozen import replace
 
 ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
 Standing = Literal["present", "gone", "waiting", "unknown"]
@@ -35,6 +37,8 @@ class GarbageCollector:
 
     def __init__(self, context: Context) -> None:
         self._client, self._events = context.client, context.events("garbage-collector-controller")
+        self._clock = context.clock
+        self._polls: dict[str, int] = {}
         self._known: dict[str, _Known] = {}
         self._dependents: dict[str, dict[str, None]] = {}
         self._unresolved: dict[str, None] = {}  # With an owner of a kind that is not served, or not yet.
@@ -52,6 +56,7 @@ class GarbageCollector:
         else:
             self._known.pop(uid, None)
             self._unresolved.pop(uid, None)
+            self._polls.pop(uid, None)
         if _ties(old) == _ties(new):
             return
         for owner in old.metadata.owner_references if old else ():
@@ -120,22 +125,39 @@ class GarbageCollector:
         await self._client.delete(obj, if_unchanged=True, propagation=propagation, of=known.resource)
 
     async def _standing(self, dependent: _Known, owner: OwnerReference) -> Standing:
-        resource = self._everything.kinds.get((owner.api_version.rpartition("/")[0], owner.kind))
-        if not resource:
-            self._unresolved[dependent.object.metadata.uid] = None
+        obj, (group, _, version) = dependent.object, owner.api_version.rpartition("/")
+        resource = self._everything.kinds.get((group, owner.kind))
+        if not resource or not await self._is_served(resource, version):
+            self._unresolved[obj.metadata.uid] = None
             return "unknown"
-        namespace = dependent.object.metadata.namespace if resource.namespaced else ""
-        known = self._known.get(owner.uid)
-        if (resource.namespaced and not namespace) or (known and known.object.metadata.namespace != namespace):
+        namespace = obj.metadata.namespace if resource.namespaced else ""
+        known, is_out_of_reach = self._known.get(owner.uid), resource.namespaced and not namespace
+        if is_out_of_reach or (known and known.object.metadata.namespace not in ("", obj.metadata.namespace)):
             message = f"its owner {owner.kind} {owner.name} must be in its own namespace, or in none"
-            self._events.warn(dependent.object, "OwnerRefInvalidNamespace", message)
-            if not namespace:
-                return "unknown"
-        found: Object | None = known.object if known and known.object.key == (namespace, owner.name) else None
-        found = found or await self._client.find(resource, owner.name, namespace)
+            self._events.warn(obj, "OwnerRefInvalidNamespace", message)
+        if is_out_of_reach:
+            return "unknown"
+        is_as_named = known and known.resource == resource and known.object.key == (namespace, owner.name)
+        found = known.object if known and is_as_named else await self._client.find(resource, owner.name, namespace)
         if not found or found.metadata.uid != owner.uid:
             return "gone"
+        if resource not in self._everything.followed:
+            self._poll(obj.metadata.uid)
         return "waiting" if _awaits(found, FOREGROUND) else "present"
+
+    async def _is_served(self, resource: Resource[Object], version: str) -> bool:
+        """Discovery tells only of the preferred version, so the server is asked about any other."""
+        if version == resource.version:
+            return True
+        with ignoring("NotFound"):
+            await self._client.list(replace(resource, version=version, type=CustomObject), fields="metadata.name=-")
+            return True
+        return False
+
+    def _poll(self, uid: str) -> None:
+        """Look again, ever later, at a dependent whose owner's deletion no watch would tell of."""
+        polls = self._polls[uid] = self._polls.get(uid, 0) + 1
+        self._queue.add_at(uid, self._clock.now() + timedelta(seconds=back_off(polls + 1, first=0.25, longest=300)))
 
     async def _disown(self, known: _Known, uids: Collection[str]) -> None:
         obj = known.object

@@ -73,6 +73,7 @@ class PodCollector(Controller[Node]):
         """It is given an end first, so that whoever holds it by a finalizer can account for it."""
         if not has_finished(pod):
             with ignoring("NotFound"):
-                await self.client.change(pod, marked.replace(status=marked.status.replace(phase="Failed")), "status")
+                status = marked.status.replace(phase="Failed", observed_generation=pod.metadata.generation)
+                await self.client.change(pod, marked.replace(status=status), "status")
         if pod.metadata.deletion_grace_period_seconds != 0:
             await self.client.delete(pod, grace_seconds=0)

@@ -1,4 +1,4 @@
-"""Turns a node's conditions into the taints that keep new pods away."""
+"""Derives a node's `NoSchedule` taints from its conditions, and its beta labels from the stable ones."""
 
 from wherry.api.types.core import Node, Taint
 from wherry.client.context import Context
@@ -25,6 +25,13 @@ def wanted_taints(node: Node) -> tuple[Taint, ...]:
     return *kept, *(Taint(key=key, effect="NoSchedule") for key in dict.fromkeys(keys) if key not in present)
 
 
+def with_beta_labels(node: Node) -> Node:
+    """Old workloads still select by the beta labels, which follow the stable ones."""
+    labels = node.metadata.labels
+    copies = {f"beta.{key}": labels[key] for key in ("kubernetes.io/os", "kubernetes.io/arch") if key in labels}
+    return node if copies.items() <= labels.items() else node.with_metadata(labels={**labels, **copies})
+
+
 class ConditionTaints(Controller[Node]):
     name = "node-controller"
 
@@ -32,4 +39,5 @@ class ConditionTaints(Controller[Node]):
         super().__init__(context, Node, workers=128)  # Nodes register by the hundred, and each begins with a taint.
 
     async def reconcile(self, node: Node) -> None:
-        await self.client.change(node, node.replace(spec=node.spec.replace(taints=wanted_taints(node))))
+        tainted = node.replace(spec=node.spec.replace(taints=wanted_taints(node)))
+        await self.client.change(node, with_beta_labels(tainted))

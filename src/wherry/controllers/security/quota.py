@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from wherry.api.objects import Object, Resource
 from wherry.api.quantity import Quantity
-from wherry.api.types.core import Event, ResourceQuota, ResourceQuotaStatus
+from wherry.api.types.core import ResourceQuota, ResourceQuotaStatus
 from wherry.client.context import Context
 from wherry.client.informer import Informer
 from wherry.client.queue import Requeue, WorkQueue
@@ -26,6 +26,12 @@ class Quotas:
         self._quotas.on_change(self._quota_changed)
         self._everything = context.informers.shared(Everything)
         self._everything.on_change(self._object_changed)
+        self._everything.on_discovery.append(self._recount_all)
+
+    def _recount_all(self) -> None:
+        for quota in self._quotas:
+            if quota.status.used.keys() != quota.spec.hard.keys():
+                self._queue.add(quota.key)
 
     def _quota_changed(self, old: ResourceQuota | None, new: ResourceQuota | None) -> None:
         if new and old and new.spec == old.spec:
@@ -42,22 +48,23 @@ class Quotas:
                 self._queue.add(quota.key)
 
     def _informer(self, name: str) -> Informer[Object] | None:
-        if name == Event.PLURAL:
-            return self._context.informers[Event]
-        return next((each for resource, each in self._everything.followed.items() if resource.name == name), None)
+        followed = self._everything.followed.items()
+        return next((each for resource, each in followed if resource.name == name and resource.namespaced), None)
 
     async def _recount(self, key: tuple[str, str]) -> Requeue | None:
         await self._quotas.caught_up()
         if not (quota := self._quotas.get(key[1], key[0])):
             return None
-        used: dict[str, Quantity] = {}
+        used = {name: amount for name, amount in quota.status.used.items() if name in quota.spec.hard}
+        measured = list(filter(usage.is_measured, quota.spec.hard))
         deadlines, now = [], self._context.clock.now()
-        for resource in dict.fromkeys(map(usage.resource_counted_by, quota.spec.hard)):
-            if (informer := self._informer(resource)) is not None:
-                await informer.synced_or_failing()
-            objects = informer.in_namespace(key[0]) if informer else []
+        for resource in dict.fromkeys(map(usage.resource_counted_by, measured)):
+            if (informer := self._informer(resource)) is None:  # It is not served, so its use is not known.
+                continue
+            await informer.synced_or_failing()
+            objects = informer.in_namespace(key[0])
             total = usage.of_all(resource, objects, quota.spec, now)
-            names = (name for name in quota.spec.hard if usage.resource_counted_by(name) == resource)
+            names = (name for name in measured if usage.resource_counted_by(name) == resource)
             used |= {name: total.get(name, Quantity()) for name in names}
             deadlines += [due for obj in objects if (due := obj.metadata.deletion_timestamp) and due >= now]
         status = ResourceQuotaStatus(hard=quota.spec.hard, used=used)

@@ -130,6 +130,9 @@ class CronJobs(Controller[CronJob]):
                 self.events.note(cron_job, "MissingJob", f"Active job went missing: {each.name}")
             elif end := endings[each.uid]:
                 self.events.note(cron_job, "SawCompletedJob", f"Saw completed job: {each.name}, condition: {end.type}")
+        for job in jobs:
+            if not ending(job) and all(each.uid != job.metadata.uid for each in written.status.active):
+                self.events.warn(cron_job, "UnexpectedJob", f"Saw a job that it did not start: {job.metadata.name}")
         return written
 
     def _may_start(self, cron_job: CronJob, start: datetime) -> bool:

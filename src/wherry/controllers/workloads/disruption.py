@@ -150,6 +150,7 @@ class StaleDisruptions:
         pod, now = self._pods.get(key[1], key[0]), self._context.clock.now()
         if not (due := _target_until(pod)) or not pod or due > now:
             return Requeue.at_first(due)
-        acquitted = conditions.put(pod.status.conditions, PodCondition(type="DisruptionTarget", status="False"), now)
+        withdrawn = PodCondition(type="DisruptionTarget", status="False", observed_generation=pod.metadata.generation)
+        acquitted = conditions.put(pod.status.conditions, withdrawn, now)
         await self._context.client.change(pod, pod.replace(status=pod.status.replace(conditions=acquitted)), "status")
         return None

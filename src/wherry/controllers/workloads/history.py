@@ -37,7 +37,8 @@ def template_in(patch: Opaque | None) -> PodTemplateSpec | None:
 
 class Historian(Owner[W, Pod]):
     hash_label: ClassVar[str]
-    longest_name: ClassVar[int]
+    longest_prefix: ClassVar[int]  # Of a revision's name, before its hash.
+    limit_counts_revisions_in_use: ClassVar[bool]
 
     def __init__(self, context: Context, of: type[Any]) -> None:
         super().__init__(context, of, Pod)
@@ -67,7 +68,7 @@ class Historian(Owner[W, Pod]):
         template, collisions = owner.spec.template, owner.status.collision_count or 0
         digest = fingerprint(json.encode([template, collisions]))
         metadata = ObjectMeta(
-            name=f"{owner.metadata.name[: self.longest_name - len(digest) - 1].rstrip('.')}-{digest}",
+            name=f"{owner.metadata.name[: self.longest_prefix].rstrip('.')}-{digest}",
             namespace=owner.metadata.namespace,
             labels={**template.metadata.labels, self.hash_label: digest},
             annotations=owner.metadata.annotations,
@@ -91,6 +92,9 @@ class Historian(Owner[W, Pod]):
 
     async def prune(self, owner: W, history: Sequence[ControllerRevision], in_use: Container[str]) -> None:
         limit = owner.spec.revision_history_limit
-        if limit is not None and limit >= 0:
-            for revision in [each for each in reversed(history[:-1]) if self.mark(each) not in in_use][limit:]:
-                await self.client.delete(revision)
+        if limit is None or limit < 0:
+            return
+        unused = [each for each in history[:-1] if self.mark(each) not in in_use]
+        counted = history[:-1] if self.limit_counts_revisions_in_use else unused
+        for revision in unused[: max(len(counted) - limit, 0)]:
+            await self.client.delete(revision)

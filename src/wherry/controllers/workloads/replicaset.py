@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from wherry.api import conditions, selectors
 from wherry.api.errors import ApiError
+from wherry.api.objects import Object
 from wherry.api.pods import is_active, is_ready
 from wherry.api.types.apps import ReplicaSet, ReplicaSetCondition
 from wherry.api.types.core import Pod, PodTemplateSpec, ReplicationController, ReplicationControllerCondition
@@ -34,8 +35,11 @@ def counted(owner: R, active: Sequence[Pod], now: datetime) -> tuple[R, datetime
 class _Replicator(Owner[R, Pod]):
     condition_type: ClassVar[Any]
 
+    def is_of_interest(self, dependent: Object) -> bool:
+        return isinstance(dependent, Pod) and is_active(dependent)
+
     async def reconcile(self, owner: R) -> Requeue | None:
-        active = [pod for pod in await self.claim(owner) if is_active(pod)]
+        active = await self.claim(owner)
         missing = 0 if owner.is_terminating else (owner.spec.replicas or 0) - len(active)
         try:
             await self._even_out(owner, active, missing)

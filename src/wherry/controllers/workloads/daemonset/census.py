@@ -48,18 +48,22 @@ class Census:
         if self.daemon.surges:
             allowed, under_way = pace.max_surge, self.count(Trait.SURGING)
         else:
-            allowed, under_way = pace.max_unavailable, desired - self.count(Trait.AVAILABLE)
+            allowed, under_way = pace.max_unavailable, self.count(Trait.UNAVAILABLE)
         room = max(scaled(allowed, desired, round_up=True), 1) - under_way
         return self.having(Trait.OLD_AND_BROKEN) | self.having(Trait.OLD_AND_SERVING, room)
 
-    def to_create(self) -> list[Pod]:
-        nodes = self.having(Trait.VACANT) | (self._to_update() if self.daemon.surges else {})
-        return list(map(self.daemon.pod_for, nodes))
-
-    def to_delete(self) -> list[Pod]:
-        replaced = {} if self.daemon.surges else self._to_update()
+    def upkeep(self) -> tuple[list[Pod], list[Pod]]:
+        """The pods to delete and to create so that each node has what it should, of whatever revision."""
         surplus = [pod for site in self.having(Trait.CROWDED).values() for pod in site.surplus]
-        return surplus + [site.outdated for site in replaced.values() if site.outdated]
+        return surplus, list(map(self.daemon.pod_for, self.having(Trait.VACANT)))
+
+    def rollout(self) -> tuple[list[Pod], list[Pod]]:
+        """The pods to delete and to create for the next step of a rolling update."""
+        replaced, created = self._to_update(), []
+        if self.daemon.surges:  # An old pod that gets no successor goes once enough others serve.
+            created = list(map(self.daemon.pod_for, replaced))
+            replaced = self.having(Trait.OLD_AND_UNWANTED, self.count(Trait.SERVING) - self.count(Trait.DESIRED))
+        return [site.outdated for site in replaced.values() if site.outdated], created
 
     def status(self, daemon_set: DaemonSet) -> DaemonSetStatus:
         return daemon_set.status.replace(

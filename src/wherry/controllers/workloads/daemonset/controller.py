@@ -35,7 +35,8 @@ def _suitability(node: Node | None) -> object:
 class DaemonSets(Historian[DaemonSet]):
     name = "daemon-set-controller"
     hash_label = REVISION
-    longest_name = 253
+    longest_prefix = 242
+    limit_counts_revisions_in_use = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, DaemonSet)
@@ -69,14 +70,17 @@ class DaemonSets(Historian[DaemonSet]):
         self._unclaimed.discard(key)
 
     async def reconcile(self, daemon_set: DaemonSet) -> Requeue | None:
+        if daemon_set.is_terminating:
+            return None
         history = await self.history(daemon_set)
         census = await self._census(Daemon(daemon_set, self.mark(history[-1])))
         await self.client.change(daemon_set, daemon_set.replace(status=census.status(daemon_set)), "status")
-        if daemon_set.is_terminating:
-            return None
         ended, retries = self._ended(daemon_set, census)
-        await pods.delete(self, daemon_set, ended + census.to_delete())
-        await pods.create(self, daemon_set, census.to_create())
+        await pods.delete(self, daemon_set, ended)
+        # A rollout gets no further while a pod that is missing is refused.
+        for to_delete, to_create in (census.upkeep(), census.rollout()):
+            await pods.delete(self, daemon_set, to_delete)
+            await pods.create(self, daemon_set, to_create)
         await self.prune(daemon_set, history, census.revisions)
         return Requeue.at_first(*retries, *census.due.values())
 

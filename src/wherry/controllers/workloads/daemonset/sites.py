@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from wherry.api.counts import scaled
+from wherry.api.objects import Key
 from wherry.api.pods import has_finished, is_active, is_ready
 from wherry.api.types import core
 from wherry.api.types.apps import DaemonSet, RollingUpdateDaemonSet
@@ -44,7 +45,10 @@ class Trait(Enum):
     ENDED = auto()
     OLD_AND_SERVING = auto()
     OLD_AND_BROKEN = auto()
+    OLD_AND_UNWANTED = auto()
     SURGING = auto()
+    SERVING = auto()
+    UNAVAILABLE = auto()  # It uses up `maxUnavailable`.
 
 
 @dataclass
@@ -119,46 +123,53 @@ class Daemon:
         return not barring, all(taint.effect != "NoExecute" for taint in barring)
 
     def survey(self, node: Node | None, present: Sequence[Pod], now: datetime) -> Site:
-        live = [pod for pod in present if not pod.is_terminating]
-        live.sort(key=lambda pod: (not pod.spec.node_name, str(pod.metadata.creation_timestamp), self._is_updated(pod)))
+        # A pod that is being deleted keeps its place until it has ended.
+        placed = [pod for pod in present if not (pod.is_terminating and has_finished(pod))]
+        placed.sort(
+            key=lambda pod: (not pod.spec.node_name, str(pod.metadata.creation_timestamp), self._is_updated(pod))
+        )
+        live = [pod for pod in placed if not pod.is_terminating]
+        running = list(filter(is_active, live))
+        moments = {pod.key: pods.available_from(pod, self.daemon_set.spec.min_ready_seconds, now) for pod in placed}
+        serving = {key for key, moment in moments.items() if moment and moment <= now}
         site = Site(revisions=[pod.metadata.labels.get(REVISION, "") for pod in present])
+        site.due = min((moment for moment in moments.values() if moment and moment > now), default=None)
         is_wanted, may_stay = self._welcome(node) if node else (False, False)
         if may_stay:
             site.ended = list(filter(has_finished, live))
-            self._survey_running(site, list(filter(is_active, live)), now, is_wanted=is_wanted)
+            self._survey_running(site, running, serving, is_wanted=is_wanted)
         else:  # Those on a node that is gone are left to the pod collector.
             site.surplus = [pod for pod in live if node or not pod.spec.node_name]
+        counted = placed[0] if is_wanted and placed else None
+        is_serving = any(pod.key in serving for pod in running)
         facts = {
             Trait.DESIRED: is_wanted,
-            Trait.SCHEDULED: is_wanted and live,
-            Trait.MISSCHEDULED: node and live and not is_wanted,
-            Trait.VACANT: is_wanted and not live and all(map(has_finished, present)),
+            Trait.SCHEDULED: counted,
+            Trait.MISSCHEDULED: node and placed and not is_wanted,
+            Trait.READY: counted and is_ready(counted),
+            Trait.AVAILABLE: counted and counted.key in serving,
+            Trait.UPDATED: counted and self._is_updated(counted),
+            Trait.VACANT: is_wanted and not (running if self.surges else placed),
             Trait.CROWDED: site.surplus,
             Trait.ENDED: site.ended,
+            Trait.SERVING: is_serving,
+            Trait.UNAVAILABLE: (is_wanted or placed) and not (is_serving and len(live) == 1),
         }
         site.traits.update(trait for trait, holds in facts.items() if holds)
         return site
 
-    def _survey_running(self, site: Site, running: list[Pod], now: datetime, *, is_wanted: bool) -> None:
-        if not running:
-            return
-        moments = {pod.key: pods.available_from(pod, self.daemon_set.spec.min_ready_seconds, now) for pod in running}
-        serving = {key for key, moment in moments.items() if moment and moment <= now}
-        site.due = min((moment for moment in moments.values() if moment and moment > now), default=None)
+    def _survey_running(self, site: Site, running: list[Pod], serving: set[Key], *, is_wanted: bool) -> None:
         eligible = running if self.surges else running[:1]
         new = next(filter(self._is_updated, eligible), None)
         old = next((pod for pod in eligible if not self._is_updated(pod)), None)
         if old and new and (new.key in serving or not is_ready(old)):
             old = None
         site.surplus = [pod for pod in running if pod is not old and pod is not new]
-        site.outdated = old if not new and (is_wanted or not self.surges) else None
-        first = running[0]
-        facts = {
-            Trait.READY: is_wanted and is_ready(first),
-            Trait.AVAILABLE: is_wanted and first.key in serving,
-            Trait.UPDATED: is_wanted and self._is_updated(first),
-            Trait.OLD_AND_SERVING: site.outdated and site.outdated.key in serving,
-            Trait.OLD_AND_BROKEN: site.outdated and site.outdated.key not in serving,
-            Trait.SURGING: old and new,
-        }
-        site.traits.update(trait for trait, holds in facts.items() if holds)
+        if old and new:
+            site.traits.add(Trait.SURGING)
+        elif old and (is_wanted or not self.surges):
+            site.outdated = old
+            site.traits.add(Trait.OLD_AND_SERVING if old.key in serving else Trait.OLD_AND_BROKEN)
+        elif old and old.key in serving:
+            site.outdated = old
+            site.traits.add(Trait.OLD_AND_UNWANTED)

@@ -11,7 +11,7 @@ from wherry.client.queue import Requeue
 from wherry.controllers.owner import Owner
 from wherry.controllers.workloads.deployment import sizing
 from wherry.controllers.workloads.deployment.revisions import REVISION, Rollout, size
-from wherry.controllers.workloads.deployment.status import deadline, is_complete, present_status
+from wherry.controllers.workloads.deployment.status import deadline, is_complete, present_status, refused
 
 
 class Deployments(Owner[Deployment, ReplicaSet]):
@@ -86,9 +86,10 @@ class Deployments(Owner[Deployment, ReplicaSet]):
             if error.reason == "AlreadyExists":
                 await self._count_collision(rollout, wanted)
             elif not any(cause.reason == "NamespaceTerminating" for cause in error.causes):
-                self.events.warn(
-                    deployment, "ReplicaSetCreateError", f"Failed to create {wanted.metadata.name}: {error}"
-                )
+                message = f'Failed to create new replica set "{wanted.metadata.name}": {error}'
+                self.events.warn(deployment, "ReplicaSetCreateError", message)
+                status = refused(deployment, message, self.clock.now())
+                await self.client.change(deployment, deployment.replace(status=status), "status")
             raise
         self._announce(rollout, made, 0, size(made))
         return Rollout(deployment, [*rollout.sets, made])

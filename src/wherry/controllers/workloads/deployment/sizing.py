@@ -47,9 +47,10 @@ def rescaled(rollout: Rollout) -> Sizes:
     """After a change of scale, or while paused: each set in use gets its share, and the rollout gets no further."""
     in_use, current, wanted = [each for each in rollout.sets if size(each)], rollout.current, rollout.wanted
     if len(in_use) < 2:
-        return [(each, wanted) for each in in_use or ([current] if current else rollout.sets[-1:])]
-    if current and size(current) == _available(current) == wanted:
-        return [(each, wanted if each is current else 0) for each in in_use]
+        only = in_use or ([current] if current else rollout.sets[-1:])
+        return [(each, wanted) for each in only if size(each) != wanted or was_scaled(rollout)]
+    if current and size(current) == _available(current) == noted(current, DESIRED) == wanted:
+        return [(each, 0) for each in in_use if each is not current]
     total = sum(map(size, in_use))
     allowed = wanted + rollout.surge if wanted else 0
     left = allowed - total

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from wherry.api import conditions
-from wherry.api.types.apps import DeploymentCondition, DeploymentStatus
+from wherry.api.types.apps import Deployment, DeploymentCondition, DeploymentStatus
 from wherry.api.values import Time
 from wherry.controllers.workloads.deployment.revisions import Rollout, size
 
@@ -46,6 +46,13 @@ def present_status(rollout: Rollout, now: datetime, *, is_set_new: bool) -> Depl
         if failure := conditions.find(each.status.conditions, "ReplicaFailure"):
             return _saying(status, _condition(failure.type, failure.status, failure.reason, failure.message), now)
     return status.replace(conditions=conditions.without(status.conditions, "ReplicaFailure"))
+
+
+def refused(deployment: Deployment, message: str, now: datetime) -> DeploymentStatus:
+    """The status of a Deployment whose new ReplicaSet cannot be made. Its generation stays unobserved."""
+    if deployment.spec.progress_deadline_seconds in (None, _NO_DEADLINE):
+        return deployment.status
+    return _saying(deployment.status, _condition("Progressing", "False", "ReplicaSetCreateError", message), now)
 
 
 def _condition(type: str, status: str, reason: str, message: str) -> DeploymentCondition:

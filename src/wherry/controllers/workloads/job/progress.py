@@ -112,7 +112,10 @@ class Progress:
         seconds = self.job.spec.active_deadline_seconds
         if seconds is None or self.job.spec.suspend:
             return None
-        return (self.job.status.start_time or self.now) + timedelta(seconds=min(seconds, _LONGEST_DEADLINE))
+        status = self.job.status
+        is_resuming = conditions.is_true(status.conditions, "Suspended")
+        start = self.now if is_resuming else status.start_time or self.now
+        return start + timedelta(seconds=min(seconds, _LONGEST_DEADLINE))
 
     @cached_property
     def verdict(self) -> Verdict | None:

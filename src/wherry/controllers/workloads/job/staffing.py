@@ -18,7 +18,7 @@ def _wanted(progress: Progress) -> int:
     if spec.suspend or progress.verdict:
         return 0
     if spec.completions is None:  # The first success says that the work has run out: the others finish theirs.
-        return min(spec.parallelism or 0, len(progress.active)) if progress.succeeded else spec.parallelism or 0
+        return len(progress.active) if progress.succeeded else spec.parallelism or 0
     return max(min(spec.parallelism or 0, spec.completions - progress.succeeded), 0)
 
 

@@ -30,9 +30,11 @@ def present_status(progress: Progress) -> JobStatus:
         active=len(progress.active), ready=sum(map(is_ready, progress.active)), terminating=len(progress.terminating)
     )
     verdict, now = progress.verdict, progress.now
+    if not progress.job.spec.suspend:
+        status = status.replace(start_time=status.start_time or Time.of(now))
     if not verdict:
         return _with_suspension(progress, status)
-    status = _saying(status.replace(start_time=status.start_time or Time.of(now)), now, "True", *verdict)
+    status = _saying(status, now, "True", *verdict)
     if progress.active or progress.terminating or progress.tracked:
         return status
     if verdict.type == SUCCESS:
@@ -68,13 +70,13 @@ def _counted(progress: Progress) -> JobStatus:
 
 
 def _with_suspension(progress: Progress, status: JobStatus) -> JobStatus:
-    """The start time goes while it is suspended, so that its deadline runs anew."""
+    """A Job that is resumed gets a new start time, so that its deadline runs anew."""
     now = progress.now
     if progress.job.spec.suspend:
-        return _saying(status.replace(start_time=None), now, "True", "Suspended", "JobSuspended", "Job suspended")
+        return _saying(status, now, "True", "Suspended", "JobSuspended", "Job suspended")
     if conditions.is_true(status.conditions, "Suspended"):
-        status = _saying(status, now, "False", "Suspended", "JobResumed", "Job resumed")
-    return status.replace(start_time=status.start_time or Time.of(now))
+        return _saying(status.replace(start_time=Time.of(now)), now, "False", "Suspended", "JobResumed", "Job resumed")
+    return status
 
 
 def _saying(status: JobStatus, now: datetime, state: str, type: str, reason: str, message: str) -> JobStatus:

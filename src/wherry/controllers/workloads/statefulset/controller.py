@@ -9,7 +9,7 @@ from wherry.client.queue import Requeue
 from wherry.controllers.workloads import pods
 from wherry.controllers.workloads.history import Historian, template_in
 from wherry.controllers.workloads.statefulset import members
-from wherry.controllers.workloads.statefulset.order import Roster, revision_of
+from wherry.controllers.workloads.statefulset.order import Roster, Step, revision_of
 
 
 def _stems(stateful_set: StatefulSet) -> list[Key]:
@@ -22,7 +22,8 @@ def _stems(stateful_set: StatefulSet) -> list[Key]:
 class StatefulSets(Historian[StatefulSet]):
     name = "statefulset-controller"
     hash_label = "controller.kubernetes.io/hash"
-    longest_name = 63  # A revision's name is a label of its pods.
+    longest_prefix = 223
+    limit_counts_revisions_in_use = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, StatefulSet)
@@ -44,12 +45,17 @@ class StatefulSets(Historian[StatefulSet]):
         settled = (each for each in history if self.mark(each) == stateful_set.status.current_revision)
         current = next((each for each in settled if template_in(each.data)), history[-1])
         roster = Roster(stateful_set, {members.ordinal_of(pod): pod for pod in owned}, current, history[-1], now)
-        status = roster.status()
+        step = Step() if stateful_set.is_terminating else roster.step()
+        status = roster.status(step)
         await self.client.change(stateful_set, stateful_set.replace(status=status), "status")
         if not stateful_set.is_terminating:
-            for pod in owned:  # Before any is deleted, since a claim may have to go with it.
+            for pod in owned:
+                await self._spare_claims(stateful_set, pod)
+            for pod in step.tend:  # Before any is deleted, since a claim may have to go with it.
                 await self._tend(stateful_set, pod)
-            step = roster.step()
+            await self._claims.caught_up()
+            for pod in step.pending:
+                await self._provide(stateful_set, pod)
             await pods.delete(self, stateful_set, step.delete)
             await pods.create(
                 self, stateful_set, [pod for pod in step.create if await self._provide(stateful_set, pod)]
@@ -57,17 +63,32 @@ class StatefulSets(Historian[StatefulSet]):
             await self.prune(stateful_set, history, {status.current_revision, *map(revision_of, owned)})
         return Requeue.at_first(*(moment for moment in roster.available_from.values() if moment > now))
 
-    async def _tend(self, stateful_set: StatefulSet, pod: Pod) -> None:
-        if (labelled := members.labelled(pod)) is not pod:
-            await self.client.change(pod, labelled)
+    async def _spare_claims(self, stateful_set: StatefulSet, pod: Pod) -> None:
+        """Carry out a change of the policy to `Retain` at once. Upstream waits for the pod's turn, and risks data."""
         for wanted in members.new_claims(stateful_set, pod):
             if claim := self._claims.get(wanted.metadata.name, wanted.metadata.namespace):
-                await self.client.change(claim, members.retained(claim, stateful_set, pod))
-            elif pod.status.phase == "Pending" and not pod.is_terminating:
-                await self._create_claim(stateful_set, wanted)
+                await self.client.change(claim, members.spared(claim, stateful_set, pod))
+        await self._claims.caught_up()
+
+    async def _tend(self, stateful_set: StatefulSet, pod: Pod) -> None:
+        is_member = members.ordinal_of(pod) in members.ordinals(stateful_set)
+        is_stuck = is_member and not members.mounts_its_claims(stateful_set, pod)
+        if is_stuck:
+            message = (
+                f"Pod {pod.metadata.name} lacks a volume of the volumeClaimTemplates, and cannot gain one: delete it"
+            )
+            self.events.warn(stateful_set, "FailedUpdate", message)
+        elif is_member:
+            await self.client.change(pod, members.labelled(pod))
+        for wanted in members.new_claims(stateful_set, pod):
+            if claim := self._claims.get(wanted.metadata.name, wanted.metadata.namespace):
+                if not is_stuck:
+                    await self.client.change(claim, members.retained(claim, stateful_set, pod))
+            elif is_stuck:
+                await self._create_claim(stateful_set, wanted.with_metadata(owner_references=()))
 
     async def _provide(self, stateful_set: StatefulSet, pod: Pod) -> bool:
-        """Make the claims of a pod to be. False while an old one is in the way."""
+        """Make the claims that a pod needs to start. False while an old one is in the way."""
         for wanted in members.new_claims(stateful_set, pod):
             claim = self._claims.get(wanted.metadata.name, wanted.metadata.namespace)
             if not claim:

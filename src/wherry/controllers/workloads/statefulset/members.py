@@ -84,6 +84,24 @@ def retained(claim: PersistentVolumeClaim, stateful_set: StatefulSet, pod: Pod) 
     return claim.with_metadata(owner_references=others + wanted)
 
 
+def spared(claim: PersistentVolumeClaim, stateful_set: StatefulSet, pod: Pod) -> PersistentVolumeClaim:
+    """Without the owners that the policy has no use for any more."""
+    policy = stateful_set.spec.persistent_volume_claim_retention_policy
+    deletes = {
+        ("StatefulSet", stateful_set.metadata.name): policy and policy.when_deleted == "Delete",
+        ("Pod", pod.metadata.name): policy and policy.when_scaled == "Delete",
+    }
+    owners = claim.metadata.owner_references
+    return claim.with_metadata(owner_references=tuple(o for o in owners if deletes.get((o.kind, o.name), True)))
+
+
+def mounts_its_claims(stateful_set: StatefulSet, pod: Pod) -> bool:
+    """A pod may not, if it was adopted from a StatefulSet that had other claim templates."""
+    mounted = {each.name: source.claim_name for each in pod.spec.volumes if (source := each.persistent_volume_claim)}
+    names = (template.metadata.name for template in stateful_set.spec.volume_claim_templates)
+    return all(mounted.get(name) == f"{name}-{pod.metadata.name}" for name in names)
+
+
 def is_doomed(claim: PersistentVolumeClaim, pod: Pod) -> bool:
     """Whether it is on its way out, as that of an earlier pod of this name is after a scaling down."""
     return claim.is_terminating or any(

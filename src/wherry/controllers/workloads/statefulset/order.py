@@ -1,6 +1,6 @@
 """A StatefulSet's next step, and its status."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -18,6 +18,8 @@ from wherry.controllers.workloads.statefulset import members
 class Step(NamedTuple):
     create: Sequence[Pod] = ()
     delete: Sequence[Pod] = ()
+    tend: Sequence[Pod] = ()  # Those whose turn has come to have their labels and the owners of their claims checked.
+    pending: Sequence[Pod] = ()  # Those that may be waiting for a claim that is missing.
 
 
 def revision_of(pod: Pod) -> str:
@@ -55,32 +57,63 @@ class Roster:
         return moment is not None and moment <= self.now and not self.pods[ordinal].is_terminating
 
     def _new_pod(self, ordinal: int) -> Pod:
-        revision = self.update if ordinal in self.to_update else self.current
+        strategy = self.stateful_set.spec.update_strategy
+        is_updated = ordinal in self.to_update
+        if strategy.type == "RollingUpdate" and not strategy.rolling_update:  # The rollout's front is the partition.
+            is_updated = ordinal >= self.wanted.start + self.stateful_set.status.current_replicas
+        revision = self.update if is_updated else self.current
         template = template_in(revision.data) or self.stateful_set.spec.template
         return members.new_pod(self.stateful_set, ordinal, template, revision.metadata.name)
 
     def _deleting(self, ordinals: Sequence[int]) -> list[Pod]:
         return [self.pods[each] for each in ordinals if not self.pods[each].is_terminating][: pods.MOST_AT_ONCE]
 
+    def _is_stuck(self, ordinal: int) -> bool:
+        pod = self.pods.get(ordinal)
+        return bool(pod and not has_finished(pod) and not members.mounts_its_claims(self.stateful_set, pod))
+
+    def _pending(self, ordinals: Iterable[int]) -> list[Pod]:
+        return [self.pods[ordinal] for ordinal in ordinals if self.pods[ordinal].status.phase == "Pending"]
+
     def step(self) -> Step:
         condemned = sorted((ordinal for ordinal in self.pods if ordinal not in self.wanted), reverse=True)
-        if self.stateful_set.spec.pod_management_policy != "Parallel":
-            return self._step_in_order(condemned)
-        missing = islice((ordinal for ordinal in self.wanted if ordinal not in self.pods), pods.MOST_AT_ONCE)
-        ended = [ordinal for ordinal, pod in self.pods.items() if ordinal in self.wanted and has_finished(pod)]
-        return Step(list(map(self._new_pod, missing)), self._deleting(ended + condemned) or self._outdated())
+        is_parallel = self.stateful_set.spec.pod_management_policy == "Parallel"
+        return self._step_in_parallel(condemned) if is_parallel else self._step_in_order(condemned)
+
+    def _step_in_parallel(self, condemned: list[int]) -> Step:
+        reached = self.wanted
+        stuck = min((ordinal for ordinal in self.pods if ordinal in reached and self._is_stuck(ordinal)), default=None)
+        if stuck is not None:  # Upstream works in batches that double, and stops after the one that fails.
+            reached, condemned = reached[: 2 ** (reached.index(stuck) + 1).bit_length() - 1], []
+        missing = islice((ordinal for ordinal in reached if ordinal not in self.pods), pods.MOST_AT_ONCE)
+        ended = [ordinal for ordinal, pod in self.pods.items() if ordinal in reached and has_finished(pod)]
+        alive = [ordinal for ordinal, pod in self.pods.items() if ordinal in reached and not has_finished(pod)]
+        return Step(
+            create=list(map(self._new_pod, missing)),
+            delete=self._deleting(ended + condemned) or (self._outdated() if stuck is None else ()),
+            tend=[self.pods[ordinal] for ordinal in alive + condemned],
+            pending=self._pending(alive),
+        )
 
     def _step_in_order(self, condemned: list[int]) -> Step:
+        tend: list[Pod] = []
         for ordinal in self.wanted:
             if ordinal not in self.pods:
-                return Step(create=[self._new_pod(ordinal)])
+                return Step(create=[self._new_pod(ordinal)], tend=tend)
+            if has_finished(self.pods[ordinal]):
+                return Step(delete=self._deleting([ordinal]), tend=tend)
             if not self._serves(ordinal):
-                return Step(delete=self._deleting([ordinal]) if has_finished(self.pods[ordinal]) else ())
+                return Step(tend=tend, pending=self._pending([ordinal]))
+            tend.append(self.pods[ordinal])
+            if self._is_stuck(ordinal):
+                return Step(tend=tend)
         if not condemned:
-            return Step(delete=self._outdated())
+            return Step(delete=self._outdated(), tend=tend)
         last, *earlier = condemned
         may_go = self._serves(last) or all(map(self._serves, earlier))
-        return Step(delete=self._deleting([last]) if may_go else ())
+        return Step(
+            delete=self._deleting([last]) if may_go else (), tend=tend + [self.pods[each] for each in condemned]
+        )
 
     def _outdated(self) -> list[Pod]:
         """The highest that needs replacing, once all above it serve."""
@@ -92,11 +125,16 @@ class Roster:
                     break
         return []
 
-    def status(self) -> StatefulSetStatus:
+    def status(self, step: Step) -> StatefulSetStatus:
+        """A pod that the step deletes no longer counts for its revision, so that its successor is an updated one."""
+        leaving = {pod.key for pod in step.delete}
         stateful_set, current, update = self.stateful_set, self.current.metadata.name, self.update.metadata.name
-        revisions = [revision_of(pod) for pod in self.pods.values() if not pod.is_terminating]
+        revisions = [
+            revision_of(pod) for pod in self.pods.values() if not pod.is_terminating and pod.key not in leaving
+        ]
         ready = sum(pod.status.phase == "Running" and is_ready(pod) for pod in self.pods.values())
-        if revisions.count(update) == ready == len(self.pods) == len(self.wanted):
+        is_rolling = stateful_set.spec.update_strategy.type == "RollingUpdate"
+        if is_rolling and revisions.count(update) == ready == len(self.pods) == len(self.wanted):
             current = update
         return stateful_set.status.replace(
             observed_generation=stateful_set.metadata.generation,

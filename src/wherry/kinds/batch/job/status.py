@@ -94,7 +94,9 @@ def _progress(new: Job, old: Job) -> Causes:
         yield (STATUS / "succeeded").invalid("cannot decrease", status.succeeded)
     if before.completion_time and status.completion_time not in (None, before.completion_time):
         yield (STATUS / "completionTime").immutable(status.completion_time)
-    if before.start_time and status.start_time != before.start_time and not new.spec.suspend:
+    is_resumed = any((each.type, each.status) == ("Suspended", "False") for each in status.conditions)
+    may_restart = new.spec.suspend or (is_resumed and "Suspended" in true_conditions(old))
+    if before.start_time and status.start_time != before.start_time and not may_restart:
         yield (STATUS / "startTime").required("can be changed or removed only while the Job is suspended")
 
 
