@@ -1,0 +1,51 @@
+"""wherry's controllers come to rest where upstream's do, and the search for differences finds one that is planted."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from tools.parity.controllers import search as searching
+from tools.parity.controllers.plane import Plane
+from tools.parity.controllers.search import Search
+from tools.parity.controllers.sequences import Sequence, generate
+from tools.parity.server import connected
+from wherry import Cluster
+from wherry.controllers.workloads import replicaset
+
+
+@pytest.fixture(scope="module")
+def subject():
+    with Cluster(nodes=0, bare=True) as cluster:
+        yield cluster.kubeconfig
+
+
+@asynccontextmanager
+async def search_on(reference, subject):
+    async with (
+        connected(reference, subject) as servers,
+        Plane(servers[0]).watching() as first,
+        Plane(servers[1]).watching() as second,
+    ):
+        yield Search([first, second], asyncio.Semaphore(40))
+
+
+async def test_seeded_sequences(reference, subject):
+    sequences = [generate(seed, length=10) for seed in range(13)]
+    async with search_on(reference, subject) as search:
+        differences = await asyncio.gather(*map(search.check, sequences))
+
+    assert len({sequence.kind for sequence in sequences}) == 7
+    assert search.comparisons > 60
+    assert [(each.text, each.sequence) for each in differences if each] == []
+
+
+async def test_a_planted_fault_is_found_and_shrunk(reference, subject, monkeypatch):
+    monkeypatch.setattr(replicaset, "is_ready", lambda pod: False)
+    monkeypatch.setattr(searching, "_PATIENCE_SECONDS", 2)
+    sequence = Sequence("rs", {}, [("edit", {"spec.replicas": 2}), ("start", 0), ("fail", [0, 1])])
+    async with search_on(reference, subject) as search:
+        difference = await search.shrink(await search.play(sequence))
+
+    assert difference.place == "rs.0.status.readyReplicas"
+    assert difference.sequence.actions == [("start", 0)]

@@ -1,0 +1,102 @@
+"""One control plane, with a copy of its workloads that watches keep current."""
+
+import asyncio
+import json
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from tools.parity import Failure
+from tools.parity.cases import PATCH_TYPES, load_resources
+from tools.parity.server import Reply, Server
+from tools.parity.trees import Json
+
+RESOURCES = load_resources()
+WORKLOADS = ("deploy", "rs", "rc", "sts", "ds", "job", "cronjob")
+_WATCHED = (*WORKLOADS, "pod", "revision", "pvc", "pdb", "quota", "node")
+SEQUENCE = "parity/sequence"  # The label by which a node names the namespace that it belongs to.
+_HEARTBEAT_SECONDS = 15
+
+
+def timestamp() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def ready_node() -> Json:
+    return {"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": timestamp()}]}}
+
+
+@dataclass
+class Contents:
+    """What one namespace holds."""
+
+    objects: dict[str, dict[str, Json]] = field(default_factory=lambda: {kind: {} for kind in _WATCHED})
+    changed_at: float = field(default_factory=time.monotonic)
+
+
+class Plane:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.namespaces: dict[str, Contents] = {}  # Those of the sequences that are being played.
+        self._versions: dict[str, int] = defaultdict(int)
+
+    async def send(self, verb: str, kind: str, namespace: str, suffix: str = "", body: Json = None) -> Reply:
+        path = RESOURCES[kind].path.replace("$ns", namespace) + suffix
+        if verb in PATCH_TYPES:
+            reply = await self.server.send("PATCH", path, body, [("Content-Type", PATCH_TYPES[verb])])
+        else:
+            reply = await self.server.send(verb, path, body)
+        if reply.status == 500:
+            raise Failure(f"the {self.server.role} answered {reply}")
+        return reply
+
+    def shows(self, kind: str, reply: Reply) -> bool:
+        """Whether the copy has caught up with a write."""
+        version = reply.body.get("metadata", {}).get("resourceVersion") if reply.ok else None
+        return self._versions[kind] >= int(version or 0)
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator["Plane"]:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._beat())]
+            for kind in _WATCHED:
+                path = RESOURCES[kind].path.replace("/namespaces/$ns", "")
+                listing = await self.server.send("GET", f"{path}?limit=1")
+                self._versions[kind] = int(listing.body["metadata"]["resourceVersion"])
+                tasks.append(group.create_task(self._watch(kind, path)))
+            yield self
+            for task in tasks:
+                task.cancel()
+
+    async def _watch(self, kind: str, path: str) -> None:
+        while True:
+            query = f"watch=true&timeoutSeconds=120&allowWatchBookmarks=true&resourceVersion={self._versions[kind]}"
+            reply = await self.server.send("GET", f"{path}?{query}", stream=True)
+            if not reply.stream:
+                raise Failure(f"the {self.server.role} refused a watch of {path}: {reply}")
+            async with reply.stream:
+                async for line in reply.stream.content:
+                    self._note(kind, json.loads(line))
+
+    def _note(self, kind: str, event: Json) -> None:
+        if event["type"] == "ERROR":
+            raise Failure(f"the {self.server.role}'s watch ended: {event['object'].get('message')}")
+        metadata = event["object"]["metadata"]
+        self._versions[kind] = int(metadata["resourceVersion"])
+        if contents := self.namespaces.get(metadata.get("namespace") or metadata.get("labels", {}).get(SEQUENCE)):
+            contents.changed_at = time.monotonic()
+            contents.objects[kind][metadata["name"]] = event["object"]
+            if event["type"] == "DELETED":
+                del contents.objects[kind][metadata["name"]]
+
+    async def _beat(self) -> None:
+        """Post the nodes' status, as their kubelets would, so that none is taken for lost."""
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            names = [name for contents in self.namespaces.values() for name in contents.objects["node"]]
+            await asyncio.gather(
+                *(self.send("STRATEGIC", "node", "", f"/{name}/status", ready_node()) for name in names)
+            )
