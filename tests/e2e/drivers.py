@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -30,8 +31,11 @@ async def csi(kubelet, work):
 
     def publish(request):
         (work / "volume/context").write_text(json.dumps(request.mapping(8) | request.mapping(7)))
-        Path(request.text(4)).mkdir()
-        mounts.bind(Path(request.text(3) or work / "volume"), Path(request.text(4)))
+        if not mounts.is_mounted(target := Path(request.text(4))):
+            target.mkdir()
+            mounts.bind(Path(request.text(3) or work / "volume"), target)
+        mode = "ro" if (work / "broken").exists() else "rw"
+        subprocess.run(["mount", "-o", f"remount,bind,{mode}", target], check=True)
 
     actions = {
         "NodeStageVolume": lambda request: mounts.bind(work / "volume", Path(request.text(3))),

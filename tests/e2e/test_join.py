@@ -4,8 +4,10 @@ import subprocess
 
 from tests.e2e.hosts import new_host
 from tests.e2e.machine import until
-from tests.e2e.network.fleet import SERVE, Berth
+from tests.e2e.network.fleet import INGRESS_RULE, SERVE, Berth, expose
 from tests.e2e.space import condition, container, mount, shell
+
+TIMED_OUT = 28  # Of curl.
 
 
 def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_order(machine, tmp_path):
@@ -31,6 +33,22 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
         assert ["wh-vx-" in way for way in ways] == [False, True]
         berth.execute("on-near", "sh", "-c", "head -c 300000 /dev/zero > /www/large")
         assert berth.execute("on-far", "sh", "-c", f"wget -qO- {berth.address('on-near')}/large | wc -c") == "300000"
+
+        machine.run(
+            "sh", "-ec", f"ip route add 10.244.0.0/16 via {near.address}; ip route add 10.96.0.0/16 via {near.address}"
+        )
+        for target in (berth.address("on-near"), "10.96.0.10:53"):  # The router between the hosts is no node.
+            assert machine.attempt("curl", "--connect-timeout", "1", target).returncode == TIMED_OUT
+
+        guarded = Berth(machine, api, "guarded")
+        guarded.serve("web", "far")
+        guarded.service("web", "web")
+        curl = [*expose(guarded), "--max-time", "1"]
+        assert guarded.kubectl("get", "ingress/web", "--output=jsonpath={..ip}") == server.address
+        guarded.policy("closed", podSelector={})
+        until(lambda: machine.attempt(*curl).returncode == TIMED_OUT)
+        guarded.policy("ingress", podSelector={}, ingress=[INGRESS_RULE])
+        until(lambda: machine.attempt(*curl).stdout == "web\n")
 
         machine.run(*near.command("sh", "-c", "ip link set eth0 down; ip link set eth0 up"))
         machine.run(*near.command("ip", "route", "add", "default", "via", "192.168.1.1"))
@@ -108,6 +126,7 @@ def test_a_further_server_gets_the_keys_and_a_node_fails_over_to_it(machine, bin
         machine.kubectl("rollout", "status", "deployment/web")
 
         node.wherry("down")
+        assert "node NotReady" in " ".join(machine.kubectl("get", "nodes").split())
         node.wherry("up --detach")
         assert "node Ready" in " ".join(machine.kubectl("get", "nodes").split())
         for host in (node, two, one):

@@ -21,7 +21,7 @@ def test_a_csi_driver_stages_once_and_publishes_for_each_pod(space, tmp_path):
         listed = until(lambda: space.api("GET", "/apis/storage.k8s.io/v1/csinodes/ship")["spec"]["drivers"][0])
         assert (listed["nodeID"], space.api("GET", NODE)["metadata"]["labels"]["example.com/zone"]) == ("id-7", "a")
 
-        claim = space.bound_claim(csi={"driver": DRIVER, "volumeHandle": "one"})
+        claim = space.bound_claim(csi={"driver": DRIVER, "volumeHandle": "one", "fsType": "ext4"})
         for name in ("first", "second"):
             space.start(
                 container(f"touch /data/{name}; {SLEEP}", volumeMounts=[mount("data")]), name=name, volumes=[claim]
@@ -32,6 +32,15 @@ def test_a_csi_driver_stages_once_and_publishes_for_each_pod(space, tmp_path):
         space.delete("second")
         assert (tmp_path / "calls").read_text().split()[-2:] == ["NodeUnpublishVolume", "NodeUnstageVolume"]
         assert (tmp_path / "volume/first").exists()
+
+        (tmp_path / "broken").touch()  # The driver mounts it read-only, so its group cannot be changed.
+        owner = container("stat -c %g /data/first", volumeMounts=[mount("data")])
+        space.start(owner, name="owner", volumes=[claim], securityContext={"fsGroup": 777}, restartPolicy="Never")
+        until(lambda: "Read-only file system" in space.kubectl("get", "events"))
+        (tmp_path / "broken").unlink()
+        space.finished("owner")
+        assert space.logs("owner") == "777\n"
+        space.delete("owner")
 
         inline = {"name": "data", "csi": {"driver": DRIVER, "nodePublishSecretRef": {"name": "key"}}}
         [context] = space.output(container("cat /data/context", volumeMounts=[mount("data")]), volumes=[inline])

@@ -111,6 +111,12 @@ SEALED = resource("networking.k8s.io/v1", "NetworkPolicy", "sealed", spec={"podS
 QUEUE = {"type": "External", "external": {"metric": {"name": "queue"}, "target": {"type": "Value", "value": "1"}}}
 API = {"group": "example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
 
+
+def only_from(peer, **rule):
+    spec = {"podSelector": {}, "ingress": [{"from": [peer], **rule}]}
+    return resource("networking.k8s.io/v1", "NetworkPolicy", "guard", spec=spec)
+
+
 # What is applied, of which the last is asked about; the root cause's kind and reason; and words of its text.
 FAILURES = {
     "too much cpu": ([web(cpu="100")], "Pod Unschedulable", "node-2: insufficient cpu: the pod requests 100"),
@@ -280,6 +286,16 @@ FAILURES = {
     "unready endpoints": ([web(image="crash"), service("web")], "Pod CrashLoopBackOff", "none is ready"),
     "no selector": ([service("web", selector={})], "Service NoSelector", "no endpoints"),
     "network policy": ([web(), SEALED, service("web")], "Service NetworkPolicy", "sealed"),
+    "ingress kept out": (
+        [web(), service("web"), only_from({"podSelector": {}}), ingress()],
+        "Service NetworkPolicy",
+        "ipBlock 10.95.0.1/32",
+    ),
+    "ingress on a closed port": (
+        [web(), service("web"), only_from({"ipBlock": {"cidr": "10.95.0.1/32"}}, ports=[{"port": 9}]), ingress()],
+        "Service NetworkPolicy",
+        "closes to the Ingress controller",
+    ),
     "ingress without service": ([ingress()], "Service NotFound", "default/web"),
     "ingress port": ([web(), service("web"), ingress(port=81)], "Service PortMismatch", "has no port 81"),
     "ingress certificate": (

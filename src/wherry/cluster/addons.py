@@ -12,6 +12,7 @@ from wherry.cluster.joining import invitation
 from wherry.cluster.listening import AGENT_PORT
 from wherry.cluster.settings import Settings
 from wherry.frozen import Frozen
+from wherry.network.site import SERVER_LABEL
 from wherry.server.api import ApiServer
 from wherry.server.authz.components import INFORMERS, controller_user
 
@@ -55,7 +56,9 @@ class AddOns(Frozen):
             reserved = {_SSH_PORT, settings.port, settings.node.port or AGENT_PORT} if self.real else set()
             loadbalancer.LoadBalancer(context(loadbalancer.LoadBalancer.name), reserved)
         if settings.runs(ingress.NAME) and self.is_shared:
-            ingress.Ingresses(context(ingress.Ingresses.name), None, self._ingress_addresses())
+            ingress.Ingresses(
+                context(ingress.Ingresses.name), None, self._ingress_addresses(), node_label=self._ingress_label()
+            )
 
     async def _local_path(self) -> None:
         if not self.settings.runs(localpath.NAME):
@@ -68,12 +71,23 @@ class AddOns(Frozen):
         if not settings.runs(ingress.NAME):
             await ingress.withdraw(self.client)
             return
-        await ingress.offer(self.client)
+        await ingress.offer(self.client, str(settings.machine_address()))
         doors = self.real.ingress_doors() if self.real else None
         if doors or not self.is_shared:
             context = self.new_context(controller_user(ingress.Ingresses.name), ingress.Ingresses.name)
-            serving = ingress.Ingresses(context, doors, self._ingress_addresses(), writes_status=not self.is_shared)
+            serving = ingress.Ingresses(
+                context,
+                doors,
+                self._ingress_addresses(),
+                writes_status=not self.is_shared,
+                node_label=self._ingress_label(),
+                source=self.real.ingress_source if self.real else lambda _: "",
+            )
             self.stack.push_async_callback(serving.close)
+
+    def _ingress_label(self) -> str:
+        """Return the label of the nodes that serve Ingresses. A machine that has only joined serves none."""
+        return SERVER_LABEL if self.real else ""
 
     def _ingress_addresses(self) -> Callable[[], list[str]] | None:
         is_apart = self.real and self.settings.encloses_nodes()  # The doors are then the machine's, and no node's.

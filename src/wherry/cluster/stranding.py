@@ -2,7 +2,6 @@
 
 from typing import cast
 
-from wherry.addons.autoscaler.shrinking import homes_of
 from wherry.api.types.core import Node, PersistentVolume
 from wherry.cluster.data import storage, upgrading
 from wherry.cluster.directory import DataDirectory
@@ -18,6 +17,8 @@ async def stranded_volumes(directory: DataDirectory, earlier: Settings, settings
     loses_provider = earlier.adds_nodes() and not settings.adds_nodes()
     if not (leaving or loses_provider) or not storage.has_served(directory):
         return {}
+    from wherry.addons.autoscaler.shrinking import homes_of
+
     nodes, volumes = await _read(directory, earlier, settings)
     if loses_provider:
         from wherry.cluster.provider.local import GROUP

@@ -21,6 +21,9 @@ port_name = names.form(
     r"(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*", 15, "lower-case letters, digits and single inner '-', with a letter"
 )
 
+# An annotation of an IngressClass: the address from which, to a NetworkPolicy, its controller connects to pods.
+INGRESS_SOURCE = "wherry.dev/source-address"
+
 
 def parse_ip(value: str) -> Address | None:
     if "%" in value:

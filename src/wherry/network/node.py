@@ -16,6 +16,7 @@ from wherry.network.firewall.choice import Firewall
 from wherry.network.firewall.table import Table
 from wherry.network.pods import neighbours, routes
 from wherry.network.pods.border import Border
+from wherry.network.pods.perimeter import NodePerimeter, Perimeter
 from wherry.network.pods.residents import Residents
 from wherry.network.policy.enforcer import Enforcer, Refuser
 from wherry.network.proxy.kernel import Kernel
@@ -39,12 +40,14 @@ class NodeNetwork:
     runs: Callable[[str], bool]  # Whether a part is on, by its name.
     stack: AsyncExitStack
 
-    async def start(self, also_at: Sequence[Address]) -> None:
+    async def start(self, also_at: Sequence[Address], perimeter: Perimeter | None) -> None:
         """`also_at` are further addresses that the node should have. Raises OSError."""
         site, context = self.site, self.context
         self._residents = Residents(context, site)
         firewall = await choice.choose(self.settings.proxy, site.tag)
         self.is_userspace = not firewall or self.settings.proxy == "userspace"
+        if firewall and perimeter:  # First, so that the addresses are never open.
+            await NodePerimeter(context, site, firewall, perimeter).start()
         await self._make_link(also_at)
         await self._guard_border(firewall)
         back_end: BackEnd
@@ -64,7 +67,7 @@ class NodeNetwork:
         if self.runs("service-proxy"):
             name = firewall.program if firewall and not self.is_userspace else "userspace"
             log.info("the service proxy of %s uses %s", site.node, name)
-        context.tasks.spawn(self._tidy(firewall), "tidying of the firewall")
+        context.tasks.spawn(self._tidy(firewall, has_perimeter=bool(perimeter)), "tidying of the firewall")
 
     @staticmethod
     def _ranges(setting: str, texts: Sequence[str]) -> list[Network]:
@@ -91,7 +94,7 @@ class NodeNetwork:
         if not firewall:
             if settings.conceal:
                 raise OSError(f"network.conceal cannot be honoured: {_NO_FIREWALL}")
-            log.warning("pods cannot reach anything outside the cluster: %s", _NO_FIREWALL)
+            log.warning("pods cannot reach the outside, and neighbours can reach the cluster: %s", _NO_FIREWALL)
             return
         unmasked = [*site.pod_ranges, *self._ranges("no-masquerade", settings.no_masquerade)]
         concealed = self._ranges("conceal", settings.conceal)
@@ -109,12 +112,13 @@ class NodeNetwork:
             return Refuser(self.context, self.site, why)
         return Enforcer(self.context, self.site, firewall, self._residents)
 
-    async def _tidy(self, firewall: Firewall | None) -> None:
+    async def _tidy(self, firewall: Firewall | None, *, has_perimeter: bool) -> None:
         """Removes what a start with other settings has left."""
         for other in await _firewalls(self.site.tag):
             unused: list[choice.Purpose] = ["pods"] if other != firewall else []
             unused += ["services"] if other != firewall or self.is_userspace else []
             unused += ["policies"] if other != firewall or not isinstance(self._enforcer, Enforcer) else []
+            unused += ["perimeter"] if other != firewall or not has_perimeter else []
             if unused:
                 with suppress(OSError):
                     await other.remove(*unused)
@@ -158,8 +162,10 @@ async def _firewalls(tag: str) -> list[Firewall]:
     return [Firewall(program, tag) for program in (choice.NFTABLES, *await iptables.variants())]
 
 
-async def remove_rules(tag: str) -> None:
+async def remove_rules(tag: str, sparing: Firewall | None = None) -> None:
     for firewall in await _firewalls(tag):
+        if firewall == sparing:
+            continue
         with suppress(OSError):  # One that cannot be used holds none of them.
             await firewall.remove()
 

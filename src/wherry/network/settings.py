@@ -38,15 +38,20 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, o
     proxy: Literal["auto", "nftables", "iptables", "userspace"] = "auto"
     no_masquerade: tuple[str, ...] = ()
     conceal: tuple[str, ...] = ()
+    open_to: tuple[str, ...] = ()  # Other machines that may reach pods, Services and nodes by their addresses.
     ingress_ports: tuple[Port, Port] = (80, 443)
 
     def __post_init__(self) -> None:
         for setting, ranges in (("no-masquerade", self.no_masquerade), ("conceal", self.conceal)):
             for text in ranges:
                 ipv4_range(text, setting)
+        self.open_ranges()
         if self.pod_range().prefixlen > NODE_PREFIX:
             raise ValueError(f"cluster-cidr must be a /{NODE_PREFIX} or larger, as each node takes one")
         self.node_range()
+
+    def open_ranges(self) -> list[IPv4Network]:
+        return [ipv4_range(text, "open-to") for text in self.open_to]
 
     def pod_range(self) -> IPv4Network:
         if self.cluster_cidr:

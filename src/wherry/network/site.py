@@ -5,6 +5,8 @@ from ipaddress import collapse_addresses
 from wherry.frozen import Frozen
 from wherry.kinds.addresses import Address, Network
 
+SERVER_LABEL = "wherry.dev/server"  # Of a Node on the machine of a server, and so of an Ingress controller.
+
 
 class Site(Frozen, kw_only=True):
     node: str
@@ -14,6 +16,7 @@ class Site(Frozen, kw_only=True):
     all_pods: Network
     services: Network
     dns: Address | None = None  # Where the node answers for itself.
+    ingress: Address | None = None  # Where, to a policy, the Ingress controller's connections come from.
 
     @property
     def pod_ranges(self) -> list[Network]:
@@ -23,6 +26,14 @@ class Site(Frozen, kw_only=True):
     def gateway(self) -> Address:
         """The address at which the node's pods see it."""
         return self.own_pods[1] if self.own_pods else self.address
+
+
+def ingress_alias(pods: Network) -> Address:
+    """Return the address from which the Ingress controller on a node with this range reaches other machines' pods.
+
+    No pod is ever given it, and every node has a route to it.
+    """
+    return pods[0]
 
 
 def merged(ranges: list[Network]) -> list[Network]:

@@ -85,7 +85,7 @@ class Site:
 @pytest.fixture
 async def site(bare, monkeypatch):
     connect = pool.connect  # The API refuses an endpoint on loopback, so tests tell theirs apart by the port.
-    monkeypatch.setattr(pool, "connect", lambda address: connect(("127.0.0.1", address[1])))
+    monkeypatch.setattr(pool, "connect", lambda address, source: connect(("127.0.0.1", address[1]), source))
     async with AsyncExitStack() as stack:
         site = Site(bare, stack)
         await ingress.offer(bare.running.client)

@@ -148,7 +148,8 @@ async def test_an_endpoint_that_has_stopped_costs_no_request(site):
         assert json.loads(await site.get(method="POST", data=body))["body"] == body
 
 
-async def test_a_connection_is_used_again_and_its_closing_costs_no_request(site):
+@pytest.mark.parametrize(("method", "second", "received"), [("PUT", "ok", [2, 1]), ("POST", 502, [2])])
+async def test_a_connection_is_used_again_and_its_closing_repeats_only_what_is_safe(site, method, second, received):
     async def once(reader, writer):
         with suppress(EOFError):
             heads.append([await reader.readuntil(b"body")])
@@ -157,8 +158,8 @@ async def test_a_connection_is_used_again_and_its_closing_costs_no_request(site)
 
     heads = []
     await site.enlist("web", await site.raw_pod(once))
-    assert [await site.get(method="POST", data="body") for _ in range(2)] == ["ok", "ok"]
-    assert [len(each) for each in heads] == [2, 1]
+    assert [await site.get(method=method, data="body") for _ in range(2)] == ["ok", second]
+    assert [len(each) for each in heads] == received
 
 
 async def test_a_post_that_a_new_connection_swallowed_is_not_repeated(site):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.e2e.network.fleet import CONCEALED, TRUSTED, new_fleet
+from tests.e2e.network.fleet import CONCEALED, ROUTED, TRUSTED, new_fleet
 
-_BORDER = {"conceal": [CONCEALED], "no-masquerade": [f"{TRUSTED}/32"]}
+_BORDER = {"conceal": [CONCEALED], "no-masquerade": [f"{TRUSTED}/32"], "open-to": [f"{ROUTED}/32"]}
 # As on a host with Docker, whose rules are in the legacy variant.
 _DOCKER = "iptables-legacy -P FORWARD DROP && iptables-legacy -A FORWARD -i docker0 -j ACCEPT"
 FLEETS = {

@@ -9,10 +9,12 @@ from tests.e2e.machine import IMAGE, new_machine, until
 from tests.e2e.space import Space, container
 
 MACHINE, NEIGHBOUR, CONCEALED, TRUSTED = "192.168.7.1", "192.168.7.2", "192.168.7.3", "192.168.7.4"
+ROUTED = "192.168.7.5"  # The neighbour's address to which the cluster's ranges are open.
+INGRESS_RULE = {"from": [{"ipBlock": {"cidr": "10.95.0.1/32"}}]}
 _NEIGHBOURHOOD = f"""
     ip netns add neighbour && ip link add uplink type veth peer name eth0 netns neighbour
     ip address add {MACHINE}/24 dev uplink && ip link set uplink up
-    for address in {NEIGHBOUR} {CONCEALED} {TRUSTED}; do ip -n neighbour address add $address/24 dev eth0; done
+    for address in {NEIGHBOUR} {CONCEALED} {TRUSTED} {ROUTED}; do ip -n neighbour address add $address/24 dev eth0; done
     ip -n neighbour link set eth0 up && ip -n neighbour route add default via {MACHINE}
 """
 # At /cgi-bin/who, its name and the address that the request came from.
@@ -43,6 +45,18 @@ HOST = {"name": "host", "hostPath": {"path": "/"}}
 def python(script, *arguments):
     """The machine's own, for a pod that mounts HOST."""
     return ["chroot", "/host", sys.executable, "-ISc", script, *map(str, arguments)]
+
+
+def expose(berth):
+    """Returns a curl command for Service `web`, through an Ingress."""
+    backend = {"service": {"name": "web", "port": {"number": 8080}}}
+    rule = {"host": f"{berth.name}.test", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}
+    path = f"/apis/networking.k8s.io/v1/namespaces/{berth.name}/ingresses"
+    berth.api("POST", path, {"metadata": {"name": "web"}, "spec": {"rules": [rule]}})
+    address = until(lambda: berth.api("GET", f"{path}/web")["status"]["loadBalancer"]["ingress"][0]["ip"])
+    command = ["curl", "--silent", "--fail", "--connect-timeout", "5", "--header", f"Host: {berth.name}.test", address]
+    until(lambda: berth.machine.attempt(*command).returncode == 0)
+    return command
 
 
 class Berth(Space):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.e2e.machine import until
-from tests.e2e.network.fleet import SERVE
+from tests.e2e.network.fleet import SERVE, expose
 from tests.e2e.space import container, shell
 
 pytestmark = [pytest.mark.xdist_group("nftables"), pytest.mark.parametrize("fleet", ["nftables"], indirect=True)]
@@ -15,18 +15,6 @@ pytestmark = [pytest.mark.xdist_group("nftables"), pytest.mark.parametrize("flee
 def keep_asking(berth, name, target, node):
     asking = f"trap exit TERM; for _ in $(seq 9000); do wget -qO- {target} || echo FAILED; usleep 20000; done"
     berth.start(container(asking), name=name, nodeName=node)
-
-
-def expose(fleet, berth):
-    """Returns a curl command for Service `web`, through an Ingress."""
-    backend = {"service": {"name": "web", "port": {"number": 8080}}}
-    rule = {"host": f"{berth.name}.test", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}
-    path = f"/apis/networking.k8s.io/v1/namespaces/{berth.name}/ingresses"
-    berth.api("POST", path, {"metadata": {"name": "web"}, "spec": {"rules": [rule]}})
-    address = until(lambda: berth.api("GET", f"{path}/web")["status"]["loadBalancer"]["ingress"][0]["ip"])
-    command = ["curl", "--silent", "--fail", "--header", f"Host: {berth.name}.test", address]
-    until(lambda: fleet.machine.attempt(*command).returncode == 0)
-    return command
 
 
 def test_a_rolling_update_drops_no_request(fleet, berth):
@@ -54,7 +42,7 @@ def test_traffic_flows_on_while_wherry_restarts_and_lookups_wait_for_it(fleet, b
     machine = fleet.machine
     berth.serve("web", "node-1")
     address = berth.service("web", "web")["clusterIP"]
-    through_ingress = expose(fleet, berth)
+    through_ingress = expose(berth)
     keep_asking(berth, "client", f"{address}:8080", "node-3")
     until(lambda: berth.logs("client"))
     layout, lookup = machine.layouts()[2], ["busybox", "nslookup", "-type=a", "-timeout=60", "-retry=1"]

@@ -4,6 +4,7 @@ from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.networking import Ingress, IngressClass, IngressClassSpec
 from wherry.client.base import Client, ignoring
 from wherry.client.informer import Informer
+from wherry.kinds.addresses import INGRESS_SOURCE
 
 CLASS = "wherry"
 CONTROLLER = "wherry.dev/ingress"
@@ -14,12 +15,17 @@ def _is_default(ingress_class: IngressClass) -> bool:
     return ingress_class.metadata.annotations.get(_DEFAULT) == "true"
 
 
-async def offer(client: Client) -> None:
-    """A class of that name that is already there stays as its user has made it."""
+async def offer(client: Client, source: str = "") -> None:
+    """A class of that name that is already there stays as its user has made it, but for the note of `source`."""
     has_default = any(map(_is_default, (await client.list(IngressClass)).items))
-    metadata = ObjectMeta(name=CLASS, annotations={} if has_default else {_DEFAULT: "true"})
+    noted = {INGRESS_SOURCE: source} if source else {}
+    metadata = ObjectMeta(name=CLASS, annotations=noted if has_default else {_DEFAULT: "true", **noted})
     with ignoring("AlreadyExists"):
         await client.create(IngressClass(metadata=metadata, spec=IngressClassSpec(controller=CONTROLLER)))
+    present = await client.find(IngressClass, CLASS)
+    if present and present.spec.controller == CONTROLLER:
+        annotations = {**present.metadata.annotations, **noted}
+        await client.change(present, present.with_metadata(annotations=annotations), if_unchanged=False)
 
 
 async def withdraw(client: Client) -> None:

@@ -49,8 +49,14 @@ class Ingresses(Controller[Ingress]):
         addresses: Callable[[], Sequence[str]] | None = None,
         *,
         writes_status: bool = True,
+        node_label: str = "",
+        source: Callable[[str], str] = lambda _: "",
     ) -> None:
-        """`addresses` is asked again when an Ingress changes, or a node's address or readiness."""
+        """`addresses` is asked again when an Ingress changes, or a node's address or readiness.
+
+        Without it, the status lists the ready nodes or, with `node_label`, those that bear it. `source` gives the
+        address from which to connect to an endpoint.
+        """
         super().__init__(replace(context, tasks=context.tasks.scope()), Ingress, workers=1)
         self._writes_status = writes_status  # Of several servers, only one may.
         self._written: dict[Key, IngressStatus] = {}
@@ -58,10 +64,11 @@ class Ingresses(Controller[Ingress]):
         self._classes = self.read(IngressClass)
         self._classes.on_change(self._class_changed)
         self.objects.on_change(self._ingress_changed)
-        self.read(Node)
-        nodes = context.informers.shared(NodeAddresses)
-        nodes.on_change(self._nodes_changed)
-        self._addresses = addresses or (lambda: nodes.published(["IPv4"]) or nodes.published(["IPv6"]))
+        self._nodes, self._node_label = self.read(Node), node_label
+        self._node_addresses = context.informers.shared(NodeAddresses)
+        self._node_addresses.on_change(self._nodes_changed)
+        self._nodes.on_change(self._node_changed)
+        self._addresses = addresses or self._of_nodes
         self._serving = None
         if doors:
             from wherry.addons.ingress.serving import Serving
@@ -69,7 +76,7 @@ class Ingresses(Controller[Ingress]):
             users = self.objects.index(_services)
             self.follow(Service, lambda service: [each.key for each in users[service.key]])
             self.read(EndpointSlice)
-            self._serving = Serving(self.context, self.events, doors, self.queue.add)
+            self._serving = Serving(self.context, self.events, doors, self.queue.add, source)
 
     async def close(self) -> None:
         await self.context.tasks.stop()
@@ -84,6 +91,16 @@ class Ingresses(Controller[Ingress]):
     def _ingress_changed(self, old: Ingress | None, new: Ingress | None) -> None:
         if not old or not new or (old.spec, old.metadata.annotations) != (new.spec, new.metadata.annotations):
             self._is_stale = True
+
+    def _of_nodes(self) -> list[str]:
+        among = None
+        if self._node_label:
+            among = [node.metadata.name for node in self._nodes if self._node_label in node.metadata.labels]
+        return self._node_addresses.published(["IPv4"], among) or self._node_addresses.published(["IPv6"], among)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old and new and old.metadata.labels.get(self._node_label) != new.metadata.labels.get(self._node_label):
+            self._nodes_changed()
 
     def _nodes_changed(self) -> None:
         for key in self._written:

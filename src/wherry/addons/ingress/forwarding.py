@@ -45,11 +45,14 @@ class Forwarding:
             if may_reuse and (connection := self._idle.take(address)):
                 with suppress(_NoReply):
                     return await self._exchange(address, connection)
+                if self._request.method not in _REPEATABLE:  # The endpoint may have acted on it.
+                    failed.add(address)
+                    break
                 may_reuse = False  # The endpoint may be well, and only have closed what it took for idle.
                 continue
             failed.add(address)
             try:
-                connection = await pool.connect(address)
+                connection = await self._idle.connect(address)
             except OSError:
                 continue
             if self._is_tunnel:

@@ -12,7 +12,7 @@ from aiohttp import web
 from wherry.addons.ingress.certificates import Certificates, stand_in
 from wherry.addons.ingress.endpoints import Endpoints
 from wherry.addons.ingress.forwarding import Forwarding
-from wherry.addons.ingress.pool import Pool
+from wherry.addons.ingress.pool import Pool, Source
 from wherry.addons.ingress.routes import AmbiguousPath, Table
 from wherry.api.errors import ApiError
 
@@ -34,9 +34,9 @@ class _TurnedAway(asyncio.Protocol):
 
 
 class Gateway:
-    def __init__(self, table: Table, endpoints: Endpoints, certificates: Certificates) -> None:
+    def __init__(self, table: Table, endpoints: Endpoints, certificates: Certificates, source: Source) -> None:
         self.table = table
-        self._endpoints, self._certificates, self._pool = endpoints, certificates, Pool()
+        self._endpoints, self._certificates, self._pool = endpoints, certificates, Pool(source)
         self._listeners: list[asyncio.Server] = []
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}  # Those that have yet to send a request.
         self._server = web.Server(

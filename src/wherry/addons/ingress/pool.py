@@ -1,18 +1,24 @@
 """Connections to endpoints, kept for a moment between requests."""
 
 import asyncio
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 from wherry.addons.ingress.endpoints import Address
 from wherry.wire.http import Connection
 
 _CONNECT_SECONDS = 3
-_IDLE_SECONDS = 4  # Less than most servers allow, so that it is rarely they who close.
+# A connection is reused for so long after it was made. A NetworkPolicy binds only new ones, and servers rarely close
+# an idle one sooner.
+_REUSE_SECONDS = 2
 _MOST_IDLE = 64  # For each endpoint.
 
+Source = Callable[[str], str]  # From an endpoint's IP, the address to connect from. Empty for any.
 
-async def connect(address: Address) -> Connection:
+
+async def connect(address: Address, source: str) -> Connection:
     async with asyncio.timeout(_CONNECT_SECONDS):
-        return await asyncio.open_connection(*address)
+        return await asyncio.open_connection(*address, local_addr=(source, 0) if source else None)
 
 
 def _is_quiet(connection: Connection) -> bool:
@@ -22,14 +28,23 @@ def _is_quiet(connection: Connection) -> bool:
 
 
 class Pool:
-    def __init__(self) -> None:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._expiries: WeakKeyDictionary[asyncio.StreamWriter, float] = WeakKeyDictionary()
         self._idle: dict[Address, dict[Connection, asyncio.TimerHandle]] = {}
 
+    async def connect(self, address: Address) -> Connection:
+        reader, writer = await connect(address, self._source(address[0]))
+        self._expiries[writer] = asyncio.get_running_loop().time() + _REUSE_SECONDS
+        return reader, writer
+
     def keep(self, address: Address, connection: Connection) -> None:
-        if len(self._idle.get(address, ())) >= _MOST_IDLE:
+        loop = asyncio.get_running_loop()
+        seconds_left = self._expiries[connection[1]] - loop.time()
+        if seconds_left <= 0 or len(self._idle.get(address, ())) >= _MOST_IDLE:
             connection[1].close()
         else:
-            timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._drop, address, connection)
+            timer = loop.call_later(seconds_left, self._drop, address, connection)
             self._idle.setdefault(address, {})[connection] = timer
 
     def take(self, address: Address) -> Connection | None:

@@ -16,12 +16,16 @@ from wherry.client.queue import back_off
 
 if TYPE_CHECKING:
     from wherry.addons.ingress.gateway import Gateway
+    from wherry.addons.ingress.pool import Source
 
 
 class Serving:
     """For one caller at a time. `queue` is given each Ingress that has something new to report."""
 
-    def __init__(self, context: Context, events: Events, doors: Doors, queue: Callable[[Key], object]) -> None:
+    def __init__(
+        self, context: Context, events: Events, doors: Doors, queue: Callable[[Key], object], source: "Source"
+    ) -> None:
+        self._source = source
         self.retry_at: datetime | None = None  # Set while the doors will not open.
         self._context, self._events, self._doors, self._queue = context, events, doors, queue
         self._naming = context.informers[Ingress].index(routes.secrets)
@@ -72,7 +76,7 @@ class Serving:
             self.retry_at = self._context.clock.now() + timedelta(seconds=pause)
             return
         self.retry_at, self._failures = None, 0
-        self._gateway = Gateway(self._table, self._endpoints, self._certificates)
+        self._gateway = Gateway(self._table, self._endpoints, self._certificates, self._source)
         await self._gateway.listen(*sockets)
 
     async def close(self) -> None:

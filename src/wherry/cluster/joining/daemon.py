@@ -67,6 +67,7 @@ class _Joined:
         stack.push_async_callback(self._client.close)
         stack.push_async_callback(tasks.stop)
         self._informers = Informers(self._client, tasks.scope())
+        self._simulated: NodeAgent | None = None
 
     def _context(self) -> Context:
         return Context(self._client, self._informers, self._tasks.scope(), Chance())
@@ -85,7 +86,7 @@ class _Joined:
                 name=self._name, ip=address or "127.0.0.1", pod_cidr=pods, labels=self._settings.node.labels
             )
             context = self._context()
-            agent = NodeAgent(context, own, SimulatedRuntime(context, own))
+            agent = self._simulated = NodeAgent(context, own, SimulatedRuntime(context, own))
             await agent.ready()
         if (port := self._settings.node.port) or (port is None and not agent.runtime.is_simulated):
             await self._open_port(agent, port or AGENT_PORT)
@@ -94,6 +95,11 @@ class _Joined:
         renewing = rotate(store, ask, lambda new: self._client.present(new.certificate, new.key), self._tasks)
         self._tasks.spawn(renewing, "rotation of the client certificate")
         return agent
+
+    async def leave(self) -> None:
+        """Say that a simulated node is going. A real one's containers go on, unless `wherry down` stops them."""
+        if self._simulated:
+            await self._simulated.withdraw(node=True, pods=True)
 
     async def until_resettled(self) -> None:
         """Return once the cluster has other settings than those that the node started with."""
@@ -175,3 +181,5 @@ async def serve(directory: DataDirectory, settings: Settings, on_ready: Callable
             async with AsyncExitStack() as stack:
                 joined = _Joined(directory, settings, tasks := Tasks(RealClock()), stack)
                 await first_of(start_and_stay(joined), stopping.wait(), stay_lean(tasks), tasks.raise_failure())
+                if stopping.is_set():
+                    await joined.leave()

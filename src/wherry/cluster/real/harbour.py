@@ -7,6 +7,7 @@ from functools import partial
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
+from wherry.cluster.real import exposure
 from wherry.cluster.real.enclosure import Enclosure
 from wherry.cluster.real.places import Place
 from wherry.cluster.settings import Settings
@@ -15,6 +16,7 @@ from wherry.kinds.addresses import parse_ip
 from wherry.network.dns.resolvers import usable
 from wherry.network.firewall import choice
 from wherry.network.firewall.table import Table
+from wherry.network.node import remove_rules
 from wherry.network.pods import neighbours
 from wherry.network.pods.border import Border
 from wherry.node.settings import NodeSettings
@@ -48,6 +50,9 @@ async def build(settings: Settings, tag: str, nodes: Sequence[Place], tasks: Tas
     network, own = settings.network.node_range(), settings.machine_address()
     mtu = await links.mtu_at(facts.default_address())
     await links.ensure(tag, "bridge", own, [f"{own}/{network.prefixlen}"], mtu)
+    if firewall := await choice.choose(settings.network.proxy, tag):
+        perimeter: Table[None] = firewall.table(tasks, "perimeter", exposure.of_machine(settings, tag).rules(firewall))
+        await perimeter.flush()
     for place in nodes:
         await _connect(settings, tag, place, mtu)
     routes = map(_route_to, nodes)
@@ -55,9 +60,10 @@ async def build(settings: Settings, tag: str, nodes: Sequence[Place], tasks: Tas
     await links.ip([f"route flush dev {tag} scope global", *routes, services])
     links.forward_packets()
     inside = [settings.network.pod_range(), network, settings.server.service_networks()[0]]
-    if firewall := await choice.choose(settings.network.proxy, tag):
+    if firewall:
         table: Table[None] = firewall.table(tasks, "pods", Border(network, inside).rules(firewall))
         await table.flush()
+    await remove_rules(tag, sparing=firewall)  # Those of another back end would go on closing what is now open.
     await neighbours.make_way(tasks, tag, inside[:2])
 
 

@@ -1,7 +1,6 @@
 """Starts one real node in this process: its network, its runtime and its agent."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from ipaddress import ip_address, ip_network
 from pathlib import Path
@@ -12,15 +11,15 @@ from wherry.addons import localpath
 from wherry.addons.folders import Folders
 from wherry.api.types.core import Node
 from wherry.client.context import Context
+from wherry.cluster.real import exposure
 from wherry.cluster.real.places import Place
 from wherry.cluster.real.stopping import StopRequests
 from wherry.cluster.settings import Settings
 from wherry.frozen import replace
 from wherry.host import facts, links
-from wherry.kinds.addresses import Address
 from wherry.network.node import NodeNetwork
 from wherry.network.pods.routes import VXLAN_OVERHEAD
-from wherry.network.site import Site
+from wherry.network.site import SERVER_LABEL, Site, ingress_alias
 from wherry.node.agent import NodeAgent
 from wherry.node.layout import Layout
 from wherry.node.runtimes.base import RuntimeFailure
@@ -60,7 +59,6 @@ async def start_node(
     context: Context,
     network_context: Context,
     stack: AsyncExitStack,
-    also_at: Sequence[Address] = (),
 ) -> NodeAgent:
     """Raises RuntimeFailure."""
     settings, _ = node_settings(cluster, place)
@@ -72,11 +70,16 @@ async def start_node(
         all_pods=cluster.network.pod_range(),
         services=cluster.server.service_networks()[0],
         dns=cluster.dns_address() if cluster.runs("dns") else None,
+        ingress=cluster.machine_address(),
     )
+    also_at = [] if facts.has_address(str(site.address)) else [site.address]
+    if not cluster.joined and not cluster.encloses_nodes():
+        also_at += [cluster.machine_address(), *([ingress_alias(site.own_pods)] if site.own_pods else [])]
+        settings = replace(settings, labels={**settings.labels, SERVER_LABEL: "true"})
     network = NodeNetwork(network_context, site, cluster.network, cluster.runs, stack)
     try:
         mtu = await links.mtu_at(site.address) - VXLAN_OVERHEAD * (cluster.network.transport == "vxlan")
-        await network.start([*also_at, *([] if facts.has_address(str(site.address)) else [site.address])])
+        await network.start(also_at, exposure.of_node(cluster, site))
         await network.serve_names(settings.cluster_domain, Path(settings.resolv_conf))
     except OSError as error:
         raise RuntimeFailure(f"cannot set up the network of node {place.name}: {error}") from None

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import cached_property, partial
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -29,6 +30,7 @@ from wherry.cluster.running import Running
 from wherry.cluster.settings import Settings
 from wherry.host import facts
 from wherry.network.dns import service as dns_service
+from wherry.network.site import ingress_alias
 from wherry.node.agent import NodeAgent
 from wherry.node.endpoint import Endpoint
 from wherry.node.gate import Gate
@@ -99,7 +101,7 @@ class RealNodes:
         contexts = running.context(node_user(name), "kubelet"), running.context(NETWORK, "kube-proxy")
         if settings.store or (await running.client.list(Node)).items:  # Others may have our range.
             place = await lone.with_claimed_range(settings, place, contexts[0].client)
-        agent = await start_node(settings, place, *contexts, self._stack, [settings.machine_address()])
+        agent = await start_node(settings, place, *contexts, self._stack)
         self.agents[name], address = agent, agent.runtime.machine().ip
         stop_pods_on_signal(agent.tasks, [agent.shut_down])
         if listener := listening.bind_agent(settings, address):
@@ -173,6 +175,19 @@ class RealNodes:
         # The userspace proxy makes Services' addresses the machine's own, and listens there on the same ports.
         is_shared = facts.has_address(str(self._settings.server.service_networks()[0][1]))
         return IngressDoors(self.directory, self._settings.network.ingress_ports, shared=is_shared)
+
+    def ingress_source(self, endpoint: str) -> str:
+        """Return the address from which the Ingress controller connects, or nothing to leave that to the kernel.
+
+        From a node's usual address it would pass every NetworkPolicy, as probes do.
+        """
+        for agent in self.agents.values():
+            own_pods, address = ip_network(agent.settings.pod_cidr), ip_address(endpoint)
+            if address in own_pods:
+                return str(self._settings.machine_address())
+            if agent.settings.has_own_network and address in self._settings.network.pod_range():
+                return str(ingress_alias(own_pods))
+        return ""
 
     @cached_property
     def _endpoint(self) -> HttpServer:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from wherry.api import selectors
 from wherry.api.pods import is_active, is_ready
 from wherry.api.types.apps import DaemonSet, Deployment, StatefulSet
 from wherry.api.types.core import Pod, Secret, Service, ServicePort
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.networking import Ingress, IngressClass, IngressServiceBackend, NetworkPolicy
-from wherry.explain.causes import pods
+from wherry.explain.causes import isolation, pods
 from wherry.explain.explanation import Explanation, Subject, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
 from wherry.explain.words import counted, labelled, listed, suggestion
@@ -65,11 +64,7 @@ async def _by_pods(inquiry: Inquiry, service: Service, matching: Sequence[Pod]) 
 
 def _wall(pod: Pod, policies: Sequence[NetworkPolicy]) -> str:
     """The name of a policy that isolates the pod, if no policy allows anything."""
-    guards = [
-        policy
-        for policy in policies
-        if "Ingress" in policy.spec.policy_types and selectors.of(policy.spec.pod_selector).matches(pod.metadata.labels)
-    ]
+    guards = isolation.isolating(pod, policies)
     return guards[0].metadata.name if guards and not any(policy.spec.ingress for policy in guards) else ""
 
 
@@ -133,6 +128,12 @@ async def ingress(inquiry: Inquiry, ingress: Ingress) -> Explanation:
     ]
     if any(causes):
         return trouble(ingress, "BrokenRoute", "cannot serve all its routes", causes=causes)
+    if closed := [*filter(None, [await isolation.closed_to_ingress(inquiry, ingress, target) for target in targets])]:
+        return trouble(ingress, "BrokenRoute", "cannot serve all its routes", causes=closed)
+    if not ingress.status.load_balancer.ingress and (
+        events := await inquiry.warnings(ingress, "NotServed", "ListenFailed")
+    ):
+        return trouble(ingress, events[0].reason, "is not served", "Mend what its events name", quoted(events))
     note = "No ingress controller has given it an address." * (not ingress.status.load_balancer.ingress)
     return healthy(ingress, "all its back ends have endpoints", note, *quoted(await inquiry.warnings(ingress)))
 

@@ -13,8 +13,8 @@ from wherry.tasks import Tasks
 
 K = TypeVar("K", bound=Hashable)
 NFTABLES = "nftables"
-Purpose = Literal["pods", "services", "policies", "forwarding"]
-_LETTERS: dict[Purpose, str] = {"pods": "n", "services": "s", "policies": "p", "forwarding": "f"}
+Purpose = Literal["pods", "services", "policies", "forwarding", "perimeter"]
+_LETTERS: dict[Purpose, str] = {"pods": "n", "services": "s", "policies": "p", "forwarding": "f", "perimeter": "o"}
 # Uses every feature that the real rules do. The kernel checks it, and keeps none of it.
 _TRIAL = """table ip wherry-trial {
     map backends { typeof ip daddr . tcp dport . numgen random mod 1 : ip daddr . tcp dport; }
@@ -49,7 +49,7 @@ class Firewall(Frozen):
             await nftables.remove(f"{self.tag}-{purpose}" for purpose in purposes or _LETTERS)
         else:
             for purpose in purposes or _LETTERS:
-                await self._iptables(purpose, Tasks(RealClock())).rewrite({})
+                await self._iptables(purpose, Tasks(RealClock())).remove()
 
 
 async def _try_nftables() -> str:

@@ -4,12 +4,14 @@ A slot's name is a table and a chain, as in `nat @DOORS`. There and in a rule, `
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from wherry.host.processes import find_program, output_of, run
+from wherry.network.firewall.changes import Notifications, legacy_shape
 from wherry.network.firewall.rules import Rules, Slot, digest, of_kind
 from wherry.tasks import Tasks
 
-_LOOK_SECONDS = 5  # The legacy variant tells nobody of a change.
+_LOOK_SECONDS = 0.1  # The legacy variant tells nobody of a change.
 VARIANTS = ("iptables-nft", "iptables-legacy")
 
 
@@ -36,6 +38,10 @@ async def saved(program: str) -> Iterator[tuple[str, str]]:
     return lines(await output_of(f"{program}-save"))
 
 
+async def _is_legacy(program: str) -> bool:
+    return b"nf_tables" not in (await run(program, "--version")).output
+
+
 async def variants() -> list[str]:
     """The programs that could serve, with that which holds the most of the host's rules first."""
     counts = {}
@@ -46,7 +52,7 @@ async def variants() -> list[str]:
             continue
     if not find_program("iptables"):
         return sorted(counts, key=counts.__getitem__, reverse=True)
-    usual = VARIANTS[b"nf_tables" not in (await run("iptables", "--version")).output]
+    usual = VARIANTS[await _is_legacy("iptables")]
     return sorted(counts, key=lambda program: (counts[program], program == usual), reverse=True) or ["iptables"]
 
 
@@ -66,12 +72,28 @@ def _script(old: Rules, new: Rules) -> Iterator[tuple[str, str]]:
     yield from ((table, f"-X {name}") for table, name, slot, _ in each(old, "chain") if slot not in new)
 
 
+def _count(rules: Rules) -> int:
+    """Return how many rules the kernel holds for these."""
+    return sum(len(text.splitlines()) if slot.kind == "chain" else 1 for slot, text in rules.items())
+
+
 class Iptables:
     def __init__(self, program: str, name: str, tasks: Tasks) -> None:
         self._program, self._prefix, self._tasks = program, name.upper(), tasks
-        self._hooks: list[Slot] = []
+        self._expected = 0  # How many rules of ours the kernel should hold.
+        self._tables: list[str] = []  # Those that hold any.
+        self._news: Notifications | None = None  # Of the nftables variant.
+        self._shape: list[bytes] = []  # Of the legacy variant's tables, when they were last found intact.
 
     async def rewrite(self, rules: Rules) -> None:
+        if not self._news and not await _is_legacy(self._program):
+            self._news = Notifications(self._prefix)
+        await self._replace(rules)
+
+    async def remove(self) -> None:
+        await self._replace({})
+
+    async def _replace(self, rules: Rules) -> None:
         present: dict[Slot, str] = {}
         for table, line in await saved(self._program):
             line = line.replace(self._prefix, "@")
@@ -81,7 +103,7 @@ class Iptables:
                 _, name, rule = line.split(" ", 2)
                 present |= hook(f"{table} {name}", rule)
         await self.change(present, rules)
-        self._hooks = [slot for slot, _ in of_kind(rules, "hook")]
+        self._expected = _count(rules)
 
     async def change(self, old: Rules, new: Rules) -> None:
         tables: dict[str, list[str]] = {}
@@ -89,22 +111,34 @@ class Iptables:
             tables.setdefault(table, []).append(line.replace("@", self._prefix))
         if text := "".join("\n".join([f"*{table}", *lines, "COMMIT\n"]) for table, lines in tables.items()):
             await output_of(f"{self._program}-restore", "--wait", "--noflush", stdin=text.encode())
+            self._expected += _count(new) - _count(old)
+            self._tables = sorted({*self._tables, *tables})
+            if self._news:
+                self._news.count_own_write()
 
     async def rehearse(self, rules: Rules) -> None:
         """In chains that nothing leads to, as `--test` would not ask the kernel."""
         stage = Iptables(self._program, self._prefix.replace("-", "_"), self._tasks)
-        await stage.rewrite({slot: text for slot, text in rules.items() if slot.kind != "hook"})
-        await stage.rewrite({})
+        await stage._replace({slot: text for slot, text in rules.items() if slot.kind != "hook"})
+        await stage.remove()
 
     async def suspicion(self) -> None:
+        if self._news:
+            await self._news.wait()
+            return
         await self._tasks.sleep(_LOOK_SECONDS)
+        with suppress(OSError):  # `is_intact` will say why.
+            while legacy_shape(self._tables) == self._shape:
+                await self._tasks.sleep(_LOOK_SECONDS)
 
     async def is_intact(self) -> bool:
-        for slot in self._hooks:
-            (table, name), rule = slot.name.split(), slot.key.replace("@", self._prefix).split()
-            if (await run(self._program, "--wait", "-t", table, "-C", name, *rule)).code:
-                return False
-        return True
+        if self._news and (verdict := self._news.has_another_written()) is not None:
+            return not verdict
+        shape = [] if self._news else legacy_shape(self._tables)
+        held = sum(line.startswith("-A ") and self._prefix in line for _, line in await saved(self._program))
+        self._shape = shape
+        return held == self._expected
 
     def close(self) -> None:
-        pass
+        if self._news:
+            self._news.close()

@@ -1,15 +1,10 @@
 """Writes rules to a table of our own in nftables."""
 
-import errno
-import socket
 from collections.abc import Iterable, Iterator
 
-from wherry.host import netlink
 from wherry.host.processes import output_of
+from wherry.network.firewall.changes import Notifications
 from wherry.network.firewall.rules import Rules, Slot, chain, of_kind
-
-_NEWS_OF_RULES = 1 << 6  # NFNLGRP_NFTABLES
-_NEWS_BYTES = 2**24
 
 
 def hook(name: str, where: str, *rules: str) -> dict[Slot, str]:
@@ -63,12 +58,11 @@ class Nftables:
     """The kernel tells who changes a table, so any writer but this one is noticed at once."""
 
     def __init__(self, name: str) -> None:
-        self._table, self._mention = f"ip {name}", name.encode() + b"\0"
-        self._news: socket.socket | None = None
-        self._own_writes = 0
+        self._table, self._mention = f"ip {name}", f"{name}\0"
+        self._news: Notifications | None = None
 
     async def rewrite(self, rules: Rules) -> None:
-        self._news = self._news or netlink.subscribe(netlink.NETFILTER, _NEWS_OF_RULES, _NEWS_BYTES)
+        self._news = self._news or Notifications(self._mention)
         await self._write(self._anew(rules))
 
     def _anew(self, rules: Rules) -> list[str]:
@@ -81,28 +75,18 @@ class Nftables:
         await self._write(script(self._table, old, new))
 
     async def _write(self, lines: Iterable[str]) -> None:
+        assert self._news
         await execute(lines)
-        self._own_writes += 1
+        self._news.count_own_write()
 
     async def suspicion(self) -> None:
         assert self._news
-        await netlink.news_on(self._news)
+        await self._news.wait()
 
     async def is_intact(self) -> bool:
         assert self._news
-        writers: set[int] = set()
-        is_whole = True
-        while True:
-            try:
-                writers |= {each.sender for each in netlink.receive(self._news) if self._mention in each.body}
-            except BlockingIOError:
-                break
-            except OSError as error:
-                if error.errno != errno.ENOBUFS:
-                    raise
-                is_whole = False
-        own, self._own_writes = self._own_writes, 0
-        return len(writers) <= own and (is_whole or self._table in await execute(["list tables"]))
+        verdict = self._news.has_another_written()
+        return self._table in await execute(["list tables"]) if verdict is None else not verdict
 
     def close(self) -> None:
         if self._news:

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
+from wherry.client.queue import back_off
 from wherry.network.firewall.rules import Dialect, Rules, Slot
 from wherry.tasks import Tasks
 
 K = TypeVar("K", bound=Hashable)
 log = logging.getLogger(__name__)
-_RETRY_SECONDS = 2
 
 
 def _together(*parts: Rules) -> Rules:
@@ -103,16 +103,19 @@ class Table(Generic[K]):
                 del self._users[slot]
 
     async def _guard(self) -> None:
+        failures = 0
         try:
             while True:
-                if self._is_true:
+                if self._is_true and not failures:
                     with self._tasks.idle():
                         await self._dialect.suspicion()
                 try:
                     await self._mend()
+                    failures = 0
                 except OSError as error:
                     log.error("the rules for %s cannot be restored: %s", self._purpose, error)
-                    await self._tasks.sleep(_RETRY_SECONDS)
+                    failures += 1
+                    await self._tasks.sleep(back_off(failures, first=0.05, longest=2))
         finally:
             self._dialect.close()
 

@@ -46,6 +46,13 @@ def hop_to(node: Node, site: Site, transport: str, near: Sequence[Network]) -> t
     return pods, Hop(address, transport == "vxlan" or (transport == "auto" and not is_near))
 
 
+def is_placed_alike(old: Node | None, new: Node | None) -> bool:
+    """Tell whether a change has left a node's addresses and its pods' ranges as they were."""
+    if not (old and new):
+        return False
+    return (old.spec.pod_cidrs, old.status.addresses) == (new.spec.pod_cidrs, new.status.addresses)
+
+
 def _commands(pods: Network, hop: Hop, site: Site) -> Iterator[str]:
     """Each tunnel's hardware address follows from its node's range, so nodes have nothing to tell each other."""
     way = f"via {hop.node}"
@@ -89,10 +96,7 @@ class Routes:
                     self._queue.add(None)
 
     def _changed(self, old: Node | None, new: Node | None) -> None:
-        if not (old and new) or (old.spec.pod_cidrs, old.status.addresses) != (
-            new.spec.pod_cidrs,
-            new.status.addresses,
-        ):
+        if not is_placed_alike(old, new):
             self._queue.add(None)
 
     async def _dig(self) -> None:

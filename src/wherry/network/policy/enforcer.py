@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 
 from wherry.api.errors import ApiError
-from wherry.api.types.core import Container, ContainerPort, Namespace, Pod, PodSpec
+from wherry.api.types.core import Container, ContainerPort, Namespace, Node, Pod, PodSpec
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.networking import NetworkPolicy
 from wherry.client.context import Context
@@ -14,9 +14,10 @@ from wherry.kinds.addresses import Address
 from wherry.network.firewall.choice import Firewall
 from wherry.network.firewall.table import Table
 from wherry.network.pods.residents import Residents, addresses_of, looks_the_same
+from wherry.network.pods.routes import hop_to, is_placed_alike
 from wherry.network.policy.model import WAYS, Fence, Way, World, selects
 from wherry.network.policy.rules import InIptables, InNftables
-from wherry.network.site import Site
+from wherry.network.site import SERVER_LABEL, Site, ingress_alias
 
 # Policies that let pods look names up are written for the pods that serve DNS elsewhere, so the node's passes for one.
 _DNS_PORTS = tuple(
@@ -46,7 +47,9 @@ class Enforcer:
         self._context, self._site, self._residents = context, site, residents
         self._events = context.events("network-policy", site.node)
         self._rules = InNftables if firewall.is_nftables else InIptables
-        self._table: Table[tuple[Address, Way]] = firewall.table(context.tasks, "policies", self._rules.fixed())
+        self._table: Table[tuple[Address, Way]] = firewall.table(
+            context.tasks, "policies", self._rules.fixed(site.ingress)
+        )
         self._table.fall_back_on(lambda key: self._rules.of_fence(*key, ()))
         self._policies = context.informers[NetworkPolicy]
         self._fences: dict[tuple[Address, Way], Fence] = {}
@@ -73,9 +76,23 @@ class Enforcer:
         pods, namespaces = self._context.informers[Pod], self._context.informers[Namespace]
         await pods.synced()
         await namespaces.synced()
+        await self._context.informers[Node].synced()
+        self._context.informers[Node].on_change(self._node_changed)
         pods.on_change(lambda old, new: None if looks_the_same(old, new) else self._changed())
         namespaces.on_change(self._changed)
         self._follows_peers = True
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        servers = [node if node and SERVER_LABEL in node.metadata.labels else None for node in (old, new)]
+        if any(servers) and not is_placed_alike(*servers):
+            self._changed()
+
+    def _ingress_aliases(self) -> dict[Address, Address]:
+        """Return the addresses from which the Ingress controllers of other machines come."""
+        site = self._site
+        servers = (node for node in self._context.informers[Node] if SERVER_LABEL in node.metadata.labels)
+        routes = filter(None, (hop_to(node, site, "routes", ()) for node in servers))
+        return {ingress_alias(pods): site.ingress for pods, _ in routes} if site.ingress else {}
 
     async def sync(self) -> None:
         async with self._turn:
@@ -102,7 +119,7 @@ class Enforcer:
             return found | {at: pod for at, pod in known.items() if pod.metadata.namespace == namespace}
 
         labels = {each.metadata.name: each.metadata.labels for each in informers[Namespace]}
-        world = World(self._site.address.version, labels, pods_in)
+        world = World(self._site.address.version, labels, pods_in, self._ingress_aliases())
         return {
             (address, way): fence
             for address, pod in residents.items()

@@ -62,6 +62,8 @@ class World:
     version: int  # Of IP.
     namespaces: Mapping[str, Mapping[str, str]]  # The labels of each.
     pods_in: Callable[[str], Mapping[Address, Pod]]
+    # Further addresses from which a client comes, each with the one by which policies know it.
+    aliases: Mapping[Address, Address] = field(default_factory=dict)
     _peers: dict[tuple[str, int], tuple[Network, ...]] = field(default_factory=dict)
 
     def fence(self, pod: Pod, way: Way, policies: Sequence[NetworkPolicy]) -> Fence | None:
@@ -75,6 +77,8 @@ class World:
         rules = [(r.from_, r.ports) for r in ingress] if way == "Ingress" else [(r.to, r.ports) for r in egress]
         for named, ports in rules:
             peers = self._ranges(named, policy.metadata.namespace) if named else None
+            if peers and way == "Ingress" and self.aliases:
+                peers = self._with_aliases(peers)
             if not ports:
                 yield Allowance(peers, None)
             for port in ports:
@@ -85,6 +89,15 @@ class World:
                     yield from (Allowance(peers, each) for each in _named(port, pod))
                 else:
                     yield from self._by_receiver(peers, port)
+
+    def _with_aliases(self, peers: tuple[Network, ...]) -> tuple[Network, ...]:
+        ranges = list(peers)
+        for alias, known_as in self.aliases.items():
+            if any(known_as in each for each in peers):
+                ranges.append(ip_network(alias))
+            else:
+                ranges = [part for whole in ranges for part in _without(whole, ip_network(alias))]
+        return tuple(merged(ranges))
 
     def _by_receiver(self, peers: tuple[Network, ...] | None, port: NetworkPolicyPort) -> Iterator[Allowance]:
         """A port's name means what each receiving pod says that it does."""

@@ -1,6 +1,6 @@
 """Fences as firewall rules. Pods with the same fence share a chain, which is named for what is in it.
 
-What the node itself sends is never filtered, so that probes reach every pod.
+What the node itself sends is not filtered, so that probes reach every pod, unless it is the Ingress controller's.
 """
 
 from wherry.kinds.addresses import Address
@@ -11,14 +11,19 @@ from wherry.network.policy.model import Fence, Way
 
 class InNftables:
     @staticmethod
-    def fixed() -> Rules:
+    def fixed(ingress: Address | None) -> Rules:
         known, leaving = "ct state established,related accept", "ip saddr vmap @egress-fences"
-        return {
+        rules = {
             **nftables.collection("map", "ingress-fences", "type ipv4_addr : verdict"),
             **nftables.collection("map", "egress-fences", "type ipv4_addr : verdict"),
             **nftables.hook("passing", "filter forward -10", known, leaving, "ip daddr vmap @ingress-fences"),
             **nftables.hook("arriving", "filter input -10", known, leaving),
         }
+        if ingress:
+            rules |= nftables.hook(
+                "proxied", "filter output -10", known, f"ip saddr {ingress} ip daddr vmap @ingress-fences"
+            )
+        return rules
 
     @staticmethod
     def of_fence(address: Address, way: Way, fence: Fence) -> Rules:
@@ -35,10 +40,13 @@ class InIptables:
     """In the mangle table, so that no other program's verdict in the filter table comes first."""
 
     @staticmethod
-    def fixed() -> Rules:
+    def fixed(ingress: Address | None) -> Rules:
         rules = chain("mangle @-INGRESS") | chain("mangle @-EGRESS")
+        new = "-m conntrack ! --ctstate RELATED,ESTABLISHED"
         for where, way in (("FORWARD", "INGRESS"), ("FORWARD", "EGRESS"), ("INPUT", "EGRESS")):
-            rules |= iptables.hook(f"mangle {where}", f"-m conntrack ! --ctstate RELATED,ESTABLISHED -j @-{way}")
+            rules |= iptables.hook(f"mangle {where}", f"{new} -j @-{way}")
+        if ingress:
+            rules |= iptables.hook("mangle OUTPUT", f"-s {ingress} {new} -j @-INGRESS")
         return rules
 
     @staticmethod

@@ -162,9 +162,7 @@ class CsiDrivers:
         return self._drivers[name]
 
     async def publish(self, pod: Pod, volume: CsiVolume, target: Path, sources: Sources) -> bool:
-        """True if it is for the node to apply the pod's `fsGroup`."""
-        if target in self._records and mounts.is_mounted(target):
-            return False
+        """Safe to repeat. True if it is for the node to apply the pod's `fsGroup`."""
         driver, declared = self._driver(volume.driver), await sources.find(CSIDriver, volume.driver)
         spec = declared.spec if declared else CSIDriverSpec()
         if ("Ephemeral" if volume.is_inline else "Persistent") not in (spec.volume_lifecycle_modes or ["Persistent"]):

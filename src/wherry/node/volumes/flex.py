@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wherry.api.types.core import FlexPersistentVolumeSource, FlexVolumeSource, Pod
 from wherry.api.values import Json
+from wherry.host import mounts
 from wherry.host.processes import run
 
 
@@ -33,7 +34,7 @@ async def mount(
     target: Path,
     secret: Mapping[str, bytes],
 ) -> bool:
-    """True if the driver lets the node apply `fsGroup`."""
+    """Safe to repeat. True if it is for the node to apply `fsGroup`."""
     abilities = (await _call(folder, source.driver, "init")).get("capabilities", {})
     if abilities.get("attach", True):
         raise OSError(f"the Flexvolume driver {source.driver} needs attaching, which wherry does only for CSI")
@@ -50,8 +51,9 @@ async def mount(
         **{f"secret/{key}": base64.b64encode(value).decode() for key, value in secret.items()},
     }
     options = {**source.options, **{f"kubernetes.io/{key}": value for key, value in standard.items()}}
-    await _call(folder, source.driver, "mount", target, json.dumps(options))
-    return bool(abilities.get("fsGroup", True))
+    if not mounts.is_mounted(target):
+        await _call(folder, source.driver, "mount", target, json.dumps(options))
+    return bool(abilities.get("fsGroup", True)) and not source.read_only
 
 
 async def unmount(folder: str, driver: str, target: Path) -> None:

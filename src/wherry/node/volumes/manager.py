@@ -2,7 +2,7 @@
 
 import asyncio
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -175,10 +175,20 @@ class PodVolumes:
             lazy = context.fs_group_change_policy == "OnRootMismatch"
             await self._in_thread(partial(files.give_to_group, path, context.fs_group, unless_root_matches=lazy))
 
+    async def _mount_once(self, pod: Pod, target: Path, mount: Callable[[], Awaitable[bool]]) -> None:
+        """Mount a volume, and apply `fsGroup` if `mount` says to. Both are done again until both have succeeded."""
+        unfinished = self._folder / "unfinished-mounts" / "~".join(target.relative_to(self._folder).parts[1:3])[-200:]
+        if mounts.is_mounted(target) and not unfinished.exists():
+            return
+        unfinished.parent.mkdir(parents=True, exist_ok=True)
+        unfinished.touch()
+        if await mount():
+            await self._apply_group(pod, target)
+        unfinished.unlink()
+
     async def _csi(self, pod: Pod, volume: CsiVolume, name: str) -> _Ready:
         target = self._place("kubernetes.io/csi", name) / "mount"
-        if await self._node.csi.publish(pod, volume, target, self._sources):
-            await self._apply_group(pod, target)
+        await self._mount_once(pod, target, partial(self._node.csi.publish, pod, volume, target, self._sources))
         return _Ready(target, volume.read_only)
 
     async def _flex(self, pod: Pod, name: str, source: FlexVolumeSource | FlexPersistentVolumeSource) -> _Ready:
@@ -189,11 +199,9 @@ class PodVolumes:
             )
             if secret.type != source.driver:
                 raise Missing(f"a Flexvolume's Secret must have the type {source.driver}")
-        if not mounts.is_mounted(target):
-            await self._in_thread(partial(target.mkdir, parents=True, exist_ok=True))
-            folder = self._node.settings.volume_plugin_dir
-            if await flex.mount(folder, source, pod, target, secret.data if secret else {}) and not source.read_only:
-                await self._apply_group(pod, target)
+        await self._in_thread(partial(target.mkdir, parents=True, exist_ok=True))
+        folder, data = self._node.settings.volume_plugin_dir, secret.data if secret else {}
+        await self._mount_once(pod, target, partial(flex.mount, folder, source, pod, target, data))
         return _Ready(target, source.read_only)
 
     def mounts(self, container: AnyContainer, variables: Mapping[str, str]) -> Iterator[m.Mount]:
