@@ -19,8 +19,8 @@ from benchmarks.load.tree import ProcessTree
 from tests.e2e.components.yard import new_yard
 from tests.e2e.machine import IMAGE, new_machine
 from tests.e2e.space import Space, condition
-from wherry.node.runtimes.cri import messages as m
-from wherry.node.runtimes.cri.client import Cri
+from wherry.kubelet.runtimes.cri import messages as m
+from wherry.kubelet.runtimes.cri.client import Cri
 
 ROWS = (
     ("Start to the first real pod Ready", "ms", 3, "first"),

@@ -15,9 +15,9 @@ from ipaddress import ip_address, ip_network
 from wherry.api.types.core import Service, ServicePort, ServiceSpec
 from wherry.api.types.discovery import Endpoint, EndpointPort, EndpointSlice
 from wherry.api.types.meta import ObjectMeta
-from wherry.cluster.loop import new_loop
-from wherry.cluster.running import run
-from wherry.cluster.settings import Settings
+from wherry.assembly.control_plane import control_plane
+from wherry.assembly.process import new_loop
+from wherry.config.settings import Settings
 from wherry.host.processes import output_of
 from wherry.network.firewall.choice import choose
 from wherry.network.pods.residents import Residents
@@ -62,8 +62,8 @@ async def populate(client, services):
 
 async def measure(back_end, services, changes):
     """Milliseconds of CPU for each change: from the write to the API until the kernel has it."""
-    async with run(Settings(runtime="simulated", nodes=0), MemoryJournal(), Keyring()) as running:
-        slices, context = await populate(running.client, services), running.context(NETWORK, "kube-proxy")
+    async with control_plane(Settings(runtime="simulated", nodes=0), MemoryJournal(), Keyring()) as running:
+        slices, context = await populate(running.client, services), running.environment.context(NETWORK, "kube-proxy")
         firewall, residents = await choose(back_end, SITE.tag), Residents(context, SITE)
         proxy = Proxy(context, SITE, Kernel(context.tasks, firewall, SITE), residents, serves_services=True)
         await proxy.start()

@@ -6,6 +6,7 @@ python -m benchmarks.safety [--creates 2000] [--gibibytes 5] [--files 20000]
 import argparse
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,6 +23,8 @@ POD = {
     "spec": {"schedulerName": "none", "containers": [{"name": "main", "image": "app:1"}]},
 }
 MIB = 2**20
+# The peak that `wait4` gives would count this process's memory too.
+WITH_PEAK = "from wherry.cli import main; assert main() == 0; print(open('/proc/self/status').read())"
 
 
 def cpu_of(pid):
@@ -63,11 +66,10 @@ def fill(volume, size, files):
 
 def peak_of(*words):
     """The peak resident memory of a command in MiB, and its seconds."""
-    began, quiet = time.perf_counter(), [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    command = [sys.executable, "-m", "wherry", *map(str, words)]
-    _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet), 0)
-    assert status == 0
-    return usage.ru_maxrss / 1024, time.perf_counter() - began
+    began = time.perf_counter()
+    command = [sys.executable, "-c", WITH_PEAK, *map(str, words)]
+    status = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024, time.perf_counter() - began
 
 
 def main():

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from wherry.cluster import applying, listening, manifests
-from wherry.cluster.running import Running, run
-from wherry.cluster.settings import Settings
+from wherry.assembly import listening
+from wherry.assembly.control_plane import ControlPlane, control_plane
+from wherry.client import applying, manifests
+from wherry.config.settings import Settings
 from wherry.pki import tls
 from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
@@ -19,7 +20,7 @@ from wherry.wire.http import HttpServer
 
 @dataclass
 class Api:
-    running: Running
+    running: ControlPlane
     config: Kubeconfig
     http: aiohttp.ClientSession  # As the administrator.
 
@@ -46,7 +47,7 @@ class Api:
 @asynccontextmanager
 async def serving(journal=None, clock=None, **settings):
     settings = Settings(runtime="simulated", nodes=0, port=0, **settings)
-    async with run(settings, journal or MemoryJournal(), Keyring(), clock) as running:
+    async with control_plane(settings, journal or MemoryJournal(), Keyring(), clock) as running:
         listener = listening.bind(settings)
         await running.serve(listener)
         await running.tasks.settle()  # From here on, only the test writes.

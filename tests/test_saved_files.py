@@ -2,11 +2,11 @@
 
 import pytest
 
-from wherry.cluster.errors import SetupError
-from wherry.cluster.settings import read_config
-from wherry.node.configuration import ConfigurationError, configured
-from wherry.node.settings import NodeSettings
-from wherry.node.static import static_pod
+from wherry.config.errors import SetupError
+from wherry.config.reading import read_config
+from wherry.kubelet.configuration import ConfigurationError, configured
+from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.static import static_pod
 from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
 from wherry.server.audit.policy import Policy
 from wherry.server.files import FileError, read_yaml

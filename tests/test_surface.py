@@ -12,7 +12,7 @@ import msgspec
 import wherry
 import wherry.cloud
 from wherry import cli
-from wherry.cluster.settings import Settings
+from wherry.config.settings import Settings
 
 PROMISED = Path(__file__).with_name("surface.txt")
 

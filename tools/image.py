@@ -16,9 +16,9 @@ from packaging.requirements import Requirement
 
 import wherry
 from wherry.api.version import WHERRY
-from wherry.cluster.components import COMPONENTS
+from wherry.components import COMPONENTS
 from wherry.host.processes import find_program
-from wherry.node import archives
+from wherry.kubelet import archives
 
 Files = Mapping[str, Path]  # By their places in the image.
 

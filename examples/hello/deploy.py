@@ -8,10 +8,10 @@ import aiohttp
 
 from wherry.api.pods import SIMULATED, is_ready
 from wherry.api.types.core import Node, Pod
+from wherry.client import applying, manifests
 from wherry.client.informer import Informer
 from wherry.client.remote import RemoteClient
 from wherry.clock import RealClock, checkpoint
-from wherry.cluster import applying, manifests
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Signal, Tasks
 

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wherry.api.errors import ApiError
-    from wherry.cluster.blocking import Cluster
-    from wherry.cluster.embedded import AsyncCluster
-    from wherry.cluster.embedding.snapshots import Snapshot
-    from wherry.cluster.functions.containers import AsyncContainer, Container
+    from wherry.cluster.async_cluster import AsyncCluster
+    from wherry.cluster.cluster import Cluster
+    from wherry.cluster.snapshots import Snapshot
+    from wherry.extensions.containers import AsyncContainer, Container
 
 __all__ = ["ApiError", "AsyncCluster", "AsyncContainer", "Cluster", "Container", "Snapshot"]
 
 _HOMES = {
     "ApiError": "api.errors",
-    "AsyncCluster": "cluster.embedded",
-    "AsyncContainer": "cluster.functions.containers",
-    "Cluster": "cluster.blocking",
-    "Container": "cluster.functions.containers",
-    "Snapshot": "cluster.embedding.snapshots",
+    "AsyncCluster": "cluster.async_cluster",
+    "AsyncContainer": "extensions.containers",
+    "Cluster": "cluster.cluster",
+    "Container": "extensions.containers",
+    "Snapshot": "cluster.snapshots",
 }
 
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from tests.alone import context_for, endpoint, endpoint_slice
 from tests.builders import service
-from tests.components import context_for, endpoint, endpoint_slice
 from wherry.addons.addresses import MOST_NODES
 from wherry.addons.loadbalancer import LoadBalancer
 

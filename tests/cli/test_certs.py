@@ -2,9 +2,9 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPSConnection
 
+from wherry.assembly.certificates import serving_credential, write_kubeconfig
 from wherry.clock import VirtualClock
-from wherry.cluster.certificates import serving_credential, write_kubeconfig
-from wherry.cluster.directory import DataDirectory
+from wherry.datadir.directory import DataDirectory
 from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
 

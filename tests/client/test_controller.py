@@ -25,7 +25,7 @@ class Divider(Controller[ConfigMap]):
 
 async def test_an_object_that_makes_it_raise_is_reported_and_tried_again_ever_later():
     async with AsyncCluster(virtual_time=True, seed=1) as cluster:
-        running = cluster._running
+        running = cluster._plane
         divider = Divider(Context(running.client, running.informers, running.tasks.scope(), running.server.chance))
         await cluster.apply([config_map("bad", {"by": "0"}), config_map("good", {"by": "4"})])
         await cluster.advance(minutes=30)
@@ -38,7 +38,7 @@ async def test_an_object_that_makes_it_raise_is_reported_and_tried_again_ever_la
 
 async def test_a_million_replicas_starve_neither_the_api_nor_another_deployment():
     async with AsyncCluster(nodes=2) as cluster:
-        running = cluster._running
+        running = cluster._plane
         deployments, changed = running.informers[Deployment], Signal(running.tasks)
         deployments.on_change(lambda *_: changed.set())
 

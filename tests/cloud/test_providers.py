@@ -11,8 +11,8 @@ from tests.cloud import clouds
 from tests.cloud.clouds import Paper, cluster_with, taints, told
 from wherry.cloud import Instance
 from wherry.cloud.marks import SHUT_DOWN, UNINITIALIZED, ZONE
-from wherry.cluster.errors import SetupError
-from wherry.cluster.settings import Settings
+from wherry.config.errors import SetupError
+from wherry.config.settings import Settings
 
 NEW = [{"key": UNINITIALIZED, "value": "true", "effect": "NoSchedule"}]
 FINALIZER = "service.kubernetes.io/load-balancer-cleanup"
@@ -173,5 +173,5 @@ def test_a_wrong_group_is_refused(group, complaint):
 def test_a_cluster_without_a_cloud_imports_none_of_it():
     script = "import sys, wherry\nwith wherry.Cluster(): print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    ours = ("wherry.cloud", "wherry.controllers.cloud", "wherry.addons.autoscaler", "wherry.cluster.provider")
+    ours = ("wherry.cloud", "wherry.controllers.cloud", "wherry.addons.autoscaler", "wherry.assembly.cloud")
     assert [name for name in loaded if name.startswith(ours)] == []

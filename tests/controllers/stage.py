@@ -37,7 +37,7 @@ def budget(app="web", **spec):
 class Stage(AsyncCluster):
     @property
     def now(self):
-        return str(Time.of(self._running.tasks.clock.now()))
+        return str(Time.of(self._plane.tasks.clock.now()))
 
     async def patch(self, kind, name, document, subresource=""):
         await super().patch(kind, name, document, subresource=subresource, type="merge")
@@ -55,7 +55,7 @@ class Stage(AsyncCluster):
     async def active(self):
         """The names of the pods that have neither ended nor been deleted."""
         await self.settle()
-        return sorted(pod.metadata.name for pod in self._running.informers[Pod] if is_active(pod))
+        return sorted(pod.metadata.name for pod in self._plane.informers[Pod] if is_active(pod))
 
     async def images(self):
         return [pod["spec"]["containers"][0]["image"] for pod in await self.list("pods")]
@@ -68,6 +68,6 @@ class Stage(AsyncCluster):
 
     def film(self):
         """A list that gains the active pods at each change to any pod."""
-        pods, frames = self._running.informers[Pod], []
+        pods, frames = self._plane.informers[Pod], []
         pods.on_change(lambda *_: frames.append(list(filter(is_active, pods))))
         return frames

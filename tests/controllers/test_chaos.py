@@ -44,7 +44,7 @@ def app(name, replicas, version):
 
 class Story:
     def __init__(self, cluster, chance):
-        self.cluster, self.running, self.chance, self.wanted = cluster, cluster._running, chance, {}
+        self.cluster, self.running, self.chance, self.wanted = cluster, cluster._plane, chance, {}
         self.most = 0  # Pods on one node at any time.
 
     def pods(self):

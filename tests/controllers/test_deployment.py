@@ -41,7 +41,7 @@ async def test_a_rollout_stays_inside_its_bounds_at_every_write(strategy, fewest
     async with AsyncCluster(nodes=3, virtual_time=True) as cluster:
         await cluster.apply(deployment("web", 10, strategy=strategy))
         await cluster.settle()
-        pods, seen = cluster._running.informers[Pod], []
+        pods, seen = cluster._plane.informers[Pod], []
         pods.on_change(lambda *_: seen.append([each for each in pods if is_active(each)]))
 
         await cluster.apply(deployment("web", 10, "app:2", strategy=strategy))

@@ -13,7 +13,7 @@ async def figures(stage):
 
 
 async def evict(stage, name):
-    client = stage._running.client
+    client = stage._plane.client
     await client.post(await client.get(Pod, name, "default"), "eviction", Eviction())
     await stage.settle()
 

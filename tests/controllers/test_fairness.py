@@ -23,7 +23,7 @@ def greedy(pod):
 @pytest.mark.parametrize("which", [0, 1], ids=["Job", "StatefulSet"])
 async def test_a_million_pods_leave_room_for_others(which):
     async with AsyncCluster(nodes=0, virtual_time=True) as cluster:
-        pods, served = cluster._running.informers[Pod], asyncio.Event()
+        pods, served = cluster._plane.informers[Pod], asyncio.Event()
         pods.on_change(lambda _, pod: pod.metadata.name.startswith("small") and served.set())
         await cluster.apply(greedy(UNSERVED)[which])
         await cluster.apply([job("small", UNSERVED), deployment("small", kind="StatefulSet", pod=UNSERVED)][which])

@@ -52,9 +52,7 @@ async def test_in_the_foreground_an_owner_waits_for_its_dependents_even_in_a_cyc
         await cluster.apply(config_map("slow", finalizers=["example.com/hold"], **held_by["a"]))
 
         foreground = DeleteOptions(propagation_policy="Foreground")
-        await cluster._running.client.send(
-            Request("delete", resource_of(ConfigMap), "default", "a", deletion=foreground)
-        )
+        await cluster._plane.client.send(Request("delete", resource_of(ConfigMap), "default", "a", deletion=foreground))
         assert (await cluster.get("cm", "a"))["metadata"]["finalizers"] == ["foregroundDeletion"]
 
         await cluster.apply(config_map("slow", **held_by["a"]))

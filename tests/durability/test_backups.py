@@ -13,12 +13,12 @@ import pytest
 from tests.durability.contents import MAPS, version, watch_from
 from tools.robustness.servers import until
 from wherry.clock import VirtualClock
-from wherry.cluster.data import belongings
-from wherry.cluster.data.backup import archive, restoring, schedule
-from wherry.cluster.data.backup.progress import Silent
-from wherry.cluster.directory import DataDirectory
-from wherry.cluster.errors import SetupError
-from wherry.cluster.settings import Backups, Settings
+from wherry.config.errors import SetupError
+from wherry.config.settings import Backups, Settings
+from wherry.datadir import bundle
+from wherry.datadir.backup import archive, restoring, schedule
+from wherry.datadir.backup.progress import Silent
+from wherry.datadir.directory import DataDirectory
 from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.store.journals.sqlite import database as sqlite
@@ -208,7 +208,7 @@ def test_belongings_carry_every_file_that_the_settings_name(tmp_path):
     named = {"store": "etcd://e", "store-ca-file": f"{tmp_path}/ca", "plugin": [f"{tmp_path}/plugin.py"]}
     settings = Settings().overlaid(named | {"server": {"authorization-webhook": f"{tmp_path}/hook"}}, "")
 
-    copied = belongings.unpack(packed := belongings.pack(here, settings), there)
+    copied = bundle.unpack(packed := bundle.pack(here, settings), there)
 
     assert [Path(file).read_text() for file in (copied.store_ca_file, *copied.plugin)] == ["ca", "plugin.py"]
     assert Kubeconfig.read(Path(copied.server.authorization_webhook)) == Kubeconfig.read(tmp_path / "hook")
@@ -216,4 +216,4 @@ def test_belongings_carry_every_file_that_the_settings_name(tmp_path):
     assert not [path for path in there.path.rglob("*") if path.stat().st_mode & 0o077]
     escaping = msgspec.msgpack.encode(msgspec.msgpack.decode(packed) | {"keys": {"../../out": b""}})
     with pytest.raises(SetupError, match="damaged"):
-        belongings.unpack(escaping, there)
+        bundle.unpack(escaping, there)

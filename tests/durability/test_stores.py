@@ -15,11 +15,12 @@ from tools.reference.credentials import admin_kubeconfig, write_credentials
 from tools.reference.etcd import etcd, store_of
 from tools.reference.processes import StartError
 from tools.robustness.servers import Api, until
-from wherry.cluster import daemon, listening
-from wherry.cluster.data import roster
-from wherry.cluster.directory import DataDirectory
-from wherry.cluster.errors import SetupError
-from wherry.cluster.settings import Settings
+from wherry.assembly import listening
+from wherry.config.errors import SetupError
+from wherry.config.settings import Settings
+from wherry.daemon import server
+from wherry.datadir import servers
+from wherry.datadir.directory import DataDirectory
 from wherry.store.journals import Unconfirmed
 from wherry.store.journals.etcd import members, messages
 from wherry.store.journals.sqlite import database
@@ -111,7 +112,7 @@ async def test_a_start_outlasts_writes_that_etcd_does_not_confirm(member, tmp_pa
     directory.create()
     directory.remember(settings)
     with listening.bind(settings) as listener:
-        await daemon.serve(directory, settings, listener, [], lambda: directory.is_running(request_stop=True))
+        await server.serve(directory, settings, listener, [], lambda: directory.is_running(request_stop=True))
 
     assert directory.kubeconfig.exists()
 
@@ -153,13 +154,16 @@ def test_a_wrong_store_is_named_and_changes_nothing(stopped, wherry, words, says
 
 
 def test_a_new_server_takes_the_numbers_that_no_server_and_no_node_has():
-    settings, other = Settings(runtime="simulated", nodes=2), roster.Seat(("node-1",), (0,), None)
+    settings, other = Settings(runtime="simulated", nodes=2), servers.ServerEntry(("node-1",), (0,), None)
     ranges = {"node-1": "10.128.0.0/24", "joined": "10.128.1.0/24", "node-3": "10.128.9.0/24"}
 
-    assert roster.numbered(settings, None, [other], ranges).node_numbers == (3, 4)
-    assert roster.numbered(settings, roster.Seat(("node-8",), (7,), None), [other], ranges).node_numbers == (7, 3)
+    assert servers.numbered(settings, None, [other], ranges).node_numbers == (3, 4)
+    assert servers.numbered(settings, servers.ServerEntry(("node-8",), (7,), None), [other], ranges).node_numbers == (
+        7,
+        3,
+    )
     with pytest.raises(SetupError, match="another server runs a node named node-1"):
-        roster.numbered(Settings(node_name="node-1"), None, [other], ranges)
+        servers.numbered(Settings(node_name="node-1"), None, [other], ranges)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import pytest
 
 from tests.durability.contents import MAPS, essence, everything, version
 from tools.reference.processes import StartError
-from wherry.cluster.directory import DataDirectory
+from wherry.datadir.directory import DataDirectory
 from wherry.store.journals.sqlite import acknowledged, database
 
 FORMAT_1 = "b6c71b630bfba03e196dd63581383646d9a7c1d2"

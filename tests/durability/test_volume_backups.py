@@ -18,10 +18,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from pyrage import x25519
 
 from tests.needs import require
-from wherry.cluster.data.backup import copying, records
-from wherry.cluster.data.backup.extracting import extract
-from wherry.cluster.data.backup.progress import Silent
-from wherry.cluster.data.backup.records import BLOCK_BYTES, Block, Entry
+from wherry.datadir.backup import copying, records
+from wherry.datadir.backup.extracting import extract
+from wherry.datadir.backup.progress import Silent
+from wherry.datadir.backup.records import BLOCK_BYTES, Block, Entry
 
 FOLDER, FILE, LINK = stat.S_IFDIR | 0o755, stat.S_IFREG | 0o644, stat.S_IFLNK | 0o777
 

@@ -8,7 +8,7 @@ import pytest
 from tests.e2e.machine import new_machine, until
 from tests.e2e.space import Space
 from tests.needs import require
-from wherry.node.runtimes.obstacles import obstacles
+from wherry.kubelet.runtimes.obstacles import obstacles
 
 PROVIDER_API = "credentialprovider.kubelet.k8s.io/v1"
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from wherry.host import mounts
-from wherry.node.plugins.fields import Fields, pack
+from wherry.kubelet.plugins.fields import Fields, pack
 from wherry.wire.grpc import Connection, serving
 
 DRIVER, RESOURCE = "folders.example.com", "example.com/widget"

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from wherry.host.cgroups import Cgroups
-from wherry.node.layout import Layout
+from wherry.kubelet.layout import Layout
 
 ROOT = Path(__file__).parents[2]
 IMAGE = "busybox:1"

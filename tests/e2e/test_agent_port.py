@@ -7,7 +7,7 @@ import pytest
 
 from tests.e2e.machine import new_machine, until
 from tests.e2e.space import SLEEP, Space, container
-from wherry.node.endpoint import ROUTES
+from wherry.kubelet.server import ROUTES
 
 # Runs on the machine. It reads a list of calls, and writes the status and the body of each reply.
 CALLER = """

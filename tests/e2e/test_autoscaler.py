@@ -5,7 +5,7 @@ import json
 from tests.builders import deployment, names
 from tests.e2e.machine import IMAGE, until
 from tests.e2e.space import container
-from wherry.node.layout import Layout
+from wherry.kubelet.layout import Layout
 
 SERVE = "mkdir /www; hostname > /www/index.html; httpd -f -p 80 -h /www & trap exit TERM; wait"
 PACE = {"gather-seconds": 0.2, "unneeded-seconds": 0, "after-growth-seconds": 0}

@@ -12,9 +12,9 @@ from tests.e2e.machine import IMAGE, until
 from tests.e2e.space import container
 from tests.needs import require
 from wherry.clock import RealClock
-from wherry.node.runtimes.cri.client import Cri
-from wherry.node.runtimes.cri.images import Images
-from wherry.node.runtimes.daemon import SANDBOX_IMAGE
+from wherry.kubelet.runtimes.cri.client import Cri
+from wherry.kubelet.runtimes.cri.images import Images
+from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
 
 REGISTRY = "127.0.0.1:5000"
 ACCOUNT = "me:$2b$04$0H2qZPZzTwepVFGcP9sV0uvQH1IvSTRP0rz0Agv7zC/fcWsmLtyf."  # The password is "sesame".

@@ -564,6 +564,6 @@ async def test_the_survey_names_each_unhealthy_thing_once_by_its_top_owner():
         await cluster.apply([web(3, cpu="100"), deployment("well"), service("well"), service("stray")])
         await cluster.settle()
 
-        found = await unhealthy(cluster._running.client, cluster.now)
+        found = await unhealthy(cluster._plane.client, cluster.now)
 
     assert [str(each.subject) for each in found] == ["Deployment default/web", "Service default/stray"]

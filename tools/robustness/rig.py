@@ -9,9 +9,9 @@ from pathlib import Path
 from tools.reference.etcd import Member, etcd, store_of
 from tools.robustness.network import Network, network
 from tools.robustness.servers import Server
-from wherry.cluster.data import belongings
-from wherry.cluster.directory import DataDirectory
-from wherry.cluster.settings import Settings
+from wherry.config.settings import Settings
+from wherry.datadir import bundle
+from wherry.datadir.directory import DataDirectory
 
 
 @dataclass
@@ -53,7 +53,7 @@ def on_etcd(folder: Path) -> Iterator[Rig]:
         "--store-key-file",
         files / "admin.key",
     )
-    keys = belongings.pack(source, Settings(runtime="simulated"))
+    keys = bundle.pack(source, Settings(runtime="simulated"))
     with (
         network() as relays,
         etcd(files, 3, tls=True, reach_peer=lambda port: relays.relay(port, next(sides))) as members,
@@ -61,7 +61,7 @@ def on_etcd(folder: Path) -> Iterator[Rig]:
         servers = []
         for side in range(3):
             directory = DataDirectory(folder / f"server-{side}")
-            directory.remember(belongings.unpack(keys, directory))
+            directory.remember(bundle.unpack(keys, directory))
             ports = [relays.relay(members[other % 3].port, other % 3, side) for other in range(side, side + 3)]
             flags = "--store", store_of(ports), "--advertise-address", f"192.0.2.{side + 1}", "--nodes", 2
             servers.append(Server(directory.path, *flags, *tls))

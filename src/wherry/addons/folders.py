@@ -8,8 +8,8 @@ from wherry.api.types.core import Node, PersistentVolume
 from wherry.client.base import Client
 from wherry.client.context import Context
 from wherry.client.queue import WorkQueue
+from wherry.files import sync_folder
 from wherry.host.mounts import remove_tree
-from wherry.pki.files import sync_folder
 from wherry.placement.localpath import CLEARED, CREATED, ROOT, is_pending, is_provisioned, node_of
 
 

@@ -3,3 +3,8 @@
 WHERRY = "0.1.0"
 KUBERNETES = "1.34.3"
 GIT_VERSION = f"v{KUBERNETES}+wherry.{WHERRY}"
+
+
+def is_wherry(component_version: str) -> bool:
+    """Whether a version that a component reports, such as a Node's `kubeletVersion`, is one of wherry's."""
+    return component_version.partition("+")[2].partition(".")[0] == "wherry"

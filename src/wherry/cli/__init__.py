@@ -29,7 +29,7 @@ from wherry.cli import (
     why,
 )
 from wherry.cli.parsing import Parser, add_data_dir
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 _COMMANDS = (
     *(up, status, kubeconfig, kubectl, why, history, dashboard, image),

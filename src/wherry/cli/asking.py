@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from wherry.cli import kubeconfig
 from wherry.cli.parsing import Options, Parser
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
     from wherry.api.objects import Object, Resource
@@ -85,7 +85,7 @@ def answer(options: Options, ask: Callable[["RemoteClient", "Resource[Object]", 
     """Print what `ask(client, resource, name, namespace)` says of the object that the command line names."""
     import json
 
-    from wherry.cluster.applying import resolve
+    from wherry.client.applying import resolve
 
     kind, _, name = "/".join(filter(None, (options.kind, options.name))).partition("/")
     if not kind or not name or "/" in name:

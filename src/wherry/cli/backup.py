@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wherry.cli.parsing import Commands, Options, add_data_dir, command, confirm, data_directory, invocation
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.cluster.data.backup.archive import Label, Reader
-    from wherry.cluster.directory import DataDirectory
+    from wherry.datadir.backup.archive import Label, Reader
+    from wherry.datadir.directory import DataDirectory
 
 _PASSPHRASE = "WHERRY_BACKUP_PASSPHRASE"
 
@@ -44,11 +44,11 @@ def register(commands: Commands) -> None:
 
 def create(options: Options) -> None:
     from wherry.cli.progress import progress_bar
-    from wherry.cluster.data.backup import creating
-    from wherry.cluster.data.storage import of_a_server, plain_errors
+    from wherry.datadir.backup import creating
+    from wherry.datadir.storage import plain_errors, server_settings
 
     directory = data_directory(options)
-    settings, file = of_a_server(directory), options.file.resolve()
+    settings, file = server_settings(directory), options.file.resolve()
     is_among_own = file.is_relative_to(directory.path) and not file.is_relative_to(directory.backups)
     if is_among_own or file.is_relative_to(directory.volumes.resolve()):
         raise SetupError(f"{file} lies among the cluster's own files. Name a file elsewhere")
@@ -98,7 +98,7 @@ def _print_list(heading: str, lines: Sequence[str]) -> None:
 def list_backups(options: Options) -> None:
     from tqdm import tqdm
 
-    from wherry.cluster.data.backup import listing
+    from wherry.datadir.backup import listing
 
     directory = data_directory(options)
     folders = {directory.backups}
@@ -123,8 +123,8 @@ def list_backups(options: Options) -> None:
 
 def restore(options: Options) -> None:
     from wherry.cli.progress import progress_bar
-    from wherry.cluster.data.backup import archive, restoring
-    from wherry.cluster.data.storage import plain_errors
+    from wherry.datadir.backup import archive, restoring
+    from wherry.datadir.storage import plain_errors
 
     directory, file = data_directory(options), options.file.resolve()
     with plain_errors(), archive.reading(file) as reader, progress_bar() as progress:
@@ -155,7 +155,7 @@ def _check_restorable(options: Options, directory: "DataDirectory") -> None:
     if directory.is_running():
         raise SetupError(f"the cluster in {directory} is running. Stop it with `{invocation(options, 'down')}`")
     if directory.node.exists():
-        from wherry.cluster.real.teardown import has_containers
+        from wherry.localnodes.teardown import has_containers
 
         if has_containers(directory):
             raise SetupError(f"the cluster's containers still run. Stop them with `{invocation(options, 'down')}`")

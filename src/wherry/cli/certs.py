@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from wherry.cli.parsing import Commands, Options, command, data_directory
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.cluster.directory import DataDirectory
+    from wherry.datadir.directory import DataDirectory
 
 _PATIENCE_SECONDS, _BETWEEN_LOOKS = 30, 0.05
 
@@ -22,7 +22,7 @@ def show(options: Options) -> None:
     from cryptography import x509
 
     from wherry.clock import RealClock
-    from wherry.cluster.certificates import SERVING
+    from wherry.pki.keyring import SERVING
     from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
 
     directory = data_directory(options)
@@ -44,7 +44,7 @@ def show(options: Options) -> None:
 def renew(options: Options) -> None:
     import asyncio
 
-    from wherry.cluster.certificates import serving_credential, write_kubeconfig
+    from wherry.assembly.certificates import serving_credential, write_kubeconfig
     from wherry.pki.keyring import Keyring, KeyringError
 
     directory = data_directory(options)
@@ -57,7 +57,7 @@ def renew(options: Options) -> None:
         try:
             with directory.locked():
                 serving_credential(keyring := Keyring(directory.keys), settings)
-                write_kubeconfig(directory, keyring, settings)
+                write_kubeconfig(directory.kubeconfig, keyring, settings)
         except (KeyringError, OSError) as error:
             raise SetupError(str(error)) from None
     show(options)

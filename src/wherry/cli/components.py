@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from wherry.cli.parsing import Commands, Options
-from wherry.cluster.components import COMPONENTS, Component
+from wherry.components import COMPONENTS, Component
 
 
 def register(commands: Commands) -> None:
@@ -27,7 +27,7 @@ def split(words: Sequence[str]) -> tuple[list[str], list[str]] | None:
 
 
 def _run(component: Component, options: Options) -> None:
-    from wherry.cluster.components import process
+    from wherry.components import process
 
     module = import_module(component.module)
-    process.run(component.upstream, module.TERMS, module.start, options.passed_on)
+    process.run(component.upstream, module.FLAGS, module.start, options.passed_on)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from wherry.cli import asking
 from wherry.cli.parsing import Commands, Options, command
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
     from wherry.client.remote import RemoteClient

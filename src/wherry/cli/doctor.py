@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wherry.cli.parsing import Commands, Options, command
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 _POLICY = Path("/usr/sbin/policy-rc.d")
 
@@ -17,7 +17,7 @@ def register(commands: Commands) -> None:
 
 
 def run(options: Options) -> int:
-    from wherry.node.runtimes.obstacles import obstacles
+    from wherry.kubelet.runtimes.obstacles import obstacles
 
     found = obstacles()
     if options.fix and (packages := [obstacle.package for obstacle in found if obstacle.package]):

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from wherry.cli.parsing import Commands, Options, command, confirm, data_directory
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.cluster.directory import DataDirectory
-    from wherry.cluster.settings import Settings
+    from wherry.config.settings import Settings
+    from wherry.datadir.directory import DataDirectory
 
 
 def register(commands: Commands) -> None:
@@ -27,7 +27,7 @@ def _stopped(directory: "DataDirectory", settings: "Settings | None", *, now: bo
     """Hold the directory's lock, with nothing of the cluster running."""
     import asyncio
 
-    from wherry.node.runtimes.base import RuntimeFailure
+    from wherry.kubelet.runtimes.base import RuntimeFailure
 
     try:
         with ExitStack() as lock:
@@ -49,9 +49,9 @@ def _stop_wherry(directory: "DataDirectory", lock: ExitStack) -> None:
 async def _stop_real(directory: "DataDirectory", settings: "Settings", lock: ExitStack, *, gracefully: bool) -> None:
     import logging
 
-    from wherry.cluster.real.stopping import pods_stopped
-    from wherry.cluster.real.teardown import remove_all
-    from wherry.node.runtimes.base import progress
+    from wherry.kubelet.runtimes.base import progress
+    from wherry.localnodes.stopping import pods_stopped
+    from wherry.localnodes.teardown import remove_all
 
     progress.setLevel(logging.INFO)
     progress.addHandler(logging.StreamHandler(sys.stdout))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wherry.cli import kubectl
 from wherry.cli.parsing import Commands, Options, command
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 _HEAD = b"#!/bin/sh\n# Written by `wherry envtest`.\n"
 
@@ -19,7 +19,7 @@ def register(commands: Commands) -> None:
 
 
 def run(options: Options) -> None:
-    from wherry.cluster.settings import MOST_NODES
+    from wherry.config.settings import MOST_NODES
 
     if options.nodes is not None and not 0 <= options.nodes <= MOST_NODES:
         raise SetupError(f"--nodes must be between 0 and {MOST_NODES}")

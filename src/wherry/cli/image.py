@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from wherry.cli.parsing import Commands, Options, add_data_dir, command, confirm, data_directory, invocation
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 _SIMULATED = "This cluster is simulated: its pods run nothing, so it needs no images and keeps none."
 
@@ -30,15 +30,15 @@ def register(commands: Commands) -> None:
 
 def _sockets(options: Options) -> list[Path]:
     """Of each node's runtime. A simulated cluster has none, which it then says."""
-    from wherry.cluster.real.places import places
-    from wherry.node.runtimes.containerd import socket_of
+    from wherry.datadir.nodes import node_specs
+    from wherry.kubelet.runtimes.containerd import socket_of
 
     directory = data_directory(options)
     settings = directory.existing_settings()
     if settings.runtime == "simulated":
         print(_SIMULATED)
         return []
-    sockets = [socket_of(place.directory, settings.runtime_endpoint or None) for place in places(settings, directory)]
+    sockets = [socket_of(spec.directory, settings.runtime_endpoint or None) for spec in node_specs(settings, directory)]
     if not (sockets and all(map(Path.exists, sockets))):
         raise SetupError(f"the cluster's runtime is not running. Start it with `{invocation(options, 'up')}`")
     return sockets
@@ -49,7 +49,7 @@ def _load(options: Options, archive: Path | bytes) -> None:
 
     if not (sockets := _sockets(options)):
         return
-    from wherry.node.runtimes.daemon import import_archive
+    from wherry.kubelet.runtimes.daemon import import_archive
 
     try:
         if isinstance(archive, Path) and not archive.is_file():  # A pipe can be read only once, and only here.
@@ -73,8 +73,8 @@ def import_image(options: Options) -> None:
 
 
 def pack(options: Options) -> None:
-    from wherry.node import archives
-    from wherry.node.references import repository_of
+    from wherry.kubelet import archives
+    from wherry.kubelet.references import repository_of
 
     tag = options.tag if ":" in options.tag.rpartition("/")[2] else f"{options.tag}:latest"
     if not repository_of(tag) or "@" in tag:
@@ -110,8 +110,8 @@ def list_images(options: Options) -> None:
 
 
 async def _rows(socket: Path) -> list[tuple[str, str, str]]:
-    from wherry.node.runtimes.base import RuntimeFailure
-    from wherry.node.runtimes.cri.client import Cri
+    from wherry.kubelet.runtimes.base import RuntimeFailure
+    from wherry.kubelet.runtimes.cri.client import Cri
 
     try:
         with Cri(socket) as cri:

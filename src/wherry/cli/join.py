@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from wherry.cli import up
 from wherry.cli.parsing import Commands, Options, command, data_directory, invocation
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.cluster.settings import Settings
+    from wherry.config.settings import Settings
     from wherry.pki.bootstrap import Token
     from wherry.pki.kubeconfig import Kubeconfig
 
@@ -36,8 +36,8 @@ def register(commands: Commands) -> None:
 def run(options: Options) -> int:
     import asyncio
 
-    from wherry.cluster.joining.discovery import checked_url, discover
-    from wherry.cluster.joining.membership import Membership
+    from wherry.daemon.joining.discovery import checked_url, discover
+    from wherry.daemon.joining.tls_bootstrap import NodeIdentity
     from wherry.pki.bootstrap import Token
 
     directory, url = data_directory(options), checked_url(options.url)
@@ -54,10 +54,10 @@ def run(options: Options) -> int:
     if options.control_plane:
         return _become_server(options, flags, token, asyncio.run(discover(url, token, options.ca_hash)))
     settings = _planned(options, remembered, flags, url)
-    bootstrap, membership = asyncio.run(discover(url, token, options.ca_hash)), Membership(directory)
-    if remembered and membership.client.current.exists() and not membership.is_of(bootstrap.authority):
+    bootstrap, identity = asyncio.run(discover(url, token, options.ca_hash)), NodeIdentity(directory)
+    if remembered and identity.client.current.exists() and not identity.is_of(bootstrap.authority):
         raise SetupError(f"{directory} is a node of another cluster. Run `wherry reset` first")
-    return _serve(options, asyncio.run(membership.enrol(bootstrap, settings, is_known=bool(remembered))))
+    return _serve(options, asyncio.run(identity.enrol(bootstrap, settings, is_known=bool(remembered))))
 
 
 def resume(options: Options, flags: Mapping[str, Any]) -> int:
@@ -69,8 +69,8 @@ def resume(options: Options, flags: Mapping[str, Any]) -> int:
 def _planned(options: Options, remembered: "Settings | None", flags: Mapping[str, Any], url: str) -> "Settings":
     import socket
 
-    from wherry.cluster import planning
-    from wherry.cluster.settings import read_config
+    from wherry.config.reading import read_config
+    from wherry.daemon import planning
 
     filed = read_config(options.config) if options.config else {}
     misplaced = [f"--{name}" for name in flags if name not in _OF_A_NODE] + ["--apply"] * bool(options.apply)
@@ -92,7 +92,7 @@ def _planned(options: Options, remembered: "Settings | None", flags: Mapping[str
 
 def _serve(options: Options, settings: "Settings") -> int:
     from wherry.cli.process import Foreground, detached, run_cluster
-    from wherry.cluster.joining import daemon
+    from wherry.daemon import node
 
     directory = data_directory(options)
     welcome = f"{settings.node_name} is a node of the cluster at {settings.joined}."
@@ -101,7 +101,7 @@ def _serve(options: Options, settings: "Settings") -> int:
         process = detached(directory, welcome) if options.detach else Foreground(welcome)
         if isinstance(process, int):
             return process
-        return run_cluster(process, daemon.serve(directory, settings, process.ready))
+        return run_cluster(process, node.serve(directory, settings, process.ready))
 
 
 def _become_server(options: Options, flags: Mapping[str, Any], token: "Token", bootstrap: "Kubeconfig") -> int:
@@ -111,15 +111,15 @@ def _become_server(options: Options, flags: Mapping[str, Any], token: "Token", b
     from wherry.api.errors import ApiError
     from wherry.client.remote import RemoteClient
     from wherry.clock import RealClock
-    from wherry.cluster import planning
-    from wherry.cluster.data.belongings import unpack
-    from wherry.cluster.joining import handover
-    from wherry.cluster.joining.daemon import address_towards
+    from wherry.daemon import planning
+    from wherry.daemon.joining import key_transfer
+    from wherry.daemon.node import address_towards
+    from wherry.datadir.bundle import unpack
     from wherry.tasks import Tasks
 
     async def collect() -> bytes:
         async with aclosing(RemoteClient.of(bootstrap, Tasks(RealClock()))) as client:
-            return await handover.collect(client, token, options.certificate_key)
+            return await key_transfer.collect(client, token, options.certificate_key)
 
     directory, address = data_directory(options), address_towards(bootstrap.server)
     try:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wherry.cli.parsing import Commands, Options, command, data_directory, invocation
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 
 def register(commands: Commands) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from wherry.cli import kubeconfig
 from wherry.cli.parsing import Commands, Options, command
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 _OLDEST_MINOR = 30  # The first to stream over WebSocket. Older ones also lack much of today's API.
 

@@ -4,7 +4,7 @@ import argparse
 
 from wherry.cli import up
 from wherry.cli.parsing import Commands, Options, command, data_directory, invocation
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 _CREDENTIALS = ("store-ca-file", "store-cert-file", "store-key-file")
 
@@ -19,11 +19,11 @@ def register(commands: Commands) -> None:
 def run(options: Options) -> None:
     import asyncio
 
-    from wherry.cluster.data import migrating, upgrading
-    from wherry.cluster.data.storage import ON_SQLITE, of_a_server, plain_errors
+    from wherry.datadir import migrating, upgrading
+    from wherry.datadir.storage import ON_SQLITE, plain_errors, server_settings
 
     directory = data_directory(options)
-    present, flags = of_a_server(directory), {name: vars(options)[name] for name in _CREDENTIALS if name in options}
+    present, flags = server_settings(directory), {name: vars(options)[name] for name in _CREDENTIALS if name in options}
     if options.to != "sqlite" and not options.to.startswith("etcd://"):
         raise SetupError(f"--to must be sqlite, or like etcd://10.0.0.1:2379, not {options.to!r}")
     choice = ON_SQLITE if options.to == "sqlite" else {"store": options.to}

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.cluster.directory import DataDirectory
+    from wherry.datadir.directory import DataDirectory
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 Options = argparse.Namespace
@@ -43,7 +43,7 @@ def command(commands: Commands, name: str, summary: str, run: Callable[[Options]
 
 
 def data_directory(options: Options) -> "DataDirectory":
-    from wherry.cluster.directory import DataDirectory, default_path
+    from wherry.datadir.directory import DataDirectory, default_path
 
     return DataDirectory(getattr(options, "data_dir", None) or default_path())
 

@@ -13,11 +13,11 @@ from contextlib import ExitStack, suppress
 from typing import Any, NoReturn, TextIO
 
 from wherry.api.errors import ApiError
-from wherry.cluster.attending import RestartRequested
-from wherry.cluster.directory import DataDirectory
-from wherry.cluster.errors import SetupError
-from wherry.cluster.loop import new_loop
-from wherry.node.runtimes.base import RuntimeFailure, progress
+from wherry.assembly.process import new_loop
+from wherry.config.errors import SetupError
+from wherry.daemon.control import RestartRequested
+from wherry.datadir.directory import DataDirectory
+from wherry.kubelet.runtimes.base import RuntimeFailure, progress
 from wherry.pki.keyring import KeyringError
 from wherry.store import heap
 from wherry.store.journals import JournalError

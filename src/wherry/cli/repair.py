@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wherry.cli.parsing import Commands, Options, command, confirm, data_directory, invocation
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
     from wherry.store.journals.sqlite.salvage import Salvage
@@ -18,11 +18,11 @@ def register(commands: Commands) -> None:
 def run(options: Options) -> None:
     import asyncio
 
-    from wherry.cluster.data import repairing
-    from wherry.cluster.data.storage import of_a_server, plain_errors
+    from wherry.datadir import repairing
+    from wherry.datadir.storage import plain_errors, server_settings
 
     directory = data_directory(options)
-    settings = of_a_server(directory)
+    settings = server_settings(directory)
     if settings.store:
         raise SetupError("this cluster is in etcd. Remove a damaged object with `etcdctl del KEY`, or restore a backup")
     if directory.is_running():

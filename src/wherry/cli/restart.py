@@ -11,8 +11,8 @@ def register(commands: Commands) -> None:
 
 
 def run(options: Options) -> int:
-    from wherry.cluster import planning
-    from wherry.cluster.attending import restart
+    from wherry.daemon import planning
+    from wherry.daemon.control import restart
 
     directory = data_directory(options)
     settings = directory.existing_settings()

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from wherry.cli import down
 from wherry.cli.parsing import Commands, Options, add_data_dir, command, confirm, data_directory
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.cluster.directory import DataDirectory
+    from wherry.datadir.directory import DataDirectory
 
 _UNITS = Path("/etc/systemd/system")
 _MARK = "# Written by `wherry service install`."

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from wherry.cli.parsing import Commands, Options, command, data_directory, invocation
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
     from wherry.pki.kubeconfig import Kubeconfig
@@ -25,7 +25,7 @@ def register(commands: Commands) -> None:
 def run(options: Options) -> int:
     import asyncio
 
-    from wherry.cluster.data import health
+    from wherry.datadir import health
     from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
 
     directory = data_directory(options)
@@ -58,7 +58,7 @@ def _while_stopped(options: Options, *, is_real: bool) -> dict[str, str]:
     facts = {"Cluster": f"stopped (start it with `{up}`)"}
     if not is_real:
         return facts
-    from wherry.cluster.real.teardown import has_containers, has_network
+    from wherry.localnodes.teardown import has_containers, has_network
 
     directory = data_directory(options)
     if are_running := has_containers(directory):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from wherry.cli.kubeconfig import location
 from wherry.cli.parsing import Commands, Options, add_data_dir, command, data_directory
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
     from wherry.client.base import Client
-    from wherry.cluster.settings import Settings
+    from wherry.config.settings import Settings
 
 _SIGNING_SECONDS = 30
 
@@ -59,12 +59,12 @@ def _with_client(action: "Callable[[Options, Client], Awaitable[None]]") -> Call
 def _public_url(settings: "Settings") -> str:
     import ipaddress
 
-    from wherry.cluster import listening
+    from wherry.assembly import listening
 
-    if settings.runtime == "containerd" and settings.encloses_nodes():
+    if settings.runtime == "containerd" and settings.nodes_are_namespaced():
         raise SetupError("other machines could not reach this one's several nodes. Start it with --nodes 1")
     host = listening.advertised_address(settings)
-    if not host or host == str(settings.machine_address()):
+    if not host or host == str(settings.addresses().machine):
         is_private = ipaddress.ip_address(settings.listen).is_loopback
         remedy = "--listen ADDRESS" if is_private else "--advertise-address ADDRESS"
         print(
@@ -81,8 +81,8 @@ async def create(options: Options, client: "Client") -> None:
     from cryptography import x509
 
     from wherry.clock import RealClock
-    from wherry.cluster.joining import handover, invitation
-    from wherry.node.configuration import seconds_of
+    from wherry.daemon.joining import cluster_info, key_transfer
+    from wherry.kubelet.configuration import seconds_of
     from wherry.pki.bootstrap import Token, authority_hash
     from wherry.pki.kubeconfig import Kubeconfig
 
@@ -96,16 +96,16 @@ async def create(options: Options, client: "Client") -> None:
     if options.control_plane and not settings.store:
         raise SetupError("servers can share only an etcd. Move the cluster to one with `wherry migrate`")
     url = _public_url(settings)
-    await invitation.open_for_joining(client, settings, Kubeconfig(url, authority).text())
-    secret = await client.create(invitation.secret_of(token, expiry, options.description))
+    await cluster_info.open_for_joining(client, settings, Kubeconfig(url, authority).text())
+    secret = await client.create(cluster_info.secret_of(token, expiry, options.description))
     line = f"wherry join {url} --token {token} --ca-hash {authority_hash(x509.load_pem_x509_certificate(authority))}"
     if options.control_plane:
-        from wherry.cluster.data.belongings import pack
+        from wherry.datadir.bundle import pack
 
-        key = await handover.deposit(client, token, secret, pack(directory, settings))
+        key = await key_transfer.deposit(client, token, secret, pack(directory, settings))
         line += f" --control-plane --certificate-key {key}"
     try:
-        await asyncio.wait_for(invitation.signed_by(client, token), _SIGNING_SECONDS)
+        await asyncio.wait_for(cluster_info.signed_by(client, token), _SIGNING_SECONDS)
     except TimeoutError:
         raise SetupError("the token was made, but no controller has signed for it. Look in the cluster's log") from None
     print(line)
@@ -113,7 +113,7 @@ async def create(options: Options, client: "Client") -> None:
 
 async def show(_: Options, client: "Client") -> None:
     from wherry.api.types.core import Secret
-    from wherry.cluster.joining.invitation import SYSTEM
+    from wherry.daemon.joining.cluster_info import SYSTEM
     from wherry.pki.bootstrap import SECRET_TYPE
 
     print(f"{'ID':9}{'EXPIRES':23}DESCRIPTION")
@@ -129,7 +129,7 @@ async def delete(options: Options, client: "Client") -> None:
     import re
 
     from wherry.api.types.core import Secret
-    from wherry.cluster.joining.invitation import SYSTEM
+    from wherry.daemon.joining.cluster_info import SYSTEM
     from wherry.pki.bootstrap import SECRET_PREFIX
 
     for name in (text.partition(".")[0] for text in options.tokens):

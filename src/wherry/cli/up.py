@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from wherry.cli.parsing import Commands, Options, command, confirm, data_directory, invocation
 from wherry.cli.status import SIMULATED
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.cluster.planning import Plan
-    from wherry.cluster.settings import Settings
+    from wherry.config.settings import Settings
+    from wherry.daemon.planning import Plan
 
 
 def _absolute(file: str) -> str:
@@ -72,9 +72,11 @@ def run(options: Options) -> int:
     from msgspec.structs import replace
 
     from wherry.api.errors import ApiError
+    from wherry.assembly import listening
     from wherry.cli.process import Foreground, detached, run_cluster
-    from wherry.cluster import applying, daemon, listening, manifests, planning
-    from wherry.cluster.data import storage
+    from wherry.client import applying, manifests
+    from wherry.daemon import planning, server
+    from wherry.datadir import storage
 
     loading.join()
     gc.enable()
@@ -106,14 +108,14 @@ def run(options: Options) -> int:
             process = detached(directory, welcome) if options.detach else Foreground(welcome)
             if isinstance(process, int):
                 return process
-            return run_cluster(process, daemon.serve(directory, settings, listener, to_apply, process.ready))
+            return run_cluster(process, server.serve(directory, settings, listener, to_apply, process.ready))
 
 
 def _confirm_removals(options: Options, remembered: "Settings", settings: "Settings") -> None:
     import asyncio
 
-    from wherry.cluster.data import storage
-    from wherry.cluster.stranding import stranded_volumes
+    from wherry.datadir import storage
+    from wherry.datadir.stranded_volumes import stranded_volumes
 
     with storage.plain_errors():
         stranded = asyncio.run(stranded_volumes(data_directory(options), remembered, settings))

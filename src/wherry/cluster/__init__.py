@@ -1,1 +1,1 @@
-"""Wires the parts into a cluster. This is the only package that knows them all."""
+"""The public `Cluster` and `AsyncCluster`, and the programs that stand in for those of envtest."""

@@ -1,89 +1,77 @@
-"""The simulated nodes of a cluster."""
+"""Adds a simulated node to a running cluster."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
-from functools import cached_property
-from typing import TYPE_CHECKING
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from wherry.api.types.core import Node
-from wherry.client.context import Context
-from wherry.cluster.functions.programs import ProgrammedRuntime, Programs
-from wherry.cluster.settings import Settings
-from wherry.node.agent import NodeAgent
-from wherry.node.settings import NodeSettings
-
-if TYPE_CHECKING:
-    from wherry.wire.http import Connection, HttpServer
-
-_AT_ONCE = 100  # So that the API stays prompt meanwhile, and heartbeats do not all fall together.
+from wherry.api.codecs import json
+from wherry.api.errors import already_exists
+from wherry.api.objects import resource_of
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Node, NodeSpec, Taint
+from wherry.api.types.meta import ObjectMeta
+from wherry.assembly.control_plane import ControlPlane
+from wherry.assembly.simulated_nodes import SimulatedNodes
+from wherry.client.base import Client
+from wherry.config.settings import MOST_NODES
 
 
-def node_names(settings: Settings) -> list[str]:
-    names = [f"node-{settings.node_number(index) + 1}" for index in range(settings.nodes)]
-    return [settings.node_name, *names[1:]] if settings.node_name and names else names
+def _taint(taint: str | Mapping[str, Any]) -> Taint:
+    def refuse(notice: str) -> None:
+        raise ValueError(f"a taint has an {notice}")
+
+    if not isinstance(taint, str):
+        return json.from_plain(dict(taint), Taint, refuse)
+    rest, colon, effect = taint.rpartition(":")
+    if not colon:
+        raise ValueError(f"a taint is written key=value:Effect, as in gpu=true:NoSchedule, not {taint!r}")
+    key, _, value = rest.partition("=")
+    return Taint(key=key, value=value, effect=effect)
 
 
-class Nodes:
-    def __init__(
-        self, settings: Settings, new_context: Callable[[str], Context], stack: AsyncExitStack, programs: Programs
-    ) -> None:
-        self._settings, self._new_context, self._stack, self._programs = settings, new_context, stack, programs
-        self._endpoint: HttpServer | None = None
-        self.agents: dict[str, NodeAgent] = {}
-        self.stopped: set[str] = set()
+def _amount(name: str, amount: object) -> str:
+    try:
+        if (quantity := Quantity.parse(str(amount))) >= Quantity():
+            return str(quantity)
+    except ValueError:
+        pass
+    raise ValueError(f"a node's {name} must be a quantity such as 4 or 16Gi, not {amount!r}")
 
-    @cached_property
-    def machines(self) -> dict[str, NodeSettings]:
-        """Those of the settings, and those added since."""
-        return {name: self.machine(name, index, {}) for index, name in enumerate(node_names(self._settings))}
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.machines
+def simulated(plane: ControlPlane) -> SimulatedNodes:
+    if not isinstance(plane.nodes, SimulatedNodes):
+        raise RuntimeError("a simulated node cannot join real ones")
+    return plane.nodes
 
-    def machine(self, name: str, index: int, capacity: Mapping[str, str]) -> NodeSettings:
-        ip = (self._settings.node_ip if index == 0 else "") or str(self._settings.node_address(index))
-        return NodeSettings(name=name, ip=ip, pod_cidr=str(self._settings.pods_of_node(index)), capacity=capacity)
 
-    async def start(self) -> None:
-        """Return once every node is registered."""
-        names = [name for name in self.machines if name not in self.stopped]
-        for first in range(0, len(names), _AT_ONCE):
-            for agent in [self._start(name) for name in names[first : first + _AT_ONCE]]:
-                await agent.ready()
-
-    async def stop_one(self, name: str) -> None:
-        self.stopped.add(name)
-        if agent := self.agents.pop(name, None):
-            await agent.go_silent()
-
-    async def remove_one(self, name: str) -> None:
-        """Of a node whose Node is gone, and its lease with it."""
-        self.machines.pop(name, None)
-        self.stopped.discard(name)
-        if agent := self.agents.pop(name, None):
-            await agent.tasks.stop()
-
-    async def start_one(self, name: str) -> None:
-        self.stopped.discard(name)
-        await self._start(name).ready()
-
-    def _start(self, name: str) -> NodeAgent:
-        if name not in self.agents:
-            context, settings = self._new_context(name), self.machines[name]
-            self.agents[name] = NodeAgent(context, settings, ProgrammedRuntime(context, settings, self._programs))
-        return self.agents[name]
-
-    def launch_new_programs(self) -> None:
-        for agent in self.agents.values():
-            assert isinstance(agent.runtime, ProgrammedRuntime)
-            agent.runtime.launch_new_programs()
-
-    async def dial(self, node: Node) -> "Connection":
-        """To the agent of a node, for logs and streams."""
-        from wherry.node.endpoint import Endpoint
-        from wherry.wire.http import HttpServer
-
-        if not self._endpoint:
-            self._endpoint = HttpServer(Endpoint(self.agents).handle)
-            self._stack.push_async_callback(self._endpoint.close)
-        return await self._endpoint.connect()
+async def add(
+    plane: ControlPlane,
+    client: Client,
+    name: str | None,
+    labels: Mapping[str, str],
+    taints: Iterable[str | Mapping[str, Any]],
+    capacity: Mapping[str, object],
+) -> str:
+    nodes = simulated(plane)
+    if len(nodes.settings) >= MOST_NODES:
+        raise ValueError(f"a cluster has at most {MOST_NODES} nodes")
+    numbered = (f"node-{number}" for number in itertools.count(len(nodes.settings) + 1))
+    name = name or next(each for each in numbered if each not in nodes)
+    if name in nodes:
+        raise already_exists(resource_of(Node), name)
+    amounts = {key: _amount(key, value) for key, value in capacity.items() if value is not None}
+    own_taints = tuple(map(_taint, [taints] if isinstance(taints, str) else taints))
+    taken = {machine.pod_cidr for machine in nodes.settings.values()}
+    free = (nodes.settings_for(name, index, amounts) for index in itertools.count(len(nodes.settings)))
+    machine = nodes.settings[name] = next(each for each in free if each.pod_cidr not in taken)
+    spec = NodeSpec(pod_cidr=machine.pod_cidr, pod_cidrs=(machine.pod_cidr,), taints=own_taints)
+    try:
+        # By the administrator, since a node may not give itself a label such as node-role.kubernetes.io/worker.
+        node = json.from_plain(json.to_plain(Node(metadata=ObjectMeta(name=name, labels=labels), spec=spec)), Node)
+        if not plane.server.catalog.peek(Node, name):  # Or it is left from before a restart.
+            await client.create(node)
+    except BaseException:
+        del nodes.settings[name]
+        raise
+    await nodes.start_one(name)
+    return name

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from wherry.api.requests import User
 from wherry.clock import Clock, RealClock
+from wherry.files import write_private
 from wherry.pki.authority import AUTHORITY_LIFE, RENEWED_AFTER, Authority, Credential, new_authority
-from wherry.pki.files import write_private
 
 if TYPE_CHECKING:
     from wherry.pki.tokens import Signer
+
+SERVING = "serving.crt"  # The API's own certificate, which each start publishes anew.
 
 
 class KeyringError(Exception):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from wherry.kinds import addresses
+from wherry.paths import InputFile, KubeconfigFile, OutputFile
 
 Level = Literal["privileged", "baseline", "restricted"]
 
@@ -27,17 +28,17 @@ class PodSecuritySettings(_Section, frozen=True):
 class TrustedProxy(_Section, frozen=True):
     """A caller whose certificate is from this authority, and has one of these names, may say who the user is."""
 
-    ca_file: str
+    ca_file: InputFile
     allowed_names: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
 
 class AuditSettings(_Section, frozen=True):
-    policy: str
-    log: str = ""
+    policy: InputFile
+    log: OutputFile = ""
     log_mode: Literal["batch", "blocking"] = "blocking"
     log_megabytes: Annotated[int, msgspec.Meta(ge=1)] = 100
     log_backups: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 5
-    webhook: str = ""  # A kubeconfig.
+    webhook: KubeconfigFile = ""
     webhook_mode: Literal["batch", "blocking"] = "batch"
 
     def __post_init__(self) -> None:
@@ -57,12 +58,12 @@ class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     trusted_proxy: TrustedProxy | None = None
     audit: AuditSettings | None = None
     webhook_cache_seconds: Annotated[int, msgspec.Meta(ge=0, le=86400)] = 30
-    # These are files, read at each start. A webhook's is a kubeconfig.
-    token_file: str = ""
-    authentication_config: str = ""
-    authentication_webhook: str = ""
-    authorization_webhook: str = ""
-    encryption_config: str = ""
+    # These are read at each start.
+    token_file: InputFile = ""
+    authentication_config: InputFile = ""
+    authentication_webhook: KubeconfigFile = ""
+    authorization_webhook: KubeconfigFile = ""
+    encryption_config: InputFile = ""
 
     def service_networks(self) -> list[addresses.Network]:
         cidrs = [cidr.strip() for cidr in self.service_cidr.split(",")]

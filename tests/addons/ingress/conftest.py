@@ -7,8 +7,8 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from tests.alone import context_for, endpoint, endpoint_slice
 from tests.builders import service
-from tests.components import context_for, endpoint, endpoint_slice
 from wherry.addons import ingress
 from wherry.addons.ingress import pool
 

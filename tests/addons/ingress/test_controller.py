@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from tests.addons.ingress.manifests import backend, ingress, ingress_class, rule
+from tests.alone import context_for, endpoint, endpoint_slice
 from tests.builders import names, service
-from tests.components import context_for, endpoint, endpoint_slice
 from wherry.addons.ingress import Ingresses, annotations, offer, withdraw
 
 NODE = ["192.0.2.1"]

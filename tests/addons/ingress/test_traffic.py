@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.addons.ingress.manifests import ingress, rule
-from tests.components import until
+from tests.alone import until
 from wherry.addons.ingress import gateway
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"

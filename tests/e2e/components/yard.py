@@ -12,11 +12,11 @@ from pathlib import Path
 import yaml
 
 from tests.e2e.machine import IMAGE, PATIENCE, new_machine, until
-from wherry.cluster.components import COMPONENTS
+from wherry.components import COMPONENTS
 from wherry.host.cgroups import Cgroups
-from wherry.node import archives
-from wherry.node.layout import Layout
-from wherry.node.runtimes.obstacles import cni_folder
+from wherry.kubelet import archives
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.runtimes.obstacles import cni_folder
 
 ADDRESS, ETC, TOKEN = "192.168.7.2", "/etc/kubernetes", "abcdef.0123456789abcdef"
 SANDBOX = "localhost/sandbox:1"

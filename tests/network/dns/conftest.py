@@ -7,7 +7,7 @@ import dns.message
 import dns.rcode
 import pytest
 
-from tests.components import context_for
+from tests.alone import context_for
 from wherry.network.dns.server import DnsServer
 
 

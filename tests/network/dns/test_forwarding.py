@@ -8,8 +8,8 @@ import dns.rrset
 from dns.rcode import Rcode
 from dns.rdatatype import RdataType
 
+from tests.alone import until
 from tests.builders import resource
-from tests.components import until
 from wherry.network.dns import forwarding
 from wherry.network.dns.cache import Cache
 from wherry.network.dns.messages import Answer, Question

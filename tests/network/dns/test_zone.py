@@ -2,8 +2,8 @@ import dns.flags
 import dns.reversename
 import pytest
 
+from tests.alone import endpoint, endpoint_slice
 from tests.builders import resource
-from tests.components import endpoint, endpoint_slice
 
 SVC = "default.svc.cluster.local."
 HTTP = {"name": "http", "port": 80}

@@ -14,12 +14,12 @@ from wherry.api.requests import User
 from wherry.api.types.authentication import TokenRequest
 from wherry.api.types.core import Secret, ServiceAccount
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, Role, RoleBinding
+from wherry.assembly.control_plane import control_plane
 from wherry.client.remote import RemoteClient
-from wherry.cluster.running import run
-from wherry.cluster.settings import Settings
+from wherry.config.settings import Settings
 from wherry.kinds.storage.attachment import name_for
-from wherry.node import endpoint
-from wherry.node.gate import Gate
+from wherry.kubelet import server
+from wherry.kubelet.auth import KubeletAuthFilter
 from wherry.pki import tls
 from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
@@ -31,7 +31,7 @@ from wherry.store.journals.memory import MemoryJournal
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 PUBLIC = {("GET", path) for path in ("/healthz", "/livez", "/readyz", "/version")}
 ABOUT_ONESELF = (WHOAMI, *(f"/apis/authorization.k8s.io/v1/selfsubject{what}reviews" for what in ("access", "rules")))
-AGENT_PATHS = [f"/{route}{'/x' * words}" for route, words in endpoint.ROUTES]
+AGENT_PATHS = [f"/{route}{'/x' * words}" for route, words in server.ROUTES]
 MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
@@ -70,11 +70,13 @@ async def test_every_route_refuses_strangers_but_for_the_public_few():
 
 
 async def test_every_route_on_an_agents_own_port_refuses_strangers():
-    async with run(Settings(runtime="simulated"), MemoryJournal(), Keyring()) as running:
+    async with control_plane(Settings(runtime="simulated"), MemoryJournal(), Keyring()) as running:
         await running.start_components()
         account = await running.client.get(ServiceAccount, "default")
         token = (await running.client.post(account, "token", TokenRequest())).status.token
-        gate = Gate(running.nodes.agents["node-1"], ComponentClient(running.server, node_user("node-1"), "kubelet"))
+        gate = KubeletAuthFilter(
+            running.nodes.kubelets["node-1"], ComponentClient(running.server, node_user("node-1"), "kubelet")
+        )
         async with backend(gate.handle) as port:
             connector = aiohttp.TCPConnector(ssl=tls.trusting(base64.b64decode(port.ca_bundle)))
             async with aiohttp.ClientSession(f"https://127.0.0.1:{port.port}", connector=connector) as session:

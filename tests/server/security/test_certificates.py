@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.securing import cluster_with, grant, manifest, status, whoami
 from wherry.api.requests import User
+from wherry.assembly import listening
+from wherry.assembly.control_plane import control_plane
 from wherry.clock import VirtualClock
-from wherry.cluster import listening
-from wherry.cluster.running import run
-from wherry.cluster.settings import Settings
+from wherry.config.settings import Settings
 from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.store.journals.memory import MemoryJournal
@@ -89,7 +89,7 @@ async def test_a_new_node_is_approved_only_for_a_caller_who_may_bring_one(api, r
 async def test_a_running_server_renews_its_certificate():
     now, settings = datetime.now(UTC), Settings(runtime="simulated", nodes=0, port=0)
     keyring = Keyring(clock=VirtualClock(now - timedelta(days=400)))
-    async with run(settings, MemoryJournal(), keyring) as running:
+    async with control_plane(settings, MemoryJournal(), keyring) as running:
         await running.serve(listener := listening.bind(settings))
 
         async def shake_hands():

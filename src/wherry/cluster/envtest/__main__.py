@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-from wherry.cluster.errors import SetupError
+from wherry.config.errors import SetupError
 
 try:
     import_module(f"wherry.cluster.envtest.{sys.argv[1]}").main(sys.argv[2:])

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from wherry.cluster.components import apiserver
-from wherry.cluster.components.process import Process, run
-from wherry.cluster.components.terms import Terms
+from wherry.components import apiserver
+from wherry.components.flag_support import FlagSupport
+from wherry.components.process import Process, run
 
-TERMS = apiserver.TERMS | Terms(
-    honoured="controllers? nodes", harmless="etcd-prefix storage-backend", only={"insecure-port": ("0",)}
+FLAGS = apiserver.FLAGS | FlagSupport(
+    supported="controllers? nodes", ignored="etcd-prefix storage-backend", only={"insecure-port": ("0",)}
 )
 
 
 async def _start(process: Process) -> None:
-    from wherry.cluster.components.apiserver import options, serving
+    from wherry.components.apiserver import options, serving
     from wherry.store.journals.memory import MemoryJournal
 
     flags = process.flags
@@ -22,4 +22,4 @@ async def _start(process: Process) -> None:
 
 
 def main(words: Sequence[str]) -> None:
-    run("kube-apiserver", TERMS, _start, words)
+    run("kube-apiserver", FLAGS, _start, words)

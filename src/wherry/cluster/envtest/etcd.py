@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from wherry.cluster.components.flags import split
-from wherry.cluster.errors import SetupError
+from wherry.components.flags import split
+from wherry.config.errors import SetupError
 
 _LISTEN = "listen-client-urls"
 _USUAL = (_LISTEN, "advertise-client-urls", "listen-peer-urls", "data-dir", "unsafe-no-fsync")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from wherry.pki.files import write_private
+from wherry.files import write_private
 from wherry.store.journals import NOWHERE, Address, Record
 
 _Writes = list[tuple[Address, int]]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
 
-from wherry.pki.files import write_private
+from wherry.files import write_private
 from wherry.store.journals import JournalError, Record
 from wherry.store.journals.sqlite import acknowledged, tables
 from wherry.store.journals.sqlite.tables import FORMAT, Head

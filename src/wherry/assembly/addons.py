@@ -1,0 +1,81 @@
+"""Starts the add-ons that the settings ask for, and removes what the others left in the cluster."""
+
+from typing import TYPE_CHECKING
+
+from wherry.addons import ingress, loadbalancer, localpath, metrics
+from wherry.assembly.environment import Environment
+from wherry.assembly.node_pool import AddOnSupport, NodePool
+from wherry.client.context import Context, Informers
+from wherry.server.authz.components import INFORMERS, controller_user
+
+if TYPE_CHECKING:
+    from wherry.assembly.cloud.manager import CloudControllerManager
+
+
+class AddOns:
+    def __init__(
+        self, environment: Environment, nodes: NodePool, cloud: "CloudControllerManager | None", *, is_shared: bool
+    ) -> None:
+        """`is_shared` says that there may be other servers."""
+        self._environment, self._nodes, self._cloud, self._is_shared = environment, nodes, cloud, is_shared
+        self._settings, self._client = environment.settings, environment.client
+
+    def _context(self, controller: str, informers: Informers | None = None) -> Context:
+        return self._environment.context(controller_user(controller), controller, informers)
+
+    async def start(self) -> None:
+        """Start the parts that run on every server."""
+        support = self._nodes.add_on_support()
+        await self._start_local_path()
+        await self._start_metrics(support)
+        await self._start_ingress(support)
+
+    def lead(self, informers: Informers) -> None:
+        """Start the parts that run on only one server at a time."""
+        settings, support = self._settings, self._nodes.add_on_support()
+
+        def context(controller: str) -> Context:
+            return self._context(controller, informers)
+
+        if settings.runs(localpath.NAME):
+            localpath.start(context(localpath.Provisioner.name))
+        if self._cloud:
+            self._cloud.lead(context)
+        if settings.runs(loadbalancer.NAME) and not (self._cloud and self._cloud.has_load_balancers):
+            loadbalancer.LoadBalancer(context(loadbalancer.LoadBalancer.name), support.reserved_ports)
+        if settings.runs(ingress.NAME) and self._is_shared:
+            status_writer = context(ingress.Ingresses.name)
+            ingress.Ingresses(status_writer, None, support.ingress_addresses, node_label=support.ingress_node_label)
+
+    async def _start_local_path(self) -> None:
+        if self._settings.runs(localpath.NAME):
+            await localpath.offer(self._client)
+        else:
+            await localpath.withdraw(self._client)
+
+    async def _start_ingress(self, support: AddOnSupport) -> None:
+        if not self._settings.runs(ingress.NAME):
+            await ingress.withdraw(self._client)
+            return
+        await ingress.offer(self._client, str(self._settings.addresses().machine))
+        if self._is_shared and not support.ingress_listeners:
+            return
+        controller = ingress.Ingresses(
+            self._context(ingress.Ingresses.name),
+            support.ingress_listeners,
+            support.ingress_addresses,
+            writes_status=not self._is_shared,
+            node_label=support.ingress_node_label,
+            source=support.ingress_source or (lambda _: ""),
+        )
+        self._environment.stack.push_async_callback(controller.close)
+
+    async def _start_metrics(self, support: AddOnSupport) -> None:
+        if not (support.summaries and self._settings.runs(metrics.NAME)):
+            await metrics.withdraw(self._client)
+            return
+        measured = metrics.Metrics(self._environment.context(INFORMERS, metrics.NAME), support.summaries)
+        for kind, compute in ((metrics.NODES, measured.of_nodes), (metrics.PODS, measured.of_pods)):
+            endpoint = self._environment.server.catalog.add(kind)
+            endpoint.compute, endpoint.published = compute, metrics.SCHEMA
+        await metrics.offer(self._client)

@@ -1,0 +1,81 @@
+"""`Environment`: the API server of one process, and what the components beside it share."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from wherry.addons import metrics
+from wherry.api.chance import Chance
+from wherry.api.requests import User
+from wherry.assembly import listening
+from wherry.assembly.certificates import CertificateRotation
+from wherry.client.base import Client
+from wherry.client.context import Context, Informers
+from wherry.clock import VirtualClock
+from wherry.config.settings import Settings
+from wherry.extensions.registry import Functions
+from wherry.pki.keyring import Keyring
+from wherry.server.api import ApiServer
+from wherry.server.assembly import assemble
+from wherry.server.authz.components import INFORMERS, ComponentClient
+from wherry.server.local import LocalClient
+from wherry.server.security import Security
+from wherry.store.journals import Journal
+from wherry.store.store import Store
+from wherry.tasks import Tasks
+
+if TYPE_CHECKING:
+    from wherry.assembly.kubelet_client import KubeletClient
+
+
+class Environment:
+    def __init__(
+        self, settings: Settings, server: ApiServer, functions: Functions, tasks: Tasks, stack: AsyncExitStack
+    ) -> None:
+        self.settings, self.server, self.functions = settings, server, functions
+        self.tasks, self.stack = tasks, stack
+        self.client: Client = LocalClient(server, listening.ADMINISTRATOR, "wherry")
+        self.rotation = CertificateRotation(server.keyring, settings)
+        self.component_tasks = tasks.scope()
+        self.informers = Informers(ComponentClient(server, INFORMERS, "wherry"), self.component_tasks)
+
+    def context(self, user: User, manager: str, informers: Informers | None = None) -> Context:
+        """Return what a component needs to act as this user, under this field manager's name."""
+        client = ComponentClient(self.server, user, manager)
+        informers = informers or self.informers
+        return Context(client, informers, informers.tasks.scope(), self.server.chance)
+
+    async def stop_components(self) -> None:
+        """Stop all that was given a context. Contexts that are made afterwards have fresh informers."""
+        await self.component_tasks.stop()
+        self.component_tasks = self.tasks.scope()
+        self.informers = Informers(self.informers.client, self.component_tasks)
+
+    @cached_property
+    def kubelet_client(self) -> "KubeletClient":
+        from wherry.assembly.kubelet_client import ClusterTrust, KubeletClient
+
+        return KubeletClient(("InternalIP",), ClusterTrust(self.server.keyring.authority(), self.rotation))
+
+
+@asynccontextmanager
+async def environment(
+    settings: Settings, journal: Journal, keyring: Keyring, tasks: Tasks, seed: int | None = None
+) -> AsyncIterator[Environment]:
+    """Open the store and start the API server. On the way out, whatever was started last stops first."""
+    async with AsyncExitStack() as stack:
+        security = Security.read(settings.server)
+        store = Store(security.guarded(journal))
+        stack.push_async_callback(store.close)
+        functions_end = await stack.enter_async_context(AsyncExitStack())  # Their threads unwind as the tasks stop.
+        stack.push_async_callback(tasks.stop)
+        await store.open()
+        server = await assemble(settings.server, store, tasks.scope(), Chance(seed), keyring, security)
+        stack.push_async_callback(server.close)
+        is_repeatable = seed is not None and isinstance(tasks.clock, VirtualClock)
+        functions = Functions(server, is_repeatable=is_repeatable, serves_metrics=settings.runs(metrics.NAME))
+        functions_end.callback(functions.runner.close)
+        shared = Environment(settings, server, functions, tasks, stack)
+        stack.callback(shared.rotation.stop)
+        yield shared

@@ -1,0 +1,107 @@
+"""Applies manifests to a cluster, and finds kinds by the names that kubectl knows them by."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from difflib import get_close_matches
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError, bad_request
+from wherry.api.objects import CustomObject, Object, Resource
+from wherry.api.requests import Patch, PatchType, Request, Served
+from wherry.api.schema import ANY, schema_of
+from wherry.api.types.meta import PartialObjectMetadata
+from wherry.client.base import Client
+from wherry.client.manifests import Manifest
+from wherry.frozen import replace
+from wherry.kinds.builtin import KINDS
+
+_FOUNDATIONS = ("Namespace", "CustomResourceDefinition")  # Others need these, wherever in the files they stand.
+_BUILT_IN = {(kind.resource.api_version, kind.resource.kind): kind.resource for kind in KINDS}
+
+
+def _unknown(what: str, name: str, known: Sequence[str]) -> ApiError:
+    close = get_close_matches(name, known, 1)
+    return ApiError(404, f"the cluster has no {what} {name!r}" + (f". Did you mean {close[0]}?" if close else ""))
+
+
+def resolve(name: str, served: Sequence[Served]) -> Resource[Object]:
+    """By plural, singular, short name or kind, with or without its group."""
+    spellings: dict[str, Resource[Object]] = {}
+    for each in served:
+        resource = each.resource
+        for word in (resource.plural, each.singular, resource.kind.lower(), *each.short_names):
+            for suffix in ("", f".{resource.group}", f".{resource.version}.{resource.group}"):
+                spellings.setdefault(f"{word}{suffix}".rstrip("."), resource)
+    if name.lower() not in spellings:
+        raise _unknown("kind", name.lower(), list(spellings))
+    return spellings[name.lower()]
+
+
+def check(manifest: Manifest) -> None:
+    """Refuses a built-in object with an unknown field, or a value of the wrong type."""
+    content = manifest.content
+    cls = resource.type if (resource := _BUILT_IN.get((content["apiVersion"], content["kind"]))) else CustomObject
+    unknown: list[str] = []
+    try:
+        json.from_plain(content, cls, unknown.append)
+    except ApiError as error:
+        hint = ". Put it in quotes if it is text" if "Expected `str" in error.message else ""
+        raise manifest.refusal(
+            bad_request(error.message + hint), error.message.split(": ")[1].removesuffix("[...]")
+        ) from None
+    for path in (notice.partition('"')[2][:-1] for notice in unknown):
+        *parents, name = re.sub(r"\[\d+\]", ".", path).split(".")
+        schema = schema_of(cls if resource else PartialObjectMetadata)
+        for parent in parents:
+            schema = schema.child(parent) or ANY
+        close = get_close_matches(name, schema.fields, 1)
+        hint = f". Did you mean {close[0]}?" if close else ""
+        raise manifest.refusal(bad_request(f"{path} is not a field of {content['kind']}{hint}"), path)
+
+
+async def apply(
+    client: Client, manifests: Sequence[Manifest], settle: Callable[[], Awaitable[None]], *, creates: bool = False
+) -> list[Object]:
+    """By server-side apply, taking over any field that another has set. The results keep the manifests' order."""
+    for manifest in manifests:
+        check(manifest)
+    results: dict[int, Object] = {}
+    for is_foundation in (True, False):
+        if results:
+            await settle()  # A namespace gets its ServiceAccount, and a definition its resource.
+        served = await client.discover()
+        for index, manifest in enumerate(manifests):
+            if (manifest.content["kind"] in _FOUNDATIONS) == is_foundation:
+                try:
+                    results[index] = await _apply(client, manifest, served, creates)
+                except ApiError as error:
+                    raise manifest.refusal(error, error.causes[0].field if error.causes else "") from None
+    return [results[index] for index in sorted(results)]
+
+
+async def _apply(client: Client, manifest: Manifest, served: Sequence[Served], creates: bool) -> Object:
+    content = manifest.content
+    api_version, kind = content["apiVersion"], content["kind"]
+    group, _, version = api_version.rpartition("/")
+    resource = next(
+        (each.resource for each in served if (each.resource.group, each.resource.kind) == (group, kind)), None
+    )
+    if not resource:
+        homes = [each.resource.api_version for each in served if each.resource.kind == kind]
+        if homes:
+            raise ApiError(404, f"the apiVersion of {kind} is {homes[0]}, not {api_version}")
+        raise _unknown("kind", kind, [each.resource.kind for each in served])
+    resource = _BUILT_IN.get((api_version, kind)) or replace(resource, version=version)
+    # What `kubectl get -o yaml` printed can be applied again.
+    metadata = {k: v for k, v in content["metadata"].items() if k not in ("managedFields", "resourceVersion", "uid")}
+    content = content | {"metadata": metadata}
+    request = Request("create", resource, metadata.get("namespace") or "", field_validation="Strict")
+    if metadata.get("name") and not creates:
+        request = replace(
+            request, verb="patch", name=metadata["name"], patch=Patch(PatchType.APPLY, content, force=True)
+        )
+    else:
+        request = replace(request, body=json.from_plain(content, resource.type))
+    reply = await client.send(request)
+    assert reply
+    return reply

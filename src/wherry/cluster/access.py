@@ -1,0 +1,73 @@
+"""The ways in from outside: a loopback port, and kubeconfigs that lead to it."""
+
+import secrets
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from wherry.api.requests import User
+from wherry.api.types.core import ServiceAccount
+from wherry.assembly import listening
+from wherry.assembly.control_plane import ControlPlane
+from wherry.files import write_private
+from wherry.frozen import replace
+from wherry.pki.kubeconfig import Kubeconfig
+from wherry.server.authn.accounts import account_groups, account_of, account_user
+from wherry.server.authn.chain import Identity, Rejected
+
+
+class Access:
+    """Its tokens last as long as the cluster, wherever the clock is moved."""
+
+    def __init__(self, plane: ControlPlane, url: str = "") -> None:
+        """Without the `url` at which the control plane already serves, it opens a port when one is first needed."""
+        self._plane, self._url = plane, url
+        self._users: dict[str, User] = {}
+
+    @cached_property
+    def _server(self) -> str:
+        plane = self._plane
+        if self._url:
+            return self._url
+        listener = plane.stack.enter_context(listening.bind(plane.settings))
+        plane.tasks.spawn(plane.serve(listener), "start of the listener")  # Until then, callers queue.
+        return listening.url(plane.settings, listener.getsockname()[1])
+
+    @cached_property
+    def _folder(self) -> Path:
+        return Path(self._plane.stack.enter_context(tempfile.TemporaryDirectory(prefix="wherry-")))
+
+    @cached_property
+    def kubeconfig(self) -> Path:
+        return self._write("kubeconfig", listening.kubeconfig(self._plane.keyring.authority(), self._server))
+
+    def _write(self, name: str, config: Kubeconfig) -> Path:
+        write_private(self._folder / name, config.text())
+        return self._folder / name
+
+    async def kubeconfig_for(self, user: str | None, groups: Sequence[str], service_account: str | None) -> Path:
+        if bool(user) == bool(service_account) or (service_account and groups):
+            raise ValueError("give either user, with any groups, or service_account")
+        who = User(user or "", (groups,) if isinstance(groups, str) else tuple(groups))
+        if key := account_of(who.name):
+            who = replace(who, groups=(*who.groups, *account_groups(key[0])))
+        if service_account:
+            namespace, _, name = (
+                service_account.removeprefix("system:serviceaccount:").replace(":", "/").rpartition("/")
+            )
+            account = await self._plane.client.get(ServiceAccount, name, namespace or "default")
+            who = replace(account_user(*account.key), uid=account.metadata.uid)
+        if not self._users:
+            self._plane.server.authenticator.sources.insert(0, self)
+        self._users[token := secrets.token_hex(32)] = who
+        config = Kubeconfig(self._server, self._plane.keyring.authority().certificate, token=token)
+        return self._write(f"kubeconfig-{len(self._users)}", config)
+
+    async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
+        user = self._users.get(token)
+        if user and user.uid and (key := account_of(user.name)):
+            account = self._plane.server.catalog.peek(ServiceAccount, key[1], key[0])
+            if not account or account.metadata.uid != user.uid:
+                raise Rejected(f"the token's ServiceAccount {key[1]} is gone")
+        return Identity(user) if user else None

@@ -1,0 +1,365 @@
+"""`AsyncCluster`: a whole cluster in memory, on the caller's event loop."""
+
+import asyncio
+import builtins
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.objects import CustomObject, Object, Resource
+from wherry.api.requests import Patch, PatchType, Request
+from wherry.api.types.core import Pod
+from wherry.api.types.meta import DeleteOptions
+from wherry.assembly import listening
+from wherry.assembly.control_plane import ControlPlane, control_plane
+from wherry.assembly.simulated_nodes import SimulatedNodes
+from wherry.client import applying, manifests
+from wherry.client.base import Client
+from wherry.client.manifests import Source
+from wherry.clock import RealClock, VirtualClock
+from wherry.cluster import explaining, logs, nodes, settling, snapshots
+from wherry.cluster.access import Access
+from wherry.cluster.decorators import Decorators, Registration
+from wherry.cluster.faults import Fault
+from wherry.cluster.snapshots import Snapshot
+from wherry.cluster.waiting import Wait
+from wherry.config.settings import MOST_NODES, Settings
+from wherry.extensions.kinds import describe
+from wherry.pki.keyring import Keyring
+from wherry.server import discovery
+from wherry.server.faults import Rule
+from wherry.server.local import LocalClient
+from wherry.server.outbound import Target
+from wherry.store.journals.memory import MemoryJournal
+from wherry.tasks import first_of
+
+if TYPE_CHECKING:
+    from wherry.explain.explanation import Explanation
+    from wherry.explain.history import History
+
+Plain = dict[str, Any]
+PatchKind = Literal["strategic", "merge", "json"]
+SEEDED_START = datetime(2025, 1, 1, tzinfo=UTC)
+SETTLE_SECONDS, WAIT_SECONDS = 120.0, 30.0
+_BRIEF_SECONDS = 2
+__tracebackhide__ = True  # From the reports of pytest.
+_PATCH_TYPES = {"strategic": PatchType.STRATEGIC, "merge": PatchType.MERGE, "json": PatchType.JSON}
+
+
+def _plain(obj: Object | None) -> Plain:
+    return cast(Plain, json.to_plain(obj))
+
+
+def _start_time(start: datetime | str | None, seed: int | None) -> datetime | None:
+    if start is None:
+        return None if seed is None else SEEDED_START
+    if isinstance(start, str):
+        start = datetime.fromisoformat(start)
+    return start if start.tzinfo else start.replace(tzinfo=UTC)
+
+
+class AsyncCluster(Decorators):
+    """`Cluster` for `async with`, with the same arguments and methods."""
+
+    def __init__(
+        self,
+        *,
+        nodes: int = 1,
+        virtual_time: bool = False,
+        seed: int | None = None,
+        start: datetime | str | None = None,
+        apply: Source = (),
+        bare: bool = False,
+    ) -> None:
+        if not 0 <= nodes <= MOST_NODES:
+            raise ValueError(f"nodes must be between 0 and {MOST_NODES}, not {nodes}")
+        if start is not None and not virtual_time:
+            raise ValueError("only virtual time has a start: pass virtual_time=True")
+        self._settings = Settings(runtime="simulated", nodes=nodes, port=0, bare=bare)
+        self._seed, self._is_virtual = seed, virtual_time
+        self._start = _start_time(start, seed)
+        self._first_manifests = manifests.load(apply)
+        self._registrations: builtins.list[Registration] = []
+        self._stack = AsyncExitStack()
+        self._started: ControlPlane | None = None
+        self._opened: Access | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._started:
+            raise RuntimeError("the cluster is already running")
+        clock = VirtualClock(self._start or RealClock().now().replace(microsecond=0)) if self._is_virtual else None
+        async with AsyncExitStack() as stack:
+            stack.callback(setattr, self, "_started", None)
+            plane = await stack.enter_async_context(
+                control_plane(self._settings, MemoryJournal(), Keyring(), clock, self._seed)
+            )
+            await first_of(plane.start_components(), plane.tasks.raise_failure())
+            await plane.tasks.settle()
+            self._started, self._opened = plane, None
+            for registration in self._registrations:
+                registration(plane)
+            if self._first_manifests:
+                await self._apply(self._first_manifests)
+                await self.settle()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, error_type: object = None, *_: object) -> None:
+        plane = self._started
+        await self._stack.aclose()
+        if plane and not error_type:
+            plane.functions.runner.raise_failure()
+
+    @property
+    def _plane(self) -> ControlPlane:
+        if not self._started:
+            raise RuntimeError("the cluster is not running: use it inside a `with` block")
+        return self._started
+
+    @property
+    def _access(self) -> Access:
+        plane = self._plane
+        self._opened = self._opened or Access(plane)
+        return self._opened
+
+    def _register(self, registration: Registration) -> None:
+        if self._started:
+            registration(self._started)
+        else:
+            self._registrations.append(registration)
+
+    def _fault(self, rule: Rule) -> Fault:
+        return Fault(rule, lambda: self._plane.server, self._catch_up, None)
+
+    async def _catch_up(self, is_needed: bool = False) -> None:
+        """Settle if that is needed, or if the run must repeat: no call may then race with what the last one set off."""
+        runner = self._plane.functions.runner
+        if not runner.client():
+            if is_needed or runner.is_repeatable:
+                await self.settle()
+        elif is_needed:
+            await self._settle_briefly()
+
+    async def _settle_briefly(self) -> None:
+        with suppress(TimeoutError):  # A real node can be busy for as long as an image takes to pull.
+            async with asyncio.timeout(_BRIEF_SECONDS):
+                await self._plane.tasks.settle_others()
+
+    def _raise_function_failure(self, *, even_if_known: bool = False) -> None:
+        self._plane.functions.runner.raise_failure(even_if_known=even_if_known)
+
+    def _function_failure(self) -> asyncio.Event:
+        """Return the event that is set while a function's exception has yet to be raised."""
+        return self._plane.functions.runner.has_news
+
+    @asynccontextmanager
+    async def _calling(self) -> AsyncIterator[Client]:
+        """Yield the client for one call.
+
+        A function's own call has that function's identity. Any other raises what a function has raised meanwhile.
+        """
+        await self._catch_up()
+        if own := self._plane.functions.runner.client():
+            yield own
+            return
+        try:
+            yield LocalClient(self._plane.server, listening.ADMINISTRATOR, "wherry", "outside")
+        except (ApiError, TimeoutError) as error:
+            self._raise_function_failure(even_if_known=isinstance(error, ApiError) and error.code == 500)
+            raise
+        self._raise_function_failure()
+
+    def _from_outside(self, method: str) -> ControlPlane:
+        if self._plane.functions.runner.client():
+            raise RuntimeError(f"a function that the cluster calls cannot use `{method}`: it would wait for itself")
+        return self._plane
+
+    def _resolve(self, kind: str) -> Resource[Object]:
+        return applying.resolve(kind, discovery.preferred(self._plane.server.catalog))
+
+    @property
+    def now(self) -> datetime:
+        return self._plane.tasks.clock.now()
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self._access.kubeconfig
+
+    async def kubeconfig_for(
+        self, user: str | None = None, *, groups: Sequence[str] = (), service_account: str | None = None
+    ) -> Path:
+        async with self._calling():
+            return await self._access.kubeconfig_for(user, groups, service_account)
+
+    async def route(self, service: str, port: int) -> None:
+        namespace, _, name = service.partition("/")
+        if not namespace or not name or "/" in name:
+            raise ValueError(f"a service is named as namespace/name, not {service!r}")
+        if not 0 < port < 65536:
+            raise ValueError(f"port must be between 1 and 65535, not {port}")
+        async with self._calling():
+            self._plane.server.outbound.route(namespace, name, Target("127.0.0.1", port))
+
+    async def _apply(self, loaded: Sequence[manifests.Manifest], *, creates: bool = False) -> builtins.list[Plain]:
+        async with self._calling() as client:
+            return [*map(_plain, await applying.apply(client, loaded, lambda: self._catch_up(True), creates=creates))]
+
+    async def apply(self, source: Source) -> builtins.list[Plain]:
+        return await self._apply(manifests.load(source))
+
+    async def create(self, source: Source) -> Plain:
+        if len(loaded := manifests.load(source)) != 1:
+            raise ValueError(f"create takes one object, not {len(loaded)}. For more, use apply")
+        return (await self._apply(loaded, creates=True))[0]
+
+    async def get(self, kind: str, name: str, namespace: str = "default") -> Plain:
+        async with self._calling() as client:
+            return _plain(await client.get(self._resolve(kind), name, namespace))
+
+    async def list(
+        self, kind: str, namespace: str | None = None, *, labels: str | Mapping[str, str] = "", fields: str = ""
+    ) -> builtins.list[Plain]:
+        labels = labels if isinstance(labels, str) else ",".join(f"{key}={value}" for key, value in labels.items())
+        async with self._calling() as client:
+            listing = await client.list(self._resolve(kind), namespace or "", labels=labels, fields=fields)
+            return [_plain(obj) for obj in listing.items]
+
+    async def patch(
+        self,
+        kind: str,
+        name: str,
+        patch: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        namespace: str = "default",
+        *,
+        subresource: str = "",
+        type: PatchKind | None = None,
+    ) -> Plain:
+        if isinstance(patch, str | bytes) or (type and type not in _PATCH_TYPES):
+            raise ValueError("a patch is a dict or a list of operations, and its type strategic, merge or json")
+        document = json.parse(json.encode(patch))
+        async with self._calling() as client:
+            resource = self._resolve(kind)
+            usual = (
+                "json" if not isinstance(document, dict) else "merge" if resource.type is CustomObject else "strategic"
+            )
+            change = Patch(_PATCH_TYPES[type or usual], document)
+            request = Request("patch", resource, namespace, name, subresource, patch=change, field_validation="Strict")
+            return _plain(await client.send(request))
+
+    async def delete(self, kind: str, name: str, namespace: str = "default") -> None:
+        options = DeleteOptions(propagation_policy="Background")
+        async with self._calling() as client:
+            await client.send(Request("delete", self._resolve(kind), namespace, name, deletion=options))
+
+    async def logs(
+        self, pod: str, namespace: str = "default", *, container: str | None = None, previous: bool = False
+    ) -> str:
+        async with self._calling() as client:
+            return await logs.read(self._plane, await client.get(Pod, pod, namespace), container, previous=previous)
+
+    def node(self, name: str) -> "AsyncNode":
+        pool = self._plane.nodes
+        if not (isinstance(pool, SimulatedNodes) and name in pool):
+            raise KeyError(f"the cluster simulates no node {name!r}: its own are named node-1 and up")
+        return AsyncNode(self, name)
+
+    async def add_node(
+        self,
+        name: str | None = None,
+        *,
+        cpu: str | float | None = None,
+        memory: str | int | None = None,
+        labels: Mapping[str, str] | None = None,
+        taints: Iterable[str | Mapping[str, Any]] = (),
+        capacity: Mapping[str, str | float] | None = None,
+    ) -> "AsyncNode":
+        amounts = {"cpu": cpu, "memory": memory, **(capacity or {})}
+        async with self._calling() as client:
+            return AsyncNode(self, await nodes.add(self._plane, client, name, labels or {}, taints, amounts))
+
+    async def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:
+        plane = self._from_outside("settle")
+        try:
+            await settling.settle(plane.server, timeout)
+        finally:
+            self._raise_function_failure()
+
+    async def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
+        span = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+        clock = self._from_outside("advance").tasks.clock
+        if not isinstance(clock, VirtualClock):
+            raise RuntimeError("only virtual time can be advanced: pass virtual_time=True")
+        if span < timedelta():
+            raise ValueError("time cannot be moved back")
+        until = clock.now() + span
+        await self.settle()
+        while clock.step(until):
+            await self.settle()
+
+    async def wait(
+        self,
+        kind: str,
+        name: str,
+        namespace: str = "default",
+        *,
+        condition: str | None = None,
+        until: Callable[[Plain], object] | None = None,
+        gone: bool = False,
+        timeout: float = WAIT_SECONDS,
+    ) -> Plain:
+        plane = self._from_outside("wait")
+        waiting = Wait(plane.functions.runner, condition, until, gone)
+        async with self._calling():
+            resource = self._resolve(kind)
+            namespace = namespace if resource.namespaced else ""
+            failure = self._function_failure()
+            await first_of(waiting.run(plane.client, resource, name, namespace, timeout), failure.wait())
+            if waiting.obstacle and not failure.is_set():  # Or that is raised on the way out.
+                opening = f"waited {timeout:g} seconds for {describe(resource.kind, namespace, name)}"
+                why = await explaining.why_or_refusal(plane, resource, name, namespace)
+                parts = f"{opening}, but {waiting.obstacle.rstrip('.')}.", waiting.last_seen(), why
+                raise TimeoutError("\n\n".join(filter(None, parts)))
+            return waiting.seen or {}
+
+    async def why(self, kind: str, name: str, namespace: str = "default") -> "Explanation":
+        async with self._calling():
+            return await explaining.why(self._plane, self._resolve(kind), name, namespace)
+
+    async def history(self, kind: str, name: str, namespace: str = "default") -> "History":
+        async with self._calling():
+            return await explaining.history(self._plane, self._resolve(kind), name, namespace)
+
+    async def snapshot(self) -> Snapshot:
+        plane = self._in_memory("snapshot")
+        await self.settle()
+        return Snapshot(plane)
+
+    async def restore(self, snapshot: Snapshot) -> None:
+        plane = self._in_memory("restore")
+        with suppress(TimeoutError):  # A fight is a good reason to go back.
+            await self._catch_up()
+        await first_of(snapshots.restore(plane, snapshot), plane.tasks.raise_failure())
+        await self.settle()
+
+    def _in_memory(self, method: str) -> ControlPlane:
+        """Return the control plane, for a method that only a cluster in memory has."""
+        return self._from_outside(method)
+
+
+class AsyncNode:
+    """`Node` for an `AsyncCluster`."""
+
+    def __init__(self, cluster: AsyncCluster, name: str) -> None:
+        self._cluster, self.name = cluster, name
+
+    async def stop(self) -> None:
+        async with self._cluster._calling():
+            await nodes.simulated(self._cluster._plane).stop_one(self._cluster.node(self.name).name)
+
+    async def start(self) -> None:
+        async with self._cluster._calling():
+            await nodes.simulated(self._cluster._plane).start_one(self._cluster.node(self.name).name)

@@ -1,0 +1,41 @@
+"""The `Cluster` and `AsyncCluster` that a plugin gets: handles on a control plane that `wherry up` runs."""
+
+import asyncio
+import threading
+
+from wherry.assembly import listening
+from wherry.assembly.control_plane import ControlPlane
+from wherry.cluster.access import Access
+from wherry.cluster.async_cluster import AsyncCluster
+from wherry.cluster.cluster import Cluster
+
+
+class AttachedAsyncCluster(AsyncCluster):
+    """No test waits on such a cluster, so it never settles unasked, and a function's exception is only logged."""
+
+    def __init__(self, plane: ControlPlane) -> None:
+        super().__init__()
+        self._started = plane
+        self._opened = Access(plane, listening.url(plane.settings, plane.settings.port))
+
+    async def _catch_up(self, is_needed: bool = False) -> None:
+        if is_needed:
+            await self._settle_briefly()
+
+    def _raise_function_failure(self, *, even_if_known: bool = False) -> None:
+        pass
+
+    def _function_failure(self) -> asyncio.Event:
+        return asyncio.Event()
+
+    def _in_memory(self, method: str) -> ControlPlane:
+        raise RuntimeError(f"`{method}` is for a Cluster in memory, not for one that `wherry up` runs")
+
+
+class AttachedCluster(Cluster):
+    """It must be made on the loop that runs the control plane."""
+
+    def __init__(self, cluster: AttachedAsyncCluster) -> None:
+        self._cluster = cluster
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.current_thread()

@@ -1,0 +1,253 @@
+"""`Cluster`: an `AsyncCluster` on a thread of its own, for code that does not await."""
+
+import asyncio
+import builtins
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from wherry.assembly.process import new_loop
+from wherry.client.manifests import Source
+from wherry.cluster import explaining
+from wherry.cluster.async_cluster import SETTLE_SECONDS, WAIT_SECONDS, AsyncCluster, AsyncNode, PatchKind, Plain
+from wherry.cluster.decorators import Decorators, Registration
+from wherry.cluster.faults import Fault
+from wherry.cluster.snapshots import Snapshot
+from wherry.server.faults import Rule
+
+if TYPE_CHECKING:
+    from wherry.explain.explanation import Explanation
+    from wherry.explain.history import History
+
+R = TypeVar("R")
+__tracebackhide__ = True  # From the reports of pytest.
+
+
+class Cluster(Decorators):
+    """A Kubernetes cluster in memory, with simulated nodes named `node-1` and up. It runs inside a `with` block.
+
+    With `virtual_time`, its clock stands still, at `start`, until `advance` moves it. With a `seed` as well, a run
+    repeats exactly. Kinds are named as kubectl names them, objects are plain dicts, and a refusal raises `ApiError`.
+    """
+
+    def __init__(
+        self,
+        *,
+        nodes: int = 1,
+        virtual_time: bool = False,
+        seed: int | None = None,
+        start: datetime | str | None = None,
+        apply: Source = (),
+        bare: bool = False,
+    ) -> None:
+        self._cluster = AsyncCluster(
+            nodes=nodes, virtual_time=virtual_time, seed=seed, start=start, apply=apply, bare=bare
+        )
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def __enter__(self) -> Self:
+        if self._loop:
+            raise RuntimeError("the cluster is already running")
+        self._loop = new_loop()
+        self._thread: threading.Thread = threading.Thread(target=self._loop.run_forever, name="wherry", daemon=True)
+        self._thread.start()
+        try:
+            self._call(self._cluster.__aenter__())
+        except BaseException as error:
+            self.__exit__(type(error))
+            raise
+        return self
+
+    def __exit__(self, error_type: object = None, *_: object) -> None:
+        assert self._loop
+        try:
+            self._call(self._cluster.__aexit__(error_type))
+        finally:
+            try:
+                self._call(self._loop.shutdown_asyncgens())
+                self._call(self._loop.shutdown_default_executor())
+            finally:
+                loop, self._loop = self._loop, None
+                loop.call_soon_threadsafe(loop.stop)
+                self._thread.join()
+                loop.close()
+
+    def _call(self, work: Coroutine[Any, Any, R]) -> R:
+        plane = self._cluster._started
+        if plane and (thread := plane.functions.runner.own_thread()):
+            return thread.ask(work)
+        if not self._loop:
+            work.close()
+            raise RuntimeError("the cluster is not running: use it inside a `with` block")
+        if threading.current_thread() is self._thread:
+            work.close()
+            raise RuntimeError("an `async def` would block the Cluster that runs it. Use `def`, or an AsyncCluster")
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C.
+
+    def _register(self, registration: Registration) -> None:
+        async def register() -> None:
+            await self._cluster._catch_up()
+            self._cluster._register(registration)
+
+        if self._loop:
+            self._call(register())
+        else:
+            self._cluster._register(registration)
+
+    def _fault(self, rule: Rule) -> Fault:
+        return Fault(rule, lambda: self._cluster._plane.server, self._cluster._catch_up, self._call)
+
+    def _raise_failure(self) -> None:
+        async def check() -> None:
+            self._cluster._plane.functions.runner.raise_failure()
+
+        self._call(check())
+
+    def _troubles(self) -> str:
+        return self._call(explaining.troubles(self._cluster._plane))
+
+    @property
+    def now(self) -> datetime:
+        """By the cluster's clock, in UTC."""
+        return self._cluster.now
+
+    @property
+    def kubeconfig(self) -> Path:
+        """For kubectl, Helm or any client library. The API opens a loopback port when this is first asked for."""
+
+        async def ask() -> Path:
+            return self._cluster.kubeconfig
+
+        return self._call(ask())
+
+    def kubeconfig_for(
+        self, user: str | None = None, *, groups: Sequence[str] = (), service_account: str | None = None
+    ) -> Path:
+        """With only the rights that RBAC gives that user, or that service account, named as `namespace/name`."""
+        return self._call(self._cluster.kubeconfig_for(user, groups=groups, service_account=service_account))
+
+    def route(self, service: str, port: int) -> None:
+        """Send the calls of webhooks and aggregated APIs for `namespace/name` to this port of 127.0.0.1."""
+        self._call(self._cluster.route(service, port))
+
+    def apply(self, source: Source) -> builtins.list[Plain]:
+        """Apply a file, a folder, YAML text, a dict, or a list of these. Returns the objects as stored."""
+        return self._call(self._cluster.apply(source))
+
+    def create(self, source: Source) -> Plain:
+        """One object, which must not exist yet. Returns it as stored."""
+        return self._call(self._cluster.create(source))
+
+    def get(self, kind: str, name: str, namespace: str = "default") -> Plain:
+        return self._call(self._cluster.get(kind, name, namespace))
+
+    def list(
+        self, kind: str, namespace: str | None = None, *, labels: str | Mapping[str, str] = "", fields: str = ""
+    ) -> builtins.list[Plain]:
+        """In one namespace, or in all. `labels` and `fields` are selectors, such as `app=web`."""
+        return self._call(self._cluster.list(kind, namespace, labels=labels, fields=fields))
+
+    def patch(
+        self,
+        kind: str,
+        name: str,
+        patch: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        namespace: str = "default",
+        *,
+        subresource: str = "",
+        type: PatchKind | None = None,
+    ) -> Plain:
+        """A dict is a strategic merge patch or, for a custom resource, a merge patch. A list is a JSON patch."""
+        return self._call(self._cluster.patch(kind, name, patch, namespace, subresource=subresource, type=type))
+
+    def delete(self, kind: str, name: str, namespace: str = "default") -> None:
+        """As kubectl does, its dependents are then deleted in the background."""
+        self._call(self._cluster.delete(kind, name, namespace))
+
+    def logs(
+        self, pod: str, namespace: str = "default", *, container: str | None = None, previous: bool = False
+    ) -> str:
+        return self._call(self._cluster.logs(pod, namespace, container=container, previous=previous))
+
+    def node(self, name: str) -> "Node":
+        return Node(self, self._cluster.node(name))
+
+    def add_node(
+        self,
+        name: str | None = None,
+        *,
+        cpu: str | float | None = None,
+        memory: str | int | None = None,
+        labels: Mapping[str, str] | None = None,
+        taints: Iterable[str | Mapping[str, Any]] = (),
+        capacity: Mapping[str, str | float] | None = None,
+    ) -> "Node":
+        """A taint is written as for kubectl, `gpu=true:NoSchedule`. `capacity` is for other resources."""
+        adding = self._cluster.add_node(name, cpu=cpu, memory=memory, labels=labels, taints=taints, capacity=capacity)
+        return Node(self, self._call(adding))
+
+    def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:
+        """Return once nothing is left to do at the present time.
+
+        Raises TimeoutError, naming the writers, as soon as they are plainly fighting, or after so many real seconds.
+        """
+        self._call(self._cluster.settle(timeout=timeout))
+
+    def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
+        """Move virtual time on. Every timer on the way fires, in order, and the cluster settles after each."""
+        self._call(self._cluster.advance(days=days, hours=hours, minutes=minutes, seconds=seconds))
+
+    def wait(
+        self,
+        kind: str,
+        name: str,
+        namespace: str = "default",
+        *,
+        condition: str | None = None,
+        until: Callable[[Plain], object] | None = None,
+        gone: bool = False,
+        timeout: float = WAIT_SECONDS,
+    ) -> Plain:
+        """Return the object once it exists, has the `condition` (`Ready`, `Ready=False`), and satisfies `until`.
+
+        With `gone`, return an empty dict once it does not exist. Raises TimeoutError after so many real seconds.
+        """
+        return self._call(
+            self._cluster.wait(kind, name, namespace, condition=condition, until=until, gone=gone, timeout=timeout)
+        )
+
+    def why(self, kind: str, name: str, namespace: str = "default") -> "Explanation":
+        """The root cause of the object's state, and what to do. Print it, or take its `to_dict()`."""
+        return self._call(self._cluster.why(kind, name, namespace))
+
+    def history(self, kind: str, name: str, namespace: str = "default") -> "History":
+        """Each retained change as a diff, with who made it and when. Print it, or go through it."""
+        return self._call(self._cluster.history(kind, name, namespace))
+
+    def snapshot(self) -> Snapshot:
+        """Of the objects, the nodes and the virtual time, once the cluster has settled."""
+        return self._call(self._cluster.snapshot())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Every object gets a new resource version, and every watch expires."""
+        self._call(self._cluster.restore(snapshot))
+
+
+class Node:
+    """One of a cluster's simulated nodes."""
+
+    def __init__(self, cluster: Cluster, node: AsyncNode) -> None:
+        self._cluster, self._node, self.name = cluster, node, node.name
+
+    def stop(self) -> None:
+        """It goes silent, as if it had lost its power. The cluster notices in its own time."""
+        self._cluster._call(self._node.stop())
+
+    def start(self) -> None:
+        self._cluster._call(self._node.start())

@@ -1,0 +1,106 @@
+"""What `Cluster` and `AsyncCluster` share, since it is not awaited: the decorators, and `fail`."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar
+
+from wherry.assembly.control_plane import ControlPlane
+from wherry.assembly.simulated_nodes import SimulatedNodes
+from wherry.cluster import faults
+from wherry.cluster.faults import Fault
+from wherry.server.faults import Rule
+
+log = logging.getLogger(__name__)
+F = TypeVar("F", bound=Callable[..., Any])
+Registration = Callable[[ControlPlane], object]
+_WRITES = ("create", "update")
+
+
+class Decorators(ABC):
+    @abstractmethod
+    def _register(self, registration: Registration) -> None: ...
+
+    @abstractmethod
+    def _fault(self, rule: Rule) -> Fault: ...
+
+    def _decorator(self, about: object, add: Callable[[ControlPlane, F], object]) -> Callable[[F], F]:
+        if not isinstance(about, str):
+            raise TypeError('this decorator must be told what it is about, as in @cluster.mutate("pods")')
+
+        def decorate(function: F) -> F:
+            self._register(lambda plane: add(plane, function))
+            return function
+
+        return decorate
+
+    def mutate(self, kind: str, *, operations: str | Collection[str] = _WRITES) -> Callable[[F], F]:
+        """`function(obj)` changes the object in place, or returns another. It may take `old`, `user`, `operation`."""
+        return self._decorator(kind, lambda plane, f: plane.functions.admission.add(f, kind, operations, mutates=True))
+
+    def validate(self, kind: str, *, operations: str | Collection[str] = _WRITES) -> Callable[[F], F]:
+        """`function(obj)` refuses a write by returning a reason or False. It may take `old`, `user`, `operation`."""
+        return self._decorator(kind, lambda plane, f: plane.functions.admission.add(f, kind, operations, mutates=False))
+
+    def controller(self, kind: str, *, owns: str | Iterable[str] = ()) -> Callable[[F], F]:
+        """`function(obj)` runs after each change to an object, or to one of the kinds in `owns` that it owns.
+
+        It may return the seconds after which to run again.
+        """
+        return self._decorator(kind, lambda plane, f: plane.functions.controllers.add(f, kind, owns))
+
+    def filter(self, function: F) -> F:
+        """The scheduler puts a pod only on a node for which `function(pod, node)` is true."""
+        self._register(lambda plane: plane.functions.scheduling.add(function, scores=False))
+        return function
+
+    def score(self, function: F) -> F:
+        """Of the nodes that fit a pod, the scheduler takes one with the highest sum of these `function(pod, node)`."""
+        self._register(lambda plane: plane.functions.scheduling.add(function, scores=True))
+        return function
+
+    def simulate(self, image: str) -> Callable[[F], F]:
+        """`function(container)` is the program of each simulated container whose image matches, as in `shop/*`."""
+
+        def add(plane: ControlPlane, function: F) -> None:
+            plane.functions.programs.add(function, image)
+            if isinstance(plane.nodes, SimulatedNodes):
+                plane.nodes.launch_new_programs()
+            else:
+                log.warning("this cluster's nodes are real, so they run %s itself, and not its simulation", image)
+
+        return self._decorator(image, add)
+
+    def fail(
+        self,
+        verb: str,
+        kind: str,
+        *,
+        code: int | None = None,
+        times: int | None = None,
+        delay: float = 0,
+        lose_reply: bool = False,
+        name: str | None = None,
+        namespace: str | None = None,
+        subresource: str | None = None,
+        user: str | None = None,
+    ) -> Fault:
+        """Inside the `with` block, such requests are refused with `code`, are delayed, or lose their reply.
+
+        Open watches are dropped or, with `code=410`, expire. Built-in components are spared unless `user` names one.
+        Raises AssertionError at the block's end if it has hit nothing.
+        """
+        rule = Rule(
+            verb=verb,
+            resource=kind,
+            code=500 if code is None and not (delay or lose_reply or verb == "watch") else code,
+            times=times,
+            delay=delay,
+            loses_reply=lose_reply,
+            name=name,
+            namespace=namespace,
+            subresource=subresource,
+            user=user,
+        )
+        faults.check(rule)
+        return self._fault(rule)

@@ -1,1 +1,0 @@
-"""The parts behind the methods of `Cluster` and `AsyncCluster`."""

@@ -1,0 +1,61 @@
+"""Asks `explain` about a cluster in this process. Nothing here settles first: that may be what has failed."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from wherry.api.errors import ApiError
+from wherry.api.objects import Object, Resource
+from wherry.api.types.core import Event, Pod
+from wherry.assembly.control_plane import ControlPlane
+from wherry.cluster import logs
+from wherry.extensions.kinds import describe
+
+if TYPE_CHECKING:
+    from wherry.explain.explanation import Explanation
+    from wherry.explain.history import History
+
+_MOST_WARNINGS, _MOST_EXPLANATIONS, _LOG_LINES = 30, 10, 10
+
+
+async def _end_of_log(plane: ControlPlane, pod: Pod, container: str, previous: bool) -> str:
+    return "".join((await logs.read(plane, pod, container, previous=previous)).splitlines(True)[-_LOG_LINES:])
+
+
+async def why(plane: ControlPlane, resource: Resource[Object], name: str, namespace: str) -> "Explanation":
+    from wherry.explain import why
+
+    now = plane.tasks.clock.now()
+    return await why.why(plane.client, resource, name, namespace, now, partial(_end_of_log, plane))
+
+
+async def why_or_refusal(plane: ControlPlane, resource: Resource[Object], name: str, namespace: str) -> str:
+    try:
+        return str(await why(plane, resource, name, namespace))
+    except ApiError as error:
+        return error.message
+
+
+async def history(plane: ControlPlane, resource: Resource[Object], name: str, namespace: str) -> "History":
+    from wherry.explain import history
+
+    return await history.history(plane.client, resource, name, namespace)
+
+
+async def troubles(plane: ControlPlane) -> str:
+    """For the report of a failed test."""
+    from wherry.explain import why
+
+    found = await why.unhealthy(plane.client, plane.tasks.clock.now(), partial(_end_of_log, plane))
+    more = [f"And {len(found) - _MOST_EXPLANATIONS} more are unhealthy."] * (len(found) > _MOST_EXPLANATIONS)
+    explained = [*map(str, found[:_MOST_EXPLANATIONS]), *more] or ["Nothing is unhealthy."]
+    return "\n\n".join((_warnings(plane), *explained))
+
+
+def _warnings(plane: ControlPlane) -> str:
+    warnings = [event for event in plane.server.catalog.peek_all(Event) if event.type == "Warning"]
+    warnings.sort(key=lambda event: int(event.metadata.resource_version))
+    lines = [f"The last {_MOST_WARNINGS} of {len(warnings)} warnings:" if warnings[_MOST_WARNINGS:] else "Warnings:"]
+    for event in warnings[-_MOST_WARNINGS:]:
+        about, times = event.involved_object, f" ({event.count} times)" * (event.count > 1)
+        lines.append(f"  {describe(about.kind, about.namespace, about.name)}: {event.reason}{times}: {event.message}")
+    return "\n".join(lines) if warnings else "No warnings."

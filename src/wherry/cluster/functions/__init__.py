@@ -1,1 +1,0 @@
-"""Users' functions as parts of a cluster: admission, controllers, scheduling, and the programs of containers."""

@@ -1,0 +1,75 @@
+"""Starts a kubelet on a runtime and a pod network that others run."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from wherry.api.types.core import Node, Pod
+from wherry.assembly.kubelet import Port, start_kubelet
+from wherry.assembly.listening import KUBELET_PORT
+from wherry.client.base import Client
+from wherry.components import connecting, ports
+from wherry.components.flags import Flags
+from wherry.components.kubelet import certificates
+from wherry.components.kubelet.options import root_of, settings_of
+from wherry.components.process import Process
+from wherry.config.errors import SetupError
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.runtimes.containerd import open_runtime
+
+
+class _LeftToCni:
+    async def admit(self, pod: Pod, ips: Sequence[str]) -> None:
+        """The runtime's CNI has done all that is to be done."""
+
+    def adopt(self, pod: Pod, ips: Sequence[str]) -> None:
+        """And it remembers what it did."""
+
+    def release(self, uid: str) -> None:
+        """It undoes it, too."""
+
+
+def _directory(flags: Flags) -> Path:
+    """For what the kubelet has no place for. Logs go where shippers look for them."""
+    layout, logs = Layout(root_of(flags) / "wherry"), Path(flags.document.get("podLogsDir") or "/var/log/pods")
+    for folder in (layout.directory, logs):
+        folder.mkdir(parents=True, exist_ok=True)
+    layout.logs.unlink(missing_ok=True)
+    layout.logs.symlink_to(logs.absolute())
+    return layout.directory
+
+
+async def _name_instance(client: Client, name: str, provider_id: str) -> None:
+    node = await client.get(Node, name)
+    await client.change(node, node.replace(spec=node.spec.replace(provider_id=node.spec.provider_id or provider_id)))
+
+
+async def start_node(process: Process) -> None:
+    """Its containers go on when it stops."""
+    try:
+        await _start(process)
+    except (RuntimeFailure, OSError) as error:
+        raise SetupError(str(error).replace("--runtime-endpoint", "--container-runtime-endpoint")) from None
+
+
+async def _start(process: Process) -> None:
+    flags, settings = process.flags, settings_of(process.flags)
+    listener = ports.bind(process, flags.text("address", "0.0.0.0"), flags.number("port") or KUBELET_PORT)
+    client = await certificates.node_client(process, settings.name)
+    context = connecting.context_of(client, process.tasks)
+    endpoint = flags.text("container-runtime-endpoint", "unix:///run/containerd/containerd.sock")
+    runtime = await process.stack.enter_async_context(
+        open_runtime(context, settings, _directory(flags), endpoint, _LeftToCni())
+    )
+    if port := flags.number("healthz-port", 10248):
+        health = ports.bind(process, flags.text("healthz-bind-address", "127.0.0.1"), port)
+        await ports.serve(process, ports.health(), health, None)
+
+    async def open_port(address: str) -> Port:
+        return Port(listener, certificates.serving_context(process, client, (settings.name, address)))
+
+    await start_kubelet(context, settings, runtime, open_port, process.stack)
+    if provider_id := flags.text("provider-id"):
+        name_instance = partial(_name_instance, client, settings.name, provider_id)
+        await connecting.retry_until_available(process.tasks, name_instance)

@@ -1,0 +1,172 @@
+"""A cluster's settings. A config file has these keys, and each flag of `wherry up` sets the one of its name."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from wherry.api import names
+from wherry.api.quantity import Quantity
+from wherry.config.addresses import AddressPlan
+from wherry.config.cloud import LOCAL, CloudSettings
+from wherry.config.reading import overlaid
+from wherry.kubelet.settings import KERNEL_LOG, LogShipping, Registry
+from wherry.network.settings import NetworkSettings
+from wherry.paths import InputFile, OutputFolder
+from wherry.server.settings import ServerSettings
+
+MOST_NODES = 16_384
+_ENDPOINT, _ETCD_PORT = r"(?:etcd://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?", 2379
+ADD_ONS = ("cluster-autoscaler", "ingress", "load-balancer", "local-path", "metrics-server")
+NETWORK_PARTS = ("dns", "network-policy", "pod-network", "service-proxy")  # `bare` leaves these on.
+
+
+class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    """Each but the first three sets the field of its name in `NodeSettings`."""
+
+    kubelet_config: InputFile = ""  # A KubeletConfiguration file, read at each start.
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None  # The kubelet's own. 0 is none.
+    ship_logs: LogShipping | None = None
+    labels: dict[str, str] = {}
+    capacity: dict[str, str] = {}
+    kubelet_dir: OutputFolder = ""
+    runtime_handlers: dict[str, str] = {}
+    registries: dict[str, Registry] = {}
+    image_credential_provider_config: InputFile = ""
+    image_credential_provider_bin_dir: str = ""
+    kernel_log: str = KERNEL_LOG
+
+    def __post_init__(self) -> None:
+        for amount in self.capacity.values():
+            Quantity.parse(amount)
+
+
+class Backups(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    every_hours: Annotated[float, msgspec.Meta(ge=0, le=24 * 366)] = 12  # 0 takes none.
+    keep: Annotated[int, msgspec.Meta(ge=1)] = 5
+    folder: OutputFolder = ""  # Empty: `backups` in the data directory.
+    volumes: bool = False  # And imported images.
+    recipients: tuple[str, ...] = ()  # Public keys to encrypt to.
+
+    def __post_init__(self) -> None:
+        if self.folder and not Path(self.folder).is_absolute():
+            raise ValueError("folder must be an absolute path")
+
+
+class UserSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    """What a config file may hold."""
+
+    runtime: Literal["auto", "containerd", "simulated"] = "auto"
+    runtime_endpoint: str = ""
+    nodes: Annotated[int, msgspec.Meta(ge=0, le=MOST_NODES)] = 1
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 6443
+    listen: str = "127.0.0.1"
+    advertise_address: str = ""
+    tls_san: tuple[str, ...] = ()
+    node_name: str = ""
+    node_ip: str = ""
+    disable: tuple[str, ...] = ()
+    bare: bool = False
+    plugin: tuple[InputFile, ...] = ()
+    store: str = ""  # An etcd, in place of the directory's own SQLite.
+    store_ca_file: InputFile = ""
+    store_cert_file: InputFile = ""
+    store_key_file: InputFile = ""
+    backups: Backups | None = None
+    cloud: CloudSettings | None = None
+    node: RealNode = RealNode()
+    network: NetworkSettings = NetworkSettings()
+    server: ServerSettings = ServerSettings()
+
+    def __post_init__(self) -> None:
+        for key, text in (
+            ("listen", self.listen),
+            ("advertise-address", self.advertise_address),
+            ("node-ip", self.node_ip),
+        ):
+            if (text or key == "listen") and not _is_address(text):
+                raise ValueError(f"{key} must be an IP address, not {text!r}")
+        for name in self.disable:
+            if name not in (choices := (*ADD_ONS, *NETWORK_PARTS)):
+                raise ValueError(f"there is no add-on {name!r} to disable. Choose from: {', '.join(choices)}")
+        for host in self.tls_san:
+            if not _is_address(host) and names.dns_subdomain(host.lower().removeprefix("*.")):
+                raise ValueError(f"tls-san must be a host name or an IP address, not {host!r}")
+        if self.node_name and (problem := names.dns_subdomain(self.node_name) or names.label_value(self.node_name)):
+            raise ValueError(f"node-name {problem}")
+        self.store_endpoints()
+        if bool(self.store_cert_file) != bool(self.store_key_file):
+            raise ValueError("store-cert-file and store-key-file go together")
+        for file in filter(None, (self.store_ca_file, self.store_cert_file, self.store_key_file)):
+            if not self.store:
+                raise ValueError("store-ca-file, store-cert-file and store-key-file need a store in etcd")
+            if not Path(file).is_absolute():
+                raise ValueError(f"{file} must be an absolute path, since each later start looks for it again")
+
+    def store_endpoints(self) -> list[tuple[str, int]]:
+        """Empty for SQLite."""
+        endpoints = []
+        for each in self.store.split(",") if self.store else ():
+            found = re.fullmatch(_ENDPOINT, each.strip(), re.ASCII)
+            if not (self.store.startswith("etcd://") and found and 0 < int(found[3] or _ETCD_PORT) < 65536):
+                raise ValueError(f"store must be like etcd://10.0.0.1:2379,10.0.0.2:2379, not {self.store!r}")
+            endpoints.append((found[1] or found[2], int(found[3] or _ETCD_PORT)))
+        return endpoints
+
+    def runs(self, part: str) -> bool:
+        return part not in self.disable and not (self.bare and part in ADD_ONS)
+
+
+class Settings(UserSettings, frozen=True):
+    """What a data directory remembers: the user's settings, and the state that wherry has added to them."""
+
+    joined: str = ""  # The URL of the cluster of which this is only a node.
+    node_numbers: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] = ()  # Servers that share an etcd share these out.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.store and self.adds_nodes():
+            raise ValueError("the local cloud provider works for one server, and so not with a store in etcd")
+
+    def overlaid(self, changes: Mapping[str, Any], source: str) -> "Settings":
+        """`source` names where the changes come from, for the message if they are wrong."""
+        return overlaid(self, changes, source)
+
+    def addresses(self) -> AddressPlan:
+        return AddressPlan.of(self.network, self.server, self.node_numbers, is_simulated=self.runtime == "simulated")
+
+    def node_names(self) -> list[str]:
+        """Return the names of this server's own nodes."""
+        addresses = self.addresses()
+        names = [f"node-{addresses.node_number(index) + 1}" for index in range(self.nodes)]
+        if names and self.node_name:
+            names[0] = self.node_name
+        return names
+
+    def adds_nodes(self) -> bool:
+        """Whether more nodes can come to this machine while it runs."""
+        return bool(self.cloud and self.cloud.provider == LOCAL and not self.joined)
+
+    def nodes_are_namespaced(self) -> bool:
+        """Whether each real node has namespaces of its own."""
+        return self.nodes > 1 or self.adds_nodes()
+
+    def backup_schedule(self) -> Backups | None:
+        """A server that can run real nodes takes backups unless it is told not to."""
+        is_real_server = self.runtime == "containerd" and not self.joined
+        schedule = self.backups or (Backups() if is_real_server else None)
+        return schedule if schedule and schedule.every_hours else None
+
+
+STATE_KEYS = Settings.__struct_encode_fields__[len(UserSettings.__struct_fields__) :]
+
+
+def _is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True

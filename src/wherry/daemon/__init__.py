@@ -1,0 +1,1 @@
+"""The long-running process of `wherry up` and `wherry join`."""

@@ -1,0 +1,40 @@
+"""Notices when the machine changes under a running wherry, which then starts its parts afresh.
+
+Certificates, tokens, leases and the node's address all rest on the time and the addresses found at the start. A new
+start takes under a second and no container feels it, so that is simpler than mending each, and cannot miss one.
+"""
+
+import asyncio
+import logging
+from collections.abc import Collection, Iterable
+from datetime import timedelta
+
+from wherry.clock import RealClock
+from wherry.kubelet.kubelet import Kubelet
+from wherry.tasks import Tasks
+
+log = logging.getLogger(__name__)
+_LOOK_SECONDS = 3
+_JUMP = timedelta(seconds=30)
+
+
+def _lost(addresses: Collection[str]) -> str:
+    if not addresses:
+        return ""
+    from wherry.host.facts import has_address
+
+    return next((f"the machine no longer has the address {each}" for each in addresses if not has_address(each)), "")
+
+
+async def wait_for_host_change(kubelets: Iterable[Kubelet]) -> None:
+    """Return once the clock has jumped, or the machine has lost the address of one of these kubelets."""
+    addresses = [kubelet.runtime.machine().ip for kubelet in kubelets if not kubelet.runtime.is_simulated]
+    clock, steady = RealClock(), asyncio.get_running_loop().time
+    while True:
+        expected = clock.now() - timedelta(seconds=steady())
+        await Tasks(clock).sleep(_LOOK_SECONDS)
+        jump = clock.now() - timedelta(seconds=steady()) - expected
+        why = f"the clock moved by {jump}, or the machine slept" if abs(jump) > _JUMP else _lost(addresses)
+        if why:
+            log.warning("%s. wherry starts its parts afresh", why)
+            return

@@ -1,0 +1,130 @@
+"""`wherry up`: from a data directory to a ready cluster, which then runs until it is told to stop."""
+
+import logging
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from wherry.api.errors import ApiError
+from wherry.api.types.core import Node
+from wherry.assembly.certificates import write_kubeconfig
+from wherry.assembly.control_plane import ControlPlane
+from wherry.assembly.environment import Environment, environment
+from wherry.assembly.memory import compact_history
+from wherry.assembly.node_pool import NodePool
+from wherry.assembly.process import run_until_stopped
+from wherry.assembly.simulated_nodes import SimulatedNodes
+from wherry.client import applying
+from wherry.client.manifests import Manifest
+from wherry.config.settings import Settings
+from wherry.daemon import control, plugins
+from wherry.daemon.host_changes import wait_for_host_change
+from wherry.daemon.joining import cluster_info
+from wherry.datadir import storage, upgrading
+from wherry.datadir.directory import DataDirectory
+from wherry.pki.keyring import Keyring
+from wherry.store.journals import Unconfirmed
+from wherry.tasks import Tasks, first_of
+
+R = TypeVar("R")
+log = logging.getLogger(__name__)
+_SETTLE_SECONDS = 2
+_FURTHER_TRIES = 3
+
+
+async def serve(
+    directory: DataDirectory,
+    settings: Settings,
+    listener: socket.socket,
+    manifests: Sequence[Manifest],
+    on_ready: Callable[[], object],
+) -> None:
+    """The caller holds the directory's lock. Containers go on running after this returns."""
+    extensions = plugins.load([Path(file) for file in settings.plugin])
+    earlier = directory.settings() or settings
+    await upgrading.upgrade(directory, earlier)
+    directory.kubeconfig.unlink(missing_ok=True)
+    identity, earlier_nodes, is_first_start = "", set(earlier.node_names()), True
+
+    async def run(tasks: Tasks, stack: AsyncExitStack) -> None:
+        """Start the cluster, and return once the machine has changed so that it must start afresh."""
+        nonlocal is_first_start
+        shared = await _retry_unconfirmed(partial(_open, directory, settings, tasks, stack))
+        nodes, inner_listeners = await _node_pool(shared, directory)
+        plane = ControlPlane(shared, nodes, identity)
+        await plugins.set_up(plane, extensions)
+
+        # Between two starts, clients queue at the listener, so each start gets a copy of it.
+        await plane.serve(plane.stack.enter_context(listener.dup()), *inner_listeners)
+        await _delete_nodes(plane, earlier_nodes - set(settings.node_names()))
+        directory.remember(settings)
+        await cluster_info.refresh(plane.client, settings)
+        await plane.start_components()
+        await applying.apply(plane.client, manifests if is_first_start else (), partial(_settle_briefly, plane.tasks))
+
+        renew_kubeconfig = partial(write_kubeconfig, directory.kubeconfig, plane.keyring, settings)
+        renew_kubeconfig()
+        shared.rotation.also.append(renew_kubeconfig)
+        requests.on_renewal = shared.rotation.renew
+        if is_first_start:
+            is_first_start = False
+            on_ready()
+
+        plane.tasks.spawn(compact_history(plane.server.store, plane.tasks), "compaction of the history")
+        _schedule_backups(directory, settings, plane.tasks)
+        await wait_for_host_change([] if settings.node_ip else nodes.kubelets.values())
+
+    with control.receiving_requests(directory) as requests:
+        if settings.store:
+            from wherry.datadir.servers import register
+
+            identity, settings, earlier_nodes = await _retry_unconfirmed(partial(register, directory, settings))
+        await run_until_stopped(run, requests.stopping)
+
+
+async def _open(directory: DataDirectory, settings: Settings, tasks: Tasks, stack: AsyncExitStack) -> Environment:
+    journal = storage.journal(directory, settings)
+    return await stack.enter_async_context(environment(settings, journal, Keyring(directory.keys), tasks.scope()))
+
+
+async def _node_pool(shared: Environment, directory: DataDirectory) -> tuple[NodePool, list[socket.socket]]:
+    """Return the server's own nodes, and the further sockets at which their pods find the API."""
+    if shared.settings.runtime == "simulated":
+        return SimulatedNodes(shared), []
+    from wherry.localnodes.pool import LocalNodes
+
+    nodes = LocalNodes(shared, directory)
+    return nodes, await nodes.prepare()
+
+
+async def _delete_nodes(plane: ControlPlane, names: set[str]) -> None:
+    for name in names:
+        if node := await plane.client.find(Node, name):
+            await plane.client.delete(node)
+
+
+async def _settle_briefly(tasks: Tasks) -> None:
+    """A real node can be busy for as long as an image takes to pull."""
+    await first_of(tasks.settle(), tasks.sleep(_SETTLE_SECONDS))
+
+
+def _schedule_backups(directory: DataDirectory, settings: Settings, tasks: Tasks) -> None:
+    if backups := settings.backup_schedule():
+        from wherry.datadir.backup import schedule
+
+        tasks.spawn(schedule.keep_to(backups, directory, settings, tasks), "backups")
+
+
+async def _retry_unconfirmed(step: Callable[[], Awaitable[R]]) -> R:
+    """etcd drops the writes that are under way when its leader changes. Those of a start are safe to repeat."""
+    for _ in range(_FURTHER_TRIES):
+        try:
+            return await step()
+        except (Unconfirmed, ApiError) as error:
+            if not any(isinstance(each, Unconfirmed) for each in (error, error.__cause__)):
+                raise
+            log.warning("starting again: %s", error)
+    return await step()

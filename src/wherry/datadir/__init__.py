@@ -1,0 +1,1 @@
+"""The data directory: its layout and saved state, and its backups, repairs, moves and upgrades."""

@@ -1,0 +1,43 @@
+"""Finds the pods that have a volume mounted, and freezes them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from wherry.datadir.directory import DataDirectory
+from wherry.host import freezer, mounts
+from wherry.host.cgroups import Cgroups
+from wherry.kubelet.layout import Layout
+
+
+def _running_pods(directory: DataDirectory) -> dict[str, set[int]]:
+    """Return the processes of each pod that has any, by the pod's cgroup."""
+    cgroups, nodes = Cgroups(), map(Layout, directory.node_folders())
+    pods = (pod for node in nodes for pod in freezer.groups_matching(node.cgroup, ("pod*", "*/pod*")))
+    return {pod: processes for pod in pods if (processes := cgroups.processes(pod))}
+
+
+def users(directory: DataDirectory, volumes: Sequence[Path]) -> dict[str, set[Path]]:
+    """Return the volumes that each pod can write to, by its cgroup. It goes by the kernel's mounts, not by objects."""
+    sources = {volume: mounts.source_of(volume) for volume in volumes if volume.exists()}
+    used = {}
+    for pod, processes in _running_pods(directory).items():
+        mounted = {source for pid in processes for source in mounts.writable_sources_of(pid)}
+        if its_volumes := {volume for volume, source in sources.items() if any(map(source.holds, mounted))}:
+            used[pod] = its_volumes
+    return used
+
+
+def in_groups(directory: DataDirectory, volumes: Sequence[Path]) -> list[list[Path]]:
+    """Put volumes that share a pod together. A database's data and its log must be of the same moment."""
+    group_of = {volume: frozenset([volume]) for volume in volumes}
+    for shared in users(directory, volumes).values():
+        merged = frozenset(member for volume in shared for member in group_of[volume])
+        group_of |= dict.fromkeys(merged, merged)
+    return sorted(map(sorted, set(group_of.values())))
+
+
+@contextmanager
+def frozen(directory: DataDirectory, volumes: Sequence[Path]) -> Iterator[None]:
+    with freezer.frozen(list(users(directory, volumes))):
+        yield

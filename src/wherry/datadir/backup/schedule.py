@@ -1,0 +1,138 @@
+"""Takes backups on a schedule, and keeps the newest of them."""
+
+import asyncio
+import logging
+import shutil
+import threading
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from wherry.config.errors import SetupError
+from wherry.config.settings import Backups, Settings
+from wherry.datadir.backup import creating, listing
+from wherry.datadir.backup.creating import Choices
+from wherry.datadir.directory import DataDirectory
+from wherry.datadir.servers import fingerprint
+from wherry.pki.keyring import KeyringError
+from wherry.store.journals import JournalError
+from wherry.tasks import Tasks
+
+log = logging.getLogger(__name__)
+_NAME = "scheduled-%Y%m%d-%H%M%S%z.zip"
+_LONGEST_WAIT = timedelta(minutes=10)  # Timers stand still while a machine sleeps. Also the wait after a failure.
+_FAILURES = (SetupError, JournalError, KeyringError, OSError)
+
+
+class Scheduled(NamedTuple):
+    time: datetime
+    path: Path
+    has_volumes: bool
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class _UntilCancelled:
+    """Ends a backup when wherry stops, which a thread would otherwise hold up."""
+
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+
+    def begin(self, step: str, total_bytes: int | None) -> None:
+        pass
+
+    def advance(self, count: int) -> None:
+        if self.cancelled.is_set():
+            raise _Cancelled
+
+
+async def keep_to(schedule: Backups, directory: DataDirectory, settings: Settings, tasks: Tasks) -> None:
+    """Go by the newest file, so that restarts neither put a backup off nor crowd the older ones out."""
+    progress = _UntilCancelled()
+    try:
+        while True:
+            wait = await asyncio.to_thread(_take_if_due, schedule, directory, settings, tasks.clock.now(), progress)
+            await tasks.sleep(min(wait, _LONGEST_WAIT).total_seconds())
+    finally:
+        progress.cancelled.set()
+
+
+def _take_if_due(
+    schedule: Backups, directory: DataDirectory, settings: Settings, now: datetime, progress: _UntilCancelled
+) -> timedelta:
+    """Return the time until the next is due."""
+    period = timedelta(hours=schedule.every_hours)
+    try:
+        earlier = taken_so_far(schedule, directory, now)
+        if earlier and now < earlier[-1].time + period:
+            return earlier[-1].time + period - now
+        _take(schedule, directory, settings, now, progress)
+    except _FAILURES as error:
+        log.error("the scheduled backup failed: %s", error)
+        with suppress(OSError):  # On a full disk the file stays empty, and still tells of the failure.
+            directory.backup_failure.write_text(str(error))
+    return period
+
+
+def _take(
+    schedule: Backups, directory: DataDirectory, settings: Settings, now: datetime, progress: _UntilCancelled
+) -> None:
+    folder = listing.folder_of(schedule, directory)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    for draft in folder.glob(".scheduled-*.zip.*"):  # A wherry that was killed left it.
+        draft.unlink()
+    path = folder / now.astimezone(UTC).strftime(_NAME)
+    choices = Choices(schedule.volumes, schedule.volumes, schedule.recipients, most_bytes=_room_in(folder))
+    try:
+        creating.create(directory, settings, path, choices, progress)
+        directory.backup_failure.unlink(missing_ok=True)
+    except SetupError as error:
+        if not (schedule.volumes and isinstance(error.__cause__, OSError)):
+            raise
+        creating.create(directory, settings, path, choices._replace(volumes=False, images=False))
+        raise SetupError(f"{error}. It was taken again, without volumes and images") from None
+    finally:
+        if path.exists():
+            _prune(taken_so_far(schedule, directory, now), schedule)
+
+
+def _room_in(folder: Path) -> int:
+    """Leave a tenth of the disk free. Where less is free already, only a small backup may be taken."""
+    disk = shutil.disk_usage(folder)
+    return max(disk.free - disk.total // 10, disk.free // 100)
+
+
+def _prune(taken: list[Scheduled], schedule: Backups) -> None:
+    """Backups for which the volumes did not fit must not crowd out the last that has them."""
+    spared = [each for each in taken if each.has_volumes and schedule.volumes][-1:]
+    for each in taken[: -schedule.keep]:
+        if each not in spared:
+            each.path.unlink()
+
+
+def taken_so_far(schedule: Backups, directory: DataDirectory, now: datetime) -> list[Scheduled]:
+    """List this cluster's scheduled backups, the oldest first.
+
+    One that is damaged, is another cluster's, or is from a time when the clock was ahead does not count, and stays.
+    """
+    found, cluster = [], fingerprint(directory)
+    for path, label in listing.labels_in(listing.folder_of(schedule, directory)).items():
+        if label and label.cluster in (cluster, ""):
+            with suppress(ValueError):
+                found.append(Scheduled(datetime.strptime(path.name, _NAME), path, bool(label.volumes)))  # noqa: DTZ007
+    return sorted(each for each in found if each.time <= now)
+
+
+def describe(schedule: Backups, directory: DataDirectory, now: datetime) -> str:
+    """Say in one line when the last scheduled backup was taken, and whether a later one has failed."""
+    taken = taken_so_far(schedule, directory, now)
+    last = f"the last was taken at {taken[-1].time:%Y-%m-%d %H:%M} UTC" if taken else "none has been taken"
+    try:
+        why = directory.backup_failure.read_text() or "see the log"
+        failed_at = datetime.fromtimestamp(directory.backup_failure.stat().st_mtime, UTC)
+    except FileNotFoundError:
+        return f"every {schedule.every_hours:g} hours; {last}"
+    return f"FAILED at {failed_at:%Y-%m-%d %H:%M} UTC ({why}); {last}"

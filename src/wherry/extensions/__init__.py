@@ -1,0 +1,1 @@
+"""Users' Python functions, which act as admission plugins, controllers, scheduler extenders and containers."""

@@ -1,0 +1,113 @@
+"""Functions that change or refuse writes. They run after the webhooks, and before a quota is charged."""
+
+import asyncio
+from collections.abc import Collection, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.values import Json
+from wherry.extensions.kinds import KindMatcher, describe
+from wherry.extensions.runner import Function, FunctionRunner, name_of, optional_arguments
+from wherry.frozen import Frozen
+from wherry.server.admission.chain import Attempt, Plugin
+from wherry.server.admission.dynamic.view import View
+from wherry.server.admission.quota import ResourceQuota
+from wherry.server.api import ApiServer
+from wherry.server.local import SERVER_ITSELF
+
+_DEEPEST = 16
+_DEPTH = ContextVar("writes within writes", default=0)
+
+
+class _Hook(Frozen):
+    function: Function
+    subject: KindMatcher
+    subresource: str
+    operations: Collection[str]
+    takes: Collection[str]
+
+
+class FunctionAdmission(Plugin):
+    name = "Functions"
+    operations = ("CREATE", "UPDATE", "DELETE")
+
+    def __init__(self, server: ApiServer, runner: FunctionRunner) -> None:
+        self._server, self._runner = server, runner
+        self._mutators: list[_Hook] = []
+        self._validators: list[_Hook] = []
+
+    def add(self, function: Function, kind: str, operations: str | Collection[str], *, mutates: bool) -> None:
+        choices = ("create", "update") if mutates else ("create", "update", "delete")
+        operations = [each.lower() for each in ([operations] if isinstance(operations, str) else operations)]
+        if not operations or set(operations) - set(choices):
+            raise ValueError(f"operations must be among {', '.join(choices)}, not {operations}")
+        kind, _, subresource = kind.partition("/")
+        subject, catalog = KindMatcher(kind, self._server.catalog), self._server.catalog
+        if subresource and subject.resource and subresource not in (parts := catalog[subject.resource].subresources):
+            raise ValueError(f"{kind} has no subresource {subresource!r}. It has: {', '.join(parts) or 'none'}")
+        takes = optional_arguments(function, "obj", "old", "user", "operation")
+        hooks = self._mutators if mutates else self._validators
+        hooks.append(_Hook(function, subject, subresource, operations, takes))
+        plugins = self._server.admission.plugins
+        if self not in plugins:
+            plugins.insert(len(plugins) - any(isinstance(each, ResourceQuota) for each in plugins[-1:]), self)
+
+    def _concerned(self, hooks: list[_Hook], attempt: Attempt) -> Iterator[tuple[_Hook, View]]:
+        request, catalog = attempt.call.request, self._server.catalog
+        for hook in hooks if attempt.call.user is not SERVER_ITSELF else ():
+            is_asked = hook.subresource == request.subresource and attempt.operation.lower() in hook.operations
+            if is_asked and hook.subject.covers(request.resource):
+                own, named = catalog[request.resource], hook.subject.resource or request.resource
+                yield hook, View(attempt, own, catalog.find(named.group, named.version, named.plural) or own)
+
+    async def mutate(self, attempt: Attempt) -> None:
+        for hook, view in self._concerned(self._mutators, attempt) if not attempt.is_second_pass else ():
+            shown, returned = await self._consult(hook, view)
+            try:
+                mutated = await _read(view, shown if returned is None else returned)
+            except (ApiError, TypeError, ValueError) as error:
+                problem = ValueError(f"{name_of(hook.function)} made an object that cannot be used: {error}")
+                raise self._failed(hook, attempt, problem) from None
+            attempt.needs_second_pass |= mutated != attempt.object
+            attempt.object = mutated
+
+    async def validate(self, attempt: Attempt) -> None:
+        for hook, view in self._concerned(self._validators, attempt):
+            _, verdict = await self._consult(hook, view)
+            if not isinstance(verdict, bool | str | None):
+                problem = TypeError(f"a validator returns None, True, False or a reason, not {verdict!r}")
+                raise self._failed(hook, attempt, problem)
+            if verdict is False or (verdict and verdict is not True):
+                raise attempt.forbidden(f"{name_of(hook.function)} refused it{f': {verdict}' if verdict else ''}")
+
+    async def _consult(self, hook: _Hook, view: View) -> tuple[Json, Any]:
+        """The object as the function has left it, and what it returned. An ApiError is its refusal."""
+        attempt, objects = view.attempt, await view.objects()
+        shown = objects["object"] or objects["oldObject"]
+        offered = {"old": objects["oldObject"], "user": attempt.call.user.name, "operation": attempt.operation.lower()}
+        token = _DEPTH.set(_DEPTH.get() + 1)
+        try:
+            if _DEPTH.get() > _DEEPEST:
+                raise RecursionError(f"{name_of(hook.function)} is called for its own writes, without end")
+            return shown, await self._runner.call(hook.function, shown, **{key: offered[key] for key in hook.takes})
+        except (ApiError, asyncio.CancelledError):
+            raise
+        except BaseException as error:  # noqa: BLE001
+            raise self._failed(hook, attempt, error) from None
+        finally:
+            _DEPTH.reset(token)
+
+    def _failed(self, hook: _Hook, attempt: Attempt, error: BaseException) -> ApiError:
+        about = describe(attempt.call.request.resource.kind, attempt.namespace, attempt.name)
+        return self._runner.failed(hook.function, about, error)
+
+
+async def _read(view: View, made: object) -> Any:
+    def refuse(notice: str) -> None:
+        raise ValueError(notice)
+
+    if not isinstance(made, dict):
+        raise TypeError(f"it must return the object or None, not {made!r}")
+    return await view.adopted(json.parse(json.encode(made)), refuse)

@@ -1,0 +1,138 @@
+"""Reads upstream's KubeletConfiguration into a node's settings."""
+
+import re
+from collections.abc import Callable, Mapping
+from ipaddress import IPv4Network
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Taint
+from wherry.api.values import Json
+from wherry.frozen import replace
+from wherry.kubelet.health.eviction import parse_thresholds
+from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.settings import NodeSettings
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_TERM = r"(\d+(?:\.\d+)?)(ns|us|ms|s|m|h)"
+
+
+class ConfigurationError(RuntimeFailure):
+    """The message names the file and the cause."""
+
+
+def seconds_of(duration: str) -> float:
+    """Of a duration such as `1m30s`. Raises ValueError."""
+    if duration != "0" and not re.fullmatch(f"(?:{_TERM})+", duration):
+        raise ValueError(f"{duration!r} is not a duration such as 1m30s")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, duration))
+
+
+def read_document(file: Path) -> Json:
+    from wherry.api.codecs import yaml
+
+    try:
+        return yaml.parse_file(file.read_bytes()).value
+    except (OSError, ApiError) as error:
+        raise ConfigurationError(f"cannot read {file}: {error}") from None
+
+
+def _as(form: Any) -> Callable[[Json], object]:
+    return lambda value: msgspec.convert(value, form)
+
+
+def _quantity(value: Json) -> str:
+    return str(Quantity.parse(str(value)))
+
+
+def _quantities(value: Json) -> dict[str, str]:
+    return {name: _quantity(amount) for name, amount in msgspec.convert(value, dict[str, str | int]).items()}
+
+
+def _percentages(value: Json) -> dict[str, str]:
+    shares = msgspec.convert(value, dict[str, str])
+    if not all(name == "memory" and re.fullmatch(r"(100|\d\d?)%", share) for name, share in shares.items()):
+        raise ValueError("only memory can be reserved, by a percentage such as 50%")
+    return shares
+
+
+def _thresholds(value: Json) -> dict[str, str]:
+    parse_thresholds(thresholds := msgspec.convert(value, dict[str, str]))
+    return thresholds
+
+
+HONOURED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
+    "allowedUnsafeSysctls": ("allowed_unsafe_sysctls", _as(tuple[str, ...])),
+    "clusterDNS": ("cluster_dns", _as(tuple[str, ...])),
+    "clusterDomain": ("cluster_domain", _as(str)),
+    "containerLogMaxFiles": ("container_log_max_files", _as(int)),
+    "containerLogMaxSize": ("container_log_max_size", _quantity),
+    "containerLogMonitorInterval": ("housekeeping_seconds", lambda value: seconds_of(str(value)) or 10),
+    "cpuCFSQuota": ("cpu_cfs_quota", _as(bool)),
+    "evictionHard": ("eviction_hard", _thresholds),
+    "evictionPressureTransitionPeriod": ("eviction_pressure_transition_seconds", lambda value: seconds_of(str(value))),
+    "imageGCHighThresholdPercent": ("image_gc_high_threshold_percent", _as(int)),
+    "imageGCLowThresholdPercent": ("image_gc_low_threshold_percent", _as(int)),
+    "kubeReserved": ("kube_reserved", _quantities),
+    "maxPods": ("max_pods", _as(int)),
+    "nodeLeaseDurationSeconds": ("node_lease_duration_seconds", lambda value: msgspec.convert(value, int) or 40),
+    "podCIDR": ("pod_cidr", lambda value: str(IPv4Network(str(value)))),
+    "podPidsLimit": ("pod_pids_limit", _as(int)),
+    "qosReserved": ("qos_reserved", _percentages),
+    "registerWithTaints": ("taints", lambda value: tuple(json.from_plain(taint, Taint) for taint in value)),
+    "resolvConf": ("resolv_conf", _as(str)),
+    "seccompDefault": ("seccomp_default", _as(bool)),
+    "staticPodPath": ("static_pod_path", _as(str)),
+    "systemReserved": ("system_reserved", _quantities),
+    "volumePluginDir": ("volume_plugin_dir", _as(str)),
+}
+# These bear on security or on data, so each is refused unless it has a value that says what wherry does anyway.
+_GRAVE: Mapping[str, tuple[Json, ...]] = {
+    "address": ("", "0.0.0.0", "::"),
+    "containerRuntimeEndpoint": ("",),
+    "enableDebuggingHandlers": (True,),
+    "imagePullCredentialsVerificationPolicy": ("", "NeverVerify"),
+    "imageServiceEndpoint": ("",),
+    "localStorageCapacityIsolation": (True,),
+    "memorySwap": ({}, {"swapBehavior": "NoSwap"}),
+    "podLogsDir": ("",),
+    "protectKernelDefaults": (False,),
+    "staticPodURL": ("",),
+    "tlsCertFile": ("",),
+    "tlsCipherSuites": ([],),
+    "tlsMinVersion": ("", "VersionTLS12"),
+    "tlsPrivateKeyFile": ("",),
+    "userNamespaces": ({},),
+}
+
+
+def configured(settings: NodeSettings, file: Path) -> tuple[NodeSettings, list[str]]:
+    """The settings with the file's on top, and a warning for each setting in it that wherry lacks."""
+    document = read_document(file)
+    if not isinstance(document, dict) or document.get("kind") != "KubeletConfiguration":
+        raise ConfigurationError(f"{file} is not a KubeletConfiguration")
+    return overlaid(settings, document, str(file))
+
+
+def overlaid(settings: NodeSettings, document: Mapping[str, Json], file: str) -> tuple[NodeSettings, list[str]]:
+    changes: dict[str, Any] = {}
+    warnings = []
+    for key, value in document.items():
+        if key in ("kind", "apiVersion") or value is None:
+            continue
+        if key in HONOURED:
+            name, convert = HONOURED[key]
+            try:
+                changes[name] = convert(value)
+            except (ValueError, TypeError, ApiError) as error:
+                raise ConfigurationError(f"{file}: {key}: {error}") from None
+        elif key not in _GRAVE:
+            warnings.append(f"{file}: wherry has no setting {key}, and goes on without it")
+        elif value not in _GRAVE[key]:
+            raise ConfigurationError(f"{file}: wherry cannot honour {key}, which bears on security or data. Remove it")
+    return replace(settings, **changes), warnings

@@ -1,0 +1,316 @@
+"""One node's agent: it admits the pods that are bound to the node, gives each a worker, and reports on them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from functools import partial
+
+from wherry.api.objects import Key
+from wherry.api.pods import has_finished, is_ready
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Container, Pod
+from wherry.client.base import ignoring
+from wherry.client.context import Context
+from wherry.client.queue import Requeue, WorkQueue
+from wherry.kubelet.admission import Room, resize_rank
+from wherry.kubelet.feeds import Feed, OwnFeed, SharedFeed
+from wherry.kubelet.mirrors import mirror_of, mirrored_uid
+from wherry.kubelet.pods.plan import is_critical
+from wherry.kubelet.pods.state import Run, Verdict, statuses_of
+from wherry.kubelet.pods.status import pod_status
+from wherry.kubelet.pods.worker import PodWorker
+from wherry.kubelet.registration import Registration, persistently
+from wherry.kubelet.runtimes.base import Runtime, RuntimeFailure
+from wherry.kubelet.settings import NodeSettings
+from wherry.tasks import Signal
+
+_PATIENCE = timedelta(seconds=0.5)  # How long a report waits for steps under way, which will soon change it.
+_RETRY = timedelta(seconds=1)
+_PATIENCE_WITH_NEW_IMAGE = timedelta(seconds=10)  # Under the kubelet, a pod stays Ready while a container is swapped.
+_SIDE_BY_SIDE = 64
+_SHUTDOWN = Verdict("Terminated", "The node is shutting down")
+_SHUTDOWN_SECONDS = {False: 45, True: 15}  # By whether the pods are critical.
+_WITHDRAWAL = timedelta(seconds=2)  # How long a pause waits for the API, which may be away.
+
+
+class Kubelet:
+    """Runs from its making until its context's tasks stop. Its containers then go on without it."""
+
+    def __init__(self, context: Context, settings: NodeSettings, runtime: Runtime) -> None:
+        self.settings, self.runtime, self.tasks = settings, runtime, context.tasks
+        self.events = context.events("kubelet", settings.name)
+        self._client, self._clock = context.client, context.clock
+        self._feed: Feed = context.informers.shared(SharedFeed) if runtime.is_simulated else OwnFeed(context)
+        self._registration = Registration(context, settings, runtime, self._feed)
+        self._room = Room()
+        self._workers: dict[str, PodWorker] = {}  # By UID, as are the next two.
+        self._static: dict[str, Pod] = {}
+        self._unfit_resizes: dict[str, Verdict] = {}  # Those that have waited longest come first.
+        self._stored: dict[Key, Pod] = {}  # What the API has.
+        self._syncs = WorkQueue(self.tasks, f"pods of {settings.name}", self._sync, _SIDE_BY_SIDE)
+        self._reports = WorkQueue(
+            self.tasks, f"pod statuses of {settings.name}", persistently(self._report, self._clock)
+        )
+        self._is_paused = self._are_pods_withdrawn = False
+        self._is_ready, self._became_ready, self._heard = False, Signal(self.tasks), Signal(self.tasks)
+        self.tasks.spawn(self._run(), f"agent of {settings.name}")
+
+    async def go_silent(self) -> None:
+        """Stop as a machine does that loses its power."""
+        await self.tasks.stop()
+        await self._registration.stop_lasting()
+
+    async def shut_down(self) -> None:
+        """Ends each pod with its hooks and grace, as far as time allows. Critical ones go last; static ones stay."""
+        self._registration.is_shutting_down = True
+        self._registration.refresh()
+        for are_critical, seconds in _SHUTDOWN_SECONDS.items():
+            pods = [pod for pod in self.active_pods() if is_critical(pod) == are_critical]
+            pods = [pod for pod in pods if pod.metadata.uid not in self._static]
+            for pod in pods:
+                self.end(pod.metadata.uid, _SHUTDOWN)
+            deadline = self._clock.now() + timedelta(seconds=seconds)
+            for pod in pods:
+                while (stored := self._stored.get(pod.key)) and not has_finished(stored):
+                    if not await self._heard.wait(max((deadline - self._clock.now()).total_seconds(), 0)):
+                        break
+
+    async def pause(self) -> None:
+        """Stop acting on containers and reporting their exits, so that they can be stopped without ending any pod."""
+        self._is_paused = True
+        await self.tasks.gather(worker.pause() for worker in self._workers.values())
+
+    async def withdraw(self, *, node: bool, pods: bool) -> None:
+        """Report the Node, its pods or both as not ready until `resume`, so that traffic goes elsewhere."""
+        deadline = self._clock.now() + _WITHDRAWAL
+        if pods:
+            self._are_pods_withdrawn = True
+            for key in self._stored:
+                self._reports.add(key)
+        if node:
+            await self._registration.withdraw(_WITHDRAWAL.total_seconds())
+        while pods and any(map(is_ready, self._stored.values())) and self._clock.now() < deadline:
+            await self._heard.wait((deadline - self._clock.now()).total_seconds())
+
+    def resume(self) -> None:
+        self._is_paused = self._are_pods_withdrawn = self._registration.is_shutting_down = False
+        self._registration.refresh()
+        for worker in self._workers.values():
+            worker.resume()
+
+    async def ready(self) -> None:
+        """Wait until the Node is registered and its pods are known."""
+        await self._became_ready.until(lambda: self._is_ready)
+
+    @property
+    def allocatable(self) -> Mapping[str, Quantity]:
+        return self._registration.node.status.allocatable
+
+    def active_pods(self) -> list[Pod]:
+        return list(self._room.pods.values())
+
+    def stored_pods(self) -> list[Pod]:
+        return list(self._stored.values())
+
+    def running_pods(self) -> list[tuple[Pod, list[Run]]]:
+        """With their running containers, as the runtime last told of them. Such a pod may be gone from the API."""
+        states = (worker.state for worker in self._workers.values() if worker.state)
+        found = (
+            (state.pod, [runs[0] for runs in state.observed.runs.values() if runs and runs[0].is_running])
+            for state in states
+        )
+        return [(pod, runs) for pod, runs in found if runs]
+
+    def worker(self, namespace: str, name: str) -> PodWorker | None:
+        pod = self._stored.get((namespace, name))
+        return self._workers.get(mirrored_uid(pod) or pod.metadata.uid) if pod else None
+
+    def pod_changed(self, uid: str) -> None:
+        self._syncs.add(uid)
+
+    def machine_changed(self) -> None:
+        self._registration.refresh()
+
+    async def announce_port(self, port: int) -> None:
+        await self._registration.announce(port)
+
+    def end(self, uid: str, verdict: Verdict) -> None:
+        if worker := self._workers.get(uid):
+            worker.end(verdict)
+
+    def set_static_pods(self, pods: Iterable[Pod]) -> None:
+        before, self._static = self._static, {pod.metadata.uid: pod for pod in pods}
+        for uid in before:
+            if uid not in self._static:
+                self._drop(uid)
+        for pod in self._static.values():
+            self._put(pod)
+
+    async def _run(self) -> None:
+        try:
+            left_behind = await self.runtime.attach(self)
+            self._registration.refresh()
+            await self._registration.registered()
+            await self._feed.follow_pods(self.settings.name, self._stored_changed)
+            for pod in left_behind:
+                if pod.metadata.uid not in self._workers:
+                    self._hire(pod).is_gone = True
+            for pod in self._static.values():
+                self._reports.add(pod.key)
+            self._is_ready = True
+            self._became_ready.set()
+            await Signal(self.tasks).wait()
+        finally:
+            self._feed.leave(self.settings.name)
+            self._registration.close()
+            for worker in self._workers.values():
+                worker.sources.close()
+
+    def _stored_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._heard.set()
+        if new:
+            known = self._stored.get(new.key)
+            if known and _is_newer(known, new):  # The reply to our own write came first.
+                return
+            self._stored[new.key] = new
+            if not mirrored_uid(new):
+                self._put(new)
+        elif old:
+            self._stored.pop(old.key, None)
+            self._drop(old.metadata.uid, old)
+        if (pod := new or old) and mirrored_uid(pod):
+            self._reports.add(pod.key)
+
+    def _put(self, pod: Pod) -> None:
+        uid = pod.metadata.uid
+        if worker := self._workers.get(uid):
+            if self._update(worker, pod):
+                self._retry_resizes()
+        elif has_finished(pod):
+            self._hire(pod)
+        elif pod.status.start_time:  # An earlier agent admitted it.
+            self._room.take(self._hire(_as_allocated(pod)).pod)
+            self._put(pod)
+        elif self._registration.is_shutting_down:
+            self._hire(pod).end(Verdict("NodeShutdown", _SHUTDOWN.message))
+        elif verdict := self._room.refusal(pod, self._registration.node) or self.runtime.refusal(pod):
+            self._hire(pod).end(verdict)
+        else:
+            self._room.take(self._hire(pod).pod)
+
+    def _hire(self, pod: Pod) -> PodWorker:
+        wake = partial(self.pod_changed, pod.metadata.uid)
+        worker = self._workers[pod.metadata.uid] = PodWorker(
+            pod, self.runtime, self._feed, self.tasks, self.events, wake
+        )
+        wake()
+        return worker
+
+    def _update(self, worker: PodWorker, pod: Pod) -> bool:
+        """Whether that changes the room that the pod takes up."""
+        uid = pod.metadata.uid
+        before = self._room.share_of(uid)
+        worker.update(self._granted(pod, worker.pod) if uid in self._room.pods else pod)
+        self.pod_changed(uid)
+        return self._room.share_of(uid) != before
+
+    def _granted(self, pod: Pod, earlier: Pod) -> Pod:
+        """The pod, with its earlier resources if there is no room for those that it now asks for."""
+        if pod.spec is not earlier.spec and (shortage := self._room.shortage(pod, self.allocatable)):
+            reason = "Infeasible" if Room().shortage(pod, self.allocatable) else "Deferred"
+            self._unfit_resizes[pod.metadata.uid] = Verdict(reason, shortage.message)
+            had = {each.name: each.resources for each in (*earlier.spec.init_containers, *earlier.spec.containers)}
+            pod = _with_containers(pod, lambda each: each.replace(resources=had[each.name]))
+        else:
+            self._unfit_resizes.pop(pod.metadata.uid, None)
+        self._room.take(pod)
+        return pod
+
+    def _retry_resizes(self) -> None:
+        """It starts over after each that fits: one that takes more CPU may give up memory."""
+        while True:
+            workers = (self._workers[uid] for uid in self._unfit_resizes)
+            waiting = [(worker, pod) for worker in workers if (pod := self._stored.get(worker.pod.key))]
+            waiting.sort(key=lambda pair: resize_rank(pair[1]))
+            if not any(self._update(worker, pod) for worker, pod in waiting):
+                return
+
+    def _drop(self, uid: str, last_seen: Pod | None = None) -> None:
+        if worker := self._workers.get(uid):
+            worker.pod = worker.pod.replace(metadata=last_seen.metadata) if last_seen else worker.pod
+            worker.is_gone = True
+            self._vacate(uid)
+            self.pod_changed(uid)
+
+    def _vacate(self, uid: str) -> None:
+        self._unfit_resizes.pop(uid, None)
+        if self._room.give_back(uid):
+            self._retry_resizes()
+
+    async def _sync(self, uid: str) -> Requeue | None:
+        worker = self._workers.get(uid)
+        if not worker or self._is_paused:
+            return None
+        if worker.is_removed:
+            del self._workers[uid]
+            self._reports.add(worker.pod.key)
+            return None
+        try:
+            due = await worker.sync()
+        except RuntimeFailure:  # The Node's Ready condition tells of it.
+            return Requeue(self._clock.now() + _RETRY)
+        if worker.state and worker.state.has_ended():
+            self._vacate(uid)
+        if worker.is_busy:
+            self._reports.add_at(worker.pod.key, self._clock.now() + _patience(worker))
+        else:
+            self._reports.add(worker.pod.key)
+        return Requeue(due) if due else None
+
+    async def _report(self, key: Key) -> None:
+        stored = self._stored.get(key)
+        static = next((pod for pod in self._static.values() if pod.key == key), None)
+        if not stored:
+            if static and self._registration.node.metadata.uid:
+                with ignoring("AlreadyExists"):
+                    await self._client.create(mirror_of(static, self._registration.node))
+            return
+        uid = mirrored_uid(stored) or stored.metadata.uid
+        worker = self._workers.get(uid)
+        if mirrored_uid(stored) and (not worker or stored.is_terminating):
+            await self._client.delete(stored, grace_seconds=0)
+        elif worker and (state := worker.state):
+            if not has_finished(stored) or any(each.state.running for each in statuses_of(stored.status)):
+                state = state.unready() if self._are_pods_withdrawn else state
+                status = pod_status(state, stored.status, self.runtime.machine().ip, self._unfit_resizes.get(uid))
+                with ignoring("NotFound"):
+                    reply = await self._client.change(stored, stored.replace(status=status), "status")
+                    if self._stored.get(key) is stored:
+                        self._stored[key] = reply
+            awaits_us = stored.metadata.deletion_grace_period_seconds or not stored.metadata.finalizers
+            if stored.is_terminating and state.is_released and awaits_us:
+                await self._client.delete(stored, grace_seconds=0)
+
+
+def _patience(worker: PodWorker) -> timedelta:
+    runs = worker.state.observed.runs if worker.state and not worker.state.is_ending() else {}
+    is_swapping = any(
+        runs[each.name][0].image != each.image for each in worker.pod.spec.containers if runs.get(each.name)
+    )
+    return _PATIENCE_WITH_NEW_IMAGE if is_swapping else _PATIENCE
+
+
+def _is_newer(one: Pod, other: Pod) -> bool:
+    versions = one.metadata.resource_version, other.metadata.resource_version
+    return all(map(str.isdecimal, versions)) and int(versions[0]) > int(versions[1])
+
+
+def _with_containers(pod: Pod, change: Callable[[Container], Container]) -> Pod:
+    init, main = (tuple(map(change, group)) for group in (pod.spec.init_containers, pod.spec.containers))
+    spec = pod.spec.replace(init_containers=init, containers=main)
+    return pod if spec == pod.spec else pod.replace(spec=spec)
+
+
+def _as_allocated(pod: Pod) -> Pod:
+    """The pod without a resize that has yet to be granted."""
+    had = {each.name: each.resources for each in statuses_of(pod.status)}
+    return _with_containers(pod, lambda each: each.replace(resources=had.get(each.name) or each.resources))

@@ -1,0 +1,247 @@
+"""Stages and publishes volumes through CSI node plugins."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
+
+from wherry.api.types.core import (
+    CSIPersistentVolumeSource,
+    CSIVolumeSource,
+    Node,
+    PersistentVolumeSpec,
+    Pod,
+    Secret,
+    SecretReference,
+)
+from wherry.api.types.meta import ObjectMeta, OwnerReference
+from wherry.api.types.storage import (
+    CSIDriver,
+    CSIDriverSpec,
+    CSINode,
+    CSINodeDriver,
+    CSINodeSpec,
+    VolumeAttachment,
+    VolumeNodeResources,
+)
+from wherry.client.base import Client
+from wherry.frozen import Frozen
+from wherry.host import mounts
+from wherry.kinds.storage.attachment import name_for
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.plugins.fields import Fields, Value, pack
+from wherry.kubelet.pods.sources import Missing, Sources
+from wherry.kubelet.runtimes.base import Agent
+from wherry.wire.grpc import Connection, GrpcError
+
+_STAGES, _TELLS_WRITERS_APART, _APPLIES_GROUP = 1, 5, 6  # A plugin's capabilities.
+_ACCESS_MODES = {"ReadWriteOnce": 1, "ReadWriteOncePod": 1, "ReadOnlyMany": 3, "ReadWriteMany": 5}
+_FINER_ACCESS_MODES = _ACCESS_MODES | {"ReadWriteOncePod": 6, "ReadWriteOnce": 7}
+_RECORD = "vol_data.json"
+_NODE_IDS = "csi.volume.kubernetes.io/nodeid"
+
+
+class CsiVolume(Frozen, kw_only=True):
+    driver: str
+    handle: str
+    attributes: Mapping[str, str]
+    fs_type: str
+    read_only: bool
+    publish_secret: SecretReference | None
+    stage_secret: SecretReference | None = None
+    access_mode: str = "ReadWriteOnce"
+    mount_options: tuple[str, ...] = ()
+    is_block: bool = False
+    is_inline: bool = False
+
+    @classmethod
+    def inline(cls, pod: Pod, name: str, source: CSIVolumeSource) -> Self:
+        secret = source.node_publish_secret_ref
+        return cls(
+            driver=source.driver,
+            handle=f"csi-{_digest(pod.metadata.uid, name)}",
+            attributes=source.volume_attributes,
+            fs_type=source.fs_type or "",
+            read_only=bool(source.read_only),
+            publish_secret=SecretReference(name=secret.name, namespace=pod.metadata.namespace) if secret else None,
+            is_inline=True,
+        )
+
+    @classmethod
+    def persistent(cls, spec: PersistentVolumeSpec, source: CSIPersistentVolumeSource, read_only: bool) -> Self:
+        return cls(
+            driver=source.driver,
+            handle=source.volume_handle,
+            attributes=source.volume_attributes,
+            fs_type=source.fs_type,
+            read_only=read_only or source.read_only,
+            publish_secret=source.node_publish_secret_ref,
+            stage_secret=source.node_stage_secret_ref,
+            access_mode=spec.access_modes[0],
+            mount_options=spec.mount_options,
+            is_block=spec.volume_mode == "Block",
+        )
+
+
+class _Driver(NamedTuple):
+    socket: Path
+    node_id: str
+    capabilities: frozenset[int]
+
+
+class _Record(NamedTuple):
+    """Written beside a target before the driver hears of it, so that it can be undone after a crash."""
+
+    driver: str
+    handle: str
+    staging: str
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("".join(parts).encode()).hexdigest()
+
+
+async def _call(socket: Path, method: str, fields: Mapping[int, Value]) -> Fields:
+    try:
+        with Connection(socket) as connection:
+            return Fields(await connection.send(f"/csi.v1.Node/{method}", pack(fields), 120))
+    except (GrpcError, ValueError) as error:
+        raise OSError(f"the CSI driver's {method} failed: {error}") from None
+
+
+class CsiDrivers:
+    def __init__(self, client: Client, agent: Agent, node_name: str, layout: Layout) -> None:
+        self._client, self._agent, self._node_name, self._layout = client, agent, node_name, layout
+        self._drivers: dict[str, _Driver] = {}
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()  # One call a volume.
+        self._records = {
+            file.with_name("mount"): _Record(*json.loads(file.read_text()))
+            for file in layout.pods.glob(f"*/volumes/kubernetes.io~csi/*/{_RECORD}")
+        }
+
+    def in_use(self) -> tuple[str, ...]:
+        return tuple(sorted({f"kubernetes.io/csi/{each.driver}^{each.handle}" for each in self._records.values()}))
+
+    async def add(self, name: str, socket: Path, versions: list[str]) -> None:
+        if not any(version.lstrip("v").startswith("1") for version in versions):
+            raise ValueError(f"{name} does not speak version 1 of CSI")
+        try:
+            info, listed = await _call(socket, "NodeGetInfo", {}), await _call(socket, "NodeGetCapabilities", {})
+        except OSError as error:
+            raise ValueError(str(error)) from None
+        topology, most = info.message(3).mapping(1), info.number(2)
+        capabilities = frozenset(each.message(1).number(1) for each in listed.messages(1))
+        self._drivers[name] = _Driver(socket, info.text(1), capabilities)
+        limit = VolumeNodeResources(count=min(most, 2**31 - 1)) if most else None
+        entry = CSINodeDriver(name=name, node_id=info.text(1), topology_keys=tuple(topology), allocatable=limit)
+        await self._announce(name, (entry,), topology)
+
+    async def remove(self, name: str) -> None:
+        self._drivers.pop(name, None)
+        await self._announce(name, (), {})
+
+    async def _announce(self, name: str, entries: tuple[CSINodeDriver, ...], topology: Mapping[str, str]) -> None:
+        node = await self._client.get(Node, self._node_name)
+        ids = json.dumps({key: driver.node_id for key, driver in self._drivers.items()}, separators=(",", ":"))
+        labels, annotations = {**node.metadata.labels, **topology}, {**node.metadata.annotations, _NODE_IDS: ids}
+        await self._client.change(node, node.with_metadata(labels=labels, annotations=annotations), if_unchanged=False)
+        if listing := await self._client.find(CSINode, self._node_name):
+            others = tuple(driver for driver in listing.spec.drivers if driver.name != name)
+            await self._client.change(listing, listing.replace(spec=CSINodeSpec(drivers=others + entries)))
+        else:
+            owner = OwnerReference(api_version="v1", kind="Node", name=self._node_name, uid=node.metadata.uid)
+            metadata = ObjectMeta(name=self._node_name, owner_references=(owner,))
+            await self._client.create(CSINode(metadata=metadata, spec=CSINodeSpec(drivers=entries)))
+
+    def _driver(self, name: str) -> _Driver:
+        if name not in self._drivers:
+            raise OSError(f"driver name {name} not found in the list of registered CSI drivers")
+        return self._drivers[name]
+
+    async def publish(self, pod: Pod, volume: CsiVolume, target: Path, sources: Sources) -> bool:
+        """Safe to repeat. True if it is for the node to apply the pod's `fsGroup`."""
+        driver, declared = self._driver(volume.driver), await sources.find(CSIDriver, volume.driver)
+        spec = declared.spec if declared else CSIDriverSpec()
+        if ("Ephemeral" if volume.is_inline else "Persistent") not in (spec.volume_lifecycle_modes or ["Persistent"]):
+            raise Missing(f"the volumeLifecycleModes of the CSIDriver {volume.driver} do not allow this use")
+        if spec.token_requests or spec.requires_republish:
+            raise Missing(f"wherry cannot serve the tokenRequests or requiresRepublish of {volume.driver}")
+        staging = self._staging(volume) if _STAGES in driver.capabilities and not volume.is_inline else ""
+        self._record(target, _Record(volume.driver, volume.handle, staging))
+        attached = {} if volume.is_inline or spec.attach_required is False else await self._attachment(volume, sources)
+        capability = _capability(pod, volume, driver)
+        context = {**volume.attributes, **(_pod_info(pod, volume) if spec.pod_info_on_mount else {})}
+        async with self._locks.setdefault((volume.driver, volume.handle), asyncio.Lock()):
+            common: dict[int, Value] = {1: volume.handle, 2: attached, 3: staging}
+            if staging:
+                await asyncio.to_thread(Path(staging).mkdir, parents=True, exist_ok=True)
+                secrets = await _secrets(volume.stage_secret, sources)
+                await _call(
+                    driver.socket, "NodeStageVolume", common | {4: capability, 5: secrets, 6: volume.attributes}
+                )
+            secrets = await _secrets(volume.publish_secret, sources)
+            own: dict[int, Value] = {4: str(target), 5: capability, 6: int(volume.read_only), 7: secrets, 8: context}
+            await _call(driver.socket, "NodePublishVolume", common | own)
+        if volume.is_block or volume.read_only or _APPLIES_GROUP in driver.capabilities:
+            return False
+        is_exclusive = bool(volume.fs_type) and volume.access_mode.startswith("ReadWriteOnce")
+        return spec.fs_group_policy == "File" or (spec.fs_group_policy != "None" and is_exclusive)
+
+    def _staging(self, volume: CsiVolume) -> str:
+        return str(
+            self._layout.kubelet / "plugins/kubernetes.io/csi" / volume.driver / _digest(volume.handle) / "globalmount"
+        )
+
+    def _record(self, target: Path, record: _Record) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name("draft")
+        draft.write_text(json.dumps(record))
+        draft.replace(target.with_name(_RECORD))
+        self._records[target] = record
+        self._agent.machine_changed()
+
+    async def _attachment(self, volume: CsiVolume, sources: Sources) -> Mapping[str, str]:
+        attachment = await sources.find(VolumeAttachment, name_for(volume.handle, volume.driver, self._node_name))
+        if not attachment or not attachment.status.attached:
+            raise Missing("the volume is not yet attached to the node")
+        return attachment.status.attachment_metadata
+
+    async def unpublish(self, target: Path) -> None:
+        if not (record := self._records.get(target)):
+            return
+        async with self._locks.setdefault((record.driver, record.handle), asyncio.Lock()):
+            socket = self._driver(record.driver).socket
+            await _call(socket, "NodeUnpublishVolume", {1: record.handle, 2: str(target)})
+            if record.staging and list(self._records.values()).count(record) == 1:
+                await _call(socket, "NodeUnstageVolume", {1: record.handle, 2: record.staging})
+                await asyncio.to_thread(mounts.remove_tree, Path(record.staging).parent)
+            target.with_name(_RECORD).unlink()
+            del self._records[target]
+        self._agent.machine_changed()
+
+
+def _capability(pod: Pod, volume: CsiVolume, driver: _Driver) -> bytes:
+    modes = _FINER_ACCESS_MODES if _TELLS_WRITERS_APART in driver.capabilities else _ACCESS_MODES
+    group = pod.spec.security_context.fs_group if pod.spec.security_context else None
+    group_text = str(group) if group is not None and _APPLIES_GROUP in driver.capabilities else ""
+    mount = pack({1: volume.fs_type, 2: list(volume.mount_options), 3: group_text})
+    return pack({1: b""} if volume.is_block else {2: mount}) + pack({3: pack({1: modes[volume.access_mode]})})
+
+
+def _pod_info(pod: Pod, volume: CsiVolume) -> dict[str, str]:
+    info = {
+        "pod.name": pod.metadata.name,
+        "pod.namespace": pod.metadata.namespace,
+        "pod.uid": pod.metadata.uid,
+        "serviceAccount.name": pod.spec.service_account_name,
+        "ephemeral": str(volume.is_inline).lower(),
+    }
+    return {f"csi.storage.k8s.io/{key}": value for key, value in info.items()}
+
+
+async def _secrets(reference: SecretReference | None, sources: Sources) -> dict[str, str]:
+    data = (await sources.get(Secret, reference.name, reference.namespace)).data if reference else {}
+    return {key: value.decode(errors="replace") for key, value in data.items()}

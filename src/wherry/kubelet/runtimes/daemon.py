@@ -1,0 +1,194 @@
+"""Configures, starts and supervises wherry's own containerd."""
+
+import asyncio
+import json
+import logging
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from wherry.host import processes
+from wherry.host.mounts import holder_of
+from wherry.kubelet.archives import sandbox_archive, static_program
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.runtimes.cri import messages as m
+from wherry.kubelet.runtimes.cri.client import Cri
+from wherry.kubelet.runtimes.obstacles import cni_folder
+from wherry.kubelet.settings import NodeSettings, Registry
+from wherry.tasks import Tasks
+from wherry.wire.grpc import short_path
+
+log = logging.getLogger(__name__)
+SANDBOX_IMAGE = "localhost/wherry/sandbox:1"
+_CRI = 'plugins."io.containerd.grpc.v1.cri"'
+_UNUSED_PLUGINS = ("internal.v1.opt", *(f"snapshotter.v1.{name}" for name in ("aufs", "btrfs", "devmapper", "zfs")))
+_LONGEST_LOG = 2**23
+_START_SECONDS = 60
+
+
+class Containerd:
+    def __init__(self, layout: Layout, cri: Cri, tasks: Tasks) -> None:
+        self._layout, self._cri, self._tasks = layout, cri, tasks
+        self._config, self._log = layout.containerd / "config.toml", layout.containerd / "containerd.log"
+
+    async def start(self, settings: NodeSettings) -> None:
+        """One that already runs is adopted. If its settings have changed it is restarted, which no container feels."""
+        if not _may_lower_oom_scores():
+            log.warning("wherry lacks CAP_SYS_RESOURCE, so no container gets an OOM score below wherry's own")
+        if self._configure(settings):
+            await self.stop()
+        pid = await self.ensure_running()
+        await self._load_sandbox_image()
+        for archive in self._layout.waiting_images():
+            await import_archive(self._layout.socket, archive)
+            archive.unlink()
+        await self._end_stray_shims()
+        self._tasks.spawn(self._supervise(pid), "supervisor of containerd")
+
+    async def stop(self) -> None:
+        for pid in processes.processes_with("--config", str(self._config)):
+            await processes.end(pid, 5)
+
+    async def ensure_running(self) -> int:
+        pid = next(iter(processes.processes_with("--config", str(self._config))), None) or self._spawn()
+        exited = asyncio.create_task(processes.exit_of(pid))
+        try:
+            for attempt in range(_START_SECONDS * 10):
+                with suppress(RuntimeFailure):
+                    await self._cri.call(m.StatusRequest(), m.StatusResponse)
+                    return pid
+                if (await asyncio.wait([exited], timeout=min(0.01 * attempt, 0.1)))[0]:
+                    break
+        finally:
+            exited.cancel()
+        raise RuntimeFailure(f"containerd did not start: {self._last_words()} (see {self._log})")
+
+    def _last_words(self) -> str:
+        return "".join(self._log.read_text(errors="replace").splitlines()[-1:])
+
+    def _spawn(self) -> int:
+        program = processes.find_program("containerd")
+        if not program:
+            raise RuntimeFailure("containerd is not installed. Run `wherry doctor --fix`")
+        self._layout.shortcut.unlink(missing_ok=True)
+        self._layout.shortcut.symlink_to(self._layout.containerd)
+        if self._log.exists() and self._log.stat().st_size > _LONGEST_LOG:
+            self._log.replace(self._log.with_suffix(".log.1"))
+        return processes.start_daemon([program, "--config", str(self._config)], self._log)
+
+    async def _supervise(self, pid: int) -> None:
+        while True:
+            with self._tasks.idle():
+                await processes.exit_of(pid)
+            log.warning("containerd has stopped, and is being started again")
+            try:
+                pid = await self.ensure_running()
+            except (RuntimeFailure, OSError) as error:
+                log.error("%s", error)
+                await self._tasks.sleep(5)
+
+    def shims(self) -> dict[int, list[str]]:
+        return processes.processes_with("-address", str(self._layout.shortcut / self._layout.socket.name))
+
+    async def _end_stray_shims(self) -> None:
+        """containerd loses track of a shim if wherry dies while it starts one."""
+        known = {sandbox.id for sandbox in await self._cri.sandboxes({})}
+        for pid, arguments in self.shims().items():
+            if known.isdisjoint(arguments) and not processes.has_children(pid):
+                await processes.end(pid, 0)
+
+    async def _load_sandbox_image(self) -> None:
+        if await self._cri.image(SANDBOX_IMAGE):
+            return
+        tini, busybox = static_program("tini-static"), static_program("busybox")
+        if not tini or not busybox:
+            raise RuntimeFailure("the sandbox image is made of tini and busybox-static. Run `wherry doctor --fix`")
+        await import_archive(self._layout.socket, sandbox_archive(SANDBOX_IMAGE, tini, busybox))
+
+    def _configure(self, settings: NodeSettings) -> bool:
+        """Whether containerd's own file has changed. It reads the others afresh."""
+        home = self._layout.containerd
+        shutil.rmtree(home / "registries", ignore_errors=True)
+        for host, registry in settings.registries.items():
+            _write(home / "registries" / ("_default" if host == "*" else host) / "hosts.toml", _hosts(host, registry))
+        _write(home / "cni" / "10-wherry.conflist", json.dumps(_network(self._layout, settings), indent=2))
+        return _write(self._config, _toml(_tables(self._layout, settings)))
+
+
+async def import_archive(socket: Path, archive: Path | bytes) -> list[str]:
+    """Load a docker-archive or an OCI tar. Returns the names of its images."""
+    source, content = ("-", archive) if isinstance(archive, bytes) else (archive, b"")
+    with short_path(socket) as address:
+        command = ("ctr", "--address", address, "--namespace", "k8s.io", "images", "import")
+        unpacking = "--snapshotter", _snapshotter(socket.parent)
+        output = await processes.output_of(*command, *unpacking, "--", source, stdin=content, timeout=None)
+    return [line.split()[1] for line in output.splitlines() if line.startswith("unpacking ")]
+
+
+def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mapping[str, object]]]:
+    home = layout.containerd
+    unused = [f"io.containerd.{name}" for name in _UNUSED_PLUGINS]
+    yield "", {"version": 2, "root": home / "root", "state": home / "state", "disabled_plugins": unused}
+    yield "grpc", {"address": layout.shortcut / layout.socket.name}
+    yield "debug", {"level": "warn"}
+    cri = {
+        "sandbox_image": SANDBOX_IMAGE,
+        "restrict_oom_score_adj": not _may_lower_oom_scores(),
+        "netns_mounts_under_state_dir": True,
+        "enable_selinux": Path("/sys/fs/selinux/enforce").exists(),
+    }
+    yield _CRI, cri
+    yield f"{_CRI}.containerd", {"snapshotter": _snapshotter(home)}
+    if settings.has_own_network:  # Otherwise containerd looks where every CNI installs itself.
+        yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni"}
+    yield f"{_CRI}.registry", {"config_path": home / "registries"}
+    for handler, program in {"runc": "runc", **settings.runtime_handlers}.items():
+        table = f"{_CRI}.containerd.runtimes.{json.dumps(handler)}"
+        is_shim = program.startswith("io.containerd.")
+        yield table, {"runtime_type": program if is_shim else "io.containerd.runc.v2"}
+        if not is_shim:
+            yield f"{table}.options", {"BinaryName": program, "Root": home / "state" / "handlers" / handler}
+
+
+def _snapshotter(home: Path) -> str:
+    """In a container the data may lie on an overlay, which cannot carry another. Layers are then copied."""
+    return "native" if holder_of(home).type == "overlay" else "overlayfs"
+
+
+def _may_lower_oom_scores() -> bool:
+    capabilities = int(Path("/proc/self/status").read_text().partition("CapEff:")[2].split()[0], 16)
+    return bool(capabilities & 1 << 24)  # CAP_SYS_RESOURCE
+
+
+def _network(layout: Layout, settings: NodeSettings) -> Mapping[str, object]:
+    """Each pod has a link of its own to the node, not a bridge: so the firewall sees every packet, and who sent it."""
+    addresses = {"type": "host-local", "subnet": settings.pod_cidr, "dataDir": str(layout.directory / "addresses")}
+    link = {"type": "ptp", "mtu": settings.pod_mtu, "ipam": {**addresses, "routes": [{"dst": "0.0.0.0/0"}]}}
+    return {"cniVersion": "0.4.0", "name": layout.name, "plugins": [link]}
+
+
+def _hosts(host: str, registry: Registry) -> str:
+    trust = {"ca": registry.ca_file} if registry.ca_file else {}
+    server = {"server": f"http://{host}"} if registry.plain_http and host != "*" else {}
+    pulling = {"capabilities": ["pull", "resolve"], **trust}
+    mirrors = [(f"host.{json.dumps(mirror)}", pulling) for mirror in registry.mirrors]
+    return _toml([("", server | trust), *(mirrors or [("host", {})])])
+
+
+def _toml(tables: Iterable[tuple[str, Mapping[str, object]]]) -> str:
+    """JSON's strings, numbers and lists are TOML's too."""
+    lines = ["# wherry writes this file at each start."]
+    for name, table in tables:
+        lines += [f"[{name}]"] if name else []
+        lines += [f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}" for key, value in table.items()]
+    return "\n".join([*lines, ""])
+
+
+def _write(file: Path, text: str) -> bool:
+    if file.exists() and file.read_text() == text:
+        return False
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    return True

@@ -1,0 +1,185 @@
+"""A runtime in which pods go through their life, and nothing runs."""
+
+import ipaddress
+from collections.abc import AsyncGenerator, Sequence
+
+from wherry.api.pods import SIMULATED
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import NodeCondition, NodeSystemInfo, PersistentVolumeClaim, Pod, Volume
+from wherry.client.context import Context
+from wherry.frozen import replace
+from wherry.kubelet.pods.environment import environment
+from wherry.kubelet.pods.projection import as_projected, keyed_files
+from wherry.kubelet.pods.sources import Missing, Sources
+from wherry.kubelet.pods.state import AnyContainer, Observed, Run, Sandbox, Setback, reported_runs
+from wherry.kubelet.runtimes.base import (
+    KUBELET_VERSION,
+    Agent,
+    LogEntry,
+    LogQuery,
+    Machine,
+    Runtime,
+    RuntimeFailure,
+    RuntimePod,
+    Stream,
+)
+from wherry.kubelet.settings import NodeSettings
+
+_REMEDY = "For real containers, run `wherry up --runtime containerd` as root on Linux; `wherry doctor` checks the host."
+_NOTICE = f"This node is simulated: its pods run nothing. {_REMEDY}"
+_CAPACITY = {"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti"}
+
+
+class SimulatedRuntime(Runtime):
+    """A container that is meant to finish (a Job's, an init container) exits 0 at once. Any other runs for ever."""
+
+    is_simulated = True
+
+    def __init__(self, context: Context, settings: NodeSettings) -> None:
+        self.clock, self.chance = context.clock, context.chance
+        self._network = ipaddress.ip_network(settings.pod_cidr)
+        self._leased: set[str] = set()
+        self._cursor = 0
+        self._machine = Machine(
+            ip=settings.ip or str(self._network[1]),
+            capacity={name: Quantity.parse(amount) for name, amount in _CAPACITY.items()},
+            info=NodeSystemInfo(
+                operating_system="linux",
+                architecture="amd64",
+                os_image="Simulated: nothing runs here",
+                kernel_version="simulated",
+                container_runtime_version="simulated://1",
+                kubelet_version=KUBELET_VERSION,
+            ),
+            labels={SIMULATED: "true"},
+            annotations={SIMULATED: _NOTICE},
+            conditions=(NodeCondition(type="Ready", status="True", reason="KubeletReady", message=_NOTICE),),
+        )
+
+    async def attach(self, agent: Agent) -> Sequence[Pod]:
+        return ()
+
+    def machine(self) -> Machine:
+        return self._machine
+
+    def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
+        return SimulatedPod(self, pod, sources)
+
+    def lease_address(self, wanted: str = "") -> str:
+        """Addresses go round, so that a new pod does not get that of one just deleted."""
+        usable = self._network.num_addresses - 3  # Not the network's own, the gateway's or the broadcast address.
+        if not wanted and len(self._leased) >= usable:
+            raise RuntimeFailure(f"no address is left in the node's range {self._network}")
+        address = wanted
+        while not address or (address in self._leased and not wanted):
+            address, self._cursor = str(self._network[2 + self._cursor]), (self._cursor + 1) % usable
+        self._leased.add(address)
+        return address
+
+    def return_address(self, address: str) -> None:
+        self._leased.discard(address)
+
+
+class SimulatedPod(RuntimePod):
+    def __init__(self, runtime: SimulatedRuntime, pod: Pod, sources: Sources) -> None:
+        self._runtime, self._sources = runtime, sources
+        # A simulated pod's status is all there is to it, so a restarted cluster goes on from there.
+        self._runs = reported_runs(pod, pod.metadata.uid)
+        self._sandbox: Sandbox | None = None
+        if pod.status.phase in ("Succeeded", "Failed"):
+            self._sandbox = Sandbox(pod.metadata.uid, 0, is_ready=False, is_stopped=True)
+        elif pod.status.pod_ip:
+            self._open_sandbox(pod, 0, pod.status.pod_ip)
+
+    def _open_sandbox(self, pod: Pod, attempt: int, address: str = "") -> None:
+        ips = () if pod.spec.host_network else (self._runtime.lease_address(address),)
+        self._sandbox = Sandbox(pod.metadata.uid, attempt, ips)
+
+    async def observe(self) -> Observed:
+        return Observed(self._sandbox, dict(self._runs))
+
+    async def prepare(self, pod: Pod) -> None:
+        for volume in pod.spec.volumes:
+            try:
+                await self._check(volume)
+            except Missing as missing:
+                message = f'MountVolume.SetUp failed for volume "{volume.name}" : {missing}'
+                raise Setback("FailedMount", message, awaits_change=True) from None
+
+    async def _check(self, volume: Volume) -> None:
+        """A pod that would wait for an object on a real node waits for it here too."""
+        if volume.persistent_volume_claim:
+            await self._sources.get(PersistentVolumeClaim, volume.persistent_volume_claim.claim_name)
+        elif (projected := as_projected(volume)) and not volume.name.startswith("kube-api-access-"):
+            for source in projected.sources:
+                await keyed_files(source, self._sources, 0)
+
+    async def start_sandbox(self, pod: Pod, attempt: int) -> None:
+        self._open_sandbox(pod, attempt)
+
+    async def fetch_image(self, pod: Pod, container: AnyContainer) -> None:
+        """Every image is there."""
+
+    async def start(self, pod: Pod, container: AnyContainer, attempt: int, streak: int) -> Run:
+        await environment(pod, container, self._sources, self._runtime.machine().capacity, ())
+        run = Run(
+            id=f"simulated://{self._runtime.chance.getrandbits(128):032x}",
+            name=container.name,
+            attempt=attempt,
+            streak=streak,
+            sandbox=pod.metadata.uid,
+            image=container.image,
+            image_id=f"simulated://{container.image}",
+            resources=container.resources,
+            started_at=self._runtime.clock.now(),
+        )
+        self._runs[run.name] = (run, *self._runs.get(run.name, ())[:1])
+        await self._begin(pod, container, run)
+        return run
+
+    async def _begin(self, pod: Pod, container: AnyContainer, run: Run) -> None:
+        if _is_meant_to_finish(pod, container):
+            await self.stop(run, 0)
+
+    async def resize(self, pod: Pod, container: AnyContainer, run: Run) -> None:
+        self._put(replace(run, resources=container.resources))
+
+    async def stop(self, run: Run, grace_seconds: int) -> None:
+        self._put(replace(run, finished_at=self._runtime.clock.now(), reason="Completed"))
+
+    def _put(self, run: Run) -> None:
+        self._runs[run.name] = tuple(run if other.id == run.id else other for other in self._runs[run.name])
+
+    async def discard(self, run: Run) -> None:
+        self._runs[run.name] = tuple(other for other in self._runs[run.name] if other.id != run.id)
+
+    async def stop_sandbox(self) -> None:
+        if self._sandbox:
+            for address in self._sandbox.ips:
+                self._runtime.return_address(address)
+            self._sandbox = replace(self._sandbox, is_ready=False, is_stopped=True)
+
+    async def release(self) -> None:
+        """It holds nothing but its address."""
+
+    async def remove(self) -> None:
+        self._runs.clear()
+
+    async def logs(self, run: Run, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]:
+        text = f"This pod is simulated: {run.image} did not run, so it wrote nothing. {_REMEDY}\n"
+        yield [LogEntry(f"{run.started_at:%Y-%m-%dT%H:%M:%S.%f}000Z", text.encode())]
+
+    async def execute(self, run: Run, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
+        raise RuntimeFailure(_NOTICE)
+
+    async def stream_url(self, run: Run, stream: Stream) -> str:
+        raise RuntimeFailure(_NOTICE)
+
+    async def port_forward_url(self, ports: Sequence[int]) -> str:
+        raise RuntimeFailure(_NOTICE)
+
+
+def _is_meant_to_finish(pod: Pod, container: AnyContainer) -> bool:
+    if container in pod.spec.init_containers:
+        return container.restart_policy != "Always"
+    return container in pod.spec.containers and pod.controlled_by is not None and pod.controlled_by.kind == "Job"

@@ -1,0 +1,58 @@
+"""Undoes all that a real node did to its machine, whether or not its agent runs."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from wherry.clock import RealClock
+from wherry.host import processes
+from wherry.host.cgroups import Cgroups
+from wherry.host.mounts import remove_tree, unmount_all
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.runtimes.base import RuntimeFailure, progress
+from wherry.kubelet.runtimes.cri.client import OWNER, Cri
+from wherry.kubelet.runtimes.daemon import Containerd
+from wherry.kubelet.runtimes.stopping import stop_pods
+from wherry.tasks import Tasks
+
+log = logging.getLogger(__name__)
+
+
+async def dismantle(layout: Layout, socket: Path, *, is_own: bool, gracefully: bool) -> None:
+    cgroups = Cgroups()
+    with Cri(socket) as cri:
+        containerd = Containerd(layout, cri, Tasks(RealClock()))
+        try:
+            if is_own and (layout.shortcut.is_symlink() or _has_sandboxes(layout)):
+                await containerd.ensure_running()
+                await _remove_pods(cri, layout, gracefully)
+            elif not is_own and any(layout.pods.glob("*")):
+                await _remove_pods(cri, layout, gracefully)
+        except RuntimeFailure as failure:
+            log.warning("the containers are killed without the runtime's help: %s", failure)
+    await containerd.stop()
+    for pid in cgroups.kill(layout.cgroup):
+        await processes.exit_of(pid)
+    for shim in containerd.shims():
+        await processes.end(shim, 0)
+    cgroups.remove(layout.cgroup)
+    _clear_files(layout)
+
+
+def _has_sandboxes(layout: Layout) -> bool:
+    return any(layout.containerd.glob("root/io.containerd.grpc.v1.cri/sandboxes/*"))
+
+
+async def _remove_pods(cri: Cri, layout: Layout, gracefully: bool) -> None:
+    if gracefully:
+        await stop_pods(cri, layout, Tasks(RealClock()), progress.info)
+    sandboxes = await cri.sandboxes({OWNER: layout.name})
+    await asyncio.gather(*(cri.remove_sandbox(sandbox.id) for sandbox in sandboxes))
+
+
+def _clear_files(layout: Layout) -> None:
+    for folder in (layout.kubelet, layout.directory):
+        unmount_all(folder)
+    remove_tree(layout.containerd / "state")
+    remove_tree(layout.directory / "addresses")
+    layout.shortcut.unlink(missing_ok=True)

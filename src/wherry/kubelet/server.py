@@ -1,0 +1,226 @@
+"""The kubelet's HTTP routes: logs, streams and measurements."""
+
+import asyncio
+import base64
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
+from datetime import timedelta
+
+from aiohttp import web
+from yarl import URL
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError, bad_request
+from wherry.api.values import Time
+from wherry.kubelet.kubelet import Kubelet
+from wherry.kubelet.metrics import agent_metrics, resource_metrics
+from wherry.kubelet.pods.state import Run, containers_of, statuses_of
+from wherry.kubelet.pods.worker import PodWorker
+from wherry.kubelet.runtimes.base import LogEntry, LogQuery, RuntimeFailure, Stream
+from wherry.wire.relay import relay
+
+# The runtime needs only these of a client's headers, and must never see its credentials.
+_STREAM_HEADERS = ("sec-websocket-", "x-stream-protocol-version")
+_BINARY, _BASE64 = "binary.k8s.io", "base64.binary.k8s.io"
+
+
+class KubeletServer:
+    """Serves all the agents of a process. The Host header names the node. It trusts its caller."""
+
+    def __init__(self, agents: Mapping[str, Kubelet]) -> None:
+        self._agents = agents
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if agent := self._agents.get(request.host.partition(":")[0]):
+            return await answer(agent, request)
+        return refusal(ApiError(503, f"the agent of node {request.host} is not running"))
+
+
+async def answer(agent: Kubelet, request: web.BaseRequest) -> web.StreamResponse:
+    route, *words = request.rel_url.parts[1:] or ("",)
+    try:
+        if (route, len(words)) not in ROUTES:
+            raise ApiError(404, f"a node has nothing at {request.path}")
+        return await ROUTES[route, len(words)](agent, request, *words)
+    except RuntimeFailure as failure:
+        return refusal(ApiError(400 if agent.runtime.is_simulated else 500, str(failure)))
+    except ApiError as error:
+        return refusal(error)
+
+
+def refusal(error: ApiError) -> web.Response:
+    return _json(error.status(), error.code)
+
+
+def _json(value: object, status: int = 200) -> web.Response:
+    return web.Response(status=status, body=json.encode(value), content_type="application/json")
+
+
+def _flag(request: web.BaseRequest, name: str) -> bool:
+    return request.query.get(name, "").lower() in ("1", "true")
+
+
+def _count(request: web.BaseRequest, name: str) -> int | None:
+    text = request.query.get(name)
+    if text is not None and not (text.isascii() and text.isdecimal() and len(text) < 20):
+        raise bad_request(f"{name} must be a whole number that is not negative, not {text!r}")
+    return None if text is None else int(text)
+
+
+def _worker(agent: Kubelet, namespace: str, name: str) -> PodWorker:
+    if worker := agent.worker(namespace, name):
+        return worker
+    raise ApiError(404, f'pod "{name}" is not on node {agent.settings.name}')
+
+
+def _runs(worker: PodWorker, container: str) -> list[Run]:
+    if container not in (each.name for each in containers_of(worker.pod)):
+        raise ApiError(404, f'container "{container}" is not in pod "{worker.pod.metadata.name}"')
+    runs = worker.state.observed.runs.get(container, ()) if worker.state else ()
+    return [run for run in runs if run.started_at or run.finished_at]
+
+
+def _logged_run(worker: PodWorker, container: str, previous: bool) -> Run:
+    runs, subject = _runs(worker, container), f'container "{container}" in pod "{worker.pod.metadata.name}"'
+    status = next((each for each in statuses_of(worker.pod.status) if each.name == container), None)
+    waiting = status.state.waiting if status else None
+    if previous:  # Between two runs, the one that has just ended is both the present and the previous one.
+        runs = runs if waiting and runs and not runs[0].is_running else runs[1:]
+        if not runs:
+            raise bad_request(f"previous terminated {subject} not found")
+    if not runs:
+        raise bad_request(f"{subject} is waiting to start: {waiting.reason if waiting else 'ContainerCreating'}")
+    return runs[0]
+
+
+def _log_query(agent: Kubelet, request: web.BaseRequest) -> LogQuery:
+    since = None
+    if seconds := _count(request, "sinceSeconds"):
+        since = agent.tasks.clock.now() - timedelta(seconds=min(seconds, 2**31))
+    elif text := request.query.get("sinceTime"):
+        try:
+            since = Time.parse(text)
+        except ValueError as error:
+            raise bad_request(f"sinceTime: {error}") from None
+    return LogQuery(follow=_flag(request, "follow"), since=since, tail_lines=_count(request, "tailLines"))
+
+
+async def _logs(agent: Kubelet, request: web.BaseRequest, namespace: str, pod: str, name: str) -> web.StreamResponse:
+    worker = _worker(agent, namespace, pod)
+    run, query = _logged_run(worker, name, _flag(request, "previous")), _log_query(agent, request)
+    texts = _log_text(worker.runtime.logs(run, query), _count(request, "limitBytes"), _flag(request, "timestamps"))
+    socket = web.WebSocketResponse(protocols=(_BINARY, _BASE64))
+    response = socket if socket.can_prepare(request) else web.StreamResponse(headers={"Content-Type": "text/plain"})
+    await response.prepare(request)
+    async with aclosing(texts):
+        async for text in texts:
+            if response is not socket:
+                await response.write(text)
+            elif socket.ws_protocol == _BASE64:
+                await socket.send_str(base64.b64encode(text).decode())
+            else:
+                await socket.send_bytes(text)
+    return response
+
+
+async def _log_text(
+    batches: AsyncGenerator[Sequence[LogEntry], None], room: int | None, stamped: bool
+) -> AsyncGenerator[bytes, None]:
+    at_line_start = True
+    async with aclosing(batches):
+        async for batch in batches:
+            text = bytearray()
+            for entry in batch:
+                text += entry.time.encode() + b" " + entry.text if stamped and at_line_start else entry.text
+                at_line_start = entry.text.endswith(b"\n")
+            yield bytes(text[:room])
+            if room is not None and (room := room - len(text)) <= 0:
+                return
+
+
+async def _stream(agent: Kubelet, request: web.BaseRequest, namespace: str, pod: str, name: str) -> web.StreamResponse:
+    worker, tty = _worker(agent, namespace, pod), _flag(request, "tty")
+    run = next((run for run in _runs(worker, name) if run.is_running), None)
+    if not run:
+        raise bad_request(f'container "{name}" in pod "{pod}" is not running')
+    is_exec = request.rel_url.parts[1] == "exec"
+    stream = Stream(
+        command=tuple(request.query.getall("command", ())) if is_exec else (),
+        stdin=_flag(request, "input"),
+        stdout=_flag(request, "output"),
+        stderr=_flag(request, "error") and not tty,
+        tty=tty,
+    )
+    if is_exec and not stream.command:
+        raise bad_request("exec needs a command")
+    if not (stream.stdin or stream.stdout or stream.stderr):
+        raise bad_request("ask for at least one of stdin, stdout and stderr")
+    return await _connect(request, await worker.runtime.stream_url(run, stream))
+
+
+async def _port_forward(agent: Kubelet, request: web.BaseRequest, namespace: str, pod: str) -> web.StreamResponse:
+    words = [word for listed in request.query.getall("port", ()) for word in listed.split(",")]
+    if not all(word.isdecimal() and len(word) <= 5 and 0 < int(word) < 2**16 for word in words):
+        raise bad_request(f"ports are numbers from 1 to 65535, not {','.join(words)}")
+    return await _connect(request, await _worker(agent, namespace, pod).runtime.port_forward_url(list(map(int, words))))
+
+
+async def _connect(request: web.BaseRequest, address: str) -> web.StreamResponse:
+    if "Upgrade" not in request.headers:
+        raise bad_request("Upgrade request required")
+    url = URL(address)
+    try:
+        reader, writer = await asyncio.open_connection(url.host, url.port)
+    except OSError as error:
+        raise RuntimeFailure(f"cannot reach the runtime's streams: {error}") from None
+    headers = [pair for pair in request.headers.items() if pair[0].lower().startswith(_STREAM_HEADERS)]
+    return await relay(request, reader, writer, url.raw_path_qs, [("Host", url.raw_authority), *headers])
+
+
+async def _pods(agent: Kubelet, _request: web.BaseRequest, _slash: str = "") -> web.Response:
+    return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": agent.stored_pods()})
+
+
+async def _running_pods(agent: Kubelet, _request: web.BaseRequest, _slash: str = "") -> web.Response:
+    items = [
+        {
+            "metadata": {"name": pod.metadata.name, "namespace": pod.metadata.namespace, "uid": pod.metadata.uid},
+            "spec": {"containers": [{"name": run.name, "image": run.image, "resources": {}} for run in runs]},
+            "status": {},
+        }
+        for pod, runs in agent.running_pods()
+    ]
+    return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items})
+
+
+async def _health(_agent: Kubelet, _request: web.BaseRequest) -> web.Response:
+    return web.Response(text="ok")
+
+
+async def _census(agent: Kubelet, _request: web.BaseRequest) -> web.Response:
+    return web.Response(text=agent_metrics(agent.settings.name, agent.stored_pods()))
+
+
+async def _measurements(agent: Kubelet, request: web.BaseRequest, _name: str) -> web.Response:
+    if request.path == "/stats/summary":
+        return _json(await agent.runtime.summary())
+    if request.path == "/metrics/resource":
+        return web.Response(text=resource_metrics(await agent.runtime.summary()))
+    raise ApiError(404, f"a node has /stats/summary and /metrics/resource, but not {request.path}")
+
+
+# By the first segment of the path, and the number of segments that follow.
+ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] = {
+    ("containerLogs", 3): _logs,
+    ("exec", 3): _stream,
+    ("attach", 3): _stream,
+    ("portForward", 2): _port_forward,
+    ("pods", 0): _pods,
+    ("pods", 1): _pods,
+    ("runningpods", 0): _running_pods,
+    ("runningpods", 1): _running_pods,
+    ("healthz", 0): _health,
+    ("stats", 1): _measurements,
+    ("metrics", 0): _census,
+    ("metrics", 1): _measurements,
+}

@@ -1,0 +1,96 @@
+"""What can be set about one node."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+import msgspec
+
+from wherry.api.types.core import Taint
+from wherry.frozen import Frozen, field
+from wherry.paths import InputFile, OutputFile
+
+KERNEL_LOG = "/dev/kmsg"
+
+
+class Registry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    """How to reach one image registry."""
+
+    mirrors: tuple[str, ...] = ()  # URLs, tried in order before the registry itself.
+    username: str = ""
+    password: str = ""
+    ca_file: InputFile = ""
+    plain_http: bool = False
+
+
+class LogShipping(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+    """Where to send a node's logs."""
+
+    file: OutputFile = ""
+    otlp: str = ""  # The whole URL, which usually ends in /v1/logs.
+    headers: dict[str, str] = {}
+    ca_file: InputFile = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.file) == bool(self.otlp):
+            raise ValueError("give either file or otlp, and set the other to null")
+        if self.file and (self.headers or self.ca_file or not self.file.startswith("/")):
+            raise ValueError("file must be an absolute path, and takes neither headers nor ca-file")
+        url = urlsplit(self.otlp)
+        if self.otlp and (url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.username):
+            raise ValueError("otlp must be a URL such as http://localhost:4318/v1/logs. Put credentials in headers")
+        for name, value in self.headers.items():
+            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isprintable()):
+                raise ValueError(f"the header {name!r} must have a plain name, and a value of one line")
+
+
+def _hard_thresholds() -> dict[str, str]:
+    return {"memory.available": "100Mi", "nodefs.available": "5%", "nodefs.inodesFree": "5%"}
+
+
+class NodeSettings(Frozen, kw_only=True):
+    """Amounts are quantities, such as `500m` or `2Gi`. A setting that the kubelet has too bears the kubelet's name."""
+
+    name: str
+    ip: str = ""  # Empty on a real node: the machine's own.
+    pod_cidr: str = "10.244.0.0/24"
+    has_own_network: bool = True  # Otherwise the runtime takes the CNI in /etc/cni/net.d.
+    pod_mtu: int = 1500
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+
+    capacity: Mapping[str, str] = field(default_factory=dict)  # In place of what is measured, or on top of it.
+    max_pods: int = 110
+    system_reserved: Mapping[str, str] = field(default_factory=dict)
+    kube_reserved: Mapping[str, str] = field(default_factory=dict)
+    qos_reserved: Mapping[str, str] = field(default_factory=dict)
+    pod_pids_limit: int = -1
+    cpu_cfs_quota: bool = True
+    allowed_unsafe_sysctls: tuple[str, ...] = ()
+    seccomp_default: bool = False
+
+    cluster_dns: tuple[str, ...] = ()
+    cluster_domain: str = "cluster.local"
+    resolv_conf: str = "/etc/resolv.conf"
+
+    local_path_root: str = ""  # The folder that holds this node's local-path volumes, if it has any.
+    static_pod_path: str = ""
+    kubelet_dir: str = (
+        ""  # Where drivers expect `pods`, `plugins_registry` and `device-plugins`. Empty: the node's own.
+    )
+    volume_plugin_dir: str = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
+    runtime_handlers: Mapping[str, str] = field(default_factory=dict)  # A RuntimeClass's handler, and its program.
+
+    registries: Mapping[str, Registry] = field(default_factory=dict)  # By host; `*` stands for all others.
+    image_credential_provider_config: str = ""
+    image_credential_provider_bin_dir: str = ""
+    image_gc_high_threshold_percent: int = 85
+    image_gc_low_threshold_percent: int = 80
+
+    container_log_max_size: str = "10Mi"
+    container_log_max_files: int = 5
+    eviction_hard: Mapping[str, str] = field(default_factory=_hard_thresholds)
+    eviction_pressure_transition_seconds: float = 300
+    housekeeping_seconds: float = 10  # How often use of memory and disk is measured: the kernel tells of neither.
+    kernel_log: str = KERNEL_LOG
+    node_lease_duration_seconds: int = 40

@@ -1,0 +1,69 @@
+"""Where shipped logs go."""
+
+import asyncio
+import io
+import logging
+import os
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import aiohttp
+
+from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.settings import LogShipping
+from wherry.kubelet.shipping.records import Record, as_json_lines, as_otlp
+from wherry.pki import tls
+
+log = logging.getLogger(__name__)
+Sink = Callable[[Sequence[Record]], Awaitable[None]]
+"""Raises OSError if it should be tried again."""
+
+_SECONDS = 30
+_HOPELESS = (400, 413)  # The fault is in these very records, which would hold up all later ones.
+
+
+@asynccontextmanager
+async def open_sink(settings: LogShipping) -> AsyncIterator[Sink]:
+    """Raises RuntimeFailure."""
+
+    async def append(records: Sequence[Record]) -> None:
+        await asyncio.to_thread(_append, settings.file, records)
+
+    try:
+        if settings.file:
+            await append(())
+        trust = tls.trusting(await asyncio.to_thread(Path(settings.ca_file).read_bytes) if settings.ca_file else b"")
+    except (OSError, ValueError) as error:
+        raise RuntimeFailure(f"cannot ship logs: {error}. Check node.ship-logs") from None
+    if settings.file:
+        yield append
+        return
+    headers = {**settings.headers, "Content-Type": "application/json"}
+    async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(total=_SECONDS)) as session:
+        yield partial(_post, session, settings.otlp, trust)
+
+
+def _append(path: str, records: Sequence[Record]) -> None:
+    """The file is opened each time, so that it can be rotated by a mere rename."""
+    with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        size, lines = file.tell(), as_json_lines(records)
+        if file.write(lines) < len(lines):
+            file.truncate(size)
+            raise OSError(f"there is no more room for {path}")
+        os.fsync(file.fileno())
+
+
+async def _post(session: aiohttp.ClientSession, url: str, trust: ssl.SSLContext, records: Sequence[Record]) -> None:
+    body = io.BytesIO(await asyncio.to_thread(as_otlp, records))
+    try:
+        async with session.post(url, data=body, ssl=trust, allow_redirects=False) as reply:
+            answer = f"the receiver answered {reply.status}: {await reply.content.read(200)!r}"
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise OSError(str(error) or "the receiver did not answer in time") from None
+    if reply.status in _HOPELESS:
+        log.warning("%d lines of logs are dropped, because %s", len(records), answer)
+    elif reply.status // 100 != 2:
+        raise OSError(answer)

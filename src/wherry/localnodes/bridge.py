@@ -1,0 +1,99 @@
+"""The machine's side of several nodes: the link that joins them, and their way out."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from wherry.config.settings import Settings
+from wherry.datadir.nodes import LocalNodeSpec
+from wherry.host import facts, keepers, links
+from wherry.kinds.addresses import parse_ip
+from wherry.kubelet.settings import NodeSettings
+from wherry.localnodes import exposure
+from wherry.localnodes.namespaces import NodeNamespaces
+from wherry.network.dns.resolvers import usable
+from wherry.network.firewall import choice
+from wherry.network.firewall.table import Table
+from wherry.network.node import remove_rules
+from wherry.network.pods import neighbours
+from wherry.network.pods.border import Border
+from wherry.tasks import Tasks
+from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
+
+
+async def _connect(settings: Settings, tag: str, spec: LocalNodeSpec, mtu: int) -> None:
+    namespaces, address = NodeNamespaces(spec.directory), f"{spec.address}/{settings.network.node_range().prefixlen}"
+    await namespaces.build(spec.name, settings.node.kubelet_dir)
+    await namespaces.connect(tag, address, str(settings.addresses().machine), mtu)
+
+
+def _route_to(spec: LocalNodeSpec) -> str:
+    return f"route replace {spec.pods} via {spec.address}"
+
+
+async def attach_node(settings: Settings, tag: str, spec: LocalNodeSpec) -> None:
+    """One more node, once the harbour is built. Raises OSError."""
+    await _connect(settings, tag, spec, await links.mtu_at(facts.default_address()))
+    await links.ip([_route_to(spec)])
+
+
+async def detach_node(tag: str, spec: LocalNodeSpec) -> None:
+    """The next node at this address has another link, which the machine must ask for anew. Raises OSError."""
+    await links.ip([f"route flush {spec.pods} dev {tag}", f"neighbour flush to {spec.address} dev {tag}"])
+
+
+async def build(settings: Settings, tag: str, nodes: Sequence[LocalNodeSpec], tasks: Tasks) -> None:
+    """The machine can then reach each node, pod and Service. Raises OSError."""
+    network, own = settings.network.node_range(), settings.addresses().machine
+    mtu = await links.mtu_at(facts.default_address())
+    await links.ensure(tag, "bridge", own, [f"{own}/{network.prefixlen}"], mtu)
+    if firewall := await choice.choose(settings.network.proxy, tag):
+        perimeter: Table[None] = firewall.table(tasks, "perimeter", exposure.of_machine(settings, tag).rules(firewall))
+        await perimeter.flush()
+    for spec in nodes:
+        await _connect(settings, tag, spec, mtu)
+    routes = map(_route_to, nodes)
+    services = f"route replace {settings.addresses().services} via {nodes[0].address}"
+    await links.ip([f"route flush dev {tag} scope global", *routes, services])
+    links.forward_packets()
+    inside = [settings.network.pod_range(), network, settings.addresses().services]
+    if firewall:
+        table: Table[None] = firewall.table(tasks, "pods", Border(network, inside).rules(firewall))
+        await table.flush()
+    await remove_rules(tag, sparing=firewall)  # Those of another back end would go on closing what is now open.
+    await neighbours.make_way(tasks, tag, inside[:2])
+
+
+def _on_loopback(node: NodeSettings) -> Iterator[tuple[int, Target]]:
+    """What a node's settings name that only the machine's own loopback has."""
+    mirrors = [url for registry in node.registries.values() for url in registry.mirrors]
+    proxies = [url for scheme, url in getproxies().items() if scheme != "no"]
+    for url in (*mirrors, *proxies, *(f"https://{host}" for host in node.registries)):
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            address = parse_ip("127.0.0.1" if parts.hostname == "localhost" else parts.hostname or "")
+            if address and address.is_loopback:
+                yield socket.SOCK_STREAM, (str(address), parts.port or (443 if parts.scheme == "https" else 80))
+    for file in {node.resolv_conf, "/etc/resolv.conf"}:
+        for address in filter(None, map(parse_ip, usable(facts.text_of(file), ()))):
+            if address.is_loopback:
+                yield from ((kind, (str(address), 53)) for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM))
+
+
+def _only(target: Target, _client: str) -> list[Target]:
+    return [target]
+
+
+async def forward_loopback(node: NodeSettings, namespaces: NodeNamespaces, tasks: Tasks, stack: AsyncExitStack) -> None:
+    """So that a registry, proxy or resolver on the machine's loopback is on the node's too. Raises OSError."""
+    pid = namespaces.pid
+    assert pid
+    for kind, target in set(_on_loopback(node)):
+        listener = keepers.in_network_of(pid, partial(bound, kind, *target))
+        if kind == socket.SOCK_STREAM:
+            stack.callback(await forward_streams(listener, partial(_only, target), tasks))
+        else:
+            stack.callback(DatagramForwarder(listener, partial(_only, target), tasks).close)

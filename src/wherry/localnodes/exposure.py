@@ -1,0 +1,60 @@
+"""Works out what other machines may reach in the cluster's ranges."""
+
+from ipaddress import IPv4Network, ip_network
+from urllib.parse import urlsplit
+
+from wherry.assembly.listening import KUBELET_PORT
+from wherry.config.settings import Settings
+from wherry.kinds.addresses import Network, parse_ip
+from wherry.network.pods.perimeter import Perimeter, PortRange
+from wherry.network.site import Site
+
+
+def _of_the_machine(settings: Settings) -> list[PortRange]:
+    """Return the ports that are published on all of a server's addresses."""
+    ports = list(settings.network.ingress_ports) if settings.runs("ingress") else []
+    if settings.listen in ("0.0.0.0", str(settings.addresses().machine)):
+        ports.append(settings.port)
+    return [(port, port) for port in ports]
+
+
+def _of_a_node(settings: Settings) -> list[PortRange]:
+    """Return the ports at which the service proxy may itself listen."""
+    if settings.network.proxy != "userspace":
+        return [settings.server.node_ports]  # For the health checks of load balancers.
+    kubelet = settings.node.port or KUBELET_PORT
+    return [(first, last) for first, last in ((1, kubelet - 1), (kubelet + 1, 65535)) if first <= last]
+
+
+def of_machine(settings: Settings, bridge: str) -> Perimeter:
+    """Return the perimeter of a machine with several nodes. Each of these guards its own address."""
+    pods, nodes = settings.network.pod_range(), settings.network.node_range()
+    return Perimeter(
+        closed=[pods, nodes, settings.addresses().services],
+        trusted=settings.network.open_ranges(),
+        local=[pods, nodes],
+        trusted_links=("lo", bridge),
+        published={nodes: _of_the_machine(settings)},
+    )
+
+
+def of_node(settings: Settings, site: Site) -> Perimeter | None:
+    """Return None where another CNI makes the network, since only that knows where its pods are."""
+    if not site.own_pods:
+        return None
+    closed: list[Network] = [*site.pod_ranges, site.services]
+    trusted: list[Network] = [site.own_pods, *settings.network.open_ranges()]
+    published: dict[Network, list[PortRange]] = {}
+    if settings.nodes_are_namespaced():
+        closed.append(settings.network.node_range())
+        trusted += [site.all_pods, settings.network.node_range()]  # The machine keeps out those who forge these.
+        published[ip_network(site.address)] = _of_a_node(settings)
+    elif settings.joined:
+        server = parse_ip(urlsplit(settings.joined).hostname or "")  # It may have further addresses than it advertises.
+        trusted += [ip_network(server)] if server and server.version == site.address.version else []
+    else:
+        closed.append(inner := IPv4Network(settings.addresses().machine))
+        published[inner] = _of_the_machine(settings)
+    if site.address == site.gateway:  # The machine has no default route.
+        published[ip_network(site.address)] = [*_of_a_node(settings), *_of_the_machine(settings)]
+    return Perimeter(closed=closed, trusted=trusted, local=[site.own_pods], published=published)

@@ -1,0 +1,23 @@
+"""The sockets at which the Ingress controller listens."""
+
+import socket
+
+from wherry.datadir.directory import DataDirectory
+from wherry.host import keepers
+from wherry.localnodes import teardown
+from wherry.wire.forwarding import bound
+
+
+class IngressListeners:
+    """On the machine's own addresses. A keeper holds them while wherry restarts."""
+
+    def __init__(self, directory: DataDirectory, ports: tuple[int, int], *, shared: bool) -> None:
+        self._keeper, self._ports, self._shared = teardown.ingress_holder(directory), ports, shared
+
+    async def open(self) -> tuple[socket.socket, socket.socket]:
+        places = [(int(socket.SOCK_STREAM), "0.0.0.0", port) for port in self._ports]
+        plain, secure = await keepers.lasting_sockets(self._keeper, places, bound, shared=self._shared)
+        return plain, secure
+
+    async def close(self) -> None:
+        await keepers.end(self._keeper)

@@ -1,0 +1,62 @@
+"""The network, mount and host-name namespaces of one of several nodes on a machine."""
+
+import asyncio
+from pathlib import Path
+
+from wherry.frozen import Frozen
+from wherry.host import keepers, links, processes
+from wherry.kubelet.layout import Layout
+
+_NAMESPACES = ("--net", "--mount", "--uts")
+
+
+class NodeNamespaces(Frozen):
+    """A keeper holds the namespaces, so they last from `wherry up` to `wherry down`, across restarts."""
+
+    directory: Path
+
+    @property
+    def _name(self) -> str:
+        return f"namespaces of {Layout(self.directory).name}"
+
+    @property
+    def link(self) -> str:
+        """The machine's end of the node's cable."""
+        return Layout(self.directory).name.replace("wherry-", "wh-to-")
+
+    @property
+    def pid(self) -> int | None:
+        found = keepers.find(self._name)
+        return found[0] if found else None
+
+    def entry(self) -> list[str]:
+        """A command that runs another inside."""
+        return [processes.find_program("nsenter") or "nsenter", f"--target={self.pid}", *_NAMESPACES]
+
+    async def build(self, host_name: str, kubelet_dir: str) -> None:
+        """As far as it is not there. Raises OSError."""
+        if not self.pid:
+            await links.remove(self.link)
+            await asyncio.to_thread(keepers.start, self._name, entry=["unshare", *_NAMESPACES, "--propagation=slave"])
+        await processes.output_of(*self.entry(), "mount", "--make-rshared", "/")
+        own = self.directory / "kubelet-dir"  # Drivers look for it at one path on every node.
+        if kubelet_dir and not await asyncio.to_thread(self._shows, own, Path(kubelet_dir)):
+            await processes.output_of(*self.entry(), "mount", "--bind", "--make-shared", own, kubelet_dir)
+        await processes.output_of(*self.entry(), "tee", "/proc/sys/kernel/hostname", stdin=host_name.encode())
+
+    def _shows(self, own: Path, common: Path) -> bool:
+        for folder in (own, common):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        return Path(f"/proc/{self.pid}/root{common.resolve()}").samefile(own)
+
+    async def connect(self, bridge: str, address: str, gateway: str, mtu: int) -> None:
+        cable = f"link add {self.link} type veth peer name eth0 netns {self.pid}"
+        await links.ip(
+            [*([] if links.exists(self.link) else [cable]), f"link set {self.link} master {bridge} mtu {mtu} up"]
+        )
+        inside = ["link set lo up", f"link set eth0 mtu {mtu} up", f"address replace {address} dev eth0"]
+        await links.ip([*inside, f"route replace default via {gateway}"], self.entry())
+
+    async def remove(self) -> None:
+        await links.remove(self.link)
+        await keepers.end(self._name)

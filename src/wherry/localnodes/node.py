@@ -1,0 +1,95 @@
+"""Starts one real node in this process: its network, its runtime and its kubelet."""
+
+import logging
+from contextlib import AsyncExitStack
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+
+import msgspec
+
+from wherry.addons import localpath
+from wherry.addons.folders import Folders
+from wherry.api.types.core import Node
+from wherry.assembly.kubelet import OpenPort, start_kubelet
+from wherry.client.context import Context
+from wherry.config.settings import Settings
+from wherry.datadir.nodes import LocalNodeSpec
+from wherry.frozen import replace
+from wherry.host import facts, links
+from wherry.kubelet.kubelet import Kubelet
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.runtimes.containerd import open_runtime
+from wherry.kubelet.runtimes.cri.runtime import address_of
+from wherry.kubelet.settings import NodeSettings
+from wherry.localnodes import exposure
+from wherry.localnodes.stopping import StopRequests
+from wherry.network.node import NodeNetwork
+from wherry.network.pods.routes import VXLAN_OVERHEAD
+from wherry.network.site import SERVER_LABEL, Site, ingress_alias
+
+log = logging.getLogger(__name__)
+
+
+def node_settings(cluster: Settings, spec: LocalNodeSpec) -> tuple[NodeSettings, list[str]]:
+    """With a warning for each setting that is passed over. Raises RuntimeFailure."""
+    stated = msgspec.structs.asdict(cluster.node)
+    file, _, _ = map(stated.pop, ("kubelet_config", "port", "ship_logs"))
+    settings = NodeSettings(
+        name=spec.name,
+        ip=spec.address,
+        pod_cidr=spec.pods,
+        local_path_root=spec.volumes,
+        cluster_dns=(str(cluster.addresses().dns),),
+        has_own_network=cluster.runs("pod-network") and not cluster.runtime_endpoint,
+        **stated,
+    )
+    if not file:
+        return settings, []
+    from wherry.kubelet.configuration import configured
+
+    settings, warnings = configured(settings, Path(file))
+    if cluster.nodes_are_namespaced() and settings.pod_cidr != spec.pods:
+        raise RuntimeFailure(f"{file}: several nodes cannot have one podCIDR. Set network.cluster-cidr instead")
+    return settings, warnings
+
+
+async def start_node(
+    cluster: Settings,
+    spec: LocalNodeSpec,
+    context: Context,
+    network_context: Context,
+    open_port: OpenPort,
+    stack: AsyncExitStack,
+) -> Kubelet:
+    """Raises RuntimeFailure."""
+    settings, _ = node_settings(cluster, spec)
+    site = Site(
+        node=spec.name,
+        tag=Layout(spec.directory).name,
+        address=ip_address(address_of(settings)),
+        own_pods=ip_network(settings.pod_cidr) if settings.has_own_network else None,
+        all_pods=cluster.network.pod_range(),
+        services=cluster.addresses().services,
+        dns=cluster.addresses().dns if cluster.runs("dns") else None,
+        ingress=cluster.addresses().machine,
+    )
+    also_at = [] if facts.has_address(str(site.address)) else [site.address]
+    if not cluster.joined and not cluster.nodes_are_namespaced():
+        also_at += [cluster.addresses().machine, *([ingress_alias(site.own_pods)] if site.own_pods else [])]
+        settings = replace(settings, labels={**settings.labels, SERVER_LABEL: "true"})
+    network = NodeNetwork(network_context, site, cluster.network, cluster.runs, stack)
+    try:
+        mtu = await links.mtu_at(site.address) - VXLAN_OVERHEAD * (cluster.network.transport == "vxlan")
+        await network.start(also_at, exposure.of_node(cluster, site))
+        await network.serve_names(settings.cluster_domain, Path(settings.resolv_conf))
+    except OSError as error:
+        raise RuntimeFailure(f"cannot set up the network of node {spec.name}: {error}") from None
+    settings = replace(settings, pod_mtu=mtu)
+    opening = open_runtime(context, settings, spec.directory, cluster.runtime_endpoint or None, network)
+    runtime = await stack.enter_async_context(opening)
+    kubelet = await start_kubelet(context, settings, runtime, open_port, stack)
+    StopRequests(kubelet, cluster, network_context.informers[Node]).listen(Layout(spec.directory), stack)
+    if spec.volumes and cluster.runs(localpath.NAME):
+        await Folders(network_context, context.client, spec.name, Path(spec.volumes)).announce()
+    return kubelet

@@ -1,0 +1,81 @@
+"""What the only real node of a machine needs beside `start_node`, be the API in its process or far away."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from ipaddress import IPv4Network
+
+from msgspec.structs import replace
+
+from wherry.assembly.kubelet import OpenPort
+from wherry.client.base import Client
+from wherry.client.context import Context
+from wherry.config.settings import Settings
+from wherry.datadir.directory import DataDirectory
+from wherry.datadir.nodes import LocalNodeSpec
+from wherry.kubelet.kubelet import Kubelet
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.registration import claim_range
+from wherry.localnodes.node import node_settings, start_node
+from wherry.localnodes.ranges import check_free
+from wherry.tasks import Tasks
+
+log = logging.getLogger(__name__)
+
+
+async def check_machine(settings: Settings, directory: DataDirectory, first: LocalNodeSpec) -> None:
+    """Changes nothing. Raises SetupError or RuntimeFailure."""
+    own, warnings = node_settings(settings, first)
+    for warning in warnings:
+        log.warning("%s", warning)
+    ranges = {"server.service-cidr": IPv4Network(settings.addresses().services)}
+    if own.has_own_network:
+        is_usual = own.pod_cidr == first.pods
+        ranges["network.cluster-cidr"] = settings.network.pod_range() if is_usual else IPv4Network(own.pod_cidr)
+    if not settings.joined:
+        is_alone = settings.nodes == 1
+        ranges["network.node-cidr"] = (
+            IPv4Network(settings.addresses().machine) if is_alone else settings.network.node_range()
+        )
+    await check_free(ranges, {Layout(directory.path).name, Layout(directory.node).name})
+
+
+async def ship_logs(
+    settings: Settings, directory: DataDirectory, specs: Sequence[LocalNodeSpec], tasks: Tasks, stack: AsyncExitStack
+) -> None:
+    if shipping := settings.node.ship_logs:
+        from wherry.kubelet.shipping.shipper import Shipper
+        from wherry.kubelet.shipping.sinks import open_sink
+
+        sink = await stack.enter_async_context(open_sink(shipping))
+        stack.push_async_callback(tasks.stop)
+        for spec in specs:
+            Shipper(tasks, sink, spec.name, Layout(spec.directory), directory.log if spec is specs[0] else None)
+
+
+async def with_claimed_range(settings: Settings, spec: LocalNodeSpec, client: Client) -> LocalNodeSpec:
+    own, _ = node_settings(settings, spec)
+    stated = own.pod_cidr if own.pod_cidr != spec.pods else ""
+    return replace(spec, pods=await claim_range(client, spec.name, own.taints, stated))
+
+
+async def start_joined(
+    settings: Settings,
+    directory: DataDirectory,
+    address: str,
+    new_context: Callable[[], Context],
+    open_port: OpenPort,
+    stack: AsyncExitStack,
+) -> Kubelet:
+    spec = LocalNodeSpec(
+        settings.node_name,
+        str(directory.node),
+        str(settings.addresses().pods_of_node(0)),
+        address,
+        str(directory.volumes),
+    )
+    await check_machine(settings, directory, spec)
+    spec = await with_claimed_range(settings, spec, (context := new_context()).client)
+    kubelet = await start_node(settings, spec, context, new_context(), open_port, stack)
+    await ship_logs(settings, directory, [spec], new_context().tasks, stack)
+    return kubelet

@@ -1,0 +1,87 @@
+"""Undoes what a cluster's real nodes did to the machine, whether or not the cluster runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from wherry.clock import RealClock
+from wherry.config.settings import Settings
+from wherry.datadir.directory import DataDirectory
+from wherry.datadir.nodes import LocalNodeSpec, added_folders, configured_node_specs
+from wherry.host import keepers, links
+from wherry.host.cgroups import Cgroups
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.runtimes.containerd import tear_down
+from wherry.localnodes.namespaces import NodeNamespaces
+from wherry.localnodes.supervisor import NodeProcessSpec, spawn
+from wherry.network.node import dismantle, remove_rules
+from wherry.tasks import Tasks
+
+
+def tag_of(directory: DataDirectory) -> str:
+    """Of what belongs to the machine, and to none of its nodes."""
+    return Layout(directory.path).name
+
+
+def ingress_holder(directory: DataDirectory) -> str:
+    return f"ingress of {tag_of(directory)}"
+
+
+def has_containers(directory: DataDirectory) -> bool:
+    cgroups = Cgroups()
+    return any(cgroups.processes(Layout(folder).cgroup) for folder in directory.node_folders())
+
+
+def has_network(directory: DataDirectory) -> bool:
+    return links.exists(tag_of(directory)) or links.exists(Layout(directory.node).name)
+
+
+async def _remove_containers(settings: Settings, folder: Path, gracefully: bool) -> None:
+    if NodeNamespaces(folder).pid:
+        async with spawn(
+            NodeProcessSpec(settings, LocalNodeSpec(folder.name, str(folder), "", ""), is_graceful=gracefully)
+        ):
+            pass
+    await tear_down(folder, settings.runtime_endpoint or None, gracefully=gracefully)
+
+
+async def remove_nodes(settings: Settings, folders: Sequence[Path], *, gracefully: bool = True) -> None:
+    """Stop the pods of all these nodes side by side, and only then take their network away."""
+    removals = (_remove_containers(settings, folder, gracefully) for folder in folders)
+    await Tasks(RealClock()).gather(removals)
+    for folder in folders:
+        await dismantle(Layout(folder).name, settings.network.pod_range())
+        await NodeNamespaces(folder).remove()
+
+
+async def _remove_bridge(directory: DataDirectory) -> None:
+    if links.exists(tag_of(directory)):
+        await remove_rules(tag_of(directory))
+        await links.remove(tag_of(directory))
+
+
+async def remove_all(settings: Settings, directory: DataDirectory, *, gracefully: bool) -> None:
+    """Their files stay. Raises RuntimeFailure."""
+    try:
+        await remove_nodes(settings, directory.node_folders(), gracefully=gracefully)
+        await keepers.end(ingress_holder(directory))
+        await _remove_bridge(directory)
+    except OSError as error:
+        raise RuntimeFailure(f"cannot clear up after the cluster in {directory}: {error}") from None
+
+
+async def remove_outdated(settings: Settings, directory: DataDirectory) -> None:
+    """Nodes that are no longer asked for, and one that has to move into namespaces of its own or out of them."""
+    wanted = {spec.directory for spec in configured_node_specs(settings, directory)}
+    wanted.update(added_folders(directory) if settings.adds_nodes() else ())  # The provider sees to these.
+    outdated = []
+    for folder in directory.node_folders():
+        is_namespaced, is_bare = bool(NodeNamespaces(folder).pid), links.exists(Layout(folder).name)
+        is_misplaced = is_bare if settings.nodes_are_namespaced() else is_namespaced
+        if is_misplaced or ((is_namespaced or is_bare) and folder not in wanted):
+            outdated.append(folder)
+    await remove_nodes(settings, outdated)
+    if not settings.nodes_are_namespaced():
+        await _remove_bridge(directory)
+    if not settings.runs("ingress"):
+        await keepers.end(ingress_holder(directory))
