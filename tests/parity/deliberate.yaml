@@ -3,20 +3,6 @@
 #     change:    one for a part of a line that says what was sent, such as `spec.ports = []` (optional)
 #     kinds:     one for the short names of resources.yaml (optional)
 #     why:       the reason to differ
-- signature: missing cause (spec\.(containers\.(ports|resizePolicy|resources)|resources\.claims|securityContext\.supplementalGroups|(volumes\.ephemeral\.volumeClaimTemplate\.)?metadata\.(finalizers|managedFields|ownerReferences))|binaryData|parameters) FieldValueForbidden
-  change: (ports|resizePolicy|claims|limits|requests|supplementalGroups|finalizers|managedFields|ownerReferences|binaryData|parameters)( = (\[\]|\{\})|(\[0\]|\.\S+) removed)$
-  why: An empty list or map is the same as an absent one, so it is not forbidden, and is no change.
-- signature: differs at body\.metadata\.managedFields(\.fieldsV1\.f:(endpoints|ports|rules|status\.f:(currentMetrics|allocatable)|spec\.f:devices.*))?
-  change: &emptied ( = \[\]|\[0\] removed|allocatable( = \{\}|\.\S+ removed))$
-  why: An empty list or map is the same as an absent one, so it is not owned, and `[]` does not clear managedFields.
-- signature: differs at body\.metadata\.generation
-  change: *emptied
-  kinds: validatinghook|mutatinghook|netpol
-  why: An empty list is the same as an absent one, so sending one is no change.
-- signature: missing cause spec\.behavior\.scale(Up|Down)\.policies FieldValueRequired
-  change: *emptied
-  kinds: hpa
-  why: An empty list is the same as an absent one, so it is defaulted.
 - signature: differs at body\.(status\.conditions|spec\.versions\.schema\.\S+\.items)
   change: (conditions|items)( = \[\]|\[0\] removed)$
   kinds: crd
@@ -24,10 +10,6 @@
 - signature: (missing|extra) cause \S+(Time|Timestamp) FieldValue\w+|differs at body\.(\S+(Time|Timestamp|timeAdded|\.time)|metadata\.(generation|managedFields(\.fieldsV1\.f:(status|metadata))?))
   change: ' = "0001-01-01T00:00:00(\.0+)?Z"$'
   why: The first instant of the year 1 is read as no time at all.
-- signature: missing cause status\.startTime FieldValueRequired
-  change: startTime = "[^"]+\.\d+Z"$
-  kinds: job
-  why: Times are read to the second, so adding a fraction is no change.
 - signature: "reference 500, subject 403: .*PodSpec\\.runtimeClassName.*"
   kinds: pod
   why: A runtime class whose name cannot stand in a URL is refused as missing, not with a server error.

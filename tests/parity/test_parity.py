@@ -12,7 +12,6 @@ from tools.parity.generate.memory import Memory
 from tools.parity.generate.search import Search, plan
 from tools.parity.run import Run
 from tools.parity.server import connected
-from tools.reference import control_plane
 from wherry import Cluster
 
 
@@ -29,12 +28,6 @@ async def test_cases(reference, subject, file):
 
     assert results
     assert {case.name: difference for case, difference in results if difference} == {}
-
-
-@pytest.fixture
-def bare_reference(binaries, tmp_path):
-    with control_plane(tmp_path / "upstream", api_only=True) as kubeconfig:
-        yield kubeconfig
 
 
 async def test_generated_objects(bare_reference, tmp_path):

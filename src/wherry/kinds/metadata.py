@@ -6,7 +6,8 @@ from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.objects import Object
 from wherry.api.types.meta import Condition, LabelSelector, LabelSelectorRequirement, ObjectMeta, OwnerReference
-from wherry.kinds.rules import Causes, non_negative, one_of, repeats, required_text, set_fields, text
+from wherry.kinds.as_sent import given_fields
+from wherry.kinds.rules import Causes, non_negative, one_of, repeats, required_text, text
 
 METADATA = Path("metadata")
 MOST_ANNOTATION_BYTES = 256 * 1024
@@ -70,7 +71,7 @@ def of_template(meta: ObjectMeta, at: Path) -> Causes:
     """In the template of a claim."""
     yield from annotations(meta.annotations, at / "annotations")
     yield from labels(meta.labels, at / "labels")
-    for field in set_fields(meta):
+    for field in given_fields(meta):
         if field not in ("labels", "annotations"):
             yield (at / field.replace("uid", "uID")).forbidden("only labels and annotations can be set")
 

@@ -6,9 +6,8 @@ from typing import Literal
 
 from wherry.api.requests import Request, User
 from wherry.api.types.meta import Status
-from wherry.api.values import Json
 from wherry.frozen import Frozen
-from wherry.kinds.empty import Route
+from wherry.kinds.as_sent import Details
 from wherry.store.entry import Entry
 
 _MOST_NOTICES = 100
@@ -22,8 +21,7 @@ class Call:
     origin: Origin = "outside"
     warnings: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # Of unknown and duplicate fields in what the caller sent.
-    empty_fields: list[Route] = field(default_factory=list)  # The lists and maps that the caller sent empty.
-    sent_body: Json = None  # Of a custom object, before it was pruned.
+    details: Details = field(default_factory=dict)  # What the caller sent that its decoded object does not show.
     annotations: dict[str, str] = field(default_factory=dict)  # For the audit log.
     holds: ExitStack = field(default_factory=ExitStack)  # What admission keeps until the write is stored, or fails.
 

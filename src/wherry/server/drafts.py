@@ -14,7 +14,7 @@ from wherry.api.patch.turning import Turning
 from wherry.api.requests import Patch, PatchType
 from wherry.api.schema import Schema
 from wherry.api.values import Json, Time
-from wherry.kinds import empty
+from wherry.kinds import as_sent
 from wherry.kinds.kind import Kind
 from wherry.server.call import Call
 from wherry.server.ownership import ApiVersions, FieldManager, built_in_versions
@@ -104,7 +104,7 @@ def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], ca
     except ApiError as error:
         raise _bad_patch(error.message) from None
     if cls is not CustomObject:
-        call.empty_fields = empty.routes_in(after)
+        call.details = as_sent.details_in(after)
     return new.replace(**{name: getattr(old, name) for name in cls.__struct_fields__ if name not in touched})
 
 
@@ -159,11 +159,11 @@ class Draft(Generic[T]):
             new = new.with_metadata(owner_references=tuple(dict.fromkeys(owners)))
         if not old:  # The server's own fields, which the caller must not come to own.
             new = new.with_metadata(deletion_timestamp=None, deletion_grace_period_seconds=None)
-        return new if self.is_apply else await self._field_manager.update(new, old, call.empty_fields)
+        return new if self.is_apply else await self._field_manager.update(new, old, call.details)
 
     def _pruned(self, sent: T) -> T:
         if isinstance(sent, CustomObject):
-            self.call.sent_body = sent.body
+            self.call.details = as_sent.whole_floats_in(sent.body)
         return self.kind.prune(sent, self.call.notice)
 
     async def _applied(self, old: T | None) -> T:
@@ -176,5 +176,5 @@ class Draft(Generic[T]):
         except ApiError as error:
             raise ApiError(500, error.message, reason="") from None
         if resource.type is not CustomObject:
-            call.empty_fields = empty.routes_in(merged)
+            call.details = as_sent.details_in(merged)
         return new.with_metadata(managed_fields=ledger.entries())

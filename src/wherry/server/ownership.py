@@ -16,7 +16,7 @@ from wherry.api.schema import Schema
 from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
 from wherry.api.values import Json, Time
 from wherry.frozen import Frozen
-from wherry.kinds import empty
+from wherry.kinds import as_sent
 from wherry.kinds.kind import Kind
 
 _CLEARING = (ManagedFieldsEntry(),)
@@ -110,11 +110,11 @@ class FieldManager(Generic[T]):
         except Unfit as error:
             raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
 
-    async def update(self, new: T, old: T | None, empty_fields: Sequence[empty.Route]) -> T:
+    async def update(self, new: T, old: T | None, details: as_sent.Details) -> T:
         """Give the caller each field that it changed."""
         stored = old.metadata.managed_fields if old else ()
         sent = () if self._manager.subresource else new.metadata.managed_fields
-        if sent == _CLEARING or (_MANAGED_FIELDS in empty_fields and not self._manager.subresource):
+        if sent == _CLEARING or (_MANAGED_FIELDS in details and not self._manager.subresource):
             sent = stored = ()
         ledger = _readable(sent) or _readable(stored)
         if old and not ledger:  # Its record was cleared, and stays so until the next apply.
@@ -122,13 +122,13 @@ class FieldManager(Generic[T]):
         ledger = ledger or Ledger()
         try:
             self._reconcile(ledger)
-            changed = await self._changes(old or self._blank(), new, ledger, empty_fields)
+            changed = await self._changes(old or self._blank(), new, ledger, details)
         except Unfit:  # As in Kubernetes, a record that cannot be kept true is cleared.
             return new.with_metadata(managed_fields=())
         ledger.record_update(self._manager, changed, self._time)
         return new.with_metadata(managed_fields=ledger.entries())
 
-    async def _changes(self, old: T, new: T, ledger: Ledger, empty_fields: Sequence[empty.Route]) -> dict[str, Change]:
+    async def _changes(self, old: T, new: T, ledger: Ledger, details: as_sent.Details) -> dict[str, Change]:
         kind, version = self._kind, self._manager.api_version
         if self._is_custom:
             before, after = _plain(old), _plain(new)
@@ -137,14 +137,14 @@ class FieldManager(Generic[T]):
             fields.check(replaced, kind.schema, allow_duplicates=True)
             return await changes(before, after, version, ledger, self)
         is_one_version = ledger.api_versions <= {version}
-        before, after = _differing_parts(old, new, empty_fields) if is_one_version else (_plain(old), _plain(new))
-        empty.restore(after, empty_fields, kind.undefaulted_if_empty)
+        before, after = _differing_parts(old, new, details) if is_one_version else (_plain(old), _plain(new))
+        as_sent.restore(after, details, kind.undefaulted_if_empty)
         if is_one_version:
             return {version: Change.of(compare(before, after, kind.schema), self._unowned)}
         return await changes(before, after, version, ledger, self)
 
 
-def _differing_parts(old: T, new: T, empty_fields: Sequence[empty.Route]) -> tuple[Json, Json]:
+def _differing_parts(old: T, new: T, details: as_sent.Details) -> tuple[Json, Json]:
     """Both as JSON, without the top-level fields that they share. Most writes change only one of those."""
     old, new = old.with_metadata(managed_fields=()), new.with_metadata(managed_fields=())
     if new.metadata == old.metadata:
@@ -152,7 +152,7 @@ def _differing_parts(old: T, new: T, empty_fields: Sequence[empty.Route]) -> tup
     differing = [
         name
         for name, key in zip(new.__struct_fields__, new.__struct_encode_fields__, strict=True)
-        if getattr(old, name) is not getattr(new, name) or (key,) in empty_fields
+        if getattr(old, name) is not getattr(new, name) or (key,) in details
     ]
     return json.to_plain_parts(old, differing), json.to_plain_parts(new, differing)
 

@@ -10,8 +10,8 @@ from wherry.api.errors import ApiError
 from wherry.api.objects import CustomObject, Object, T
 from wherry.api.requests import Request
 from wherry.api.types.meta import ManagedFieldsEntry
-from wherry.api.values import Json, Time
-from wherry.kinds import empty, metadata
+from wherry.api.values import Time
+from wherry.kinds import as_sent, metadata
 from wherry.kinds.kind import Kind, Occasion
 from wherry.kinds.rules import RATCHETED
 from wherry.server.call import Call
@@ -46,31 +46,19 @@ def for_update(new: T, old: T, kind: Kind[T], call: Call, occasion: Occasion) ->
     new = (part.prepare if part else kind.prepare_update)(new.replace(metadata=meta), old, occasion)
     if not kind.generation or request.subresource == "status":
         return new
-    if kind.generation(_as_sent(new, kind, call)) == kind.generation(old) and not _respells_number(new, kind, call):
+    if kind.generation(_as_sent(new, kind, call)) == kind.generation(old):
         return new
     return new.with_metadata(generation=before.generation + 1)
 
 
-def _respells_number(new: T, kind: Kind[T], call: Call) -> bool:
-    """In a custom object `2.0` is stored as `2`, and yet Kubernetes counts it as a change each time that it is sent."""
-
-    def respells(sent: Json, kept: Json) -> bool:
-        if isinstance(sent, dict) and isinstance(kept, dict):
-            return any(respells(sent.get(key), part) for key, part in kept.items())
-        if isinstance(sent, list) and isinstance(kept, list):
-            return any(map(respells, sent, kept))
-        return type(sent) is float and type(kept) is int
-
-    if not isinstance(new, CustomObject):
-        return False
-    return respells(call.sent_body, {key: part for key, part in new.body.items() if (key,) not in kind.unowned})
-
-
 def _as_sent(new: T, kind: Kind[T], call: Call) -> T:
-    """For the rules that tell an empty list or map from an absent one."""
-    is_status = call.request.subresource == "status"
-    routes = [route for route in call.empty_fields if (route[0] == "status") == is_status]  # The others were reset.
-    return empty.marked(new, routes, kind.undefaulted_if_empty) if routes else new
+    if not call.details:
+        return new
+    reset = (kind.part(call.request.subresource) or kind).unowned
+    details = {route: sent for route, sent in call.details.items() if route[:1] not in reset}
+    if isinstance(new, CustomObject):
+        details = {("body", *route): sent for route, sent in details.items()}
+    return as_sent.with_details(new, details, kind.undefaulted_if_empty)
 
 
 def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> None:

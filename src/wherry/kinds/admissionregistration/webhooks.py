@@ -16,7 +16,7 @@ from wherry.api.types.admissionregistration import (
     ValidatingWebhookConfiguration,
     WebhookClientConfig,
 )
-from wherry.kinds import addresses, empty
+from wherry.kinds import addresses, as_sent
 from wherry.kinds.admissionregistration import matching
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind
@@ -117,7 +117,7 @@ def _kind(of: type[Any], hook: type[Any], **defaults: object) -> Kind[Any]:
         of,
         categories=("api-extensions",),
         default=shape(of, webhooks=each(shape(hook, **_DEFAULTS, **defaults))),
-        generation=lambda configuration: empty.exactly(configuration.webhooks),
+        generation=lambda configuration: as_sent.exactly(configuration.webhooks),
         validate=validate,
         update_needs_version=True,
         columns=(Column("Webhooks", lambda configuration: len(configuration.webhooks), "integer"), AGE),

@@ -4,6 +4,7 @@ from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.types.core import ConfigMap, Secret
 from wherry.kinds import metadata
+from wherry.kinds.as_sent import as_given
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, text
@@ -27,10 +28,13 @@ def validate(config: ConfigMap) -> Causes:
 
 
 def frozen(new: ConfigMap | Secret, old: ConfigMap | Secret) -> Causes:
-    if old.immutable:
-        for field, name in (("immutable", "immutable"), ("data", "data"), ("binaryData", "binary_data")):
-            if getattr(new, name, None) != getattr(old, name, None):
-                yield Path(field).forbidden("field is immutable when `immutable` is set")
+    if not old.immutable:
+        return
+    is_config = isinstance(new, ConfigMap)  # Its data is an empty map by default, so sending one changes nothing.
+    for field, name in (("immutable", "immutable"), ("data", "data"), ("binaryData", "binary_data")):
+        after, before = getattr(new, name, None), getattr(old, name, None)
+        if after != before or (as_given(after) != as_given(before) and not (is_config and field == "data")):
+            yield Path(field).forbidden("field is immutable when `immutable` is set")
 
 
 KIND = Kind(

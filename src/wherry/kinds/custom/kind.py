@@ -20,7 +20,7 @@ from wherry.api.types.apiextensions import (
 )
 from wherry.api.types.autoscaling_v1 import Scale, ScaleSpec, ScaleStatus
 from wherry.api.values import Json, Time
-from wherry.kinds import columns, metadata
+from wherry.kinds import as_sent, columns, metadata
 from wherry.kinds.custom import coercion, values
 from wherry.kinds.custom.definition import storage_version
 from wherry.kinds.custom.shape import ABSENT, Shape
@@ -198,7 +198,7 @@ def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDef
         default=meaning.default,
         prepare_create=lambda new, _: _with_status_of(new, None) if has_status else new,
         prepare_update=lambda new, old, _: _with_status_of(new, old) if has_status else new,
-        generation=lambda obj: obj.body,
+        generation=lambda obj: as_sent.exactly(obj.body),
         update_checks_prefix=False,
         validate_create=meaning.validate,
         validate_update=meaning.validate,

@@ -13,7 +13,7 @@ from wherry.api.types.networking import (
     NetworkPolicyPort,
     NetworkPolicySpec,
 )
-from wherry.kinds import addresses, empty, metadata
+from wherry.kinds import addresses, as_sent, metadata
 from wherry.kinds.columns import AGE, NONE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, indexed, one_of, required_text
@@ -103,7 +103,7 @@ KIND = Kind(
     NetworkPolicy,
     short_names=("netpol",),
     default=shape(NetworkPolicy, spec=in_turn(_default_rules, _default_types)),
-    generation=lambda policy: empty.exactly(policy.spec),
+    generation=lambda policy: as_sent.exactly(policy.spec),
     validate=validate,
     warn=warn,
     columns=(Column("Pod-Selector", lambda policy: selectors.spell(policy.spec.pod_selector) or NONE), AGE),

@@ -6,10 +6,11 @@ from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.pods import is_sidecar
 from wherry.api.types.core import ContainerResizePolicy, EphemeralContainer, PodSpec, Volume
+from wherry.kinds.as_sent import given_fields
 from wherry.kinds.podspec import environment, mounts, networking, probes, resources, security
 from wherry.kinds.podspec.members import AnyContainer
 from wherry.kinds.podspec.totals import COMPUTE
-from wherry.kinds.rules import Causes, one_of, repeats, required_choice, required_text, set_fields
+from wherry.kinds.rules import Causes, one_of, repeats, required_choice, required_text
 
 _NOT_FOR_EPHEMERAL = frozenset(
     {
@@ -73,7 +74,7 @@ def _ephemeral(container: EphemeralContainer, spec: PodSpec, at: Path) -> Causes
     target = container.target_container_name
     if target and all(other.name != target for other in (*spec.containers, *spec.init_containers)):
         yield (at / "targetContainerName").not_found(target)
-    for field in filter(_NOT_FOR_EPHEMERAL.__contains__, set_fields(container)):
+    for field in filter(_NOT_FOR_EPHEMERAL.__contains__, given_fields(container)):
         yield (at / field).forbidden("cannot be set for an Ephemeral Container")
     for index, mount in enumerate(container.volume_mounts):
         for field, value in (("subPath", mount.sub_path), ("subPathExpr", mount.sub_path_expr)):

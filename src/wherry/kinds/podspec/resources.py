@@ -7,6 +7,7 @@ from wherry.api.amounts import of_containers
 from wherry.api.causes import Path
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import PodResourceClaim, PodSpec, ResourceClaim, ResourceRequirements
+from wherry.kinds.as_sent import is_given
 from wherry.kinds.podspec import totals
 from wherry.kinds.podspec.totals import COMPUTE, is_huge_pages
 from wherry.kinds.rules import Causes, optional_text, required_text, text
@@ -152,7 +153,7 @@ def pod_level(spec: PodSpec, own: ResourceRequirements, at: Path) -> Causes:
     if spec.os and spec.os.name == "windows":
         yield at.forbidden("may not be set for a Windows pod")
         return
-    if own.claims:
+    if is_given(own.claims):
         yield (at / "claims").forbidden("only containers can use claims")
     yield from requirements(own, at, _pod_resource_name)
     yield from claim_uses(own.claims, [claim.name for claim in spec.resource_claims], at / "claims")

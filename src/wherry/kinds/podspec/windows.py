@@ -5,8 +5,9 @@ import re
 from wherry.api import names
 from wherry.api.causes import Path
 from wherry.api.types.core import PodSecurityContext, PodSpec, SecurityContext, WindowsSecurityContextOptions
+from wherry.kinds.as_sent import given_fields
 from wherry.kinds.podspec.members import all_containers, located
-from wherry.kinds.rules import Causes, set_fields, text
+from wherry.kinds.rules import Causes, text
 
 _LONGEST_CREDENTIAL_SPEC = 64 * 1024
 _DNS_PART = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
@@ -63,10 +64,10 @@ def operating_system(spec: PodSpec, name: str, at: Path) -> Causes:
     why = f"cannot be set for a {name} pod"
     contexts = [(container.security_context, here) for container, here in located(spec, at)]
     for context, here in ((spec.security_context, at), *contexts):
-        for field in set_fields(context) if context else ():
+        for field in given_fields(context) if context else ():
             if field == "windowsOptions" if name == "linux" else field not in _IN_EITHER_SYSTEM:
                 yield (here / "securityContext" / field).forbidden(why)
     if name == "windows":
-        for field in set_fields(spec):
+        for field in given_fields(spec):
             if field in ("hostUsers", "hostPID", "hostIPC", "shareProcessNamespace"):
                 yield (at / field).forbidden(why)

@@ -7,6 +7,7 @@ from wherry.api.causes import Path
 from wherry.api.types.core import TopologySelectorTerm
 from wherry.api.types.storage import StorageClass
 from wherry.kinds import metadata
+from wherry.kinds.as_sent import as_given
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec.warnings import DEPRECATED_NODE_LABELS
@@ -66,7 +67,7 @@ def validate(storage: StorageClass) -> Causes:
 
 
 def validate_update(new: StorageClass, old: StorageClass) -> Causes:
-    yield from fixed(new.parameters, old.parameters, PARAMETERS)
+    yield from fixed(as_given(new.parameters), as_given(old.parameters), PARAMETERS)
     yield from fixed(new.provisioner, old.provisioner, Path("provisioner"))
     yield from fixed(new.reclaim_policy, old.reclaim_policy, Path("reclaimPolicy"))
     yield from unchanged(new.volume_binding_mode, old.volume_binding_mode, Path("volumeBindingMode"))

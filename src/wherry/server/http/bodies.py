@@ -18,7 +18,7 @@ from wherry.api.schema import schema_of
 from wherry.api.types.meta import DeleteOptions, Preconditions
 from wherry.api.values import Json, Struct
 from wherry.frozen import replace
-from wherry.kinds import empty
+from wherry.kinds import as_sent
 from wherry.kinds.rules import Causes, one_of
 from wherry.server.call import Call
 from wherry.server.catalog import Endpoint
@@ -175,5 +175,5 @@ def _decode(body: bytes, media: str, cls: type[S], call: Call) -> S:
         plain = json.parse(body, call.notice)
     obj = json.from_plain(plain, cls, call.notice)
     if cls is not CustomObject and plain:
-        call.empty_fields = empty.routes_in(plain)
+        call.details = as_sent.details_in(plain)
     return obj

@@ -16,14 +16,27 @@ from wherry.server.http.rendering import render
 from wherry.server.http.routes import is_on
 
 _CHUNK_BYTES = 2**17  # Also the size from which a reply is compressed.
-_LONGEST_WARNING = 1024
-_MOST_WARNINGS = 100
+_MOST_WARNING_CHARACTERS = 4096  # Of all together.
+_SHORTENED_WARNING = 256
+
+
+def _limited(warnings: Iterable[str]) -> Iterator[str]:
+    """If they are too long together, each is shortened, and those that still find no room are left out."""
+    distinct = list(dict.fromkeys(warnings))
+    if sum(map(len, distinct)) <= _MOST_WARNING_CHARACTERS:
+        yield from distinct
+        return
+    written = 0
+    for warning in distinct:
+        if written < _MOST_WARNING_CHARACTERS:
+            yield warning[:_SHORTENED_WARNING]
+            written += min(len(warning), _SHORTENED_WARNING)
 
 
 def headers(media: str, warnings: Iterable[str] = ()) -> list[tuple[str, str]]:
     found = [("Content-Type", media), ("Cache-Control", "no-cache, private")]
-    for warning in list(dict.fromkeys(warnings))[:_MOST_WARNINGS] if warnings else ():
-        text = "".join(c if c.isprintable() else " " for c in warning[:_LONGEST_WARNING])
+    for warning in _limited(warnings) if warnings else ():
+        text = "".join(c if c.isprintable() else " " for c in warning)
         found.append(("Warning", '299 - "{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"'))))
     return found
 

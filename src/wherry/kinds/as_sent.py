@@ -1,0 +1,147 @@
+"""The details of a request that are lost once its object is stored, and that some of Kubernetes' rules still see.
+
+They are an empty list or map, which is stored as an absent one; a fraction of a second; the zero time; and the point
+in a custom object's `2.0`. Validation and the generation are shown a copy of the object that has these details.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from datetime import UTC
+from typing import Any, TypeVar
+
+import msgspec
+
+from wherry.api.codecs import json
+from wherry.api.schema import schema_of
+from wherry.api.values import Json, Struct, Time
+
+S = TypeVar("S", bound=Struct)
+Route = tuple[str | int, ...]
+Details = Mapping[Route, Json]
+
+_ZERO_TIME = "0001-01-01T00:00:00Z"
+_INEXACT_TIME = re.compile(rf"{_ZERO_TIME}|[-0-9]{{10}}T[:0-9]{{8}}\.0*[1-9].*")
+
+
+class _EmptyList(tuple[Any, ...]):
+    __slots__ = ()
+
+
+class _EmptyMap(dict[str, Any]):
+    pass
+
+
+def is_given(value: object) -> bool:
+    """Whether a list or a map was sent, even if it was empty."""
+    return bool(value) or isinstance(value, _EmptyList | _EmptyMap)
+
+
+def as_given(value: object) -> object:
+    """None for a list or a map that was not sent, so that it differs from an empty one."""
+    return value if is_given(value) else None
+
+
+def given_fields(struct: Struct) -> list[str]:
+    """The JSON names of the fields that are set, even if only to an empty list or map."""
+
+    def is_set(value: object, unset: object) -> bool:
+        if value != unset or isinstance(value, _EmptyList | _EmptyMap):
+            return True
+        return isinstance(value, Struct) and bool(given_fields(value))
+
+    values, blanks = msgspec.structs.astuple(struct), msgspec.structs.astuple(type(struct)())
+    return [name for name, *pair in zip(struct.__struct_encode_fields__, values, blanks, strict=True) if is_set(*pair)]
+
+
+def exactly(value: object) -> bytes:
+    """For a comparison in which an empty list differs from an absent one, and `2.0` from `2`."""
+    return json.encode(value)
+
+
+def details_in(document: Json, at: Route = ()) -> dict[Route, Json]:
+    """Of the JSON of a built-in object."""
+    found = {}
+    for key, child in document.items() if type(document) is dict else enumerate(document):
+        if type(child) is str:
+            if child[10:11] == "T" and _INEXACT_TIME.fullmatch(child):
+                found[*at, key] = child
+        elif type(child) in (dict, list):
+            found.update(details_in(child, (*at, key)) if child else {(*at, key): child})
+    return found
+
+
+def whole_floats_in(body: Json, at: Route = ()) -> dict[Route, Json]:
+    """Of the body of a custom object."""
+    found = {}
+    for key, child in body.items() if type(body) is dict else enumerate(body):
+        if type(child) in (dict, list):
+            found.update(whole_floats_in(child, (*at, key)))
+        elif type(child) is float and child.is_integer():
+            found[*at, key] = child
+    return found
+
+
+def with_details(obj: S, details: Details, undefaulted: Collection[Route]) -> S:
+    """At the `undefaulted` routes, an empty value also replaces the default that an absent one has been given."""
+    for route, sent in details.items():
+        obj = _with_detail(obj, route, sent, over_default=route in undefaulted)
+    return obj
+
+
+def _with_detail(value: Any, route: Route, sent: Json, *, over_default: bool) -> Any:
+    if not route:
+        return _detailed(value, sent, over_default=over_default)
+    key, rest = route[0], route[1:]
+    if isinstance(value, Struct) and key in value.__struct_encode_fields__:
+        name = value.__struct_fields__[value.__struct_encode_fields__.index(key)]
+        if sent == _ZERO_TIME and not rest and getattr(value, name) is None:
+            return (
+                msgspec.structs.replace(value, **{name: Time(1, 1, 1, tzinfo=UTC)})
+                if _can_hold_zero_time(value, name)
+                else value
+            )
+        part = _with_detail(getattr(value, name), rest, sent, over_default=over_default)
+        return value if part is getattr(value, name) else msgspec.structs.replace(value, **{name: part})
+    if isinstance(value, dict) and key in value:
+        part = _with_detail(value[key], rest, sent, over_default=over_default)
+        return value if part is value[key] else value | {key: part}
+    if isinstance(value, tuple | list) and isinstance(key, int) and key < len(value):
+        part = _with_detail(value[key], rest, sent, over_default=over_default)
+        return value if part is value[key] else type(value)([*value[:key], part, *value[key + 1 :]])
+    return value
+
+
+def _can_hold_zero_time(struct: Struct, name: str) -> bool:
+    """Only a pointer tells the zero time from none."""
+    key = struct.__struct_encode_fields__[struct.__struct_fields__.index(name)]
+    field = schema_of(type(struct)).fields[key]
+    return field.schema.type == "time" and bool(field.facts.get("pointer"))
+
+
+def _detailed(value: Any, sent: Json, *, over_default: bool) -> Any:
+    """The value as it was sent, unless a default or a plugin has changed it since."""
+    if type(sent) is float:
+        return sent if type(value) is int and value == sent else value
+    if type(sent) is str:
+        if type(value) is Time:
+            with suppress(ValueError):
+                exact = Time.fromisoformat(sent).astimezone(UTC)
+                return exact if Time.of(exact) == value else value
+        return value
+    if value and not over_default:
+        return value
+    return _EmptyList() if isinstance(value, tuple) else _EmptyMap() if isinstance(value, dict) else value
+
+
+def restore(plain: Json, details: Details, undefaulted: Collection[Route]) -> None:
+    """Change the JSON of a struct in place, into what Kubernetes would write for the object as it was sent."""
+    for route, sent in details.items():
+        holder = plain
+        with suppress(LookupError, TypeError):  # The field is unknown, or is left out when it is empty.
+            for key in route[:-1]:
+                holder = holder[key]
+            if route in undefaulted:
+                del holder[route[-1]]
+            elif sent == [] and holder[route[-1]] is None:  # A list that is written even when it is absent.
+                holder[route[-1]] = []

@@ -1,0 +1,5 @@
+strategy:
+  type: RollingUpdate
+  rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+persistent: true
+securityContext: {runAsUser: 1000}
