@@ -2,6 +2,7 @@
 #   - signature: a regular expression for the whole signature, as the report prints it
 #     change:    one for a part of a line that says what was sent, such as `spec.ports = []` (optional)
 #     kinds:     one for the short names of resources.yaml (optional)
+#     sequences: true if the signature is one of the stateful comparison's (optional)
 #     why:       the reason to differ
 - signature: differs at body\.(status\.conditions|spec\.versions\.schema\.\S+\.items)
   change: (conditions|items)( = \[\]|\[0\] removed)$
@@ -39,3 +40,6 @@
 - signature: differs at body\.metadata\.managedFields
   change: '[tT]emplate\.metadata\.managedFields\[0\]\.fieldsV1 = [^{]'
   why: A template's `fieldsV1` that is not a map makes upstream drop the record of the whole object, which wherry keeps.
+- signature: "[A-Z]+: differs at body\\.metadata\\.managedFields\\.fieldsV1\\.f:spec\\.f:internalTrafficPolicy"
+  sequences: true
+  why: An ExternalName Service loses its internalTrafficPolicy, which upstream keeps and only hides.

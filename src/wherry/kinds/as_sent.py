@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from wherry.api.codecs import json
-from wherry.api.schema import schema_of
+from wherry.api.schema import ANY, Schema, schema_of
 from wherry.api.values import Json, Struct, Time
 
 S = TypeVar("S", bound=Struct)
@@ -68,6 +68,8 @@ def details_in(document: Json, at: Route = ()) -> dict[Route, Json]:
                 found[*at, key] = child
         elif type(child) in (dict, list):
             found.update(details_in(child, (*at, key)) if child else {(*at, key): child})
+            if key == "resourceFieldRef" and "divisor" not in child:
+                found[*at, key, "divisor"] = None  # It is stored as 0, which is not the same as none.
     return found
 
 
@@ -121,6 +123,8 @@ def _can_hold_zero_time(struct: Struct, name: str) -> bool:
 
 def _detailed(value: Any, sent: Json, *, over_default: bool) -> Any:
     """The value as it was sent, unless a default or a plugin has changed it since."""
+    if sent is None:
+        return value
     if type(sent) is float:
         return sent if type(value) is int and value == sent else value
     if type(sent) is str:
@@ -134,14 +138,23 @@ def _detailed(value: Any, sent: Json, *, over_default: bool) -> Any:
     return _EmptyList() if isinstance(value, tuple) else _EmptyMap() if isinstance(value, dict) else value
 
 
-def restore(plain: Json, details: Details, undefaulted: Collection[Route]) -> None:
-    """Change the JSON of a struct in place, into what Kubernetes would write for the object as it was sent."""
+def restore(plain: Json, details: Details, schema: Schema, undefaulted: Collection[Route]) -> None:
+    """Change the JSON of a struct in place, so that it differs from the stored object where Kubernetes finds it to.
+
+    Kubernetes compares the fields as they would be written, but the parts of an atomic value as they stand in memory.
+    """
     for route, sent in details.items():
-        holder = plain
-        with suppress(LookupError, TypeError):  # The field is unknown, or is left out when it is empty.
-            for key in route[:-1]:
-                holder = holder[key]
+        *steps, last = route
+        holder, holder_schema, is_in_atomic = plain, schema, False
+        with suppress(LookupError, TypeError):  # The field is unknown, or a default has replaced its holder.
+            for key in steps:
+                holder, holder_schema = holder[key], holder_schema.child(str(key)) or ANY
+                is_in_atomic |= holder_schema.atomic
+            own = holder_schema.fields[str(last)].schema
             if route in undefaulted:
-                del holder[route[-1]]
-            elif sent == [] and holder[route[-1]] is None:  # A list that is written even when it is absent.
-                holder[route[-1]] = []
+                del holder[last]
+            elif own.items and not holder.get(last):  # A list or a map.
+                if is_in_atomic or last in holder:
+                    holder[last] = sent
+            elif is_in_atomic and own.type in ("time", "quantity"):
+                holder[last] = sent

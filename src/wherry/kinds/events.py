@@ -89,6 +89,7 @@ KINDS = (
         validate_update=validate_update,
         conversion=Conversion(resource_of(core.Event), to_core, from_core),
         update_creates=True,
+        default_propagation=None,
         columns=through(to_core, core_event.COLUMNS),
         fields={
             **{f"regarding.{key}": attrgetter(f"regarding.{name}") for key, name in core_event.SUBJECT_FIELDS.items()},

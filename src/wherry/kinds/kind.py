@@ -110,7 +110,7 @@ class Kind(Generic[T]):
     update_creates: bool = False  # Whether a PUT makes an object that is missing.
     update_needs_version: bool = False
     permanent: tuple[str, ...] = ()  # The names of objects that nobody may delete.
-    default_propagation: Propagation = "Background"
+    default_propagation: Propagation | None = "Background"  # None if a deletion ignores every policy.
     default_propagation_warning: str = ""  # For a deletion that names no policy.
     delete_returns_object: bool = False  # Rather than a Status.
     grace_period: Callable[[T, int | None], int] | None = None  # From the seconds asked for, those granted.
@@ -125,7 +125,8 @@ class Kind(Generic[T]):
 
     # Only a custom resource has to say these.
     custom_schema: Schema | None = None
-    prune: Callable[[T, Callable[[str], object]], T] = _same  # Drops unknown fields, and tells of each.
+    # Drops unknown fields, and tells of each. With nobody to tell, it drops malformed ones too, and refuses nothing.
+    prune: Callable[[T, Callable[[str], object] | None], T] = _same
     singular_name: str = ""
     list_kind_name: str = ""
 

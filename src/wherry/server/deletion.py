@@ -110,8 +110,10 @@ def marked(obj: T, kind: Kind[T], options: DeleteOptions, now: datetime) -> T:
     return obj.with_metadata(finalizers=_finalizers(obj, options, kind.default_propagation))
 
 
-def _finalizers(obj: Object, options: DeleteOptions, default: str) -> tuple[str, ...]:
+def _finalizers(obj: Object, options: DeleteOptions, default: str | None) -> tuple[str, ...]:
     present = obj.metadata.finalizers
+    if default is None:
+        return tuple(name for name in present if name not in _FINALIZERS.values())
     policy = options.propagation_policy
     if options.orphan_dependents is not None:
         policy = "Orphan" if options.orphan_dependents else "Background"

@@ -154,17 +154,28 @@ class Draft(Generic[T]):
             new = self._pruned(check_type(cast(T, request.body), kind.resource))
         settle_notices(call)
         new = kind.default(check_address(new, call))
-        if len(set(owners := new.metadata.owner_references)) < len(owners):
-            call.warnings.append(".metadata.ownerReferences contains duplicate entries: each is kept once")
-            new = new.with_metadata(owner_references=tuple(dict.fromkeys(owners)))
         if not old:  # The server's own fields, which the caller must not come to own.
             new = new.with_metadata(deletion_timestamp=None, deletion_grace_period_seconds=None)
-        return new if self.is_apply else await self._field_manager.update(new, old, call.details)
+        if not request.patch:  # After a patch, Kubernetes records the owners of fields first.
+            new = self._with_distinct_owners(new)
+        if not self.is_apply:
+            new = await self._field_manager.update(new, old, call.details)
+        return self._with_distinct_owners(new) if request.patch else new
+
+    def _with_distinct_owners(self, obj: T) -> T:
+        owners = obj.metadata.owner_references
+        if len(owners) < 2 or len(set(owners)) == len(owners):
+            return obj
+        self.call.warnings.append(".metadata.ownerReferences contains duplicate entries: each is kept once")
+        return obj.with_metadata(owner_references=tuple(dict.fromkeys(owners)))
 
     def _pruned(self, sent: T) -> T:
         if isinstance(sent, CustomObject):
             self.call.details = as_sent.whole_floats_in(sent.body)
-        return self.kind.prune(sent, self.call.notice)
+        try:
+            return self.kind.prune(sent, self.call.notice)
+        except ApiError as error:
+            raise _bad_patch(error.message) if self.call.request.patch else error from None
 
     async def _applied(self, old: T | None) -> T:
         call, resource = self.call, self.kind.resource

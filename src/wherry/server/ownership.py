@@ -98,7 +98,7 @@ class FieldManager(Generic[T]):
         live = _plain(old) if old else blank
         try:
             ledger = Ledger(old.metadata.managed_fields if old else ())
-            if self._is_custom:
+            if old:
                 fields.check(live, self._kind.schema, allow_duplicates=True)
             if old and not ledger.shares:
                 earlier = Manager("before-first-apply", "Update", version, self._manager.subresource)
@@ -138,7 +138,7 @@ class FieldManager(Generic[T]):
             return await changes(before, after, version, ledger, self)
         is_one_version = ledger.api_versions <= {version}
         before, after = _differing_parts(old, new, details) if is_one_version else (_plain(old), _plain(new))
-        as_sent.restore(after, details, kind.undefaulted_if_empty)
+        as_sent.restore(after, details, kind.schema, kind.undefaulted_if_empty)
         if is_one_version:
             return {version: Change.of(compare(before, after, kind.schema), self._unowned)}
         return await changes(before, after, version, ledger, self)
@@ -152,7 +152,7 @@ def _differing_parts(old: T, new: T, details: as_sent.Details) -> tuple[Json, Js
     differing = [
         name
         for name, key in zip(new.__struct_fields__, new.__struct_encode_fields__, strict=True)
-        if getattr(old, name) is not getattr(new, name) or (key,) in details
+        if getattr(old, name) is not getattr(new, name) or any(route[0] == key for route in details)
     ]
     return json.to_plain_parts(old, differing), json.to_plain_parts(new, differing)
 

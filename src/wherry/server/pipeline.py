@@ -29,6 +29,14 @@ from wherry.store.store import Store, stored_form
 _TRIES_FOR_A_FREE_NAME = 8
 
 
+def _may_create(draft: Draft[T]) -> bool:
+    """Whether an update or a patch makes an object that is missing. Upstream's Service does so even through /status."""
+    request, creates = draft.call.request, draft.kind.update_creates
+    if draft.is_apply:
+        return creates or not request.subresource
+    return creates and request.verb == "update"
+
+
 @dataclass
 class Pipeline:
     store: Store
@@ -61,7 +69,7 @@ class Pipeline:
     async def _create(self, draft: Draft[T], endpoint: Endpoint[T]) -> Outcome:
         call, kind, request = draft.call, endpoint.kind, draft.call.request
         if request.verb != "create":
-            if request.subresource or not (draft.is_apply or (request.verb == "update" and kind.update_creates)):
+            if not _may_create(draft):
                 raise errors.not_found(kind.resource, request.name)
             await self.authorizer.require(call.user, Access.of(request, "create"))
         new = self._named(await self._propose(draft, None), endpoint)

@@ -125,5 +125,6 @@ def changes_nothing(new: Object, old: Object) -> bool:
     return new == old and json.encode(new) == json.encode(old)
 
 
-def _timeless(entries: Iterable[ManagedFieldsEntry]) -> set[ManagedFieldsEntry]:
-    return {entry.replace(time=None) for entry in entries}
+def _timeless(entries: Iterable[ManagedFieldsEntry]) -> set[tuple[ManagedFieldsEntry, bool]]:
+    """An updater loses its time when a write to `scale` records it anew, and that is a change."""
+    return {(entry.replace(time=None), entry.operation == "Update" and entry.time is None) for entry in entries}

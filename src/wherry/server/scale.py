@@ -51,6 +51,11 @@ def scale_of(obj: T, kind: Kind[T]) -> Scale:
     return _SCALE.stamp(kind.scaling.read(obj).replace(metadata=metadata))
 
 
+def _no_apply() -> ApiError:
+    why = "as in Kubernetes, an apply cannot change the scale of a custom object"
+    return ApiError(500, f"{why}: send a merge patch, or apply the replicas to the object itself", reason="")
+
+
 class ScaleDraft(Draft[T]):
     def shown(self, obj: T) -> Scale:
         return scale_of(obj, self.kind)
@@ -68,13 +73,15 @@ class ScaleDraft(Draft[T]):
             for share in ledger.shares.values()
             if self._replicas_in(share.manager.api_version) in share.fields
         ]
-        if self.is_apply and not owners and self.kind.resource.type is CustomObject:
-            why = "as in Kubernetes, a custom object's scale takes an apply only once some manager owns its replicas"
-            raise ApiError(500, f"{why}: send a merge patch, or apply the replicas to the object itself", reason="")
+        cannot_apply = self.is_apply and self.kind.resource.type is CustomObject
+        if cannot_apply and not owners:
+            raise _no_apply()
         before = self.shown(old).with_metadata(managed_fields=entries_of(owners))
         if not self.kind.scaling.has_replicas(old):
             before = before.replace(spec=ScaleSpec(replicas=_UNSET))
         scale = await Draft(self.call, _KIND, self.now).propose(before)
+        if cannot_apply and scale != before.with_metadata(managed_fields=scale.metadata.managed_fields):
+            raise _no_apply()
         if scale.spec.replicas == _UNSET:
             raise errors.bad_request("the object has no count of replicas yet: set spec.replicas in the Scale")
         record = self._record(ledger, Ledger(scale.metadata.managed_fields))

@@ -24,6 +24,7 @@ def summary(search: Search, seconds: float) -> str:
         f"{search.played} sequences in {seconds:.0f} s; the subject answered {statuses}",
         f"it refused {totals.refused_cleanly} requests on which the reference answered 500 or hung up",
         f"{search.differences.total()} sequences differ, in {len(search.differences)} ways",
+        f"{search.deliberate} more end in a deliberate difference",
     ]
     return "\n".join(f"# {line}" for line in lines)
 

@@ -14,7 +14,7 @@ from tools.parity.generate.differences import causes, details, first_surplus, ge
 from tools.parity.player import Player, Unreadable
 from tools.parity.server import HungUp, Reply, Server, both
 from tools.parity.stateful.sequences import Batch, Request, Sequence
-from tools.parity.trees import Json, canonical, first_difference
+from tools.parity.trees import Json, canonical, first_difference, map_strings
 from wherry.frozen import replace
 
 _MADE_UP = re.compile(rb'"(uid":"[-0-9a-f]{36}|resourceVersion":"[1-9]\d*|(time|\w+Timestamp)":"20[2-9][-0-9:TZ]+)"')
@@ -114,6 +114,8 @@ def _difference(request: Request, step: Step, players: list[Player], replies: li
     """Its signature, which like differences share, and its details. Both are empty if there is none."""
     strict = replace(step, resource=replace(step.resource, volatile=""))  # No controller runs.
     reference, subject = (player.normaliser.view(strict, reply) for player, reply in zip(players, replies, strict=True))
+    if request.alias == "sts":  # Upstream numbers the volumes of several claim templates in a random order.
+        reference, subject = (map_strings(view, _without_volume_indexes) for view in (reference, subject))
     if canonical(reference) == canonical(subject):
         return "", ""
     is_custom = request.alias.startswith("widget")
@@ -130,6 +132,12 @@ def _difference(request: Request, step: Step, players: list[Player], replies: li
     where = " ".join(filter(None, (request.verb, "widget" if is_custom else "", request.subresource)))
     said = [f"{player.server.role}: {_said(reply)}" for player, reply in zip(players, replies, strict=True)]
     return f"{where}: {how}", "\n".join([details(reference, subject), *said])
+
+
+def _without_volume_indexes(text: str) -> str:
+    if "FieldValue" not in text:
+        return text
+    return ", ".join(sorted(set(re.sub(r"volumes\[\d+\]", "volumes[]", text).split(", "))))
 
 
 def _said(reply: Reply) -> str:

@@ -1,10 +1,12 @@
 """Plays many batches, and keeps the shortest sequence for each kind of difference."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 from tools.parity import Failure
+from tools.parity.generate.differences import deliberate_differences
 from tools.parity.stateful.playing import Comparison, Outcome, Totals
 from tools.parity.stateful.sequences import Batch
 from tools.parity.stateful.shrinking import Shrinker
@@ -19,6 +21,8 @@ class Search:
         self.played = 0
         self.unplayed: list[str] = []  # Why batches could not be played.
         self.differences: Counter[str] = Counter()  # By signature.
+        self.deliberate = 0  # Sequences that ended in a difference that the docs list.
+        self._deliberate = [rule for rule in deliberate_differences() if rule.get("sequences")]
         self._shortest: dict[str, tuple[Batch, Outcome]] = {}
 
     async def run(self, batches: Iterator[Batch]) -> None:
@@ -37,6 +41,9 @@ class Search:
 
     def _note(self, batch: Batch, outcome: Outcome) -> None:
         if not outcome.signature:
+            return
+        if any(re.fullmatch(rule["signature"], outcome.signature) for rule in self._deliberate):
+            self.deliberate += 1
             return
         self.differences[outcome.signature] += 1
         known = self._shortest.get(outcome.signature)

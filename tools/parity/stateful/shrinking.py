@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import pairwise
 
 import yaml
 
@@ -10,6 +12,7 @@ from tools.parity.generate.seeds import unshared
 from tools.parity.generate.sites import Route, put
 from tools.parity.generate.values import ABSENT
 from tools.parity.stateful import documents
+from tools.parity.stateful.definitions import schema_of
 from tools.parity.stateful.playing import Comparison, Outcome, Totals
 from tools.parity.stateful.sequences import Batch, Sequence
 from tools.parity.trees import Json, canonical
@@ -45,18 +48,26 @@ def _outermost(cuts: list[Cut]) -> list[Cut]:
 
 
 def _with_named_properties(versions: Json, sequence: Sequence) -> Json:
-    """The versions without the properties of `spec` and `status` that no request names."""
-    named = {route[:2] for request in sequence for route in documents.routes(request.body)}
+    """The versions without the optional properties that no request names."""
+    named = {key for request in sequence for route in documents.routes(request.body) for key in pairwise(route)}
     versions = unshared(versions)
+
+    def trim(schema: Json, own_name: str) -> None:
+        for name, child in list(schema.get("properties", {}).items()):
+            if (own_name, name) in named or name in schema.get("required", ()):
+                trim(child, name)
+            else:
+                del schema["properties"][name]
+                schema.pop("default", None)
+
     for version in versions or ():
-        for part, schema in version["schema"]["openAPIV3Schema"]["properties"].items():
-            kept = [
-                name for name in schema["properties"] if (part, name) in named or name in schema.get("required", ())
-            ]
-            for node in (schema["properties"], schema.get("default", {})):
-                for name in set(node) - set(kept):
-                    del node[name]
+        for name, schema in schema_of(version)["properties"].items():
+            trim(schema, name)
     return versions
+
+
+def _first_version(versions: Json) -> Json:
+    return versions and [versions[0] | {"storage": True}]
 
 
 class Shrinker:
@@ -95,14 +106,14 @@ class Shrinker:
 
     async def _shrink_definition(self) -> None:
         sequence = self.outcome.sequence
-        smaller = replace(
-            self.batch,
-            versions=_with_named_properties(self.batch.versions, sequence),
-            changed_versions=_with_named_properties(self.batch.changed_versions, sequence),
-        )
-        with suppress(Failure):  # A rule may need a property that is gone.
-            if all(await self._showing(smaller, [sequence])):
-                self.batch = smaller
+        for simplify in (_first_version, partial(_with_named_properties, sequence=sequence)):
+            batch = self.batch
+            smaller = replace(
+                batch, versions=simplify(batch.versions), changed_versions=simplify(batch.changed_versions)
+            )
+            with suppress(Failure):  # A rule may need a property that is gone.
+                if all(await self._showing(smaller, [sequence])):
+                    self.batch = smaller
 
     def case(self) -> str:
         """As it would stand in a file of cases."""

@@ -102,6 +102,7 @@ KIND = Kind(
     name_rule=names.path_segment,
     validate=validate,
     update_creates=True,
+    default_propagation=None,
     columns=COLUMNS,
     fields=_FIELDS,
 )

@@ -1,14 +1,19 @@
 """Brings a custom object into its schema's shape: unknown fields are dropped, and defaults filled in."""
 
+from contextlib import suppress
+
 from wherry.api.codecs import json
 from wherry.api.codecs.json import Notice
+from wherry.api.errors import ApiError, bad_request
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.values import Json
 from wherry.kinds.custom import numbers
 from wherry.kinds.custom.shape import ENVELOPE, Shape
 
 
-def pruned(value: Json, shape: Shape | None, notice: Notice, at: str = "", *, keeps_unknown: bool = False) -> Json:
+def pruned(
+    value: Json, shape: Shape | None, notice: Notice | None, at: str = "", *, keeps_unknown: bool = False
+) -> Json:
     """Without a shape nothing is known, so a map loses every field, unless something above keeps them."""
     keeps_unknown = keeps_unknown or bool(shape and shape.keeps_unknown)
     if type(value) in (int, float):
@@ -22,16 +27,31 @@ def pruned(value: Json, shape: Shape | None, notice: Notice, at: str = "", *, ke
     for name, part in value.items():
         here, child = f"{at}.{name}" if at else name, shape and shape.child(name)
         if shape and shape.is_resource and name in ENVELOPE:
-            is_metadata = name == "metadata" and part is not None
-            kept[name] = json.to_plain(json.from_plain(part, ObjectMeta, notice, here)) if is_metadata else part
+            if name == "metadata":
+                kept[name] = _metadata(part, notice, here)
+            elif isinstance(part, str):
+                kept[name] = part
+            elif notice:
+                raise bad_request(f"{here} must be a string")
         elif child:
             if part is not None or child.props.nullable or child.props.default:
                 kept[name] = pruned(part, child, notice, here)
         elif keeps_unknown or (shape and shape.props.additional_properties is not None):
             kept[name] = pruned(part, None, notice, here, keeps_unknown=keeps_unknown)
-        else:
+        elif notice:
             notice(f'unknown field "{here}"')
     return kept
+
+
+def _metadata(value: Json, notice: Notice | None, at: str) -> Json:
+    """Of an embedded resource. A stored object loses the fields that are malformed, so that it can still be read."""
+    if notice:
+        return json.to_plain(json.from_plain({} if value is None else value, ObjectMeta, notice, at))
+    readable = {}
+    for name, part in value.items() if isinstance(value, dict) else ():
+        with suppress(ApiError):
+            readable.update(json.to_plain(json.from_plain({name: part}, ObjectMeta)))
+    return readable
 
 
 def defaulted(value: Json, shape: Shape) -> Json:

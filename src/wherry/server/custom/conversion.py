@@ -36,7 +36,7 @@ class VersionConverter:
         kind = self._kinds.get(obj.api_version)
         if entry.fits == self._edition or not kind:
             return obj
-        coerced = kind.default(kind.prune(obj, lambda _: None))
+        coerced = kind.default(kind.prune(obj, None))
         if coerced != obj:
             return coerced
         entry.fits = self._edition
@@ -57,7 +57,7 @@ class VersionConverter:
         if not others:
             return objects
         answers, prune = iter(await self._converted(others, api_version)), self._kinds[api_version].prune
-        return [obj if obj.api_version == api_version else prune(next(answers), lambda _: None) for obj in objects]
+        return [obj if obj.api_version == api_version else prune(next(answers), None) for obj in objects]
 
     async def _converted(self, objects: Sequence[CustomObject], api_version: str) -> list[CustomObject]:
         try:
