@@ -61,7 +61,7 @@ def exactly(value: object) -> bytes:
 
 def details_in(document: Json, at: Route = ()) -> dict[Route, Json]:
     """Of the JSON of a built-in object."""
-    found = {}
+    found: dict[Route, Json] = {}
     for key, child in document.items() if type(document) is dict else enumerate(document):
         if type(child) is str:
             if child[10:11] == "T" and _INEXACT_TIME.fullmatch(child):
@@ -75,7 +75,7 @@ def details_in(document: Json, at: Route = ()) -> dict[Route, Json]:
 
 def whole_floats_in(body: Json, at: Route = ()) -> dict[Route, Json]:
     """Of the body of a custom object."""
-    found = {}
+    found: dict[Route, Json] = {}
     for key, child in body.items() if type(body) is dict else enumerate(body):
         if type(child) in (dict, list):
             found.update(whole_floats_in(child, (*at, key)))
@@ -141,20 +141,26 @@ def _detailed(value: Any, sent: Json, *, over_default: bool) -> Any:
 def restore(plain: Json, details: Details, schema: Schema, undefaulted: Collection[Route]) -> None:
     """Change the JSON of a struct in place, so that it differs from the stored object where Kubernetes finds it to.
 
-    Kubernetes compares the fields as they would be written, but the parts of an atomic value as they stand in memory.
+    Kubernetes compares the fields as they would be written, but the lists in an atomic value as they stand in memory.
     """
     for route, sent in details.items():
         *steps, last = route
-        holder, holder_schema, is_in_atomic = plain, schema, False
+        holder, holder_schema = plain, schema
+        is_atomic = is_exact = False
         with suppress(LookupError, TypeError):  # The field is unknown, or a default has replaced its holder.
             for key in steps:
                 holder, holder_schema = holder[key], holder_schema.child(str(key)) or ANY
-                is_in_atomic |= holder_schema.atomic
-            own = holder_schema.fields[str(last)].schema
+                is_atomic |= holder_schema.atomic
+                is_exact |= is_atomic and holder_schema.type == "list"
+            field = holder_schema.fields[str(last)]
+            own = field.schema
             if route in undefaulted:
                 del holder[last]
             elif own.items and not holder.get(last):  # A list or a map.
-                if is_in_atomic or last in holder:
+                if is_exact or last in holder:
                     holder[last] = sent
-            elif is_in_atomic and own.type in ("time", "quantity"):
+            elif sent == _ZERO_TIME:
+                if own.type == "time" and field.facts.get("pointer"):
+                    holder[last] = None
+            elif is_exact and own.type in ("time", "quantity"):
                 holder[last] = sent

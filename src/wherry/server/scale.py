@@ -80,12 +80,18 @@ class ScaleDraft(Draft[T]):
         if not self.kind.scaling.has_replicas(old):
             before = before.replace(spec=ScaleSpec(replicas=_UNSET))
         scale = await Draft(self.call, _KIND, self.now).propose(before)
-        if cannot_apply and scale != before.with_metadata(managed_fields=scale.metadata.managed_fields):
+        if cannot_apply and self._is_change(scale, before):
             raise _no_apply()
         if scale.spec.replicas == _UNSET:
             raise errors.bad_request("the object has no count of replicas yet: set spec.replicas in the Scale")
         record = self._record(ledger, Ledger(scale.metadata.managed_fields))
         return self._scaled(old, scale).with_metadata(managed_fields=record)
+
+    def _is_change(self, applied: Scale, before: Scale) -> bool:
+        """A Scale leaves out a count of 0, so applying that count always changes it."""
+        assert self.call.request.patch
+        applies_zero = (self.call.request.patch.document.get("spec") or {}).get("replicas") == 0
+        return applies_zero or applied != before.with_metadata(managed_fields=applied.metadata.managed_fields)
 
     def _replicas_in(self, api_version: str) -> Steps | None:
         kind = self.versions.kinds.get(api_version)

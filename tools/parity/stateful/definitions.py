@@ -60,7 +60,9 @@ def _schema(chance: Random, depth: int) -> Json:
             schema = _keyed_list(chance, depth)
         case _:
             bare, embedded = {"type": "object"}, {"type": "object", OPEN: True, EMBEDDED: True}
-            schema = chance.choice([bare, embedded, _struct(chance, depth) | {OPEN: True}])
+            schema = chance.choice(
+                [bare, embedded, {"type": "string", "format": "password"}, _struct(chance, depth) | {OPEN: True}]
+            )
     for _ in range(chance.choice([0, 0, 1, 1, 2])):
         _alter(schema, chance)
     return schema
@@ -172,7 +174,7 @@ def versions(chance: Random) -> list[Json]:
 
 
 def changed(before: list[Json], chance: Random) -> list[Json]:
-    """The versions after a change to their schemas, and perhaps to their subresources or to which one is stored."""
+    """The versions after a change to their schemas, and perhaps to their subresources, their number or the stored one."""
     first, *others = before
     root = _changed_schema(schema_of(first), chance)
     after = [_with_schema(first, root)]
@@ -180,6 +182,8 @@ def changed(before: list[Json], chance: Random) -> list[Json]:
     if chance.random() < 0.2:
         subresources = _subresources(chance)
         after = [version | {"subresources": subresources} for version in after]
+    if others and chance.random() < 0.1:
+        return after[:1]
     if others and chance.random() < 0.4:
         after = [version | {"storage": not version["storage"]} for version in after]
     return after

@@ -119,7 +119,9 @@ def _with_list_directive(patch: Json, route: Route, chance: Random) -> Json:
     if not isinstance(items[0], dict):
         if chance.random() < 0.5:
             patch = put(patch, (*route[:-1], f"$deleteFromPrimitiveList/{route[-1]}"), items[:1])
-            return put(patch, route, items[1:] or ABSENT)
+            return put(
+                patch, route, [item for item in items if item != items[0]] or ABSENT
+            )  # With both, upstream is random.
         order = items
     elif not key or chance.random() < 0.2:
         return put(patch, route, [*items, {"$patch": "replace"}])

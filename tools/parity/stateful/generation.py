@@ -8,8 +8,10 @@ from random import Random
 from tools.parity.generate.seeds import Seed
 from tools.parity.stateful import definitions, documents
 from tools.parity.stateful.sequences import Batch, Request, Sequence
-from tools.parity.trees import Json
+from tools.parity.trees import Json, canonical
+from wherry.api.ownership.apply import LAST_APPLIED
 from wherry.api.patch import merge
+from wherry.frozen import replace
 
 # The short names of each kind's forms. A kind that stands twice is drawn twice as often. Kinds whose objects act on
 # the rest of the cluster, such as APIService, are left out.
@@ -43,16 +45,17 @@ class Form:
     documents: list[Json]
     required: Json  # What every valid object has.
     subresources: tuple[str, ...]
+    envelope: Json  # It has the apiVersion and the kind.
     is_custom: bool = False
 
 
 def _scale_request(form: Form, query: str, chance: Random) -> Request:
-    verb = chance.choice(["APPLY", "APPLY", "MERGE", "PUT"])
-    body: Json = {"spec": chance.choice([{"replicas": 0}, {"replicas": 1}, {"replicas": 2}, {"replicas": 2}, {}])}
+    verb = chance.choice(["APPLY", "MERGE", "EDIT", "MERGE" if form.is_custom else "APPLY"])
+    body: Json = {"spec": chance.choice([*({"replicas": count} for count in (0, 1, 1, 2, 2, -1)), {}])}
     if verb == "APPLY":
         query += chance.choice(["", "&force=true"])
         body |= {"apiVersion": "autoscaling/v1", "kind": "Scale"}
-    return Request("EDIT" if verb == "PUT" else verb, form.alias, body, "scale", query)
+    return Request(verb, form.alias, body, "scale", query)
 
 
 def _body(verb: str, form: Form, chance: Random) -> Json:
@@ -82,8 +85,15 @@ def _requests(form: Form, chance: Random) -> list[Request]:
         verb = chance.choice(["APPLY", "MERGE"])
     if verb == "APPLY" and chance.random() < 0.5:
         query += "&force=true"
+    query += chance.choice([""] * 18 + ["&dryRun=All", "&fieldValidation=Strict"])
     subresource = "status" if "status" in form.subresources and chance.random() < 0.2 else ""
     return [Request(verb, form.alias, _body(verb, form, chance), subresource, query)]
+
+
+def _applied_client_side(document: Json, form: Form) -> Json:
+    """With the annotation that lets the manager `kubectl` take these fields over without a conflict."""
+    typed = document | {key: form.envelope[key] for key in ("apiVersion", "kind")}
+    return merge.apply(document, {"metadata": {"annotations": {LAST_APPLIED: canonical(typed)}}})
 
 
 def _creation(form: Form, chance: Random) -> Request:
@@ -91,11 +101,15 @@ def _creation(form: Form, chance: Random) -> Request:
     if chance.random() < 0.2:
         document = documents.edited(document, form.required, chance)
     verb = chance.choice(["APPLY", "APPLY", "POST"])
+    if verb == "POST" and chance.random() < 0.4:
+        return Request(verb, form.alias, _applied_client_side(document, form), query="fieldManager=client-side")
     return Request(verb, form.alias, document, query=f"fieldManager={chance.choice(_MANAGERS)}")
 
 
 def _writes(forms: list[Form], count: int, chance: Random) -> list[Request]:
-    return [request for _ in range(count) for request in _requests(chance.choice(forms), chance)]
+    """Some are sent twice, since the second should then change nothing."""
+    writes = [_requests(chance.choice(forms), chance) * chance.choice([1] * 7 + [2]) for _ in range(count)]
+    return [request for write in writes for request in write]
 
 
 def _document(seed: Seed) -> Json:
@@ -119,7 +133,7 @@ def _built_in_form(alias: str, seeds: Mapping[str, list[Seed]], chance: Random) 
         pool.append(document)
     minimal = seeds[alias][0]
     subresources = (*minimal.operations, *["scale"] * (alias in _SCALABLE))
-    return Form(alias, pool, _document(minimal), subresources)
+    return Form(alias, pool, _document(minimal), subresources, minimal.object)
 
 
 def _built_in_sequence(kind: str, seeds: Mapping[str, list[Seed]], chance: Random) -> Sequence:
@@ -135,7 +149,8 @@ def _custom_forms(versions: list[Json], chance: Random) -> list[Form]:
             {name: definitions.example(parts[name], chance) for name in names} | {"metadata": chance.choice(_METADATA)}
             for names in (("spec",), ("spec", "status"))
         ]
-        forms.append(Form(alias, pool, {"spec": {}}, tuple(version["subresources"]), is_custom=True))
+        envelope = {"apiVersion": f"$u.example.com/{version['name']}", "kind": "Widget"}
+        forms.append(Form(alias, pool, {"spec": {}}, tuple(version["subresources"]), envelope, is_custom=True))
     return forms
 
 
@@ -143,7 +158,7 @@ def _custom_sequence(versions: list[Json], changed: list[Json], chance: Random) 
     forms = _custom_forms(versions, chance)
     before = [_creation(chance.choice(forms), chance), *_writes(forms, chance.randint(1, 3), chance)]
     after = _writes(_custom_forms(changed, chance), chance.randint(2, 3), chance)
-    return *before, *(Request(**vars(request) | {"after_change": True}) for request in after)
+    return *before, *(replace(request, after_change=True) for request in after)
 
 
 def batches(seeds: list[Seed], *, seed: int, count: int, size: int, kinds: list[str]) -> Iterator[Batch]:

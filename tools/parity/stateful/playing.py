@@ -29,6 +29,7 @@ class Outcome:
     statuses: list[int] = field(default_factory=list)  # The reference's, up to the first difference.
     signature: str = ""  # Of the difference, if there is one.
     details: str = ""
+    versions: list[str] = field(default_factory=lambda: ["", ""])  # The object's resourceVersion on each server.
 
 
 @dataclass
@@ -78,10 +79,15 @@ class Comparison:
                 replies = await both(_send(player, step) for player in players)
                 outcome.statuses.append(replies[0].status)
                 totals.statuses[replies[1].status] += 1
+                stored = _were_stored(outcome, request, replies)
                 if replies[0].status in (0, 500) and 400 <= replies[1].status < 500:
                     totals.refused_cleanly += 1
                 elif not _plainly_equal(*replies):
                     outcome.signature, outcome.details = _difference(request, step, players, replies)
+                if not outcome.signature and stored[0] != stored[1]:
+                    outcome.signature = (
+                        f"{_operation(request)}: only the {players[stored[1]].server.role} stored a change"
+                    )
                 if outcome.signature:
                     return
 
@@ -93,6 +99,20 @@ async def _send(player: Player, step: Step) -> Reply:
         return failure.reply
     except HungUp as failure:
         return Reply(0, "", [], str(failure))
+
+
+def _were_stored(outcome: Outcome, request: Request, replies: list[Reply]) -> list[bool]:
+    """For each server, whether the object has a new resourceVersion. It notes those in the outcome."""
+    if not all(reply.ok for reply in replies) or request.verb == "DELETE" or "dryRun" in request.query:
+        if request.verb == "DELETE":  # Its reply need not show the object, so the next version says nothing.
+            outcome.versions = ["", ""]
+        return [False, False]
+    before, outcome.versions = outcome.versions, [reply.body["metadata"].get("resourceVersion") for reply in replies]
+    return [old != new for old, new in zip(before, outcome.versions, strict=True)]
+
+
+def _operation(request: Request) -> str:
+    return " ".join(filter(None, (request.verb, "widget" * request.alias.startswith("widget"), request.subresource)))
 
 
 def _plainly_equal(reference: Reply, subject: Reply) -> bool:
@@ -129,9 +149,8 @@ def _difference(request: Request, step: Step, players: list[Player], replies: li
         )
     if is_custom:  # The names of generated fields say nothing.
         how = re.sub(r"(spec|status)\.\S+", r"\1.*", how)
-    where = " ".join(filter(None, (request.verb, "widget" if is_custom else "", request.subresource)))
     said = [f"{player.server.role}: {_said(reply)}" for player, reply in zip(players, replies, strict=True)]
-    return f"{where}: {how}", "\n".join([details(reference, subject), *said])
+    return f"{_operation(request)}: {how}", "\n".join([details(reference, subject), *said])
 
 
 def _without_volume_indexes(text: str) -> str:

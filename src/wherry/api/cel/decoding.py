@@ -11,6 +11,14 @@ from wherry.api.cel.types import Type
 from wherry.api.cel.values import KeyedList, Maybe, Record, kind_of, shown, walk
 
 _AS_THEY_ARE = frozenset({"dyn", "string", "int", "bool"})
+_JSON_FORMS: Mapping[str, tuple[type, ...]] = {
+    "string": (str,),
+    "int": (int,),
+    "double": (int, float),
+    "bool": (bool,),
+    "list": (list,),
+    "map": (dict,),
+}
 _DECODERS: Mapping[str, Callable[[str], object]] = {
     "base64": lambda text: base64.b64decode(text, altchars=b"-_", validate=True),
     "date": lambda text: times.parse_timestamp(f"{text}T00:00:00Z"),
@@ -20,10 +28,13 @@ _DECODERS: Mapping[str, Callable[[str], object]] = {
 
 
 def decode(value: Any, declared: Type) -> Any:
-    """Data that does not fit its type is left alone, to fail where it is used."""
+    """Data of another type fails here, as it can after a schema has changed, or for `2.0` in place of an integer."""
+    form = type(value)
+    expected = (dict,) if declared.fields is not None else _JSON_FORMS.get(declared.name)
+    if expected and form not in expected and form in (str, int, float, bool, list, dict):
+        raise EvalError(f"invalid data, expected {declared.name}, got {shown(value)}")
     if declared.name in _AS_THEY_ARE:
         return value
-    form = type(value)
     if form is dict and declared.fields is not None:
         return Record(value, declared, decode)
     if form is dict and declared.name == "map" and declared.params[1].name not in _AS_THEY_ARE:

@@ -84,7 +84,7 @@ class _Meaning:
         """The keywords of the schema are checked in the status alone."""
         found: list[Cause] = []
         if (shape := self.shape.properties.get("status")) and "status" in new.body:
-            causes = values.causes(new.body["status"], shape, _STATUS, old.body.get("status"))
+            causes = values.keyword_causes(new.body["status"], shape, _STATUS, old.body.get("status"))
             found += [
                 cause.replace(field="status") if cause.field == values.NOWHERE.text else cause for cause in causes
             ]

@@ -68,6 +68,10 @@ class Shape:
             [item.get(key) for key in self.props.x_kubernetes_list_map_keys] if isinstance(item, dict) else item
         )
 
+    def _has_keys(self, item: Json) -> bool:
+        keys = self.props.x_kubernetes_list_map_keys
+        return isinstance(item, dict) and all(isinstance(item.get(key), str | int | float) for key in keys)
+
     def correlated(self, value: Json, old: Json) -> Iterator[tuple[str | int, Json, "Shape", Json]]:
         """Each part of a value: its key, itself, its shape, and what it was before, where that can be told."""
         if isinstance(value, dict):
@@ -77,7 +81,7 @@ class Shape:
                     yield name, part, shape, before.get(name, ABSENT)
         elif isinstance(value, list) and self.items:
             is_keyed = self.props.x_kubernetes_list_type == "map" and isinstance(old, list)
-            before = {self.key_of(item): item for item in old} if is_keyed else {}
+            before = {self.key_of(item): item for item in reversed(old) if self._has_keys(item)} if is_keyed else {}
             for index, part in enumerate(value):
                 yield index, part, self.items, before.get(self.key_of(part), ABSENT) if before else ABSENT
 

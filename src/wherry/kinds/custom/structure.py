@@ -6,6 +6,7 @@ from wherry.api import regex
 from wherry.api.causes import Path
 from wherry.api.errors import ApiError
 from wherry.api.types.apiextensions import JSONSchemaProps
+from wherry.kinds.as_sent import is_given
 from wherry.kinds.custom import values
 from wherry.kinds.custom.coercion import pruned
 from wherry.kinds.custom.shape import ABSENT, ENVELOPE, Shape
@@ -102,6 +103,8 @@ def _keywords(shape: Shape, at: Path, *, in_metadata: bool, allows_default: bool
     if props.type == "null":
         yield (at / "type").forbidden("say `nullable: true` instead")
     yield from ((at / word).forbidden("is not supported in a definition") for word in _said(props, _UNSUPPORTED))
+    if is_given(props.dependencies) and not props.dependencies:
+        yield (at / "dependencies").forbidden("is not supported in a definition")
     if isinstance(props.items, tuple) and props.items:
         yield (at / "items").forbidden("must be one schema, not a list of them")
     if props.properties and props.additional_properties not in (None, True):

@@ -46,8 +46,12 @@ class _Outcome:
 
 
 def causes(value: Json, shape: Shape, at: Path, old: Json = ABSENT) -> Causes:
-    yield from _check(value, shape, at, old).causes
+    yield from keyword_causes(value, shape, at, old)
     yield from _embedded_resources(value, shape, at)
+
+
+def keyword_causes(value: Json, shape: Shape, at: Path, old: Json) -> list[Cause]:
+    return _check(value, shape, at, old).causes
 
 
 def _check(value: Json, shape: Shape, at: Path, old: Json = ABSENT) -> _Outcome:
@@ -179,7 +183,10 @@ _KEYWORDS: dict[str, Json] = {
 def repeated_elements(value: Json, shape: Shape, at: Path) -> Causes:
     """In the lists that are sets or have keys."""
     list_type = shape.props.x_kubernetes_list_type
-    if isinstance(value, list) and list_type in ("set", "map"):
+    items = value if isinstance(value, list) and list_type == "map" else []
+    if strays := [index for index, item in enumerate(items) if not isinstance(item, dict | None)]:
+        yield at[strays[0]].invalid("must be an object for an array of list-type map", items[strays[0]])
+    elif isinstance(value, list) and list_type in ("set", "map"):
         identities = map(shape.key_of if list_type == "map" else json.encode, value)
         firsts = {identity: index for index, identity in reversed(list(repeats(identities)))}
         yield from (at[index].duplicate(value[index]) for index in sorted(firsts.values()))

@@ -65,6 +65,8 @@ def operating_system(spec: PodSpec, name: str, at: Path) -> Causes:
     contexts = [(container.security_context, here) for container, here in located(spec, at)]
     for context, here in ((spec.security_context, at), *contexts):
         for field in given_fields(context) if context else ():
+            if field == "sysctls" and not getattr(context, field):  # Unlike supplementalGroups, it may be empty.
+                continue
             if field == "windowsOptions" if name == "linux" else field not in _IN_EITHER_SYSTEM:
                 yield (here / "securityContext" / field).forbidden(why)
     if name == "windows":

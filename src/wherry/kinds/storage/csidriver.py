@@ -5,7 +5,7 @@ from wherry.api.types.storage import CSIDriver, CSIDriverSpec
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, joined
 from wherry.kinds.kind import Column, Kind
-from wherry.kinds.rules import Causes, between, distinct, one_of, unchanged
+from wherry.kinds.rules import Causes, between, distinct, one_of, repeats, unchanged
 from wherry.kinds.shaping import dropped, shape
 
 _SPEC = Path("spec")
@@ -36,8 +36,10 @@ def validate(driver: CSIDriver) -> Causes:
     for mode in spec.volume_lifecycle_modes:
         yield from one_of(mode, ("Persistent", "Ephemeral"), _MODES)
     yield from distinct((token.audience for token in spec.token_requests), _TOKENS, "audience")
+    repeated = {index for index, _ in repeats(token.audience for token in spec.token_requests)}
     for index, token in enumerate(spec.token_requests):
-        yield from between(token.expiration_seconds, 600, 2**32, _TOKENS[index] / "expirationSeconds")
+        if index not in repeated:
+            yield from between(token.expiration_seconds, 600, 2**32, _TOKENS[index] / "expirationSeconds")
 
 
 def validate_update(new: CSIDriver, old: CSIDriver) -> Causes:

@@ -61,7 +61,9 @@ def validate(storage: StorageClass) -> Causes:
         yield from _term(term, at / "matchLabelExpressions")
         if not term.match_label_expressions:
             yield (at / "matchLabelExpressions").duplicate("", "an empty term says nothing: remove it")
-    meanings = (frozenset((one.key, frozenset(one.values)) for one in term.match_label_expressions) for term in terms)
+    meanings = (
+        frozenset({one.key: frozenset(one.values) for one in term.match_label_expressions}.items()) for term in terms
+    )
     for index, _ in repeats(meanings):
         yield (_TOPOLOGIES[index] / "matchLabelExpressions").duplicate("", "an earlier term says the same")
 

@@ -69,5 +69,7 @@ class RuntimeClass(Plugin):
 
     async def validate(self, attempt: Attempt) -> None:
         runtime = self._class_of(attempt)
-        if attempt.object.spec.overhead != (runtime.overhead.pod_fixed if runtime and runtime.overhead else {}):
+        overhead = runtime and runtime.overhead
+        is_needless = not overhead and ("spec", "overhead") in attempt.call.details  # It was sent empty.
+        if is_needless or attempt.object.spec.overhead != (overhead.pod_fixed if overhead else {}):
             raise attempt.forbidden("pod rejected: spec.overhead must be that of the pod's RuntimeClass: leave it out")

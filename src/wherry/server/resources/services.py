@@ -41,7 +41,9 @@ class _Allocation:
         spec, causes = families.settle(self._service.spec, old, self._offered)
         if causes:
             raise self._refusal(*causes)
-        if needs.cluster_ip(spec) and spec.cluster_ip != "None":
+        # One that was created through its status has no address, and as in Kubernetes is not given one later.
+        stays_without = old is not None and needs.cluster_ip(old) and not (old.cluster_ips or spec.cluster_ips)
+        if needs.cluster_ip(spec) and spec.cluster_ip != "None" and not stays_without:
             spec = await self._with_cluster_ips(spec, old.cluster_ips if old else ())
         if needs.node_ports(spec):
             spec = await self._with_node_ports(spec, old)

@@ -5,6 +5,7 @@ from wherry.api.causes import Path
 from wherry.api.pods import is_sidecar
 from wherry.api.types import core
 from wherry.api.types.core import Container, Pod, PodSpec
+from wherry.kinds.as_sent import exactly
 from wherry.kinds.podspec import containers, profiles, totals, validation
 from wherry.kinds.podspec.affinity import REQUIRED
 from wherry.kinds.podspec.validation import MIRROR
@@ -130,7 +131,7 @@ def _spec_changes(new: PodSpec, old: PodSpec) -> Causes:
 
 def on_update(new: Pod, old: Pod) -> Causes:
     yield from annotation_changes(new, old)
-    if new.spec != old.spec:
+    if new.spec is not old.spec and (new.spec != old.spec or exactly(new.spec) != exactly(old.spec)):
         yield from _whole(new)
         yield from _spec_changes(new.spec, old.spec)
 
