@@ -40,6 +40,9 @@
 - signature: differs at body\.metadata\.managedFields
   change: '[tT]emplate\.metadata\.managedFields\[0\]\.fieldsV1 = [^{]'
   why: A template's `fieldsV1` that is not a map makes upstream drop the record of the whole object, which wherry keeps.
-- signature: "[A-Z]+: differs at body\\.metadata\\.managedFields\\.fieldsV1\\.f:spec\\.f:internalTrafficPolicy"
+- signature: '[A-Z]+( status)?: differs at body\.(metadata\.managedFields\.fieldsV1\.f:spec\.f:|spec\.)internalTrafficPolicy'
   sequences: true
-  why: An ExternalName Service loses its internalTrafficPolicy, which upstream keeps and only hides.
+  why: An ExternalName Service loses its internalTrafficPolicy, which upstream keeps and mostly hides.
+- signature: 'STRATEGIC: missing warning unknown field \\"spec\.devices\.(attributes|capacity)\.\$.*'
+  sequences: true
+  why: After a strategic patch, upstream leaves a map's key out of the path of an unknown field.

@@ -9,7 +9,7 @@ from wherry.api.objects import CustomObject, Object, T
 from wherry.api.ownership import fields, paths
 from wherry.api.ownership.apply import Intent, apply
 from wherry.api.ownership.compare import compare
-from wherry.api.ownership.managers import Change, Ledger, Manager
+from wherry.api.ownership.managers import Change, Ledger, Manager, Share
 from wherry.api.ownership.paths import Steps, Unfit
 from wherry.api.ownership.versions import changes
 from wherry.api.schema import Schema
@@ -87,7 +87,9 @@ class FieldManager(Generic[T]):
                     f"managedFields has an entry of {share.manager} for {share.manager.api_version}, which the "
                     "definition no longer has: remove that entry, or clear managedFields"
                 )
-            if not kind:
+            if not kind and share.manager.identity == self._manager.identity:  # The applier keeps its time.
+                ledger.shares[self._manager.identity] = Share(self._manager, frozenset(), share.time)
+            elif not kind:
                 ledger.put(share.manager, frozenset(), None)
             elif self._is_custom:
                 ledger.put(share.manager, fields.reconciled(share.fields, kind.schema), share.time)

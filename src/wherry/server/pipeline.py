@@ -20,7 +20,7 @@ from wherry.server.admission.chain import Chain
 from wherry.server.authz.access import Access, Authorizer
 from wherry.server.call import Call, Outcome
 from wherry.server.catalog import Endpoint
-from wherry.server.drafts import Draft
+from wherry.server.drafts import Draft, check_address
 from wherry.server.scale import ScaleDraft
 from wherry.store.entry import Author, Entry
 from wherry.store.journals import Stale
@@ -70,6 +70,8 @@ class Pipeline:
         call, kind, request = draft.call, endpoint.kind, draft.call.request
         if request.verb != "create":
             if not _may_create(draft):
+                if request.body:  # A body that names another object is refused before anything is looked up.
+                    check_address(request.body, call)
                 raise errors.not_found(kind.resource, request.name)
             await self.authorizer.require(call.user, Access.of(request, "create"))
         new = self._named(await self._propose(draft, None), endpoint)

@@ -174,7 +174,7 @@ def versions(chance: Random) -> list[Json]:
 
 
 def changed(before: list[Json], chance: Random) -> list[Json]:
-    """The versions after a change to their schemas, and perhaps to their subresources, their number or the stored one."""
+    """The versions after a change to their schemas, and perhaps to their subresources, number or storage."""
     first, *others = before
     root = _changed_schema(schema_of(first), chance)
     after = [_with_schema(first, root)]

@@ -104,10 +104,12 @@ def with_directives(patch: Json, chance: Random) -> Json:
         value = value_at(patch, route)
         if isinstance(value, list):
             patch = _with_list_directive(patch, route, chance)
-        elif chance.random() < 0.5:
+        elif any(key.startswith("$") for key in value):
+            continue
+        elif not value or chance.random() < 0.5:
             patch = put(patch, route, value | {"$patch": chance.choice(["delete", "replace"])})
         else:
-            patch = put(patch, route, value | {"$retainKeys": [key for key in value if not key.startswith("$")]})
+            patch = put(patch, route, value | {"$retainKeys": list(value)})
     return patch
 
 

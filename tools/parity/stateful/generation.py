@@ -87,6 +87,8 @@ def _requests(form: Form, chance: Random) -> list[Request]:
         query += "&force=true"
     query += chance.choice([""] * 18 + ["&dryRun=All", "&fieldValidation=Strict"])
     subresource = "status" if "status" in form.subresources and chance.random() < 0.2 else ""
+    if subresource and verb == "PUT":
+        verb = "EDIT"
     return [Request(verb, form.alias, _body(verb, form, chance), subresource, query)]
 
 

@@ -84,10 +84,9 @@ class Comparison:
                     totals.refused_cleanly += 1
                 elif not _plainly_equal(*replies):
                     outcome.signature, outcome.details = _difference(request, step, players, replies)
-                if not outcome.signature and stored[0] != stored[1]:
-                    outcome.signature = (
-                        f"{_operation(request)}: only the {players[stored[1]].server.role} stored a change"
-                    )
+                # Upstream also stores some writes that change nothing, and which ones depends on the clock.
+                if not outcome.signature and stored == [False, True]:
+                    outcome.signature = f"{_operation(request)}: only the subject stored a change"
                 if outcome.signature:
                     return
 

@@ -27,6 +27,24 @@ _DECODERS: Mapping[str, Callable[[str], object]] = {
 }
 
 
+class _Misfit:
+    """An element of the wrong type. It counts towards the size of its list or map, and fails when it is used."""
+
+    def __init__(self, error: EvalError) -> None:
+        self._message = str(error)
+
+    @property
+    def cel_type(self) -> Type:
+        raise EvalError(self._message)
+
+
+def _element(value: Any, declared: Type) -> Any:
+    try:
+        return decode(value, declared)
+    except EvalError as error:
+        return _Misfit(error)
+
+
 def decode(value: Any, declared: Type) -> Any:
     """Data of another type fails here, as it can after a schema has changed, or for `2.0` in place of an integer."""
     form = type(value)
@@ -37,8 +55,8 @@ def decode(value: Any, declared: Type) -> Any:
         return value
     if form is dict and declared.fields is not None:
         return Record(value, declared, decode)
-    if form is dict and declared.name == "map" and declared.params[1].name not in _AS_THEY_ARE:
-        return {key: decode(item, declared.params[1]) for key, item in value.items()}
+    if form is dict and declared.name == "map" and declared.params[1].name != "dyn":
+        return {key: _element(item, declared.params[1]) for key, item in value.items()}
     if form in (list, tuple) and declared.name == "list":
         return _decode_list(value, declared)
     if form is int and declared.name == "double":
@@ -54,8 +72,8 @@ def decode(value: Any, declared: Type) -> Any:
 
 
 def _decode_list(items: Any, declared: Type) -> Any:
-    if declared.params[0].name not in _AS_THEY_ARE:
-        items = [decode(item, declared.params[0]) for item in items]
+    if declared.params[0].name != "dyn":
+        items = [_element(item, declared.params[0]) for item in items]
     if declared.list_keys is None:
         return items
     return KeyedList(items, partial(_keys_of, declared.list_keys) if declared.list_keys else _fingerprint)

@@ -64,5 +64,6 @@ def devices(container: AnyContainer, volumes: Mapping[str, Volume], at: Path) ->
         for field, value, used in (("name", name, names), ("devicePath", path, taken)):
             if value in used:
                 yield (here / field).invalid("must be unique among the container's mounts and devices", value)
-            used.add(value)
+            if value or field != "name":
+                used.add(value)
         yield from paths.no_backsteps(path, here / "devicePath")
