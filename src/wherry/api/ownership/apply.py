@@ -157,9 +157,10 @@ def _note_last_applied(merged: Json, configuration: Json) -> Json:
     """Keep the annotation true, so that a user can go back to client-side apply."""
     if not _annotations(merged).get(LAST_APPLIED):
         return merged
-    if LAST_APPLIED in (annotations := _annotations(configuration)):
-        del annotations[LAST_APPLIED]
-        configuration = _with_annotations(configuration, annotations)
+    metadata = dict(configuration.get("metadata") or {})
+    if (annotations := metadata.pop("annotations", None)) is not None:
+        metadata["annotations"] = {key: value or "" for key, value in annotations.items() if key != LAST_APPLIED}
+    configuration = configuration | {"metadata": metadata}
     noted = _annotations(merged) | {LAST_APPLIED: paths.spell(configuration) + "\n"}
     if sum(len(key) + len(str(value).encode()) for key, value in noted.items()) > _MOST_ANNOTATION_BYTES:
         del noted[LAST_APPLIED]
