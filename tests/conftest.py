@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,11 +22,17 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+# A test that uses one of these fixtures gets that marker, and `scripts/test --fast` leaves it out.
+MARKERS = {"as_root": "root", "containers_can_run": "containers", "binaries": "upstream", "browser": "browser"}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture go to one worker, so that it is made once."""
     for item in items:
+        for fixture in MARKERS.keys() & item.fixturenames:
+            item.add_marker(MARKERS[fixture])
         if not item.get_closest_marker("xdist_group"):
+            # Tests that share a costly fixture go to one worker, so that it is made once.
             shared = [name for name in ("shared_cluster", "reference") if name in item.fixturenames]
             item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
 
@@ -42,6 +50,11 @@ def no_component_is_refused(caplog):
     records = [record for phase in ("setup", "call", "teardown") for record in caplog.get_records(phase)]
     refusals = {r.getMessage() for r in records if r.name.endswith("authz.components") and r.levelno >= logging.ERROR}
     assert not refusals, "grant what is missing in server/authz/components.py"
+
+
+@pytest.fixture(scope="session")
+def as_root():
+    require(sys.platform == "linux" and os.geteuid() == 0, "this needs root on Linux")
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,6 @@ from wherry.store.journals.sqlite import database as sqlite
 @contextmanager
 def mounted(folder, *how):
     """Yields the way into a mount that only a new mount namespace has, and the command that enters that namespace."""
-    require(sys.platform == "linux" and os.geteuid() == 0, "mounting a disk needs root on Linux")
     folder.mkdir()
     script = ["sh", "-c", 'mount "$@" && echo && exec cat', "sh", *map(str, how), folder]
     with subprocess.Popen(["unshare", "--mount", *script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
@@ -40,6 +39,7 @@ def serving_from(folder, *how):
             yield server, Api(seen / "data" / "kubeconfig"), seen
 
 
+@pytest.mark.usefixtures("as_root")
 def test_a_power_cut_takes_no_write_that_was_acknowledged(tmp_path):
     """A copy of a mounted disk's image has only what was synced."""
     image, cut = tmp_path / "disk.img", tmp_path / "cut.img"
@@ -58,6 +58,7 @@ def test_a_power_cut_takes_no_write_that_was_acknowledged(tmp_path):
         assert [api("GET", f"{MAPS}/{obj['metadata']['name']}") for obj in made] == made
 
 
+@pytest.mark.usefixtures("as_root")
 def test_on_a_full_disk_writes_fail_clearly_and_reads_go_on_until_there_is_room(tmp_path):
     with serving_from(tmp_path / "disk", "-t", "tmpfs", "-o", "size=24m", "tmpfs") as (server, api, seen):
         with pytest.raises(OSError, match="No space left"):
@@ -79,6 +80,7 @@ def test_on_a_full_disk_writes_fail_clearly_and_reads_go_on_until_there_is_room(
         assert Api(seen / "data" / "kubeconfig")("GET", f"{MAPS}/{kept['metadata']['name']}") == kept
 
 
+@pytest.mark.usefixtures("as_root")
 def test_backups_never_fill_a_disk_and_a_full_one_leaves_the_earlier_ones_whole(stopped, start, wherry, tmp_path):
     def set_volume(size):
         (stopped / "volumes" / "pvc-1").mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ class AddOns:
     def __init__(
         self, environment: Environment, nodes: NodePool, cloud: "CloudControllerManager | None", *, is_shared: bool
     ) -> None:
-        """`is_shared` says that there may be other servers."""
+        """Prepare the add-ons of one server. `is_shared` says that there may be other servers."""
         self._environment, self._nodes, self._cloud, self._is_shared = environment, nodes, cloud, is_shared
         self._settings, self._client = environment.settings, environment.client
 

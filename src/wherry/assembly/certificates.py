@@ -38,12 +38,12 @@ class CertificateRotation:
         return self._context(lambda: serving_credential(self._keyring, self._settings), client_authorities)
 
     def node_context(self, name: str, hosts: Sequence[str]) -> ssl.SSLContext:
-        """For a kubelet's own port, where only the cluster's own authority vouches for clients."""
+        """Return the TLS context of a kubelet's own port, which trusts only the cluster's own authority."""
         authority = self._keyring.authority()
         return self._context(lambda: authority.for_server(f"system:node:{name}", hosts), authority.certificate)
 
     def _context(self, issue: Callable[[], Credential], client_authorities: bytes) -> ssl.SSLContext:
-        """It shows each new certificate from the next handshake on."""
+        """Return a TLS context that shows each new certificate from the next handshake on."""
 
         def present() -> None:
             credential = issue()

@@ -36,10 +36,13 @@ _SHUTDOWN_SECONDS = 0.5
 
 
 class ControlPlane:
-    """Only its API server runs at first. `serve` opens its port, and `start_components` starts the rest."""
+    """One server of a cluster.
+
+    Only its API server runs at first: `serve` opens its port, and `start_components` starts the rest.
+    """
 
     def __init__(self, environment: Environment, nodes: NodePool, identity: str = "") -> None:
-        """An `identity` makes this one of several servers, which elect a leader."""
+        """Join an API server to its nodes. An `identity` makes it one of several servers, which elect a leader."""
         self.environment, self.nodes, self._identity = environment, nodes, identity
         self.settings, self.server, self.functions = environment.settings, environment.server, environment.functions
         self.tasks, self.stack, self.client = environment.tasks, environment.stack, environment.client

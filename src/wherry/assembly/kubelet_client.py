@@ -32,7 +32,7 @@ class Trust(NamedTuple):
 
 class KubeletClient:
     def __init__(self, address_types: Sequence[str], trust_for: Callable[[Node], Trust], usual_port: int = 0) -> None:
-        """A node is called at the first of its addresses that has one of `address_types`."""
+        """Make a client that calls a node at the first of its addresses that has one of `address_types`."""
         self._address_types, self._trust_for, self._usual_port = address_types, trust_for, usual_port
 
     def _address_of(self, node: Node) -> tuple[str, int]:
@@ -70,7 +70,9 @@ class KubeletClient:
 
 
 class ClusterTrust:
-    """wherry's kubelet must show a certificate of the cluster's that bears its node's name.
+    """Decides how a kubelet's certificate is checked.
+
+    wherry's kubelet must show one from the cluster's authority that bears its node's name.
 
     Upstream's kubelet usually signs its own, and so is taken at its address, as upstream's API server takes it.
     """

@@ -66,7 +66,11 @@ def bind_inside(settings: Settings) -> list[socket.socket]:
 
 
 def bind_kubelet(settings: Settings, node_address: str) -> socket.socket | None:
-    """Unasked, an agent is no easier to reach than the API, and yields its port to another cluster's."""
+    """Open the kubelet's own port, if it is to have one.
+
+    Unless a port is asked for, the kubelet is no easier to reach than the API, and yields its port to another
+    cluster's.
+    """
     asked, is_private = settings.node.port, ipaddress.ip_address(settings.listen).is_loopback
     if asked == 0 or (asked is None and is_private):
         return None
@@ -74,7 +78,7 @@ def bind_kubelet(settings: Settings, node_address: str) -> socket.socket | None:
     try:
         return _listener(address, port)
     except OSError as error:
-        why = f"the node's agent cannot listen on {_bracketed(address)}:{port}: {os.strerror(error.errno or 0)}"
+        why = f"the kubelet cannot listen on {_bracketed(address)}:{port}: {os.strerror(error.errno or 0)}"
     if asked:
         raise SetupError(f"{why}. Set node.port to another port, or to 0 for none")
     log.warning("%s. It goes on without a port of its own: set node.port to give it one", why)

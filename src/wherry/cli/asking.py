@@ -39,7 +39,7 @@ def add_subject(parser: Parser) -> None:
 
 
 def credentials(options: Options) -> "Kubeconfig":
-    """With --data-dir, $KUBECONFIG counts only if it is about that same cluster."""
+    """Return the caller's kubeconfig. With --data-dir, $KUBECONFIG counts only if it is about that same cluster."""
     from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
 
     named = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]

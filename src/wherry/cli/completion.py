@@ -17,7 +17,7 @@ def run(options: Options) -> None:
 
 
 def answer_if_asked(parser: Parser) -> None:
-    """That script runs wherry with this variable set. The process then ends here."""
+    """Print the completions and end the process, if the shell's script has asked for them."""
     if "_ARGCOMPLETE" in os.environ:
         import argcomplete
 

@@ -16,12 +16,12 @@ def register(commands: Commands) -> None:
 
 
 def as_linked(argv: Sequence[str]) -> list[str]:
-    """The words after the program's name, and before them a command, if the name is that of a component."""
+    """Return the program's arguments, after a command if it was started under a component's name."""
     return [*(each.command for each in COMPONENTS if each.upstream == Path(argv[0]).name), *argv[1:]]
 
 
 def split(words: Sequence[str]) -> tuple[list[str], list[str]] | None:
-    """Into wherry's words and the component's, if there is one."""
+    """Split the arguments into wherry's and the component's, if they name one."""
     is_component = words and any(each.command == words[0] for each in COMPONENTS)
     return ([words[0]], list(words[1:])) if is_component else None
 

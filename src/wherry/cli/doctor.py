@@ -45,7 +45,7 @@ def _install(packages: Sequence[str]) -> None:
 
 @contextmanager
 def _no_services() -> Iterator[None]:
-    """Debian starts a service as it installs it, unless this file forbids it. An administrator's own stays."""
+    """Keep Debian from starting a service as it installs it. An administrator's own policy stays."""
     if _POLICY.exists():
         yield
         return

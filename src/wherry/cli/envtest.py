@@ -46,7 +46,7 @@ def _is_ours(path: Path) -> bool:
 
 
 def _write(path: Path, *words: str) -> None:
-    """With -P, a file in the suite's folder cannot stand in for a module."""
+    """Write a script that runs wherry. With -P, a file in the suite's folder cannot stand in for a module."""
     line = shlex.join((sys.executable, "-P", "-m", "wherry.cluster.envtest", *words))
     path.write_bytes(_HEAD + f'exec {line} "$@"\n'.encode(errors="surrogateescape"))
     path.chmod(0o755)

@@ -29,7 +29,7 @@ def register(commands: Commands) -> None:
 
 
 def _sockets(options: Options) -> list[Path]:
-    """Of each node's runtime. A simulated cluster has none, which it then says."""
+    """List the socket of each node's runtime. A simulated cluster has none, which this then says."""
     from wherry.datadir.nodes import node_specs
     from wherry.kubelet.runtimes.containerd import socket_of
 

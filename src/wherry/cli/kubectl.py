@@ -19,7 +19,10 @@ def register(commands: Commands) -> None:
 
 
 def split(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Into wherry's words and kubectl's. Of what follows `kubectl`, only --data-dir before any `--` is wherry's."""
+    """Split the arguments into wherry's and kubectl's.
+
+    Of what follows `kubectl`, only --data-dir before any `--` is wherry's.
+    """
     own: list[str] = []
     other: list[str] = []
     remaining = iter(words)

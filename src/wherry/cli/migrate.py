@@ -1,9 +1,7 @@
 """`wherry migrate`: move a cluster's objects between SQLite and etcd."""
 
-import argparse
-
-from wherry.cli import up
 from wherry.cli.parsing import Commands, Options, command, data_directory, invocation
+from wherry.cli.settings import add_settings, given_settings
 from wherry.config.errors import SetupError
 
 _CREDENTIALS = ("store-ca-file", "store-cert-file", "store-key-file")
@@ -12,8 +10,7 @@ _CREDENTIALS = ("store-ca-file", "store-cert-file", "store-key-file")
 def register(commands: Commands) -> None:
     parser = command(commands, "migrate", "move a stopped cluster's objects between SQLite and etcd", run)
     parser.add_argument("--to", required=True, metavar="STORE", help="sqlite, or etcd://HOST:PORT,…")
-    for name in _CREDENTIALS:
-        parser.add_argument(f"--{name}", dest=name, default=argparse.SUPPRESS, **up.SETTINGS[name])  # type: ignore[arg-type]
+    add_settings(parser, _CREDENTIALS)
 
 
 def run(options: Options) -> None:
@@ -23,7 +20,7 @@ def run(options: Options) -> None:
     from wherry.datadir.storage import ON_SQLITE, plain_errors, server_settings
 
     directory = data_directory(options)
-    present, flags = server_settings(directory), {name: vars(options)[name] for name in _CREDENTIALS if name in options}
+    present, flags = server_settings(directory), given_settings(options)
     if options.to != "sqlite" and not options.to.startswith("etcd://"):
         raise SetupError(f"--to must be sqlite, or like etcd://10.0.0.1:2379, not {options.to!r}")
     choice = ON_SQLITE if options.to == "sqlite" else {"store": options.to}

@@ -35,7 +35,7 @@ def add_data_dir(parser: Parser) -> None:
 
 
 def command(commands: Commands, name: str, summary: str, run: Callable[[Options], int | None]) -> Parser:
-    """`run` returns the exit status, or None for success, or raises SetupError."""
+    """Declare a command. `run` returns the exit status, or None for success, or raises SetupError."""
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(run=run)
     add_data_dir(parser)

@@ -94,7 +94,7 @@ class Detached:
 
 
 def detached(directory: DataDirectory, welcome: str) -> Detached | int:
-    """Returns twice: in a new process, and then with the exit status in this one, once the new one is ready."""
+    """Fork, and return in both processes. The first gets the exit status, once the new one is ready."""
     reading, writing = os.pipe()
     sys.stdout.flush()
     if not (child := os.fork()):

@@ -59,14 +59,14 @@ def register(commands: Commands) -> None:
 
 
 def _quoted(word: object) -> str:
-    """As systemd reads a word of a unit."""
+    """Quote a word for a systemd unit."""
     if not str(word).isprintable():
         raise SetupError(f"a unit cannot name the path {str(word)!r}. Move it to a plainer one")
     return '"' + str(word).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
 def _systemctl(*arguments: str) -> str | None:
-    """What it printed. None if systemd does not run this machine."""
+    """Run systemctl and return what it printed, or None if systemd does not run this machine."""
     if not Path("/run/systemd/system").is_dir():
         return None
     result = subprocess.run(["systemctl", *arguments], capture_output=True, text=True, check=False)
@@ -125,7 +125,7 @@ def uninstall(options: Options) -> None:
 
 
 def stop(options: Options) -> None:
-    """Otherwise it does nothing, and systemd's own SIGTERM follows."""
+    """Stop the pods if the machine is shutting down. Otherwise do nothing, as systemd's own SIGTERM follows."""
     directory = data_directory(options)
     settings = directory.settings()
     if not settings or settings.runtime != "containerd" or _systemctl("is-system-running") != "stopping":

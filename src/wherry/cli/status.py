@@ -44,7 +44,7 @@ def run(options: Options) -> int:
             config = Kubeconfig.read(directory.kubeconfig)
         except KubeconfigError as error:
             raise SetupError(f"{error}. A restart writes it again") from None
-        facts |= {"API": config.server, "Kubeconfig": str(directory.kubeconfig), **asyncio.run(_census(config))}
+        facts |= {"API": config.server, "Kubeconfig": str(directory.kubeconfig), **asyncio.run(_counts(config))}
     facts |= health.facts(directory, settings)
     for label, fact in facts.items():
         print(f"{label + ':':12}{fact}")
@@ -68,7 +68,7 @@ def _while_stopped(options: Options, *, is_real: bool) -> dict[str, str]:
     return facts
 
 
-async def _census(config: "Kubeconfig") -> dict[str, str]:
+async def _counts(config: "Kubeconfig") -> dict[str, str]:
     from wherry.api import conditions
     from wherry.api.errors import ApiError
     from wherry.api.types.core import Node, Pod

@@ -1,6 +1,5 @@
 """`wherry up`: start the cluster."""
 
-import argparse
 import gc
 import importlib
 import shlex
@@ -8,7 +7,9 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wherry.cli import joined_node
 from wherry.cli.parsing import Commands, Options, command, confirm, data_directory, invocation
+from wherry.cli.settings import add_settings, given_settings
 from wherry.cli.status import SIMULATED
 from wherry.config.errors import SetupError
 
@@ -17,45 +18,9 @@ if TYPE_CHECKING:
     from wherry.daemon.planning import Plan
 
 
-def _absolute(file: str) -> str:
-    return file and str(Path(file).absolute())
-
-
-SETTINGS: dict[str, dict[str, object]] = {
-    "runtime": {"choices": ("auto", "containerd", "simulated"), "help": "auto takes containerd where it can run"},
-    "runtime-endpoint": {"metavar": "SOCKET", "help": "use this CRI runtime in place of wherry's own containerd"},
-    "nodes": {"type": int, "metavar": "N", "help": "how many nodes to run (default: 1); 0 for the control plane alone"},
-    "port": {"type": int, "metavar": "P", "help": "of the API (default: 6443); 0 picks a free one"},
-    "listen": {"metavar": "ADDR", "help": "the address to serve the API on (default: 127.0.0.1)"},
-    "advertise-address": {"metavar": "ADDR", "help": "the address at which other machines reach the API"},
-    "tls-san": {"action": "append", "metavar": "NAME", "help": "one more name or address for the API's certificate"},
-    "node-name": {"metavar": "NAME", "help": "of the first node (default: the host's name, or node-1 if simulated)"},
-    "disable": {
-        "action": "extend",
-        "type": lambda names: list(filter(None, names.split(","))),
-        "metavar": "NAME,…",
-        "help": "parts to turn off: ingress, load-balancer, local-path, metrics-server (the add-ons), "
-        "dns, network-policy, pod-network, service-proxy",
-    },
-    "bare": {"action": argparse.BooleanOptionalAction, "help": "turn off all add-ons"},
-    "plugin": {
-        "action": "extend",
-        "type": lambda file: [str(Path(file).absolute())] if file else [],
-        "metavar": "FILE",
-        "help": "a Python file whose setup(cluster) adds functions to the cluster; '' forgets them all",
-    },
-    "node-ip": {"metavar": "ADDR", "help": "of the first node (default: the machine's own)"},
-    "store": {"metavar": "etcd://HOST:PORT,…", "help": "keep the objects in this etcd, which other servers can share"},
-    "store-ca-file": {"type": _absolute, "metavar": "FILE", "help": "reach etcd over TLS, and trust this authority"},
-    "store-cert-file": {"type": _absolute, "metavar": "FILE", "help": "the certificate to show to etcd"},
-    "store-key-file": {"type": _absolute, "metavar": "FILE", "help": "the key of that certificate"},
-}
-
-
 def register(commands: Commands) -> None:
     parser = command(commands, "up", "start the cluster, with the settings that it remembers and these", run)
-    for name, declaration in SETTINGS.items():
-        parser.add_argument(f"--{name}", dest=name, default=argparse.SUPPRESS, **declaration)  # type: ignore[arg-type]
+    add_settings(parser)
     parser.add_argument(
         "--apply", action="append", type=Path, default=[], metavar="PATH", help="a manifest or a folder"
     )
@@ -85,10 +50,8 @@ def run(options: Options) -> int:
     if remembered and directory.is_running():
         raise directory.in_use()
     if remembered and remembered.joined:
-        from wherry.cli import join
-
-        return join.resume(options, {key: vars(options)[key] for key in SETTINGS if key in options})
-    plan = planning.plan(remembered, options.config, {key: vars(options)[key] for key in SETTINGS if key in options})
+        return joined_node.resume(options)
+    plan = planning.plan(remembered, options.config, given_settings(options))
     storage.check_choice(directory, remembered, plan.settings)
     try:
         to_apply = manifests.load(options.apply)
@@ -130,10 +93,10 @@ def _welcome(options: Options, plan: "Plan", url: str) -> str:
     is_simulated = settings.runtime == "simulated"
     nodes = f"{settings.nodes or 'no'} {'simulated ' * is_simulated}node{'s' * (settings.nodes != 1)}"
     lines = [f"wherry is ready at {url}, with {nodes}."]
+    if plan.why_simulated and settings.nodes:
+        lines.append(f"Containers cannot run here: {plan.why_simulated.rstrip('.')}.")
     if is_simulated and settings.nodes:
-        lines += [f"Containers cannot run here: {plan.why_simulated.rstrip('.')}."] * bool(plan.why_simulated) + [
-            SIMULATED
-        ]
+        lines.append(SIMULATED)
     lines += [
         f"  Use it:   export KUBECONFIG={shlex.quote(str(data_directory(options).kubeconfig))}",
         f"  or:       {invocation(options, 'kubectl')} get nodes",

@@ -1,4 +1,4 @@
-"""`wherry version`"""
+"""`wherry version`: print the versions of wherry and of Kubernetes."""
 
 from wherry.api import version
 from wherry.cli.parsing import Commands, Options, command

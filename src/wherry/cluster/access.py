@@ -18,10 +18,13 @@ from wherry.server.authn.chain import Identity, Rejected
 
 
 class Access:
-    """Its tokens last as long as the cluster, wherever the clock is moved."""
+    """Gives out kubeconfigs. Their tokens last as long as the cluster, wherever the clock is moved."""
 
     def __init__(self, plane: ControlPlane, url: str = "") -> None:
-        """Without the `url` at which the control plane already serves, it opens a port when one is first needed."""
+        """Take the `url` at which the control plane already serves.
+
+        Without one, a port opens when it is first needed.
+        """
         self._plane, self._url = plane, url
         self._users: dict[str, User] = {}
 

@@ -11,7 +11,7 @@ from wherry.cluster.cluster import Cluster
 
 
 class AttachedAsyncCluster(AsyncCluster):
-    """No test waits on such a cluster, so it never settles unasked, and a function's exception is only logged."""
+    """An `AsyncCluster` on which no test waits. It never settles unasked, and a function's exception is only logged."""
 
     def __init__(self, plane: ControlPlane) -> None:
         super().__init__()
@@ -33,7 +33,7 @@ class AttachedAsyncCluster(AsyncCluster):
 
 
 class AttachedCluster(Cluster):
-    """It must be made on the loop that runs the control plane."""
+    """The `Cluster` around an `AttachedAsyncCluster`. It must be made on the loop that runs the control plane."""
 
     def __init__(self, cluster: AttachedAsyncCluster) -> None:
         self._cluster = cluster

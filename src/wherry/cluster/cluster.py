@@ -114,12 +114,15 @@ class Cluster(Decorators):
 
     @property
     def now(self) -> datetime:
-        """By the cluster's clock, in UTC."""
+        """The time by the cluster's clock, in UTC."""
         return self._cluster.now
 
     @property
     def kubeconfig(self) -> Path:
-        """For kubectl, Helm or any client library. The API opens a loopback port when this is first asked for."""
+        """The administrator's kubeconfig, for kubectl, Helm or any client library.
+
+        The API opens a loopback port when this is first asked for.
+        """
 
         async def ask() -> Path:
             return self._cluster.kubeconfig
@@ -129,7 +132,7 @@ class Cluster(Decorators):
     def kubeconfig_for(
         self, user: str | None = None, *, groups: Sequence[str] = (), service_account: str | None = None
     ) -> Path:
-        """With only the rights that RBAC gives that user, or that service account, named as `namespace/name`."""
+        """Return a kubeconfig with only the rights that RBAC gives a user, or a service account named `namespace/name`."""
         return self._call(self._cluster.kubeconfig_for(user, groups=groups, service_account=service_account))
 
     def route(self, service: str, port: int) -> None:
@@ -141,16 +144,20 @@ class Cluster(Decorators):
         return self._call(self._cluster.apply(source))
 
     def create(self, source: Source) -> Plain:
-        """One object, which must not exist yet. Returns it as stored."""
+        """Create one object, which must not exist yet, and return it as stored."""
         return self._call(self._cluster.create(source))
 
     def get(self, kind: str, name: str, namespace: str = "default") -> Plain:
+        """Return one object. Raises `ApiError` with the reason `NotFound` if there is none."""
         return self._call(self._cluster.get(kind, name, namespace))
 
     def list(
         self, kind: str, namespace: str | None = None, *, labels: str | Mapping[str, str] = "", fields: str = ""
     ) -> builtins.list[Plain]:
-        """In one namespace, or in all. `labels` and `fields` are selectors, such as `app=web`."""
+        """List the objects of a kind, in one namespace or in all.
+
+        `labels` and `fields` are selectors, such as `app=web`.
+        """
         return self._call(self._cluster.list(kind, namespace, labels=labels, fields=fields))
 
     def patch(
@@ -163,19 +170,24 @@ class Cluster(Decorators):
         subresource: str = "",
         type: PatchKind | None = None,
     ) -> Plain:
-        """A dict is a strategic merge patch or, for a custom resource, a merge patch. A list is a JSON patch."""
+        """Patch an object, and return it as stored.
+
+        A dict is a strategic merge patch or, for a custom resource, a merge patch. A list is a JSON patch.
+        """
         return self._call(self._cluster.patch(kind, name, patch, namespace, subresource=subresource, type=type))
 
     def delete(self, kind: str, name: str, namespace: str = "default") -> None:
-        """As kubectl does, its dependents are then deleted in the background."""
+        """Delete an object. As under kubectl, its dependents are then deleted in the background."""
         self._call(self._cluster.delete(kind, name, namespace))
 
     def logs(
         self, pod: str, namespace: str = "default", *, container: str | None = None, previous: bool = False
     ) -> str:
+        """Return the log of a pod's container or, with `previous`, of its last run before a restart."""
         return self._call(self._cluster.logs(pod, namespace, container=container, previous=previous))
 
     def node(self, name: str) -> "Node":
+        """Return one of the simulated nodes, to stop or start it."""
         return Node(self, self._cluster.node(name))
 
     def add_node(
@@ -188,7 +200,10 @@ class Cluster(Decorators):
         taints: Iterable[str | Mapping[str, Any]] = (),
         capacity: Mapping[str, str | float] | None = None,
     ) -> "Node":
-        """A taint is written as for kubectl, `gpu=true:NoSchedule`. `capacity` is for other resources."""
+        """Add a simulated node, and return it.
+
+        A taint is written as for kubectl, `gpu=true:NoSchedule`. `capacity` is for resources other than CPU and memory.
+        """
         adding = self._cluster.add_node(name, cpu=cpu, memory=memory, labels=labels, taints=taints, capacity=capacity)
         return Node(self, self._call(adding))
 
@@ -223,19 +238,22 @@ class Cluster(Decorators):
         )
 
     def why(self, kind: str, name: str, namespace: str = "default") -> "Explanation":
-        """The root cause of the object's state, and what to do. Print it, or take its `to_dict()`."""
+        """Explain the root cause of an object's state, and what to do. Print the result, or take its `to_dict()`."""
         return self._call(self._cluster.why(kind, name, namespace))
 
     def history(self, kind: str, name: str, namespace: str = "default") -> "History":
-        """Each retained change as a diff, with who made it and when. Print it, or go through it."""
+        """Return each retained change to an object as a diff, with who made it and when.
+
+        Print the result, or iterate over it.
+        """
         return self._call(self._cluster.history(kind, name, namespace))
 
     def snapshot(self) -> Snapshot:
-        """Of the objects, the nodes and the virtual time, once the cluster has settled."""
+        """Settle, and return a snapshot of the objects, the nodes and the virtual time."""
         return self._call(self._cluster.snapshot())
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Every object gets a new resource version, and every watch expires."""
+        """Take the cluster back to a snapshot. Every object gets a new resource version, and every watch expires."""
         self._call(self._cluster.restore(snapshot))
 
 
@@ -246,8 +264,9 @@ class Node:
         self._cluster, self._node, self.name = cluster, node, node.name
 
     def stop(self) -> None:
-        """It goes silent, as if it had lost its power. The cluster notices in its own time."""
+        """Make the node go silent, as if it had lost its power. The cluster notices in its own time."""
         self._cluster._call(self._node.stop())
 
     def start(self) -> None:
+        """Bring a stopped node back."""
         self._cluster._call(self._node.start())

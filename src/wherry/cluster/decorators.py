@@ -35,32 +35,45 @@ class Decorators(ABC):
         return decorate
 
     def mutate(self, kind: str, *, operations: str | Collection[str] = _WRITES) -> Callable[[F], F]:
-        """`function(obj)` changes the object in place, or returns another. It may take `old`, `user`, `operation`."""
+        """Register a function that changes objects as they are written.
+
+        `function(obj)` changes the object in place, or returns another. It may also take `old`, `user` and `operation`.
+        """
         return self._decorator(kind, lambda plane, f: plane.functions.admission.add(f, kind, operations, mutates=True))
 
     def validate(self, kind: str, *, operations: str | Collection[str] = _WRITES) -> Callable[[F], F]:
-        """`function(obj)` refuses a write by returning a reason or False. It may take `old`, `user`, `operation`."""
+        """Register a function that may refuse writes.
+
+        `function(obj)` refuses by returning a reason or False. It may also take `old`, `user` and `operation`.
+        """
         return self._decorator(kind, lambda plane, f: plane.functions.admission.add(f, kind, operations, mutates=False))
 
     def controller(self, kind: str, *, owns: str | Iterable[str] = ()) -> Callable[[F], F]:
-        """`function(obj)` runs after each change to an object, or to one of the kinds in `owns` that it owns.
+        """Register a function that reconciles objects.
+
+        `function(obj)` runs after each change to an object, or to one of the kinds in `owns` that it owns.
 
         It may return the seconds after which to run again.
         """
         return self._decorator(kind, lambda plane, f: plane.functions.controllers.add(f, kind, owns))
 
     def filter(self, function: F) -> F:
-        """The scheduler puts a pod only on a node for which `function(pod, node)` is true."""
+        """Register a scheduler filter. A pod goes only to a node for which `function(pod, node)` is true."""
         self._register(lambda plane: plane.functions.scheduling.add(function, scores=False))
         return function
 
     def score(self, function: F) -> F:
-        """Of the nodes that fit a pod, the scheduler takes one with the highest sum of these `function(pod, node)`."""
+        """Register a scheduler score.
+
+        Of the nodes that fit a pod, one with the highest sum of `function(pod, node)` wins.
+        """
         self._register(lambda plane: plane.functions.scheduling.add(function, scores=True))
         return function
 
     def simulate(self, image: str) -> Callable[[F], F]:
-        """`function(container)` is the program of each simulated container whose image matches, as in `shop/*`."""
+        """Register `function(container)` as the program of each simulated container whose image matches, as in
+        `shop/*`.
+        """
 
         def add(plane: ControlPlane, function: F) -> None:
             plane.functions.programs.add(function, image)
@@ -85,7 +98,8 @@ class Decorators(ABC):
         subresource: str | None = None,
         user: str | None = None,
     ) -> Fault:
-        """Inside the `with` block, such requests are refused with `code`, are delayed, or lose their reply.
+        """Make matching requests fail inside a `with` block. They are refused with `code`, are delayed, or lose their
+        reply.
 
         Open watches are dropped or, with `code=410`, expire. Built-in components are spared unless `user` names one.
         Raises AssertionError at the block's end if it has hit nothing.

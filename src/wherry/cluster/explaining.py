@@ -42,7 +42,7 @@ async def history(plane: ControlPlane, resource: Resource[Object], name: str, na
 
 
 async def troubles(plane: ControlPlane) -> str:
-    """For the report of a failed test."""
+    """Describe the warnings and the unhealthy objects, for the report of a failed test."""
     from wherry.explain import why
 
     found = await why.unhealthy(plane.client, plane.tasks.clock.now(), partial(_end_of_log, plane))

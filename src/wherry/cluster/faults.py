@@ -33,7 +33,10 @@ class Fault:
         catch_up: Callable[[bool], Coroutine[Any, Any, None]],
         run: Callable[[Coroutine[Any, Any, None]], None] | None,
     ) -> None:
-        """`catch_up(True)` settles, and `catch_up(False)` only if the run must repeat. `run` blocks on the loop."""
+        """Wrap a rule.
+
+        `catch_up(True)` settles, `catch_up(False)` does so only if the run must repeat, and `run` blocks on the loop.
+        """
         self._rule, self._server, self._catch_up, self._run = rule, server, catch_up, run
         self._kind = rule.resource
 

@@ -58,7 +58,7 @@ class _LivelockDetector:
         return self._count % _WINDOW == 0 and len({write.object for write in self._writes}) <= _FEW_OBJECTS
 
     def _undoes_again(self, call: Call, obj: Object) -> bool:
-        """It puts an object back into an earlier state, or deletes one more replacement of a live pod."""
+        """Whether a write once more puts an object back into an earlier state, or deletes a live pod's replacement."""
         request = call.request
         if request.verb in ("update", "patch") and request.subresource != "status":
             what: object = _essence(obj)
@@ -74,7 +74,7 @@ class _LivelockDetector:
         return self._rounds[what] > most
 
     def account(self) -> str:
-        """Users' writers come first: the built-in ones mostly follow."""
+        """Describe who wrote what. Users' writers come first, as the built-in ones mostly follow."""
         counts = Counter(write[:2] for write in self._writes)
         lines = [f"Of the last {len(self._writes)} writes:"] if counts else []
         for who in sorted(counts, key=lambda who: (who[0], -counts[who]))[:_NAMED]:
@@ -85,7 +85,10 @@ class _LivelockDetector:
 
 
 async def settle(server: ApiServer, seconds: float) -> None:
-    """Raises TimeoutError after so many real seconds, or as soon as it is plain that they would pass."""
+    """Wait for the cluster to come to rest.
+
+    Raises TimeoutError after so many real seconds, or as soon as it is plain that they would pass.
+    """
     detector, is_fight = _LivelockDetector(server), False
 
     def note(call: Call, outcome: Outcome) -> None:

@@ -28,14 +28,14 @@ class Wait:
         self.obstacle = "it had not been read yet"
 
     async def run(self, client: Client, resource: Resource[Object], name: str, namespace: str, seconds: float) -> None:
-        """Afterwards `obstacle` is empty if all is well. However short the time, it looks once."""
+        """Wait, and leave `obstacle` empty if the state was reached. However short the time, it looks once."""
         if not await self._is_over(await client.find(resource, name, namespace)):
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await self._follow(client, resource, name, namespace)
 
     async def _follow(self, client: Client, resource: Resource[Object], name: str, namespace: str) -> None:
-        """Each state is judged, also one that lasts only a moment."""
+        """Judge each state of the object, also one that lasts only a moment."""
         fields = f"metadata.name={name}"
         while True:
             try:
@@ -88,7 +88,7 @@ class Wait:
 
 
 def _lack(obj: dict[str, Any], condition: str) -> str:
-    """As under `kubectl wait`, a condition counts only if it is about the present spec."""
+    """Say why an object lacks a condition. As under `kubectl wait`, one counts only if it is about the present spec."""
     name, _, wanted = condition.partition("=")
     status = obj.get("status") or {}
     conditions = {each.get("type", "").lower(): each for each in status.get("conditions") or ()}

@@ -42,7 +42,10 @@ _NAMES: Mapping[type, str] = {
 
 
 def _left_out(flags: Flags) -> set[type]:
-    """`*` does not cover the autoscaler, which is a program of its own upstream."""
+    """Return the controllers that --controllers turns off.
+
+    `*` does not cover the autoscaler, which is a program of its own upstream.
+    """
     asked = set(flags.items("controllers") or ["*"])
     if unknown := {each.lstrip("-") for each in asked} - {"*", *expanded(" ".join(_NAMES.values()))}:
         raise SetupError(f"--controllers names {min(unknown)!r}, and there is no such controller")

@@ -31,7 +31,7 @@ SHUTDOWN_SECONDS = 2
 
 
 def kubeconfig(flags: Flags, name: str = "kubeconfig") -> Kubeconfig:
-    """In a pod, none need be named."""
+    """Read the kubeconfig that a flag names. In a pod, the ServiceAccount stands in for it."""
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST", ""), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     try:
         if flags.text(name) or not host:
@@ -56,7 +56,10 @@ def context_of(client: Client, tasks: Tasks) -> Context:
 
 
 async def retry_until_available(tasks: Tasks, ask: Callable[[], Awaitable[R]]) -> R:
-    """Components start in any order: the server may be away yet, or the rights not granted."""
+    """Repeat a call until it succeeds.
+
+    Components start in any order, so the server may be away or the rights not yet granted.
+    """
     failures = 0
     while True:
         try:
@@ -68,7 +71,10 @@ async def retry_until_available(tasks: Tasks, ask: Callable[[], Awaitable[R]]) -
 
 
 def elect_leader(process: Process, client: Client, lead: Callable[[Tasks], object]) -> None:
-    """Under upstream's lease, so that its component and ours never work at once."""
+    """Call `lead` for each term as the leader.
+
+    It uses upstream's lease, so that its component and ours never work at once.
+    """
     if not process.flags.is_on("leader-elect", default=True):
         lead(process.tasks.scope())
         return

@@ -107,7 +107,10 @@ kube-apiserver-serving-clustertrustbundle-publisher-controller"""
 
 
 def left_out(flags: Flags) -> set[type]:
-    """Events expire in the API server. A class that bears several names is off if any one of them is."""
+    """Return the controllers that the flags turn off.
+
+    Events expire in the API server. A class that bears several names is off if any one of them is.
+    """
     asked = set(flags.items("controllers") or ["*"])
     if not flags.is_on("enable-garbage-collector", default=True):
         asked.add("-garbagecollector")
@@ -126,7 +129,7 @@ def left_out(flags: Flags) -> set[type]:
 
 
 def _keyring(flags: Flags, usual_root: bytes) -> tuple[Keyring, set[type]]:
-    """With the controllers that have no key to sign with."""
+    """Return the keys that the flags name, and the controllers that have none to sign with."""
     keyring, keyless = Keyring(), set[type]()
     keyring.bundles["ca"] = flags.file("root-ca-file") or usual_root
     if flags.text("cluster-signing-cert-file") or flags.text("cluster-signing-key-file"):

@@ -1,4 +1,4 @@
-"""`FlagSupport`: how a component stands to each of its namesake's flags, and to each field of its config file."""
+"""`FlagSupport`: which of upstream's flags and config fields a component supports, ignores or rejects."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,7 @@ from wherry.frozen import Frozen, field
 
 
 def expanded(text: str) -> Iterator[str]:
-    """The words, of which `a-{b,c}` stands for two."""
+    """Yield the words of a text, in which `a-{b,c}` stands for two."""
     for word in text.split():
         if choice := re.search(r"\{([^{}]*)\}", word):
             for each in choice[1].split(","):
@@ -17,9 +17,11 @@ def expanded(text: str) -> Iterator[str]:
 
 
 class FlagSupport(Frozen):
-    """Texts are lists of names, as `expanded` reads them. A flag that needs no value ends in `?`.
+    """A component's flags, by how far it supports them.
 
-    A name that stands nowhere is unknown, and refused. The same terms hold for a config file's fields, each by
+    Each text is a list of names, as `expanded` reads them. A flag that needs no value ends in `?`.
+
+    A name that stands nowhere is unknown, and refused. The same holds for a config file's fields, each by
     its path, such as `.logging.format`. A path covers all that lies below it.
     """
 
@@ -41,7 +43,7 @@ class FlagSupport(Frozen):
         )
 
     def levels(self) -> dict[str, str]:
-        """For each name, that of the attribute that lists it. Where several do, the kindest."""
+        """Return for each name the attribute that lists it. Where several do, the most lenient counts."""
         lists = {
             "rejected": self.rejected,
             "only": " ".join(self.only),

@@ -1,4 +1,4 @@
-"""Reads a command line as Go's pflag does, with the config file that it names, and holds both to the terms."""
+"""Reads a command line as Go's pflag does, with the config file that it names, and checks what is supported."""
 
 import logging
 from collections import deque
@@ -17,7 +17,7 @@ _UNSET: tuple[object, ...] = (None, "", "0s", [], {})  # Go's programs write the
 
 
 def split(words: Sequence[str], switches: Collection[str] = ()) -> Iterator[tuple[str, str | None]]:
-    """Each flag with its value, if it has one."""
+    """Yield each flag with its value, if it has one."""
     remaining = deque(words)
     while remaining:
         if not (word := remaining.popleft()):  # envtest's older templates leave empty words.
@@ -41,7 +41,10 @@ def _as_text(value: object) -> str:
 
 
 class Flags:
-    """A flag comes before the config file. Everything here raises SetupError, which names the flag or the field."""
+    """A component's flags and config file.
+
+    A flag comes before the file, and each method raises SetupError, which names the flag or the field.
+    """
 
     def __init__(self, words: Sequence[str], support: FlagSupport) -> None:
         self._terms, self._levels, self._switches = support, support.levels(), support.switches()
@@ -123,11 +126,11 @@ class Flags:
         return self.text(name)
 
     def each(self, name: str) -> list[str]:
-        """Of a flag that can be repeated."""
+        """Return every value of a flag that can be repeated."""
         return self._values.get(name, [])
 
     def items(self, name: str) -> list[str]:
-        """Of a flag that can also take several values, with commas between."""
+        """Return every value of a flag that can also take several, with commas between."""
         return [item.strip() for value in self.each(name) for item in value.split(",") if item.strip()]
 
     def pairs(self, name: str, between: str = "=") -> dict[str, str]:
@@ -150,11 +153,11 @@ class Flags:
             return seconds_of(self.text(name)) if self.text(name) else default
 
     def path(self, name: str) -> str:
-        """Absolute, or empty."""
+        """Return the absolute path that a flag names, or nothing."""
         return self.text(name) and str(Path(self.text(name)).absolute())
 
     def file(self, name: str, default: str | Path = "") -> bytes:
-        """Empty if no file is named."""
+        """Return the content of the file that a flag names, or nothing."""
         with self.blamed(name):
             return Path(path).read_bytes() if (path := self.text(name) or default) else b""
 
@@ -164,7 +167,7 @@ class Flags:
 
     @contextmanager
     def blamed(self, name: str) -> Iterator[None]:
-        """For work with one flag's value."""
+        """Report a failure inside the block as a fault of this flag's value."""
         try:
             yield
         except (OSError, ValueError, TypeError) as error:

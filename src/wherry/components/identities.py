@@ -29,7 +29,7 @@ _TOKEN_LIFE = timedelta(hours=1)
 
 
 def token_in(config: Kubeconfig) -> Token:
-    """A pod's file is replaced as its token ages."""
+    """Return the source of a kubeconfig's token. A pod's file is replaced as its token ages."""
 
     async def token(_: bool) -> str:
         return config.token_file.read_text().strip() if config.token_file else config.token
@@ -38,7 +38,7 @@ def token_in(config: Kubeconfig) -> Token:
 
 
 class AccountToken:
-    """That of an account in kube-system, which is made if it is missing."""
+    """The token of a ServiceAccount in kube-system, which is made if it is missing."""
 
     def __init__(self, client: Client, name: str, tasks: Tasks) -> None:
         self._client, self._clock, self._turn = client, tasks.clock, asyncio.Lock()
@@ -58,7 +58,9 @@ class AccountToken:
 
 
 class TokenClient(RemoteClient):
-    """Where it may not patch, it reads the object as plain data and updates it, which also keeps unknown fields.
+    """A client whose token may change.
+
+    Where it may not patch, it reads the object as plain data and updates it, which also keeps unknown fields.
 
     `reader` does that reading, since some of upstream's roles may update what they may not get.
     """

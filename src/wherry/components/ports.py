@@ -35,7 +35,7 @@ async def serve(process: Process, handler: Handler, listener: socket.socket, con
 
 
 def serving_pair(flags: Flags, stem: str, hosts: tuple[str, ...] = ()) -> Credential:
-    """That which the flags name, or else that in --cert-dir, or else one that nobody vouches for."""
+    """Return the certificate that the flags name, or else that in --cert-dir, or else a self-signed one."""
     usual = Path(flags.text("cert-dir"), f"{stem}.crt")
     if flags.text("tls-cert-file"):
         flags.required("tls-private-key-file")
@@ -52,7 +52,10 @@ def serving_context(flags: Flags, pair: Credential, *client_authorities: bytes) 
 
 
 def health(is_ready: Callable[[], bool] = lambda: True, ready_paths: tuple[str, ...] = ("readyz",)) -> Handler:
-    """A fault in any task ends the process, so one that answers at all is alive."""
+    """Return the handler of a health port.
+
+    A fault in any task ends the process, so one that answers at all is alive.
+    """
 
     async def answer(request: web.BaseRequest) -> web.Response:
         path = request.path.strip("/").partition("/")[0]
@@ -65,7 +68,7 @@ def health(is_ready: Callable[[], bool] = lambda: True, ready_paths: tuple[str, 
 
 
 async def serve_health(process: Process, usual_port: int) -> None:
-    """Over HTTPS, at --secure-port."""
+    """Serve the health checks over HTTPS, at --secure-port."""
     flags = process.flags
     if port := flags.number("secure-port", usual_port):
         context = serving_context(flags, serving_pair(flags, process.name))

@@ -29,7 +29,7 @@ class Process(Frozen):
 
 
 def usage(name: str, support: FlagSupport) -> str:
-    """envtest looks for a flag at the start of a line, and passes it only if it is there."""
+    """Return the help text. envtest looks for a flag at the start of a line, and passes it only if it is there."""
     levels = sorted(support.levels().items())
     lines = [f"wherry, in the place of {name}. It honours these flags:"]
     lines += [f"  --{flag}" for flag, level in levels if level == "supported" and flag[0] != "."]
@@ -44,7 +44,7 @@ def usage(name: str, support: FlagSupport) -> str:
 
 
 def run(name: str, support: FlagSupport, start: Callable[[Process], Awaitable[object]], words: Sequence[str]) -> None:
-    """Raises SetupError."""
+    """Run a component until it is told to stop. Raises SetupError."""
     flags = Flags(words, support)
     if flags.is_on("help") or flags.text("version", "false") != "false":
         print(usage(name, support) if flags.is_on("help") else f"Kubernetes {GIT_VERSION}")

@@ -70,7 +70,10 @@ def _mode(flags: Flags) -> str:
 
 
 async def _site(client: Client, name: str, pods: IPv4Network | None) -> Site:
-    """Upstream's role for a proxy may list what it may not get."""
+    """Read the node's addresses and ranges.
+
+    It lists, since upstream's role for a proxy may list what it may not get.
+    """
     ranges = (await client.list(ServiceCIDR, fields="metadata.name=kubernetes")).items
     node = await client.get(Node, name)
     services, own = (
@@ -82,13 +85,13 @@ async def _site(client: Client, name: str, pods: IPv4Network | None) -> Site:
     if not services:
         raise ApiError(404, "the ServiceCIDR named kubernetes has no IPv4 range")
     if not (pods := pods or own):
-        log.warning("without --cluster-cidr or a podCIDR, pods are masqueraded as strangers are")
+        log.warning("without --cluster-cidr or a podCIDR, pods are masqueraded like outside clients")
     all_pods = pods or IPv4Network(address)
     return Site(node=name, tag=TAG, address=address, own_pods=None, all_pods=all_pods, services=services)
 
 
 async def start(process: Process) -> None:
-    """What it has put in the kernel stays when it stops, so that traffic flows on."""
+    """Start the proxy. Its rules stay in the kernel when it stops, so that traffic flows on."""
     flags, is_ready = process.flags, asyncio.Event()
     if flags.is_on("cleanup"):
         await remove_rules(TAG)

@@ -46,7 +46,7 @@ class _Profile(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
 
 
 def names_served(flags: Flags) -> set[str]:
-    """Every profile is scheduled alike."""
+    """Return the scheduler names of the profiles, all of which are scheduled alike."""
     try:
         profiles = msgspec.convert(flags.document.get("profiles") or [{}], list[_Profile])
     except msgspec.ValidationError as error:

@@ -15,7 +15,10 @@ _RESERVED_NODE_ADDRESSES = 3  # The network's, the machine's and the broadcast a
 
 
 class AddressPlan(Frozen, kw_only=True):
-    """A node's index counts this server's nodes from 0. Its number is its place among those of all servers."""
+    """A cluster's ranges, and each node's share of them.
+
+    A node's index counts this server's nodes from 0. Its number is its place among the nodes of all servers.
+    """
 
     pods: IPv4Network
     nodes: IPv4Network

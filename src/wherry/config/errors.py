@@ -2,4 +2,4 @@
 
 
 class SetupError(Exception):
-    """The message is one line that names the cause and the remedy."""
+    """A command cannot go on. The message is one line that names the cause and the remedy."""

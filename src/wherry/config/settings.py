@@ -25,7 +25,7 @@ NETWORK_PARTS = ("dns", "network-policy", "pod-network", "service-proxy")  # `ba
 
 
 class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
-    """Each but the first three sets the field of its name in `NodeSettings`."""
+    """The `node` section of the settings. Each field but the first three sets its namesake in `NodeSettings`."""
 
     kubelet_config: InputFile = ""  # A KubeletConfiguration file, read at each start.
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None  # The kubelet's own. 0 is none.
@@ -107,7 +107,7 @@ class UserSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
                 raise ValueError(f"{file} must be an absolute path, since each later start looks for it again")
 
     def store_endpoints(self) -> list[tuple[str, int]]:
-        """Empty for SQLite."""
+        """Return the host and port of each member of etcd. The list is empty for SQLite."""
         endpoints = []
         for each in self.store.split(",") if self.store else ():
             found = re.fullmatch(_ENDPOINT, each.strip(), re.ASCII)
@@ -132,7 +132,7 @@ class Settings(UserSettings, frozen=True):
             raise ValueError("the local cloud provider works for one server, and so not with a store in etcd")
 
     def overlaid(self, changes: Mapping[str, Any], source: str) -> "Settings":
-        """`source` names where the changes come from, for the message if they are wrong."""
+        """Return these settings with a merge patch applied. `source` names where it comes from, for an error."""
         return overlaid(self, changes, source)
 
     def addresses(self) -> AddressPlan:
@@ -155,7 +155,7 @@ class Settings(UserSettings, frozen=True):
         return self.nodes > 1 or self.adds_nodes()
 
     def backup_schedule(self) -> Backups | None:
-        """A server that can run real nodes takes backups unless it is told not to."""
+        """Return the schedule of backups, which a server that can run real nodes has unless it is turned off."""
         is_real_server = self.runtime == "containerd" and not self.joined
         schedule = self.backups or (Backups() if is_real_server else None)
         return schedule if schedule and schedule.every_hours else None

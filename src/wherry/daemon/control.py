@@ -43,7 +43,7 @@ class Requests:
 
 @contextmanager
 def receiving_requests(directory: DataDirectory) -> Iterator[Requests]:
-    """After a request to restart, this raises RestartRequested on the way out."""
+    """Take requests for the length of the block. After one to restart, raise RestartRequested on the way out."""
     loop, requests = asyncio.get_running_loop(), Requests()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, requests.stop)

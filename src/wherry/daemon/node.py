@@ -143,7 +143,7 @@ class _JoinedNode:
             listener = self._stack.enter_context(socket.create_server((address, port)))
         except OSError as error:
             raise SetupError(
-                f"the node's agent cannot listen on {address}:{port}: {error.strerror}. Set node.port"
+                f"the kubelet cannot listen on {address}:{port}: {error.strerror}. Set node.port"
             ) from None
         held = store.certificate()
         names = held.extensions.get_extension_for_class(x509.SubjectAlternativeName).value if held else ()
@@ -160,7 +160,7 @@ class _JoinedNode:
 
 
 async def serve(directory: DataDirectory, settings: Settings, on_ready: Callable[[], object]) -> None:
-    """The caller holds the directory's lock. Containers go on running after this returns."""
+    """Run the node until it is told to stop. The caller holds the directory's lock, and containers go on afterwards."""
     is_first_start = True
 
     async def run(tasks: Tasks, stack: AsyncExitStack) -> None:

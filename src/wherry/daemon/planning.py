@@ -27,7 +27,10 @@ class Plan(Frozen):
 
 
 def plan(remembered: Settings | None, config: Path | None, flags: Mapping[str, Any]) -> Plan:
-    """Flags come before the config file, and that before what the directory remembers."""
+    """Work out the settings to start with.
+
+    Flags come before the config file, and that before what the directory remembers.
+    """
     settings = remembered or Settings()
     if config:
         settings = _with_file(settings, config)
@@ -66,7 +69,7 @@ def plan(remembered: Settings | None, config: Path | None, flags: Mapping[str, A
 
 
 def _with_file(settings: Settings, config: Path) -> Settings:
-    """A file may set what users choose, and not the state that wherry keeps beside that."""
+    """Apply a config file, which may not set the state that wherry keeps beside the user's settings."""
     changes = read_config(config)
     if state := next((key for key in changes if key in STATE_KEYS), None):
         raise SetupError(f"{config}: {state!r} is not a setting. wherry keeps it by itself")

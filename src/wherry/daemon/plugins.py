@@ -24,7 +24,7 @@ class Plugin:
 
 
 def load(paths: Sequence[Path]) -> Sequence[Plugin]:
-    """Runs each file's top level. Raises SetupError."""
+    """Run the top level of each file. Raises SetupError."""
     return [_load(path, f"wherry_plugin_{index}") for index, path in enumerate(paths)]
 
 
@@ -48,7 +48,7 @@ def _load(path: Path, name: str) -> Plugin:
 
 
 async def set_up(plane: ControlPlane, plugins: Sequence[Plugin]) -> None:
-    """It comes before the API serves. Raises SetupError, so that no guard is left out."""
+    """Call each plugin's `setup`, before the API serves. A failure raises SetupError, so that no guard is left out."""
     cluster = AttachedAsyncCluster(plane)
     for plugin in plugins:
         try:

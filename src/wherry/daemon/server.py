@@ -42,7 +42,10 @@ async def serve(
     manifests: Sequence[Manifest],
     on_ready: Callable[[], object],
 ) -> None:
-    """The caller holds the directory's lock. Containers go on running after this returns."""
+    """Run the cluster until it is told to stop.
+
+    The caller holds the directory's lock, and containers go on afterwards.
+    """
     extensions = plugins.load([Path(file) for file in settings.plugin])
     earlier = directory.settings() or settings
     await upgrading.upgrade(directory, earlier)
@@ -107,7 +110,7 @@ async def _delete_nodes(plane: ControlPlane, names: set[str]) -> None:
 
 
 async def _settle_briefly(tasks: Tasks) -> None:
-    """A real node can be busy for as long as an image takes to pull."""
+    """Settle, but not for long: a real node can be busy for as long as an image takes to pull."""
     await first_of(tasks.settle(), tasks.sleep(_SETTLE_SECONDS))
 
 
@@ -119,7 +122,7 @@ def _schedule_backups(directory: DataDirectory, settings: Settings, tasks: Tasks
 
 
 async def _retry_unconfirmed(step: Callable[[], Awaitable[R]]) -> R:
-    """etcd drops the writes that are under way when its leader changes. Those of a start are safe to repeat."""
+    """Repeat a step of the start whose write etcd dropped, as it does when its leader changes."""
     for _ in range(_FURTHER_TRIES):
         try:
             return await step()

@@ -30,7 +30,7 @@ class Model:
         self.changed = Signal(tasks)
 
     async def start(self, namespace: str, home: str) -> None:
-        """Of all namespaces if none is given, or of `home` for a caller who may not list all pods."""
+        """Follow one namespace, or all. A caller who may not list all pods gets `home`."""
         self.namespace = namespace or ("" if await self._may_list(Pod, "") else home)
         handlers: dict[type[Object], Callable[[Any, Any], None]] = dict.fromkeys(STATES, self._put_row)
         handlers[Pod], handlers[Node], handlers[Event] = self._put_pod, self._put_node, self._put_event

@@ -95,7 +95,7 @@ class _Site:
         return self._resources[group, kind]
 
     async def _overview(self, query: Mapping[str, str]) -> dict[str, Any]:
-        """With the version that the page has, it waits for a change."""
+        """Answer with the overview. Given the version that the page has, it first waits for a change."""
         try:
             focus = msgspec.json.decode(query.get("focus", "{}"), type=Focus)
         except (ValueError, RecursionError) as error:
@@ -123,7 +123,7 @@ class _Site:
 async def serving(
     client: RemoteClient, tasks: Tasks, listener: socket.socket, namespace: str = "", home: str = "default"
 ) -> AsyncIterator[str]:
-    """Gives the page's address. `namespace` and `home` are as for `Model.start`."""
+    """Serve the page, and yield its address. `namespace` and `home` are as for `Model.start`."""
     model = Model(client, tasks)
     site = _Site(client, tasks, model, await greet(client))
     await model.start(namespace, home)

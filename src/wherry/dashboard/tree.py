@@ -18,7 +18,7 @@ class Tree:
     def __init__(
         self, rows: Iterable[Row], is_wanted: Callable[[Row], bool] | None, lengths: Mapping[str, int]
     ) -> None:
-        """`lengths` says, by UID, how many dependents the user has asked to see."""
+        """Build the tree. `lengths` says, by UID, how many dependents the user has asked to see."""
         self._rows, self._lengths = {row.uid: row for row in rows}, lengths
         for row in [*self._rows.values()]:
             if (owner := row.owner) and owner.uid not in self._rows:  # Of a kind that is not followed.
@@ -40,12 +40,12 @@ class Tree:
         return uids
 
     def _order(self, row: Row) -> tuple[object, ...]:
-        """What is unwell comes first, and `web-2` before `web-10`."""
+        """Return a sort key that puts what is unhealthy first, and `web-2` before `web-10`."""
         stem = row.name.rstrip("0123456789")
         return row.uid not in self._unwell, row.namespace, _RANKS.get(row.kind, 0), stem, len(row.name), row.name
 
     def _is_spent(self, row: Row) -> bool:
-        """An old revision of a Deployment."""
+        """Whether this is an old revision of a Deployment."""
         return row.kind == "ReplicaSet" and row.tone == "quiet" and bool(row.owner) and row.uid not in self._children
 
     def _length(self, uid: str) -> int:

@@ -28,7 +28,7 @@ class _ServerBundle(msgspec.Struct):
 
 
 def pack(directory: DataDirectory, settings: Settings) -> bytes:
-    """The result holds private keys. Raises SetupError."""
+    """Return the server's bundle, which holds private keys. Raises SetupError."""
     keyring = Keyring(directory.keys)  # It makes a key on first use, and two copies must not each make their own.
     _ = keyring.authority(), keyring.authority(FRONT_PROXY_CA), keyring.signer
     keys = {path.name: _read(path) for path in directory.keys.glob("[!.]*") if path.is_file() and path.name != SERVING}
@@ -41,7 +41,7 @@ def pack(directory: DataDirectory, settings: Settings) -> bytes:
 
 
 def settings_in(packed: bytes, directory: DataDirectory) -> Settings:
-    """What `unpack` would return. It writes nothing, and raises SetupError if they are damaged."""
+    """Return the settings that `unpack` would, and write nothing. Raises SetupError if the bundle is damaged."""
     contents = _decoded(packed)
     for setting, _, holder, key in _named_files(contents.settings):
         if holder[key] not in contents.files:
@@ -51,12 +51,15 @@ def settings_in(packed: bytes, directory: DataDirectory) -> Settings:
 
 
 def origin(packed: bytes) -> str:
-    """Return the data directory that they came from. Format 1 does not say."""
+    """Return the data directory that a bundle came from. Format 1 does not say."""
     return _decoded(packed).directory
 
 
 def unpack(packed: bytes, directory: DataDirectory) -> Settings:
-    """The settings point at the copies. It is for the caller to have the directory remember them."""
+    """Write a bundle's keys and files, and return its settings, which point at the copies.
+
+    The caller has the directory remember them.
+    """
     settings, contents = settings_in(packed, directory), _decoded(packed)
     directory.create()
     for folder, files in ((directory.keys, contents.keys), (directory.files, contents.files)):
@@ -85,7 +88,7 @@ def _read(path: Path) -> bytes:
 
 
 def _self_contained(path: Path) -> bytes:
-    """A kubeconfig may name further files."""
+    """Return a kubeconfig with the content of the further files that it names."""
     try:
         config = Kubeconfig.read(path)
     except KubeconfigError as error:

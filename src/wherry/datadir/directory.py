@@ -115,7 +115,7 @@ class DataDirectory:
         return self.path / "nodes"
 
     def node_folders(self) -> list[Path]:
-        """Of every real node that the cluster has had."""
+        """List the folder of every real node that the cluster has had."""
         return [self.node, *sorted(self.further_nodes.glob("*"))]
 
     @property
@@ -124,11 +124,11 @@ class DataDirectory:
 
     @property
     def _stop_pipe(self) -> Path:
-        """A running wherry holds this open. Unlike a process id, it cannot come to mean another process."""
+        """The pipe that a running wherry holds open. Unlike a process id, it cannot come to mean another process."""
         return self.path / "stop"
 
     def settings(self) -> Settings | None:
-        """Those that it remembers. None if it holds no cluster, and could be given one."""
+        """Return the remembered settings, or None if the directory holds no cluster and could be given one."""
         record = self._read()
         if record.settings is None:
             return None
@@ -181,7 +181,7 @@ class DataDirectory:
 
     @contextmanager
     def locked(self, *, wait: bool = False) -> Iterator[None]:
-        """The lock lasts until the last process that has inherited it ends."""
+        """Hold the directory's lock, which lasts until the last process that has inherited it ends."""
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
             try:
@@ -205,7 +205,7 @@ class DataDirectory:
 
     @contextmanager
     def stop_requests(self) -> Iterator[int]:
-        """A descriptor that turns readable when someone asks this process to stop."""
+        """Yield a descriptor that turns readable when someone asks this process to stop."""
         self._stop_pipe.unlink(missing_ok=True)
         os.mkfifo(self._stop_pipe, 0o600)
         descriptor = os.open(self._stop_pipe, os.O_RDWR | os.O_NONBLOCK)
@@ -232,7 +232,10 @@ class DataDirectory:
             os.close(descriptor)
 
     def wipe(self, *, volumes: bool) -> None:
-        """Deletes only what wherry makes. The record goes last, so that an interrupted reset can be run again."""
+        """Delete what wherry made, and nothing else.
+
+        The record goes last, so that an interrupted reset can be run again.
+        """
         for pattern in (f"{self.database.name}*", f"{self.log.name}*", ".kubeconfig.*", f".{self.record.name}.*"):
             for path in self.path.glob(pattern):
                 path.unlink()

@@ -19,7 +19,7 @@ from wherry.store.journals.sqlite import database
 
 
 async def migrate(directory: DataDirectory, present: Settings, wanted: Settings) -> int:
-    """How many objects are now in the wanted store. The caller holds the directory's lock."""
+    """Move the objects to the wanted store, and return their number. The caller holds the directory's lock."""
     keys = fingerprint(directory).encode()
     partial, whole = b"partial " + keys, b"whole " + keys
     if present.store and wanted.store:

@@ -53,7 +53,7 @@ def node_specs(settings: Settings, directory: DataDirectory) -> list[LocalNodeSp
 
 
 def configured_node_specs(settings: Settings, directory: DataDirectory) -> list[LocalNodeSpec]:
-    """Of the nodes that the settings ask for."""
+    """Return the specs of the nodes that the settings ask for."""
     return [
         LocalNodeSpec(
             name,
@@ -69,6 +69,9 @@ def configured_node_specs(settings: Settings, directory: DataDirectory) -> list[
 
 
 def _chosen_address(settings: Settings) -> str:
-    """Other machines are known to reach the API's address, and perhaps not that of the default route."""
+    """Return the address of a single node, or nothing for that of the default route.
+
+    Other machines are known to reach the API's address, and perhaps no other.
+    """
     listen = ipaddress.ip_address(settings.listen)
     return settings.node_ip or (settings.listen if listen.version == 4 and is_shareable(listen) else "")

@@ -38,11 +38,14 @@ class ServerEntry(msgspec.Struct, frozen=True):
 
 
 class ServerRegistry(Object, frozen=True, kw_only=True):
-    """One record for all, so that the store's compare-and-swap settles who gets what. It is never served."""
+    """The servers that share an etcd.
+
+    It is one object, which is never served, so that the store's compare-and-swap settles who gets what.
+    """
 
     NAMESPACED: ClassVar[bool] = False
     keys: str = ""
-    seats: Mapping[str, ServerEntry] = msgspec.field(default_factory=dict)
+    servers: Mapping[str, ServerEntry] = msgspec.field(default_factory=dict, name="seats")  # As it is stored.
 
 
 class Registration(NamedTuple):
@@ -52,7 +55,7 @@ class Registration(NamedTuple):
 
 
 def fingerprint(directory: DataDirectory) -> str:
-    """Of the authority's key, which stays when its certificate is extended."""
+    """Return a hash of the authority's key, which stays the same when its certificate is extended."""
     key = x509.load_pem_x509_certificate(Keyring(directory.keys).authority().certificate).public_key()
     return hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).hexdigest()
 
@@ -60,7 +63,10 @@ def fingerprint(directory: DataDirectory) -> str:
 def numbered(
     settings: Settings, own: ServerEntry | None, others: Collection[ServerEntry], ranges: Mapping[str, str]
 ) -> Settings:
-    """`ranges` are those of the Nodes that exist, by name. Some may be this server's from before it shared a store."""
+    """Return the settings with a free number for each of this server's nodes.
+
+    `ranges` are those of the Nodes that exist, by name. Some may be this server's from before it shared a store.
+    """
     if settings.nodes and any(settings.node_name in entry.names for entry in others):
         raise SetupError(
             f"another server runs a node named {settings.node_name}. "
@@ -115,13 +121,13 @@ async def _register(store: Store, identity: str, keys: str, settings: Settings) 
             "and then `wherry join --control-plane`"
         )
     nodes = (cast(Node, each.object) for each in store.collection("nodes", Node).entries())
-    ranges, own = {node.metadata.name: node.spec.pod_cidr for node in nodes}, registry.seats.get(identity)
+    ranges, own = {node.metadata.name: node.spec.pod_cidr for node in nodes}, registry.servers.get(identity)
     others = {
         other: server
-        for other, server in registry.seats.items()
+        for other, server in registry.servers.items()
         if other != identity and (now - server.taken < _TIME_TO_REGISTER or not ranges.keys().isdisjoint(server.names))
     }
     settings = numbered(settings, own, others.values(), ranges)
     renewed = ServerEntry(tuple(settings.node_names()), settings.node_numbers, now)
-    await store.put(collection, replace(registry, seats={**others, identity: renewed}), entry)
+    await store.put(collection, replace(registry, servers={**others, identity: renewed}), entry)
     return Registration(identity, settings, set(own.names if own else ()))

@@ -38,13 +38,13 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(cls, revision: int, records: list[Record]) -> "Snapshot":
-        """The roster stays behind: it is of one etcd's servers."""
+        """Return a snapshot without the registry of servers, which holds only for one etcd."""
         return cls(revision, [record for record in records if record.address.collection != SERVER_REGISTRY])
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """For a command that works on the store by itself."""
+    """Turn the failures of a command that works on the store by itself into SetupError."""
     try:
         yield
     except (JournalError, KeyringError) as error:
@@ -61,12 +61,12 @@ def server_settings(directory: DataDirectory) -> Settings:
 
 
 def has_served(directory: DataDirectory) -> bool:
-    """If so, a store without objects has lost them."""
+    """Whether the cluster has ever started. If so, a store without objects has lost them."""
     return (directory.keys / SERVING).exists()
 
 
 def check_choice(directory: DataDirectory, remembered: Settings | None, settings: Settings) -> None:
-    """Raises SetupError, and changes nothing."""
+    """Refuse a change of store that would leave the objects behind. It changes nothing."""
     client_tls(settings)
     has_objects = has_served(directory) or directory.database.exists()
     if remembered and has_objects and bool(remembered.store) != bool(settings.store):
@@ -77,7 +77,7 @@ def check_choice(directory: DataDirectory, remembered: Settings | None, settings
 
 
 def client_tls(settings: Settings) -> ssl.SSLContext | None:
-    """Towards etcd, if the settings name an authority or a certificate."""
+    """Return the TLS context for etcd, if the settings name an authority or a certificate."""
     files = settings.store_ca_file, settings.store_cert_file, settings.store_key_file
     if not any(files):
         return None
@@ -156,7 +156,7 @@ def set_aside(parent: Path, why: str, paths: Iterable[Path]) -> Path | None:
 
 
 async def snapshot(directory: DataDirectory, settings: Settings) -> Snapshot:
-    """As of one revision, also while servers write. Raises JournalError."""
+    """Read every object as of one revision, also while servers write. Raises JournalError."""
     if not settings.store:
         return Snapshot.of(*await asyncio.to_thread(database.read, _database(directory)))
     from wherry.store.journals.etcd import contents

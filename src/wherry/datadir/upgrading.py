@@ -9,7 +9,8 @@ from wherry.datadir.directory import DataDirectory
 
 
 async def upgrade(directory: DataDirectory, settings: Settings) -> None:
-    """The caller holds the directory's lock. If this is interrupted, the next start does it again.
+    """Back up a directory of an older format, and mark it as of the present one. The caller holds its lock, and an
+    interrupted upgrade is done again.
 
     Format 2 differs from format 1 in the database alone, which the journal writes anew when it next opens it.
     """

@@ -83,7 +83,7 @@ class FunctionAdmission(Plugin):
                 raise attempt.forbidden(f"{name_of(hook.function)} refused it{f': {verdict}' if verdict else ''}")
 
     async def _consult(self, hook: _Hook, view: View) -> tuple[Json, Any]:
-        """The object as the function has left it, and what it returned. An ApiError is its refusal."""
+        """Call a function, and return the object as it has left it, with its result. An ApiError is its refusal."""
         attempt, objects = view.attempt, await view.objects()
         shown = objects["object"] or objects["oldObject"]
         offered = {"old": objects["oldObject"], "user": attempt.call.user.name, "operation": attempt.operation.lower()}

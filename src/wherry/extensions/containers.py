@@ -71,25 +71,26 @@ class _Container:
 
     @property
     def files(self) -> Mapping[str, str]:
-        """By path, the text of the files from ConfigMaps, Secrets and the downward API. It follows their changes."""
+        """The text of the files from ConfigMaps, Secrets and the downward API, by path. It follows their changes."""
         return self._process.files
 
     def log(self, *values: object) -> None:
-        """As `print` does."""
+        """Write a line to the container's log, as `print` does."""
         text = " ".join(map(str, values))
         self._do(lambda: self._process.write(text))
 
     def ready(self, is_ready: bool = True) -> None:
+        """Say whether the container is ready. It starts unready, whatever its probes."""
         self._do(lambda: self._process.set_ready(bool(is_ready)))
 
     def use(self, *, cpu: str | float | None = None, memory: str | int | None = None) -> None:
-        """What `kubectl top` and autoscalers see from now on, such as `cpu="250m", memory="64Mi"`."""
+        """Set what `kubectl top` and autoscalers see from now on, such as `cpu="250m", memory="64Mi"`."""
         stated = {"cpu": cpu, "memory": memory}
         amounts = {name: Quantity.parse(str(amount)) for name, amount in stated.items() if amount is not None}
         self._do(lambda: self._process.use(amounts))
 
     def exit(self, code: int = 0, reason: str = "") -> NoReturn:
-        """The reason is for the pod's status, such as `OOMKilled`."""
+        """End the container. The reason is for the pod's status, such as `OOMKilled`."""
         raise Exit(code, reason)
 
     def _do(self, action: Callable[[], object]) -> None:
@@ -100,7 +101,7 @@ class AsyncContainer(_Container):
     """A simulated container, as an `async def` program sees it."""
 
     async def sleep(self, seconds: float) -> None:
-        """By the cluster's clock."""
+        """Wait for so many seconds of the cluster's clock."""
         await self._process.tasks.sleep(seconds)
 
 
@@ -108,7 +109,7 @@ class Container(_Container):
     """A simulated container, as its program sees it."""
 
     def sleep(self, seconds: float) -> None:
-        """By the cluster's clock."""
+        """Wait for so many seconds of the cluster's clock."""
         _on_the_loop(self._process.tasks.sleep(seconds))
 
     def _do(self, action: Callable[[], object]) -> None:

@@ -25,7 +25,7 @@ class _Declaration(Frozen):
 
 
 class FunctionControllers:
-    """They run while the built-in ones do, and start anew with them."""
+    """Users' controllers. They run while the built-in ones do, and start anew with them."""
 
     def __init__(self, catalog: Catalog, runner: FunctionRunner) -> None:
         self._catalog, self._runner = catalog, runner

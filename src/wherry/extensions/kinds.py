@@ -13,7 +13,10 @@ log = logging.getLogger(__name__)
 
 
 class KindMatcher:
-    """A custom kind that is named with its group may be defined later. Any other must be known, or it is a slip."""
+    """Tells whether a resource is of the kind that a user named.
+
+    A custom kind that is named with its group may be defined later. Any other must be known already.
+    """
 
     def __init__(self, kind: str, catalog: Catalog) -> None:
         served, self._name = discovery.preferred(catalog), kind.lower()

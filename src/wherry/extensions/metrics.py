@@ -38,7 +38,7 @@ class SimulatedMetrics:
             self.renew_offer()
 
     def renew_offer(self) -> None:
-        """Each start of the add-ons withdraws it."""
+        """Register the APIService again, which each start of the add-ons removes."""
         if self._is_served:
             self._offers.add(None)
 
@@ -46,7 +46,7 @@ class SimulatedMetrics:
         await metrics.offer(LocalClient(self._server))
 
     def _running(self) -> Iterator[tuple[Pod, dict[str, _Amounts]]]:
-        """A container that has said nothing uses nothing."""
+        """Yield each running pod with its containers' usage. A container that has reported nothing uses nothing."""
         for pod in self._server.catalog.peek_all(Pod):
             statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
             found = {each.name: self._processes.get(each.container_id) for each in statuses if each.state.running}

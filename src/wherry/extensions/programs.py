@@ -27,7 +27,7 @@ from wherry.kubelet.volumes.tokens import Tokens
 
 
 class Programs:
-    """Shared by the nodes of a cluster."""
+    """The programs of a cluster's simulated containers, which all its nodes share."""
 
     def __init__(self, runner: FunctionRunner, on_usage: Callable[[], object]) -> None:
         self.runner, self.on_usage = runner, on_usage
@@ -39,7 +39,7 @@ class Programs:
         self._by_image.insert(0, (image, function))
 
     def of(self, container: AnyContainer) -> Function | None:
-        """The newest that matches."""
+        """Return the newest program whose pattern matches the image."""
         return next((function for pattern, function in self._by_image if fnmatchcase(container.image, pattern)), None)
 
 
@@ -55,7 +55,7 @@ class ProgrammedRuntime(SimulatedRuntime):
         return await super().attach(agent)
 
     def launch_new_programs(self) -> None:
-        """In the containers that were already running, and had none."""
+        """Start programs in the containers that were already running, and had none."""
         for pod in self.agent.active_pods() if self._is_attached else ():
             if (worker := self.agent.worker(*pod.key)) and isinstance(worker.runtime, _ProgrammedPod):
                 worker.runtime.take_up(worker.pod, is_resumed=False)
@@ -65,7 +65,7 @@ class ProgrammedRuntime(SimulatedRuntime):
 
 
 class _ProgrammedPod(SimulatedPod):
-    """A container whose image has no program is left to the base."""
+    """A simulated pod that runs programs. A container whose image has none is left to the base class."""
 
     def __init__(self, runtime: ProgrammedRuntime, pod: Pod, sources: Sources) -> None:
         super().__init__(runtime, pod, sources)
@@ -114,7 +114,7 @@ class _ProgrammedPod(SimulatedPod):
             worker.health_changed(run, Health(started=True, ready=is_ready))
 
     def _with_addresses(self, pod: Pod) -> Pod:
-        """Its status may not show them yet."""
+        """Return the pod with its addresses, which its status may not show yet."""
         host = self._node.machine().ip
         own = self._sandbox.ips[0] if self._sandbox and self._sandbox.ips else host
         return pod.replace(

@@ -34,7 +34,10 @@ def is_async(function: Function) -> bool:
 
 
 def optional_arguments(function: Function, required: str, *optional: str) -> list[str]:
-    """Those that the function names. Raises TypeError if it could not be called, before anything depends on it."""
+    """List the optional arguments that a function takes.
+
+    Raises TypeError if it could not be called, before anything depends on it.
+    """
     signature, positional = inspect.signature(function), required.split(", ")
     named = [name for name in optional if name in list(signature.parameters)[len(positional) :]]
     try:
@@ -50,7 +53,8 @@ class FunctionFailed(ApiError):
 
 
 class FunctionRunner:
-    """An `async def` runs on the loop. Plain functions run beside it, one at a time, so that they can call back.
+    """Calls users' functions. An `async def` runs on the loop, and plain functions run beside it, one at a time, so
+    that they can call back.
 
     In a run that must repeat, the loop stands still meanwhile. But a function that once takes long may be waiting for
     the cluster, over HTTP, and so nothing waits for that one again.
@@ -67,7 +71,7 @@ class FunctionRunner:
         self.has_news = asyncio.Event()
 
     def client(self) -> LocalClient | None:
-        """That of the function whose call this is. None outside any."""
+        """Return the client of the function that is being called, or None outside any."""
         inside = _INSIDE.get()
         if not inside or inside[0] is not self:
             return None
@@ -123,7 +127,7 @@ class FunctionRunner:
         return await asyncio.wrap_future(says)
 
     def close(self) -> None:
-        """After the tasks have stopped."""
+        """Wait for the functions' threads to end. It comes after the tasks have stopped."""
         for thread in self._unwinding:
             thread.join(_PATIENCE)
             if thread.is_alive():
@@ -131,7 +135,7 @@ class FunctionRunner:
                 return
 
     def failed(self, function: Function, about: str, error: BaseException) -> FunctionFailed:
-        """Reports the error, and returns what to tell whoever asked."""
+        """Report a function's exception, and return the error for whoever asked."""
         name = name_of(function)
         if isinstance(error, FunctionFailed):
             return error
@@ -151,7 +155,10 @@ class FunctionRunner:
         )
 
     def raise_failure(self, *, even_if_known: bool = False) -> None:
-        """Each is raised once, so that a test can catch it although the function is tried again and again."""
+        """Raise a function's exception, if there is a new one.
+
+        Each is raised once, so that a test can catch it although the function is tried again and again.
+        """
         error = self._news or (self._latest if even_if_known else None)
         self._news = self._latest = None
         self.has_news.clear()

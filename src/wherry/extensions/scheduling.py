@@ -20,7 +20,7 @@ def _number(score: object) -> float:
 
 
 class FunctionExtender:
-    """A function that fails rules out every node."""
+    """Asks users' functions on the scheduler's behalf. One that fails rules out every node."""
 
     def __init__(self, runner: FunctionRunner) -> None:
         self._runner = runner
@@ -55,7 +55,7 @@ class FunctionExtender:
     async def _ask(
         self, function: Function, pod: Pod, nodes: Sequence[Node], read: Callable[[object], Any]
     ) -> dict[str, Any]:
-        """All nodes in one call, as each passage to a thread and back costs more than most such functions."""
+        """Ask about all nodes in one call, as each switch to a thread and back costs more than most such functions."""
         shown = json.to_plain(pod)
 
         def of_all() -> dict[str, Any]:

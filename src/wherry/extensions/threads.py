@@ -25,7 +25,10 @@ Message = Result | Coroutine[Any, Any, Any]  # The function's end, or work that 
 
 
 class FunctionThread(threading.Thread):
-    """The thread and its task take turns, so the function's calls count as that task's own work."""
+    """The thread of one call.
+
+    It takes turns with its task, so the function's requests count as that task's own work.
+    """
 
     def __init__(self, function: Callable[[], object], name: str, owner: object) -> None:
         super().__init__(name=f"wherry: {name}", daemon=True)
@@ -35,7 +38,7 @@ class FunctionThread(threading.Thread):
         self._is_abandoned = False
 
     def resume(self, answer: Result | None) -> "Future[Message]":
-        """Or start, without an answer. The future holds what the thread says next."""
+        """Let the thread go on with an answer, or start it without one. The future holds what it says next."""
         self._says: Future[Message] = Future()
         says = self._says
         says.set_running_or_notify_cancel()
@@ -46,7 +49,7 @@ class FunctionThread(threading.Thread):
         return says
 
     def abandon(self) -> None:
-        """A thread cannot be stopped, so its next call into the cluster raises."""
+        """Make the function's next call into the cluster raise, since a thread cannot be stopped."""
         self._is_abandoned = True
         self._answers.put(Result(error=asyncio.CancelledError()))
 

@@ -1,4 +1,4 @@
-"""The machine's side of several nodes: the link that joins them, and their way out."""
+"""The bridge that connects a machine's several nodes to each other and to the outside."""
 
 import socket
 from collections.abc import Iterator, Sequence
@@ -35,18 +35,18 @@ def _route_to(spec: LocalNodeSpec) -> str:
 
 
 async def attach_node(settings: Settings, tag: str, spec: LocalNodeSpec) -> None:
-    """One more node, once the harbour is built. Raises OSError."""
+    """Connect one more node to a bridge that is already built. Raises OSError."""
     await _connect(settings, tag, spec, await links.mtu_at(facts.default_address()))
     await links.ip([_route_to(spec)])
 
 
 async def detach_node(tag: str, spec: LocalNodeSpec) -> None:
-    """The next node at this address has another link, which the machine must ask for anew. Raises OSError."""
+    """Forget the route to a node, and its link address, which the next node there will not have. Raises OSError."""
     await links.ip([f"route flush {spec.pods} dev {tag}", f"neighbour flush to {spec.address} dev {tag}"])
 
 
 async def build(settings: Settings, tag: str, nodes: Sequence[LocalNodeSpec], tasks: Tasks) -> None:
-    """The machine can then reach each node, pod and Service. Raises OSError."""
+    """Build the bridge, so that the machine can reach each node, pod and Service. Raises OSError."""
     network, own = settings.network.node_range(), settings.addresses().machine
     mtu = await links.mtu_at(facts.default_address())
     await links.ensure(tag, "bridge", own, [f"{own}/{network.prefixlen}"], mtu)
@@ -68,7 +68,7 @@ async def build(settings: Settings, tag: str, nodes: Sequence[LocalNodeSpec], ta
 
 
 def _on_loopback(node: NodeSettings) -> Iterator[tuple[int, Target]]:
-    """What a node's settings name that only the machine's own loopback has."""
+    """Yield the addresses on the machine's loopback that a node's settings name."""
     mirrors = [url for registry in node.registries.values() for url in registry.mirrors]
     proxies = [url for scheme, url in getproxies().items() if scheme != "no"]
     for url in (*mirrors, *proxies, *(f"https://{host}" for host in node.registries)):
@@ -88,7 +88,7 @@ def _only(target: Target, _client: str) -> list[Target]:
 
 
 async def forward_loopback(node: NodeSettings, namespaces: NodeNamespaces, tasks: Tasks, stack: AsyncExitStack) -> None:
-    """So that a registry, proxy or resolver on the machine's loopback is on the node's too. Raises OSError."""
+    """Make a registry, proxy or resolver on the machine's loopback answer on the node's too. Raises OSError."""
     pid = namespaces.pid
     assert pid
     for kind, target in set(_on_loopback(node)):

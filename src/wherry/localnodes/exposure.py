@@ -39,7 +39,7 @@ def of_machine(settings: Settings, bridge: str) -> Perimeter:
 
 
 def of_node(settings: Settings, site: Site) -> Perimeter | None:
-    """Return None where another CNI makes the network, since only that knows where its pods are."""
+    """Return a node's perimeter, or None where another CNI makes the network and alone knows where its pods are."""
     if not site.own_pods:
         return None
     closed: list[Network] = [*site.pod_ranges, site.services]

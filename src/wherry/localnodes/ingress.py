@@ -9,15 +9,15 @@ from wherry.wire.forwarding import bound
 
 
 class IngressListeners:
-    """On the machine's own addresses. A keeper holds them while wherry restarts."""
+    """The Ingress ports, on the machine's own addresses. Another process holds them while wherry restarts."""
 
     def __init__(self, directory: DataDirectory, ports: tuple[int, int], *, shared: bool) -> None:
-        self._keeper, self._ports, self._shared = teardown.ingress_holder(directory), ports, shared
+        self._holder, self._ports, self._shared = teardown.ingress_holder(directory), ports, shared
 
     async def open(self) -> tuple[socket.socket, socket.socket]:
-        places = [(int(socket.SOCK_STREAM), "0.0.0.0", port) for port in self._ports]
-        plain, secure = await keepers.lasting_sockets(self._keeper, places, bound, shared=self._shared)
+        addresses = [(int(socket.SOCK_STREAM), "0.0.0.0", port) for port in self._ports]
+        plain, secure = await keepers.lasting_sockets(self._holder, addresses, bound, shared=self._shared)
         return plain, secure
 
     async def close(self) -> None:
-        await keepers.end(self._keeper)
+        await keepers.end(self._holder)

@@ -11,7 +11,7 @@ _NAMESPACES = ("--net", "--mount", "--uts")
 
 
 class NodeNamespaces(Frozen):
-    """A keeper holds the namespaces, so they last from `wherry up` to `wherry down`, across restarts."""
+    """One node's namespaces. An idle process holds them, so they last from `wherry up` to `wherry down`."""
 
     directory: Path
 
@@ -21,7 +21,7 @@ class NodeNamespaces(Frozen):
 
     @property
     def link(self) -> str:
-        """The machine's end of the node's cable."""
+        """The name of the machine's end of the node's veth pair."""
         return Layout(self.directory).name.replace("wherry-", "wh-to-")
 
     @property
@@ -30,11 +30,11 @@ class NodeNamespaces(Frozen):
         return found[0] if found else None
 
     def entry(self) -> list[str]:
-        """A command that runs another inside."""
+        """Return the start of a command that runs another inside the namespaces."""
         return [processes.find_program("nsenter") or "nsenter", f"--target={self.pid}", *_NAMESPACES]
 
     async def build(self, host_name: str, kubelet_dir: str) -> None:
-        """As far as it is not there. Raises OSError."""
+        """Make whatever part of the namespaces is not yet there. Raises OSError."""
         if not self.pid:
             await links.remove(self.link)
             await asyncio.to_thread(keepers.start, self._name, entry=["unshare", *_NAMESPACES, "--propagation=slave"])
@@ -50,9 +50,9 @@ class NodeNamespaces(Frozen):
         return Path(f"/proc/{self.pid}/root{common.resolve()}").samefile(own)
 
     async def connect(self, bridge: str, address: str, gateway: str, mtu: int) -> None:
-        cable = f"link add {self.link} type veth peer name eth0 netns {self.pid}"
+        veth_pair = f"link add {self.link} type veth peer name eth0 netns {self.pid}"
         await links.ip(
-            [*([] if links.exists(self.link) else [cable]), f"link set {self.link} master {bridge} mtu {mtu} up"]
+            [*([] if links.exists(self.link) else [veth_pair]), f"link set {self.link} master {bridge} mtu {mtu} up"]
         )
         inside = ["link set lo up", f"link set eth0 mtu {mtu} up", f"address replace {address} dev eth0"]
         await links.ip([*inside, f"route replace default via {gateway}"], self.entry())

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def node_settings(cluster: Settings, spec: LocalNodeSpec) -> tuple[NodeSettings, list[str]]:
-    """With a warning for each setting that is passed over. Raises RuntimeFailure."""
+    """Return the kubelet's settings, with a warning for each that is ignored. Raises RuntimeFailure."""
     stated = msgspec.structs.asdict(cluster.node)
     file, _, _ = map(stated.pop, ("kubelet_config", "port", "ship_logs"))
     settings = NodeSettings(
@@ -62,7 +62,7 @@ async def start_node(
     open_port: OpenPort,
     stack: AsyncExitStack,
 ) -> Kubelet:
-    """Raises RuntimeFailure."""
+    """Start the node's network, runtime and kubelet, and return once it is registered. Raises RuntimeFailure."""
     settings, _ = node_settings(cluster, spec)
     site = Site(
         node=spec.name,

@@ -45,7 +45,11 @@ _SSH_PORT = 22
 
 
 class LocalNodes:
-    """A single node runs in this process and on the machine's own network. Of several, each has its namespaces."""
+    """A server's real nodes.
+
+    A single one runs in this process, on the machine's own network. Of several, each has a process and namespaces of
+    its own.
+    """
 
     needs_controllers = True  # A node may have to wait for its range of pod addresses.
 
@@ -149,7 +153,10 @@ class LocalNodes:
         self._stack.push_async_callback(lambda: tasks.gather(map(self._release, list(self._added))))
 
     async def add(self, spec: LocalNodeSpec, capacity: Mapping[str, str]) -> None:
-        """Return once it is registered. Raises OSError or RuntimeFailure, and can then be called again."""
+        """Start one more node, and return once it is registered.
+
+        Raises OSError or RuntimeFailure, and can then be called again.
+        """
         await self._release(spec.name)
         settings = replace(self._settings, node=replace(self._settings.node, capacity=dict(capacity)))
         tasks, stack = self._environment.tasks.scope(), AsyncExitStack()
@@ -161,7 +168,7 @@ class LocalNodes:
         await supervisor.started()
 
     async def dismiss(self, name: str) -> None:
-        """An added node's process stops, and the machine forgets the way to it. Raises OSError."""
+        """Stop the process of an added node, and remove the route to it. Raises OSError."""
         if name in self._added:
             await bridge.detach_node(teardown.tag_of(self.directory), self._added[name][0])
             await self._release(name)
@@ -217,7 +224,7 @@ class LocalNodes:
         return in_process_server(self.kubelets, self._stack)
 
     async def _summaries(self) -> list[Json]:
-        """A node that does not answer is left out."""
+        """Return the stats summary of each node that answers."""
         try:
             own = [await kubelet.runtime.summary() for kubelet in self.kubelets.values()]
         except RuntimeFailure as failure:

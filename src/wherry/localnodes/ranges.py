@@ -12,7 +12,11 @@ log = logging.getLogger(__name__)
 
 
 async def check_free(ranges: Mapping[str, IPv4Network], own_links: set[str]) -> None:
-    """`ranges` are by the setting that changes each. A wider route by a gateway only loses a part, and is warned of."""
+    """Refuse a range that overlaps one of the machine's routes.
+
+    `ranges` are keyed by the setting that changes each. A wider route through a gateway only loses a part, and gets a
+    warning.
+    """
     to_other_nodes = await routes.present(IPv4Network("0.0.0.0/0"))
     for route in facts.routes():
         is_to_pod = route.link.startswith(("veth", "wh-vx-")) and any(map(links.exists, own_links))

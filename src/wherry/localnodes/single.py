@@ -1,4 +1,4 @@
-"""What the only real node of a machine needs beside `start_node`, be the API in its process or far away."""
+"""What a machine's only real node needs beside `start_node`, whether or not the API server shares its process."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 async def check_machine(settings: Settings, directory: DataDirectory, first: LocalNodeSpec) -> None:
-    """Changes nothing. Raises SetupError or RuntimeFailure."""
+    """Check the node's settings and ranges, and change nothing. Raises SetupError or RuntimeFailure."""
     own, warnings = node_settings(settings, first)
     for warning in warnings:
         log.warning("%s", warning)

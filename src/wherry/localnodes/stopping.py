@@ -24,7 +24,7 @@ _HURRIED_SECONDS = 3
 
 
 class StopRequests:
-    """The node's side."""
+    """Answers the requests to stop a node's pods."""
 
     def __init__(self, kubelet: Kubelet, settings: Settings, nodes: Informer[Node]) -> None:
         self._kubelet, self._settings, self._nodes = kubelet, settings, nodes
@@ -96,7 +96,7 @@ def _send(writer: asyncio.StreamWriter, line: bytes) -> None:
 
 
 async def _ask(folder: Path, request: bytes, connections: AsyncExitStack) -> None:
-    with suppress(OSError):  # No agent runs there, so the node's teardown will stop its pods.
+    with suppress(OSError):  # No kubelet runs there, so the node's teardown will stop its pods.
         with short_path(Layout(folder).stop_socket) as address:
             reader, writer = await asyncio.open_unix_connection(address)
         connections.callback(writer.close)

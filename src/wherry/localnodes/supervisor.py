@@ -49,7 +49,7 @@ async def _pass_on(records: asyncio.StreamReader, node: str) -> None:
 
 @asynccontextmanager
 async def spawn(spec: NodeProcessSpec) -> AsyncIterator[asyncio.subprocess.Process]:
-    """Enters once the process says that all is well. Raises RuntimeFailure."""
+    """Run a node's process for the length of the block, which begins once it has started. Raises RuntimeFailure."""
     pipe, name = asyncio.subprocess.PIPE, spec.node.name
     command = [
         *NodeNamespaces(spec.node.directory).entry(),
@@ -83,7 +83,7 @@ async def spawn(spec: NodeProcessSpec) -> AsyncIterator[asyncio.subprocess.Proce
 
 
 class NodeSupervisor:
-    """No container feels it when the process is replaced."""
+    """Starts a node's process again whenever it ends. Its containers go on meanwhile."""
 
     def __init__(self, tasks: Tasks, new_spec: Callable[[], NodeProcessSpec]) -> None:
         self._tasks, self._new_spec = tasks, new_spec
@@ -102,7 +102,7 @@ class NodeSupervisor:
             self._process.stdin.close()
 
     async def shut_down(self) -> None:
-        """Its pods stop, and then its process, for good."""
+        """Stop the node's pods, and then its process, for good."""
         self._is_dismissed = True
         if self._process and self._process.returncode is None:
             self._process.send_signal(signal.SIGPWR)

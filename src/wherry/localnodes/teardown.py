@@ -19,7 +19,7 @@ from wherry.tasks import Tasks
 
 
 def tag_of(directory: DataDirectory) -> str:
-    """Of what belongs to the machine, and to none of its nodes."""
+    """Return the name of the links and rules that belong to the machine, and to none of its nodes."""
     return Layout(directory.path).name
 
 
@@ -61,7 +61,7 @@ async def _remove_bridge(directory: DataDirectory) -> None:
 
 
 async def remove_all(settings: Settings, directory: DataDirectory, *, gracefully: bool) -> None:
-    """Their files stay. Raises RuntimeFailure."""
+    """Remove every node's containers, links and rules, and keep their files. Raises RuntimeFailure."""
     try:
         await remove_nodes(settings, directory.node_folders(), gracefully=gracefully)
         await keepers.end(ingress_holder(directory))
@@ -71,7 +71,9 @@ async def remove_all(settings: Settings, directory: DataDirectory, *, gracefully
 
 
 async def remove_outdated(settings: Settings, directory: DataDirectory) -> None:
-    """Nodes that are no longer asked for, and one that has to move into namespaces of its own or out of them."""
+    """Remove the nodes that are no longer asked for, and one that has to move into namespaces of its own or out of
+    them.
+    """
     wanted = {spec.directory for spec in configured_node_specs(settings, directory)}
     wanted.update(added_folders(directory) if settings.adds_nodes() else ())  # The provider sees to these.
     outdated = []

@@ -47,7 +47,7 @@ def point_at(kubeconfig: Path, patch: pytest.MonkeyPatch) -> None:
 
 
 def _divert(cls: Any, attributes: tuple[str, ...], make: Callable[[Any], object], patch: pytest.MonkeyPatch) -> None:
-    """A client from before the test, such as a module's global, takes those attributes from a new one instead."""
+    """Make a client from before the test, such as a module's global, take these attributes from a new one."""
     this_test, initialise = object(), cls.__init__
     stand_ins: dict[int, tuple[object, object]] = {}
 

@@ -35,7 +35,7 @@ def wherry_cluster(request: pytest.FixtureRequest) -> "Iterator[Cluster]":
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """What a function raised after the test's last call fails the test, rather than its teardown."""
+    """Fail the test, and not its teardown, with what a function raised after its last call."""
     yield
     if cluster := item.stash.get(_CLUSTER, None):
         cluster._raise_failure()

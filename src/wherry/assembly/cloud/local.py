@@ -81,7 +81,7 @@ class LocalProvider(Controller[Node]):
             await self.client.delete(node)
 
     def _free_ranges(self) -> list[str]:
-        """They are taken from the end, and those of all other nodes from the start."""
+        """List the pod ranges that a new node may take. They come from the end, as other nodes' come from the start."""
         settings, held = self._settings, set(self._numbers.values())
         addresses = settings.addresses()
         room = addresses.most_nodes
@@ -98,7 +98,7 @@ class LocalProvider(Controller[Node]):
         name, groups = node.metadata.name, _group_of(node)
         # The label alone is not enough: it may have been put on a node that has a machine already.
         is_ours = node.spec.provider_id == _SCHEME + name or marks.taint_of(node, _STARTING)
-        if not is_ours and not groups and name in self._numbers:  # Deleted as it started, and so made by its agent.
+        if not is_ours and not groups and name in self._numbers:  # Deleted as it started, and so made by its kubelet.
             await self.client.delete(node)
         if not (is_ours and groups):
             return

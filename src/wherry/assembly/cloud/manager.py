@@ -46,7 +46,7 @@ def autoscale(context: Context, cloud: Cloud, settings: CloudSettings) -> None:
 
 
 async def load(settings: CloudSettings, stack: AsyncExitStack) -> Cloud:
-    """A provider from another package. Raises SetupError."""
+    """Load a provider from another package. Raises SetupError."""
     loading = foreign.loaded(settings.provider, settings.options, _groups(settings), settings.timeout_seconds)
     try:
         return await stack.enter_async_context(loading)
@@ -74,7 +74,7 @@ class CloudControllerManager(Frozen):
 
 
 async def prepare(settings: Settings, nodes: NodePool, stack: AsyncExitStack) -> CloudControllerManager:
-    """Raises SetupError."""
+    """Load the provider that the settings name, and start nothing yet. Raises SetupError."""
     section = settings.cloud
     assert section
     if section.provider != LOCAL:

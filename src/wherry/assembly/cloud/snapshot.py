@@ -13,7 +13,7 @@ from wherry.scheduler.plugins.base import Unready, View
 
 
 def _as_admitted(container: Container) -> Container:
-    """A pod's requests default to its limits, and a template's do not."""
+    """Default a container's requests to its limits, as happens to a pod and not to a template."""
     wishes = container.resources
     return container.replace(resources=wishes.replace(requests={**wishes.limits, **wishes.requests}))
 

@@ -94,7 +94,7 @@ def settings_of(flags: Flags, usual_address: str, **more: object) -> Settings:
 
 
 def store_of(flags: Flags) -> dict[str, str]:
-    """The settings that lead to the etcd."""
+    """Return the settings that lead to the etcd."""
     flags.required("etcd-servers")
     with flags.blamed("etcd-servers"):
         urls = [urlsplit(each if "//" in each else f"//{each}") for each in flags.items("etcd-servers")]

@@ -57,7 +57,7 @@ def _identity(settings: Settings, port: int) -> str:
 
 
 def _kubelet_client(flags: Flags) -> KubeletClient:
-    """Without an authority for kubelets, each is taken at its address."""
+    """Return the client for kubelets. Without an authority for them, each is taken at its address."""
     context = tls.unverified()
     if flags.text(name := "kubelet-certificate-authority"):
         with flags.blamed(name):

@@ -1,4 +1,4 @@
-"""A node's agent, in the place of the kubelet: it uses the machine's CRI runtime, and leaves the network to others."""
+"""wherry's kubelet by itself. It uses the machine's CRI runtime, and leaves the network to others."""
 
 from wherry.components.flag_support import EVERY_PROGRAM, FlagSupport
 from wherry.components.process import Process

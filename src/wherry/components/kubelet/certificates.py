@@ -30,7 +30,7 @@ def _must_bootstrap(flags: Flags, store: CertificateStore) -> bool:
 
 
 def _write_kubeconfig(path: Path, config: Kubeconfig, store: CertificateStore) -> None:
-    """It names the link, and so stays true as certificates come and go."""
+    """Write a kubeconfig that names the link to the current certificate, and so outlasts each rotation."""
     document = yaml.parse(replace(config, certificate=b"", key=b"", token="").text(), lambda _: None)
     document["users"][0]["user"] = dict.fromkeys(("client-certificate", "client-key"), str(store.current))
     if config.server_name:
@@ -62,7 +62,10 @@ async def node_client(process: Process, node: str) -> Client:
 
 
 def serving_context(process: Process, client: Client, hosts: Sequence[str]) -> ssl.SSLContext:
-    """The first host is the node's name. Until a request is approved, it shows a certificate of its own making."""
+    """Return the TLS context of the kubelet's port.
+
+    The first host is the node's name. Until a signing request is approved, it shows a certificate of its own making.
+    """
     flags, store = process.flags, _store(process.flags, "server")
     rotates = flags.is_on("rotate-server-certificates")
     pair = store.credential() if rotates and store.certificate() else ports.serving_pair(flags, "kubelet", (*hosts,))

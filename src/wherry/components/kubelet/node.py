@@ -21,17 +21,17 @@ from wherry.kubelet.runtimes.containerd import open_runtime
 
 class _LeftToCni:
     async def admit(self, pod: Pod, ips: Sequence[str]) -> None:
-        """The runtime's CNI has done all that is to be done."""
+        """Do nothing, as the runtime's CNI has set up the pod's network."""
 
     def adopt(self, pod: Pod, ips: Sequence[str]) -> None:
-        """And it remembers what it did."""
+        """Do nothing, as the CNI remembers what it did."""
 
     def release(self, uid: str) -> None:
-        """It undoes it, too."""
+        """Do nothing, as the CNI undoes its own work."""
 
 
 def _directory(flags: Flags) -> Path:
-    """For what the kubelet has no place for. Logs go where shippers look for them."""
+    """Make the folder for the state that upstream's kubelet lacks. Logs go where shippers look for them."""
     layout, logs = Layout(root_of(flags) / "wherry"), Path(flags.document.get("podLogsDir") or "/var/log/pods")
     for folder in (layout.directory, logs):
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ async def _name_instance(client: Client, name: str, provider_id: str) -> None:
 
 
 async def start_node(process: Process) -> None:
-    """Its containers go on when it stops."""
+    """Start the kubelet. Its containers go on when it stops."""
     try:
         await _start(process)
     except (RuntimeFailure, OSError) as error:

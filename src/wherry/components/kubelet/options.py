@@ -60,7 +60,7 @@ def root_of(flags: Flags) -> Path:
 
 
 def settings_of(flags: Flags) -> NodeSettings:
-    """Raises SetupError or RuntimeFailure."""
+    """Return the node's settings. Raises SetupError or RuntimeFailure."""
     for flag, value, instead in _KEPT_TO:
         if flags.text(flag, value) != value:
             log.warning("%s has no effect on wherry, which %s", flags.origin(flag), instead)

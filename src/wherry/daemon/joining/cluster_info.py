@@ -28,7 +28,7 @@ def _subjects(kind: str, *names: str) -> tuple[Subject, ...]:
 
 
 def right_to_read(obj: Object, plural: str, kind: str, *readers: str) -> Iterator[Object]:
-    """`readers` are all users, or all groups."""
+    """Yield the Role and RoleBinding that let `readers`, which are all users or all groups, read one object."""
     metadata = obj.metadata.replace(name=f"wherry:read:{obj.metadata.name}")
     rule = PolicyRule(
         verbs=("get", "list", "watch"), api_groups=("",), resources=(plural,), resource_names=(obj.metadata.name,)
@@ -76,7 +76,7 @@ async def _put(client: Client, wanted: ConfigMap) -> None:
 
 
 async def open_for_joining(client: Client, settings: Settings, public_kubeconfig: bytes) -> None:
-    """A cluster for which nobody has made a token has none of this."""
+    """Create the rights and ConfigMaps that a joining machine needs. Until the first token, a cluster has none."""
     info = ConfigMap(
         metadata=ObjectMeta(name=CLUSTER_INFO, namespace=PUBLIC), data={"kubeconfig": public_kubeconfig.decode()}
     )

@@ -67,12 +67,12 @@ def _pinned_authority(info: ConfigMap, ca_hash: str, server: str) -> bytes:
 
 
 async def discover(server: str, token: Token, ca_hash: str) -> Kubeconfig:
-    """One that bears the token. Raises SetupError."""
+    """Verify the server and the token, and return a kubeconfig that bears the token. Raises SetupError."""
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", ca_hash := ca_hash.strip().lower()):
         raise SetupError("--ca-hash is `sha256:` and 64 hexadecimal digits, as `wherry token create` prints it")
     tasks = Tasks(RealClock())
-    stranger = RemoteClient(server, tls.unverified(), tasks, silent_seconds=_SECONDS)
-    authority = _pinned_authority(await _cluster_info(stranger, server), ca_hash, server)
+    unverified = RemoteClient(server, tls.unverified(), tasks, silent_seconds=_SECONDS)
+    authority = _pinned_authority(await _cluster_info(unverified, server), ca_hash, server)
     verified = RemoteClient.of(Kubeconfig(server, authority, server_name=SERVER_NAME), tasks, silent_seconds=_SECONDS)
     info = await _cluster_info(verified, server)
     signature = info.data.get(SIGNATURE_PREFIX + token.id, "")

@@ -21,14 +21,17 @@ def _name(token: Token) -> str:
     return f"wherry-keys-{token.id}"
 
 
-async def deposit(client: Client, token: Token, token_secret: Secret, belongings: bytes) -> str:
-    """Returns the key. Only that token can read the deposit, and it goes when the token does."""
+async def deposit(client: Client, token: Token, token_secret: Secret, bundle: bytes) -> str:
+    """Store the server's bundle in an encrypted Secret, and return the key.
+
+    Only that token can read the Secret, which goes when the token does.
+    """
     key, nonce = AESGCM.generate_key(256), os.urandom(_NONCE_BYTES)
     held = token_secret.metadata
     owner = OwnerReference(api_version="v1", kind="Secret", name=held.name, uid=held.uid)
     sealed = Secret(
         metadata=ObjectMeta(name=_name(token), namespace=SYSTEM, owner_references=(owner,)),
-        data={"sealed": nonce + AESGCM(key).encrypt(nonce, zlib.compress(belongings), None)},
+        data={"sealed": nonce + AESGCM(key).encrypt(nonce, zlib.compress(bundle), None)},
     )
     for obj in (sealed, *right_to_read(sealed, "secrets", "User", f"system:bootstrap:{token.id}")):
         await client.create(obj)

@@ -45,7 +45,7 @@ class NodeIdentity(Frozen):
         return self.directory.keys / "servers.json"
 
     def servers(self) -> list[str]:
-        """Those last heard of. The one that the node joined may be long gone."""
+        """List the servers that were last heard of. The one that the node joined may be long gone."""
         with suppress(OSError, ValueError):
             return list(json.loads(self._servers.read_bytes()))
         return []
@@ -62,7 +62,10 @@ class NodeIdentity(Frozen):
         return Kubeconfig.read(self.directory.kubeconfig)
 
     async def enrol(self, bootstrap: Kubeconfig, settings: Settings, *, is_known: bool) -> Settings:
-        """Returns the settings with the cluster's own on top. No file is written unless all is well."""
+        """Get a client certificate, and return the settings with the cluster's own on top.
+
+        No file is written unless all is well.
+        """
         name, tasks = settings.node_name, Tasks(RealClock())
         try:
             async with aclosing(RemoteClient.of(bootstrap, tasks)) as client, asyncio.timeout(APPROVAL_SECONDS):
@@ -105,7 +108,7 @@ class NodeIdentity(Frozen):
 
 
 def with_shared(settings: Settings, published: ConfigMap) -> Settings:
-    """All nodes have the cluster's network. Only the proxy's back end is each machine's own matter."""
+    """Return the settings with the cluster's network. Only the proxy's back end is each machine's own choice."""
     shared = json.loads(published.data["settings"])
     own_proxy = {} if settings.network.proxy == "auto" else {"proxy": settings.network.proxy}
     shared["network"].pop("proxy", None)

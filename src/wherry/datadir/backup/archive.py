@@ -106,7 +106,7 @@ class Writer:
 
 @contextmanager
 def writing(path: Path, recipients: Sequence[Recipient] = (), most_bytes: int | None = None) -> Iterator[Writer]:
-    """The file appears whole or not at all, and only its owner can read it. Raises OSError."""
+    """Yield a writer whose file appears whole or not at all, for its owner alone to read. Raises OSError."""
     with replacing(path) as draft:
         file = _BoundedFile(draft, most_bytes)
         try:
@@ -166,7 +166,7 @@ class Reader:
 
 @contextmanager
 def reading(path: Path) -> Iterator[Reader]:
-    """Any damage that is met inside the block raises SetupError."""
+    """Yield a reader of the backup. Any damage that is met inside the block raises SetupError."""
     with ExitStack() as stack:
         try:
             file = stack.enter_context(path.open("rb"))

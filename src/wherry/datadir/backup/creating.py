@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
 def create(
     directory: DataDirectory, settings: Settings, path: Path, choices: Choices, progress: Progress | None = None
 ) -> Outcome:
-    """It blocks. Raises SetupError, JournalError or KeyringError, and then leaves no file."""
+    """Write a backup. It blocks, and leaves no file if it raises SetupError, JournalError or KeyringError."""
     recipients = [encryption.recipient_of(key) for key in choices.recipients]
     taken = RealClock().now()
     snapshot = asyncio.run(storage.snapshot(directory, settings))

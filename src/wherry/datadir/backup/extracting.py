@@ -53,7 +53,7 @@ def _write_block(contents: Path, block: Block) -> None:
 
 
 def _write_at(descriptor: int, data: bytes, offset: int) -> None:
-    """A disk that fills up first takes a part, and fails only at the next write."""
+    """Write all of the data. A disk that fills up first takes a part, and fails only at the next write."""
     written = 0
     while written < len(data):
         written += os.pwrite(descriptor, data[written:], offset + written)
@@ -104,7 +104,10 @@ class _Trees:
 
 
 def _set_metadata(path: bytes, entry: Entry) -> None:
-    """The owner comes first, since a change of owner clears set-user-ID bits and capabilities."""
+    """Set a file's owner, attributes, mode and time.
+
+    The owner comes first, as its change clears set-user-ID bits and capabilities.
+    """
     try:
         os.chown(path, entry.owner, entry.group, follow_symlinks=False)
         for name, value in entry.attributes.items():

@@ -30,7 +30,7 @@ class Verified(NamedTuple):
 
     path: Path
     reader: Reader
-    belongings: bytes
+    bundle: bytes
     snapshot: Snapshot
     volumes: list[str]
     volume_bytes: int
@@ -94,8 +94,8 @@ def restore(directory: DataDirectory, backup: Verified, progress: Progress) -> O
         earlier_volumes = _replace_volumes(directory, staged_volumes, backup.volumes)
         revision = storage.unused_revision(backup.snapshot.revision, _present_revision(directory))
         earlier_state = _set_state_aside(directory, record)
-        settings = bundle.unpack(backup.belongings, directory).overlaid(storage.ON_SQLITE, str(backup.path))
-        settings, changed = relocating.for_restore(settings, bundle.origin(backup.belongings), directory, present)
+        settings = bundle.unpack(backup.bundle, directory).overlaid(storage.ON_SQLITE, str(backup.path))
+        settings, changed = relocating.for_restore(settings, bundle.origin(backup.bundle), directory, present)
         database.create(directory.database, revision, backup.snapshot.records)
         _hand_out_images(directory, settings, staged_images)
         directory.remember(settings)
@@ -151,7 +151,10 @@ def _stage_images(reader: Reader, staged: Path) -> None:
 
 
 def _replace_volumes(directory: DataDirectory, staged: Path, names: list[str]) -> Path | None:
-    """The earlier ones stay in the volumes' folder, which may be a disk of its own. Returns where they are."""
+    """Move the restored volumes into place, and return where the earlier ones are.
+
+    Those stay in the volumes' folder, which may be a disk of its own.
+    """
     if not names:
         return None
     from wherry.host.mounts import sync_filesystem
@@ -172,7 +175,7 @@ def _set_state_aside(directory: DataDirectory, record: bytes | None) -> Path | N
 
 
 def _hand_out_images(directory: DataDirectory, settings: Settings, staged: Path) -> None:
-    """Each node loads them at its next start, before any pod."""
+    """Give each node the images, which it loads at its next start, before any pod."""
     from wherry.datadir.nodes import node_specs
 
     for archive_file in sorted(staged.iterdir()):

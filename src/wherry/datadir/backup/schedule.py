@@ -50,7 +50,10 @@ class _UntilCancelled:
 
 
 async def keep_to(schedule: Backups, directory: DataDirectory, settings: Settings, tasks: Tasks) -> None:
-    """Go by the newest file, so that restarts neither put a backup off nor crowd the older ones out."""
+    """Take backups until cancelled.
+
+    It goes by the newest file, so restarts neither put one off nor crowd the older ones out.
+    """
     progress = _UntilCancelled()
     try:
         while True:
@@ -106,7 +109,7 @@ def _room_in(folder: Path) -> int:
 
 
 def _prune(taken: list[Scheduled], schedule: Backups) -> None:
-    """Backups for which the volumes did not fit must not crowd out the last that has them."""
+    """Delete the oldest backups, but spare the newest that has volumes, which later ones may lack room for."""
     spared = [each for each in taken if each.has_volumes and schedule.volumes][-1:]
     for each in taken[: -schedule.keep]:
         if each not in spared:
