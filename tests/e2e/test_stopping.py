@@ -87,7 +87,7 @@ def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_pat
     until(lambda: machine.traces() == untouched)
 
 
-def test_an_interrupted_down_is_undone_and_now_does_not_wait(machine, tmp_path):
+def test_an_interrupted_down_is_undone_and_now_waits_for_nothing_but_forgets_no_result(machine, tmp_path):
     diary = Diary(tmp_path / "diary")
     machine.up()
     machine.pack_busybox()
@@ -101,10 +101,23 @@ def test_an_interrupted_down_is_undone_and_now_does_not_wait(machine, tmp_path):
         assert down.returncode == -signal.SIGKILL
         (diary.folder / "go").touch()
         until(lambda: berth.main()["restartCount"] == 1 and berth.main()["ready"])
-    assert diary.take("pod") == ["main hooked", "main stopped"]
+        work = container("until test -e /diary/finish; do sleep 0.1; done", volumeMounts=[mount("diary")])
+        berth.start(work, name="job", volumes=diary.volumes, restartPolicy="Never")
+        berth.ready("job")
+    assert (diary.folder / "pod").read_text() == "main hooked\nmain stopped\n"
 
+    machine.stop_wherry("TERM")
+    (diary.folder / "finish").touch()
+    tasks = ("ctr", "--address", machine.layout.shortcut / "containerd.sock", "--namespace", "k8s.io", "tasks", "list")
+    until(lambda: len(machine.run(*tasks, "--quiet").split()) == 3)  # Two sandboxes, and one container.
     machine.run("wherry", "down", "--now")
-    assert not (diary.folder / "pod").exists()
+    assert (diary.folder / "pod").read_text() == "main hooked\nmain stopped\n"
+
+    machine.up()
+    with machine.api() as berth.api:
+        assert berth.finished("job")["status"]["phase"] == "Succeeded"
+        berth.delete("job")
+    machine.run("wherry", "down", "--now")
 
 
 def test_a_node_that_is_removed_or_renamed_stops_its_pods_gracefully(machine, tmp_path):

@@ -10,7 +10,7 @@ from wherry.host.cgroups import Cgroups
 from wherry.host.mounts import remove_tree, unmount_all
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes.base import RuntimeFailure, progress
-from wherry.kubelet.runtimes.cri.client import OWNER, Cri
+from wherry.kubelet.runtimes.cri.client import EXITED, OWNER, READY, RUNNING, Cri
 from wherry.kubelet.runtimes.daemon import Containerd
 from wherry.kubelet.runtimes.stopping import stop_pods
 from wherry.tasks import Tasks
@@ -25,9 +25,9 @@ async def dismantle(layout: Layout, socket: Path, *, is_own: bool, gracefully: b
         try:
             if is_own and (layout.shortcut.is_symlink() or _has_sandboxes(layout)):
                 await containerd.ensure_running()
-                await _remove_pods(cri, layout, gracefully)
+                await _remove_pods(cri, layout, gracefully, kept=await _ended_unseen(cri, layout))
             elif not is_own and any(layout.pods.glob("*")):
-                await _remove_pods(cri, layout, gracefully)
+                await _remove_pods(cri, layout, gracefully, kept=set())
         except RuntimeFailure as failure:
             log.warning("the containers are killed without the runtime's help: %s", failure)
     await containerd.stop()
@@ -43,11 +43,21 @@ def _has_sandboxes(layout: Layout) -> bool:
     return any(layout.containerd.glob("root/io.containerd.grpc.v1.cri/sandboxes/*"))
 
 
-async def _remove_pods(cri: Cri, layout: Layout, gracefully: bool) -> None:
+async def _ended_unseen(cri: Cri, layout: Layout) -> set[str]:
+    """Return the sandboxes whose containers ended by themselves, and that no agent has stopped since."""
+    containers = await cri.containers({OWNER: layout.name})
+    ended = {each.pod_sandbox_id for each in containers if each.state == EXITED}
+    ended -= {each.pod_sandbox_id for each in containers if each.state == RUNNING}
+    return {each.id for each in await cri.sandboxes({OWNER: layout.name}) if each.state == READY and each.id in ended}
+
+
+async def _remove_pods(cri: Cri, layout: Layout, gracefully: bool, kept: set[str]) -> None:
+    """Those in `kept` are only stopped, so that the next agent learns how they ended, and runs no Job twice."""
     if gracefully:
         await stop_pods(cri, layout, Tasks(RealClock()), progress.info)
     sandboxes = await cri.sandboxes({OWNER: layout.name})
-    await asyncio.gather(*(cri.remove_sandbox(sandbox.id) for sandbox in sandboxes))
+    await asyncio.gather(*(cri.stop_sandbox(each.id) for each in sandboxes if each.id in kept))
+    await asyncio.gather(*(cri.remove_sandbox(each.id) for each in sandboxes if each.id not in kept))
 
 
 def _clear_files(layout: Layout) -> None:
