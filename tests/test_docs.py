@@ -15,11 +15,12 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 def test_page(page, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
     text = page.read_text()
-    for snippet in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+    snippets = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    for snippet in snippets:
         exec(snippet, {})
-        if "def test_" in snippet:
-            (tmp_path / "test_snippet.py").write_text(snippet)
-            subprocess.run([sys.executable, "-m", "pytest", "-q", tmp_path], check=True)
+    if tests := [snippet for snippet in snippets if "def test_" in snippet]:
+        (tmp_path / "test_snippets.py").write_text("\n".join(tests))
+        subprocess.run([sys.executable, "-m", "pytest", "-q", tmp_path], check=True)
 
     assert [target for target in re.findall(r"\]\(([\w./-]+)[#)]", text) if not (page.parent / target).exists()] == []
 
