@@ -1,5 +1,6 @@
 """Finds the least harmful set of lesser pods whose departure would make room for a pod."""
 
+import math
 from collections.abc import Sequence
 from itertools import islice
 
@@ -20,9 +21,15 @@ class Preemption(Frozen):
     broken_budgets: int
 
     @property
-    def harm(self) -> tuple[int, ...]:
+    def harm(self) -> tuple[float, ...]:
         priorities = [priority(victim) for victim in self.victims if not victim.is_terminating]
-        return self.broken_budgets, max(priorities, default=-(2**31)), len(priorities), sum(priorities)
+        highest = max(priorities, default=-(2**31))
+        earliest = min((_started(victim) for victim in self.victims if priority(victim) == highest), default=math.inf)
+        return self.broken_budgets, highest, len(priorities), sum(priorities), -earliest
+
+
+def _started(pod: Pod) -> float:
+    return pod.status.start_time.timestamp() if pod.status.start_time else math.inf
 
 
 def cheapest(pod: Pod, refusal: NoRoom, view: View) -> Preemption | None:
@@ -49,7 +56,7 @@ def _on(berth: Berth, pod: Pod, plugins: Sequence[Plugin], view: View) -> Preemp
         for plugin in plugins:
             plugin.suppose(other, berth, count)
 
-    lesser.sort(key=lambda other: (other.is_terminating, -priority(other), str(other.status.start_time)))
+    lesser.sort(key=lambda other: (other.is_terminating, -priority(other), _started(other)))
     protected = _protected(lesser, view)
     for other in lesser:
         move(other, -1)
@@ -65,12 +72,14 @@ def _on(berth: Berth, pod: Pod, plugins: Sequence[Plugin], view: View) -> Preemp
 
 
 def _protected(pods: Sequence[Pod], view: View) -> set[str]:
-    """Those that their budgets could not spare, if the least dear went first."""
+    """Those that their budgets could not spare, if they went in this order. Upstream too begins with the dearest."""
     protected = set()
     spare: dict[str, int] = {}
-    for pod in (pod for pod in reversed(pods) if not pod.is_terminating):
+    for pod in (pod for pod in pods if pod.metadata.labels and not pod.is_terminating):
         for budget in view.informers[PodDisruptionBudget].in_namespace(pod.metadata.namespace):
-            if selectors.of(budget.spec.selector).matches(pod.metadata.labels):
+            selector = selectors.of(budget.spec.selector)  # Here, unlike in an eviction, an empty one covers nothing.
+            is_granted = pod.metadata.name in budget.status.disrupted_pods
+            if selector.requirements and selector.matches(pod.metadata.labels) and not is_granted:
                 uid = budget.metadata.uid
                 spare[uid] = spare.get(uid, budget.status.disruptions_allowed) - 1
                 if spare[uid] < 0:

@@ -145,3 +145,14 @@ a stateful set with a long name gets no pods:
   - POST sts: {name: a-name-of-sixty-characters-leaves-a-label-no-room-for-a-hash}
   - {UNTIL GET event?fieldSelector=reason=FailedCreate: {items.0.type: Warning}, only: items.0.involvedObject.kind}
   - GET pod: {items.#: 0}
+of equal victims, preemption takes the one that started last:
+  - {POST node: {name: $u-a, labels.pool: $u, status: *room}, only: kind}
+  - {POST node: {name: $u-b, labels.pool: $u, status: *room}, only: kind}
+  - POST priority
+  - POST pod: {name: a, spec.nodeName: $u-a, container.resources.requests.cpu: "4"}
+  - POST pod: {name: b, spec.nodeName: $u-b, container.resources.requests.cpu: "4"}
+  - {MERGE pod/a/status: {status.startTime: "2001-01-01T00:00:00Z"}, only: kind}
+  - {MERGE pod/b/status: {status.startTime: "2002-01-01T00:00:00Z"}, only: kind}
+  - PAUSE: 2
+  - POST pod: {spec.schedulerName: null, spec.nodeSelector.pool: $u, spec.tolerations: [{operator: Exists}], spec.priorityClassName: $u, container.resources.requests.cpu: "4"}
+  - {UNTIL GET pod/x: {status.nominatedNodeName: $u-b}, only: status.nominatedNodeName}

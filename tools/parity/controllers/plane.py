@@ -1,9 +1,10 @@
 """One control plane, with a copy of its workloads that watches keep current."""
 
 import asyncio
+import itertools
 import json
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -11,14 +12,16 @@ from datetime import UTC, datetime
 
 from tools.parity import Failure
 from tools.parity.cases import PATCH_TYPES, load_resources
+from tools.parity.player import Player
 from tools.parity.server import Reply, Server
-from tools.parity.trees import Json
+from tools.parity.trees import Json, overlay
 
 RESOURCES = load_resources()
 WORKLOADS = ("deploy", "rs", "rc", "sts", "ds", "job", "cronjob")
 _WATCHED = (*WORKLOADS, "pod", "revision", "pvc", "pdb", "quota", "node")
 SEQUENCE = "parity/sequence"  # The label by which a node names the namespace that it belongs to.
 _HEARTBEAT_SECONDS = 15
+_PROBES, _PROBE_SECONDS = 8, 0.25
 
 
 def timestamp() -> str:
@@ -27,6 +30,10 @@ def timestamp() -> str:
 
 def ready_node() -> Json:
     return {"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": timestamp()}]}}
+
+
+def is_observed(obj: Json) -> bool:
+    return obj.get("status", {}).get("observedGeneration") == obj["metadata"].get("generation")
 
 
 @dataclass
@@ -41,6 +48,7 @@ class Plane:
     def __init__(self, server: Server) -> None:
         self.server = server
         self.namespaces: dict[str, Contents] = {}  # Those of the sequences that are being played.
+        self.probed_at: deque[float] = deque([0.0], maxlen=_PROBES)  # When each of the last finished probes began.
         self._versions: dict[str, int] = defaultdict(int)
 
     async def send(self, verb: str, kind: str, namespace: str, suffix: str = "", body: Json = None) -> Reply:
@@ -67,6 +75,7 @@ class Plane:
                 listing = await self.server.send("GET", f"{path}?limit=1")
                 self._versions[kind] = int(listing.body["metadata"]["resourceVersion"])
                 tasks.append(group.create_task(self._watch(kind, path)))
+            tasks.append(group.create_task(self._probe()))
             yield self
             for task in tasks:
                 task.cancel()
@@ -91,6 +100,27 @@ class Plane:
             contents.objects[kind][metadata["name"]] = event["object"]
             if event["type"] == "DELETED":
                 del contents.objects[kind][metadata["name"]]
+
+    async def _probe(self) -> None:
+        """Keep changing a Deployment, and wait each time until its ReplicaSet has followed.
+
+        On a busy machine silence proves nothing. A finished probe shows that controllers and watches have had a turn.
+        """
+        player = Player(self.server)
+        await player.create_namespace()
+        namespace = player.expand("$ns")
+        contents = self.namespaces[namespace] = Contents()
+        deployment = overlay(player.expand(RESOURCES["deploy"].object), {"spec.replicas": 0}, {}, null_deletes=True)
+        await self.send("POST", "deploy", namespace, body=deployment)
+        for count in itertools.cycle(range(1, 100)):
+            began = time.monotonic()
+            await self.send("MERGE", "deploy", namespace, "/x", {"spec": {"minReadySeconds": count}})
+            while not any(
+                rs["spec"].get("minReadySeconds") == count and is_observed(rs) for rs in contents.objects["rs"].values()
+            ):
+                await asyncio.sleep(_PROBE_SECONDS / 10)
+            self.probed_at.append(began)
+            await asyncio.sleep(began + _PROBE_SECONDS - time.monotonic())
 
     async def _beat(self) -> None:
         """Post the nodes' status, as their kubelets would, so that none is taken for lost."""

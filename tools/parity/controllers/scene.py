@@ -64,7 +64,12 @@ class Scene:
 
     @property
     def is_caught_up(self) -> bool:
-        return all(self._plane.shows(kind, reply) for kind, reply in self.writes)
+        has_had_a_turn = self._plane.probed_at[-1] > self.contents.changed_at
+        return has_had_a_turn and all(self._plane.shows(kind, reply) for kind, reply in self.writes)
+
+    @property
+    def has_had_many_turns(self) -> bool:
+        return self._plane.probed_at[0] > self.contents.changed_at
 
     async def _write(self, verb: str, kind: str, suffix: str = "", body: Json = None) -> Reply:
         reply = await self._plane.send(verb, kind, self._namespace, suffix, body)
@@ -100,8 +105,9 @@ class Scene:
             await self._write("DELETE", "node", f"/{name}")
 
     async def nudge(self) -> None:
-        """Wake the controllers that would otherwise act only at their next retry, which may be minutes away."""
-        for kind in ("pdb", *(WORKLOADS if self.has_had_quota else ())):
+        """Wake upstream's controllers where they would wait for a retry, or overlook a change to a node or a scale."""
+        lazy = ("pdb", "ds") if any(kind == "node" for kind, _ in self.writes) else ("pdb",)
+        for kind in {*lazy, *(WORKLOADS if self.has_had_quota else ())}:
             for name in list(self.contents.objects[kind]):
                 patch = {"metadata": {"labels": {NUDGE: secrets.token_hex(4)}}}
                 await self._plane.send("MERGE", kind, self._namespace, f"/{name}", patch)

@@ -18,7 +18,7 @@ _QUIET_SECONDS = 0.3
 _CAREFUL_SECONDS = 1.5  # Upstream's Job controller gathers changes for a second.
 _NUDGE_SECONDS, _MOST_NUDGES = 2, 3
 _PATIENCE_SECONDS = 6
-_LONGEST_ACTION_SECONDS = 90
+_LONGEST_ACTION_SECONDS = 180
 _REPLAYS = ((2, _QUIET_SECONDS), (2, _CAREFUL_SECONDS), (4, _QUIET_SECONDS))  # Rounds of so many at once.
 
 
@@ -65,7 +65,7 @@ async def _at_rest(scenes: list[Scene], quiet: float) -> str | None:
         if is_due:
             nudges += 1
             await both(scene.nudge() for scene in scenes)
-        elif not difference or still > _PATIENCE_SECONDS:
+        elif not difference or (still > _PATIENCE_SECONDS and all(scene.has_had_many_turns for scene in scenes)):
             return difference
     return f"rest: not reached in {_LONGEST_ACTION_SECONDS} s"
 

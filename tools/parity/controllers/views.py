@@ -1,6 +1,6 @@
 """Reduces a namespace's contents to what two correct control planes must agree on."""
 
-from tools.parity.controllers.plane import WORKLOADS, Contents
+from tools.parity.controllers.plane import WORKLOADS, Contents, is_observed
 from tools.parity.trees import Json, canonical, select
 
 LONG_AGO = "2001-01-01T00:00:00Z"
@@ -12,12 +12,8 @@ _TIMES = ("startTime", "completionTime", "lastSuccessfulTime")
 
 def _image(obj: Json) -> str:
     """It stands for the template's hash, since the templates of one workload differ in little else."""
-    paths = (
-        "spec.containers.0.image",
-        "spec.template.spec.containers.0.image",
-        "data.spec.template.spec.containers.0.image",
-    )
-    return next((image for path in paths for image in select(obj, path)), "")
+    spec = obj.get("data", obj)["spec"]
+    return spec.get("template", obj)["spec"]["containers"][0]["image"]
 
 
 def _hashes(contents: Contents) -> dict[str, str]:
@@ -106,12 +102,8 @@ class View:
 
 def node_of(pod: Json) -> str:
     """The node that the pod is on or, for a DaemonSet's, is meant for."""
-    wanted = select(pod, "spec.affinity.nodeAffinity.required*.nodeSelectorTerms.0.matchFields.0.values.0")
-    return pod["spec"].get("nodeName") or "".join(wanted)
-
-
-def is_observed(obj: Json) -> bool:
-    return obj.get("status", {}).get("observedGeneration") == obj["metadata"].get("generation")
+    wanted = "spec.affinity.nodeAffinity.required*.nodeSelectorTerms.0.matchFields.0.values.0"
+    return pod["spec"].get("nodeName") or "".join(select(pod, wanted))
 
 
 def newest_creation(contents: Contents) -> str:

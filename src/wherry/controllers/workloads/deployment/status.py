@@ -81,7 +81,7 @@ def _with_progress(rollout: Rollout, status: DeploymentStatus, now: datetime, *,
         return say("Unknown", "DeploymentResumed", "Deployment is resumed")
     if reason == _DONE and status.replicas == status.updated_replicas:  # A pod lost after a rollout is no new one.
         return status
-    if reason == _DONE or _has_progressed(rollout.deployment.status, status):
+    if _has_progressed(rollout.deployment.status, status):
         return say("True", "ReplicaSetUpdated", f"{subject} is progressing.", anew=True)
     if not last:
         return say("True", "FoundNewReplicaSet", f"Found new {subject}")

@@ -86,7 +86,8 @@ def waits_for_the_end(job: Job) -> bool:
 
 def has_failed(job: Job, pod: Pod) -> bool:
     is_given_up = pod.is_terminating and pod.status.phase != "Succeeded" and not waits_for_the_end(job)
-    return pod.status.phase == "Failed" or is_given_up
+    # The pods of a Job that is being deleted go with it, which is no failure of theirs.
+    return pod.status.phase == "Failed" or (is_given_up and not job.is_terminating)
 
 
 def container_statuses(pod: Pod) -> tuple[ContainerStatus, ...]:

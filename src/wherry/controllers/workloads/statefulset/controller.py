@@ -49,6 +49,7 @@ class StatefulSets(Historian[StatefulSet]):
         status = roster.status(step)
         await self.client.change(stateful_set, stateful_set.replace(status=status), "status")
         if not stateful_set.is_terminating:
+            await self.prune(stateful_set, history, {status.current_revision, *map(revision_of, owned)})
             for pod in owned:
                 await self._spare_claims(stateful_set, pod)
             for pod in step.tend:  # Before any is deleted, since a claim may have to go with it.
@@ -60,7 +61,6 @@ class StatefulSets(Historian[StatefulSet]):
             await pods.create(
                 self, stateful_set, [pod for pod in step.create if await self._provide(stateful_set, pod)]
             )
-            await self.prune(stateful_set, history, {status.current_revision, *map(revision_of, owned)})
         return Requeue.at_first(*(moment for moment in roster.available_from.values() if moment > now))
 
     async def _spare_claims(self, stateful_set: StatefulSet, pod: Pod) -> None:
