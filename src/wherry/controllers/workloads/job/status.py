@@ -72,6 +72,8 @@ def _counted(progress: Progress) -> JobStatus:
 def _with_suspension(progress: Progress, status: JobStatus) -> JobStatus:
     """A Job that is resumed gets a new start time, so that its deadline runs anew."""
     now = progress.now
+    if progress.job.spec.suspend and progress.active:  # As upstream, it says so once it has deleted its pods.
+        return status
     if progress.job.spec.suspend:
         return _saying(status, now, "True", "Suspended", "JobSuspended", "Job suspended")
     if conditions.is_true(status.conditions, "Suspended"):
