@@ -149,3 +149,77 @@ yaml as typed:
 
 yaml key that overrides a merged one warns:
   - {APPLY podtemplate/a: "apiVersion: v1\nkind: PodTemplate\nmetadata: {name: a}\ntemplate:\n  spec:\n    containers:\n    - &c {name: c, image: i}\n    - <<: *c\n      name: d\n"}
+
+an empty list is owned where an absent one is written as null:
+  - {POST role: {rules: []}}
+  - {'MERGE role/x?fieldManager=two': {rules: [{apiGroups: [''], resources: [pods], verbs: [get]}]}}
+  - {'MERGE role/x?fieldManager=three': {rules: [{apiGroups: [''], resources: [pods], verbs: [get], resourceNames: []}]}}
+
+an empty list or map is a change:
+  - POST netpol
+  - {MERGE netpol/x: {spec.egress: []}, expect: {metadata.generation: 2}}
+  - {POST secret: {immutable: true}}
+  - {MERGE secret/x 422: {data: {}}}
+  - POST storageclass
+  - {MERGE storageclass/$u 422: {parameters: {}}}
+
+an empty list or map is not defaulted, or is forbidden:
+  - {POST hpa 422: {spec.behavior.scaleUp.policies: []}}
+  - {POST pod 403: {spec.overhead: {}}}
+  - {POST pod 422: {spec.resources: {limits: {cpu: '1'}, claims: []}}}
+  - {POST crd 422: {schema.dependencies: {}}}
+
+a fraction of a second is a change:
+  - {POST job: {spec.managedBy: example.com/none}}
+  - {MERGE job/x/status: {status.startTime: '2001-02-03T04:05:06.5Z'}}
+  - {MERGE job/x/status 422: {status.startTime: '2001-02-03T04:05:06.5Z'}}
+
+a whole float in a custom object is not an integer:
+  - {POST crd: {schema: {type: object, properties: {a: {type: integer}, b: {type: integer, x-kubernetes-validations: [{rule: self > 0}]}, c: {type: number, multipleOf: 1.5}}}}}
+  - {POST widget: {spec.a: 2}}
+  - {MERGE widget/x: {spec.a: 2.0}, expect: {metadata.generation: 2}}
+  - {MERGE widget/x 422: {spec.b: 2.0}}
+  - {MERGE widget/x 422: {spec.c: 1.0}}
+  - {APPLY widget/x: {spec.b: 2.0}}
+
+a default that was only read follows the definition:
+  - {POST crd: {version.subresources.status: {}, root.properties.status: {type: object, default: {phase: New}, properties: {phase: {type: string}}}}}
+  - POST widget
+  - {EDIT crd/widgets.$u.example.com: {root.properties.status.default.phase: Newer}}
+  - {UNTIL GET widget/x: {status.phase: Newer}}
+
+managers of two versions conflict:
+  - {POST crd: {spec.versions.1: {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, x-kubernetes-map-type: atomic, x-kubernetes-preserve-unknown-fields: true}}}}}}}
+  - {'APPLY widget2/x?fieldManager=one': {spec.a: 1}}
+  - {'APPLY widget/x?fieldManager=two 409': {spec.b: 1}}
+  - {'APPLY widget/x?fieldManager=one': {spec.c: 1}}
+
+a write to one form of an Event drops the other form's managers:
+  - {'APPLY event/x?fieldManager=one': {involvedObject.namespace: $ns, labels.a: b}}
+  - {'APPLY event1/x?fieldManager=two': {labels.a: c}}
+  - 'DELETE event/x?propagationPolicy=Orphan'
+  - GET event/x 404
+
+the scale of a custom object:
+  - {POST crd: {version.subresources.scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}}}
+  - {POST widget: {spec.a: 1}}
+  - GET widget/x/scale 500
+  - {MERGE widget/x/scale 400: {}}
+  - {MERGE widget/x/scale 422: {spec.replicas: -1}}
+  - {MERGE widget/x/scale: {spec.replicas: 1}}
+  - {GET widget/x/scale: null, headers: {Accept: application/json;as=Table;v=v1;g=meta.k8s.io}}
+  - {APPLY widget/x/scale 500: {apiVersion: autoscaling/v1, kind: Scale, spec.replicas: 2}}
+
+a merge patch drops nulls inside a list:
+  - POST crd
+  - POST widget
+  - {MERGE widget/x: {spec.a: [{b: null, c: 1}]}, expect: {spec.a: [{c: 1}]}}
+
+a list element takes the place of one that the patch deletes:
+  - {POST podtemplate: {template.spec.containers.0.env: [{name: A}, {name: B}, {name: C}]}}
+  - {STRATEGIC podtemplate/x: {template.spec.containers: [{name: c, $setElementOrder/env: [{name: D}], env: [{name: D}, {name: A, $patch: delete}]}]}}
+  - {STRATEGIC podtemplate/x: {template.spec.containers: [{name: c, $setElementOrder/env: [{name: E}], env: [{name: E}]}]}}
+
+the scale of a Deployment as a table:
+  - {POST deploy: {spec.replicas: 0}}
+  - {GET deploy/x/scale: null, headers: {Accept: application/json;as=Table;v=v1;g=meta.k8s.io}}
