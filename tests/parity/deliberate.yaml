@@ -46,3 +46,7 @@
 - signature: 'STRATEGIC: missing warning unknown field \\"spec\.devices\.(attributes|capacity)\.\$.*'
   sequences: true
   why: After a strategic patch, upstream leaves a map's key out of the path of an unknown field.
+- signature: '(MERGE|STRATEGIC|JSONPATCH|EDIT|PUT): differs at body\.metadata\.managedFields'
+  sequences: true
+  kinds: sa
+  why: Once a secret without a name was applied, any update makes upstream drop the record, which wherry keeps.

@@ -9,6 +9,7 @@ from wherry.kinds.kind import Column
 
 NONE = "<none>"
 NAME: Column[Any] = Column("Name", lambda obj: obj.metadata.name, format="name", description="The object's name.")
+PLAIN_NAME = replace(NAME, format="")  # For a table in which kubectl is not to prefix it with the kind.
 
 _MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
 _LETTERS = {1: "s", _MINUTE: "m", _HOUR: "h", _DAY: "d", _YEAR: "y"}

@@ -149,11 +149,11 @@ class Draft(Generic[T]):
         if self.is_apply:  # What is applied is validated as it stands, and pruned only when it is read again.
             new = await self._applied(old)
         elif old and request.patch:
-            new = self._pruned(patched(old, request.patch, kind.schema, kind.resource, call))
+            new = self._decoded(patched(old, request.patch, kind.schema, kind.resource, call))
         else:
-            new = self._pruned(check_type(cast(T, request.body), kind.resource))
+            new = self._decoded(check_type(cast(T, request.body), kind.resource))
         settle_notices(call)
-        new = kind.default(check_address(new, call))
+        new = check_address(new, call)
         if not old:  # The server's own fields, which the caller must not come to own.
             new = new.with_metadata(deletion_timestamp=None, deletion_grace_period_seconds=None)
         if not request.patch:  # After a patch, Kubernetes records the owners of fields first.
@@ -169,11 +169,12 @@ class Draft(Generic[T]):
         self.call.warnings.append(".metadata.ownerReferences contains duplicate entries: each is kept once")
         return obj.with_metadata(owner_references=tuple(dict.fromkeys(owners)))
 
-    def _pruned(self, sent: T) -> T:
+    def _decoded(self, sent: T) -> T:
+        """Pruned and defaulted."""
         if isinstance(sent, CustomObject):
             self.call.details = as_sent.whole_floats_in(sent.body)
         try:
-            return self.kind.prune(sent, self.call.notice)
+            return self.kind.default(self.kind.prune(sent, self.call.notice))
         except ApiError as error:
             raise _bad_patch(error.message) if self.call.request.patch else error from None
 
@@ -182,10 +183,12 @@ class Draft(Generic[T]):
         assert call.request.patch
         configuration = check_configuration(call, resource)
         merged, ledger = await self._field_manager.apply(old, configuration, force=call.request.patch.force)
+        if old and merged is None:  # It gets no defaults either, which shows if it was stored in another version.
+            return old.with_metadata(managed_fields=ledger.entries())
         try:
             new = json.from_plain(merged, resource.type)
         except ApiError as error:
             raise ApiError(500, error.message, reason="") from None
         if resource.type is not CustomObject:
             call.details = as_sent.details_in(merged)
-        return new.with_metadata(managed_fields=ledger.entries())
+        return self.kind.default(new.with_metadata(managed_fields=ledger.entries()))

@@ -95,7 +95,7 @@ class FieldManager(Generic[T]):
                 ledger.put(share.manager, fields.reconciled(share.fields, kind.schema), share.time)
 
     async def apply(self, old: T | None, configuration: Json, *, force: bool) -> tuple[Json, Ledger]:
-        """The merged object, and who then owns its fields."""
+        """The merged object, or None if it equals the old one, and who then owns its fields."""
         version, blank = self._manager.api_version, _plain(self._blank())
         live = _plain(old) if old else blank
         try:
@@ -108,9 +108,11 @@ class FieldManager(Generic[T]):
             self._reconcile(ledger)
             for other in ledger.api_versions:
                 await self.convert(live, version, other)  # The object must fit each version that a manager has used.
-            return await apply(live, Intent(self._manager, configuration, force), ledger, self, self._time), ledger
+            merged = await apply(live, Intent(self._manager, configuration, force), ledger, self, self._time)
         except Unfit as error:
             raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
+        is_same = old and merged == live and as_sent.exactly(merged) == as_sent.exactly(live)  # In Python, True is 1.
+        return None if is_same else merged, ledger
 
     async def update(self, new: T, old: T | None, details: as_sent.Details) -> T:
         """Give the caller each field that it changed."""

@@ -19,7 +19,7 @@ _COUNTS: tuple[Column[Scale], ...] = (
     Column("Desired", lambda scale: scale.spec.replicas, "integer"),
     Column("Available", lambda scale: scale.status.replicas, "integer"),
 )
-_KIND = Kind(Scale, columns=(*_COUNTS, columns.AGE))
+_KIND = Kind(Scale, columns=(columns.PLAIN_NAME, *_COUNTS, columns.AGE))
 _CUSTOM_KIND = Kind(Scale, columns=(*_COUNTS, Column("Age", columns.AGE.cell, "date")))
 _SCALE = _KIND.resource
 _REPLICAS = of_names(("spec", "replicas"))

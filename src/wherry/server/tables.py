@@ -15,7 +15,7 @@ _CREATED_AT: Column[Any] = Column(
 
 
 def columns_of(kind: Kind[Any]) -> tuple[Column[Any], ...]:
-    has_name = any(column.format == "name" for column in kind.columns)
+    has_name = any(column.format == "name" or column is columns.PLAIN_NAME for column in kind.columns)
     return kind.columns if has_name else (columns.NAME, *(kind.columns or (_CREATED_AT,)))
 
 

@@ -14,6 +14,11 @@ from tools.parity.stateful.shrinking import Shrinker
 _BATCHES_IN_FLIGHT = 8  # A batch spends seconds waiting for upstream to serve its definition.
 
 
+def _excuses(rule: dict[str, str], outcome: Outcome) -> bool:
+    is_of_kind = re.fullmatch(rule.get("kinds", ".*"), outcome.sequence[0].alias)
+    return bool(is_of_kind and re.fullmatch(rule["signature"], outcome.signature))
+
+
 class Search:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
@@ -42,7 +47,7 @@ class Search:
     def _note(self, batch: Batch, outcome: Outcome) -> None:
         if not outcome.signature:
             return
-        if any(re.fullmatch(rule["signature"], outcome.signature) for rule in self._deliberate):
+        if any(_excuses(rule, outcome) for rule in self._deliberate):
             self.deliberate += 1
             return
         self.differences[outcome.signature] += 1

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import msgspec
+
 from wherry.api.cel import types
 from wherry.api.cel.errors import CostError, EvalError
 from wherry.api.cel.types import Type
@@ -97,8 +99,10 @@ class Record(Mapping[str, Any]):
         return len(self.data)
 
     def decoded(self) -> dict[str, Any]:
-        """Every property by its JSON name, including those that expressions cannot reach."""
-        return self.data | {self.fields[name].key: self[name] for name in self}
+        """Every property by its JSON name, for comparing. Those that no expression can reach count as spelled."""
+        known = {self.fields[name].key: self[name] for name in self}
+        unknown = self.data.keys() - known.keys()
+        return known | {key: msgspec.json.encode(self.data[key], order="sorted") for key in unknown}
 
 
 class Lazy(Mapping[str, Any]):

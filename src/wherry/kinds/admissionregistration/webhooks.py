@@ -117,7 +117,7 @@ def _kind(of: type[Any], hook: type[Any], **defaults: object) -> Kind[Any]:
         of,
         categories=("api-extensions",),
         default=shape(of, webhooks=each(shape(hook, **_DEFAULTS, **defaults))),
-        generation=lambda configuration: as_sent.exactly(configuration.webhooks),
+        generation=lambda configuration: as_sent.exactly(as_sent.as_given(configuration.webhooks)),
         validate=validate,
         update_needs_version=True,
         columns=(Column("Webhooks", lambda configuration: len(configuration.webhooks), "integer"), AGE),

@@ -147,7 +147,7 @@ class Allocator(Effects[Service]):
 
     @asynccontextmanager
     async def writing(self, call: Call, new: Service, old: Service | None) -> AsyncIterator[Service]:
-        if call.request.subresource or (old and old.spec == new.spec):
+        if call.request.subresource or (old and old.spec == new.spec and old.spec.ip_families):
             yield new
             return
         # Validation is about to refuse a bad name, which no claim could hold.
