@@ -1,4 +1,4 @@
-# Differences that the generator does not report. Each also stands in docs/compatibility.md.
+# Differences that the two searches do not report. Each also stands in docs/compatibility.md.
 #   - signature: a regular expression for the whole signature, as the report prints it
 #     change:    one for a part of a line that says what was sent, such as `spec.ports = []` (optional)
 #     kinds:     one for the short names of resources.yaml (optional)
@@ -10,7 +10,7 @@
   why: An empty list is written back in one way, however it was sent.
 - signature: (missing|extra) cause \S+(Time|Timestamp) FieldValue\w+|differs at body\.(\S+(Time|Timestamp|timeAdded|\.time)|metadata\.(generation|managedFields(\.fieldsV1\.f:(status|metadata))?))
   change: ' = "0001-01-01T00:00:00(\.0+)?Z"$'
-  why: The first instant of the year 1 is read as no time at all.
+  why: The first instant of the year 1 is stored as no time at all.
 - signature: "reference 500, subject 403: .*PodSpec\\.runtimeClassName.*"
   kinds: pod
   why: A runtime class whose name cannot stand in a URL is refused as missing, not with a server error.
@@ -20,7 +20,7 @@
   why: An update that lists one node port twice is refused as invalid, not with a server error.
 - signature: (extra|missing) warning spec\.(containers\.(env|ports)|affinity\.\S+\.labelSelector)
   change: \(65 long\)$
-  why: A flood of warnings is cut off by their number, and upstream cuts it off by their length.
+  why: A flood of warnings is cut off by their length, and wherry's words are its own.
 - signature: missing warning unknown field .*
   change: ^apiVersion =
   kinds: event|event1|hpa|hpa1
@@ -33,10 +33,10 @@
   change: ^status
   kinds: tokenreview|.*access
   why: A review's status is the server's answer alone; upstream echoes parts of one that the caller sent.
-- signature: reference 422, subject 400. decoding .*any.*|missing cause spec\.\S+\.dependencies FieldValueForbidden
+- signature: reference 422, subject 400. decoding .*any.*
   change: \.dependencies
   kinds: crd
-  why: A schema's `dependencies`, which Kubernetes forbids, is a 400 if it is malformed, and counts as absent if empty.
+  why: A schema's `dependencies`, which Kubernetes forbids, is a 400 if it is malformed.
 - signature: differs at body\.metadata\.managedFields
   change: '[tT]emplate\.metadata\.managedFields\[0\]\.fieldsV1 = [^{]'
   why: A template's `fieldsV1` that is not a map makes upstream drop the record of the whole object, which wherry keeps.

@@ -55,6 +55,7 @@ class Request(Frozen):
     manager: str = ""  # Who owns the fields that this request sets.
     dry_run: bool = False
     field_validation: str = "Warn"  # Or Strict, or Ignore: what becomes of an unknown field.
+    document: Json = None  # The JSON that `body` was decoded from, if it was.
 
 
 class User(Frozen):

@@ -101,7 +101,7 @@ async def _apply(client: Client, manifest: Manifest, served: Sequence[Served], c
             request, verb="patch", name=metadata["name"], patch=Patch(PatchType.APPLY, content, force=True)
         )
     else:
-        request = replace(request, body=json.from_plain(content, resource.type))
+        request = replace(request, body=json.from_plain(content, resource.type), document=content)
     reply = await client.send(request)
     assert reply
     return reply

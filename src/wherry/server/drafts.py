@@ -151,6 +151,8 @@ class Draft(Generic[T]):
         elif old and request.patch:
             new = self._decoded(patched(old, request.patch, kind.schema, kind.resource, call))
         else:
+            if request.document and kind.resource.type is not CustomObject:
+                call.details = as_sent.details_in(request.document)
             new = self._decoded(check_type(cast(T, request.body), kind.resource))
         settle_notices(call)
         new = check_address(new, call)

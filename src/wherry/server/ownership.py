@@ -8,7 +8,7 @@ from wherry.api.errors import ApiError
 from wherry.api.objects import CustomObject, Object, T
 from wherry.api.ownership import fields, paths
 from wherry.api.ownership.apply import Intent, apply
-from wherry.api.ownership.compare import compare
+from wherry.api.ownership.compare import compare, is_same
 from wherry.api.ownership.managers import Change, Ledger, Manager, Share
 from wherry.api.ownership.paths import Steps, Unfit
 from wherry.api.ownership.versions import changes
@@ -111,8 +111,7 @@ class FieldManager(Generic[T]):
             merged = await apply(live, Intent(self._manager, configuration, force), ledger, self, self._time)
         except Unfit as error:
             raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
-        is_same = old and merged == live and as_sent.exactly(merged) == as_sent.exactly(live)  # In Python, True is 1.
-        return None if is_same else merged, ledger
+        return None if old and is_same(merged, live) else merged, ledger
 
     async def update(self, new: T, old: T | None, details: as_sent.Details) -> T:
         """Give the caller each field that it changed."""
@@ -137,14 +136,14 @@ class FieldManager(Generic[T]):
         if self._is_custom:
             before, after = _plain(old), _plain(new)
             fields.check(after, kind.schema, allow_duplicates=True)
-            replaced = {key: part for key, part in before.items() if part != after.get(key)}
+            replaced = {key: part for key, part in before.items() if not is_same(part, after.get(key))}
             fields.check(replaced, kind.schema, allow_duplicates=True)
             return await changes(before, after, version, ledger, self)
         is_one_version = ledger.api_versions <= {version}
         before, after = _differing_parts(old, new, details) if is_one_version else (_plain(old), _plain(new))
         as_sent.restore(after, details, kind.schema, kind.undefaulted_if_empty)
         if is_one_version:
-            return {version: Change.of(compare(before, after, kind.schema), self._unowned)}
+            return {version: Change.of(compare(before, after, kind.schema, is_typed=True), self._unowned)}
         return await changes(before, after, version, ledger, self)
 
 

@@ -151,7 +151,9 @@ def _root(chance: Random) -> Json:
         if chance.random() < 0.3:
             part["default"] = example(part, None)
     if chance.random() < 0.25:
-        chance.choice(list(spec["properties"].values())[:-1]).update(unshared(_TRANSITION))
+        fixed = chance.choice(list(spec["properties"].values())[:-1])
+        if "type" in fixed or INT_OR_STRING in fixed:  # A rule needs a type.
+            fixed.update(unshared(_TRANSITION))
     root = {"type": "object", "properties": {"spec": spec, "status": status}}
     return root | chance.choice([{}, {}, {}, {"required": ["spec"]}, {RULES: [{"rule": "has(self.spec)"}]}])
 

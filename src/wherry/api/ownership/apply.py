@@ -7,7 +7,7 @@ import msgspec
 from wherry.api.causes import Cause
 from wherry.api.errors import ApiError
 from wherry.api.ownership import paths
-from wherry.api.ownership.compare import compare, elements, is_divisible
+from wherry.api.ownership.compare import compare, elements, is_divisible, is_same
 from wherry.api.ownership.fields import check, fields_of, with_declared_parents, without
 from wherry.api.ownership.managers import Ledger, Manager, Share, ownable
 from wherry.api.ownership.paths import Paths, Steps, Unfit, step_to
@@ -49,7 +49,9 @@ async def apply(live: Json, intent: Intent, ledger: Ledger, versions: Versions, 
         if conflicts := [conflict for conflict in conflicts if conflict[1] not in inherited]:
             raise _conflict(conflicts)
     ledger.release(changed)
-    ledger.put(manager, ownable(wanted, ()), time if merged != live else before.time if before else None)
+    if is_same(merged, live):
+        time = before.time if before else None
+    ledger.put(manager, ownable(wanted, ()), time)
     return _note_last_applied(merged, intent.configuration) if manager.name == "kubectl" else merged
 
 

@@ -1,14 +1,18 @@
 """Which fields differ between two versions of an object."""
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from wherry.api.ownership.paths import Steps, step_to
 from wherry.api.schema import ANY, Schema
 from wherry.api.values import Json
 
 ABSENT: Any = object()  # Unlike `null`, which is a value that someone can own.
+_encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def is_divisible(value: Json, schema: Schema) -> bool:
@@ -45,8 +49,14 @@ def _gather(value: Json, into: set[Steps], schema: Schema, at: Steps) -> None:
                 into.add(here)
 
 
+def is_same(old: Json, new: Json) -> bool:
+    """Unlike `==`, it tells `true` from `1` at any depth."""
+    return bool(old == new and _encode(old) == _encode(new))
+
+
 @dataclass
 class Difference:
+    is_same: Callable[[Json, Json], bool]
     added: set[Steps] = field(default_factory=set)
     modified: set[Steps] = field(default_factory=set)
     removed: set[Steps] = field(default_factory=set)
@@ -56,7 +66,7 @@ class Difference:
             if old is not new:
                 _gather(*((new, self.added) if old is ABSENT else (old, self.removed)), schema, at)
             return
-        if old == new and type(old) is type(new):
+        if self.is_same(old, new):
             return
         old_parts = old if old and is_divisible(old, schema) else None
         new_parts = new if new and is_divisible(new, schema) else None
@@ -70,7 +80,7 @@ class Difference:
         old_parts, new_parts = old_parts or {}, new_parts or {}
         for key in old_parts | new_parts:
             before, after = old_parts.get(key, ABSENT), new_parts.get(key, ABSENT)
-            if before != after or type(before) is not type(after):
+            if not self.is_same(before, after):
                 self._walk(before, after, schema.child(key) or ANY, (*at, f"f:{key}"))
 
     def _walk_lists(
@@ -80,7 +90,7 @@ class Difference:
             before, after, here = old.get(step, [ABSENT]), new.get(step, [ABSENT]), (*at, step)
             # Duplicates are owned as one.
             if len(before) > 1 and len(after) > 1:
-                if before != after:
+                if not self.is_same(before, after):
                     self.modified.add(here)
             elif len(before) > 1:
                 self.removed.add(here)
@@ -92,7 +102,8 @@ class Difference:
                 self._walk(before[0], after[0], items, here)
 
 
-def compare(old: Json, new: Json, schema: Schema) -> Difference:
-    difference = Difference()
+def compare(old: Json, new: Json, schema: Schema, *, is_typed: bool = False) -> Difference:
+    """Values that come from structs are typed: a field has the same type in both, so a quicker comparison will do."""
+    difference = Difference(operator.eq if is_typed else is_same)
     difference._walk(old, new, schema, ())
     return difference

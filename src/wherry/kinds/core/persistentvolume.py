@@ -44,7 +44,7 @@ def _with_current_labels(spec: PersistentVolumeSpec, old: PersistentVolumeSpec) 
         term.match_fields == was.match_fields
         and len(term.match_expressions) == len(was.match_expressions)
         and all(
-            requirement in (earlier, earlier.replace(key=warnings.SUCCESSORS.get(earlier.key, earlier.key)))
+            requirement in (earlier, earlier.replace(key=warnings.SUCCESSORS.get(earlier.key, "")))
             for requirement, earlier in zip(term.match_expressions, was.match_expressions, strict=True)
         )
         for term, was in zip(after.node_selector_terms, before.node_selector_terms, strict=True)

@@ -18,7 +18,6 @@ from wherry.api.schema import schema_of
 from wherry.api.types.meta import DeleteOptions, Preconditions
 from wherry.api.values import Json, Struct
 from wherry.frozen import replace
-from wherry.kinds import as_sent
 from wherry.kinds.rules import Causes, one_of
 from wherry.server.call import Call
 from wherry.server.catalog import Endpoint
@@ -67,7 +66,7 @@ async def call_of(http: web.BaseRequest, route: Route, endpoint: Endpoint[Any], 
     call = Call(replace(request, query=_query(query)) if query else request, user)
     if verb in ("delete", "deletecollection"):
         body = await read_body(http)
-        options = _decode(body, _media_type(http), DeleteOptions, call) if body else _deletion(http)
+        options = _decode(body, _media_type(http), DeleteOptions, call)[0] if body else _deletion(http)
         call.request = replace(call.request, deletion=options)
     elif verb in ("create", "update", "patch"):
         call.request = await _write(http, call, endpoint)
@@ -128,7 +127,8 @@ async def _write(http: web.BaseRequest, call: Call, endpoint: Endpoint[Any]) -> 
     )
     body = await read_body(http)
     if request.verb != "patch":
-        return replace(request, body=_decode(body, media, cls, call))
+        obj, document = _decode(body, media, cls, call)
+        return replace(request, body=obj, document=document)
     document = _parse_yaml(body, call) if media == PatchType.APPLY else json.parse(body, call.notice)
     return replace(request, patch=Patch(PatchType(media), document, is_on(query.get("force"))))
 
@@ -162,7 +162,8 @@ def _parse_yaml(body: bytes, call: Call) -> Json:
     return yaml.parse(body, call.notice)
 
 
-def _decode(body: bytes, media: str, cls: type[S], call: Call) -> S:
+def _decode(body: bytes, media: str, cls: type[S], call: Call) -> tuple[S, Json]:
+    """The struct, and the JSON that it was made from."""
     accepted = [JSON, YAML] if cls is CustomObject else [JSON, YAML, PROTOBUF]
     if media and media not in accepted:
         raise _unsupported(accepted)
@@ -173,7 +174,4 @@ def _decode(body: bytes, media: str, cls: type[S], call: Call) -> S:
         plain = json.with_whole_numbers(_parse_yaml(body, call))
     else:
         plain = json.parse(body, call.notice)
-    obj = json.from_plain(plain, cls, call.notice)
-    if cls is not CustomObject and plain:
-        call.details = as_sent.details_in(plain)
-    return obj
+    return json.from_plain(plain, cls, call.notice), plain

@@ -74,7 +74,9 @@ def _traffic(spec: ServiceSpec) -> Causes:
     elif policy:
         yield at.invalid("may only be set for a Service with node ports or external IPs", policy)
     port, at = spec.health_check_node_port, _SPEC / "healthCheckNodePort"
-    if needs.health_check(spec):
+    if needs.health_check(spec) and not port:
+        yield at.required()
+    elif needs.health_check(spec):
         yield from addresses.port_number(port, at)
     elif port:
         yield at.invalid(f"{_ONLY_BALANCERS} and externalTrafficPolicy is Local", port)
