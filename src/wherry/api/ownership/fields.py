@@ -93,10 +93,13 @@ def without(value: Json, fields: Set[Steps], schema: Schema) -> Json:
     return rest(value, schema, ()) or {}
 
 
-@lru_cache(maxsize=128)
 def reconciled(fields: Paths, schema: Schema) -> Paths:
     """After a change of schema, whoever owned a part of a value that is now atomic owns all of it."""
+    is_small = len(fields) < paths.MOST_FAMILIAR_PATHS
+    return _reconciled_familiar(fields, schema) if is_small else _reconciled(fields, schema)
 
+
+def _reconciled(fields: Paths, schema: Schema) -> Paths:
     def shortened(steps: Steps) -> Steps:
         holder = schema
         for length, step in enumerate(steps):
@@ -108,3 +111,6 @@ def reconciled(fields: Paths, schema: Schema) -> Paths:
         return steps
 
     return frozenset(map(shortened, fields))
+
+
+_reconciled_familiar = lru_cache(maxsize=64)(_reconciled)  # Like objects have the same sets.

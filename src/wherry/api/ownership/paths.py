@@ -14,7 +14,7 @@ from wherry.api.values import Json, Opaque
 Steps = tuple[str, ...]
 Paths = frozenset[Steps]
 _ITSELF = "."
-_MOST_FAMILIAR_PATHS, _MOST_FAMILIAR_BYTES = 500, 8192
+MOST_FAMILIAR_PATHS, _MOST_FAMILIAR_BYTES = 500, 8192
 
 
 class Unfit(ValueError):
@@ -86,7 +86,7 @@ def outside(paths: Iterable[Steps], roots: Iterable[Steps]) -> Paths:
 
 
 def encode(paths: Paths) -> Opaque:
-    return _encode_familiar(paths) if len(paths) < _MOST_FAMILIAR_PATHS else _encode(paths)
+    return _encode_familiar(paths) if len(paths) < MOST_FAMILIAR_PATHS else _encode(paths)
 
 
 def decode(fields: Opaque) -> Paths:
