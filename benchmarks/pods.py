@@ -16,11 +16,11 @@ from pathlib import Path
 import tools.reference
 from benchmarks.__main__ import show
 from benchmarks.load.tree import ProcessTree
-from tests.e2e.components.yard import new_yard
+from tests.e2e.components.kubeadm import new_yard
 from tests.e2e.machine import IMAGE, new_machine
-from tests.e2e.space import Space, condition
-from wherry.kubelet.runtimes.cri import messages as m
-from wherry.kubelet.runtimes.cri.client import Cri
+from tests.e2e.namespace import Space, condition
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.cri.client import Cri
 
 ROWS = (
     ("Start to the first real pod Ready", "ms", 3, "first"),

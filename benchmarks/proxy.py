@@ -20,16 +20,16 @@ from wherry.assembly.process import new_loop
 from wherry.config.settings import Settings
 from wherry.host.processes import output_of
 from wherry.network.firewall.choice import choose
-from wherry.network.pods.residents import Residents
-from wherry.network.proxy.kernel import Kernel
-from wherry.network.proxy.proxy import Proxy
-from wherry.network.site import Site
+from wherry.network.kube_proxy.kernel import KernelDataplane
+from wherry.network.kube_proxy.proxier import Proxier
+from wherry.network.node_config import NodeNetworkConfig
+from wherry.network.pods.ip_index import PodIpIndex
 from wherry.pki.keyring import Keyring
 from wherry.server.authz.components import NETWORK
 from wherry.store.journals.memory import MemoryJournal
 
 PODS = ip_network("10.244.0.0/16")
-SITE = Site(
+SITE = NodeNetworkConfig(
     node="node-1",
     tag="wherry-00000000",
     address=ip_address("192.0.2.1"),
@@ -64,8 +64,8 @@ async def measure(back_end, services, changes):
     """Milliseconds of CPU for each change: from the write to the API until the kernel has it."""
     async with control_plane(Settings(runtime="simulated", nodes=0), MemoryJournal(), Keyring()) as running:
         slices, context = await populate(running.client, services), running.environment.context(NETWORK, "kube-proxy")
-        firewall, residents = await choose(back_end, SITE.tag), Residents(context, SITE)
-        proxy = Proxy(context, SITE, Kernel(context.tasks, firewall, SITE), residents, serves_services=True)
+        firewall, residents = await choose(back_end, SITE.tag), PodIpIndex(context, SITE)
+        proxy = Proxier(context, SITE, KernelDataplane(context.tasks, firewall, SITE), residents, serves_services=True)
         await proxy.start()
         costs = []
         for change in range(changes):

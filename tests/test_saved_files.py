@@ -6,7 +6,7 @@ from wherry.config.errors import SetupError
 from wherry.config.reading import read_config
 from wherry.kubelet.configuration import ConfigurationError, configured
 from wherry.kubelet.settings import NodeSettings
-from wherry.kubelet.static import static_pod
+from wherry.kubelet.static_pods import static_pod
 from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
 from wherry.server.audit.policy import Policy
 from wherry.server.files import FileError, read_yaml

@@ -18,7 +18,7 @@ import wherry
 from wherry.api.version import WHERRY
 from wherry.components import COMPONENTS
 from wherry.host.processes import find_program
-from wherry.kubelet import archives
+from wherry.kubelet.images import archives
 
 Files = Mapping[str, Path]  # By their places in the image.
 

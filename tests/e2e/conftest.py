@@ -6,16 +6,16 @@ import uuid
 import pytest
 
 from tests.e2e.machine import new_machine, until
-from tests.e2e.space import Space
+from tests.e2e.namespace import Namespace
 from tests.needs import require
-from wherry.kubelet.runtimes.obstacles import obstacles
+from wherry.kubelet.runtimes.preflight import preflight_errors
 
 PROVIDER_API = "credentialprovider.kubelet.k8s.io/v1"
 
 
 @pytest.fixture(scope="session")
 def containers_can_run():
-    found = obstacles()
+    found = preflight_errors()
     require(not found, " ".join(map(str, found)))
 
 
@@ -61,9 +61,9 @@ def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
 
 
 @pytest.fixture
-def space(shared_cluster):
+def ns(shared_cluster):
     """A namespace of its own in a cluster that tests share."""
-    made = Space(*shared_cluster, f"test-{uuid.uuid4().hex[:8]}")
+    made = Namespace(*shared_cluster, f"test-{uuid.uuid4().hex[:8]}")
     yield made
     made.api("DELETE", f"{made.root}/pods?gracePeriodSeconds=0")
     until(lambda: not any(made.machine.layout.pods.iterdir()))

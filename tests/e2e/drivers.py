@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from wherry.api.codecs.protobuf_fields import Fields, pack
 from wherry.host import mounts
-from wherry.kubelet.plugins.fields import Fields, pack
 from wherry.wire.grpc import Connection, serving
 
 DRIVER, RESOURCE = "folders.example.com", "example.com/widget"

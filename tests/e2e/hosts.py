@@ -27,8 +27,8 @@ class Host:
         (path := self.machine.folder / f"{self.name}.yaml").write_text(json.dumps(settings))
         return path
 
-    def join(self, invitation, *more):
-        self.wherry(invitation.removeprefix("wherry "), "--detach", "--node-name", self.name, *more)
+    def join(self, join_command, *more):
+        self.wherry(join_command.removeprefix("wherry "), "--detach", "--node-name", self.name, *more)
 
     def pack_busybox(self):
         (self.machine.folder / "nothing").mkdir(exist_ok=True)

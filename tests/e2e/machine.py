@@ -16,11 +16,11 @@ from wherry.kubelet.layout import Layout
 
 ROOT = Path(__file__).parents[2]
 IMAGE = "busybox:1"
-PATIENCE = 90  # Seconds.
-_PREPARE = "mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && ip link set lo up && hostname ship"
+TIMEOUT = 90  # Seconds.
+_PREPARE = "mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && ip link set lo up && hostname alpha"
 
 
-def until(condition, seconds=PATIENCE):
+def until(condition, seconds=TIMEOUT):
     """The first true value of `condition`, for which a key or an item may be missing for a while."""
     deadline, outcome = time.monotonic() + seconds, None
     while (began := time.monotonic()) < deadline:
@@ -53,7 +53,7 @@ class Machine:
 
     def attempt(self, *command, stdin=""):
         return subprocess.run(
-            self._inside(command), input=stdin, capture_output=True, text=True, env=self.environment, timeout=PATIENCE
+            self._inside(command), input=stdin, capture_output=True, text=True, env=self.environment, timeout=TIMEOUT
         )
 
     def run(self, *command, stdin=""):

@@ -4,7 +4,7 @@ import json
 
 from tests.builders import deployment, names
 from tests.e2e.machine import IMAGE, until
-from tests.e2e.space import container
+from tests.e2e.namespace import container
 from wherry.kubelet.layout import Layout
 
 SERVE = "mkdir /www; hostname > /www/index.html; httpd -f -p 80 -h /www & trap exit TERM; wait"
@@ -48,7 +48,7 @@ def test_pending_pods_grow_a_group_of_real_nodes_and_it_shrinks_again(machine):
     until(lambda: len(added()) == 1)
     (kept,) = serving().items()
     assert kept in grown.items()
-    assert names(listed("nodes")) == ["ship", kept[0]]
+    assert names(listed("nodes")) == ["alpha", kept[0]]
 
     machine.run("wherry", "down")
     until(lambda: machine.traces() == before or {}[str((before, machine.traces()))], 10)

@@ -3,7 +3,7 @@
 import json
 
 from tests.e2e.machine import until
-from tests.e2e.space import container
+from tests.e2e.namespace import container
 
 
 def pods(machine):

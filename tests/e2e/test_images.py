@@ -9,11 +9,11 @@ import pytest
 
 from tests.e2e.conftest import PROVIDER_API
 from tests.e2e.machine import IMAGE, until
-from tests.e2e.space import container
+from tests.e2e.namespace import container
 from tests.needs import require
 from wherry.clock import RealClock
-from wherry.kubelet.runtimes.cri.client import Cri
-from wherry.kubelet.runtimes.cri.images import Images
+from wherry.kubelet.cri.client import Cri
+from wherry.kubelet.images.image_manager import ImageManager
 from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
 
 REGISTRY = "127.0.0.1:5000"
@@ -53,50 +53,50 @@ def pulling(image, policy="Always"):
     return container("echo pulled", image=image, imagePullPolicy=policy)
 
 
-def test_a_private_image_needs_its_pull_secret(space):
-    space.start(pulling(f"{REGISTRY}/private:1"), name="stranger")
+def test_a_private_image_needs_its_pull_secret(ns):
+    ns.start(pulling(f"{REGISTRY}/private:1"), name="stranger")
     config = {"auths": {REGISTRY: {"auth": base64.b64encode(b"me:sesame").decode()}}}
-    space.create(
+    ns.create(
         "secrets", "key", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": json.dumps(config)}
     )
-    assert space.output(pulling(f"{REGISTRY}/private:1"), imagePullSecrets=[{"name": "key"}]) == ["pulled"]
-    assert "401 Unauthorized" in space.waits("ImagePullBackOff", "stranger")["message"]
+    assert ns.output(pulling(f"{REGISTRY}/private:1"), imagePullSecrets=[{"name": "key"}]) == ["pulled"]
+    assert "401 Unauthorized" in ns.waits("ImagePullBackOff", "stranger")["message"]
 
 
-def test_a_mirror_stands_in_for_its_registry(space):
-    assert space.output(pulling("mirrored.invalid/private:1")) == ["pulled"]
+def test_a_mirror_stands_in_for_its_registry(ns):
+    assert ns.output(pulling("mirrored.invalid/private:1")) == ["pulled"]
 
 
-def test_a_credential_provider_is_asked(space):
+def test_a_credential_provider_is_asked(ns):
     reply = {"apiVersion": PROVIDER_API, "auth": {REGISTRY: {"username": "me", "password": "sesame"}}}
-    provider = space.machine.folder / "provider"
+    provider = ns.machine.folder / "provider"
     provider.write_text(f"#!/bin/sh\ngrep -q {REGISTRY}/provided && echo '{json.dumps(reply)}'\n")
     provider.chmod(0o755)
-    assert space.output(pulling(f"{REGISTRY}/provided:1")) == ["pulled"]
+    assert ns.output(pulling(f"{REGISTRY}/provided:1")) == ["pulled"]
 
 
-async def test_only_unused_images_that_can_be_pulled_again_are_collected(space):
+async def test_only_unused_images_that_can_be_pulled_again_are_collected(ns):
     async def collect(cri):
-        await Images(cri, None, None, RealClock()).collect(10**12)
+        await ImageManager(cri, None, None, RealClock()).collect(10**12)
         return {tag for image in await cri.images() for tag in image.repo_tags}
 
-    space.output(pulling("mirrored.invalid/private:1"))
-    with Cri(space.machine.layout.socket) as cri:
+    ns.output(pulling("mirrored.invalid/private:1"))
+    with Cri(ns.machine.layout.socket) as cri:
         assert "mirrored.invalid/private:1" in await collect(cri)
-        space.delete()
+        ns.delete()
         assert await collect(cri) - {"example.com/oci:1"} == {f"docker.io/library/{IMAGE}", SANDBOX_IMAGE}
 
 
 @pytest.mark.parametrize(("image", "reason"), [("absent:1", "ErrImageNeverPull"), ("Not:an:image", "InvalidImageName")])
-def test_an_image_that_cannot_be_had_says_why(space, image, reason):
-    space.start(pulling(image, "Never"))
-    assert image in space.waits(reason)["message"]
+def test_an_image_that_cannot_be_had_says_why(ns, image, reason):
+    ns.start(pulling(image, "Never"))
+    assert image in ns.waits(reason)["message"]
 
 
-def test_an_oci_archive_is_imported(space, tmp_path):
-    ctr = ("ctr", "--address", space.machine.layout.shortcut / "containerd.sock", "--namespace", "k8s.io", "images")
-    space.machine.run(*ctr, "tag", f"docker.io/library/{IMAGE}", "example.com/oci:1")
-    space.machine.run(*ctr, "export", "--skip-manifest-json", tmp_path / "oci.tar", "example.com/oci:1")
-    space.machine.run(*ctr, "remove", "example.com/oci:1")
-    assert space.machine.run("wherry", "image", "import", tmp_path / "oci.tar") == "Loaded example.com/oci:1\n"
-    assert space.output(pulling("example.com/oci:1", "Never")) == ["pulled"]
+def test_an_oci_archive_is_imported(ns, tmp_path):
+    ctr = ("ctr", "--address", ns.machine.layout.shortcut / "containerd.sock", "--namespace", "k8s.io", "images")
+    ns.machine.run(*ctr, "tag", f"docker.io/library/{IMAGE}", "example.com/oci:1")
+    ns.machine.run(*ctr, "export", "--skip-manifest-json", tmp_path / "oci.tar", "example.com/oci:1")
+    ns.machine.run(*ctr, "remove", "example.com/oci:1")
+    assert ns.machine.run("wherry", "image", "import", tmp_path / "oci.tar") == "Loaded example.com/oci:1\n"
+    assert ns.output(pulling("example.com/oci:1", "Never")) == ["pulled"]

@@ -4,8 +4,8 @@ import subprocess
 
 from tests.e2e.hosts import new_host
 from tests.e2e.machine import until
-from tests.e2e.network.fleet import INGRESS_RULE, SERVE, Berth, expose
-from tests.e2e.space import condition, container, mount, shell
+from tests.e2e.namespace import condition, container, mount, shell
+from tests.e2e.network.cluster import INGRESS_RULE, SERVE, WebNamespace, expose
 
 TIMED_OUT = 28  # Of curl.
 
@@ -16,31 +16,31 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
     server.wherry("up --detach --runtime containerd --node-name server --listen 0.0.0.0 --config", config)
     machine.environment["KUBECONFIG"] = str(tmp_path / "kubeconfig")
     (tmp_path / "kubeconfig").write_text(server.wherry("kubeconfig").replace("127.0.0.1", server.address))
-    invitation = server.wherry("token create")
+    join_command = server.wherry("token create")
     for host in (near, far):
-        host.join(invitation)
+        host.join(join_command)
     for host in (server, near, far):
         host.pack_busybox()
 
     with machine.api() as api:
-        berth = Berth(machine, api, "joined")
+        ns = WebNamespace(machine, api, "joined")
         for name in ("server", "near", "far"):
-            berth.serve(f"on-{name}", name, labels={"app": "web"})
-        berth.service("web", "web")
-        berth.ready("on-far")
-        until(lambda: berth.fetch("on-far", "web:8080", 20) == {"on-server", "on-near", "on-far"})
-        ways = [machine.run(*server.command("ip", "route", "get", berth.address(pod))) for pod in ("on-near", "on-far")]
+            ns.serve(f"on-{name}", name, labels={"app": "web"})
+        ns.service("web", "web")
+        ns.ready("on-far")
+        until(lambda: ns.fetch("on-far", "web:8080", 20) == {"on-server", "on-near", "on-far"})
+        ways = [machine.run(*server.command("ip", "route", "get", ns.address(pod))) for pod in ("on-near", "on-far")]
         assert ["wh-vx-" in way for way in ways] == [False, True]
-        berth.execute("on-near", "sh", "-c", "head -c 300000 /dev/zero > /www/large")
-        assert berth.execute("on-far", "sh", "-c", f"wget -qO- {berth.address('on-near')}/large | wc -c") == "300000"
+        ns.execute("on-near", "sh", "-c", "head -c 300000 /dev/zero > /www/large")
+        assert ns.execute("on-far", "sh", "-c", f"wget -qO- {ns.address('on-near')}/large | wc -c") == "300000"
 
         machine.run(
             "sh", "-ec", f"ip route add 10.244.0.0/16 via {near.address}; ip route add 10.96.0.0/16 via {near.address}"
         )
-        for target in (berth.address("on-near"), "10.96.0.10:53"):  # The router between the hosts is no node.
+        for target in (ns.address("on-near"), "10.96.0.10:53"):  # The router between the hosts is no node.
             assert machine.attempt("curl", "--connect-timeout", "1", target).returncode == TIMED_OUT
 
-        guarded = Berth(machine, api, "guarded")
+        guarded = WebNamespace(machine, api, "guarded")
         guarded.serve("web", "far")
         guarded.service("web", "web")
         curl = [*expose(guarded), "--max-time", "1"]
@@ -52,44 +52,44 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
 
         machine.run(*near.command("sh", "-c", "ip link set eth0 down; ip link set eth0 up"))
         machine.run(*near.command("ip", "route", "add", "default", "via", "192.168.1.1"))
-        until(lambda: berth.fetch("on-near", "web:8080", 20) == {"on-server", "on-near", "on-far"})
+        until(lambda: ns.fetch("on-near", "web:8080", 20) == {"on-server", "on-near", "on-far"})
 
         for host in (near, far):
             until(lambda: all(host.log().count(f"new {kind} certificate") >= 3 for kind in ("client", "server")))  # noqa: B023
         assert (far.data / "pki" / "kubelet-client-current.pem").is_symlink()
-        assert berth.execute("on-far", "hostname") == "on-far"
+        assert ns.execute("on-far", "hostname") == "on-far"
         assert len(machine.kubectl("top", "nodes", "--no-headers").splitlines()) == 3
 
         claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
-        berth.create("persistentvolumeclaims", "data", spec=claim)
-        keeper = container(volumeMounts=[mount("data")], lifecycle={"preStop": shell("echo bye > /data/note")})
+        ns.create("persistentvolumeclaims", "data", spec=claim)
+        holder = container(volumeMounts=[mount("data")], lifecycle={"preStop": shell("echo bye > /data/note")})
         volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-        berth.start(keeper, nodeName="", nodeSelector={"kubernetes.io/hostname": "far"}, volumes=volumes)
-        berth.ready()
+        ns.start(holder, nodeName="", nodeSelector={"kubernetes.io/hostname": "far"}, volumes=volumes)
+        ns.ready()
 
         machine.run("sh", "-c", f"kill -TERM $(cat {far.data}/wherry.pid)")
         until(lambda: not (far.data / "wherry.pid").exists())
         far.wherry("up --detach")
-        assert (berth.main()["restartCount"], list(far.data.glob("volumes/*/note"))) == (0, [])
+        assert (ns.main()["restartCount"], list(far.data.glob("volumes/*/note"))) == (0, [])
 
         holding = {"preStop": shell("until test -e /go; do sleep 0.1; done")}
-        berth.start(container(SERVE, lifecycle=holding), name="slow", labels={"app": "slow"}, nodeName="near")
-        berth.service("slow", "slow", [{"port": 80}])
-        until(lambda: berth.fetch("on-server", "slow") == {"slow"})
+        ns.start(container(SERVE, lifecycle=holding), name="slow", labels={"app": "slow"}, nodeName="near")
+        ns.service("slow", "slow", [{"port": 80}])
+        until(lambda: ns.fetch("on-server", "slow") == {"slow"})
         with machine.background(*near.command("wherry", "down"), stdout=subprocess.PIPE) as down:
             assert down.stdout.readline() == "Traffic is leaving the node.\n"
             assert condition(api("GET", "/api/v1/nodes/near"), "Ready")["message"] == "node is shutting down"
-            until(lambda: "refused" in berth.fetch("on-server", "slow").pop())
-            assert berth.fetch("on-server", berth.pod("slow")["status"]["podIP"]) == {"slow"}
-            assert berth.fetch("on-server", "web:8080", 20) == {"on-server", "on-far"}
-            berth.execute("slow", "touch", "/go")
+            until(lambda: "refused" in ns.fetch("on-server", "slow").pop())
+            assert ns.fetch("on-server", ns.pod("slow")["status"]["podIP"]) == {"slow"}
+            assert ns.fetch("on-server", "web:8080", 20) == {"on-server", "on-far"}
+            ns.execute("slow", "touch", "/go")
             assert "Stopped joined/slow." in down.communicate()[0]
 
         pretence = "mkdir -p /run/systemd/system /run/bin; echo 'echo stopping' > /run/bin/systemctl"
         machine.run("sh", "-c", f"{pretence}; sed -i '1i#!/bin/sh' /run/bin/systemctl; chmod +x /run/bin/systemctl")
         machine.run(*far.command(f"PATH=/run/bin:{machine.environment['PATH']}", "wherry", "service", "stop"))
         assert [note.read_text() for note in far.data.glob("volumes/*/note")] == ["bye\n"]
-        assert berth.pod()["status"]["reason"] == "Terminated"
+        assert ns.pod()["status"]["reason"] == "Terminated"
         assert condition(api("GET", "/api/v1/nodes/far"), "Ready")["message"] == "node is shutting down"
         assert "wh" not in machine.run(*far.command("sh", "-c", "ip -brief link; nft list tables"))
 
@@ -112,11 +112,11 @@ def test_a_further_server_gets_the_keys_and_a_node_fails_over_to_it(machine, bin
     with machine.background(*etcd, stderr=subprocess.DEVNULL):
         until(lambda: machine.attempt("curl", "--fail", f"{url}/health").returncode == 0)
         one.wherry(f"up --detach --runtime simulated --nodes 0 --listen {one.address} --store etcd://192.168.1.1:2379")
-        invitation = one.wherry("token create --control-plane")
-        mistyped = invitation.split()[:-1] + ["0" * 64]  # noqa: RUF005
+        join_command = one.wherry("token create --control-plane")
+        mistyped = join_command.split()[:-1] + ["0" * 64]  # noqa: RUF005
         assert "--certificate-key is not the one" in machine.attempt(*two.command(*mistyped)).stderr
         assert not two.data.exists()
-        two.join(invitation)
+        two.join(join_command)
         node.join(one.wherry("token create"), "--runtime", "simulated")
         until(lambda: two.address in (node.data / "pki" / "servers.json").read_text())
         machine.environment["KUBECONFIG"] = str(two.data / "kubeconfig")

@@ -3,7 +3,7 @@
 import json
 
 from tests.e2e.machine import until
-from tests.e2e.space import SLEEP, Space, container
+from tests.e2e.namespace import SLEEP, Namespace, container
 
 
 def test_logs_are_shipped_across_a_rotation_and_a_restart(machine, tmp_path):
@@ -19,13 +19,13 @@ def test_logs_are_shipped_across_a_rotation_and_a_restart(machine, tmp_path):
     machine.pack_busybox()
     script = f"seq 5000; until [ -e /gate/open ]; do sleep 0.1; done; seq 5001 6000; echo oops >&2; {SLEEP}"
     with machine.api() as api:
-        Space(machine, api, "shop").start(
+        Namespace(machine, api, "shop").start(
             container(script, volumeMounts=[{"name": "gate", "mountPath": "/gate"}]),
             volumes=[{"name": "gate", "hostPath": {"path": str(tmp_path)}}],
         )
-    ours = {"source": "container", "node": "ship", "namespace": "shop", "pod": "pod", "container": "main"}
+    ours = {"source": "container", "node": "alpha", "namespace": "shop", "pod": "pod", "container": "main"}
     until(lambda: len(messages(**ours)) == 5000 and list(machine.layout.logs.glob("*/main/0.log.1")))
-    until(lambda: [line for line in messages(source="node", node="ship") if line.endswith("ready")])
+    until(lambda: [line for line in messages(source="node", node="alpha") if line.endswith("ready")])
 
     machine.stop_wherry("KILL")
     (tmp_path / "open").touch()
@@ -34,4 +34,4 @@ def test_logs_are_shipped_across_a_rotation_and_a_restart(machine, tmp_path):
     machine.up()
     until(lambda: messages(**ours, stream="stderr") == ["oops"] and "6000" in messages(**ours))
     assert messages(**ours, stream="stdout") == [str(number) for number in range(1, 6001)]
-    until(lambda: "written meanwhile" in messages(source="runtime", node="ship"))
+    until(lambda: "written meanwhile" in messages(source="runtime", node="alpha"))

@@ -3,7 +3,7 @@
 import json
 
 from tests.e2e.machine import until
-from tests.e2e.space import container
+from tests.e2e.namespace import container
 from wherry.api.quantity import Quantity
 
 API = "/apis/metrics.k8s.io/v1beta1"
@@ -11,57 +11,57 @@ SERVICE = "apiservice/v1beta1.metrics.k8s.io"
 BUSY = container("while :; do :; done", resources={"limits": {"cpu": "100m"}})
 
 
-def test_top_shows_what_pods_and_nodes_use(space):
+def test_top_shows_what_pods_and_nodes_use(ns):
     def listed(query):
-        return [each["metadata"]["name"] for each in space.api("GET", f"{pods}?{query}")["items"]]
+        return [each["metadata"]["name"] for each in ns.api("GET", f"{pods}?{query}")["items"]]
 
-    pods = f"{API}/namespaces/{space.name}/pods"
-    space.start(BUSY, container(name="second"), name="busy", labels={"mood": "busy"})
-    space.start(name="idle")
-    space.ready("busy")
-    space.ready("idle")
+    pods = f"{API}/namespaces/{ns.name}/pods"
+    ns.start(BUSY, container(name="second"), name="busy", labels={"mood": "busy"})
+    ns.start(name="idle")
+    ns.ready("busy")
+    ns.ready("idle")
     until(lambda: listed("") == ["busy", "idle"])
 
     def cores():
-        return [float(Quantity.parse(each["usage"]["cpu"])) for each in space.api("GET", f"{pods}/busy")["containers"]]
+        return [float(Quantity.parse(each["usage"]["cpu"])) for each in ns.api("GET", f"{pods}/busy")["containers"]]
 
     until(lambda: 0.03 < cores()[0] < 0.15 and cores()[1] < 0.01)
     assert listed("labelSelector=mood%3Dbusy") == ["busy"]
     assert listed("fieldSelector=metadata.name%3Didle") == ["idle"]
-    assert space.api("GET", f"{API}/namespaces/default/pods")["items"] == []
+    assert ns.api("GET", f"{API}/namespaces/default/pods")["items"] == []
     for path, code in ((f"{pods}/nobody", 404), (f"{pods}?watch=1", 405), (f"{pods}?fieldSelector=a%3Db", 400)):
-        assert space.api.exchange("GET", path)[0].status == code
+        assert ns.api.exchange("GET", path)[0].status == code
 
-    rows = [line.split()[:2] for line in space.kubectl("top", "pods", "--containers", "--no-headers").splitlines()]
+    rows = [line.split()[:2] for line in ns.kubectl("top", "pods", "--containers", "--no-headers").splitlines()]
     assert rows == [["busy", "main"], ["busy", "second"], ["idle", "main"]]
-    name, _, _, memory, _ = space.kubectl("top", "node", "ship", "--no-headers").split()
-    assert name == "ship"
+    name, _, _, memory, _ = ns.kubectl("top", "node", "alpha", "--no-headers").split()
+    assert name == "alpha"
     assert Quantity.parse(memory).value > 2**24
-    assert space.kubectl("get", "podmetrics").split()[:5] == ["NAME", "CPU", "MEMORY", "WINDOW", "busy"]
-    assert "PodMetrics" in space.kubectl("explain", "podmetrics")
+    assert ns.kubectl("get", "podmetrics").split()[:5] == ["NAME", "CPU", "MEMORY", "WINDOW", "busy"]
+    assert "PodMetrics" in ns.kubectl("explain", "podmetrics")
 
 
-def test_metrics_are_for_those_who_may_view(space):
+def test_metrics_are_for_those_who_may_view(ns):
     def attempt():
-        return space.machine.attempt("kubectl", "get", "podmetrics", "--namespace", space.name, "--as", "visitor")
+        return ns.machine.attempt("kubectl", "get", "podmetrics", "--namespace", ns.name, "--as", "visitor")
 
     assert "Forbidden" in attempt().stderr
-    space.kubectl("create", "rolebinding", "view", "--clusterrole=view", "--user=visitor")
+    ns.kubectl("create", "rolebinding", "view", "--clusterrole=view", "--user=visitor")
     assert attempt().returncode == 0
 
 
-def test_an_autoscaler_adds_pods_to_a_busy_deployment(space):
-    labels, root = {"app": "busy"}, f"/apis/apps/v1/namespaces/{space.name}/deployments"
+def test_an_autoscaler_adds_pods_to_a_busy_deployment(ns):
+    labels, root = {"app": "busy"}, f"/apis/apps/v1/namespaces/{ns.name}/deployments"
     template = {"metadata": {"labels": labels}, "spec": {"containers": [BUSY]}}
     spec = {"selector": {"matchLabels": labels}, "template": template}
-    space.api("POST", root, {"metadata": {"name": "busy"}, "spec": spec})
+    ns.api("POST", root, {"metadata": {"name": "busy"}, "spec": spec})
     try:
-        space.ready(until(space.names)[0])
-        space.kubectl("autoscale", "deployment/busy", "--max=2", "--cpu=10%")
-        until(lambda: space.api("GET", f"{root}/busy")["spec"]["replicas"] == 2)
+        ns.ready(until(ns.names)[0])
+        ns.kubectl("autoscale", "deployment/busy", "--max=2", "--cpu=10%")
+        until(lambda: ns.api("GET", f"{root}/busy")["spec"]["replicas"] == 2)
     finally:
-        space.kubectl("delete", "deployment/busy", "--cascade=background")
-        until(lambda: not space.api("GET", root.replace("deployments", "replicasets"))["items"])
+        ns.kubectl("delete", "deployment/busy", "--cascade=background")
+        until(lambda: not ns.api("GET", root.replace("deployments", "replicasets"))["items"])
 
 
 def test_turned_off_it_leaves_the_api_to_another_server(machine):

@@ -3,7 +3,7 @@
 import subprocess
 
 from tests.e2e.machine import until
-from tests.e2e.space import Space, container, mount
+from tests.e2e.namespace import Namespace, container, mount
 
 
 def test_a_pod_restarts_while_the_api_is_away_and_is_reported_afterwards(machine, tmp_path):
@@ -13,10 +13,10 @@ def test_a_pod_restarts_while_the_api_is_away_and_is_reported_afterwards(machine
         until((machine.data / "kubeconfig").exists)
         machine.pack_busybox()
         with machine.api() as api:
-            space = Space(machine, api, "shop")
-            space.create("configmaps", "words", data={"WORD": "hello"})
+            ns = Namespace(machine, api, "shop")
+            ns.create("configmaps", "words", data={"WORD": "hello"})
             script = "echo $WORD $(cat /words/WORD) >>/host/starts; until rm /host/crash; do sleep 0.1; done; exit 1"
-            space.start(
+            ns.start(
                 container(
                     script, envFrom=[{"configMapRef": {"name": "words"}}], volumeMounts=[mount("host"), mount("words")]
                 ),
@@ -25,13 +25,13 @@ def test_a_pod_restarts_while_the_api_is_away_and_is_reported_afterwards(machine
                     {"name": "words", "configMap": {"name": "words"}},
                 ],
             )
-            space.ready()
+            ns.ready()
 
             flag.touch()
             (tmp_path / "crash").touch()
             until(lambda: starts.exists() and starts.read_text() == "hello hello\n" * 2, 40)
-            assert space.main()["restartCount"] == 0
+            assert ns.main()["restartCount"] == 0
 
             flag.unlink()
-            until(lambda: space.main()["restartCount"] == 1 and space.main()["ready"])
-            assert space.main()["lastState"]["terminated"]["exitCode"] == 1
+            until(lambda: ns.main()["restartCount"] == 1 and ns.main()["ready"])
+            assert ns.main()["lastState"]["terminated"]["exitCode"] == 1

@@ -4,13 +4,13 @@ import signal
 import subprocess
 
 from tests.e2e.machine import until
-from tests.e2e.network.fleet import Berth
-from tests.e2e.space import SLEEP, container, mount, shell
+from tests.e2e.namespace import SLEEP, container, mount, shell
+from tests.e2e.network.cluster import WebNamespace
 
 DEAF = "sleep 1000"  # As a container's first process, it ignores SIGTERM.
 
 
-class Diary:
+class Notes:
     """A folder in which containers write what befalls them."""
 
     def __init__(self, folder):
@@ -35,43 +35,43 @@ class Diary:
 
 
 def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_path):
-    diary, untouched = Diary(tmp_path / "diary"), machine.traces()
+    notes, untouched = Notes(tmp_path / "diary"), machine.traces()
     whole = [f"{name} {what}" for name in ("main", "second", "first") for what in ("hooked", "stopped")]
 
     def start_again():
         machine.up()
-        until(lambda: (diary.folder / "db").exists() and (diary.folder / "peer").exists())
+        until(lambda: (notes.folder / "db").exists() and (notes.folder / "peer").exists())
         until(lambda: "hello" in machine.attempt("kubectl", "-n", "work", "exec", "db", "--", "echo", "hello").stdout)
 
     machine.up()
     machine.pack_busybox()
     with machine.api() as api:
-        berth = Berth(machine, api, "work")
-        sidecars = [diary.writer("db", name, restartPolicy="Always") for name in ("first", "second")]
+        ns = WebNamespace(machine, api, "work")
+        sidecars = [notes.writer("db", name, restartPolicy="Always") for name in ("first", "second")]
         # Each of these two hooks ends only if the other has begun.
         meet = "touch /diary/{}-came; until rm /diary/{}-came; do sleep 0.1; done"
-        main = diary.writer("db", hook=meet.format("db", "peer"), slowly=2.5)
-        berth.start(main, name="db", initContainers=sidecars, volumes=diary.volumes)
-        berth.start(diary.writer("peer", hook=meet.format("peer", "db")), name="peer", volumes=diary.volumes)
+        main = notes.writer("db", hook=meet.format("db", "peer"), slowly=2.5)
+        ns.start(main, name="db", initContainers=sidecars, volumes=notes.volumes)
+        ns.start(notes.writer("peer", hook=meet.format("peer", "db")), name="peer", volumes=notes.volumes)
         asking = "sleep 0.5 && wget -qO- web:8080 && nc kubernetes.default 443 </dev/null"
-        berth.start(diary.writer("client", hook=asking), name="client", volumes=diary.volumes, restartPolicy="Never")
-        berth.serve("web", "ship", priorityClassName="system-cluster-critical")
-        berth.service("web", "web")
-        berth.start(container(DEAF), name="deaf", terminationGracePeriodSeconds=1)
-        for name in berth.names():
-            berth.ready(name)
-        until(lambda: berth.fetch("client", "web:8080") == {"web"})
+        ns.start(notes.writer("client", hook=asking), name="client", volumes=notes.volumes, restartPolicy="Never")
+        ns.serve("web", "alpha", priorityClassName="system-cluster-critical")
+        ns.service("web", "web")
+        ns.start(container(DEAF), name="deaf", terminationGracePeriodSeconds=1)
+        for name in ns.names():
+            ns.ready(name)
+        until(lambda: ns.fetch("client", "web:8080") == {"web"})
 
     machine.run("wherry", "restart")
-    assert diary.take("peer") == []
+    assert notes.take("peer") == []
 
     said = machine.run("wherry", "down")
     assert "Waiting up to 30 s for work/client, work/db, work/deaf, work/peer to stop." in said
     assert "Stopped work/db." in said
     assert "failed" not in said
     assert "Killed work/deaf, which outlasted its grace period of 1 s." in said
-    assert diary.take("db") == whole
-    assert diary.take("client") == diary.take("peer") == whole[:2]
+    assert notes.take("db") == whole
+    assert notes.take("client") == notes.take("peer") == whole[:2]
     status = machine.attempt("wherry", "status").stdout
     assert "stopped (start it" in status
     assert "Firewall" not in status
@@ -83,74 +83,74 @@ def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_pat
     assert "stopped, with containers still running" in status
     assert "Firewall:   nothing guards it" in status
     assert "Stopped work/db." in machine.run("wherry", "reset", "--yes")
-    assert diary.take("db") == whole
+    assert notes.take("db") == whole
     until(lambda: machine.traces() == untouched)
 
 
 def test_an_interrupted_down_is_undone_and_now_waits_for_nothing_but_forgets_no_result(machine, tmp_path):
-    diary = Diary(tmp_path / "diary")
+    notes = Notes(tmp_path / "diary")
     machine.up()
     machine.pack_busybox()
     with machine.api() as api:
-        berth = Berth(machine, api, "work")
+        ns = WebNamespace(machine, api, "work")
         hook = "until test -e /diary/go; do sleep 0.1; done"
-        berth.start(diary.writer("pod", hook=hook), volumes=diary.volumes, terminationGracePeriodSeconds=600)
-        berth.ready()
+        ns.start(notes.writer("pod", hook=hook), volumes=notes.volumes, terminationGracePeriodSeconds=600)
+        ns.ready()
         with machine.background("wherry", "down", stdout=subprocess.PIPE) as down:
             assert "Waiting up to 600 s" in down.stdout.readline()
         assert down.returncode == -signal.SIGKILL
-        (diary.folder / "go").touch()
-        until(lambda: berth.main()["restartCount"] == 1 and berth.main()["ready"])
+        (notes.folder / "go").touch()
+        until(lambda: ns.main()["restartCount"] == 1 and ns.main()["ready"])
         work = container("until test -e /diary/finish; do sleep 0.1; done", volumeMounts=[mount("diary")])
-        berth.start(work, name="job", volumes=diary.volumes, restartPolicy="Never")
-        berth.ready("job")
-    assert (diary.folder / "pod").read_text() == "main hooked\nmain stopped\n"
+        ns.start(work, name="job", volumes=notes.volumes, restartPolicy="Never")
+        ns.ready("job")
+    assert (notes.folder / "pod").read_text() == "main hooked\nmain stopped\n"
 
     machine.stop_wherry("TERM")
-    (diary.folder / "finish").touch()
+    (notes.folder / "finish").touch()
     tasks = ("ctr", "--address", machine.layout.shortcut / "containerd.sock", "--namespace", "k8s.io", "tasks", "list")
     until(lambda: len(machine.run(*tasks, "--quiet").split()) == 3)  # Two sandboxes, and one container.
     machine.run("wherry", "down", "--now")
-    assert (diary.folder / "pod").read_text() == "main hooked\nmain stopped\n"
+    assert (notes.folder / "pod").read_text() == "main hooked\nmain stopped\n"
 
     machine.up()
-    with machine.api() as berth.api:
-        assert berth.finished("job")["status"]["phase"] == "Succeeded"
-        berth.delete("job")
+    with machine.api() as ns.api:
+        assert ns.finished("job")["status"]["phase"] == "Succeeded"
+        ns.delete("job")
     machine.run("wherry", "down", "--now")
 
 
 def test_a_node_that_is_removed_or_renamed_stops_its_pods_gracefully(machine, tmp_path):
-    diary = Diary(tmp_path / "diary")
+    notes = Notes(tmp_path / "diary")
     machine.up(**{"node-name": "node-1"})
     machine.pack_busybox()
     machine.stop_wherry("TERM")
     machine.up(nodes=2)
     with machine.api() as api:
-        berth = Berth(machine, api, "work")
+        ns = WebNamespace(machine, api, "work")
         for node in ("node-1", "node-2"):  # The second has the image, though it came later.
-            berth.start(diary.writer(node), name=node, nodeName=node, volumes=diary.volumes)
+            ns.start(notes.writer(node), name=node, nodeName=node, volumes=notes.volumes)
         asking = {"preStop": {"httpGet": {"port": 80, "path": "/cgi-bin/bye"}}}
         serving = (
             "mkdir cgi-bin; printf '#!/bin/sh\\necho asked > /diary/web; echo' > cgi-bin/bye; chmod +x cgi-bin/bye"
         )
         web = container(f"{serving}; httpd; {SLEEP}", lifecycle=asking, volumeMounts=[mount("diary")])
         web["readinessProbe"] = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
-        berth.start(web, name="web", nodeName="node-2", volumes=diary.volumes)
-        berth.policy("closed", podSelector={})
-        for name in berth.names():
-            berth.ready(name)
+        ns.start(web, name="web", nodeName="node-2", volumes=notes.volumes)
+        ns.policy("closed", podSelector={})
+        for name in ns.names():
+            ns.ready(name)
 
     machine.stop_wherry("TERM")
     said = machine.run("wherry", "up", "--detach", "--nodes", "1")
     assert "Stopped work/node-2." in said
-    assert diary.take("node-1") == diary.take("node-2") == ["main hooked", "main stopped"]
-    assert diary.take("web") == ["asked"]
+    assert notes.take("node-1") == notes.take("node-2") == ["main hooked", "main stopped"]
+    assert notes.take("web") == ["asked"]
 
-    until((diary.folder / "node-1").exists)
+    until((notes.folder / "node-1").exists)
     machine.stop_wherry("TERM")
     machine.run("wherry", "up", "--detach", "--node-name", "other")
-    until(lambda: (diary.folder / "node-1").read_text() == "main hooked\nmain stopped\n")
+    until(lambda: (notes.folder / "node-1").read_text() == "main hooked\nmain stopped\n")
     assert machine.kubectl("get", "nodes", "--output=name") == "node/other\n"
     machine.run("wherry", "down")
     assert "Traceback" not in (machine.data / "wherry.log").read_text()

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from wherry.host.conda import Environment, InstallError
+from wherry.host.conda import CondaEnvironment, InstallError
 
-SMALL = Environment("small", ("bzip2",))
+SMALL = CondaEnvironment("small", ("bzip2",))
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def cache(binaries, tmp_path, monkeypatch):
 
 def test_racing_callers_all_get_one_working_prefix(cache):
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(Environment.install, [SMALL, SMALL])
+        first, second = pool.map(CondaEnvironment.install, [SMALL, SMALL])
 
     assert first == second == SMALL.prefix / "bin"
     assert subprocess.run([first / "bzip2"], input=b"text", capture_output=True, check=True).stdout.startswith(b"BZh")
@@ -28,7 +28,7 @@ def test_racing_callers_all_get_one_working_prefix(cache):
 
 
 def test_other_specs_get_another_prefix():
-    assert Environment("small", ("bzip2 1.*",)).prefix != SMALL.prefix
+    assert CondaEnvironment("small", ("bzip2 1.*",)).prefix != SMALL.prefix
 
 
 def test_an_unreachable_channel_is_one_line_and_leaves_no_prefix(tmp_path):

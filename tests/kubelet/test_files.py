@@ -8,7 +8,7 @@ from wherry.api.types.authentication import TokenRequestStatus
 from wherry.api.types.core import Pod, ServiceAccountTokenProjection
 from wherry.api.values import Time
 from wherry.clock import VirtualClock
-from wherry.kubelet.pods.projection import File
+from wherry.kubelet.container.projection import File
 from wherry.kubelet.volumes.files import publish
 from wherry.kubelet.volumes.tokens import Tokens
 

@@ -3,10 +3,10 @@
 from wherry.api.codecs import json
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import NodeSystemInfo, Pod
-from wherry.kubelet.health.eviction import PodUse, victim
-from wherry.kubelet.registration import allocatable_of
-from wherry.kubelet.runtimes.base import Machine
-from wherry.kubelet.runtimes.cri.resources import class_limits
+from wherry.kubelet.container.runtime import MachineInfo
+from wherry.kubelet.container_manager import class_limits
+from wherry.kubelet.eviction import PodUsage, pod_to_evict
+from wherry.kubelet.node_status import allocatable_of
 from wherry.kubelet.settings import NodeSettings
 
 
@@ -17,14 +17,14 @@ def pod(name, memory, priority=0, qos_class="Burstable"):
 
 def test_eviction_goes_by_excess_then_priority_and_spares_critical_pods():
     uses = [
-        PodUse(pod("critical", 0, priority=2 * 10**9), {"memory": 9000}),
-        PodUse(pod("within", 1000, priority=-5), {"memory": 900}),
-        PodUse(pod("important", 10, priority=5), {"memory": 5000}),
-        PodUse(pod("slightly-over", 500), {"memory": 510}),
-        PodUse(pod("far-over", 10), {"memory": 400}),
+        PodUsage(pod("critical", 0, priority=2 * 10**9), {"memory": 9000}),
+        PodUsage(pod("within", 1000, priority=-5), {"memory": 900}),
+        PodUsage(pod("important", 10, priority=5), {"memory": 5000}),
+        PodUsage(pod("slightly-over", 500), {"memory": 510}),
+        PodUsage(pod("far-over", 10), {"memory": 400}),
     ]
     order = []
-    while chosen := victim("memory", uses):
+    while chosen := pod_to_evict("memory", uses):
         order.append(chosen.metadata.name)
         uses = [use for use in uses if use.pod is not chosen]
     assert order == ["far-over", "slightly-over", "important", "within"]
@@ -35,7 +35,7 @@ def test_what_is_reserved_is_not_allocatable():
         name="node", system_reserved={"memory": "1Gi"}, kube_reserved={"memory": "512Mi", "cpu": "9"}
     )
     capacity = {"cpu": Quantity.of(2), "memory": Quantity.parse("4Gi")}
-    machine = Machine(ip="", capacity=capacity, withheld={"memory": Quantity.parse("512Mi")}, info=NodeSystemInfo())
+    machine = MachineInfo(ip="", capacity=capacity, withheld={"memory": Quantity.parse("512Mi")}, info=NodeSystemInfo())
     left = {name: str(amount) for name, amount in allocatable_of(settings, machine).items()}
     assert left == {"cpu": "0", "memory": "2Gi", "pods": "110"}
 

@@ -11,12 +11,12 @@ from aiohttp.test_utils import RawTestServer
 from wherry.clock import RealClock
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
+from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import RuntimeFailure
 from wherry.kubelet.settings import LogShipping
 from wherry.kubelet.shipping.shipper import Shipper
 from wherry.kubelet.shipping.sinks import open_sink
-from wherry.kubelet.shipping.tails import BLOCK, Source, Tails
+from wherry.kubelet.shipping.tails import BLOCK, LogSource, Tails
 from wherry.tasks import Tasks
 
 TIME = "2030-01-02T03:04:05.000000006Z"
@@ -112,7 +112,7 @@ def test_a_tail_copes_with_half_a_line_a_rewrite_and_a_deletion(tmp_path):
 
     file, tails = tmp_path / "log", Tails(tmp_path / "record")
     file.write_text("one\ntw")
-    tails.follow([(file, Source(file, {}))])
+    tails.follow([(file, LogSource(file, {}))])
     assert (read(), read()) == (b"one\n", b"")
     file.write_text("another\nlast")
     assert read() == b"another\n"

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wherry.api.codecs.protobuf_fields import Fields, pack
 from wherry.kubelet.configuration import ConfigurationError, configured
-from wherry.kubelet.plugins.fields import Fields, pack
-from wherry.kubelet.pods.environment import expand
-from wherry.kubelet.references import covers, repository_of
-from wherry.kubelet.runtimes.base import LogEntry, LogQuery
-from wherry.kubelet.runtimes.cri import logs
+from wherry.kubelet.container.environment import expand
+from wherry.kubelet.container.runtime import LogEntry, LogQuery
+from wherry.kubelet.cri import logs
+from wherry.kubelet.images.references import covers, repository_of
 from wherry.kubelet.settings import NodeSettings
 
 

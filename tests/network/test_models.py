@@ -10,12 +10,12 @@ from wherry.api.codecs import json
 from wherry.api.types.core import Node, Pod, Service
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.networking import NetworkPolicy
+from wherry.network.kube_proxy import iptables, model, nftables
+from wherry.network.node_config import NodeNetworkConfig
 from wherry.network.pods.routes import hop_to
-from wherry.network.policy.model import World
-from wherry.network.proxy import iptables, model, nftables
-from wherry.network.site import Site
+from wherry.network.policy.model import PolicyInputs
 
-SITE = Site(
+SITE = NodeNetworkConfig(
     node="here",
     tag="wherry-00000000",
     address=ip_address("192.0.2.1"),
@@ -26,7 +26,7 @@ SITE = Site(
 LEAVING = {"ready": False, "serving": True, "terminating": True}
 
 
-def doors(endpoints, zone="", metadata=None, port_name="", **spec):
+def frontends(endpoints, zone="", metadata=None, port_name="", **spec):
     spec = {"clusterIPs": ["10.96.0.5"], "ports": [{"name": port_name, "port": 80, "nodePort": 30000}], **spec}
     status = {"loadBalancer": {"ingress": [{"ip": "192.0.2.9"}, {"ip": "192.0.2.10", "ipMode": "Proxy"}]}}
     service = json.from_plain({"metadata": metadata or {}, "spec": spec, "status": status}, Service)
@@ -36,7 +36,7 @@ def doors(endpoints, zone="", metadata=None, port_name="", **spec):
 
 
 def backends(*arguments, at="10.96.0.5", **spec):
-    found = {str(door.address): forward for door, forward in doors(*arguments, **spec).items()}
+    found = {str(frontend.address): info for frontend, info in frontends(*arguments, **spec).items()}
     return [int(each.address) % 256 for each in found[at].backends]
 
 
@@ -56,16 +56,16 @@ def test_hints_count_only_if_every_endpoint_has_one_and_some_are_for_us():
 
 
 def test_the_doors_of_a_service():
-    found = doors([{}], type="LoadBalancer", externalIPs=["192.0.2.8", "2001:db8::1"])
-    assert {str(door.address) for door in found} == {"10.96.0.5", "None", "192.0.2.8", "192.0.2.9"}
-    assert not doors([{}], clusterIPs=["None"])
-    assert not doors([{}], metadata={"labels": {"service.kubernetes.io/headless": ""}})
-    assert not doors([{}], metadata={"labels": {"service.kubernetes.io/service-proxy-name": "other"}})
+    found = frontends([{}], type="LoadBalancer", externalIPs=["192.0.2.8", "2001:db8::1"])
+    assert {str(frontend.address) for frontend in found} == {"10.96.0.5", "None", "192.0.2.8", "192.0.2.9"}
+    assert not frontends([{}], clusterIPs=["None"])
+    assert not frontends([{}], metadata={"labels": {"service.kubernetes.io/headless": ""}})
+    assert not frontends([{}], metadata={"labels": {"service.kubernetes.io/service-proxy-name": "other"}})
 
 
 def test_source_ranges_that_name_nobody_here_let_nobody_in():
-    found = doors([{}], type="LoadBalancer", loadBalancerSourceRanges=["2001:db8::/32"])
-    assert found[model.Door("tcp", ip_address("192.0.2.9"), 80)].sources == ()
+    found = frontends([{}], type="LoadBalancer", loadBalancerSourceRanges=["2001:db8::/32"])
+    assert found[model.Frontend("tcp", ip_address("192.0.2.9"), 80)].sources == ()
 
 
 @pytest.mark.parametrize("dialect", [nftables, iptables])
@@ -74,9 +74,11 @@ def test_no_text_of_a_users_reaches_a_rule(dialect):
     annotations = {"service.beta.kubernetes.io/load-balancer-source-ranges": f"10.0.0.0/8,{text}"}
     metadata = {"name": text, "namespace": text, "uid": text, "labels": {text: text}, "annotations": annotations}
     endpoints = [{"nodeName": text}, {"addresses": [text]}]
-    found = doors(endpoints, "", metadata, text, type="LoadBalancer", sessionAffinity="ClientIP", externalIPs=[text])
+    found = frontends(
+        endpoints, "", metadata, text, type="LoadBalancer", sessionAffinity="ClientIP", externalIPs=[text]
+    )
 
-    written = repr([dialect.of_door(door, forward, SITE) for door, forward in found.items()])
+    written = repr([dialect.of_frontend(frontend, info, SITE) for frontend, info in found.items()])
 
     assert "10.0.0.0/8" in written
     assert "flush" not in written
@@ -92,19 +94,19 @@ def test_a_block_holds_just_the_addresses_that_no_exception_does(block, holes):
     peer = {"ipBlock": {"cidr": str(block), "except": list(map(str, holes))}}
     policy = json.from_plain({"spec": {"policyTypes": ["Egress"], "egress": [{"to": [peer]}]}}, NetworkPolicy)
 
-    fence = World(4, {}, lambda _: {}).fence(Pod(), "Egress", [policy])
+    isolation = PolicyInputs(4, {}, lambda _: {}).isolation(Pod(), "Egress", [policy])
 
-    allowed = {address for allowance in fence for each in allowance.peers for address in each}
+    allowed = {address for allowance in isolation for each in allowance.peers for address in each}
     assert allowed == set(block).difference(*holes)
 
 
 def test_a_rule_whose_selector_finds_no_pod_allows_nothing():
     rule = {"from": [{"podSelector": {"matchLabels": {"app": "none"}}}]}
     policy = json.from_plain({"spec": {"policyTypes": ["Ingress"], "ingress": [rule]}}, NetworkPolicy)
-    world = World(4, {}, lambda _: {})
+    inputs = PolicyInputs(4, {}, lambda _: {})
 
-    assert world.fence(Pod(), "Ingress", [policy]) == ()
-    assert world.fence(Pod(), "Egress", [policy]) is None
+    assert inputs.isolation(Pod(), "Ingress", [policy]) == ()
+    assert inputs.isolation(Pod(), "Egress", [policy]) is None
 
 
 @pytest.mark.parametrize(

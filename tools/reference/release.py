@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
-from wherry.host.conda import Environment
+from wherry.host.conda import CondaEnvironment
 
 VERSION = "1.34.3"
-PACKAGES = Environment(
+PACKAGES = CondaEnvironment(
     "reference",
     (
         *(f"kubernetes-{part} =={VERSION}" for part in ("server", "client", "node")),

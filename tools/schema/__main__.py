@@ -80,7 +80,7 @@ def generate(programs: Path, get: Callable[[str], Any]) -> None:
     write(SOURCE / "api" / "types", table, addresses)
 
     cri = Collector({"k8s.io/cri-api/pkg/apis/runtime/v1": "messages"}, {})
-    write(SOURCE / "kubelet" / "runtimes" / "cri", cri.table(Program(programs / "kubelet").structs()), {})
+    write(SOURCE / "kubelet" / "cri", cri.table(Program(programs / "kubelet").structs()), {})
 
 
 def main() -> None:

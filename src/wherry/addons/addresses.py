@@ -13,7 +13,7 @@ MOST_NODES = 16  # Each address costs every node a rule, and every watcher a lon
 _EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 
-def _offered(node: Node) -> dict[str, str]:
+def _addresses_of(node: Node) -> dict[str, str]:
     """One address for each family."""
     found: dict[str, str] = {}
     if _EXCLUDED not in node.metadata.labels and conditions.is_true(node.status.conditions, "Ready"):
@@ -41,19 +41,21 @@ class NodeAddresses:
     def published(self, families: Iterable[str], among: Iterable[str] | None = None) -> list[str]:
         """Of the first `MOST_NODES` nodes by name."""
         names = self._names if among is None else sorted(self._by_node.keys() & among)
-        offers = [self._by_node[name] for name in names[:MOST_NODES]]
-        return list(dict.fromkeys(offer[family] for family in families for offer in offers if family in offer))
+        by_family = [self._by_node[name] for name in names[:MOST_NODES]]
+        return list(
+            dict.fromkeys(addresses[family] for family in families for addresses in by_family if family in addresses)
+        )
 
     def _changed(self, old: Node | None, new: Node | None) -> None:
         node = new or old
         assert node
-        name, offered = node.metadata.name, _offered(new) if new else {}
-        if offered == self._by_node.get(name, {}):
+        name, found_now = node.metadata.name, _addresses_of(new) if new else {}
+        if found_now == self._by_node.get(name, {}):
             return
         if self._by_node.pop(name, None):
             del self._names[bisect_left(self._names, name)]
-        if offered:
-            self._by_node[name] = offered
+        if found_now:
+            self._by_node[name] = found_now
             insort(self._names, name)
         for handler in self._handlers:
             handler()

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from wherry.addons.localpath import is_doomed
+from wherry.addons.localpath import is_to_be_deleted
 from wherry.api.types.core import Node, PersistentVolume
 from wherry.client.base import Client
 from wherry.client.context import Context
@@ -18,7 +18,7 @@ class Folders:
         self._client, self._node, self._root = own_client, node, root
         self._volumes = context.informers[PersistentVolume]
         self._done: dict[str, str] = {}  # By volume, the annotation of the Node that lists it.
-        self._work = WorkQueue(context.tasks, "folders of local volumes", self._tend)
+        self._work = WorkQueue(context.tasks, "folders of local volumes", self._sync)
         self._reports = WorkQueue(context.tasks, "report of local volumes", self._report)
         self._volumes.on_change(self._changed)
 
@@ -26,10 +26,10 @@ class Folders:
         if (volume := new or old) and is_provisioned(volume) and node_of(volume) == self._node:
             self._work.add(volume.metadata.name)
 
-    async def _tend(self, name: str) -> None:
+    async def _sync(self, name: str) -> None:
         """By its name and never by its path, which anyone who can write volumes could point elsewhere."""
         volume, reported = self._volumes.get(name), self._done.get(name)
-        if volume and is_doomed(volume):
+        if volume and is_to_be_deleted(volume):
             await asyncio.to_thread(remove_tree, self._root / name)
             self._done[name] = CLEARED
         elif volume and is_pending(volume):

@@ -21,20 +21,20 @@ def _claims(service: Service | None) -> list[tuple[int, str]]:
     return [(port.port, port.protocol) for port in service.spec.ports] if service and _is_ours(service) else []
 
 
-def allot(services: Iterable[Service], reserved: Collection[int]) -> dict[Key, str]:
+def allocate_ports(services: Iterable[Service], reserved: Collection[int]) -> dict[Key, str]:
     """For each Service in turn, why it cannot have its ports, or nothing. It gets all of them or none."""
     holders = {(port, "TCP"): "the nodes themselves" for port in reserved}
-    obstacles = {}
+    problems = {}
     for service in services:
         if taken := next((claim for claim in _claims(service) if claim in holders), None):
-            obstacles[service.key] = (
+            problems[service.key] = (
                 f"port {taken[0]}/{taken[1]} is held by {holders[taken]}, and all load balancers share the nodes' "
                 "addresses. Choose another port, or use the Service's node port or an Ingress"
             )
         else:
-            obstacles[service.key] = ""
+            problems[service.key] = ""
             holders |= dict.fromkeys(_claims(service), f"the Service {'/'.join(service.key)}")
-    return obstacles
+    return problems
 
 
 class LoadBalancer(Controller[Service]):
@@ -46,8 +46,8 @@ class LoadBalancer(Controller[Service]):
         super().__init__(context, Service, only=_is_ours)
         self._reserved = reserved
         self._ours = self.objects.index(lambda service: [True] if _is_ours(service) else [])
-        self._obstacles: dict[Key, str] = {}
-        self._is_allotted = False
+        self._problems: dict[Key, str] = {}
+        self._is_allocated = False
         self.objects.on_change(self._service_changed)
         self._slices = self.follow(EndpointSlice, self._concerned).index(service_of)
         self.read(Node)
@@ -56,7 +56,7 @@ class LoadBalancer(Controller[Service]):
 
     def _service_changed(self, old: Service | None, new: Service | None) -> None:
         if _claims(old) != _claims(new):
-            self._is_allotted = False
+            self._is_allocated = False
 
     def _concerned(self, part: EndpointSlice) -> Iterable[Key]:
         for namespace, name in service_of(part):
@@ -65,35 +65,38 @@ class LoadBalancer(Controller[Service]):
                 yield service.key
 
     def _nodes_changed(self) -> None:
-        for key, obstacle in self._obstacles.items():
-            if not obstacle:
+        for key, problem in self._problems.items():
+            if not problem:
                 self.queue.add(key)
 
-    def _allot(self) -> None:
-        if self._is_allotted:
+    def _allocate(self) -> None:
+        if self._is_allocated:
             return
-        before = self._obstacles
+        before = self._problems
 
-        def seniority(service: Service) -> tuple[object, ...]:
+        def oldest_first(service: Service) -> tuple[object, ...]:
             # Times are in whole seconds. Within one, whoever has the port keeps it.
             is_served = before.get(service.key) == "" or service.status.load_balancer.ingress
             return service.metadata.creation_timestamp, not is_served, service.key
 
-        self._obstacles, self._is_allotted = allot(sorted(self._ours[True], key=seniority), self._reserved), True
-        for key, obstacle in self._obstacles.items():
-            if before.get(key, obstacle) != obstacle:
+        self._problems, self._is_allocated = (
+            allocate_ports(sorted(self._ours[True], key=oldest_first), self._reserved),
+            True,
+        )
+        for key, problem in self._problems.items():
+            if before.get(key, problem) != problem:
                 self.queue.add(key)
 
     async def reconcile_absent(self, key: Key) -> None:
-        self._allot()
+        self._allocate()
 
     async def reconcile(self, service: Service) -> None:
-        self._allot()
+        self._allocate()
         if not _is_ours(service):
             return
-        if obstacle := self._obstacles.get(service.key):
-            self.events.warn(service, "SyncLoadBalancerFailed", obstacle)
-        addresses = [] if obstacle else self._addresses.published(service.spec.ip_families, self._nodes_for(service))
+        if problem := self._problems.get(service.key):
+            self.events.warn(service, "SyncLoadBalancerFailed", problem)
+        addresses = [] if problem else self._addresses.published(service.spec.ip_families, self._nodes_for(service))
         wanted = LoadBalancerStatus(ingress=tuple(LoadBalancerIngress(ip=each, ip_mode="VIP") for each in addresses))
         status = service.status.replace(load_balancer=wanted)
         await self.client.change(service, service.replace(status=status), "status")

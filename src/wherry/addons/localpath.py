@@ -37,19 +37,19 @@ def start(context: Context) -> None:
     FolderTracker(context)
 
 
-async def offer(client: Client) -> None:
+async def install(client: Client) -> None:
     """A class of that name that is already there stays as its user has made it."""
     with ignoring("AlreadyExists"):
         await client.create(_CLASS)
 
 
-async def withdraw(client: Client) -> None:
+async def uninstall(client: Client) -> None:
     """Its volumes stay."""
     if (present := await client.find(StorageClass, NAME)) and present.provisioner == PROVISIONER:
         await client.delete(present)
 
 
-def is_doomed(volume: PersistentVolume) -> bool:
+def is_to_be_deleted(volume: PersistentVolume) -> bool:
     return volume.status.phase == "Released" and volume.spec.persistent_volume_reclaim_policy == "Delete"
 
 
@@ -98,11 +98,11 @@ class Provisioner(Controller[PersistentVolumeClaim]):
             await self._expand(claim, volume)
         elif storage_class and not volume and not claim.spec.volume_name:
             node = self._nodes.get(claim.metadata.annotations.get(volumes.SELECTED_NODE, ""))
-            obstacle = _obstacle(claim, storage_class)
+            problem = _obstacle(claim, storage_class)
             if not _root(node):
-                obstacle = "local-path serves only wherry's own nodes, with volumeBindingMode WaitForFirstConsumer"
-            if obstacle:
-                self.events.warn(claim, "ProvisioningFailed", obstacle)
+                problem = "local-path serves only wherry's own nodes, with volumeBindingMode WaitForFirstConsumer"
+            if problem:
+                self.events.warn(claim, "ProvisioningFailed", problem)
             elif node:
                 await self._provision(claim, storage_class, node)
 
@@ -157,7 +157,7 @@ class FolderTracker(Controller[PersistentVolume]):
 
     async def reconcile(self, volume: PersistentVolume) -> None:
         meta, node = volume.metadata, self._nodes.get(localpath.node_of(volume))
-        if is_doomed(volume):
+        if is_to_be_deleted(volume):
             has_folder = node and ROOT in node.metadata.annotations and meta.name not in _listed(node, CLEARED)
             if not has_folder:
                 await self._delete(volume)

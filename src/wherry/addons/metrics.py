@@ -55,14 +55,14 @@ NODES, PODS = _kind("nodes", "NodeMetrics", namespaced=False), _kind("pods", "Po
 SCHEMA = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
-async def offer(client: Client) -> None:
+async def install(client: Client) -> None:
     """An APIService that already leads to another server stays, and that server answers."""
     for obj in (_SERVICE, _READER):
         with ignoring("AlreadyExists"):
             await client.create(obj)
 
 
-async def withdraw(client: Client) -> None:
+async def uninstall(client: Client) -> None:
     service = await client.find(APIService, _SERVICE.metadata.name)
     if service and _MARK in service.metadata.labels and not service.spec.service:
         await client.delete(service)
@@ -99,7 +99,7 @@ class _Use(NamedTuple):
         return {"cpu": str(Quantity(int(nanocores))), "memory": str(Quantity.of(self.after.memory, "binary"))}
 
 
-class _Survey(Frozen):
+class _Scrape(Frozen):
     time: datetime
     samples: Mapping[_Subject, _Sample] = field(default_factory=dict)
     uses: Mapping[_Subject, _Use] = field(default_factory=dict)
@@ -126,14 +126,14 @@ def _described(kind: Kind[CustomObject], of: Object, use: _Use, **body: Json) ->
     return kind.resource.stamp(CustomObject(metadata=metadata, body=body))
 
 
-class Metrics:
+class MetricsServer:
     """`summaries` gives each node's `/stats/summary`. Use of the CPU is a rate, and so takes two of them."""
 
     def __init__(self, context: Context, summaries: Callable[[], Awaitable[Sequence[Json]]]) -> None:
         self._tasks, self._clock, self._summaries = context.tasks, context.clock, summaries
         self._nodes, self._pods = context.informers[Node], context.informers[Pod]
         self._turn = asyncio.Lock()
-        self._last = _Survey(self._clock.now() - _LONGEST_WINDOW)
+        self._last = _Scrape(self._clock.now() - _LONGEST_WINDOW)
 
     async def of_nodes(self) -> list[CustomObject]:
         return [
@@ -171,5 +171,5 @@ class Metrics:
                 await self._tasks.sleep(_SHORTEST_WINDOW.total_seconds())
                 after = await self._sample()
             uses = {subject: _Use(before[subject], after[subject]) for subject in after.keys() & before.keys()}
-            self._last = _Survey(self._clock.now(), after, {s: use for s, use in uses.items() if use.seconds > 0})
+            self._last = _Scrape(self._clock.now(), after, {s: use for s, use in uses.items() if use.seconds > 0})
             return self._last.uses

@@ -49,15 +49,15 @@ class AddOns:
 
     async def _start_local_path(self) -> None:
         if self._settings.runs(localpath.NAME):
-            await localpath.offer(self._client)
+            await localpath.install(self._client)
         else:
-            await localpath.withdraw(self._client)
+            await localpath.uninstall(self._client)
 
     async def _start_ingress(self, support: AddOnSupport) -> None:
         if not self._settings.runs(ingress.NAME):
-            await ingress.withdraw(self._client)
+            await ingress.uninstall(self._client)
             return
-        await ingress.offer(self._client, str(self._settings.addresses().machine))
+        await ingress.install(self._client, str(self._settings.addresses().machine))
         if self._is_shared and not support.ingress_listeners:
             return
         controller = ingress.Ingresses(
@@ -72,10 +72,10 @@ class AddOns:
 
     async def _start_metrics(self, support: AddOnSupport) -> None:
         if not (support.summaries and self._settings.runs(metrics.NAME)):
-            await metrics.withdraw(self._client)
+            await metrics.uninstall(self._client)
             return
-        measured = metrics.Metrics(self._environment.context(INFORMERS, metrics.NAME), support.summaries)
+        measured = metrics.MetricsServer(self._environment.context(INFORMERS, metrics.NAME), support.summaries)
         for kind, compute in ((metrics.NODES, measured.of_nodes), (metrics.PODS, measured.of_pods)):
             endpoint = self._environment.server.catalog.add(kind)
             endpoint.compute, endpoint.published = compute, metrics.SCHEMA
-        await metrics.offer(self._client)
+        await metrics.install(self._client)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from wherry.client.context import Context
 from wherry.kubelet.auth import KubeletAuthFilter
+from wherry.kubelet.container.runtime import Runtime
 from wherry.kubelet.kubelet import Kubelet
-from wherry.kubelet.runtimes.base import Runtime
 from wherry.kubelet.server import KubeletServer
 from wherry.kubelet.settings import NodeSettings
 from wherry.tasks import Tasks

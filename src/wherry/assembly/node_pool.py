@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Protocol
 
-from wherry.addons.ingress.doors import Doors
+from wherry.addons.ingress.listeners import Listeners
 from wherry.api.types.core import Node
 from wherry.api.values import Json
 from wherry.frozen import Frozen
@@ -33,7 +33,7 @@ class AddOnSupport(Frozen, kw_only=True):
     """What the add-ons can have of the nodes. The defaults are those of nodes that carry no packets."""
 
     reserved_ports: frozenset[int] = frozenset()  # A load balancer must not take these from the machine.
-    ingress_listeners: Doors | None = None
+    ingress_listeners: Listeners | None = None
     ingress_addresses: Callable[[], list[str]] | None = None  # Without them, an Ingress has its nodes' addresses.
     ingress_node_label: str = ""  # Only the nodes with this label serve Ingresses.
     ingress_source: Callable[[str], str] | None = None  # The address from which to connect to an endpoint.

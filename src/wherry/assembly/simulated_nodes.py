@@ -46,7 +46,7 @@ class SimulatedNodes:
     async def stop_one(self, name: str) -> None:
         self.stopped.add(name)
         if kubelet := self.kubelets.pop(name, None):
-            await kubelet.go_silent()
+            await kubelet.power_off()
 
     async def remove_one(self, name: str) -> None:
         """Forget a node whose Node is gone, and its lease with it."""

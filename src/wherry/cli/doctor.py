@@ -17,12 +17,12 @@ def register(commands: Commands) -> None:
 
 
 def run(options: Options) -> int:
-    from wherry.kubelet.runtimes.obstacles import obstacles
+    from wherry.kubelet.runtimes.preflight import preflight_errors
 
-    found = obstacles()
+    found = preflight_errors()
     if options.fix and (packages := [obstacle.package for obstacle in found if obstacle.package]):
         _install(packages)
-        found = obstacles()
+        found = preflight_errors()
     for obstacle in found:
         print(f"Problem: {obstacle.problem}.\n    Fix: {obstacle.remedy}.")
     print("Until then, wherry can only simulate pods here." if found else "Containers can run on this machine.")

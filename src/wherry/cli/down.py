@@ -27,7 +27,7 @@ def _stopped(directory: "DataDirectory", settings: "Settings | None", *, now: bo
     """Hold the directory's lock, with nothing of the cluster running."""
     import asyncio
 
-    from wherry.kubelet.runtimes.base import RuntimeFailure
+    from wherry.kubelet.container.runtime import RuntimeFailure
 
     try:
         with ExitStack() as lock:
@@ -49,7 +49,7 @@ def _stop_wherry(directory: "DataDirectory", lock: ExitStack) -> None:
 async def _stop_real(directory: "DataDirectory", settings: "Settings", lock: ExitStack, *, gracefully: bool) -> None:
     import logging
 
-    from wherry.kubelet.runtimes.base import progress
+    from wherry.kubelet.container.runtime import progress
     from wherry.localnodes.stopping import pods_stopped
     from wherry.localnodes.teardown import remove_all
 

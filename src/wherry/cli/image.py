@@ -73,8 +73,8 @@ def import_image(options: Options) -> None:
 
 
 def pack(options: Options) -> None:
-    from wherry.kubelet import archives
-    from wherry.kubelet.references import repository_of
+    from wherry.kubelet.images import archives
+    from wherry.kubelet.images.references import repository_of
 
     tag = options.tag if ":" in options.tag.rpartition("/")[2] else f"{options.tag}:latest"
     if not repository_of(tag) or "@" in tag:
@@ -110,8 +110,8 @@ def list_images(options: Options) -> None:
 
 
 async def _rows(socket: Path) -> list[tuple[str, str, str]]:
-    from wherry.kubelet.runtimes.base import RuntimeFailure
-    from wherry.kubelet.runtimes.cri.client import Cri
+    from wherry.kubelet.container.runtime import RuntimeFailure
+    from wherry.kubelet.cri.client import Cri
 
     try:
         with Cri(socket) as cri:

@@ -42,12 +42,12 @@ def run(options: Options) -> None:
 
 
 def program() -> str:
-    from wherry.host.conda import Environment, InstallError
+    from wherry.host.conda import CondaEnvironment, InstallError
 
     own = shutil.which("kubectl")
     if own and not _is_too_old(own):
         return own
-    kubectl = Environment("kubectl", ("kubernetes-client 1.34.*",))
+    kubectl = CondaEnvironment("kubectl", ("kubernetes-client 1.34.*",))
     if not kubectl.installed:
         why = f"{own} is too old" if own else "there is no kubectl on the PATH"
         print(f"wherry: {why}, so 1.34 is being installed from conda-forge in {kubectl.prefix}", file=sys.stderr)

@@ -17,7 +17,7 @@ from wherry.assembly.process import new_loop
 from wherry.config.errors import SetupError
 from wherry.daemon.control import RestartRequested
 from wherry.datadir.directory import DataDirectory
-from wherry.kubelet.runtimes.base import RuntimeFailure, progress
+from wherry.kubelet.container.runtime import RuntimeFailure, progress
 from wherry.pki.keyring import KeyringError
 from wherry.store import heap
 from wherry.store.journals import JournalError

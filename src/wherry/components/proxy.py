@@ -17,11 +17,11 @@ from wherry.components.process import Process
 from wherry.config.errors import SetupError
 from wherry.kinds.addresses import parse_cidr, parse_ip
 from wherry.network.firewall import choice
+from wherry.network.kube_proxy.kernel import KernelDataplane
+from wherry.network.kube_proxy.proxier import Proxier
 from wherry.network.node import remove_rules
-from wherry.network.proxy.kernel import Kernel
-from wherry.network.proxy.proxy import Proxy
+from wherry.network.node_config import NodeNetworkConfig
 from wherry.network.settings import ipv4_range
-from wherry.network.site import Site
 
 log = logging.getLogger(__name__)
 TAG = "wherry-proxy"
@@ -69,7 +69,7 @@ def _mode(flags: Flags) -> str:
     return mode
 
 
-async def _site(client: Client, name: str, pods: IPv4Network | None) -> Site:
+async def _node_config(client: Client, name: str, pods: IPv4Network | None) -> NodeNetworkConfig:
     """Read the node's addresses and ranges.
 
     It lists, since upstream's role for a proxy may list what it may not get.
@@ -87,7 +87,7 @@ async def _site(client: Client, name: str, pods: IPv4Network | None) -> Site:
     if not (pods := pods or own):
         log.warning("without --cluster-cidr or a podCIDR, pods are masqueraded like outside clients")
     all_pods = pods or IPv4Network(address)
-    return Site(node=name, tag=TAG, address=address, own_pods=None, all_pods=all_pods, services=services)
+    return NodeNetworkConfig(node=name, tag=TAG, address=address, own_pods=None, all_pods=all_pods, services=services)
 
 
 async def start(process: Process) -> None:
@@ -109,9 +109,11 @@ async def start(process: Process) -> None:
         listener = ports.bind(process, place.hostname or "0.0.0.0", place.port or 10256)
     await ports.serve(process, ports.health(is_ready.is_set, ("healthz", "readyz")), listener, None)
     name = flags.text("hostname-override", socket.gethostname()).lower()
-    site = await connecting.retry_until_available(process.tasks, lambda: _site(client, name, pods))
+    node_config = await connecting.retry_until_available(process.tasks, lambda: _node_config(client, name, pods))
     context = connecting.context_of(client, process.tasks)
-    proxy = Proxy(context, site, Kernel(context.tasks, firewall, site), None, serves_services=True)
+    proxy = Proxier(
+        context, node_config, KernelDataplane(context.tasks, firewall, node_config), None, serves_services=True
+    )
     process.stack.callback(proxy.close)
     await proxy.start()
     is_ready.set()

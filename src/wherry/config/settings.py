@@ -13,7 +13,7 @@ from wherry.api.quantity import Quantity
 from wherry.config.addresses import AddressPlan
 from wherry.config.cloud import LOCAL, CloudSettings
 from wherry.config.reading import overlaid
-from wherry.kubelet.settings import KERNEL_LOG, LogShipping, Registry
+from wherry.kubelet.settings import KERNEL_LOG, ImageRegistry, LogShipping
 from wherry.network.settings import NetworkSettings
 from wherry.paths import InputFile, OutputFolder
 from wherry.server.settings import ServerSettings
@@ -34,7 +34,7 @@ class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     capacity: dict[str, str] = {}
     kubelet_dir: OutputFolder = ""
     runtime_handlers: dict[str, str] = {}
-    registries: dict[str, Registry] = {}
+    registries: dict[str, ImageRegistry] = {}
     image_credential_provider_config: InputFile = ""
     image_credential_provider_bin_dir: str = ""
     kernel_log: str = KERNEL_LOG

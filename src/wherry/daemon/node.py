@@ -31,9 +31,9 @@ from wherry.daemon.host_changes import wait_for_host_change
 from wherry.daemon.joining.cluster_info import SHARED_SETTINGS, SYSTEM
 from wherry.daemon.joining.tls_bootstrap import NodeIdentity, with_shared
 from wherry.datadir.directory import DataDirectory
-from wherry.kubelet.credentials import request_certificate, rotate
+from wherry.kubelet.certificate_manager import request_certificate, rotate
 from wherry.kubelet.kubelet import Kubelet
-from wherry.kubelet.registration import claim_range
+from wherry.kubelet.node_status import claim_range
 from wherry.kubelet.runtimes.simulated import SimulatedRuntime
 from wherry.kubelet.settings import NodeSettings
 from wherry.pki import tls
@@ -178,7 +178,7 @@ async def serve(directory: DataDirectory, settings: Settings, on_ready: Callable
     async def leave(kubelet: Kubelet) -> None:
         """Say that a simulated node is going. A real one's containers go on, unless `wherry down` stops them."""
         if requests.stopping.is_set() and kubelet.runtime.is_simulated:
-            await kubelet.withdraw(node=True, pods=True)
+            await kubelet.report_not_ready(node=True, pods=True)
 
     with control.receiving_requests(directory) as requests:
         await run_until_stopped(run, requests.stopping)

@@ -15,7 +15,7 @@ async def stranded_volumes(directory: DataDirectory, earlier: Settings, settings
     loses_provider = earlier.adds_nodes() and not settings.adds_nodes()
     if not (leaving or loses_provider) or not storage.has_served(directory):
         return {}
-    from wherry.addons.autoscaler.shrinking import homes_of
+    from wherry.addons.autoscaler.scale_down import hosts_of
 
     nodes, volumes = await _read(directory, earlier, settings)
     if loses_provider:
@@ -23,7 +23,7 @@ async def stranded_volumes(directory: DataDirectory, earlier: Settings, settings
     by_host_name = {node.metadata.labels.get("kubernetes.io/hostname"): node.metadata.name for node in nodes}
     found: dict[str, list[str]] = {}
     for volume in volumes:
-        for home in homes_of(volume):
+        for home in hosts_of(volume):
             if (node := by_host_name.get(home, home)) in leaving:
                 claim = volume.spec.claim_ref
                 found.setdefault(node, []).append(f"{claim.namespace}/{claim.name}" if claim else volume.metadata.name)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from wherry.api.quantity import Quantity
 from wherry.extensions.threads import FunctionThread
-from wherry.kubelet.runtimes.base import LogEntry
+from wherry.kubelet.container.runtime import LogEntry
 from wherry.tasks import Signal, Tasks
 
 _MOST_LINES = 10_000

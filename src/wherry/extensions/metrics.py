@@ -43,7 +43,7 @@ class SimulatedMetrics:
             self._offers.add(None)
 
     async def _offer(self, _: None) -> None:
-        await metrics.offer(LocalClient(self._server))
+        await metrics.install(LocalClient(self._server))
 
     def _running(self) -> Iterator[tuple[Pod, dict[str, _Amounts]]]:
         """Yield each running pod with its containers' usage. A container that has reported nothing uses nothing."""

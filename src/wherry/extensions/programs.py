@@ -15,12 +15,20 @@ from wherry.extensions.containers import AsyncContainer, Container, Exit, Proces
 from wherry.extensions.kinds import describe
 from wherry.extensions.runner import Function, FunctionRunner, is_async, optional_arguments
 from wherry.frozen import replace
+from wherry.kubelet.container.environment import environment, expand
+from wherry.kubelet.container.projection import File, as_projected, project
+from wherry.kubelet.container.runtime import LogEntry, LogQuery, RuntimeHelper, RuntimePod
+from wherry.kubelet.container.sources import Missing, Sources
+from wherry.kubelet.container.state import (
+    AnyContainer,
+    ContainerInstance,
+    Health,
+    Observed,
+    SyncError,
+    containers_of,
+    statuses_of,
+)
 from wherry.kubelet.kubelet import Kubelet
-from wherry.kubelet.pods.environment import environment, expand
-from wherry.kubelet.pods.projection import File, as_projected, project
-from wherry.kubelet.pods.sources import Missing, Sources
-from wherry.kubelet.pods.state import AnyContainer, Health, Observed, Run, Setback, containers_of, statuses_of
-from wherry.kubelet.runtimes.base import Agent, LogEntry, LogQuery, RuntimePod
 from wherry.kubelet.runtimes.simulated import SimulatedPod, SimulatedRuntime
 from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.volumes.tokens import Tokens
@@ -49,15 +57,15 @@ class ProgrammedRuntime(SimulatedRuntime):
         self.context, self.programs = context, programs
         self._is_attached = False
 
-    async def attach(self, agent: Agent) -> Sequence[Pod]:
-        assert isinstance(agent, Kubelet)
-        self.agent, self._is_attached = agent, True
-        return await super().attach(agent)
+    async def attach(self, kubelet: RuntimeHelper) -> Sequence[Pod]:
+        assert isinstance(kubelet, Kubelet)
+        self.kubelet, self._is_attached = kubelet, True
+        return await super().attach(kubelet)
 
     def launch_new_programs(self) -> None:
         """Start programs in the containers that were already running, and had none."""
-        for pod in self.agent.active_pods() if self._is_attached else ():
-            if (worker := self.agent.worker(*pod.key)) and isinstance(worker.runtime, _ProgrammedPod):
+        for pod in self.kubelet.active_pods() if self._is_attached else ():
+            if (worker := self.kubelet.worker(*pod.key)) and isinstance(worker.runtime, _ProgrammedPod):
                 worker.runtime.take_up(worker.pod, is_resumed=False)
 
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
@@ -70,7 +78,7 @@ class _ProgrammedPod(SimulatedPod):
     def __init__(self, runtime: ProgrammedRuntime, pod: Pod, sources: Sources) -> None:
         super().__init__(runtime, pod, sources)
         self._node, self._programs, self._key = runtime, runtime.programs, pod.key
-        self._to_resume = pod if self._runs else None
+        self._to_resume = pod if self._instances else None
 
     async def observe(self) -> Observed:
         if pod := self._to_resume:  # A function's state cannot be kept, so after a restart it begins again.
@@ -83,7 +91,7 @@ class _ProgrammedPod(SimulatedPod):
             return
         ready = {status.name for status in statuses_of(pod.status) if status.ready and is_resumed}
         for container in containers_of(pod):
-            for run in self._runs.get(container.name, ()):
+            for run in self._instances.get(container.name, ()):
                 is_vacant = run.is_running and (is_resumed or run.id not in self._programs.processes)
                 if is_vacant and (function := self._programs.of(container)):
                     self._launch(function, pod, container, run, is_ready=run.name in ready)
@@ -91,17 +99,19 @@ class _ProgrammedPod(SimulatedPod):
     async def prepare(self, pod: Pod) -> None:
         await super().prepare(pod)
         for container in containers_of(pod) if self._programs.processes else ():
-            for run in self._runs.get(container.name, ()):
+            for run in self._instances.get(container.name, ()):
                 if run.is_running and (process := self._programs.processes.get(run.id)):
                     process.files = await self._files(pod, container)
 
-    async def _begin(self, pod: Pod, container: AnyContainer, run: Run) -> None:
+    async def _begin(self, pod: Pod, container: AnyContainer, run: ContainerInstance) -> None:
         if function := self._programs.of(container):
             self._launch(function, pod, container, run, is_ready=False)
         else:
             await super()._begin(pod, container, run)
 
-    def _launch(self, function: Function, pod: Pod, container: AnyContainer, run: Run, *, is_ready: bool) -> None:
+    def _launch(
+        self, function: Function, pod: Pod, container: AnyContainer, run: ContainerInstance, *, is_ready: bool
+    ) -> None:
         tasks = self._node.context.tasks
         process = Process(tasks, partial(self._show_readiness, run), self._programs.on_usage)
         self._programs.processes[run.id] = process
@@ -109,8 +119,8 @@ class _ProgrammedPod(SimulatedPod):
         life = self._live(function, process, self._with_addresses(pod), container, run)
         process.task = tasks.spawn(life, f"the program of {pod.metadata.name}")
 
-    def _show_readiness(self, run: Run, is_ready: bool) -> None:
-        if (worker := self._node.agent.worker(*self._key)) and worker.runtime is self:
+    def _show_readiness(self, run: ContainerInstance, is_ready: bool) -> None:
+        if (worker := self._node.kubelet.worker(*self._key)) and worker.runtime is self:
             worker.health_changed(run, Health(started=True, ready=is_ready))
 
     def _with_addresses(self, pod: Pod) -> Pod:
@@ -128,15 +138,17 @@ class _ProgrammedPod(SimulatedPod):
             # No program could use the usual token, and a run with it would not repeat.
             if not mount.name.startswith("kube-api-access-") and (projected := as_projected(volumes[mount.name])):
                 tokens = Tokens(context.client, context.clock).get
-                found = await project(pod, projected, self._sources, self._node.agent.allocatable, tokens)
+                found = await project(pod, projected, self._sources, self._node.kubelet.allocatable, tokens)
                 files |= _mounted(found, mount.mount_path, mount.sub_path)
         return files
 
-    async def _live(self, function: Function, process: Process, pod: Pod, container: AnyContainer, run: Run) -> None:
+    async def _live(
+        self, function: Function, process: Process, pod: Pod, container: AnyContainer, run: ContainerInstance
+    ) -> None:
         try:
-            process.env = await environment(pod, container, self._sources, self._node.agent.allocatable, ())
+            process.env = await environment(pod, container, self._sources, self._node.kubelet.allocatable, ())
             process.files = await self._files(pod, container)
-        except (Setback, Missing) as missing:
+        except (SyncError, Missing) as missing:
             process.write(str(missing))
             self._end(run, 128, "StartError")
             return
@@ -165,35 +177,35 @@ class _ProgrammedPod(SimulatedPod):
             elif process.is_ready is None:
                 process.set_ready(True)
 
-    def _end(self, run: Run, code: int, reason: str = "") -> None:
+    def _end(self, run: ContainerInstance, code: int, reason: str = "") -> None:
         code %= 256
         reason = reason or ("Error" if code else "Completed")
-        for present in self._runs.get(run.name, ()):
+        for present in self._instances.get(run.name, ()):
             if present.id == run.id and present.is_running:
                 self._put(replace(present, finished_at=self._node.clock.now(), exit_code=code, reason=reason))
         if process := self._programs.processes.get(run.id):
             process.is_over = True
             process.changed.set()
-        self._node.agent.pod_changed(run.sandbox)
+        self._node.kubelet.pod_changed(run.sandbox)
 
-    async def stop(self, run: Run, grace_seconds: int) -> None:
+    async def stop(self, run: ContainerInstance, grace_seconds: int) -> None:
         if (process := self._programs.processes.get(run.id)) and process.task:
             process.task.cancel()
             self._end(run, 0)
         else:
             await super().stop(run, grace_seconds)
 
-    async def discard(self, run: Run) -> None:
+    async def discard(self, run: ContainerInstance) -> None:
         self._programs.processes.pop(run.id, None)
         await super().discard(run)
 
     async def remove(self) -> None:
-        for runs in self._runs.values():
-            for run in runs:
+        for instances in self._instances.values():
+            for run in instances:
                 self._programs.processes.pop(run.id, None)
         await super().remove()
 
-    def logs(self, run: Run, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]:
+    def logs(self, run: ContainerInstance, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]:
         process = self._programs.processes.get(run.id)
         return _lines(process, query) if process else super().logs(run, query)
 

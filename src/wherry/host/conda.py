@@ -17,8 +17,8 @@ class InstallError(Exception):
     """Packages could not be installed. The message is one line that names the cause."""
 
 
-class Environment(Frozen):
-    """Packages that share a prefix, such as `Environment("kubectl", ("kubernetes-client 1.34.*",))`."""
+class CondaEnvironment(Frozen):
+    """Packages that share a prefix, such as `CondaEnvironment("kubectl", ("kubernetes-client 1.34.*",))`."""
 
     name: str
     specs: tuple[str, ...]

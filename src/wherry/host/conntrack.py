@@ -41,12 +41,12 @@ def _all(channel: socket.socket) -> Iterator[bytes]:
 def forget_udp(is_stale: Callable[[Peer, Peer], bool]) -> None:
     """`is_stale` is given where a flow is sent, and where it arrives. This blocks. Raises OSError."""
     with netlink.connect(netlink.NETFILTER) as channel:
-        doomed = []
+        stale = []
         for body in _all(channel):
             flows = netlink.attributes(body[4:])
             original = flows[_ORIGINAL]
             if _is_udp(original) and is_stale(_end(original, _DESTINATION), _end(flows[_REPLY], _SOURCE)):
-                doomed.append(body[:4] + netlink.attribute(_ORIGINAL | netlink.NESTED, original))
-        for request in doomed:
+                stale.append(body[:4] + netlink.attribute(_ORIGINAL | netlink.NESTED, original))
+        for request in stale:
             netlink.send(channel, _DELETE, netlink.ACKNOWLEDGE, request)
             list(netlink.receive(channel))  # It may have run out meanwhile, which is as good.

@@ -20,7 +20,7 @@ class Disk(NamedTuple):
     inodes_free: int
 
 
-class Route(NamedTuple):
+class KernelRoute(NamedTuple):
     link: str
     network: ipaddress.IPv4Network
     gateway: ipaddress.IPv4Address
@@ -95,11 +95,11 @@ def disk_use(folder: Path) -> int:
     return total
 
 
-def routes() -> Iterator[Route]:
+def routes() -> Iterator[KernelRoute]:
     for line in Path("/proc/net/route").read_text().splitlines()[1:]:
         words = line.split()
         target, gateway, mask = (ipaddress.IPv4Address(int(words[i], 16).to_bytes(4, sys.byteorder)) for i in (1, 2, 7))
-        yield Route(words[0], ipaddress.IPv4Network(f"{target}/{mask}", strict=False), gateway)
+        yield KernelRoute(words[0], ipaddress.IPv4Network(f"{target}/{mask}", strict=False), gateway)
 
 
 def default_address() -> str | None:

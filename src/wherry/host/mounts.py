@@ -15,13 +15,13 @@ _DETACH, _NO_FOLLOW = 2, 8
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-class Source(NamedTuple):
+class MountSource(NamedTuple):
     """A place in a file system, which is the same in every mount namespace."""
 
     device: str
     path: Path
 
-    def holds(self, other: "Source") -> bool:
+    def holds(self, other: "MountSource") -> bool:
         return other.device == self.device and other.path.is_relative_to(self.path)
 
 
@@ -30,7 +30,7 @@ class Mount(NamedTuple):
     type: str
     options: tuple[str, ...]
     is_shared: bool
-    source: Source
+    source: MountSource
     is_writable: bool
 
 
@@ -47,7 +47,7 @@ def _parse(line: bytes) -> Mount:
         type=kind,
         options=tuple(options.split(",")),
         is_shared=b" shared:" in own,
-        source=Source(device.decode(), _unescaped(root)),
+        source=MountSource(device.decode(), _unescaped(root)),
         is_writable=own_options.startswith(b"rw"),
     )
 
@@ -87,12 +87,12 @@ def holder_of(path: Path) -> Mount:
     return max(reversed(holders), key=lambda mount: len(mount.path.parts))
 
 
-def source_of(path: Path) -> Source:
+def source_of(path: Path) -> MountSource:
     holder = holder_of(path)
-    return Source(holder.source.device, holder.source.path / path.resolve().relative_to(holder.path))
+    return MountSource(holder.source.device, holder.source.path / path.resolve().relative_to(holder.path))
 
 
-def writable_sources_of(pid: int) -> set[Source]:
+def writable_sources_of(pid: int) -> set[MountSource]:
     """Return what a process has mounted for writing, or nothing if it has ended."""
     with suppress(OSError):
         return {mount.source for mount in map(_parse, _lines(pid)) if mount.is_writable}

@@ -25,7 +25,7 @@ def connect(subject: int) -> socket.socket:
     return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, subject)
 
 
-async def news_on(channel: socket.socket) -> None:
+async def wait_readable(channel: socket.socket) -> None:
     """Return once there is something to read."""
     loop, arrived = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(channel.fileno(), arrived.set)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Outcome(NamedTuple):
+class CommandResult(NamedTuple):
     code: int
     output: bytes
     errors: str
@@ -27,7 +27,7 @@ def find_program(name: str) -> str | None:
 
 async def run(
     *command: str | Path, stdin: bytes = b"", variables: Mapping[str, str] | None = None, timeout: float | None = 60
-) -> Outcome:
+) -> CommandResult:
     """Raises OSError, of which TimeoutError is one."""
     pipe = asyncio.subprocess.PIPE
     environment = {**os.environ, "PATH": search_path(), **(variables or {})}
@@ -47,7 +47,7 @@ async def run(
         if process.returncode is None:
             process.kill()
             await process.wait()
-    return Outcome(process.returncode or 0, output, " ".join(errors.decode(errors="replace").split()))
+    return CommandResult(process.returncode or 0, output, " ".join(errors.decode(errors="replace").split()))
 
 
 async def output_of(*command: str | Path, stdin: bytes = b"", timeout: float | None = 60) -> str:

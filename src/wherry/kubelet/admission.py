@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Node, Pod
-from wherry.kubelet.pods.state import Verdict
+from wherry.kubelet.container.state import PodFailure
 from wherry.placement.affinity import admits
 from wherry.placement.ports import first_taken, host_ports
 from wherry.placement.resources import requests
@@ -15,7 +15,7 @@ _CRITICAL_PRIORITY = 2_000_000_000
 CONFIG_SOURCE = "kubernetes.io/config.source"
 
 
-class Room:
+class AllocatedResources:
     """What the admitted pods of one node take up, in thousandths."""
 
     def __init__(self) -> None:
@@ -23,45 +23,45 @@ class Room:
         self._shares: dict[str, dict[str, int]] = {}
         self._taken: Counter[str] = Counter()
 
-    def take(self, pod: Pod) -> None:
+    def add(self, pod: Pod) -> None:
         uid = pod.metadata.uid
         if uid not in self.pods or self.pods[uid].spec is not pod.spec:
-            self.give_back(uid)
+            self.remove(uid)
             self._shares[uid] = _share(pod)
             self._taken.update(self._shares[uid])
         self.pods[uid] = pod
 
-    def give_back(self, uid: str) -> bool:
+    def remove(self, uid: str) -> bool:
         self._taken.subtract(self._shares.pop(uid, {}))
         return self.pods.pop(uid, None) is not None
 
     def share_of(self, uid: str) -> Mapping[str, int]:
         return self._shares.get(uid, {})
 
-    def shortage(self, pod: Pod, allocatable: Mapping[str, Quantity]) -> Verdict | None:
+    def shortage(self, pod: Pod, allocatable: Mapping[str, Quantity]) -> PodFailure | None:
         own = self.share_of(pod.metadata.uid)
         for name, wanted in _share(pod).items():
             used, limit = self._taken[name] - own.get(name, 0), allocatable.get(name, Quantity())
             if wanted > own.get(name, 0) and used + wanted > limit.milli:
                 amounts = [Quantity.of_milli(milli, limit.notation) for milli in (wanted, used)]
                 message = f"requested: {amounts[0]}, used: {amounts[1]}, capacity: {limit}"
-                return Verdict(f"OutOf{name}", f"Node didn't have enough resource: {name}, {message}")
+                return PodFailure(f"OutOf{name}", f"Node didn't have enough resource: {name}, {message}")
         return None
 
-    def refusal(self, pod: Pod, node: Node) -> Verdict | None:
-        verdict = next(self._objections(pod, node), None) or self.shortage(pod, node.status.allocatable)
-        return verdict and Verdict(verdict.reason, f"Pod was rejected: {verdict.message}")
+    def refusal(self, pod: Pod, node: Node) -> PodFailure | None:
+        failure = next(self._predicate_failures(pod, node), None) or self.shortage(pod, node.status.allocatable)
+        return failure and PodFailure(failure.reason, f"Pod was rejected: {failure.message}")
 
-    def _objections(self, pod: Pod, node: Node) -> Iterator[Verdict]:
+    def _predicate_failures(self, pod: Pod, node: Node) -> Iterator[PodFailure]:
         if pod.spec.os and pod.spec.os.name != "linux":
-            yield Verdict("PodOSNotSupported", f"it is made for {pod.spec.os.name}, and this node runs Linux")
+            yield PodFailure("PodOSNotSupported", f"it is made for {pod.spec.os.name}, and this node runs Linux")
         if not admits(pod.spec, node):
-            yield Verdict("NodeAffinity", "Predicate NodeAffinity failed: the node's labels do not match")
+            yield PodFailure("NodeAffinity", "Predicate NodeAffinity failed: the node's labels do not match")
         if port := first_taken(host_ports(pod), self.pods.values()):
-            yield Verdict("NodePorts", f"Predicate NodePorts failed: another pod has host port {port.number}")
+            yield PodFailure("NodePorts", f"Predicate NodePorts failed: another pod has host port {port.number}")
         for condition in node.status.conditions:
-            if condition.type in _PRESSURES and condition.status == "True" and not _withstands(pod, condition.type):
-                yield Verdict("Evicted", f"The node had condition: [{condition.type}].")
+            if condition.type in _PRESSURES and condition.status == "True" and not _tolerates(pod, condition.type):
+                yield PodFailure("Evicted", f"The node had condition: [{condition.type}].")
 
 
 def is_critical(pod: Pod) -> bool:
@@ -74,7 +74,7 @@ def resize_rank(pod: Pod) -> tuple[int, bool]:
     return -(pod.spec.priority or 0), pod.status.qos_class != "Guaranteed"
 
 
-def _withstands(pod: Pod, pressure: str) -> bool:
+def _tolerates(pod: Pod, pressure: str) -> bool:
     if is_critical(pod) or pressure != "MemoryPressure":
         return is_critical(pod)
     tolerated = any(toleration.key == "node.kubernetes.io/memory-pressure" for toleration in pod.spec.tolerations)

@@ -30,15 +30,15 @@ _STREAMS = ("exec", "attach", "portForward")  # A WebSocket opens with a GET, bu
 class KubeletAuthFilter:
     """For a listener whose TLS accepts only those client certificates that name users."""
 
-    def __init__(self, agent: Kubelet, client: Client) -> None:
-        self._agent, self._client = agent, client
+    def __init__(self, kubelet: Kubelet, client: Client) -> None:
+        self._kubelet, self._client = kubelet, client
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
             await self._authorize(_certified(request) or await self._bearer(request), request)
         except ApiError as error:
             return refusal(error)
-        return await answer(self._agent, request)
+        return await answer(self._kubelet, request)
 
     async def _bearer(self, request: web.BaseRequest) -> User:
         scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
@@ -49,7 +49,7 @@ class KubeletAuthFilter:
         raise ApiError(401, "Unauthorized: show a client certificate or a bearer token that the cluster accepts")
 
     async def _authorize(self, user: User, request: web.BaseRequest) -> None:
-        route, node = "".join(request.rel_url.parts[1:2]), self._agent.settings.name
+        route, node = "".join(request.rel_url.parts[1:2]), self._kubelet.settings.name
         if request.method not in _VERBS:
             raise ApiError(405, f"a node takes no {request.method} requests")
         verb = "create" if route in _STREAMS else _VERBS[request.method]

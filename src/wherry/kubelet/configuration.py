@@ -14,8 +14,8 @@ from wherry.api.quantity import Quantity
 from wherry.api.types.core import Taint
 from wherry.api.values import Json
 from wherry.frozen import replace
-from wherry.kubelet.health.eviction import parse_thresholds
-from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.container.runtime import RuntimeFailure
+from wherry.kubelet.eviction import parse_thresholds
 from wherry.kubelet.settings import NodeSettings
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
@@ -66,7 +66,7 @@ def _thresholds(value: Json) -> dict[str, str]:
     return thresholds
 
 
-HONOURED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
+SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "allowedUnsafeSysctls": ("allowed_unsafe_sysctls", _as(tuple[str, ...])),
     "clusterDNS": ("cluster_dns", _as(tuple[str, ...])),
     "clusterDomain": ("cluster_domain", _as(str)),
@@ -92,7 +92,7 @@ HONOURED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "volumePluginDir": ("volume_plugin_dir", _as(str)),
 }
 # These bear on security or on data, so each is refused unless it has a value that says what wherry does anyway.
-_GRAVE: Mapping[str, tuple[Json, ...]] = {
+_REJECTED: Mapping[str, tuple[Json, ...]] = {
     "address": ("", "0.0.0.0", "::"),
     "containerRuntimeEndpoint": ("",),
     "enableDebuggingHandlers": (True,),
@@ -125,14 +125,14 @@ def overlaid(settings: NodeSettings, document: Mapping[str, Json], file: str) ->
     for key, value in document.items():
         if key in ("kind", "apiVersion") or value is None:
             continue
-        if key in HONOURED:
-            name, convert = HONOURED[key]
+        if key in SUPPORTED:
+            name, convert = SUPPORTED[key]
             try:
                 changes[name] = convert(value)
             except (ValueError, TypeError, ApiError) as error:
                 raise ConfigurationError(f"{file}: {key}: {error}") from None
-        elif key not in _GRAVE:
+        elif key not in _REJECTED:
             warnings.append(f"{file}: wherry has no setting {key}, and goes on without it")
-        elif value not in _GRAVE[key]:
+        elif value not in _REJECTED[key]:
             raise ConfigurationError(f"{file}: wherry cannot honour {key}, which bears on security or data. Remove it")
     return replace(settings, **changes), warnings

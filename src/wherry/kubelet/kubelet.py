@@ -11,25 +11,27 @@ from wherry.api.types.core import Container, Pod
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
-from wherry.kubelet.admission import Room, resize_rank
-from wherry.kubelet.feeds import Feed, OwnFeed, SharedFeed
-from wherry.kubelet.mirrors import mirror_of, mirrored_uid
-from wherry.kubelet.pods.plan import is_critical
-from wherry.kubelet.pods.state import Run, Verdict, statuses_of
+from wherry.kubelet.admission import AllocatedResources, resize_rank
+from wherry.kubelet.container.runtime import Runtime, RuntimeFailure
+from wherry.kubelet.container.state import ContainerInstance, PodFailure, statuses_of
+from wherry.kubelet.mirror_pods import mirror_of, mirrored_uid
+from wherry.kubelet.node_status import NodeStatusManager, retrying_while_unavailable
+from wherry.kubelet.pod_source import PodSource, SharedPodSource, WatchPodSource
+from wherry.kubelet.pods.pod_workers import PodWorker
 from wherry.kubelet.pods.status import pod_status
-from wherry.kubelet.pods.worker import PodWorker
-from wherry.kubelet.registration import Registration, persistently
-from wherry.kubelet.runtimes.base import Runtime, RuntimeFailure
+from wherry.kubelet.pods.sync_pod import is_critical
 from wherry.kubelet.settings import NodeSettings
 from wherry.tasks import Signal
 
-_PATIENCE = timedelta(seconds=0.5)  # How long a report waits for steps under way, which will soon change it.
+_REPORT_DELAY = timedelta(seconds=0.5)  # How long a report waits for steps under way, which will soon change it.
 _RETRY = timedelta(seconds=1)
-_PATIENCE_WITH_NEW_IMAGE = timedelta(seconds=10)  # Under the kubelet, a pod stays Ready while a container is swapped.
-_SIDE_BY_SIDE = 64
-_SHUTDOWN = Verdict("Terminated", "The node is shutting down")
+_REPORT_DELAY_WITH_NEW_IMAGE = timedelta(
+    seconds=10
+)  # Under the kubelet, a pod stays Ready while a container is swapped.
+_CONCURRENT_SYNCS = 64
+_SHUTDOWN = PodFailure("Terminated", "The node is shutting down")
 _SHUTDOWN_SECONDS = {False: 45, True: 15}  # By whether the pods are critical.
-_WITHDRAWAL = timedelta(seconds=2)  # How long a pause waits for the API, which may be away.
+_NOT_READY_TIMEOUT = timedelta(seconds=2)  # How long a pause waits for the API, which may be away.
 
 
 class Kubelet:
@@ -39,30 +41,32 @@ class Kubelet:
         self.settings, self.runtime, self.tasks = settings, runtime, context.tasks
         self.events = context.events("kubelet", settings.name)
         self._client, self._clock = context.client, context.clock
-        self._feed: Feed = context.informers.shared(SharedFeed) if runtime.is_simulated else OwnFeed(context)
-        self._registration = Registration(context, settings, runtime, self._feed)
-        self._room = Room()
+        self._pod_source: PodSource = (
+            context.informers.shared(SharedPodSource) if runtime.is_simulated else WatchPodSource(context)
+        )
+        self._node_status = NodeStatusManager(context, settings, runtime, self._pod_source)
+        self._allocated = AllocatedResources()
         self._workers: dict[str, PodWorker] = {}  # By UID, as are the next two.
         self._static: dict[str, Pod] = {}
-        self._unfit_resizes: dict[str, Verdict] = {}  # Those that have waited longest come first.
+        self._pending_resizes: dict[str, PodFailure] = {}  # Those that have waited longest come first.
         self._stored: dict[Key, Pod] = {}  # What the API has.
-        self._syncs = WorkQueue(self.tasks, f"pods of {settings.name}", self._sync, _SIDE_BY_SIDE)
+        self._syncs = WorkQueue(self.tasks, f"pods of {settings.name}", self._sync, _CONCURRENT_SYNCS)
         self._reports = WorkQueue(
-            self.tasks, f"pod statuses of {settings.name}", persistently(self._report, self._clock)
+            self.tasks, f"pod statuses of {settings.name}", retrying_while_unavailable(self._report, self._clock)
         )
-        self._is_paused = self._are_pods_withdrawn = False
-        self._is_ready, self._became_ready, self._heard = False, Signal(self.tasks), Signal(self.tasks)
+        self._is_paused = self._are_pods_unready = False
+        self._is_ready, self._became_ready, self._api_changed = False, Signal(self.tasks), Signal(self.tasks)
         self.tasks.spawn(self._run(), f"agent of {settings.name}")
 
-    async def go_silent(self) -> None:
+    async def power_off(self) -> None:
         """Stop as a machine does that loses its power."""
         await self.tasks.stop()
-        await self._registration.stop_lasting()
+        await self._node_status.let_lease_expire()
 
     async def shut_down(self) -> None:
         """Ends each pod with its hooks and grace, as far as time allows. Critical ones go last; static ones stay."""
-        self._registration.is_shutting_down = True
-        self._registration.refresh()
+        self._node_status.is_shutting_down = True
+        self._node_status.refresh()
         for are_critical, seconds in _SHUTDOWN_SECONDS.items():
             pods = [pod for pod in self.active_pods() if is_critical(pod) == are_critical]
             pods = [pod for pod in pods if pod.metadata.uid not in self._static]
@@ -71,7 +75,7 @@ class Kubelet:
             deadline = self._clock.now() + timedelta(seconds=seconds)
             for pod in pods:
                 while (stored := self._stored.get(pod.key)) and not has_finished(stored):
-                    if not await self._heard.wait(max((deadline - self._clock.now()).total_seconds(), 0)):
+                    if not await self._api_changed.wait(max((deadline - self._clock.now()).total_seconds(), 0)):
                         break
 
     async def pause(self) -> None:
@@ -79,21 +83,21 @@ class Kubelet:
         self._is_paused = True
         await self.tasks.gather(worker.pause() for worker in self._workers.values())
 
-    async def withdraw(self, *, node: bool, pods: bool) -> None:
+    async def report_not_ready(self, *, node: bool, pods: bool) -> None:
         """Report the Node, its pods or both as not ready until `resume`, so that traffic goes elsewhere."""
-        deadline = self._clock.now() + _WITHDRAWAL
+        deadline = self._clock.now() + _NOT_READY_TIMEOUT
         if pods:
-            self._are_pods_withdrawn = True
+            self._are_pods_unready = True
             for key in self._stored:
                 self._reports.add(key)
         if node:
-            await self._registration.withdraw(_WITHDRAWAL.total_seconds())
+            await self._node_status.report_not_ready(_NOT_READY_TIMEOUT.total_seconds())
         while pods and any(map(is_ready, self._stored.values())) and self._clock.now() < deadline:
-            await self._heard.wait((deadline - self._clock.now()).total_seconds())
+            await self._api_changed.wait((deadline - self._clock.now()).total_seconds())
 
     def resume(self) -> None:
-        self._is_paused = self._are_pods_withdrawn = self._registration.is_shutting_down = False
-        self._registration.refresh()
+        self._is_paused = self._are_pods_unready = self._node_status.is_shutting_down = False
+        self._node_status.refresh()
         for worker in self._workers.values():
             worker.resume()
 
@@ -103,22 +107,29 @@ class Kubelet:
 
     @property
     def allocatable(self) -> Mapping[str, Quantity]:
-        return self._registration.node.status.allocatable
+        return self._node_status.node.status.allocatable
 
     def active_pods(self) -> list[Pod]:
-        return list(self._room.pods.values())
+        return list(self._allocated.pods.values())
 
     def stored_pods(self) -> list[Pod]:
         return list(self._stored.values())
 
-    def running_pods(self) -> list[tuple[Pod, list[Run]]]:
+    def running_pods(self) -> list[tuple[Pod, list[ContainerInstance]]]:
         """With their running containers, as the runtime last told of them. Such a pod may be gone from the API."""
         states = (worker.state for worker in self._workers.values() if worker.state)
         found = (
-            (state.pod, [runs[0] for runs in state.observed.runs.values() if runs and runs[0].is_running])
+            (
+                state.pod,
+                [
+                    instances[0]
+                    for instances in state.observed.instances.values()
+                    if instances and instances[0].is_running
+                ],
+            )
             for state in states
         )
-        return [(pod, runs) for pod, runs in found if runs]
+        return [(pod, instances) for pod, instances in found if instances]
 
     def worker(self, namespace: str, name: str) -> PodWorker | None:
         pod = self._stored.get((namespace, name))
@@ -128,14 +139,14 @@ class Kubelet:
         self._syncs.add(uid)
 
     def machine_changed(self) -> None:
-        self._registration.refresh()
+        self._node_status.refresh()
 
     async def announce_port(self, port: int) -> None:
-        await self._registration.announce(port)
+        await self._node_status.announce(port)
 
-    def end(self, uid: str, verdict: Verdict) -> None:
+    def end(self, uid: str, failure: PodFailure) -> None:
         if worker := self._workers.get(uid):
-            worker.end(verdict)
+            worker.end(failure)
 
     def set_static_pods(self, pods: Iterable[Pod]) -> None:
         before, self._static = self._static, {pod.metadata.uid: pod for pod in pods}
@@ -148,25 +159,25 @@ class Kubelet:
     async def _run(self) -> None:
         try:
             left_behind = await self.runtime.attach(self)
-            self._registration.refresh()
-            await self._registration.registered()
-            await self._feed.follow_pods(self.settings.name, self._stored_changed)
+            self._node_status.refresh()
+            await self._node_status.registered()
+            await self._pod_source.follow_pods(self.settings.name, self._stored_changed)
             for pod in left_behind:
                 if pod.metadata.uid not in self._workers:
-                    self._hire(pod).is_gone = True
+                    self._start_worker(pod).is_gone = True
             for pod in self._static.values():
                 self._reports.add(pod.key)
             self._is_ready = True
             self._became_ready.set()
             await Signal(self.tasks).wait()
         finally:
-            self._feed.leave(self.settings.name)
-            self._registration.close()
+            self._pod_source.leave(self.settings.name)
+            self._node_status.close()
             for worker in self._workers.values():
                 worker.sources.close()
 
     def _stored_changed(self, old: Pod | None, new: Pod | None) -> None:
-        self._heard.set()
+        self._api_changed.set()
         if new:
             known = self._stored.get(new.key)
             if known and _is_newer(known, new):  # The reply to our own write came first.
@@ -186,21 +197,21 @@ class Kubelet:
             if self._update(worker, pod):
                 self._retry_resizes()
         elif has_finished(pod):
-            self._hire(pod)
+            self._start_worker(pod)
         elif pod.status.start_time:  # An earlier agent admitted it.
-            self._room.take(self._hire(_as_allocated(pod)).pod)
+            self._allocated.add(self._start_worker(_as_allocated(pod)).pod)
             self._put(pod)
-        elif self._registration.is_shutting_down:
-            self._hire(pod).end(Verdict("NodeShutdown", _SHUTDOWN.message))
-        elif verdict := self._room.refusal(pod, self._registration.node) or self.runtime.refusal(pod):
-            self._hire(pod).end(verdict)
+        elif self._node_status.is_shutting_down:
+            self._start_worker(pod).end(PodFailure("NodeShutdown", _SHUTDOWN.message))
+        elif failure := self._allocated.refusal(pod, self._node_status.node) or self.runtime.refusal(pod):
+            self._start_worker(pod).end(failure)
         else:
-            self._room.take(self._hire(pod).pod)
+            self._allocated.add(self._start_worker(pod).pod)
 
-    def _hire(self, pod: Pod) -> PodWorker:
+    def _start_worker(self, pod: Pod) -> PodWorker:
         wake = partial(self.pod_changed, pod.metadata.uid)
         worker = self._workers[pod.metadata.uid] = PodWorker(
-            pod, self.runtime, self._feed, self.tasks, self.events, wake
+            pod, self.runtime, self._pod_source, self.tasks, self.events, wake
         )
         wake()
         return worker
@@ -208,27 +219,27 @@ class Kubelet:
     def _update(self, worker: PodWorker, pod: Pod) -> bool:
         """Whether that changes the room that the pod takes up."""
         uid = pod.metadata.uid
-        before = self._room.share_of(uid)
-        worker.update(self._granted(pod, worker.pod) if uid in self._room.pods else pod)
+        before = self._allocated.share_of(uid)
+        worker.update(self._granted(pod, worker.pod) if uid in self._allocated.pods else pod)
         self.pod_changed(uid)
-        return self._room.share_of(uid) != before
+        return self._allocated.share_of(uid) != before
 
     def _granted(self, pod: Pod, earlier: Pod) -> Pod:
         """The pod, with its earlier resources if there is no room for those that it now asks for."""
-        if pod.spec is not earlier.spec and (shortage := self._room.shortage(pod, self.allocatable)):
-            reason = "Infeasible" if Room().shortage(pod, self.allocatable) else "Deferred"
-            self._unfit_resizes[pod.metadata.uid] = Verdict(reason, shortage.message)
+        if pod.spec is not earlier.spec and (shortage := self._allocated.shortage(pod, self.allocatable)):
+            reason = "Infeasible" if AllocatedResources().shortage(pod, self.allocatable) else "Deferred"
+            self._pending_resizes[pod.metadata.uid] = PodFailure(reason, shortage.message)
             had = {each.name: each.resources for each in (*earlier.spec.init_containers, *earlier.spec.containers)}
             pod = _with_containers(pod, lambda each: each.replace(resources=had[each.name]))
         else:
-            self._unfit_resizes.pop(pod.metadata.uid, None)
-        self._room.take(pod)
+            self._pending_resizes.pop(pod.metadata.uid, None)
+        self._allocated.add(pod)
         return pod
 
     def _retry_resizes(self) -> None:
         """It starts over after each that fits: one that takes more CPU may give up memory."""
         while True:
-            workers = (self._workers[uid] for uid in self._unfit_resizes)
+            workers = (self._workers[uid] for uid in self._pending_resizes)
             waiting = [(worker, pod) for worker in workers if (pod := self._stored.get(worker.pod.key))]
             waiting.sort(key=lambda pair: resize_rank(pair[1]))
             if not any(self._update(worker, pod) for worker, pod in waiting):
@@ -238,12 +249,12 @@ class Kubelet:
         if worker := self._workers.get(uid):
             worker.pod = worker.pod.replace(metadata=last_seen.metadata) if last_seen else worker.pod
             worker.is_gone = True
-            self._vacate(uid)
+            self._release_resources(uid)
             self.pod_changed(uid)
 
-    def _vacate(self, uid: str) -> None:
-        self._unfit_resizes.pop(uid, None)
-        if self._room.give_back(uid):
+    def _release_resources(self, uid: str) -> None:
+        self._pending_resizes.pop(uid, None)
+        if self._allocated.remove(uid):
             self._retry_resizes()
 
     async def _sync(self, uid: str) -> Requeue | None:
@@ -259,9 +270,9 @@ class Kubelet:
         except RuntimeFailure:  # The Node's Ready condition tells of it.
             return Requeue(self._clock.now() + _RETRY)
         if worker.state and worker.state.has_ended():
-            self._vacate(uid)
+            self._release_resources(uid)
         if worker.is_busy:
-            self._reports.add_at(worker.pod.key, self._clock.now() + _patience(worker))
+            self._reports.add_at(worker.pod.key, self._clock.now() + _report_delay(worker))
         else:
             self._reports.add(worker.pod.key)
         return Requeue(due) if due else None
@@ -270,9 +281,9 @@ class Kubelet:
         stored = self._stored.get(key)
         static = next((pod for pod in self._static.values() if pod.key == key), None)
         if not stored:
-            if static and self._registration.node.metadata.uid:
+            if static and self._node_status.node.metadata.uid:
                 with ignoring("AlreadyExists"):
-                    await self._client.create(mirror_of(static, self._registration.node))
+                    await self._client.create(mirror_of(static, self._node_status.node))
             return
         uid = mirrored_uid(stored) or stored.metadata.uid
         worker = self._workers.get(uid)
@@ -280,8 +291,8 @@ class Kubelet:
             await self._client.delete(stored, grace_seconds=0)
         elif worker and (state := worker.state):
             if not has_finished(stored) or any(each.state.running for each in statuses_of(stored.status)):
-                state = state.unready() if self._are_pods_withdrawn else state
-                status = pod_status(state, stored.status, self.runtime.machine().ip, self._unfit_resizes.get(uid))
+                state = state.unready() if self._are_pods_unready else state
+                status = pod_status(state, stored.status, self.runtime.machine().ip, self._pending_resizes.get(uid))
                 with ignoring("NotFound"):
                     reply = await self._client.change(stored, stored.replace(status=status), "status")
                     if self._stored.get(key) is stored:
@@ -291,12 +302,12 @@ class Kubelet:
                 await self._client.delete(stored, grace_seconds=0)
 
 
-def _patience(worker: PodWorker) -> timedelta:
-    runs = worker.state.observed.runs if worker.state and not worker.state.is_ending() else {}
+def _report_delay(worker: PodWorker) -> timedelta:
+    instances = worker.state.observed.instances if worker.state and not worker.state.is_ending() else {}
     is_swapping = any(
-        runs[each.name][0].image != each.image for each in worker.pod.spec.containers if runs.get(each.name)
+        instances[each.name][0].image != each.image for each in worker.pod.spec.containers if instances.get(each.name)
     )
-    return _PATIENCE_WITH_NEW_IMAGE if is_swapping else _PATIENCE
+    return _REPORT_DELAY_WITH_NEW_IMAGE if is_swapping else _REPORT_DELAY
 
 
 def _is_newer(one: Pod, other: Pod) -> bool:

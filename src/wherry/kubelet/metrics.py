@@ -5,7 +5,7 @@ from datetime import datetime
 
 from wherry.api.types.core import Pod
 from wherry.api.values import Json
-from wherry.kubelet.pods.state import statuses_of
+from wherry.kubelet.container.state import statuses_of
 
 # A metric's name after its subject, its type, where the summary has it, and what to divide that by.
 _METRICS = (
@@ -14,7 +14,7 @@ _METRICS = (
 )
 
 
-def agent_metrics(node: str, pods: Sequence[Pod]) -> str:
+def kubelet_metrics(node: str, pods: Sequence[Pod]) -> str:
     running = [sum(bool(each.state.running) for each in statuses_of(pod.status)) for pod in pods]
     gauges = (
         ("kubelet_node_name", f'{{node="{node}"}}', 1),

@@ -12,11 +12,11 @@ from yarl import URL
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError, bad_request
 from wherry.api.values import Time
+from wherry.kubelet.container.runtime import LogEntry, LogQuery, RuntimeFailure, StreamOptions
+from wherry.kubelet.container.state import ContainerInstance, containers_of, statuses_of
 from wherry.kubelet.kubelet import Kubelet
-from wherry.kubelet.metrics import agent_metrics, resource_metrics
-from wherry.kubelet.pods.state import Run, containers_of, statuses_of
-from wherry.kubelet.pods.worker import PodWorker
-from wherry.kubelet.runtimes.base import LogEntry, LogQuery, RuntimeFailure, Stream
+from wherry.kubelet.metrics import kubelet_metrics, resource_metrics
+from wherry.kubelet.pods.pod_workers import PodWorker
 from wherry.wire.relay import relay
 
 # The runtime needs only these of a client's headers, and must never see its credentials.
@@ -27,23 +27,23 @@ _BINARY, _BASE64 = "binary.k8s.io", "base64.binary.k8s.io"
 class KubeletServer:
     """Serves all the agents of a process. The Host header names the node. It trusts its caller."""
 
-    def __init__(self, agents: Mapping[str, Kubelet]) -> None:
-        self._agents = agents
+    def __init__(self, kubelets: Mapping[str, Kubelet]) -> None:
+        self._kubelets = kubelets
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if agent := self._agents.get(request.host.partition(":")[0]):
-            return await answer(agent, request)
+        if kubelet := self._kubelets.get(request.host.partition(":")[0]):
+            return await answer(kubelet, request)
         return refusal(ApiError(503, f"the agent of node {request.host} is not running"))
 
 
-async def answer(agent: Kubelet, request: web.BaseRequest) -> web.StreamResponse:
+async def answer(kubelet: Kubelet, request: web.BaseRequest) -> web.StreamResponse:
     route, *words = request.rel_url.parts[1:] or ("",)
     try:
         if (route, len(words)) not in ROUTES:
             raise ApiError(404, f"a node has nothing at {request.path}")
-        return await ROUTES[route, len(words)](agent, request, *words)
+        return await ROUTES[route, len(words)](kubelet, request, *words)
     except RuntimeFailure as failure:
-        return refusal(ApiError(400 if agent.runtime.is_simulated else 500, str(failure)))
+        return refusal(ApiError(400 if kubelet.runtime.is_simulated else 500, str(failure)))
     except ApiError as error:
         return refusal(error)
 
@@ -67,36 +67,36 @@ def _count(request: web.BaseRequest, name: str) -> int | None:
     return None if text is None else int(text)
 
 
-def _worker(agent: Kubelet, namespace: str, name: str) -> PodWorker:
-    if worker := agent.worker(namespace, name):
+def _worker(kubelet: Kubelet, namespace: str, name: str) -> PodWorker:
+    if worker := kubelet.worker(namespace, name):
         return worker
-    raise ApiError(404, f'pod "{name}" is not on node {agent.settings.name}')
+    raise ApiError(404, f'pod "{name}" is not on node {kubelet.settings.name}')
 
 
-def _runs(worker: PodWorker, container: str) -> list[Run]:
+def _instances(worker: PodWorker, container: str) -> list[ContainerInstance]:
     if container not in (each.name for each in containers_of(worker.pod)):
         raise ApiError(404, f'container "{container}" is not in pod "{worker.pod.metadata.name}"')
-    runs = worker.state.observed.runs.get(container, ()) if worker.state else ()
-    return [run for run in runs if run.started_at or run.finished_at]
+    instances = worker.state.observed.instances.get(container, ()) if worker.state else ()
+    return [instance for instance in instances if instance.started_at or instance.finished_at]
 
 
-def _logged_run(worker: PodWorker, container: str, previous: bool) -> Run:
-    runs, subject = _runs(worker, container), f'container "{container}" in pod "{worker.pod.metadata.name}"'
+def _logged_instance(worker: PodWorker, container: str, previous: bool) -> ContainerInstance:
+    instances, subject = _instances(worker, container), f'container "{container}" in pod "{worker.pod.metadata.name}"'
     status = next((each for each in statuses_of(worker.pod.status) if each.name == container), None)
     waiting = status.state.waiting if status else None
     if previous:  # Between two runs, the one that has just ended is both the present and the previous one.
-        runs = runs if waiting and runs and not runs[0].is_running else runs[1:]
-        if not runs:
+        instances = instances if waiting and instances and not instances[0].is_running else instances[1:]
+        if not instances:
             raise bad_request(f"previous terminated {subject} not found")
-    if not runs:
+    if not instances:
         raise bad_request(f"{subject} is waiting to start: {waiting.reason if waiting else 'ContainerCreating'}")
-    return runs[0]
+    return instances[0]
 
 
-def _log_query(agent: Kubelet, request: web.BaseRequest) -> LogQuery:
+def _log_query(kubelet: Kubelet, request: web.BaseRequest) -> LogQuery:
     since = None
     if seconds := _count(request, "sinceSeconds"):
-        since = agent.tasks.clock.now() - timedelta(seconds=min(seconds, 2**31))
+        since = kubelet.tasks.clock.now() - timedelta(seconds=min(seconds, 2**31))
     elif text := request.query.get("sinceTime"):
         try:
             since = Time.parse(text)
@@ -105,10 +105,10 @@ def _log_query(agent: Kubelet, request: web.BaseRequest) -> LogQuery:
     return LogQuery(follow=_flag(request, "follow"), since=since, tail_lines=_count(request, "tailLines"))
 
 
-async def _logs(agent: Kubelet, request: web.BaseRequest, namespace: str, pod: str, name: str) -> web.StreamResponse:
-    worker = _worker(agent, namespace, pod)
-    run, query = _logged_run(worker, name, _flag(request, "previous")), _log_query(agent, request)
-    texts = _log_text(worker.runtime.logs(run, query), _count(request, "limitBytes"), _flag(request, "timestamps"))
+async def _logs(kubelet: Kubelet, request: web.BaseRequest, namespace: str, pod: str, name: str) -> web.StreamResponse:
+    worker = _worker(kubelet, namespace, pod)
+    instance, query = _logged_instance(worker, name, _flag(request, "previous")), _log_query(kubelet, request)
+    texts = _log_text(worker.runtime.logs(instance, query), _count(request, "limitBytes"), _flag(request, "timestamps"))
     socket = web.WebSocketResponse(protocols=(_BINARY, _BASE64))
     response = socket if socket.can_prepare(request) else web.StreamResponse(headers={"Content-Type": "text/plain"})
     await response.prepare(request)
@@ -124,7 +124,7 @@ async def _logs(agent: Kubelet, request: web.BaseRequest, namespace: str, pod: s
 
 
 async def _log_text(
-    batches: AsyncGenerator[Sequence[LogEntry], None], room: int | None, stamped: bool
+    batches: AsyncGenerator[Sequence[LogEntry], None], bytes_left: int | None, stamped: bool
 ) -> AsyncGenerator[bytes, None]:
     at_line_start = True
     async with aclosing(batches):
@@ -133,18 +133,20 @@ async def _log_text(
             for entry in batch:
                 text += entry.time.encode() + b" " + entry.text if stamped and at_line_start else entry.text
                 at_line_start = entry.text.endswith(b"\n")
-            yield bytes(text[:room])
-            if room is not None and (room := room - len(text)) <= 0:
+            yield bytes(text[:bytes_left])
+            if bytes_left is not None and (bytes_left := bytes_left - len(text)) <= 0:
                 return
 
 
-async def _stream(agent: Kubelet, request: web.BaseRequest, namespace: str, pod: str, name: str) -> web.StreamResponse:
-    worker, tty = _worker(agent, namespace, pod), _flag(request, "tty")
-    run = next((run for run in _runs(worker, name) if run.is_running), None)
-    if not run:
+async def _stream(
+    kubelet: Kubelet, request: web.BaseRequest, namespace: str, pod: str, name: str
+) -> web.StreamResponse:
+    worker, tty = _worker(kubelet, namespace, pod), _flag(request, "tty")
+    instance = next((instance for instance in _instances(worker, name) if instance.is_running), None)
+    if not instance:
         raise bad_request(f'container "{name}" in pod "{pod}" is not running')
     is_exec = request.rel_url.parts[1] == "exec"
-    stream = Stream(
+    stream = StreamOptions(
         command=tuple(request.query.getall("command", ())) if is_exec else (),
         stdin=_flag(request, "input"),
         stdout=_flag(request, "output"),
@@ -155,14 +157,16 @@ async def _stream(agent: Kubelet, request: web.BaseRequest, namespace: str, pod:
         raise bad_request("exec needs a command")
     if not (stream.stdin or stream.stdout or stream.stderr):
         raise bad_request("ask for at least one of stdin, stdout and stderr")
-    return await _connect(request, await worker.runtime.stream_url(run, stream))
+    return await _connect(request, await worker.runtime.stream_url(instance, stream))
 
 
-async def _port_forward(agent: Kubelet, request: web.BaseRequest, namespace: str, pod: str) -> web.StreamResponse:
+async def _port_forward(kubelet: Kubelet, request: web.BaseRequest, namespace: str, pod: str) -> web.StreamResponse:
     words = [word for listed in request.query.getall("port", ()) for word in listed.split(",")]
     if not all(word.isdecimal() and len(word) <= 5 and 0 < int(word) < 2**16 for word in words):
         raise bad_request(f"ports are numbers from 1 to 65535, not {','.join(words)}")
-    return await _connect(request, await _worker(agent, namespace, pod).runtime.port_forward_url(list(map(int, words))))
+    return await _connect(
+        request, await _worker(kubelet, namespace, pod).runtime.port_forward_url(list(map(int, words)))
+    )
 
 
 async def _connect(request: web.BaseRequest, address: str) -> web.StreamResponse:
@@ -177,35 +181,39 @@ async def _connect(request: web.BaseRequest, address: str) -> web.StreamResponse
     return await relay(request, reader, writer, url.raw_path_qs, [("Host", url.raw_authority), *headers])
 
 
-async def _pods(agent: Kubelet, _request: web.BaseRequest, _slash: str = "") -> web.Response:
-    return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": agent.stored_pods()})
+async def _pods(kubelet: Kubelet, _request: web.BaseRequest, _slash: str = "") -> web.Response:
+    return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": kubelet.stored_pods()})
 
 
-async def _running_pods(agent: Kubelet, _request: web.BaseRequest, _slash: str = "") -> web.Response:
+async def _running_pods(kubelet: Kubelet, _request: web.BaseRequest, _slash: str = "") -> web.Response:
     items = [
         {
             "metadata": {"name": pod.metadata.name, "namespace": pod.metadata.namespace, "uid": pod.metadata.uid},
-            "spec": {"containers": [{"name": run.name, "image": run.image, "resources": {}} for run in runs]},
+            "spec": {
+                "containers": [
+                    {"name": instance.name, "image": instance.image, "resources": {}} for instance in instances
+                ]
+            },
             "status": {},
         }
-        for pod, runs in agent.running_pods()
+        for pod, instances in kubelet.running_pods()
     ]
     return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items})
 
 
-async def _health(_agent: Kubelet, _request: web.BaseRequest) -> web.Response:
+async def _health(_kubelet: Kubelet, _request: web.BaseRequest) -> web.Response:
     return web.Response(text="ok")
 
 
-async def _census(agent: Kubelet, _request: web.BaseRequest) -> web.Response:
-    return web.Response(text=agent_metrics(agent.settings.name, agent.stored_pods()))
+async def _kubelet_metrics(kubelet: Kubelet, _request: web.BaseRequest) -> web.Response:
+    return web.Response(text=kubelet_metrics(kubelet.settings.name, kubelet.stored_pods()))
 
 
-async def _measurements(agent: Kubelet, request: web.BaseRequest, _name: str) -> web.Response:
+async def _stats(kubelet: Kubelet, request: web.BaseRequest, _name: str) -> web.Response:
     if request.path == "/stats/summary":
-        return _json(await agent.runtime.summary())
+        return _json(await kubelet.runtime.summary())
     if request.path == "/metrics/resource":
-        return web.Response(text=resource_metrics(await agent.runtime.summary()))
+        return web.Response(text=resource_metrics(await kubelet.runtime.summary()))
     raise ApiError(404, f"a node has /stats/summary and /metrics/resource, but not {request.path}")
 
 
@@ -220,7 +228,7 @@ ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] =
     ("runningpods", 0): _running_pods,
     ("runningpods", 1): _running_pods,
     ("healthz", 0): _health,
-    ("stats", 1): _measurements,
-    ("metrics", 0): _census,
-    ("metrics", 1): _measurements,
+    ("stats", 1): _stats,
+    ("metrics", 0): _kubelet_metrics,
+    ("metrics", 1): _stats,
 }

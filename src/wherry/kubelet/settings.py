@@ -13,7 +13,7 @@ from wherry.paths import InputFile, OutputFile
 KERNEL_LOG = "/dev/kmsg"
 
 
-class Registry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
+class ImageRegistry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
     """How to reach one image registry."""
 
     mirrors: tuple[str, ...] = ()  # URLs, tried in order before the registry itself.
@@ -81,7 +81,7 @@ class NodeSettings(Frozen, kw_only=True):
     volume_plugin_dir: str = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
     runtime_handlers: Mapping[str, str] = field(default_factory=dict)  # A RuntimeClass's handler, and its program.
 
-    registries: Mapping[str, Registry] = field(default_factory=dict)  # By host; `*` stands for all others.
+    registries: Mapping[str, ImageRegistry] = field(default_factory=dict)  # By host; `*` stands for all others.
     image_credential_provider_config: str = ""
     image_credential_provider_bin_dir: str = ""
     image_gc_high_threshold_percent: int = 85

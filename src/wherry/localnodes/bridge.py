@@ -9,17 +9,17 @@ from urllib.request import getproxies
 
 from wherry.config.settings import Settings
 from wherry.datadir.nodes import LocalNodeSpec
-from wherry.host import facts, keepers, links
+from wherry.host import facts, holders, links
 from wherry.kinds.addresses import parse_ip
 from wherry.kubelet.settings import NodeSettings
 from wherry.localnodes import exposure
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.network.dns.resolvers import usable
 from wherry.network.firewall import choice
-from wherry.network.firewall.table import Table
+from wherry.network.firewall.table import FirewallTable
 from wherry.network.node import remove_rules
-from wherry.network.pods import neighbours
-from wherry.network.pods.border import Border
+from wherry.network.pods import host_firewall
+from wherry.network.pods.masquerade import MasqueradeRules
 from wherry.tasks import Tasks
 from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
 
@@ -51,7 +51,9 @@ async def build(settings: Settings, tag: str, nodes: Sequence[LocalNodeSpec], ta
     mtu = await links.mtu_at(facts.default_address())
     await links.ensure(tag, "bridge", own, [f"{own}/{network.prefixlen}"], mtu)
     if firewall := await choice.choose(settings.network.proxy, tag):
-        perimeter: Table[None] = firewall.table(tasks, "perimeter", exposure.of_machine(settings, tag).rules(firewall))
+        perimeter: FirewallTable[None] = firewall.table(
+            tasks, "perimeter", exposure.of_machine(settings, tag).rules(firewall)
+        )
         await perimeter.flush()
     for spec in nodes:
         await _connect(settings, tag, spec, mtu)
@@ -61,10 +63,10 @@ async def build(settings: Settings, tag: str, nodes: Sequence[LocalNodeSpec], ta
     links.forward_packets()
     inside = [settings.network.pod_range(), network, settings.addresses().services]
     if firewall:
-        table: Table[None] = firewall.table(tasks, "pods", Border(network, inside).rules(firewall))
+        table: FirewallTable[None] = firewall.table(tasks, "pods", MasqueradeRules(network, inside).rules(firewall))
         await table.flush()
     await remove_rules(tag, sparing=firewall)  # Those of another back end would go on closing what is now open.
-    await neighbours.make_way(tasks, tag, inside[:2])
+    await host_firewall.allow_forwarding(tasks, tag, inside[:2])
 
 
 def _on_loopback(node: NodeSettings) -> Iterator[tuple[int, Target]]:
@@ -92,7 +94,7 @@ async def forward_loopback(node: NodeSettings, namespaces: NodeNamespaces, tasks
     pid = namespaces.pid
     assert pid
     for kind, target in set(_on_loopback(node)):
-        listener = keepers.in_network_of(pid, partial(bound, kind, *target))
+        listener = holders.in_network_of(pid, partial(bound, kind, *target))
         if kind == socket.SOCK_STREAM:
             stack.callback(await forward_streams(listener, partial(_only, target), tasks))
         else:

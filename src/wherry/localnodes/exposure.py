@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from wherry.assembly.listening import KUBELET_PORT
 from wherry.config.settings import Settings
 from wherry.kinds.addresses import Network, parse_ip
+from wherry.network.node_config import NodeNetworkConfig
 from wherry.network.pods.perimeter import Perimeter, PortRange
-from wherry.network.site import Site
 
 
 def _of_the_machine(settings: Settings) -> list[PortRange]:
@@ -38,23 +38,23 @@ def of_machine(settings: Settings, bridge: str) -> Perimeter:
     )
 
 
-def of_node(settings: Settings, site: Site) -> Perimeter | None:
+def of_node(settings: Settings, node_config: NodeNetworkConfig) -> Perimeter | None:
     """Return a node's perimeter, or None where another CNI makes the network and alone knows where its pods are."""
-    if not site.own_pods:
+    if not node_config.own_pods:
         return None
-    closed: list[Network] = [*site.pod_ranges, site.services]
-    trusted: list[Network] = [site.own_pods, *settings.network.open_ranges()]
+    closed: list[Network] = [*node_config.pod_ranges, node_config.services]
+    trusted: list[Network] = [node_config.own_pods, *settings.network.open_ranges()]
     published: dict[Network, list[PortRange]] = {}
     if settings.nodes_are_namespaced():
         closed.append(settings.network.node_range())
-        trusted += [site.all_pods, settings.network.node_range()]  # The machine keeps out those who forge these.
-        published[ip_network(site.address)] = _of_a_node(settings)
+        trusted += [node_config.all_pods, settings.network.node_range()]  # The machine keeps out those who forge these.
+        published[ip_network(node_config.address)] = _of_a_node(settings)
     elif settings.joined:
         server = parse_ip(urlsplit(settings.joined).hostname or "")  # It may have further addresses than it advertises.
-        trusted += [ip_network(server)] if server and server.version == site.address.version else []
+        trusted += [ip_network(server)] if server and server.version == node_config.address.version else []
     else:
         closed.append(inner := IPv4Network(settings.addresses().machine))
         published[inner] = _of_the_machine(settings)
-    if site.address == site.gateway:  # The machine has no default route.
-        published[ip_network(site.address)] = [*_of_a_node(settings), *_of_the_machine(settings)]
-    return Perimeter(closed=closed, trusted=trusted, local=[site.own_pods], published=published)
+    if node_config.address == node_config.gateway:  # The machine has no default route.
+        published[ip_network(node_config.address)] = [*_of_a_node(settings), *_of_the_machine(settings)]
+    return Perimeter(closed=closed, trusted=trusted, local=[node_config.own_pods], published=published)

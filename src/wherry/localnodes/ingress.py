@@ -3,7 +3,7 @@
 import socket
 
 from wherry.datadir.directory import DataDirectory
-from wherry.host import keepers
+from wherry.host import holders
 from wherry.localnodes import teardown
 from wherry.wire.forwarding import bound
 
@@ -16,8 +16,8 @@ class IngressListeners:
 
     async def open(self) -> tuple[socket.socket, socket.socket]:
         addresses = [(int(socket.SOCK_STREAM), "0.0.0.0", port) for port in self._ports]
-        plain, secure = await keepers.lasting_sockets(self._holder, addresses, bound, shared=self._shared)
+        plain, secure = await holders.lasting_sockets(self._holder, addresses, bound, shared=self._shared)
         return plain, secure
 
     async def close(self) -> None:
-        await keepers.end(self._holder)
+        await holders.end(self._holder)

@@ -23,7 +23,7 @@ from wherry.assembly.process import new_loop, run_until_stopped
 from wherry.client.context import Context, Informers
 from wherry.client.remote import RemoteClient
 from wherry.config.errors import SetupError
-from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.runtimes.containerd import tear_down
 from wherry.localnodes.node import start_node
 from wherry.localnodes.supervisor import NodeCredentials, NodeProcessSpec

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from wherry.frozen import Frozen
-from wherry.host import keepers, links, processes
+from wherry.host import holders, links, processes
 from wherry.kubelet.layout import Layout
 
 _NAMESPACES = ("--net", "--mount", "--uts")
@@ -26,7 +26,7 @@ class NodeNamespaces(Frozen):
 
     @property
     def pid(self) -> int | None:
-        found = keepers.find(self._name)
+        found = holders.find(self._name)
         return found[0] if found else None
 
     def entry(self) -> list[str]:
@@ -37,7 +37,7 @@ class NodeNamespaces(Frozen):
         """Make whatever part of the namespaces is not yet there. Raises OSError."""
         if not self.pid:
             await links.remove(self.link)
-            await asyncio.to_thread(keepers.start, self._name, entry=["unshare", *_NAMESPACES, "--propagation=slave"])
+            await asyncio.to_thread(holders.start, self._name, entry=["unshare", *_NAMESPACES, "--propagation=slave"])
         await processes.output_of(*self.entry(), "mount", "--make-rshared", "/")
         own = self.directory / "kubelet-dir"  # Drivers look for it at one path on every node.
         if kubelet_dir and not await asyncio.to_thread(self._shows, own, Path(kubelet_dir)):
@@ -59,4 +59,4 @@ class NodeNamespaces(Frozen):
 
     async def remove(self) -> None:
         await links.remove(self.link)
-        await keepers.end(self._name)
+        await holders.end(self._name)

@@ -16,17 +16,17 @@ from wherry.config.settings import Settings
 from wherry.datadir.nodes import LocalNodeSpec
 from wherry.frozen import replace
 from wherry.host import facts, links
+from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.kubelet import Kubelet
+from wherry.kubelet.kuberuntime.runtime import address_of
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import RuntimeFailure
 from wherry.kubelet.runtimes.containerd import open_runtime
-from wherry.kubelet.runtimes.cri.runtime import address_of
 from wherry.kubelet.settings import NodeSettings
 from wherry.localnodes import exposure
 from wherry.localnodes.stopping import StopRequests
 from wherry.network.node import NodeNetwork
+from wherry.network.node_config import SERVER_LABEL, NodeNetworkConfig, ingress_alias
 from wherry.network.pods.routes import VXLAN_OVERHEAD
-from wherry.network.site import SERVER_LABEL, Site, ingress_alias
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ async def start_node(
 ) -> Kubelet:
     """Start the node's network, runtime and kubelet, and return once it is registered. Raises RuntimeFailure."""
     settings, _ = node_settings(cluster, spec)
-    site = Site(
+    node_config = NodeNetworkConfig(
         node=spec.name,
         tag=Layout(spec.directory).name,
         address=ip_address(address_of(settings)),
@@ -74,14 +74,17 @@ async def start_node(
         dns=cluster.addresses().dns if cluster.runs("dns") else None,
         ingress=cluster.addresses().machine,
     )
-    also_at = [] if facts.has_address(str(site.address)) else [site.address]
+    also_at = [] if facts.has_address(str(node_config.address)) else [node_config.address]
     if not cluster.joined and not cluster.nodes_are_namespaced():
-        also_at += [cluster.addresses().machine, *([ingress_alias(site.own_pods)] if site.own_pods else [])]
+        also_at += [
+            cluster.addresses().machine,
+            *([ingress_alias(node_config.own_pods)] if node_config.own_pods else []),
+        ]
         settings = replace(settings, labels={**settings.labels, SERVER_LABEL: "true"})
-    network = NodeNetwork(network_context, site, cluster.network, cluster.runs, stack)
+    network = NodeNetwork(network_context, node_config, cluster.network, cluster.runs, stack)
     try:
-        mtu = await links.mtu_at(site.address) - VXLAN_OVERHEAD * (cluster.network.transport == "vxlan")
-        await network.start(also_at, exposure.of_node(cluster, site))
+        mtu = await links.mtu_at(node_config.address) - VXLAN_OVERHEAD * (cluster.network.transport == "vxlan")
+        await network.start(also_at, exposure.of_node(cluster, node_config))
         await network.serve_names(settings.cluster_domain, Path(settings.resolv_conf))
     except OSError as error:
         raise RuntimeFailure(f"cannot set up the network of node {spec.name}: {error}") from None

@@ -23,9 +23,9 @@ from wherry.datadir.directory import DataDirectory
 from wherry.datadir.nodes import LocalNodeSpec, configured_node_specs, node_specs
 from wherry.datadir.relocating import repoint_volumes
 from wherry.host import facts
+from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import RuntimeFailure
 from wherry.localnodes import bridge, single, teardown
 from wherry.localnodes.images import copy_images
 from wherry.localnodes.ingress import IngressListeners
@@ -35,7 +35,7 @@ from wherry.localnodes.node import node_settings, start_node
 from wherry.localnodes.ranges import check_free
 from wherry.localnodes.supervisor import NodeCredentials, NodeProcessSpec, NodeSupervisor
 from wherry.network.dns import service as dns_service
-from wherry.network.site import SERVER_LABEL, ingress_alias
+from wherry.network.node_config import SERVER_LABEL, ingress_alias
 from wherry.server.authz.components import NETWORK
 from wherry.server.authz.node import node_user
 from wherry.wire.http import Connection, HttpServer
@@ -99,9 +99,9 @@ class LocalNodes:
     async def start(self) -> None:
         """Return once every node is registered."""
         if self._settings.runs("dns"):  # Even without a node of its own, as others may join.
-            await dns_service.offer(self._environment.client, str(self._settings.addresses().dns))
+            await dns_service.install(self._environment.client, str(self._settings.addresses().dns))
         else:
-            await dns_service.withdraw(self._environment.client)
+            await dns_service.uninstall(self._environment.client)
         if self._settings.nodes_are_namespaced():
             await self._start_namespaced()
         elif self._specs:

@@ -15,7 +15,7 @@ from wherry.datadir.directory import DataDirectory
 from wherry.datadir.nodes import LocalNodeSpec
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.registration import claim_range
+from wherry.kubelet.node_status import claim_range
 from wherry.localnodes.node import node_settings, start_node
 from wherry.localnodes.ranges import check_free
 from wherry.tasks import Tasks

@@ -13,9 +13,9 @@ from pathlib import Path
 from wherry.api.types.core import Node
 from wherry.client.informer import Informer
 from wherry.config.settings import Settings
+from wherry.kubelet.container.runtime import RuntimeFailure, progress
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import RuntimeFailure, progress
 from wherry.wire.grpc import short_path
 
 _STOP, _ONLY_WITHDRAW, _DONE = b"stop\n", b"withdraw\n", b"\n"
@@ -74,7 +74,7 @@ class StopRequests:
             node.metadata.name != kubelet.settings.name for node in self._nodes
         )
         await kubelet.pause()
-        await kubelet.withdraw(node=bool(settings.joined or settings.store), pods=has_peers)
+        await kubelet.report_not_ready(node=bool(settings.joined or settings.store), pods=has_peers)
         if not waits:
             return
         if has_peers and kubelet.running_pods():

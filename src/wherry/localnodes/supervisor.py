@@ -13,7 +13,7 @@ import msgspec
 from wherry.client.queue import back_off
 from wherry.config.settings import Settings
 from wherry.datadir.nodes import LocalNodeSpec
-from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.pki.authority import Credential
 from wherry.pki.kubeconfig import Kubeconfig

@@ -7,14 +7,14 @@ from wherry.clock import RealClock
 from wherry.config.settings import Settings
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.nodes import LocalNodeSpec, added_folders, configured_node_specs
-from wherry.host import keepers, links
+from wherry.host import holders, links
 from wherry.host.cgroups import Cgroups
+from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import RuntimeFailure
 from wherry.kubelet.runtimes.containerd import tear_down
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.localnodes.supervisor import NodeProcessSpec, spawn
-from wherry.network.node import dismantle, remove_rules
+from wherry.network.node import clean_up, remove_rules
 from wherry.tasks import Tasks
 
 
@@ -50,7 +50,7 @@ async def remove_nodes(settings: Settings, folders: Sequence[Path], *, gracefull
     removals = (_remove_containers(settings, folder, gracefully) for folder in folders)
     await Tasks(RealClock()).gather(removals)
     for folder in folders:
-        await dismantle(Layout(folder).name, settings.network.pod_range())
+        await clean_up(Layout(folder).name, settings.network.pod_range())
         await NodeNamespaces(folder).remove()
 
 
@@ -64,7 +64,7 @@ async def remove_all(settings: Settings, directory: DataDirectory, *, gracefully
     """Remove every node's containers, links and rules, and keep their files. Raises RuntimeFailure."""
     try:
         await remove_nodes(settings, directory.node_folders(), gracefully=gracefully)
-        await keepers.end(ingress_holder(directory))
+        await holders.end(ingress_holder(directory))
         await _remove_bridge(directory)
     except OSError as error:
         raise RuntimeFailure(f"cannot clear up after the cluster in {directory}: {error}") from None
@@ -86,4 +86,4 @@ async def remove_outdated(settings: Settings, directory: DataDirectory) -> None:
     if not settings.nodes_are_namespaced():
         await _remove_bridge(directory)
     if not settings.runs("ingress"):
-        await keepers.end(ingress_holder(directory))
+        await holders.end(ingress_holder(directory))

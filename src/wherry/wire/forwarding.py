@@ -66,16 +66,21 @@ async def forward_streams(listener: socket.socket, choose: Choose, tasks: Tasks)
 class DatagramForwarder:
     """Each client keeps its target until it falls silent, or the target is dropped."""
 
-    def __init__(self, door: socket.socket, choose: Choose, tasks: Tasks) -> None:
-        self._door, self._choose, self._clock, self._loop = door, choose, tasks.clock, asyncio.get_running_loop()
+    def __init__(self, listener: socket.socket, choose: Choose, tasks: Tasks) -> None:
+        self._listener, self._choose, self._clock, self._loop = (
+            listener,
+            choose,
+            tasks.clock,
+            asyncio.get_running_loop(),
+        )
         self._flows: dict[Target, socket.socket] = {}  # By client, the oldest first.
         self._heard: set[Target] = set()
-        door.setblocking(False)
-        self._loop.add_reader(door.fileno(), self._ask)
+        listener.setblocking(False)
+        self._loop.add_reader(listener.fileno(), self._ask)
 
     def _ask(self) -> None:
         with suppress(OSError):  # As on any link, a datagram can be lost.
-            data, client = self._door.recvfrom(_CHUNK)
+            data, client = self._listener.recvfrom(_CHUNK)
             if client not in self._flows and (targets := self._choose(client[0])):
                 self._begin(client, targets[0])
             if flow := self._flows.get(client):
@@ -85,7 +90,7 @@ class DatagramForwarder:
     def _begin(self, client: Target, target: Target) -> None:
         if len(self._flows) >= _MOST_FLOWS:
             self._end(next(iter(self._flows)))
-        flow = self._flows[client] = socket.socket(self._door.family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        flow = self._flows[client] = socket.socket(self._listener.family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._loop.add_reader(flow.fileno(), self._answer, client, flow)
         self._clock.call_later(_FLOW_SECONDS, partial(self._expire, client, flow))
         try:
@@ -95,7 +100,7 @@ class DatagramForwarder:
 
     def _answer(self, client: Target, flow: socket.socket) -> None:
         with suppress(OSError):
-            self._door.sendto(flow.recv(_CHUNK), client)
+            self._listener.sendto(flow.recv(_CHUNK), client)
 
     def _expire(self, client: Target, flow: socket.socket) -> None:
         if self._flows.get(client) is not flow:
@@ -117,5 +122,5 @@ class DatagramForwarder:
 
     def close(self) -> None:
         self.keep_only(())
-        self._loop.remove_reader(self._door.fileno())
-        self._door.close()
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()

@@ -16,7 +16,7 @@ from wherry.wire.relay import Translation, read_bytes
 
 _LARGEST_MESSAGE = 32 * 2**20
 # To hang up on a client that still has output to read would reset the connection, and lose that output.
-_FAREWELL_SECONDS = 600
+_CLOSE_SECONDS = 600
 _END_OF = b"\xff"  # Followed by a channel's number.
 _Carry = Callable[[web.WebSocketResponse, asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
@@ -47,7 +47,7 @@ def _if_offered(request: web.BaseRequest, ours: str, theirs: str, carry: _Carry)
     if ours not in map(str.strip, request.headers.get("Sec-WebSocket-Protocol", "").split(",")):
         return None
     socket = web.WebSocketResponse(
-        protocols=[ours], timeout=_FAREWELL_SECONDS, autoping=False, compress=False, max_msg_size=_LARGEST_MESSAGE
+        protocols=[ours], timeout=_CLOSE_SECONDS, autoping=False, compress=False, max_msg_size=_LARGEST_MESSAGE
     )
     if not socket.can_prepare(request):
         return None

@@ -88,7 +88,7 @@ async def site(bare, monkeypatch):
     monkeypatch.setattr(pool, "connect", lambda address, source: connect(("127.0.0.1", address[1]), source))
     async with AsyncExitStack() as stack:
         site = Site(bare, stack)
-        await ingress.offer(bare.running.client)
+        await ingress.install(bare.running.client)
         site.start()
         site.http = await stack.enter_async_context(aiohttp.ClientSession())
         yield site

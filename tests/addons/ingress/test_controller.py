@@ -5,27 +5,27 @@ import pytest
 from tests.addons.ingress.manifests import backend, ingress, ingress_class, rule
 from tests.alone import context_for, endpoint, endpoint_slice
 from tests.builders import names, service
-from wherry.addons.ingress import Ingresses, annotations, offer, withdraw
+from wherry.addons.ingress import Ingresses, annotations, install, uninstall
 
 NODE = ["192.0.2.1"]
 NGINX = "nginx.ingress.kubernetes.io"
 
 
 async def test_the_class_is_the_default_unless_there_is_one(bare):
-    await offer(bare.running.client)
+    await install(bare.running.client)
     assert (await bare.call("POST", "ingresses", ingress("a")))["spec"]["ingressClassName"] == "wherry"
 
-    await withdraw(bare.running.client)
+    await uninstall(bare.running.client)
     await bare.apply(ingress_class("theirs", is_default=True))
     await bare.advance(2)
-    await offer(bare.running.client)
+    await install(bare.running.client)
     assert (await bare.call("POST", "ingresses", ingress("b")))["spec"]["ingressClassName"] == "theirs"
 
 
 async def test_a_users_class_of_our_name_stays(bare):
     await bare.apply(ingress_class("wherry"))
-    await offer(bare.running.client)
-    await withdraw(bare.running.client)
+    await install(bare.running.client)
+    await uninstall(bare.running.client)
     assert names((await bare.call("GET", "ingressclasses"))["items"]) == ["wherry"]
 
 
@@ -34,7 +34,7 @@ async def test_without_doors_only_the_status_of_our_ingresses_is_written(bare):
     Ingresses(context_for(bare.running, Ingresses.name), None)
     assert await bare.published("ingresses/classless") == []
 
-    await offer(bare.running.client)
+    await install(bare.running.client)
     await bare.node("node-2", "192.0.2.2")
     assert await bare.published("ingresses/classless") == ["192.0.2.1", "192.0.2.2"]
     assert await bare.published("ingresses/theirs") == []
@@ -45,7 +45,7 @@ async def test_without_doors_only_the_status_of_our_ingresses_is_written(bare):
 
 
 async def test_the_addresses_can_be_given(bare):
-    await offer(bare.running.client)
+    await install(bare.running.client)
     Ingresses(context_for(bare.running, Ingresses.name), None, lambda: ["127.0.0.1", "door.test"])
     await bare.apply(ingress("web"))
     assert await bare.published("ingresses/web") == ["127.0.0.1", "door.test"]

@@ -2,12 +2,12 @@ import msgspec
 import pytest
 
 from tests.addons.ingress.manifests import backend, ingress, rule
-from wherry.addons.ingress.routes import AmbiguousPath, Table
+from wherry.addons.ingress.routes import AmbiguousPath, RoutingTable
 from wherry.api.types.networking import Ingress
 
 
 def router(*manifests):
-    table = Table(msgspec.convert(each, Ingress) for each in manifests)
+    table = RoutingTable(msgspec.convert(each, Ingress) for each in manifests)
     return lambda host, path: (route := table.route(host, path)) and route.backend.service.name
 
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from tests.addons.ingress.manifests import ingress, rule
 from tests.alone import until
-from wherry.addons.ingress import gateway
+from wherry.addons.ingress import proxy
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 LEAVING = {"ready": False, "conditions": {"serving": True, "terminating": True}}
@@ -219,13 +219,13 @@ async def test_a_client_that_leaves_ends_the_request_behind_it(site):
 
 
 async def test_a_client_that_says_nothing_is_dismissed(site, monkeypatch):
-    monkeypatch.setattr(gateway, "_SILENT_SECONDS", 0.1)
+    monkeypatch.setattr(proxy, "_SILENT_SECONDS", 0.1)
     assert await site.raw(b"GET / HT") == b""
 
 
 async def test_connections_past_the_limit_are_turned_away(site, monkeypatch):
     await site.serve("web")
-    monkeypatch.setattr(gateway, "_MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(proxy, "_MOST_CONNECTIONS", 1)
     assert await site.get() == "web"
     assert await site.raw(b"") == b""
     assert await site.get() == "web"

@@ -1,7 +1,7 @@
 """The image that holds every component."""
 
 from tests.e2e.machine import until
-from tests.e2e.space import Space
+from tests.e2e.namespace import Namespace
 from tools import image
 
 TOOLS = "nft --version && { iptables-nft -m conntrack --help && /usr/sbin/ip -json link; } >/dev/null"
@@ -15,7 +15,7 @@ def test_a_scheduler_from_the_image_runs_in_a_pod_and_places_another(machine, tm
     (tmp_path / "wherry.tar").unlink()
 
     with machine.api() as api:
-        space = Space(machine, api, "second")
+        ns = Namespace(machine, api, "second")
         for role in ("system:kube-scheduler", "system:volume-scheduler"):
             binding = f"create clusterrolebinding second-{role} --clusterrole {role} --serviceaccount second:default"
             machine.kubectl(*binding.split())
@@ -23,10 +23,10 @@ def test_a_scheduler_from_the_image_runs_in_a_pod_and_places_another(machine, tm
         script = f"echo '{config}' > /tmp/config && exec kube-scheduler --config /tmp/config --leader-elect=false"
         probe = {"httpGet": {"scheme": "HTTPS", "port": 10259, "path": "/readyz"}, "periodSeconds": 1}
         scheduler = {"name": "main", "image": image.TAG, "command": ["sh", "-c", script], "readinessProbe": probe}
-        space.start(scheduler, name="scheduler")
-        until(lambda: space.main("scheduler")["ready"] or space.main("scheduler")["restartCount"])
-        assert space.main("scheduler")["ready"], space.logs("scheduler")
+        ns.start(scheduler, name="scheduler")
+        until(lambda: ns.main("scheduler")["ready"] or ns.main("scheduler")["restartCount"])
+        assert ns.main("scheduler")["ready"], ns.logs("scheduler")
 
         tools = {"name": "main", "image": image.TAG, "command": ["sh", "-c", TOOLS]}
-        firewall, version = space.output(tools, nodeName="", schedulerName="second")
+        firewall, version = ns.output(tools, nodeName="", schedulerName="second")
         assert (firewall.split()[0], version.split("+")[0]) == ("nftables", "Kubernetes v1.34.3")

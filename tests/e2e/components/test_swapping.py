@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from tests.e2e.components.yard import ETC
-from tests.e2e.network.fleet import Berth
-from tests.e2e.space import container
+from tests.e2e.components.kubeadm import ETC
+from tests.e2e.namespace import container
+from tests.e2e.network.cluster import WebNamespace
 
 SERVE = "mkdir /www; hostname > /www/index.html; echo serving; trap exit TERM; httpd -f -p 80 -h /www & wait"
 VERIFIED = f"--kubelet-certificate-authority={ETC}/pki/ca.crt"
@@ -21,44 +21,44 @@ for url in sys.argv[1:]:
 
 
 @pytest.mark.parametrize(("server", "others"), [("wherry", "upstream"), ("upstream", "wherry")])
-def test_a_deployment_runs_behind_a_service(yard, server, others):
-    machine, maker = yard.machine, getattr(yard, others)
-    yard.from_manifest(yard.upstream, "etcd")
-    yard.start_runtime()
-    yard.until(lambda: yard.succeeds("busybox", "wget", "-qO-", "http://127.0.0.1:2381/health"))
+def test_a_deployment_runs_behind_a_service(host, server, others):
+    machine, maker = host.machine, getattr(host, others)
+    host.from_manifest(host.upstream, "etcd")
+    host.start_runtime()
+    host.until(lambda: host.succeeds("busybox", "wget", "-qO-", "http://127.0.0.1:2381/health"))
     # This etcd is too old to report a watch's progress.
-    yard.from_manifest(getattr(yard, server), "kube-apiserver", "--feature-gates=WatchList=false", VERIFIED)
-    yard.until(lambda: yard.succeeds("kubectl", "get", "--raw", "/readyz"))
-    yard.from_manifest(maker, "kube-controller-manager", "--flex-volume-plugin-dir=/var/lib/volume-plugins")
-    yard.from_manifest(maker, "kube-scheduler")
-    yard.kubeadm("init phase bootstrap-token")
-    yard.start_node(maker)
+    host.from_manifest(getattr(host, server), "kube-apiserver", "--feature-gates=WatchList=false", VERIFIED)
+    host.until(lambda: host.succeeds("kubectl", "get", "--raw", "/readyz"))
+    host.from_manifest(maker, "kube-controller-manager", "--flex-volume-plugin-dir=/var/lib/volume-plugins")
+    host.from_manifest(maker, "kube-scheduler")
+    host.kubeadm("init phase bootstrap-token")
+    host.start_node(maker)
 
     with machine.api() as api:
-        berth, labels = Berth(machine, api, "shop"), {"app": "web"}
+        ns, labels = WebNamespace(machine, api, "shop"), {"app": "web"}
         template = {"metadata": {"labels": labels}, "spec": {"containers": [container(SERVE)]}}
         spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
         deployments = "/apis/apps/v1/namespaces/shop/deployments"
         api("POST", deployments, {"metadata": {"name": "web"}, "spec": spec})
-        berth.service("web", "web", [{"port": 8080, "targetPort": 80}])
-        yard.until(lambda: api("GET", f"{deployments}/web")["status"]["availableReplicas"] == 2)
-        pods = berth.names()
+        ns.service("web", "web", [{"port": 8080, "targetPort": 80}])
+        host.until(lambda: api("GET", f"{deployments}/web")["status"]["availableReplicas"] == 2)
+        pods = ns.names()
         serving = ["get", "csr", "--output=name", "--field-selector=spec.signerName=kubernetes.io/kubelet-serving"]
-        machine.kubectl("certificate", "approve", *yard.until(lambda: machine.kubectl(*serving).split()))
-        root = yard.root if others == "wherry" else "/var/lib/kubelet"
-        yard.until(lambda: yard.succeeds("test", "-e", f"{root}/pki/kubelet-server-current.pem"))
+        machine.kubectl("certificate", "approve", *host.until(lambda: machine.kubectl(*serving).split()))
+        root = host.root if others == "wherry" else "/var/lib/kubelet"
+        host.until(lambda: host.succeeds("test", "-e", f"{root}/pki/kubelet-server-current.pem"))
 
-        yard.until(lambda: berth.fetch(pods[0], "web.shop.svc.cluster.local:8080", 12) == set(pods))
-        assert berth.kubectl("logs", pods[1]) == "serving\n"
-        assert berth.kubectl("exec", "-i", pods[1], "--", "cat", stdin="echo") == "echo"
+        host.until(lambda: ns.fetch(pods[0], "web.shop.svc.cluster.local:8080", 12) == set(pods))
+        assert ns.kubectl("logs", pods[1]) == "serving\n"
+        assert ns.kubectl("exec", "-i", pods[1], "--", "cat", stdin="echo") == "echo"
 
-        token = berth.kubectl("exec", pods[0], "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/token")
+        token = ns.kubectl("exec", pods[0], "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/token")
         review = api("POST", "/apis/authentication.k8s.io/v1/tokenreviews", {"spec": {"token": token}})
         assert review["status"]["user"]["username"] == "system:serviceaccount:shop:default"
         for lease in ("kube-controller-manager", "kube-scheduler"):
             held = api("GET", f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{lease}")
-            assert held["spec"]["holderIdentity"].startswith("ship_")
-        node = api("GET", "/api/v1/nodes/ship")
+            assert held["spec"]["holderIdentity"].startswith("alpha_")
+        node = api("GET", "/api/v1/nodes/alpha")
         assert ("wherry" in node["status"]["nodeInfo"]["kubeletVersion"]) == (others == "wherry")
         assert node["spec"]["podCIDR"] == "10.244.0.0/24"
         assert json.loads(machine.kubectl("get", "--raw", "/version"))["gitVersion"].count("wherry") == (
@@ -67,13 +67,13 @@ def test_a_deployment_runs_behind_a_service(yard, server, others):
         machine.run("python", "-c", FETCH, *HEALTH)
 
         api("DELETE", f"{deployments}/web")
-        yard.until(lambda: not berth.names())
+        host.until(lambda: not ns.names())
 
     if others == "wherry":
         for name in ("kubelet", "kube-controller-manager", "kube-proxy"):
-            yard.stop(name)
+            host.stop(name)
         assert "wherry-proxy" in machine.run("nft", "list", "tables")
         machine.run(maker / "kube-proxy", "--cleanup")
         assert "wherry-proxy" not in machine.run("nft", "list", "tables")
     ours = ["kube-apiserver"] if server == "wherry" else ["kube-controller-manager", "kube-scheduler", "kube-proxy"]
-    assert not re.findall(r".*(?:Traceback|is forbidden: User).*", "".join(map(yard.log, ours)))
+    assert not re.findall(r".*(?:Traceback|is forbidden: User).*", "".join(map(host.log, ours)))

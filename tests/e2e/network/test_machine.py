@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.e2e.machine import until
-from tests.e2e.network.fleet import Berth
+from tests.e2e.network.cluster import WebNamespace
 
 
 @pytest.mark.parametrize("back_end", ["nftables", "iptables"])
@@ -42,13 +42,13 @@ def test_a_cluster_changes_its_shape_and_its_back_end_and_leaves_others_rules_al
     machine.up(**{"node-name": "node-1"})
     machine.pack_busybox()
     with machine.api() as api:
-        berth = Berth(machine, api, "moving")
-        berth.serve("web", "node-1")
-        berth.service("front", "web")
+        ns = WebNamespace(machine, api, "moving")
+        ns.serve("web", "node-1")
+        ns.service("front", "web")
         for settings in ({}, {"network": {"proxy": "iptables"}}, {"nodes": 2}, {"nodes": 1}):
             machine.stop_wherry("TERM")
             machine.up(**settings)
-            until(lambda: berth.fetch("web", "front:8080") == {"web"})
+            until(lambda: ns.fetch("web", "front:8080") == {"web"})
             until(lambda: ("wherry" in machine.run("nft", "list", "tables")) == (not settings))  # noqa: B023
     machine.stop_wherry("TERM")
     machine.up(nodes=0)
@@ -68,11 +68,11 @@ def test_with_no_firewall_at_all_services_are_served_from_userspace(machine):
     machine.up()
     machine.pack_busybox()
     with machine.api() as api:
-        berth = Berth(machine, api, "plain")
-        berth.serve("web", "ship")
-        berth.service("front", "web")
-        until(lambda: berth.fetch("web", "front:8080") == {"web"})
-        berth.kubectl("create", "ingress", "web", "--rule", "/*=front:8080")
+        ns = WebNamespace(machine, api, "plain")
+        ns.serve("web", "alpha")
+        ns.service("front", "web")
+        until(lambda: ns.fetch("web", "front:8080") == {"web"})
+        ns.kubectl("create", "ingress", "web", "--rule", "/*=front:8080")
         until(lambda: machine.attempt("curl", "--silent", "127.0.0.1").stdout == "web\n")
 
     log = (machine.data / "wherry.log").read_text()
@@ -91,16 +91,16 @@ def test_a_node_follows_its_machine_to_a_new_address(machine):
     machine.up()
     machine.pack_busybox()
     with machine.api() as api:
-        berth = Berth(machine, api, "roaming")
-        berth.serve("web", "ship")
-        port = berth.service("front", "web", type="NodePort")["ports"][0]["nodePort"]
-        berth.ready("web")
+        ns = WebNamespace(machine, api, "roaming")
+        ns.serve("web", "alpha")
+        port = ns.service("front", "web", type="NodePort")["ports"][0]["nodePort"]
+        ns.ready("web")
 
         move("192.168.2")
 
-        until(lambda: berth.pod("web")["status"]["hostIP"] == "192.168.2.2")
-        until(lambda: berth.fetch("web", f"192.168.2.2:{port}") == berth.fetch("web", "front:8080") == {"web"})
-        assert berth.main("web")["restartCount"] == 0
+        until(lambda: ns.pod("web")["status"]["hostIP"] == "192.168.2.2")
+        until(lambda: ns.fetch("web", f"192.168.2.2:{port}") == ns.fetch("web", "front:8080") == {"web"})
+        assert ns.main("web")["restartCount"] == 0
     machine.run("wherry", "down")
 
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from wherry.addons.autoscaler.shrinking import HOLDS_VOLUME, Tenancy
+from wherry.addons.autoscaler.scale_down import HOLDS_VOLUME, ScaleDownCandidate
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Node, Pod
 from wherry.api.types.meta import DeleteOptions, Preconditions
@@ -30,39 +30,39 @@ class Drains:
         self._client, self._clock = context.client, context.clock
         self._events, self._cloud, self._longest = events, cloud, longest
 
-    async def begin(self, tenancy: Tenancy) -> None:
-        node, moment = tenancy.node, str(int(self._clock.now().timestamp()))
+    async def begin(self, candidate: ScaleDownCandidate) -> None:
+        node, moment = candidate.node, str(int(self._clock.now().timestamp()))
         await self._client.change(node, marks.tainted(node, marks.LEAVING, moment))
-        self._events.note(node, "ScaleDown", f"The cluster can do without it, so it leaves {tenancy.group.name}")
+        self._events.note(node, "ScaleDown", f"The cluster can do without it, so it leaves {candidate.group.name}")
 
-    async def go_on(self, tenancy: Tenancy, since: datetime) -> datetime | None:
+    async def continue_drain(self, candidate: ScaleDownCandidate, since: datetime) -> datetime | None:
         """Returns when to look again, if nothing happens before."""
-        node, now, deadline = tenancy.node, self._clock.now(), since + _NOTICE + self._longest
-        if why := tenancy.obstacle() or ("it took too long" if now >= deadline else ""):
+        node, now, deadline = candidate.node, self._clock.now(), since + _NOTICE + self._longest
+        if why := candidate.problem() or ("it took too long" if now >= deadline else ""):
             await self._client.change(node, marks.untainted(node, marks.LEAVING))
             self._events.warn(node, "ScaleDownFailed", f"The node stays after all: {why}")
             return None
         if now < since + _NOTICE:
             return since + _NOTICE
-        if tenancy.tenants:
-            troubles = [await self._evict(pod) for pod in tenancy.movers]
+        if candidate.workload_pods:
+            troubles = [await self._evict(pod) for pod in candidate.pods_to_move]
             return min(now + _RETRY, deadline) if any(troubles) else deadline
         try:
-            return None if await self.remove_if_empty(tenancy) else now + _NOTICE
+            return None if await self.remove_if_empty(candidate) else now + _NOTICE
         except CloudFailure as failure:
             self._events.warn(node, "ScaleDownFailed", failure.message)
             return min(now + _RETRY, deadline)
 
-    async def remove_if_empty(self, tenancy: Tenancy) -> bool:
+    async def remove_if_empty(self, candidate: ScaleDownCandidate) -> bool:
         """This cannot be undone, so the server is asked and not the cache. Raises CloudFailure."""
-        pods = await self._client.list(Pod, fields=f"spec.nodeName={tenancy.name}")
-        if replace(tenancy, pods=pods.items).tenants:
+        pods = await self._client.list(Pod, fields=f"spec.nodeName={candidate.name}")
+        if replace(candidate, pods=pods.items).workload_pods:
             return False
-        if tenancy.has_volumes:
-            self._events.warn(tenancy.node, "ScaleDownFailed", f"The node stays: {HOLDS_VOLUME}")
+        if candidate.has_volumes:
+            self._events.warn(candidate.node, "ScaleDownFailed", f"The node stays: {HOLDS_VOLUME}")
             return False
-        await self._cloud.remove_instance(tenancy.group.name, tenancy.node.spec.provider_id)
-        await self._client.delete(tenancy.node)
+        await self._cloud.remove_instance(candidate.group.name, candidate.node.spec.provider_id)
+        await self._client.delete(candidate.node)
         return True
 
     async def _evict(self, pod: Pod) -> bool:

@@ -34,7 +34,7 @@ class Group:
     missed_since: dict[str, datetime] = field(default_factory=dict)  # Those yet to arrive, or whose Node has gone.
     sample: Node | None = None  # The last member seen in service, with only the labels that all have had.
     failures: int = 0
-    resting_until: datetime | None = None
+    backoff_until: datetime | None = None
 
     @property
     def name(self) -> str:
@@ -48,7 +48,7 @@ class Group:
     def coming(self) -> Sequence[str]:
         return [member for member in self.missed_since if member not in self.arrived]
 
-    def update(self, stated: NodeGroup, nodes: Mapping[str, Node], now: datetime, patience: timedelta) -> None:
+    def update(self, stated: NodeGroup, nodes: Mapping[str, Node], now: datetime, timeout: timedelta) -> None:
         earlier, self.stated, self.missed_since = self.missed_since, stated, {}
         self.nodes = {member: nodes[member] for member in stated.members if member in nodes}
         self.arrived &= set(stated.members)
@@ -59,16 +59,16 @@ class Group:
                 self.sample = node.with_metadata(labels=dict(shared))
                 self.failures = 0 if member in earlier else self.failures
                 self.arrived.add(member)
-            elif node and member not in earlier and (node.metadata.creation_timestamp or now) + patience <= now:
+            elif node and member not in earlier and (node.metadata.creation_timestamp or now) + timeout <= now:
                 self.arrived.add(member)  # It came before this process did, and has failed since.
             if not (node and member in self.arrived):
                 self.missed_since[member] = earlier.get(member, now)
-        if self.resting_until and self.resting_until <= now:
-            self.resting_until = None
+        if self.backoff_until and self.backoff_until <= now:
+            self.backoff_until = None
 
-    def fail(self, now: datetime, first_rest: timedelta) -> None:
-        if not self.resting_until:
-            self.resting_until = now + first_rest * 2 ** min(self.failures, _MOST_DOUBLINGS)
+    def fail(self, now: datetime, first_backoff: timedelta) -> None:
+        if not self.backoff_until:
+            self.backoff_until = now + first_backoff * 2 ** min(self.failures, _MOST_DOUBLINGS)
             self.failures += 1
 
     def template(self, name: str) -> Node:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 # These speak to tools that work beside any controller.
-_BYSTANDERS = re.compile(
+_OF_OTHER_TOOLS = re.compile(
     r"kubernetes\.io/(ingress\.class|tls-acme|description|change-cause)"
     r"|([^/]+\.)?(kubectl\.kubernetes\.io|app\.kubernetes\.io|config\.kubernetes\.io|config\.k8s\.io|helm\.sh"
     r"|cert-manager\.io|external-dns\.alpha\.kubernetes\.io|argoproj\.io|fluxcd\.io|kapp\.k14s\.io)/.+"
@@ -22,7 +22,7 @@ _GUARDS = re.compile(
 
 
 def unknown(annotations: Mapping[str, str]) -> list[str]:
-    return sorted(key for key in annotations if not _BYSTANDERS.fullmatch(key))
+    return sorted(key for key in annotations if not _OF_OTHER_TOOLS.fullmatch(key))
 
 
 def guarding(annotations: Mapping[str, str]) -> list[str]:

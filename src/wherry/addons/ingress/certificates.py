@@ -14,17 +14,17 @@ from wherry.pki.keyring import Keyring
 from wherry.tasks import Tasks
 
 
-def _showing(certificate: bytes, key: bytes) -> ssl.SSLContext:
+def _context_with(certificate: bytes, key: bytes) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.present(context, certificate, key)
     context.set_alpn_protocols(["http/1.1"])
     return context
 
 
-def stand_in() -> ssl.SSLContext:
+def default_certificate() -> ssl.SSLContext:
     """From an authority that is made for it and then forgotten, so nobody trusts it."""
     credential = Keyring().authority("ingress").for_server("wherry ingress", ["ingress.invalid"])
-    return _showing(credential.certificate, credential.key)
+    return _context_with(credential.certificate, credential.key)
 
 
 def _load(secret: Secret | None) -> ssl.SSLContext | str:
@@ -34,7 +34,7 @@ def _load(secret: Secret | None) -> ssl.SSLContext | str:
     if any(mark in certificate + key for mark in (b"BEGIN ENCRYPTED", b"Proc-Type:")):
         return "holds an encrypted key"  # OpenSSL would ask the terminal for the pass phrase.
     try:
-        return _showing(certificate, key)
+        return _context_with(certificate, key)
     except ssl.SSLError:
         return "does not hold a usable certificate and its key, in PEM, as tls.crt and tls.key"
 

@@ -15,7 +15,7 @@ def _is_default(ingress_class: IngressClass) -> bool:
     return ingress_class.metadata.annotations.get(_DEFAULT) == "true"
 
 
-async def offer(client: Client, source: str = "") -> None:
+async def install(client: Client, source: str = "") -> None:
     """A class of that name that is already there stays as its user has made it, but for the note of `source`."""
     has_default = any(map(_is_default, (await client.list(IngressClass)).items))
     noted = {INGRESS_SOURCE: source} if source else {}
@@ -28,7 +28,7 @@ async def offer(client: Client, source: str = "") -> None:
         await client.change(present, present.with_metadata(annotations=annotations), if_unchanged=False)
 
 
-async def withdraw(client: Client) -> None:
+async def uninstall(client: Client) -> None:
     """Its Ingresses stay."""
     if (present := await client.find(IngressClass, CLASS)) and present.spec.controller == CONTROLLER:
         await client.delete(present)

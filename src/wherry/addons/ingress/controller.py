@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 from wherry.addons.addresses import NodeAddresses
 from wherry.addons.ingress import classes, routes
-from wherry.addons.ingress.doors import Doors
+from wherry.addons.ingress.listeners import Listeners
 from wherry.api.objects import Key
 from wherry.api.types.core import Node, Service
 from wherry.api.types.discovery import EndpointSlice
@@ -45,7 +45,7 @@ class Ingresses(Controller[Ingress]):
     def __init__(
         self,
         context: Context,
-        doors: Doors | None,
+        listeners: Listeners | None,
         addresses: Callable[[], Sequence[str]] | None = None,
         *,
         writes_status: bool = True,
@@ -70,13 +70,13 @@ class Ingresses(Controller[Ingress]):
         self._nodes.on_change(self._node_changed)
         self._addresses = addresses or self._of_nodes
         self._serving = None
-        if doors:
+        if listeners:
             from wherry.addons.ingress.serving import Serving
 
             users = self.objects.index(_services)
             self.follow(Service, lambda service: [each.key for each in users[service.key]])
             self.read(EndpointSlice)
-            self._serving = Serving(self.context, self.events, doors, self.queue.add, source)
+            self._serving = Serving(self.context, self.events, listeners, self.queue.add, source)
 
     async def close(self) -> None:
         await self.context.tasks.stop()
@@ -116,7 +116,7 @@ class Ingresses(Controller[Ingress]):
             except OSError:  # Loading a certificate takes a temporary file.
                 self._is_stale = True
                 raise
-        await self._serving.tend_doors()
+        await self._serving.sync_listeners()
 
     async def reconcile_absent(self, key: Key) -> None:
         self._written.pop(key, None)

@@ -39,7 +39,7 @@ class Endpoints:
         for key in chain.from_iterable(map(service_of, filter(None, versions))):
             self._turns.pop(key, None)
 
-    def obstacle(self, namespace: str, backend: IngressBackend) -> str:
+    def problem(self, namespace: str, backend: IngressBackend) -> str:
         found = self._find(namespace, backend)
         return found if isinstance(found, str) else ""
 

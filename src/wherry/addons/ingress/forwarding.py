@@ -27,7 +27,7 @@ class _NoReply(Exception):
 class Forwarding:
     """A small body is held, so that it can be sent again. Any other streams, and so takes a new connection."""
 
-    def __init__(self, request: web.BaseRequest, idle: pool.Pool) -> None:
+    def __init__(self, request: web.BaseRequest, idle: pool.ConnectionPool) -> None:
         self._request, self._idle = request, idle
         sent = list(request.headers.items())
         self._fields = headers.forwarded(sent, request.headers.get("Host", ""), request.remote or "", request.secure)

@@ -27,7 +27,7 @@ def _is_quiet(connection: Connection) -> bool:
     return not (reader._buffer or reader.at_eof() or writer.is_closing())  # type: ignore[attr-defined]
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._expiries: WeakKeyDictionary[asyncio.StreamWriter, float] = WeakKeyDictionary()

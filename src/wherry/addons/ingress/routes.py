@@ -19,13 +19,13 @@ class AmbiguousPath(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Route:
+class IngressRoute:
     ingress: Key
     backend: IngressBackend
-    is_barred: bool  # It keeps its place, or a wider rule to the same Service would let its requests in.
+    is_denied: bool  # It keeps its place, or a wider rule to the same Service would let its requests in.
 
 
-class _Place(NamedTuple):
+class _RouteKey(NamedTuple):
     host: str
     match: str  # Exact, Prefix or Default.
     path: _Segments = ()
@@ -51,16 +51,16 @@ def _loose_segments(path: str) -> _Segments:
     return *(segment for segment in inner if segment not in ("", ".")), "" if last == "." else last
 
 
-def _places(ingress: Ingress) -> Iterator[tuple[_Place, IngressBackend]]:
+def _places(ingress: Ingress) -> Iterator[tuple[_RouteKey, IngressBackend]]:
     for rule in ingress.spec.rules:
         for path in rule.http.paths if rule.http else ():
             if path.path_type == "Exact":
-                yield _Place(rule.host, "Exact", _segments(path.path)), path.backend
+                yield _RouteKey(rule.host, "Exact", _segments(path.path)), path.backend
             else:
-                yield _Place(rule.host, "Prefix", _segments(path.path.rstrip("/"))), path.backend
+                yield _RouteKey(rule.host, "Prefix", _segments(path.path.rstrip("/"))), path.backend
     if ingress.spec.default_backend:
         for host in _hosts(ingress):
-            yield _Place(host, "Default"), ingress.spec.default_backend
+            yield _RouteKey(host, "Default"), ingress.spec.default_backend
 
 
 def _hosts(ingress: Ingress) -> list[str]:
@@ -75,11 +75,11 @@ def secrets(ingress: Ingress) -> list[Key]:
     return [(ingress.metadata.namespace, tls.secret_name) for tls in ingress.spec.tls if tls.secret_name]
 
 
-class Table:
+class RoutingTable:
     def __init__(self, ingresses: Iterable[Ingress] = ()) -> None:
         """Of two that want the same, the earlier gets it."""
         self.clashes: dict[Key, list[str]] = defaultdict(list)
-        self._routes: dict[_Place, Route] = {}
+        self._routes: dict[_RouteKey, IngressRoute] = {}
         self._secrets: dict[str, tuple[Key, Key]] = {}  # By host: the Secret, and the Ingress that named it.
         for ingress in ingresses:
             self._add_routes(ingress)
@@ -88,9 +88,9 @@ class Table:
         self._last_resort = next((route for place, route in self._routes.items() if place.match == "Default"), None)
 
     def _add_routes(self, ingress: Ingress) -> None:
-        is_barred = bool(annotations.guarding(ingress.metadata.annotations))
+        is_denied = bool(annotations.guarding(ingress.metadata.annotations))
         for place, backend in _places(ingress):
-            holder = self._routes.setdefault(place, Route(ingress.key, backend, is_barred))
+            holder = self._routes.setdefault(place, IngressRoute(ingress.key, backend, is_denied))
             if holder.ingress != ingress.key:
                 self._clash(ingress, str(place), holder.ingress)
 
@@ -108,7 +108,7 @@ class Table:
     def secrets_for(self, host: str) -> list[Key]:
         return [self._secrets[pattern][0] for pattern in _patterns(host) if pattern in self._secrets]
 
-    def route(self, host: str, path: str) -> Route | None:
+    def route(self, host: str, path: str) -> IngressRoute | None:
         """The path is as it was sent, and is passed on so. Raises `AmbiguousPath`."""
         strict, loose = _segments(path), _loose_segments(path)
         route = self._match(host, strict)
@@ -116,8 +116,8 @@ class Table:
             raise AmbiguousPath
         return route
 
-    def _match(self, host: str, path: _Segments) -> Route | None:
+    def _match(self, host: str, path: _Segments) -> IngressRoute | None:
         ways = [("Exact", path), *(("Prefix", path[:size]) for size in range(min(len(path), self._depth), -1, -1))]
-        places = [_Place(pattern, *way) for pattern in _patterns(host) for way in ways]
-        places += [_Place(pattern, "Default") for pattern in _patterns(host)]
+        places = [_RouteKey(pattern, *way) for pattern in _patterns(host) for way in ways]
+        places += [_RouteKey(pattern, "Default") for pattern in _patterns(host)]
         return next(filter(None, map(self._routes.get, places)), self._last_resort)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from wherry.addons.ingress import annotations, routes
 from wherry.addons.ingress.certificates import Certificates
-from wherry.addons.ingress.doors import Doors
 from wherry.addons.ingress.endpoints import Endpoints
+from wherry.addons.ingress.listeners import Listeners
 from wherry.api.objects import Key
 from wherry.api.types.networking import Ingress
 from wherry.client.context import Context
@@ -15,24 +15,24 @@ from wherry.client.events import Events
 from wherry.client.queue import back_off
 
 if TYPE_CHECKING:
-    from wherry.addons.ingress.gateway import Gateway
     from wherry.addons.ingress.pool import Source
+    from wherry.addons.ingress.proxy import IngressProxy
 
 
 class Serving:
     """For one caller at a time. `queue` is given each Ingress that has something new to report."""
 
     def __init__(
-        self, context: Context, events: Events, doors: Doors, queue: Callable[[Key], object], source: "Source"
+        self, context: Context, events: Events, listeners: Listeners, queue: Callable[[Key], object], source: "Source"
     ) -> None:
         self._source = source
         self.retry_at: datetime | None = None  # Set while the doors will not open.
-        self._context, self._events, self._doors, self._queue = context, events, doors, queue
+        self._context, self._events, self._listeners, self._queue = context, events, listeners, queue
         self._naming = context.informers[Ingress].index(routes.secrets)
         self._endpoints, self._certificates = Endpoints(context.informers), Certificates(context, self._secret_changed)
         self._served: dict[Key, Ingress] = {}
-        self._table = routes.Table()
-        self._gateway: Gateway | None = None
+        self._table = routes.RoutingTable()
+        self._proxy: IngressProxy | None = None
         self._failures, self._failure = 0, ""
 
     def _secret_changed(self, key: Key) -> None:
@@ -42,47 +42,47 @@ class Serving:
     async def update(self, ingresses: Sequence[Ingress]) -> None:
         """These are all that there are to serve."""
 
-        def seniority(ingress: Ingress) -> tuple[object, ...]:
+        def oldest_first(ingress: Ingress) -> tuple[object, ...]:
             # Times are in whole seconds. Within one, the order of arrival holds for as long as we run.
             return ingress.metadata.creation_timestamp, ranks.get(ingress.key, len(ranks)), ingress.key
 
         ranks = {key: rank for rank, key in enumerate(self._served)}
-        self._served = {ingress.key: ingress for ingress in sorted(ingresses, key=seniority)}
+        self._served = {ingress.key: ingress for ingress in sorted(ingresses, key=oldest_first)}
         await self._certificates.follow(dict.fromkeys(key for each in ingresses for key in routes.secrets(each)))
-        before, self._table = self._table, routes.Table(self._served.values())
-        if self._gateway:
-            self._gateway.table = self._table
+        before, self._table = self._table, routes.RoutingTable(self._served.values())
+        if self._proxy:
+            self._proxy.table = self._table
         for key in self._served:
             if before.clashes.get(key) != self._table.clashes.get(key):
                 self._queue(key)
 
-    async def tend_doors(self) -> None:
+    async def sync_listeners(self) -> None:
         if not self._served:
             self.retry_at, self._failures = None, 0
-            if self._gateway:
+            if self._proxy:
                 await self.close()
-                await self._doors.close()
-        elif not self._gateway and (not self.retry_at or self.retry_at <= self._context.clock.now()):
+                await self._listeners.close()
+        elif not self._proxy and (not self.retry_at or self.retry_at <= self._context.clock.now()):
             await self._open()
 
     async def _open(self) -> None:
-        from wherry.addons.ingress.gateway import Gateway
+        from wherry.addons.ingress.proxy import IngressProxy
 
         try:
-            sockets = await self._doors.open()
+            sockets = await self._listeners.open()
         except OSError as error:
             self._failures, self._failure = self._failures + 1, error.strerror or str(error)
             pause = back_off(self._failures + 1, first=1, longest=60)
             self.retry_at = self._context.clock.now() + timedelta(seconds=pause)
             return
         self.retry_at, self._failures = None, 0
-        self._gateway = Gateway(self._table, self._endpoints, self._certificates, self._source)
-        await self._gateway.listen(*sockets)
+        self._proxy = IngressProxy(self._table, self._endpoints, self._certificates, self._source)
+        await self._proxy.listen(*sockets)
 
     async def close(self) -> None:
-        if self._gateway:
-            await self._gateway.close()
-            self._gateway = None
+        if self._proxy:
+            await self._proxy.close()
+            self._proxy = None
 
     async def report(self, ingress: Ingress) -> bool:
         """Put what is amiss into events. False if the Ingress is not served at all."""
@@ -100,10 +100,10 @@ class Serving:
             warn(ingress, "ListenFailed", f"cannot listen, and will try again: {self._failure}")
         for clash in self._table.clashes.get(ingress.key, ()):
             warn(ingress, "RuleConflict", clash)
-        obstacles = (self._endpoints.obstacle(ingress.metadata.namespace, each) for each in routes.backends(ingress))
-        for obstacle in dict.fromkeys(filter(None, obstacles)):
-            warn(ingress, "BadBackend", obstacle)
+        problems = (self._endpoints.problem(ingress.metadata.namespace, each) for each in routes.backends(ingress))
+        for problem in dict.fromkeys(filter(None, problems)):
+            warn(ingress, "BadBackend", problem)
         for key in routes.secrets(self._served.get(ingress.key, Ingress())):
             if fault := await self._certificates.load(key):
                 warn(ingress, "BadCertificate", f"the Secret {key[1]} {fault}, so an untrusted certificate stands in")
-        return bool(self._gateway) and not guards
+        return bool(self._proxy) and not guards

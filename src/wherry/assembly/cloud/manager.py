@@ -5,12 +5,12 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 from functools import partial
 
-from wherry.addons.autoscaler.controller import Autoscaler, Pace
+from wherry.addons.autoscaler.controller import Autoscaler, AutoscalingOptions
 from wherry.assembly.cloud.local import LocalProvider
 from wherry.assembly.cloud.snapshot import SchedulerSnapshot
 from wherry.assembly.node_pool import Machines, NodePool
 from wherry.client.context import Context
-from wherry.cloud import NodeGroup, foreign, marks
+from wherry.cloud import NodeGroup, loader, marks
 from wherry.cloud.guard import Cloud, CloudFailure
 from wherry.config.cloud import LOCAL, AutoscalerSettings, CloudSettings
 from wherry.config.errors import SetupError
@@ -33,9 +33,9 @@ def _groups(settings: CloudSettings) -> list[NodeGroup]:
     ]
 
 
-def _pace(settings: AutoscalerSettings) -> Pace:
+def _pace(settings: AutoscalerSettings) -> AutoscalingOptions:
     spans = (name for name in settings.__struct_fields__ if name.endswith("_seconds"))
-    return Pace(
+    return AutoscalingOptions(
         idle_below=settings.idle_below,
         **{name.removesuffix("_seconds"): timedelta(seconds=getattr(settings, name)) for name in spans},
     )
@@ -47,7 +47,7 @@ def autoscale(context: Context, cloud: Cloud, settings: CloudSettings) -> None:
 
 async def load(settings: CloudSettings, stack: AsyncExitStack) -> Cloud:
     """Load a provider from another package. Raises SetupError."""
-    loading = foreign.loaded(settings.provider, settings.options, _groups(settings), settings.timeout_seconds)
+    loading = loader.loaded(settings.provider, settings.options, _groups(settings), settings.timeout_seconds)
     try:
         return await stack.enter_async_context(loading)
     except CloudFailure as failure:

@@ -2,7 +2,7 @@
 
 from wherry.components.flag_support import EVERY_PROGRAM, FlagSupport
 from wherry.components.process import Process
-from wherry.kubelet.configuration import HONOURED
+from wherry.kubelet.configuration import SUPPORTED
 
 FLAGS = EVERY_PROGRAM | FlagSupport(
     supported="""config kubeconfig bootstrap-kubeconfig cert-dir root-dir hostname-override node-ip node-labels address
@@ -12,7 +12,7 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     eviction-{hard,pressure-transition-period} image-gc-{high,low}-threshold {kube,system,qos}-reserved max-pods
     pod-{cidr,manifest-path,max-pids} register-with-taints resolv-conf volume-plugin-dir authorization-mode
     cgroup-driver .podLogsDir """
-    + " ".join(f".{field}" for field in HONOURED),
+    + " ".join(f".{field}" for field in SUPPORTED),
     ignored="""anonymous-auth? authentication-token-webhook-cache-ttl authorization-webhook-cache-{,un}authorized-ttl
     application-metrics-count-limit {boot,machine}-id-file cgroup-root cgroups-per-qos? container-hints containerd
     containerd-namespace contention-profiling? cpu-cfs-quota-period cpu-manager-{policy{,-options},reconcile-period}

@@ -14,7 +14,7 @@ from wherry.components.kubelet.options import root_of
 from wherry.components.process import Process
 from wherry.files import write_private
 from wherry.frozen import replace
-from wherry.kubelet.credentials import CertificateStore, request_certificate, rotate
+from wherry.kubelet.certificate_manager import CertificateStore, request_certificate, rotate
 from wherry.pki import tls
 from wherry.pki.authority import Credential
 from wherry.pki.kubeconfig import Kubeconfig

@@ -14,8 +14,8 @@ from wherry.components.kubelet import certificates
 from wherry.components.kubelet.options import root_of, settings_of
 from wherry.components.process import Process
 from wherry.config.errors import SetupError
+from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import RuntimeFailure
 from wherry.kubelet.runtimes.containerd import open_runtime
 
 

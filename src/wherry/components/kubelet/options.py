@@ -10,7 +10,7 @@ from wherry.api import names
 from wherry.components.flags import Flags
 from wherry.config.errors import SetupError
 from wherry.host.facts import default_address
-from wherry.kubelet.configuration import HONOURED, overlaid
+from wherry.kubelet.configuration import SUPPORTED, overlaid
 from wherry.kubelet.settings import NodeSettings
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def settings_of(flags: Flags) -> NodeSettings:
         address = str(IPv4Address(flags.text("node-ip", "0.0.0.0")))
     if address == "0.0.0.0" and not (address := default_address() or ""):
         raise SetupError("this machine has no default route, by which to choose its address. Pass --node-ip")
-    document = {field: value for field, value in flags.document.items() if field in HONOURED}
+    document = {field: value for field, value in flags.document.items() if field in SUPPORTED}
     document |= {field: read(flags, flag) for flag, (field, read) in _FIELDS.items() if flag in flags}
     if document.get("podCIDR") == "":
         del document["podCIDR"]

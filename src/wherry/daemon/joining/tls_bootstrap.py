@@ -18,7 +18,7 @@ from wherry.daemon.joining.cluster_info import SHARED_SETTINGS, SYSTEM
 from wherry.datadir.directory import DataDirectory
 from wherry.files import write_private
 from wherry.frozen import Frozen, replace
-from wherry.kubelet.credentials import CertificateStore, request_certificate
+from wherry.kubelet.certificate_manager import CertificateStore, request_certificate
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Tasks
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
+from wherry.api.codecs.protobuf_fields import Fields, Value, pack
 from wherry.api.types.core import (
     CSIPersistentVolumeSource,
     CSIVolumeSource,
@@ -31,10 +32,9 @@ from wherry.client.base import Client
 from wherry.frozen import Frozen
 from wherry.host import mounts
 from wherry.kinds.storage.attachment import name_for
+from wherry.kubelet.container.runtime import RuntimeHelper
+from wherry.kubelet.container.sources import Missing, Sources
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.plugins.fields import Fields, Value, pack
-from wherry.kubelet.pods.sources import Missing, Sources
-from wherry.kubelet.runtimes.base import Agent
 from wherry.wire.grpc import Connection, GrpcError
 
 _STAGES, _TELLS_WRITERS_APART, _APPLIES_GROUP = 1, 5, 6  # A plugin's capabilities.
@@ -92,7 +92,7 @@ class _Driver(NamedTuple):
     capabilities: frozenset[int]
 
 
-class _Record(NamedTuple):
+class _VolumeData(NamedTuple):
     """Written beside a target before the driver hears of it, so that it can be undone after a crash."""
 
     driver: str
@@ -113,12 +113,12 @@ async def _call(socket: Path, method: str, fields: Mapping[int, Value]) -> Field
 
 
 class CsiDrivers:
-    def __init__(self, client: Client, agent: Agent, node_name: str, layout: Layout) -> None:
-        self._client, self._agent, self._node_name, self._layout = client, agent, node_name, layout
+    def __init__(self, client: Client, kubelet: RuntimeHelper, node_name: str, layout: Layout) -> None:
+        self._client, self._kubelet, self._node_name, self._layout = client, kubelet, node_name, layout
         self._drivers: dict[str, _Driver] = {}
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()  # One call a volume.
         self._records = {
-            file.with_name("mount"): _Record(*json.loads(file.read_text()))
+            file.with_name("mount"): _VolumeData(*json.loads(file.read_text()))
             for file in layout.pods.glob(f"*/volumes/kubernetes.io~csi/*/{_RECORD}")
         }
 
@@ -170,7 +170,7 @@ class CsiDrivers:
         if spec.token_requests or spec.requires_republish:
             raise Missing(f"wherry cannot serve the tokenRequests or requiresRepublish of {volume.driver}")
         staging = self._staging(volume) if _STAGES in driver.capabilities and not volume.is_inline else ""
-        self._record(target, _Record(volume.driver, volume.handle, staging))
+        self._record(target, _VolumeData(volume.driver, volume.handle, staging))
         attached = {} if volume.is_inline or spec.attach_required is False else await self._attachment(volume, sources)
         capability = _capability(pod, volume, driver)
         context = {**volume.attributes, **(_pod_info(pod, volume) if spec.pod_info_on_mount else {})}
@@ -195,13 +195,13 @@ class CsiDrivers:
             self._layout.kubelet / "plugins/kubernetes.io/csi" / volume.driver / _digest(volume.handle) / "globalmount"
         )
 
-    def _record(self, target: Path, record: _Record) -> None:
+    def _record(self, target: Path, record: _VolumeData) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name("draft")
         draft.write_text(json.dumps(record))
         draft.replace(target.with_name(_RECORD))
         self._records[target] = record
-        self._agent.machine_changed()
+        self._kubelet.machine_changed()
 
     async def _attachment(self, volume: CsiVolume, sources: Sources) -> Mapping[str, str]:
         attachment = await sources.find(VolumeAttachment, name_for(volume.handle, volume.driver, self._node_name))
@@ -220,7 +220,7 @@ class CsiDrivers:
                 await asyncio.to_thread(mounts.remove_tree, Path(record.staging).parent)
             target.with_name(_RECORD).unlink()
             del self._records[target]
-        self._agent.machine_changed()
+        self._kubelet.machine_changed()
 
 
 def _capability(pod: Pod, volume: CsiVolume, driver: _Driver) -> bytes:

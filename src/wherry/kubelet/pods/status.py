@@ -19,8 +19,15 @@ from wherry.api.types.core import (
     VolumeMountStatus,
 )
 from wherry.api.values import Time
-from wherry.kubelet.pods.plan import Resize, Start, resized_resources
-from wherry.kubelet.pods.state import AnyContainer, PodState, Run, Verdict, containers_of, restart_delay
+from wherry.kubelet.container.state import (
+    AnyContainer,
+    ContainerInstance,
+    PodFailure,
+    PodState,
+    containers_of,
+    restart_delay,
+)
+from wherry.kubelet.pods.sync_pod import Resize, Start, resized_resources
 
 _RESIZE_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
 _BY_NAME = attrgetter("name")
@@ -28,18 +35,18 @@ _MESSAGE_BYTES = 12 * 1024  # Of termination messages. A pod's containers share 
 _NEVER = Time.of(datetime.fromtimestamp(0, UTC))
 
 
-def pod_status(state: PodState, old: PodStatus, host_ip: str, resize_refusal: Verdict | None = None) -> PodStatus:
+def pod_status(state: PodState, old: PodStatus, host_ip: str, resize_refusal: PodFailure | None = None) -> PodStatus:
     """What others have put in `old` stays."""
-    pod, sandbox, verdict = state.pod, state.observed.sandbox, state.verdict
-    if verdict and not (sandbox or old.container_statuses or state.observed.runs):  # It was never admitted.
-        failed = old.replace(phase="Failed", reason=verdict.reason, message=verdict.message)
+    pod, sandbox, failure = state.pod, state.observed.sandbox, state.failure
+    if failure and not (sandbox or old.container_statuses or state.observed.instances):  # It was never admitted.
+        failed = old.replace(phase="Failed", reason=failure.reason, message=failure.message)
         return failed.replace(observed_generation=pod.metadata.generation, start_time=Time.of(state.started_at))
     ips = (host_ip,) if pod.spec.host_network else sandbox.ips if sandbox else ()
     status = old.replace(
         observed_generation=pod.metadata.generation,
         phase=_phase(state),
-        reason=verdict.reason if verdict else old.reason,
-        message=verdict.message if verdict else old.message,
+        reason=failure.reason if failure else old.reason,
+        message=failure.message if failure else old.message,
         host_ip=host_ip,
         host_ips=(HostIP(ip=host_ip),),
         pod_ip=ips[0] if ips else old.pod_ip,
@@ -59,40 +66,50 @@ def pod_status(state: PodState, old: PodStatus, host_ip: str, resize_refusal: Ve
 
 
 def _phase(state: PodState) -> str:
-    runs = [state.latest(container) for container in state.pod.spec.containers]
+    instances = [state.latest(container) for container in state.pod.spec.containers]
     if state.has_ended():
-        return state.outcome() or ("Succeeded" if all(run and not run.exit_code for run in runs) else "Failed")
-    first_start = any(run and run.name == state.starting and not run.attempt for run in runs)
+        return state.outcome() or (
+            "Succeeded" if all(instance and not instance.exit_code for instance in instances) else "Failed"
+        )
+    first_start = any(instance and instance.name == state.starting and not instance.attempt for instance in instances)
     return (
-        "Running" if all(run and (run.started_at or run.finished_at) for run in runs) and not first_start else "Pending"
+        "Running"
+        if all(instance and (instance.started_at or instance.finished_at) for instance in instances) and not first_start
+        else "Pending"
     )
 
 
 def _statuses(state: PodState, containers: Sequence[AnyContainer]) -> tuple[ContainerStatus, ...]:
-    room = _MESSAGE_BYTES // max(len([*containers_of(state.pod)]), 1)
-    return tuple(_container_status(state, each, room) for each in containers)
+    message_bytes = _MESSAGE_BYTES // max(len([*containers_of(state.pod)]), 1)
+    return tuple(_container_status(state, each, message_bytes) for each in containers)
 
 
 def _container_status(state: PodState, container: AnyContainer, message_bytes: int) -> ContainerStatus:
-    runs = [run for run in state.observed.runs.get(container.name, ()) if run.started_at or run.finished_at]
-    if runs and runs[0].is_running and state.starting == container.name:  # Its postStart hook is not done.
-        del runs[0]
+    instances = [
+        instance
+        for instance in state.observed.instances.get(container.name, ())
+        if instance.started_at or instance.finished_at
+    ]
+    if instances and instances[0].is_running and state.starting == container.name:  # Its postStart hook is not done.
+        del instances[0]
     if (
-        not runs
+        not instances
         and state.has_ended()
-        and (state.verdict or state.pod.is_terminating)
+        and (state.failure or state.pod.is_terminating)
         and not _is_blocked(state, container)
     ):
         return _never_run(container)
-    run = runs[0] if runs else None
-    waiting = _waiting(state, container, run)
+    instance = instances[0] if instances else None
+    waiting = _waiting(state, container, instance)
     states = [ContainerState(waiting=waiting)] if waiting else []
-    states += [*(_state_of(each, message_bytes) for each in runs[:2]), ContainerState()]
+    states += [*(_state_of(each, message_bytes) for each in instances[:2]), ContainerState()]
     started = state.has_started(container)
     if state.is_init(container) and not state.is_sidecar(container):
-        ready = bool(run and run.finished_at and not run.exit_code)
+        ready = bool(instance and instance.finished_at and not instance.exit_code)
     else:
-        ready = bool(run and started and state.health_of(run).ready) and not isinstance(container, EphemeralContainer)
+        ready = bool(instance and started and state.health_of(instance).ready) and not isinstance(
+            container, EphemeralContainer
+        )
     status = ContainerStatus(
         name=container.name,
         state=states[0],
@@ -110,14 +127,14 @@ def _container_status(state: PodState, container: AnyContainer, message_bytes: i
             for mount in container.volume_mounts
         ),
     )
-    if not run:
+    if not instance:
         return status
     return status.replace(
-        restart_count=run.attempt,
-        image=run.image,
-        image_id=run.image_id,
-        container_id=run.id,
-        resources=run.resources,
+        restart_count=instance.attempt,
+        image=instance.image,
+        image_id=instance.image_id,
+        container_id=instance.id,
+        resources=instance.resources,
         allocated_resources=container.resources.requests,
     )
 
@@ -137,42 +154,47 @@ def _never_run(container: AnyContainer) -> ContainerStatus:
     )
 
 
-def _state_of(run: Run, message_bytes: int) -> ContainerState:
-    started_at = Time.of(run.started_at) if run.started_at else _NEVER
-    if not run.finished_at:
+def _state_of(instance: ContainerInstance, message_bytes: int) -> ContainerState:
+    started_at = Time.of(instance.started_at) if instance.started_at else _NEVER
+    if not instance.finished_at:
         return ContainerState(running=ContainerStateRunning(started_at=started_at))
     end = ContainerStateTerminated(
-        exit_code=run.exit_code,
-        reason=run.reason,
-        message=run.message.encode()[:message_bytes].decode(errors="ignore"),
+        exit_code=instance.exit_code,
+        reason=instance.reason,
+        message=instance.message.encode()[:message_bytes].decode(errors="ignore"),
         started_at=started_at,
-        finished_at=Time.of(run.finished_at),
-        container_id=run.id,
+        finished_at=Time.of(instance.finished_at),
+        container_id=instance.id,
     )
     return ContainerState(terminated=end)
 
 
-def _waiting(state: PodState, container: AnyContainer, run: Run | None) -> ContainerStateWaiting | None:
-    if run and (run.is_running or state.is_ending() or not state.restarts(container, run)):
+def _waiting(
+    state: PodState, container: AnyContainer, instance: ContainerInstance | None
+) -> ContainerStateWaiting | None:
+    if instance and (instance.is_running or state.is_ending() or not state.restarts(container, instance)):
         return None
-    hold, is_backing_off = state.holds.get((Start, container.name)), run and state.restart_time(container, run)
-    if hold and hold.waiting and not (is_backing_off and hold.waiting == "RunContainerError"):
-        return ContainerStateWaiting(reason=hold.waiting, message=hold.message)
-    if not run:
+    backoff, is_backing_off = (
+        state.backoffs.get((Start, container.name)),
+        instance and state.restart_time(container, instance),
+    )
+    if backoff and backoff.waiting and not (is_backing_off and backoff.waiting == "RunContainerError"):
+        return ContainerStateWaiting(reason=backoff.waiting, message=backoff.message)
+    if not instance:
         return ContainerStateWaiting(
             reason="PodInitializing" if state.pod.spec.init_containers else "ContainerCreating"
         )
     if not is_backing_off:
         return None
-    delay = timedelta(seconds=restart_delay(run.short_runs_before))
+    delay = timedelta(seconds=restart_delay(instance.recent_crashes))
     message = f"back-off {delay.seconds}s restarting failed container {container.name}"
     return ContainerStateWaiting(reason="CrashLoopBackOff", message=message)
 
 
 def _conditions(state: PodState, status: PodStatus) -> Iterator[PodCondition]:
     spec, sandbox = state.pod.spec, state.observed.sandbox
-    if state.verdict and state.verdict.is_disruption:
-        yield _condition("DisruptionTarget", True, "TerminationByKubelet", state.verdict.message)
+    if state.failure and state.failure.is_disruption:
+        yield _condition("DisruptionTarget", True, "TerminationByKubelet", state.failure.message)
     yield _condition("PodReadyToStartContainers", bool(sandbox and sandbox.is_ready))
     completed = "PodCompleted" if status.phase == "Succeeded" else ""
     awaited = [container.name for container in state.uninitialised()]
@@ -199,20 +221,22 @@ def _conditions(state: PodState, status: PodStatus) -> Iterator[PodCondition]:
     yield _condition("PodScheduled", True)
 
 
-def _resize_conditions(state: PodState, refusal: Verdict | None) -> Iterator[PodCondition]:
+def _resize_conditions(state: PodState, refusal: PodFailure | None) -> Iterator[PodCondition]:
     if state.is_ending():
         return
     if refusal:
         yield _condition("PodResizePending", True, refusal.reason, refusal.message)
     for container in (*state.pod.spec.init_containers, *state.pod.spec.containers):
-        if (run := state.latest(container)) and run.is_running and resized_resources(container, run):
-            hold = state.holds.get((Resize, run.id))
-            yield _condition("PodResizeInProgress", True, "Error" if hold else "", hold.message if hold else "")
+        if (instance := state.latest(container)) and instance.is_running and resized_resources(container, instance):
+            backoff = state.backoffs.get((Resize, instance.id))
+            yield _condition(
+                "PodResizeInProgress", True, "Error" if backoff else "", backoff.message if backoff else ""
+            )
             return
 
 
-def _condition(type: str, holds: bool, reason: str = "", message: str = "") -> PodCondition:
-    return PodCondition(type=type, status=str(holds), reason=reason, message=message)
+def _condition(type: str, backoffs: bool, reason: str = "", message: str = "") -> PodCondition:
+    return PodCondition(type=type, status=str(backoffs), reason=reason, message=message)
 
 
 def _listed(adjective: str, names: Sequence[str]) -> str:

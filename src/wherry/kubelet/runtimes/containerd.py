@@ -5,13 +5,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from wherry.client.context import Context
+from wherry.kubelet.container.runtime import PodNetwork, Runtime, RuntimeFailure, RuntimeUnavailable
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import PodNetwork, Runtime, RuntimeAway, RuntimeFailure
-from wherry.kubelet.runtimes.obstacles import obstacles
+from wherry.kubelet.runtimes.preflight import preflight_errors
 from wherry.kubelet.settings import NodeSettings
 
-# `obstacles` is asked on every system, so what needs Linux or gRPC is imported only where it is used.
-__all__ = ["obstacles", "open_runtime", "socket_of", "tear_down"]
+# `preflight_errors` is asked on every system, so what needs Linux or gRPC is imported only where it is used.
+__all__ = ["open_runtime", "preflight_errors", "socket_of", "tear_down"]
 
 
 def socket_of(directory: Path, endpoint: str | None) -> Path:
@@ -23,8 +23,8 @@ async def open_runtime(
     context: Context, settings: NodeSettings, directory: Path, endpoint: str | None, network: PodNetwork
 ) -> AsyncIterator[Runtime]:
     """Raises RuntimeFailure, with the cause in one line. Leaving it leaves containerd and the containers running."""
-    from wherry.kubelet.runtimes.cri.client import Cri
-    from wherry.kubelet.runtimes.cri.runtime import CriRuntime
+    from wherry.kubelet.cri.client import Cri
+    from wherry.kubelet.kuberuntime.runtime import CriRuntime
     from wherry.kubelet.runtimes.daemon import Containerd
 
     layout, tasks = _layout(directory), context.tasks.scope()
@@ -36,7 +36,7 @@ async def open_runtime(
             if not endpoint:
                 await Containerd(layout, cri, tasks).start(settings)
             await runtime.open()
-        except RuntimeAway as failure:
+        except RuntimeUnavailable as failure:
             raise RuntimeFailure(f"{failure}. Start the runtime, or check --runtime-endpoint") from None
         except OSError as error:
             raise RuntimeFailure(f"cannot set up node {settings.name}: {error}") from None
@@ -45,10 +45,10 @@ async def open_runtime(
 
 async def tear_down(directory: Path, endpoint: str | None, *, gracefully: bool) -> None:
     """End the node's containers, and undo all that it did to the machine. Its files stay. Raises RuntimeFailure."""
-    from wherry.kubelet.runtimes.teardown import dismantle
+    from wherry.kubelet.runtimes.teardown import clean_up
 
     try:
-        await dismantle(_layout(directory), socket_of(directory, endpoint), is_own=not endpoint, gracefully=gracefully)
+        await clean_up(_layout(directory), socket_of(directory, endpoint), is_own=not endpoint, gracefully=gracefully)
     except OSError as error:
         raise RuntimeFailure(f"cannot clear up after the node in {directory}: {error}") from None
 

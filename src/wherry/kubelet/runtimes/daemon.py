@@ -10,13 +10,13 @@ from pathlib import Path
 
 from wherry.host import processes
 from wherry.host.mounts import holder_of
-from wherry.kubelet.archives import sandbox_archive, static_program
+from wherry.kubelet.container.runtime import RuntimeFailure
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.cri.client import Cri
+from wherry.kubelet.images.archives import sandbox_archive, static_program
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import RuntimeFailure
-from wherry.kubelet.runtimes.cri import messages as m
-from wherry.kubelet.runtimes.cri.client import Cri
-from wherry.kubelet.runtimes.obstacles import cni_folder
-from wherry.kubelet.settings import NodeSettings, Registry
+from wherry.kubelet.runtimes.preflight import cni_folder
+from wherry.kubelet.settings import ImageRegistry, NodeSettings
 from wherry.tasks import Tasks
 from wherry.wire.grpc import short_path
 
@@ -63,9 +63,9 @@ class Containerd:
                     break
         finally:
             exited.cancel()
-        raise RuntimeFailure(f"containerd did not start: {self._last_words()} (see {self._log})")
+        raise RuntimeFailure(f"containerd did not start: {self._last_log_line()} (see {self._log})")
 
-    def _last_words(self) -> str:
+    def _last_log_line(self) -> str:
         return "".join(self._log.read_text(errors="replace").splitlines()[-1:])
 
     def _spawn(self) -> int:
@@ -169,7 +169,7 @@ def _network(layout: Layout, settings: NodeSettings) -> Mapping[str, object]:
     return {"cniVersion": "0.4.0", "name": layout.name, "plugins": [link]}
 
 
-def _hosts(host: str, registry: Registry) -> str:
+def _hosts(host: str, registry: ImageRegistry) -> str:
     trust = {"ca": registry.ca_file} if registry.ca_file else {}
     server = {"server": f"http://{host}"} if registry.plain_http and host != "*" else {}
     pulling = {"capabilities": ["pull", "resolve"], **trust}

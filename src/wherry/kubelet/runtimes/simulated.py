@@ -8,20 +8,27 @@ from wherry.api.quantity import Quantity
 from wherry.api.types.core import NodeCondition, NodeSystemInfo, PersistentVolumeClaim, Pod, Volume
 from wherry.client.context import Context
 from wherry.frozen import replace
-from wherry.kubelet.pods.environment import environment
-from wherry.kubelet.pods.projection import as_projected, keyed_files
-from wherry.kubelet.pods.sources import Missing, Sources
-from wherry.kubelet.pods.state import AnyContainer, Observed, Run, Sandbox, Setback, reported_runs
-from wherry.kubelet.runtimes.base import (
+from wherry.kubelet.container.environment import environment
+from wherry.kubelet.container.projection import as_projected, keyed_files
+from wherry.kubelet.container.runtime import (
     KUBELET_VERSION,
-    Agent,
     LogEntry,
     LogQuery,
-    Machine,
+    MachineInfo,
     Runtime,
     RuntimeFailure,
+    RuntimeHelper,
     RuntimePod,
-    Stream,
+    StreamOptions,
+)
+from wherry.kubelet.container.sources import Missing, Sources
+from wherry.kubelet.container.state import (
+    AnyContainer,
+    ContainerInstance,
+    Observed,
+    Sandbox,
+    SyncError,
+    reported_instances,
 )
 from wherry.kubelet.settings import NodeSettings
 
@@ -40,7 +47,7 @@ class SimulatedRuntime(Runtime):
         self._network = ipaddress.ip_network(settings.pod_cidr)
         self._leased: set[str] = set()
         self._cursor = 0
-        self._machine = Machine(
+        self._machine = MachineInfo(
             ip=settings.ip or str(self._network[1]),
             capacity={name: Quantity.parse(amount) for name, amount in _CAPACITY.items()},
             info=NodeSystemInfo(
@@ -56,10 +63,10 @@ class SimulatedRuntime(Runtime):
             conditions=(NodeCondition(type="Ready", status="True", reason="KubeletReady", message=_NOTICE),),
         )
 
-    async def attach(self, agent: Agent) -> Sequence[Pod]:
+    async def attach(self, kubelet: RuntimeHelper) -> Sequence[Pod]:
         return ()
 
-    def machine(self) -> Machine:
+    def machine(self) -> MachineInfo:
         return self._machine
 
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
@@ -84,7 +91,7 @@ class SimulatedPod(RuntimePod):
     def __init__(self, runtime: SimulatedRuntime, pod: Pod, sources: Sources) -> None:
         self._runtime, self._sources = runtime, sources
         # A simulated pod's status is all there is to it, so a restarted cluster goes on from there.
-        self._runs = reported_runs(pod, pod.metadata.uid)
+        self._instances = reported_instances(pod, pod.metadata.uid)
         self._sandbox: Sandbox | None = None
         if pod.status.phase in ("Succeeded", "Failed"):
             self._sandbox = Sandbox(pod.metadata.uid, 0, is_ready=False, is_stopped=True)
@@ -96,7 +103,7 @@ class SimulatedPod(RuntimePod):
         self._sandbox = Sandbox(pod.metadata.uid, attempt, ips)
 
     async def observe(self) -> Observed:
-        return Observed(self._sandbox, dict(self._runs))
+        return Observed(self._sandbox, dict(self._instances))
 
     async def prepare(self, pod: Pod) -> None:
         for volume in pod.spec.volumes:
@@ -104,7 +111,7 @@ class SimulatedPod(RuntimePod):
                 await self._check(volume)
             except Missing as missing:
                 message = f'MountVolume.SetUp failed for volume "{volume.name}" : {missing}'
-                raise Setback("FailedMount", message, awaits_change=True) from None
+                raise SyncError("FailedMount", message, awaits_change=True) from None
 
     async def _check(self, volume: Volume) -> None:
         """A pod that would wait for an object on a real node waits for it here too."""
@@ -120,9 +127,9 @@ class SimulatedPod(RuntimePod):
     async def fetch_image(self, pod: Pod, container: AnyContainer) -> None:
         """Every image is there."""
 
-    async def start(self, pod: Pod, container: AnyContainer, attempt: int, streak: int) -> Run:
+    async def start(self, pod: Pod, container: AnyContainer, attempt: int, streak: int) -> ContainerInstance:
         await environment(pod, container, self._sources, self._runtime.machine().capacity, ())
-        run = Run(
+        instance = ContainerInstance(
             id=f"simulated://{self._runtime.chance.getrandbits(128):032x}",
             name=container.name,
             attempt=attempt,
@@ -133,25 +140,29 @@ class SimulatedPod(RuntimePod):
             resources=container.resources,
             started_at=self._runtime.clock.now(),
         )
-        self._runs[run.name] = (run, *self._runs.get(run.name, ())[:1])
-        await self._begin(pod, container, run)
-        return run
+        self._instances[instance.name] = (instance, *self._instances.get(instance.name, ())[:1])
+        await self._begin(pod, container, instance)
+        return instance
 
-    async def _begin(self, pod: Pod, container: AnyContainer, run: Run) -> None:
+    async def _begin(self, pod: Pod, container: AnyContainer, instance: ContainerInstance) -> None:
         if _is_meant_to_finish(pod, container):
-            await self.stop(run, 0)
+            await self.stop(instance, 0)
 
-    async def resize(self, pod: Pod, container: AnyContainer, run: Run) -> None:
-        self._put(replace(run, resources=container.resources))
+    async def resize(self, pod: Pod, container: AnyContainer, instance: ContainerInstance) -> None:
+        self._put(replace(instance, resources=container.resources))
 
-    async def stop(self, run: Run, grace_seconds: int) -> None:
-        self._put(replace(run, finished_at=self._runtime.clock.now(), reason="Completed"))
+    async def stop(self, instance: ContainerInstance, grace_seconds: int) -> None:
+        self._put(replace(instance, finished_at=self._runtime.clock.now(), reason="Completed"))
 
-    def _put(self, run: Run) -> None:
-        self._runs[run.name] = tuple(run if other.id == run.id else other for other in self._runs[run.name])
+    def _put(self, instance: ContainerInstance) -> None:
+        self._instances[instance.name] = tuple(
+            instance if other.id == instance.id else other for other in self._instances[instance.name]
+        )
 
-    async def discard(self, run: Run) -> None:
-        self._runs[run.name] = tuple(other for other in self._runs[run.name] if other.id != run.id)
+    async def discard(self, instance: ContainerInstance) -> None:
+        self._instances[instance.name] = tuple(
+            other for other in self._instances[instance.name] if other.id != instance.id
+        )
 
     async def stop_sandbox(self) -> None:
         if self._sandbox:
@@ -163,16 +174,16 @@ class SimulatedPod(RuntimePod):
         """It holds nothing but its address."""
 
     async def remove(self) -> None:
-        self._runs.clear()
+        self._instances.clear()
 
-    async def logs(self, run: Run, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]:
-        text = f"This pod is simulated: {run.image} did not run, so it wrote nothing. {_REMEDY}\n"
-        yield [LogEntry(f"{run.started_at:%Y-%m-%dT%H:%M:%S.%f}000Z", text.encode())]
+    async def logs(self, instance: ContainerInstance, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]:
+        text = f"This pod is simulated: {instance.image} did not run, so it wrote nothing. {_REMEDY}\n"
+        yield [LogEntry(f"{instance.started_at:%Y-%m-%dT%H:%M:%S.%f}000Z", text.encode())]
 
-    async def execute(self, run: Run, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
+    async def execute(self, instance: ContainerInstance, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
         raise RuntimeFailure(_NOTICE)
 
-    async def stream_url(self, run: Run, stream: Stream) -> str:
+    async def stream_url(self, instance: ContainerInstance, stream: StreamOptions) -> str:
         raise RuntimeFailure(_NOTICE)
 
     async def port_forward_url(self, ports: Sequence[int]) -> str:

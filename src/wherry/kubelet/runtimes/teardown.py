@@ -8,17 +8,17 @@ from wherry.clock import RealClock
 from wherry.host import processes
 from wherry.host.cgroups import Cgroups
 from wherry.host.mounts import remove_tree, unmount_all
+from wherry.kubelet.container.runtime import RuntimeFailure, progress
+from wherry.kubelet.cri.client import EXITED, OWNER, READY, RUNNING, Cri
+from wherry.kubelet.kuberuntime.shutdown import stop_pods
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.base import RuntimeFailure, progress
-from wherry.kubelet.runtimes.cri.client import EXITED, OWNER, READY, RUNNING, Cri
 from wherry.kubelet.runtimes.daemon import Containerd
-from wherry.kubelet.runtimes.stopping import stop_pods
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
 
-async def dismantle(layout: Layout, socket: Path, *, is_own: bool, gracefully: bool) -> None:
+async def clean_up(layout: Layout, socket: Path, *, is_own: bool, gracefully: bool) -> None:
     cgroups = Cgroups()
     with Cri(socket) as cri:
         containerd = Containerd(layout, cri, Tasks(RealClock()))

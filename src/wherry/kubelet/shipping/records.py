@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from wherry.api.values import Json
-from wherry.kubelet.runtimes.cri.logs import parse
+from wherry.kubelet.cri.logs import parse
 
 # OpenTelemetry's names for the labels.
 _ATTRIBUTES = {
@@ -22,24 +22,24 @@ _ATTRIBUTES = {
 }
 
 
-class Record(NamedTuple):
+class LogRecord(NamedTuple):
     time: str  # RFC 3339, in UTC, with nine digits after the point.
     labels: Mapping[str, str]
     message: str
 
 
-def records_in(block: bytes, labels: Mapping[str, str], now: datetime) -> Iterator[Record]:
+def records_in(block: bytes, labels: Mapping[str, str], now: datetime) -> Iterator[LogRecord]:
     """A line that does not tell its time as a container's does is given the present one."""
     present = f"{now:%Y-%m-%dT%H:%M:%S.%f}000Z"
     begun: dict[bytes, tuple[str, bytearray]] = {}  # By stream: the runtime cuts a long line into parts.
 
-    def finished(stream: bytes) -> Record:
+    def finished(stream: bytes) -> LogRecord:
         time, text = begun.pop(stream)
-        return Record(time, {**labels, "stream": stream.decode()}, text.decode(errors="replace").removesuffix("\n"))
+        return LogRecord(time, {**labels, "stream": stream.decode()}, text.decode(errors="replace").removesuffix("\n"))
 
     for line in block.removesuffix(b"\n").split(b"\n"):
         if "container" not in labels or not (entry := parse(line)):
-            yield Record(present, labels, line.decode(errors="replace"))
+            yield LogRecord(present, labels, line.decode(errors="replace"))
             continue
         stream = line.split(b" ", 2)[1]
         begun.setdefault(stream, (entry.time, bytearray()))[1].extend(entry.text)
@@ -48,7 +48,7 @@ def records_in(block: bytes, labels: Mapping[str, str], now: datetime) -> Iterat
     yield from map(finished, list(begun))
 
 
-def as_json_lines(records: Sequence[Record]) -> bytes:
+def as_json_lines(records: Sequence[LogRecord]) -> bytes:
     return b"".join(
         msgspec.json.encode({"time": each.time, **each.labels, "message": each.message}) + b"\n" for each in records
     )
@@ -58,7 +58,7 @@ def _attributes(labels: Mapping[str, str]) -> Json:
     return [{"key": _ATTRIBUTES[name], "value": {"stringValue": value}} for name, value in labels.items()]
 
 
-def _log_record(record: Record) -> Json:
+def _log_record(record: LogRecord) -> Json:
     seconds = int(datetime.fromisoformat(record.time[:19] + "Z").timestamp())
     return {
         "timeUnixNano": f"{seconds}{record.time[20:29]}",
@@ -67,11 +67,11 @@ def _log_record(record: Record) -> Json:
     }
 
 
-def _origin(record: Record) -> dict[str, str]:
+def _origin(record: LogRecord) -> dict[str, str]:
     return {name: value for name, value in record.labels.items() if name != "stream"}
 
 
-def as_otlp(records: Sequence[Record]) -> bytes:
+def as_otlp(records: Sequence[LogRecord]) -> bytes:
     """An ExportLogsServiceRequest, in JSON."""
     logs = [
         {"resource": {"attributes": _attributes(origin)}, "scopeLogs": [{"logRecords": list(map(_log_record, group))}]}

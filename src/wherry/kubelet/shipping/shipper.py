@@ -9,9 +9,9 @@ from pathlib import Path
 
 from wherry.host.inotify import watching
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.shipping.records import Record, records_in
+from wherry.kubelet.shipping.records import LogRecord, records_in
 from wherry.kubelet.shipping.sinks import Sink
-from wherry.kubelet.shipping.tails import Source, Tails
+from wherry.kubelet.shipping.tails import LogSource, Tails
 from wherry.tasks import Signal, Tasks
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Shipper:
     def __init__(self, tasks: Tasks, sink: Sink, node_name: str, layout: Layout, own_log: Path | None) -> None:
         self._tasks, self._sink, self._node_name, self._layout = tasks, sink, node_name, layout
         self._plain = {"runtime": layout.containerd / "containerd.log"} | ({"node": own_log} if own_log else {})
-        self._changed, self._has_complained = Signal(tasks), False
+        self._changed, self._has_warned = Signal(tasks), False
         tasks.spawn(self._run(), "log shipper")
 
     async def _run(self) -> None:
@@ -37,35 +37,35 @@ class Shipper:
                     if records := await asyncio.to_thread(self._gather, tails, watch):
                         await self._deliver(records)
                         await asyncio.to_thread(tails.remember)
-                        self._has_complained = False
+                        self._has_warned = False
                         continue
                 except OSError as error:
-                    self._complain(error)
+                    self._warn_once(error)
                 await self._changed.wait()
                 await self._tasks.sleep(_GATHERING_SECONDS)
 
-    def _gather(self, tails: Tails, watch: Callable[[Path], None]) -> list[Record]:
+    def _gather(self, tails: Tails, watch: Callable[[Path], None]) -> list[LogRecord]:
         tails.follow(self._files(watch))
         now = self._tasks.clock.now()
         return [record for source, block in tails.read() for record in records_in(block, source.labels, now)]
 
-    async def _deliver(self, records: Sequence[Record]) -> None:
+    async def _deliver(self, records: Sequence[LogRecord]) -> None:
         pause = _GATHERING_SECONDS
         while True:
             try:
                 return await self._sink(records)
             except OSError as error:
-                self._complain(error)
+                self._warn_once(error)
             await self._tasks.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def _complain(self, error: OSError) -> None:
+    def _warn_once(self, error: OSError) -> None:
         """Only once, since the complaint is itself a line to ship."""
-        if not self._has_complained:
-            self._has_complained = True
+        if not self._has_warned:
+            self._has_warned = True
             log.warning("logs cannot be shipped for now, and will be tried again: %s", error)
 
-    def _files(self, watch: Callable[[Path], None]) -> Iterator[tuple[Path, Source]]:
+    def _files(self, watch: Callable[[Path], None]) -> Iterator[tuple[Path, LogSource]]:
         """Of each source, the oldest first."""
 
         def entries(folder: Path) -> list[Path]:
@@ -75,12 +75,12 @@ class Shipper:
             return []
 
         for name, live in self._plain.items():
-            present, source = entries(live.parent), Source(live, {"source": name, "node": self._node_name})
+            present, source = entries(live.parent), LogSource(live, {"source": name, "node": self._node_name})
             yield from ((file, source) for file in (Path(f"{live}.1"), live) if file in present)
         for pod in entries(self._layout.logs):
             labels = dict(zip(("namespace", "pod", "uid"), pod.name.split("_"), strict=False))
             for folder in entries(pod):
-                source = Source(
+                source = LogSource(
                     folder, {"source": "container", "node": self._node_name, **labels, "container": folder.name}
                 )
                 matches = filter(None, (_CONTAINER_LOG.fullmatch(file.name) for file in entries(folder)))

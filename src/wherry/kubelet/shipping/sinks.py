@@ -12,24 +12,24 @@ from pathlib import Path
 
 import aiohttp
 
-from wherry.kubelet.runtimes.base import RuntimeFailure
+from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.settings import LogShipping
-from wherry.kubelet.shipping.records import Record, as_json_lines, as_otlp
+from wherry.kubelet.shipping.records import LogRecord, as_json_lines, as_otlp
 from wherry.pki import tls
 
 log = logging.getLogger(__name__)
-Sink = Callable[[Sequence[Record]], Awaitable[None]]
+Sink = Callable[[Sequence[LogRecord]], Awaitable[None]]
 """Raises OSError if it should be tried again."""
 
 _SECONDS = 30
-_HOPELESS = (400, 413)  # The fault is in these very records, which would hold up all later ones.
+_NOT_RETRIED = (400, 413)  # The fault is in these very records, which would hold up all later ones.
 
 
 @asynccontextmanager
 async def open_sink(settings: LogShipping) -> AsyncIterator[Sink]:
     """Raises RuntimeFailure."""
 
-    async def append(records: Sequence[Record]) -> None:
+    async def append(records: Sequence[LogRecord]) -> None:
         await asyncio.to_thread(_append, settings.file, records)
 
     try:
@@ -46,7 +46,7 @@ async def open_sink(settings: LogShipping) -> AsyncIterator[Sink]:
         yield partial(_post, session, settings.otlp, trust)
 
 
-def _append(path: str, records: Sequence[Record]) -> None:
+def _append(path: str, records: Sequence[LogRecord]) -> None:
     """The file is opened each time, so that it can be rotated by a mere rename."""
     with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         size, lines = file.tell(), as_json_lines(records)
@@ -56,14 +56,14 @@ def _append(path: str, records: Sequence[Record]) -> None:
         os.fsync(file.fileno())
 
 
-async def _post(session: aiohttp.ClientSession, url: str, trust: ssl.SSLContext, records: Sequence[Record]) -> None:
+async def _post(session: aiohttp.ClientSession, url: str, trust: ssl.SSLContext, records: Sequence[LogRecord]) -> None:
     body = io.BytesIO(await asyncio.to_thread(as_otlp, records))
     try:
         async with session.post(url, data=body, ssl=trust, allow_redirects=False) as reply:
             answer = f"the receiver answered {reply.status}: {await reply.content.read(200)!r}"
     except (aiohttp.ClientError, TimeoutError) as error:
         raise OSError(str(error) or "the receiver did not answer in time") from None
-    if reply.status in _HOPELESS:
+    if reply.status in _NOT_RETRIED:
         log.warning("%d lines of logs are dropped, because %s", len(records), answer)
     elif reply.status // 100 != 2:
         raise OSError(answer)

@@ -19,35 +19,35 @@ BLOCK = 2**18
 _HEAD = 256  # An inode can be used again, so a file is also known by this many of its first bytes.
 
 
-class Source(NamedTuple):
+class LogSource(NamedTuple):
     """One log, which rotation may have spread over several files."""
 
     name: Path
     labels: Mapping[str, str]
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     offset: int = 0
     head: int = 0
 
 
 @dataclass
 class _Tail:
-    source: Source
+    source: LogSource
     descriptor: int
-    place: _Place
+    position: _Position
 
-    def place_at(self, offset: int) -> _Place:
-        return _Place(offset, zlib.crc32(os.pread(self.descriptor, min(offset, _HEAD), 0)))
+    def position_at(self, offset: int) -> _Position:
+        return _Position(offset, zlib.crc32(os.pread(self.descriptor, min(offset, _HEAD), 0)))
 
     def read(self) -> bytes:
         """Whole lines, unless one fills the block or can no longer be finished."""
         status = os.fstat(self.descriptor)
-        if status.st_size < self.place.offset or self.place_at(self.place.offset) != self.place:
-            self.place = _Place()
-        block = os.pread(self.descriptor, BLOCK, self.place.offset)
+        if status.st_size < self.position.offset or self.position_at(self.position.offset) != self.position:
+            self.position = _Position()
+        block = os.pread(self.descriptor, BLOCK, self.position.offset)
         end = block.rfind(b"\n") + 1 or (len(block) if len(block) == BLOCK or not status.st_nlink else 0)
-        self.place = self.place_at(self.place.offset + end)
+        self.position = self.position_at(self.position.offset + end)
         return block[:end]
 
 
@@ -57,16 +57,16 @@ class Tails:
     def __init__(self, record: Path) -> None:
         self._record = record
         self._tails: dict[int, _Tail] = {}  # By inode, as are the places. Of one source, the oldest comes first.
-        self._remembered: dict[int, _Place] = {}
+        self._remembered: dict[int, _Position] = {}
         self._lock = threading.Lock()  # A thread can outlast the task that waited for it.
         try:
-            self._remembered = msgspec.json.decode(record.read_bytes(), type=dict[int, _Place])
+            self._remembered = msgspec.json.decode(record.read_bytes(), type=dict[int, _Position])
         except FileNotFoundError:
             pass
         except msgspec.DecodeError as error:
             log.warning("%s cannot be read, so logs are shipped from their start: %s", record, error)
 
-    def follow(self, files: Iterable[tuple[Path, Source]]) -> None:
+    def follow(self, files: Iterable[tuple[Path, LogSource]]) -> None:
         with self._lock:
             for path, source in files:
                 with suppress(FileNotFoundError):
@@ -74,26 +74,26 @@ class Tails:
                         self._open(path, source)
             self._remembered = {}
 
-    def _open(self, path: Path, source: Source) -> None:
+    def _open(self, path: Path, source: LogSource) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         inode = os.fstat(descriptor).st_ino
         if inode in self._tails:
             os.close(descriptor)
         else:
-            self._tails[inode] = _Tail(source, descriptor, self._remembered.get(inode, _Place()))
+            self._tails[inode] = _Tail(source, descriptor, self._remembered.get(inode, _Position()))
 
-    def read(self) -> list[tuple[Source, bytes]]:
+    def read(self) -> list[tuple[LogSource, bytes]]:
         """Less than two blocks in all. Sources take turns, so that a busy one holds up no other."""
         with self._lock:
-            found: dict[Path, tuple[Source, bytes]] = {}
-            room = BLOCK
+            found: dict[Path, tuple[LogSource, bytes]] = {}
+            bytes_left = BLOCK
             for inode, tail in list(self._tails.items()):
-                if room <= 0 or tail.source.name in found:
+                if bytes_left <= 0 or tail.source.name in found:
                     continue
                 is_deleted = not os.fstat(tail.descriptor).st_nlink
                 if block := tail.read():
                     found[tail.source.name] = tail.source, block
-                    room -= len(block)
+                    bytes_left -= len(block)
                 elif is_deleted:
                     os.close(self._tails.pop(inode).descriptor)
             self._tails = dict(sorted(self._tails.items(), key=lambda each: each[1].source.name in found))
@@ -103,7 +103,9 @@ class Tails:
         """All that was read has been shipped."""
         with self._lock:
             if self._tails:
-                write_private(self._record, msgspec.json.encode({key: tail.place for key, tail in self._tails.items()}))
+                write_private(
+                    self._record, msgspec.json.encode({key: tail.position for key, tail in self._tails.items()})
+                )
 
     def close(self) -> None:
         with self._lock:

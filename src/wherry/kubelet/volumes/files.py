@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from wherry.host import mounts
-from wherry.kubelet.pods.projection import File
+from wherry.kubelet.container.projection import File
 
 _DATA = "..data"
 

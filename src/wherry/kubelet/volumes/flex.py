@@ -35,8 +35,8 @@ async def mount(
     secret: Mapping[str, bytes],
 ) -> bool:
     """Safe to repeat. True if it is for the node to apply `fsGroup`."""
-    abilities = (await _call(folder, source.driver, "init")).get("capabilities", {})
-    if abilities.get("attach", True):
+    features = (await _call(folder, source.driver, "init")).get("capabilities", {})
+    if features.get("attach", True):
         raise OSError(f"the Flexvolume driver {source.driver} needs attaching, which wherry does only for CSI")
     group = pod.spec.security_context.fs_group if pod.spec.security_context else None
     standard = {
@@ -53,7 +53,7 @@ async def mount(
     options = {**source.options, **{f"kubernetes.io/{key}": value for key, value in standard.items()}}
     if not mounts.is_mounted(target):
         await _call(folder, source.driver, "mount", target, json.dumps(options))
-    return bool(abilities.get("fsGroup", True)) and not source.read_only
+    return bool(features.get("fsGroup", True)) and not source.read_only
 
 
 async def unmount(folder: str, driver: str, target: Path) -> None:

@@ -8,13 +8,13 @@ from dns.rcode import Rcode
 from dns.rdatatype import RdataType
 from dns.rdtypes.ANY.SOA import SOA
 
-from wherry.network.dns.messages import Answer, Question, Record
+from wherry.network.dns.messages import Answer, Question, ResourceRecord
 
 _LONGEST = 30
 _LARGEST_ANSWER = 4096  # In bytes, roughly.
 
 
-def _records(answer: Answer) -> list[Record]:
+def _records(answer: Answer) -> list[ResourceRecord]:
     return [*answer.records, *answer.authority, *answer.additional]
 
 
@@ -28,7 +28,7 @@ def _lifetime(question: Question, answer: Answer) -> int:
 
 
 def _lasting(answer: Answer, seconds: int) -> Answer:
-    def section(records: Sequence[Record]) -> list[Record]:
+    def section(records: Sequence[ResourceRecord]) -> list[ResourceRecord]:
         return [record._replace(ttl=seconds) for record in records]
 
     return Answer(answer.code, section(answer.records), section(answer.authority), section(answer.additional))

@@ -10,7 +10,7 @@ from wherry.api.types.discovery import EndpointPort, EndpointSlice
 from wherry.client.context import Informers
 
 
-class Host(NamedTuple):
+class EndpointHost(NamedTuple):
     """One address of an endpoint that may be published."""
 
     address: str
@@ -39,10 +39,12 @@ def _addresses(part: EndpointSlice) -> list[str]:
     return [_canonical(address) for each in part.endpoints for address in each.addresses] if _owner(part) else []
 
 
-def _hosts(service: Service, part: EndpointSlice) -> Iterator[Host]:
+def _hosts(service: Service, part: EndpointSlice) -> Iterator[EndpointHost]:
     for endpoint in part.endpoints:
         if endpoint.conditions.ready is not False or service.spec.publish_not_ready_addresses:
-            yield from (Host(_canonical(address), endpoint.hostname, part.ports) for address in endpoint.addresses)
+            yield from (
+                EndpointHost(_canonical(address), endpoint.hostname, part.ports) for address in endpoint.addresses
+            )
 
 
 class Directory:
@@ -61,13 +63,13 @@ class Directory:
     def has_services(self, namespace: str) -> bool:
         return namespace in self._services_in
 
-    def hosts(self, service: Service) -> list[Host]:
+    def hosts(self, service: Service) -> list[EndpointHost]:
         return [host for part in self._slices_of[service.key] for host in _hosts(service, part)]
 
     def services_at(self, address: str) -> list[Service]:
         return self._services_at[address]
 
-    def hosts_at(self, address: str) -> Iterator[tuple[Service, Host]]:
+    def hosts_at(self, address: str) -> Iterator[tuple[Service, EndpointHost]]:
         for part in self._slices_at[address]:
             for namespace, name in _owner(part):
                 if service := self.service(name, namespace):

@@ -20,14 +20,14 @@ from wherry.tasks import Tasks
 log = logging.getLogger(__name__)
 _SECONDS_IN_ALL = 4.5  # A C library gives up after five.
 _MOST_AT_ONCE = 256  # Each holds a descriptor.
-_SECONDS_SHUNNED = 60
+_SECONDS_SKIPPED = 60
 
 
 @dataclass(eq=False)
 class _Resolver:
     address: Address
     probe: Name | None = None  # A name that only this resolver has been told. If we are asked for it, there is a loop.
-    shunned_until: float = 0
+    skipped_until: float = 0
 
 
 class Forwarder:
@@ -53,12 +53,12 @@ class Forwarder:
 
     def _trusted(self) -> list[_Resolver]:
         now = self._clock.now().timestamp()
-        return [resolver for resolver in self._resolvers if resolver.shunned_until <= now]
+        return [resolver for resolver in self._resolvers if resolver.skipped_until <= now]
 
     def _is_own_probe(self, name: Name) -> bool:
         for resolver in self._resolvers:
             if resolver.probe == name:
-                resolver.probe, resolver.shunned_until = None, self._clock.now().timestamp() + _SECONDS_SHUNNED
+                resolver.probe, resolver.skipped_until = None, self._clock.now().timestamp() + _SECONDS_SKIPPED
                 log.error(
                     "the resolver %s sends queries back to the cluster's DNS, and is passed over. "
                     "Point it, or the machine's resolv.conf, at another server",

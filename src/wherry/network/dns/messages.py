@@ -23,7 +23,7 @@ _HEADER = struct.Struct("!6H")
 _OPCODE = 0x7800
 
 
-class Record(NamedTuple):
+class ResourceRecord(NamedTuple):
     name: Name
     ttl: int
     data: Rdata
@@ -31,15 +31,15 @@ class Record(NamedTuple):
 
 class Answer(NamedTuple):
     code: Rcode = Rcode.NOERROR
-    records: Sequence[Record] = ()
-    authority: Sequence[Record] = ()
-    additional: Sequence[Record] = ()
+    records: Sequence[ResourceRecord] = ()
+    authority: Sequence[ResourceRecord] = ()
+    additional: Sequence[ResourceRecord] = ()
     is_authoritative: bool = False
 
     @staticmethod
     def of(reply: dns.message.Message) -> "Answer":
-        def records(section: Iterable[dns.rrset.RRset]) -> list[Record]:
-            return [Record(group.name, group.ttl, data) for group in section for data in group]
+        def records(section: Iterable[dns.rrset.RRset]) -> list[ResourceRecord]:
+            return [ResourceRecord(group.name, group.ttl, data) for group in section for data in group]
 
         return Answer(reply.rcode(), records(reply.answer), records(reply.authority), records(reply.additional))
 
@@ -107,7 +107,7 @@ def datagram_size(query: dns.message.Message) -> int:
 def render(query: dns.message.Message, answer: Answer, size: int) -> bytes:
     """What does not fit is cut off record by record: a client that never turns to TCP still gets some addresses."""
 
-    def section(records: Sequence[Record]) -> list[dns.rrset.RRset]:
+    def section(records: Sequence[ResourceRecord]) -> list[dns.rrset.RRset]:
         return [dns.rrset.from_rdata(*record) for record in records[: size // _SMALLEST_RECORD + 1]]
 
     reply = dns.message.make_response(query, recursion_available=True, our_payload=LARGEST_DATAGRAM, pad=0)

@@ -18,7 +18,7 @@ from wherry.network.dns import messages
 from wherry.network.dns.directory import Directory
 from wherry.network.dns.exchange import framed, read_frame
 from wherry.network.dns.forwarding import Forwarder
-from wherry.network.dns.messages import FAILURE, Answer, Question, Record
+from wherry.network.dns.messages import FAILURE, Answer, Question, ResourceRecord
 from wherry.network.dns.zone import Zone
 
 _Later = Callable[[], Awaitable[bytes]]
@@ -100,9 +100,9 @@ class DnsServer:
             quietest.transport.abort()
         self._connections[writer] = None
         writer.transport.set_write_buffer_limits(0)  # So a reply that has been drained survives an abort.
-        self._tasks.spawn(self._converse(reader, writer), "a DNS connection")
+        self._tasks.spawn(self._serve_connection(reader, writer), "a DNS connection")
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with self._tasks.idle(), suppress(OSError, EOFError):
             while writer in self._connections:
                 self._connections[writer] = self._connections.pop(writer)
@@ -138,12 +138,12 @@ class DnsServer:
 
         return later
 
-    def _follow(self, question: Question) -> tuple[list[Record], Question, Answer | None]:
+    def _follow(self, question: Question) -> tuple[list[ResourceRecord], Question, Answer | None]:
         """The cluster's CNAMEs on the way, the question that they lead to, and its answer if that is ours."""
-        aliases: list[Record] = []
+        aliases: list[ResourceRecord] = []
         while answer := self._zone.answer(question.name, question.type):
             match answer.records:
-                case [Record(data=CNAME(target=target)) as alias] if question.type not in _NOT_FOLLOWED:
+                case [ResourceRecord(data=CNAME(target=target)) as alias] if question.type not in _NOT_FOLLOWED:
                     if len(aliases) == _LONGEST_CHAIN:
                         return [], question, FAILURE
                     aliases.append(alias)
@@ -153,7 +153,7 @@ class DnsServer:
         return aliases, question, None
 
 
-def _behind(aliases: Sequence[Record], answer: Answer) -> Answer:
+def _behind(aliases: Sequence[ResourceRecord], answer: Answer) -> Answer:
     """The Service exists whatever became of its target, so the client's search ends here."""
     if not aliases:
         return answer

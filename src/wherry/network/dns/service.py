@@ -12,7 +12,7 @@ _NAME, _NAMESPACE = "kube-dns", "kube-system"
 _MANAGER = "app.kubernetes.io/managed-by"
 
 
-async def offer(client: Client, address: str) -> None:
+async def install(client: Client, address: str) -> None:
     if await client.find(Service, _NAME, _NAMESPACE):
         return
     labels = {"k8s-app": _NAME, "kubernetes.io/cluster-service": "true", _MANAGER: "wherry"}
@@ -26,7 +26,7 @@ async def offer(client: Client, address: str) -> None:
         )
 
 
-async def withdraw(client: Client) -> None:
+async def uninstall(client: Client) -> None:
     service = await client.find(Service, _NAME, _NAMESPACE)
     if service and service.metadata.labels.get(_MANAGER) == "wherry":
         await client.delete(service)

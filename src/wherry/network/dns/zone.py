@@ -17,8 +17,8 @@ from dns.rdatatype import RdataType
 from wherry.api.types.core import Service, ServicePort
 from wherry.api.types.discovery import EndpointPort
 from wherry.frozen import Frozen
-from wherry.network.dns.directory import Directory, Host, cluster_addresses
-from wherry.network.dns.messages import Answer, Record
+from wherry.network.dns.directory import Directory, EndpointHost, cluster_addresses
+from wherry.network.dns.messages import Answer, ResourceRecord
 
 TTL = 5  # Asking again is cheap: the server is on the pod's own node.
 _SPECIFICATION = "1.1.0"
@@ -32,7 +32,7 @@ class _Target(NamedTuple):
     ports: Sequence[ServicePort | EndpointPort]
 
     @staticmethod
-    def of(host: Host) -> "_Target":
+    def of(host: EndpointHost) -> "_Target":
         return _Target(host.hostname or host.address.replace(".", "-").replace(":", "-"), host.address, host.ports)
 
 
@@ -40,7 +40,7 @@ class _Found(NamedTuple):
     """A name that exists, though perhaps only because there are names below it."""
 
     data: Iterable[Rdata] = ()
-    additional: Sequence[Record] = ()
+    additional: Sequence[ResourceRecord] = ()
 
 
 def _data(type: RdataType, *fields: object) -> Rdata:
@@ -82,7 +82,7 @@ class Zone(Frozen):
         elif not (found := self._reverse(name)):
             return None
         records = [
-            Record(name, TTL, data)
+            ResourceRecord(name, TTL, data)
             for data in (found.data if found else ())
             if type == RdataType.ANY or data.rdtype in (type, RdataType.CNAME)
         ]
@@ -90,7 +90,7 @@ class Zone(Frozen):
             return Answer(records=records, additional=found.additional, is_authoritative=True)
         apex = self.origin if name.is_subdomain(self.origin) else name.split(3)[1]
         code = Rcode.NOERROR if found else Rcode.NXDOMAIN
-        return Answer(code, authority=[Record(apex, TTL, self._start())], is_authoritative=True)
+        return Answer(code, authority=[ResourceRecord(apex, TTL, self._start())], is_authoritative=True)
 
     def _name(self, *labels: str) -> Name:
         return Name([*filter(None, labels), *self.origin.labels])
@@ -143,7 +143,7 @@ class Zone(Frozen):
         addresses = dict.fromkeys((each.label, each.address) for each in targets)
         return _Found(
             [_data(RdataType.SRV, 0, weight, port, names[label]) for label, port in places],
-            [Record(names[label], TTL, _address(address)) for label, address in addresses],
+            [ResourceRecord(names[label], TTL, _address(address)) for label, address in addresses],
         )
 
     def _reverse(self, name: Name) -> _Found | None:

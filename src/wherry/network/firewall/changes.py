@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from wherry.host import netlink
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_NEWS_OF_RULES = 1 << 6  # NFNLGRP_NFTABLES
-_NEWS_BYTES = 2**24
+_RULE_NOTIFICATIONS = 1 << 6  # NFNLGRP_NFTABLES
+_BUFFER_BYTES = 2**24
 _IPT_SO_GET_INFO, _INFO_BYTES = 64, 84  # A table's name, its hooks' offsets, its number of rules and its size.
 
 
@@ -19,14 +19,14 @@ class Notifications:
     def __init__(self, mention: str) -> None:
         """`mention` is in the name of every table or chain of ours."""
         self._mention = mention.encode()
-        self._news = netlink.subscribe(netlink.NETFILTER, _NEWS_OF_RULES, _NEWS_BYTES)
+        self._notifications = netlink.subscribe(netlink.NETFILTER, _RULE_NOTIFICATIONS, _BUFFER_BYTES)
         self._own_writes = 0
 
     def count_own_write(self) -> None:
         self._own_writes += 1
 
     async def wait(self) -> None:
-        await netlink.news_on(self._news)
+        await netlink.wait_readable(self._notifications)
 
     def has_another_written(self) -> bool | None:
         """Tell whether one has since the last call. None if notifications were lost, so that it is not known."""
@@ -34,7 +34,7 @@ class Notifications:
         is_whole = True
         while True:
             try:
-                writers |= {each.sender for each in netlink.receive(self._news) if self._mention in each.body}
+                writers |= {each.sender for each in netlink.receive(self._notifications) if self._mention in each.body}
             except BlockingIOError:
                 break
             except OSError as error:
@@ -47,7 +47,7 @@ class Notifications:
         return False if is_whole else None
 
     def close(self) -> None:
-        self._news.close()
+        self._notifications.close()
 
 
 def legacy_shape(tables: Iterable[str]) -> list[bytes]:

@@ -8,7 +8,7 @@ from wherry.frozen import Frozen
 from wherry.host.processes import output_of
 from wherry.network.firewall import iptables, nftables
 from wherry.network.firewall.rules import Rules
-from wherry.network.firewall.table import Table
+from wherry.network.firewall.table import FirewallTable
 from wherry.tasks import Tasks
 
 K = TypeVar("K", bound=Hashable)
@@ -35,10 +35,10 @@ class Firewall(Frozen):
     def is_nftables(self) -> bool:
         return self.program == NFTABLES
 
-    def table(self, tasks: Tasks, purpose: Purpose, fixed: Rules) -> "Table[K]":
+    def table(self, tasks: Tasks, purpose: Purpose, fixed: Rules) -> "FirewallTable[K]":
         if self.is_nftables:
-            return Table(tasks, nftables.Nftables(f"{self.tag}-{purpose}"), fixed, purpose)
-        return Table(tasks, self._iptables(purpose, tasks), fixed, purpose)
+            return FirewallTable(tasks, nftables.Nftables(f"{self.tag}-{purpose}"), fixed, purpose)
+        return FirewallTable(tasks, self._iptables(purpose, tasks), fixed, purpose)
 
     def _iptables(self, purpose: Purpose, tasks: Tasks) -> iptables.Iptables:
         return iptables.Iptables(self.program, f"{self.tag}-{_LETTERS[purpose]}", tasks)
@@ -58,15 +58,15 @@ async def _try_nftables() -> str:
 
 
 async def _try_iptables() -> str:
-    complaint = OSError("iptables is not installed")
+    last_error = OSError("iptables is not installed")
     for program in await iptables.variants():
         try:
             await output_of(program, "--wait", "-t", "nat", "-S", "POSTROUTING")
         except OSError as error:
-            complaint = error
+            last_error = error
         else:
             return program
-    raise complaint
+    raise last_error
 
 
 async def choose(wanted: str, tag: str) -> Firewall | None:

@@ -82,12 +82,12 @@ class Iptables:
         self._program, self._prefix, self._tasks = program, name.upper(), tasks
         self._expected = 0  # How many rules of ours the kernel should hold.
         self._tables: list[str] = []  # Those that hold any.
-        self._news: Notifications | None = None  # Of the nftables variant.
+        self._notifications: Notifications | None = None  # Of the nftables variant.
         self._shape: list[bytes] = []  # Of the legacy variant's tables, when they were last found intact.
 
     async def rewrite(self, rules: Rules) -> None:
-        if not self._news and not await _is_legacy(self._program):
-            self._news = Notifications(self._prefix)
+        if not self._notifications and not await _is_legacy(self._program):
+            self._notifications = Notifications(self._prefix)
         await self._replace(rules)
 
     async def remove(self) -> None:
@@ -113,18 +113,18 @@ class Iptables:
             await output_of(f"{self._program}-restore", "--wait", "--noflush", stdin=text.encode())
             self._expected += _count(new) - _count(old)
             self._tables = sorted({*self._tables, *tables})
-            if self._news:
-                self._news.count_own_write()
+            if self._notifications:
+                self._notifications.count_own_write()
 
-    async def rehearse(self, rules: Rules) -> None:
+    async def dry_run(self, rules: Rules) -> None:
         """In chains that nothing leads to, as `--test` would not ask the kernel."""
         stage = Iptables(self._program, self._prefix.replace("-", "_"), self._tasks)
         await stage._replace({slot: text for slot, text in rules.items() if slot.kind != "hook"})
         await stage.remove()
 
-    async def suspicion(self) -> None:
-        if self._news:
-            await self._news.wait()
+    async def wait_for_change(self) -> None:
+        if self._notifications:
+            await self._notifications.wait()
             return
         await self._tasks.sleep(_LOOK_SECONDS)
         with suppress(OSError):  # `is_intact` will say why.
@@ -132,13 +132,13 @@ class Iptables:
                 await self._tasks.sleep(_LOOK_SECONDS)
 
     async def is_intact(self) -> bool:
-        if self._news and (verdict := self._news.has_another_written()) is not None:
-            return not verdict
-        shape = [] if self._news else legacy_shape(self._tables)
+        if self._notifications and (has_changed := self._notifications.has_another_written()) is not None:
+            return not has_changed
+        shape = [] if self._notifications else legacy_shape(self._tables)
         held = sum(line.startswith("-A ") and self._prefix in line for _, line in await saved(self._program))
         self._shape = shape
         return held == self._expected
 
     def close(self) -> None:
-        if self._news:
-            self._news.close()
+        if self._notifications:
+            self._notifications.close()

@@ -59,35 +59,35 @@ class Nftables:
 
     def __init__(self, name: str) -> None:
         self._table, self._mention = f"ip {name}", f"{name}\0"
-        self._news: Notifications | None = None
+        self._notifications: Notifications | None = None
 
     async def rewrite(self, rules: Rules) -> None:
-        self._news = self._news or Notifications(self._mention)
+        self._notifications = self._notifications or Notifications(self._mention)
         await self._write(self._anew(rules))
 
     def _anew(self, rules: Rules) -> list[str]:
         return [*_deletion(self._table), f"add table {self._table}", *script(self._table, {}, rules)]
 
-    async def rehearse(self, rules: Rules) -> None:
+    async def dry_run(self, rules: Rules) -> None:
         await execute(self._anew(rules), "--check")
 
     async def change(self, old: Rules, new: Rules) -> None:
         await self._write(script(self._table, old, new))
 
     async def _write(self, lines: Iterable[str]) -> None:
-        assert self._news
+        assert self._notifications
         await execute(lines)
-        self._news.count_own_write()
+        self._notifications.count_own_write()
 
-    async def suspicion(self) -> None:
-        assert self._news
-        await self._news.wait()
+    async def wait_for_change(self) -> None:
+        assert self._notifications
+        await self._notifications.wait()
 
     async def is_intact(self) -> bool:
-        assert self._news
-        verdict = self._news.has_another_written()
-        return self._table in await execute(["list tables"]) if verdict is None else not verdict
+        assert self._notifications
+        has_changed = self._notifications.has_another_written()
+        return self._table in await execute(["list tables"]) if has_changed is None else not has_changed
 
     def close(self) -> None:
-        if self._news:
-            self._news.close()
+        if self._notifications:
+            self._notifications.close()

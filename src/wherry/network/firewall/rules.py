@@ -43,10 +43,10 @@ class Dialect(Protocol):
     async def change(self, old: Rules, new: Rules) -> None:
         """Both hold only the slots that differ."""
 
-    async def rehearse(self, rules: Rules) -> None:
+    async def dry_run(self, rules: Rules) -> None:
         """Raise as `rewrite` would, and change nothing that a packet meets."""
 
-    async def suspicion(self) -> None:
+    async def wait_for_change(self) -> None:
         """Return when `is_intact` is worth asking."""
 
     async def is_intact(self) -> bool: ...

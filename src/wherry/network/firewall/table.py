@@ -1,4 +1,4 @@
-"""`Table`: a set of rules that the kernel is kept true to, by the smallest change."""
+"""`FirewallTable`: a set of rules that the kernel is kept true to, by the smallest change."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ def _together(*parts: Rules) -> Rules:
     return {slot: text for rules in parts for slot, text in rules.items()}
 
 
-class Table(Generic[K]):
+class FirewallTable(Generic[K]):
     """Fixed rules, and a part for each key. Parts may share a slot, if they agree on what is in it.
 
     Until the first `flush` the kernel keeps what an earlier process left, so that traffic flows on across a restart.
@@ -29,9 +29,9 @@ class Table(Generic[K]):
         self._parts: dict[K, Rules] = {}  # As written.
         self._users: Counter[Slot] = Counter()
         self._pending: dict[K, Rules] = {}
-        self._is_true = False  # Whether the kernel is known to hold `_parts`.
+        self._is_in_sync = False  # Whether the kernel is known to hold `_parts`.
         self._is_guarded = False
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._fallback: Callable[[K], Rules] = lambda _: {}
 
     def fall_back_on(self, fallback: Callable[[K], Rules]) -> None:
@@ -43,10 +43,10 @@ class Table(Generic[K]):
 
     async def flush(self) -> dict[K, OSError]:
         """Returns the parts that the kernel refused. Raises OSError if it takes no rules at all."""
-        async with self._turn:
+        async with self._lock:
             taken = dict(self._pending)
             changes = {key: rules for key, rules in taken.items() if rules != self._parts.get(key, {})}
-            refused = await self._write_what_goes(changes) if changes or not self._is_true else {}
+            refused = await self._write_what_goes(changes) if changes or not self._is_in_sync else {}
             self._pending = {key: rules for key, rules in self._pending.items() if rules is not taken.get(key)}
         if not self._is_guarded:
             self._is_guarded = True
@@ -55,33 +55,33 @@ class Table(Generic[K]):
 
     async def _write_what_goes(self, changes: Mapping[K, Rules]) -> dict[K, OSError]:
         """Until one write succeeds whole, the kernel keeps what it has."""
-        for _ in range(2 if self._is_true else 1):  # A change can fail because someone has altered the table.
+        for _ in range(2 if self._is_in_sync else 1):  # A change can fail because someone has altered the table.
             try:
                 await self._write(changes)
             except OSError as error:
                 log.debug("rules for %s were refused: %s", self._purpose, error)
             else:
                 return {}
-        await self._dialect.rehearse(self._fixed)
-        refused = await self._culprits(list(changes.items()))
+        await self._dialect.dry_run(self._fixed)
+        refused = await self._find_refused(list(changes.items()))
         await self._write({**changes, **{key: self._fallback(key) for key in refused}})
         return refused
 
-    async def _culprits(self, parts: Sequence[tuple[K, Rules]]) -> dict[K, OSError]:
+    async def _find_refused(self, parts: Sequence[tuple[K, Rules]]) -> dict[K, OSError]:
         try:
-            await self._dialect.rehearse(_together(self._fixed, *(rules for _, rules in parts)))
+            await self._dialect.dry_run(_together(self._fixed, *(rules for _, rules in parts)))
         except OSError as error:
             if len(parts) < 2:
                 return {key: error for key, _ in parts}
-            return await self._culprits(parts[::2]) | await self._culprits(parts[1::2])
+            return await self._find_refused(parts[::2]) | await self._find_refused(parts[1::2])
         return {}
 
     async def _write(self, changes: Mapping[K, Rules]) -> None:
         before, after = _together(*(self._parts.get(key, {}) for key in changes)), _together(*changes.values())
         users = Counter(slot for rules in changes.values() for slot in rules)
         users.subtract(slot for key in changes for slot in self._parts.get(key, {}))
-        was_true, self._is_true = self._is_true, False
-        if was_true:
+        was_in_sync, self._is_in_sync = self._is_in_sync, False
+        if was_in_sync:
             unused = {slot for slot in before if not self._users[slot] + users[slot]}
             old = {slot: text for slot, text in before.items() if slot in unused or after.get(slot, text) != text}
             new = {slot: text for slot, text in after.items() if slot in old or not self._users[slot]}
@@ -89,7 +89,7 @@ class Table(Generic[K]):
                 await self._dialect.change(old, new)
         else:
             await self._dialect.rewrite(_together(self._fixed, *{**self._parts, **changes}.values()))
-        self._is_true = True
+        self._is_in_sync = True
         self._record(changes, users)
 
     def _record(self, changes: Mapping[K, Rules], users: Mapping[Slot, int]) -> None:
@@ -106,11 +106,11 @@ class Table(Generic[K]):
         failures = 0
         try:
             while True:
-                if self._is_true and not failures:
+                if self._is_in_sync and not failures:
                     with self._tasks.idle():
-                        await self._dialect.suspicion()
+                        await self._dialect.wait_for_change()
                 try:
-                    await self._mend()
+                    await self._repair()
                     failures = 0
                 except OSError as error:
                     log.error("the rules for %s cannot be restored: %s", self._purpose, error)
@@ -119,10 +119,10 @@ class Table(Generic[K]):
         finally:
             self._dialect.close()
 
-    async def _mend(self) -> None:
-        async with self._turn:
+    async def _repair(self) -> None:
+        async with self._lock:
             if not await self._dialect.is_intact():
                 log.warning("another program removed or altered the rules for %s. They are put back", self._purpose)
-                self._is_true = False
-            if not self._is_true:
+                self._is_in_sync = False
+            if not self._is_in_sync:
                 await self._write({})

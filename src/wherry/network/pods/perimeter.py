@@ -14,9 +14,9 @@ from wherry.network.firewall import iptables, nftables
 from wherry.network.firewall.choice import Firewall
 from wherry.network.firewall.nftables import any_of
 from wherry.network.firewall.rules import Rules, Slot, chain, entry
-from wherry.network.firewall.table import Table
-from wherry.network.pods.routes import hop_to, is_placed_alike
-from wherry.network.site import Site, merged
+from wherry.network.firewall.table import FirewallTable
+from wherry.network.node_config import NodeNetworkConfig, merged
+from wherry.network.pods.routes import has_same_addresses, hop_to
 
 PortRange = tuple[int, int]  # The first and the last.
 _API_SERVERS = ("default", "kubernetes")  # Their EndpointSlice.
@@ -81,10 +81,10 @@ class Perimeter(Frozen, kw_only=True):
 class NodePerimeter:
     """A node's perimeter, which also lets in the API servers, every other node and its pods."""
 
-    def __init__(self, context: Context, site: Site, firewall: Firewall, perimeter: Perimeter) -> None:
-        self._site, self._firewall, self._nodes = site, firewall, context.informers[Node]
+    def __init__(self, context: Context, config: NodeNetworkConfig, firewall: Firewall, perimeter: Perimeter) -> None:
+        self._config, self._firewall, self._nodes = config, firewall, context.informers[Node]
         self._slices = context.informers[EndpointSlice]
-        self._table: Table[Key] = firewall.table(context.tasks, "perimeter", perimeter.rules(firewall))
+        self._table: FirewallTable[Key] = firewall.table(context.tasks, "perimeter", perimeter.rules(firewall))
         self._queue: WorkQueue[None] = WorkQueue(context.tasks, "perimeter", self._flush)
 
     async def start(self) -> None:
@@ -96,15 +96,15 @@ class NodePerimeter:
         await self._table.flush()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if (node := new or old) and not is_placed_alike(old, new):
-            found = hop_to(new, self._site, "routes", ()) if new else None
+        if (node := new or old) and not has_same_addresses(old, new):
+            found = hop_to(new, self._config, "routes", ()) if new else None
             self._trust(node.key, [found[0], ip_network(found[1].node)] if found else [])
 
     def _slice_changed(self, old: EndpointSlice | None, new: EndpointSlice | None) -> None:
         """A server calls webhooks, and need not have a Node with the address from which it does."""
         if (part := new or old) and part.key == _API_SERVERS:
             texts = (text for endpoint in (new.endpoints or () if new else ()) for text in endpoint.addresses)
-            addresses = (each for each in map(parse_ip, texts) if each and each.version == self._site.address.version)
+            addresses = (each for each in map(parse_ip, texts) if each and each.version == self._config.address.version)
             self._trust(part.key, map(ip_network, addresses))
 
     def _trust(self, owner: Key, ranges: Iterable[Network]) -> None:

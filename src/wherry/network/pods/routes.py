@@ -13,13 +13,13 @@ from wherry.client.queue import Requeue, WorkQueue
 from wherry.host import facts, links, netlink
 from wherry.host.processes import output_of
 from wherry.kinds.addresses import Address, Network, parse_cidr, parse_ip
-from wherry.network.site import Site
+from wherry.network.node_config import NodeNetworkConfig
 
 VXLAN_OVERHEAD = 50
 _PROTOCOL = _VNI = 119  # The first marks our routes in the kernel's table.
 _VXLAN_PORT = 4789
-_NEWS_OF_LINKS_AND_ROUTES = 0x41
-_CALM_SECONDS = 0.5
+_LINK_AND_ROUTE_NOTIFICATIONS = 0x41
+_DEBOUNCE_SECONDS = 0.5
 _RETRY = timedelta(seconds=5)
 
 
@@ -32,83 +32,85 @@ def tunnel_of(tag: str) -> str:
     return tag.replace("wherry-", "wh-vx-")
 
 
-def hop_to(node: Node, site: Site, transport: str, near: Sequence[Network]) -> tuple[Network, Hop] | None:
+def hop_to(
+    node: Node, config: NodeNetworkConfig, transport: str, near: Sequence[Network]
+) -> tuple[Network, Hop] | None:
     """No node can draw traffic to itself from outside the pods' range, or from this node's part of it."""
-    ranges = (each for each in map(parse_cidr, node.spec.pod_cidrs) if each and each.version == site.address.version)
+    ranges = (each for each in map(parse_cidr, node.spec.pod_cidrs) if each and each.version == config.address.version)
     texts = (each.address for each in node.status.addresses if each.type == "InternalIP")
-    addresses = (each for each in map(parse_ip, texts) if each and each.version == site.address.version)
+    addresses = (each for each in map(parse_ip, texts) if each and each.version == config.address.version)
     pods, address = next(ranges, None), next(addresses, None)
-    if not (pods and address and site.own_pods) or address == site.address or pods.overlaps(site.own_pods):
+    if not (pods and address and config.own_pods) or address == config.address or pods.overlaps(config.own_pods):
         return None
-    if pods[0] not in site.all_pods or pods[-1] not in site.all_pods or pods.num_addresses < 4:
+    if pods[0] not in config.all_pods or pods[-1] not in config.all_pods or pods.num_addresses < 4:
         return None
     is_near = any(address in link for link in near)
     return pods, Hop(address, transport == "vxlan" or (transport == "auto" and not is_near))
 
 
-def is_placed_alike(old: Node | None, new: Node | None) -> bool:
+def has_same_addresses(old: Node | None, new: Node | None) -> bool:
     """Tell whether a change has left a node's addresses and its pods' ranges as they were."""
     if not (old and new):
         return False
     return (old.spec.pod_cidrs, old.status.addresses) == (new.spec.pod_cidrs, new.status.addresses)
 
 
-def _commands(pods: Network, hop: Hop, site: Site) -> Iterator[str]:
+def _commands(pods: Network, hop: Hop, config: NodeNetworkConfig) -> Iterator[str]:
     """Each tunnel's hardware address follows from its node's range, so nodes have nothing to tell each other."""
     way = f"via {hop.node}"
     if hop.is_tunnelled:
-        tunnel = tunnel_of(site.tag)
+        tunnel = tunnel_of(config.tag)
         yield f"neighbour replace {pods[1]} lladdr {links.hardware_address(pods[1])} dev {tunnel} nud permanent"
         way = f"via {pods[1]} dev {tunnel} onlink"
     yield f"route replace {pods} {way} proto {_PROTOCOL}"
 
 
-class Routes:
-    def __init__(self, context: Context, site: Site, transport: str) -> None:
-        self._site, self._transport, self._nodes = site, transport, context.informers[Node]
-        self._events = context.events("pod-network", site.node)
+class NodeRoutes:
+    def __init__(self, context: Context, config: NodeNetworkConfig, transport: str) -> None:
+        self._config, self._transport, self._nodes = config, transport, context.informers[Node]
+        self._events = context.events("pod-network", config.node)
         self._made: dict[Network, Hop | None] = {}  # None for one that is lost, or that an earlier process made.
         self._tasks, self._has_tunnel = context.tasks, False
         self._queue = WorkQueue(context.tasks, "routes to other nodes", self._sync)
 
     async def start(self) -> None:
-        self._made = dict.fromkeys(await present(self._site.all_pods))
+        self._made = dict.fromkeys(await present(self._config.all_pods))
         await self._nodes.synced()
         if self._transport == "vxlan":
-            await self._dig()
+            await self._create_tunnel()
         self._nodes.on_change(self._changed)
         self._queue.add(None)
         self._tasks.spawn(self._guard(), "guard of the routes to other nodes")
 
     async def _guard(self) -> None:
         """The kernel drops a link's routes when the link goes down, be it only for a moment."""
-        with netlink.subscribe(netlink.ROUTING, _NEWS_OF_LINKS_AND_ROUTES, 2**16) as news:
+        with netlink.subscribe(netlink.ROUTING, _LINK_AND_ROUTE_NOTIFICATIONS, 2**16) as notifications:
             while True:
                 with self._tasks.idle():
-                    await netlink.news_on(news)
-                await self._tasks.sleep(_CALM_SECONDS)
+                    await netlink.wait_readable(notifications)
+                await self._tasks.sleep(_DEBOUNCE_SECONDS)
                 with suppress(OSError):
                     while True:
-                        news.recv(1)
+                        notifications.recv(1)
                 there = {route.network for route in facts.routes()} if self._made else set()
                 if lost := self._made.keys() - there:
                     self._made |= dict.fromkeys(lost)
                     self._queue.add(None)
 
     def _changed(self, old: Node | None, new: Node | None) -> None:
-        if not is_placed_alike(old, new):
+        if not has_same_addresses(old, new):
             self._queue.add(None)
 
-    async def _dig(self) -> None:
-        site, tunnel = self._site, tunnel_of(self._site.tag)
-        mtu = await links.mtu_at(site.address) - VXLAN_OVERHEAD
-        kind = f"vxlan id {_VNI} local {site.address} dstport {_VXLAN_PORT} nolearning"
+    async def _create_tunnel(self) -> None:
+        config, tunnel = self._config, tunnel_of(self._config.tag)
+        mtu = await links.mtu_at(config.address) - VXLAN_OVERHEAD
+        kind = f"vxlan id {_VNI} local {config.address} dstport {_VXLAN_PORT} nolearning"
         try:
-            if links.exists(tunnel) and f"local {site.address} " not in await output_of(
+            if links.exists(tunnel) and f"local {config.address} " not in await output_of(
                 "ip", "-d", "link", "show", tunnel
             ):
                 await links.remove(tunnel)
-            await links.ensure(tunnel, kind, site.gateway, [f"{site.gateway}"], mtu)
+            await links.ensure(tunnel, kind, config.gateway, [f"{config.gateway}"], mtu)
         except OSError as error:
             raise OSError(
                 f"cannot make a VXLAN link ({error}). Load the module vxlan, or set network.transport"
@@ -117,7 +119,7 @@ class Routes:
 
     async def _sync(self, _: None) -> Requeue | None:
         near = [route.network for route in facts.routes() if not int(route.gateway) and route.network.prefixlen]
-        found = {node.key: hop_to(node, self._site, self._transport, near) for node in self._nodes}
+        found = {node.key: hop_to(node, self._config, self._transport, near) for node in self._nodes}
         wanted = dict(filter(None, found.values()))
         gone = [f"route flush {pods} proto {_PROTOCOL}" for pods in self._made.keys() - wanted.keys()]
         await links.ip(gone)
@@ -131,18 +133,20 @@ class Routes:
                     try:
                         await self._add(dict([pair]))
                     except OSError as error:
-                        self._events.warn(node, "NoRoute", f"{self._site.node} cannot reach this node's pods: {error}")
+                        self._events.warn(
+                            node, "NoRoute", f"{self._config.node} cannot reach this node's pods: {error}"
+                        )
         is_whole = all(self._made.get(pods) == hop for pods, hop in new.items())
         return None if is_whole else Requeue(self._tasks.clock.now() + _RETRY)
 
     async def _add(self, hops: Mapping[Network, Hop]) -> None:
         if far := {pods: hop for pods, hop in hops.items() if hop.is_tunnelled}:
             if not self._has_tunnel:
-                await self._dig()
-            device = f"dev {tunnel_of(self._site.tag)} self permanent"
+                await self._create_tunnel()
+            device = f"dev {tunnel_of(self._config.tag)} self permanent"
             ends = (f"fdb replace {links.hardware_address(pods[1])} {device} dst {far[pods].node}\n" for pods in far)
             await output_of("bridge", "-batch", "-", stdin="".join(ends).encode())
-        await links.ip([line for pods, hop in hops.items() for line in _commands(pods, hop, self._site)])
+        await links.ip([line for pods, hop in hops.items() for line in _commands(pods, hop, self._config)])
         self._made |= hops
 
 

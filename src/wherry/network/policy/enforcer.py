@@ -12,12 +12,12 @@ from wherry.client.context import Context
 from wherry.client.queue import WorkQueue
 from wherry.kinds.addresses import Address
 from wherry.network.firewall.choice import Firewall
-from wherry.network.firewall.table import Table
-from wherry.network.pods.residents import Residents, addresses_of, looks_the_same
-from wherry.network.pods.routes import hop_to, is_placed_alike
-from wherry.network.policy.model import WAYS, Fence, Way, World, selects
+from wherry.network.firewall.table import FirewallTable
+from wherry.network.node_config import SERVER_LABEL, NodeNetworkConfig, ingress_alias
+from wherry.network.pods.ip_index import PodIpIndex, addresses_of, looks_the_same
+from wherry.network.pods.routes import has_same_addresses, hop_to
+from wherry.network.policy.model import DIRECTIONS, Direction, Isolation, PolicyInputs, selects
 from wherry.network.policy.rules import InIptables, InNftables
-from wherry.network.site import SERVER_LABEL, Site, ingress_alias
 
 # Policies that let pods look names up are written for the pods that serve DNS elsewhere, so the node's passes for one.
 _DNS_PORTS = tuple(
@@ -43,23 +43,23 @@ async def _catch_up(context: Context, pod: Pod) -> None:
 class Enforcer:
     """The cluster's pods are not watched until there is a policy."""
 
-    def __init__(self, context: Context, site: Site, firewall: Firewall, residents: Residents) -> None:
-        self._context, self._site, self._residents = context, site, residents
-        self._events = context.events("network-policy", site.node)
+    def __init__(self, context: Context, config: NodeNetworkConfig, firewall: Firewall, pod_ips: PodIpIndex) -> None:
+        self._context, self._config, self._pod_ips = context, config, pod_ips
+        self._events = context.events("network-policy", config.node)
         self._rules = InNftables if firewall.is_nftables else InIptables
-        self._table: Table[tuple[Address, Way]] = firewall.table(
-            context.tasks, "policies", self._rules.fixed(site.ingress)
+        self._table: FirewallTable[tuple[Address, Direction]] = firewall.table(
+            context.tasks, "policies", self._rules.fixed(config.ingress)
         )
-        self._table.fall_back_on(lambda key: self._rules.of_fence(*key, ()))
+        self._table.fall_back_on(lambda key: self._rules.of_isolation(*key, ()))
         self._policies = context.informers[NetworkPolicy]
-        self._fences: dict[tuple[Address, Way], Fence] = {}
-        self._is_stale, self._follows_peers, self._turn = True, False, asyncio.Lock()
+        self._isolations: dict[tuple[Address, Direction], Isolation] = {}
+        self._is_stale, self._follows_peers, self._lock = True, False, asyncio.Lock()
         self._queue: WorkQueue[None] = WorkQueue(context.tasks, "network policy", lambda _: self.sync())
 
     async def start(self) -> None:
         await self._policies.synced()
         self._policies.on_change(self._changed)
-        self._residents.on_change(self._changed)
+        self._pod_ips.on_change(self._changed)
         await self.sync()
 
     async def admit(self, pod: Pod) -> None:
@@ -68,7 +68,7 @@ class Enforcer:
         await self.sync()
 
     def _changed(self, *_: object) -> None:
-        if self._policies or self._fences:
+        if self._policies or self._isolations:
             self._is_stale = True
             self._queue.add(None)
 
@@ -84,63 +84,64 @@ class Enforcer:
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         servers = [node if node and SERVER_LABEL in node.metadata.labels else None for node in (old, new)]
-        if any(servers) and not is_placed_alike(*servers):
+        if any(servers) and not has_same_addresses(*servers):
             self._changed()
 
     def _ingress_aliases(self) -> dict[Address, Address]:
         """Return the addresses from which the Ingress controllers of other machines come."""
-        site = self._site
+        config = self._config
         servers = (node for node in self._context.informers[Node] if SERVER_LABEL in node.metadata.labels)
-        routes = filter(None, (hop_to(node, site, "routes", ()) for node in servers))
-        return {ingress_alias(pods): site.ingress for pods, _ in routes} if site.ingress else {}
+        routes = filter(None, (hop_to(node, config, "routes", ()) for node in servers))
+        return {ingress_alias(pods): config.ingress for pods, _ in routes} if config.ingress else {}
 
     async def sync(self) -> None:
-        async with self._turn:
+        async with self._lock:
             if self._policies and not self._follows_peers:
                 await self._follow_peers()
             if self._is_stale:
-                self._is_stale, earlier, self._fences = False, self._fences, self._wanted()
-                for key in earlier.keys() | self._fences.keys():
-                    if (fence := self._fences.get(key)) != earlier.get(key):
-                        self._table.put(key, {} if fence is None else self._rules.of_fence(*key, fence))
-            for (address, way), error in (await self._table.flush()).items():
-                self._report(address, way, error)
+                self._is_stale, earlier, self._isolations = False, self._isolations, self._wanted()
+                for key in earlier.keys() | self._isolations.keys():
+                    if (isolation := self._isolations.get(key)) != earlier.get(key):
+                        self._table.put(key, {} if isolation is None else self._rules.of_isolation(*key, isolation))
+            for (address, direction), error in (await self._table.flush()).items():
+                self._report(address, direction, error)
 
-    def _wanted(self) -> dict[tuple[Address, Way], Fence]:
+    def _wanted(self) -> dict[tuple[Address, Direction], Isolation]:
         if not self._policies:
             return {}
-        informers, residents = self._context.informers, self._residents.by_address()
-        known = {**residents, **({self._site.dns: _DNS} if self._site.dns else {})}
+        informers, pod_ips = self._context.informers, self._pod_ips.by_address()
+        known = {**pod_ips, **({self._config.dns: _DNS} if self._config.dns else {})}
 
         @cache
         def pods_in(namespace: str) -> dict[Address, Pod]:
             stored = informers[Pod].in_namespace(namespace)
-            found = {at: pod for pod in stored for at in addresses_of(pod, self._site) if at not in known}
+            found = {at: pod for pod in stored for at in addresses_of(pod, self._config) if at not in known}
             return found | {at: pod for at, pod in known.items() if pod.metadata.namespace == namespace}
 
         labels = {each.metadata.name: each.metadata.labels for each in informers[Namespace]}
-        world = World(self._site.address.version, labels, pods_in, self._ingress_aliases())
+        inputs = PolicyInputs(self._config.address.version, labels, pods_in, self._ingress_aliases())
         return {
-            (address, way): fence
-            for address, pod in residents.items()
-            for way in WAYS
-            if (fence := world.fence(pod, way, self._policies.in_namespace(pod.metadata.namespace))) is not None
+            (address, direction): isolation
+            for address, pod in pod_ips.items()
+            for direction in DIRECTIONS
+            if (isolation := inputs.isolation(pod, direction, self._policies.in_namespace(pod.metadata.namespace)))
+            is not None
         }
 
-    def _report(self, address: Address, way: Way, error: OSError) -> None:
-        if pod := self._residents.by_address().get(address):
-            message = f"Pod {pod.metadata.name} gets no {way.lower()} at all, as its rules were refused: {error}"
+    def _report(self, address: Address, direction: Direction, error: OSError) -> None:
+        if pod := self._pod_ips.by_address().get(address):
+            message = f"Pod {pod.metadata.name} gets no {direction.lower()} at all, as its rules were refused: {error}"
             for policy in self._policies.in_namespace(pod.metadata.namespace):
                 if selects(policy, pod):
                     self._events.warn(policy, "PolicyFailed", message)
 
 
-class Refuser:
+class RejectingEnforcer:
     """Stands in where no fence could hold. A pod that should have one does not start."""
 
-    def __init__(self, context: Context, site: Site, why: str) -> None:
-        self._policies, self._events = context.informers[NetworkPolicy], context.events("network-policy", site.node)
-        self._context, self._why = context, f"cannot be enforced on {site.node}: {why}"
+    def __init__(self, context: Context, config: NodeNetworkConfig, why: str) -> None:
+        self._policies, self._events = context.informers[NetworkPolicy], context.events("network-policy", config.node)
+        self._context, self._why = context, f"cannot be enforced on {config.node}: {why}"
 
     async def start(self) -> None:
         await self._policies.synced()

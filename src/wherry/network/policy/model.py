@@ -9,10 +9,10 @@ from wherry.api import selectors
 from wherry.api.types.core import Pod
 from wherry.api.types.networking import IPBlock, NetworkPolicy, NetworkPolicyPeer, NetworkPolicyPort
 from wherry.kinds.addresses import Address, Network, parse_cidr
-from wherry.network.site import merged
+from wherry.network.node_config import merged
 
-Way = Literal["Ingress", "Egress"]
-WAYS: tuple[Way, ...] = ("Ingress", "Egress")
+Direction = Literal["Ingress", "Egress"]
+DIRECTIONS: tuple[Direction, ...] = ("Ingress", "Egress")
 _PROTOCOLS = {"TCP": "tcp", "UDP": "udp", "SCTP": "sctp"}
 
 
@@ -22,12 +22,12 @@ class Ports(NamedTuple):
     last: int
 
 
-class Allowance(NamedTuple):
+class AllowRule(NamedTuple):
     peers: tuple[Network, ...] | None  # None is everyone.
     ports: Ports | None  # None is every protocol.
 
 
-Fence = tuple[Allowance, ...]  # All else is denied.
+Isolation = tuple[AllowRule, ...]  # All else is denied.
 
 
 def selects(policy: NetworkPolicy, pod: Pod) -> bool:
@@ -56,7 +56,7 @@ def _named(port: NetworkPolicyPort, pod: Pod) -> Iterator[Ports]:
 
 
 @dataclass
-class World:
+class PolicyInputs:
     """The cluster at one moment."""
 
     version: int  # Of IP.
@@ -66,27 +66,29 @@ class World:
     aliases: Mapping[Address, Address] = field(default_factory=dict)
     _peers: dict[tuple[str, int], tuple[Network, ...]] = field(default_factory=dict)
 
-    def fence(self, pod: Pod, way: Way, policies: Sequence[NetworkPolicy]) -> Fence | None:
+    def isolation(self, pod: Pod, direction: Direction, policies: Sequence[NetworkPolicy]) -> Isolation | None:
         """None if no policy isolates the pod that way. `policies` are those of its namespace."""
-        binding = [each for each in policies if way in each.spec.policy_types and selects(each, pod)]
-        found = (one for each in sorted(binding, key=lambda each: each.key) for one in self._allowed(each, way, pod))
+        binding = [each for each in policies if direction in each.spec.policy_types and selects(each, pod)]
+        found = (
+            one for each in sorted(binding, key=lambda each: each.key) for one in self._allowed(each, direction, pod)
+        )
         return tuple(dict.fromkeys(each for each in found if each.peers != ())) if binding else None
 
-    def _allowed(self, policy: NetworkPolicy, way: Way, pod: Pod) -> Iterator[Allowance]:
+    def _allowed(self, policy: NetworkPolicy, direction: Direction, pod: Pod) -> Iterator[AllowRule]:
         ingress, egress = policy.spec.ingress, policy.spec.egress
-        rules = [(r.from_, r.ports) for r in ingress] if way == "Ingress" else [(r.to, r.ports) for r in egress]
+        rules = [(r.from_, r.ports) for r in ingress] if direction == "Ingress" else [(r.to, r.ports) for r in egress]
         for named, ports in rules:
             peers = self._ranges(named, policy.metadata.namespace) if named else None
-            if peers and way == "Ingress" and self.aliases:
+            if peers and direction == "Ingress" and self.aliases:
                 peers = self._with_aliases(peers)
             if not ports:
-                yield Allowance(peers, None)
+                yield AllowRule(peers, None)
             for port in ports:
                 if not isinstance(port.port, str):
                     last = port.end_port or port.port or 65535
-                    yield Allowance(peers, Ports(_PROTOCOLS[port.protocol or "TCP"], port.port or 0, last))
-                elif way == "Ingress":
-                    yield from (Allowance(peers, each) for each in _named(port, pod))
+                    yield AllowRule(peers, Ports(_PROTOCOLS[port.protocol or "TCP"], port.port or 0, last))
+                elif direction == "Ingress":
+                    yield from (AllowRule(peers, each) for each in _named(port, pod))
                 else:
                     yield from self._by_receiver(peers, port)
 
@@ -99,7 +101,7 @@ class World:
                 ranges = [part for whole in ranges for part in _without(whole, ip_network(alias))]
         return tuple(merged(ranges))
 
-    def _by_receiver(self, peers: tuple[Network, ...] | None, port: NetworkPolicyPort) -> Iterator[Allowance]:
+    def _by_receiver(self, peers: tuple[Network, ...] | None, port: NetworkPolicyPort) -> Iterator[AllowRule]:
         """A port's name means what each receiving pod says that it does."""
         receivers: dict[Ports, list[Network]] = {}
         for namespace in self.namespaces:
@@ -107,7 +109,7 @@ class World:
                 for ports in _named(port, pod):
                     if peers is None or any(address in each for each in peers):
                         receivers.setdefault(ports, []).append(ip_network(address))
-        return (Allowance(tuple(merged(receivers[ports])), ports) for ports in sorted(receivers))
+        return (AllowRule(tuple(merged(receivers[ports])), ports) for ports in sorted(receivers))
 
     def _ranges(self, peers: Sequence[NetworkPolicyPeer], home: str) -> tuple[Network, ...]:
         if (key := (home, id(peers))) not in self._peers:  # Each pod that a policy selects asks the same.

@@ -6,7 +6,7 @@ What the node itself sends is not filtered, so that probes reach every pod, unle
 from wherry.kinds.addresses import Address
 from wherry.network.firewall import iptables, nftables
 from wherry.network.firewall.rules import Rules, chain, digest, entry
-from wherry.network.policy.model import Fence, Way
+from wherry.network.policy.model import Direction, Isolation
 
 
 class InNftables:
@@ -26,14 +26,14 @@ class InNftables:
         return rules
 
     @staticmethod
-    def of_fence(address: Address, way: Way, fence: Fence) -> Rules:
+    def of_isolation(address: Address, direction: Direction, isolation: Isolation) -> Rules:
         lines = []
-        for peers, ports in fence:
-            who = f"ip {'saddr' if way == 'Ingress' else 'daddr'} {nftables.any_of(peers)} " if peers else ""
+        for peers, ports in isolation:
+            who = f"ip {'saddr' if direction == 'Ingress' else 'daddr'} {nftables.any_of(peers)} " if peers else ""
             span = ports and (ports.first if ports.first == ports.last else f"{ports.first}-{ports.last}")
             lines.append(who + (f"{ports.protocol} dport {span} " if ports else "") + "return")
         name = f"fence-{digest(lines)}"
-        return chain(name, *lines, "drop") | entry(f"{way.lower()}-fences", str(address), f"jump {name}")
+        return chain(name, *lines, "drop") | entry(f"{direction.lower()}-fences", str(address), f"jump {name}")
 
 
 class InIptables:
@@ -43,20 +43,20 @@ class InIptables:
     def fixed(ingress: Address | None) -> Rules:
         rules = chain("mangle @-INGRESS") | chain("mangle @-EGRESS")
         new = "-m conntrack ! --ctstate RELATED,ESTABLISHED"
-        for where, way in (("FORWARD", "INGRESS"), ("FORWARD", "EGRESS"), ("INPUT", "EGRESS")):
-            rules |= iptables.hook(f"mangle {where}", f"{new} -j @-{way}")
+        for where, direction in (("FORWARD", "INGRESS"), ("FORWARD", "EGRESS"), ("INPUT", "EGRESS")):
+            rules |= iptables.hook(f"mangle {where}", f"{new} -j @-{direction}")
         if ingress:
             rules |= iptables.hook("mangle OUTPUT", f"-s {ingress} {new} -j @-INGRESS")
         return rules
 
     @staticmethod
-    def of_fence(address: Address, way: Way, fence: Fence) -> Rules:
-        own, theirs = ("-d", "-s") if way == "Ingress" else ("-s", "-d")
+    def of_isolation(address: Address, direction: Direction, isolation: Isolation) -> Rules:
+        own, theirs = ("-d", "-s") if direction == "Ingress" else ("-s", "-d")
         lines = []
-        for peers, ports in fence:
+        for peers, ports in isolation:
             what = f"-p {ports.protocol} --dport {ports.first}:{ports.last} " if ports else ""
             lines += [f"{theirs} {peer} {what}-j RETURN" for peer in peers] if peers else [f"{what}-j RETURN"]
         name = iptables.name_for(lines)
         return chain(f"mangle {name}", *lines, "-j DROP") | entry(
-            f"mangle @-{way.upper()}", f"{own} {address} -j {name}"
+            f"mangle @-{direction.upper()}", f"{own} {address} -j {name}"
         )

@@ -1,0 +1,83 @@
+"""Works out a container's environment variables."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import ConfigMap, EnvVarSource, Pod, Secret, Service
+from wherry.kubelet.container.sources import Missing, Sources, field_value, resource_value
+from wherry.kubelet.container.state import AnyContainer, SyncError
+
+_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """`$(NAME)` stays as it is if there is no such variable, and `$$` is a dollar sign."""
+    return _REFERENCE.sub(lambda match: "$" if match[1] is None else variables.get(match[1], match[0]), text)
+
+
+async def environment(
+    pod: Pod,
+    container: AnyContainer,
+    sources: Sources,
+    allocatable: Mapping[str, Quantity],
+    services: Iterable[Service],
+) -> dict[str, str]:
+    variables = {name: value for service in services for name, value in service_variables(service)}
+    try:
+        for source in container.env_from:
+            for of, reference in ((ConfigMap, source.config_map_ref), (Secret, source.secret_ref)):
+                data = await sources.data(of, reference.name, reference.optional, binary=False) if reference else {}
+                variables |= {source.prefix + key: value.decode(errors="replace") for key, value in data.items()}
+        for variable in container.env:
+            if not variable.value_from:
+                variables[variable.name] = expand(variable.value, variables)
+            elif (value := await _value(pod, container, variable.value_from, sources, allocatable)) is not None:
+                variables[variable.name] = value
+    except Missing as missing:
+        raise SyncError("Failed", str(missing), "CreateContainerConfigError", awaits_change=True) from None
+    return variables
+
+
+async def _value(
+    pod: Pod, container: AnyContainer, source: EnvVarSource, sources: Sources, allocatable: Mapping[str, Quantity]
+) -> str | None:
+    if source.field_ref:
+        return field_value(pod, source.field_ref)
+    if source.resource_field_ref:
+        return resource_value(pod, source.resource_field_ref, allocatable, container.name)
+    selector = source.config_map_key_ref or source.secret_key_ref
+    if not selector:
+        raise Missing("wherry cannot read a variable from a file (fileKeyRef)")
+    of = ConfigMap if source.config_map_key_ref else Secret
+    data = await sources.data(of, selector.name, selector.optional, binary=False)
+    if selector.key in data:
+        return data[selector.key].decode(errors="replace")
+    if selector.optional:
+        return None
+    raise Missing(f"couldn't find key {selector.key} in {of.__name__} {pod.metadata.namespace}/{selector.name}")
+
+
+def service_variables(service: Service) -> Iterator[tuple[str, str]]:
+    """Kubernetes' own, and those that Docker's links had."""
+    ip, ports = service.spec.cluster_ip, service.spec.ports
+    if ip in ("", "None") or not ports:
+        return
+    name, host = _variable(service.metadata.name), f"[{ip}]" if ":" in ip else ip
+    yield f"{name}_SERVICE_HOST", ip
+    yield f"{name}_SERVICE_PORT", str(ports[0].port)
+    for port in ports:
+        protocol = port.protocol or "TCP"
+        url, link = f"{protocol.lower()}://{host}:{port.port}", f"{name}_PORT_{port.port}_{protocol}"
+        if port.name:
+            yield f"{name}_SERVICE_PORT_{_variable(port.name)}", str(port.port)
+        if port is ports[0]:
+            yield f"{name}_PORT", url
+        yield link, url
+        yield f"{link}_PROTO", protocol.lower()
+        yield f"{link}_PORT", str(port.port)
+        yield f"{link}_ADDR", ip
+
+
+def _variable(name: str) -> str:
+    return name.upper().replace("-", "_")

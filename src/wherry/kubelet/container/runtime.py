@@ -1,0 +1,165 @@
+"""What the agent asks of a runtime, real or simulated."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import ContainerImage, NodeCondition, NodeSystemInfo, Pod
+from wherry.api.values import Json
+from wherry.client.events import Events
+from wherry.frozen import Frozen, field
+from wherry.kubelet.container.sources import Sources
+from wherry.kubelet.container.state import AnyContainer, ContainerInstance, Observed, PodFailure
+
+KUBELET_VERSION = "v1.34.3+wherry"
+progress = logging.getLogger("wherry.progress")  # Commands show its lines on the terminal.
+
+
+class RuntimeFailure(Exception):
+    """The runtime could not do what it was asked. The text is fit for an event."""
+
+
+class RuntimeUnavailable(RuntimeFailure):
+    """The runtime cannot be reached, which says nothing about its containers."""
+
+
+class MachineInfo(Frozen, kw_only=True):
+    """What a runtime knows about its node."""
+
+    ip: str
+    capacity: Mapping[str, Quantity]
+    info: NodeSystemInfo
+    withheld: Mapping[str, Quantity] = field(default_factory=dict)  # Capacity that no pod can have.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    conditions: tuple[NodeCondition, ...] = ()  # Those of the standard four that are left out are healthy.
+    images: tuple[ContainerImage, ...] = ()
+    volumes_in_use: tuple[str, ...] = ()
+
+
+class LogQuery(Frozen, kw_only=True):
+    follow: bool = False
+    since: datetime | None = None
+    tail_lines: int | None = None
+
+
+class LogEntry(Frozen):
+    time: str  # RFC 3339, in UTC, with nine digits after the point.
+    text: bytes  # A part of a long line has no newline.
+
+
+class StreamOptions(Frozen, kw_only=True):
+    """An exec if it has a command, and otherwise an attach."""
+
+    command: tuple[str, ...] = ()
+    stdin: bool = False
+    stdout: bool = False
+    stderr: bool = False
+    tty: bool = False
+
+
+class RuntimeHelper(Protocol):
+    """What a runtime may ask of its agent."""
+
+    events: Events
+
+    @property
+    def allocatable(self) -> Mapping[str, Quantity]: ...
+    def active_pods(self) -> list[Pod]: ...
+    def pod_changed(self, uid: str) -> None: ...
+    def machine_changed(self) -> None: ...
+    def end(self, uid: str, failure: PodFailure) -> None: ...
+    def set_static_pods(self, pods: Iterable[Pod]) -> None: ...
+
+
+class PodNetwork(Protocol):
+    async def admit(self, pod: Pod, ips: Sequence[str]) -> None:
+        """Return once a pod's containers may use these addresses. Raises OSError."""
+
+    def adopt(self, pod: Pod, ips: Sequence[str]) -> None:
+        """Of a pod that an earlier agent started. Its policies hold until `release`, even if the API forgets it."""
+
+    def release(self, uid: str) -> None: ...
+
+
+class RuntimePod(ABC):
+    """One pod's share of a runtime. Every call is safe to repeat, and may raise `Setback` or `RuntimeFailure`."""
+
+    @abstractmethod
+    async def observe(self) -> Observed: ...
+
+    @abstractmethod
+    async def prepare(self, pod: Pod) -> datetime | None:
+        """Bring the volumes up to date, and say when that will be needed again if nothing changes."""
+
+    @abstractmethod
+    async def start_sandbox(self, pod: Pod, attempt: int) -> None: ...
+
+    @abstractmethod
+    async def fetch_image(self, pod: Pod, container: AnyContainer) -> None: ...
+
+    @abstractmethod
+    async def start(self, pod: Pod, container: AnyContainer, attempt: int, streak: int) -> ContainerInstance: ...
+
+    @abstractmethod
+    async def resize(self, pod: Pod, container: AnyContainer, instance: ContainerInstance) -> None: ...
+
+    @abstractmethod
+    async def stop(self, instance: ContainerInstance, grace_seconds: int) -> None: ...
+
+    @abstractmethod
+    async def discard(self, instance: ContainerInstance) -> None:
+        """Remove a run that is over, with its log."""
+
+    @abstractmethod
+    async def stop_sandbox(self) -> None: ...
+
+    @abstractmethod
+    async def release(self) -> None:
+        """Give back volumes, devices and cgroups. Logs stay."""
+
+    @abstractmethod
+    async def remove(self) -> None:
+        """Leave nothing."""
+
+    @abstractmethod
+    def logs(self, instance: ContainerInstance, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]: ...
+
+    @abstractmethod
+    async def execute(self, instance: ContainerInstance, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
+        """Exit code and output. A timeout of 0 is none."""
+
+    @abstractmethod
+    async def stream_url(self, instance: ContainerInstance, stream: StreamOptions) -> str: ...
+
+    @abstractmethod
+    async def port_forward_url(self, ports: Sequence[int]) -> str: ...
+
+
+class Runtime(ABC):
+    is_simulated: bool
+
+    @abstractmethod
+    async def attach(self, kubelet: RuntimeHelper) -> Sequence[Pod]:
+        """Begin to serve the agent. Returns the pods that an earlier one left, with what it takes to stop them."""
+
+    @abstractmethod
+    def machine(self) -> MachineInfo: ...
+
+    @abstractmethod
+    def pod(self, pod: Pod, sources: Sources) -> RuntimePod: ...
+
+    def refusal(self, pod: Pod) -> PodFailure | None:
+        """Why the pod must not start here. What is merely ignored gets a warning event."""
+        return None
+
+    async def stop_pods(self, report: Callable[[str], object]) -> None:
+        """Stop every container gracefully, while the agent is paused. `report` gets lines of progress."""
+        raise RuntimeFailure("this node is simulated: nothing runs on it, so there is nothing to stop")
+
+    async def summary(self) -> Json:
+        """The use of resources, in the form of the kubelet's `/stats/summary`."""
+        raise RuntimeFailure("this node is simulated: nothing runs on it, so there is nothing to measure")

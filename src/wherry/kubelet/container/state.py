@@ -1,0 +1,257 @@
+"""All that is known about one pod at one moment, and what follows from it."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import TypeAlias
+
+from wherry.api.pods import has_finished
+from wherry.api.types.core import (
+    Container,
+    ContainerStatus,
+    EphemeralContainer,
+    Pod,
+    PodStatus,
+    ResourceRequirements,
+)
+from wherry.frozen import Frozen, field, replace
+
+AnyContainer: TypeAlias = Container | EphemeralContainer
+
+_FIRST_DELAY, _LONGEST_DELAY = 10, 300
+_STEADY = timedelta(minutes=10)  # A run this long is no part of a crash loop.
+
+
+class ContainerInstance(Frozen, kw_only=True):
+    """One run of one container, from its creation to its exit."""
+
+    id: str  # As in a pod's status: `containerd://...`.
+    name: str
+    attempt: int
+    sandbox: str
+    image: str  # As the pod named it.
+    image_id: str = ""
+    streak: int = 0  # How many short runs came straight before this one.
+    resources: ResourceRequirements = ResourceRequirements()
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+
+    @property
+    def is_running(self) -> bool:
+        return self.started_at is not None and self.finished_at is None
+
+    @property
+    def recent_crashes(self) -> int:
+        steady = self.started_at and self.finished_at and self.finished_at - self.started_at > _STEADY
+        return 0 if steady else self.streak
+
+
+class Sandbox(Frozen):
+    id: str
+    attempt: int
+    ips: tuple[str, ...] = ()
+    is_ready: bool = True
+    is_stopped: bool = False  # One that has died still holds its address until it is stopped.
+
+
+class Observed(Frozen):
+    sandbox: Sandbox | None = None  # The newest.
+    instances: Mapping[str, tuple[ContainerInstance, ...]] = field(
+        default_factory=dict
+    )  # By container, the newest first.
+
+
+class Health(Frozen):
+    """What a run's probes and hooks have found."""
+
+    started: bool = False
+    ready: bool = False
+    failure: str = ""  # Why the run must be stopped.
+    grace_seconds: int | None = None
+
+
+class PodFailure(Frozen):
+    """Why the node fails a pod."""
+
+    reason: str
+    message: str
+    is_disruption: bool = False
+
+
+class SyncError(Exception):
+    """A step failed. `reason` is that of the event, and `waiting` what the container then shows."""
+
+    def __init__(self, reason: str, message: str, waiting: str = "", *, awaits_change: bool = False) -> None:
+        super().__init__(message)
+        self.reason, self.message, self.waiting = reason, message, waiting
+        self.awaits_change = awaits_change  # Only a change to an object that the pod refers to can help.
+
+
+class Backoff(Frozen):
+    """Keeps a step that has failed from being tried again too soon."""
+
+    until: datetime | None  # None: until something changes.
+    failures: int = 0
+    waiting: str = ""
+    message: str = ""
+
+
+class PodState(Frozen, kw_only=True):
+    pod: Pod
+    observed: Observed
+    now: datetime
+    started_at: datetime
+    health: Mapping[str, Health] = field(default_factory=dict)  # By run.
+    backoffs: Mapping[object, Backoff] = field(default_factory=dict)  # By step.
+    starting: str = ""  # The container whose start, hook included, is under way.
+    failure: PodFailure | None = None
+    ending_since: datetime | None = None
+    is_gone: bool = False  # From the API.
+    is_prepared: bool = False
+    is_released: bool = False
+
+    def latest(self, container: AnyContainer) -> ContainerInstance | None:
+        instances = self.observed.instances.get(container.name)
+        return instances[0] if instances else None
+
+    def current(self, container: AnyContainer) -> ContainerInstance | None:
+        """The latest run, if it belongs to the present sandbox."""
+        instance, sandbox = self.latest(container), self.observed.sandbox
+        return instance if instance and sandbox and instance.sandbox == sandbox.id else None
+
+    def running(self) -> list[ContainerInstance]:
+        return [
+            instance for instances in self.observed.instances.values() for instance in instances if instance.is_running
+        ]
+
+    def health_of(self, instance: ContainerInstance) -> Health:
+        return self.health.get(instance.id) or Health()
+
+    def has_started(self, container: AnyContainer) -> bool:
+        instance = self.latest(container)
+        return bool(
+            instance and instance.is_running and self.starting != container.name and self.health_of(instance).started
+        )
+
+    def is_init(self, container: AnyContainer) -> bool:
+        return any(container is other for other in self.pod.spec.init_containers)
+
+    def is_sidecar(self, container: AnyContainer) -> bool:
+        return container.restart_policy == "Always" and self.is_init(container)
+
+    def uninitialised(self) -> tuple[Container, ...]:
+        """The init containers that the others still wait for."""
+        spec = self.pod.spec
+        if not spec.init_containers or any(self.current(container) for container in spec.containers):
+            return ()
+        for index, container in reversed(list(enumerate(spec.init_containers))):
+            if instance := self.current(container):
+                succeeded = instance.finished_at is not None and instance.exit_code == 0
+                done = self.has_started(container) if self.is_sidecar(container) else succeeded
+                return spec.init_containers[index + done :]
+        return spec.init_containers
+
+    def restarts(self, container: AnyContainer, instance: ContainerInstance) -> bool:
+        """Whether another run is to follow this one, unless the pod ends first."""
+        policy = self.pod.spec.restart_policy
+        if isinstance(container, EphemeralContainer):
+            return False
+        if self.is_sidecar(container) or (self.health_of(instance).failure and policy != "Never"):
+            return True
+        if instance.exit_code:
+            return policy != "Never"
+        return policy == "Always" and not self.is_init(container)
+
+    def restart_time(self, container: AnyContainer, instance: ContainerInstance) -> datetime | None:
+        """When the back-off after a finished run ends, if it has not yet."""
+        if not instance.finished_at or not instance.recent_crashes or instance.image != container.image:
+            return None
+        due = instance.finished_at + timedelta(seconds=restart_delay(instance.recent_crashes))
+        return due if due > self.now else None
+
+    def outcome(self) -> str | None:
+        """`Succeeded` or `Failed`, once the pod's containers have settled which."""
+        if has_finished(self.pod):
+            return self.pod.status.phase
+        if self.failure:
+            return "Failed"
+        for container in self.pod.spec.init_containers:
+            if (instance := self.latest(container)) and instance.exit_code and not self.restarts(container, instance):
+                return "Failed"
+        failed = False
+        for container in self.pod.spec.containers:
+            instance = self.latest(container)
+            if not instance or not instance.finished_at or self.restarts(container, instance):
+                return None
+            failed = failed or instance.exit_code != 0
+        return "Failed" if failed else "Succeeded"
+
+    def unready(self) -> "PodState":
+        """Return the state as it would be if every readiness probe had failed."""
+        return replace(self, health={key: replace(health, ready=False) for key, health in self.health.items()})
+
+    def is_ending(self) -> bool:
+        return self.is_gone or self.pod.is_terminating or self.outcome() is not None
+
+    def has_ended(self) -> bool:
+        sandbox = self.observed.sandbox
+        return self.is_ending() and not self.starting and not self.running() and (not sandbox or sandbox.is_stopped)
+
+
+def restart_delay(failures: int) -> int:
+    return min(_FIRST_DELAY << min(failures - 1, 10), _LONGEST_DELAY)
+
+
+def containers_of(pod: Pod) -> tuple[AnyContainer, ...]:
+    return *pod.spec.init_containers, *pod.spec.containers, *pod.spec.ephemeral_containers
+
+
+def statuses_of(status: PodStatus) -> tuple[ContainerStatus, ...]:
+    return *status.init_container_statuses, *status.container_statuses, *status.ephemeral_container_statuses
+
+
+def field_path(pod: Pod, name: str) -> str:
+    """How an event names a container."""
+    if any(container.name == name for container in pod.spec.init_containers):
+        return f"spec.initContainers{{{name}}}"
+    if any(container.name == name for container in pod.spec.ephemeral_containers):
+        return f"spec.ephemeralContainers{{{name}}}"
+    return f"spec.containers{{{name}}}"
+
+
+def reported_instances(pod: Pod, sandbox: str = "") -> dict[str, tuple[ContainerInstance, ...]]:
+    """The runs that the pod's status tells of."""
+    specs = {container.name: container for container in containers_of(pod)}
+    found = {}
+    for status in statuses_of(pod.status):
+        instances: list[ContainerInstance] = []
+        for state in (status.state, status.last_state) if status.name in specs else ():
+            instance = ContainerInstance(
+                id=status.container_id,
+                name=status.name,
+                attempt=max(status.restart_count - len(instances), 0),
+                sandbox=sandbox,
+                image=status.image,
+                image_id=status.image_id,
+                resources=status.resources or specs[status.name].resources,
+            )
+            if state.running:
+                instances.append(replace(instance, started_at=state.running.started_at))
+            elif (end := state.terminated) and end.finished_at:
+                instance = replace(
+                    instance, id=end.container_id, started_at=end.started_at, finished_at=end.finished_at
+                )
+                instances.append(replace(instance, exit_code=end.exit_code, reason=end.reason, message=end.message))
+        if instances:
+            found[status.name] = tuple(instances)
+    return found
+
+
+def lost(instance: ContainerInstance, now: datetime) -> ContainerInstance:
+    """What to make of a run that the runtime no longer knows."""
+    if instance.finished_at:
+        return instance
+    message = "The container vanished while the node's agent was not watching"
+    return replace(instance, finished_at=now, exit_code=137, reason="ContainerStatusUnknown", message=message)

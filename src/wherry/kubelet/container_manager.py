@@ -1,0 +1,108 @@
+"""Turns requests and limits into the numbers of cgroups."""
+
+from collections.abc import Mapping, Sequence
+
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Container, Pod, ResourceRequirements
+from wherry.frozen import replace
+from wherry.host.cgroups import CPU_PERIOD, Limits
+from wherry.kubelet.container.state import AnyContainer
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.settings import NodeSettings
+from wherry.placement.resources import limits, requests
+
+_NONE = Quantity()
+_SUBGROUPS = {"Burstable": "/burstable", "BestEffort": "/besteffort"}
+
+
+def pod_cgroup(root: str, pod: Pod) -> str:
+    return f"{root}{_SUBGROUPS.get(pod.status.qos_class, '')}/pod{pod.metadata.uid}"
+
+
+def pod_cgroups(root: str, uid: str) -> list[str]:
+    """Where the group of a pod of any class would be."""
+    return [f"{root}{subgroup}/pod{uid}" for subgroup in ("", *_SUBGROUPS.values())]
+
+
+def _shares(milli_cpu: int) -> int:
+    return min(max(milli_cpu * 1024 // 1000, 2), 262144)
+
+
+def _quota(milli_cpu: int, settings: NodeSettings) -> int:
+    return max(milli_cpu * CPU_PERIOD // 1000, 1000) if milli_cpu and settings.cpu_cfs_quota else 0
+
+
+def _own_limit(pod: Pod, name: str) -> Quantity:
+    return pod.spec.resources.limits.get(name, _NONE) if pod.spec.resources else _NONE
+
+
+def pod_limit(pod: Pod, name: str) -> Quantity:
+    """Zero unless the pod, or every one of its containers, has a limit."""
+    containers = (*pod.spec.init_containers, *pod.spec.containers)
+    is_bounded = _own_limit(pod, name) or all(each.resources.limits.get(name) for each in containers)
+    return Quantity.of_milli(limits(pod)[name]) if is_bounded else _NONE
+
+
+def pod_limits(pod: Pod, settings: NodeSettings) -> Limits:
+    return Limits(
+        cpu_shares=_shares(requests(pod).get("cpu", 0)),
+        cpu_quota=_quota(pod_limit(pod, "cpu").milli, settings),
+        memory=pod_limit(pod, "memory").value,
+        pids=max(settings.pod_pids_limit, 0),
+    )
+
+
+def limits_in_transition(pod: Pod, running: Mapping[str, ResourceRequirements], settings: NodeSettings) -> Limits:
+    """With room both for what the pod asks, and for what its running containers have so far."""
+
+    def as_running(containers: Sequence[Container]) -> tuple[Container, ...]:
+        return tuple(each.replace(resources=running.get(each.name, each.resources)) for each in containers)
+
+    def looser(one: int, other: int) -> int:
+        return one and other and max(one, other)
+
+    spec = pod.spec.replace(
+        init_containers=as_running(pod.spec.init_containers), containers=as_running(pod.spec.containers)
+    )
+    asked, had = pod_limits(pod, settings), pod_limits(pod.replace(spec=spec), settings)
+    return replace(asked, cpu_quota=looser(asked.cpu_quota, had.cpu_quota), memory=looser(asked.memory, had.memory))
+
+
+def class_limits(
+    root: str, pods: Sequence[Pod], allocatable: Mapping[str, Quantity], settings: NodeSettings
+) -> dict[str, Limits]:
+    """For the group of all pods, and those of the lower classes, which `qos_reserved` keeps from others' memory."""
+
+    def requested(qos_class: str, name: str) -> int:
+        return sum(requests(pod).get(name, 0) for pod in pods if pod.status.qos_class == qos_class)
+
+    memory, percent = allocatable["memory"].value, int(settings.qos_reserved.get("memory", "0").rstrip("%"))
+    burstable = memory - requested("Guaranteed", "memory") * percent // 100_000 if percent else 0
+    best_effort = burstable - requested("Burstable", "memory") * percent // 100_000 if percent else 0
+    return {
+        root: Limits(cpu_shares=_shares(allocatable["cpu"].milli), memory=memory),
+        f"{root}/burstable": Limits(cpu_shares=_shares(requested("Burstable", "cpu")), memory=burstable),
+        f"{root}/besteffort": Limits(memory=best_effort),
+    }
+
+
+def container_resources(
+    pod: Pod, container: AnyContainer, settings: NodeSettings, node_memory: int
+) -> m.LinuxContainerResources:
+    wanted = container.resources
+    cpu, memory = (wanted.limits.get(name) or _own_limit(pod, name) for name in ("cpu", "memory"))
+    return m.LinuxContainerResources(
+        cpu_period=CPU_PERIOD,
+        cpu_quota=_quota(cpu.milli, settings),
+        cpu_shares=_shares(wanted.requests.get("cpu", cpu).milli),
+        memory_limit_in_bytes=memory.value,
+        memory_swap_limit_in_bytes=memory.value,  # Memory and swap together: so no swap.
+        oom_score_adj=_oom_score(pod, wanted.requests.get("memory", _NONE).value, node_memory),
+    )
+
+
+def _oom_score(pod: Pod, requested: int, node_memory: int) -> int:
+    """The kernel kills the highest first."""
+    if pod.status.qos_class == "Guaranteed" or pod.spec.priority_class_name == "system-node-critical":
+        return -997
+    return min(max(1000 - 1000 * requested // node_memory, 3), 999) if pod.status.qos_class == "Burstable" else 1000

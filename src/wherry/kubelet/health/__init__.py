@@ -1,1 +1,0 @@
-"""Measures a real node, and acts when it runs short or goes wrong."""

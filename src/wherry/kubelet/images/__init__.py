@@ -1,0 +1,1 @@
+"""Names, builds, pulls and removes container images."""

@@ -1,0 +1,37 @@
+"""The parts of a real node that all of its pods share."""
+
+from pathlib import Path
+
+from wherry.api.types.core import Service
+from wherry.client.base import Client
+from wherry.client.informer import Informer
+from wherry.frozen import Frozen
+from wherry.host.cgroups import Cgroups
+from wherry.kubelet.container.runtime import PodNetwork, RuntimeHelper
+from wherry.kubelet.cri.client import Cri
+from wherry.kubelet.images.image_manager import ImageManager
+from wherry.kubelet.kuberuntime.security import HostFeatures
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.plugins.csi import CsiDrivers
+from wherry.kubelet.plugins.device_manager import DeviceManager
+from wherry.kubelet.settings import NodeSettings
+from wherry.tasks import Tasks
+
+
+class Dependencies(Frozen, kw_only=True):
+    kubelet: RuntimeHelper
+    client: Client
+    tasks: Tasks
+    settings: NodeSettings
+    layout: Layout
+    ip: str
+    network: PodNetwork
+    cri: Cri
+    runtime_name: str
+    features: HostFeatures
+    cgroups: Cgroups
+    images: ImageManager
+    image_folder: Path
+    services: Informer[Service]
+    csi: CsiDrivers
+    devices: DeviceManager

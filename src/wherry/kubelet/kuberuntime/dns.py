@@ -1,0 +1,82 @@
+"""Works out a pod's host name, its hosts file and its resolver."""
+
+from collections.abc import Sequence
+
+from wherry.api.types.core import Pod
+from wherry.kubelet.container.runtime import RuntimeFailure
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.settings import NodeSettings
+
+_MOST_SERVERS, _MOST_SEARCHES, _LONGEST_HOST_NAME = 3, 32, 64
+_LOCAL_HOSTS = (
+    "127.0.0.1\tlocalhost",
+    "::1\tlocalhost ip6-localhost ip6-loopback",
+    "fe00::0\tip6-localnet",
+    "fe00::0\tip6-mcastprefix",
+    "fe00::1\tip6-allnodes",
+    "fe00::2\tip6-allrouters",
+)
+
+
+def _names(pod: Pod, settings: NodeSettings) -> tuple[str, ...]:
+    """The longest first."""
+    short = pod.spec.hostname or pod.metadata.name[:63].rstrip("-.")
+    domain = f"{pod.spec.subdomain}.{pod.metadata.namespace}.svc.{settings.cluster_domain}"
+    return (f"{short}.{domain}", short) if pod.spec.subdomain else (short,)
+
+
+def host_name(pod: Pod, settings: NodeSettings) -> str:
+    if pod.spec.host_network:
+        return ""
+    name = _names(pod, settings)[0 if pod.spec.set_hostname_as_fqdn else -1]
+    if len(name) > _LONGEST_HOST_NAME:
+        raise RuntimeFailure(f"the FQDN {name} is too long for a host name ({_LONGEST_HOST_NAME} characters at most)")
+    return name
+
+
+def hosts_file(pod: Pod, settings: NodeSettings, ips: Sequence[str], of_node: str) -> str:
+    if pod.spec.host_network:
+        lines = ["# Kubernetes-managed hosts file (host network).", *of_node.splitlines()]
+    else:
+        own = ("\t".join((ip, *_names(pod, settings))) for ip in ips)
+        lines = ["# Kubernetes-managed hosts file.", *_LOCAL_HOSTS, *own]
+    if aliases := ["\t".join((alias.ip, *alias.hostnames)) for alias in pod.spec.host_aliases]:
+        lines += ["", "# Entries added by HostAliases.", *aliases]
+    return "\n".join([*lines, ""])
+
+
+def wants_cluster_dns(pod: Pod) -> bool:
+    policy = pod.spec.dns_policy
+    return policy == "ClusterFirstWithHostNet" or (policy == "ClusterFirst" and not pod.spec.host_network)
+
+
+def resolver(pod: Pod, settings: NodeSettings, of_node: str) -> m.DNSConfig:
+    servers, searches, options = _parse_resolver("" if pod.spec.dns_policy == "None" else of_node)
+    if wants_cluster_dns(pod) and settings.cluster_dns:
+        domain = settings.cluster_domain
+        searches = [f"{pod.metadata.namespace}.svc.{domain}", f"svc.{domain}", domain, *searches]
+        servers, options = list(settings.cluster_dns), ["ndots:5"]
+    if extra := pod.spec.dns_config:
+        servers, searches = [*servers, *extra.nameservers], [*searches, *extra.searches]
+        options += [f"{option.name}:{option.value}" if option.value else option.name for option in extra.options]
+    return m.DNSConfig(
+        # With no server named, a runtime would copy the node's file.
+        servers=tuple(dict.fromkeys(servers or ["127.0.0.1"]))[:_MOST_SERVERS],
+        searches=tuple(dict.fromkeys(searches))[:_MOST_SEARCHES],
+        options=tuple({option.partition(":")[0]: option for option in options}.values()),
+    )
+
+
+def _parse_resolver(text: str) -> tuple[list[str], list[str], list[str]]:
+    servers: list[str] = []
+    searches: list[str] = []
+    options: list[str] = []
+    for line in text.splitlines():
+        match line.partition("#")[0].split():
+            case ["nameserver", server, *_]:
+                servers.append(server)
+            case ["search", *domains]:
+                searches = [domain.removesuffix(".") for domain in domains if domain != "."]
+            case ["options", *words]:
+                options += words
+    return servers, searches, options

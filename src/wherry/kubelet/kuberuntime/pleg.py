@@ -1,0 +1,199 @@
+"""Keeps track of one pod's sandboxes and containers, and hears of their exits from the kernel."""
+
+import asyncio
+import json as plain_json
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wherry.api.codecs import json
+from wherry.api.types.core import ResourceRequirements
+from wherry.client.queue import back_off
+from wherry.frozen import replace
+from wherry.host.processes import exit_of
+from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeUnavailable
+from wherry.kubelet.container.state import ContainerInstance, Observed, Sandbox, lost
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.cri.client import CREATED, EXITED, OWNER, POD_UID, READY, RUNNING, NotFound, moment
+from wherry.kubelet.cri.logs import last_lines
+from wherry.kubelet.kuberuntime.dependencies import Dependencies
+
+# A container's annotations: with them, an agent that starts again knows all that the last one did.
+IMAGE, STREAK, RESOURCES, MESSAGE_POLICY = (
+    f"wherry.dev/{name}" for name in ("image", "streak", "resources", "termination-message-policy")
+)
+_LONGEST_MESSAGE, _LONGEST_LOG_MESSAGE, _MOST_LOG_LINES = 4096, 2048, 80
+
+
+def bare_id(instance: ContainerInstance) -> str:
+    return instance.id.partition("://")[2]
+
+
+class Pleg:
+    def __init__(self, node: Dependencies, uid: str, logs: Path) -> None:
+        self._node, self._cri, self._uid, self._logs = node, node.cri, uid, logs
+        self.labels = {OWNER: node.layout.name, POD_UID: uid}
+        self.sandboxes: dict[str, Sandbox] = {}
+        self.instances: dict[str, ContainerInstance] = {}  # By bare ID.
+        self.listeners: set[asyncio.Event] = set()  # Set when a run changes.
+        self._states: dict[str, int] = {}
+        self._watches = node.tasks.scope()
+        self._one_at_a_time = asyncio.Lock()
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        return max(self.sandboxes.values(), key=lambda sandbox: sandbox.attempt, default=None)
+
+    def log_of(self, name: str, attempt: int) -> Path:
+        return self._logs / name / f"{attempt}.log"
+
+    def file_of(self, name: str, attempt: int, what: str) -> Path:
+        """`what` is `message` (on termination), `resources` (after a resize) or `starting`."""
+        return self._node.layout.pods / self._uid / "containers" / name / f"{attempt}.{what}"
+
+    def note_resize(self, instance: ContainerInstance, resources: ResourceRequirements) -> None:
+        file = self.file_of(instance.name, instance.attempt, "resources")
+        draft = file.with_suffix(".new")
+        draft.write_bytes(json.encode(resources))
+        draft.replace(file)
+        if latest := self.instances.get(bare_id(instance)):
+            self.instances[bare_id(instance)] = replace(latest, resources=resources)
+
+    @contextmanager
+    def starting(self, key: str, name: str, attempt: int) -> Iterator[None]:
+        """Leaves a mark if the call is cut off. The runtime then fails the container, through no fault of its own."""
+        mark = self.file_of(name, attempt, "starting")
+        mark.touch()
+        try:
+            yield
+        except RuntimeFailure as failure:
+            if not isinstance(failure, RuntimeUnavailable):
+                mark.unlink()
+                self._states.pop(key, None)
+            raise
+        mark.unlink()
+
+    async def close(self) -> None:
+        await self._watches.stop()
+
+    async def observe(self) -> Observed:
+        async with self._one_at_a_time:
+            await self._refresh_sandboxes()
+            await self._refresh_instances()
+        instances: dict[str, tuple[ContainerInstance, ...]] = {}
+        for instance in sorted(self.instances.values(), key=lambda instance: -instance.attempt):
+            instances[instance.name] = (*instances.get(instance.name, ()), instance)
+        return Observed(self.sandbox, instances)
+
+    async def _refresh_sandboxes(self) -> None:
+        listed = {item.id: item for item in await self._cri.sandboxes(self.labels)}
+        self.sandboxes = {key: sandbox for key, sandbox in self.sandboxes.items() if key in listed}
+        for key, item in listed.items():
+            known, is_ready = self.sandboxes.get(key), item.state == READY
+            if known and (known.is_ready or not is_ready):
+                self.sandboxes[key] = replace(known, is_ready=is_ready)
+                continue
+            reply = await self._sandbox_status(key)
+            network = (reply.status and reply.status.network) or m.PodSandboxNetworkStatus()
+            ips = tuple(filter(None, (network.ip, *(each.ip for each in network.additional_ips))))
+            if reply.status and reply.status.linux and _is_on_host_network(reply.status.linux):
+                ips = (self._node.ip,)
+            self.sandboxes[key] = Sandbox(key, item.metadata.attempt if item.metadata else 0, ips, is_ready)
+            if is_ready:
+                self._watch(reply.info, key, self._sandbox_lives)
+
+    async def _refresh_instances(self) -> None:
+        listed = {item.id: item for item in await self._cri.containers(self.labels)}
+        changed = [item for item in listed.values() if self._states.get(item.id) != item.state]
+        self.instances = {key: instance for key, instance in self.instances.items() if key in listed}
+        self._states = {key: state for key, state in self._states.items() if key in listed}
+        for item in changed:
+            with suppress(NotFound):
+                reply = await self._container_status(item.id)
+                if status := reply.status:
+                    self.instances[item.id], self._states[item.id] = (
+                        self._instance_of(status, item.pod_sandbox_id),
+                        status.state,
+                    )
+                    if status.state == RUNNING:
+                        self._watch(reply.info, item.id, self._container_lives)
+        for listener in self.listeners:
+            listener.set()
+
+    def _instance_of(self, status: m.ContainerStatus, sandbox: str) -> ContainerInstance:
+        metadata, notes = status.metadata or m.ContainerMetadata(), status.annotations
+        resized = self.file_of(metadata.name, metadata.attempt, "resources")
+        resources = resized.read_bytes() if resized.exists() else notes[RESOURCES].encode()
+        instance = ContainerInstance(
+            id=f"{self._node.runtime_name}://{status.id}",
+            name=metadata.name,
+            attempt=metadata.attempt,
+            sandbox=sandbox,
+            image=notes[IMAGE],
+            image_id=status.image_ref,
+            streak=int(notes[STREAK]),
+            resources=json.decode(resources, ResourceRequirements),
+            started_at=moment(status.started_at),
+        )
+        now = self._node.tasks.clock.now()
+        if status.state != EXITED:
+            return instance if status.state in (CREATED, RUNNING) else lost(instance, now)
+        if not instance.started_at and self.file_of(instance.name, instance.attempt, "starting").exists():
+            return instance  # As good as never started, so it is made again.
+        message = ": ".join(filter(None, (status.message, self._termination_message(instance, status))))
+        finished_at = moment(status.finished_at) or now
+        return replace(
+            instance, finished_at=finished_at, exit_code=status.exit_code, reason=status.reason, message=message
+        )
+
+    def _termination_message(self, instance: ContainerInstance, status: m.ContainerStatus) -> str:
+        text = b""
+        with suppress(FileNotFoundError), self.file_of(instance.name, instance.attempt, "message").open("rb") as file:
+            file.seek(max(file.seek(0, 2) - _LONGEST_MESSAGE, 0))
+            text = file.read(_LONGEST_MESSAGE)
+        if not text and status.exit_code and status.annotations[MESSAGE_POLICY] == "FallbackToLogsOnError":
+            text = b"".join(last_lines(self.log_of(instance.name, instance.attempt), _MOST_LOG_LINES))[
+                -_LONGEST_LOG_MESSAGE:
+            ]
+        return text.decode(errors="replace")
+
+    async def _sandbox_status(self, key: str, verbose: bool = True) -> m.PodSandboxStatusResponse:
+        request = m.PodSandboxStatusRequest(pod_sandbox_id=key, verbose=verbose)
+        return await self._cri.call(request, m.PodSandboxStatusResponse)
+
+    async def _container_status(self, key: str, verbose: bool = True) -> m.ContainerStatusResponse:
+        request = m.ContainerStatusRequest(container_id=key, verbose=verbose)
+        return await self._cri.call(request, m.ContainerStatusResponse)
+
+    async def _sandbox_lives(self, key: str) -> bool:
+        status = (await self._sandbox_status(key, verbose=False)).status
+        return status is not None and status.state == READY
+
+    async def _container_lives(self, key: str) -> bool:
+        status = (await self._container_status(key, verbose=False)).status
+        return status is not None and status.state == RUNNING
+
+    def _watch(self, info: Mapping[str, str], key: str, lives: Callable[[str], Awaitable[bool]]) -> None:
+        pid = plain_json.loads(info.get("info", "{}")).get("pid", 0)
+        self._watches.spawn(self._await_exit(pid, key, lives), "watch for an exit")
+
+    async def _await_exit(self, pid: int, key: str, lives: Callable[[str], Awaitable[bool]]) -> None:
+        """The kernel knows a moment before the runtime. Of a process that we cannot see, we keep asking."""
+        with self._watches.idle():
+            await exit_of(pid)
+        attempts = 1
+        while True:
+            await self._watches.sleep(back_off(attempts := attempts + 1, first=0.02, longest=1))
+            try:
+                if not await lives(key):
+                    break
+            except NotFound:
+                break
+            except RuntimeFailure:
+                continue
+        self._node.kubelet.pod_changed(self._uid)
+
+
+def _is_on_host_network(status: m.LinuxPodSandboxStatus) -> bool:
+    options = status.namespaces.options if status.namespaces else None
+    return options is not None and options.network == 2

@@ -1,0 +1,360 @@
+"""One pod on a real runtime."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from datetime import datetime
+from pathlib import Path
+
+from wherry.api.codecs import json
+from wherry.api.types.core import EphemeralContainer, HostIP, Pod, PodIP, Service
+from wherry.api.types.node import RuntimeClass
+from wherry.frozen import replace
+from wherry.host import facts
+from wherry.host.cgroups import Limits
+from wherry.host.mounts import remove_tree
+from wherry.host.processes import exit_of
+from wherry.kubelet import container_manager
+from wherry.kubelet.container.environment import environment, expand
+from wherry.kubelet.container.runtime import (
+    LogEntry,
+    LogQuery,
+    RuntimeFailure,
+    RuntimePod,
+    RuntimeUnavailable,
+    StreamOptions,
+)
+from wherry.kubelet.container.sources import Sources
+from wherry.kubelet.container.state import AnyContainer, ContainerInstance, Observed, Sandbox, SyncError, field_path
+from wherry.kubelet.cri import logs
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.cri.client import CONTAINER_NAME, POD_NAME, POD_NAMESPACE
+from wherry.kubelet.kuberuntime import dns, security, termination
+from wherry.kubelet.kuberuntime.dependencies import Dependencies
+from wherry.kubelet.kuberuntime.pleg import IMAGE, MESSAGE_POLICY, RESOURCES, STREAK, Pleg, bare_id
+from wherry.kubelet.volumes.volume_manager import VolumeManager
+
+_PROTOCOLS = {"TCP": 0, "UDP": 1, "SCTP": 2}
+_SYSTEMD_RESOLVER = Path("/run/systemd/resolve/resolv.conf")
+
+
+class CriPod(RuntimePod):
+    def __init__(self, node: Dependencies, pod: Pod, sources: Sources, forget: Callable[[], object]) -> None:
+        self._node, self._cri, self._sources, self._forget = node, node.cri, sources, forget
+        self._uid, self._joined = pod.metadata.uid, ""
+        self._folder, self.log_folder = node.layout.pods / self._uid, node.layout.logs_of(pod)
+        self._limits: Limits | None = None  # Of its cgroup, if they are known.
+        self._is_recorded = False
+        self.pleg = Pleg(node, self._uid, self.log_folder)
+        self.volumes = VolumeManager(node, self._folder, sources)
+
+    async def observe(self) -> Observed:
+        return await self.pleg.observe()
+
+    async def prepare(self, pod: Pod) -> datetime | None:
+        sandbox = self.pleg.sandbox
+        if sandbox and sandbox.is_ready and not (self._joined or pod.spec.host_network):
+            self._node.network.adopt(pod, sandbox.ips)
+        if not self._is_recorded:
+            termination.record(self._node.layout, pod, self._node.ip)
+            self._is_recorded = True
+        return await self.volumes.prepare(pod)
+
+    async def start_sandbox(self, pod: Pod, attempt: int) -> None:
+        node, handler = self._node, ""
+        if name := pod.spec.runtime_class_name:
+            found = await self._sources.find(RuntimeClass, name)
+            if not found:
+                raise SyncError("FailedCreatePodSandBox", f'RuntimeClass "{name}" not found', awaits_change=True)
+            handler = found.handler
+        if dns.wants_cluster_dns(pod) and not node.settings.cluster_dns:
+            node.kubelet.events.warn(
+                pod, "MissingClusterDNS", "The node knows no cluster DNS: the pod gets the node's own"
+            )
+        await self._remove_empty_sandboxes()
+        await asyncio.to_thread(self._create_cgroup, pod)
+        request = m.RunPodSandboxRequest(config=self._sandbox_config(pod, attempt), runtime_handler=handler)
+        await self._cri.call(request, m.RunPodSandboxResponse, timeout=240)
+
+    async def _join_network(self, pod: Pod, sandbox: Sandbox) -> None:
+        """Nothing runs in a sandbox before its policies are in force."""
+        if self._joined != sandbox.id and not pod.spec.host_network:
+            try:
+                await self._node.network.admit(pod, sandbox.ips)
+            except OSError as error:
+                raise SyncError(
+                    "NetworkNotReady", f"The pod's network is not ready: {error}", "ContainerCreating"
+                ) from None
+            self._joined = sandbox.id
+
+    async def _remove_empty_sandboxes(self) -> None:
+        for key in self.pleg.sandboxes.keys() - {instance.sandbox for instance in self.pleg.instances.values()}:
+            await self._cri.remove_sandbox(key)
+
+    def _create_cgroup(self, pod: Pod) -> None:
+        self.log_folder.mkdir(exist_ok=True)
+        self._node.cgroups.apply(self._cgroup(pod), limits := container_manager.pod_limits(pod, self._node.settings))
+        self._limits = limits
+
+    def _fit_cgroup(self, pod: Pod) -> None:
+        """No container gets past its pod's limits, so these grow before the containers do, and shrink after them."""
+        running = {
+            instance.name: instance.resources for instance in self.pleg.instances.values() if instance.is_running
+        }
+        limits = container_manager.limits_in_transition(pod, running, self._node.settings)
+        if limits != self._limits:
+            self._limits = None
+            self._node.cgroups.apply(self._cgroup(pod), Limits(cpu_shares=limits.cpu_shares))
+            with suppress(OSError):  # The kernel still counts a container that has gone. The others keep their limits.
+                self._node.cgroups.apply(self._cgroup(pod), limits)
+                self._limits = limits
+
+    def _cgroup(self, pod: Pod) -> str:
+        return container_manager.pod_cgroup(self._node.layout.cgroup, pod)
+
+    def _labels(self, pod: Pod) -> dict[str, str]:
+        return self.pleg.labels | {POD_NAME: pod.metadata.name, POD_NAMESPACE: pod.metadata.namespace}
+
+    def _sandbox_config(self, pod: Pod, attempt: int) -> m.PodSandboxConfig:
+        settings, metadata = self._node.settings, pod.metadata
+        ports = (port for each in (*pod.spec.init_containers, *pod.spec.containers) for port in each.ports)
+        return m.PodSandboxConfig(
+            metadata=m.PodSandboxMetadata(
+                name=metadata.name, namespace=metadata.namespace, uid=self._uid, attempt=attempt
+            ),
+            hostname=dns.host_name(pod, settings),
+            log_directory=str(self.log_folder),
+            dns_config=dns.resolver(pod, settings, _node_resolver(settings.resolv_conf)),
+            port_mappings=tuple(
+                m.PortMapping(
+                    protocol=_PROTOCOLS[port.protocol or "TCP"],
+                    container_port=port.container_port,
+                    host_port=port.host_port,
+                    host_ip=port.host_ip,
+                )
+                for port in ports
+                if port.host_port
+            ),
+            labels={**metadata.labels, **self._labels(pod)},
+            annotations=metadata.annotations,
+            linux=security.sandbox_security(pod, self._cgroup(pod)),
+        )
+
+    async def fetch_image(self, pod: Pod, container: AnyContainer) -> None:
+        await self._node.services.synced()  # For the environment: `start` must not wait on the API.
+        await self._node.images.ensure(pod, container, self._sources)
+
+    async def start(self, pod: Pod, container: AnyContainer, attempt: int, streak: int) -> ContainerInstance:
+        node, sandbox = self._node, self.pleg.sandbox
+        if not sandbox:
+            raise RuntimeFailure("the pod has lost its sandbox")
+        # An ephemeral container has come after the pod's admission.
+        if failure := next(security.unsupported(_only(pod, container), node.settings, node.features), None):
+            raise SyncError(failure.reason, failure.message, "CreateContainerConfigError", awaits_change=True)
+        await self._join_network(pod, sandbox)
+        self._fit_cgroup(pod)  # It may have been resized since the container last ran.
+        pod = _with_addresses(pod, node.ip, sandbox.ips)
+        config = await self._container_config(pod, container, attempt, streak)
+        request = m.CreateContainerRequest(
+            pod_sandbox_id=sandbox.id, config=config, sandbox_config=self._sandbox_config(pod, sandbox.attempt)
+        )
+        key = (await self._cri.call(request, m.CreateContainerResponse)).container_id
+        node.kubelet.events.note(
+            pod, "Created", f"Created container: {container.name}", field_path(pod, container.name)
+        )
+        try:
+            with self.pleg.starting(key, container.name, attempt):
+                await self._cri.call(m.StartContainerRequest(container_id=key), m.StartContainerResponse)
+        except RuntimeUnavailable:
+            raise
+        except RuntimeFailure as failure:
+            raise SyncError("Failed", f"Error: {failure}", "RunContainerError") from None
+        await self.pleg.observe()
+        if key not in self.pleg.instances:
+            raise RuntimeFailure("the container was removed as it started")
+        return self.pleg.instances[key]
+
+    async def _container_config(
+        self, pod: Pod, container: AnyContainer, attempt: int, streak: int
+    ) -> m.ContainerConfig:
+        node, name = self._node, container.name
+        image = await self._cri.image(container.image)
+        if not image:
+            raise RuntimeFailure(f'the image "{container.image}" is no longer on the node')
+        target_id, profiles = self._target_id(container), node.layout.kubelet / "seccomp"
+        context = security.container_security(pod, container, image, node.settings, profiles, target_id)
+        variables = await environment(
+            pod, container, self._sources, node.kubelet.allocatable, self._linked_services(pod)
+        )
+        granted = await node.devices.allocate(pod, container)
+        mounts = await asyncio.to_thread(self._mounts, pod, container, attempt, variables)
+        notes = {
+            IMAGE: container.image,
+            STREAK: str(streak),
+            RESOURCES: json.encode(container.resources).decode(),
+            MESSAGE_POLICY: container.termination_message_policy,
+        }
+        return m.ContainerConfig(
+            metadata=m.ContainerMetadata(name=name, attempt=attempt),
+            image=m.ImageSpec(image=image.id, user_specified_image=container.image),
+            command=tuple(expand(word, variables) for word in container.command),
+            args=tuple(expand(word, variables) for word in container.args),
+            working_dir=container.working_dir,
+            envs=(*granted.envs, *(m.KeyValue(key=key, value=value) for key, value in variables.items())),
+            mounts=(*granted.mounts, *mounts),
+            devices=(*granted.devices, *self.volumes.devices(container)),
+            cdi_devices=granted.cdi_devices,
+            labels=self._labels(pod) | {CONTAINER_NAME: name},
+            annotations={**granted.annotations, **notes},
+            log_path=f"{name}/{attempt}.log",
+            stdin=container.stdin,
+            stdin_once=container.stdin_once,
+            tty=container.tty,
+            linux=m.LinuxContainerConfig(resources=self._resources(pod, container), security_context=context),
+        )
+
+    def _target_id(self, container: AnyContainer) -> str:
+        if not isinstance(container, EphemeralContainer) or not container.target_container_name:
+            return ""
+        for key, instance in self.pleg.instances.items():
+            if instance.name == container.target_container_name and instance.is_running:
+                return key
+        raise RuntimeFailure(f"the target container {container.target_container_name} is not running")
+
+    def _linked_services(self, pod: Pod) -> list[Service]:
+        services = self._node.services
+        own = services.in_namespace(pod.metadata.namespace) if pod.spec.enable_service_links is not False else []
+        return [*filter(None, [services.get("kubernetes", "default")]), *own]
+
+    def _resources(self, pod: Pod, container: AnyContainer) -> m.LinuxContainerResources:
+        return container_manager.container_resources(pod, container, self._node.settings, facts.memory()["MemTotal"])
+
+    def _mounts(self, pod: Pod, container: AnyContainer, attempt: int, variables: Mapping[str, str]) -> list[m.Mount]:
+        mounts = list(self.volumes.mounts(container, variables))
+        message = self.pleg.file_of(container.name, attempt, "message")
+        for folder in (message.parent, self.log_folder / container.name):
+            folder.mkdir(parents=True, exist_ok=True)
+        if container.termination_message_path:
+            message.write_bytes(b"")
+            message.chmod(0o666)
+            mounts.append(m.Mount(container_path=container.termination_message_path, host_path=str(message)))
+        if all(mount.container_path != "/etc/hosts" for mount in mounts):
+            ips, hosts = [each.ip for each in pod.status.pod_ips], self._folder / "etc-hosts"
+            text = dns.hosts_file(pod, self._node.settings, ips, _read(Path("/etc/hosts")))
+            if _read(hosts) != text:
+                hosts.write_text(text)
+                hosts.chmod(0o644)
+            mounts.append(m.Mount(container_path="/etc/hosts", host_path=str(hosts)))
+        return mounts
+
+    async def resize(self, pod: Pod, container: AnyContainer, instance: ContainerInstance) -> None:
+        wanted = self._resources(pod, container)
+        limit, usage = (
+            wanted.memory_limit_in_bytes,
+            self._node.cgroups.usage(f"{self._cgroup(pod)}/{bare_id(instance)}"),
+        )
+        if usage and 0 < limit < usage.working_set:
+            raise RuntimeFailure(
+                f"container {instance.name} cannot have a memory limit ({limit}) "
+                f"below current usage ({usage.working_set})"
+            )
+        self._fit_cgroup(pod)
+        request = m.UpdateContainerResourcesRequest(container_id=bare_id(instance), linux=wanted)
+        await self._cri.call(request, m.UpdateContainerResourcesResponse)
+        self.pleg.note_resize(instance, container.resources)
+        self._fit_cgroup(pod)
+
+    async def stop(self, instance: ContainerInstance, grace_seconds: int) -> None:
+        await self._cri.stop_container(bare_id(instance), grace_seconds)
+
+    async def discard(self, instance: ContainerInstance) -> None:
+        await self._cri.call(m.RemoveContainerRequest(container_id=bare_id(instance)), m.RemoveContainerResponse)
+        logs.delete(self.pleg.log_of(instance.name, instance.attempt))
+        for what in ("message", "resources", "starting"):
+            self.pleg.file_of(instance.name, instance.attempt, what).unlink(missing_ok=True)
+
+    async def stop_sandbox(self) -> None:
+        for key, sandbox in list(self.pleg.sandboxes.items()):
+            await self._cri.stop_sandbox(key)
+            self.pleg.sandboxes[key] = replace(sandbox, is_ready=False, is_stopped=True)
+        self._node.network.release(self._uid)
+
+    async def release(self) -> None:
+        await self.volumes.release()
+        self._node.devices.release(self._uid)
+        for group in container_manager.pod_cgroups(self._node.layout.cgroup, self._uid):
+            for pid in await asyncio.to_thread(self._node.cgroups.kill, group):
+                await exit_of(pid)
+            await asyncio.to_thread(self._node.cgroups.remove, group)
+
+    async def remove(self) -> None:
+        for sandbox in await self._cri.sandboxes(self.pleg.labels):
+            await self._cri.remove_sandbox(sandbox.id)
+        self._node.network.release(self._uid)
+        await self.pleg.close()
+        await asyncio.to_thread(self._delete_files)
+        self._forget()
+
+    def _delete_files(self) -> None:
+        for folder in (*self._node.layout.logs.glob(f"*_{self._uid}"), self._folder):
+            remove_tree(folder)
+
+    async def logs(self, instance: ContainerInstance, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]:
+        def is_running() -> bool:
+            return (latest := self.pleg.instances.get(bare_id(instance))) is not None and latest.is_running
+
+        self.pleg.listeners.add(changed := asyncio.Event())
+        try:
+            file = self.pleg.log_of(instance.name, instance.attempt)
+            async with aclosing(logs.read_log(file, query, is_running, changed)) as batches:
+                async for batch in batches:
+                    yield batch
+        finally:
+            self.pleg.listeners.remove(changed)
+
+    async def execute(self, instance: ContainerInstance, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
+        return await self._cri.execute(bare_id(instance), command, timeout)
+
+    async def stream_url(self, instance: ContainerInstance, stream: StreamOptions) -> str:
+        key, stdin, stdout, stderr, tty = bare_id(instance), stream.stdin, stream.stdout, stream.stderr, stream.tty
+        if stream.command:
+            command = m.ExecRequest(
+                container_id=key, cmd=stream.command, stdin=stdin, stdout=stdout, stderr=stderr, tty=tty
+            )
+            return (await self._cri.call(command, m.ExecResponse)).url
+        request = m.AttachRequest(container_id=key, stdin=stdin, stdout=stdout, stderr=stderr, tty=tty)
+        return (await self._cri.call(request, m.AttachResponse)).url
+
+    async def port_forward_url(self, ports: Sequence[int]) -> str:
+        sandbox = self.pleg.sandbox
+        if not sandbox or not sandbox.is_ready:
+            raise RuntimeFailure("the pod is not running")
+        request = m.PortForwardRequest(pod_sandbox_id=sandbox.id, port=tuple(ports))
+        return (await self._cri.call(request, m.PortForwardResponse)).url
+
+
+def _only(pod: Pod, container: AnyContainer) -> Pod:
+    others = tuple(each for each in pod.spec.ephemeral_containers if each is container)
+    return pod.replace(spec=pod.spec.replace(ephemeral_containers=others))
+
+
+def _with_addresses(pod: Pod, host_ip: str, ips: Sequence[str]) -> Pod:
+    """The API may not have heard of them yet."""
+    status = pod.status.replace(
+        host_ip=host_ip,
+        host_ips=(HostIP(ip=host_ip),),
+        pod_ip=ips[0] if ips else "",
+        pod_ips=tuple(PodIP(ip=ip) for ip in ips),
+    )
+    return pod.replace(status=status)
+
+
+def _read(file: Path) -> str:
+    with suppress(FileNotFoundError):
+        return file.read_text(errors="replace")
+    return ""
+
+
+def _node_resolver(path: str) -> str:
+    text = _read(Path(path)) if path else ""
+    return _read(_SYSTEMD_RESOLVER) or text if "127.0.0.53" in text else text  # A pod cannot reach the node's loopback.

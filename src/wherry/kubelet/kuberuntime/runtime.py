@@ -1,0 +1,225 @@
+"""A node whose pods really run, on any runtime that speaks CRI."""
+
+import ipaddress
+import os
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import NodeSystemInfo, Pod, Service
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.values import Json
+from wherry.client.context import Context
+from wherry.frozen import replace
+from wherry.host import facts, mounts
+from wherry.host.cgroups import Cgroups
+from wherry.kubelet.container.runtime import (
+    KUBELET_VERSION,
+    MachineInfo,
+    PodNetwork,
+    Runtime,
+    RuntimeFailure,
+    RuntimeHelper,
+    RuntimePod,
+)
+from wherry.kubelet.container.sources import Sources
+from wherry.kubelet.container.state import PodFailure, containers_of
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.cri.client import OWNER, Cri
+from wherry.kubelet.images.credentials import ImageKeyring
+from wherry.kubelet.images.image_manager import ImageManager
+from wherry.kubelet.kuberuntime import termination
+from wherry.kubelet.kuberuntime.dependencies import Dependencies
+from wherry.kubelet.kuberuntime.pod import CriPod
+from wherry.kubelet.kuberuntime.resource_monitor import ResourceMonitor
+from wherry.kubelet.kuberuntime.security import HostFeatures, unsupported, wants_selinux
+from wherry.kubelet.kuberuntime.shutdown import stop_pods
+from wherry.kubelet.kuberuntime.stats_provider import StatsProvider
+from wherry.kubelet.layout import Layout
+from wherry.kubelet.plugins.csi import CsiDrivers
+from wherry.kubelet.plugins.device_manager import DeviceManager
+from wherry.kubelet.plugins.plugin_manager import PluginManager
+from wherry.kubelet.problem_detector import KERNEL_RULES, RUNTIME_RULES, ProblemDetector
+from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.volumes.volume_manager import unknown_volumes
+from wherry.tasks import Tasks
+
+
+class CriRuntime(Runtime):
+    """`open` finds what could keep the node from starting, and `attach` then sets its parts going."""
+
+    is_simulated = False
+
+    def __init__(
+        self, context: Context, tasks: Tasks, settings: NodeSettings, layout: Layout, cri: Cri, network: PodNetwork
+    ) -> None:
+        self._context, self._tasks, self._settings, self._layout, self._cri = context, tasks, settings, layout, cri
+        self._credentials = ImageKeyring(settings, context.clock)
+        self._pods: dict[str, CriPod] = {}
+        self._ip, self._network = address_of(settings), network
+        _make_folders(layout, settings)
+
+    async def open(self) -> None:
+        self._version = await self._cri.call(m.VersionRequest(), m.VersionResponse)
+        status = await self._cri.call(m.StatusRequest(verbose=True), m.StatusResponse)
+        if '"SystemdCgroup":true' in status.info.get("config", ""):
+            raise RuntimeFailure(
+                "the runtime lets systemd manage cgroups, and wherry cannot. Set SystemdCgroup = false"
+            )
+        self._features = HostFeatures(
+            apparmor=facts.first_line("/sys/module/apparmor/parameters/enabled") == "Y",
+            selinux=bool(facts.first_line("/sys/fs/selinux/enforce")),
+            strict_groups=bool(status.features and status.features.supplemental_groups_policy),
+        )
+        disks = (await self._cri.call(m.ImageFsInfoRequest(), m.ImageFsInfoResponse)).image_filesystems
+        self._image_folder = _first_present(
+            [*(d.fs_id.mountpoint for d in disks if d.fs_id), str(self._layout.directory)]
+        )
+        sandboxes = await self._cri.sandboxes({OWNER: self._layout.name})
+        self._left_behind = dict.fromkeys(os.listdir(self._layout.pods), ObjectMeta())  # noqa: PTH208
+        for known in filter(None, (sandbox.metadata for sandbox in sandboxes)):
+            self._left_behind[known.uid] = ObjectMeta(name=known.name, namespace=known.namespace)
+
+    async def attach(self, kubelet: RuntimeHelper) -> Sequence[Pod]:
+        settings, layout, tasks, client = self._settings, self._layout, self._tasks, self._context.client
+        node = self._node = Dependencies(
+            kubelet=kubelet,
+            client=client,
+            tasks=tasks,
+            settings=settings,
+            layout=layout,
+            ip=self._ip,
+            network=self._network,
+            cri=self._cri,
+            runtime_name=self._version.runtime_name,
+            features=self._features,
+            cgroups=Cgroups(),
+            images=ImageManager(self._cri, kubelet, self._credentials, tasks.clock),
+            image_folder=self._image_folder,
+            services=self._context.informers[Service],
+            csi=CsiDrivers(client, kubelet, settings.name, layout),
+            devices=DeviceManager(tasks, kubelet, layout.kubelet / "device-plugins"),
+        )
+        PluginManager(tasks, layout.kubelet / "plugins_registry", {"CSIPlugin": node.csi, "DevicePlugin": node.devices})
+        self._stats_provider = StatsProvider(node, self._pods)
+        self._monitor = ResourceMonitor(node, self._pods, self._stats_provider)
+        self._unchanging = self._describe()
+        self._problems = ProblemDetector(kubelet, tasks, settings.name)
+        self._problems.watch(Path(settings.kernel_log), KERNEL_RULES)
+        self._problems.watch(layout.containerd / "containerd.log", RUNTIME_RULES)
+        tasks.spawn(self._monitor.run(), f"housekeeping of {settings.name}")
+        if settings.static_pod_path:
+            from wherry.kubelet.static_pods import follow_static_pods
+
+            tasks.spawn(
+                follow_static_pods(Path(settings.static_pod_path), settings.name, kubelet, tasks), "static pods"
+            )
+        left = self._left_behind.items()
+        return [termination.recorded(layout, metadata.replace(uid=uid)) for uid, metadata in left]
+
+    def _describe(self) -> MachineInfo:
+        return MachineInfo(
+            ip=self._ip,
+            capacity={
+                "cpu": Quantity.of(len(os.sched_getaffinity(0))),
+                "memory": Quantity.of(facts.memory()["MemTotal"], "binary"),
+                "ephemeral-storage": Quantity.of(facts.disk(self._layout.kubelet).capacity, "binary"),
+            },
+            withheld=self._monitor.withheld(),
+            info=NodeSystemInfo(
+                machine_id=facts.first_line("/etc/machine-id"),
+                system_uuid=facts.first_line("/sys/class/dmi/id/product_uuid"),
+                boot_id=facts.first_line("/proc/sys/kernel/random/boot_id"),
+                kernel_version=platform.release(),
+                os_image=facts.distribution(),
+                container_runtime_version=f"{self._version.runtime_name}://{self._version.runtime_version.lstrip('v')}",
+                kubelet_version=KUBELET_VERSION,
+                operating_system="linux",
+                architecture=facts.architecture(),
+            ),
+        )
+
+    def machine(self) -> MachineInfo:
+        base, devices = self._unchanging, self._node.devices
+        return replace(
+            base,
+            capacity={**base.capacity, **devices.capacity()},
+            withheld={**base.withheld, **devices.unhealthy()},
+            conditions=(*self._monitor.conditions, *self._problems.conditions.values()),
+            images=self._monitor.images,
+            volumes_in_use=self._node.csi.in_use(),
+        )
+
+    def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
+        uid = pod.metadata.uid
+        self._pods[uid] = CriPod(self._node, pod, sources, partial(self._pods.pop, uid, None))
+        return self._pods[uid]
+
+    def refusal(self, pod: Pod) -> PodFailure | None:
+        for setting in _ignored(pod, self._features):
+            self._node.kubelet.events.warn(pod, "SettingIgnored", f"wherry runs the pod without its {setting}")
+        if pod.spec.resource_claims:
+            return PodFailure("ResourceClaimsNotSupported", "wherry cannot prepare resourceClaims: use a device plugin")
+        return next(unsupported(pod, self._settings, self._features), None) or next(unknown_volumes(pod), None)
+
+    async def stop_pods(self, report: Callable[[str], object]) -> None:
+        await stop_pods(self._cri, self._layout, self._tasks, report)
+
+    async def summary(self) -> Json:
+        return await self._stats_provider.summary()
+
+
+def _ignored(pod: Pod, features: HostFeatures) -> Iterator[str]:
+    if wants_selinux(pod) and not features.selinux:  # Kubernetes' conformance tests need such a pod to run.
+        yield "seLinuxOptions, as the host has no SELinux"
+    for way in ("ingress", "egress"):
+        if (annotation := f"kubernetes.io/{way}-bandwidth") in pod.metadata.annotations:
+            yield f"annotation {annotation}"
+    if pod.spec.hostname_override:
+        yield "hostnameOverride"
+    for container in containers_of(pod):
+        if container.lifecycle and container.lifecycle.stop_signal:
+            yield f"stopSignal for {container.name}"
+        if container.restart_policy_rules:
+            yield f"restartPolicyRules for {container.name}"
+
+
+def _make_folders(layout: Layout, settings: NodeSettings) -> None:
+    layout.directory.mkdir(0o700, parents=True, exist_ok=True)
+    link = layout.directory / "kubelet"
+    if settings.kubelet_dir and not link.is_symlink() and not link.exists():
+        if any(Path(settings.kubelet_dir).glob("pods/*")):
+            raise RuntimeFailure(f"{settings.kubelet_dir} holds another node's pods. Choose another kubelet-dir")
+        link.symlink_to(Path(settings.kubelet_dir).resolve())
+    if settings.kubelet_dir and layout.kubelet != Path(settings.kubelet_dir).resolve():
+        raise RuntimeFailure(f"this node keeps its pods in {layout.kubelet}. Reset it to move them to kubelet-dir")
+    layout.kubelet.mkdir(0o700, parents=True, exist_ok=True)
+    for folder in (layout.logs, layout.pods, layout.kubelet / "plugins_registry", layout.kubelet / "device-plugins"):
+        folder.mkdir(0o700, exist_ok=True)
+    if settings.static_pod_path:
+        Path(settings.static_pod_path).mkdir(0o700, parents=True, exist_ok=True)
+    mounts.share(layout.kubelet)
+
+
+def _first_present(paths: Sequence[str]) -> Path:
+    return next(filter(Path.exists, map(Path, paths)))
+
+
+def address_of(settings: NodeSettings) -> str:
+    """With no default route, that of the pods' gateway, which the node and its pods can always reach."""
+    gateway = settings.pod_cidr and str(ipaddress.ip_network(settings.pod_cidr)[1])
+    if settings.ip in ("", gateway):
+        return settings.ip or facts.default_address() or gateway
+    try:
+        address = ipaddress.ip_address(settings.ip)
+    except ValueError:
+        raise RuntimeFailure(f"the node's address, {settings.ip!r}, is not an IP address") from None
+    if address.version != 4:
+        raise RuntimeFailure(f"the node's address, {address}, is IPv6, and wherry's network carries only IPv4 for now")
+    if address.is_loopback or address.is_unspecified or address.is_multicast or not facts.has_address(settings.ip):
+        raise RuntimeFailure(
+            f"the node's address must be one at which pods can reach this machine, and {address} is not"
+        )
+    return settings.ip

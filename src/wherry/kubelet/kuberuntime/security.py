@@ -1,0 +1,169 @@
+"""Turns security contexts into the runtime's terms, and names what this host cannot honour."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from wherry.api.types.core import AppArmorProfile, Pod, PodSecurityContext, SeccompProfile, SecurityContext
+from wherry.frozen import Frozen
+from wherry.kubelet.container.state import AnyContainer, PodFailure, SyncError, containers_of
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.settings import NodeSettings
+
+_POD, _CONTAINER, _NODE, _TARGET = range(4)  # Whose namespace.
+_PROFILES = {"RuntimeDefault": 0, "Unconfined": 1, "Localhost": 2}
+_MASKED = (
+    *(f"/proc/{name}" for name in ("asound", "acpi", "interrupts", "kcore", "keys", "latency_stats", "timer_list")),
+    *(f"/proc/{name}" for name in ("timer_stats", "sched_debug", "scsi")),
+    *("/sys/firmware", "/sys/devices/virtual/powercap"),
+)
+_READ_ONLY = tuple(f"/proc/{name}" for name in ("bus", "fs", "irq", "sys", "sysrq-trigger"))
+_SAFE_SYSCTLS = (
+    "kernel.shm_rmid_forced",
+    *(f"net.ipv4.ip_{name}" for name in ("local_port_range", "unprivileged_port_start", "local_reserved_ports")),
+    *(f"net.ipv4.tcp_{name}" for name in ("syncookies", "fin_timeout", "rmem", "wmem")),
+    *(f"net.ipv4.tcp_keepalive_{name}" for name in ("time", "intvl", "probes")),
+    "net.ipv4.ping_group_range",
+)
+_IPC_SYSCTLS = ("kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue.")
+
+
+class HostFeatures(Frozen, kw_only=True):
+    apparmor: bool = False
+    selinux: bool = False
+    strict_groups: bool = False
+
+
+def unsupported(pod: Pod, settings: NodeSettings, features: HostFeatures) -> Iterator[PodFailure]:
+    spec, context = pod.spec, pod.spec.security_context or PodSecurityContext()
+    for name in _sysctls(pod):
+        is_network, is_ipc = name.startswith("net."), name.startswith(_IPC_SYSCTLS)
+        if not any(fnmatchcase(name, allowed) for allowed in (*_SAFE_SYSCTLS, *settings.allowed_unsafe_sysctls)):
+            yield PodFailure("SysctlForbidden", f"the sysctl {name} is not among the node's allowed unsafe sysctls")
+        elif not ((is_network and not spec.host_network) or (is_ipc and not spec.host_ipc)):
+            yield PodFailure("SysctlForbidden", f"the sysctl {name} would apply to the whole node")
+    if spec.host_users is False:
+        yield PodFailure("UserNamespacesNotSupported", "wherry cannot give a pod a user namespace (hostUsers: false)")
+    if context.supplemental_groups_policy == "Strict" and not features.strict_groups:
+        yield PodFailure("SupplementalGroupsPolicyNotSupported", "the runtime lacks supplementalGroupsPolicy: Strict")
+    for container in containers_of(pod):
+        yield from _unsupported_in(pod, container, features)
+
+
+def _unsupported_in(pod: Pod, container: AnyContainer, features: HostFeatures) -> Iterator[PodFailure]:
+    if (profile := _apparmor_profile(pod, container)) and profile.type != "Unconfined" and not features.apparmor:
+        yield PodFailure("AppArmor", "Cannot enforce AppArmor: it is not enabled on the host")
+    if any(mount.recursive_read_only == "Enabled" for mount in container.volume_mounts):
+        yield PodFailure("RecursiveReadOnlyNotSupported", "wherry cannot make a mount recursively read-only")
+
+
+def wants_selinux(pod: Pod) -> bool:
+    return any(_selinux(pod, container) for container in containers_of(pod))
+
+
+def _sysctls(pod: Pod) -> dict[str, str]:
+    """A name may be spelled with slashes, and its dots are then part of a word."""
+    swap = str.maketrans("./", "/.")
+    sysctls = pod.spec.security_context.sysctls if pod.spec.security_context else ()
+    return {(s.name.translate(swap) if "/" in s.name.partition(".")[0] else s.name): s.value for s in sysctls}
+
+
+def _inherited(pod: Pod, container: AnyContainer | None, name: str) -> Any:
+    own = getattr(container.security_context, name, None) if container else None
+    return getattr(pod.spec.security_context, name, None) if own is None else own
+
+
+def _apparmor_profile(pod: Pod, container: AnyContainer) -> AppArmorProfile | None:
+    profile: AppArmorProfile | None = _inherited(pod, container, "app_armor_profile")
+    return profile
+
+
+def _selinux(pod: Pod, container: AnyContainer | None) -> m.SELinuxOption | None:
+    given = _inherited(pod, container, "se_linux_options")
+    if not given or not (given.user or given.role or given.type or given.level):
+        return None
+    return m.SELinuxOption(user=given.user, role=given.role, type=given.type, level=given.level)
+
+
+def _profile(profile: SeccompProfile | AppArmorProfile, folder: Path = Path()) -> m.SecurityProfile:
+    reference = str(folder / profile.localhost_profile) if profile.localhost_profile else ""
+    return m.SecurityProfile(profile_type=_PROFILES[profile.type], localhost_ref=reference)
+
+
+def _number(value: int | None) -> m.Int64Value | None:
+    return None if value is None else m.Int64Value(value=value)
+
+
+def _groups(pod: Pod) -> tuple[int, ...]:
+    context = pod.spec.security_context or PodSecurityContext()
+    return (*(() if context.fs_group is None else (context.fs_group,)), *context.supplemental_groups)
+
+
+def _namespaces(pod: Pod, target_id: str = "") -> m.NamespaceOption:
+    spec = pod.spec
+    pid = _NODE if spec.host_pid else _POD if spec.share_process_namespace else _TARGET if target_id else _CONTAINER
+    return m.NamespaceOption(
+        network=_NODE if spec.host_network else _POD,
+        ipc=_NODE if spec.host_ipc else _POD,
+        pid=pid,
+        target_id=target_id if pid == _TARGET else "",
+    )
+
+
+def sandbox_security(pod: Pod, cgroup: str) -> m.LinuxPodSandboxConfig:
+    user = _inherited(pod, None, "run_as_user")
+    context = m.LinuxSandboxSecurityContext(
+        namespace_options=_namespaces(pod),
+        selinux_options=_selinux(pod, None),
+        run_as_user=_number(user),
+        run_as_group=None if user is None else _number(_inherited(pod, None, "run_as_group")),
+        supplemental_groups=_groups(pod),
+        privileged=any(each.security_context and each.security_context.privileged for each in containers_of(pod)),
+        seccomp=m.SecurityProfile(profile_type=_PROFILES["RuntimeDefault"]),
+    )
+    return m.LinuxPodSandboxConfig(cgroup_parent=cgroup, security_context=context, sysctls=_sysctls(pod))
+
+
+def container_security(
+    pod: Pod, container: AnyContainer, image: m.Image, settings: NodeSettings, profiles: Path, target_id: str
+) -> m.LinuxContainerSecurityContext:
+    own = container.security_context or SecurityContext()
+    user, name = _user(pod, container, image)
+    default_seccomp = SeccompProfile(type="RuntimeDefault" if settings.seccomp_default else "Unconfined")
+    apparmor, is_masked = _apparmor_profile(pod, container), own.proc_mount != "Unmasked"
+    capabilities = own.capabilities
+    return m.LinuxContainerSecurityContext(
+        capabilities=m.Capability(add_capabilities=capabilities.add, drop_capabilities=capabilities.drop)
+        if capabilities
+        else None,
+        privileged=bool(own.privileged),
+        namespace_options=_namespaces(pod, target_id),
+        selinux_options=_selinux(pod, container),
+        run_as_user=_number(user),
+        run_as_username=name,
+        run_as_group=_number(_inherited(pod, container, "run_as_group")),
+        readonly_rootfs=bool(own.read_only_root_filesystem),
+        supplemental_groups=_groups(pod),
+        supplemental_groups_policy=int(_inherited(pod, None, "supplemental_groups_policy") == "Strict"),
+        no_new_privs=own.allow_privilege_escalation is False,
+        masked_paths=_MASKED if is_masked else (),
+        readonly_paths=_READ_ONLY if is_masked else (),
+        seccomp=_profile(_inherited(pod, container, "seccomp_profile") or default_seccomp, profiles),
+        apparmor=_profile(apparmor) if apparmor else None,
+    )
+
+
+def _user(pod: Pod, container: AnyContainer, image: m.Image) -> tuple[int | None, str]:
+    """A number, or else a name that the image gives."""
+    stated = _inherited(pod, container, "run_as_user")
+    user = stated if stated is not None else image.uid.value if image.uid else None if image.username else 0
+    if _inherited(pod, container, "run_as_non_root") and not user:
+        if stated is not None:
+            problem = "container's runAsUser breaks non-root policy"
+        elif user is None:
+            problem = f"container has runAsNonRoot and image has non-numeric user ({image.username}): set runAsUser"
+        else:
+            problem = "container has runAsNonRoot and image will run as root: set runAsUser"
+        raise SyncError("Failed", problem, "CreateContainerConfigError", awaits_change=True)
+    return user, image.username if user is None else ""

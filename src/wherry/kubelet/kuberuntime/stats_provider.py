@@ -1,0 +1,175 @@
+"""Measures what a real node and its pods use."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from wherry.api.types.core import Pod
+from wherry.api.values import Json, MicroTime, Time
+from wherry.host import facts
+from wherry.host.cgroups import Usage
+from wherry.kubelet.container.state import ContainerInstance
+from wherry.kubelet.container_manager import pod_cgroup, pod_limit
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.cri.client import OWNER
+from wherry.kubelet.eviction import PodUsage, SignalObservation
+from wherry.kubelet.kuberuntime.dependencies import Dependencies
+from wherry.kubelet.kuberuntime.pleg import bare_id
+from wherry.kubelet.kuberuntime.pod import CriPod
+
+_Samples = dict[str, tuple[datetime, int, int | None]]  # When, the CPU time then, and the last rate.
+_SHORTEST_INTERVAL = 1  # Seconds. A rate over less would be mostly noise.
+
+
+class _Disks:
+    def __init__(self, levels: Mapping[str, SignalObservation], now: datetime) -> None:
+        self._levels, self.time = levels, str(Time.of(now))
+
+    def part(self, name: str, used: int) -> Json:
+        """Of something that takes `used` bytes of that filesystem."""
+        space, inodes = self._levels[f"{name}.available"], self._levels[f"{name}.inodesFree"]
+        return {
+            "time": self.time,
+            "availableBytes": space.available,
+            "capacityBytes": space.capacity,
+            "usedBytes": used,
+            "inodesFree": inodes.available,
+            "inodes": inodes.capacity,
+        }
+
+    def whole(self, name: str) -> Json:
+        space, inodes = self._levels[f"{name}.available"], self._levels[f"{name}.inodesFree"]
+        return self.part(name, space.capacity - space.available) | {"inodesUsed": inodes.capacity - inodes.available}
+
+
+class StatsProvider:
+    def __init__(self, node: Dependencies, pods: Mapping[str, CriPod]) -> None:
+        self._node, self._pods = node, pods
+        self._samples: _Samples = {}
+
+    def levels(self) -> dict[str, SignalObservation]:
+        memory, (pids, most_pids) = facts.memory(), facts.process_ids()
+        found = {
+            "memory.available": SignalObservation(memory["MemAvailable"], memory["MemTotal"]),
+            "pid.available": SignalObservation(most_pids - pids, most_pids),
+        }
+        for name, path in (("nodefs", self._node.layout.kubelet), ("imagefs", self._node.image_folder)):
+            disk = facts.disk(path)
+            found[f"{name}.available"] = SignalObservation(disk.available, disk.capacity)
+            found[f"{name}.inodesFree"] = SignalObservation(disk.inodes_free, disk.inodes)
+        return found
+
+    async def _container_stats(self) -> dict[str, m.ContainerStats]:
+        own = m.ContainerStatsFilter(label_selector={OWNER: self._node.layout.name})
+        reply = await self._node.cri.call(m.ListContainerStatsRequest(filter=own), m.ListContainerStatsResponse)
+        return {stats.attributes.id: stats for stats in reply.stats if stats.attributes}
+
+    def _running(self, pod: Pod) -> list[ContainerInstance]:
+        real = self._pods.get(pod.metadata.uid)
+        return [instance for instance in list(real.pleg.instances.values()) if instance.is_running] if real else []
+
+    async def uses(self, pods: Iterable[Pod]) -> list[PodUsage]:
+        stats = await self._container_stats()
+        known = [(pod, self._pods[pod.metadata.uid]) for pod in pods if pod.metadata.uid in self._pods]
+        return await asyncio.to_thread(lambda: [self._use(pod, real, stats) for pod, real in known])
+
+    def _use(self, pod: Pod, real: CriPod, stats: Mapping[str, m.ContainerStats]) -> PodUsage:
+        layers = {
+            instance.name: stats.get(bare_id(instance), m.ContainerStats()).writable_layer
+            for instance in self._running(pod)
+        }
+        containers = {
+            name: _value(layer.used_bytes if layer else None) + facts.disk_use(real.log_folder / name)
+            for name, layer in layers.items()
+        }
+        on_disk = (each.name for each in pod.spec.volumes if each.empty_dir and not each.empty_dir.medium)
+        volumes = {name: facts.disk_use(path) for name in on_disk if (path := real.volumes.path_of(name))}
+        group = pod_cgroup(self._node.layout.cgroup, pod)
+        usage = self._node.cgroups.usage(group)
+        totals = {
+            "memory": usage.working_set if usage else 0,
+            "ephemeral-storage": sum(containers.values()) + sum(volumes.values()),
+            "inodes": sum(_value(layer.inodes_used) for layer in layers.values() if layer),
+            "pids": len(self._node.cgroups.processes(group)),
+        }
+        return PodUsage(pod, totals, containers, volumes)
+
+    async def summary(self) -> Json:
+        node, levels, memory = self._node, self.levels(), facts.memory()
+        stats, uses = await self._container_stats(), await self.uses(node.kubelet.active_pods())
+        now, before = node.tasks.clock.now(), self._samples
+        self._samples = {}
+        total, pids, disks = memory["MemTotal"], levels["pid.available"], _Disks(levels, now)
+        used, working_set = total - memory["MemFree"], total - memory["MemAvailable"]
+        usage = Usage(facts.cpu_nanoseconds(), used, working_set, memory["AnonPages"], *facts.page_faults())
+        return {
+            "node": {
+                "nodeName": node.settings.name,
+                "startTime": str(Time.of(datetime.fromtimestamp(facts.boot_time(), UTC))),
+                **self._section("node", usage, before, total),
+                "fs": disks.whole("nodefs"),
+                "runtime": {"imageFs": disks.whole("imagefs")},
+                "rlimit": {"time": disks.time, "maxpid": pids.capacity, "curproc": pids.capacity - pids.available},
+            },
+            "pods": [self._pod_summary(use, stats, disks, before) for use in uses if self._running(use.pod)],
+        }
+
+    def _pod_summary(
+        self, use: PodUsage, stats: Mapping[str, m.ContainerStats], disks: _Disks, before: _Samples
+    ) -> Json:
+        metadata = use.pod.metadata
+        usage = self._node.cgroups.usage(pod_cgroup(self._node.layout.cgroup, use.pod))
+        containers = [
+            {
+                "name": instance.name,
+                "startTime": str(Time.of(instance.started_at)),
+                **self._section(instance.id, _usage(stats[bare_id(instance)]), before, _memory_limit(instance)),
+                "rootfs": disks.part("imagefs", use.disk_by_container.get(instance.name, 0)),
+            }
+            for instance in self._running(use.pod)
+            if instance.started_at and bare_id(instance) in stats
+        ]
+        return {
+            "podRef": {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid},
+            "startTime": str(use.pod.status.start_time or disks.time),
+            "containers": containers,
+            **(self._section(metadata.uid, usage, before, pod_limit(use.pod, "memory").value) if usage else {}),
+            "volume": [{"name": name, **disks.part("nodefs", used)} for name, used in use.disk_by_volume.items()],
+            "ephemeral-storage": disks.part("nodefs", use.totals["ephemeral-storage"]),
+            "process_stats": {"process_count": use.totals["pids"]},
+        }
+
+    def _section(self, key: str, usage: Usage, before: _Samples, memory_limit: int) -> Json:
+        """The rate of CPU use is that since the last summary, so the first has none."""
+        now = self._node.tasks.clock.now()
+        then, spent, rate = self._samples[key] = before.get(key, (now, usage.cpu_nanoseconds, None))
+        if (seconds := (now - then).total_seconds()) >= _SHORTEST_INTERVAL:
+            rate = max(int((usage.cpu_nanoseconds - spent) / seconds), 0)
+            self._samples[key] = now, usage.cpu_nanoseconds, rate
+        time, measured = str(MicroTime.of(now)), {} if rate is None else {"usageNanoCores": rate}
+        return {
+            "cpu": {"time": time, "usageCoreNanoSeconds": usage.cpu_nanoseconds, **measured},
+            "memory": {
+                "time": time,
+                "usageBytes": usage.memory,
+                "workingSetBytes": usage.working_set,
+                "rssBytes": usage.anonymous,
+                "pageFaults": usage.page_faults,
+                "majorPageFaults": usage.major_page_faults,
+                **({"availableBytes": max(memory_limit - usage.working_set, 0)} if memory_limit else {}),
+            },
+        }
+
+
+def _value(number: m.UInt64Value | None) -> int:
+    return number.value if number else 0
+
+
+def _usage(stats: m.ContainerStats) -> Usage:
+    cpu, memory = stats.cpu or m.CpuUsage(), stats.memory or m.MemoryUsage()
+    sizes = memory.usage_bytes, memory.working_set_bytes, memory.rss_bytes
+    return Usage(*map(_value, (cpu.usage_core_nano_seconds, *sizes, memory.page_faults, memory.major_page_faults)))
+
+
+def _memory_limit(instance: ContainerInstance) -> int:
+    return limit.value if (limit := instance.resources.limits.get("memory")) else 0

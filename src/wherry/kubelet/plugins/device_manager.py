@@ -1,0 +1,152 @@
+"""Offers the devices that device plugins list, and hands them to containers."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wherry.api import names
+from wherry.api.codecs.protobuf_fields import Fields, pack
+from wherry.api.quantity import Quantity
+from wherry.api.types.core import Pod
+from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeHelper
+from wherry.kubelet.container.state import AnyContainer
+from wherry.kubelet.cri import messages as m
+from wherry.tasks import Signal, Tasks
+from wherry.wire.grpc import Connection, GrpcError, serving
+
+log = logging.getLogger(__name__)
+_VERSION = "v1beta1"
+_SERVICE = f"/{_VERSION}.DevicePlugin"
+
+
+@dataclass
+class _DevicePlugin:
+    socket: Path | None = None  # None while it is away.
+    health: dict[str, bool] = field(default_factory=dict)  # By device.
+
+
+class DeviceManager:
+    def __init__(self, tasks: Tasks, kubelet: RuntimeHelper, folder: Path) -> None:
+        self._tasks, self._kubelet, self._folder = tasks, kubelet, folder
+        self._checkpoint = folder / "wherry.json"
+        # By resource, pod and container. It is on disk, since a running container's devices are its own.
+        self._grants: dict[str, dict[str, dict[str, list[str]]]] = {}
+        with suppress(FileNotFoundError):
+            self._grants = json.loads(self._checkpoint.read_text())
+        self._plugins = {resource: _DevicePlugin() for resource in self._grants}
+        for socket in filter(Path.is_socket, folder.iterdir()):  # This tells the plugins to register again.
+            socket.unlink()
+        tasks.spawn(self._serve(), "registration of device plugins")
+
+    def capacity(self) -> dict[str, Quantity]:
+        return {resource: Quantity.of(len(plugin.health)) for resource, plugin in self._plugins.items()}
+
+    def unhealthy(self) -> dict[str, Quantity]:
+        return {name: Quantity.of(list(plugin.health.values()).count(False)) for name, plugin in self._plugins.items()}
+
+    async def _serve(self) -> None:
+        async with serving(self._folder / "kubelet.sock", {f"/{_VERSION}.Registration/Register": self._register}):
+            await Signal(self._tasks).wait()
+
+    async def _register(self, data: bytes) -> bytes:
+        try:
+            request = Fields(data)
+            await self.add(request.text(3), self._folder / Path(request.text(2)).name, [request.text(1)])
+        except ValueError as error:
+            raise GrpcError("INVALID_ARGUMENT", str(error)) from None
+        return b""
+
+    async def add(self, name: str, socket: Path, versions: list[str]) -> None:
+        if _VERSION not in versions:
+            raise ValueError(f"wherry speaks {_VERSION} with device plugins, and not {', '.join(versions)}")
+        if "/" not in name or "kubernetes.io/" in name or names.qualified_name(name):
+            raise ValueError(f"{name!r} is not the name of an extended resource, such as example.com/gpu")
+        plugin = self._plugins[name] = _DevicePlugin(socket)
+        self._grants.setdefault(name, {})
+        self._save()
+        self._tasks.spawn(self._follow(name, plugin, socket), f"device plugin of {name}")
+
+    async def remove(self, name: str) -> None:
+        self._lose(self._plugins[name])
+
+    def _lose(self, plugin: _DevicePlugin) -> None:
+        plugin.socket, plugin.health = None, dict.fromkeys(plugin.health, False)
+        self._kubelet.machine_changed()
+
+    async def _follow(self, name: str, plugin: _DevicePlugin, socket: Path) -> None:
+        def listed(data: bytes) -> None:
+            plugin.health = {device.text(1): device.text(2) == "Healthy" for device in Fields(data).messages(1)}
+            self._kubelet.machine_changed()
+
+        try:
+            with Connection(socket) as connection, self._tasks.idle():
+                await connection.follow(f"{_SERVICE}/ListAndWatch", b"", listed)
+        except (GrpcError, ValueError) as error:
+            log.warning("the device plugin of %s has gone: %s", name, error)
+        self._lose(plugin)
+
+    async def allocate(self, pod: Pod, container: AnyContainer) -> m.ContainerConfig:
+        """What the container's configuration must hold for it to use its devices."""
+        replies = []
+        for resource, amount in container.resources.limits.items():
+            if (plugin := self._plugins.get(resource)) and amount:
+                if not plugin.socket:
+                    raise RuntimeFailure(f"the device plugin of {resource} is not running")
+                replies.append(await _ask_for(plugin.socket, self._choose(resource, pod, container, amount.value)))
+        return _merged(replies)
+
+    def _choose(self, resource: str, pod: Pod, container: AnyContainer, count: int) -> list[str]:
+        grants, uid = self._grants[resource], pod.metadata.uid
+        own = grants.setdefault(uid, {})
+        if container.name not in own:
+            # An init container's devices pass to those that come after it.
+            done = {each.name for each in pod.spec.init_containers if each.restart_policy != "Always"}
+            busy = {device for name, held in own.items() if name not in done for device in held}
+            busy |= {device for other in grants if other != uid for held in grants[other].values() for device in held}
+            mine = {device for held in own.values() for device in held}
+            free = [
+                device for device, healthy in self._plugins[resource].health.items() if healthy and device not in busy
+            ]
+            if len(free) < count:
+                raise RuntimeFailure(f"{count} of {resource} are wanted, and {len(free)} are healthy and free")
+            own[container.name] = sorted(free, key=lambda device: device not in mine)[:count]
+            self._save()
+        return own[container.name]
+
+    def release(self, uid: str) -> None:
+        if [grants.pop(uid) for grants in self._grants.values() if uid in grants]:
+            self._save()
+
+    def _save(self) -> None:
+        draft = self._checkpoint.with_suffix(".new")
+        draft.write_text(json.dumps(self._grants))
+        draft.replace(self._checkpoint)
+
+
+async def _ask_for(socket: Path, devices: list[str]) -> Fields:
+    try:
+        with Connection(socket) as connection:
+            reply = Fields(await connection.send(f"{_SERVICE}/Allocate", pack({1: pack({1: devices})}), 30))
+            if Fields(await connection.send(f"{_SERVICE}/GetDevicePluginOptions", b"", 30)).number(1):
+                await connection.send(f"{_SERVICE}/PreStartContainer", pack({1: devices}), 30)
+            return reply.message(1)
+    except (GrpcError, ValueError) as error:
+        raise RuntimeFailure(f"the device plugin failed: {error}") from None
+
+
+def _merged(replies: list[Fields]) -> m.ContainerConfig:
+    def each(number: int) -> Iterator[Fields]:
+        return (message for reply in replies for message in reply.messages(number))
+
+    return m.ContainerConfig(
+        envs=tuple(m.KeyValue(key=entry.text(1), value=entry.text(2)) for entry in each(1)),
+        mounts=tuple(
+            m.Mount(container_path=e.text(1), host_path=e.text(2), readonly=bool(e.number(3))) for e in each(2)
+        ),
+        devices=tuple(m.Device(container_path=e.text(1), host_path=e.text(2), permissions=e.text(3)) for e in each(3)),
+        annotations={entry.text(1): entry.text(2) for entry in each(4)},
+        cdi_devices=tuple(m.CDIDevice(name=entry.text(1)) for entry in each(5)),
+    )

@@ -1,0 +1,362 @@
+"""The shell around one pod's plan: it observes, takes the steps, and remembers what came of them."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+from wherry.api.errors import ApiError
+from wherry.api.types.core import LifecycleHandler, Pod
+from wherry.client.events import Events
+from wherry.client.queue import back_off
+from wherry.frozen import replace
+from wherry.kubelet.container.runtime import Runtime, RuntimeFailure
+from wherry.kubelet.container.sources import Sources
+from wherry.kubelet.container.state import (
+    AnyContainer,
+    Backoff,
+    ContainerInstance,
+    Health,
+    PodFailure,
+    PodState,
+    SyncError,
+    containers_of,
+    field_path,
+    lost,
+    reported_instances,
+    restart_delay,
+    statuses_of,
+)
+from wherry.kubelet.pod_source import PodSource
+from wherry.kubelet.pods.handlers import HandlerRunner
+from wherry.kubelet.pods.prober import Prober
+from wherry.kubelet.pods.sync_pod import (
+    SHORTEST_GRACE,
+    Action,
+    Discard,
+    PodStep,
+    Resize,
+    Start,
+    Stop,
+    WaitUntil,
+    key_of,
+    next_steps,
+)
+from wherry.tasks import Tasks
+
+_PULL_ERROR_SHOWN = 3  # Seconds before ErrImagePull gives way to ImagePullBackOff.
+_FAILURES: dict[object, tuple[str, str]] = {
+    PodStep.PREPARE: ("FailedMount", ""),
+    PodStep.START_SANDBOX: ("FailedCreatePodSandBox", ""),
+    PodStep.STOP_SANDBOX: ("FailedKillPod", ""),
+    PodStep.RELEASE: ("FailedUnmount", ""),
+    Start: ("Failed", "CreateContainerError"),
+    Stop: ("FailedKillPod", ""),
+    Resize: ("ResizeError", ""),
+}
+
+
+class PodWorker:
+    """Each step runs in a task of its own, so one that hangs delays neither another pod nor this pod's end."""
+
+    def __init__(
+        self,
+        pod: Pod,
+        runtime: Runtime,
+        pod_source: PodSource,
+        tasks: Tasks,
+        events: Events,
+        wake: Callable[[], object],
+    ) -> None:
+        self.pod = pod  # With the resources that the node has granted.
+        self.state: PodState | None = None  # As of the last `sync`.
+        self.failure: PodFailure | None = None
+        self.is_gone = self.is_removed = False
+        self._tasks, self._events, self._wake, self._is_simulated = tasks, events, wake, runtime.is_simulated
+        self.sources = Sources(pod_source, pod.metadata.namespace, self._sources_changed)
+        self.runtime = runtime.pod(pod, self.sources)
+
+        self._started_at: datetime = pod.status.start_time or tasks.clock.now()
+        self._ending_since: datetime | None = None
+        self._is_prepared = self._is_released = self._is_paused = False
+        self._refresh_at: datetime | None = None  # When the volumes are next due.
+        self._changes = 0  # To the pod's sources, so that a step can tell whether it has read the latest.
+        self._remembered = reported_instances(pod)
+        self._doing: dict[object, tuple[Action, asyncio.Task[None]]] = {}
+        self._interruptible: dict[asyncio.Task[object], None] = {}
+        self._backoffs: dict[object, Backoff] = {}
+        self._health: dict[str, Health] = {}
+        self._probers: dict[str, Tasks] = {}
+        self._announced: set[tuple[str, str]] = set()  # A run, and the reason of an event that it gets once.
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._doing)
+
+    def update(self, pod: Pod) -> None:
+        old, self.pod = self.pod, pod
+        shown = [(each.spec, each.metadata.labels, each.metadata.annotations) for each in (old, pod)]
+        if shown[0] != shown[1]:
+            self._backoffs.clear()
+            self._sources_changed()
+
+    def _sources_changed(self) -> None:
+        self._changes += 1
+        self._refresh_at = self._tasks.clock.now()
+        self._backoffs = {key: backoff for key, backoff in self._backoffs.items() if backoff.until}
+        self._wake()
+
+    async def sync(self) -> datetime | None:
+        """Set off the next steps, and say when to look again if nothing happens."""
+        state = await self._observe()
+        steps, times = next_steps(state), []
+        if state.is_ending():
+            self._ending_since = self._ending_since or state.now
+            for task in self._interruptible:
+                task.cancel()
+        elif state.is_prepared and self._refresh_at:
+            steps.append(PodStep.PREPARE if self._refresh_at <= state.now else WaitUntil(self._refresh_at))
+        for step in steps:
+            if isinstance(step, PodFailure):
+                self.end(step)
+            elif isinstance(step, WaitUntil):
+                times.append(step.until)
+                if instance := step.after:
+                    self._announce(instance, "BackOff", f"Back-off restarting failed container {instance.name}")
+            else:
+                self._dispatch(step)
+        return min(times, default=None)
+
+    def end(self, failure: PodFailure) -> None:
+        if not self.failure:
+            self.failure = failure
+            record = self._events.note if failure.reason == "DeadlineExceeded" else self._events.warn
+            record(self.pod, failure.reason, failure.message)
+            self._wake()
+
+    async def pause(self) -> None:
+        """Take no further step, and return once no container is on the point of starting."""
+        self._is_paused = True
+        for task in self._interruptible:
+            task.cancel()
+        if starts := [task for action, task in self._doing.values() if isinstance(action, Start)]:
+            await asyncio.wait(starts)
+
+    def resume(self) -> None:
+        self._is_paused = False
+        self._sources_changed()  # The pause may have cut a refresh of the volumes short.
+
+    async def _observe(self) -> PodState:
+        doing = {key: action for key, (action, _) in self._doing.items()}
+        observed = await self.runtime.observe()
+        if doing.keys() != self._doing.keys():  # A step that ended while we looked may not show in what we saw.
+            return await self._observe()
+        now = self._tasks.clock.now()
+        for name, instances in self._remembered.items():
+            if name not in observed.instances:
+                observed = replace(
+                    observed,
+                    instances={**observed.instances, name: tuple(lost(instance, now) for instance in instances[:1])},
+                )
+        self._remembered = {
+            name: instances for name, instances in observed.instances.items() if instances[0].started_at
+        }
+        state = self.state = PodState(
+            pod=self.pod,
+            observed=observed,
+            now=now,
+            started_at=self._started_at,
+            health=self._health,
+            backoffs=self._backoffs,
+            starting=next((step.container.name for step in doing.values() if isinstance(step, Start)), ""),
+            failure=self.failure,
+            ending_since=self._ending_since,
+            is_gone=self.is_gone,
+            is_prepared=self._is_prepared,
+            is_released=self._is_released,
+        )
+        self._keep_probing(state)
+        return state
+
+    def _keep_probing(self, state: PodState) -> None:
+        running = {instance.id: instance for instance in state.running() if instance.name != state.starting}
+        for ended in [key for key in self._probers if key not in running]:
+            self._tasks.spawn(self._probers.pop(ended).stop(), "end of probes")
+        known = {instance.id for instances in state.observed.instances.values() for instance in instances}
+        for forgotten in self._health.keys() - known if not state.starting else ():
+            del self._health[forgotten]
+        self._announced = {entry for entry in self._announced if entry[0] in known}
+        for instance in running.values():
+            if instance.id not in self._health and (container := self._container(instance)):
+                self._health[instance.id] = health = self._first_health(container, instance)
+                probes = container.startup_probe or container.liveness_probe or container.readiness_probe
+                if probes and not self._is_simulated:
+                    scope = self._probers[instance.id] = self._tasks.scope()
+                    warn = partial(self._warn, "Unhealthy", container=instance.name)
+                    Prober(
+                        self._runner(container, instance, scope), health, partial(self.health_changed, instance), warn
+                    )
+
+    def _first_health(self, container: AnyContainer, instance: ContainerInstance) -> Health:
+        if self._is_simulated:
+            return Health(started=True, ready=True)
+        earlier = next((each for each in statuses_of(self.pod.status) if each.container_id == instance.id), None)
+        started = not container.startup_probe or bool(earlier and earlier.started)
+        return Health(started, started and (not container.readiness_probe or bool(earlier and earlier.ready)))
+
+    def health_changed(self, instance: ContainerInstance, health: Health) -> None:
+        self._health[instance.id] = replace(
+            health, failure=self._health.get(instance.id, health).failure or health.failure
+        )
+        self._wake()
+
+    def _dispatch(self, action: Action) -> None:
+        if self._is_paused:
+            return
+        key = key_of(action)
+        if under_way := self._doing.get(key):
+            earlier, task = under_way
+            if isinstance(action, Stop) and isinstance(earlier, Stop) and action.deadline < earlier.deadline:
+                task.cancel()  # The grace period has been cut. Its end brings us back here.
+        elif action not in (PodStep.STOP_SANDBOX, PodStep.RELEASE) or not self._doing:
+            task = self._tasks.spawn(self._attempt(action), f"pod {self.pod.metadata.name}")
+            self._doing[key] = action, task
+            task.add_done_callback(partial(self._done, key))
+
+    def _done(self, key: object, _task: object) -> None:
+        self._doing.pop(key)
+        self._wake()
+
+    async def _attempt(self, action: Action) -> None:
+        changes = self._changes
+        try:
+            await self._take(action)
+        except SyncError as sync_error:
+            if not sync_error.awaits_change or changes == self._changes:
+                self._back_off(action, sync_error)
+        except (RuntimeFailure, ApiError, OSError) as error:
+            reason, waiting = _FAILURES.get(action if isinstance(action, PodStep) else type(action), ("FailedSync", ""))
+            self._back_off(action, SyncError(reason, str(error), waiting))
+        else:
+            self._backoffs.pop(key_of(action), None)
+
+    def _back_off(self, action: Action, sync_error: SyncError) -> None:
+        key, name = key_of(action), action.container.name if isinstance(action, Start) else ""
+        self._warn(sync_error.reason, sync_error.message, name)
+        if sync_error.reason in ("ErrImageNeverPull", "InspectFailed"):  # Tools look for this one of any failed start.
+            self._warn("Failed", f"Error: {sync_error.waiting}", name)
+        failures = self._backoffs[key].failures + 1 if key in self._backoffs else 1
+        is_pull = sync_error.waiting == "ErrImagePull"
+        delay = restart_delay(failures) if is_pull else back_off(failures + 1, first=0.5, longest=30)
+        until = None if sync_error.awaits_change else self._tasks.clock.now() + timedelta(seconds=delay)
+        backoff = self._backoffs[key] = Backoff(until, failures, sync_error.waiting, sync_error.message)
+        if action is PodStep.PREPARE and self._is_prepared:
+            self._refresh_at = until
+        if is_pull and isinstance(action, Start):
+            self._tasks.clock.call_later(_PULL_ERROR_SHOWN, partial(self._show_pull_back_off, action, backoff))
+
+    def _show_pull_back_off(self, start: Start, backoff: Backoff) -> None:
+        if self._backoffs.get(key_of(start)) is backoff:
+            message = f'Back-off pulling image "{start.container.image}"'
+            self._backoffs[key_of(start)] = replace(
+                backoff, waiting="ImagePullBackOff", message=f"{message}: {backoff.message}"
+            )
+            self._events.note(self.pod, "BackOff", message, field_path(self.pod, start.container.name))
+            self._wake()
+
+    async def _take(self, action: Action) -> None:
+        match action:
+            case PodStep.PREPARE:
+                self._refresh_at = None
+                with self._unless_ending():
+                    due = await self.runtime.prepare(self.pod)
+                self._is_prepared, self._refresh_at = True, self._refresh_at or due
+            case PodStep.START_SANDBOX:
+                sandbox = self.state and self.state.observed.sandbox
+                await self.runtime.start_sandbox(self.pod, sandbox.attempt + 1 if sandbox else 0)
+            case Start():
+                await self._start(action)
+            case Resize(instance, container):
+                await self.runtime.resize(self.pod, container, instance)
+            case Stop():
+                await self._stop(action)
+            case Discard(instance):
+                await self.runtime.discard(instance)
+            case PodStep.STOP_SANDBOX:
+                await self.runtime.stop_sandbox()
+            case PodStep.RELEASE:
+                await self.runtime.release()
+                self.sources.close()
+                self._is_released = True
+            case PodStep.REMOVE:
+                await self.runtime.remove()
+                self.is_removed = True
+
+    @contextmanager
+    def _unless_ending(self) -> Iterator[None]:
+        """Around what may take long and can be dropped halfway. Calls that make containers are left to finish."""
+        task = asyncio.current_task()
+        if self._ending_since or self._is_paused or not task:
+            raise asyncio.CancelledError
+        self._interruptible[task] = None
+        try:
+            yield
+        finally:
+            del self._interruptible[task]
+
+    async def _start(self, step: Start) -> None:
+        container = step.container
+        with self._unless_ending():
+            await self.runtime.fetch_image(self.pod, container)
+        instance = await self.runtime.start(self.pod, container, step.attempt, step.streak)
+        message = f"{'Simulating' if self._is_simulated else 'Started'} container {container.name}"
+        self._events.note(self.pod, "Started", message, field_path(self.pod, container.name))
+        if container.lifecycle and (hook := container.lifecycle.post_start):
+            with self._unless_ending():
+                problem = await self._hook(hook, container, instance)
+            if problem:
+                self._warn("FailedPostStartHook", f"PostStartHook failed: {problem}", container.name)
+                self._health[instance.id] = Health(failure="its postStart hook failed")
+
+    async def _stop(self, step: Stop) -> None:
+        instance, container = step.instance, self._container(step.instance)
+        if step.why:
+            self._health[instance.id] = replace(self._health.get(instance.id, Health()), failure=step.why)
+        message = f"Stopping container {instance.name}" + (f": {step.why}" if step.why else "")
+        is_first_try = self._announce(instance, "Killing", message)
+        hook = container and container.lifecycle and container.lifecycle.pre_stop
+        if container and hook and is_first_try and self._seconds_until(step.deadline) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._seconds_until(step.deadline)):
+                    if problem := await self._hook(hook, container, instance):
+                        self._warn("FailedPreStopHook", f"PreStopHook failed: {problem}", instance.name)
+        await self.runtime.stop(instance, max(self._seconds_until(step.deadline), SHORTEST_GRACE))
+
+    async def _hook(self, hook: LifecycleHandler, container: AnyContainer, instance: ContainerInstance) -> str | None:
+        return None if self._is_simulated else await self._runner(container, instance, self._tasks).hook(hook)
+
+    def _runner(self, container: AnyContainer, instance: ContainerInstance, tasks: Tasks) -> HandlerRunner:
+        sandbox = self.state and self.state.observed.sandbox
+        address = sandbox.ips[0] if sandbox and sandbox.ips else ""
+        execute, warn = partial(self.runtime.execute, instance), partial(self._warn, container=instance.name)
+        return HandlerRunner(execute, tasks, container, address, warn, instance.started_at)
+
+    def _container(self, instance: ContainerInstance) -> AnyContainer | None:
+        return next((container for container in containers_of(self.pod) if container.name == instance.name), None)
+
+    def _seconds_until(self, moment: datetime) -> int:
+        return math.ceil((moment - self._tasks.clock.now()).total_seconds())
+
+    def _announce(self, instance: ContainerInstance, reason: str, message: str) -> bool:
+        """False if it has been said before."""
+        if (instance.id, reason) in self._announced:
+            return False
+        self._announced.add((instance.id, reason))
+        record = self._events.note if reason == "Killing" else self._events.warn
+        record(self.pod, reason, message, field_path(self.pod, instance.name))
+        return True
+
+    def _warn(self, reason: str, message: str, container: str = "") -> None:
+        self._events.warn(self.pod, reason, message, field_path(self.pod, container) if container else "")

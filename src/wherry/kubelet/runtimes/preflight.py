@@ -1,0 +1,84 @@
+"""Finds what keeps containers from really running on this machine. It can be imported on any system."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from wherry.frozen import Frozen
+
+_PROGRAMS = {
+    "containerd": "containerd",
+    "ctr": "containerd",
+    "runc": "runc",
+    "ip": "iproute2",
+    "unshare": "util-linux",
+    "nsenter": "util-linux",
+}
+_STATIC_PROGRAMS = {"busybox": "busybox-static", "tini-static": "tini"}
+_CNI_FOLDERS = (Path("/opt/cni/bin"), Path("/usr/lib/cni"), Path("/usr/libexec/cni"))
+_CNI_PLUGINS = ("ptp", "host-local", "loopback")
+# All of it happens in namespaces that end with the trial.
+_TRIAL = (
+    "mount -t tmpfs tmpfs /mnt && mkdir /mnt/lower /mnt/upper /mnt/work /mnt/root"
+    " && mount -t overlay overlay -o lowerdir=/mnt/lower,upperdir=/mnt/upper,workdir=/mnt/work /mnt/root"
+    " && ip link add trial type bridge && ip link add near type veth peer name far"
+)
+
+
+class PreflightError(Frozen):
+    problem: str
+    remedy: str
+    package: str = ""  # The Debian package that clears it, if one does.
+
+    def __str__(self) -> str:
+        return f"{self.problem}. {self.remedy}."
+
+
+def cni_folder() -> Path | None:
+    return next((folder for folder in _CNI_FOLDERS if all((folder / name).exists() for name in _CNI_PLUGINS)), None)
+
+
+def preflight_errors() -> list[PreflightError]:
+    """Empty if containers can run."""
+    if sys.platform != "linux":
+        return [PreflightError("containers need Linux", "Run wherry in a Linux virtual machine")]
+    missing = list(_missing_packages())
+    if os.geteuid() != 0:
+        return [PreflightError("containers need root", "Run wherry with sudo"), *missing]
+    return missing or list(_kernel_refusals())
+
+
+def _missing_packages() -> Iterator[PreflightError]:
+    from wherry.host.processes import find_program
+    from wherry.kubelet.images.archives import static_program
+
+    missing = {package: name for name, package in reversed(_PROGRAMS.items()) if not find_program(name)}
+    missing |= {package: f"a static {name}" for name, package in _STATIC_PROGRAMS.items() if not static_program(name)}
+    missing |= {} if cni_folder() else {"containernetworking-plugins": "the set of CNI plugins"}
+    for package, name in missing.items():
+        yield PreflightError(f"{name} is not installed", f"Install {package}, or run `wherry doctor --fix`", package)
+
+
+def _kernel_refusals() -> Iterator[PreflightError]:
+    from wherry.host.cgroups import Cgroups
+    from wherry.host.processes import search_path
+
+    command = ["unshare", "--mount", "--net", "--pid", "--ipc", "--uts", "--fork", "--mount-proc", "sh", "-c", _TRIAL]
+    trial = subprocess.run(command, capture_output=True, text=True, env={"PATH": search_path()}, check=False)
+    if trial.returncode:
+        why = " ".join(trial.stderr.split()).rstrip(".")
+        remedy = "Run wherry on the host itself, or in a container with --privileged"
+        yield PreflightError(
+            f"this system refuses the namespaces, mounts or links that containers need ({why})", remedy
+        )
+    cgroups = Cgroups()
+    if cgroups.is_root_occupied():
+        remedy = "Start the container with --cgroupns=host, or move its processes into a child of /sys/fs/cgroup"
+        yield PreflightError(
+            "this container's root cgroup has processes, so no cgroup below it can have limits", remedy
+        )
+    for controller in cgroups.lacking():
+        remedy = f"Mount /sys/fs/cgroup for writing, and boot with cgroup_enable={controller}"
+        yield PreflightError(f"the {controller} cgroup controller cannot be used", remedy)

@@ -1,0 +1,100 @@
+"""One test's namespace in a running cluster, and short ways to make and watch pods there."""
+
+from tests.e2e.machine import IMAGE, until
+
+SLEEP = "trap exit TERM; sleep 1000 & wait"
+
+
+def container(script=SLEEP, name="main", **fields):
+    return {"name": name, "image": IMAGE, "command": ["sh", "-c", script], **fields}
+
+
+def shell(script):
+    return {"exec": {"command": ["sh", "-c", script]}}
+
+
+def mount(name, path=None, **fields):
+    return {"name": name, "mountPath": path or f"/{name}", **fields}
+
+
+def condition(obj, type):
+    return {each["type"]: each for each in obj["status"]["conditions"]}[type]
+
+
+class Namespace:
+    def __init__(self, machine, api, name):
+        self.machine, self.api, self.name = machine, api, name
+        self.root = f"/api/v1/namespaces/{name}"
+        api("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        until(lambda: api("GET", f"{self.root}/serviceaccounts/default"))
+
+    def kubectl(self, *arguments, stdin=""):
+        return self.machine.kubectl("--namespace", self.name, *arguments, stdin=stdin)
+
+    def create(self, plural, name, **fields):
+        return self.api("POST", f"{self.root}/{plural}", {"metadata": {"name": name}, **fields})
+
+    def patch(self, path, patch):
+        return self.api("PATCH", f"{self.root}/{path}", patch, "application/strategic-merge-patch+json")
+
+    def start(self, *containers, name="pod", labels=None, **spec):
+        spec = {"containers": containers or [container()], "nodeName": "alpha", **spec}
+        return self.api("POST", f"{self.root}/pods", {"metadata": {"name": name, "labels": labels or {}}, "spec": spec})
+
+    def pod(self, name="pod"):
+        return self.api("GET", f"{self.root}/pods/{name}")
+
+    def names(self):
+        return [pod["metadata"]["name"] for pod in self.api("GET", f"{self.root}/pods")["items"]]
+
+    def main(self, name="pod"):
+        """The status of the pod's first container."""
+        pod = self.pod(name)
+        return {each["name"]: each for each in pod["status"]["containerStatuses"]}[pod["spec"]["containers"][0]["name"]]
+
+    def ready(self, name="pod"):
+        until(lambda: condition(self.pod(name), "Ready")["status"] == "True")
+        return self.pod(name)
+
+    def finished(self, name="pod"):
+        until(lambda: self.pod(name)["status"]["phase"] in ("Succeeded", "Failed"))
+        return self.pod(name)
+
+    def waits(self, reason, name="pod"):
+        until(lambda: self.main(name)["state"]["waiting"]["reason"] == reason)
+        return self.main(name)["state"]["waiting"]
+
+    def logs(self, name="pod", query=""):
+        return self.api("GET", f"{self.root}/pods/{name}/log?{query}")
+
+    def output(self, *containers, name="pod", **spec):
+        """The lines that a pod writes on its way to success."""
+        self.start(*containers, name=name, restartPolicy="Never", **spec)
+        pod = self.finished(name)
+        assert pod["status"]["phase"] == "Succeeded", (pod["status"], self.logs(name))
+        return self.logs(name).splitlines()
+
+    def event(self, reason):
+        def messages():
+            return [
+                each["message"] for each in self.api("GET", f"{self.root}/events")["items"] if each["reason"] == reason
+            ]
+
+        return until(messages)[0]
+
+    def delete(self, name="pod"):
+        """Waits until nothing is left of the pod."""
+        uid = self.api("DELETE", f"{self.root}/pods/{name}")["metadata"]["uid"]
+        until(lambda: name not in self.names() and not self.machine.traces_of(uid))
+
+    def bound_claim(self, **source):
+        """A pod's volume named `data`."""
+        size, common = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        claim = self.create(
+            "persistentvolumeclaims", "data", spec={"resources": {"requests": size}, "volumeName": self.name, **common}
+        )
+        owner = {key: claim["metadata"][key] for key in ("name", "namespace", "uid")}
+        spec = {"capacity": size, "claimRef": owner, **common, **source}
+        self.api("POST", "/api/v1/persistentvolumes", {"metadata": {"name": self.name}, "spec": spec})
+        self.patch("persistentvolumeclaims/data/status", {"status": {"phase": "Bound"}})
+        return {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
