@@ -79,7 +79,7 @@ def whole_floats_in(body: Json, at: Route = ()) -> dict[Route, Json]:
     for key, child in body.items() if type(body) is dict else enumerate(body):
         if type(child) in (dict, list):
             found.update(whole_floats_in(child, (*at, key)))
-        elif type(child) is float and child.is_integer():
+        elif type(child) is float and child.is_integer() and abs(child) < 2**63:
             found[*at, key] = child
     return found
 

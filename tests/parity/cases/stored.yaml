@@ -223,3 +223,13 @@ a list element takes the place of one that the patch deletes:
 the scale of a Deployment as a table:
   - {POST deploy: {spec.replicas: 0}}
   - {GET deploy/x/scale: null, headers: {Accept: application/json;as=Table;v=v1;g=meta.k8s.io}}
+
+yaml documents, tags and keys:
+  - {APPLY cm/a: "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {1.23456789: a}\n---\n["}
+  - {APPLY cm/b 400: "---\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\n"}
+  - {APPLY cm/c 400: "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndata: {a: !!int x}"}
+
+a directive that names no list:
+  - POST cm
+  - {STRATEGIC cm/x 400: {metadata.$setElementOrder: [a]}}
+  - {STRATEGIC cm/x 400: {metadata.$deleteFromPrimitiveList: [a]}}

@@ -5,6 +5,7 @@ Clean input takes msgspec's fast path. What that refuses (an unknown field, a `n
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -172,6 +173,8 @@ def with_whole_numbers(value: Json) -> Json:
         return {key: child if type(child) is str else with_whole_numbers(child) for key, child in value.items()}
     if type(value) is list:
         return [with_whole_numbers(item) for item in value]
+    if type(value) is int and 1e21 <= abs(value) <= sys.float_info.max:  # It is written back with an exponent.
+        return float(value)
     return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
 
 

@@ -4,6 +4,7 @@ import base64
 import binascii
 import codecs
 import re
+import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -28,11 +29,15 @@ _SLIPS = (
     (r"```", "a Markdown fence is no part of YAML. Remove it"),
     (r"\s*(//|/\*)", "neither JSON nor YAML has such a comment. Remove it"),
 )
+_LARGEST_SINGLE = 3e38
 _TOO_DEEP = f"values may be nested at most {DEEPEST_NESTING} deep"
 _INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|0[oO]?([0-7]+)|0[bB]([01]+)|([1-9][0-9]{0,19}|0))")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
-_TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
+_TYPED: dict[str, tuple[type, ...]] = {
+    f"tag:yaml.org,2002:{name}": types
+    for name, types in (("int", (int,)), ("float", (int, float)), ("bool", (bool,)), ("null", (type(None),)))
+}
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -68,6 +73,8 @@ def parse_all(text: str, notice: Notice, *, as_server: bool = False) -> list[Doc
                 reader = _Reader(events, notice, text if as_server else None)
                 if (value := reader.value(first, "", 0)) is not None:
                     documents.append(Document(value, first.start_mark.line + 1, reader.lines))
+                if as_server:  # It reads the first document, even an empty one, and no further.
+                    break
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
@@ -168,7 +175,7 @@ class _Reader:
             key = self.value(event, at, depth)
             if key is None or isinstance(key, dict | list):
                 raise _refusal(event, "a key must be text or a number. If this is a template, render it first")
-            key = str(key).lower() if isinstance(key, bool) else str(key)
+            key = _key_text(key)
             path = f"{at}.{key}" if at else key
             value = self.value(next(self.events), path, depth)
             if key == "<<" and isinstance(event, yaml.ScalarEvent) and not event.style:
@@ -198,6 +205,17 @@ class _Reader:
         return [self.copy(item, alias, depth + 1) for item in value] if isinstance(value, list) else value
 
 
+def _key_text(key: Json) -> str:
+    """Kubernetes writes a key with a fraction in the fewest digits that single precision needs."""
+    if isinstance(key, bool):
+        return str(key).lower()
+    if not isinstance(key, float) or abs(key) > _LARGEST_SINGLE:
+        return str(key)
+    single = struct.pack("f", key)
+    spellings = (f"{key:.{digits}g}" for digits in range(1, 18))
+    return next(text for text in spellings if struct.pack("f", float(text)) == single)
+
+
 def _scalar(event: Any) -> Json:
     if event.tag == "tag:yaml.org,2002:binary":
         try:
@@ -207,7 +225,10 @@ def _scalar(event: Any) -> Json:
     if event.tag in _TYPED or not (event.tag or event.style):
         if _NOT_FINITE.fullmatch(event.value):
             raise _refusal(event, f"JSON has no number {event.value}. Put it in quotes if it is text")
-        return _resolve(event.value)
+        value = _resolve(event.value)
+        if event.tag and type(value) not in _TYPED[event.tag]:
+            raise _refusal(event, f"{event.value!r} is not a !!{event.tag.rpartition(':')[2]}")
+        return value
     return event.value
 
 

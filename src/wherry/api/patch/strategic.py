@@ -29,6 +29,8 @@ def apply(original: dict[str, Json], patch: dict[str, Json], schema: Schema) -> 
     for key, value in patch.items():
         if key.startswith(_ORDER):
             _merge_in_order(result, patch, key.removeprefix(_ORDER), schema)
+        elif f"{key}/" in (_ORDER, _DELETE):
+            raise bad_request(f"{key} must name its list, as in {key}/finalizers")
         elif key == _RETAIN or key.startswith(_DELETE) or _ORDER + key in patch:
             continue
         elif value is None or (_is_directive(value) and not isinstance(result.get(key), dict)):

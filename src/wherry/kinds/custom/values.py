@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from wherry.api import names, regex
 from wherry.api.causes import Cause, Path
 from wherry.api.codecs import json
+from wherry.api.errors import ApiError
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.values import Json, Opaque
 from wherry.kinds import metadata
@@ -167,7 +168,11 @@ def _envelope(value: dict[str, Json], at: Path) -> Causes:
             or (names.dns_1035_label(text.lower()) if name == "kind" else text.count("/") > 1)
         ):
             yield (at / name).invalid(f"is not the {name} of any resource", text)
-    meta = json.from_plain(value.get("metadata") or {}, ObjectMeta)
+    try:
+        meta = json.from_plain(value.get("metadata") or {}, ObjectMeta)
+    except ApiError as error:  # Only an apply gets this far with it.
+        yield (at / "metadata").invalid(error.message)
+        return
     yield from metadata.on_create(meta.replace(name=meta.name or "unnamed"), names.path_segment, at / "metadata")
 
 
