@@ -73,7 +73,7 @@ class Paper:
     async def ensure_load_balancer(self, service, nodes):
         await self._enter(service["metadata"]["name"])
         self.balancers[service["metadata"]["name"]] = names(nodes)
-        return ["192.0.2.7", "door.example"]
+        return ["192.0.2.7", "edge.example"]
 
     async def remove_load_balancer(self, service):
         await self._enter(service["metadata"]["name"])

@@ -39,7 +39,7 @@ def cluster(paper):
         yield cluster
 
 
-def doors(cluster, name="web"):
+def load_balancer_ingress(cluster, name="web"):
     return cluster.get("service", name)["status"]["loadBalancer"].get("ingress")
 
 
@@ -85,7 +85,7 @@ def test_a_load_balancer_follows_the_nodes_and_never_outlives_its_service(cluste
     cluster.apply(
         [service("web", type="LoadBalancer"), service("other", type="LoadBalancer", loadBalancerClass="a.b/c")]
     )
-    assert doors(cluster) == [{"ip": "192.0.2.7", "ipMode": "VIP"}, {"hostname": "door.example"}]
+    assert load_balancer_ingress(cluster) == [{"ip": "192.0.2.7", "ipMode": "VIP"}, {"hostname": "edge.example"}]
     cluster.add_node("node-2")
     cluster.apply(node("node-1", {"node.kubernetes.io/exclude-from-external-load-balancers": ""}))
     cluster.settle()
@@ -104,7 +104,7 @@ def test_a_load_balancer_follows_the_nodes_and_never_outlives_its_service(cluste
 def test_a_service_that_changes_its_type_loses_its_load_balancer(cluster, paper):
     cluster.apply(service("web", type="LoadBalancer"))
     cluster.patch("service", "web", {"spec": {"type": "ClusterIP"}})
-    assert (doors(cluster), cluster.get("service", "web")["metadata"].get("finalizers")) == (None, None)
+    assert (load_balancer_ingress(cluster), cluster.get("service", "web")["metadata"].get("finalizers")) == (None, None)
     assert not paper.balancers
 
 
@@ -119,7 +119,7 @@ def test_a_provider_that_hangs_wedges_nothing(paper, trouble):
         paper.trouble.clear()
         paper.unblocked.set()
         cluster.advance(seconds=10)
-        assert doors(cluster)
+        assert load_balancer_ingress(cluster)
 
         paper.unblocked.clear()
         paper.trouble["web"] = trouble

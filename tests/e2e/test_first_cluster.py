@@ -15,7 +15,7 @@ def containers(machine):
     return {name: pod["status"]["containerStatuses"] for name, pod in pods(machine).items()}
 
 
-def test_a_deployment_lives_through_all_that_befalls_wherry(machine):
+def test_a_deployment_lives_through_a_crash_a_stop_and_a_down(machine):
     untouched = machine.traces()
     machine.up()
     for tag in ("hello:1", "hello:2"):

@@ -13,7 +13,7 @@ from tests.e2e.namespace import container
 from tests.needs import require
 from wherry.clock import RealClock
 from wherry.kubelet.cri.client import Cri
-from wherry.kubelet.images.image_manager import ImageManager
+from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
 
 REGISTRY = "127.0.0.1:5000"
@@ -54,13 +54,13 @@ def pulling(image, policy="Always"):
 
 
 def test_a_private_image_needs_its_pull_secret(ns):
-    ns.start(pulling(f"{REGISTRY}/private:1"), name="stranger")
+    ns.start(pulling(f"{REGISTRY}/private:1"), name="anonymous")
     config = {"auths": {REGISTRY: {"auth": base64.b64encode(b"me:sesame").decode()}}}
     ns.create(
         "secrets", "key", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": json.dumps(config)}
     )
     assert ns.output(pulling(f"{REGISTRY}/private:1"), imagePullSecrets=[{"name": "key"}]) == ["pulled"]
-    assert "401 Unauthorized" in ns.waits("ImagePullBackOff", "stranger")["message"]
+    assert "401 Unauthorized" in ns.waits("ImagePullBackOff", "anonymous")["message"]
 
 
 def test_a_mirror_stands_in_for_its_registry(ns):
@@ -77,7 +77,7 @@ def test_a_credential_provider_is_asked(ns):
 
 async def test_only_unused_images_that_can_be_pulled_again_are_collected(ns):
     async def collect(cri):
-        await ImageManager(cri, None, None, RealClock()).collect(10**12)
+        await ImageGarbageCollector(cri, RealClock()).collect(10**12)
         return {tag for image in await cri.images() for tag in image.repo_tags}
 
     ns.output(pulling("mirrored.invalid/private:1"))

@@ -1,4 +1,4 @@
-"""The agent's own port answers only those whom the cluster knows, and only as far as their rights go."""
+"""The kubelet's own port answers only those whom the cluster knows, and only as far as their rights go."""
 
 import json
 import subprocess
@@ -64,7 +64,7 @@ def port_of(machine):
     return machine.kubectl("get", "node", "alpha", "--output", path)
 
 
-def test_every_route_refuses_strangers_and_accounts_without_rights(shop):
+def test_every_route_refuses_anonymous_callers_and_accounts_without_rights(shop):
     for credential, code in (("", 401), ("not-a-token", 401), (account(shop, "nobody"), 403)):
         assert {status for status, _ in call(shop, credential, EVERY_CALL).values()} == {code}
 

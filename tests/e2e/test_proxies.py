@@ -113,7 +113,7 @@ def test_a_simulated_pod_is_not_dialled_though_its_address_would_answer(ns, web)
         ns.api("DELETE", f"/api/v1/nodes/{ns.name}")
 
 
-def test_a_node_is_reached_at_its_agent(ns):
+def test_a_node_is_reached_at_its_kubelet(ns):
     uid = ns.start()["metadata"]["uid"]
     ns.ready()
 

@@ -11,21 +11,21 @@ DEAF = "sleep 1000"  # As a container's first process, it ignores SIGTERM.
 
 
 class Notes:
-    """A folder in which containers write what befalls them."""
+    """A folder in which containers write what happens to them."""
 
     def __init__(self, folder):
         self.folder = folder
-        self.volumes = [{"name": "diary", "hostPath": {"path": str(folder), "type": "DirectoryOrCreate"}}]
+        self.volumes = [{"name": "notes", "hostPath": {"path": str(folder), "type": "DirectoryOrCreate"}}]
 
     def writer(self, pod, name="main", *, hook="true", slowly=0, **fields):
         def note(what):
-            return f"echo {name} {what} >> /diary/{pod}"
+            return f"echo {name} {what} >> /notes/{pod}"
 
-        script = f"trap 'sleep {slowly}; {note('stopped')}; exit 0' TERM; touch /diary/{pod}; sleep 1000 & wait"
+        script = f"trap 'sleep {slowly}; {note('stopped')}; exit 0' TERM; touch /notes/{pod}; sleep 1000 & wait"
         lifecycle = {"preStop": shell(f"{hook} && {note('hooked')}")}
-        ready = shell(f"test -e /diary/{pod}") | {"periodSeconds": 1}
+        ready = shell(f"test -e /notes/{pod}") | {"periodSeconds": 1}
         return container(
-            script, name, volumeMounts=[mount("diary")], lifecycle=lifecycle, readinessProbe=ready, **fields
+            script, name, volumeMounts=[mount("notes")], lifecycle=lifecycle, readinessProbe=ready, **fields
         )
 
     def take(self, pod):
@@ -35,7 +35,7 @@ class Notes:
 
 
 def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_path):
-    notes, untouched = Notes(tmp_path / "diary"), machine.traces()
+    notes, untouched = Notes(tmp_path / "notes"), machine.traces()
     whole = [f"{name} {what}" for name in ("main", "second", "first") for what in ("hooked", "stopped")]
 
     def start_again():
@@ -49,7 +49,7 @@ def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_pat
         ns = WebNamespace(machine, api, "work")
         sidecars = [notes.writer("db", name, restartPolicy="Always") for name in ("first", "second")]
         # Each of these two hooks ends only if the other has begun.
-        meet = "touch /diary/{}-came; until rm /diary/{}-came; do sleep 0.1; done"
+        meet = "touch /notes/{}-came; until rm /notes/{}-came; do sleep 0.1; done"
         main = notes.writer("db", hook=meet.format("db", "peer"), slowly=2.5)
         ns.start(main, name="db", initContainers=sidecars, volumes=notes.volumes)
         ns.start(notes.writer("peer", hook=meet.format("peer", "db")), name="peer", volumes=notes.volumes)
@@ -88,12 +88,12 @@ def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_pat
 
 
 def test_an_interrupted_down_is_undone_and_now_waits_for_nothing_but_forgets_no_result(machine, tmp_path):
-    notes = Notes(tmp_path / "diary")
+    notes = Notes(tmp_path / "notes")
     machine.up()
     machine.pack_busybox()
     with machine.api() as api:
         ns = WebNamespace(machine, api, "work")
-        hook = "until test -e /diary/go; do sleep 0.1; done"
+        hook = "until test -e /notes/go; do sleep 0.1; done"
         ns.start(notes.writer("pod", hook=hook), volumes=notes.volumes, terminationGracePeriodSeconds=600)
         ns.ready()
         with machine.background("wherry", "down", stdout=subprocess.PIPE) as down:
@@ -101,7 +101,7 @@ def test_an_interrupted_down_is_undone_and_now_waits_for_nothing_but_forgets_no_
         assert down.returncode == -signal.SIGKILL
         (notes.folder / "go").touch()
         until(lambda: ns.main()["restartCount"] == 1 and ns.main()["ready"])
-        work = container("until test -e /diary/finish; do sleep 0.1; done", volumeMounts=[mount("diary")])
+        work = container("until test -e /notes/finish; do sleep 0.1; done", volumeMounts=[mount("notes")])
         ns.start(work, name="job", volumes=notes.volumes, restartPolicy="Never")
         ns.ready("job")
     assert (notes.folder / "pod").read_text() == "main hooked\nmain stopped\n"
@@ -121,7 +121,7 @@ def test_an_interrupted_down_is_undone_and_now_waits_for_nothing_but_forgets_no_
 
 
 def test_a_node_that_is_removed_or_renamed_stops_its_pods_gracefully(machine, tmp_path):
-    notes = Notes(tmp_path / "diary")
+    notes = Notes(tmp_path / "notes")
     machine.up(**{"node-name": "node-1"})
     machine.pack_busybox()
     machine.stop_wherry("TERM")
@@ -132,9 +132,9 @@ def test_a_node_that_is_removed_or_renamed_stops_its_pods_gracefully(machine, tm
             ns.start(notes.writer(node), name=node, nodeName=node, volumes=notes.volumes)
         asking = {"preStop": {"httpGet": {"port": 80, "path": "/cgi-bin/bye"}}}
         serving = (
-            "mkdir cgi-bin; printf '#!/bin/sh\\necho asked > /diary/web; echo' > cgi-bin/bye; chmod +x cgi-bin/bye"
+            "mkdir cgi-bin; printf '#!/bin/sh\\necho asked > /notes/web; echo' > cgi-bin/bye; chmod +x cgi-bin/bye"
         )
-        web = container(f"{serving}; httpd; {SLEEP}", lifecycle=asking, volumeMounts=[mount("diary")])
+        web = container(f"{serving}; httpd; {SLEEP}", lifecycle=asking, volumeMounts=[mount("notes")])
         web["readinessProbe"] = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
         ns.start(web, name="web", nodeName="node-2", volumes=notes.volumes)
         ns.policy("closed", podSelector={})

@@ -1,4 +1,4 @@
-"""The agent's state machine, over the simulated runtime."""
+"""The kubelet's state machine, over the simulated runtime."""
 
 import subprocess
 import sys

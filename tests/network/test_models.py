@@ -15,7 +15,7 @@ from wherry.network.node_config import NodeNetworkConfig
 from wherry.network.pods.routes import hop_to
 from wherry.network.policy.model import PolicyInputs
 
-SITE = NodeNetworkConfig(
+CONFIG = NodeNetworkConfig(
     node="here",
     tag="wherry-00000000",
     address=ip_address("192.0.2.1"),
@@ -32,7 +32,7 @@ def frontends(endpoints, zone="", metadata=None, port_name="", **spec):
     service = json.from_plain({"metadata": metadata or {}, "spec": spec, "status": status}, Service)
     listed = [{"addresses": [f"10.244.0.{number}"], **fields} for number, fields in enumerate(endpoints, 1)]
     part = json.from_plain({"ports": [{"name": port_name, "port": 8080}], "endpoints": listed}, EndpointSlice)
-    return model.of_service(service, [part], SITE, zone)
+    return model.of_service(service, [part], CONFIG, zone)
 
 
 def backends(*arguments, at="10.96.0.5", **spec):
@@ -55,7 +55,7 @@ def test_hints_count_only_if_every_endpoint_has_one_and_some_are_for_us():
     assert backends([*hinted, {}], zone="b") == [1, 2, 3]
 
 
-def test_the_doors_of_a_service():
+def test_the_frontends_of_a_service():
     found = frontends([{}], type="LoadBalancer", externalIPs=["192.0.2.8", "2001:db8::1"])
     assert {str(frontend.address) for frontend in found} == {"10.96.0.5", "None", "192.0.2.8", "192.0.2.9"}
     assert not frontends([{}], clusterIPs=["None"])
@@ -78,7 +78,7 @@ def test_no_text_of_a_users_reaches_a_rule(dialect):
         endpoints, "", metadata, text, type="LoadBalancer", sessionAffinity="ClientIP", externalIPs=[text]
     )
 
-    written = repr([dialect.of_frontend(frontend, info, SITE) for frontend, info in found.items()])
+    written = repr([dialect.of_frontend(frontend, info, CONFIG) for frontend, info in found.items()])
 
     assert "10.0.0.0/8" in written
     assert "flush" not in written
@@ -123,6 +123,6 @@ def test_the_way_to_another_nodes_pods(pods, address, is_tunnelled):
     status = {"addresses": [{"type": "InternalIP", "address": address}]}
     node = json.from_plain({"spec": {"podCIDRs": [pods]}, "status": status}, Node)
 
-    found = hop_to(node, SITE, "auto", [ip_network("192.0.2.0/24")])
+    found = hop_to(node, CONFIG, "auto", [ip_network("192.0.2.0/24")])
 
     assert (found and found[1].is_tunnelled) == is_tunnelled

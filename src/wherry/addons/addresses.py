@@ -14,7 +14,7 @@ _EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 
 def _addresses_of(node: Node) -> dict[str, str]:
-    """One address for each family."""
+    """Return one address of a ready node for each family."""
     found: dict[str, str] = {}
     if _EXCLUDED not in node.metadata.labels and conditions.is_true(node.status.conditions, "Ready"):
         for wanted in ("ExternalIP", "InternalIP"):
@@ -26,7 +26,7 @@ def _addresses_of(node: Node) -> dict[str, str]:
 
 
 class NodeAddresses:
-    """Get it with `Informers.shared`."""
+    """Follows the ready nodes' addresses. Get it with `Informers.shared`."""
 
     def __init__(self, informers: Informers) -> None:
         self._by_node: dict[str, dict[str, str]] = {}
@@ -35,11 +35,11 @@ class NodeAddresses:
         informers[Node].on_change(self._changed)
 
     def on_change(self, handler: Callable[[], object]) -> None:
-        """A heartbeat is no change."""
+        """Call the handler when an address comes or goes. A heartbeat is no change."""
         self._handlers.append(handler)
 
     def published(self, families: Iterable[str], among: Iterable[str] | None = None) -> list[str]:
-        """Of the first `MOST_NODES` nodes by name."""
+        """Return the addresses of the first `MOST_NODES` nodes by name."""
         names = self._names if among is None else sorted(self._by_node.keys() & among)
         by_family = [self._by_node[name] for name in names[:MOST_NODES]]
         return list(
@@ -49,7 +49,8 @@ class NodeAddresses:
     def _changed(self, old: Node | None, new: Node | None) -> None:
         node = new or old
         assert node
-        name, found_now = node.metadata.name, _addresses_of(new) if new else {}
+        name = node.metadata.name
+        found_now = _addresses_of(new) if new else {}
         if found_now == self._by_node.get(name, {}):
             return
         if self._by_node.pop(name, None):

@@ -15,7 +15,9 @@ from wherry.placement.localpath import CLEARED, CREATED, ROOT, is_pending, is_pr
 
 class Folders:
     def __init__(self, context: Context, own_client: Client, node: str, root: Path) -> None:
-        self._client, self._node, self._root = own_client, node, root
+        self._client = own_client
+        self._node = node
+        self._root = root
         self._volumes = context.informers[PersistentVolume]
         self._done: dict[str, str] = {}  # By volume, the annotation of the Node that lists it.
         self._work = WorkQueue(context.tasks, "folders of local volumes", self._sync)
@@ -27,8 +29,12 @@ class Folders:
             self._work.add(volume.metadata.name)
 
     async def _sync(self, name: str) -> None:
-        """By its name and never by its path, which anyone who can write volumes could point elsewhere."""
-        volume, reported = self._volumes.get(name), self._done.get(name)
+        """Make or remove a volume's folder.
+
+        It goes by the volume's name and never by its path, which anyone who can write volumes could point elsewhere.
+        """
+        volume = self._volumes.get(name)
+        reported = self._done.get(name)
         if volume and is_to_be_deleted(volume):
             await asyncio.to_thread(remove_tree, self._root / name)
             self._done[name] = CLEARED

@@ -22,7 +22,7 @@ def _claims(service: Service | None) -> list[tuple[int, str]]:
 
 
 def allocate_ports(services: Iterable[Service], reserved: Collection[int]) -> dict[Key, str]:
-    """For each Service in turn, why it cannot have its ports, or nothing. It gets all of them or none."""
+    """Return, for each Service in turn, why it cannot have its ports, or nothing. It gets all of them or none."""
     holders = {(port, "TCP"): "the nodes themselves" for port in reserved}
     problems = {}
     for service in services:
@@ -38,7 +38,10 @@ def allocate_ports(services: Iterable[Service], reserved: Collection[int]) -> di
 
 
 class LoadBalancer(Controller[Service]):
-    """The API server itself clears the status of a Service whose type changes."""
+    """Writes the status of LoadBalancer Services.
+
+    The API server itself clears the status of a Service whose type changes.
+    """
 
     name = "load-balancer-controller"
 
@@ -79,10 +82,8 @@ class LoadBalancer(Controller[Service]):
             is_served = before.get(service.key) == "" or service.status.load_balancer.ingress
             return service.metadata.creation_timestamp, not is_served, service.key
 
-        self._problems, self._is_allocated = (
-            allocate_ports(sorted(self._ours[True], key=oldest_first), self._reserved),
-            True,
-        )
+        self._problems = allocate_ports(sorted(self._ours[True], key=oldest_first), self._reserved)
+        self._is_allocated = True
         for key, problem in self._problems.items():
             if before.get(key, problem) != problem:
                 self.queue.add(key)

@@ -32,19 +32,19 @@ _CLASS = StorageClass(
 
 
 def start(context: Context) -> None:
-    """The folders themselves are each node's matter: see `folders`."""
+    """Start the provisioner. Each node makes the folders themselves: see `folders`."""
     Provisioner(context)
     FolderTracker(context)
 
 
 async def install(client: Client) -> None:
-    """A class of that name that is already there stays as its user has made it."""
+    """Create the StorageClass. A class of that name that is already there stays as its user has made it."""
     with ignoring("AlreadyExists"):
         await client.create(_CLASS)
 
 
 async def uninstall(client: Client) -> None:
-    """Its volumes stay."""
+    """Delete the StorageClass, if it is ours. Its volumes stay."""
     if (present := await client.find(StorageClass, NAME)) and present.provisioner == PROVISIONER:
         await client.delete(present)
 
@@ -83,17 +83,16 @@ class Provisioner(Controller[PersistentVolumeClaim]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, PersistentVolumeClaim)
-        self._volumes, self._classes = self.read(PersistentVolume), self.read(StorageClass)
+        self._volumes = self.read(PersistentVolume)
+        self._classes = self.read(StorageClass)
         waiting = self.objects.index(_awaited_node)
         self._nodes = self.follow(Node, lambda node: [claim.key for claim in waiting[node.metadata.name]])
 
     async def reconcile(self, claim: PersistentVolumeClaim) -> None:
         if claim.metadata.annotations.get(volumes.PROVISIONER) != PROVISIONER or claim.is_terminating:
             return
-        volume, storage_class = (
-            self._volumes.get(f"pvc-{claim.metadata.uid}"),
-            self._classes.get(volumes.class_of(claim)),
-        )
+        volume = self._volumes.get(f"pvc-{claim.metadata.uid}")
+        storage_class = self._classes.get(volumes.class_of(claim))
         if volume and claim.status.phase == "Bound":
             await self._expand(claim, volume)
         elif storage_class and not volume and not claim.spec.volume_name:
@@ -156,7 +155,8 @@ class FolderTracker(Controller[PersistentVolume]):
             self.queue.add(("", name))
 
     async def reconcile(self, volume: PersistentVolume) -> None:
-        meta, node = volume.metadata, self._nodes.get(localpath.node_of(volume))
+        meta = volume.metadata
+        node = self._nodes.get(localpath.node_of(volume))
         if is_to_be_deleted(volume):
             has_folder = node and ROOT in node.metadata.annotations and meta.name not in _listed(node, CLEARED)
             if not has_folder:

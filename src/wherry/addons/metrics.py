@@ -1,4 +1,4 @@
-"""`metrics.k8s.io`: what nodes and pods use, measured when someone asks."""
+"""Serves `metrics.k8s.io`, as metrics-server does, but measures only when someone asks."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -19,8 +19,10 @@ from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec.validation import MIRROR
 
 NAME = "metrics-server"
-_GROUP, _VERSION = "metrics.k8s.io", "v1beta1"
-_SHORTEST_WINDOW, _LONGEST_WINDOW = timedelta(seconds=1), timedelta(minutes=1)
+_GROUP = "metrics.k8s.io"
+_VERSION = "v1beta1"
+_SHORTEST_WINDOW = timedelta(seconds=1)
+_LONGEST_WINDOW = timedelta(minutes=1)
 _MARK = "wherry.dev/add-on"
 _SERVICE = APIService(
     metadata=ObjectMeta(name=f"{_VERSION}.{_GROUP}", labels={_MARK: NAME}),
@@ -51,12 +53,16 @@ def _kind(plural: str, kind: str, *, namespaced: bool) -> Kind[CustomObject]:
     )
 
 
-NODES, PODS = _kind("nodes", "NodeMetrics", namespaced=False), _kind("pods", "PodMetrics", namespaced=True)
+NODES = _kind("nodes", "NodeMetrics", namespaced=False)
+PODS = _kind("pods", "PodMetrics", namespaced=True)
 SCHEMA = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
 async def install(client: Client) -> None:
-    """An APIService that already leads to another server stays, and that server answers."""
+    """Create the APIService and its role.
+
+    An APIService that already leads to another server stays, and that server answers.
+    """
     for obj in (_SERVICE, _READER):
         with ignoring("AlreadyExists"):
             await client.create(obj)
@@ -113,7 +119,8 @@ def _samples_in(summary: Json) -> Iterator[tuple[_Subject, _Sample]]:
             for each in pod["containers"]
         ]
     for subject, stats in found:
-        cpu, memory = stats["cpu"], stats["memory"]["workingSetBytes"]
+        cpu = stats["cpu"]
+        memory = stats["memory"]["workingSetBytes"]
         yield subject, _Sample(datetime.fromisoformat(cpu["time"]), cpu["usageCoreNanoSeconds"], memory)
 
 
@@ -127,11 +134,17 @@ def _described(kind: Kind[CustomObject], of: Object, use: _Use, **body: Json) ->
 
 
 class MetricsServer:
-    """`summaries` gives each node's `/stats/summary`. Use of the CPU is a rate, and so takes two of them."""
+    """Measures nodes and pods.
+
+    `summaries` gives each node's `/stats/summary`. Use of the CPU is a rate, and so takes two of them.
+    """
 
     def __init__(self, context: Context, summaries: Callable[[], Awaitable[Sequence[Json]]]) -> None:
-        self._tasks, self._clock, self._summaries = context.tasks, context.clock, summaries
-        self._nodes, self._pods = context.informers[Node], context.informers[Pod]
+        self._tasks = context.tasks
+        self._clock = context.clock
+        self._summaries = summaries
+        self._nodes = context.informers[Node]
+        self._pods = context.informers[Pod]
         self._turn = asyncio.Lock()
         self._last = _Scrape(self._clock.now() - _LONGEST_WINDOW)
 
@@ -159,7 +172,10 @@ class MetricsServer:
         return dict(pair for summary in await self._summaries() for pair in _samples_in(summary))
 
     async def _uses(self) -> Mapping[_Subject, _Use]:
-        """Since the last question. What that did not see, or saw too long ago, is watched for a moment."""
+        """Return the use since the last question.
+
+        What that did not see, or saw too long ago, is watched for a moment.
+        """
         async with self._turn:
             age = self._clock.now() - self._last.time
             if timedelta() <= age < _SHORTEST_WINDOW:

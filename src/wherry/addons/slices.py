@@ -5,6 +5,6 @@ from wherry.api.types.discovery import EndpointSlice
 
 
 def service_of(part: EndpointSlice) -> list[Key]:
-    """One key or none, as an informer's index wants it."""
+    """Return the key of the slice's Service, or none, as an informer's index wants it."""
     name = part.metadata.labels.get("kubernetes.io/service-name")
     return [(part.metadata.namespace, name)] if name else []

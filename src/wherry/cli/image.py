@@ -49,7 +49,7 @@ def _load(options: Options, archive: Path | bytes) -> None:
 
     if not (sockets := _sockets(options)):
         return
-    from wherry.kubelet.runtimes.daemon import import_archive
+    from wherry.kubelet.images.ctr import import_archive
 
     try:
         if isinstance(archive, Path) and not archive.is_file():  # A pipe can be read only once, and only here.

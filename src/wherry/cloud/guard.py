@@ -1,4 +1,4 @@
-"""`Cloud`: a provider as components see it. Each call ends in time, with a checked answer or a `CloudFailure`."""
+"""Wraps a provider, so that each call ends in time with a checked answer or a `CloudFailure`."""
 
 import asyncio
 import logging
@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 
 
 class CloudFailure(ApiError):
-    """As with an API server that is away, a queue tries again, ever later."""
+    """A call to the provider failed. As with an API server that is away, a queue tries again, ever later."""
 
     def __init__(self, message: str) -> None:
         super().__init__(503, message)
 
 
 async def guarded(what: str, work: Awaitable[R], seconds: float) -> R:
-    """The seconds are real ones: a provider is outside the cluster."""
+    """Await the work, or raise `CloudFailure`. The seconds are real ones: a provider is outside the cluster."""
     limit = asyncio.timeout(seconds)
     try:
         async with limit:
@@ -49,7 +49,9 @@ def _has(provider: object, part: type) -> bool:
 def _check(answer: object) -> None:
     if isinstance(answer, Instance) and not answer.provider_id:
         raise ValueError("an instance needs a provider_id")
-    for group in answer if isinstance(answer, list) else ():
+    if not isinstance(answer, list):
+        return
+    for group in answer:
         if isinstance(group, NodeGroup):
             if not 0 <= group.min <= group.max:
                 raise ValueError(f"the group {group.name} needs 0 <= min <= max")
@@ -61,10 +63,18 @@ def _check(answer: object) -> None:
 
 class Cloud:
     def __init__(self, provider: object, seconds: float, run: Runner, recheck: timedelta | None) -> None:
-        """`recheck` is how often to ask for changes that show in no object. None if the provider has no such."""
-        self._provider, self._seconds, self._run, self.recheck = provider, seconds, run, recheck
-        self.has_instances, self.has_routes = _has(provider, Instances), _has(provider, Routes)
-        self.has_load_balancers, self.has_node_groups = _has(provider, LoadBalancers), _has(provider, NodeGroups)
+        """Wrap a provider.
+
+        `recheck` is how often to ask for changes that show in no object. None if the provider has no such.
+        """
+        self._provider = provider
+        self._seconds = seconds
+        self._run = run
+        self.recheck = recheck
+        self.has_instances = _has(provider, Instances)
+        self.has_routes = _has(provider, Routes)
+        self.has_load_balancers = _has(provider, LoadBalancers)
+        self.has_node_groups = _has(provider, NodeGroups)
 
     async def _call(self, method: str, returns: Any, *arguments: object) -> Any:
         async def checked() -> object:

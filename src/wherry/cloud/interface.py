@@ -32,12 +32,15 @@ class NodeGroup:
 
 class Instances(Protocol):
     async def instance(self, node: dict[str, Any], /) -> Instance | None:
-        """None only if the machine is gone for certain: its Node is then deleted. If in doubt, raise."""
+        """Describe the machine behind a Node.
+
+        Return None only if it is gone for certain: its Node is then deleted. If in doubt, raise.
+        """
 
 
 class Routes(Protocol):
     async def routes(self) -> Mapping[str, str]:
-        """For each range that has a route, the name of the node that it leads to."""
+        """Return, for each range that has a route, the name of the node that it leads to."""
 
     async def add_route(self, cidr: str, node: dict[str, Any], /) -> None: ...
 
@@ -46,10 +49,10 @@ class Routes(Protocol):
 
 class LoadBalancers(Protocol):
     async def ensure_load_balancer(self, service: dict[str, Any], nodes: list[dict[str, Any]], /) -> Sequence[str]:
-        """Make or update it, and return its IP addresses or host names."""
+        """Make or update the Service's load balancer, and return its IP addresses or host names."""
 
     async def remove_load_balancer(self, service: dict[str, Any], /) -> None:
-        """There may be none."""
+        """Remove the Service's load balancer, if it has one."""
 
 
 class NodeGroups(Protocol):
@@ -59,4 +62,4 @@ class NodeGroups(Protocol):
         """Ask for machines until the group has so many members. It need not wait for them."""
 
     async def remove_instance(self, group: str, provider_id: str, /) -> None:
-        """The group shrinks by this member, if it still has it."""
+        """Shrink the group by this member, if it still has it."""

@@ -19,7 +19,8 @@ _MOST_CALLS = 256
 
 class _ProviderThread:
     def __init__(self) -> None:
-        self._loop, self._is_closed = asyncio.new_event_loop(), asyncio.Event()
+        self._loop = asyncio.new_event_loop()
+        self._is_closed = asyncio.Event()
         self._free_slots = threading.Semaphore(_MOST_CALLS)
         self._calls: set[asyncio.Task[None]] = set()
         threading.Thread(target=self._run_loop, name="cloud provider", daemon=True).start()
@@ -29,7 +30,7 @@ class _ProviderThread:
             runner.run(self._is_closed.wait())
 
     def close(self) -> None:
-        """It does not wait, since the thread may never come back."""
+        """End the thread without waiting for it, since it may never come back."""
         self._loop.call_soon_threadsafe(self._is_closed.set)
 
     async def run(self, call: Callable[[], Awaitable[Any]]) -> Any:
@@ -71,7 +72,7 @@ async def _answer(call: Callable[[], Awaitable[Any]], reply: Future[Any]) -> Non
 async def loaded(
     name: str, options: Mapping[str, Any], groups: Sequence[NodeGroup], seconds: float
 ) -> AsyncIterator[Cloud]:
-    """Raises CloudFailure."""
+    """Load a provider by its name. Raises CloudFailure."""
     installed = entry_points(group=GROUP)
     if name not in installed.names:
         choices = ", ".join(["local", *sorted(installed.names)])

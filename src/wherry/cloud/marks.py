@@ -3,19 +3,19 @@
 from wherry.api import names
 from wherry.api.types.core import Node, Taint
 
-ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 SHUT_DOWN = "node.cloudprovider.kubernetes.io/shutdown"
 LEAVING = "ToBeDeletedByClusterAutoscaler"
-STARTING = (
-    "startup-taint.cluster-autoscaler.kubernetes.io/"  # The start of any key that a node sheds once it is set up.
-)
+# The start of any key that a node sheds once it is set up.
+STARTING = "startup-taint.cluster-autoscaler.kubernetes.io/"
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 def parse_taint(text: str) -> Taint:
-    """Raises ValueError."""
+    """Parse a taint such as `gpu=true:NoSchedule`. Raises ValueError."""
     rest, _, effect = text.rpartition(":")
     key, _, value = rest.partition("=")
     if effect not in _EFFECTS or names.qualified_name(key) or names.label_value(value):

@@ -1,1 +1,1 @@
-"""Touching the machine: namespaces, mounts, supervised processes and installed programs."""
+"""Works on the machine itself: namespaces, mounts, supervised processes and installed programs."""

@@ -14,7 +14,7 @@ _CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")
 
 
 class Limits(Frozen, kw_only=True):
-    """Zero is no limit."""
+    """The limits of a cgroup. Zero is no limit."""
 
     cpu_shares: int = 2
     cpu_quota: int = 0
@@ -32,7 +32,7 @@ class Usage(Frozen):
 
 
 class Cgroups:
-    """A group is named by its path from the root, such as `/wherry/burstable`."""
+    """The machine's cgroups. A group is named by its path from the root, such as `/wherry/burstable`."""
 
     def __init__(self, root: Path = Path("/sys/fs/cgroup")) -> None:
         self.is_unified = (root / "cgroup.controllers").exists()
@@ -43,12 +43,15 @@ class Cgroups:
             self._homes = dict.fromkeys(_CONTROLLERS, root)
 
     def lacking(self) -> list[str]:
-        """The controllers that are needed and cannot be used."""
+        """Return the controllers that are needed and cannot be used."""
         offered = (self._homes["cpu"] / "cgroup.controllers").read_text().split() if self.is_unified else self._homes
         return [name for name in ("cpu", "memory") if name not in offered or not os.access(self._homes[name], os.W_OK)]
 
     def is_root_occupied(self) -> bool:
-        """In a container the root is a group like any other, which hands no controller down while it has processes."""
+        """Tell whether the root has processes that keep it from delegating.
+
+        In a container the root is a group like any other, which hands no controller down while it has processes.
+        """
         if not self.is_unified or not (self._homes["memory"] / "cgroup.type").exists():
             return False
         return bool((self._homes["memory"] / "cgroup.procs").read_text())
@@ -57,7 +60,7 @@ class Cgroups:
         return self._homes[controller] / group.lstrip("/")
 
     def apply(self, group: str, limits: Limits) -> None:
-        """Makes the group if need be."""
+        """Set a group's limits, and make the group if need be."""
         for controller in self._homes:
             self._folder(controller, group).mkdir(parents=True, exist_ok=True)
         if self.is_unified:
@@ -94,18 +97,20 @@ class Cgroups:
             counters = _counters(memory / "memory.stat")
             if self.is_unified:
                 cpu = _counters(memory / "cpu.stat")["usage_usec"] * 1000
-                used, reclaimable = int((memory / "memory.current").read_text()), counters["inactive_file"]
+                used = int((memory / "memory.current").read_text())
+                reclaimable = counters["inactive_file"]
                 others = "anon", "pgfault", "pgmajfault"
             else:
                 cpu = int((self._folder("cpuacct", group) / "cpuacct.usage").read_text())
-                used, reclaimable = int((memory / "memory.usage_in_bytes").read_text()), counters["total_inactive_file"]
+                used = int((memory / "memory.usage_in_bytes").read_text())
+                reclaimable = counters["total_inactive_file"]
                 others = "total_rss", "total_pgfault", "total_pgmajfault"
         except (OSError, KeyError):
             return None
         return Usage(cpu, used, max(used - reclaimable, 0), *(counters.get(name, 0) for name in others))
 
     def _subtree(self, group: str) -> Iterator[Path]:
-        """In every hierarchy, children before their parents."""
+        """Yield a group's folders in every hierarchy, children before their parents."""
         for hierarchy in self._hierarchies:
             yield from (Path(folder) for folder, _, _ in os.walk(hierarchy / group.lstrip("/"), topdown=False))
 
@@ -117,7 +122,7 @@ class Cgroups:
         return found - {0}  # That stands for any process in another PID namespace.
 
     def kill(self, group: str) -> set[int]:
-        """Returns the processes, which take a moment to go."""
+        """Kill a group's processes, and return them. They take a moment to go."""
         victims = self.processes(group)
         for pid in victims:
             with suppress(ProcessLookupError):

@@ -18,7 +18,8 @@ _SOURCE, _DESTINATION = 0, 1
 
 def _end(flow: bytes, which: int) -> Peer:
     parts = netlink.attributes(flow)
-    addresses, transport = netlink.attributes(parts[_ADDRESSES]), netlink.attributes(parts[_TRANSPORT])
+    addresses = netlink.attributes(parts[_ADDRESSES])
+    transport = netlink.attributes(parts[_TRANSPORT])
     return ip_address(addresses.get(1 + which) or addresses[3 + which]), int.from_bytes(transport[2 + which], "big")
 
 
@@ -39,7 +40,10 @@ def _all(channel: socket.socket) -> Iterator[bytes]:
 
 
 def forget_udp(is_stale: Callable[[Peer, Peer], bool]) -> None:
-    """`is_stale` is given where a flow is sent, and where it arrives. This blocks. Raises OSError."""
+    """Delete the stale UDP flows.
+
+    `is_stale` is given where a flow is sent, and where it arrives. This blocks. Raises OSError.
+    """
     with netlink.connect(netlink.NETFILTER) as channel:
         stale = []
         for body in _all(channel):

@@ -31,7 +31,7 @@ def architecture() -> str:
 
 
 def text_of(path: str | Path) -> str:
-    """Empty if the file cannot be read."""
+    """Return a file's text, which is empty if the file cannot be read."""
     with suppress(OSError):
         return Path(path).read_text(errors="replace")
     return ""
@@ -48,7 +48,7 @@ def distribution() -> str:
 
 
 def memory() -> dict[str, int]:
-    """In bytes, by the names in /proc/meminfo."""
+    """Return the figures of /proc/meminfo by name, in bytes."""
     lines = map(str.split, Path("/proc/meminfo").read_text().splitlines())
     return {words[0].rstrip(":"): int(words[1]) * 1024 for words in lines}
 
@@ -59,7 +59,7 @@ def cpu_nanoseconds() -> int:
 
 
 def page_faults() -> tuple[int, int]:
-    """All since the boot, and those that had to read from a disk."""
+    """Count all page faults since the boot, and those that had to read from a disk."""
     counters = dict(map(str.split, text_of("/proc/vmstat").splitlines()))
     return int(counters.get("pgfault", 0)), int(counters.get("pgmajfault", 0))
 
@@ -69,7 +69,7 @@ def boot_time() -> int:
 
 
 def process_ids() -> tuple[int, int]:
-    """How many are in use, and how many there are."""
+    """Return how many process IDs are in use, and how many there are."""
     limit = min(int(first_line(f"/proc/sys/kernel/{name}")) for name in ("pid_max", "threads-max"))
     return int(first_line("/proc/loadavg").split()[3].partition("/")[2]), limit
 
@@ -80,7 +80,7 @@ def disk(path: Path) -> Disk:
 
 
 def disk_use(folder: Path) -> int:
-    """The bytes that a tree takes up on its own filesystem."""
+    """Return the bytes that a tree takes up on its own filesystem."""
     total = 0
     with suppress(OSError):
         device = folder.stat().st_dev
@@ -103,7 +103,7 @@ def routes() -> Iterator[KernelRoute]:
 
 
 def default_address() -> str | None:
-    """The address from which the default route leaves, if there is one. No packet is sent."""
+    """Return the address from which the default route leaves, if there is one. No packet is sent."""
     for route in routes():
         if route.network.prefixlen == 0:
             with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:

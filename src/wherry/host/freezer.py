@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 _ROOT = Path("/sys/fs/cgroup")
-_TRIES, _PAUSE_SECONDS = 3000, 0.005
+_TRIES = 3000
+_PAUSE_SECONDS = 0.005
 # It waits for its input to close, which also happens if this process is killed.
 _THAW_AT_THE_END = 'word=$1; shift; read -r _; for file; do echo "$word" >"$file"; done'
 
@@ -55,7 +56,7 @@ def frozen(groups: Sequence[str]) -> Iterator[None]:
 
 
 def _freeze(folder: Path, interface: _Interface) -> bool:
-    """Ask for it, and return whether it has happened. A group that has gone has nothing to freeze."""
+    """Ask a group to freeze, and return whether it has. A group that has gone has nothing to freeze."""
     with suppress(FileNotFoundError):
         (folder / interface.control).write_text(interface.freeze)
         return interface.when_frozen in (folder / interface.report).read_text().splitlines()

@@ -1,4 +1,7 @@
-"""A keeper is an idle process that holds sockets or namespaces, so that they outlast the wherry that made them."""
+"""Starts and finds holders: idle processes that keep sockets or namespaces open, as a pod's pause process does.
+
+What they hold outlasts the wherry that made it.
+"""
 
 import ctypes
 import os
@@ -23,14 +26,17 @@ def _marker(name: str) -> str:
 
 
 def find(name: str) -> tuple[int, list[int]] | None:
-    """Its process, and the descriptors that it holds."""
+    """Return a holder's process, and the descriptors that it holds."""
     for pid, line in processes.processes_with(_marker(name)).items():
         return pid, [int(word) for word in line[line.index(_marker(name)) + 1 :] if word.isdecimal()]
     return None
 
 
 def start(name: str, held: Sequence[int] = (), entry: Sequence[str] = ()) -> int:
-    """It waits for a line on a pipe that only it could write to. This blocks until it does. Raises OSError."""
+    """Start a holder, which waits for a line on a pipe that only it could write to.
+
+    This blocks until it does, and raises OSError.
+    """
     with ExitStack() as stack:
         silent = os.pipe()
         for end in silent:
@@ -56,7 +62,7 @@ async def end(name: str) -> None:
 
 
 def _borrow(pid: int, descriptors: Sequence[int]) -> list[socket.socket]:
-    """Empty where the kernel does not allow it."""
+    """Copy a process's sockets. There are none where the kernel does not allow it."""
     process = os.pidfd_open(pid)
     try:
         copies = [_libc.syscall(_PIDFD_GETFD, process, descriptor, 0) for descriptor in descriptors]
@@ -68,7 +74,10 @@ def _borrow(pid: int, descriptors: Sequence[int]) -> list[socket.socket]:
 async def lasting_sockets(
     name: str, places: Sequence[tuple[int, str, int]], make: Callable[..., socket.socket], *, shared: bool
 ) -> list[socket.socket]:
-    """One for each type, address and port. While no wherry runs, the kernel queues their clients. Raises OSError."""
+    """Return a held socket for each type, address and port.
+
+    While no wherry runs, the kernel queues their clients. Raises OSError.
+    """
     with ExitStack() as stack:
         found = find(name)
         kept = [stack.enter_context(each) for each in (_borrow(*found) if found else ())]
@@ -83,7 +92,10 @@ async def lasting_sockets(
 
 
 def in_network_of(pid: int, work: Callable[[], R]) -> R:
-    """Sockets that `work` makes stay in that process's network. Only a thread of its own enters it."""
+    """Run `work` in a process's network namespace, where the sockets that it makes stay.
+
+    Only a thread of its own enters it.
+    """
     result: Future[R] = Future()
 
     def enter_and_work() -> None:

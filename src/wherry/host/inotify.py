@@ -13,7 +13,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 @contextmanager
 def watching(folder: Path, changed: Callable[[], object]) -> Iterator[Callable[[Path], None]]:
-    """Yields a way to watch more folders. Each stays watched until it is deleted."""
+    """Watch a folder, and yield a way to watch more. Each stays watched until it is deleted."""
     descriptor = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), "cannot watch another folder: raise fs.inotify.max_user_instances")

@@ -20,26 +20,29 @@ def hardware_address(address: IPv4Address | IPv6Address) -> str:
 
 
 async def ip(commands: Sequence[str], entry: Sequence[str] = ()) -> None:
-    """`entry` is a command that runs another in other namespaces. Raises OSError."""
+    """Run commands of `ip`. `entry` is a command that runs another in other namespaces. Raises OSError."""
     if commands:
         await output_of(*entry, "ip", "-batch", "-", stdin="\n".join(commands).encode())
 
 
 async def ensure(name: str, kind: str, seed: IPv4Address | IPv6Address, addresses: Sequence[str], mtu: int) -> None:
-    """Its hardware address follows from `seed`. Left alone, a bridge would change its own as ports come and go."""
+    """Make a link if need be, and give it these addresses.
+
+    Its hardware address follows from `seed`. Left alone, a bridge would change its own as ports come and go.
+    """
     commands = [] if exists(name) else [f"link add {name} type {kind}"]
     commands += [f"link set {name} address {hardware_address(seed)} mtu {mtu} up"]
     await ip([*commands, *(f"address replace {address} dev {name}" for address in addresses)])
 
 
 async def remove(name: str) -> None:
-    """Its addresses and routes go with it."""
+    """Remove a link, with its addresses and routes."""
     if exists(name):
         await ip([f"link delete {name}"])
 
 
 async def mtu_at(address: IPv4Address | IPv6Address | str | None) -> int:
-    """Of the link that has the address."""
+    """Return the MTU of the link that has the address."""
     listing = await output_of("ip", "-json", "address", "show", "to", str(address)) if address else "[]"
     return min((link["mtu"] for link in json.loads(listing) if "mtu" in link), default=USUAL_MTU)
 

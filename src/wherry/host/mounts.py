@@ -10,7 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_NOSUID, _NODEV, _BIND, _RECURSIVE, _SHARED = 2, 4, 4096, 16384, 1 << 20
+_NOSUID = 2
+_NODEV = 4
+_BIND = 4096
+_RECURSIVE = 16384
+_SHARED = 1 << 20
 _DETACH, _NO_FOLLOW = 2, 8
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -57,7 +61,7 @@ def _unescaped(path: bytes) -> Path:
 
 
 def mounts_under(folder: Path) -> Iterator[Mount]:
-    """The folder's own too, in the order of their making."""
+    """Yield the mounts at and under a folder, in the order of their making."""
     folder = folder.resolve()
     hint = os.fsencode(folder.name) if re.fullmatch(r"[-\w.]+", folder.name) else b""  # Parsing every line is slow.
     return (mount for line in _lines() if hint in line and (mount := _parse(line)).path.is_relative_to(folder))
@@ -81,7 +85,7 @@ def bind(source: Path, target: Path) -> None:
 
 
 def holder_of(path: Path) -> Mount:
-    """The mount that the path lies on."""
+    """Return the mount that the path lies on."""
     path = path.resolve()
     holders = [mount for mount in map(_parse, _lines()) if path.is_relative_to(mount.path)]
     return max(reversed(holders), key=lambda mount: len(mount.path.parts))

@@ -1,4 +1,4 @@
-"""The framing of netlink, over which the kernel takes requests and gives news."""
+"""The framing of netlink, over which the kernel takes requests and sends notifications."""
 
 import asyncio
 import socket
@@ -12,7 +12,8 @@ REQUEST, ACKNOWLEDGE, DUMP = 0x1, 0x4, 0x300
 NESTED = 0x8000
 ROUTING, NETFILTER = 0, 12
 _SO_RCVBUFFORCE = 33
-_HEADER, _ATTRIBUTE = struct.Struct("IHHII"), struct.Struct("HH")
+_HEADER = struct.Struct("IHHII")
+_ATTRIBUTE = struct.Struct("HH")
 
 
 class Message(NamedTuple):
@@ -27,7 +28,8 @@ def connect(subject: int) -> socket.socket:
 
 async def wait_readable(channel: socket.socket) -> None:
     """Return once there is something to read."""
-    loop, arrived = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    arrived = asyncio.Event()
     loop.add_reader(channel.fileno(), arrived.set)
     try:
         await arrived.wait()
@@ -36,7 +38,7 @@ async def wait_readable(channel: socket.socket) -> None:
 
 
 def subscribe(subject: int, groups: int, buffer_bytes: int) -> socket.socket:
-    """Reading it never blocks."""
+    """Return a socket for the kernel's notifications. Reading it never blocks."""
     channel = connect(subject)
     channel.bind((0, groups))
     channel.setblocking(False)
@@ -54,7 +56,8 @@ def _padded(length: int) -> int:
 
 
 def receive(channel: socket.socket) -> Iterator[Message]:
-    data, at = channel.recv(2**16), 0
+    data = channel.recv(2**16)
+    at = 0
     while at < len(data):
         length, kind, _, _, sender = _HEADER.unpack_from(data, at)
         yield Message(kind, sender, data[at + _HEADER.size : at + length])
@@ -62,7 +65,8 @@ def receive(channel: socket.socket) -> Iterator[Message]:
 
 
 def attributes(data: bytes) -> dict[int, bytes]:
-    found, at = {}, 0
+    found = {}
+    at = 0
     while at < len(data):
         length, kind = _ATTRIBUTE.unpack_from(data, at)
         found[kind & 0x3FFF] = data[at + _ATTRIBUTE.size : at + length]

@@ -17,7 +17,7 @@ class CommandResult(NamedTuple):
 
 
 def search_path() -> str:
-    """A user's PATH often lacks the folders of a system's tools."""
+    """Return the PATH for programs. A user's PATH often lacks the folders of a system's tools."""
     return os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/local/sbin", "/usr/sbin", "/sbin"])
 
 
@@ -28,7 +28,7 @@ def find_program(name: str) -> str | None:
 async def run(
     *command: str | Path, stdin: bytes = b"", variables: Mapping[str, str] | None = None, timeout: float | None = 60
 ) -> CommandResult:
-    """Raises OSError, of which TimeoutError is one."""
+    """Run a program to its end. Raises OSError, of which TimeoutError is one."""
     pipe = asyncio.subprocess.PIPE
     environment = {**os.environ, "PATH": search_path(), **(variables or {})}
     program = find_program(str(command[0])) or command[0]
@@ -51,7 +51,7 @@ async def run(
 
 
 async def output_of(*command: str | Path, stdin: bytes = b"", timeout: float | None = 60) -> str:
-    """Raises OSError if the program fails."""
+    """Run a program, and return its output. Raises OSError if the program fails."""
     outcome = await run(*command, stdin=stdin, timeout=timeout)
     if outcome.code:
         raise OSError(f"{command[0]} failed: {outcome.errors}")
@@ -59,7 +59,7 @@ async def output_of(*command: str | Path, stdin: bytes = b"", timeout: float | N
 
 
 def start_daemon(command: list[str], log: Path) -> int:
-    """In a session of its own, so that neither Ctrl-C nor the end of this process reaches it."""
+    """Start a program in a session of its own, so that neither Ctrl-C nor the end of this process reaches it."""
     files = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
         (os.POSIX_SPAWN_OPEN, 1, str(log), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
@@ -71,8 +71,9 @@ def start_daemon(command: list[str], log: Path) -> int:
 
 
 def processes_with(*arguments: str) -> dict[int, list[str]]:
-    """The command lines that have these arguments, one straight after the other."""
-    wanted, found = b"\0" + b"\0".join(map(os.fsencode, arguments)) + b"\0", {}
+    """Return the command lines that have these arguments, one straight after the other."""
+    wanted = b"\0" + b"\0".join(map(os.fsencode, arguments)) + b"\0"
+    found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if wanted in (line := (folder / "cmdline").read_bytes()):
@@ -92,7 +93,8 @@ async def exit_of(pid: int) -> None:
         descriptor = os.pidfd_open(pid)
     except OSError:
         return
-    loop, exited = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    exited = asyncio.Event()
     loop.add_reader(descriptor, exited.set)
     try:
         await exited.wait()

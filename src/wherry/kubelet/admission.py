@@ -1,4 +1,7 @@
-"""Decides whether a node has room for a pod, which may have come without the scheduler's leave."""
+"""Decides whether a node has room for a pod, as upstream's kubelet admission does.
+
+A pod may have been bound without the scheduler.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -41,7 +44,8 @@ class AllocatedResources:
     def shortage(self, pod: Pod, allocatable: Mapping[str, Quantity]) -> PodFailure | None:
         own = self.share_of(pod.metadata.uid)
         for name, wanted in _share(pod).items():
-            used, limit = self._taken[name] - own.get(name, 0), allocatable.get(name, Quantity())
+            used = self._taken[name] - own.get(name, 0)
+            limit = allocatable.get(name, Quantity())
             if wanted > own.get(name, 0) and used + wanted > limit.milli:
                 amounts = [Quantity.of_milli(milli, limit.notation) for milli in (wanted, used)]
                 message = f"requested: {amounts[0]}, used: {amounts[1]}, capacity: {limit}"
@@ -65,12 +69,12 @@ class AllocatedResources:
 
 
 def is_critical(pod: Pod) -> bool:
-    """Such a pod is never evicted."""
+    """Tell whether the pod is critical, and so never evicted."""
     return (pod.spec.priority or 0) >= _CRITICAL_PRIORITY or pod.metadata.annotations.get(CONFIG_SOURCE) == "file"
 
 
 def resize_rank(pod: Pod) -> tuple[int, bool]:
-    """Of the pods that wait for room to grow, the lowest gets it first."""
+    """Rank a pod with a pending resize. Of the pods that wait for room to grow, the lowest gets it first."""
     return -(pod.spec.priority or 0), pod.status.qos_class != "Guaranteed"
 
 

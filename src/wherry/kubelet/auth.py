@@ -1,4 +1,4 @@
-"""Guards the agent's own port: the cluster is asked who each caller is, and whether it may make the call."""
+"""Guards the kubelet's own port with TokenReviews and SubjectAccessReviews, as upstream's auth filter does."""
 
 from collections.abc import Mapping
 
@@ -28,10 +28,14 @@ _STREAMS = ("exec", "attach", "portForward")  # A WebSocket opens with a GET, bu
 
 
 class KubeletAuthFilter:
-    """For a listener whose TLS accepts only those client certificates that name users."""
+    """Authenticates and authorizes each request.
+
+    Its listener's TLS must accept only client certificates that name users.
+    """
 
     def __init__(self, kubelet: Kubelet, client: Client) -> None:
-        self._kubelet, self._client = kubelet, client
+        self._kubelet = kubelet
+        self._client = client
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -49,7 +53,8 @@ class KubeletAuthFilter:
         raise ApiError(401, "Unauthorized: show a client certificate or a bearer token that the cluster accepts")
 
     async def _authorize(self, user: User, request: web.BaseRequest) -> None:
-        route, node = "".join(request.rel_url.parts[1:2]), self._kubelet.settings.name
+        route = "".join(request.rel_url.parts[1:2])
+        node = self._kubelet.settings.name
         if request.method not in _VERBS:
             raise ApiError(405, f"a node takes no {request.method} requests")
         verb = "create" if route in _STREAMS else _VERBS[request.method]

@@ -1,4 +1,4 @@
-"""A node's own certificates: asked for by signing request, kept under a `-current` link, and replaced in time."""
+"""Requests, stores and rotates a node's own certificates, as upstream's certificate manager does."""
 
 import logging
 import random
@@ -28,13 +28,17 @@ _LONGEST_WAIT = 3600  # Seconds. Timers stand still while a machine sleeps, and 
 
 
 async def request_certificate(client: Client, node: str, hosts: Sequence[str] = ()) -> Credential:
-    """For serving if it names hosts, and otherwise for a client. Waits until someone decides. Raises ApiError."""
+    """Request a serving certificate if `hosts` are named, and otherwise a client's.
+
+    It waits until someone decides, and raises ApiError.
+    """
     signer = NODE_SERVING_SIGNER if hosts else NODE_CLIENT_SIGNER
     pem, key = signing_request(User(NODE_PREFIX + node, (NODES,)), hosts)
     usages = ("digital signature", SIGNERS[signer].purpose)
     spec = CertificateSigningRequestSpec(request=pem, signer_name=signer, usages=usages)
     asked = await client.create(CertificateSigningRequest(metadata=ObjectMeta(generate_name="csr-"), spec=spec))
-    name, version = asked.metadata.name, asked.metadata.resource_version
+    name = asked.metadata.name
+    version = asked.metadata.resource_version
     async with aclosing(client.watch(type(asked), since=version, fields=f"metadata.name={name}")) as changes:
         async for change in changes:
             status = change.object.status
@@ -48,7 +52,10 @@ async def request_certificate(client: Client, node: str, hosts: Sequence[str] = 
 
 
 class CertificateStore(Frozen):
-    """Each certificate lies in one file with its key, so that no reader ever finds a pair that does not match."""
+    """Keeps certificates under a `-current` link.
+
+    Each certificate lies in one file with its key, so that no reader ever finds a pair that does not match.
+    """
 
     folder: Path
     purpose: str  # `client` or `server`.
@@ -58,7 +65,7 @@ class CertificateStore(Frozen):
         return self.folder / f"kubelet-{self.purpose}-current.pem"
 
     def certificate(self) -> x509.Certificate | None:
-        """None if there is none that still holds."""
+        """Return the current certificate, or None if there is none that is still valid."""
         try:
             found = x509.load_pem_x509_certificate(self.current.read_bytes())
         except (FileNotFoundError, ValueError):
@@ -73,7 +80,8 @@ class CertificateStore(Frozen):
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         file = self.folder / f"kubelet-{self.purpose}-{RealClock().now():%Y-%m-%d-%H-%M-%S-%f}.pem"
         write_private(file, credential.certificate + credential.key)
-        link, earlier = file.with_suffix(".link"), self.current.resolve()
+        link = file.with_suffix(".link")
+        earlier = self.current.resolve()
         link.symlink_to(file.name)
         link.replace(self.current)
         for each in self.folder.glob(f"kubelet-{self.purpose}-2*"):
@@ -83,9 +91,12 @@ class CertificateStore(Frozen):
     def seconds_until_due(self, share_of_life: float) -> float:
         if not (certificate := self.certificate()):
             return 0
-        expiry, now = certificate.not_valid_after_utc, RealClock().now()
+        expiry = certificate.not_valid_after_utc
+        now = RealClock().now()
         kept = max(datetime.fromtimestamp(self.current.stat().st_mtime, UTC), certificate.not_valid_before_utc)
-        return (min(kept, now) + (expiry - min(kept, now)) * share_of_life - now).total_seconds()
+        start = min(kept, now)
+        due = start + (expiry - start) * share_of_life
+        return (due - now).total_seconds()
 
 
 async def rotate(
@@ -94,14 +105,19 @@ async def rotate(
     use: Callable[[Credential], Awaitable[object]],
     tasks: Tasks,
 ) -> None:
-    """For ever. Each node waits for a different share of the life, so that a fleet does not ask all at once."""
-    failures, share = 0, random.uniform(0.6, 0.8)
+    """Renew the certificate in time, until cancelled.
+
+    Each node waits for a different share of its life, so that they do not all ask at once.
+    """
+    failures = 0
+    share = random.uniform(0.6, 0.8)
     while True:
         if (wait := store.seconds_until_due(share)) > 0:
             await tasks.sleep(min(wait, _LONGEST_WAIT))
             continue
         try:
-            store.keep(credential := await ask())
+            credential = await ask()
+            store.keep(credential)
             await use(credential)
         except (ApiError, OSError) as error:
             failures += 1

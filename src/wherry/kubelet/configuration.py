@@ -23,11 +23,11 @@ _TERM = r"(\d+(?:\.\d+)?)(ns|us|ms|s|m|h)"
 
 
 class ConfigurationError(RuntimeFailure):
-    """The message names the file and the cause."""
+    """A configuration file cannot be used. The message names the file and the cause."""
 
 
 def seconds_of(duration: str) -> float:
-    """Of a duration such as `1m30s`. Raises ValueError."""
+    """Parse a duration such as `1m30s`. Raises ValueError."""
     if duration != "0" and not re.fullmatch(f"(?:{_TERM})+", duration):
         raise ValueError(f"{duration!r} is not a duration such as 1m30s")
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, duration))
@@ -112,7 +112,7 @@ _REJECTED: Mapping[str, tuple[Json, ...]] = {
 
 
 def configured(settings: NodeSettings, file: Path) -> tuple[NodeSettings, list[str]]:
-    """The settings with the file's on top, and a warning for each setting in it that wherry lacks."""
+    """Return the settings with the file's on top, and a warning for each setting in it that wherry lacks."""
     document = read_document(file)
     if not isinstance(document, dict) or document.get("kind") != "KubeletConfiguration":
         raise ConfigurationError(f"{file} is not a KubeletConfiguration")

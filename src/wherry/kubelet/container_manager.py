@@ -1,4 +1,4 @@
-"""Turns requests and limits into the numbers of cgroups."""
+"""Turns requests and limits into the numbers of cgroups, as upstream's container manager (`cm`) does."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,7 +20,7 @@ def pod_cgroup(root: str, pod: Pod) -> str:
 
 
 def pod_cgroups(root: str, uid: str) -> list[str]:
-    """Where the group of a pod of any class would be."""
+    """Return where the cgroup of a pod would be, for each QoS class."""
     return [f"{root}{subgroup}/pod{uid}" for subgroup in ("", *_SUBGROUPS.values())]
 
 
@@ -37,7 +37,7 @@ def _own_limit(pod: Pod, name: str) -> Quantity:
 
 
 def pod_limit(pod: Pod, name: str) -> Quantity:
-    """Zero unless the pod, or every one of its containers, has a limit."""
+    """Return the pod's limit, which is zero unless the pod or every one of its containers has one."""
     containers = (*pod.spec.init_containers, *pod.spec.containers)
     is_bounded = _own_limit(pod, name) or all(each.resources.limits.get(name) for each in containers)
     return Quantity.of_milli(limits(pod)[name]) if is_bounded else _NONE
@@ -53,7 +53,7 @@ def pod_limits(pod: Pod, settings: NodeSettings) -> Limits:
 
 
 def limits_in_transition(pod: Pod, running: Mapping[str, ResourceRequirements], settings: NodeSettings) -> Limits:
-    """With room both for what the pod asks, and for what its running containers have so far."""
+    """Return limits that fit both what the pod asks for and what its running containers have so far."""
 
     def as_running(containers: Sequence[Container]) -> tuple[Container, ...]:
         return tuple(each.replace(resources=running.get(each.name, each.resources)) for each in containers)
@@ -64,19 +64,24 @@ def limits_in_transition(pod: Pod, running: Mapping[str, ResourceRequirements], 
     spec = pod.spec.replace(
         init_containers=as_running(pod.spec.init_containers), containers=as_running(pod.spec.containers)
     )
-    asked, had = pod_limits(pod, settings), pod_limits(pod.replace(spec=spec), settings)
+    asked = pod_limits(pod, settings)
+    had = pod_limits(pod.replace(spec=spec), settings)
     return replace(asked, cpu_quota=looser(asked.cpu_quota, had.cpu_quota), memory=looser(asked.memory, had.memory))
 
 
 def class_limits(
     root: str, pods: Sequence[Pod], allocatable: Mapping[str, Quantity], settings: NodeSettings
 ) -> dict[str, Limits]:
-    """For the group of all pods, and those of the lower classes, which `qos_reserved` keeps from others' memory."""
+    """Return the limits of the cgroup of all pods, and of the lower QoS classes.
+
+    `qos_reserved` keeps those classes from the memory of higher ones.
+    """
 
     def requested(qos_class: str, name: str) -> int:
         return sum(requests(pod).get(name, 0) for pod in pods if pod.status.qos_class == qos_class)
 
-    memory, percent = allocatable["memory"].value, int(settings.qos_reserved.get("memory", "0").rstrip("%"))
+    memory = allocatable["memory"].value
+    percent = int(settings.qos_reserved.get("memory", "0").rstrip("%"))
     burstable = memory - requested("Guaranteed", "memory") * percent // 100_000 if percent else 0
     best_effort = burstable - requested("Burstable", "memory") * percent // 100_000 if percent else 0
     return {
@@ -102,7 +107,9 @@ def container_resources(
 
 
 def _oom_score(pod: Pod, requested: int, node_memory: int) -> int:
-    """The kernel kills the highest first."""
+    """Return a container's OOM score adjustment. The kernel kills the highest first."""
     if pod.status.qos_class == "Guaranteed" or pod.spec.priority_class_name == "system-node-critical":
         return -997
-    return min(max(1000 - 1000 * requested // node_memory, 3), 999) if pod.status.qos_class == "Burstable" else 1000
+    if pod.status.qos_class == "Burstable":
+        return min(max(1000 - 1000 * requested // node_memory, 3), 999)
+    return 1000

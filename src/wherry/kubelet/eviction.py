@@ -48,7 +48,7 @@ class PodUsage(Frozen):
 
 
 def parse_thresholds(stated: Mapping[str, str]) -> dict[str, Threshold]:
-    """Raises ValueError. As under the kubelet, 100% turns a threshold off."""
+    """Parse `evictionHard`, or raise ValueError. As upstream, 100% turns a threshold off."""
     if unknown := stated.keys() - SIGNALS.keys():
         raise ValueError(f"{min(unknown)} is not one of {', '.join(SIGNALS)}")
     return {
@@ -63,7 +63,10 @@ def crossed(thresholds: Mapping[str, Threshold], levels: Mapping[str, SignalObse
 
 
 def pod_to_evict(resource: str, uses: Iterable[PodUsage]) -> Pod | None:
-    """First those that use more than they asked for, then the lowest priority, then the greatest excess."""
+    """Choose the pod to evict.
+
+    Those that use more than they asked for go first, then the lowest priority, then the greatest excess.
+    """
 
     def rank(use: PodUsage) -> tuple[bool, int, int]:
         excess = use.totals.get(resource, 0) - requests(use.pod).get(resource, 0) // 1000
@@ -81,7 +84,7 @@ def shortage_failure(signal: str, threshold: Threshold, level: SignalObservation
 
 
 def excesses(use: PodUsage) -> Iterator[PodFailure]:
-    """The pod's own limits on local storage that it has passed."""
+    """Yield a failure for each of its own limits on local storage that the pod has passed."""
     spec = use.pod.spec
     for volume in spec.volumes:
         limit = volume.empty_dir.size_limit if volume.empty_dir else None

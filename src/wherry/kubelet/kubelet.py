@@ -1,4 +1,7 @@
-"""One node's agent: it admits the pods that are bound to the node, gives each a worker, and reports on them."""
+"""The kubelet's sync loop: it admits the pods that are bound to the node, gives each a worker, and reports on them.
+
+`Kubelet._sync` is the counterpart of upstream's `syncLoop`, and `Kubelet._report` of its status manager.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
@@ -35,12 +38,18 @@ _NOT_READY_TIMEOUT = timedelta(seconds=2)  # How long a pause waits for the API,
 
 
 class Kubelet:
-    """Runs from its making until its context's tasks stop. Its containers then go on without it."""
+    """One node's kubelet.
+
+    It runs from its making until its context's tasks stop, and its containers then go on without it.
+    """
 
     def __init__(self, context: Context, settings: NodeSettings, runtime: Runtime) -> None:
-        self.settings, self.runtime, self.tasks = settings, runtime, context.tasks
+        self.settings = settings
+        self.runtime = runtime
+        self.tasks = context.tasks
         self.events = context.events("kubelet", settings.name)
-        self._client, self._clock = context.client, context.clock
+        self._client = context.client
+        self._clock = context.clock
         self._pod_source: PodSource = (
             context.informers.shared(SharedPodSource) if runtime.is_simulated else WatchPodSource(context)
         )
@@ -55,8 +64,10 @@ class Kubelet:
             self.tasks, f"pod statuses of {settings.name}", retrying_while_unavailable(self._report, self._clock)
         )
         self._is_paused = self._are_pods_unready = False
-        self._is_ready, self._became_ready, self._api_changed = False, Signal(self.tasks), Signal(self.tasks)
-        self.tasks.spawn(self._run(), f"agent of {settings.name}")
+        self._is_ready = False
+        self._became_ready = Signal(self.tasks)
+        self._api_changed = Signal(self.tasks)
+        self.tasks.spawn(self._run(), f"kubelet of {settings.name}")
 
     async def power_off(self) -> None:
         """Stop as a machine does that loses its power."""
@@ -64,7 +75,7 @@ class Kubelet:
         await self._node_status.let_lease_expire()
 
     async def shut_down(self) -> None:
-        """Ends each pod with its hooks and grace, as far as time allows. Critical ones go last; static ones stay."""
+        """End each pod with its hooks and grace, as far as time allows. Critical ones go last; static ones stay."""
         self._node_status.is_shutting_down = True
         self._node_status.refresh()
         for are_critical, seconds in _SHUTDOWN_SECONDS.items():
@@ -116,7 +127,10 @@ class Kubelet:
         return list(self._stored.values())
 
     def running_pods(self) -> list[tuple[Pod, list[ContainerInstance]]]:
-        """With their running containers, as the runtime last told of them. Such a pod may be gone from the API."""
+        """List the pods with running containers, as the runtime last told of them.
+
+        Such a pod may be gone from the API.
+        """
         states = (worker.state for worker in self._workers.values() if worker.state)
         found = (
             (
@@ -149,7 +163,8 @@ class Kubelet:
             worker.end(failure)
 
     def set_static_pods(self, pods: Iterable[Pod]) -> None:
-        before, self._static = self._static, {pod.metadata.uid: pod for pod in pods}
+        before = self._static
+        self._static = {pod.metadata.uid: pod for pod in pods}
         for uid in before:
             if uid not in self._static:
                 self._drop(uid)
@@ -198,7 +213,7 @@ class Kubelet:
                 self._retry_resizes()
         elif has_finished(pod):
             self._start_worker(pod)
-        elif pod.status.start_time:  # An earlier agent admitted it.
+        elif pod.status.start_time:  # An earlier kubelet admitted it.
             self._allocated.add(self._start_worker(_as_allocated(pod)).pod)
             self._put(pod)
         elif self._node_status.is_shutting_down:
@@ -217,7 +232,7 @@ class Kubelet:
         return worker
 
     def _update(self, worker: PodWorker, pod: Pod) -> bool:
-        """Whether that changes the room that the pod takes up."""
+        """Give the worker the new pod, and tell whether that changes the resources that it is allocated."""
         uid = pod.metadata.uid
         before = self._allocated.share_of(uid)
         worker.update(self._granted(pod, worker.pod) if uid in self._allocated.pods else pod)
@@ -225,7 +240,7 @@ class Kubelet:
         return self._allocated.share_of(uid) != before
 
     def _granted(self, pod: Pod, earlier: Pod) -> Pod:
-        """The pod, with its earlier resources if there is no room for those that it now asks for."""
+        """Return the pod, with its earlier resources if there is no room for those that it now asks for."""
         if pod.spec is not earlier.spec and (shortage := self._allocated.shortage(pod, self.allocatable)):
             reason = "Infeasible" if AllocatedResources().shortage(pod, self.allocatable) else "Deferred"
             self._pending_resizes[pod.metadata.uid] = PodFailure(reason, shortage.message)
@@ -237,7 +252,10 @@ class Kubelet:
         return pod
 
     def _retry_resizes(self) -> None:
-        """It starts over after each that fits: one that takes more CPU may give up memory."""
+        """Grant the pending resizes that now fit.
+
+        It starts over after each that fits: one that takes more CPU may give up memory.
+        """
         while True:
             workers = (self._workers[uid] for uid in self._pending_resizes)
             waiting = [(worker, pod) for worker in workers if (pod := self._stored.get(worker.pod.key))]
@@ -322,6 +340,6 @@ def _with_containers(pod: Pod, change: Callable[[Container], Container]) -> Pod:
 
 
 def _as_allocated(pod: Pod) -> Pod:
-    """The pod without a resize that has yet to be granted."""
+    """Return the pod without a resize that has yet to be granted."""
     had = {each.name: each.resources for each in statuses_of(pod.status)}
     return _with_containers(pod, lambda each: each.replace(resources=had.get(each.name) or each.resources))

@@ -12,7 +12,7 @@ class Layout(Frozen):
 
     @property
     def name(self) -> str:
-        """Of the node's link, its cgroup and its firewall rules. Two nodes on one machine differ in it."""
+        """The name of the node's link, its cgroup and its firewall rules. Two nodes on one machine differ in it."""
         return f"wherry-{hashlib.sha256(bytes(self.directory)).hexdigest()[:8]}"
 
     @property
@@ -29,7 +29,7 @@ class Layout(Frozen):
 
     @property
     def stop_socket(self) -> Path:
-        """Where a running agent takes requests to stop its pods."""
+        """Where a running kubelet takes requests to stop its pods."""
         return self.directory / "stop.sock"
 
     @property
@@ -39,7 +39,7 @@ class Layout(Frozen):
 
     @property
     def kubelet(self) -> Path:
-        """Laid out as /var/lib/kubelet is, which drivers count on. It is a link if `kubelet_dir` is set."""
+        """The folder that is laid out as /var/lib/kubelet is, for drivers. It is a link if `kubelet_dir` is set."""
         return (self.directory / "kubelet").resolve()
 
     @property
@@ -52,7 +52,7 @@ class Layout(Frozen):
 
     @property
     def image_inbox(self) -> Path:
-        """Holds image archives that the node loads at its next start."""
+        """The folder of image archives that the node loads at its next start."""
         return self.directory / "images"
 
     def waiting_images(self) -> list[Path]:

@@ -37,7 +37,8 @@ def _lines(summary: Json) -> Iterator[str]:
             yield f"# TYPE {subject}_{name} {kind}"
             for labels, stats in members:
                 if key in stats.get(section, ()):
-                    value, time = stats[section][key] / unit, _seconds(stats[section]["time"]) * 1000
+                    value = stats[section][key] / unit
+                    time = _seconds(stats[section]["time"]) * 1000
                     yield f"{subject}_{name}{labels and f'{{{labels}}}'} {value} {time:.0f}"
     yield "# TYPE container_start_time_seconds gauge"
     for labels, stats in containers:

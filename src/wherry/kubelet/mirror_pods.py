@@ -7,7 +7,7 @@ _MIRROR = "kubernetes.io/config.mirror"
 
 
 def mirrored_uid(pod: Pod) -> str:
-    """The UID of the static pod that this one stands for, if it does."""
+    """Return the UID of the static pod that this one stands for, if it does."""
     return pod.metadata.annotations.get(_MIRROR, "")
 
 

@@ -1,4 +1,4 @@
-"""Keeps a Node object and its Lease true to the machine."""
+"""Keeps a Node object and its Lease true to the machine, as upstream's node status and lease controllers do."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -43,14 +43,17 @@ _HEALTHY = (
     NodeCondition(type="MemoryPressure", status="False", reason="KubeletHasSufficientMemory"),
     NodeCondition(type="DiskPressure", status="False", reason="KubeletHasNoDiskPressure"),
     NodeCondition(type="PIDPressure", status="False", reason="KubeletHasSufficientPID"),
-    NodeCondition(type="Ready", status="True", reason="KubeletReady", message="the node's agent is ready for pods"),
+    NodeCondition(type="Ready", status="True", reason="KubeletReady", message="the node's kubelet is ready for pods"),
 )
 
 
 def retrying_while_unavailable(
     work: Callable[[K], Awaitable[Requeue | None]], clock: Clock
 ) -> Callable[[K], Awaitable[Requeue | None]]:
-    """A queue's back-off grows to minutes, and a node must be heard as soon as the API server is back."""
+    """Retry the work at a steady interval while the API server is unavailable.
+
+    A queue's back-off grows to minutes, and a node must be heard as soon as the API server is back.
+    """
 
     async def attempt(key: K) -> Requeue | None:
         try:
@@ -64,7 +67,10 @@ def retrying_while_unavailable(
 
 
 async def claim_range(client: Client, name: str, taints: tuple[Taint, ...] = (), wanted: str = "") -> str:
-    """That of a node's pods. A new Node that names none waits for the cluster to give it one. Raises ApiError."""
+    """Return the range of a node's pods.
+
+    A new Node that names none waits for the cluster to give it one. Raises ApiError.
+    """
     spec = NodeSpec(taints=taints, pod_cidr=wanted, pod_cidrs=(wanted,) if wanted else ())
     node = await client.find(Node, name) or await client.create(Node(metadata=ObjectMeta(name=name), spec=spec))
     try:
@@ -95,7 +101,7 @@ def allocatable_of(settings: NodeSettings, machine: MachineInfo) -> dict[str, Qu
 
 
 def node_status(old: NodeStatus, settings: NodeSettings, machine: MachineInfo, now: datetime) -> NodeStatus:
-    """Conditions, extended resources and outside addresses that others have added stay."""
+    """Work out a Node's status. Conditions, extended resources and outside addresses that others have added stay."""
     merged = old.conditions
     for condition in {each.type: each for each in (*_HEALTHY, *machine.conditions)}.values():
         before = conditions.find(merged, condition.type)
@@ -124,12 +130,18 @@ def _labels(settings: NodeSettings, machine: MachineInfo) -> Mapping[str, str]:
 
 
 class NodeStatusManager:
-    """A Node that someone deletes stays deleted until the agent starts again, as under the kubelet."""
+    """Registers the Node and reports its status.
+
+    As upstream, a Node that someone deletes stays deleted until the kubelet starts again.
+    """
 
     def __init__(self, context: Context, settings: NodeSettings, runtime: Runtime, pod_source: PodSource) -> None:
-        self._client, self._clock = context.client, context.clock
-        self._settings, self._runtime, self._pod_source = settings, runtime, pod_source
-        self._port = 0  # The agent's own, if it serves one.
+        self._client = context.client
+        self._clock = context.clock
+        self._settings = settings
+        self._runtime = runtime
+        self._pod_source = pod_source
+        self._port = 0  # The kubelet's own, if it serves one.
         self.is_shutting_down = False
         self._node: Node | None = None
         self._lease: Lease | None = None
@@ -143,10 +155,11 @@ class NodeStatusManager:
 
     @property
     def node(self) -> Node:
-        """As last seen, or as it will be registered."""
+        """The Node as last seen, or as it will be registered."""
         if self._node:
             return self._node
-        settings, machine = self._settings, self._runtime.machine()
+        settings = self._settings
+        machine = self._runtime.machine()
         managed = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
         cidrs = (settings.pod_cidr,) if settings.pod_cidr else ()
         return Node(
@@ -164,7 +177,7 @@ class NodeStatusManager:
         await self._registered.until(lambda: self._lease)
 
     async def announce(self, port: int) -> None:
-        """Return once the Node has it."""
+        """Publish the kubelet's port, and return once the Node has it."""
         self._port = port
         self.refresh()
         await self._registered.until(lambda: self.node.status.daemon_endpoints.kubelet_endpoint.port == port)
@@ -178,9 +191,10 @@ class NodeStatusManager:
                 await self._registered.until(lambda: not conditions.is_true(self.node.status.conditions, "Ready"))
 
     async def let_lease_expire(self) -> None:
-        """From now on the lease runs out as any does."""
+        """Give the lease its usual duration, so that it runs out as any does."""
         if lease := self._lease:
-            seconds, now = self._settings.node_lease_duration_seconds, MicroTime.of(self._clock.now())
+            seconds = self._settings.node_lease_duration_seconds
+            now = MicroTime.of(self._clock.now())
             spec = lease.spec.replace(lease_duration_seconds=seconds, renew_time=now)
             with ignoring("NotFound", "Conflict", "Invalid"):
                 await self._client.change(lease, lease.replace(spec=spec), if_unchanged=False)
@@ -189,7 +203,8 @@ class NodeStatusManager:
         self._pod_source.forget(self.refresh)
 
     async def _report(self, _: None) -> None:
-        settings, machine = self._settings, self._runtime.machine()
+        settings = self._settings
+        machine = self._runtime.machine()
         if self.is_shutting_down:
             machine = replace(machine, conditions=(*machine.conditions, _SHUTTING_DOWN))
         node = await self._pod_source.read(Node, settings.name, "", self.refresh)
@@ -217,7 +232,9 @@ class NodeStatusManager:
         return await self._client.change(node, node.with_metadata(labels=labels, annotations=notes))
 
     async def _renew(self, _: None) -> Requeue | None:
-        name, seconds, now = self._settings.name, self._settings.node_lease_duration_seconds, self._clock.now()
+        name = self._settings.name
+        seconds = self._settings.node_lease_duration_seconds
+        now = self._clock.now()
         # Renewals would make a week of virtual time cost 60,000 writes a node, so there the lease simply lasts.
         is_lasting = self._runtime.is_simulated and isinstance(self._clock, VirtualClock)
         seconds = _FOR_EVER if is_lasting else seconds

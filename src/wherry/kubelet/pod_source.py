@@ -1,4 +1,7 @@
-"""How an agent learns of its pods, and of the single objects that they refer to."""
+"""How a kubelet learns of its pods, and of the single objects that they refer to.
+
+Upstream's counterparts are its API server pod source, and its Secret and ConfigMap managers.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -27,16 +30,16 @@ class PodSource(ABC):
         """Return once `handler(old, new)` has been called for the pods that the node has now, the oldest first."""
 
     def leave(self, node: str) -> None:  # noqa: B027
-        """The node's agent has stopped."""
+        """Forget a node whose kubelet has stopped."""
 
     @abstractmethod
     def _informer(self, of: type[T], key: Key) -> Informer[T]: ...
 
     def _unread(self, subject: _Subject) -> None:  # noqa: B027
-        """Nobody reads the object any more."""
+        """Release an object that nobody reads any more."""
 
     async def read(self, of: type[T], name: str, namespace: str, wake: Wake) -> T | None:
-        """From now until `forget`, each change to the object calls `wake`."""
+        """Return an object, if it exists. From now until `forget`, each change to the object calls `wake`."""
         subject = of, (namespace, name)
         self._readers.setdefault(subject, {})
         informer = self._informer(of, subject[1])
@@ -95,7 +98,8 @@ class WatchPodSource(PodSource):
 
     def __init__(self, context: Context) -> None:
         super().__init__()
-        self._client, self._tasks = context.client, context.tasks
+        self._client = context.client
+        self._tasks = context.tasks
         self._watches: dict[_Subject, tuple[Informer[Any], Tasks]] = {}
 
     async def follow_pods(self, node: str, handler: PodHandler) -> None:
@@ -118,5 +122,5 @@ class WatchPodSource(PodSource):
 
 
 def _admission_order(pod: Pod) -> tuple[bool, str]:
-    """Pods that already run keep their room."""
+    """Order pods for admission, so that those that already run keep their resources."""
     return pod.status.start_time is None, str(pod.metadata.creation_timestamp)

@@ -1,4 +1,4 @@
-"""Turns patterns in the kernel's and the runtime's logs into events and conditions of the Node."""
+"""Turns patterns in the kernel's and the runtime's logs into events and conditions, as node-problem-detector does."""
 
 import asyncio
 import logging
@@ -48,10 +48,11 @@ def problem_in(line: str, rules: tuple[ProblemRule, ...]) -> ProblemRule | None:
 
 
 class ProblemDetector:
-    """Reads only what is logged from now on."""
+    """Watches logs for problems. It reads only what is logged from now on."""
 
     def __init__(self, kubelet: RuntimeHelper, tasks: Tasks, node_name: str) -> None:
-        self._kubelet, self._tasks = kubelet, tasks
+        self._kubelet = kubelet
+        self._tasks = tasks
         # `kubectl describe node` looks for events whose subject has the node's name for its UID.
         self._node = Node(kind="Node", api_version="v1", metadata=ObjectMeta(name=node_name, uid=node_name))
         self.conditions: dict[str, NodeCondition] = {}
@@ -70,7 +71,8 @@ class ProblemDetector:
         task.add_done_callback(lambda _: os.close(descriptor))
 
     async def _follow(self, file: Path, descriptor: int, rules: tuple[ProblemRule, ...]) -> None:
-        grown, loop = Signal(self._tasks), asyncio.get_running_loop()
+        grown = Signal(self._tasks)
+        loop = asyncio.get_running_loop()
         with ExitStack() as stack:
             if stat.S_ISREG(os.fstat(descriptor).st_mode):
                 stack.enter_context(watching(file, grown.set))

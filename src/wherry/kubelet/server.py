@@ -21,11 +21,12 @@ from wherry.wire.relay import relay
 
 # The runtime needs only these of a client's headers, and must never see its credentials.
 _STREAM_HEADERS = ("sec-websocket-", "x-stream-protocol-version")
-_BINARY, _BASE64 = "binary.k8s.io", "base64.binary.k8s.io"
+_BINARY = "binary.k8s.io"
+_BASE64 = "base64.binary.k8s.io"
 
 
 class KubeletServer:
-    """Serves all the agents of a process. The Host header names the node. It trusts its caller."""
+    """Serves all the kubelets of a process. The Host header names the node. It trusts its caller."""
 
     def __init__(self, kubelets: Mapping[str, Kubelet]) -> None:
         self._kubelets = kubelets
@@ -33,7 +34,7 @@ class KubeletServer:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if kubelet := self._kubelets.get(request.host.partition(":")[0]):
             return await answer(kubelet, request)
-        return refusal(ApiError(503, f"the agent of node {request.host} is not running"))
+        return refusal(ApiError(503, f"the kubelet of node {request.host} is not running"))
 
 
 async def answer(kubelet: Kubelet, request: web.BaseRequest) -> web.StreamResponse:
@@ -81,10 +82,11 @@ def _instances(worker: PodWorker, container: str) -> list[ContainerInstance]:
 
 
 def _logged_instance(worker: PodWorker, container: str, previous: bool) -> ContainerInstance:
-    instances, subject = _instances(worker, container), f'container "{container}" in pod "{worker.pod.metadata.name}"'
+    instances = _instances(worker, container)
+    subject = f'container "{container}" in pod "{worker.pod.metadata.name}"'
     status = next((each for each in statuses_of(worker.pod.status) if each.name == container), None)
     waiting = status.state.waiting if status else None
-    if previous:  # Between two runs, the one that has just ended is both the present and the previous one.
+    if previous:  # Between two instances, the one that has just ended is both the present and the previous one.
         instances = instances if waiting and instances and not instances[0].is_running else instances[1:]
         if not instances:
             raise bad_request(f"previous terminated {subject} not found")
@@ -107,7 +109,8 @@ def _log_query(kubelet: Kubelet, request: web.BaseRequest) -> LogQuery:
 
 async def _logs(kubelet: Kubelet, request: web.BaseRequest, namespace: str, pod: str, name: str) -> web.StreamResponse:
     worker = _worker(kubelet, namespace, pod)
-    instance, query = _logged_instance(worker, name, _flag(request, "previous")), _log_query(kubelet, request)
+    instance = _logged_instance(worker, name, _flag(request, "previous"))
+    query = _log_query(kubelet, request)
     texts = _log_text(worker.runtime.logs(instance, query), _count(request, "limitBytes"), _flag(request, "timestamps"))
     socket = web.WebSocketResponse(protocols=(_BINARY, _BASE64))
     response = socket if socket.can_prepare(request) else web.StreamResponse(headers={"Content-Type": "text/plain"})
@@ -131,7 +134,9 @@ async def _log_text(
         async for batch in batches:
             text = bytearray()
             for entry in batch:
-                text += entry.time.encode() + b" " + entry.text if stamped and at_line_start else entry.text
+                if stamped and at_line_start:
+                    text += entry.time.encode() + b" "
+                text += entry.text
                 at_line_start = entry.text.endswith(b"\n")
             yield bytes(text[:bytes_left])
             if bytes_left is not None and (bytes_left := bytes_left - len(text)) <= 0:
@@ -141,7 +146,8 @@ async def _log_text(
 async def _stream(
     kubelet: Kubelet, request: web.BaseRequest, namespace: str, pod: str, name: str
 ) -> web.StreamResponse:
-    worker, tty = _worker(kubelet, namespace, pod), _flag(request, "tty")
+    worker = _worker(kubelet, namespace, pod)
+    tty = _flag(request, "tty")
     instance = next((instance for instance in _instances(worker, name) if instance.is_running), None)
     if not instance:
         raise bad_request(f'container "{name}" in pod "{pod}" is not running')

@@ -49,7 +49,10 @@ def _hard_thresholds() -> dict[str, str]:
 
 
 class NodeSettings(Frozen, kw_only=True):
-    """Amounts are quantities, such as `500m` or `2Gi`. A setting that the kubelet has too bears the kubelet's name."""
+    """The settings of one node.
+
+    Amounts are quantities, such as `500m` or `2Gi`. A setting that the kubelet has too bears the kubelet's name.
+    """
 
     name: str
     ip: str = ""  # Empty on a real node: the machine's own.
@@ -75,9 +78,8 @@ class NodeSettings(Frozen, kw_only=True):
 
     local_path_root: str = ""  # The folder that holds this node's local-path volumes, if it has any.
     static_pod_path: str = ""
-    kubelet_dir: str = (
-        ""  # Where drivers expect `pods`, `plugins_registry` and `device-plugins`. Empty: the node's own.
-    )
+    # Where drivers expect `pods`, `plugins_registry` and `device-plugins`. Empty: the node's own.
+    kubelet_dir: str = ""
     volume_plugin_dir: str = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
     runtime_handlers: Mapping[str, str] = field(default_factory=dict)  # A RuntimeClass's handler, and its program.
 

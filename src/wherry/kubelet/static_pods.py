@@ -23,7 +23,10 @@ _SETTLING_SECONDS = 0.2  # An editor may save in several steps.
 
 
 def static_pod(file: Path, node_name: str) -> Pod:
-    """Its UID follows from its content, so an edit replaces the pod. Raises ConfigurationError."""
+    """Read a static pod from a file.
+
+    Its UID follows from its content, so an edit replaces the pod. Raises ConfigurationError.
+    """
     document = read_document(file)
     try:
         if not isinstance(document, dict) or document.get("kind") != "Pod":
@@ -35,7 +38,8 @@ def static_pod(file: Path, node_name: str) -> Pod:
         raise ConfigurationError(f"{file}: {error}") from None
     uid = hashlib.sha256(node_name.encode() + json.encode(pod)).hexdigest()[:32]
     annotations = {**pod.metadata.annotations, CONFIG_SOURCE: "file", "kubernetes.io/config.hash": uid}
-    name, namespace = f"{pod.metadata.name}-{node_name}", pod.metadata.namespace or "default"
+    name = f"{pod.metadata.name}-{node_name}"
+    namespace = pod.metadata.namespace or "default"
     pod = pod.with_metadata(name=name, namespace=namespace, uid=uid, annotations=annotations)
     pod = pod.replace(spec=pod.spec.replace(node_name=node_name), status=PodStatus(qos_class=qos_class(pod.spec)))
     if problem := next(_problems(pod), None):
@@ -48,7 +52,8 @@ def _problems(pod: Pod) -> Iterator[str]:
         if problem := rule(text):
             yield f"the name {text!r} {problem}"
     yield from (f"{cause.field}: {cause.message}" for cause in KIND.validate(pod))
-    spec, containers = pod.spec, (*pod.spec.init_containers, *pod.spec.containers)
+    spec = pod.spec
+    containers = (*pod.spec.init_containers, *pod.spec.containers)
     values = [variable.value_from for container in containers for variable in container.env if variable.value_from]
     if (
         spec.service_account_name

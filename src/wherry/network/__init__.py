@@ -1,1 +1,1 @@
-"""Making packets arrive: the pod network, the service proxy, DNS and policy."""
+"""A node's networking: the pod network, kube-proxy, DNS and NetworkPolicy."""

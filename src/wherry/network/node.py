@@ -1,4 +1,4 @@
-"""`NodeNetwork`: all of one node's networking, from its start to its removal."""
+"""Starts and removes all of one node's networking."""
 
 import logging
 import socket
@@ -32,7 +32,7 @@ _NO_FIREWALL = "the host has neither nftables nor iptables. Install nftables"
 
 @dataclass
 class NodeNetwork:
-    """What it has put in the kernel stays when it stops, so that traffic flows on."""
+    """One node's networking. What it has put in the kernel stays when it stops, so that traffic flows on."""
 
     context: Context
     config: NodeNetworkConfig
@@ -41,8 +41,9 @@ class NodeNetwork:
     stack: AsyncExitStack
 
     async def start(self, also_at: Sequence[Address], perimeter: Perimeter | None) -> None:
-        """`also_at` are further addresses that the node should have. Raises OSError."""
-        config, context = self.config, self.context
+        """Start every part but DNS. `also_at` are further addresses that the node should have. Raises OSError."""
+        config = self.config
+        context = self.context
         self._pod_ips = PodIpIndex(context, config)
         firewall = await choice.choose(self.settings.proxy, config.tag)
         self.is_userspace = not firewall or self.settings.proxy == "userspace"
@@ -76,11 +77,13 @@ class NodeNetwork:
         return [ipv4_range(text, setting) for text in texts]
 
     async def _make_link(self, also_at: Sequence[Address]) -> None:
-        """A link that leads nowhere: it holds the node's addresses in the cluster, and routes that go with it."""
-        config, link = self.config, self.config.tag
+        """Make a link that leads nowhere, to hold the node's addresses in the cluster and their routes."""
+        config = self.config
+        link = self.config.tag
         own = [*([config.gateway] if config.own_pods else []), *also_at, *filter(None, [config.dns])]
         await links.ensure(link, "bridge", config.gateway, list(map(str, own)), links.USUAL_MTU)
-        local, commands = f"local {config.services} dev {link} table local", ["link set lo up"]
+        local = f"local {config.services} dev {link} table local"
+        commands = ["link set lo up"]
         # A host with no default route would refuse a packet for a Service before the proxy saw it.
         commands.append(f"route replace {config.services} dev {link} src {config.gateway}")
         commands.append(f"route replace {local} src {config.gateway}")
@@ -92,7 +95,8 @@ class NodeNetwork:
         links.forward_packets()
 
     async def _write_masquerade_rules(self, firewall: Firewall | None) -> None:
-        config, settings = self.config, self.settings
+        config = self.config
+        settings = self.settings
         if not firewall:
             if settings.conceal:
                 raise OSError(f"network.conceal cannot be honoured: {_NO_FIREWALL}")
@@ -117,19 +121,22 @@ class NodeNetwork:
         return Enforcer(self.context, self.config, firewall, self._pod_ips)
 
     async def _remove_unused_rules(self, firewall: Firewall | None, *, has_perimeter: bool) -> None:
-        """Removes what a start with other settings has left."""
+        """Remove what a start with other settings has left."""
         for other in await _firewalls(self.config.tag):
             unused: list[choice.Purpose] = ["pods"] if other != firewall else []
-            unused += ["services"] if other != firewall or self.is_userspace else []
-            unused += ["policies"] if other != firewall or not isinstance(self._enforcer, Enforcer) else []
-            unused += ["perimeter"] if other != firewall or not has_perimeter else []
+            if other != firewall or self.is_userspace:
+                unused.append("services")
+            if other != firewall or not isinstance(self._enforcer, Enforcer):
+                unused.append("policies")
+            if other != firewall or not has_perimeter:
+                unused.append("perimeter")
             if unused:
                 with suppress(OSError):
                     await other.remove(*unused)
         await host_firewall.allow_forwarding(self.context.tasks, self.config.tag, self.config.pod_ranges)
 
     async def serve_names(self, domain: str, resolvers: Path) -> None:
-        """Raises OSError."""
+        """Serve DNS, if the node has an address for it. Raises OSError."""
         name = f"DNS of {self.config.tag}"
         if not (address := self.config.dns):
             await holders.end(name)

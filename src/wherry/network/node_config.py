@@ -1,4 +1,4 @@
-"""`NodeNetworkConfig`: one node's place in the cluster's network."""
+"""One node's addresses and ranges in the cluster's network."""
 
 from ipaddress import collapse_addresses
 
@@ -37,5 +37,8 @@ def ingress_alias(pods: Network) -> Address:
 
 
 def merged(ranges: list[Network]) -> list[Network]:
-    """The same addresses, all of one family, in as few ranges as can be. A firewall refuses ranges that overlap."""
+    """Return the same addresses, all of one family, in as few ranges as can be.
+
+    A firewall refuses ranges that overlap.
+    """
     return list(collapse_addresses(ranges))  # type: ignore[type-var]

@@ -8,13 +8,14 @@ import msgspec
 NODE_PREFIX = 24  # Of each node's range for its pods.
 MOST_NODES = 32_768
 # A default range is the smallest around one of these that has room. At their largest they still lie apart.
-_PODS, _NODES = IPv4Network("10.244.0.0/16"), IPv4Network("10.95.0.0/24")
+_PODS = IPv4Network("10.244.0.0/16")
+_NODES = IPv4Network("10.95.0.0/24")
 
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 
 
 def ipv4_range(text: str, setting: str) -> IPv4Network:
-    """Raises ValueError."""
+    """Parse a setting's IPv4 range. Raises ValueError."""
     try:
         network = ip_network(text.strip())
     except ValueError as error:
@@ -63,5 +64,5 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, o
 
 
 def share_of(pods: IPv4Network, index: int) -> IPv4Network:
-    """The range of a cluster's own node, counted from 0."""
+    """Return the range of a cluster's own node, counted from 0."""
     return IPv4Network((pods[index << 32 - NODE_PREFIX], NODE_PREFIX))

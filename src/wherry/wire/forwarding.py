@@ -11,13 +11,17 @@ from wherry.tasks import Tasks
 Target = tuple[str, int]
 Choose = Callable[[str], Sequence[Target]]  # From a client's address, the targets to try in turn.
 _IP_FREEBIND = 15
-_CONNECT_SECONDS, _FLOW_SECONDS = 5, 30
+_CONNECT_SECONDS = 5
+_FLOW_SECONDS = 30
 _MOST_FLOWS = 1024
 _CHUNK = 2**16
 
 
 def bound(kind: int, address: str, port: int, *, shared: bool = False) -> socket.socket:
-    """The machine need not have the address yet. `shared` lets a port be bound for one address and for all."""
+    """Return a bound socket.
+
+    The machine need not have the address yet. `shared` lets a port be bound for one address and for all.
+    """
     made = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
     try:
         made.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
@@ -43,12 +47,13 @@ async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
 
 
 async def forward_streams(listener: socket.socket, choose: Choose, tasks: Tasks) -> Callable[[], None]:
-    """Returns what stops the listening. Connections last until they end, or `tasks` stop."""
+    """Forward connections, and return what stops the listening. They last until they end, or `tasks` stop."""
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), tasks.idle():
             peer = writer.get_extra_info("peername")
-            for target in choose(peer[0]) if peer else ():
+            targets = choose(peer[0]) if peer else ()
+            for target in targets:
                 try:
                     far_reader, far_writer = await asyncio.wait_for(asyncio.open_connection(*target), _CONNECT_SECONDS)
                 except OSError:
@@ -64,15 +69,13 @@ async def forward_streams(listener: socket.socket, choose: Choose, tasks: Tasks)
 
 
 class DatagramForwarder:
-    """Each client keeps its target until it falls silent, or the target is dropped."""
+    """Forwards datagrams. Each client keeps its target until it falls silent, or the target is dropped."""
 
     def __init__(self, listener: socket.socket, choose: Choose, tasks: Tasks) -> None:
-        self._listener, self._choose, self._clock, self._loop = (
-            listener,
-            choose,
-            tasks.clock,
-            asyncio.get_running_loop(),
-        )
+        self._listener = listener
+        self._choose = choose
+        self._clock = tasks.clock
+        self._loop = asyncio.get_running_loop()
         self._flows: dict[Target, socket.socket] = {}  # By client, the oldest first.
         self._heard: set[Target] = set()
         listener.setblocking(False)

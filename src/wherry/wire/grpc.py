@@ -20,7 +20,7 @@ Method = Callable[[bytes], Awaitable[bytes]] | Callable[[bytes], AsyncIterator[b
 
 
 class GrpcError(Exception):
-    """`code` is a name such as `NOT_FOUND`. A peer that cannot be reached is `UNAVAILABLE`."""
+    """A call failed. `code` is a name such as `NOT_FOUND`. A peer that cannot be reached is `UNAVAILABLE`."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -39,7 +39,7 @@ class _Bytes(CodecBase):
 
 @contextmanager
 def short_path(path: Path) -> Iterator[str]:
-    """A name for a Unix socket that fits the kernel's 107 bytes, however deep its folder lies."""
+    """Yield a name for a Unix socket that fits the kernel's 107 bytes, however deep its folder lies."""
     folder = os.open(path.parent, os.O_PATH)
     try:
         yield f"/proc/{os.getpid()}/fd/{folder}/{path.name}" if len(bytes(path)) > 100 else str(path)
@@ -58,7 +58,10 @@ class _UnixChannel(Channel):
 
 
 class Connection:
-    """To a Unix socket, or to a host and port. It connects when it is first used, and again after a break."""
+    """A connection to a Unix socket, or to a host and port.
+
+    It connects when it is first used, and again after a break.
+    """
 
     def __init__(
         self,
@@ -84,7 +87,10 @@ class Connection:
         self._channel.close()
 
     async def open(self, timeout: float) -> None:
-        """For a caller who must know whether a request can have left. Raises GrpcError, also after `close`."""
+        """Connect now, for a caller who must know whether a request can have left.
+
+        Raises GrpcError, also after `close`.
+        """
         with self._translating():
             async with asyncio.timeout(timeout):
                 if not self._is_closed:

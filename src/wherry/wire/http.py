@@ -2,71 +2,91 @@
 
 import asyncio
 import logging
+import math
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
-from typing import Any
+from dataclasses import dataclass
 
 from aiohttp import web
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
-_LONGEST_LINE = 2**17  # A token or a selector can be long.
 _HANDSHAKE_SECONDS = 10
-FIRST_REQUEST_SECONDS = 60
-_IDLE_SECONDS = 120  # Longer than Go's clients keep a connection, so that they are the ones to close it.
-_GRACE_SECONDS = 0.2
+_HANDLER_SECONDS = 0.2  # How long a closing server waits for its cancelled handlers.
 
-# aiohttp logs each malformed request with a traceback, and any stranger can send one. Handlers log their own faults.
+# aiohttp logs each malformed request with a traceback, and anyone can send one. Handlers log their own faults.
 _quiet = logging.Logger("aiohttp", logging.CRITICAL)
 
 
-class _Server(web.Server):
-    """aiohttp times the wait for each request but a connection's first."""
+@dataclass(kw_only=True)
+class ConnectionLimits:
+    first_request_seconds: float = 60
+    idle_seconds: float = 120  # Longer than Go's clients keep a connection, so that they are the ones to close it.
+    longest_line: int = 2**17  # A token or a selector can be long.
+    most_connections: float = math.inf
 
-    def __init__(self, handler: Handler, **options: Any) -> None:
+
+DEFAULT_LIMITS = ConnectionLimits()
+
+
+class _Rejected(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        transport.close()
+
+
+class _Server(web.Server):
+    """Adds limits to aiohttp's server, which times the wait for each request but a connection's first."""
+
+    def __init__(self, handler: Handler, limits: ConnectionLimits) -> None:
+        self._limits = limits
         self._unheard: dict[web.RequestHandler, asyncio.TimerHandle] = {}
 
         def heard(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
-            self._spare(request.protocol)
+            self._cancel_timer(request.protocol)
             return handler(request)
 
-        super().__init__(heard, **options)
+        super().__init__(
+            heard,
+            keepalive_timeout=limits.idle_seconds,
+            handler_cancellation=True,
+            access_log=None,
+            logger=_quiet,
+            auto_decompress=False,
+            max_line_size=limits.longest_line,
+            max_field_size=limits.longest_line,
+        )
+
+    def accept(self) -> asyncio.Protocol:
+        return self() if len(self.connections) < self._limits.most_connections else _Rejected()
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
-        self._unheard[handler] = asyncio.get_running_loop().call_later(FIRST_REQUEST_SECONDS, transport.abort)
+        self._unheard[handler] = asyncio.get_running_loop().call_later(
+            self._limits.first_request_seconds, transport.abort
+        )
 
     def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
-        self._spare(handler)
+        self._cancel_timer(handler)
         super().connection_lost(handler, exc)
 
-    def _spare(self, handler: web.RequestHandler) -> None:
+    def _cancel_timer(self, handler: web.RequestHandler) -> None:
         if timer := self._unheard.pop(handler, None):
             timer.cancel()
 
 
 class HttpServer:
-    """A handler is cancelled when its client goes away."""
+    """Serves one handler. A handler is cancelled when its client goes away."""
 
-    def __init__(self, handler: Handler) -> None:
-        self._server = _Server(
-            handler,
-            keepalive_timeout=_IDLE_SECONDS,
-            handler_cancellation=True,
-            access_log=None,
-            logger=_quiet,
-            auto_decompress=False,
-            max_line_size=_LONGEST_LINE,
-            max_field_size=_LONGEST_LINE,
-        )
+    def __init__(self, handler: Handler, limits: ConnectionLimits = DEFAULT_LIMITS) -> None:
+        self._server = _Server(handler, limits)
         self._listeners: list[asyncio.Server] = []
 
     async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
         self._listeners.append(
             await asyncio.get_running_loop().create_server(
-                self._server,
+                self._server.accept,
                 sock=listener,
                 ssl=tls,
                 backlog=1024,
@@ -76,15 +96,27 @@ class HttpServer:
         )
 
     async def connect(self) -> Connection:
-        """Over a socket pair, which no other process can reach."""
+        """Connect over a socket pair, which no other process can reach."""
         near, far = socket.socketpair()
         await asyncio.get_running_loop().connect_accepted_socket(self._server, far)
         return await asyncio.open_connection(sock=near)
 
     async def close(self) -> None:
+        """Close every connection at once, as watches never end by themselves and their clients resume."""
+        for transport in self._stop_listening():
+            transport.abort()
+        await self._server.shutdown(_HANDLER_SECONDS)
+
+    async def drain(self, seconds: float) -> None:
+        """Give requests in flight so long to end, and then close every connection."""
+        transports = self._stop_listening()
+        self._server.pre_shutdown()
+        await self._server.shutdown(seconds)
+        for transport in transports:
+            transport.abort()
+
+    def _stop_listening(self) -> list[asyncio.Transport]:
+        """Close the listeners, and return the connections that are still open."""
         for listener in self._listeners:
             listener.close()
-        transports = [connection.transport for connection in self._server.connections if connection.transport]
-        for transport in transports:
-            transport.abort()  # Watches never end by themselves, and their clients resume.
-        await self._server.shutdown(_GRACE_SECONDS)
+        return [connection.transport for connection in self._server.connections if connection.transport]

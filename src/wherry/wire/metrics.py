@@ -33,7 +33,8 @@ class Histogram:
 
     def observe(self, labels: Labels, value: float) -> None:
         if labels not in self._counts:
-            self._counts[labels], self._sums[labels] = Counter(), 0
+            self._counts[labels] = Counter()
+            self._sums[labels] = 0
         self._counts[labels][bisect.bisect_left(self._bounds, value)] += 1
         self._sums[labels] += value
 

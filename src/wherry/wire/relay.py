@@ -14,7 +14,7 @@ _FRAMING = frozenset({"content-length", "transfer-encoding", "connection", "keep
 
 
 class Translation(NamedTuple):
-    """To ask for another upgrade than the client did. Once it is granted, `serve` answers the client."""
+    """A request for another upgrade than the client's. Once it is granted, `serve` answers the client."""
 
     upgrade: str
     headers: Mapping[str, str]
@@ -29,13 +29,15 @@ async def relay(
     headers: Iterable[tuple[str, str]],
     translation: Translation | None = None,
 ) -> web.StreamResponse:
-    """Closes the connection when done. Headers that frame a message are set here, whatever `headers` says.
+    """Pass a request on, and close the connection when done. Headers that frame a message are set here, whatever
+    `headers` says.
 
     Raises a 502 if no reply comes.
     """
     upgrade = request.headers.get("Upgrade")
     if translation:
-        upgrade, headers = translation.upgrade, [*headers, *translation.headers.items()]
+        upgrade = translation.upgrade
+        headers = [*headers, *translation.headers.items()]
     try:
         try:
             await _send(request, writer, target, headers, upgrade)
@@ -103,7 +105,7 @@ async def read_chunks(reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
 
 
 async def read_bytes(reader: asyncio.StreamReader, count: int | None) -> AsyncIterator[bytes]:
-    """So many bytes, or all that come."""
+    """Yield so many bytes, or all that come."""
     while count != 0 and (data := await reader.read(min(count or _CHUNK, _CHUNK))):
         count = None if count is None else count - len(data)
         yield data
@@ -158,4 +160,4 @@ class _Sent(web.StreamResponse):
         self.force_close()
 
     async def write_eof(self, data: bytes = b"") -> None:
-        """Nothing is left to write."""
+        """Do nothing, as nothing is left to write."""

@@ -8,23 +8,26 @@ from contextlib import suppress
 from itertools import count
 
 _HEAD = struct.Struct(">II")  # A stream's number or a control frame's type; 8 bits of flags and 24 of length.
-_CONTROL, _VERSION = 1 << 31, 3 << 16
+_CONTROL = 1 << 31
+_VERSION = 3 << 16
 _SYN_STREAM, _PING = 1, 6
 _FIN = 1 << 24
 _LONGEST = 2**24 - 1
 
 
 class Session:
-    """What is sent after the server has gone is dropped: `received` tells of the end."""
+    """One SPDY connection. What is sent after the server has gone is dropped: `received` tells of the end."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
-        self._streams, self._pings = count(1, 2), count(1, 2)  # A client's numbers are odd.
+        self._reader = reader
+        self._writer = writer
+        self._streams = count(1, 2)  # A client's numbers are odd.
+        self._pings = count(1, 2)
         # All headers are one zlib stream. It names no dictionary, so the server does without SPDY's.
         self._headers = zlib.compressobj(wbits=9, memLevel=1)
 
     async def open(self, name: str, value: str) -> int:
-        """A new stream, with one header."""
+        """Open a stream with one header."""
         stream = next(self._streams)
         block = struct.pack(">I", 1) + b"".join(struct.pack(">I", len(each)) + each.encode() for each in (name, value))
         packed = self._headers.compress(block) + self._headers.flush(zlib.Z_SYNC_FLUSH)
@@ -42,7 +45,7 @@ class Session:
         await self._write(_CONTROL | _VERSION | _PING, struct.pack(">I", next(self._pings)))
 
     async def received(self) -> AsyncIterator[tuple[int, bytes]]:
-        """Data, with the number of its stream, until the connection ends."""
+        """Yield data with the number of its stream, until the connection ends."""
         with suppress(OSError, EOFError):
             while True:
                 kind, length = _HEAD.unpack(await self._reader.readexactly(_HEAD.size))

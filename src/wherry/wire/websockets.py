@@ -22,7 +22,10 @@ _Carry = Callable[[web.WebSocketResponse, asyncio.StreamReader, asyncio.StreamWr
 
 
 class Channel(IntEnum):
-    """Its number begins each of its WebSocket messages. Its name, in lower case, is the type of its SPDY stream."""
+    """One stream of a terminal.
+
+    Its number begins each of its WebSocket messages. Its name, in lower case, is the type of its SPDY stream.
+    """
 
     STDIN = 0
     STDOUT = 1
@@ -32,14 +35,17 @@ class Channel(IntEnum):
 
 
 def for_terminal(request: web.BaseRequest, *, stdin: bool, stdout: bool, stderr: bool, tty: bool) -> Translation | None:
-    """Version 5 is version 4, and a way to say that the input has ended."""
+    """Translate an exec or an attach, if the client offers version 5.
+
+    Version 5 is version 4, and a way to say that the input has ended.
+    """
     wanted = zip(Channel, (stdin, stdout, stderr and not tty, True, tty), strict=True)
     carry = partial(_carry_channels, [channel for channel, is_wanted in wanted if is_wanted])
     return _if_offered(request, "v5.channel.k8s.io", "v4.channel.k8s.io", carry)
 
 
 def for_ports(request: web.BaseRequest) -> Translation | None:
-    """The messages are pieces of a SPDY connection."""
+    """Translate a port forward, if the client offers to tunnel it. The messages are pieces of a SPDY connection."""
     return _if_offered(request, "SPDY/3.1+portforward.k8s.io", "portforward.k8s.io", _carry_bytes)
 
 
@@ -100,7 +106,8 @@ async def _carry_channels(
     async def outward() -> None:
         # Clients take an empty message on the first channel of output as the sign that all is ready.
         await socket.send_bytes(bytes([min(set(channels) - {Channel.STDIN})]))
-        status, has_status = bytes([Channel.ERROR]), False
+        status = bytes([Channel.ERROR])
+        has_status = False
         async for stream, data in session.received():
             if prefix := prefixes.get(stream):
                 await socket.send_bytes(prefix + data)

@@ -13,8 +13,8 @@ from wherry.addons import ingress
 from wherry.addons.ingress import pool
 
 
-class Site:
-    """The controller's doors on loopback, a client in front of them, and endpoints behind."""
+class Harness:
+    """The controller's listeners on loopback, a client in front of them, and endpoints behind."""
 
     def __init__(self, bare, stack):
         self.bare, self.stack = bare, stack
@@ -83,12 +83,12 @@ class Site:
 
 
 @pytest.fixture
-async def site(bare, monkeypatch):
+async def harness(bare, monkeypatch):
     connect = pool.connect  # The API refuses an endpoint on loopback, so tests tell theirs apart by the port.
     monkeypatch.setattr(pool, "connect", lambda address, source: connect(("127.0.0.1", address[1]), source))
     async with AsyncExitStack() as stack:
-        site = Site(bare, stack)
+        harness = Harness(bare, stack)
         await ingress.install(bare.running.client)
-        site.start()
-        site.http = await stack.enter_async_context(aiohttp.ClientSession())
-        yield site
+        harness.start()
+        harness.http = await stack.enter_async_context(aiohttp.ClientSession())
+        yield harness

@@ -25,40 +25,40 @@ async def issue(bare, name, host):
     return tls.trusting(authority.certificate)
 
 
-async def fetch(site, host, trust):
-    url, headers = f"https://127.0.0.1:{site.secure_port}", {"Host": host}
+async def fetch(harness, host, trust):
+    url, headers = f"https://127.0.0.1:{harness.secure_port}", {"Host": host}
     async with aiohttp.ClientSession() as http, http.get(url, headers=headers, ssl=trust, server_hostname=host) as got:
         return await got.text()
 
 
 @pytest.fixture(autouse=True)
-async def routed(bare, site):
+async def routed(bare, harness):
     async def scheme(request):
         return web.Response(text=request.headers["X-Forwarded-Proto"])
 
-    await site.serve("web", scheme)
+    await harness.serve("web", scheme)
     entries = [{"hosts": ["shop.test"], "secretName": "shop"}, {"hosts": ["*.shop.test"], "secretName": "wild"}]
     await bare.apply(ingress("web", tls=entries))
 
 
-async def test_the_name_chooses_the_certificate(bare, site):
+async def test_the_name_chooses_the_certificate(bare, harness):
     shop, wild = await issue(bare, "shop", "shop.test"), await issue(bare, "wild", "*.shop.test")
-    assert [await fetch(site, "shop.test", shop), await fetch(site, "eu.shop.test", wild)] == ["https", "https"]
-    assert await fetch(site, "other.test", tls.unverified()) == "https"
+    assert [await fetch(harness, "shop.test", shop), await fetch(harness, "eu.shop.test", wild)] == ["https", "https"]
+    assert await fetch(harness, "other.test", tls.unverified()) == "https"
     assert not any(each.type is Secret for each in bare.running.informers._running)
 
 
-async def test_a_certificate_follows_its_secret(bare, site):
+async def test_a_certificate_follows_its_secret(bare, harness):
     assert "the Secret shop does not exist" in await bare.warnings("web")
     for _ in range(2):
         trust = await issue(bare, "shop", "shop.test")
-        assert await fetch(site, "shop.test", trust) == "https"
+        assert await fetch(harness, "shop.test", trust) == "https"
     await bare.call("DELETE", "secrets/shop")
     with pytest.raises(ssl.SSLCertVerificationError):
-        await fetch(site, "shop.test", trust)
+        await fetch(harness, "shop.test", trust)
 
 
-async def test_a_secret_that_cannot_be_used_is_named(bare, site):
+async def test_a_secret_that_cannot_be_used_is_named(bare, harness):
     authority = Keyring().authority()
     locked = authority.key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.BestAvailableEncryption(b"word")
@@ -67,4 +67,4 @@ async def test_a_secret_that_cannot_be_used_is_named(bare, site):
     warnings = await bare.warnings("web")
     assert "the Secret shop does not hold a usable certificate" in warnings
     assert "the Secret wild holds an encrypted key" in warnings
-    assert await fetch(site, "shop.test", tls.unverified()) == "https"
+    assert await fetch(harness, "shop.test", tls.unverified()) == "https"

@@ -11,7 +11,7 @@ from tests.e2e.namespace import Namespace, container
 MACHINE, NEIGHBOUR, CONCEALED, TRUSTED = "192.168.7.1", "192.168.7.2", "192.168.7.3", "192.168.7.4"
 ROUTED = "192.168.7.5"  # The neighbour's address to which the cluster's ranges are open.
 INGRESS_RULE = {"from": [{"ipBlock": {"cidr": "10.95.0.1/32"}}]}
-_NEIGHBOURHOOD = f"""
+_ADD_NEIGHBOUR = f"""
     ip netns add neighbour && ip link add uplink type veth peer name eth0 netns neighbour
     ip address add {MACHINE}/24 dev uplink && ip link set uplink up
     for address in {NEIGHBOUR} {CONCEALED} {TRUSTED} {ROUTED}; do ip -n neighbour address add $address/24 dev eth0; done
@@ -26,10 +26,10 @@ _WHO = r"""
 SERVE = f"ROOT=/www; {_WHO.replace('busybox ', '')} trap exit TERM; wait"
 UDP_ECHO = """
 import socket, sys
-door = socket.socket(type=socket.SOCK_DGRAM)
-door.bind(("", 5353))
+listener = socket.socket(type=socket.SOCK_DGRAM)
+listener.bind(("", 5353))
 while True:
-    door.sendto(socket.gethostname().encode(), door.recvfrom(99)[1])
+    listener.sendto(socket.gethostname().encode(), listener.recvfrom(99)[1])
 """
 UDP_ASK = """
 import socket, sys
@@ -131,7 +131,7 @@ def new_cluster(folder, kubectl, nodes, prepare="", **network):
         {"node-ip": MACHINE} if nodes == 1 else {}
     )
     with new_machine(folder, kubectl) as machine:
-        machine.run("sh", "-ec", _NEIGHBOURHOOD + prepare)
+        machine.run("sh", "-ec", _ADD_NEIGHBOUR + prepare)
         script = f"ROOT={json.dumps(str(folder / 'www'))}; {_WHO} wait"
         with machine.background("ip", "netns", "exec", "neighbour", "sh", "-c", script):
             until(lambda: machine.attempt("curl", "--silent", NEIGHBOUR).stdout)

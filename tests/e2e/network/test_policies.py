@@ -67,7 +67,7 @@ def test_a_table_of_allowed_and_denied_connections(cluster, policy_ns):
         until(lambda: "db:80" in policy_ns.reaches("web", {"db:80": targets["db:80"]}))
 
 
-def test_a_new_pod_is_fenced_from_its_first_packet(cluster, policy_ns):
+def test_a_new_pod_is_isolated_from_its_first_packet(cluster, policy_ns):
     policy_ns.policy("closed", podSelector={}, policyTypes=["Egress"])
     attempt = container(f"timeout 1 wget -qO- {NEIGHBOUR} 2>/dev/null || echo denied")
     for number, node in enumerate(nodes(cluster)):

@@ -1,4 +1,4 @@
-"""Looks at the node groups soon after each change that matters, and carries out what is decided."""
+"""Runs the cluster autoscaler's loop soon after each change that matters, and carries out what is decided."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
@@ -54,8 +54,11 @@ class Autoscaler:
     def __init__(
         self, context: Context, cloud: Cloud, options: AutoscalingOptions, take_snapshot: Callable[[], ClusterSnapshot]
     ) -> None:
-        self._clock, self._informers = context.clock, context.informers
-        self._cloud, self._options, self._take_snapshot = cloud, options, take_snapshot
+        self._clock = context.clock
+        self._informers = context.informers
+        self._cloud = cloud
+        self._options = options
+        self._take_snapshot = take_snapshot
         self._events = context.events(self.name)
         self._drains = Drains(context, self._events, cloud, options.drain)
         self._groups: dict[str, Group] = {}
@@ -97,18 +100,18 @@ class Autoscaler:
         return list(self._groups.values())
 
     def _candidate(self, group: Group, node: Node) -> ScaleDownCandidate:
-        name, budgets = node.metadata.name, self._informers[PodDisruptionBudget]
-        pods, hosts = (
-            self._informers[Pod].index(node_of)[name],
-            self._informers[PersistentVolume].index(scale_down.hosts_of),
-        )
+        name = node.metadata.name
+        budgets = self._informers[PodDisruptionBudget]
+        pods = self._informers[Pod].index(node_of)[name]
+        hosts = self._informers[PersistentVolume].index(scale_down.hosts_of)
         near = [budget for space in {pod.metadata.namespace for pod in pods} for budget in budgets.in_namespace(space)]
         return ScaleDownCandidate(
             group, node, pods, near, name in hosts or node.metadata.labels.get("kubernetes.io/hostname") in hosts
         )
 
     async def _give_up_on_missing(self, group: Group) -> datetime | None:
-        now, timeout = self._clock.now(), self._options.provision
+        now = self._clock.now()
+        timeout = self._options.provision
         for member in [member for member, since in group.missed_since.items() if since + timeout <= now]:
             if member not in group.arrived:
                 group.fail(now, self._options.back_off)
@@ -127,7 +130,8 @@ class Autoscaler:
         return min((since + timeout for since in group.missed_since.values()), default=None)
 
     async def _scale_up(self, groups: Sequence[Group]) -> None:
-        pending, plan = self._pending[True], scale_up.ScaleUpPlan()
+        pending = self._pending[True]
+        plan = scale_up.ScaleUpPlan()
         if pending or any(group.size < group.stated.min for group in groups):
             plan = await scale_up.plan(groups, pending, self._take_snapshot())
         for pod, why in plan.unhelpable:
@@ -135,7 +139,8 @@ class Autoscaler:
                 self._events.note(pod, "NotTriggerScaleUp", f"No node is added for it: {why}")
         self._explained = {pod.metadata.uid: why for pod, why in plan.unhelpable}
         for name, count in plan.added.items():
-            group, pods = self._groups[name], plan.pods.get(name, ())
+            group = self._groups[name]
+            pods = plan.pods.get(name, ())
             self._schedule_run()  # The next look sees the new members, or turns to another group.
             try:
                 await self._cloud.grow(name, group.size + count)
@@ -153,21 +158,24 @@ class Autoscaler:
         members = [self._candidate(group, node) for group, node in arrived]
         leaving = [(each, since) for each in members if (since := leaving_since(each.node))]
         moments = [await self._drains.continue_drain(*each) for each in leaving]
-        now, earlier = self._clock.now(), self._unneeded_since
+        now = self._clock.now()
+        earlier = self._unneeded_since
         idle = sorted(
             filter(self._is_idle, members), key=lambda each: (earlier.get(each.name, now), each.utilisation())
         )
         unneeded = await scale_down.unneeded(idle, (each for each, _ in leaving), self._take_snapshot()) if idle else []
         self._unneeded_since = {each.name: earlier.get(each.name, now) for each in unneeded}
-        # Pods move off one node at a time, since the scheduler need not put them where the rehearsal did.
-        count, is_moving = len(leaving), any(each.workload_pods for each, _ in leaving)
+        # Pods move off one node at a time, since the scheduler need not put them where the snapshot did.
+        count = len(leaving)
+        is_moving = any(each.workload_pods for each, _ in leaving)
         for candidate in unneeded:
             due = max(self._unneeded_since[candidate.name] + self._options.unneeded, self._scale_down_from)
             if due > now:
                 moments.append(due)
             elif count < _MOST_LEAVING and not (is_moving and candidate.workload_pods):
                 await self._drains.begin(candidate)
-                count, is_moving = count + 1, is_moving or bool(candidate.workload_pods)
+                count = count + 1
+                is_moving = is_moving or bool(candidate.workload_pods)
         return moments
 
     def _is_idle(self, candidate: ScaleDownCandidate) -> bool:

@@ -27,17 +27,23 @@ def leaving_since(node: Node) -> datetime | None:
 
 class Drains:
     def __init__(self, context: Context, events: Events, cloud: Cloud, longest: timedelta) -> None:
-        self._client, self._clock = context.client, context.clock
-        self._events, self._cloud, self._longest = events, cloud, longest
+        self._client = context.client
+        self._clock = context.clock
+        self._events = events
+        self._cloud = cloud
+        self._longest = longest
 
     async def begin(self, candidate: ScaleDownCandidate) -> None:
-        node, moment = candidate.node, str(int(self._clock.now().timestamp()))
+        node = candidate.node
+        moment = str(int(self._clock.now().timestamp()))
         await self._client.change(node, marks.tainted(node, marks.LEAVING, moment))
         self._events.note(node, "ScaleDown", f"The cluster can do without it, so it leaves {candidate.group.name}")
 
     async def continue_drain(self, candidate: ScaleDownCandidate, since: datetime) -> datetime | None:
-        """Returns when to look again, if nothing happens before."""
-        node, now, deadline = candidate.node, self._clock.now(), since + _NOTICE + self._longest
+        """Take a drain's next step, and return when to look again if nothing happens before."""
+        node = candidate.node
+        now = self._clock.now()
+        deadline = since + _NOTICE + self._longest
         if why := candidate.problem() or ("it took too long" if now >= deadline else ""):
             await self._client.change(node, marks.untainted(node, marks.LEAVING))
             self._events.warn(node, "ScaleDownFailed", f"The node stays after all: {why}")
@@ -54,7 +60,10 @@ class Drains:
             return min(now + _RETRY, deadline)
 
     async def remove_if_empty(self, candidate: ScaleDownCandidate) -> bool:
-        """This cannot be undone, so the server is asked and not the cache. Raises CloudFailure."""
+        """Remove the node if it is empty, and tell whether it was.
+
+        This cannot be undone, so the server is asked and not the cache. Raises CloudFailure.
+        """
         pods = await self._client.list(Pod, fields=f"spec.nodeName={candidate.name}")
         if replace(candidate, pods=pods.items).workload_pods:
             return False
@@ -66,7 +75,10 @@ class Drains:
         return True
 
     async def _evict(self, pod: Pod) -> bool:
-        """Whether it was refused. A budget's change is an event, but that of a webhook's mind is not."""
+        """Evict a pod, and tell whether that was refused.
+
+        A budget's change wakes the loop, but a webhook's does not.
+        """
         eviction = Eviction(delete_options=DeleteOptions(preconditions=Preconditions(uid=pod.metadata.uid)))
         try:
             await self._client.post(pod, "eviction", eviction)

@@ -1,4 +1,4 @@
-"""What is known of each node group: who has come, who is awaited, and whether it has lately failed."""
+"""What is known of each node group: which members have registered, which are awaited, and whether it is in back-off."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -49,7 +49,9 @@ class Group:
         return [member for member in self.missed_since if member not in self.arrived]
 
     def update(self, stated: NodeGroup, nodes: Mapping[str, Node], now: datetime, timeout: timedelta) -> None:
-        earlier, self.stated, self.missed_since = self.missed_since, stated, {}
+        earlier = self.missed_since
+        self.stated = stated
+        self.missed_since = {}
         self.nodes = {member: nodes[member] for member in stated.members if member in nodes}
         self.arrived &= set(stated.members)
         for member in stated.members:
@@ -72,8 +74,9 @@ class Group:
             self.failures += 1
 
     def template(self, name: str) -> Node:
-        """A new member, as it will be once it is in service."""
-        stated, sample = self.stated, self.sample
+        """Return a new member, as it will be once it is in service."""
+        stated = self.stated
+        sample = self.sample
         amounts = {key: Quantity.parse(amount) for key, amount in {**_USUAL_CAPACITY, **stated.capacity}.items()}
         learned = sample.metadata.labels if sample else {}
         return Node(

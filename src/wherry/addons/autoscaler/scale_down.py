@@ -20,7 +20,7 @@ _RECREATING = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "Re
 
 
 class ScaleDownCandidate(Frozen):
-    """One member of a group, and what stands on it."""
+    """One member of a group, with its pods, their budgets and its volumes."""
 
     group: Group
     node: Node
@@ -50,7 +50,7 @@ class ScaleDownCandidate(Frozen):
         return max((requested[name] / allocatable[name] for name in requested if name in allocatable), default=0)
 
     def problem(self) -> str:
-        """Why it must stay, whatever room there is elsewhere."""
+        """Return why the node must stay, whatever room there is elsewhere."""
         if self.node.metadata.annotations.get(f"{_PREFIX}scale-down-disabled") == "true":
             return "its annotation scale-down-disabled forbids it"
         if self.has_volumes:
@@ -74,7 +74,8 @@ def _belongs_to_node(pod: Pod) -> bool:
 
 
 def _blocking_reason(pod: Pod, budgets: Sequence[PodDisruptionBudget]) -> str:
-    notes, owner = pod.metadata.annotations, pod.controlled_by
+    notes = pod.metadata.annotations
+    owner = pod.controlled_by
     consent = notes.get(f"{_PREFIX}safe-to-evict")
     if consent == "false":
         return "is marked as not safe to evict"
@@ -96,7 +97,7 @@ def _blocking_reason(pod: Pod, budgets: Sequence[PodDisruptionBudget]) -> str:
 
 
 def hosts_of(volume: PersistentVolume) -> list[str]:
-    """For an index: the one host, if any, to which the volume is tied."""
+    """Return the one host, if any, to which the volume is tied, as an index wants it."""
     required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
     terms = required.node_selector_terms if required else ()
     rules = (rule for term in terms for rule in (*term.match_expressions, *term.match_fields) if rule.operator == "In")
@@ -107,8 +108,11 @@ def hosts_of(volume: PersistentVolume) -> list[str]:
 async def unneeded(
     idle: Sequence[ScaleDownCandidate], leaving: Iterable[ScaleDownCandidate], snapshot: ClusterSnapshot
 ) -> list[ScaleDownCandidate]:
-    """Of the idle, in order, those that could all go: their pods fit elsewhere, and no group is left too small."""
-    found, needed, names, gone = [], set[str](), {each.name for each in idle}, Counter[str]()
+    """Return the idle nodes that could all go, in order: their pods fit elsewhere, and no group is left too small."""
+    found = []
+    needed = set[str]()
+    names = {each.name for each in idle}
+    gone = Counter[str]()
     for candidate in leaving:
         gone[candidate.group.name] += 1
         needed |= _simulate_removal(candidate, snapshot, names) or set()
@@ -127,7 +131,10 @@ async def unneeded(
 def _simulate_removal(
     candidate: ScaleDownCandidate, snapshot: ClusterSnapshot, rather_not: set[str]
 ) -> set[str] | None:
-    """Where its pods go. None, with all as it was, if one fits nowhere."""
+    """Remove a node from the snapshot, and return where its pods go.
+
+    If one fits nowhere, it returns None with all as it was.
+    """
     destinations = set()
     snapshot.remove_node(candidate.name)
     for pod in candidate.pods_to_move:

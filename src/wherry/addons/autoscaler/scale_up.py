@@ -22,7 +22,7 @@ class ScaleUpPlan:
 
 
 def is_unschedulable(pod: Pod) -> bool:
-    """One that has been promised room by preemption does not."""
+    """Tell whether a pod needs a new node. One that has been promised room by preemption does not."""
     scheduled = conditions.find(pod.status.conditions, "PodScheduled")
     if pod.spec.node_name or not scheduled or scheduled.reason != "Unschedulable":
         return False
@@ -30,7 +30,7 @@ def is_unschedulable(pod: Pod) -> bool:
 
 
 def _cost(template: Node) -> tuple[float, ...]:
-    """A machine with devices is the last resort of a pod that can do without."""
+    """Rank a group's machines by cost. A machine with devices is the last resort of a pod that can do without."""
     allocatable = template.status.allocatable
     return (
         any("/" in name for name in allocatable),
@@ -40,8 +40,9 @@ def _cost(template: Node) -> tuple[float, ...]:
 
 
 async def plan(groups: Sequence[Group], pending: Iterable[Pod], snapshot: ClusterSnapshot) -> ScaleUpPlan:
-    """Pods first take the room that is there or on its way, so that nothing is asked for twice."""
-    result, planned = ScaleUpPlan(), dict[str, str]()
+    """Plan a scale-up. Pods first take the room that is there or on its way, so that nothing is asked for twice."""
+    result = ScaleUpPlan()
+    planned = dict[str, str]()
     costs = {group.name: _cost(group.template("")) for group in groups}
 
     def size(group: Group) -> int:
@@ -66,8 +67,10 @@ async def plan(groups: Sequence[Group], pending: Iterable[Pod], snapshot: Cluste
             add(group, None)
     for pod in sorted(pending, key=lambda pod: (-(pod.spec.priority or 0), pod.key)):
         await checkpoint()
-        found, problems = snapshot.find_room(pod), []
-        for group in () if found else sorted(groups, key=lambda group: (costs[group.name], size(group), group.name)):
+        found = snapshot.find_room(pod)
+        problems = []
+        options = [] if found else sorted(groups, key=lambda group: (costs[group.name], size(group), group.name))
+        for group in options:
             if group.backoff_until:
                 problems.append(f"{group.name} has lately failed to grow")
             elif size(group) >= group.stated.max:

@@ -10,14 +10,14 @@ class ClusterSnapshot(Protocol):
     """A copy of where the cluster's pods are, in which changes can be tried."""
 
     def add_node(self, node: Node) -> None:
-        """A new one, with the pods that DaemonSets would give it."""
+        """Add a new node, with the pods that DaemonSets would give it."""
 
     def remove_node(self, name: str) -> None: ...
 
     def restore_node(self, node: Node) -> None:
-        """One that was removed. The pods that have not moved are still on it."""
+        """Put back a node that was removed. The pods that have not moved are still on it."""
 
     def find_room(self, pod: Pod, rather_not: Collection[str] = ()) -> str | None:
-        """The first node that the pod fits."""
+        """Return the first node that the pod fits."""
 
     def put(self, pod: Pod, node_name: str) -> None: ...

@@ -26,7 +26,7 @@ def unknown(annotations: Mapping[str, str]) -> list[str]:
 
 
 def guarding(annotations: Mapping[str, str]) -> list[str]:
-    """Those without which the Ingress would be more open than its author meant."""
+    """Return the annotations without which the Ingress would be more open than its author meant."""
     return [key for key in unknown(annotations) if _guards(key, annotations[key].strip().lower())]
 
 

@@ -22,7 +22,7 @@ def _context_with(certificate: bytes, key: bytes) -> ssl.SSLContext:
 
 
 def default_certificate() -> ssl.SSLContext:
-    """From an authority that is made for it and then forgotten, so nobody trusts it."""
+    """Make a certificate that nobody trusts, from an authority that is made for it and then forgotten."""
     credential = Keyring().authority("ingress").for_server("wherry ingress", ["ingress.invalid"])
     return _context_with(credential.certificate, credential.key)
 
@@ -30,7 +30,8 @@ def default_certificate() -> ssl.SSLContext:
 def _load(secret: Secret | None) -> ssl.SSLContext | str:
     if not secret:
         return "does not exist"
-    certificate, key = secret.data.get("tls.crt", b""), secret.data.get("tls.key", b"")
+    certificate = secret.data.get("tls.crt", b"")
+    key = secret.data.get("tls.key", b"")
     if any(mark in certificate + key for mark in (b"BEGIN ENCRYPTED", b"Proc-Type:")):
         return "holds an encrypted key"  # OpenSSL would ask the terminal for the pass phrase.
     try:
@@ -49,11 +50,13 @@ class _Followed:
 
 class Certificates:
     def __init__(self, context: Context, changed: Callable[[Key], object]) -> None:
-        self._client, self._tasks, self._changed = context.informers.client, context.tasks, changed
+        self._client = context.informers.client
+        self._tasks = context.tasks
+        self._changed = changed
         self._followed: dict[Key, _Followed] = {}
 
     async def follow(self, keys: Collection[Key]) -> None:
-        """These and no others."""
+        """Follow these Secrets and no others."""
         for key in [key for key in self._followed if key not in keys]:
             await self._followed.pop(key).tasks.stop()
         for key in keys:
@@ -73,7 +76,8 @@ class Certificates:
         followed = self._followed[key]
         await followed.informer.synced_or_failing()
         if (secret := followed.informer.get(key[1], key[0])) is not followed.loaded_from:
-            followed.loaded, followed.loaded_from = await asyncio.to_thread(_load, secret), secret
+            followed.loaded = await asyncio.to_thread(_load, secret)
+            followed.loaded_from = secret
         return followed.loaded if isinstance(followed.loaded, str) else ""
 
     def get(self, key: Key) -> ssl.SSLContext | None:

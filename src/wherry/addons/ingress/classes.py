@@ -16,7 +16,10 @@ def _is_default(ingress_class: IngressClass) -> bool:
 
 
 async def install(client: Client, source: str = "") -> None:
-    """A class of that name that is already there stays as its user has made it, but for the note of `source`."""
+    """Create the IngressClass.
+
+    A class of that name that is already there stays as its user has made it, but for the note of `source`.
+    """
     has_default = any(map(_is_default, (await client.list(IngressClass)).items))
     noted = {INGRESS_SOURCE: source} if source else {}
     metadata = ObjectMeta(name=CLASS, annotations=noted if has_default else {_DEFAULT: "true", **noted})
@@ -29,13 +32,16 @@ async def install(client: Client, source: str = "") -> None:
 
 
 async def uninstall(client: Client) -> None:
-    """Its Ingresses stay."""
+    """Delete the IngressClass, if it is ours. Its Ingresses stay."""
     if (present := await client.find(IngressClass, CLASS)) and present.spec.controller == CONTROLLER:
         await client.delete(present)
 
 
 def is_ours(ingress: Ingress, classes: Informer[IngressClass]) -> bool:
-    """One that names no class is ours only while no other controller has a default."""
+    """Tell whether an Ingress is of our class.
+
+    One that names no class is ours only while no other controller has a default.
+    """
     name = ingress.spec.ingress_class_name or ingress.metadata.annotations.get("kubernetes.io/ingress.class")
     candidates = filter(None, [classes.get(name)]) if name else filter(_is_default, classes)
     return {each.spec.controller for each in candidates} == {CONTROLLER}

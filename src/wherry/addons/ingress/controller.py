@@ -1,4 +1,4 @@
-"""Has the Ingresses of our class served, and writes into their status where."""
+"""Has the Ingresses of our class served, and writes their addresses into their status."""
 
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
@@ -38,7 +38,7 @@ def _status(addresses: Sequence[str]) -> IngressStatus:
 
 
 class Ingresses(Controller[Ingress]):
-    """Without `doors`, as in a simulated cluster, it only writes the status."""
+    """The ingress controller. Without `listeners`, as in a simulated cluster, it only writes the status."""
 
     name = "ingress-controller"
 
@@ -52,7 +52,7 @@ class Ingresses(Controller[Ingress]):
         node_label: str = "",
         source: Callable[[str], str] = lambda _: "",
     ) -> None:
-        """`addresses` is asked again when an Ingress changes, or a node's address or readiness.
+        """Start the controller. `addresses` is asked again when an Ingress changes, or a node's address or readiness.
 
         Without it, the status lists the ready nodes or, with `node_label`, those that bear it. `source` gives the
         address from which to connect to an endpoint.
@@ -64,7 +64,8 @@ class Ingresses(Controller[Ingress]):
         self._classes = self.read(IngressClass)
         self._classes.on_change(self._class_changed)
         self.objects.on_change(self._ingress_changed)
-        self._nodes, self._node_label = self.read(Node), node_label
+        self._nodes = self.read(Node)
+        self._node_label = node_label
         self._node_addresses = context.informers.shared(NodeAddresses)
         self._node_addresses.on_change(self._nodes_changed)
         self._nodes.on_change(self._node_changed)

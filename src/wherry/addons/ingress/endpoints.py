@@ -15,7 +15,7 @@ Address = tuple[str, int]
 
 
 def _addresses(parts: Iterable[EndpointSlice], port_name: str) -> tuple[deque[Address], deque[Address]]:
-    """Those that are ready, and those that still serve on their way out."""
+    """Return the addresses that are ready, and those that still serve while they terminate."""
     ready: dict[Address, None] = {}
     leaving: dict[Address, None] = {}
     for part in parts:
@@ -31,7 +31,8 @@ def _addresses(parts: Iterable[EndpointSlice], port_name: str) -> tuple[deque[Ad
 
 class Endpoints:
     def __init__(self, informers: Informers) -> None:
-        self._services, self._slices = informers[Service], informers[EndpointSlice].index(service_of)
+        self._services = informers[Service]
+        self._slices = informers[EndpointSlice].index(service_of)
         self._turns: dict[Key, dict[str, tuple[deque[Address], deque[Address]]]] = {}  # By Service and port name.
         informers[EndpointSlice].on_change(self._forget)
 
@@ -63,7 +64,8 @@ class Endpoints:
     def _find(self, namespace: str, backend: IngressBackend) -> tuple[Service, ServicePort] | str:
         if not backend.service:
             return "a resource back end is not supported: name a Service"
-        name, wanted = backend.service.name, backend.service.port
+        name = backend.service.name
+        wanted = backend.service.port
         if not (service := self._services.get(name, namespace)):
             return f"the Service {name} does not exist"
         if service.spec.type == "ExternalName":

@@ -25,10 +25,14 @@ class _NoReply(Exception):
 
 
 class Forwarding:
-    """A small body is held, so that it can be sent again. Any other streams, and so takes a new connection."""
+    """One request on its way.
+
+    A small body is held, so that it can be sent again. Any other streams, and so takes a new connection.
+    """
 
     def __init__(self, request: web.BaseRequest, idle: pool.ConnectionPool) -> None:
-        self._request, self._idle = request, idle
+        self._request = request
+        self._idle = idle
         sent = list(request.headers.items())
         self._fields = headers.forwarded(sent, request.headers.get("Host", ""), request.remote or "", request.secure)
         self._is_tunnel = headers.wants_tunnel(sent) and not request.body_exists
@@ -37,7 +41,7 @@ class Forwarding:
         self._held = b""
 
     async def run(self, pick: Callable[[Container[Address]], Address | None]) -> web.StreamResponse:
-        """`pick` is told which endpoints have failed. Raises `ApiError`."""
+        """Try endpoints until one answers. `pick` is told which endpoints have failed. Raises `ApiError`."""
         await self._await_body()
         failed: set[Address] = set()
         may_reuse = not self._is_streamed and not self._is_tunnel
@@ -88,7 +92,8 @@ class Forwarding:
 
     async def _exchange(self, address: Address, connection: Connection) -> web.StreamResponse:
         reader, writer = connection
-        is_reusable, upload = False, None
+        is_reusable = False
+        upload = None
         try:
             if writer.is_closing():
                 raise _NoReply
@@ -119,7 +124,7 @@ class Forwarding:
             writer.transport.abort()  # The endpoint must not take half a body for a whole one.
 
     async def _pass_reply(self, reader: asyncio.StreamReader) -> tuple[web.StreamResponse, bool]:
-        """Also whether the connection is fit for another request."""
+        """Pass the reply on, and also tell whether the connection is fit for another request."""
         try:
             status, fields, stays_open = await _final_head(reader)
             length = headers.reply_length(fields)

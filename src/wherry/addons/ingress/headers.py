@@ -16,7 +16,7 @@ _FIELD = re.compile(rb"([-!#$%&'*+.^`|~\w]+):([^\x00-\x08\n-\x1f\x7f]*)")
 
 
 def listed(fields: Iterable[tuple[str, str]], name: str) -> list[str]:
-    """The words in all fields of that name, in lower case."""
+    """Return the words in all fields of that name, in lower case."""
     return [word.strip().lower() for key, value in fields if key.lower() == name for word in value.split(",")]
 
 
@@ -40,16 +40,20 @@ def forwarded(fields: Fields, host: str, client: str, is_secure: bool) -> list[t
 
 
 def wants_tunnel(fields: Fields) -> bool:
-    """Not for HTTP/2, in which the client could then ask the back end for any path."""
+    """Tell whether an upgrade is to be tunnelled.
+
+    HTTP/2 is not, as the client could then ask the back end for any path.
+    """
     protocols = listed(fields, "upgrade")
     is_http = any(protocol.startswith(("h2", "http", "tls")) for protocol in protocols)
     return "upgrade" in listed(fields, "connection") and any(protocols) and not is_http
 
 
 def parse_reply(head: bytes) -> tuple[int, Fields, bool]:
-    """The status, the fields, and whether the server keeps the connection. Raises ValueError."""
+    """Return the status, the fields, and whether the server keeps the connection. Raises ValueError."""
     first, *lines = head.split(b"\r\n")[:-2]
-    status, matches = _STATUS.fullmatch(first), list(filter(None, map(_FIELD.fullmatch, lines)))
+    status = _STATUS.fullmatch(first)
+    matches = list(filter(None, map(_FIELD.fullmatch, lines)))
     if not status or len(matches) != len(lines):
         raise ValueError("the reply is not HTTP/1")
     fields = [(match[1].decode(), match[2].strip().decode(errors="replace")) for match in matches]
@@ -57,8 +61,9 @@ def parse_reply(head: bytes) -> tuple[int, Fields, bool]:
 
 
 def reply_length(fields: Fields) -> int | None:
-    """None if the body is chunked, or runs to the end of the connection. Raises ValueError."""
-    codings, lengths = listed(fields, "transfer-encoding"), set(listed(fields, "content-length"))
+    """Return the body's length, or None if it is chunked or runs to the end of the connection. Raises ValueError."""
+    codings = listed(fields, "transfer-encoding")
+    lengths = set(listed(fields, "content-length"))
     if codings not in ([], ["chunked"]) or len(lengths) > 1 or not all(map(str.isdecimal, lengths)):
         raise ValueError("the reply does not say clearly where it ends")
     return int(lengths.pop()) if lengths and not codings else None

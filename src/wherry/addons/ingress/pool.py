@@ -22,7 +22,10 @@ async def connect(address: Address, source: str) -> Connection:
 
 
 def _is_quiet(connection: Connection) -> bool:
-    """What has come unasked must not pass for the next client's reply. A stream has no public way to tell."""
+    """Tell whether a connection is open, with nothing to read.
+
+    What has come unasked must not pass for the next client's reply. A stream has no public way to tell.
+    """
     reader, writer = connection
     return not (reader._buffer or reader.at_eof() or writer.is_closing())  # type: ignore[attr-defined]
 

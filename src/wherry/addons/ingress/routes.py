@@ -15,7 +15,7 @@ _Segments = tuple[str, ...]
 
 
 class AmbiguousPath(Exception):
-    """A back end might take it for a path that another rule covers."""
+    """A back end might take the path for one that another rule covers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class _RouteKey(NamedTuple):
 
 
 def _patterns(host: str) -> list[str]:
-    """Under which rules a host may stand, the closest first. A wildcard covers one label."""
+    """Return the hosts of the rules that may match, the closest first. A wildcard covers one label."""
     first, _, rest = host.partition(".")
     return [host, f"*.{rest}", ""] if first and rest else [host, ""]
 
@@ -46,14 +46,15 @@ def _segments(path: str) -> _Segments:
 
 
 def _loose_segments(path: str) -> _Segments:
-    """As the most forgiving of servers would read it."""
+    """Split a path as the most forgiving of servers would."""
     *inner, last = (segment.partition(";")[0] for segment in re.split(r"[/\\]", unquote(path)))
     return *(segment for segment in inner if segment not in ("", ".")), "" if last == "." else last
 
 
 def _places(ingress: Ingress) -> Iterator[tuple[_RouteKey, IngressBackend]]:
     for rule in ingress.spec.rules:
-        for path in rule.http.paths if rule.http else ():
+        paths = rule.http.paths if rule.http else ()
+        for path in paths:
             if path.path_type == "Exact":
                 yield _RouteKey(rule.host, "Exact", _segments(path.path)), path.backend
             else:
@@ -77,7 +78,7 @@ def secrets(ingress: Ingress) -> list[Key]:
 
 class RoutingTable:
     def __init__(self, ingresses: Iterable[Ingress] = ()) -> None:
-        """Of two that want the same, the earlier gets it."""
+        """Merge the Ingresses. Of two that want the same, the earlier gets it."""
         self.clashes: dict[Key, list[str]] = defaultdict(list)
         self._routes: dict[_RouteKey, IngressRoute] = {}
         self._secrets: dict[str, tuple[Key, Key]] = {}  # By host: the Secret, and the Ingress that named it.
@@ -97,7 +98,9 @@ class RoutingTable:
     def _add_secrets(self, ingress: Ingress) -> None:
         for tls in ingress.spec.tls:
             secret = ingress.metadata.namespace, tls.secret_name
-            for host in (tls.hosts or _hosts(ingress)) if tls.secret_name else ():
+            if not tls.secret_name:
+                continue
+            for host in tls.hosts or _hosts(ingress):
                 chosen, holder = self._secrets.setdefault(host, (secret, ingress.key))
                 if chosen != secret and holder != ingress.key:
                     self._clash(ingress, f"the certificate of {host or 'every host'}", holder)
@@ -109,8 +112,9 @@ class RoutingTable:
         return [self._secrets[pattern][0] for pattern in _patterns(host) if pattern in self._secrets]
 
     def route(self, host: str, path: str) -> IngressRoute | None:
-        """The path is as it was sent, and is passed on so. Raises `AmbiguousPath`."""
-        strict, loose = _segments(path), _loose_segments(path)
+        """Find a request's route. The path is as it was sent, and is passed on so. Raises `AmbiguousPath`."""
+        strict = _segments(path)
+        loose = _loose_segments(path)
         route = self._match(host, strict)
         if ".." in loose or (loose != strict and self._match(host, loose) is not route):
             raise AmbiguousPath

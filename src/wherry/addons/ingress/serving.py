@@ -1,4 +1,4 @@
-"""Keeps a gateway running for as long as there are Ingresses to serve."""
+"""Keeps the ingress proxy running for as long as there are Ingresses to serve."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
@@ -20,27 +20,32 @@ if TYPE_CHECKING:
 
 
 class Serving:
-    """For one caller at a time. `queue` is given each Ingress that has something new to report."""
+    """Runs the proxy, for one caller at a time. `queue` is given each Ingress that has something new to report."""
 
     def __init__(
         self, context: Context, events: Events, listeners: Listeners, queue: Callable[[Key], object], source: "Source"
     ) -> None:
         self._source = source
-        self.retry_at: datetime | None = None  # Set while the doors will not open.
-        self._context, self._events, self._listeners, self._queue = context, events, listeners, queue
+        self.retry_at: datetime | None = None  # Set while the frontends will not open.
+        self._context = context
+        self._events = events
+        self._listeners = listeners
+        self._queue = queue
         self._naming = context.informers[Ingress].index(routes.secrets)
-        self._endpoints, self._certificates = Endpoints(context.informers), Certificates(context, self._secret_changed)
+        self._endpoints = Endpoints(context.informers)
+        self._certificates = Certificates(context, self._secret_changed)
         self._served: dict[Key, Ingress] = {}
         self._table = routes.RoutingTable()
         self._proxy: IngressProxy | None = None
-        self._failures, self._failure = 0, ""
+        self._failures = 0
+        self._failure = ""
 
     def _secret_changed(self, key: Key) -> None:
         for ingress in self._naming[key]:
             self._queue(ingress.key)
 
     async def update(self, ingresses: Sequence[Ingress]) -> None:
-        """These are all that there are to serve."""
+        """Serve these Ingresses and no others."""
 
         def oldest_first(ingress: Ingress) -> tuple[object, ...]:
             # Times are in whole seconds. Within one, the order of arrival holds for as long as we run.
@@ -49,7 +54,8 @@ class Serving:
         ranks = {key: rank for rank, key in enumerate(self._served)}
         self._served = {ingress.key: ingress for ingress in sorted(ingresses, key=oldest_first)}
         await self._certificates.follow(dict.fromkeys(key for each in ingresses for key in routes.secrets(each)))
-        before, self._table = self._table, routes.RoutingTable(self._served.values())
+        before = self._table
+        self._table = routes.RoutingTable(self._served.values())
         if self._proxy:
             self._proxy.table = self._table
         for key in self._served:
@@ -58,7 +64,8 @@ class Serving:
 
     async def sync_listeners(self) -> None:
         if not self._served:
-            self.retry_at, self._failures = None, 0
+            self.retry_at = None
+            self._failures = 0
             if self._proxy:
                 await self.close()
                 await self._listeners.close()
@@ -71,11 +78,13 @@ class Serving:
         try:
             sockets = await self._listeners.open()
         except OSError as error:
-            self._failures, self._failure = self._failures + 1, error.strerror or str(error)
+            self._failures = self._failures + 1
+            self._failure = error.strerror or str(error)
             pause = back_off(self._failures + 1, first=1, longest=60)
             self.retry_at = self._context.clock.now() + timedelta(seconds=pause)
             return
-        self.retry_at, self._failures = None, 0
+        self.retry_at = None
+        self._failures = 0
         self._proxy = IngressProxy(self._table, self._endpoints, self._certificates, self._source)
         await self._proxy.listen(*sockets)
 
@@ -85,8 +94,9 @@ class Serving:
             self._proxy = None
 
     async def report(self, ingress: Ingress) -> bool:
-        """Put what is amiss into events. False if the Ingress is not served at all."""
-        warn, marks = self._events.warn, ingress.metadata.annotations
+        """Put what is wrong into events, and tell whether the Ingress is served at all."""
+        warn = self._events.warn
+        marks = ingress.metadata.annotations
         if guards := annotations.guarding(marks):
             warn(
                 ingress,

@@ -50,7 +50,7 @@ async def start_node(process: Process) -> None:
     try:
         await _start(process)
     except (RuntimeFailure, OSError) as error:
-        raise SetupError(str(error).replace("--runtime-endpoint", "--container-runtime-endpoint")) from None
+        raise SetupError(str(error)) from None
 
 
 async def _start(process: Process) -> None:
@@ -60,7 +60,9 @@ async def _start(process: Process) -> None:
     context = connecting.context_of(client, process.tasks)
     endpoint = flags.text("container-runtime-endpoint", "unix:///run/containerd/containerd.sock")
     runtime = await process.stack.enter_async_context(
-        open_runtime(context, settings, _directory(flags), endpoint, _LeftToCni())
+        open_runtime(
+            context, settings, _directory(flags), endpoint, _LeftToCni(), endpoint_flag="--container-runtime-endpoint"
+        )
     )
     if port := flags.number("healthz-port", 10248):
         health = ports.bind(process, flags.text("healthz-bind-address", "127.0.0.1"), port)

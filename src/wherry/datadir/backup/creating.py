@@ -20,6 +20,7 @@ from wherry.datadir.backup.archive import Label, Writer
 from wherry.datadir.backup.progress import Progress, Silent
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.servers import fingerprint
+from wherry.kubelet.images import ctr
 from wherry.kubelet.layout import Layout
 
 
@@ -101,7 +102,7 @@ def _add_images(writer: Writer, directory: DataDirectory) -> int:
         with _containerd_of(node, directory) as socket:
             if names := images.imported(socket):
                 with writer.part(f"{archive.IMAGES}0") as stream:
-                    images.export(socket, names, stream)
+                    ctr.export(socket, names, stream)
                 parts, count = 1, len(names)
     for number, waiting in enumerate(node.waiting_images(), parts):  # Those of a restore that has yet to start.
         with waiting.open("rb") as source, writer.part(f"{archive.IMAGES}{number}") as stream:

@@ -1,39 +1,33 @@
-"""Exports the images that were imported into a node's containerd, which no registry could give back."""
+"""Finds the images that were imported into a node's containerd, which no registry could give back."""
 
 import asyncio
 import json
-import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
-from wherry.api.codecs.protobuf import scan
+from wherry.api.codecs.protobuf_fields import Fields
 from wherry.clock import RealClock
 from wherry.host import processes
+from wherry.kubelet.images import ctr
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
 from wherry.tasks import Tasks
-from wherry.wire.grpc import Connection, GrpcError, short_path
+from wherry.wire.grpc import Connection, GrpcError
 
-_NAMESPACE = "k8s.io"
 _LIST = "/containerd.services.images.v1.Images/List"
 _START_TRIES, _PAUSE_SECONDS = 600, 0.05
-
-
-def _fields(message: bytes) -> dict[int, bytes]:
-    return {number: value for number, value in scan(message) if isinstance(value, bytes)}
 
 
 async def _digests(socket: Path) -> dict[str, str]:
     """Return the digest of each image, by each of its names. It waits for a containerd that is starting."""
     for _ in range(_START_TRIES):
-        with suppress(GrpcError), Connection(socket, metadata={"containerd-namespace": _NAMESPACE}) as connection:
+        with suppress(GrpcError), Connection(socket, metadata={"containerd-namespace": ctr.NAMESPACE}) as connection:
             reply = await connection.send(_LIST, b"", 10)
-            images = [_fields(image) for _, image in scan(reply) if isinstance(image, bytes)]
-            return {image[1].decode(): _fields(image[3])[2].decode() for image in images}
+            images = Fields(reply).messages(1)
+            return {image.text(1): image.message(3).text(2) for image in images}
         await Tasks(RealClock()).sleep(_PAUSE_SECONDS)
     raise OSError("containerd does not answer, so its images cannot be saved")
 
@@ -43,18 +37,6 @@ def imported(socket: Path) -> list[str]:
     digests = asyncio.run(_digests(socket))
     tags = [name for name in digests if "sha256:" not in name and name != SANDBOX_IMAGE]
     return sorted(tag for tag in tags if f"{tag.rpartition(':')[0]}@{digests[tag]}" not in digests)
-
-
-def export(socket: Path, names: Sequence[str], stream: IO[bytes]) -> None:
-    """Write the images as one OCI tar. Raises OSError."""
-    with short_path(socket) as address, tempfile.TemporaryFile() as errors:
-        command = [_program("ctr"), "--address", address, "--namespace", _NAMESPACE, "images", "export", "--", "-"]
-        with subprocess.Popen([*command, *names], stdout=subprocess.PIPE, stderr=errors) as ctr:
-            assert ctr.stdout
-            shutil.copyfileobj(ctr.stdout, stream)
-        if ctr.returncode:
-            errors.seek(0)
-            raise OSError(f"containerd cannot export its images: {errors.read().decode(errors='replace').strip()}")
 
 
 def has_store(node: Layout) -> bool:

@@ -12,7 +12,10 @@ _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
-    """`$(NAME)` stays as it is if there is no such variable, and `$$` is a dollar sign."""
+    """Replace references to variables.
+
+    `$(NAME)` stays as it is if there is no such variable, and `$$` is a dollar sign.
+    """
     return _REFERENCE.sub(lambda match: "$" if match[1] is None else variables.get(match[1], match[0]), text)
 
 
@@ -59,16 +62,19 @@ async def _value(
 
 
 def service_variables(service: Service) -> Iterator[tuple[str, str]]:
-    """Kubernetes' own, and those that Docker's links had."""
-    ip, ports = service.spec.cluster_ip, service.spec.ports
+    """Yield a Service's variables: Kubernetes' own, and those that Docker's links had."""
+    ip = service.spec.cluster_ip
+    ports = service.spec.ports
     if ip in ("", "None") or not ports:
         return
-    name, host = _variable(service.metadata.name), f"[{ip}]" if ":" in ip else ip
+    name = _variable(service.metadata.name)
+    host = f"[{ip}]" if ":" in ip else ip
     yield f"{name}_SERVICE_HOST", ip
     yield f"{name}_SERVICE_PORT", str(ports[0].port)
     for port in ports:
         protocol = port.protocol or "TCP"
-        url, link = f"{protocol.lower()}://{host}:{port.port}", f"{name}_PORT_{port.port}_{protocol}"
+        url = f"{protocol.lower()}://{host}:{port.port}"
+        link = f"{name}_PORT_{port.port}_{protocol}"
         if port.name:
             yield f"{name}_SERVICE_PORT_{_variable(port.name)}", str(port.port)
         if port is ports[0]:

@@ -28,7 +28,7 @@ class File(NamedTuple):
 
 
 def as_projected(volume: Volume) -> ProjectedVolumeSource | None:
-    """The other three kinds are projected volumes with one source."""
+    """Express a ConfigMap, Secret or downward API volume as a projected volume with one source."""
     if config := volume.config_map:
         source = ConfigMapProjection(name=config.name, items=config.items, optional=config.optional)
         return ProjectedVolumeSource(sources=(VolumeProjection(config_map=source),), default_mode=config.default_mode)
@@ -55,7 +55,8 @@ async def project(
                 text += resource_value(pod, item.resource_field_ref, allocatable) if item.resource_field_ref else ""
                 files[item.path] = File(text.encode(), default if item.mode is None else item.mode)
         elif token := source.service_account_token:
-            owner, context = _only_user(pod), pod.spec.security_context
+            owner = _only_user(pod)
+            context = pod.spec.security_context
             is_private = owner is not None or (context and context.fs_group is not None)
             files[token.path] = File((await tokens(pod, token)).encode(), 0o600 if is_private else default, owner)
         elif source.cluster_trust_bundle or source.pod_certificate:
@@ -82,7 +83,7 @@ async def keyed_files(source: VolumeProjection, sources: Sources, default_mode: 
 
 
 def _only_user(pod: Pod) -> int | None:
-    """The user that all of the pod's containers run as, if there is one."""
+    """Return the user that all of the pod's containers run as, if there is one."""
     shared = pod.spec.security_context.run_as_user if pod.spec.security_context else None
     own = (
         container.security_context.run_as_user if container.security_context else None

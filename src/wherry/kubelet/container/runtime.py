@@ -1,4 +1,4 @@
-"""What the agent asks of a runtime, real or simulated."""
+"""What the kubelet asks of a runtime, real or simulated. Upstream's counterpart is `container.Runtime`."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -9,12 +9,13 @@ from typing import Protocol
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import ContainerImage, NodeCondition, NodeSystemInfo, Pod
 from wherry.api.values import Json
+from wherry.api.version import KUBERNETES
 from wherry.client.events import Events
 from wherry.frozen import Frozen, field
 from wherry.kubelet.container.sources import Sources
 from wherry.kubelet.container.state import AnyContainer, ContainerInstance, Observed, PodFailure
 
-KUBELET_VERSION = "v1.34.3+wherry"
+KUBELET_VERSION = f"v{KUBERNETES}+wherry"
 progress = logging.getLogger("wherry.progress")  # Commands show its lines on the terminal.
 
 
@@ -52,7 +53,7 @@ class LogEntry(Frozen):
 
 
 class StreamOptions(Frozen, kw_only=True):
-    """An exec if it has a command, and otherwise an attach."""
+    """The options of an exec if there is a command, and otherwise of an attach."""
 
     command: tuple[str, ...] = ()
     stdin: bool = False
@@ -62,7 +63,7 @@ class StreamOptions(Frozen, kw_only=True):
 
 
 class RuntimeHelper(Protocol):
-    """What a runtime may ask of its agent."""
+    """What a runtime may ask of its kubelet."""
 
     events: Events
 
@@ -80,13 +81,16 @@ class PodNetwork(Protocol):
         """Return once a pod's containers may use these addresses. Raises OSError."""
 
     def adopt(self, pod: Pod, ips: Sequence[str]) -> None:
-        """Of a pod that an earlier agent started. Its policies hold until `release`, even if the API forgets it."""
+        """Take over a pod that an earlier kubelet started.
+
+        Its policies hold until `release`, even if the API forgets it.
+        """
 
     def release(self, uid: str) -> None: ...
 
 
 class RuntimePod(ABC):
-    """One pod's share of a runtime. Every call is safe to repeat, and may raise `Setback` or `RuntimeFailure`."""
+    """One pod's share of a runtime. Every call is safe to repeat, and may raise `SyncError` or `RuntimeFailure`."""
 
     @abstractmethod
     async def observe(self) -> Observed: ...
@@ -112,7 +116,7 @@ class RuntimePod(ABC):
 
     @abstractmethod
     async def discard(self, instance: ContainerInstance) -> None:
-        """Remove a run that is over, with its log."""
+        """Remove a container instance that has exited, with its log."""
 
     @abstractmethod
     async def stop_sandbox(self) -> None: ...
@@ -123,14 +127,14 @@ class RuntimePod(ABC):
 
     @abstractmethod
     async def remove(self) -> None:
-        """Leave nothing."""
+        """Remove all that is left of the pod."""
 
     @abstractmethod
     def logs(self, instance: ContainerInstance, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]: ...
 
     @abstractmethod
     async def execute(self, instance: ContainerInstance, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
-        """Exit code and output. A timeout of 0 is none."""
+        """Run a command, and return its exit code and output. A timeout of 0 is none."""
 
     @abstractmethod
     async def stream_url(self, instance: ContainerInstance, stream: StreamOptions) -> str: ...
@@ -144,7 +148,7 @@ class Runtime(ABC):
 
     @abstractmethod
     async def attach(self, kubelet: RuntimeHelper) -> Sequence[Pod]:
-        """Begin to serve the agent. Returns the pods that an earlier one left, with what it takes to stop them."""
+        """Begin to serve the kubelet. Returns the pods that an earlier one left, with what it takes to stop them."""
 
     @abstractmethod
     def machine(self) -> MachineInfo: ...
@@ -153,13 +157,13 @@ class Runtime(ABC):
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod: ...
 
     def refusal(self, pod: Pod) -> PodFailure | None:
-        """Why the pod must not start here. What is merely ignored gets a warning event."""
+        """Return why the pod must not start here, if it must not. What is merely ignored gets a warning event."""
         return None
 
     async def stop_pods(self, report: Callable[[str], object]) -> None:
-        """Stop every container gracefully, while the agent is paused. `report` gets lines of progress."""
+        """Stop every container gracefully, while the kubelet is paused. `report` gets lines of progress."""
         raise RuntimeFailure("this node is simulated: nothing runs on it, so there is nothing to stop")
 
     async def summary(self) -> Json:
-        """The use of resources, in the form of the kubelet's `/stats/summary`."""
+        """Return the use of resources, in the form of the kubelet's `/stats/summary`."""
         raise RuntimeFailure("this node is simulated: nothing runs on it, so there is nothing to measure")

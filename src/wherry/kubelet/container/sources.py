@@ -32,7 +32,9 @@ class Sources:
     """One pod's view of the objects that it refers to."""
 
     def __init__(self, pod_source: PodSource, namespace: str, wake: Wake) -> None:
-        self._pod_source, self._namespace, self._wake = pod_source, namespace, wake
+        self._pod_source = pod_source
+        self._namespace = namespace
+        self._wake = wake
 
     async def find(self, of: type[T], name: str, namespace: str = "") -> T | None:
         return await self._pod_source.read(
@@ -70,7 +72,10 @@ def field_value(pod: Pod, selector: ObjectFieldSelector) -> str:
 def resource_value(
     pod: Pod, selector: ResourceFieldSelector, allocatable: Mapping[str, Quantity], own_container: str = ""
 ) -> str:
-    """A container without a limit may use all that the pod may, or else all that the node has."""
+    """Return a request or a limit for the downward API.
+
+    A container without a limit may use all that the pod may, or else all that the node has.
+    """
     name = selector.container_name or own_container
     container = next((container for container in containers_of(pod) if container.name == name), None)
     if container is None:
@@ -81,4 +86,6 @@ def resource_value(
     else:
         of_pod = pod.spec.resources.limits.get(resource) if pod.spec.resources else None
         amount = container.resources.limits.get(resource) or of_pod or allocatable.get(resource)
-    return str(-(-(amount or Quantity()).nanos // (selector.divisor or Quantity.of(1)).nanos))
+    nanos = (amount or Quantity()).nanos
+    divisor = (selector.divisor or Quantity.of(1)).nanos
+    return str(-(-nanos // divisor))  # Rounded up.

@@ -17,12 +17,13 @@ from wherry.frozen import Frozen, field, replace
 
 AnyContainer: TypeAlias = Container | EphemeralContainer
 
-_FIRST_DELAY, _LONGEST_DELAY = 10, 300
-_STEADY = timedelta(minutes=10)  # A run this long is no part of a crash loop.
+_FIRST_DELAY = 10
+_LONGEST_DELAY = 300
+_STEADY = timedelta(minutes=10)  # An instance that runs this long is no part of a crash loop.
 
 
 class ContainerInstance(Frozen, kw_only=True):
-    """One run of one container, from its creation to its exit."""
+    """One instance of a container, from its creation to its exit. Each restart makes another."""
 
     id: str  # As in a pod's status: `containerd://...`.
     name: str
@@ -30,7 +31,7 @@ class ContainerInstance(Frozen, kw_only=True):
     sandbox: str
     image: str  # As the pod named it.
     image_id: str = ""
-    streak: int = 0  # How many short runs came straight before this one.
+    streak: int = 0  # How many short-lived instances came straight before this one.
     resources: ResourceRequirements = ResourceRequirements()
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -64,11 +65,11 @@ class Observed(Frozen):
 
 
 class Health(Frozen):
-    """What a run's probes and hooks have found."""
+    """What a container instance's probes and hooks have found."""
 
     started: bool = False
     ready: bool = False
-    failure: str = ""  # Why the run must be stopped.
+    failure: str = ""  # Why the instance must be stopped.
     grace_seconds: int | None = None
 
 
@@ -85,7 +86,9 @@ class SyncError(Exception):
 
     def __init__(self, reason: str, message: str, waiting: str = "", *, awaits_change: bool = False) -> None:
         super().__init__(message)
-        self.reason, self.message, self.waiting = reason, message, waiting
+        self.reason = reason
+        self.message = message
+        self.waiting = waiting
         self.awaits_change = awaits_change  # Only a change to an object that the pod refers to can help.
 
 
@@ -103,7 +106,7 @@ class PodState(Frozen, kw_only=True):
     observed: Observed
     now: datetime
     started_at: datetime
-    health: Mapping[str, Health] = field(default_factory=dict)  # By run.
+    health: Mapping[str, Health] = field(default_factory=dict)  # By instance.
     backoffs: Mapping[object, Backoff] = field(default_factory=dict)  # By step.
     starting: str = ""  # The container whose start, hook included, is under way.
     failure: PodFailure | None = None
@@ -117,8 +120,9 @@ class PodState(Frozen, kw_only=True):
         return instances[0] if instances else None
 
     def current(self, container: AnyContainer) -> ContainerInstance | None:
-        """The latest run, if it belongs to the present sandbox."""
-        instance, sandbox = self.latest(container), self.observed.sandbox
+        """Return the latest instance, if it belongs to the present sandbox."""
+        instance = self.latest(container)
+        sandbox = self.observed.sandbox
         return instance if instance and sandbox and instance.sandbox == sandbox.id else None
 
     def running(self) -> list[ContainerInstance]:
@@ -142,7 +146,7 @@ class PodState(Frozen, kw_only=True):
         return container.restart_policy == "Always" and self.is_init(container)
 
     def uninitialised(self) -> tuple[Container, ...]:
-        """The init containers that the others still wait for."""
+        """Return the init containers that the others still wait for."""
         spec = self.pod.spec
         if not spec.init_containers or any(self.current(container) for container in spec.containers):
             return ()
@@ -150,11 +154,11 @@ class PodState(Frozen, kw_only=True):
             if instance := self.current(container):
                 succeeded = instance.finished_at is not None and instance.exit_code == 0
                 done = self.has_started(container) if self.is_sidecar(container) else succeeded
-                return spec.init_containers[index + done :]
+                return spec.init_containers[index + 1 :] if done else spec.init_containers[index:]
         return spec.init_containers
 
     def restarts(self, container: AnyContainer, instance: ContainerInstance) -> bool:
-        """Whether another run is to follow this one, unless the pod ends first."""
+        """Tell whether another instance is to follow this one, unless the pod ends first."""
         policy = self.pod.spec.restart_policy
         if isinstance(container, EphemeralContainer):
             return False
@@ -165,14 +169,14 @@ class PodState(Frozen, kw_only=True):
         return policy == "Always" and not self.is_init(container)
 
     def restart_time(self, container: AnyContainer, instance: ContainerInstance) -> datetime | None:
-        """When the back-off after a finished run ends, if it has not yet."""
+        """Return when the back-off after an instance's exit ends, if it has not yet."""
         if not instance.finished_at or not instance.recent_crashes or instance.image != container.image:
             return None
         due = instance.finished_at + timedelta(seconds=restart_delay(instance.recent_crashes))
         return due if due > self.now else None
 
     def outcome(self) -> str | None:
-        """`Succeeded` or `Failed`, once the pod's containers have settled which."""
+        """Return `Succeeded` or `Failed`, once the pod's containers have settled which."""
         if has_finished(self.pod):
             return self.pod.status.phase
         if self.failure:
@@ -213,7 +217,7 @@ def statuses_of(status: PodStatus) -> tuple[ContainerStatus, ...]:
 
 
 def field_path(pod: Pod, name: str) -> str:
-    """How an event names a container."""
+    """Return the path by which an event names a container."""
     if any(container.name == name for container in pod.spec.init_containers):
         return f"spec.initContainers{{{name}}}"
     if any(container.name == name for container in pod.spec.ephemeral_containers):
@@ -222,12 +226,14 @@ def field_path(pod: Pod, name: str) -> str:
 
 
 def reported_instances(pod: Pod, sandbox: str = "") -> dict[str, tuple[ContainerInstance, ...]]:
-    """The runs that the pod's status tells of."""
+    """Return the container instances that the pod's status tells of."""
     specs = {container.name: container for container in containers_of(pod)}
     found = {}
     for status in statuses_of(pod.status):
+        if status.name not in specs:
+            continue
         instances: list[ContainerInstance] = []
-        for state in (status.state, status.last_state) if status.name in specs else ():
+        for state in (status.state, status.last_state):
             instance = ContainerInstance(
                 id=status.container_id,
                 name=status.name,
@@ -250,8 +256,8 @@ def reported_instances(pod: Pod, sandbox: str = "") -> dict[str, tuple[Container
 
 
 def lost(instance: ContainerInstance, now: datetime) -> ContainerInstance:
-    """What to make of a run that the runtime no longer knows."""
+    """Mark as exited an instance that the runtime no longer knows."""
     if instance.finished_at:
         return instance
-    message = "The container vanished while the node's agent was not watching"
+    message = "The container vanished while the node's kubelet was not watching"
     return replace(instance, finished_at=now, exit_code=137, reason="ContainerStatusUnknown", message=message)

@@ -43,15 +43,14 @@ class Cri:
         self._connection.close()
 
     async def call(self, request: Struct, reply: type[R], timeout: float | None = _TIMEOUT_SECONDS) -> R:
-        """The request's class names the method."""
+        """Call the runtime. The request's class names the method."""
         method = type(request).__name__.removesuffix("Request")
         service = "ImageService" if "Image" in method else "RuntimeService"
         try:
             data = await self._connection.send(f"/runtime.v1.{service}/{method}", protobuf.encode(request), timeout)
         except GrpcError as error:
-            raise {"UNAVAILABLE": RuntimeUnavailable, "NOT_FOUND": NotFound}.get(error.code, RuntimeFailure)(
-                error
-            ) from None
+            failures = {"UNAVAILABLE": RuntimeUnavailable, "NOT_FOUND": NotFound}
+            raise failures.get(error.code, RuntimeFailure)(error) from None
         return protobuf.decode(data, reply)
 
     async def sandboxes(self, labels: Mapping[str, str]) -> Sequence[m.PodSandbox]:
@@ -84,6 +83,6 @@ class Cri:
             await self.call(m.StopPodSandboxRequest(pod_sandbox_id=sandbox_id), m.StopPodSandboxResponse)
 
     async def remove_sandbox(self, sandbox_id: str) -> None:
-        """With its containers."""
+        """Remove a sandbox with its containers."""
         await self.stop_sandbox(sandbox_id)
         await self.call(m.RemovePodSandboxRequest(pod_sandbox_id=sandbox_id), m.RemovePodSandboxResponse)

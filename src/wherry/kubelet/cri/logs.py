@@ -17,7 +17,7 @@ _BLOCK = 2**18
 
 
 def parse(line: bytes) -> LogEntry | None:
-    """Of a line without its newline."""
+    """Parse a line of a log, given without its newline."""
     match = _LINE.fullmatch(line)
     if not match:
         return None
@@ -27,16 +27,18 @@ def parse(line: bytes) -> LogEntry | None:
             second = datetime.fromisoformat(second + match[3].decode()).astimezone(UTC).isoformat()[:19]
         except (ValueError, OverflowError):
             return None
-    return LogEntry(f"{second}.{(match[2] or b'').decode():0<9}Z", match[5] + b"\n" * (match[4] == b"F"))
+    fraction = (match[2] or b"").decode()
+    ending = b"\n" if match[4] == b"F" else b""
+    return LogEntry(f"{second}.{fraction:0<9}Z", match[5] + ending)
 
 
 def rotated(live: Path) -> list[Path]:
-    """The oldest first. `3.log` becomes `3.log.1`, the next time `3.log.2`, and so on."""
+    """List a log's rotated files, the oldest first. `3.log` becomes `3.log.1`, the next time `3.log.2`, and so on."""
     return sorted(live.parent.glob(f"{live.name}.[0-9]*"), key=lambda file: int(file.suffix[1:]))
 
 
 def rotate(live: Path, largest: int, most_files: int) -> bool:
-    """True if the runtime must open the file anew."""
+    """Rotate the log if it is too large, and tell whether the runtime must open the file anew."""
     try:
         if live.stat().st_size < largest:
             return False
@@ -92,7 +94,7 @@ class _LogReader:
             file.seek(0)
 
     def read(self) -> list[LogEntry] | None:
-        """None at the end of what has been written."""
+        """Read the next entries, or return None at the end of what has been written."""
         if len(self._files) < 2:
             self._open_newer()
         while self._files:
@@ -118,7 +120,7 @@ def last_lines(live: Path, count: int) -> Iterator[bytes]:
 async def read_log(
     live: Path, query: LogQuery, is_running: Callable[[], bool], changed: asyncio.Event
 ) -> AsyncGenerator[Sequence[LogEntry], None]:
-    """The caller sets `changed` when the container exits."""
+    """Yield a log's entries in batches. The caller sets `changed` when the container exits."""
     since = f"{query.since.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}" if query.since else ""
     reader = _LogReader(live)
     with ExitStack() as stack:

@@ -21,7 +21,7 @@ _INTERPRETER = 3  # The type of an ELF segment.
 
 
 def static_program(name: str) -> Path | None:
-    """The program, if it is installed and needs no library."""
+    """Find a program, if it is installed and needs no library."""
     found = find_program(name)
     if not found:
         return None
@@ -34,14 +34,21 @@ def static_program(name: str) -> Path | None:
     def number(at: int, size: int) -> int:
         return int.from_bytes(head[at : at + size], sys.byteorder)
 
-    first, size, count = (number(32, 8), number(54, 2), number(56, 2)) if wide else (number(28, 4), 32, number(44, 2))
+    first = number(32, 8) if wide else number(28, 4)
+    size = number(54, 2) if wide else 32
+    count = number(56, 2) if wide else number(44, 2)
     return None if any(number(first + size * index, 4) == _INTERPRETER for index in range(count)) else Path(found)
 
 
 def _add(archive: tarfile.TarFile, name: str, content: bytes = b"", mode: int = 0o644, link: str = "") -> None:
     entry = tarfile.TarInfo(name)
-    entry.size, entry.mode, entry.linkname = len(content), mode, link
-    entry.type = tarfile.DIRTYPE if name.endswith("/") else tarfile.SYMTYPE if link else tarfile.REGTYPE
+    entry.size = len(content)
+    entry.mode = mode
+    entry.linkname = link
+    if name.endswith("/"):
+        entry.type = tarfile.DIRTYPE
+    elif link:
+        entry.type = tarfile.SYMTYPE
     archive.addfile(entry, io.BytesIO(content))
 
 
@@ -53,7 +60,7 @@ def _layer(files: Mapping[str, bytes], mode: int = 0o644) -> bytes:
 
 
 def folder_layer(folder: Path) -> bytes:
-    """The folder is the root. Owners and times are left out, so the same files give the same layer."""
+    """Make a layer whose root is the folder. Owners and times are left out, so the same files give the same layer."""
 
     def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.uid = entry.gid = entry.mtime = 0
@@ -81,7 +88,7 @@ def busybox_layer(busybox: Path) -> bytes:
 
 
 def image_archive(tag: str, layers: Sequence[bytes], command: Sequence[str] = (), user: str = "") -> bytes:
-    """In the form that `docker save` writes."""
+    """Make an image in the form that `docker save` writes."""
     digests = [hashlib.sha256(layer).hexdigest() for layer in layers]
     config = {
         "os": "linux",
@@ -96,6 +103,9 @@ def image_archive(tag: str, layers: Sequence[bytes], command: Sequence[str] = ()
 
 
 def sandbox_archive(tag: str, tini: Path, busybox: Path) -> bytes:
-    """A sandbox only sleeps, under a first process that reaps the orphans of a pod with one PID namespace."""
+    """Make the sandbox image.
+
+    A sandbox only sleeps, under a first process that reaps the orphans of a pod with one PID namespace.
+    """
     programs = _layer({"pause": tini.read_bytes(), "sleep": busybox.read_bytes()}, 0o755)
     return image_archive(tag, [programs], ["/pause", "--", "/sleep", "2147483647"], "65535:65535")

@@ -1,4 +1,4 @@
-"""Finds the credentials with which an image may be pulled."""
+"""Finds the credentials with which an image may be pulled, as upstream's credential providers do."""
 
 import base64
 import json
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def _matching(entries: Mapping[str, Json], repository: str) -> Iterator[m.AuthConfig]:
-    """Of a Docker configuration's `auths`, the most specific first."""
+    """Yield the entries of a Docker configuration's `auths` that match, the most specific first."""
     for pattern in sorted(entries, key=len, reverse=True):
         if covers(pattern, repository):
             entry = entries[pattern]
@@ -34,7 +34,7 @@ def _matching(entries: Mapping[str, Json], repository: str) -> Iterator[m.AuthCo
 
 
 def secret_credentials(secret: Secret, repository: str) -> list[m.AuthConfig]:
-    """Raises ValueError."""
+    """Return a pull Secret's credentials for a repository. Raises ValueError."""
     try:
         if ".dockerconfigjson" in secret.data:
             return list(_matching(json.loads(secret.data[".dockerconfigjson"]).get("auths", {}), repository))
@@ -70,10 +70,11 @@ def _providers(settings: NodeSettings) -> Iterator[_CredentialProvider]:
 
 
 class ImageKeyring:
-    """Those that any pod of the node may use: from its settings, and from credential provider plugins."""
+    """The credentials that any pod of the node may use: from its settings, and from credential provider plugins."""
 
     def __init__(self, settings: NodeSettings, clock: Clock) -> None:
-        self._registries, self._clock = settings.registries, clock
+        self._registries = settings.registries
+        self._clock = clock
         self._providers = list(_providers(settings))
         self._cache: dict[tuple[int, str], tuple[datetime, Json]] = {}
 
@@ -89,7 +90,8 @@ class ImageKeyring:
                     log.warning("the credential provider %s failed: %s", provider.command[0], error)
 
     async def _ask(self, index: int, repository: str) -> Json:
-        provider, now = self._providers[index], self._clock.now()
+        provider = self._providers[index]
+        now = self._clock.now()
         keys = {"Image": repository, "Registry": repository.partition("/")[0], "Global": ""}
         self._cache = {key: entry for key, entry in self._cache.items() if entry[0] > now}
         for key in keys.values():

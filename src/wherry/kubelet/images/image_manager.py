@@ -1,8 +1,6 @@
-"""Pulls the images that pods need, and removes those that none does when the disk fills."""
+"""Pulls the images that pods need, as upstream's image manager does."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 
 from wherry.api.types.core import ContainerImage, Pod, Secret
 from wherry.clock import Clock
@@ -12,20 +10,26 @@ from wherry.kubelet.container.state import AnyContainer, SyncError, field_path
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import Cri
 from wherry.kubelet.images.credentials import ImageKeyring, secret_credentials
+from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.images.references import repository_of
 
-_SHORTEST_STAY = timedelta(minutes=2)
 _MOST_REPORTED = 50
-_NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 class ImageManager:
-    def __init__(self, cri: Cri, kubelet: RuntimeHelper, credentials: ImageKeyring, clock: Clock) -> None:
-        self._cri, self._kubelet, self._credentials, self._clock = cri, kubelet, credentials, clock
-        self._last_used: dict[str, datetime] = {}
+    def __init__(
+        self, cri: Cri, kubelet: RuntimeHelper, credentials: ImageKeyring, clock: Clock, gc: ImageGarbageCollector
+    ) -> None:
+        self._cri = cri
+        self._kubelet = kubelet
+        self._credentials = credentials
+        self._clock = clock
+        self._gc = gc
 
     async def ensure(self, pod: Pod, container: AnyContainer, sources: Sources) -> None:
-        name, policy, path = container.image, container.image_pull_policy, field_path(pod, container.name)
+        name = container.image
+        policy = container.image_pull_policy
+        path = field_path(pod, container.name)
         repository = repository_of(name)
         if not repository:
             raise SyncError(
@@ -43,10 +47,11 @@ class ImageManager:
             if problem := await self._pull(name, await self._candidates(pod, repository, sources)):
                 hint = ". The node has it: set imagePullPolicy to IfNotPresent to use that copy" if image else ""
                 raise SyncError("Failed", f'Failed to pull image "{name}": {problem}{hint}', "ErrImagePull")
-            seconds, image = (self._clock.now() - began).total_seconds(), await self._cri.image(name)
+            seconds = (self._clock.now() - began).total_seconds()
+            image = await self._cri.image(name)
             self._kubelet.events.note(pod, "Pulled", f'Successfully pulled image "{name}" in {seconds:.3f}s', path)
         if image:
-            self._last_used[image.id] = self._clock.now()
+            self._gc.mark_used(image.id)
 
     async def _candidates(self, pod: Pod, repository: str, sources: Sources) -> list[m.AuthConfig]:
         found = []
@@ -60,7 +65,7 @@ class ImageManager:
         return found + [credentials async for credentials in self._credentials.of(repository)]
 
     async def _pull(self, name: str, candidates: Sequence[m.AuthConfig | None]) -> str | None:
-        """What went wrong, unless one of the credentials works."""
+        """Pull with each credential in turn, and return what went wrong unless one works."""
         problems = []
         for credentials in candidates or [None]:
             try:
@@ -76,21 +81,3 @@ class ImageManager:
     async def listed(self) -> tuple[ContainerImage, ...]:
         largest = sorted(await self._cri.images(), key=lambda image: (-image.size, image.id))[:_MOST_REPORTED]
         return tuple(ContainerImage(names=(*i.repo_digests, *i.repo_tags)[:5], size_bytes=i.size) for i in largest)
-
-    async def collect(self, wanted_bytes: int) -> int:
-        """Remove unused images, the longest unused first, and say how many bytes they had.
-
-        One that was imported stays, as no registry could give it back.
-        """
-        now, freed = self._clock.now(), 0
-        for container in await self._cri.containers({}):
-            self._last_used[container.image_id or container.image_ref] = now
-        spare = [image for image in await self._cri.images() if image.repo_digests and not image.pinned]
-        for image in sorted(spare, key=lambda image: self._last_used.get(image.id, _NEVER)):
-            if freed >= wanted_bytes or now - self._last_used.get(image.id, _NEVER) < _SHORTEST_STAY:
-                break
-            with suppress(RuntimeFailure):
-                await self._cri.call(m.RemoveImageRequest(image=m.ImageSpec(image=image.id)), m.RemoveImageResponse)
-                self._last_used.pop(image.id, None)
-                freed += image.size
-        return freed

@@ -3,7 +3,8 @@
 import re
 from fnmatch import fnmatchcase
 
-_HUB, _HUB_ALIASES = "docker.io", ("index.docker.io", "registry-1.docker.io")
+_HUB = "docker.io"
+_HUB_ALIASES = ("index.docker.io", "registry-1.docker.io")
 _WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _REFERENCE = re.compile(
     rf"(?:(?P<host>localhost|[-a-zA-Z0-9]*\.[-.a-zA-Z0-9]+|[-.a-zA-Z0-9]+:\d+|\[[:0-9a-f]+\](?::\d+)?)/)?"
@@ -13,20 +14,27 @@ _REFERENCE = re.compile(
 
 
 def repository_of(image: str) -> str | None:
-    """As in `docker.io/library/redis`. None if the text is no image's name."""
+    """Return an image's repository, such as `docker.io/library/redis`, or None if the text is no image's name."""
     match = _REFERENCE.fullmatch(image) if len(image) < 512 else None
     if not match:
         return None
     host = _HUB if match["host"] in (None, *_HUB_ALIASES) else match["host"]
-    return f"{host}/{'library/' if host == _HUB and '/' not in match['path'] else ''}{match['path']}"
+    path = match["path"]
+    if host == _HUB and "/" not in path:
+        path = f"library/{path}"
+    return f"{host}/{path}"
 
 
 def covers(pattern: str, repository: str) -> bool:
-    """A `*` stands within one label of the host. The port must be the same, and the path a prefix."""
+    """Tell whether a credential's pattern matches a repository.
+
+    A `*` stands within one label of the host. The port must be the same, and the path a prefix.
+    """
     host, _, path = re.sub(r"/v[12]/?$", "", pattern.rpartition("://")[2]).partition("/")
     actual_host, _, actual_path = repository.partition("/")
     host, _, port = (_HUB if host in _HUB_ALIASES else host).partition(":")
     actual_host, _, actual_port = actual_host.partition(":")
-    labels, actual = host.split("."), actual_host.split(".")
+    labels = host.split(".")
+    actual = actual_host.split(".")
     is_same_host = len(labels) == len(actual) and all(map(fnmatchcase, actual, labels))
     return is_same_host and port == actual_port and actual_path.startswith(path)

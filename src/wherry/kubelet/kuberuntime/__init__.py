@@ -1,1 +1,1 @@
-"""Any runtime that speaks the Container Runtime Interface."""
+"""Runs pods on any runtime that speaks the Container Runtime Interface, as upstream's `kuberuntime` does."""

@@ -3,24 +3,23 @@
 from pathlib import Path
 
 from wherry.api.types.core import Service
-from wherry.client.base import Client
 from wherry.client.informer import Informer
 from wherry.frozen import Frozen
 from wherry.host.cgroups import Cgroups
 from wherry.kubelet.container.runtime import PodNetwork, RuntimeHelper
 from wherry.kubelet.cri.client import Cri
+from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.images.image_manager import ImageManager
 from wherry.kubelet.kuberuntime.security import HostFeatures
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.plugins.csi import CsiDrivers
 from wherry.kubelet.plugins.device_manager import DeviceManager
 from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.volumes.volume_manager import VolumeHost
 from wherry.tasks import Tasks
 
 
 class Dependencies(Frozen, kw_only=True):
     kubelet: RuntimeHelper
-    client: Client
     tasks: Tasks
     settings: NodeSettings
     layout: Layout
@@ -31,7 +30,8 @@ class Dependencies(Frozen, kw_only=True):
     features: HostFeatures
     cgroups: Cgroups
     images: ImageManager
+    image_gc: ImageGarbageCollector
     image_folder: Path
     services: Informer[Service]
-    csi: CsiDrivers
+    volume_host: VolumeHost
     devices: DeviceManager

@@ -7,7 +7,9 @@ from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.settings import NodeSettings
 
-_MOST_SERVERS, _MOST_SEARCHES, _LONGEST_HOST_NAME = 3, 32, 64
+_MOST_SERVERS = 3
+_MOST_SEARCHES = 32
+_LONGEST_HOST_NAME = 64
 _LOCAL_HOSTS = (
     "127.0.0.1\tlocalhost",
     "::1\tlocalhost ip6-localhost ip6-loopback",
@@ -19,7 +21,7 @@ _LOCAL_HOSTS = (
 
 
 def _names(pod: Pod, settings: NodeSettings) -> tuple[str, ...]:
-    """The longest first."""
+    """Return the pod's host names, the longest first."""
     short = pod.spec.hostname or pod.metadata.name[:63].rstrip("-.")
     domain = f"{pod.spec.subdomain}.{pod.metadata.namespace}.svc.{settings.cluster_domain}"
     return (f"{short}.{domain}", short) if pod.spec.subdomain else (short,)
@@ -55,9 +57,11 @@ def resolver(pod: Pod, settings: NodeSettings, of_node: str) -> m.DNSConfig:
     if wants_cluster_dns(pod) and settings.cluster_dns:
         domain = settings.cluster_domain
         searches = [f"{pod.metadata.namespace}.svc.{domain}", f"svc.{domain}", domain, *searches]
-        servers, options = list(settings.cluster_dns), ["ndots:5"]
+        servers = list(settings.cluster_dns)
+        options = ["ndots:5"]
     if extra := pod.spec.dns_config:
-        servers, searches = [*servers, *extra.nameservers], [*searches, *extra.searches]
+        servers = [*servers, *extra.nameservers]
+        searches = [*searches, *extra.searches]
         options += [f"{option.name}:{option.value}" if option.value else option.name for option in extra.options]
     return m.DNSConfig(
         # With no server named, a runtime would copy the node's file.

@@ -1,4 +1,7 @@
-"""Keeps track of one pod's sandboxes and containers, and hears of their exits from the kernel."""
+"""Keeps track of one pod's sandboxes and containers, as upstream's pod lifecycle event generator (PLEG) does.
+
+It does not relist on a timer: it hears of exits from the kernel.
+"""
 
 import asyncio
 import json as plain_json
@@ -18,11 +21,13 @@ from wherry.kubelet.cri.client import CREATED, EXITED, OWNER, POD_UID, READY, RU
 from wherry.kubelet.cri.logs import last_lines
 from wherry.kubelet.kuberuntime.dependencies import Dependencies
 
-# A container's annotations: with them, an agent that starts again knows all that the last one did.
+# A container's annotations: with them, a kubelet that starts again knows all that the last one did.
 IMAGE, STREAK, RESOURCES, MESSAGE_POLICY = (
     f"wherry.dev/{name}" for name in ("image", "streak", "resources", "termination-message-policy")
 )
-_LONGEST_MESSAGE, _LONGEST_LOG_MESSAGE, _MOST_LOG_LINES = 4096, 2048, 80
+_LONGEST_MESSAGE = 4096
+_LONGEST_LOG_MESSAGE = 2048
+_MOST_LOG_LINES = 80
 
 
 def bare_id(instance: ContainerInstance) -> str:
@@ -31,11 +36,14 @@ def bare_id(instance: ContainerInstance) -> str:
 
 class Pleg:
     def __init__(self, node: Dependencies, uid: str, logs: Path) -> None:
-        self._node, self._cri, self._uid, self._logs = node, node.cri, uid, logs
+        self._node = node
+        self._cri = node.cri
+        self._uid = uid
+        self._logs = logs
         self.labels = {OWNER: node.layout.name, POD_UID: uid}
         self.sandboxes: dict[str, Sandbox] = {}
         self.instances: dict[str, ContainerInstance] = {}  # By bare ID.
-        self.listeners: set[asyncio.Event] = set()  # Set when a run changes.
+        self.listeners: set[asyncio.Event] = set()  # Set when an instance changes.
         self._states: dict[str, int] = {}
         self._watches = node.tasks.scope()
         self._one_at_a_time = asyncio.Lock()
@@ -48,7 +56,10 @@ class Pleg:
         return self._logs / name / f"{attempt}.log"
 
     def file_of(self, name: str, attempt: int, what: str) -> Path:
-        """`what` is `message` (on termination), `resources` (after a resize) or `starting`."""
+        """Return the path of one of a container instance's files.
+
+        `what` is `message` (on termination), `resources` (after a resize) or `starting`.
+        """
         return self._node.layout.pods / self._uid / "containers" / name / f"{attempt}.{what}"
 
     def note_resize(self, instance: ContainerInstance, resources: ResourceRequirements) -> None:
@@ -61,7 +72,10 @@ class Pleg:
 
     @contextmanager
     def starting(self, key: str, name: str, attempt: int) -> Iterator[None]:
-        """Leaves a mark if the call is cut off. The runtime then fails the container, through no fault of its own."""
+        """Leave a mark if the start of a container is cut off.
+
+        The runtime then fails it, through no fault of its own.
+        """
         mark = self.file_of(name, attempt, "starting")
         mark.touch()
         try:
@@ -89,7 +103,8 @@ class Pleg:
         listed = {item.id: item for item in await self._cri.sandboxes(self.labels)}
         self.sandboxes = {key: sandbox for key, sandbox in self.sandboxes.items() if key in listed}
         for key, item in listed.items():
-            known, is_ready = self.sandboxes.get(key), item.state == READY
+            known = self.sandboxes.get(key)
+            is_ready = item.state == READY
             if known and (known.is_ready or not is_ready):
                 self.sandboxes[key] = replace(known, is_ready=is_ready)
                 continue
@@ -111,17 +126,16 @@ class Pleg:
             with suppress(NotFound):
                 reply = await self._container_status(item.id)
                 if status := reply.status:
-                    self.instances[item.id], self._states[item.id] = (
-                        self._instance_of(status, item.pod_sandbox_id),
-                        status.state,
-                    )
+                    self.instances[item.id] = self._instance_of(status, item.pod_sandbox_id)
+                    self._states[item.id] = status.state
                     if status.state == RUNNING:
                         self._watch(reply.info, item.id, self._container_lives)
         for listener in self.listeners:
             listener.set()
 
     def _instance_of(self, status: m.ContainerStatus, sandbox: str) -> ContainerInstance:
-        metadata, notes = status.metadata or m.ContainerMetadata(), status.annotations
+        metadata = status.metadata or m.ContainerMetadata()
+        notes = status.annotations
         resized = self.file_of(metadata.name, metadata.attempt, "resources")
         resources = resized.read_bytes() if resized.exists() else notes[RESOURCES].encode()
         instance = ContainerInstance(
@@ -178,12 +192,16 @@ class Pleg:
         self._watches.spawn(self._await_exit(pid, key, lives), "watch for an exit")
 
     async def _await_exit(self, pid: int, key: str, lives: Callable[[str], Awaitable[bool]]) -> None:
-        """The kernel knows a moment before the runtime. Of a process that we cannot see, we keep asking."""
+        """Wake the pod's worker once the runtime knows of an exit.
+
+        The kernel knows a moment before the runtime. Of a process that we cannot see, we keep asking.
+        """
         with self._watches.idle():
             await exit_of(pid)
         attempts = 1
         while True:
-            await self._watches.sleep(back_off(attempts := attempts + 1, first=0.02, longest=1))
+            attempts += 1
+            await self._watches.sleep(back_off(attempts, first=0.02, longest=1))
             try:
                 if not await lives(key):
                     break

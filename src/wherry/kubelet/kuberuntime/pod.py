@@ -40,13 +40,18 @@ _SYSTEMD_RESOLVER = Path("/run/systemd/resolve/resolv.conf")
 
 class CriPod(RuntimePod):
     def __init__(self, node: Dependencies, pod: Pod, sources: Sources, forget: Callable[[], object]) -> None:
-        self._node, self._cri, self._sources, self._forget = node, node.cri, sources, forget
-        self._uid, self._joined = pod.metadata.uid, ""
-        self._folder, self.log_folder = node.layout.pods / self._uid, node.layout.logs_of(pod)
+        self._node = node
+        self._cri = node.cri
+        self._sources = sources
+        self._forget = forget
+        self._uid = pod.metadata.uid
+        self._joined = ""
+        self._folder = node.layout.pods / self._uid
+        self.log_folder = node.layout.logs_of(pod)
         self._limits: Limits | None = None  # Of its cgroup, if they are known.
         self._is_recorded = False
         self.pleg = Pleg(node, self._uid, self.log_folder)
-        self.volumes = VolumeManager(node, self._folder, sources)
+        self.volumes = VolumeManager(node.volume_host, self._folder, sources)
 
     async def observe(self) -> Observed:
         return await self.pleg.observe()
@@ -61,7 +66,8 @@ class CriPod(RuntimePod):
         return await self.volumes.prepare(pod)
 
     async def start_sandbox(self, pod: Pod, attempt: int) -> None:
-        node, handler = self._node, ""
+        node = self._node
+        handler = ""
         if name := pod.spec.runtime_class_name:
             found = await self._sources.find(RuntimeClass, name)
             if not found:
@@ -77,7 +83,7 @@ class CriPod(RuntimePod):
         await self._cri.call(request, m.RunPodSandboxResponse, timeout=240)
 
     async def _join_network(self, pod: Pod, sandbox: Sandbox) -> None:
-        """Nothing runs in a sandbox before its policies are in force."""
+        """Have the network admit the pod. Nothing runs in a sandbox before its policies are in force."""
         if self._joined != sandbox.id and not pod.spec.host_network:
             try:
                 await self._node.network.admit(pod, sandbox.ips)
@@ -97,7 +103,10 @@ class CriPod(RuntimePod):
         self._limits = limits
 
     def _fit_cgroup(self, pod: Pod) -> None:
-        """No container gets past its pod's limits, so these grow before the containers do, and shrink after them."""
+        """Set the limits of the pod's cgroup.
+
+        No container gets past its pod's limits, so these grow before the containers do, and shrink after them.
+        """
         running = {
             instance.name: instance.resources for instance in self.pleg.instances.values() if instance.is_running
         }
@@ -116,7 +125,8 @@ class CriPod(RuntimePod):
         return self.pleg.labels | {POD_NAME: pod.metadata.name, POD_NAMESPACE: pod.metadata.namespace}
 
     def _sandbox_config(self, pod: Pod, attempt: int) -> m.PodSandboxConfig:
-        settings, metadata = self._node.settings, pod.metadata
+        settings = self._node.settings
+        metadata = pod.metadata
         ports = (port for each in (*pod.spec.init_containers, *pod.spec.containers) for port in each.ports)
         return m.PodSandboxConfig(
             metadata=m.PodSandboxMetadata(
@@ -145,7 +155,8 @@ class CriPod(RuntimePod):
         await self._node.images.ensure(pod, container, self._sources)
 
     async def start(self, pod: Pod, container: AnyContainer, attempt: int, streak: int) -> ContainerInstance:
-        node, sandbox = self._node, self.pleg.sandbox
+        node = self._node
+        sandbox = self.pleg.sandbox
         if not sandbox:
             raise RuntimeFailure("the pod has lost its sandbox")
         # An ephemeral container has come after the pod's admission.
@@ -177,11 +188,13 @@ class CriPod(RuntimePod):
     async def _container_config(
         self, pod: Pod, container: AnyContainer, attempt: int, streak: int
     ) -> m.ContainerConfig:
-        node, name = self._node, container.name
+        node = self._node
+        name = container.name
         image = await self._cri.image(container.image)
         if not image:
             raise RuntimeFailure(f'the image "{container.image}" is no longer on the node')
-        target_id, profiles = self._target_id(container), node.layout.kubelet / "seccomp"
+        target_id = self._target_id(container)
+        profiles = node.layout.kubelet / "seccomp"
         context = security.container_security(pod, container, image, node.settings, profiles, target_id)
         variables = await environment(
             pod, container, self._sources, node.kubelet.allocatable, self._linked_services(pod)
@@ -239,7 +252,8 @@ class CriPod(RuntimePod):
             message.chmod(0o666)
             mounts.append(m.Mount(container_path=container.termination_message_path, host_path=str(message)))
         if all(mount.container_path != "/etc/hosts" for mount in mounts):
-            ips, hosts = [each.ip for each in pod.status.pod_ips], self._folder / "etc-hosts"
+            ips = [each.ip for each in pod.status.pod_ips]
+            hosts = self._folder / "etc-hosts"
             text = dns.hosts_file(pod, self._node.settings, ips, _read(Path("/etc/hosts")))
             if _read(hosts) != text:
                 hosts.write_text(text)
@@ -249,10 +263,8 @@ class CriPod(RuntimePod):
 
     async def resize(self, pod: Pod, container: AnyContainer, instance: ContainerInstance) -> None:
         wanted = self._resources(pod, container)
-        limit, usage = (
-            wanted.memory_limit_in_bytes,
-            self._node.cgroups.usage(f"{self._cgroup(pod)}/{bare_id(instance)}"),
-        )
+        limit = wanted.memory_limit_in_bytes
+        usage = self._node.cgroups.usage(f"{self._cgroup(pod)}/{bare_id(instance)}")
         if usage and 0 < limit < usage.working_set:
             raise RuntimeFailure(
                 f"container {instance.name} cannot have a memory limit ({limit}) "
@@ -316,7 +328,11 @@ class CriPod(RuntimePod):
         return await self._cri.execute(bare_id(instance), command, timeout)
 
     async def stream_url(self, instance: ContainerInstance, stream: StreamOptions) -> str:
-        key, stdin, stdout, stderr, tty = bare_id(instance), stream.stdin, stream.stdout, stream.stderr, stream.tty
+        key = bare_id(instance)
+        stdin = stream.stdin
+        stdout = stream.stdout
+        stderr = stream.stderr
+        tty = stream.tty
         if stream.command:
             command = m.ExecRequest(
                 container_id=key, cmd=stream.command, stdin=stdin, stdout=stdout, stderr=stderr, tty=tty
@@ -339,7 +355,7 @@ def _only(pod: Pod, container: AnyContainer) -> Pod:
 
 
 def _with_addresses(pod: Pod, host_ip: str, ips: Sequence[str]) -> Pod:
-    """The API may not have heard of them yet."""
+    """Return the pod with these addresses in its status. The API may not have heard of them yet."""
     status = pod.status.replace(
         host_ip=host_ip,
         host_ips=(HostIP(ip=host_ip),),
@@ -357,4 +373,6 @@ def _read(file: Path) -> str:
 
 def _node_resolver(path: str) -> str:
     text = _read(Path(path)) if path else ""
-    return _read(_SYSTEMD_RESOLVER) or text if "127.0.0.53" in text else text  # A pod cannot reach the node's loopback.
+    if "127.0.0.53" in text:  # A pod cannot reach the node's loopback.
+        return _read(_SYSTEMD_RESOLVER) or text
+    return text

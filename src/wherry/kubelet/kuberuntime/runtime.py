@@ -29,6 +29,7 @@ from wherry.kubelet.container.state import PodFailure, containers_of
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import OWNER, Cri
 from wherry.kubelet.images.credentials import ImageKeyring
+from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.images.image_manager import ImageManager
 from wherry.kubelet.kuberuntime import termination
 from wherry.kubelet.kuberuntime.dependencies import Dependencies
@@ -43,22 +44,30 @@ from wherry.kubelet.plugins.device_manager import DeviceManager
 from wherry.kubelet.plugins.plugin_manager import PluginManager
 from wherry.kubelet.problem_detector import KERNEL_RULES, RUNTIME_RULES, ProblemDetector
 from wherry.kubelet.settings import NodeSettings
-from wherry.kubelet.volumes.volume_manager import unknown_volumes
+from wherry.kubelet.volumes.volume_manager import VolumeHost, unknown_volumes
 from wherry.tasks import Tasks
 
 
 class CriRuntime(Runtime):
-    """`open` finds what could keep the node from starting, and `attach` then sets its parts going."""
+    """The runtime of a real node.
+
+    `open` finds what could keep the node from starting, and `attach` then sets its parts going.
+    """
 
     is_simulated = False
 
     def __init__(
         self, context: Context, tasks: Tasks, settings: NodeSettings, layout: Layout, cri: Cri, network: PodNetwork
     ) -> None:
-        self._context, self._tasks, self._settings, self._layout, self._cri = context, tasks, settings, layout, cri
+        self._context = context
+        self._tasks = tasks
+        self._settings = settings
+        self._layout = layout
+        self._cri = cri
         self._credentials = ImageKeyring(settings, context.clock)
         self._pods: dict[str, CriPod] = {}
-        self._ip, self._network = address_of(settings), network
+        self._ip = address_of(settings)
+        self._network = network
         _make_folders(layout, settings)
 
     async def open(self) -> None:
@@ -83,10 +92,14 @@ class CriRuntime(Runtime):
             self._left_behind[known.uid] = ObjectMeta(name=known.name, namespace=known.namespace)
 
     async def attach(self, kubelet: RuntimeHelper) -> Sequence[Pod]:
-        settings, layout, tasks, client = self._settings, self._layout, self._tasks, self._context.client
+        settings = self._settings
+        layout = self._layout
+        tasks = self._tasks
+        client = self._context.client
+        image_gc = ImageGarbageCollector(self._cri, tasks.clock)
+        csi = CsiDrivers(client, kubelet, settings.name, layout)
         node = self._node = Dependencies(
             kubelet=kubelet,
-            client=client,
             tasks=tasks,
             settings=settings,
             layout=layout,
@@ -96,13 +109,14 @@ class CriRuntime(Runtime):
             runtime_name=self._version.runtime_name,
             features=self._features,
             cgroups=Cgroups(),
-            images=ImageManager(self._cri, kubelet, self._credentials, tasks.clock),
+            images=ImageManager(self._cri, kubelet, self._credentials, tasks.clock, image_gc),
+            image_gc=image_gc,
             image_folder=self._image_folder,
             services=self._context.informers[Service],
-            csi=CsiDrivers(client, kubelet, settings.name, layout),
+            volume_host=VolumeHost(kubelet, client, tasks.clock, settings, csi, self._features.selinux),
             devices=DeviceManager(tasks, kubelet, layout.kubelet / "device-plugins"),
         )
-        PluginManager(tasks, layout.kubelet / "plugins_registry", {"CSIPlugin": node.csi, "DevicePlugin": node.devices})
+        PluginManager(tasks, layout.kubelet / "plugins_registry", {"CSIPlugin": csi, "DevicePlugin": node.devices})
         self._stats_provider = StatsProvider(node, self._pods)
         self._monitor = ResourceMonitor(node, self._pods, self._stats_provider)
         self._unchanging = self._describe()
@@ -127,7 +141,7 @@ class CriRuntime(Runtime):
                 "memory": Quantity.of(facts.memory()["MemTotal"], "binary"),
                 "ephemeral-storage": Quantity.of(facts.disk(self._layout.kubelet).capacity, "binary"),
             },
-            withheld=self._monitor.withheld(),
+            withheld=self._monitor.eviction.withheld(),
             info=NodeSystemInfo(
                 machine_id=facts.first_line("/etc/machine-id"),
                 system_uuid=facts.first_line("/sys/class/dmi/id/product_uuid"),
@@ -142,14 +156,15 @@ class CriRuntime(Runtime):
         )
 
     def machine(self) -> MachineInfo:
-        base, devices = self._unchanging, self._node.devices
+        base = self._unchanging
+        devices = self._node.devices
         return replace(
             base,
             capacity={**base.capacity, **devices.capacity()},
             withheld={**base.withheld, **devices.unhealthy()},
             conditions=(*self._monitor.conditions, *self._problems.conditions.values()),
             images=self._monitor.images,
-            volumes_in_use=self._node.csi.in_use(),
+            volumes_in_use=self._node.volume_host.csi.in_use(),
         )
 
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
@@ -208,7 +223,10 @@ def _first_present(paths: Sequence[str]) -> Path:
 
 
 def address_of(settings: NodeSettings) -> str:
-    """With no default route, that of the pods' gateway, which the node and its pods can always reach."""
+    """Return the node's address.
+
+    With no default route it is that of the pods' gateway, which the node and its pods can always reach.
+    """
     gateway = settings.pod_cidr and str(ipaddress.ip_network(settings.pod_cidr)[1])
     if settings.ip in ("", gateway):
         return settings.ip or facts.default_address() or gateway

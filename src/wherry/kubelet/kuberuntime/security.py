@@ -36,9 +36,11 @@ class HostFeatures(Frozen, kw_only=True):
 
 
 def unsupported(pod: Pod, settings: NodeSettings, features: HostFeatures) -> Iterator[PodFailure]:
-    spec, context = pod.spec, pod.spec.security_context or PodSecurityContext()
+    spec = pod.spec
+    context = pod.spec.security_context or PodSecurityContext()
     for name in _sysctls(pod):
-        is_network, is_ipc = name.startswith("net."), name.startswith(_IPC_SYSCTLS)
+        is_network = name.startswith("net.")
+        is_ipc = name.startswith(_IPC_SYSCTLS)
         if not any(fnmatchcase(name, allowed) for allowed in (*_SAFE_SYSCTLS, *settings.allowed_unsafe_sysctls)):
             yield PodFailure("SysctlForbidden", f"the sysctl {name} is not among the node's allowed unsafe sysctls")
         elif not ((is_network and not spec.host_network) or (is_ipc and not spec.host_ipc)):
@@ -63,7 +65,10 @@ def wants_selinux(pod: Pod) -> bool:
 
 
 def _sysctls(pod: Pod) -> dict[str, str]:
-    """A name may be spelled with slashes, and its dots are then part of a word."""
+    """Return the pod's sysctls by their dotted names.
+
+    A name may be spelled with slashes, and its dots are then part of a word.
+    """
     swap = str.maketrans("./", "/.")
     sysctls = pod.spec.security_context.sysctls if pod.spec.security_context else ()
     return {(s.name.translate(swap) if "/" in s.name.partition(".")[0] else s.name): s.value for s in sysctls}
@@ -102,7 +107,12 @@ def _groups(pod: Pod) -> tuple[int, ...]:
 
 def _namespaces(pod: Pod, target_id: str = "") -> m.NamespaceOption:
     spec = pod.spec
-    pid = _NODE if spec.host_pid else _POD if spec.share_process_namespace else _TARGET if target_id else _CONTAINER
+    if spec.host_pid:
+        pid = _NODE
+    elif spec.share_process_namespace:
+        pid = _POD
+    else:
+        pid = _TARGET if target_id else _CONTAINER
     return m.NamespaceOption(
         network=_NODE if spec.host_network else _POD,
         ipc=_NODE if spec.host_ipc else _POD,
@@ -131,7 +141,8 @@ def container_security(
     own = container.security_context or SecurityContext()
     user, name = _user(pod, container, image)
     default_seccomp = SeccompProfile(type="RuntimeDefault" if settings.seccomp_default else "Unconfined")
-    apparmor, is_masked = _apparmor_profile(pod, container), own.proc_mount != "Unmasked"
+    apparmor = _apparmor_profile(pod, container)
+    is_masked = own.proc_mount != "Unmasked"
     capabilities = own.capabilities
     return m.LinuxContainerSecurityContext(
         capabilities=m.Capability(add_capabilities=capabilities.add, drop_capabilities=capabilities.drop)
@@ -155,9 +166,14 @@ def container_security(
 
 
 def _user(pod: Pod, container: AnyContainer, image: m.Image) -> tuple[int | None, str]:
-    """A number, or else a name that the image gives."""
+    """Return the container's user: a number, or else a name that the image gives."""
     stated = _inherited(pod, container, "run_as_user")
-    user = stated if stated is not None else image.uid.value if image.uid else None if image.username else 0
+    if stated is not None:
+        user = stated
+    elif image.uid:
+        user = image.uid.value
+    else:
+        user = None if image.username else 0
     if _inherited(pod, container, "run_as_non_root") and not user:
         if stated is not None:
             problem = "container's runAsUser breaks non-root policy"

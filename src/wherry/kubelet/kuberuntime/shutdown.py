@@ -1,4 +1,4 @@
-"""Stops all of a node's containers gracefully through the runtime alone, so it needs neither the API nor an agent."""
+"""Stops all of a node's containers gracefully through the runtime alone, without the API or a kubelet."""
 
 import asyncio
 import math
@@ -71,9 +71,13 @@ async def _stop_group(group: Sequence["_PodStop"], tasks: Tasks, report: Report)
 
 class _PodStop:
     def __init__(self, cri: Cri, tasks: Tasks, report: Report, pod: Pod, sandbox: str, running: dict[str, str]) -> None:
-        self.pod, self.name = pod, "/".join(pod.key)
-        self._cri, self._tasks, self._report = cri, tasks, report
-        self._sandbox, self._running = sandbox, running
+        self.pod = pod
+        self.name = "/".join(pod.key)
+        self._cri = cri
+        self._tasks = tasks
+        self._report = report
+        self._sandbox = sandbox
+        self._running = running
         self._deadline: datetime = tasks.clock.now()
         self._was_killed = False
 
@@ -100,10 +104,11 @@ class _PodStop:
     async def _stop(self, container: Container) -> None:
         key = self._running[container.name]
         await self._pre_stop(container, key)
-        grace, began = max(self.seconds_left(), SHORTEST_GRACE), self._tasks.clock.now()
+        grace = max(self.seconds_left(), SHORTEST_GRACE)
+        began = self._tasks.clock.now()
         await self._cri.stop_container(key, grace)
         self._was_killed |= self._tasks.clock.now() - began >= timedelta(seconds=grace)
-        # An agent that saw this exit could take it for the end of the pod's work, and report a Job as done.
+        # A kubelet that saw this exit could take it for the end of the pod's work, and report a Job as done.
         with suppress(NotFound):
             await self._cri.call(m.RemoveContainerRequest(container_id=key), m.RemoveContainerResponse)
 

@@ -1,4 +1,4 @@
-"""Measures what a real node and its pods use."""
+"""Measures what a real node and its pods use, as upstream's stats provider does."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -23,11 +23,13 @@ _SHORTEST_INTERVAL = 1  # Seconds. A rate over less would be mostly noise.
 
 class _Disks:
     def __init__(self, levels: Mapping[str, SignalObservation], now: datetime) -> None:
-        self._levels, self.time = levels, str(Time.of(now))
+        self._levels = levels
+        self.time = str(Time.of(now))
 
     def part(self, name: str, used: int) -> Json:
-        """Of something that takes `used` bytes of that filesystem."""
-        space, inodes = self._levels[f"{name}.available"], self._levels[f"{name}.inodesFree"]
+        """Describe something that takes `used` bytes of that filesystem."""
+        space = self._levels[f"{name}.available"]
+        inodes = self._levels[f"{name}.inodesFree"]
         return {
             "time": self.time,
             "availableBytes": space.available,
@@ -38,17 +40,20 @@ class _Disks:
         }
 
     def whole(self, name: str) -> Json:
-        space, inodes = self._levels[f"{name}.available"], self._levels[f"{name}.inodesFree"]
+        space = self._levels[f"{name}.available"]
+        inodes = self._levels[f"{name}.inodesFree"]
         return self.part(name, space.capacity - space.available) | {"inodesUsed": inodes.capacity - inodes.available}
 
 
 class StatsProvider:
     def __init__(self, node: Dependencies, pods: Mapping[str, CriPod]) -> None:
-        self._node, self._pods = node, pods
+        self._node = node
+        self._pods = pods
         self._samples: _Samples = {}
 
     def levels(self) -> dict[str, SignalObservation]:
-        memory, (pids, most_pids) = facts.memory(), facts.process_ids()
+        memory = facts.memory()
+        (pids, most_pids) = facts.process_ids()
         found = {
             "memory.available": SignalObservation(memory["MemAvailable"], memory["MemTotal"]),
             "pid.available": SignalObservation(most_pids - pids, most_pids),
@@ -95,12 +100,19 @@ class StatsProvider:
         return PodUsage(pod, totals, containers, volumes)
 
     async def summary(self) -> Json:
-        node, levels, memory = self._node, self.levels(), facts.memory()
-        stats, uses = await self._container_stats(), await self.uses(node.kubelet.active_pods())
-        now, before = node.tasks.clock.now(), self._samples
+        node = self._node
+        levels = self.levels()
+        memory = facts.memory()
+        stats = await self._container_stats()
+        uses = await self.uses(node.kubelet.active_pods())
+        now = node.tasks.clock.now()
+        before = self._samples
         self._samples = {}
-        total, pids, disks = memory["MemTotal"], levels["pid.available"], _Disks(levels, now)
-        used, working_set = total - memory["MemFree"], total - memory["MemAvailable"]
+        total = memory["MemTotal"]
+        pids = levels["pid.available"]
+        disks = _Disks(levels, now)
+        used = total - memory["MemFree"]
+        working_set = total - memory["MemAvailable"]
         usage = Usage(facts.cpu_nanoseconds(), used, working_set, memory["AnonPages"], *facts.page_faults())
         return {
             "node": {
@@ -140,13 +152,17 @@ class StatsProvider:
         }
 
     def _section(self, key: str, usage: Usage, before: _Samples, memory_limit: int) -> Json:
-        """The rate of CPU use is that since the last summary, so the first has none."""
+        """Describe the use of CPU and memory.
+
+        The rate of CPU use is that since the last summary, so the first has none.
+        """
         now = self._node.tasks.clock.now()
         then, spent, rate = self._samples[key] = before.get(key, (now, usage.cpu_nanoseconds, None))
         if (seconds := (now - then).total_seconds()) >= _SHORTEST_INTERVAL:
             rate = max(int((usage.cpu_nanoseconds - spent) / seconds), 0)
             self._samples[key] = now, usage.cpu_nanoseconds, rate
-        time, measured = str(MicroTime.of(now)), {} if rate is None else {"usageNanoCores": rate}
+        time = str(MicroTime.of(now))
+        measured = {} if rate is None else {"usageNanoCores": rate}
         return {
             "cpu": {"time": time, "usageCoreNanoSeconds": usage.cpu_nanoseconds, **measured},
             "memory": {
@@ -166,7 +182,8 @@ def _value(number: m.UInt64Value | None) -> int:
 
 
 def _usage(stats: m.ContainerStats) -> Usage:
-    cpu, memory = stats.cpu or m.CpuUsage(), stats.memory or m.MemoryUsage()
+    cpu = stats.cpu or m.CpuUsage()
+    memory = stats.memory or m.MemoryUsage()
     sizes = memory.usage_bytes, memory.working_set_bytes, memory.rss_bytes
     return Usage(*map(_value, (cpu.usage_core_nano_seconds, *sizes, memory.page_faults, memory.major_page_faults)))
 

@@ -93,7 +93,7 @@ class _Driver(NamedTuple):
 
 
 class _VolumeData(NamedTuple):
-    """Written beside a target before the driver hears of it, so that it can be undone after a crash."""
+    """What is needed to undo a mount after a crash. It is written beside the target before the driver hears of that."""
 
     driver: str
     handle: str
@@ -114,7 +114,10 @@ async def _call(socket: Path, method: str, fields: Mapping[int, Value]) -> Field
 
 class CsiDrivers:
     def __init__(self, client: Client, kubelet: RuntimeHelper, node_name: str, layout: Layout) -> None:
-        self._client, self._kubelet, self._node_name, self._layout = client, kubelet, node_name, layout
+        self._client = client
+        self._kubelet = kubelet
+        self._node_name = node_name
+        self._layout = layout
         self._drivers: dict[str, _Driver] = {}
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()  # One call a volume.
         self._records = {
@@ -129,10 +132,12 @@ class CsiDrivers:
         if not any(version.lstrip("v").startswith("1") for version in versions):
             raise ValueError(f"{name} does not speak version 1 of CSI")
         try:
-            info, listed = await _call(socket, "NodeGetInfo", {}), await _call(socket, "NodeGetCapabilities", {})
+            info = await _call(socket, "NodeGetInfo", {})
+            listed = await _call(socket, "NodeGetCapabilities", {})
         except OSError as error:
             raise ValueError(str(error)) from None
-        topology, most = info.message(3).mapping(1), info.number(2)
+        topology = info.message(3).mapping(1)
+        most = info.number(2)
         capabilities = frozenset(each.message(1).number(1) for each in listed.messages(1))
         self._drivers[name] = _Driver(socket, info.text(1), capabilities)
         limit = VolumeNodeResources(count=min(most, 2**31 - 1)) if most else None
@@ -146,7 +151,8 @@ class CsiDrivers:
     async def _announce(self, name: str, entries: tuple[CSINodeDriver, ...], topology: Mapping[str, str]) -> None:
         node = await self._client.get(Node, self._node_name)
         ids = json.dumps({key: driver.node_id for key, driver in self._drivers.items()}, separators=(",", ":"))
-        labels, annotations = {**node.metadata.labels, **topology}, {**node.metadata.annotations, _NODE_IDS: ids}
+        labels = {**node.metadata.labels, **topology}
+        annotations = {**node.metadata.annotations, _NODE_IDS: ids}
         await self._client.change(node, node.with_metadata(labels=labels, annotations=annotations), if_unchanged=False)
         if listing := await self._client.find(CSINode, self._node_name):
             others = tuple(driver for driver in listing.spec.drivers if driver.name != name)
@@ -162,8 +168,12 @@ class CsiDrivers:
         return self._drivers[name]
 
     async def publish(self, pod: Pod, volume: CsiVolume, target: Path, sources: Sources) -> bool:
-        """Safe to repeat. True if it is for the node to apply the pod's `fsGroup`."""
-        driver, declared = self._driver(volume.driver), await sources.find(CSIDriver, volume.driver)
+        """Stage and publish a volume, and tell whether the node is to apply the pod's `fsGroup`.
+
+        It is safe to repeat.
+        """
+        driver = self._driver(volume.driver)
+        declared = await sources.find(CSIDriver, volume.driver)
         spec = declared.spec if declared else CSIDriverSpec()
         if ("Ephemeral" if volume.is_inline else "Persistent") not in (spec.volume_lifecycle_modes or ["Persistent"]):
             raise Missing(f"the volumeLifecycleModes of the CSIDriver {volume.driver} do not allow this use")

@@ -1,4 +1,4 @@
-"""Offers the devices that device plugins list, and hands them to containers."""
+"""Advertises and allocates the devices that device plugins list, as upstream's device manager does."""
 
 import json
 import logging
@@ -30,7 +30,9 @@ class _DevicePlugin:
 
 class DeviceManager:
     def __init__(self, tasks: Tasks, kubelet: RuntimeHelper, folder: Path) -> None:
-        self._tasks, self._kubelet, self._folder = tasks, kubelet, folder
+        self._tasks = tasks
+        self._kubelet = kubelet
+        self._folder = folder
         self._checkpoint = folder / "wherry.json"
         # By resource, pod and container. It is on disk, since a running container's devices are its own.
         self._grants: dict[str, dict[str, dict[str, list[str]]]] = {}
@@ -73,7 +75,8 @@ class DeviceManager:
         self._lose(self._plugins[name])
 
     def _lose(self, plugin: _DevicePlugin) -> None:
-        plugin.socket, plugin.health = None, dict.fromkeys(plugin.health, False)
+        plugin.socket = None
+        plugin.health = dict.fromkeys(plugin.health, False)
         self._kubelet.machine_changed()
 
     async def _follow(self, name: str, plugin: _DevicePlugin, socket: Path) -> None:
@@ -89,7 +92,7 @@ class DeviceManager:
         self._lose(plugin)
 
     async def allocate(self, pod: Pod, container: AnyContainer) -> m.ContainerConfig:
-        """What the container's configuration must hold for it to use its devices."""
+        """Allocate a container's devices, and return what its configuration must hold for it to use them."""
         replies = []
         for resource, amount in container.resources.limits.items():
             if (plugin := self._plugins.get(resource)) and amount:
@@ -99,7 +102,8 @@ class DeviceManager:
         return _merged(replies)
 
     def _choose(self, resource: str, pod: Pod, container: AnyContainer, count: int) -> list[str]:
-        grants, uid = self._grants[resource], pod.metadata.uid
+        grants = self._grants[resource]
+        uid = pod.metadata.uid
         own = grants.setdefault(uid, {})
         if container.name not in own:
             # An init container's devices pass to those that come after it.

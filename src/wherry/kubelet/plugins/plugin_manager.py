@@ -1,4 +1,4 @@
-"""Greets each plugin that puts a socket in the node's `plugins_registry` folder."""
+"""Registers each plugin that puts a socket in `plugins_registry`, as upstream's plugin manager does."""
 
 import logging
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _SERVICE = "/pluginregistration.Registration"
 
 
 class PluginHandler(Protocol):
-    """Of all plugins of one type. `add` raises ValueError to turn one away."""
+    """Handles all plugins of one type. `add` raises ValueError to reject one."""
 
     async def add(self, name: str, socket: Path, versions: list[str]) -> None: ...
     async def remove(self, name: str) -> None: ...
@@ -32,9 +32,11 @@ class _Plugin(NamedTuple):
 
 class PluginManager:
     def __init__(self, tasks: Tasks, folder: Path, hosts: Mapping[str, PluginHandler]) -> None:
-        self._folder, self._hosts = folder, hosts
+        self._folder = folder
+        self._hosts = hosts
         self._plugins: dict[Path, _Plugin] = {}
-        self._changed, self._queue = Signal(tasks), WorkQueue(tasks, "registration of plugins", self._reconcile)
+        self._changed = Signal(tasks)
+        self._queue = WorkQueue(tasks, "registration of plugins", self._reconcile)
         tasks.spawn(self._watch(), "watch for plugins")
 
     async def _watch(self) -> None:
@@ -45,7 +47,8 @@ class PluginManager:
                 await self._changed.wait()
 
     async def _reconcile(self, socket: Path) -> None:
-        identity, known = _identity(socket), self._plugins.get(socket)
+        identity = _identity(socket)
+        known = self._plugins.get(socket)
         if known and known.identity != identity:
             await known.host.remove(known.name)
             del self._plugins[socket]
@@ -66,7 +69,8 @@ class PluginManager:
             await host.add(info.text(2), Path(info.text(3) or socket), info.texts(4))
             self._plugins[socket] = _Plugin(identity, host, info.text(2))
         except ValueError as error:
-            log.warning("the plugin at %s is turned away: %s", socket, problem := str(error))
+            problem = str(error)
+            log.warning("the plugin at %s is turned away: %s", socket, problem)
         await connection.send(f"{_SERVICE}/NotifyRegistrationStatus", pack({1: int(not problem), 2: problem}), 10)
 
 

@@ -1,4 +1,4 @@
-"""Carries out the action of a probe or a hook."""
+"""Carries out the action of a probe or a hook, as upstream's lifecycle handlers and probers do."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from wherry.api.types.core import GRPCAction, HTTPGetAction, LifecycleHandler, Probe
+from wherry.api.version import KUBERNETES
 from wherry.frozen import Frozen
 from wherry.kubelet.container.environment import expand
 from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeUnavailable
@@ -17,14 +18,15 @@ if TYPE_CHECKING:
     from yarl import URL
 
 _LONGEST_OUTPUT = 10 * 1024
+_MINOR = KUBERNETES.rpartition(".")[0]
 _MOST_REDIRECTS = 10
 _SERVING = b"\x08\x01"  # A HealthCheckResponse whose status is SERVING.
 
 
 class HandlerRunner(Frozen):
-    """A running container."""
+    """Runs probes and hooks against one running container."""
 
-    execute: Callable[[Sequence[str], int], Awaitable[tuple[int, bytes]]]  # As `RuntimePod.execute`, for its run.
+    execute: Callable[[Sequence[str], int], Awaitable[tuple[int, bytes]]]  # As in `RuntimePod`.
     tasks: Tasks
     container: AnyContainer
     ip: str
@@ -32,7 +34,7 @@ class HandlerRunner(Frozen):
     started_at: datetime | None = None
 
     async def probe(self, probe: Probe) -> str | None:
-        """What is wrong, if anything is."""
+        """Run a probe, and return what is wrong, if anything is."""
         seconds = probe.timeout_seconds or 1
         if probe.exec:
             variables = {variable.name: variable.value for variable in self.container.env}
@@ -40,7 +42,7 @@ class HandlerRunner(Frozen):
         try:
             async with asyncio.timeout(seconds):
                 if probe.http_get:
-                    status = await self._get(probe.http_get, "kube-probe/1.34")
+                    status = await self._get(probe.http_get, f"kube-probe/{_MINOR}")
                     return None if 200 <= status < 400 else f"HTTP probe failed with statuscode: {status}"
                 if tcp := probe.tcp_socket:
                     _, writer = await asyncio.open_connection(tcp.host or self.ip, self._port(tcp.port))
@@ -52,7 +54,7 @@ class HandlerRunner(Frozen):
             return str(error)
 
     async def hook(self, hook: LifecycleHandler) -> str | None:
-        """What went wrong, if anything did. Any HTTP reply will do."""
+        """Run a hook, and return what went wrong, if anything did. Any HTTP reply will do."""
         if hook.exec:
             return await self._execute(list(hook.exec.command), 0)
         if hook.sleep:
@@ -61,7 +63,7 @@ class HandlerRunner(Frozen):
         if not hook.http_get:
             return "a hook must have exec, httpGet or sleep"
         try:
-            await self._get(hook.http_get, "kube-lifecycle/1.34")
+            await self._get(hook.http_get, f"kube-lifecycle/{_MINOR}")
         except (OSError, ValueError) as error:
             return str(error)
         return None
@@ -73,7 +75,9 @@ class HandlerRunner(Frozen):
             raise
         except RuntimeFailure as failure:
             return str(failure)
-        return (output[:_LONGEST_OUTPUT].decode(errors="replace") or f"exit code {code}") if code else None
+        if not code:
+            return None
+        return output[:_LONGEST_OUTPUT].decode(errors="replace") or f"exit code {code}"
 
     def _port(self, port: int | str) -> int:
         named = {each.name: each.container_port for each in self.container.ports}
@@ -113,7 +117,7 @@ class HandlerRunner(Frozen):
 
 
 async def _follow_redirects(session: "ClientSession", url: "URL", warn: Callable[[str, str], object]) -> int:
-    """Only on the same host: a container must not be able to send the node elsewhere."""
+    """Follow redirects only on the same host, since a container must not be able to send the node elsewhere."""
     for _ in range(_MOST_REDIRECTS):
         async with session.get(url, allow_redirects=False) as reply:
             if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:

@@ -1,4 +1,4 @@
-"""The shell around one pod's plan: it observes, takes the steps, and remembers what came of them."""
+"""Syncs one pod, as upstream's pod workers do: it observes, takes the next steps, and keeps the results."""
 
 import asyncio
 import math
@@ -59,7 +59,10 @@ _FAILURES: dict[object, tuple[str, str]] = {
 
 
 class PodWorker:
-    """Each step runs in a task of its own, so one that hangs delays neither another pod nor this pod's end."""
+    """The worker of one pod.
+
+    Each step runs in a task of its own, so one that hangs delays neither another pod nor this pod's end.
+    """
 
     def __init__(
         self,
@@ -74,7 +77,10 @@ class PodWorker:
         self.state: PodState | None = None  # As of the last `sync`.
         self.failure: PodFailure | None = None
         self.is_gone = self.is_removed = False
-        self._tasks, self._events, self._wake, self._is_simulated = tasks, events, wake, runtime.is_simulated
+        self._tasks = tasks
+        self._events = events
+        self._wake = wake
+        self._is_simulated = runtime.is_simulated
         self.sources = Sources(pod_source, pod.metadata.namespace, self._sources_changed)
         self.runtime = runtime.pod(pod, self.sources)
 
@@ -89,14 +95,15 @@ class PodWorker:
         self._backoffs: dict[object, Backoff] = {}
         self._health: dict[str, Health] = {}
         self._probers: dict[str, Tasks] = {}
-        self._announced: set[tuple[str, str]] = set()  # A run, and the reason of an event that it gets once.
+        self._announced: set[tuple[str, str]] = set()  # An instance, and the reason of an event that it gets once.
 
     @property
     def is_busy(self) -> bool:
         return bool(self._doing)
 
     def update(self, pod: Pod) -> None:
-        old, self.pod = self.pod, pod
+        old = self.pod
+        self.pod = pod
         shown = [(each.spec, each.metadata.labels, each.metadata.annotations) for each in (old, pod)]
         if shown[0] != shown[1]:
             self._backoffs.clear()
@@ -109,9 +116,10 @@ class PodWorker:
         self._wake()
 
     async def sync(self) -> datetime | None:
-        """Set off the next steps, and say when to look again if nothing happens."""
+        """Start the next steps, and return when to look again if nothing happens."""
         state = await self._observe()
-        steps, times = next_steps(state), []
+        steps = next_steps(state)
+        times = []
         if state.is_ending():
             self._ending_since = self._ending_since or state.now
             for task in self._interruptible:
@@ -185,8 +193,9 @@ class PodWorker:
         for ended in [key for key in self._probers if key not in running]:
             self._tasks.spawn(self._probers.pop(ended).stop(), "end of probes")
         known = {instance.id for instances in state.observed.instances.values() for instance in instances}
-        for forgotten in self._health.keys() - known if not state.starting else ():
-            del self._health[forgotten]
+        if not state.starting:
+            for forgotten in self._health.keys() - known:
+                del self._health[forgotten]
         self._announced = {entry for entry in self._announced if entry[0] in known}
         for instance in running.values():
             if instance.id not in self._health and (container := self._container(instance)):
@@ -243,7 +252,8 @@ class PodWorker:
             self._backoffs.pop(key_of(action), None)
 
     def _back_off(self, action: Action, sync_error: SyncError) -> None:
-        key, name = key_of(action), action.container.name if isinstance(action, Start) else ""
+        key = key_of(action)
+        name = action.container.name if isinstance(action, Start) else ""
         self._warn(sync_error.reason, sync_error.message, name)
         if sync_error.reason in ("ErrImageNeverPull", "InspectFailed"):  # Tools look for this one of any failed start.
             self._warn("Failed", f"Error: {sync_error.waiting}", name)
@@ -272,7 +282,8 @@ class PodWorker:
                 self._refresh_at = None
                 with self._unless_ending():
                     due = await self.runtime.prepare(self.pod)
-                self._is_prepared, self._refresh_at = True, self._refresh_at or due
+                self._is_prepared = True
+                self._refresh_at = self._refresh_at or due
             case PodStep.START_SANDBOX:
                 sandbox = self.state and self.state.observed.sandbox
                 await self.runtime.start_sandbox(self.pod, sandbox.attempt + 1 if sandbox else 0)
@@ -296,7 +307,10 @@ class PodWorker:
 
     @contextmanager
     def _unless_ending(self) -> Iterator[None]:
-        """Around what may take long and can be dropped halfway. Calls that make containers are left to finish."""
+        """Cancel the block if the pod ends.
+
+        It is for what may take long and can be dropped halfway: calls that make containers are left to finish.
+        """
         task = asyncio.current_task()
         if self._ending_since or self._is_paused or not task:
             raise asyncio.CancelledError
@@ -321,7 +335,8 @@ class PodWorker:
                 self._health[instance.id] = Health(failure="its postStart hook failed")
 
     async def _stop(self, step: Stop) -> None:
-        instance, container = step.instance, self._container(step.instance)
+        instance = step.instance
+        container = self._container(step.instance)
         if step.why:
             self._health[instance.id] = replace(self._health.get(instance.id, Health()), failure=step.why)
         message = f"Stopping container {instance.name}" + (f": {step.why}" if step.why else "")
@@ -340,7 +355,8 @@ class PodWorker:
     def _runner(self, container: AnyContainer, instance: ContainerInstance, tasks: Tasks) -> HandlerRunner:
         sandbox = self.state and self.state.observed.sandbox
         address = sandbox.ips[0] if sandbox and sandbox.ips else ""
-        execute, warn = partial(self.runtime.execute, instance), partial(self._warn, container=instance.name)
+        execute = partial(self.runtime.execute, instance)
+        warn = partial(self._warn, container=instance.name)
         return HandlerRunner(execute, tasks, container, address, warn, instance.started_at)
 
     def _container(self, instance: ContainerInstance) -> AnyContainer | None:
@@ -350,7 +366,7 @@ class PodWorker:
         return math.ceil((moment - self._tasks.clock.now()).total_seconds())
 
     def _announce(self, instance: ContainerInstance, reason: str, message: str) -> bool:
-        """False if it has been said before."""
+        """Record an event once for each instance, and tell whether this was the first time."""
         if (instance.id, reason) in self._announced:
             return False
         self._announced.add((instance.id, reason))

@@ -1,4 +1,4 @@
-"""Keeps the health of one running container up to date, by its probes."""
+"""Keeps the health of one running container up to date, as upstream's prober does."""
 
 from collections.abc import AsyncIterator, Callable
 
@@ -10,16 +10,20 @@ from wherry.kubelet.pods.handlers import HandlerRunner
 
 
 class Prober:
-    """Runs until its target's tasks stop."""
+    """Runs a container's probes until its runner's tasks stop."""
 
     def __init__(
         self, runner: HandlerRunner, health: Health, changed: Callable[[Health], object], warn: Callable[[str], object]
     ) -> None:
-        self._runner, self._health, self._changed, self._warn = runner, health, changed, warn
+        self._runner = runner
+        self._health = health
+        self._changed = changed
+        self._warn = warn
         runner.tasks.spawn(self._begin(), f"probes of {runner.container.name}")
 
     async def _begin(self) -> None:
-        container, tasks = self._runner.container, self._runner.tasks
+        container = self._runner.container
+        tasks = self._runner.tasks
         if container.startup_probe and not self._health.started:
             if not await anext(self._results("Startup", container.startup_probe)):
                 self._fail("startup", container.startup_probe)
@@ -38,14 +42,15 @@ class Prober:
         self._fail("liveness", probe)
 
     async def _results(self, kind: str, probe: Probe) -> AsyncIterator[bool]:
-        """The result of each probe that is one of enough in a row."""
-        tasks, period = self._runner.tasks, probe.period_seconds or 10
+        """Yield the result of each probe that is one of enough in a row."""
+        tasks = self._runner.tasks
+        period = probe.period_seconds or 10
         age = tasks.clock.now() - (self._runner.started_at or tasks.clock.now())
         # A program gets a moment to open its port, and a whole period before a probe may count against its life.
-        await tasks.sleep(
-            max(probe.initial_delay_seconds, 0.25 if kind == "Readiness" else period) - age.total_seconds()
-        )
-        last, row = None, 0
+        least_delay = 0.25 if kind == "Readiness" else period
+        await tasks.sleep(max(probe.initial_delay_seconds, least_delay) - age.total_seconds())
+        last = None
+        row = 0
         while True:
             began = tasks.clock.now()
             try:
@@ -56,8 +61,10 @@ class Prober:
             if problem is not None:
                 self._warn(f"{kind} probe failed: {problem}")
             passed = problem is None
-            last, row = passed, row + 1 if passed == last else 1
-            if row >= ((probe.success_threshold or 1) if passed else (probe.failure_threshold or 3)):
+            row = row + 1 if passed == last else 1
+            last = passed
+            threshold = (probe.success_threshold or 1) if passed else (probe.failure_threshold or 3)
+            if row >= threshold:
                 yield passed
             await tasks.sleep(period - (tasks.clock.now() - began).total_seconds())
 

@@ -1,4 +1,4 @@
-"""Says what a pod's status is, given its state."""
+"""Works out a pod's status from its state, as upstream's `generateAPIPodStatus` does."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -36,12 +36,16 @@ _NEVER = Time.of(datetime.fromtimestamp(0, UTC))
 
 
 def pod_status(state: PodState, old: PodStatus, host_ip: str, resize_refusal: PodFailure | None = None) -> PodStatus:
-    """What others have put in `old` stays."""
-    pod, sandbox, failure = state.pod, state.observed.sandbox, state.failure
+    """Return the status to report. What others have put in `old` stays."""
+    pod = state.pod
+    sandbox = state.observed.sandbox
+    failure = state.failure
     if failure and not (sandbox or old.container_statuses or state.observed.instances):  # It was never admitted.
         failed = old.replace(phase="Failed", reason=failure.reason, message=failure.message)
         return failed.replace(observed_generation=pod.metadata.generation, start_time=Time.of(state.started_at))
-    ips = (host_ip,) if pod.spec.host_network else sandbox.ips if sandbox else ()
+    ips = sandbox.ips if sandbox else ()
+    if pod.spec.host_network:
+        ips = (host_ip,)
     status = old.replace(
         observed_generation=pod.metadata.generation,
         phase=_phase(state),
@@ -140,7 +144,7 @@ def _container_status(state: PodState, container: AnyContainer, message_bytes: i
 
 
 def _is_blocked(state: PodState, container: AnyContainer) -> bool:
-    """Whether its turn never came, since the init containers were not done."""
+    """Tell whether a container's turn never came, since the init containers were not done."""
     awaited = state.uninitialised()
     return bool(awaited) and (container in awaited or not state.is_init(container))
 
@@ -174,10 +178,8 @@ def _waiting(
 ) -> ContainerStateWaiting | None:
     if instance and (instance.is_running or state.is_ending() or not state.restarts(container, instance)):
         return None
-    backoff, is_backing_off = (
-        state.backoffs.get((Start, container.name)),
-        instance and state.restart_time(container, instance),
-    )
+    backoff = state.backoffs.get((Start, container.name))
+    is_backing_off = instance and state.restart_time(container, instance)
     if backoff and backoff.waiting and not (is_backing_off and backoff.waiting == "RunContainerError"):
         return ContainerStateWaiting(reason=backoff.waiting, message=backoff.message)
     if not instance:
@@ -192,7 +194,8 @@ def _waiting(
 
 
 def _conditions(state: PodState, status: PodStatus) -> Iterator[PodCondition]:
-    spec, sandbox = state.pod.spec, state.observed.sandbox
+    spec = state.pod.spec
+    sandbox = state.observed.sandbox
     if state.failure and state.failure.is_disruption:
         yield _condition("DisruptionTarget", True, "TerminationByKubelet", state.failure.message)
     yield _condition("PodReadyToStartContainers", bool(sandbox and sandbox.is_ready))

@@ -1,4 +1,4 @@
-"""Decides a pod's next steps from its present state."""
+"""Decides a pod's next steps from its present state, as upstream's `SyncPod` and `computePodActions` do."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -44,7 +44,7 @@ class Discard(Frozen):
 
 class WaitUntil(Frozen):
     until: datetime
-    after: ContainerInstance | None = None  # The run whose restart is held back.
+    after: ContainerInstance | None = None  # The instance whose restart is held back.
 
 
 Action = PodStep | Start | Stop | Resize | Discard
@@ -52,20 +52,22 @@ Step = Action | WaitUntil | PodFailure
 
 
 def key_of(action: Action) -> object:
-    """Two actions with one key are never under way together."""
+    """Return the key of an action. Two actions with one key are never under way together."""
     if isinstance(action, PodStep):
         return action
     return (Start, action.container.name) if isinstance(action, Start) else (type(action), action.instance.id)
 
 
 def next_steps(state: PodState) -> list[Step]:
-    """Steps that can be taken side by side. One that is under way is named again until it is done."""
+    """Return steps that can be taken side by side. One that is under way is named again until it is done."""
     steps: list[Step] = []
     has_start = bool(state.starting)
-    for step in _sync_terminating(state) if state.is_ending() else _sync_active(state):
+    wanted = _sync_terminating(state) if state.is_ending() else _sync_active(state)
+    for step in wanted:
         backoff = state.backoffs.get(key_of(step)) if isinstance(step, Action) else None
         if backoff and (backoff.until is None or backoff.until > state.now):
-            steps += [WaitUntil(backoff.until)] if backoff.until else []
+            if backoff.until:
+                steps.append(WaitUntil(backoff.until))
         elif not (isinstance(step, Start) and has_start):  # Containers start one by one, in the pod's order.
             has_start = has_start or isinstance(step, Start)
             steps.append(step)
@@ -73,7 +75,8 @@ def next_steps(state: PodState) -> list[Step]:
 
 
 def _sync_active(state: PodState) -> Iterator[Step]:
-    pod, sandbox = state.pod, state.observed.sandbox
+    pod = state.pod
+    sandbox = state.observed.sandbox
     if pod.spec.active_deadline_seconds is not None:
         deadline = _after(state.started_at, pod.spec.active_deadline_seconds)
         if deadline <= state.now:
@@ -102,7 +105,7 @@ def _sync_containers(state: PodState) -> Iterator[Step]:
         yield from (Discard(old) for old in state.observed.instances.get(container.name, ())[KEPT_INSTANCES:])
         if instance and instance.is_running:
             yield from _sync_running(state, container, instance)
-        elif instance and not instance.finished_at:  # An agent died between creating it and starting it.
+        elif instance and not instance.finished_at:  # A kubelet died between creating it and starting it.
             yield Discard(instance)
         elif container.name in blocked or not state.is_prepared:
             continue
@@ -133,7 +136,8 @@ def _sync_running(state: PodState, container: AnyContainer, instance: ContainerI
 
 
 def resized_resources(container: AnyContainer, instance: ContainerInstance) -> set[str]:
-    wanted, had = container.resources, instance.resources
+    wanted = container.resources
+    had = instance.resources
     return {
         name
         for name in ("cpu", "memory")

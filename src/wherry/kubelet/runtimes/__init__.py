@@ -1,1 +1,1 @@
-"""What runs containers, or pretends to."""
+"""The two runtimes that a kubelet can be given: containerd, and a simulated one."""

@@ -20,14 +20,24 @@ def socket_of(directory: Path, endpoint: str | None) -> Path:
 
 @asynccontextmanager
 async def open_runtime(
-    context: Context, settings: NodeSettings, directory: Path, endpoint: str | None, network: PodNetwork
+    context: Context,
+    settings: NodeSettings,
+    directory: Path,
+    endpoint: str | None,
+    network: PodNetwork,
+    *,
+    endpoint_flag: str = "--runtime-endpoint",
 ) -> AsyncIterator[Runtime]:
-    """Raises RuntimeFailure, with the cause in one line. Leaving it leaves containerd and the containers running."""
+    """Open the runtime, or raise RuntimeFailure with the cause in one line.
+
+    Leaving it leaves containerd and the containers running.
+    """
     from wherry.kubelet.cri.client import Cri
     from wherry.kubelet.kuberuntime.runtime import CriRuntime
     from wherry.kubelet.runtimes.daemon import Containerd
 
-    layout, tasks = _layout(directory), context.tasks.scope()
+    layout = _layout(directory)
+    tasks = context.tasks.scope()
     async with AsyncExitStack() as stack:
         cri = stack.enter_context(Cri(socket_of(directory, endpoint)))
         stack.push_async_callback(tasks.stop)
@@ -37,7 +47,7 @@ async def open_runtime(
                 await Containerd(layout, cri, tasks).start(settings)
             await runtime.open()
         except RuntimeUnavailable as failure:
-            raise RuntimeFailure(f"{failure}. Start the runtime, or check --runtime-endpoint") from None
+            raise RuntimeFailure(f"{failure}. Start the runtime, or check {endpoint_flag}") from None
         except OSError as error:
             raise RuntimeFailure(f"cannot set up node {settings.name}: {error}") from None
         yield runtime

@@ -9,16 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from wherry.host import processes
-from wherry.host.mounts import holder_of
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import Cri
+from wherry.kubelet.images import ctr
 from wherry.kubelet.images.archives import sandbox_archive, static_program
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes.preflight import cni_folder
 from wherry.kubelet.settings import ImageRegistry, NodeSettings
 from wherry.tasks import Tasks
-from wherry.wire.grpc import short_path
 
 log = logging.getLogger(__name__)
 SANDBOX_IMAGE = "localhost/wherry/sandbox:1"
@@ -30,11 +29,17 @@ _START_SECONDS = 60
 
 class Containerd:
     def __init__(self, layout: Layout, cri: Cri, tasks: Tasks) -> None:
-        self._layout, self._cri, self._tasks = layout, cri, tasks
-        self._config, self._log = layout.containerd / "config.toml", layout.containerd / "containerd.log"
+        self._layout = layout
+        self._cri = cri
+        self._tasks = tasks
+        self._config = layout.containerd / "config.toml"
+        self._log = layout.containerd / "containerd.log"
 
     async def start(self, settings: NodeSettings) -> None:
-        """One that already runs is adopted. If its settings have changed it is restarted, which no container feels."""
+        """Start containerd, or adopt one that runs.
+
+        If its settings have changed it is restarted, which affects no container.
+        """
         if not _may_lower_oom_scores():
             log.warning("wherry lacks CAP_SYS_RESOURCE, so no container gets an OOM score below wherry's own")
         if self._configure(settings):
@@ -42,7 +47,7 @@ class Containerd:
         pid = await self.ensure_running()
         await self._load_sandbox_image()
         for archive in self._layout.waiting_images():
-            await import_archive(self._layout.socket, archive)
+            await ctr.import_archive(self._layout.socket, archive)
             archive.unlink()
         await self._end_stray_shims()
         self._tasks.spawn(self._supervise(pid), "supervisor of containerd")
@@ -93,7 +98,10 @@ class Containerd:
         return processes.processes_with("-address", str(self._layout.shortcut / self._layout.socket.name))
 
     async def _end_stray_shims(self) -> None:
-        """containerd loses track of a shim if wherry dies while it starts one."""
+        """End the shims that belong to no sandbox.
+
+        containerd loses track of a shim if wherry dies while it starts one.
+        """
         known = {sandbox.id for sandbox in await self._cri.sandboxes({})}
         for pid, arguments in self.shims().items():
             if known.isdisjoint(arguments) and not processes.has_children(pid):
@@ -102,29 +110,20 @@ class Containerd:
     async def _load_sandbox_image(self) -> None:
         if await self._cri.image(SANDBOX_IMAGE):
             return
-        tini, busybox = static_program("tini-static"), static_program("busybox")
+        tini = static_program("tini-static")
+        busybox = static_program("busybox")
         if not tini or not busybox:
             raise RuntimeFailure("the sandbox image is made of tini and busybox-static. Run `wherry doctor --fix`")
-        await import_archive(self._layout.socket, sandbox_archive(SANDBOX_IMAGE, tini, busybox))
+        await ctr.import_archive(self._layout.socket, sandbox_archive(SANDBOX_IMAGE, tini, busybox))
 
     def _configure(self, settings: NodeSettings) -> bool:
-        """Whether containerd's own file has changed. It reads the others afresh."""
+        """Write the configuration, and tell whether containerd's own file has changed. It reads the others afresh."""
         home = self._layout.containerd
         shutil.rmtree(home / "registries", ignore_errors=True)
         for host, registry in settings.registries.items():
             _write(home / "registries" / ("_default" if host == "*" else host) / "hosts.toml", _hosts(host, registry))
         _write(home / "cni" / "10-wherry.conflist", json.dumps(_network(self._layout, settings), indent=2))
         return _write(self._config, _toml(_tables(self._layout, settings)))
-
-
-async def import_archive(socket: Path, archive: Path | bytes) -> list[str]:
-    """Load a docker-archive or an OCI tar. Returns the names of its images."""
-    source, content = ("-", archive) if isinstance(archive, bytes) else (archive, b"")
-    with short_path(socket) as address:
-        command = ("ctr", "--address", address, "--namespace", "k8s.io", "images", "import")
-        unpacking = "--snapshotter", _snapshotter(socket.parent)
-        output = await processes.output_of(*command, *unpacking, "--", source, stdin=content, timeout=None)
-    return [line.split()[1] for line in output.splitlines() if line.startswith("unpacking ")]
 
 
 def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mapping[str, object]]]:
@@ -140,7 +139,7 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
         "enable_selinux": Path("/sys/fs/selinux/enforce").exists(),
     }
     yield _CRI, cri
-    yield f"{_CRI}.containerd", {"snapshotter": _snapshotter(home)}
+    yield f"{_CRI}.containerd", {"snapshotter": ctr.snapshotter(home)}
     if settings.has_own_network:  # Otherwise containerd looks where every CNI installs itself.
         yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni"}
     yield f"{_CRI}.registry", {"config_path": home / "registries"}
@@ -152,18 +151,16 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
             yield f"{table}.options", {"BinaryName": program, "Root": home / "state" / "handlers" / handler}
 
 
-def _snapshotter(home: Path) -> str:
-    """In a container the data may lie on an overlay, which cannot carry another. Layers are then copied."""
-    return "native" if holder_of(home).type == "overlay" else "overlayfs"
-
-
 def _may_lower_oom_scores() -> bool:
     capabilities = int(Path("/proc/self/status").read_text().partition("CapEff:")[2].split()[0], 16)
     return bool(capabilities & 1 << 24)  # CAP_SYS_RESOURCE
 
 
 def _network(layout: Layout, settings: NodeSettings) -> Mapping[str, object]:
-    """Each pod has a link of its own to the node, not a bridge: so the firewall sees every packet, and who sent it."""
+    """Return the CNI configuration.
+
+    Each pod has a link of its own to the node, not a bridge: so the firewall sees every packet, and who sent it.
+    """
     addresses = {"type": "host-local", "subnet": settings.pod_cidr, "dataDir": str(layout.directory / "addresses")}
     link = {"type": "ptp", "mtu": settings.pod_mtu, "ipam": {**addresses, "routes": [{"dst": "0.0.0.0/0"}]}}
     return {"cniVersion": "0.4.0", "name": layout.name, "plugins": [link]}
@@ -178,7 +175,7 @@ def _hosts(host: str, registry: ImageRegistry) -> str:
 
 
 def _toml(tables: Iterable[tuple[str, Mapping[str, object]]]) -> str:
-    """JSON's strings, numbers and lists are TOML's too."""
+    """Write tables as TOML. JSON's strings, numbers and lists are TOML's too."""
     lines = ["# wherry writes this file at each start."]
     for name, table in tables:
         lines += [f"[{name}]"] if name else []

@@ -41,7 +41,7 @@ def cni_folder() -> Path | None:
 
 
 def preflight_errors() -> list[PreflightError]:
-    """Empty if containers can run."""
+    """List what keeps containers from running, which is nothing if they can."""
     if sys.platform != "linux":
         return [PreflightError("containers need Linux", "Run wherry in a Linux virtual machine")]
     missing = list(_missing_packages())

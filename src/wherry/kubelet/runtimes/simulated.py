@@ -38,12 +38,16 @@ _CAPACITY = {"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti"}
 
 
 class SimulatedRuntime(Runtime):
-    """A container that is meant to finish (a Job's, an init container) exits 0 at once. Any other runs for ever."""
+    """A runtime that runs nothing.
+
+    A container that is meant to finish (a Job's, an init container) exits 0 at once. Any other runs for ever.
+    """
 
     is_simulated = True
 
     def __init__(self, context: Context, settings: NodeSettings) -> None:
-        self.clock, self.chance = context.clock, context.chance
+        self.clock = context.clock
+        self.chance = context.chance
         self._network = ipaddress.ip_network(settings.pod_cidr)
         self._leased: set[str] = set()
         self._cursor = 0
@@ -73,13 +77,14 @@ class SimulatedRuntime(Runtime):
         return SimulatedPod(self, pod, sources)
 
     def lease_address(self, wanted: str = "") -> str:
-        """Addresses go round, so that a new pod does not get that of one just deleted."""
+        """Give a pod an address. Addresses go round, so that a new pod does not get that of one just deleted."""
         usable = self._network.num_addresses - 3  # Not the network's own, the gateway's or the broadcast address.
         if not wanted and len(self._leased) >= usable:
             raise RuntimeFailure(f"no address is left in the node's range {self._network}")
         address = wanted
         while not address or (address in self._leased and not wanted):
-            address, self._cursor = str(self._network[2 + self._cursor]), (self._cursor + 1) % usable
+            address = str(self._network[2 + self._cursor])
+            self._cursor = (self._cursor + 1) % usable
         self._leased.add(address)
         return address
 
@@ -89,7 +94,8 @@ class SimulatedRuntime(Runtime):
 
 class SimulatedPod(RuntimePod):
     def __init__(self, runtime: SimulatedRuntime, pod: Pod, sources: Sources) -> None:
-        self._runtime, self._sources = runtime, sources
+        self._runtime = runtime
+        self._sources = sources
         # A simulated pod's status is all there is to it, so a restarted cluster goes on from there.
         self._instances = reported_instances(pod, pod.metadata.uid)
         self._sandbox: Sandbox | None = None
@@ -114,7 +120,10 @@ class SimulatedPod(RuntimePod):
                 raise SyncError("FailedMount", message, awaits_change=True) from None
 
     async def _check(self, volume: Volume) -> None:
-        """A pod that would wait for an object on a real node waits for it here too."""
+        """Raise `Missing` if the volume's objects are not there.
+
+        A pod that would wait for an object on a real node waits for it here too.
+        """
         if volume.persistent_volume_claim:
             await self._sources.get(PersistentVolumeClaim, volume.persistent_volume_claim.claim_name)
         elif (projected := as_projected(volume)) and not volume.name.startswith("kube-api-access-"):
@@ -125,7 +134,7 @@ class SimulatedPod(RuntimePod):
         self._open_sandbox(pod, attempt)
 
     async def fetch_image(self, pod: Pod, container: AnyContainer) -> None:
-        """Every image is there."""
+        """Do nothing, as every image is there."""
 
     async def start(self, pod: Pod, container: AnyContainer, attempt: int, streak: int) -> ContainerInstance:
         await environment(pod, container, self._sources, self._runtime.machine().capacity, ())
@@ -171,7 +180,7 @@ class SimulatedPod(RuntimePod):
             self._sandbox = replace(self._sandbox, is_ready=False, is_stopped=True)
 
     async def release(self) -> None:
-        """It holds nothing but its address."""
+        """Do nothing, as the pod holds nothing but its address."""
 
     async def remove(self) -> None:
         self._instances.clear()

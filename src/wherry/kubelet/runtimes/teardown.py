@@ -1,4 +1,4 @@
-"""Undoes all that a real node did to its machine, whether or not its agent runs."""
+"""Undoes all that a real node did to its machine, whether or not its kubelet runs."""
 
 import asyncio
 import logging
@@ -44,7 +44,7 @@ def _has_sandboxes(layout: Layout) -> bool:
 
 
 async def _ended_unseen(cri: Cri, layout: Layout) -> set[str]:
-    """Return the sandboxes whose containers ended by themselves, and that no agent has stopped since."""
+    """Return the sandboxes whose containers ended by themselves, and that no kubelet has stopped since."""
     containers = await cri.containers({OWNER: layout.name})
     ended = {each.pod_sandbox_id for each in containers if each.state == EXITED}
     ended -= {each.pod_sandbox_id for each in containers if each.state == RUNNING}
@@ -52,7 +52,10 @@ async def _ended_unseen(cri: Cri, layout: Layout) -> set[str]:
 
 
 async def _remove_pods(cri: Cri, layout: Layout, gracefully: bool, kept: set[str]) -> None:
-    """Those in `kept` are only stopped, so that the next agent learns how they ended, and runs no Job twice."""
+    """Remove the node's sandboxes.
+
+    Those in `kept` are only stopped, so that the next kubelet learns how they ended, and runs no Job twice.
+    """
     if gracefully:
         await stop_pods(cri, layout, Tasks(RealClock()), progress.info)
     sandboxes = await cri.sandboxes({OWNER: layout.name})

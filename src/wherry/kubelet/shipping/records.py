@@ -29,7 +29,10 @@ class LogRecord(NamedTuple):
 
 
 def records_in(block: bytes, labels: Mapping[str, str], now: datetime) -> Iterator[LogRecord]:
-    """A line that does not tell its time as a container's does is given the present one."""
+    """Yield the records in a block of lines.
+
+    A line that does not tell its time as a container's does is given the present one.
+    """
     present = f"{now:%Y-%m-%dT%H:%M:%S.%f}000Z"
     begun: dict[bytes, tuple[str, bytearray]] = {}  # By stream: the runtime cuts a long line into parts.
 
@@ -72,7 +75,7 @@ def _origin(record: LogRecord) -> dict[str, str]:
 
 
 def as_otlp(records: Sequence[LogRecord]) -> bytes:
-    """An ExportLogsServiceRequest, in JSON."""
+    """Encode records as an ExportLogsServiceRequest, in JSON."""
     logs = [
         {"resource": {"attributes": _attributes(origin)}, "scopeLogs": [{"logRecords": list(map(_log_record, group))}]}
         for origin, group in groupby(records, _origin)

@@ -21,12 +21,19 @@ _CONTAINER_LOG = re.compile(r"(\d+)\.log(?:\.(\d+))?")
 
 
 class Shipper:
-    """Runs until its tasks stop. A line is shipped at least once: twice, if the node stops just after it was sent."""
+    """Ships logs until its tasks stop.
+
+    A line is shipped at least once: twice, if the node stops just after it was sent.
+    """
 
     def __init__(self, tasks: Tasks, sink: Sink, node_name: str, layout: Layout, own_log: Path | None) -> None:
-        self._tasks, self._sink, self._node_name, self._layout = tasks, sink, node_name, layout
+        self._tasks = tasks
+        self._sink = sink
+        self._node_name = node_name
+        self._layout = layout
         self._plain = {"runtime": layout.containerd / "containerd.log"} | ({"node": own_log} if own_log else {})
-        self._changed, self._has_warned = Signal(tasks), False
+        self._changed = Signal(tasks)
+        self._has_warned = False
         tasks.spawn(self._run(), "log shipper")
 
     async def _run(self) -> None:
@@ -60,13 +67,13 @@ class Shipper:
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def _warn_once(self, error: OSError) -> None:
-        """Only once, since the complaint is itself a line to ship."""
+        """Warn only once, since the warning is itself a line to ship."""
         if not self._has_warned:
             self._has_warned = True
             log.warning("logs cannot be shipped for now, and will be tried again: %s", error)
 
     def _files(self, watch: Callable[[Path], None]) -> Iterator[tuple[Path, LogSource]]:
-        """Of each source, the oldest first."""
+        """Yield the files of each log, the oldest first."""
 
         def entries(folder: Path) -> list[Path]:
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -75,7 +82,8 @@ class Shipper:
             return []
 
         for name, live in self._plain.items():
-            present, source = entries(live.parent), LogSource(live, {"source": name, "node": self._node_name})
+            present = entries(live.parent)
+            source = LogSource(live, {"source": name, "node": self._node_name})
             yield from ((file, source) for file in (Path(f"{live}.1"), live) if file in present)
         for pod in entries(self._layout.logs):
             labels = dict(zip(("namespace", "pod", "uid"), pod.name.split("_"), strict=False))

@@ -27,7 +27,7 @@ _NOT_RETRIED = (400, 413)  # The fault is in these very records, which would hol
 
 @asynccontextmanager
 async def open_sink(settings: LogShipping) -> AsyncIterator[Sink]:
-    """Raises RuntimeFailure."""
+    """Open the file or the receiver that the settings name. Raises RuntimeFailure."""
 
     async def append(records: Sequence[LogRecord]) -> None:
         await asyncio.to_thread(_append, settings.file, records)
@@ -47,9 +47,10 @@ async def open_sink(settings: LogShipping) -> AsyncIterator[Sink]:
 
 
 def _append(path: str, records: Sequence[LogRecord]) -> None:
-    """The file is opened each time, so that it can be rotated by a mere rename."""
+    """Append records to a file. The file is opened each time, so that it can be rotated by a mere rename."""
     with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        size, lines = file.tell(), as_json_lines(records)
+        size = file.tell()
+        lines = as_json_lines(records)
         if file.write(lines) < len(lines):
             file.truncate(size)
             raise OSError(f"there is no more room for {path}")

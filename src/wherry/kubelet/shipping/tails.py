@@ -41,18 +41,23 @@ class _Tail:
         return _Position(offset, zlib.crc32(os.pread(self.descriptor, min(offset, _HEAD), 0)))
 
     def read(self) -> bytes:
-        """Whole lines, unless one fills the block or can no longer be finished."""
+        """Read whole lines, unless one fills the block or can no longer be finished."""
         status = os.fstat(self.descriptor)
         if status.st_size < self.position.offset or self.position_at(self.position.offset) != self.position:
             self.position = _Position()
         block = os.pread(self.descriptor, BLOCK, self.position.offset)
-        end = block.rfind(b"\n") + 1 or (len(block) if len(block) == BLOCK or not status.st_nlink else 0)
+        end = block.rfind(b"\n") + 1
+        if not end and (len(block) == BLOCK or not status.st_nlink):
+            end = len(block)
         self.position = self.position_at(self.position.offset + end)
         return block[:end]
 
 
 class Tails:
-    """Files are held open, so neither rotation nor deletion loses what is still unread. Every method blocks."""
+    """Follows many log files.
+
+    Files are held open, so neither rotation nor deletion loses what is still unread. Every method blocks.
+    """
 
     def __init__(self, record: Path) -> None:
         self._record = record
@@ -83,7 +88,7 @@ class Tails:
             self._tails[inode] = _Tail(source, descriptor, self._remembered.get(inode, _Position()))
 
     def read(self) -> list[tuple[LogSource, bytes]]:
-        """Less than two blocks in all. Sources take turns, so that a busy one holds up no other."""
+        """Read less than two blocks in all. Sources take turns, so that a busy one holds up no other."""
         with self._lock:
             found: dict[Path, tuple[LogSource, bytes]] = {}
             bytes_left = BLOCK
@@ -100,7 +105,7 @@ class Tails:
             return list(found.values())
 
     def remember(self) -> None:
-        """All that was read has been shipped."""
+        """Record that all that was read has been shipped."""
         with self._lock:
             if self._tails:
                 write_private(

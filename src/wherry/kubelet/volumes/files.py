@@ -57,7 +57,7 @@ def _fill(folder: Path, files: Mapping[str, File], group: int | None) -> None:
 
 
 def give_to_group(folder: Path, group: int, *, unless_root_matches: bool = False) -> None:
-    """What `fsGroup` asks for. The root comes last, so that it matches only when all is done."""
+    """Give a folder to a group, as `fsGroup` asks. The root comes last, so that it matches only when all is done."""
     root = folder.stat()
     if unless_root_matches and root.st_gid == group and root.st_mode & 0o2770 == 0o2770:
         return
@@ -69,7 +69,8 @@ def give_to_group(folder: Path, group: int, *, unless_root_matches: bool = False
 
 def _give(descriptor: int, group: int) -> None:
     try:
-        mode, path = os.fstat(descriptor).st_mode, Path(f"/proc/self/fd/{descriptor}")
+        mode = os.fstat(descriptor).st_mode
+        path = Path(f"/proc/self/fd/{descriptor}")
         if not stat.S_ISLNK(mode):
             os.chown(path, -1, group)
             path.chmod(stat.S_IMODE(mode) | (0o2770 if stat.S_ISDIR(mode) else 0o660))
@@ -90,10 +91,15 @@ def pin_sub_path(volume: Path, sub_path: str, target: Path) -> None:
     descriptor = _open_beneath(root, part.relative_to(root))
     try:
         mounts.unmount_all(target)
-        if target.exists():
-            target.rmdir() if target.is_dir() else target.unlink()
+        if target.is_dir():
+            target.rmdir()
+        elif target.exists():
+            target.unlink()
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.mkdir() if stat.S_ISDIR(os.fstat(descriptor).st_mode) else target.touch()
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            target.mkdir()
+        else:
+            target.touch()
         mounts.bind(Path(f"/proc/self/fd/{descriptor}"), target)
     finally:
         os.close(descriptor)

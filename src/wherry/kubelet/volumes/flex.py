@@ -34,7 +34,7 @@ async def mount(
     target: Path,
     secret: Mapping[str, bytes],
 ) -> bool:
-    """Safe to repeat. True if it is for the node to apply `fsGroup`."""
+    """Mount a volume, and tell whether the node is to apply `fsGroup`. It is safe to repeat."""
     features = (await _call(folder, source.driver, "init")).get("capabilities", {})
     if features.get("attach", True):
         raise OSError(f"the Flexvolume driver {source.driver} needs attaching, which wherry does only for CSI")

@@ -20,7 +20,8 @@ class _Token(NamedTuple):
 
 class Tokens:
     def __init__(self, client: Client, clock: Clock) -> None:
-        self._client, self._clock = client, clock
+        self._client = client
+        self._clock = clock
         self._held: dict[ServiceAccountTokenProjection, _Token] = {}
 
     def next_renewal(self) -> datetime | None:

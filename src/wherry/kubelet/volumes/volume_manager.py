@@ -1,4 +1,4 @@
-"""Sets up one pod's volumes, says how its containers mount them, and takes them down."""
+"""Sets up, mounts and takes down one pod's volumes, as upstream's volume manager does."""
 
 import asyncio
 import shlex
@@ -23,15 +23,19 @@ from wherry.api.types.core import (
     Volume,
     VolumeMount,
 )
+from wherry.client.base import Client
+from wherry.clock import Clock
+from wherry.frozen import Frozen
 from wherry.host import mounts
 from wherry.kubelet.container.environment import expand
 from wherry.kubelet.container.projection import as_projected, project
+from wherry.kubelet.container.runtime import RuntimeHelper
 from wherry.kubelet.container.sources import Missing, Sources
 from wherry.kubelet.container.state import AnyContainer, PodFailure, SyncError
 from wherry.kubelet.container_manager import pod_limit
 from wherry.kubelet.cri import messages as m
-from wherry.kubelet.kuberuntime.dependencies import Dependencies
-from wherry.kubelet.plugins.csi import CsiVolume
+from wherry.kubelet.plugins.csi import CsiDrivers, CsiVolume
+from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.volumes import files, flex
 from wherry.kubelet.volumes.tokens import Tokens
 from wherry.placement import localpath
@@ -41,6 +45,17 @@ _PROPAGATIONS = {None: 0, "None": 0, "HostToContainer": 1, "Bidirectional": 2}
 # The folders under `volumes`, by the names that drivers and backup tools know.
 _PROJECTED = {"config_map": "configmap", "secret": "secret", "downward_api": "downward-api", "projected": "projected"}
 _KNOWN = ("empty_dir", "host_path", "persistent_volume_claim", "ephemeral", "csi", "flex_volume", *_PROJECTED)
+
+
+class VolumeHost(Frozen):
+    """What volumes need of their node."""
+
+    kubelet: RuntimeHelper
+    client: Client
+    clock: Clock
+    settings: NodeSettings
+    csi: CsiDrivers
+    has_selinux: bool
 
 
 class _Ready(NamedTuple):
@@ -58,9 +73,11 @@ def unknown_volumes(pod: Pod) -> Iterator[PodFailure]:
 
 
 class VolumeManager:
-    def __init__(self, node: Dependencies, folder: Path, sources: Sources) -> None:
-        self._node, self._folder, self._sources = node, folder, sources
-        self._tokens = Tokens(node.client, node.tasks.clock)
+    def __init__(self, host: VolumeHost, folder: Path, sources: Sources) -> None:
+        self._host = host
+        self._folder = folder
+        self._sources = sources
+        self._tokens = Tokens(host.client, host.clock)
         self._ready: dict[str, _Ready] = {}
         self._writing = asyncio.Lock()  # A thread goes on when its task is cancelled, and `release` must wait for it.
 
@@ -68,7 +85,10 @@ class VolumeManager:
         return self._ready[name].path if name in self._ready else None
 
     async def prepare(self, pod: Pod) -> datetime | None:
-        """One volume that fails keeps no other from being brought up to date."""
+        """Set up the volumes, and return when a token is next due.
+
+        One volume that fails keeps no other from being brought up to date.
+        """
         sync_errors = []
         for volume in pod.spec.volumes:
             try:
@@ -96,7 +116,8 @@ class VolumeManager:
 
     async def _project(self, pod: Pod, volume: Volume, projected: ProjectedVolumeSource) -> _Ready:
         kind = next(plugin for field, plugin in _PROJECTED.items() if getattr(volume, field))
-        path, allocatable = self._place(f"kubernetes.io/{kind}", volume.name), self._node.kubelet.allocatable
+        path = self._place(f"kubernetes.io/{kind}", volume.name)
+        allocatable = self._host.kubelet.allocatable
         content = await project(pod, projected, self._sources, allocatable, self._tokens.get)
         if volume.name not in self._ready:
             size = 0 if volume.config_map else allocatable["memory"].value
@@ -126,7 +147,7 @@ class VolumeManager:
     async def _empty_dir(self, pod: Pod, name: str, source: EmptyDirVolumeSource) -> _Ready:
         if source.medium not in ("", "Memory"):
             raise OSError(f"wherry has no emptyDir with the medium {source.medium}")
-        bounds = source.size_limit, pod_limit(pod, "memory"), self._node.kubelet.allocatable["memory"]
+        bounds = source.size_limit, pod_limit(pod, "memory"), self._host.kubelet.allocatable["memory"]
         size = min(filter(None, bounds)).value if source.medium else 0
         path = self._place("kubernetes.io/empty-dir", name)
         await self._in_thread(partial(_make_folder, path, size, _group(pod)))
@@ -140,11 +161,12 @@ class VolumeManager:
         if claim.status.phase != "Bound" or not claim.spec.volume_name:
             raise Missing(f"the claim {claim.metadata.name} is not bound")
         volume = await self._sources.get(PersistentVolume, claim.spec.volume_name)
-        spec, name = volume.spec, volume.metadata.name
+        spec = volume.spec
+        name = volume.metadata.name
         if not spec.claim_ref or spec.claim_ref.uid != claim.metadata.uid:
             raise Missing(f"the volume {name} is not bound to the claim {claim.metadata.name}")
         if spec.node_affinity:
-            own = await self._node.client.get(Node, self._node.settings.name)
+            own = await self._host.client.get(Node, self._host.settings.name)
             if not selector_matches(spec.node_affinity.required, own):
                 raise OSError(f"the nodeAffinity of the volume {name} does not match this node")
         if spec.csi:
@@ -160,12 +182,13 @@ class VolumeManager:
         return await self._local(pod, volume, Path(spec.local.path), read_only)
 
     async def _local(self, pod: Pod, volume: PersistentVolume, path: Path, read_only: bool) -> _Ready:
-        name, is_block = volume.metadata.name, volume.spec.volume_mode == "Block"
+        name = volume.metadata.name
+        is_block = volume.spec.volume_mode == "Block"
         if localpath.is_pending(volume):
             raise Missing(f"the folder of the volume {name} is still being made")
-        if localpath.is_provisioned(volume) and self._node.settings.local_path_root:
+        if localpath.is_provisioned(volume) and self._host.settings.local_path_root:
             # The volume may name the data directory of the cluster from which this one was copied.
-            path = Path(self._node.settings.local_path_root, path.name)
+            path = Path(self._host.settings.local_path_root, path.name)
         await self._in_thread(partial(_check_present, path, name))
         await self._in_thread(partial(files.check_host_path, path, "BlockDevice" if is_block else "Directory"))
         if not is_block and not read_only:
@@ -190,11 +213,12 @@ class VolumeManager:
 
     async def _csi(self, pod: Pod, volume: CsiVolume, name: str) -> _Ready:
         target = self._place("kubernetes.io/csi", name) / "mount"
-        await self._mount_once(pod, target, partial(self._node.csi.publish, pod, volume, target, self._sources))
+        await self._mount_once(pod, target, partial(self._host.csi.publish, pod, volume, target, self._sources))
         return _Ready(target, volume.read_only)
 
     async def _flex(self, pod: Pod, name: str, source: FlexVolumeSource | FlexPersistentVolumeSource) -> _Ready:
-        target, secret = self._place(f"flexvolume-{source.driver}", name), None
+        target = self._place(f"flexvolume-{source.driver}", name)
+        secret = None
         if source.secret_ref:
             secret = await self._sources.get(
                 Secret, source.secret_ref.name, getattr(source.secret_ref, "namespace", "")
@@ -202,12 +226,13 @@ class VolumeManager:
             if secret.type != source.driver:
                 raise Missing(f"a Flexvolume's Secret must have the type {source.driver}")
         await self._in_thread(partial(target.mkdir, parents=True, exist_ok=True))
-        folder, data = self._node.settings.volume_plugin_dir, secret.data if secret else {}
+        folder = self._host.settings.volume_plugin_dir
+        data = secret.data if secret else {}
         await self._mount_once(pod, target, partial(flex.mount, folder, source, pod, target, data))
         return _Ready(target, source.read_only)
 
     def mounts(self, container: AnyContainer, variables: Mapping[str, str]) -> Iterator[m.Mount]:
-        """It blocks."""
+        """Yield a container's mounts. It blocks."""
         for index, mount in enumerate(container.volume_mounts):
             path, is_read_only, local_volume = self._ready[mount.name]
             try:
@@ -228,8 +253,7 @@ class VolumeManager:
                 host_path=str(path),
                 readonly=is_read_only or mount.read_only,
                 propagation=_PROPAGATIONS[mount.mount_propagation],
-                selinux_relabel=self._node.features.selinux
-                and self._ready[mount.name].path.is_relative_to(self._folder),
+                selinux_relabel=self._host.has_selinux and self._ready[mount.name].path.is_relative_to(self._folder),
             )
 
     def devices(self, container: AnyContainer) -> Iterator[m.Device]:
@@ -240,15 +264,18 @@ class VolumeManager:
             )
 
     async def release(self) -> None:
-        """By what is on disk, so that it also serves for a pod that was deleted while no agent ran."""
+        """Take the volumes down.
+
+        It goes by what is on disk, so it also serves for a pod that was deleted while no kubelet ran.
+        """
         volumes = self._folder / "volumes"
         await self._in_thread(partial(mounts.unmount_all, self._folder / "volume-subpaths"))
         for folder in volumes.glob("kubernetes.io~csi/*"):
-            await self._node.csi.unpublish(folder / "mount")
+            await self._host.csi.unpublish(folder / "mount")
         for target in volumes.glob("flexvolume-*/*"):
             driver = target.parent.name.removeprefix("flexvolume-").replace("~", "/")
             if mounts.is_mounted(target) or any(target.iterdir()):
-                await flex.unmount(self._node.settings.volume_plugin_dir, driver, target)
+                await flex.unmount(self._host.settings.volume_plugin_dir, driver, target)
         await self._in_thread(self._clear)
         self._ready.clear()
 
@@ -275,7 +302,7 @@ def _group(pod: Pod) -> int | None:
 
 
 def _make_folder(path: Path, memory_bytes: int, group: int | None) -> None:
-    """On disk if `memory_bytes` is 0. One that is there keeps its content."""
+    """Make a volume's folder, on disk if `memory_bytes` is 0. One that is there keeps its content."""
     is_new = not path.exists()
     path.mkdir(parents=True, exist_ok=True)
     if memory_bytes and not path.is_mount():

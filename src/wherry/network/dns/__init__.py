@@ -1,1 +1,1 @@
-"""The name server of a node."""
+"""The name server of a node, which does the work of CoreDNS."""

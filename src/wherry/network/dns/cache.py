@@ -19,7 +19,10 @@ def _records(answer: Answer) -> list[ResourceRecord]:
 
 
 def _lifetime(question: Question, answer: Answer) -> int:
-    """That a name or a type is missing holds for as long as the SOA says, and without one not at all (RFC 2308)."""
+    """Return how long an answer may be cached.
+
+    That a name or a type is missing holds for as long as the SOA says, and without one not at all (RFC 2308).
+    """
     negative = [record.data.minimum for record in answer.authority if isinstance(record.data, SOA)]
     is_positive = any(question.type in (record.data.rdtype, RdataType.ANY) for record in answer.records)
     if answer.code not in (Rcode.NOERROR, Rcode.NXDOMAIN) or not (is_positive or negative):

@@ -49,9 +49,12 @@ def _hosts(service: Service, part: EndpointSlice) -> Iterator[EndpointHost]:
 
 class Directory:
     def __init__(self, informers: Informers) -> None:
-        self._services, self._slices = informers[Service], informers[EndpointSlice]
-        self._services_in, self._services_at = self._services.index(_namespace), self._services.index(cluster_addresses)
-        self._slices_of, self._slices_at = self._slices.index(_owner), self._slices.index(_addresses)
+        self._services = informers[Service]
+        self._slices = informers[EndpointSlice]
+        self._services_in = self._services.index(_namespace)
+        self._services_at = self._services.index(cluster_addresses)
+        self._slices_of = self._slices.index(_owner)
+        self._slices_at = self._slices.index(_addresses)
 
     async def synced(self) -> None:
         await self._services.synced()

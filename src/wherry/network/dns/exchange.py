@@ -23,7 +23,7 @@ async def read_frame(reader: asyncio.StreamReader) -> bytes:
 
 
 async def exchange(question: Question, resolver: Address) -> Answer:
-    """Raises OSError or EOFError. The caller sets the time limit."""
+    """Ask a resolver. Raises OSError or EOFError. The caller sets the time limit."""
     query = question.as_query()
     reply = await _over_udp(query, resolver)
     if reply.rcode() == Rcode.FORMERR:  # As from a home router that predates EDNS.

@@ -32,18 +32,23 @@ class _Resolver:
 
 class Forwarder:
     def __init__(self, tasks: Tasks, resolvers: Sequence[Address]) -> None:
-        self._tasks, self._clock, self._cache = tasks, RealClock(), Cache()
+        self._tasks = tasks
+        self._clock = RealClock()
+        self._cache = Cache()
         self._resolvers = [_Resolver(address) for address in resolvers]  # A silent one goes to the back.
         self._asking: dict[Question, asyncio.Task[Answer]] = {}
 
     def at_once(self, question: Question) -> Answer | None:
-        """The answer, if nobody need be asked."""
+        """Return the answer, if nobody need be asked."""
         if self._is_own_probe(question.name):
             return Answer(Rcode.REFUSED)
         return self._cache.get(question, self._clock.now()) or (None if self._trusted() else FAILURE)
 
     async def answer(self, question: Question) -> Answer:
-        """Those who ask the same share one exchange, so a question that comes back to us goes no further."""
+        """Ask the resolvers.
+
+        Those who ask the same share one exchange, so a question that comes back to us goes no further.
+        """
         if question not in self._asking:
             if len(self._asking) >= _MOST_AT_ONCE:
                 return FAILURE
@@ -58,7 +63,8 @@ class Forwarder:
     def _is_own_probe(self, name: Name) -> bool:
         for resolver in self._resolvers:
             if resolver.probe == name:
-                resolver.probe, resolver.skipped_until = None, self._clock.now().timestamp() + _SECONDS_SKIPPED
+                resolver.probe = None
+                resolver.skipped_until = self._clock.now().timestamp() + _SECONDS_SKIPPED
                 log.error(
                     "the resolver %s sends queries back to the cluster's DNS, and is passed over. "
                     "Point it, or the machine's resolv.conf, at another server",

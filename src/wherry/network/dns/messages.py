@@ -75,7 +75,7 @@ class Rejection(Exception):
 
 
 def parse(packet: bytes) -> dns.message.Message:
-    """A query with one question that we serve. Raises `Rejection`."""
+    """Parse a query with one question that we serve, or raise `Rejection`."""
     if len(packet) < _HEADER.size:
         raise Rejection
     identifier, flags, questions, answers, _, _ = _HEADER.unpack_from(packet)
@@ -105,7 +105,10 @@ def datagram_size(query: dns.message.Message) -> int:
 
 
 def render(query: dns.message.Message, answer: Answer, size: int) -> bytes:
-    """What does not fit is cut off record by record: a client that never turns to TCP still gets some addresses."""
+    """Encode a reply.
+
+    What does not fit is cut off record by record: a client that never turns to TCP still gets some addresses.
+    """
 
     def section(records: Sequence[ResourceRecord]) -> list[dns.rrset.RRset]:
         return [dns.rrset.from_rdata(*record) for record in records[: size // _SMALLEST_RECORD + 1]]
@@ -114,6 +117,7 @@ def render(query: dns.message.Message, answer: Answer, size: int) -> bytes:
     reply.flags |= query.flags & dns.flags.CD | (dns.flags.AA if answer.is_authoritative else 0)
     reply.ednsflags |= query.ednsflags & dns.flags.DO
     reply.set_rcode(answer.code)
-    reply.answer, reply.authority = section(answer.records), section(answer.authority)
+    reply.answer = section(answer.records)
+    reply.authority = section(answer.authority)
     reply.additional = section(answer.additional)
     return reply.to_wire(max_size=size, prefer_truncation=True)

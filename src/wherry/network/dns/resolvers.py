@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 
 def usable(text: str, own: Collection[str]) -> list[str]:
-    """The name servers of a resolv.conf, in its order. One of our `own` addresses would make a loop."""
+    """Return the name servers of a resolv.conf, in its order. One of our `own` addresses would make a loop."""
     ours = {ip_address(address) for address in own}
     found = []
     for line in text.splitlines():

@@ -32,7 +32,10 @@ _NOT_FOLLOWED = (RdataType.CNAME, RdataType.ANY)
 
 
 class DnsServer:
-    """Another process may hold the sockets too, and keep them open across a restart: they are never shut down."""
+    """Serves DNS on a UDP and a TCP socket.
+
+    Another process may hold the sockets too, and keep them open across a restart: they are never shut down.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,9 @@ class DnsServer:
         udp: socket.socket,
         tcp: socket.socket,
     ) -> None:
-        self._tasks, self._udp, self._tcp = context.tasks.scope(), udp, tcp
+        self._tasks = context.tasks.scope()
+        self._udp = udp
+        self._tcp = tcp
         self._zone = Zone(dns.name.from_text(domain), Directory(context.informers))
         self._forwarder = Forwarder(self._tasks, resolvers)
         self._listener: asyncio.Server | None = None
@@ -123,7 +128,8 @@ class DnsServer:
             query = messages.parse(packet)
         except messages.Rejection as rejection:
             return rejection.reply
-        render, question = partial(messages.render, query, size=size_for(query)), Question.of(query)
+        render = partial(messages.render, query, size=size_for(query))
+        question = Question.of(query)
         try:
             aliases, question, answer = self._follow(question)
         except dns.name.NameTooLong:  # A long domain, with a long Service and host name in front of it.
@@ -139,7 +145,7 @@ class DnsServer:
         return later
 
     def _follow(self, question: Question) -> tuple[list[ResourceRecord], Question, Answer | None]:
-        """The cluster's CNAMEs on the way, the question that they lead to, and its answer if that is ours."""
+        """Return the cluster's CNAMEs on the way, the question that they lead to, and its answer if that is ours."""
         aliases: list[ResourceRecord] = []
         while answer := self._zone.answer(question.name, question.type):
             match answer.records:
@@ -154,7 +160,10 @@ class DnsServer:
 
 
 def _behind(aliases: Sequence[ResourceRecord], answer: Answer) -> Answer:
-    """The Service exists whatever became of its target, so the client's search ends here."""
+    """Put the aliases in front of their target's answer.
+
+    The Service exists whatever became of its target, so the client's search ends here.
+    """
     if not aliases:
         return answer
     return Answer(records=[*aliases, *answer.records], additional=answer.additional, is_authoritative=True)

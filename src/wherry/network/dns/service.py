@@ -8,7 +8,8 @@ from wherry.api.types.meta import ObjectMeta
 from wherry.client.base import Client
 
 log = logging.getLogger(__name__)
-_NAME, _NAMESPACE = "kube-dns", "kube-system"
+_NAME = "kube-dns"
+_NAMESPACE = "kube-system"
 _MANAGER = "app.kubernetes.io/managed-by"
 
 

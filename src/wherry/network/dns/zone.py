@@ -66,7 +66,10 @@ def _external(target: str) -> _Found | None:
 
 
 def _is_port(port: ServicePort | EndpointPort, labels: Sequence[str]) -> bool:
-    """The labels are `_name._protocol`, or as much of its end as was asked for."""
+    """Tell whether the labels name this port.
+
+    The labels are `_name._protocol`, or as much of its end as was asked for.
+    """
     own = [f"_{port.name}", f"_{port.protocol}".lower()]
     return not labels or (bool(port.name) and own[-len(labels) :] == labels)
 
@@ -76,7 +79,10 @@ class Zone(Frozen):
     directory: Directory
 
     def answer(self, name: Name, type: RdataType) -> Answer | None:
-        """None if the name is someone else's. A CNAME answers for every type, and is not followed here."""
+        """Answer a question, or return None if the name is someone else's.
+
+        A CNAME answers for every type, and is not followed here.
+        """
         if name.is_subdomain(self.origin):
             found = self._find([label.lower().decode("latin-1") for label in name.labels[: -len(self.origin)]], type)
         elif not (found := self._reverse(name)):

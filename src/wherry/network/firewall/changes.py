@@ -14,10 +14,10 @@ _IPT_SO_GET_INFO, _INFO_BYTES = 64, 84  # A table's name, its hooks' offsets, it
 
 
 class Notifications:
-    """The kernel tells who changes nftables, on which iptables-nft rests too."""
+    """The kernel's notifications of who changes nftables, on which iptables-nft rests too."""
 
     def __init__(self, mention: str) -> None:
-        """`mention` is in the name of every table or chain of ours."""
+        """Subscribe. `mention` is in the name of every table or chain of ours."""
         self._mention = mention.encode()
         self._notifications = netlink.subscribe(netlink.NETFILTER, _RULE_NOTIFICATIONS, _BUFFER_BYTES)
         self._own_writes = 0
@@ -29,7 +29,7 @@ class Notifications:
         await netlink.wait_readable(self._notifications)
 
     def has_another_written(self) -> bool | None:
-        """Tell whether one has since the last call. None if notifications were lost, so that it is not known."""
+        """Tell whether another program has written since the last call. None means that notifications were lost."""
         writers: set[int] = set()
         is_whole = True
         while True:
@@ -41,7 +41,8 @@ class Notifications:
                 if error.errno != errno.ENOBUFS:
                     raise
                 is_whole = False
-        own, self._own_writes = self._own_writes, 0
+        own = self._own_writes
+        self._own_writes = 0
         if len(writers) > own:
             return True
         return False if is_whole else None

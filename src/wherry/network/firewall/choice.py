@@ -44,7 +44,7 @@ class Firewall(Frozen):
         return iptables.Iptables(self.program, f"{self.tag}-{_LETTERS[purpose]}", tasks)
 
     async def remove(self, *purposes: Purpose) -> None:
-        """All of them, if none is named."""
+        """Remove these tables, or all of them if none is named."""
         if self.is_nftables:
             await nftables.remove(f"{self.tag}-{purpose}" for purpose in purposes or _LETTERS)
         else:
@@ -70,7 +70,7 @@ async def _try_iptables() -> str:
 
 
 async def choose(wanted: str, tag: str) -> Firewall | None:
-    """The one named, or else the first that works. Raises OSError if the one named does not."""
+    """Return the firewall that is named, or else the first that works. Raises OSError if the one named does not."""
     trials = {"nftables": _try_nftables, "iptables": _try_iptables}
     for name, trial in trials.items():
         if wanted == name or wanted not in trials:

@@ -16,7 +16,7 @@ VARIANTS = ("iptables-nft", "iptables-legacy")
 
 
 def hook(builtin: str, rule: str, *, last: bool = False) -> dict[Slot, str]:
-    """A rule of ours in one of the kernel's own chains."""
+    """Return a rule of ours in one of the kernel's own chains."""
     return {Slot("hook", builtin, rule): "-A" if last else "-I"}
 
 
@@ -25,7 +25,7 @@ def name_for(*parts: object) -> str:
 
 
 async def saved(program: str) -> Iterator[tuple[str, str]]:
-    """Each chain's declaration and each rule, with its table."""
+    """Return each chain's declaration and each rule, with its table."""
 
     def lines(text: str) -> Iterator[tuple[str, str]]:
         table = ""
@@ -43,7 +43,7 @@ async def _is_legacy(program: str) -> bool:
 
 
 async def variants() -> list[str]:
-    """The programs that could serve, with that which holds the most of the host's rules first."""
+    """Return the programs that could serve, with that which holds the most of the host's rules first."""
     counts = {}
     for program in filter(find_program, VARIANTS):
         try:
@@ -52,12 +52,12 @@ async def variants() -> list[str]:
             continue
     if not find_program("iptables"):
         return sorted(counts, key=counts.__getitem__, reverse=True)
-    usual = VARIANTS[await _is_legacy("iptables")]
+    usual = "iptables-legacy" if await _is_legacy("iptables") else "iptables-nft"
     return sorted(counts, key=lambda program: (counts[program], program == usual), reverse=True) or ["iptables"]
 
 
 def _script(old: Rules, new: Rules) -> Iterator[tuple[str, str]]:
-    """Declaring a chain makes it, or empties it."""
+    """Yield each table's lines for iptables-restore. Declaring a chain makes it, or empties it."""
 
     def each(rules: Rules, kind: str) -> list[tuple[str, str, Slot, str]]:
         return [(slot.name.split()[0], slot.name.split()[1], slot, text) for slot, text in of_kind(rules, kind)]
@@ -79,7 +79,9 @@ def _count(rules: Rules) -> int:
 
 class Iptables:
     def __init__(self, program: str, name: str, tasks: Tasks) -> None:
-        self._program, self._prefix, self._tasks = program, name.upper(), tasks
+        self._program = program
+        self._prefix = name.upper()
+        self._tasks = tasks
         self._expected = 0  # How many rules of ours the kernel should hold.
         self._tables: list[str] = []  # Those that hold any.
         self._notifications: Notifications | None = None  # Of the nftables variant.
@@ -117,7 +119,7 @@ class Iptables:
                 self._notifications.count_own_write()
 
     async def dry_run(self, rules: Rules) -> None:
-        """In chains that nothing leads to, as `--test` would not ask the kernel."""
+        """Try the rules in chains that nothing leads to, as `--test` would not ask the kernel."""
         stage = Iptables(self._program, self._prefix.replace("-", "_"), self._tasks)
         await stage._replace({slot: text for slot, text in rules.items() if slot.kind != "hook"})
         await stage.remove()

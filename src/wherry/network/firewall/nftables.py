@@ -8,7 +8,7 @@ from wherry.network.firewall.rules import Rules, Slot, chain, of_kind
 
 
 def hook(name: str, where: str, *rules: str) -> dict[Slot, str]:
-    """`where` is the chain's type, hook and priority, as in `nat output -100`."""
+    """Return a base chain. `where` is the chain's type, hook and priority, as in `nat output -100`."""
     return {Slot("hook", name): "type {} hook {} priority {};".format(*where.split()), **chain(name, *rules)}
 
 
@@ -21,7 +21,10 @@ def any_of(values: Iterable[object]) -> str:
 
 
 def script(table: str, old: Rules, new: Rules) -> Iterator[str]:
-    """Nothing is named before it is made, nor deleted while something still names it."""
+    """Yield the commands that turn the old rules into the new.
+
+    Nothing is named before it is made, nor deleted while something still names it.
+    """
     for slot, text in of_kind(new, "set"):
         yield "add {} {table} {name} {}".format(*text.split(" ", 1), table=table, name=slot.name)
     yield from (f"add chain {table} {slot.name} {{ {text} }}" for slot, text in of_kind(new, "hook"))
@@ -55,10 +58,11 @@ async def remove(names: Iterable[str]) -> None:
 
 
 class Nftables:
-    """The kernel tells who changes a table, so any writer but this one is noticed at once."""
+    """One table of nftables. The kernel tells who changes a table, so any writer but this one is noticed at once."""
 
     def __init__(self, name: str) -> None:
-        self._table, self._mention = f"ip {name}", f"{name}\0"
+        self._table = f"ip {name}"
+        self._mention = f"{name}\0"
         self._notifications: Notifications | None = None
 
     async def rewrite(self, rules: Rules) -> None:

@@ -18,7 +18,7 @@ Rules = Mapping[Slot, str]
 
 
 def chain(name: str, *rules: str) -> dict[Slot, str]:
-    """Empty rules are left out."""
+    """Return a chain of these rules, without the empty ones."""
     return {Slot("chain", name): "\n".join(filter(None, rules))}
 
 
@@ -38,10 +38,10 @@ class Dialect(Protocol):
     """Writes one table's rules. Each write is atomic, or raises OSError."""
 
     async def rewrite(self, rules: Rules) -> None:
-        """Whatever was there goes."""
+        """Replace whatever was there with these rules."""
 
     async def change(self, old: Rules, new: Rules) -> None:
-        """Both hold only the slots that differ."""
+        """Turn the old rules into the new. Both hold only the slots that differ."""
 
     async def dry_run(self, rules: Rules) -> None:
         """Raise as `rewrite` would, and change nothing that a packet meets."""

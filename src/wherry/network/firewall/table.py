@@ -1,4 +1,4 @@
-"""`FirewallTable`: a set of rules that the kernel is kept true to, by the smallest change."""
+"""Keeps the kernel true to a set of rules, by the smallest change."""
 
 import asyncio
 import logging
@@ -25,7 +25,10 @@ class FirewallTable(Generic[K]):
     """
 
     def __init__(self, tasks: Tasks, dialect: Dialect, fixed: Rules, purpose: str) -> None:
-        self._tasks, self._dialect, self._fixed, self._purpose = tasks, dialect, fixed, purpose
+        self._tasks = tasks
+        self._dialect = dialect
+        self._fixed = fixed
+        self._purpose = purpose
         self._parts: dict[K, Rules] = {}  # As written.
         self._users: Counter[Slot] = Counter()
         self._pending: dict[K, Rules] = {}
@@ -35,14 +38,17 @@ class FirewallTable(Generic[K]):
         self._fallback: Callable[[K], Rules] = lambda _: {}
 
     def fall_back_on(self, fallback: Callable[[K], Rules]) -> None:
-        """What stands in for a part that the kernel refuses. Otherwise nothing does."""
+        """Set what stands in for a part that the kernel refuses. Otherwise nothing does."""
         self._fallback = fallback
 
     def put(self, key: K, rules: Rules) -> None:
         self._pending[key] = rules
 
     async def flush(self) -> dict[K, OSError]:
-        """Returns the parts that the kernel refused. Raises OSError if it takes no rules at all."""
+        """Write what is pending, and return the parts that the kernel refused.
+
+        Raises OSError if it takes no rules at all.
+        """
         async with self._lock:
             taken = dict(self._pending)
             changes = {key: rules for key, rules in taken.items() if rules != self._parts.get(key, {})}
@@ -54,7 +60,10 @@ class FirewallTable(Generic[K]):
         return refused
 
     async def _write_what_goes(self, changes: Mapping[K, Rules]) -> dict[K, OSError]:
-        """Until one write succeeds whole, the kernel keeps what it has."""
+        """Write the parts that the kernel accepts, and return the others.
+
+        Until one write succeeds whole, the kernel keeps what it has.
+        """
         for _ in range(2 if self._is_in_sync else 1):  # A change can fail because someone has altered the table.
             try:
                 await self._write(changes)
@@ -77,10 +86,12 @@ class FirewallTable(Generic[K]):
         return {}
 
     async def _write(self, changes: Mapping[K, Rules]) -> None:
-        before, after = _together(*(self._parts.get(key, {}) for key in changes)), _together(*changes.values())
+        before = _together(*(self._parts.get(key, {}) for key in changes))
+        after = _together(*changes.values())
         users = Counter(slot for rules in changes.values() for slot in rules)
         users.subtract(slot for key in changes for slot in self._parts.get(key, {}))
-        was_in_sync, self._is_in_sync = self._is_in_sync, False
+        was_in_sync = self._is_in_sync
+        self._is_in_sync = False
         if was_in_sync:
             unused = {slot for slot in before if not self._users[slot] + users[slot]}
             old = {slot: text for slot, text in before.items() if slot in unused or after.get(slot, text) != text}

@@ -1,1 +1,1 @@
-"""The service proxy: one model of where traffic should go, and three ways to send it there."""
+"""The service proxy, upstream's kube-proxy: one model of where traffic should go, and three ways to send it there."""

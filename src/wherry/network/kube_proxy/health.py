@@ -16,7 +16,7 @@ class HealthChecks:
         self._counts: dict[Key, int] = {}
 
     async def put(self, service: Key, port: int, endpoints: int) -> None:
-        """Port 0 ends the check. Raises OSError."""
+        """Serve a Service's health check. Port 0 ends the check. Raises OSError."""
         if service in self._listeners and self._listeners[service][0] != port:
             self._listeners.pop(service)[1].close()
             del self._counts[service]
@@ -28,7 +28,8 @@ class HealthChecks:
             self._counts[service] = endpoints
 
     async def _answer(self, service: Key, request: web.BaseRequest) -> web.Response:
-        count, (namespace, name) = self._counts.get(service, 0), service
+        count = self._counts.get(service, 0)
+        (namespace, name) = service
         response = web.json_response(
             {"service": {"namespace": namespace, "name": name}, "localEndpoints": count, "serviceProxyHealthy": True},
             status=200 if count else 503,

@@ -1,4 +1,4 @@
-"""The proxy's model as iptables rules: a chain for each door, and a list that leads to them."""
+"""kube-proxy's rules in iptables: a chain for each frontend, and a list that leads to them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,9 +14,8 @@ _MARKED = f"-j MARK --or-mark {MARK}"
 def fixed(config: NodeNetworkConfig) -> Rules:
     to_node = f"! -d {loopback_of(config)} -m addrtype --dst-type LOCAL -j @-PORTS"
     unserved = f"-d {config.services} -m addrtype ! --dst-type LOCAL -j @-REFUSE"
-    rules = chain("nat @-DOORS", "-j @-ADDRESSES", to_node) | chain(
-        "filter @-EMPTY", "-j @-ADDRESSES", to_node, unserved
-    )
+    rules = chain("nat @-DOORS", "-j @-ADDRESSES", to_node)
+    rules |= chain("filter @-EMPTY", "-j @-ADDRESSES", to_node, unserved)
     for table in ("nat", "filter"):
         rules |= chain(f"{table} @-ADDRESSES") | chain(f"{table} @-PORTS")
     rules |= chain("filter @-REFUSE", "-p tcp -j REJECT --reject-with tcp-reset", "-j REJECT")
@@ -32,19 +31,23 @@ def fixed(config: NodeNetworkConfig) -> Rules:
 
 
 def of_frontend(frontend: Frontend, info: ServicePortInfo, config: NodeNetworkConfig) -> Rules:
-    listing, own = "@-ADDRESSES" if frontend.address else "@-PORTS", name_for(frontend)
-    match = f"-d {frontend.address} " * bool(frontend.address) + f"-p {frontend.protocol} --dport {frontend.port}"
+    listing = "@-ADDRESSES" if frontend.address else "@-PORTS"
+    own = name_for(frontend)
+    match = f"-p {frontend.protocol} --dport {frontend.port}"
+    if frontend.address:
+        match = f"-d {frontend.address} {match}"
     rules = entry(f"nat {listing}", f"{match} -j {own}")
     if not info.backends:
         rules |= entry(f"filter {listing}", f"{match} -j @-REFUSE")
     first = []
-    if info.sources is not None:  # The nat table cannot drop, so strangers are stopped before it.
+    if info.sources is not None:  # The nat table cannot drop, so other clients are stopped before it.
         guard = name_for(frontend, "sources")
         rules |= chain(f"mangle {guard}", *(f"-s {each} -j RETURN" for each in info.sources), "-j DROP")
         for where in ("PREROUTING", "OUTPUT"):
             rules |= hook(f"mangle {where}", f"{match} -m conntrack --ctstate NEW -j {guard}")
     if info.inside:
-        inside, from_node = name_for(frontend, "inside"), "-m addrtype --src-type LOCAL"
+        inside = name_for(frontend, "inside")
+        from_node = "-m addrtype --src-type LOCAL"
         rules |= chain(f"nat {inside}", *_choice(frontend, info, info.inside))
         first += [f"-s {pods} -j {inside}" for pods in config.pod_ranges]
         first += [f"{from_node} {_MARKED}", f"{from_node} -j {inside}"]
@@ -67,7 +70,9 @@ def _arrival(frontend: Frontend, info: ServicePortInfo, backend: ServiceEndpoint
 
 def _choice(frontend: Frontend, info: ServicePortInfo, backends: Sequence[ServiceEndpoint]) -> Iterator[str]:
     names = [_name(frontend, info, backend) for backend in backends]
-    for name in names if info.affinity_seconds else ():
-        yield f"-m recent --name {name} --rcheck --seconds {info.affinity_seconds} --reap -j {name}"
+    if info.affinity_seconds:
+        for name in names:
+            yield f"-m recent --name {name} --rcheck --seconds {info.affinity_seconds} --reap -j {name}"
     for left, name in zip(range(len(names), 0, -1), names, strict=True):
-        yield f"-m statistic --mode random --probability {1 / left:.10f} " * (left > 1) + f"-j {name}"
+        chance = f"-m statistic --mode random --probability {1 / left:.10f} " if left > 1 else ""
+        yield f"{chance}-j {name}"

@@ -1,4 +1,4 @@
-"""The back ends that leave the forwarding to the kernel."""
+"""The dataplane that leaves the forwarding to the kernel."""
 
 import asyncio
 import logging
@@ -18,11 +18,15 @@ log = logging.getLogger(__name__)
 
 
 class KernelDataplane:
-    """Loopback is served from userspace: for the kernel to do it, the node's neighbours would have to be let in too."""
+    """Forwards through nftables or iptables.
+
+    Loopback is served from userspace: for the kernel to do it, the node's neighbours would have to be let in too.
+    """
 
     def __init__(self, tasks: Tasks, firewall: Firewall, config: NodeNetworkConfig) -> None:
         rules = nftables if firewall.is_nftables else iptables
-        self._config, self._rules_of = config, rules.of_frontend
+        self._config = config
+        self._rules_of = rules.of_frontend
         self._table: FirewallTable[Frontend] = firewall.table(tasks, "services", rules.fixed(config))
         self._loopback = UserspaceDataplane(tasks, config)
 
@@ -42,7 +46,7 @@ class KernelDataplane:
 
 
 async def _forget_stale_flows(changes: Mapping[Frontend, ServicePortInfo | None]) -> None:
-    """Those to a backend that has gone, and those that began before there was any."""
+    """Forget the UDP flows to a backend that has gone, and those that began before there was any."""
     wanted = {
         frontend: each.all_backends if each else set()
         for frontend, each in changes.items()

@@ -41,14 +41,14 @@ class ServiceEndpoint(NamedTuple):
 
 class ServicePortInfo(Frozen):
     backends: tuple[ServiceEndpoint, ...]  # With none, a client is refused at once.
-    # Whose source address gives way to the node's, so that replies come back this way. A stranger is not a pod.
-    masquerade: Literal["all", "strangers", "none"]
+    # Whose source address becomes the node's, so that replies come back this way. An external client is not a pod.
+    masquerade: Literal["all", "external", "none"]
     inside: tuple[ServiceEndpoint, ...] | None = (
         None  # For pods and the node itself, if they get others than the outside.
     )
     sources: tuple[Network, ...] | None = None  # Who may come in, if not everyone.
     affinity_seconds: int = 0
-    affinity_group: str = ""  # Doors of one group send a client to the same backend.
+    affinity_group: str = ""  # Frontends of one group send a client to the same backend.
 
     @property
     def is_plain(self) -> bool:
@@ -81,7 +81,7 @@ def _endpoints(
 
 
 def _usable(endpoints: dict[ServiceEndpoint, Endpoint]) -> dict[ServiceEndpoint, Endpoint]:
-    """The ready ones. Failing those, one that is on its way out is better than none."""
+    """Return the ready endpoints. Failing those, one that is terminating is better than none."""
     ready = {backend: each for backend, each in endpoints.items() if each.conditions.ready is not False}
     return ready or {
         backend: each
@@ -91,7 +91,7 @@ def _usable(endpoints: dict[ServiceEndpoint, Endpoint]) -> dict[ServiceEndpoint,
 
 
 def _nearest(endpoints: dict[ServiceEndpoint, Endpoint], node: str, zone: str) -> dict[ServiceEndpoint, Endpoint]:
-    """Hints count only if every endpoint has one, and some are for us."""
+    """Narrow the endpoints by their topology hints. Hints count only if every endpoint has one, and some are for us."""
     hints = {backend: each.hints for backend, each in endpoints.items() if each.hints}
     for here, places in (
         (node, {backend: [place.name for place in each.for_nodes] for backend, each in hints.items()}),
@@ -137,12 +137,14 @@ def of_service(
 def _of_port(
     service: Service, port: ServicePort, slices: Sequence[EndpointSlice], config: NodeNetworkConfig, zone: str
 ) -> Iterator[tuple[Frontend, ServicePortInfo]]:
-    spec, protocol, endpoints = service.spec, _protocol(port.protocol), _endpoints(port, slices, config)
+    spec = service.spec
+    protocol = _protocol(port.protocol)
+    endpoints = _endpoints(port, slices, config)
     anywhere = tuple(sorted(_nearest(_usable(endpoints), config.node, zone)))
     here = tuple(
         sorted(_usable({backend: each for backend, each in endpoints.items() if each.node_name == config.node}))
     )
-    internal = ServicePortInfo(here if spec.internal_traffic_policy == "Local" else anywhere, "strangers")
+    internal = ServicePortInfo(here if spec.internal_traffic_policy == "Local" else anywhere, "external")
     if seconds := _affinity_seconds(service):
         internal = replace(internal, affinity_seconds=seconds, affinity_group=f"{service.metadata.uid}/{port.name}")
     external = replace(internal, backends=anywhere, masquerade="all")
@@ -153,15 +155,16 @@ def _of_port(
     for address in _addresses(spec.external_ips, config):
         yield Frontend(protocol, address, port.port), external
     balanced = (each.ip for each in service.status.load_balancer.ingress if each.ip_mode != "Proxy")
-    for address in _addresses(balanced, config) if spec.type == "LoadBalancer" else ():
-        if not address.is_loopback:
-            yield Frontend(protocol, address, port.port), replace(external, sources=_sources(service, config))
+    if spec.type == "LoadBalancer":
+        for address in _addresses(balanced, config):
+            if not address.is_loopback:
+                yield Frontend(protocol, address, port.port), replace(external, sources=_sources(service, config))
     for address in _addresses(spec.cluster_ips, config):
         yield Frontend(protocol, address, port.port), internal
 
 
 def of_pod(pod: Pod, address: Address) -> dict[Frontend, ServicePortInfo]:
-    """Its host ports."""
+    """Return the frontends of a pod's host ports."""
     frontends = {}
     for port in (port for each in (*pod.spec.init_containers, *pod.spec.containers) for port in each.ports):
         host = parse_ip(port.host_ip)
@@ -174,7 +177,7 @@ def of_pod(pod: Pod, address: Address) -> dict[Frontend, ServicePortInfo]:
 
 
 def ready_here(slices: Sequence[EndpointSlice], config: NodeNetworkConfig) -> int:
-    """What a Service's health check reports."""
+    """Count the ready endpoints on this node, for a Service's health check."""
     endpoints = (endpoint for each in slices for endpoint in each.endpoints if endpoint.node_name == config.node)
     return len({endpoint.addresses[:1] for endpoint in endpoints if endpoint.conditions.ready is not False})
 

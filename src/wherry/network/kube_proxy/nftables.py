@@ -1,7 +1,7 @@
-"""The proxy's model as nftables rules.
+"""kube-proxy's rules in nftables.
 
-A door is an element of a map, and so is each of its backends. Doors with as many backends share one chain, because the
-cost of each run of `nft` grows with the number of chains. Only a door with more to it has chains of its own.
+A frontend is an element of a map, and so is each of its backends. Frontends with as many backends share one chain,
+because the cost of each run of `nft` grows with the number of chains. Only one with more to it has chains of its own.
 """
 
 from collections.abc import Sequence
@@ -13,16 +13,19 @@ from wherry.network.node_config import NodeNetworkConfig
 
 MARK = 0x4000  # On a packet that is to be masqueraded. Other programs know to leave this bit to a service proxy.
 _MARKED = f"meta mark set meta mark | {MARK}"
+_SUFFIXES = {"all": "all", "external": "strangers", "none": "none"}  # As the names of chains spell them.
 _KEYS = {"addresses": "ip daddr . {} dport", "ports": "{} dport"}
 
 
 def fixed(config: NodeNetworkConfig) -> Rules:
     rules = collection("set", "hairpins", "type ipv4_addr . ipv4_addr")
-    lookups, refusals = [], []
+    lookups = []
+    refusals = []
     for form, pattern in _KEYS.items():
         only = f"ip daddr != {loopback_of(config)} fib daddr type local " if form == "ports" else ""
         for protocol in PROTOCOLS:
-            name, key = f"{protocol}-{form}", pattern.format(protocol)
+            name = f"{protocol}-{form}"
+            key = pattern.format(protocol)
             rules |= collection("map", name, f"typeof {key} : verdict")
             rules |= collection("set", f"{name}-empty", f"typeof {key}")
             backend = f"typeof {key} . numgen random mod 1 : ip daddr . {protocol} dport"
@@ -48,10 +51,8 @@ def fixed(config: NodeNetworkConfig) -> Rules:
 
 def of_frontend(frontend: Frontend, info: ServicePortInfo, config: NodeNetworkConfig) -> Rules:
     form = "addresses" if frontend.address else "ports"
-    name, key = (
-        f"{frontend.protocol}-{form}",
-        f"{frontend.address} . {frontend.port}" if frontend.address else str(frontend.port),
-    )
+    name = f"{frontend.protocol}-{form}"
+    key = f"{frontend.address} . {frontend.port}" if frontend.address else str(frontend.port)
     rules = {} if info.backends else entry(f"{name}-empty", key)
     for backend in info.all_backends:
         rules |= entry("hairpins", f"{backend.address} . {backend.address}")
@@ -59,7 +60,7 @@ def of_frontend(frontend: Frontend, info: ServicePortInfo, config: NodeNetworkCo
         own = f"door-{digest(frontend)}"
         return rules | entry(name, key, f"goto {own}") | _own_chains(own, frontend, info, config)
     if count := len(info.backends):
-        shared = f"{name}-{count}-{info.masquerade}"
+        shared = f"{name}-{count}-{_SUFFIXES[info.masquerade]}"
         pick = f"dnat ip to {_KEYS[form].format(frontend.protocol)} . numgen random mod {count} map @{name}-backends"
         rules |= entry(name, key, f"goto {shared}") | chain(shared, _marking(info, config), pick)
         for number, backend in enumerate(info.backends):
@@ -68,7 +69,9 @@ def of_frontend(frontend: Frontend, info: ServicePortInfo, config: NodeNetworkCo
 
 
 def _marking(info: ServicePortInfo, config: NodeNetworkConfig) -> str:
-    return {"all": _MARKED, "strangers": f"ip saddr != {any_of(config.pod_ranges)} {_MARKED}"}.get(info.masquerade, "")
+    if info.masquerade == "external":
+        return f"ip saddr != {any_of(config.pod_ranges)} {_MARKED}"
+    return _MARKED if info.masquerade == "all" else ""
 
 
 def _own_chains(name: str, frontend: Frontend, info: ServicePortInfo, config: NodeNetworkConfig) -> dict[Slot, str]:
@@ -80,11 +83,14 @@ def _own_chains(name: str, frontend: Frontend, info: ServicePortInfo, config: No
         rules |= chain(f"{name}-inside", *_choice(frontend, info, info.inside))
         first.append(f"ip saddr {any_of(config.pod_ranges)} goto {name}-inside")
         first.append(f"fib saddr type local {_MARKED} goto {name}-inside")
-    for backend in info.all_backends if info.affinity_seconds else ():
-        clients = _clients(info, backend)
-        rules |= collection("set", clients, f"type ipv4_addr; flags dynamic, timeout; timeout {info.affinity_seconds}s")
-        translation = f"meta l4proto {frontend.protocol} dnat to {backend.address}:{backend.port}"
-        rules |= chain(f"{clients}-{frontend.protocol}", f"update @{clients} {{ ip saddr }}", translation)
+    if info.affinity_seconds:
+        for backend in info.all_backends:
+            clients = _clients(info, backend)
+            rules |= collection(
+                "set", clients, f"type ipv4_addr; flags dynamic, timeout; timeout {info.affinity_seconds}s"
+            )
+            translation = f"meta l4proto {frontend.protocol} dnat to {backend.address}:{backend.port}"
+            rules |= chain(f"{clients}-{frontend.protocol}", f"update @{clients} {{ ip saddr }}", translation)
     return rules | chain(name, *first, _marking(info, config), *_choice(frontend, info, info.backends))
 
 

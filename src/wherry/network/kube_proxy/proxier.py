@@ -1,4 +1,4 @@
-"""Follows Services, their endpoints and the node's pods, and hands what has changed to a back end."""
+"""Follows Services, their endpoints and the node's pods for a dataplane, as upstream's proxier does."""
 
 import asyncio
 from collections.abc import Mapping
@@ -24,7 +24,10 @@ _SERVICES_A_TURN = 100
 
 class Dataplane(Protocol):
     async def apply(self, changes: Mapping[Frontend, ServicePortInfo | None]) -> dict[Frontend, OSError]:
-        """None closes a door. Returns the doors that it could not serve. Raises OSError if it can serve none."""
+        """Apply the changes, and return the frontends that cannot be served.
+
+        None closes a frontend. Raises OSError if none can be served.
+        """
 
 
 class _Claim(NamedTuple):
@@ -37,13 +40,17 @@ def _service_of(each: EndpointSlice) -> tuple[Key]:
 
 
 def _rank(frontend: Frontend, owner: Service | Pod) -> tuple[bool, str, Key]:
-    """Of several that ask for one door, the Service whose own address it is has it, and otherwise the oldest."""
+    """Rank the owners of a frontend.
+
+    Of several that ask for one frontend, the Service whose own address it is has it, and otherwise the oldest.
+    """
     is_its_own = isinstance(owner, Service) and str(frontend.address) in owner.spec.cluster_ips
     return not is_its_own, str(owner.metadata.creation_timestamp), owner.key
 
 
 class Proxier:
-    """Without `serves_services` it leaves those to another proxy, and serves only host ports.
+    """Keeps a dataplane up to date. Without `serves_services` it leaves those to another proxy, and serves only host
+    ports.
 
     Without `residents` it needs no right to read pods.
     """
@@ -57,7 +64,10 @@ class Proxier:
         *,
         serves_services: bool,
     ) -> None:
-        self._context, self._config, self._dataplane, self._pod_ips = context, config, dataplane, pod_ips
+        self._context = context
+        self._config = config
+        self._dataplane = dataplane
+        self._pod_ips = pod_ips
         self._events = context.events("kube-proxy", config.node)
         self._serves_services = serves_services
         self._claims: dict[Frontend, dict[Key | None, _Claim]] = {}  # By Service, with None for the node's pods.
@@ -66,12 +76,17 @@ class Proxier:
         self._stale: set[Key | None] = set()
         self._unapplied: set[Frontend] = set()
         self._refused: set[Frontend] = set()
-        self._zone, self._is_written = "", False
-        self._health, self._lock = HealthChecks(), asyncio.Lock()
+        self._zone = ""
+        self._is_written = False
+        self._health = HealthChecks()
+        self._lock = asyncio.Lock()
         self._queue = WorkQueue(context.tasks, "service proxy", self._work)
 
     async def start(self) -> None:
-        """The first write replaces all that the kernel has, so it waits until every Service is known."""
+        """Write the first rules.
+
+        The first write replaces all that the kernel has, so it waits until every Service is known.
+        """
         async with self._lock:
             if self._serves_services:
                 await self._follow_services()
@@ -82,10 +97,13 @@ class Proxier:
 
     async def _follow_services(self) -> None:
         informers = self._context.informers
-        services, slices, nodes = informers[Service], informers[EndpointSlice], informers[Node]
+        services = informers[Service]
+        slices = informers[EndpointSlice]
+        nodes = informers[Node]
         for informer in (services, slices, nodes):
             await informer.synced()
-        self._services, self._slices = services, slices.index(_service_of)
+        self._services = services
+        self._slices = slices.index(_service_of)
         nodes.on_change(self._node_changed)
         services.on_change(lambda *both: self._changed(*(each.key for each in both if each)))
         slices.on_change(lambda *both: self._changed(*(_service_of(each)[0] for each in both if each)))
@@ -108,7 +126,7 @@ class Proxier:
         return Requeue(self._context.clock.now() + _RETRY) if self._refused else None
 
     async def sync(self) -> None:
-        """Once this returns, all that was known at the call is in force."""
+        """Return once all that was known at the call is in force."""
         async with self._lock:
             for count, owner in enumerate(list(self._stale), 1):
                 self._stale.remove(owner)
@@ -160,7 +178,8 @@ class Proxier:
         if changes or not self._is_written:
             self._refused |= changes.keys()  # Until it is known that they are not.
             refused = await self._dataplane.apply(changes)
-            self._refused, self._is_written = self._refused - changes.keys() | refused.keys(), True
+            self._refused = self._refused - changes.keys() | refused.keys()
+            self._is_written = True
             for frontend, error in refused.items():
                 if claim := winners[frontend]:
                     self._events.warn(

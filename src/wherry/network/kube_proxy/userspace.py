@@ -1,4 +1,4 @@
-"""The back end for hosts with no firewall: it listens at each door itself, and copies the bytes."""
+"""The dataplane for hosts with no firewall: it listens at each frontend itself, and copies the bytes."""
 
 import errno
 import random
@@ -27,10 +27,12 @@ class _Listener:
 
 
 class UserspaceDataplane:
-    """A door without backends is not listened at, so the kernel refuses its clients."""
+    """Forwards in this process. A frontend without backends is not listened at, so the kernel refuses its clients."""
 
     def __init__(self, tasks: Tasks, config: NodeNetworkConfig, concealed: Sequence[Network] = ()) -> None:
-        self._tasks, self._config, self._concealed = tasks, config, concealed
+        self._tasks = tasks
+        self._config = config
+        self._concealed = concealed
         self._open: dict[Frontend, _Listener] = {}
         self._clients: OrderedDict[tuple[str, str], tuple[ServiceEndpoint, datetime]] = OrderedDict()
         self._random = random.Random()
@@ -61,7 +63,8 @@ class UserspaceDataplane:
         return refused
 
     async def _listen(self, frontend: Frontend, info: ServicePortInfo) -> _Listener:
-        port_listener, config = _Listener(info), self._config
+        port_listener = _Listener(info)
+        config = self._config
         is_shared = not (frontend.address and frontend.address.is_loopback)
 
         def choose(client: str) -> list[Target]:
@@ -73,9 +76,9 @@ class UserspaceDataplane:
                 sockets.callback(await forward_streams(listener, choose, self._tasks))
             elif frontend.protocol == "udp":
                 # A reply must come from the address that was asked, which a socket for all of them does not know.
-                for address in (
-                    {frontend.address} if frontend.address else {config.address, config.gateway, loopback_of(config)[1]}
-                ):
+                of_node = {config.address, config.gateway, loopback_of(config)[1]}
+                addresses = {frontend.address} if frontend.address else of_node
+                for address in addresses:
                     listener = bound(socket.SOCK_DGRAM, str(address), frontend.port, shared=is_shared)
                     port_listener.datagrams.append(DatagramForwarder(listener, choose, self._tasks))
                     sockets.callback(port_listener.datagrams[-1].close)
@@ -85,7 +88,8 @@ class UserspaceDataplane:
         return port_listener
 
     def _choose(self, info: ServicePortInfo, client: str) -> list[Target]:
-        address, config = ip_address(client), self._config
+        address = ip_address(client)
+        config = self._config
         if info.sources is not None and not any(address in each for each in info.sources):
             return []
         is_inside = address == config.address or any(

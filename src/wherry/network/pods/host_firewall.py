@@ -1,4 +1,4 @@
-"""Gets along with the host's own firewall, whose verdict on a packet no other table can overrule."""
+"""Works with the host's own firewall, whose verdict on a packet no other table can overrule."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ def _foreign_drops(listing: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 async def allow_forwarding(tasks: Tasks, tag: str, ranges: Sequence[Network]) -> None:
-    """Names each chain that drops what it has no rule for. Where it is iptables' FORWARD, adds that rule."""
+    """Warn of each chain that drops what it has no rule for. Where it is iptables' FORWARD, add that rule."""
     listed = " and ".join(map(str, ranges))
     for program in await iptables.variants():
         with suppress(OSError):

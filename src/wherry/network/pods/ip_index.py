@@ -15,14 +15,14 @@ def _of_family(texts: Sequence[str], config: NodeNetworkConfig) -> list[Address]
 
 
 def addresses_of(pod: Pod, config: NodeNetworkConfig) -> list[Address]:
-    """Those that are its own, by what the API says."""
+    """Return the pod's own addresses, by what the API says."""
     return (
         [] if pod.spec.host_network or has_finished(pod) else _of_family([at.ip for at in pod.status.pod_ips], config)
     )
 
 
 def looks_the_same(old: Pod | None, new: Pod | None) -> bool:
-    """To the network, which most changes to a pod do not concern."""
+    """Tell whether a pod is unchanged as far as the network is concerned, as it is after most changes."""
     before, after = (
         (pod.metadata.labels, pod.status.pod_ips, has_finished(pod)) if pod else None for pod in (old, new)
     )
@@ -56,7 +56,7 @@ class PodIpIndex:
             self._notify()
 
     def by_address(self) -> dict[Address, Pod]:
-        """The runtime's word comes before the API's, which can lag."""
+        """Return the pod at each address. The runtime's word comes before the API's, which can lag."""
         stored = (pod for pod in self._stored if pod.metadata.uid not in self._admitted)
         found = {address: pod for pod in stored for address in addresses_of(pod, self._config)}
         for pod, addresses in self._admitted.values():

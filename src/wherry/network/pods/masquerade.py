@@ -31,9 +31,10 @@ class MasqueradeRules(Frozen):
             # A pod that could pass for another would get round the policies. Its link is one of a veth pair.
             forged = f'iifname "veth*" ip {{}} {self.inside} fib saddr . iif oif missing drop'
             rules |= nftables.hook("forged", "filter prerouting -300", *map(forged.format, ("saddr", "daddr")))
-        for where in ("forward", "input") if self.concealed else ():  # After any translation by a Service.
-            hidden = f"ct state new ip saddr {self.inside} ip daddr {any_of(merged([*self.concealed]))} reject"
-            rules |= nftables.hook(f"conceal-{where}", f"filter {where} -20", hidden)
+        if self.concealed:
+            for where in ("forward", "input"):  # After any translation by a Service.
+                hidden = f"ct state new ip saddr {self.inside} ip daddr {any_of(merged([*self.concealed]))} reject"
+                rules |= nftables.hook(f"conceal-{where}", f"filter {where} -20", hidden)
         return rules
 
     def _in_iptables(self) -> Rules:
@@ -46,7 +47,8 @@ class MasqueradeRules(Frozen):
                 "raw @-FORGED", *(f"{end} {self.inside} -m rpfilter --invert -j DROP" for end in ("-s", "-d"))
             )
             rules |= iptables.hook("raw PREROUTING", "-i veth+ -j @-FORGED")
-        for where in ("FORWARD", "INPUT") if self.concealed else ():
-            rules |= chain("mangle @-CONCEAL", *(f"-d {each} -j DROP" for each in self.concealed))
-            rules |= iptables.hook(f"mangle {where}", f"-s {self.inside} -m conntrack --ctstate NEW -j @-CONCEAL")
+        if self.concealed:
+            for where in ("FORWARD", "INPUT"):
+                rules |= chain("mangle @-CONCEAL", *(f"-d {each} -j DROP" for each in self.concealed))
+                rules |= iptables.hook(f"mangle {where}", f"-s {self.inside} -m conntrack --ctstate NEW -j @-CONCEAL")
         return rules

@@ -82,13 +82,18 @@ class NodePerimeter:
     """A node's perimeter, which also lets in the API servers, every other node and its pods."""
 
     def __init__(self, context: Context, config: NodeNetworkConfig, firewall: Firewall, perimeter: Perimeter) -> None:
-        self._config, self._firewall, self._nodes = config, firewall, context.informers[Node]
+        self._config = config
+        self._firewall = firewall
+        self._nodes = context.informers[Node]
         self._slices = context.informers[EndpointSlice]
         self._table: FirewallTable[Key] = firewall.table(context.tasks, "perimeter", perimeter.rules(firewall))
         self._queue: WorkQueue[None] = WorkQueue(context.tasks, "perimeter", self._flush)
 
     async def start(self) -> None:
-        """The first write replaces all that the kernel has, so it waits until every node is known."""
+        """Write the first rules.
+
+        The first write replaces all that the kernel has, so it waits until every node is known.
+        """
         await self._nodes.synced()
         await self._slices.synced()
         self._nodes.on_change(self._node_changed)
@@ -101,9 +106,13 @@ class NodePerimeter:
             self._trust(node.key, [found[0], ip_network(found[1].node)] if found else [])
 
     def _slice_changed(self, old: EndpointSlice | None, new: EndpointSlice | None) -> None:
-        """A server calls webhooks, and need not have a Node with the address from which it does."""
+        """Trust the API servers' addresses.
+
+        A server calls webhooks, and need not have a Node with the address from which it does.
+        """
         if (part := new or old) and part.key == _API_SERVERS:
-            texts = (text for endpoint in (new.endpoints or () if new else ()) for text in endpoint.addresses)
+            endpoints = new.endpoints if new else ()
+            texts = (text for endpoint in endpoints or () for text in endpoint.addresses)
             addresses = (each for each in map(parse_ip, texts) if each and each.version == self._config.address.version)
             self._trust(part.key, map(ip_network, addresses))
 

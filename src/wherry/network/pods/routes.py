@@ -35,11 +35,15 @@ def tunnel_of(tag: str) -> str:
 def hop_to(
     node: Node, config: NodeNetworkConfig, transport: str, near: Sequence[Network]
 ) -> tuple[Network, Hop] | None:
-    """No node can draw traffic to itself from outside the pods' range, or from this node's part of it."""
+    """Return a node's pod range and the way to it, if it needs a route.
+
+    No node can draw traffic to itself from outside the pods' range, or from this node's part of it.
+    """
     ranges = (each for each in map(parse_cidr, node.spec.pod_cidrs) if each and each.version == config.address.version)
     texts = (each.address for each in node.status.addresses if each.type == "InternalIP")
     addresses = (each for each in map(parse_ip, texts) if each and each.version == config.address.version)
-    pods, address = next(ranges, None), next(addresses, None)
+    pods = next(ranges, None)
+    address = next(addresses, None)
     if not (pods and address and config.own_pods) or address == config.address or pods.overlaps(config.own_pods):
         return None
     if pods[0] not in config.all_pods or pods[-1] not in config.all_pods or pods.num_addresses < 4:
@@ -56,7 +60,10 @@ def has_same_addresses(old: Node | None, new: Node | None) -> bool:
 
 
 def _commands(pods: Network, hop: Hop, config: NodeNetworkConfig) -> Iterator[str]:
-    """Each tunnel's hardware address follows from its node's range, so nodes have nothing to tell each other."""
+    """Yield the `ip` commands for one route.
+
+    Each tunnel's hardware address follows from its node's range, so nodes have nothing to tell each other.
+    """
     way = f"via {hop.node}"
     if hop.is_tunnelled:
         tunnel = tunnel_of(config.tag)
@@ -67,10 +74,13 @@ def _commands(pods: Network, hop: Hop, config: NodeNetworkConfig) -> Iterator[st
 
 class NodeRoutes:
     def __init__(self, context: Context, config: NodeNetworkConfig, transport: str) -> None:
-        self._config, self._transport, self._nodes = config, transport, context.informers[Node]
+        self._config = config
+        self._transport = transport
+        self._nodes = context.informers[Node]
         self._events = context.events("pod-network", config.node)
         self._made: dict[Network, Hop | None] = {}  # None for one that is lost, or that an earlier process made.
-        self._tasks, self._has_tunnel = context.tasks, False
+        self._tasks = context.tasks
+        self._has_tunnel = False
         self._queue = WorkQueue(context.tasks, "routes to other nodes", self._sync)
 
     async def start(self) -> None:
@@ -83,7 +93,10 @@ class NodeRoutes:
         self._tasks.spawn(self._guard(), "guard of the routes to other nodes")
 
     async def _guard(self) -> None:
-        """The kernel drops a link's routes when the link goes down, be it only for a moment."""
+        """Put back routes that are lost.
+
+        The kernel drops a link's routes when the link goes down, be it only for a moment.
+        """
         with netlink.subscribe(netlink.ROUTING, _LINK_AND_ROUTE_NOTIFICATIONS, 2**16) as notifications:
             while True:
                 with self._tasks.idle():
@@ -102,7 +115,8 @@ class NodeRoutes:
             self._queue.add(None)
 
     async def _create_tunnel(self) -> None:
-        config, tunnel = self._config, tunnel_of(self._config.tag)
+        config = self._config
+        tunnel = tunnel_of(self._config.tag)
         mtu = await links.mtu_at(config.address) - VXLAN_OVERHEAD
         kind = f"vxlan id {_VNI} local {config.address} dstport {_VXLAN_PORT} nolearning"
         try:

@@ -1,4 +1,4 @@
-"""Keeps a fence round each of the node's pods that a policy selects."""
+"""Isolates each of the node's pods that a NetworkPolicy selects."""
 
 import asyncio
 from contextlib import suppress
@@ -41,10 +41,12 @@ async def _catch_up(context: Context, pod: Pod) -> None:
 
 
 class Enforcer:
-    """The cluster's pods are not watched until there is a policy."""
+    """Keeps the firewall true to the policies. The cluster's pods are not watched until there is a policy."""
 
     def __init__(self, context: Context, config: NodeNetworkConfig, firewall: Firewall, pod_ips: PodIpIndex) -> None:
-        self._context, self._config, self._pod_ips = context, config, pod_ips
+        self._context = context
+        self._config = config
+        self._pod_ips = pod_ips
         self._events = context.events("network-policy", config.node)
         self._rules = InNftables if firewall.is_nftables else InIptables
         self._table: FirewallTable[tuple[Address, Direction]] = firewall.table(
@@ -53,7 +55,9 @@ class Enforcer:
         self._table.fall_back_on(lambda key: self._rules.of_isolation(*key, ()))
         self._policies = context.informers[NetworkPolicy]
         self._isolations: dict[tuple[Address, Direction], Isolation] = {}
-        self._is_stale, self._follows_peers, self._lock = True, False, asyncio.Lock()
+        self._is_stale = True
+        self._follows_peers = False
+        self._lock = asyncio.Lock()
         self._queue: WorkQueue[None] = WorkQueue(context.tasks, "network policy", lambda _: self.sync())
 
     async def start(self) -> None:
@@ -73,7 +77,8 @@ class Enforcer:
             self._queue.add(None)
 
     async def _follow_peers(self) -> None:
-        pods, namespaces = self._context.informers[Pod], self._context.informers[Namespace]
+        pods = self._context.informers[Pod]
+        namespaces = self._context.informers[Namespace]
         await pods.synced()
         await namespaces.synced()
         await self._context.informers[Node].synced()
@@ -99,7 +104,9 @@ class Enforcer:
             if self._policies and not self._follows_peers:
                 await self._follow_peers()
             if self._is_stale:
-                self._is_stale, earlier, self._isolations = False, self._isolations, self._wanted()
+                earlier = self._isolations
+                self._isolations = self._wanted()
+                self._is_stale = False
                 for key in earlier.keys() | self._isolations.keys():
                     if (isolation := self._isolations.get(key)) != earlier.get(key):
                         self._table.put(key, {} if isolation is None else self._rules.of_isolation(*key, isolation))
@@ -109,7 +116,8 @@ class Enforcer:
     def _wanted(self) -> dict[tuple[Address, Direction], Isolation]:
         if not self._policies:
             return {}
-        informers, pod_ips = self._context.informers, self._pod_ips.by_address()
+        informers = self._context.informers
+        pod_ips = self._pod_ips.by_address()
         known = {**pod_ips, **({self._config.dns: _DNS} if self._config.dns else {})}
 
         @cache
@@ -137,11 +145,13 @@ class Enforcer:
 
 
 class RejectingEnforcer:
-    """Stands in where no fence could hold. A pod that should have one does not start."""
+    """Stands in where policies cannot be enforced. A pod that a policy selects does not start."""
 
     def __init__(self, context: Context, config: NodeNetworkConfig, why: str) -> None:
-        self._policies, self._events = context.informers[NetworkPolicy], context.events("network-policy", config.node)
-        self._context, self._why = context, f"cannot be enforced on {config.node}: {why}"
+        self._policies = context.informers[NetworkPolicy]
+        self._events = context.events("network-policy", config.node)
+        self._context = context
+        self._why = f"cannot be enforced on {config.node}: {why}"
 
     async def start(self) -> None:
         await self._policies.synced()

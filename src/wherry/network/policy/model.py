@@ -67,7 +67,10 @@ class PolicyInputs:
     _peers: dict[tuple[str, int], tuple[Network, ...]] = field(default_factory=dict)
 
     def isolation(self, pod: Pod, direction: Direction, policies: Sequence[NetworkPolicy]) -> Isolation | None:
-        """None if no policy isolates the pod that way. `policies` are those of its namespace."""
+        """Return what a pod is allowed in one direction, or None if no policy isolates it.
+
+        `policies` are those of its namespace.
+        """
         binding = [each for each in policies if direction in each.spec.policy_types and selects(each, pod)]
         found = (
             one for each in sorted(binding, key=lambda each: each.key) for one in self._allowed(each, direction, pod)
@@ -75,7 +78,8 @@ class PolicyInputs:
         return tuple(dict.fromkeys(each for each in found if each.peers != ())) if binding else None
 
     def _allowed(self, policy: NetworkPolicy, direction: Direction, pod: Pod) -> Iterator[AllowRule]:
-        ingress, egress = policy.spec.ingress, policy.spec.egress
+        ingress = policy.spec.ingress
+        egress = policy.spec.egress
         rules = [(r.from_, r.ports) for r in ingress] if direction == "Ingress" else [(r.to, r.ports) for r in egress]
         for named, ports in rules:
             peers = self._ranges(named, policy.metadata.namespace) if named else None
@@ -102,7 +106,7 @@ class PolicyInputs:
         return tuple(merged(ranges))
 
     def _by_receiver(self, peers: tuple[Network, ...] | None, port: NetworkPolicyPort) -> Iterator[AllowRule]:
-        """A port's name means what each receiving pod says that it does."""
+        """Resolve a named port for egress. A port's name means what each receiving pod says that it does."""
         receivers: dict[Ports, list[Network]] = {}
         for namespace in self.namespaces:
             for address, pod in self.pods_in(namespace).items():

@@ -1,4 +1,4 @@
-"""Fences as firewall rules. Pods with the same fence share a chain, which is named for what is in it.
+"""Turns a pod's isolation into firewall rules. Pods that are isolated alike share a chain, named for what is in it.
 
 What the node itself sends is not filtered, so that probes reach every pod, unless it is the Ingress controller's.
 """
@@ -12,7 +12,8 @@ from wherry.network.policy.model import Direction, Isolation
 class InNftables:
     @staticmethod
     def fixed(ingress: Address | None) -> Rules:
-        known, leaving = "ct state established,related accept", "ip saddr vmap @egress-fences"
+        known = "ct state established,related accept"
+        leaving = "ip saddr vmap @egress-fences"
         rules = {
             **nftables.collection("map", "ingress-fences", "type ipv4_addr : verdict"),
             **nftables.collection("map", "egress-fences", "type ipv4_addr : verdict"),
@@ -37,7 +38,10 @@ class InNftables:
 
 
 class InIptables:
-    """In the mangle table, so that no other program's verdict in the filter table comes first."""
+    """The rules for iptables.
+
+    They are in the mangle table, so that no other program's verdict in the filter table comes first.
+    """
 
     @staticmethod
     def fixed(ingress: Address | None) -> Rules:

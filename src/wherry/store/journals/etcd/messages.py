@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from wherry.api.codecs.protobuf import scan, tagged
+from wherry.api.codecs.protobuf import tagged
+from wherry.api.codecs.protobuf_fields import Fields
 
 RANGE, TRANSACTION, COMPACT = (f"/etcdserverpb.KV/{name}" for name in ("Range", "Txn", "Compact"))
 WATCH = "/etcdserverpb.Watch/Watch"
@@ -17,43 +18,29 @@ class Pair(NamedTuple):
     value: bytes | None  # None for a deletion.
 
 
-class Message:
-    def __init__(self, data: bytes) -> None:
-        self._fields = list(scan(data))
-
-    def number(self, field: int) -> int:
-        return next((value for number, value in self._fields if number == field and isinstance(value, int)), 0)
-
-    def each(self, field: int) -> list[bytes]:
-        return [value for number, value in self._fields if number == field and isinstance(value, bytes)]
-
-    def one(self, field: int) -> bytes:
-        return b"".join(self.each(field))
-
-
 def _pair(data: bytes, *, is_deleted: bool = False) -> Pair:
-    fields = Message(data)
-    return Pair(fields.one(1), fields.number(3), None if is_deleted else fields.one(5))
+    fields = Fields(data)
+    return Pair(fields.blob(1), fields.number(3), None if is_deleted else fields.blob(5))
 
 
-class Reply(Message):
+class Reply(Fields):
     """Every reply opens with the same header. The other properties each belong to one method."""
 
     @property
     def cluster(self) -> int:
-        return Message(self.one(1)).number(1)
+        return self.message(1).number(1)
 
     @property
     def revision(self) -> int:
-        return Message(self.one(1)).number(3)
+        return self.message(1).number(3)
 
     @property
     def pairs(self) -> list[Pair]:
-        return [_pair(each) for each in self.each(2)]
+        return [_pair(each) for each in self.blobs(2)]
 
     @property
     def alarms(self) -> list[int]:
-        return [Message(each).number(2) for each in self.each(2)]
+        return [each.number(2) for each in self.messages(2)]
 
     @property
     def has_more(self) -> bool:
@@ -73,11 +60,11 @@ class Reply(Message):
 
     @property
     def why_cancelled(self) -> str:
-        return self.one(6).decode(errors="replace")
+        return self.blob(6).decode(errors="replace")
 
     @property
     def events(self) -> list[Pair]:
-        return [_pair(event.one(2), is_deleted=event.number(1) == _DELETION) for event in map(Message, self.each(11))]
+        return [_pair(event.blob(2), is_deleted=event.number(1) == _DELETION) for event in self.messages(11)]
 
 
 def end_of(prefix: bytes) -> bytes:

@@ -1,0 +1,41 @@
+"""Removes the images that no pod uses when the disk fills, as upstream's image garbage collector does."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from wherry.clock import Clock
+from wherry.kubelet.container.runtime import RuntimeFailure
+from wherry.kubelet.cri import messages as m
+from wherry.kubelet.cri.client import Cri
+
+_MINIMUM_AGE = timedelta(minutes=2)
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class ImageGarbageCollector:
+    def __init__(self, cri: Cri, clock: Clock) -> None:
+        self._cri = cri
+        self._clock = clock
+        self._last_used: dict[str, datetime] = {}
+
+    def mark_used(self, image_id: str) -> None:
+        self._last_used[image_id] = self._clock.now()
+
+    async def collect(self, wanted_bytes: int) -> int:
+        """Remove unused images, the longest unused first, and return how many bytes they had.
+
+        One that was imported stays, as no registry could give it back.
+        """
+        now = self._clock.now()
+        freed = 0
+        for container in await self._cri.containers({}):
+            self._last_used[container.image_id or container.image_ref] = now
+        spare = [image for image in await self._cri.images() if image.repo_digests and not image.pinned]
+        for image in sorted(spare, key=lambda image: self._last_used.get(image.id, _NEVER)):
+            if freed >= wanted_bytes or now - self._last_used.get(image.id, _NEVER) < _MINIMUM_AGE:
+                break
+            with suppress(RuntimeFailure):
+                await self._cri.call(m.RemoveImageRequest(image=m.ImageSpec(image=image.id)), m.RemoveImageResponse)
+                self._last_used.pop(image.id, None)
+                freed += image.size
+        return freed
