@@ -32,9 +32,9 @@ def pytest_collection_modifyitems(items):
         for fixture in MARKERS.keys() & item.fixturenames:
             item.add_marker(MARKERS[fixture])
         if not item.get_closest_marker("xdist_group"):
-            # Tests that share a costly fixture go to one worker, so that it is made once.
-            shared = [name for name in ("shared_cluster", "reference") if name in item.fixturenames]
-            item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
+            # Tests that share upstream's control plane go to one worker, so that it is started once.
+            group = "reference" if "reference" in item.fixturenames else item.path.stem
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_collection_finish():

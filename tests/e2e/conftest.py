@@ -55,7 +55,7 @@ def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
     }
     with new_machine(folder, kubectl) as machine:
         machine.up(node=node)
-        machine.pack_busybox()
+        machine.load_busybox()
         with machine.api() as api:
             yield machine, api
 

@@ -9,9 +9,11 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 from wherry.host.cgroups import Cgroups
+from wherry.kubelet.images import archives, ctr
 from wherry.kubelet.layout import Layout
 
 ROOT = Path(__file__).parents[2]
@@ -31,6 +33,12 @@ def until(condition, seconds=TIMEOUT):
             outcome = error
         time.sleep(min(0.05 + time.monotonic() - began, 0.5))  # A costly look must leave the CPU to what it awaits.
     raise AssertionError(f"the condition on line {condition.__code__.co_firstlineno} never held: {outcome!r}")
+
+
+@cache
+def _busybox_archive():
+    layer = archives.busybox_layer(archives.static_program("busybox"))
+    return archives.image_archive(f"docker.io/library/{IMAGE}", [layer])
 
 
 class Machine:
@@ -78,6 +86,14 @@ class Machine:
     def up(self, **settings):
         (self.folder / "config.yaml").write_text(json.dumps(settings))
         self.run("wherry", "up", "--detach", "--runtime", "containerd", "--config", self.folder / "config.yaml")
+
+    def load_busybox(self):
+        """Give the first node the usual image. It costs much less than `wherry image pack`, which serves every node."""
+        archive = self.folder / "busybox.tar"
+        archive.write_bytes(_busybox_archive())
+        address = self.layout.shortcut / "containerd.sock"
+        command = ("ctr", "--address", address, "--namespace", ctr.NAMESPACE, "images", "import")
+        self.run(*command, "--snapshotter", ctr.snapshotter(self.layout.containerd), archive)
 
     def pack_busybox(self, tag=IMAGE, *flags):
         (self.folder / "nothing").mkdir(exist_ok=True)

@@ -33,7 +33,7 @@ def test_pending_pods_grow_a_group_of_real_nodes_and_it_shrinks_again(machine):
     before = machine.traces()
     group = {"max": 2, "zone": "north", "capacity": {"cpu": 1}}
     machine.up(cloud={"node-groups": {"small": group}, "autoscaler": PACE})
-    machine.pack_busybox()
+    machine.load_busybox()
     web = deployment("web", 2, IMAGE, pod={"nodeSelector": {"topology.kubernetes.io/zone": "north"}})
     web["spec"]["template"]["spec"]["containers"] = [container(SERVE, resources={"requests": {"cpu": "600m"}})]
     machine.kubectl("apply", "--filename=-", stdin=json.dumps(web))

@@ -67,7 +67,7 @@ def test_a_deployment_lives_through_a_crash_a_stop_and_a_down(machine):
 
 def test_wherry_may_be_killed_while_pods_start_and_while_they_stop(machine):
     machine.up()
-    machine.pack_busybox()
+    machine.load_busybox()
     before = machine.traces()
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "once-"}}
     pod["spec"] = {"containers": [container()], "restartPolicy": "Never"}

@@ -17,6 +17,7 @@ from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
 
 REGISTRY = "127.0.0.1:5000"
+IMPORTED_BY_OTHERS = {"example.com/oci:1", "docker.io/library/busybox:2"}  # Tests that may have run before.
 ACCOUNT = "me:$2b$04$0H2qZPZzTwepVFGcP9sV0uvQH1IvSTRP0rz0Agv7zC/fcWsmLtyf."  # The password is "sesame".
 
 
@@ -84,7 +85,7 @@ async def test_only_unused_images_that_can_be_pulled_again_are_collected(ns):
     with Cri(ns.machine.layout.socket) as cri:
         assert "mirrored.invalid/private:1" in await collect(cri)
         ns.delete()
-        assert await collect(cri) - {"example.com/oci:1"} == {f"docker.io/library/{IMAGE}", SANDBOX_IMAGE}
+        assert await collect(cri) - IMPORTED_BY_OTHERS == {f"docker.io/library/{IMAGE}", SANDBOX_IMAGE}
 
 
 @pytest.mark.parametrize(("image", "reason"), [("absent:1", "ErrImageNeverPull"), ("Not:an:image", "InvalidImageName")])

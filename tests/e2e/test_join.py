@@ -1,6 +1,9 @@
 """Real machines join a cluster."""
 
 import subprocess
+import time
+
+from cryptography import x509
 
 from tests.e2e.hosts import new_host
 from tests.e2e.machine import until
@@ -8,17 +11,24 @@ from tests.e2e.namespace import condition, container, mount, shell
 from tests.e2e.network.cluster import INGRESS_RULE, SERVE, WebNamespace, expose
 
 TIMED_OUT = 28  # Of curl.
+CERTIFICATE_SECONDS = 30  # A node renews with a fifth of this left at least, and must be able to start within it.
+
+
+def expiry(host, purpose):
+    pem = (host.data / "pki" / f"kubelet-{purpose}-current.pem").read_bytes()
+    return x509.load_pem_x509_certificate(pem).not_valid_after_utc.timestamp()
 
 
 def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_order(machine, tmp_path):
     server, near, far = (new_host(machine, *each) for each in (("server", 1, 2), ("near", 1, 3), ("far", 2, 2)))
-    config = server.config(server={"signing-seconds": 10})
+    config = server.config(server={"signing-seconds": CERTIFICATE_SECONDS})
     server.wherry("up --detach --runtime containerd --node-name server --listen 0.0.0.0 --config", config)
     machine.environment["KUBECONFIG"] = str(tmp_path / "kubeconfig")
     (tmp_path / "kubeconfig").write_text(server.wherry("kubeconfig").replace("127.0.0.1", server.address))
     join_command = server.wherry("token create")
     for host in (near, far):
         host.join(join_command)
+    first_expiry = max(expiry(host, purpose) for host in (near, far) for purpose in ("client", "server"))
     for host in (server, near, far):
         host.pack_busybox()
 
@@ -55,7 +65,8 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
         until(lambda: ns.fetch("on-near", "web:8080", 20) == {"on-server", "on-near", "on-far"})
 
         for host in (near, far):
-            until(lambda: all(host.log().count(f"new {kind} certificate") >= 3 for kind in ("client", "server")))  # noqa: B023
+            until(lambda: all(host.log().count(f"new {kind} certificate") >= 2 for kind in ("client", "server")))  # noqa: B023
+        until(lambda: time.time() > first_expiry)
         assert (far.data / "pki" / "kubelet-client-current.pem").is_symlink()
         assert ns.execute("on-far", "hostname") == "on-far"
         assert len(machine.kubectl("top", "nodes", "--no-headers").splitlines()) == 3
@@ -67,6 +78,8 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
         ns.start(holder, nodeName="", nodeSelector={"kubernetes.io/hostname": "far"}, volumes=volumes)
         ns.ready()
 
+        # A node whose certificate runs out while it is stopped must join again, so it stops with a fresh one.
+        until(lambda: expiry(far, "client") - time.time() > CERTIFICATE_SECONDS * 0.8)
         machine.run("sh", "-c", f"kill -TERM $(cat {far.data}/wherry.pid)")
         until(lambda: not (far.data / "wherry.pid").exists())
         far.wherry("up --detach")

@@ -35,7 +35,7 @@ EVERY_CALL = [(method, path) for path in (*PATHS, "/", "/unknown") for method in
 def shop(containers_can_run, kubectl, tmp_path_factory):
     with new_machine(tmp_path_factory.mktemp("port"), kubectl) as machine:
         machine.up(node={"port": 10260})
-        machine.pack_busybox()
+        machine.load_busybox()
         with machine.api() as api:
             ns = Namespace(machine, api, "shop")
             ns.start(container(f"echo hello; {SLEEP}"))
@@ -93,14 +93,16 @@ def test_an_administrators_certificate_opens_all(shop):
     assert port_of(shop.machine) == "10260"
 
 
-def test_the_usual_port_opens_only_with_the_api_and_yields_to_another_program(machine):
+def test_the_usual_port_is_closed_by_default(ns):
+    assert ":10250" not in ns.machine.run("ss", "--listening", "--tcp", "--numeric")
+
+
+def test_the_usual_port_opens_with_the_api_and_yields_to_another_program(machine):
     def restart(**settings):
         machine.stop_wherry("TERM")
         machine.up(**settings)
 
-    machine.up()
-    assert ":10250" not in machine.run("ss", "--listening", "--tcp", "--numeric")
-    restart(listen="0.0.0.0")
+    machine.up(listen="0.0.0.0")
     until(lambda: port_of(machine) == "10250")
 
     machine.stop_wherry("TERM")

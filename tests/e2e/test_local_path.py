@@ -26,7 +26,7 @@ def test_data_outlasts_its_pod_and_a_reset_but_not_its_claim(machine):
         return sorted(path.read_text() for path in (machine.data / "volumes").glob("*/note"))
 
     machine.up()
-    machine.pack_busybox()
+    machine.load_busybox()
     run("writer", "echo first >/data/note")
     assert run("reader", "cat /data/note") == "first\n"
     run("other", "echo second >/data/note", volume="more")

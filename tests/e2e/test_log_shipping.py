@@ -16,7 +16,7 @@ def test_logs_are_shipped_across_a_rotation_and_a_restart(machine, tmp_path):
     machine.up(
         node={"kubelet-config": str(tmp_path / "kubelet.yaml"), "ship-logs": {"file": str(tmp_path / "shipped")}}
     )
-    machine.pack_busybox()
+    machine.load_busybox()
     script = f"seq 5000; until [ -e /gate/open ]; do sleep 0.1; done; seq 5001 6000; echo oops >&2; {SLEEP}"
     with machine.api() as api:
         Namespace(machine, api, "shop").start(

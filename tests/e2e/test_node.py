@@ -1,24 +1,59 @@
 """A real node's drivers, measurements and health."""
 
 import json
+from contextlib import contextmanager
 
 from tests.e2e.drivers import DRIVER, RESOURCE
 from tests.e2e.machine import until
 from tests.e2e.namespace import SLEEP, Namespace, condition, container, mount
 
 NODE = "/api/v1/nodes/alpha"
+STORAGE = "/apis/storage.k8s.io/v1"
 
 
 def driver(ns, kind, folder):
     return ns.machine.background("python", "-m", "tests.e2e.drivers", kind, ns.machine.layout.kubelet, folder)
 
 
+@contextmanager
+def csi_driver(ns, folder, spec):
+    """Run the CSI driver, yield its entry in the CSINode, and then leave the shared cluster without it."""
+
+    def registered():
+        return ns.api("GET", f"{STORAGE}/csinodes/alpha")["spec"].get("drivers")
+
+    ns.api("POST", f"{STORAGE}/csidrivers", {"metadata": {"name": DRIVER}, "spec": spec})
+    with driver(ns, "csi", folder):
+        yield until(registered)[0]
+    (ns.machine.layout.kubelet / "plugins_registry/folders.sock").unlink()
+    ns.api("DELETE", f"{STORAGE}/csidrivers/{DRIVER}")
+    until(lambda: not registered())
+
+
+def test_a_pod_waits_for_its_volume_to_be_attached(ns, tmp_path):
+    with csi_driver(ns, tmp_path, {"attachRequired": True}):
+        claim = ns.bound_claim(csi={"driver": DRIVER, "volumeHandle": "one"})
+        ns.start(container(f"touch /data/here; {SLEEP}", volumeMounts=[mount("data")]), volumes=[claim])
+
+        attachment = until(lambda: ns.api("GET", f"{STORAGE}/volumeattachments")["items"][0])
+        assert (attachment["spec"]["attacher"], attachment["spec"]["nodeName"]) == (DRIVER, "alpha")
+        assert "not yet attached" in ns.event("FailedMount")
+        assert not (tmp_path / "calls").exists()
+
+        status = f"{STORAGE}/volumeattachments/{attachment['metadata']['name']}/status"
+        ns.api("PATCH", status, {"status": {"attached": True}}, "application/merge-patch+json")  # As an attacher does.
+        until((tmp_path / "volume/here").exists)
+        until(lambda: ns.api("GET", NODE)["status"]["volumesInUse"] == [f"kubernetes.io/csi/{DRIVER}^one"])
+
+        ns.delete()
+        until(lambda: not ns.api("GET", f"{STORAGE}/volumeattachments")["items"])
+        assert (tmp_path / "calls").read_text().split()[-1] == "NodeUnstageVolume"
+
+
 def test_a_csi_driver_stages_once_and_publishes_for_each_pod(ns, tmp_path):
     spec = {"attachRequired": False, "podInfoOnMount": True, "volumeLifecycleModes": ["Persistent", "Ephemeral"]}
-    ns.api("POST", "/apis/storage.k8s.io/v1/csidrivers", {"metadata": {"name": DRIVER}, "spec": spec})
     ns.create("secrets", "key", stringData={"password": "sesame"})
-    with driver(ns, "csi", tmp_path):
-        listed = until(lambda: ns.api("GET", "/apis/storage.k8s.io/v1/csinodes/alpha")["spec"]["drivers"][0])
+    with csi_driver(ns, tmp_path, spec) as listed:
         assert (listed["nodeID"], ns.api("GET", NODE)["metadata"]["labels"]["example.com/zone"]) == ("id-7", "a")
 
         claim = ns.bound_claim(csi={"driver": DRIVER, "volumeHandle": "one", "fsType": "ext4"})
@@ -89,7 +124,7 @@ def test_a_problem_in_the_kernel_log_becomes_a_condition(ns):
 
 def test_a_node_short_of_memory_evicts_and_a_pod_deleted_behind_its_back_is_cleared_away(machine):
     machine.up()
-    machine.pack_busybox()
+    machine.load_busybox()
     with machine.api() as api:
         ns = Namespace(machine, api, "work")
         ns.start(name="hungry")

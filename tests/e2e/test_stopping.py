@@ -44,7 +44,7 @@ def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_pat
         until(lambda: "hello" in machine.attempt("kubectl", "-n", "work", "exec", "db", "--", "echo", "hello").stdout)
 
     machine.up()
-    machine.pack_busybox()
+    machine.load_busybox()
     with machine.api() as api:
         ns = WebNamespace(machine, api, "work")
         sidecars = [notes.writer("db", name, restartPolicy="Always") for name in ("first", "second")]
@@ -90,7 +90,7 @@ def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_pat
 def test_an_interrupted_down_is_undone_and_now_waits_for_nothing_but_forgets_no_result(machine, tmp_path):
     notes = Notes(tmp_path / "notes")
     machine.up()
-    machine.pack_busybox()
+    machine.load_busybox()
     with machine.api() as api:
         ns = WebNamespace(machine, api, "work")
         hook = "until test -e /notes/go; do sleep 0.1; done"
@@ -123,7 +123,7 @@ def test_an_interrupted_down_is_undone_and_now_waits_for_nothing_but_forgets_no_
 def test_a_node_that_is_removed_or_renamed_stops_its_pods_gracefully(machine, tmp_path):
     notes = Notes(tmp_path / "notes")
     machine.up(**{"node-name": "node-1"})
-    machine.pack_busybox()
+    machine.load_busybox()
     machine.stop_wherry("TERM")
     machine.up(nodes=2)
     with machine.api() as api:

@@ -9,7 +9,7 @@ from tests.e2e.machine import until
 from tests.e2e.namespace import container, shell
 from tests.e2e.network.cluster import SERVE, expose
 
-pytestmark = [pytest.mark.xdist_group("nftables"), pytest.mark.parametrize("cluster", ["nftables"], indirect=True)]
+pytestmark = pytest.mark.clusters("nftables")
 
 
 def keep_asking(ns, name, target, node):
@@ -51,7 +51,7 @@ def test_traffic_flows_on_while_wherry_restarts_and_lookups_wait_for_it(cluster,
     lookup = ["nsenter", f"--target={holder}", "--net", *lookup, f"web.{ns.name}.svc.cluster.local", "10.96.0.10"]
 
     machine.stop_wherry("KILL")
-    until(lambda: machine.attempt("pgrep", "-f", "real.member").returncode)
+    until(lambda: machine.attempt("pgrep", "-f", "wherry.localnodes.main").returncode)
     with (
         machine.background(*through_ingress, stdout=subprocess.PIPE) as request,
         machine.background(*lookup, stdout=subprocess.PIPE) as question,

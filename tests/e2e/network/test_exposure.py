@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.machine import until
 from tests.e2e.network.cluster import INGRESS_RULE, NEIGHBOUR, ROUTED, NetworkCluster, expose
-from tests.e2e.network.test_services import in_kernel, nodes
+from tests.e2e.network.test_services import nodes
 
 CONNECT = """
 import socket, sys
@@ -27,7 +27,9 @@ def reached(cluster, source, targets):
     return set(cluster.machine.run(*command).split())
 
 
+@pytest.mark.clusters("nftables", "iptables-vxlan", "iptables-legacy-alone", "userspace")
 def test_a_neighbour_that_routes_the_clusters_ranges_reaches_only_what_is_published(cluster, ns):
+    """It depends on the firewall, on the number of nodes, and on whether Services' addresses are local."""
     node = nodes(cluster)[1]
     ns.serve("web", node)
     service = ns.service("web", "web", type="NodePort")
@@ -46,9 +48,9 @@ def test_a_policy_stops_the_ingress_on_a_default_cluster(shared_cluster):
         check_that_a_policy_stops_the_ingress(cluster, ns)
 
 
+@pytest.mark.clusters("nftables", "iptables-vxlan")
 def test_a_policy_stops_the_ingress_until_one_rule_lets_it_in(cluster, ns):
-    if not in_kernel(cluster):
-        pytest.skip("the userspace proxy refuses policies")
+    """It depends on the firewall. The test above has a lone node."""
     check_that_a_policy_stops_the_ingress(cluster, ns)
 
 
@@ -67,9 +69,9 @@ def check_that_a_policy_stops_the_ingress(cluster, ns):
     assert "is healthy" in cluster.machine.run("wherry", "why", "-n", ns.name, "ingress/web")
 
 
+@pytest.mark.clusters("nftables", "iptables-vxlan", "iptables-legacy-alone")
 def test_policies_come_back_at_once_after_a_flush(cluster, ns):
-    if not in_kernel(cluster):
-        pytest.skip("the userspace proxy refuses policies")
+    """Each firewall tells of a change in its own way. The userspace proxy refuses policies."""
     node = nodes(cluster)[0]
     run = cluster.machine.run if len(cluster.addresses) == 1 else lambda *command: cluster.on_node(node, *command)
     ns.policy("closed", podSelector={})

@@ -40,16 +40,18 @@ def test_a_cluster_changes_its_shape_and_its_back_end_and_leaves_others_rules_al
     machine.run("iptables", "-t", "nat", "-A", "POSTROUTING", "-o", "theirs", "-j", "MASQUERADE")
     before = machine.traces()
     machine.up(**{"node-name": "node-1"})
-    machine.pack_busybox()
+    machine.load_busybox()
     with machine.api() as api:
         ns = WebNamespace(machine, api, "moving")
         ns.serve("web", "node-1")
         ns.service("front", "web")
-        for settings in ({}, {"network": {"proxy": "iptables"}}, {"nodes": 2}, {"nodes": 1}):
+        until(lambda: ns.fetch("web", "front:8080") == {"web"})
+        assert "wherry" in machine.run("nft", "list", "tables")
+        for settings in ({"network": {"proxy": "iptables"}}, {"nodes": 2}, {"nodes": 1}):
             machine.stop_wherry("TERM")
             machine.up(**settings)
             until(lambda: ns.fetch("web", "front:8080") == {"web"})
-            until(lambda: ("wherry" in machine.run("nft", "list", "tables")) == (not settings))  # noqa: B023
+            until(lambda: "wherry" not in machine.run("nft", "list", "tables"))
     machine.stop_wherry("TERM")
     machine.up(nodes=0)
     assert machine.traces()["links"] == before["links"]
@@ -66,7 +68,7 @@ def test_with_no_firewall_at_all_services_are_served_from_userspace(machine):
         "sh", "-c", "for name in nft iptables-nft iptables-legacy; do mount --bind /bin/false $(which $name); done"
     )
     machine.up()
-    machine.pack_busybox()
+    machine.load_busybox()
     with machine.api() as api:
         ns = WebNamespace(machine, api, "plain")
         ns.serve("web", "alpha")
@@ -89,7 +91,7 @@ def test_a_node_follows_its_machine_to_a_new_address(machine):
     machine.run("ip", "link", "add", "lan", "up", "type", "bridge")
     move("192.168.1")
     machine.up()
-    machine.pack_busybox()
+    machine.load_busybox()
     with machine.api() as api:
         ns = WebNamespace(machine, api, "roaming")
         ns.serve("web", "alpha")

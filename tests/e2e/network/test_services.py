@@ -11,15 +11,18 @@ from tests.e2e.network.cluster import CONCEALED, MACHINE, NEIGHBOUR, TRUSTED, UD
 
 
 def nodes(cluster):
-    """Three names, which are all the same if there is one node."""
-    return (list(cluster.addresses) * 3)[:3]
+    """Return three names. A smaller cluster repeats its last."""
+    names = list(cluster.addresses)
+    return [*names, names[-1], names[-1]][:3]
 
 
 def in_kernel(cluster):
     return cluster.settings["network"].get("proxy") != "userspace"
 
 
+@pytest.mark.clusters("nftables", "iptables-vxlan", "iptables-legacy-alone")
 def test_pods_reach_each_other_as_themselves_and_the_outside_as_the_machine(cluster, ns):
+    """It depends on the firewall, the transport and the host's own rules, and not on the proxy."""
     for name, node in zip("abc", nodes(cluster), strict=True):
         ns.serve(name, node)
     at = {name: ns.address(name) for name in "abc"}
@@ -39,7 +42,9 @@ def test_pods_reach_each_other_as_themselves_and_the_outside_as_the_machine(clus
         assert ("wh-vx-" in cluster.on_node("node-1", "ip", "route", "get", at["b"])) == is_tunnelled
 
 
+@pytest.mark.clusters("nftables", "iptables-vxlan", "userspace")
 def test_a_service_is_found_by_name_spreads_its_load_and_refuses_when_empty(cluster, ns):
+    """It depends on the proxy's back end, and needs several nodes."""
     first, second, third = nodes(cluster)
     ns.serve("client", first)
     for name, node in (("a", first), ("b", second), ("c", third)):
@@ -70,7 +75,9 @@ def test_a_service_is_found_by_name_spreads_its_load_and_refuses_when_empty(clus
     until(lambda: "Connection refused" in ns.fetch("client", f"{address}:8080").pop())
 
 
+@pytest.mark.clusters("nftables", "iptables-vxlan", "iptables-legacy-alone", "userspace")
 def test_the_outside_comes_in_by_node_ports_host_ports_and_load_balancers(cluster, ns):
+    """It depends on the proxy's back end, and a lone node also serves loopback."""
     near, far, _ = nodes(cluster)
     ns.serve("web", near, ports=[{"containerPort": 81, "hostPort": 8181}])
     anywhere = ns.service("anywhere", "web", type="NodePort")["ports"][0]["nodePort"]
@@ -96,7 +103,9 @@ def test_the_outside_comes_in_by_node_ports_host_ports_and_load_balancers(cluste
         assert cluster.on_node(far, "curl", "--silent", f"{there}:{local['ports'][0]['nodePort']}") == "web\n"
 
 
+@pytest.mark.clusters("nftables", "iptables-legacy-alone", "userspace")
 def test_a_udp_flow_follows_its_service_to_a_new_pod(cluster, ns):
+    """It depends on the proxy's back end."""
     first, second, third = nodes(cluster)
     ns.serve("client", first)
     ns.echo("old", second)
@@ -114,7 +123,9 @@ def test_a_udp_flow_follows_its_service_to_a_new_pod(cluster, ns):
         until(lambda: ask() == app, 15)  # noqa: B023
 
 
+@pytest.mark.clusters("nftables", "iptables-legacy-alone")
 def test_a_pod_reaches_the_api_by_name_with_its_token(cluster, ns, kubectl):
+    """It depends on whether the node shares the server's network namespace."""
     account = "/var/run/secrets/kubernetes.io/serviceaccount"
     flags = (
         f"--server https://kubernetes.default --certificate-authority {account}/ca.crt --token $(cat {account}/token)"
@@ -128,9 +139,9 @@ def test_a_pod_reaches_the_api_by_name_with_its_token(cluster, ns, kubectl):
     assert any(f"system:serviceaccount:{ns.name}:default" in line for line in lines)
 
 
+@pytest.mark.clusters("nftables", "iptables-vxlan", "iptables-legacy-alone")
 def test_rules_come_back_after_a_flush(cluster, ns):
-    if not in_kernel(cluster):
-        pytest.skip("the userspace proxy has no rules")
+    """Each firewall tells of a change in its own way. The userspace proxy has no rules."""
     node = nodes(cluster)[0]
     run = cluster.machine.run if len(cluster.addresses) == 1 else lambda *command: cluster.on_node(node, *command)
     ns.serve("web", node)
@@ -144,7 +155,9 @@ def test_rules_come_back_after_a_flush(cluster, ns):
     until(lambda: ns.fetch("web", f"{NEIGHBOUR}/cgi-bin/who") == {f"alpha {MACHINE}"})
 
 
+@pytest.mark.clusters("nftables", "iptables-legacy-alone")
 def test_every_node_has_the_image_its_own_name_and_its_measurements(cluster, ns):
+    """It depends on whether nodes have namespaces of their own."""
     for node in cluster.addresses:
         assert ns.output(container("hostname"), name=node, nodeName=node, hostNetwork=True) == [
             node if len(cluster.addresses) > 1 else "alpha"
@@ -153,6 +166,10 @@ def test_every_node_has_the_image_its_own_name_and_its_measurements(cluster, ns)
     assert [line.split()[0] for line in cluster.machine.kubectl("top", "nodes", "--no-headers").splitlines()] == list(
         cluster.addresses
     )
+
+
+@pytest.mark.clusters("nftables", "iptables-vxlan", "iptables-legacy-alone", "userspace")
+def test_the_log_names_the_back_end(cluster):
     log = (cluster.machine.data / "wherry.log").read_text()
     assert f"uses {cluster.settings['network'].get('proxy', 'nftables')}" in log
     assert ("the host's firewall drops forwarded traffic" in log) == ("uses iptables-legacy" in log)
