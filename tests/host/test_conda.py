@@ -32,7 +32,7 @@ def test_other_specs_get_another_prefix():
 
 
 def test_an_unreachable_channel_is_one_line_and_leaves_no_prefix(tmp_path):
-    program = "from wherry.host.conda import *; Environment('small', ('bzip2',)).install()"
+    program = "from wherry.host.conda import *; CondaEnvironment('small', ('bzip2',)).install()"
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         home = {"HOME": str(tmp_path), "PATH": os.defpath}
