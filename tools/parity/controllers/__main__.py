@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import itertools
 import json
 import sys
 from dataclasses import asdict
@@ -13,6 +14,9 @@ from tools.parity.controllers.search import Difference, Search
 from tools.parity.controllers.sequences import Sequence, generate
 from tools.parity.server import connected
 from tools.parity.trees import canonical
+
+_PROGRESS_EVERY = 25
+_REQUEST_SECONDS = 240
 
 
 def show(title: str, difference: Difference, *, verbose: bool) -> None:
@@ -36,11 +40,13 @@ async def run(options: argparse.Namespace) -> int:
                     await search.shrink(difference) if options.shrink else difference,
                     verbose=options.verbose,
                 )
+        if (count := next(finished)) % _PROGRESS_EVERY == 0:
+            print(f"{count} of {len(sequences)} played", file=sys.stderr)
         return difference is None
 
-    started = asyncio.Semaphore(options.jobs)
+    started, finished = asyncio.Semaphore(options.jobs), itertools.count(1)
     async with (
-        connected(options.reference, options.subject, timeout=60) as (reference, subject),
+        connected(options.reference, options.subject, timeout=_REQUEST_SECONDS) as (reference, subject),
         Plane(reference).watching() as first,
         Plane(subject).watching() as second,
     ):

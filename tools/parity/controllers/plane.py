@@ -20,7 +20,7 @@ RESOURCES = load_resources()
 WORKLOADS = ("deploy", "rs", "rc", "sts", "ds", "job", "cronjob")
 _WATCHED = (*WORKLOADS, "pod", "revision", "pvc", "pdb", "quota", "node")
 SEQUENCE = "parity/sequence"  # The label by which a node names the namespace that it belongs to.
-_HEARTBEAT_SECONDS = 15
+_HEARTBEAT_SECONDS, _HEARTBEATS_AT_ONCE = 20, 20
 _PROBES, _PROBE_SECONDS = 8, 0.25
 
 
@@ -127,6 +127,6 @@ class Plane:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
             names = [name for contents in self.namespaces.values() for name in contents.objects["node"]]
-            await asyncio.gather(
-                *(self.send("STRATEGIC", "node", "", f"/{name}/status", ready_node()) for name in names)
-            )
+            for start in range(0, len(names), _HEARTBEATS_AT_ONCE):
+                paths = (f"/{name}/status" for name in names[start : start + _HEARTBEATS_AT_ONCE])
+                await asyncio.gather(*(self.send("STRATEGIC", "node", "", path, ready_node()) for path in paths))
