@@ -1,0 +1,130 @@
+"""Records upstream's replies to the project's cases, so that tests can play them against wherry with no upstream."""
+
+import argparse
+import asyncio
+import hashlib
+import json
+import lzma
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tools.parity import DATA, Failure
+from tools.parity.cases import Case, Step, load
+from tools.parity.player import Player
+from tools.parity.server import Reply, Server
+from tools.parity.trees import Json, canonical, first_difference
+from tools.reference import control_plane
+
+COMMAND = "python -m tools.parity.golden"
+CASE_FILES = sorted((DATA / "cases").glob("*.yaml"))
+_RECORDINGS = DATA / "golden"
+_CASES_AT_ONCE = 32
+_REQUEST_SECONDS = 60
+_UNTIL_SECONDS = 15
+
+
+class Unmet(Failure):
+    """A server did not do what a step itself requires."""
+
+
+def recording_of(cases: Path) -> Path:
+    return _RECORDINGS / f"{cases.stem}.json.xz"
+
+
+def recorded(cases: Path) -> dict[str, Json]:
+    """By case, the digest of its `steps`, and its `replies`. Those are None if the case needs a controller."""
+    file = recording_of(cases)
+    return json.loads(lzma.decompress(file.read_bytes())) if file.exists() else {}
+
+
+def digest(case: Case) -> str:
+    return hashlib.sha256(repr(case.steps).encode()).hexdigest()[:16]
+
+
+def unrecorded(cases: list[Case], recording: dict[str, Json]) -> list[str]:
+    """The names of the cases that are new, or have changed since they were recorded."""
+    return [case.name for case in cases if recording.get(case.name, {}).get("steps") != digest(case)]
+
+
+async def replies_of(server: Server, case: Case) -> list[tuple[str, Json]]:
+    """Play a case on one server. Returns each step's title with all that is compared of its reply."""
+    player, views = Player(server), []
+    watches: list[tuple[str, Step, Reply]] = []
+
+    def note(title: str, step: Step, reply: Reply) -> None:
+        views.append((title, player.normaliser.view(step, reply)))
+        if problem := player.unmet(step, reply):
+            raise Unmet(f"{title}: {problem}")
+
+    try:
+        if "$ns" in repr(case.steps):
+            await player.create_namespace()
+        for number, step in enumerate(case.steps, 1):
+            title, reply = f"step {number}, {step.verb} {step.target}", await player.play(step)
+            if reply.stream:
+                watches.append((title, step, reply))
+            else:
+                note(title, step, reply)
+        for title, step, reply in watches:
+            await server.read_events(reply, step.body)
+            note(title, step, reply)
+    finally:
+        for _, _, reply in watches:
+            reply.stream.close()
+    return views
+
+
+async def difference(server: Server, case: Case, replies: list[Json]) -> str | None:
+    """The first way in which the server departs from the recorded replies."""
+    try:
+        views = await replies_of(server, case)
+    except Failure as failure:
+        return str(failure)
+    for (title, view), reply in zip(views, replies, strict=True):
+        if problem := first_difference(reply, view):
+            return f"{title}: {problem}"
+    return None
+
+
+async def _record(kubeconfig: Path, files: list[Path]) -> None:
+    server = Server("reference", kubeconfig, _REQUEST_SECONDS, _UNTIL_SECONDS)
+    turns = asyncio.Semaphore(_CASES_AT_ONCE)
+
+    async def record_case(case: Case) -> tuple[str, Json]:
+        async with turns:
+            try:
+                replies = [view for _, view in await replies_of(server, case)]
+            except Unmet as unmet:
+                print(f"needs a controller: {case.file.name}: {case.name}: {unmet}")
+                replies = None
+            except Failure as failure:
+                raise Failure(f"{case.file.name}: {case.name}: {failure}") from None
+        return case.name, {"steps": digest(case), "replies": replies}
+
+    async def record_file(file: Path) -> None:
+        recording = dict(await asyncio.gather(*map(record_case, load([file])[0])))
+        recording_of(file).write_bytes(lzma.compress(canonical(recording).encode()))
+
+    async with server.http:
+        await asyncio.gather(*map(record_file, files))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(COMMAND, description=__doc__)
+    parser.add_argument("--all", action="store_true", help="record the files whose cases have not changed too")
+    options = parser.parse_args()
+    _RECORDINGS.mkdir(exist_ok=True)
+    for left_over in set(_RECORDINGS.iterdir()) - set(map(recording_of, CASE_FILES)):
+        left_over.unlink()
+    files = [file for file in CASE_FILES if options.all or unrecorded(load([file])[0], recorded(file))]
+    if files:
+        with TemporaryDirectory() as directory, control_plane(Path(directory), api_only=True) as kubeconfig:
+            try:
+                asyncio.run(_record(kubeconfig, files))
+            except Failure as failure:
+                parser.exit(2, f"golden: {failure}\n")
+    print(f"recorded {len(files)} of {len(CASE_FILES)} files in {_RECORDINGS}")
+
+
+if __name__ == "__main__":
+    main()
