@@ -20,8 +20,8 @@ def test_pending_pods_grow_a_group_of_real_nodes_and_it_shrinks_again(machine):
         layouts.extend(set(map(Layout, folders)) - set(layouts))
         return folders
 
-    def listed(kind):
-        return json.loads(machine.kubectl("get", kind, "--output=json"))["items"]
+    def listed(plural):
+        return api("GET", f"/api/v1/{plural}")["items"]
 
     def serving():
         added()
@@ -37,18 +37,19 @@ def test_pending_pods_grow_a_group_of_real_nodes_and_it_shrinks_again(machine):
     web = deployment("web", 2, IMAGE, pod={"nodeSelector": {"topology.kubernetes.io/zone": "north"}})
     web["spec"]["template"]["spec"]["containers"] = [container(SERVE, resources={"requests": {"cpu": "600m"}})]
     machine.kubectl("apply", "--filename=-", stdin=json.dumps(web))
-    until(lambda: len(serving()) == 2)
-    grown = serving()
+    with machine.api() as api:
+        until(lambda: len(serving()) == 2)
+        grown = serving()
 
-    machine.stop_wherry("TERM")
-    machine.run("wherry", "up", "--detach")
-    until(lambda: serving() == grown)
+        machine.stop_wherry("TERM")
+        machine.run("wherry", "up", "--detach")
+        until(lambda: serving() == grown)
 
-    machine.kubectl("scale", "deployment/web", "--replicas=1")
-    until(lambda: len(added()) == 1)
-    (kept,) = serving().items()
-    assert kept in grown.items()
-    assert names(listed("nodes")) == ["alpha", kept[0]]
+        machine.kubectl("scale", "deployment/web", "--replicas=1")
+        until(lambda: len(added()) == 1)
+        (kept,) = serving().items()
+        assert kept in grown.items()
+        assert names(listed("nodes")) == ["alpha", kept[0]]
 
     machine.run("wherry", "down")
     until(lambda: machine.traces() == before or {}[str((before, machine.traces()))], 10)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from wherry.api.types.core import Container, Pod, PodSpec
-from wherry.kubelet.container.state import Backoff, ContainerInstance, Observed, PodState, Sandbox
+from wherry.kubelet.container.state import ContainerInstance, Observed, PodState, Sandbox, StepBackoff
 from wherry.kubelet.pods.sync_pod import Discard, PodStep, Start, Stop, WaitUntil, next_steps
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -50,7 +50,7 @@ def test_restart_policies(policy, code, restarts):
 
 def test_a_container_that_cannot_start_lets_the_next_one_by():
     assert steps(containers=(MAIN, OTHER)) == [Start(MAIN)]
-    assert steps(containers=(MAIN, OTHER), backoffs={(Start, "main"): Backoff(after(5))}) == [
+    assert steps(containers=(MAIN, OTHER), backoffs={(Start, "main"): StepBackoff(after(5))}) == [
         WaitUntil(after(5)),
         Start(OTHER),
     ]

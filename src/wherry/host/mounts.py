@@ -29,7 +29,7 @@ class MountSource(NamedTuple):
         return other.device == self.device and other.path.is_relative_to(self.path)
 
 
-class Mount(NamedTuple):
+class MountInfo(NamedTuple):
     path: Path
     type: str
     options: tuple[str, ...]
@@ -42,11 +42,11 @@ def _lines(process: object = "self") -> list[bytes]:
     return Path(f"/proc/{process}/mountinfo").read_bytes().splitlines()
 
 
-def _parse(line: bytes) -> Mount:
+def _parse(line: bytes) -> MountInfo:
     own, _, of_filesystem = line.partition(b" - ")
     _, _, device, root, path, own_options, *_ = own.split(b" ")
     kind, *_, options = os.fsdecode(of_filesystem).split(" ")
-    return Mount(
+    return MountInfo(
         path=_unescaped(path),
         type=kind,
         options=tuple(options.split(",")),
@@ -60,7 +60,7 @@ def _unescaped(path: bytes) -> Path:
     return Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), path)))
 
 
-def mounts_under(folder: Path) -> Iterator[Mount]:
+def mounts_under(folder: Path) -> Iterator[MountInfo]:
     """Yield the mounts at and under a folder, in the order of their making."""
     folder = folder.resolve()
     hint = os.fsencode(folder.name) if re.fullmatch(r"[-\w.]+", folder.name) else b""  # Parsing every line is slow.
@@ -84,7 +84,7 @@ def bind(source: Path, target: Path) -> None:
     _mount(str(source), target, "", _BIND | _RECURSIVE)
 
 
-def holder_of(path: Path) -> Mount:
+def holder_of(path: Path) -> MountInfo:
     """Return the mount that the path lies on."""
     path = path.resolve()
     holders = [mount for mount in map(_parse, _lines()) if path.is_relative_to(mount.path)]

@@ -12,7 +12,7 @@ from tests.alone import until
 from tests.builders import resource
 from wherry.network.dns import forwarding
 from wherry.network.dns.cache import Cache
-from wherry.network.dns.messages import Answer, Question
+from wherry.network.dns.messages import DnsAnswer, DnsQuestion
 from wherry.network.dns.resolvers import usable
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -116,8 +116,8 @@ async def test_slow_resolvers_hold_up_neither_the_clusters_names_nor_many_socket
 
 
 def remembered(cache, name, *data, **options):
-    question = Question(dns.name.from_text(name), RdataType.A)
-    cache.put(question, Answer.of(reply_to(question.as_query(), *data, **options)), NOW)
+    question = DnsQuestion(dns.name.from_text(name), RdataType.A)
+    cache.put(question, DnsAnswer.of(reply_to(question.as_query(), *data, **options)), NOW)
     return lambda seconds: cache.get(question, NOW + timedelta(seconds=seconds))
 
 

@@ -92,7 +92,7 @@ class SyncError(Exception):
         self.awaits_change = awaits_change  # Only a change to an object that the pod refers to can help.
 
 
-class Backoff(Frozen):
+class StepBackoff(Frozen):
     """Keeps a step that has failed from being tried again too soon."""
 
     until: datetime | None  # None: until something changes.
@@ -107,7 +107,7 @@ class PodState(Frozen, kw_only=True):
     now: datetime
     started_at: datetime
     health: Mapping[str, Health] = field(default_factory=dict)  # By instance.
-    backoffs: Mapping[object, Backoff] = field(default_factory=dict)  # By step.
+    backoffs: Mapping[object, StepBackoff] = field(default_factory=dict)  # By step.
     starting: str = ""  # The container whose start, hook included, is under way.
     failure: PodFailure | None = None
     ending_since: datetime | None = None

@@ -16,11 +16,11 @@ from wherry.kubelet.container.runtime import Runtime, RuntimeFailure
 from wherry.kubelet.container.sources import Sources
 from wherry.kubelet.container.state import (
     AnyContainer,
-    Backoff,
     ContainerInstance,
     Health,
     PodFailure,
     PodState,
+    StepBackoff,
     SyncError,
     containers_of,
     field_path,
@@ -92,7 +92,7 @@ class PodWorker:
         self._remembered = reported_instances(pod)
         self._doing: dict[object, tuple[Action, asyncio.Task[None]]] = {}
         self._interruptible: dict[asyncio.Task[object], None] = {}
-        self._backoffs: dict[object, Backoff] = {}
+        self._backoffs: dict[object, StepBackoff] = {}
         self._health: dict[str, Health] = {}
         self._probers: dict[str, Tasks] = {}
         self._announced: set[tuple[str, str]] = set()  # An instance, and the reason of an event that it gets once.
@@ -261,13 +261,13 @@ class PodWorker:
         is_pull = sync_error.waiting == "ErrImagePull"
         delay = restart_delay(failures) if is_pull else back_off(failures + 1, first=0.5, longest=30)
         until = None if sync_error.awaits_change else self._tasks.clock.now() + timedelta(seconds=delay)
-        backoff = self._backoffs[key] = Backoff(until, failures, sync_error.waiting, sync_error.message)
+        backoff = self._backoffs[key] = StepBackoff(until, failures, sync_error.waiting, sync_error.message)
         if action is PodStep.PREPARE and self._is_prepared:
             self._refresh_at = until
         if is_pull and isinstance(action, Start):
             self._tasks.clock.call_later(_PULL_ERROR_SHOWN, partial(self._show_pull_back_off, action, backoff))
 
-    def _show_pull_back_off(self, start: Start, backoff: Backoff) -> None:
+    def _show_pull_back_off(self, start: Start, backoff: StepBackoff) -> None:
         if self._backoffs.get(key_of(start)) is backoff:
             message = f'Back-off pulling image "{start.container.image}"'
             self._backoffs[key_of(start)] = replace(

@@ -8,17 +8,17 @@ from dns.rcode import Rcode
 from dns.rdatatype import RdataType
 from dns.rdtypes.ANY.SOA import SOA
 
-from wherry.network.dns.messages import Answer, Question, ResourceRecord
+from wherry.network.dns.messages import DnsAnswer, DnsQuestion, ResourceRecord
 
 _LONGEST = 30
 _LARGEST_ANSWER = 4096  # In bytes, roughly.
 
 
-def _records(answer: Answer) -> list[ResourceRecord]:
+def _records(answer: DnsAnswer) -> list[ResourceRecord]:
     return [*answer.records, *answer.authority, *answer.additional]
 
 
-def _lifetime(question: Question, answer: Answer) -> int:
+def _lifetime(question: DnsQuestion, answer: DnsAnswer) -> int:
     """Return how long an answer may be cached.
 
     That a name or a type is missing holds for as long as the SOA says, and without one not at all (RFC 2308).
@@ -30,19 +30,20 @@ def _lifetime(question: Question, answer: Answer) -> int:
     return min(_LONGEST, *negative, *(record.ttl for record in _records(answer)))
 
 
-def _lasting(answer: Answer, seconds: int) -> Answer:
+def _lasting(answer: DnsAnswer, seconds: int) -> DnsAnswer:
     def section(records: Sequence[ResourceRecord]) -> list[ResourceRecord]:
         return [record._replace(ttl=seconds) for record in records]
 
-    return Answer(answer.code, section(answer.records), section(answer.authority), section(answer.additional))
+    return DnsAnswer(answer.code, section(answer.records), section(answer.authority), section(answer.additional))
 
 
 class Cache:
     def __init__(self, capacity: int = 4096) -> None:
         self._capacity = capacity
-        self._entries: OrderedDict[Question, tuple[datetime, int, Answer]] = OrderedDict()  # The last used is last.
+        # The last used is last.
+        self._entries: OrderedDict[DnsQuestion, tuple[datetime, int, DnsAnswer]] = OrderedDict()
 
-    def get(self, question: Question, now: datetime) -> Answer | None:
+    def get(self, question: DnsQuestion, now: datetime) -> DnsAnswer | None:
         if entry := self._entries.pop(question, None):
             since, lifetime, answer = entry
             if 0 <= (age := (now - since).total_seconds()) < lifetime:
@@ -50,7 +51,7 @@ class Cache:
                 return _lasting(answer, lifetime - int(age))
         return None
 
-    def put(self, question: Question, answer: Answer, now: datetime) -> None:
+    def put(self, question: DnsQuestion, answer: DnsAnswer, now: datetime) -> None:
         size = sum(len(record.data.to_wire() or b"") + 32 for record in _records(answer))
         if size <= _LARGEST_ANSWER and (lifetime := _lifetime(question, answer)):
             self._entries[question] = now, lifetime, answer

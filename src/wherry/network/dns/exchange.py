@@ -9,7 +9,7 @@ import dns.flags
 import dns.message
 from dns.rcode import Rcode
 
-from wherry.network.dns.messages import LARGEST_MESSAGE, Answer, Question
+from wherry.network.dns.messages import LARGEST_MESSAGE, DnsAnswer, DnsQuestion
 
 Address = tuple[str, int]
 
@@ -22,14 +22,14 @@ async def read_frame(reader: asyncio.StreamReader) -> bytes:
     return await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
 
 
-async def exchange(question: Question, resolver: Address) -> Answer:
+async def exchange(question: DnsQuestion, resolver: Address) -> DnsAnswer:
     """Ask a resolver. Raises OSError or EOFError. The caller sets the time limit."""
     query = question.as_query()
     reply = await _over_udp(query, resolver)
     if reply.rcode() == Rcode.FORMERR:  # As from a home router that predates EDNS.
         query.use_edns(False)
         reply = await _over_udp(query, resolver)
-    return Answer.of(await _over_tcp(query, resolver) if reply.flags & dns.flags.TC else reply)
+    return DnsAnswer.of(await _over_tcp(query, resolver) if reply.flags & dns.flags.TC else reply)
 
 
 def _reply_to(query: dns.message.Message, packet: bytes) -> dns.message.Message | None:

@@ -14,7 +14,7 @@ from dns.rdatatype import RdataType
 from wherry.clock import RealClock
 from wherry.network.dns.cache import Cache
 from wherry.network.dns.exchange import Address, exchange
-from wherry.network.dns.messages import FAILURE, Answer, Question
+from wherry.network.dns.messages import FAILURE, DnsAnswer, DnsQuestion
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -36,15 +36,15 @@ class Forwarder:
         self._clock = RealClock()
         self._cache = Cache()
         self._resolvers = [_Resolver(address) for address in resolvers]  # A silent one goes to the back.
-        self._asking: dict[Question, asyncio.Task[Answer]] = {}
+        self._asking: dict[DnsQuestion, asyncio.Task[DnsAnswer]] = {}
 
-    def at_once(self, question: Question) -> Answer | None:
+    def at_once(self, question: DnsQuestion) -> DnsAnswer | None:
         """Return the answer, if nobody need be asked."""
         if self._is_own_probe(question.name):
-            return Answer(Rcode.REFUSED)
+            return DnsAnswer(Rcode.REFUSED)
         return self._cache.get(question, self._clock.now()) or (None if self._trusted() else FAILURE)
 
-    async def answer(self, question: Question) -> Answer:
+    async def answer(self, question: DnsQuestion) -> DnsAnswer:
         """Ask the resolvers.
 
         Those who ask the same share one exchange, so a question that comes back to us goes no further.
@@ -73,12 +73,12 @@ class Forwarder:
                 return True
         return False
 
-    async def _ask_in_turn(self, question: Question) -> Answer:
+    async def _ask_in_turn(self, question: DnsQuestion) -> DnsAnswer:
         resolvers = self._trusted()
         for resolver in resolvers:
             if not resolver.probe:
                 resolver.probe = Name([secrets.token_hex(8), "wherry-loop-check", ""])
-                probe = Question(resolver.probe, RdataType.HINFO)
+                probe = DnsQuestion(resolver.probe, RdataType.HINFO)
                 self._tasks.spawn(_ask(probe, resolver, _SECONDS_IN_ALL), "looking for a DNS loop")
             answer = await _ask(question, resolver, _SECONDS_IN_ALL / min(len(resolvers), 3))
             if answer.code in (Rcode.NOERROR, Rcode.NXDOMAIN):
@@ -90,7 +90,7 @@ class Forwarder:
         return FAILURE
 
 
-async def _ask(question: Question, resolver: _Resolver, seconds: float) -> Answer:
+async def _ask(question: DnsQuestion, resolver: _Resolver, seconds: float) -> DnsAnswer:
     with suppress(OSError, EOFError):
         async with asyncio.timeout(seconds):
             return await exchange(question, resolver.address)

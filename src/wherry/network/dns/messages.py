@@ -29,7 +29,7 @@ class ResourceRecord(NamedTuple):
     data: Rdata
 
 
-class Answer(NamedTuple):
+class DnsAnswer(NamedTuple):
     code: Rcode = Rcode.NOERROR
     records: Sequence[ResourceRecord] = ()
     authority: Sequence[ResourceRecord] = ()
@@ -37,17 +37,17 @@ class Answer(NamedTuple):
     is_authoritative: bool = False
 
     @staticmethod
-    def of(reply: dns.message.Message) -> "Answer":
+    def of(reply: dns.message.Message) -> "DnsAnswer":
         def records(section: Iterable[dns.rrset.RRset]) -> list[ResourceRecord]:
             return [ResourceRecord(group.name, group.ttl, data) for group in section for data in group]
 
-        return Answer(reply.rcode(), records(reply.answer), records(reply.authority), records(reply.additional))
+        return DnsAnswer(reply.rcode(), records(reply.answer), records(reply.authority), records(reply.additional))
 
 
-FAILURE = Answer(Rcode.SERVFAIL)
+FAILURE = DnsAnswer(Rcode.SERVFAIL)
 
 
-class Question(NamedTuple):
+class DnsQuestion(NamedTuple):
     """All of a query on which its answer depends."""
 
     name: Name
@@ -56,9 +56,9 @@ class Question(NamedTuple):
     is_unchecked: bool = False
 
     @staticmethod
-    def of(query: dns.message.Message) -> "Question":
+    def of(query: dns.message.Message) -> "DnsQuestion":
         asked = query.question[0]
-        return Question(
+        return DnsQuestion(
             asked.name, asked.rdtype, bool(query.ednsflags & dns.flags.DO), bool(query.flags & dns.flags.CD)
         )
 
@@ -94,9 +94,9 @@ def parse(packet: bytes) -> dns.message.Message:
     except dns.exception.DNSException:
         raise bare(Rcode.FORMERR) from None
     if query.edns > 0:
-        raise Rejection(render(query, Answer(Rcode.BADVERS), _PLAIN_DATAGRAM))
+        raise Rejection(render(query, DnsAnswer(Rcode.BADVERS), _PLAIN_DATAGRAM))
     if query.question[0].rdclass != RdataClass.IN or query.question[0].rdtype in (RdataType.AXFR, RdataType.IXFR):
-        raise Rejection(render(query, Answer(Rcode.REFUSED), _PLAIN_DATAGRAM))
+        raise Rejection(render(query, DnsAnswer(Rcode.REFUSED), _PLAIN_DATAGRAM))
     return query
 
 
@@ -104,7 +104,7 @@ def datagram_size(query: dns.message.Message) -> int:
     return max(_PLAIN_DATAGRAM, min(query.payload, LARGEST_DATAGRAM))
 
 
-def render(query: dns.message.Message, answer: Answer, size: int) -> bytes:
+def render(query: dns.message.Message, answer: DnsAnswer, size: int) -> bytes:
     """Encode a reply.
 
     What does not fit is cut off record by record: a client that never turns to TCP still gets some addresses.

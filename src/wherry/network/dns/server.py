@@ -18,7 +18,7 @@ from wherry.network.dns import messages
 from wherry.network.dns.directory import Directory
 from wherry.network.dns.exchange import framed, read_frame
 from wherry.network.dns.forwarding import Forwarder
-from wherry.network.dns.messages import FAILURE, Answer, Question, ResourceRecord
+from wherry.network.dns.messages import FAILURE, DnsAnswer, DnsQuestion, ResourceRecord
 from wherry.network.dns.zone import Zone
 
 _Later = Callable[[], Awaitable[bytes]]
@@ -129,7 +129,7 @@ class DnsServer:
         except messages.Rejection as rejection:
             return rejection.reply
         render = partial(messages.render, query, size=size_for(query))
-        question = Question.of(query)
+        question = DnsQuestion.of(query)
         try:
             aliases, question, answer = self._follow(question)
         except dns.name.NameTooLong:  # A long domain, with a long Service and host name in front of it.
@@ -144,7 +144,7 @@ class DnsServer:
 
         return later
 
-    def _follow(self, question: Question) -> tuple[list[ResourceRecord], Question, Answer | None]:
+    def _follow(self, question: DnsQuestion) -> tuple[list[ResourceRecord], DnsQuestion, DnsAnswer | None]:
         """Return the cluster's CNAMEs on the way, the question that they lead to, and its answer if that is ours."""
         aliases: list[ResourceRecord] = []
         while answer := self._zone.answer(question.name, question.type):
@@ -159,11 +159,11 @@ class DnsServer:
         return aliases, question, None
 
 
-def _behind(aliases: Sequence[ResourceRecord], answer: Answer) -> Answer:
+def _behind(aliases: Sequence[ResourceRecord], answer: DnsAnswer) -> DnsAnswer:
     """Put the aliases in front of their target's answer.
 
     The Service exists whatever became of its target, so the client's search ends here.
     """
     if not aliases:
         return answer
-    return Answer(records=[*aliases, *answer.records], additional=answer.additional, is_authoritative=True)
+    return DnsAnswer(records=[*aliases, *answer.records], additional=answer.additional, is_authoritative=True)

@@ -18,7 +18,7 @@ from wherry.api.types.core import Service, ServicePort
 from wherry.api.types.discovery import EndpointPort
 from wherry.frozen import Frozen
 from wherry.network.dns.directory import Directory, EndpointHost, cluster_addresses
-from wherry.network.dns.messages import Answer, ResourceRecord
+from wherry.network.dns.messages import DnsAnswer, ResourceRecord
 
 TTL = 5  # Asking again is cheap: the server is on the pod's own node.
 _SPECIFICATION = "1.1.0"
@@ -78,7 +78,7 @@ class Zone(Frozen):
     origin: Name
     directory: Directory
 
-    def answer(self, name: Name, type: RdataType) -> Answer | None:
+    def answer(self, name: Name, type: RdataType) -> DnsAnswer | None:
         """Answer a question, or return None if the name is someone else's.
 
         A CNAME answers for every type, and is not followed here.
@@ -93,10 +93,10 @@ class Zone(Frozen):
             if type == RdataType.ANY or data.rdtype in (type, RdataType.CNAME)
         ]
         if found and records:
-            return Answer(records=records, additional=found.additional, is_authoritative=True)
+            return DnsAnswer(records=records, additional=found.additional, is_authoritative=True)
         apex = self.origin if name.is_subdomain(self.origin) else name.split(3)[1]
         code = Rcode.NOERROR if found else Rcode.NXDOMAIN
-        return Answer(code, authority=[ResourceRecord(apex, TTL, self._start())], is_authoritative=True)
+        return DnsAnswer(code, authority=[ResourceRecord(apex, TTL, self._start())], is_authoritative=True)
 
     def _name(self, *labels: str) -> Name:
         return Name([*filter(None, labels), *self.origin.labels])
