@@ -20,7 +20,7 @@ from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.daemon import server
 from wherry.datadir import servers
-from wherry.datadir.directory import DataDirectory
+from wherry.datadir.directory import DataDirectory, Request
 from wherry.store.journals import Unconfirmed
 from wherry.store.journals.etcd import members, messages
 from wherry.store.journals.sqlite import database
@@ -112,7 +112,7 @@ async def test_a_start_outlasts_writes_that_etcd_does_not_confirm(member, tmp_pa
     directory.create()
     directory.remember(settings)
     with listening.bind(settings) as listener:
-        await server.serve(directory, settings, listener, [], lambda: directory.is_running(request_stop=True))
+        await server.serve(directory, settings, listener, [], lambda: directory.request(Request.STOP))
 
     assert directory.kubeconfig.exists()
 

@@ -10,6 +10,7 @@ from wherry.cli import (
     completion,
     components,
     dashboard,
+    detaching,
     doctor,
     down,
     envtest,
@@ -30,6 +31,7 @@ from wherry.cli import (
 )
 from wherry.cli.parsing import Parser, add_data_dir
 from wherry.config.errors import SetupError
+from wherry.system import system
 
 _COMMANDS = (
     *(up, status, kubeconfig, kubectl, why, history, dashboard, image),
@@ -48,12 +50,15 @@ def parser() -> Parser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    system.prepare_output()
     given = components.as_linked(sys.argv) if arguments is None else arguments
     words, passed_on = components.split(given) or kubectl.split(given)
     completion.answer_if_asked(root := parser())
     try:
         options = root.parse_args(words or ["--help"])
         options.passed_on = passed_on
+        if getattr(options, "detach", False) and detaching.must_start_anew():
+            return detaching.start_anew(words)
         return int(options.run(options) or 0)
     except SetupError as error:
         print(

@@ -45,13 +45,14 @@ def renew(options: Options) -> None:
     import asyncio
 
     from wherry.assembly.certificates import serving_credential, write_kubeconfig
+    from wherry.datadir.directory import Request
     from wherry.pki.keyring import Keyring, KeyringError
 
     directory = data_directory(options)
     settings, before = directory.existing_settings(), _kubeconfig(directory)
     if settings.joined:
         raise SetupError("a node renews its certificates by itself. If they have expired, run `wherry join` again")
-    if directory.is_running(request_renewal=True):
+    if directory.request(Request.RENEW):
         asyncio.run(_renewed(directory, before))
     else:
         try:

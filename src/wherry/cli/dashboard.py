@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from wherry.cli import asking
 from wherry.cli.parsing import Commands, Options, command
 from wherry.config.errors import SetupError
+from wherry.system import system
 
 if TYPE_CHECKING:
     from wherry.client.remote import RemoteClient
@@ -20,7 +21,6 @@ def register(commands: Commands) -> None:
 def run(options: Options) -> None:
     import asyncio
     import os
-    import signal
     import socket
 
     from wherry.dashboard.site import serving
@@ -37,8 +37,7 @@ def run(options: Options) -> None:
 
     async def work(client: "RemoteClient", tasks: "Tasks") -> None:
         stopped = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        system.on_stop_signal(stopped.set)
         async with serving(client, tasks, listener, options.namespace, config.namespace or "default") as url:
             print(f"Dashboard: {url}\nWhoever has this address sees what you may see. Ctrl-C stops it.", flush=True)
             await first_of(stopped.wait(), tasks.raise_failure())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wherry.cli.parsing import Commands, Options, command
 from wherry.config.errors import SetupError
+from wherry.system import system
 
 _POLICY = Path("/usr/sbin/policy-rc.d")
 
@@ -33,7 +34,7 @@ def _install(packages: Sequence[str]) -> None:
     import shutil
     import subprocess
 
-    if os.geteuid() != 0 or not shutil.which("apt-get"):
+    if not system.is_root() or not shutil.which("apt-get"):
         raise SetupError(f"--fix needs root and apt. Install these yourself: {' '.join(packages)}")
     print(f"Installing with apt: {' '.join(packages)}", flush=True)
     environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}

@@ -43,7 +43,9 @@ def _stopped(directory: "DataDirectory", settings: "Settings | None", *, now: bo
 
 
 def _stop_wherry(directory: "DataDirectory", lock: ExitStack) -> None:
-    lock.enter_context(directory.locked(wait=directory.is_running(request_stop=True)))
+    from wherry.datadir.directory import Request
+
+    lock.enter_context(directory.locked(wait=directory.request(Request.STOP)))
 
 
 async def _stop_real(directory: "DataDirectory", settings: "Settings", lock: ExitStack, *, gracefully: bool) -> None:

@@ -1,14 +1,16 @@
 """`wherry envtest`: write a folder for KUBEBUILDER_ASSETS, so that controller-runtime's suites run on wherry."""
 
-import shlex
-import sys
 from pathlib import Path
 
 from wherry.cli import kubectl
 from wherry.cli.parsing import Commands, Options, command
 from wherry.config.errors import SetupError
+from wherry.system import system
 
-_HEAD = b"#!/bin/sh\n# Written by `wherry envtest`.\n"
+_MARK = "# Written by `wherry envtest`."
+_MODULE = "wherry.cluster.envtest"  # Folders that users have written name it.
+_PROGRAMS = ("etcd", "kube-apiserver", "kubectl")
+_LONGEST_LAUNCHER = 2**20
 
 
 def register(commands: Commands) -> None:
@@ -27,14 +29,15 @@ def run(options: Options) -> None:
     own = ["--controllers=true"] * options.controllers + [f"--nodes={options.nodes}"] * (options.nodes is not None)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for path in (folder / "etcd", folder / "kube-apiserver"):
+        etcd, apiserver, link = (folder / f"{name}{system.PROGRAM_SUFFIX}" for name in _PROGRAMS)
+        for path in (etcd, apiserver):
             if path.exists() and not _is_ours(path):
                 raise SetupError(f"{path} is another program, and would be lost. Name a new folder")
-        if not (link := folder / "kubectl").exists():
+        if not link.exists():
             link.unlink(missing_ok=True)  # Its target has gone.
-            link.symlink_to(Path(kubectl.program()).absolute())
-        _write(folder / "etcd", "etcd")
-        _write(folder / "kube-apiserver", "apiserver", *own)
+            system.link_program(link, Path(kubectl.program()).absolute())
+        system.write_launcher(etcd, _MARK, _MODULE, ["etcd"])
+        system.write_launcher(apiserver, _MARK, _MODULE, ["apiserver", *own])
     except OSError as error:
         raise SetupError(f"cannot write {error.filename}: {error.strerror}. Name another folder") from None
     print(folder)
@@ -42,11 +45,4 @@ def run(options: Options) -> None:
 
 def _is_ours(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(_HEAD)) == _HEAD
-
-
-def _write(path: Path, *words: str) -> None:
-    """Write a script that runs wherry. With -P, a file in the suite's folder cannot stand in for a module."""
-    line = shlex.join((sys.executable, "-P", "-m", "wherry.cluster.envtest", *words))
-    path.write_bytes(_HEAD + f'exec {line} "$@"\n'.encode(errors="surrogateescape"))
-    path.chmod(0o755)
+        return _MARK.encode() in file.read(_LONGEST_LAUNCHER)

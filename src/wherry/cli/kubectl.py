@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from wherry.cli import kubeconfig
 from wherry.cli.parsing import Commands, Options, command
 from wherry.config.errors import SetupError
+from wherry.system import system
 
 _OLDEST_MINOR = 30  # The first to stream over WebSocket. Older ones also lack much of today's API.
 
@@ -38,7 +39,7 @@ def split(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def run(options: Options) -> None:
     environment = os.environ | {"KUBECONFIG": str(kubeconfig.location(options))}
-    os.execve(program(), ["kubectl", *options.passed_on], environment)
+    system.run_instead(program(), ["kubectl", *options.passed_on], environment)
 
 
 def program() -> str:
@@ -52,9 +53,10 @@ def program() -> str:
         why = f"{own} is too old" if own else "there is no kubectl on the PATH"
         print(f"wherry: {why}, so 1.34 is being installed from conda-forge in {kubectl.prefix}", file=sys.stderr)
     try:
-        return str(kubectl.install() / "kubectl")
+        folders = kubectl.install(), kubectl.prefix / "Library" / "bin"  # The second is where Windows has programs.
     except InstallError as error:
         raise SetupError(f"{error} Or put a kubectl of your own on the PATH") from None
+    return shutil.which("kubectl", path=os.pathsep.join(map(str, folders))) or str(folders[0] / "kubectl")
 
 
 def _is_too_old(path: str) -> bool:

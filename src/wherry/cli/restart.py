@@ -2,7 +2,7 @@
 
 import argparse
 
-from wherry.cli import service, up
+from wherry.cli import detaching, service, up
 from wherry.cli.parsing import Commands, Options, command, data_directory
 
 
@@ -26,4 +26,6 @@ def run(options: Options) -> int:
     if service.start_unit(directory):
         print("wherry has started, under systemd.")
         return 0
+    if detaching.must_start_anew():
+        return detaching.start_anew(["up", "--detach", "--data-dir", str(directory)])
     return up.run(argparse.Namespace(**vars(options), detach=True, apply=[], config=None, yes=False))

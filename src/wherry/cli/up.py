@@ -71,7 +71,8 @@ def run(options: Options) -> int:
             process = detached(directory, welcome) if options.detach else Foreground(welcome)
             if isinstance(process, int):
                 return process
-            return run_cluster(process, server.serve(directory, settings, listener, to_apply, process.ready))
+            serve = server.serve if remembered else server.serve_new
+            return run_cluster(process, serve(directory, settings, listener, to_apply, process.ready))
 
 
 def _confirm_removals(options: Options, remembered: "Settings", settings: "Settings") -> None:

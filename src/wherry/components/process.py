@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import textwrap
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
@@ -14,6 +13,7 @@ from wherry.components.flag_support import FlagSupport
 from wherry.components.flags import Flags
 from wherry.config.errors import SetupError
 from wherry.frozen import Frozen
+from wherry.system import system
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -62,8 +62,7 @@ def run(name: str, support: FlagSupport, start: Callable[[Process], Awaitable[ob
 
 async def _run(name: str, flags: Flags, start: Callable[[Process], Awaitable[object]]) -> None:
     stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    system.on_stop_signal(stopping.set)
 
     async def work(tasks: Tasks, stack: AsyncExitStack) -> None:
         try:

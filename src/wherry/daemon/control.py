@@ -1,13 +1,12 @@
 """Lets signals and other wherry commands reach the process that runs in a data directory."""
 
 import asyncio
-import fcntl
 import os
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from wherry.datadir.directory import RENEW, RESTART, DataDirectory
+from wherry.datadir.directory import DataDirectory, Request
+from wherry.system import system
 
 
 class RestartRequested(Exception):
@@ -30,11 +29,11 @@ class Requests:
         self.is_to_restart = False
         self.stopping.set()
 
-    def read_from(self, pipe: int) -> None:
-        asked = os.read(pipe, 4096)
-        if asked.strip(RENEW + RESTART):
+    def handle(self, asked: bytes) -> None:
+        """Act on the requests that have come together. A stop outweighs a restart."""
+        if Request.STOP.value in asked:
             self.stop()
-        elif RESTART in asked:
+        elif Request.RESTART.value in asked:
             self.is_to_restart = self.is_to_restart or not self.stopping.is_set()
             self.stopping.set()
         else:
@@ -44,40 +43,22 @@ class Requests:
 @contextmanager
 def receiving_requests(directory: DataDirectory) -> Iterator[Requests]:
     """Take requests for the length of the block. After one to restart, raise RestartRequested on the way out."""
-    loop, requests = asyncio.get_running_loop(), Requests()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        loop.add_signal_handler(number, requests.stop)
-    with _locked_pid_file(directory) as lock:
-        with directory.stop_requests() as pipe:
-            loop.add_reader(pipe, requests.read_from, pipe)
-            try:
-                yield requests
-            finally:
-                loop.remove_reader(pipe)
+    requests = Requests()
+    system.on_stop_signal(requests.stop, also_on_hangup=True)
+    with system.pid_file(directory.pid) as lock:
+        with system.receiving(directory.pipe, requests.handle):
+            yield requests
         if requests.is_to_restart:
             raise RestartRequested(directory, os.dup(lock))
 
 
-@contextmanager
-def _locked_pid_file(directory: DataDirectory) -> Iterator[int]:
-    with directory.pid.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        print(os.getpid(), file=file, flush=True)
-        try:
-            yield file.fileno()
-        finally:
-            directory.pid.unlink(missing_ok=True)
-
-
 def restart(directory: DataDirectory) -> bool:
-    """Have the running wherry replace itself. True once the new one is ready, and False if none runs any more."""
+    """Have the running wherry replace itself. Returns True once the new one is ready, or False if none runs."""
     if not directory.is_running():
         return False
-    with directory.pid.open() as old_pid_file:
-        directory.is_running(request_restart=True)
-        fcntl.flock(old_pid_file, fcntl.LOCK_SH)
-        is_replaced = os.fstat(old_pid_file.fileno()).st_nlink == 0
-    if is_replaced and directory.is_running():
+    if not system.CAN_REPLACE_PROCESS:
+        directory.request(Request.STOP)
+    elif system.outlast_pid_file(directory.pid, lambda: directory.request(Request.RESTART)) and directory.is_running():
         return True
     with directory.locked(wait=True):
         return False

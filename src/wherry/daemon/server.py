@@ -88,6 +88,39 @@ async def serve(
         await run_until_stopped(run, requests.stopping)
 
 
+async def serve_new(
+    directory: DataDirectory,
+    settings: Settings,
+    listener: socket.socket,
+    manifests: Sequence[Manifest],
+    on_ready: Callable[[], object],
+) -> None:
+    """`serve` a new cluster. If it fails before it is ready, leave neither a cluster nor a change to the machine."""
+    is_kept = bool(settings.store)  # An etcd may already know the cluster by its keys.
+
+    def keep() -> None:
+        nonlocal is_kept
+        is_kept = True
+        on_ready()
+
+    try:
+        await serve(directory, settings, listener, manifests, keep)
+    except control.RestartRequested:
+        raise
+    except Exception:
+        if not is_kept:
+            await _undo(directory, settings)
+        raise
+
+
+async def _undo(directory: DataDirectory, settings: Settings) -> None:
+    if settings.runtime == "containerd":
+        from wherry.localnodes.teardown import remove_all
+
+        await remove_all(settings, directory, gracefully=False)
+    directory.forget()
+
+
 async def _open(directory: DataDirectory, settings: Settings, tasks: Tasks, stack: AsyncExitStack) -> Environment:
     journal = storage.journal(directory, settings)
     return await stack.enter_async_context(environment(settings, journal, Keyring(directory.keys), tasks.scope()))

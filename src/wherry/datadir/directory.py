@@ -1,13 +1,12 @@
 """The data directory: its layout, its format, and who is using it."""
 
 import errno
-import fcntl
 import os
 import shutil
-import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,20 @@ import platformdirs
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.files import write_private
+from wherry.system import system
 
 FORMAT = 2
 _NODE_FORMAT = 1  # The directory of a joined node holds no database, and has not changed since.
-RENEW, RESTART = b"r", b"a"  # Requests on the pipe of a running wherry. Any other byte asks for a stop.
-_TOLERATED = ("lost+found", ".DS_Store")  # In a directory that is otherwise empty.
+_TOLERATED = ("lost+found", ".DS_Store", ".lock")  # In a directory that is otherwise empty.
+
+
+class Request(Enum):
+    """What another command can ask of a running wherry, with the byte that says so."""
+
+    NOTHING = b""
+    STOP = b"\n"
+    RESTART = b"a"
+    RENEW = b"r"  # Of its certificates.
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -45,7 +53,7 @@ def moved(value: Any, origin: str, destination: str) -> Any:
 def default_path() -> Path:
     if chosen := os.environ.get("WHERRY_DATA_DIR"):
         return Path(chosen)
-    return Path("/var/lib/wherry") if os.geteuid() == 0 else platformdirs.user_data_path("wherry")
+    return Path("/var/lib/wherry") if system.is_root() else platformdirs.user_data_path("wherry")
 
 
 @dataclass(frozen=True)
@@ -123,7 +131,7 @@ class DataDirectory:
         return self.path / "volumes"
 
     @property
-    def _stop_pipe(self) -> Path:
+    def pipe(self) -> Path:
         """The pipe that a running wherry holds open. Unlike a process id, it cannot come to mean another process."""
         return self.path / "stop"
 
@@ -182,15 +190,12 @@ class DataDirectory:
     @contextmanager
     def locked(self, *, wait: bool = False) -> Iterator[None]:
         """Hold the directory's lock, which lasts until the last process that has inherited it ends."""
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
+        with ExitStack() as lock:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                lock.enter_context(system.locked(self.path, wait=wait))
             except BlockingIOError:
                 raise self.in_use() from None
             yield
-        finally:
-            os.close(descriptor)
 
     @contextmanager
     def volumes_locked(self) -> Iterator[None]:
@@ -203,33 +208,21 @@ class DataDirectory:
             f"another wherry is running in {self}. Stop it with `wherry down`, or pass another --data-dir"
         )
 
-    @contextmanager
-    def stop_requests(self) -> Iterator[int]:
-        """Yield a descriptor that turns readable when someone asks this process to stop."""
-        self._stop_pipe.unlink(missing_ok=True)
-        os.mkfifo(self._stop_pipe, 0o600)
-        descriptor = os.open(self._stop_pipe, os.O_RDWR | os.O_NONBLOCK)
+    def request(self, request: Request) -> bool:
+        """Send a request to the wherry that runs here. Returns False if none does."""
         try:
-            yield descriptor
-        finally:
-            os.close(descriptor)
-            self._stop_pipe.unlink(missing_ok=True)
-
-    def is_running(
-        self, *, request_stop: bool = False, request_renewal: bool = False, request_restart: bool = False
-    ) -> bool:
-        try:
-            descriptor = os.open(self._stop_pipe, os.O_WRONLY | os.O_NONBLOCK)
+            return system.send(self.pipe, request.value)
         except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENXIO):
-                return False
             raise self.unusable(error) from None
-        try:
-            if request_stop or request_renewal or request_restart:
-                os.write(descriptor, b"\n" if request_stop else RENEW if request_renewal else RESTART)
-            return stat.S_ISFIFO(os.fstat(descriptor).st_mode)
-        finally:
-            os.close(descriptor)
+
+    def is_running(self) -> bool:
+        return self.request(Request.NOTHING)
+
+    def forget(self) -> None:
+        """Drop what a first start has recorded, so that the next can choose other settings. Its logs stay."""
+        for path in (*self.path.glob(f"{self.database.name}*"), self.keys, self.kubeconfig):
+            _remove(path)
+        self.remember(None)
 
     def wipe(self, *, volumes: bool) -> None:
         """Delete what wherry made, and nothing else.
@@ -239,7 +232,7 @@ class DataDirectory:
         for pattern in (f"{self.database.name}*", f"{self.log.name}*", ".kubeconfig.*", f".{self.record.name}.*"):
             for path in self.path.glob(pattern):
                 path.unlink()
-        for path in (self.kubeconfig, self.pid, self._stop_pipe, self.server_id, self.backup_failure):
+        for path in (self.kubeconfig, self.pid, self.pipe, self.server_id, self.backup_failure):
             path.unlink(missing_ok=True)
         for folder in (self.keys, self.files, self.node, self.further_nodes, self.staged_images):
             _remove(folder)

@@ -46,23 +46,23 @@ class AcknowledgedWrites:
     """Appends to the file. A failure to do so, as on a full disk, fails no write: that is already durable."""
 
     def __init__(self, database: Path) -> None:
-        self._descriptor = os.open(path_beside(database), os.O_WRONLY | os.O_APPEND)
+        self._file = path_beside(database).open("ab", buffering=0)
         self._is_first = True
 
     def note(self, records: Iterable[Record]) -> None:
         with suppress(OSError):
-            os.write(self._descriptor, _line([(record.address, record.revision) for record in records]))
+            self._file.write(_line([(record.address, record.revision) for record in records]))
             # One sync shows, even after a power cut, that the log held something. One for each write would halve speed.
             if self._is_first:
-                os.fsync(self._descriptor)
+                os.fsync(self._file)
             self._is_first = False
 
     def clear(self, revision: int) -> None:
         """Forget the writes up to this revision, which are now in the database's own file."""
         with suppress(OSError):
-            os.ftruncate(self._descriptor, 0)
-            os.write(self._descriptor, _line([(NOWHERE, revision)]))
+            self._file.truncate(0)
+            self._file.write(_line([(NOWHERE, revision)]))
         self._is_first = True
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        self._file.close()
