@@ -30,7 +30,7 @@ def test_a_cluster_whose_certificates_have_all_expired_starts_and_renews_them_on
     (directory.keys / "ca.pem").unlink()
     long_ago = Keyring(directory.keys, VirtualClock(datetime.now(UTC) - timedelta(days=25 * 365)))
     serving_credential(long_ago, directory.settings())
-    write_kubeconfig(directory, long_ago, directory.settings())
+    write_kubeconfig(directory.kubeconfig, long_ago, directory.settings())
     assert sorted(name for name, days in days_left(wherry("certs list")).items() if days < 0) == [
         "kubeconfig",
         "pki/ca.pem",

@@ -35,7 +35,7 @@ def read(path):
     with archive.reading(path) as reader:
         restoring.check_format(path, reader)
         backup = restoring.verified(path, reader, DataDirectory(path.parent), Silent())
-    return backup.belongings, backup.snapshot, reader.label
+    return backup.bundle, backup.snapshot, reader.label
 
 
 def test_a_backup_of_a_running_cluster_comes_back_in_a_blank_directory(stopped, start, wherry, tmp_path):
@@ -196,7 +196,7 @@ def test_a_drill_writes_nowhere_that_the_original_does(stopped, wherry, tmp_path
     assert (moved.backups.folder, moved.node.ship_logs.file) == (str(shared), f"{tmp_path}/moved/logs.jsonl")
 
 
-def test_belongings_carry_every_file_that_the_settings_name(tmp_path):
+def test_a_bundle_carries_every_file_that_the_settings_name(tmp_path):
     here, there = DataDirectory(tmp_path / "here"), DataDirectory(tmp_path / "there")
     here.create()
     for name in ("ca", "plugin.py", "hook-ca"):

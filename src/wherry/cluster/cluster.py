@@ -132,7 +132,7 @@ class Cluster(Decorators):
     def kubeconfig_for(
         self, user: str | None = None, *, groups: Sequence[str] = (), service_account: str | None = None
     ) -> Path:
-        """Return a kubeconfig with only the rights that RBAC gives a user, or a service account named `namespace/name`."""
+        """Return a kubeconfig with only the rights of a user, or of a service account named `namespace/name`."""
         return self._call(self._cluster.kubeconfig_for(user, groups=groups, service_account=service_account))
 
     def route(self, service: str, port: int) -> None:
