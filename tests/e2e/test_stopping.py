@@ -144,10 +144,11 @@ def test_a_node_that_is_removed_or_renamed_stops_its_pods_gracefully(machine, tm
     machine.stop_wherry("TERM")
     said = machine.run("wherry", "up", "--detach", "--nodes", "1")
     assert "Stopped work/node-2." in said
+    restarted = "--output=jsonpath={..containerStatuses[0]['restartCount','ready']}"
+    until(lambda: machine.kubectl("-n", "work", "get", "pod/node-1", restarted) == "1 true")
     assert notes.take("node-1") == notes.take("node-2") == ["main hooked", "main stopped"]
     assert notes.take("web") == ["asked"]
 
-    until((notes.folder / "node-1").exists)
     machine.stop_wherry("TERM")
     machine.run("wherry", "up", "--detach", "--node-name", "other")
     until(lambda: (notes.folder / "node-1").read_text() == "main hooked\nmain stopped\n")
