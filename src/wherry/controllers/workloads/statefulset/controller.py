@@ -97,6 +97,8 @@ class StatefulSets(Historian[StatefulSet]):
                 message = f"Pod {pod.metadata.name} waits until the old claim {claim.metadata.name} is gone"
                 self.events.warn(stateful_set, "FailedCreate", message)
                 return False
+            elif not pod.metadata.uid:  # A new pod takes over its old claim, under the present policy.
+                await self.client.change(claim, members.retained(claim, stateful_set, pod))
         return True
 
     async def _create_claim(self, stateful_set: StatefulSet, claim: PersistentVolumeClaim) -> None:
