@@ -59,7 +59,8 @@ async def delete(pipeline: Pipeline, call: Call, endpoint: Endpoint[T], *, is_ad
             if not is_released(new, kind):
                 code = 202 if options.orphan_dependents is False else 200
                 return Outcome(await pipeline.commit(endpoint, new, entry, call, dry_run=dry_run), code)
-            if kind.grace_period:  # Watchers learn from the last state that its time ran out.
+            had_run_out = old.is_terminating and not old.metadata.deletion_grace_period_seconds
+            if kind.grace_period and not had_run_out:  # Watchers learn from the last state that its time ran out.
                 entry, old = await pipeline.commit(endpoint, new, entry, call, dry_run=dry_run), new
             gone = await pipeline.remove(call, endpoint, entry, old, dry_run=dry_run)
             return Outcome(Entry(gone) if kind.delete_returns_object else _success(gone, kind))

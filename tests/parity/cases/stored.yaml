@@ -233,3 +233,10 @@ a directive that names no list:
   - POST cm
   - {STRATEGIC cm/x 400: {metadata.$setElementOrder: [a]}}
   - {STRATEGIC cm/x 400: {metadata.$deleteFromPrimitiveList: [a]}}
+
+owners stay in a map of untyped values that becomes atomic:
+  - {POST crd: {schema: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}}}
+  - {'APPLY widget/x?fieldManager=one': {spec.a: 1}}
+  - {EDIT crd/widgets.$u.example.com: {schema.x-kubernetes-map-type: atomic}}
+  - {PAUSE: 2}
+  - {MERGE widget/x: {labels.a: b}}

@@ -103,8 +103,8 @@ def _reconciled(fields: Paths, schema: Schema) -> Paths:
     def shortened(steps: Steps) -> Steps:
         holder = schema
         for length, step in enumerate(steps):
-            if holder.type == "object" and holder.items is ANY and not holder.fields:
-                break  # Kubernetes leaves the owners alone in a map that it knows nothing about.
+            if holder.type != "list" and not holder.fields and (holder.items or ANY).type in ("any", "scalar"):
+                break  # Kubernetes leaves the owners alone in a map whose values have no one type.
             if holder.atomic:
                 return steps[:length]
             holder = _below(holder, step)

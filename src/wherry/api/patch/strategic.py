@@ -163,6 +163,9 @@ def _merge_in_order(result: dict[str, Json], patch: dict[str, Json], name: str, 
     remaining = (_identity(item, schema) for item in order)
     if order and not all(_identity(item, schema) in remaining for item in items if not _is_directive(item)):
         raise _malformed(f"{_ORDER}{name} must name the elements of {name} in the order that the patch has them")
+    ends_in_replace = bool(items) and _is_directive(items[-1]) and items[-1][_DIRECTIVE] != "delete"
+    if order and ends_in_replace and next(remaining, None) is None:
+        raise _malformed(f"{_ORDER}{name} ends before the patch of {name} does")
     if name not in result and name not in patch:
         return
     if not before and not items:

@@ -1,6 +1,7 @@
 """DaemonSet: one pod on each node."""
 
 import re
+from collections.abc import Iterator
 
 from wherry.api import errors
 from wherry.api.types.apps import DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy, RollingUpdateDaemonSet
@@ -94,6 +95,11 @@ def validate_status(new: DaemonSet, old: DaemonSet) -> Causes:
     yield from workloads.collisions(new, old)
 
 
+def warn(new: DaemonSet, old: DaemonSet | None) -> Iterator[str]:
+    if old is None or new.spec.template != old.spec.template:
+        yield from workloads.template_warnings(new, old)
+
+
 KIND = Kind(
     DaemonSet,
     short_names=("ds",),
@@ -105,7 +111,7 @@ KIND = Kind(
     update_checks_prefix=False,
     validate=validate,
     validate_update=workloads.same_selector,
-    warn=workloads.template_warnings,
+    warn=warn,
     unowned=STATUS,
     parts=(Part("status", prepare=prepare_status, validate=validate_status, unowned=OF_SPEC),),
     columns=(

@@ -103,22 +103,23 @@ class _Meaning:
             yield from self._rules.causes(value, before, self.shape, root)
 
 
-def _is_null(obj: CustomObject, path: str) -> bool:
+def _is_unreadable(obj: CustomObject, path: str) -> bool:
+    """Whether the value is `null`, or its parent is not a map."""
     parent, _, name = path.rpartition(".")
     holder = _at(obj, parent)
-    return isinstance(holder, dict) and holder.get(name, ABSENT) is None
+    return holder.get(name, ABSENT) is None if isinstance(holder, dict) else holder is not None
 
 
 def _replica_causes(obj: CustomObject, path: str) -> Causes:
     count = _at(obj, path)
-    if (count is not None or _is_null(obj, path)) and not (type(count) is int and 0 <= count < 2**31):
+    if (count is not None or _is_unreadable(obj, path)) and not (type(count) is int and 0 <= count < 2**31):
         yield Path(path).invalid("a count of replicas must be a whole number from 0 to 2147483647", count)
 
 
 def _scale_status_causes(scale: CustomResourceSubresourceScale, obj: CustomObject) -> Causes:
     yield from _replica_causes(obj, scale.status_replicas_path)
     path = scale.label_selector_path
-    if path and (_is_null(obj, path) or not isinstance(_at(obj, path), str | None)):
+    if path and (_is_unreadable(obj, path) or not isinstance(_at(obj, path), str | None)):
         yield Path(path).invalid("a selector must be a string")
 
 
