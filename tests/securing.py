@@ -8,7 +8,7 @@ from aiohttp import web
 
 from tests.serving import backend, serving
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.server.settings import ServerSettings
+from wherry.server.config.settings import ServerSettings
 
 MAPS, PODS, SECRETS = (f"/api/v1/namespaces/default/{each}" for each in ("configmaps", "pods", "secrets"))
 WHOAMI = "/apis/authentication.k8s.io/v1/selfsubjectreviews"

@@ -9,7 +9,7 @@ from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.static_pods import static_pod
 from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
 from wherry.server.audit.policy import Policy
-from wherry.server.files import FileError, read_yaml
+from wherry.server.config.files import FileError, read_yaml
 
 KUBECONFIG = """\
 current-context: café

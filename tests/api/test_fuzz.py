@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from wherry.api import cel, cron, selectors
 from wherry.api.codecs import json, protobuf, yaml
 from wherry.api.errors import ApiError
-from wherry.api.ownership import paths
-from wherry.api.ownership.compare import compare
+from wherry.api.managedfields import fieldpath
+from wherry.api.managedfields.compare import compare
 from wherry.api.patch import strategic
 from wherry.api.quantity import Quantity
 from wherry.api.schema import schema_of
 from wherry.api.types.core import Pod
-from wherry.api.values import Opaque, Time
+from wherry.api.values import RawExtension, Time
 
 EXAMPLES = settings(max_examples=400)
 ODD = ["", " ", "\n", "\0", "é", "٣", "²", "\U0001f600", "9" * 30, "9" * 5000, "-", "\\"]
@@ -117,7 +117,7 @@ KEYS += " $deleteFromPrimitiveList/finalizers $setElementOrder/finalizers"
 @given(st.sampled_from(["metadata", "spec"]), documents(KEYS, "a x delete replace merge"))
 def test_a_patch_gives_a_pod_or_is_refused(part, patch):
     schema, original = schema_of(Pod), json.to_plain(POD)
-    with suppress(ApiError, paths.Unfit):
+    with suppress(ApiError, fieldpath.SchemaMismatch):
         patched = strategic.apply(original, {part: patch}, schema)
         compare(original, patched, schema)
         pod = json.from_plain(patched, Pod)
@@ -128,10 +128,10 @@ def test_a_patch_gives_a_pod_or_is_refused(part, patch):
 @EXAMPLES
 @given(documents('. f:a f: k:{"a":1} k:1 k:{ v:1 v:"a" v: i:0 x f', "a"))
 def test_field_paths_are_read_back_or_refused(tree):
-    with suppress(paths.Unfit):
-        found = paths.decode(Opaque(json.encode(tree)))
-        assert paths.decode(paths.encode(found)) == found
-        assert all(map(paths.show, found))
+    with suppress(fieldpath.SchemaMismatch):
+        found = fieldpath.decode(RawExtension(json.encode(tree)))
+        assert fieldpath.decode(fieldpath.encode(found)) == found
+        assert all(map(fieldpath.show, found))
 
 
 @EXAMPLES

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wherry import ApiError
-from wherry.api.ownership import paths
-from wherry.api.ownership.apply import Intent, apply
-from wherry.api.ownership.compare import compare
-from wherry.api.ownership.managers import Ledger, Manager
-from wherry.api.patch import merge, operations, strategic
+from wherry.api.managedfields import fieldpath
+from wherry.api.managedfields.apply import ApplyRequest, apply
+from wherry.api.managedfields.compare import compare
+from wherry.api.managedfields.managers import ManagedFields, Manager
+from wherry.api.patch import json_patch, merge, strategic
 from wherry.api.schema import named
 
 SPEC = named("core.PodSpec")
@@ -45,7 +45,7 @@ def test_the_patch_between_two_maps_turns_one_into_the_other(old, new):
 def test_a_json_patch_applies_or_is_refused_and_never_changes_its_input(document, patch):
     before = copy.deepcopy((document, patch))
     try:
-        operations.apply(document, patch)
+        json_patch.apply(document, patch)
     except ApiError as error:
         assert error.code == 422  # noqa: PT017
     assert (document, patch) == before
@@ -54,7 +54,7 @@ def test_a_json_patch_applies_or_is_refused_and_never_changes_its_input(document
 def test_a_json_patch_cannot_grow_without_bound():
     doubling = [{"op": "copy", "from": "/a", "path": "/a/-"}] * 100
     with pytest.raises(ApiError, match="may copy at most"):
-        operations.apply({"a": ["x" * 1000]}, doubling)
+        json_patch.apply({"a": ["x" * 1000]}, doubling)
 
 
 @given(SPECS, SPECS)
@@ -93,41 +93,41 @@ class OneVersion:
     def schema(self, api_version):
         return SPEC
 
-    def unowned(self, api_version):
+    def reset_fields(self, api_version):
         return ()
 
     async def convert(self, value, source, target):
         return value
 
 
-def applied(live, ledger, name, configuration, force=True):
-    intent = Intent(Manager(name, "Apply", "v1"), configuration, force)
-    return asyncio.run(apply(live, intent, ledger, OneVersion(), None))
+def applied(live, managed_fields, name, configuration, force=True):
+    request = ApplyRequest(Manager(name, "Apply", "v1"), configuration, force)
+    return asyncio.run(apply(live, request, managed_fields, OneVersion(), None))
 
 
 @given(st.lists(SPECS, min_size=1, max_size=4))
 def test_with_one_applier_the_object_is_its_last_configuration(configurations):
-    live, ledger = {}, Ledger()
+    live, managed_fields = {}, ManagedFields()
     for configuration in configurations:
-        live = applied(live, ledger, "one", configuration)
+        live = applied(live, managed_fields, "one", configuration)
     assert live == configurations[-1]
 
 
 @given(SPECS, SPECS)
 def test_an_applier_that_leaves_takes_only_its_own(first, second):
-    ledger = Ledger()
-    live = applied({}, ledger, "one", first)
+    managed_fields = ManagedFields()
+    live = applied({}, managed_fields, "one", first)
     try:
-        live = applied(live, ledger, "two", second, force=False)
+        live = applied(live, managed_fields, "two", second, force=False)
     except ApiError as error:
         assert error.code == 409  # noqa: PT017
         assert compare(first, second, SPEC).modified
         return
-    difference = compare(applied(live, ledger, "two", {}), first, SPEC)
+    difference = compare(applied(live, managed_fields, "two", {}), first, SPEC)
     assert difference.added | difference.removed | difference.modified == set()
 
 
 @given(SPECS)
 def test_field_sets_read_back(spec):
     fields = frozenset(compare({}, spec, SPEC).added)
-    assert paths.decode(paths.encode(fields)) == fields
+    assert fieldpath.decode(fieldpath.encode(fields)) == fields

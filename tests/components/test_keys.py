@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from wherry.pki.keyring import Keyring
-from wherry.pki.tokens import Signer
+from wherry.pki.tokens import TokenSigner
 
 PEM = serialization.Encoding.PEM
 
@@ -20,8 +20,8 @@ def text_of(key):
 def test_tokens_of_an_earlier_key_hold_once_it_is_accepted():
     earlier = rsa.generate_private_key(65537, 2048)
     token, signer = (
-        Signer(text_of(earlier)).sign({"sub": "me"}),
-        Signer(text_of(ec.generate_private_key(ec.SECP384R1()))),
+        TokenSigner(text_of(earlier)).sign({"sub": "me"}),
+        TokenSigner(text_of(ec.generate_private_key(ec.SECP384R1()))),
     )
     assert signer.verified(token) is None
 

@@ -12,7 +12,7 @@ from wherry.api.pods import has_finished, is_active, is_ready
 from wherry.api.types.core import Pod
 from wherry.api.types.policy import Eviction
 from wherry.clock import checkpoint
-from wherry.server.admission.chain import Plugin
+from wherry.server.chains.admission import AdmissionPlugin
 
 NODES = ("node-1", "node-2", "node-3", "node-4")
 APPS = {"web": "Deployment", "api": "Deployment", "plain": "ReplicaSet", "db": "StatefulSet"}
@@ -20,16 +20,16 @@ COMPONENTS = ("system:serviceaccount:", "system:node:", "system:kube-scheduler")
 CPU, NODE_CPU, GUARDED, FEWEST = 3, 32, 5, 3
 
 
-class Conflicts(Plugin):
+class Conflicts(AdmissionPlugin):
     """Refuses some of the writes of the cluster's own parts."""
 
     name, operations = "Conflicts", ("CREATE", "UPDATE", "DELETE")
 
-    def __init__(self, chance):
-        self.chance, self.rate = chance, 0.15
+    def __init__(self, rng):
+        self.rng, self.rate = rng, 0.15
 
     async def validate(self, attempt):
-        if attempt.call.user.name.startswith(COMPONENTS) and self.chance.random() < self.rate:
+        if attempt.call.user.name.startswith(COMPONENTS) and self.rng.random() < self.rate:
             raise errors.modified(attempt.call.request.resource, attempt.name)
 
 
@@ -43,27 +43,27 @@ def app(name, replicas, version):
 
 
 class Story:
-    def __init__(self, cluster, chance):
-        self.cluster, self.running, self.chance, self.wanted = cluster, cluster._plane, chance, {}
+    def __init__(self, cluster, rng):
+        self.cluster, self.running, self.rng, self.wanted = cluster, cluster._plane, rng, {}
         self.most = 0  # Pods on one node at any time.
 
     def pods(self):
-        return self.running.server.catalog.peek_all(Pod)
+        return self.running.server.registry.peek_all(Pod)
 
     async def edit(self):
-        name = self.chance.choice(list(APPS))
-        self.wanted[name] = self.chance.randrange(7)
-        await self.cluster.apply([app(name, self.wanted[name], self.chance.randrange(3)), service(name)])
+        name = self.rng.choice(list(APPS))
+        self.wanted[name] = self.rng.randrange(7)
+        await self.cluster.apply([app(name, self.wanted[name], self.rng.randrange(3)), service(name)])
 
     async def remove(self):
         if self.wanted:
-            name = self.chance.choice(list(self.wanted))
+            name = self.rng.choice(list(self.wanted))
             await self.cluster.delete(APPS[name], name)
             del self.wanted[name]
 
     async def lose_or_regain_a_node(self):
-        node = self.cluster.node(self.chance.choice(NODES[1:]))
-        await self.chance.choice([node.stop, node.start])()
+        node = self.cluster.node(self.rng.choice(NODES[1:]))
+        await self.rng.choice([node.stop, node.start])()
 
     async def restart_controllers(self):
         await self.running.controllers.tasks.stop()
@@ -87,7 +87,7 @@ class Story:
         return granted
 
     async def wait(self):
-        await self.cluster.advance(seconds=self.chance.choice([1, 60, 400]))
+        await self.cluster.advance(seconds=self.rng.choice([1, 60, 400]))
 
     def check_room(self, *_):
         bound = Counter(pod.spec.node_name for pod in self.pods() if pod.spec.node_name and not has_finished(pod))
@@ -96,10 +96,10 @@ class Story:
 
 @pytest.mark.parametrize("seed", range(6))
 async def test_a_cluster_comes_right_again(seed, caplog):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     async with AsyncCluster(nodes=len(NODES), virtual_time=True) as cluster:  # Unseeded, so that calls do not wait.
-        story, conflicts = Story(cluster, chance), Conflicts(chance)
-        story.running.server.chance.seed(seed)
+        story, conflicts = Story(cluster, rng), Conflicts(rng)
+        story.running.server.ids.seed(seed)
         budget = {"minAvailable": FEWEST, "selector": {"matchLabels": {"app": "guarded"}}}
         await cluster.apply(
             [
@@ -107,7 +107,7 @@ async def test_a_cluster_comes_right_again(seed, caplog):
                 resource("policy/v1", "PodDisruptionBudget", "b", spec=budget),
             ]
         )
-        story.running.server.catalog[Pod].collection.observers.append(story.check_room)
+        story.running.server.registry[Pod].collection.observers.append(story.check_room)
         story.running.server.admission.plugins.append(conflicts)
 
         steps = [story.edit] * 4 + [
@@ -118,8 +118,8 @@ async def test_a_cluster_comes_right_again(seed, caplog):
             story.wait,
         ]
         for _ in range(40):
-            await chance.choice(steps)()
-            for _ in range(chance.randrange(30)):  # So that the next step lands in the midst of this one's work.
+            await rng.choice(steps)()
+            for _ in range(rng.randrange(30)):  # So that the next step lands in the midst of this one's work.
                 await checkpoint()
 
         conflicts.rate = 0

@@ -2,10 +2,10 @@ import pytest
 
 from tests.builders import condition, config_map, definition, deployment, names, namespace, owner, resource, widget
 from wherry import ApiError, AsyncCluster
-from wherry.api.objects import resource_of
 from wherry.api.requests import Request
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import DeleteOptions
+from wherry.api.types.objects import resource_of
 from wherry.controllers.housekeeping import events as expiry
 
 

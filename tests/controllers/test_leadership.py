@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 from tests.builders import deployment
 from tests.serving import serving
-from wherry.api.chance import Chance
+from wherry.api.ids import IdGenerator
 from wherry.api.types.core import Pod
 from wherry.client.context import Context, Informers
 from wherry.client.informer import Informer
@@ -44,7 +44,9 @@ async def test_controllers_run_apart_over_https_and_make_no_pod_twice(api):
 
     def lead(term):
         informers, keyring = Informers(client, term), api.running.keyring
-        registry.start(lambda _: Context(client, informers, term.scope(), Chance()), keyring, timedelta(days=1), None)
+        registry.start(
+            lambda _: Context(client, informers, term.scope(), IdGenerator()), keyring, timedelta(days=1), None
+        )
 
     try:
         for identity in ("first", "second"):

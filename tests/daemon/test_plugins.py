@@ -42,7 +42,7 @@ async def test_a_plugin_is_set_up_before_the_components_start(tmp_path):
         await api.running.start_components()
         await api.apply(deployment("web"))
 
-        (made,) = api.running.server.catalog.peek_all(Pod)
+        (made,) = api.running.server.registry.peek_all(Pod)
         async with api.http.get(f"/api/v1/namespaces/default/pods/{made.metadata.name}/log") as reply:
             assert (made.spec.node_name, await reply.text()) == ("own", "Active\n")
 

@@ -89,7 +89,7 @@ def test_a_restore_asks_first_keeps_what_it_replaces_and_never_repeats_a_revisio
 
 def test_a_damaged_backup_is_refused_before_anything_is_replaced(stopped, wherry, tmp_path):
     wherry(stopped, "backup", "create", backup := tmp_path / "backup.zip")
-    whole, good, before, chance = backup.read_bytes(), read(backup), files_in(stopped), random.Random(1)
+    whole, good, before, rng = backup.read_bytes(), read(backup), files_in(stopped), random.Random(1)
 
     middle = len(whole) // 2
     for content in (b"", b"text", whole[:middle], whole[:middle] + bytes(9) + whole[middle + 9 :]):
@@ -97,8 +97,8 @@ def test_a_damaged_backup_is_refused_before_anything_is_replaced(stopped, wherry
         assert "is damaged" in wherry.refused(stopped, "backup", "restore", backup, "--yes")
     assert files_in(stopped) == before
 
-    for at in (*chance.sample(range(len(whole)), 30), *range(len(whole) - 260, len(whole), 2)):
-        backup.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << chance.randrange(8)]) + whole[at + 1 :])
+    for at in (*rng.sample(range(len(whole)), 30), *range(len(whole) - 260, len(whole), 2)):
+        backup.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << rng.randrange(8)]) + whole[at + 1 :])
         with suppress(SetupError):  # Some bytes, such as the times of the parts, bear on nothing.
             assert read(backup) == good
 

@@ -16,7 +16,7 @@ from tools.robustness import damage
 from tools.robustness.servers import until
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import ObjectMeta
-from wherry.store.journals import Address, JournalError, Record, Stale
+from wherry.store.journals import JournalError, Record, RevisionConflict, StorageKey
 from wherry.store.journals.memory import MemoryJournal
 from wherry.store.journals.sqlite import database
 from wherry.store.store import Store
@@ -140,7 +140,7 @@ def test_a_deleted_secret_leaves_no_copy_in_the_directory(stopped, start):
 
 async def test_an_object_that_is_stored_under_another_name_is_refused():
     value = json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "n", "name": "b"}})
-    store = Store(MemoryJournal(2, [Record(Address("configmaps", "n", "a"), 2, value.encode())]))
+    store = Store(MemoryJournal(2, [Record(StorageKey("configmaps", "n", "a"), 2, value.encode())]))
     await store.open()
     with pytest.raises(JournalError, match=r"configmaps/n/a cannot be read.*`wherry repair`"):
         store.collection("configmaps", ConfigMap)
@@ -151,6 +151,6 @@ async def test_a_write_that_is_refused_as_stale_lets_other_tasks_run():
     await store.open()
     await store.put(collection := store.collection("configmaps", ConfigMap), obj, None)
     asyncio.get_running_loop().call_soon(turns.append, "other")
-    with pytest.raises(Stale):
+    with pytest.raises(RevisionConflict):
         await store.put(collection, obj, None)
     assert turns == ["other"]

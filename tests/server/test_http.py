@@ -13,8 +13,8 @@ from wherry.api.requests import User
 from wherry.api.schema import named
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import ObjectMeta
-from wherry.server import reading
 from wherry.server.http import rendering
+from wherry.server.rest import reading
 from wherry.store import history
 
 MAPS = "/api/v1/namespaces/default/configmaps"
@@ -109,7 +109,7 @@ async def test_a_large_collection_is_served_alike_and_keeps_no_encodings(api, mo
 
     assert [await api.call("GET", f"{MAPS}/{name}") for name in "abc"] == made
     assert [each["metadata"] for each in (await api.call("GET", MAPS))["items"]] == [each["metadata"] for each in made]
-    assert not any(entry._json for entry in api.running.server.catalog[ConfigMap].collection.entries())
+    assert not any(entry._json for entry in api.running.server.registry[ConfigMap].collection.entries())
 
 
 async def test_a_watch_over_websocket(api):

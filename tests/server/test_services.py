@@ -6,17 +6,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
+from wherry.api.ids import IdGenerator
 from wherry.api.types.core import Service, ServicePort, ServiceSpec
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.networking import IPAddress, ServiceCIDR, ServiceCIDRSpec
 from wherry.clock import VirtualClock
 from wherry.server.assembly import assemble
+from wherry.server.config.settings import ServerSettings
 from wherry.server.local import LocalClient
-from wherry.server.resources.pools import GRACE_SECONDS
-from wherry.server.settings import ServerSettings
-from wherry.store.journals import JournalError, Record, Stale
+from wherry.server.resources.allocators import GRACE_SECONDS
+from wherry.store.journals import JournalError, Record, RevisionConflict
 from wherry.store.store import Store
 from wherry.tasks import Tasks
 
@@ -54,7 +54,7 @@ class SharedJournal:
         self.catch_up()
         present = self.latest().get(address)
         if expected_revision != (present.revision if present and present.value else 0):
-            raise Stale
+            raise RevisionConflict
         self.log.append(Record(address, len(self.log) + 2, value))
         self.catch_up()
         return self.log[-1].revision
@@ -78,7 +78,7 @@ class Machines:
         self.journal, self.scope = SharedJournal(self.log), self.tasks.scope()
         store = Store(self.journal)
         await store.open()
-        return LocalClient(await assemble(ServerSettings(**SMALL | settings), store, self.scope, Chance(1)))
+        return LocalClient(await assemble(ServerSettings(**SMALL | settings), store, self.scope, IdGenerator(1)))
 
     async def wait(self, seconds):
         until = self.clock.now() + timedelta(seconds=seconds)

@@ -12,13 +12,13 @@ from wherry import ApiError
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import ObjectMeta
 from wherry.clock import RealClock
-from wherry.store.journals import Address, JournalError, Record, Stale
+from wherry.store.journals import JournalError, Record, RevisionConflict, StorageKey
 from wherry.store.journals.etcd import journal as journals
 from wherry.store.journals.etcd import layout, members
 from wherry.store.store import Store
 from wherry.tasks import Signal, Tasks
 
-A = Address("configmaps", "space", "a")
+A = StorageKey("configmaps", "space", "a")
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ async def connect():
     ],
 )
 def test_keys_are_those_of_kubernetes(address, key):
-    assert layout.key_of(Address(*address)) == key.encode()
+    assert layout.key_of(StorageKey(*address)) == key.encode()
     assert layout.address_of(key.encode()) == address
 
 
@@ -82,7 +82,7 @@ async def test_a_barrier_shows_another_writer_and_outlasts_keys_that_are_no_obje
 
     assert other.fed[0] == Record(A, made, b"1")
     assert other.fed[-1].revision == made + 1
-    with pytest.raises(Stale):
+    with pytest.raises(RevisionConflict):
         await other.commit(A, 0, b"2")
 
 

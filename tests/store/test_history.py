@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import pytest
 
 from wherry import ApiError
-from wherry.api.objects import CustomObject
 from wherry.api.types.core import Secret
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import CustomObject
 from wherry.store import history
 from wherry.store.entry import Author, Entry, Transition
 from wherry.store.history import History
@@ -23,13 +23,13 @@ def widget(name, text):
     return CustomObject(api_version="example.com/v1", kind="Widget", metadata=ObjectMeta(name=name), body=body)
 
 
-def changes(chance, make):
+def changes(rng, make):
     present, revision = {}, 0
     while True:
-        name, text, revision = chance.choice("abcd"), "é" * chance.randrange(200), revision + chance.randint(1, 3)
-        new = None if name in present and chance.random() < 0.3 else Entry.at(make(name, text), revision)
+        name, text, revision = rng.choice("abcd"), "é" * rng.randrange(200), revision + rng.randint(1, 3)
+        new = None if name in present and rng.random() < 0.3 else Entry.at(make(name, text), revision)
         change = Transition(name, revision, present.pop(name, None), new, len(text) if new else 0)
-        change.author = chance.choice([None, Author("not UTF-8: \udcff", "helm", "", datetime(2030, 1, 1, tzinfo=UTC))])
+        change.author = rng.choice([None, Author("not UTF-8: \udcff", "helm", "", datetime(2030, 1, 1, tzinfo=UTC))])
         present |= {name: new} if new else {}
         yield change
 
@@ -51,10 +51,10 @@ def test_a_packed_history_tells_and_forgets_what_a_plain_one_does(seed, type, ma
     limits = {"SHORTEST_HISTORY": 10, "LONGEST_HISTORY": 40, "MOST_HISTORY_BYTES": 3200, "_PACK_BYTES": 2000}
     for name, value in limits.items():
         monkeypatch.setattr(history, name, value)
-    chance, plain, packed, packing = random.Random(seed), History(type, 0), History(type, 0), iter(())
+    rng, plain, packed, packing = random.Random(seed), History(type, 0), History(type, 0), iter(())
 
-    for _, change in zip(range(400), changes(chance, make), strict=False):
-        action, past = chance.random(), change.revision - chance.randrange(90)
+    for _, change in zip(range(400), changes(rng, make), strict=False):
+        action, past = rng.random(), change.revision - rng.randrange(90)
         for each in (plain, packed):
             each.append(change)
             if action < 0.02:
@@ -62,7 +62,7 @@ def test_a_packed_history_tells_and_forgets_what_a_plain_one_does(seed, type, ma
             elif action < 0.025:
                 each.forget_before(change.revision)
         if action > 0.9:
-            packing = packed.pack(change.revision - chance.randrange(10))
+            packing = packed.pack(change.revision - rng.randrange(10))
         next(packing, None)
 
         assert packed.oldest_revision == plain.oldest_revision

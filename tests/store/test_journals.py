@@ -8,14 +8,14 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from wherry.clock import checkpoint
-from wherry.store.journals import Address, JournalError, Record, Stale
+from wherry.store.journals import JournalError, Record, RevisionConflict, StorageKey
 from wherry.store.journals.encrypted import Key
 from wherry.store.journals.etcd.journal import EtcdJournal
 from wherry.store.journals.etcd.members import Members
 from wherry.store.journals.memory import MemoryJournal
 from wherry.store.journals.sqlite.journal import SqliteJournal
 
-A, B = Address("things", "space", "a"), Address("things", "", "b")
+A, B = StorageKey("things", "space", "a"), StorageKey("things", "", "b")
 
 
 @pytest.fixture(params=["memory", "sqlite", "etcd"])
@@ -51,7 +51,7 @@ async def test_a_write_is_fed_before_it_is_acknowledged(journal):
 async def test_a_wrong_revision_writes_nothing(journal):
     made = await journal.commit(A, 0, b"1")
     for address, revision in ((A, 0), (A, made + 1), (B, made)):
-        with pytest.raises(Stale):
+        with pytest.raises(RevisionConflict):
             await journal.commit(address, revision, b"2")
     assert len(journal.fed) == 1
 
@@ -60,7 +60,7 @@ async def test_of_racing_writers_one_wins_and_the_others_have_seen_it(journal):
     async def race(value):
         try:
             return await journal.commit(A, 0, value)
-        except Stale:
+        except RevisionConflict:
             assert journal.fed
             return None
 
@@ -70,7 +70,7 @@ async def test_of_racing_writers_one_wins_and_the_others_have_seen_it(journal):
 
 
 async def test_the_feed_is_in_order_and_outlasts_a_cancelled_caller(journal):
-    writes = [asyncio.create_task(journal.commit(Address("c", "", str(n)), 0, b"x")) for n in range(100)]
+    writes = [asyncio.create_task(journal.commit(StorageKey("c", "", str(n)), 0, b"x")) for n in range(100)]
     await checkpoint()
     writes[3].cancel()
     await asyncio.wait(writes)
@@ -133,4 +133,4 @@ def test_a_value_that_an_earlier_wherry_sealed_can_still_be_read():
     key, nonce = Key("aesgcm", "test", bytes(32)), bytes(12)
     sealed = key.prefix + nonce + AESGCM(key.secret).encrypt(nonce, b"{}", b"/registry/deployments.apps/n/a")
 
-    assert key.unseal(sealed, Address("deployments.apps", "n", "a")) == b"{}"
+    assert key.unseal(sealed, StorageKey("deployments.apps", "n", "a")) == b"{}"

@@ -8,12 +8,12 @@ from wherry.api.types.meta import ObjectMeta
 from wherry.clock import RealClock
 from wherry.store import history
 from wherry.store import watcher as watchers
-from wherry.store.collection import Narrowing
+from wherry.store.collection import IndexQuery
 from wherry.store.journals.memory import MemoryJournal
 from wherry.store.store import Store
 from wherry.tasks import Signal, Tasks
 
-RED = Narrowing("colour", lambda obj: obj.data["colour"], "red")
+RED = IndexQuery("colour", lambda obj: obj.data["colour"], "red")
 
 
 @pytest.fixture
@@ -39,16 +39,16 @@ def colours(entries):
 
 @pytest.mark.parametrize("seed", range(5))
 async def test_every_past_state_and_every_watch_agrees_with_a_model(store, seed):
-    chance, maps = random.Random(seed), store.collection("maps", ConfigMap)
+    rng, maps = random.Random(seed), store.collection("maps", ConfigMap)
     model, states = {}, {store.revision: []}
     with maps.watch(store.revision, signal(), RED) as watcher:
         for _ in range(150):
-            name = chance.choice("abcdef")
-            if name in model and chance.random() < 0.3:
+            name = rng.choice("abcdef")
+            if name in model and rng.random() < 0.3:
                 await store.delete(maps, maps.get("n", name))
                 del model[name]
             else:
-                model[name] = chance.choice(["red", "blue"])
+                model[name] = rng.choice(["red", "blue"])
                 await put(store, name, model[name])
             states[store.revision] = sorted(model.items())
         transitions = await watcher.take()

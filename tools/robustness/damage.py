@@ -20,13 +20,13 @@ from pathlib import Path
 from tools.robustness.rig import started
 from tools.robustness.servers import Server, until
 from wherry.cli import main as wherry
-from wherry.store.journals import Address, JournalError, Record
+from wherry.store.journals import JournalError, Record, StorageKey
 from wherry.store.journals.sqlite import database
 from wherry.store.journals.sqlite.journal import SqliteJournal
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 _PAGE_BYTES = 4096
-_PROBE = Address("configmaps", "default", "probe")
+_PROBE = StorageKey("configmaps", "default", "probe")
 
 
 def killed_server(directory: Path) -> None:
@@ -45,17 +45,17 @@ def killed_server(directory: Path) -> None:
             server.stop()
 
 
-def damage(directory: Path, chance: random.Random) -> str:
-    path = directory / chance.choice(["state.db", "state.db", "state.db-wal"])
+def damage(directory: Path, rng: random.Random) -> str:
+    path = directory / rng.choice(["state.db", "state.db", "state.db-wal"])
     content = bytearray(path.read_bytes())
-    page = chance.randrange(0, len(content), _PAGE_BYTES)
+    page = rng.randrange(0, len(content), _PAGE_BYTES)
     # Most bytes are values. Headers, the schema and the starts of pages are few, and matter most.
-    places = chance.choice([range(len(content)), range(100), range(_PAGE_BYTES), range(page, page + 24)])
-    at = min(chance.choice(places), len(content) - 1)
-    if chance.random() < 0.2:
+    places = rng.choice([range(len(content)), range(100), range(_PAGE_BYTES), range(page, page + 24)])
+    at = min(rng.choice(places), len(content) - 1)
+    if rng.random() < 0.2:
         path.write_bytes(content[:at])
         return f"{path.name} cut at {at}"
-    bit = chance.randrange(8)
+    bit = rng.randrange(8)
     content[at] ^= 1 << bit
     path.write_bytes(content)
     return f"{path.name} with bit {bit} of byte {at} flipped"

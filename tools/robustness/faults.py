@@ -18,7 +18,7 @@ _WRITES_BETWEEN = 25
 class Faults:
     rig: Rig
     history: History
-    chance: random.Random
+    rng: random.Random
 
     def progress(self) -> None:
         """Waits until some more writes, all begun after now, have been acknowledged."""
@@ -26,14 +26,14 @@ class Faults:
         until(lambda: sum(each.outcome == "done" and each.began > now for each in writes[start:]) >= _WRITES_BETWEEN)
 
     def kill_server(self) -> None:
-        server = self.chance.choice(self.rig.servers)
+        server = self.rng.choice(self.rig.servers)
         server.stop()
         if self.rig.members:
             self.progress()
         server.start()
 
     def pause_server(self) -> None:
-        with self.chance.choice(self.rig.servers).paused():
+        with self.rng.choice(self.rig.servers).paused():
             if self.rig.members:
                 self.progress()
             else:  # Until a client has given up on a write, which then goes on all the same.

@@ -21,14 +21,14 @@ SCALARS = {
     "quantity": ("Quantity", None, "Quantity"),
     "time": ("Time", None, None),
     "microtime": ("MicroTime", None, None),
-    "opaque": ("Opaque", None, None),
+    "opaque": ("RawExtension", None, None),
 }
 IMPORTS = {
     "collections.abc": ["Mapping"],
     "typing": ["TYPE_CHECKING", "ClassVar", "Self"],
     "wherry.api.quantity": ["Quantity"],
-    "wherry.api.values": ["Int32", "Int64", "MicroTime", "Opaque", "Struct", "Time", "nil_if_empty", "nothing"],
-    "wherry.api.objects": ["Object"],
+    "wherry.api.values": ["Int32", "Int64", "MicroTime", "RawExtension", "Struct", "Time", "nil_if_empty", "nothing"],
+    "wherry.api.types.objects": ["Object"],
 }
 
 

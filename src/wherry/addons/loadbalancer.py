@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 from wherry.addons.addresses import NodeAddresses
 from wherry.addons.slices import service_of
-from wherry.api.objects import Key
 from wherry.api.types.core import LoadBalancerIngress, LoadBalancerStatus, Node, Service
 from wherry.api.types.discovery import EndpointSlice
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from wherry.api.objects import CustomObject, Object, Resource
 from wherry.api.quantity import Quantity
 from wherry.api.types.apiregistration import APIService, APIServiceSpec
 from wherry.api.types.core import Node, Pod
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.api.types.rbac import ClusterRole, PolicyRule
 from wherry.api.values import Json, Time
 from wherry.client.base import Client, ignoring

@@ -1,7 +1,7 @@
 """Finds the Service to which an EndpointSlice belongs."""
 
-from wherry.api.objects import Key
 from wherry.api.types.discovery import EndpointSlice
+from wherry.api.types.objects import Key
 
 
 def service_of(part: EndpointSlice) -> list[Key]:

@@ -11,8 +11,8 @@ _UNSAID: Any = object()
 _LONGEST_SHOWN = 200
 
 
-class Path:
-    """`Path("spec") / "containers"` is `spec.containers`; `[0]` and `["key"]` go into a list and a map.
+class FieldPath:
+    """`FieldPath("spec") / "containers"` is `spec.containers`; `[0]` and `["key"]` go into a list and a map.
 
     Each method gives one type of cause, which opens with the words that clients know it by.
     """
@@ -22,11 +22,11 @@ class Path:
     def __init__(self, text: str = "") -> None:
         self.text = text
 
-    def __truediv__(self, name: str) -> "Path":
-        return Path(f"{self.text}.{name}" if self.text else name)
+    def __truediv__(self, name: str) -> "FieldPath":
+        return FieldPath(f"{self.text}.{name}" if self.text else name)
 
-    def __getitem__(self, index: int | str) -> "Path":
-        return Path(f"{self.text}[{index}]")
+    def __getitem__(self, index: int | str) -> "FieldPath":
+        return FieldPath(f"{self.text}[{index}]")
 
     def __str__(self) -> str:
         return self.text

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from wherry.api.causes import Cause
-from wherry.api.objects import Object, Resource
 from wherry.api.types.meta import ListMeta, Status, StatusDetails
+from wherry.api.types.objects import Object, Resource
 
 _REASONS = {
     400: "BadRequest",

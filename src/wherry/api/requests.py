@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Generic, Literal
 
-from wherry.api.objects import Object, Resource, T_co
 from wherry.api.types.meta import DeleteOptions
+from wherry.api.types.objects import Object, Resource, T_co
 from wherry.api.values import Json
 from wherry.frozen import Frozen, field
 
@@ -77,7 +77,7 @@ class Change(Frozen, Generic[T_co]):
     object: T_co
 
 
-class Served(Frozen):
+class DiscoveredResource(Frozen):
     """What discovery says of a resource, in its preferred version."""
 
     resource: Resource[Object]

@@ -72,7 +72,7 @@ class MicroTime(_Instant):
     FORM = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]\d\d:\d\d)", re.ASCII)
 
 
-class Opaque:
+class RawExtension:
     """JSON that no schema describes. It is kept encoded: smaller than a tree, and nobody can change it."""
 
     __slots__ = ("encoded",)
@@ -81,9 +81,9 @@ class Opaque:
         self.encoded = encoded
 
     @staticmethod
-    def of(value: Json) -> "Opaque":
+    def of(value: Json) -> "RawExtension":
         encoded = msgspec.json.encode(value, order="deterministic")
-        return _shared(encoded) if len(encoded) < 8192 else Opaque(encoded)
+        return _shared(encoded) if len(encoded) < 8192 else RawExtension(encoded)
 
     @property
     def value(self) -> Json:
@@ -91,7 +91,7 @@ class Opaque:
         return msgspec.json.decode(self.encoded)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Opaque) and self.encoded == other.encoded
+        return isinstance(other, RawExtension) and self.encoded == other.encoded
 
     def __hash__(self) -> int:
         return hash(self.encoded)
@@ -100,7 +100,7 @@ class Opaque:
         return f"Opaque({self.encoded!r})"
 
 
-_shared = lru_cache(maxsize=1024)(Opaque)  # The pods of one template all have the same managed fields.
+_shared = lru_cache(maxsize=1024)(RawExtension)  # The pods of one template all have the same managed fields.
 
 
 class Nil:

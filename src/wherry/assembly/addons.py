@@ -76,6 +76,6 @@ class AddOns:
             return
         measured = metrics.MetricsServer(self._environment.context(INFORMERS, metrics.NAME), support.summaries)
         for kind, compute in ((metrics.NODES, measured.of_nodes), (metrics.PODS, measured.of_pods)):
-            endpoint = self._environment.server.catalog.add(kind)
-            endpoint.compute, endpoint.published = compute, metrics.SCHEMA
+            storage = self._environment.server.registry.add(kind)
+            storage.compute, storage.published = compute, metrics.SCHEMA
         await metrics.install(self._client)

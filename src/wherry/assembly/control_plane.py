@@ -22,8 +22,8 @@ from wherry.pki.keyring import Keyring
 from wherry.scheduler.scheduler import Scheduler
 from wherry.server.authz.components import SCHEDULER, controller_user
 from wherry.server.local import SERVER_ITSELF, LocalClient
-from wherry.server.resources.components import report_healthy
-from wherry.server.resources.presence import Presence, announce
+from wherry.server.resources.componentstatus import report_healthy
+from wherry.server.resources.endpoint_reconciler import LeaseEndpointReconciler, announce
 from wherry.store.journals import Journal
 from wherry.tasks import Signal, Tasks
 
@@ -54,12 +54,12 @@ class ControlPlane:
 
     async def serve(self, *listeners: socket.socket) -> None:
         """Serve the API at these sockets, which all have one port."""
-        from wherry.server.http.assembly import assemble_front
+        from wherry.server.http.assembly import build_handler_chain
         from wherry.wire.http import HttpServer
 
-        trusted = b"".join(trust.pem for trust in self.server.authenticator.trusts)
+        trusted = b"".join(client_ca.pem for client_ca in self.server.client_cas)
         tls = self.environment.rotation.serving_context(trusted)
-        http = HttpServer(assemble_front(self.server, self._dial).handle)
+        http = HttpServer(build_handler_chain(self.server, self._dial).handle)
         self.stack.push_async_callback(http.close)
         await self.advertise(listeners[0].getsockname()[1])
         for listener in listeners:
@@ -71,7 +71,7 @@ class ControlPlane:
         if not self._identity:
             await announce(self.server, endpoint)
             return
-        presence = Presence(self.server, self._identity, endpoint)
+        presence = LeaseEndpointReconciler(self.server, self._identity, endpoint)
         on_shutdown(self.stack, presence.end, shutdown_seconds)
         await presence.begin()
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wherry.addons import metrics
-from wherry.api.chance import Chance
+from wherry.api.ids import IdGenerator
 from wherry.api.requests import User
 from wherry.assembly import listening
 from wherry.assembly.certificates import CertificateRotation
@@ -44,7 +44,7 @@ class Environment:
         """Return what a component needs to act as this user, under this field manager's name."""
         client = ComponentClient(self.server, user, manager)
         informers = informers or self.informers
-        return Context(client, informers, informers.tasks.scope(), self.server.chance)
+        return Context(client, informers, informers.tasks.scope(), self.server.ids)
 
     async def stop_components(self) -> None:
         """Stop all that was given a context. Contexts that are made afterwards have fresh informers."""
@@ -71,7 +71,7 @@ async def environment(
         functions_end = await stack.enter_async_context(AsyncExitStack())  # Their threads unwind as the tasks stop.
         stack.push_async_callback(tasks.stop)
         await store.open()
-        server = await assemble(settings.server, store, tasks.scope(), Chance(seed), keyring, security)
+        server = await assemble(settings.server, store, tasks.scope(), IdGenerator(seed), keyring, security)
         stack.push_async_callback(server.close)
         is_repeatable = seed is not None and isinstance(tasks.clock, VirtualClock)
         functions = Functions(server, is_repeatable=is_repeatable, serves_metrics=settings.runs(metrics.NAME))

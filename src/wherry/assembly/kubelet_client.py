@@ -17,8 +17,8 @@ from wherry.api.values import Json
 from wherry.assembly import listening
 from wherry.assembly.certificates import CertificateRotation
 from wherry.pki import tls
-from wherry.pki.authority import Authority
-from wherry.server.authz.access import MASTERS
+from wherry.pki.authority import CertificateAuthority
+from wherry.server.chains.authorization import MASTERS
 from wherry.wire.http import Connection
 
 _CALLER = User("kube-apiserver-kubelet-client", (MASTERS,))
@@ -47,9 +47,9 @@ class KubeletClient:
 
     async def dial(self, node: Node) -> Connection:
         host, port = self._address_of(node)
-        trust = self._trust_for(node)
+        client_ca = self._trust_for(node)
         try:
-            opening = asyncio.open_connection(host, port, ssl=trust.context, server_hostname=trust.server_name)
+            opening = asyncio.open_connection(host, port, ssl=client_ca.context, server_hostname=client_ca.server_name)
             return await asyncio.wait_for(opening, _SECONDS)
         except OSError as error:
             why = str(error) or "no answer"
@@ -59,10 +59,13 @@ class KubeletClient:
         """Return the node's `/stats/summary`, or None if it does not answer."""
         try:
             host, port = self._address_of(node)
-            url, trust = URL.build(scheme="https", host=host, port=port, path="/stats/summary"), self._trust_for(node)
+            url, client_ca = (
+                URL.build(scheme="https", host=host, port=port, path="/stats/summary"),
+                self._trust_for(node),
+            )
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_SECONDS), raise_for_status=True) as session,
-                session.get(url, ssl=trust.context, server_hostname=trust.server_name) as response,
+                session.get(url, ssl=client_ca.context, server_hostname=client_ca.server_name) as response,
             ):
                 return json.parse(await response.read())
         except (aiohttp.ClientError, OSError, ApiError):
@@ -77,7 +80,7 @@ class ClusterTrust:
     Upstream's kubelet usually signs its own, and so is taken at its address, as upstream's API server takes it.
     """
 
-    def __init__(self, authority: Authority, rotation: CertificateRotation) -> None:
+    def __init__(self, authority: CertificateAuthority, rotation: CertificateRotation) -> None:
         self._authority = authority
         self._issue()
         rotation.also.append(self._issue)

@@ -10,9 +10,9 @@ from wherry.api.requests import User
 from wherry.config.addresses import is_shareable
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
-from wherry.pki.authority import Authority
+from wherry.pki.authority import CertificateAuthority
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.server.authz.access import MASTERS
+from wherry.server.chains.authorization import MASTERS
 
 log = logging.getLogger(__name__)
 
@@ -119,6 +119,6 @@ def hosts(settings: Settings) -> list[str]:
     return ["localhost", "127.0.0.1", "::1", *_IN_CLUSTER_NAMES, str(service), *filter(None, own), *settings.tls_san]
 
 
-def kubeconfig(authority: Authority, server: str, user: User = ADMINISTRATOR) -> Kubeconfig:
+def kubeconfig(authority: CertificateAuthority, server: str, user: User = ADMINISTRATOR) -> Kubeconfig:
     credential = authority.for_client(user)
     return Kubeconfig(server, authority.certificate, credential.certificate, credential.key)

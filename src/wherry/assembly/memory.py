@@ -3,7 +3,7 @@
 from collections import deque
 from typing import TYPE_CHECKING
 
-from wherry.store.heap import give_back
+from wherry.heap import trim
 from wherry.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -23,11 +23,11 @@ async def compact_history(store: "Store", tasks: Tasks) -> None:
             store.thin_history(revisions[0])
         await store.pack_history(revisions[-2])
         if revisions[0] != store.revision:
-            give_back()
+            trim()
 
 
 async def trim_heap(tasks: Tasks) -> None:
     """Give free memory back to the system each minute, until cancelled. It is for a process that has no store."""
     while True:
         await tasks.sleep(60)
-        give_back()
+        trim()

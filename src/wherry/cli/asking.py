@@ -11,7 +11,7 @@ from wherry.cli.parsing import Options, Parser
 from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.api.objects import Object, Resource
+    from wherry.api.types.objects import Object, Resource
     from wherry.client.remote import RemoteClient
     from wherry.pki.kubeconfig import Kubeconfig
     from wherry.tasks import Tasks

@@ -11,7 +11,7 @@ from wherry.cli.settings import add_settings, given_settings
 from wherry.config.errors import SetupError
 
 if TYPE_CHECKING:
-    from wherry.pki.bootstrap import Token
+    from wherry.pki.bootstrap import BootstrapToken
     from wherry.pki.kubeconfig import Kubeconfig
 
 _SERVER_SETTINGS = ("nodes", "port", "listen", "advertise-address", "tls-san")
@@ -35,11 +35,11 @@ def run(options: Options) -> int:
 
     from wherry.daemon.joining.discovery import checked_url, discover
     from wherry.daemon.joining.tls_bootstrap import NodeIdentity
-    from wherry.pki.bootstrap import Token
+    from wherry.pki.bootstrap import BootstrapToken
 
     directory, url = data_directory(options), checked_url(options.url)
     try:
-        token = Token.parse(options.token or "")
+        token = BootstrapToken.parse(options.token or "")
     except ValueError as error:
         raise SetupError(f"--token: {error}") from None
     remembered = directory.settings()
@@ -57,7 +57,7 @@ def run(options: Options) -> int:
     return joined_node.serve(options, asyncio.run(identity.enrol(bootstrap, settings, is_known=bool(remembered))))
 
 
-def _become_server(options: Options, flags: Mapping[str, Any], token: "Token", bootstrap: "Kubeconfig") -> int:
+def _become_server(options: Options, flags: Mapping[str, Any], token: "BootstrapToken", bootstrap: "Kubeconfig") -> int:
     import asyncio
     from contextlib import aclosing
 

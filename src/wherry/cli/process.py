@@ -11,6 +11,7 @@ from collections.abc import Coroutine
 from contextlib import ExitStack, suppress
 from typing import Any, NoReturn, TextIO
 
+from wherry import heap
 from wherry.api.errors import ApiError
 from wherry.assembly.process import new_loop
 from wherry.cli.detaching import OUTPUT, READY, RESTART_LOCK, WARNING, detach
@@ -19,7 +20,6 @@ from wherry.daemon.control import RestartRequested
 from wherry.datadir.directory import DataDirectory
 from wherry.kubelet.container.runtime import RuntimeFailure, progress
 from wherry.pki.keyring import KeyringError
-from wherry.store import heap
 from wherry.store.journals import JournalError
 from wherry.system import system
 

@@ -83,10 +83,10 @@ async def create(options: Options, client: "Client") -> None:
     from wherry.clock import RealClock
     from wherry.daemon.joining import cluster_info, key_transfer
     from wherry.kubelet.configuration import seconds_of
-    from wherry.pki.bootstrap import Token, authority_hash
+    from wherry.pki.bootstrap import BootstrapToken, authority_hash
     from wherry.pki.kubeconfig import Kubeconfig
 
-    directory, token = data_directory(options), Token.new()
+    directory, token = data_directory(options), BootstrapToken.new()
     settings, authority = directory.existing_settings(), Kubeconfig.read(directory.kubeconfig).authority
     try:
         seconds = seconds_of(options.ttl or ("2h" if options.control_plane else "24h"))

@@ -6,10 +6,10 @@ from difflib import get_close_matches
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError, bad_request
-from wherry.api.objects import CustomObject, Object, Resource
-from wherry.api.requests import Patch, PatchType, Request, Served
+from wherry.api.requests import DiscoveredResource, Patch, PatchType, Request
 from wherry.api.schema import ANY, schema_of
 from wherry.api.types.meta import PartialObjectMetadata
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.client.base import Client
 from wherry.client.manifests import Manifest
 from wherry.frozen import replace
@@ -24,7 +24,7 @@ def _unknown(what: str, name: str, known: Sequence[str]) -> ApiError:
     return ApiError(404, f"the cluster has no {what} {name!r}" + (f". Did you mean {close[0]}?" if close else ""))
 
 
-def resolve(name: str, served: Sequence[Served]) -> Resource[Object]:
+def resolve(name: str, served: Sequence[DiscoveredResource]) -> Resource[Object]:
     """By plural, singular, short name or kind, with or without its group."""
     spellings: dict[str, Resource[Object]] = {}
     for each in served:
@@ -79,7 +79,7 @@ async def apply(
     return [results[index] for index in sorted(results)]
 
 
-async def _apply(client: Client, manifest: Manifest, served: Sequence[Served], creates: bool) -> Object:
+async def _apply(client: Client, manifest: Manifest, served: Sequence[DiscoveredResource], creates: bool) -> Object:
     content = manifest.content
     api_version, kind = content["apiVersion"], content["kind"]
     group, _, version = api_version.rpartition("/")

@@ -5,17 +5,17 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import TypeVar, cast
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, Of, T, resource_of
-from wherry.api.patch.turning import Turning
-from wherry.api.requests import Change, Listing, Patch, Propagation, Query, Request, Served
+from wherry.api.patch.merge_from import MergeFromPatch
+from wherry.api.requests import Change, DiscoveredResource, Listing, Patch, Propagation, Query, Request
 from wherry.api.types.meta import DeleteOptions, Preconditions
+from wherry.api.types.objects import Object, Of, T, resource_of
 from wherry.frozen import Frozen
 
 B = TypeVar("B", bound=Object)
 
 
 class Discovery(Frozen):
-    served: Sequence[Served]
+    served: Sequence[DiscoveredResource]
     unavailable: tuple[str, ...] = ()  # The aggregated APIs whose resources are not known, as in `metrics.k8s.io/v1`.
 
 
@@ -39,7 +39,7 @@ class Client(ABC):
     @abstractmethod
     async def send_discovery(self) -> Discovery: ...
 
-    async def discover(self) -> Sequence[Served]:
+    async def discover(self) -> Sequence[DiscoveredResource]:
         return (await self.send_discovery()).served
 
     async def get(self, of: Of[T], name: str, namespace: str = "") -> T:
@@ -81,7 +81,7 @@ class Client(ABC):
         self, old: T, new: T, subresource: str = "", *, if_unchanged: bool = True, of: Of[T] | None = None
     ) -> T:
         """Send what differs, if anything does. A list goes whole, so waive `if_unchanged` only for your own."""
-        return old if new == old else await self.patch(old, Turning(old, new, if_unchanged), subresource, of=of)
+        return old if new == old else await self.patch(old, MergeFromPatch(old, new, if_unchanged), subresource, of=of)
 
     async def delete(
         self,

@@ -1,12 +1,12 @@
-"""What a component is given: its client, the informers that it shares, its tasks, and chance."""
+"""What a component is given: its client, the informers that it shares, its tasks, and a source of names."""
 
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from wherry.api.chance import Chance
-from wherry.api.objects import Object, Of, Resource, T, resource_of
+from wherry.api.ids import IdGenerator
 from wherry.api.requests import Change, Listing, Request
+from wherry.api.types.objects import Object, Of, Resource, T, resource_of
 from wherry.client.base import Client, Discovery
 from wherry.client.events import Events
 from wherry.client.informer import Informer
@@ -74,7 +74,7 @@ class Context:
     client: Client
     informers: Informers
     tasks: Tasks
-    chance: Chance
+    ids: IdGenerator
 
     def __post_init__(self) -> None:
         self.client = _Expecting(self.client, self.informers)
@@ -84,4 +84,4 @@ class Context:
         return self.tasks.clock
 
     def events(self, component: str, host: str = "") -> Events:
-        return Events(self.client, self.tasks, self.chance, component, host)
+        return Events(self.client, self.tasks, self.ids, component, host)

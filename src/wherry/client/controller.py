@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, TypeVar
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key, Object, Of, T
+from wherry.api.types.objects import Key, Object, Of, T
 from wherry.client.context import Context
 from wherry.client.informer import Informer
 from wherry.client.queue import Requeue, WorkQueue

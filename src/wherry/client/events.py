@@ -4,11 +4,11 @@ import logging
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object
+from wherry.api.ids import IdGenerator
 from wherry.api.types.core import Event, EventSource, ObjectReference
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Object
 from wherry.api.values import Time
 from wherry.client.base import Client, ignoring
 from wherry.client.queue import WorkQueue
@@ -35,8 +35,8 @@ def reference(obj: Object, field_path: str = "") -> ObjectReference:
 class Events:
     """An event that repeats raises the count of the first."""
 
-    def __init__(self, client: Client, tasks: Tasks, chance: Chance, component: str, host: str = "") -> None:
-        self._client, self._clock, self._chance = client, tasks.clock, chance
+    def __init__(self, client: Client, tasks: Tasks, ids: IdGenerator, component: str, host: str = "") -> None:
+        self._client, self._clock, self._ids = client, tasks.clock, ids
         self._source = EventSource(component=component, host=host)
         self._unsent: dict[_Subject, int] = {}
         self._sent: OrderedDict[_Subject, Event] = OrderedDict()
@@ -77,7 +77,7 @@ class Events:
                 return await self._client.change(earlier, again, if_unchanged=False)
         about, severity, reason, message = subject
         # Names rise with time, as upstream's do, so that a plain list of events reads in order.
-        name = f"{about.name[:200].replace(':', '.')}.{self._chance.stamp(self._clock.now()):x}"
+        name = f"{about.name[:200].replace(':', '.')}.{self._ids.stamp(self._clock.now()):x}"
         event = Event(
             metadata=ObjectMeta(name=name, namespace=about.namespace or "default"),
             involved_object=about,

@@ -6,8 +6,8 @@ from contextlib import aclosing
 from typing import Generic
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key, Of, T, resource_of
 from wherry.api.selectors import Selector
+from wherry.api.types.objects import Key, Of, T, resource_of
 from wherry.client.base import Client
 from wherry.client.queue import back_off
 from wherry.clock import checkpoint

@@ -14,11 +14,11 @@ from yarl import URL
 from wherry.api import errors
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object, Resource, resource_of
-from wherry.api.requests import Change, ChangeType, Listing, PatchType, Request, Served
+from wherry.api.requests import Change, ChangeType, DiscoveredResource, Listing, PatchType, Request
 from wherry.api.types.apidiscovery import APIGroupDiscovery
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.meta import APIResourceList, ListMeta, Status
+from wherry.api.types.objects import CustomObject, Object, Resource, resource_of
 from wherry.client.base import Client, Discovery
 from wherry.kinds.builtin import KINDS
 from wherry.pki.kubeconfig import Kubeconfig
@@ -171,7 +171,7 @@ class RemoteClient(Client):
     async def send_discovery(self) -> Discovery:
         accept = {"Accept": f"{_JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
         types = {(kind.resource.api_version, kind.resource.plural): kind.resource.type for kind in KINDS}
-        found: dict[str, Served] = {}
+        found: dict[str, DiscoveredResource] = {}
         stale: list[str] = []
         for root in ("api", "apis"):
             async with self._exchange("GET", [root], headers=accept) as response:
@@ -182,7 +182,9 @@ class RemoteClient(Client):
                     name, kind = group.metadata.name, entry.response_kind.kind if entry.response_kind else ""
                     cls = types.get((f"{name}/{version}".lstrip("/"), entry.resource), CustomObject)
                     resource = Resource(name, version, entry.resource, kind, entry.scope == "Namespaced", cls)
-                    served = Served(resource, tuple(entry.verbs), entry.short_names, entry.singular_resource)
+                    served = DiscoveredResource(
+                        resource, tuple(entry.verbs), entry.short_names, entry.singular_resource
+                    )
                     found.setdefault(resource.name, served)
         return Discovery(list(found.values()), tuple(stale))
 

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object
 from wherry.api.requests import Change, Listing, Request
+from wherry.api.types.objects import Object
 from wherry.client.base import Client, Discovery
 from wherry.client.remote import RemoteClient
 from wherry.frozen import replace

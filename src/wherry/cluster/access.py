@@ -13,8 +13,8 @@ from wherry.assembly.control_plane import ControlPlane
 from wherry.files import write_private
 from wherry.frozen import replace
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.server.authn.accounts import account_groups, account_of, account_user
-from wherry.server.authn.chain import Identity, Rejected
+from wherry.server.authn.serviceaccounts import account_groups, account_of, account_user
+from wherry.server.chains.authentication import AuthenticationError, Identity
 
 
 class Access:
@@ -70,7 +70,7 @@ class Access:
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
         user = self._users.get(token)
         if user and user.uid and (key := account_of(user.name)):
-            account = self._plane.server.catalog.peek(ServiceAccount, key[1], key[0])
+            account = self._plane.server.registry.peek(ServiceAccount, key[1], key[0])
             if not account or account.metadata.uid != user.uid:
-                raise Rejected(f"the token's ServiceAccount {key[1]} is gone")
+                raise AuthenticationError(f"the token's ServiceAccount {key[1]} is gone")
         return Identity(user) if user else None

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object, Resource
 from wherry.api.requests import Patch, PatchType, Request
 from wherry.api.types.core import Pod
 from wherry.api.types.meta import DeleteOptions
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.assembly import listening
 from wherry.assembly.control_plane import ControlPlane, control_plane
 from wherry.assembly.simulated_nodes import SimulatedNodes
@@ -31,9 +31,9 @@ from wherry.config.settings import MOST_NODES, Settings
 from wherry.extensions.kinds import describe
 from wherry.pki.keyring import Keyring
 from wherry.server import discovery
+from wherry.server.egress.outbound import Target
 from wherry.server.faults import Rule
 from wherry.server.local import LocalClient
-from wherry.server.outbound import Target
 from wherry.store.journals.memory import MemoryJournal
 from wherry.tasks import first_of
 
@@ -179,7 +179,7 @@ class AsyncCluster(Decorators):
         return self._plane
 
     def _resolve(self, kind: str) -> Resource[Object]:
-        return applying.resolve(kind, discovery.preferred(self._plane.server.catalog))
+        return applying.resolve(kind, discovery.preferred(self._plane.server.registry))
 
     @property
     def now(self) -> datetime:

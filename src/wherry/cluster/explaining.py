@@ -4,8 +4,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, Resource
 from wherry.api.types.core import Event, Pod
+from wherry.api.types.objects import Object, Resource
 from wherry.assembly.control_plane import ControlPlane
 from wherry.cluster import logs
 from wherry.extensions.kinds import describe
@@ -52,7 +52,7 @@ async def troubles(plane: ControlPlane) -> str:
 
 
 def _warnings(plane: ControlPlane) -> str:
-    warnings = [event for event in plane.server.catalog.peek_all(Event) if event.type == "Warning"]
+    warnings = [event for event in plane.server.registry.peek_all(Event) if event.type == "Warning"]
     warnings.sort(key=lambda event: int(event.metadata.resource_version))
     lines = [f"The last {_MOST_WARNINGS} of {len(warnings)} warnings:" if warnings[_MOST_WARNINGS:] else "Warnings:"]
     for event in warnings[-_MOST_WARNINGS:]:

@@ -77,7 +77,7 @@ class Fault:
 
     def _add(self) -> None:
         server = self._server()
-        resource = KindMatcher(self._kind, server.catalog).resource
+        resource = KindMatcher(self._kind, server.registry).resource
         self._rule.resource, self._rule.fired = resource.name if resource else self._kind.lower(), 0
         server.faults.add(self._rule)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from wherry.api.codecs import json
 from wherry.api.errors import already_exists
-from wherry.api.objects import resource_of
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Node, NodeSpec, Taint
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import resource_of
 from wherry.assembly.control_plane import ControlPlane
 from wherry.assembly.simulated_nodes import SimulatedNodes
 from wherry.client.base import Client
@@ -68,7 +68,7 @@ async def add(
     try:
         # By the administrator, since a node may not give itself a label such as node-role.kubernetes.io/worker.
         node = json.from_plain(json.to_plain(Node(metadata=ObjectMeta(name=name, labels=labels), spec=spec)), Node)
-        if not plane.server.catalog.peek(Node, name):  # Or it is left from before a restart.
+        if not plane.server.registry.peek(Node, name):  # Or it is left from before a restart.
             await client.create(node)
     except BaseException:
         del nodes.settings[name]

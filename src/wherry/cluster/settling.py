@@ -5,9 +5,9 @@ from collections import Counter, deque
 from typing import NamedTuple
 
 from wherry.api.codecs import json
-from wherry.api.objects import Object
 from wherry.api.pods import has_finished
 from wherry.api.types.core import Pod
+from wherry.api.types.objects import Object
 from wherry.extensions.kinds import describe
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome
@@ -67,7 +67,7 @@ class _LivelockDetector:
             if not obj.controlled_by or has_finished(obj):
                 return False
             self._new.remove(obj.metadata.uid)
-            what, most = obj.controlled_by.uid, _ROUNDS + 3 * len(self._server.catalog[Pod].collection)
+            what, most = obj.controlled_by.uid, _ROUNDS + 3 * len(self._server.registry[Pod].collection)
         else:
             return False
         self._rounds[what] += 1

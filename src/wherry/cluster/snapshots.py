@@ -15,9 +15,9 @@ class Snapshot:
         server, nodes = plane.server, simulated(plane)
         self._plane, self._time = plane, server.clock.now()
         self._contents = server.store.contents()  # Objects are immutable, so this copies none.
-        self._chance = server.chance.getstate(), dict(vars(server.chance))
+        self._ids = server.ids.getstate(), dict(vars(server.ids))
         self._machines = dict(nodes.settings)
-        self._stopped = nodes.stopped | {name for name in nodes.settings if not server.catalog.peek(Node, name)}
+        self._stopped = nodes.stopped | {name for name in nodes.settings if not server.registry.peek(Node, name)}
         self._processes = dict(plane.functions.programs.processes)
 
     def __repr__(self) -> str:
@@ -40,9 +40,9 @@ async def restore(plane: ControlPlane, snapshot: Snapshot) -> None:
     await server.store.rewrite(snapshot._contents)
     await plane.tasks.settle()
     if plane.functions.runner.is_repeatable:
-        server.chance.setstate(snapshot._chance[0])
-        vars(server.chance).clear()
-        vars(server.chance).update(snapshot._chance[1])
+        server.ids.setstate(snapshot._ids[0])
+        vars(server.ids).clear()
+        vars(server.ids).update(snapshot._ids[1])
     nodes.settings, nodes.stopped = dict(snapshot._machines), set(snapshot._stopped)
     processes.clear()
     processes.update(snapshot._processes)

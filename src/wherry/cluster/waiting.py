@@ -7,7 +7,7 @@ from typing import Any
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, Resource
+from wherry.api.types.objects import Object, Resource
 from wherry.client.base import Client
 from wherry.extensions.runner import Function, FunctionRunner, name_of
 

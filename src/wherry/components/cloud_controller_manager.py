@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wherry.addons.autoscaler.controller import Autoscaler
-from wherry.api.chance import Chance
+from wherry.api.ids import IdGenerator
 from wherry.assembly.cloud import manager
 from wherry.client.context import Context, Informers
 from wherry.components import connecting, ports
@@ -76,10 +76,10 @@ async def start(process: Process) -> None:
         raise SetupError(f"the cloud provider {section.provider} has no node groups. Drop {Autoscaler.name}")
 
     def lead(term: Tasks) -> None:
-        informers, chance = Informers(client, term), Chance()
+        informers, ids = Informers(client, term), IdGenerator()
 
         def context(_name: str) -> Context:
-            return Context(client, informers, term.scope(), chance)
+            return Context(client, informers, term.scope(), ids)
 
         registry.start(context, cloud, pods, without)
         if Autoscaler not in without:

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
-from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
+from wherry.api.ids import IdGenerator
 from wherry.assembly.process import on_shutdown
 from wherry.client.base import Client
 from wherry.client.context import Context, Informers
@@ -52,7 +52,7 @@ def connect(process: Process, config: Kubeconfig) -> Client:
 
 
 def context_of(client: Client, tasks: Tasks) -> Context:
-    return Context(client, Informers(client, tasks.scope()), tasks.scope(), Chance())
+    return Context(client, Informers(client, tasks.scope()), tasks.scope(), IdGenerator())
 
 
 async def retry_until_available(tasks: Tasks, ask: Callable[[], Awaitable[R]]) -> R:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cache
 from ipaddress import IPv4Network
 
-from wherry.api.chance import Chance
+from wherry.api.ids import IdGenerator
 from wherry.client.base import Client
 from wherry.client.context import Context, Informers
 from wherry.components import connecting, ports
@@ -22,7 +22,7 @@ from wherry.controllers.security.tokens import TokenSecrets
 from wherry.frozen import replace
 from wherry.network.settings import NetworkSettings
 from wherry.pki.keyring import Keyring
-from wherry.pki.tokens import Signer
+from wherry.pki.tokens import TokenSigner
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -140,7 +140,7 @@ def _keyring(flags: Flags, usual_root: bytes) -> tuple[Keyring, set[type]]:
         keyless.add(SigningRequests)
     if key := flags.file("service-account-private-key-file"):
         with flags.blamed("service-account-private-key-file"):
-            keyring.signer = Signer(key)
+            keyring.signer = TokenSigner(key)
     else:
         log.warning("without --service-account-private-key-file, Secrets get no tokens")
         keyless.add(TokenSecrets)
@@ -171,9 +171,9 @@ async def start(process: Process) -> None:
         return client
 
     def lead(term: Tasks) -> None:
-        informers, chance = Informers(own, term), Chance()
+        informers, ids = Informers(own, term), IdGenerator()
         registry.start(
-            lambda name: Context(client_of(name), informers, term.scope(), chance), keyring, life, pods, without
+            lambda name: Context(client_of(name), informers, term.scope(), ids), keyring, life, pods, without
         )
 
     await ports.serve_health(process, 10257)

@@ -11,13 +11,13 @@ import aiohttp
 from wherry.api import errors
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object, Resource
 from wherry.api.patch import merge
 from wherry.api.requests import PatchType, Request
 from wherry.api.types.authentication import TokenRequest, TokenRequestSpec
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.core import ServiceAccount
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.client.base import Client, ignoring
 from wherry.client.remote import RemoteClient
 from wherry.frozen import replace

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address
 from wherry.frozen import Frozen
 from wherry.kinds.addresses import Network
 from wherry.network.settings import NODE_PREFIX, NetworkSettings, share_of
-from wherry.server.settings import ServerSettings
+from wherry.server.config.settings import ServerSettings
 
 # No packet ever goes to a simulated address, so these only have to be roomy and apart from the Services' range.
 _SIMULATED_NODES = IPv4Network("172.16.0.0/16")

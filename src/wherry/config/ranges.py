@@ -9,7 +9,7 @@ from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.kinds.addresses import Network
 from wherry.network.settings import ipv4_range
-from wherry.server.settings import ServerSettings
+from wherry.server.config.settings import ServerSettings
 
 _SERVICES_A_NODE = 32
 

@@ -16,7 +16,7 @@ from wherry.config.reading import overlaid
 from wherry.kubelet.settings import KERNEL_LOG, ImageRegistry, LogShipping
 from wherry.network.settings import NetworkSettings
 from wherry.paths import InputFile, OutputFolder
-from wherry.server.settings import ServerSettings
+from wherry.server.config.settings import ServerSettings
 
 MOST_NODES = 16_384
 _ENDPOINT, _ETCD_PORT = r"(?:etcd://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?", 2379

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from wherry.api import errors
-from wherry.api.objects import Key, Object, T
 from wherry.api.selectors import Selector
+from wherry.api.types.objects import Key, Object, T
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.informer import Informer

@@ -12,8 +12,8 @@ from cryptography import x509
 from yarl import URL
 
 from wherry.api import selectors
-from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
+from wherry.api.ids import IdGenerator
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.discovery import EndpointSlice
 from wherry.assembly.kubelet import Port, start_kubelet
@@ -67,7 +67,7 @@ class _JoinedNode:
         self._informers = Informers(self._client, tasks.scope())
 
     def _context(self) -> Context:
-        return Context(self._client, self._informers, self._tasks.scope(), Chance())
+        return Context(self._client, self._informers, self._tasks.scope(), IdGenerator())
 
     async def start(self) -> Kubelet:
         await self._fetch_settings()

@@ -14,7 +14,7 @@ from wherry.config.errors import SetupError
 from wherry.config.reading import read_config
 from wherry.config.settings import STATE_KEYS, Settings
 from wherry.frozen import Frozen
-from wherry.server.admission import registry
+from wherry.server.admission import plugins
 from wherry.server.admission.noderestriction import is_reserved_label
 from wherry.server.security import Security
 
@@ -36,7 +36,7 @@ def plan(remembered: Settings | None, config: Path | None, flags: Mapping[str, A
         settings = _with_file(settings, config)
     settings = settings.overlaid(flags, "the command line")
     try:
-        registry.chosen(settings.server)
+        plugins.chosen(settings.server)
         Security.read(settings.server)
     except ValueError as error:
         raise SetupError(str(error)) from None

@@ -6,8 +6,8 @@ from typing import Any
 from wherry.api import selectors
 from wherry.api.codecs import json, yaml
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, Resource
 from wherry.api.types.core import Event, Pod, Secret
+from wherry.api.types.objects import Object, Resource
 from wherry.client.remote import RemoteClient
 from wherry.dashboard.overview import event_line
 from wherry.explain import remote

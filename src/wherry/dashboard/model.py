@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, resource_of
 from wherry.api.pods import has_finished
 from wherry.api.types.core import Event, Node, Pod
+from wherry.api.types.objects import Object, resource_of
 from wherry.client.base import Client
 from wherry.client.informer import Informer
 from wherry.dashboard.rows import STATES, Row, row_of

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from wherry.api import conditions
-from wherry.api.objects import Object
 from wherry.api.pods import is_ready
 from wherry.api.types.apps import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from wherry.api.types.batch import CronJob, Job
 from wherry.api.types.core import PersistentVolumeClaim, Pod, ReplicationController, Service
 from wherry.api.types.meta import OwnerReference
 from wherry.api.types.networking import Ingress
+from wherry.api.types.objects import Object
 from wherry.explain.words import counted
 from wherry.kinds.core.pod.table import COLUMNS
 

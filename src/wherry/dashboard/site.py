@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object, Resource
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.client.remote import RemoteClient
 from wherry.dashboard.details import ANSWERS, Question
 from wherry.dashboard.model import Model

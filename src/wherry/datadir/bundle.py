@@ -15,7 +15,7 @@ from wherry.files import write_private
 from wherry.paths import INPUT, KUBECONFIG
 from wherry.pki.keyring import SERVING, Keyring
 from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
-from wherry.server.aggregation.delegate import FRONT_PROXY_CA
+from wherry.server.egress.delegate import FRONT_PROXY_CA
 
 _FileName = Annotated[str, msgspec.Meta(pattern=r"\A[^./\x00][^/\x00]{0,250}\Z")]  # None can lead out of its folder.
 

@@ -52,9 +52,9 @@ async def repoint_volumes(server: ApiServer, directory: DataDirectory, own_nodes
 
     The API refuses a change of a volume's path, so this writes to the store.
     """
-    volumes = server.catalog[PersistentVolume]
+    volumes = server.registry[PersistentVolume]
     for name in own_nodes:
-        node = server.catalog.peek(Node, name)
+        node = server.registry.peek(Node, name)
         earlier_root = node.metadata.annotations.get(localpath.ROOT) if node else None
         if not (node and earlier_root) or earlier_root == str(directory.volumes):
             continue

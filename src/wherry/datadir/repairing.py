@@ -3,15 +3,15 @@
 import shutil
 from typing import cast
 
-from wherry.api.objects import CustomObject, Object
 from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim
+from wherry.api.types.objects import CustomObject, Object
 from wherry.config.settings import Settings
 from wherry.datadir import storage
 from wherry.datadir.directory import DataDirectory
 from wherry.kinds.builtin import KINDS
 from wherry.server.security import Security
 from wherry.store.decoding import decode
-from wherry.store.journals import Address, JournalError, Record
+from wherry.store.journals import JournalError, Record, StorageKey
 from wherry.store.journals.memory import MemoryJournal
 from wherry.store.journals.sqlite import database
 from wherry.store.journals.sqlite.database import DamagedDatabase
@@ -33,7 +33,7 @@ async def assess(directory: DataDirectory, settings: Settings) -> Salvage | None
     return found._replace(records=readable, damaged=sorted({*found.damaged, *unreadable}))
 
 
-async def _unreadable(records: list[Record], settings: Settings) -> set[Address]:
+async def _unreadable(records: list[Record], settings: Settings) -> set[StorageKey]:
     """Find the objects that were damaged before they were given a checksum."""
     types: dict[str, type[Object]] = {kind.resource.name: kind.resource.type for kind in KINDS if not kind.conversion}
     journal = Security.read(settings.server).guarded(MemoryJournal(1, records), rewrites=False)

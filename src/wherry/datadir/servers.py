@@ -13,9 +13,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from msgspec.structs import replace
 
-from wherry.api.objects import Object
 from wherry.api.types.core import Namespace, Node
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Object
 from wherry.clock import RealClock
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
@@ -24,7 +24,7 @@ from wherry.datadir.directory import DataDirectory
 from wherry.files import write_private
 from wherry.network.settings import share_of
 from wherry.pki.keyring import Keyring
-from wherry.store.journals import Stale
+from wherry.store.journals import RevisionConflict
 from wherry.store.store import Store
 
 _NAME = "servers"
@@ -105,7 +105,7 @@ async def register(directory: DataDirectory, settings: Settings) -> Registration
         if storage.has_served(directory) and not store.collection("namespaces", Namespace):
             raise SetupError(f"{settings.store} no longer holds this cluster. Check --store, or restore a backup")
         while True:
-            with suppress(Stale):
+            with suppress(RevisionConflict):
                 return await _register(store, identity, keys, settings)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from wherry.api.objects import Object
+from wherry.api.types.objects import Object
 from wherry.explain.words import one_line, sentence
 from wherry.frozen import replace
 

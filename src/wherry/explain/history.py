@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 from typing import Any, overload
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object, Of, resource_of
 from wherry.api.requests import Query, Request
+from wherry.api.types.objects import CustomObject, Object, Of, resource_of
 from wherry.client.base import Client
 from wherry.clock import checkpoint
 from wherry.explain.explanation import Subject

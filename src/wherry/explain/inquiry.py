@@ -6,9 +6,9 @@ from typing import Any
 
 from wherry.api import selectors
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, Of, Resource, T, resource_of
-from wherry.api.requests import Listing, Served
+from wherry.api.requests import DiscoveredResource, Listing
 from wherry.api.types.core import Event, Pod
+from wherry.api.types.objects import Object, Of, Resource, T, resource_of
 from wherry.client.base import Client
 from wherry.explain.explanation import Explanation, Subject, trouble
 from wherry.explain.words import listed, suggestion
@@ -83,7 +83,7 @@ class Inquiry:
         )
         return None if isinstance(answer, ApiError) else answer.items
 
-    async def served(self) -> Sequence[Served]:
+    async def served(self) -> Sequence[DiscoveredResource]:
         answer = await self._ask("discovery", self._client.discover, "the list of kinds")
         return () if isinstance(answer, ApiError) else answer
 

@@ -4,8 +4,8 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from wherry.api.objects import Object, Of
 from wherry.api.types.authentication import SelfSubjectReview
+from wherry.api.types.objects import Object, Of
 from wherry.client.base import Client, ignoring
 from wherry.client.remote import RemoteClient
 from wherry.clock import RealClock

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object, Of
 from wherry.api.types import admissionregistration, apiregistration, apps, autoscaling, batch, core, networking, policy
+from wherry.api.types.objects import CustomObject, Object, Of
 from wherry.client.base import Client
 from wherry.explain.causes import (
     deletion,

@@ -11,10 +11,10 @@ from wherry.api.values import Json
 from wherry.extensions.kinds import KindMatcher, describe
 from wherry.extensions.runner import Function, FunctionRunner, name_of, optional_arguments
 from wherry.frozen import Frozen
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.admission.dynamic.view import View
-from wherry.server.admission.quota import ResourceQuota
+from wherry.server.admission.resourcequota import ResourceQuota
 from wherry.server.api import ApiServer
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
 from wherry.server.local import SERVER_ITSELF
 
 _DEEPEST = 16
@@ -29,7 +29,7 @@ class _Hook(Frozen):
     takes: Collection[str]
 
 
-class FunctionAdmission(Plugin):
+class FunctionAdmission(AdmissionPlugin):
     name = "Functions"
     operations = ("CREATE", "UPDATE", "DELETE")
 
@@ -44,8 +44,8 @@ class FunctionAdmission(Plugin):
         if not operations or set(operations) - set(choices):
             raise ValueError(f"operations must be among {', '.join(choices)}, not {operations}")
         kind, _, subresource = kind.partition("/")
-        subject, catalog = KindMatcher(kind, self._server.catalog), self._server.catalog
-        if subresource and subject.resource and subresource not in (parts := catalog[subject.resource].subresources):
+        subject, registry = KindMatcher(kind, self._server.registry), self._server.registry
+        if subresource and subject.resource and subresource not in (parts := registry[subject.resource].subresources):
             raise ValueError(f"{kind} has no subresource {subresource!r}. It has: {', '.join(parts) or 'none'}")
         takes = optional_arguments(function, "obj", "old", "user", "operation")
         hooks = self._mutators if mutates else self._validators
@@ -54,39 +54,43 @@ class FunctionAdmission(Plugin):
         if self not in plugins:
             plugins.insert(len(plugins) - any(isinstance(each, ResourceQuota) for each in plugins[-1:]), self)
 
-    def _concerned(self, hooks: list[_Hook], attempt: Attempt) -> Iterator[tuple[_Hook, View]]:
-        request, catalog = attempt.call.request, self._server.catalog
-        for hook in hooks if attempt.call.user is not SERVER_ITSELF else ():
-            is_asked = hook.subresource == request.subresource and attempt.operation.lower() in hook.operations
+    def _concerned(self, hooks: list[_Hook], attributes: Attributes) -> Iterator[tuple[_Hook, View]]:
+        request, registry = attributes.call.request, self._server.registry
+        for hook in hooks if attributes.call.user is not SERVER_ITSELF else ():
+            is_asked = hook.subresource == request.subresource and attributes.operation.lower() in hook.operations
             if is_asked and hook.subject.covers(request.resource):
-                own, named = catalog[request.resource], hook.subject.resource or request.resource
-                yield hook, View(attempt, own, catalog.find(named.group, named.version, named.plural) or own)
+                own, named = registry[request.resource], hook.subject.resource or request.resource
+                yield hook, View(attributes, own, registry.find(named.group, named.version, named.plural) or own)
 
-    async def mutate(self, attempt: Attempt) -> None:
-        for hook, view in self._concerned(self._mutators, attempt) if not attempt.is_second_pass else ():
+    async def mutate(self, attributes: Attributes) -> None:
+        for hook, view in self._concerned(self._mutators, attributes) if not attributes.is_second_pass else ():
             shown, returned = await self._consult(hook, view)
             try:
                 mutated = await _read(view, shown if returned is None else returned)
             except (ApiError, TypeError, ValueError) as error:
                 problem = ValueError(f"{name_of(hook.function)} made an object that cannot be used: {error}")
-                raise self._failed(hook, attempt, problem) from None
-            attempt.needs_second_pass |= mutated != attempt.object
-            attempt.object = mutated
+                raise self._failed(hook, attributes, problem) from None
+            attributes.needs_second_pass |= mutated != attributes.object
+            attributes.object = mutated
 
-    async def validate(self, attempt: Attempt) -> None:
-        for hook, view in self._concerned(self._validators, attempt):
+    async def validate(self, attributes: Attributes) -> None:
+        for hook, view in self._concerned(self._validators, attributes):
             _, verdict = await self._consult(hook, view)
             if not isinstance(verdict, bool | str | None):
                 problem = TypeError(f"a validator returns None, True, False or a reason, not {verdict!r}")
-                raise self._failed(hook, attempt, problem)
+                raise self._failed(hook, attributes, problem)
             if verdict is False or (verdict and verdict is not True):
-                raise attempt.forbidden(f"{name_of(hook.function)} refused it{f': {verdict}' if verdict else ''}")
+                raise attributes.forbidden(f"{name_of(hook.function)} refused it{f': {verdict}' if verdict else ''}")
 
     async def _consult(self, hook: _Hook, view: View) -> tuple[Json, Any]:
         """Call a function, and return the object as it has left it, with its result. An ApiError is its refusal."""
-        attempt, objects = view.attempt, await view.objects()
+        attributes, objects = view.attributes, await view.objects()
         shown = objects["object"] or objects["oldObject"]
-        offered = {"old": objects["oldObject"], "user": attempt.call.user.name, "operation": attempt.operation.lower()}
+        offered = {
+            "old": objects["oldObject"],
+            "user": attributes.call.user.name,
+            "operation": attributes.operation.lower(),
+        }
         token = _DEPTH.set(_DEPTH.get() + 1)
         try:
             if _DEPTH.get() > _DEEPEST:
@@ -95,12 +99,12 @@ class FunctionAdmission(Plugin):
         except (ApiError, asyncio.CancelledError):
             raise
         except BaseException as error:  # noqa: BLE001
-            raise self._failed(hook, attempt, error) from None
+            raise self._failed(hook, attributes, error) from None
         finally:
             _DEPTH.reset(token)
 
-    def _failed(self, hook: _Hook, attempt: Attempt, error: BaseException) -> ApiError:
-        about = describe(attempt.call.request.resource.kind, attempt.namespace, attempt.name)
+    def _failed(self, hook: _Hook, attributes: Attributes, error: BaseException) -> ApiError:
+        about = describe(attributes.call.request.resource.kind, attributes.namespace, attributes.name)
         return self._runner.failed(hook.function, about, error)
 
 

@@ -7,15 +7,15 @@ from functools import partial
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Key, Object, Resource
+from wherry.api.types.objects import CustomObject, Key, Object, Resource
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.controllers.housekeeping.everything import Everything, Handler
 from wherry.extensions.kinds import KindMatcher, describe
 from wherry.extensions.runner import Function, FunctionRunner, name_of, optional_arguments
 from wherry.frozen import Frozen
-from wherry.server.catalog import Catalog
 from wherry.server.faults import Injected
+from wherry.server.registry import Registry
 
 
 class _Declaration(Frozen):
@@ -27,15 +27,15 @@ class _Declaration(Frozen):
 class FunctionControllers:
     """Users' controllers. They run while the built-in ones do, and start anew with them."""
 
-    def __init__(self, catalog: Catalog, runner: FunctionRunner) -> None:
-        self._catalog, self._runner = catalog, runner
+    def __init__(self, registry: Registry, runner: FunctionRunner) -> None:
+        self._registry, self._runner = registry, runner
         self._declared: list[_Declaration] = []
         self._new_context: Callable[[], Context] | None = None
 
     def add(self, function: Function, kind: str, owns: str | Iterable[str]) -> None:
         optional_arguments(function, "obj")
-        owned = [KindMatcher(each, self._catalog) for each in ([owns] if isinstance(owns, str) else owns)]
-        self._declared.append(declaration := _Declaration(function, KindMatcher(kind, self._catalog), owned))
+        owned = [KindMatcher(each, self._registry) for each in ([owns] if isinstance(owns, str) else owns)]
+        self._declared.append(declaration := _Declaration(function, KindMatcher(kind, self._registry), owned))
         if self._new_context:
             _Loop(self._new_context(), self._runner, declaration)
 

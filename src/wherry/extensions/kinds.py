@@ -4,10 +4,10 @@ import logging
 from typing import Any
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, Resource
+from wherry.api.types.objects import Object, Resource
 from wherry.client import applying
 from wherry.server import discovery
-from wherry.server.catalog import Catalog
+from wherry.server.registry import Registry
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +18,8 @@ class KindMatcher:
     A custom kind that is named with its group may be defined later. Any other must be known already.
     """
 
-    def __init__(self, kind: str, catalog: Catalog) -> None:
-        served, self._name = discovery.preferred(catalog), kind.lower()
+    def __init__(self, kind: str, registry: Registry) -> None:
+        served, self._name = discovery.preferred(registry), kind.lower()
         self.resource: Resource[Any] | None = None
         try:
             self.resource = applying.resolve(kind, served)

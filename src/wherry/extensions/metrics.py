@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from wherry.addons import metrics
-from wherry.api.objects import CustomObject, Object
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Node, Pod
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import CustomObject, Object
 from wherry.api.values import Json, Time
 from wherry.client.queue import WorkQueue
 from wherry.extensions.containers import Process
@@ -33,8 +33,8 @@ class SimulatedMetrics:
         if self._is_wanted and not self._is_served:
             self._is_served = True
             for kind, compute in ((metrics.NODES, self._of_nodes), (metrics.PODS, self._of_pods)):
-                endpoint = self._server.catalog.add(kind)
-                endpoint.compute, endpoint.published = compute, metrics.SCHEMA
+                storage = self._server.registry.add(kind)
+                storage.compute, storage.published = compute, metrics.SCHEMA
             self.renew_offer()
 
     def renew_offer(self) -> None:
@@ -47,7 +47,7 @@ class SimulatedMetrics:
 
     def _running(self) -> Iterator[tuple[Pod, dict[str, _Amounts]]]:
         """Yield each running pod with its containers' usage. A container that has reported nothing uses nothing."""
-        for pod in self._server.catalog.peek_all(Pod):
+        for pod in self._server.registry.peek_all(Pod):
             statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
             found = {each.name: self._processes.get(each.container_id) for each in statuses if each.state.running}
             if found:
@@ -74,5 +74,5 @@ class SimulatedMetrics:
             by_node.setdefault(pod.spec.node_name, []).extend(uses.values())
         return [
             self._described(metrics.NODES, node, usage=_total(by_node.get(node.metadata.name, ())))
-            for node in self._server.catalog.peek_all(Node)
+            for node in self._server.registry.peek_all(Node)
         ]

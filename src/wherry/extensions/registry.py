@@ -13,7 +13,7 @@ class Functions:
     def __init__(self, server: ApiServer, *, is_repeatable: bool, serves_metrics: bool) -> None:
         self.runner = runner = FunctionRunner(server, is_repeatable=is_repeatable)
         self.admission = FunctionAdmission(server, runner)
-        self.controllers = FunctionControllers(server.catalog, runner)
+        self.controllers = FunctionControllers(server.registry, runner)
         self.scheduling = FunctionExtender(runner)
         self.programs = Programs(runner, lambda: self.usage.reported())
         self.usage: SimulatedMetrics = SimulatedMetrics(server, self.programs.processes, is_wanted=serves_metrics)

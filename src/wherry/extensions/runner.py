@@ -15,7 +15,7 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import User
 from wherry.extensions.threads import FunctionThread, Message, Result
 from wherry.server.api import ApiServer
-from wherry.server.authz.access import AUTHENTICATED, MASTERS
+from wherry.server.chains.authorization import AUTHENTICATED, MASTERS
 from wherry.server.local import LocalClient
 
 log = logging.getLogger(__name__)

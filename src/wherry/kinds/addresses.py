@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from wherry.api import names
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.kinds.rules import Causes, between, text
 
 Address = IPv4Address | IPv6Address
@@ -94,13 +94,13 @@ def host_name(value: str) -> str | None:
     return "must be a DNS name, not an IP address" if parse_ip(value) is not None else names.dns_subdomain(value)
 
 
-def ip_warnings(value: str, at: Path) -> Iterator[str]:
+def ip_warnings(value: str, at: FieldPath) -> Iterator[str]:
     address = parse_ip(value)
     if address is not None and str(address) != value:
         yield f'{at}: "{value}" is not a standard spelling, and programs may disagree on it: write "{address}"'
 
 
-def cidr_warnings(value: str, at: Path) -> Iterator[str]:
+def cidr_warnings(value: str, at: FieldPath) -> Iterator[str]:
     network = parse_cidr(value)
     if network is None or str(network) == value:
         return
@@ -112,15 +112,17 @@ def cidr_warnings(value: str, at: Path) -> Iterator[str]:
         yield f'{at}: "{value}" is not a standard spelling, and programs may disagree on it: write "{network}"'
 
 
-def port_number(value: int | None, at: Path) -> Causes:
+def port_number(value: int | None, at: FieldPath) -> Causes:
     return between(value, 1, 65535, at)
 
 
-def port_number_or_name(value: int | str, at: Path) -> Causes:
+def port_number_or_name(value: int | str, at: FieldPath) -> Causes:
     return text(value, port_name, at) if isinstance(value, str) else port_number(value, at)
 
 
-def one_of_each_family(values: Sequence[str], parse: Callable[[str], Address | Network | None], at: Path) -> Causes:
+def one_of_each_family(
+    values: Sequence[str], parse: Callable[[str], Address | Network | None], at: FieldPath
+) -> Causes:
     if len(values) < 2:
         return
     versions = [0 if (parsed := parse(value)) is None else parsed.version for value in values]

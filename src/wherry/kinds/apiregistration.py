@@ -1,7 +1,7 @@
 """APIService: says which server answers for one version of an API group."""
 
 from wherry.api import conditions, names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.apiregistration import (
     APIService,
     APIServiceCondition,
@@ -11,19 +11,19 @@ from wherry.api.types.apiregistration import (
 )
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE
-from wherry.kinds.kind import Column, Kind, Occasion
+from wherry.kinds.defaulting import defaults_for
+from wherry.kinds.kind import Column, Kind, RequestContext
 from wherry.kinds.rules import Causes, between, indexed, one_of, optional_text, text
-from wherry.kinds.shaping import shape
-from wherry.kinds.status import CALLERS_METADATA, STATUS, keep_status, sole_status_part
+from wherry.kinds.status import CALLERS_METADATA, STATUS, keep_status, sole_status_subresource
 
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 _LOCAL = APIServiceCondition(
     type="Available", status="True", reason="Local", message="Local APIServices are always available"
 )
 
 
-def prepare_create(api: APIService, occasion: Occasion) -> APIService:
-    known = () if api.spec.service else conditions.put((), _LOCAL, occasion.now)
+def prepare_create(api: APIService, context: RequestContext) -> APIService:
+    known = () if api.spec.service else conditions.put((), _LOCAL, context.now)
     return api.replace(status=APIServiceStatus(conditions=known))
 
 
@@ -51,11 +51,13 @@ def validate(api: APIService) -> Causes:
 
 def validate_create(api: APIService) -> Causes:
     if prefix := api.metadata.generate_name:
-        yield Path("metadata.generateName").invalid("cannot be used: the name is the version, then the group", prefix)
+        yield FieldPath("metadata.generateName").invalid(
+            "cannot be used: the name is the version, then the group", prefix
+        )
 
 
 def validate_status(api: APIService, _: APIService) -> Causes:
-    for condition, at in indexed(api.status.conditions, Path("status.conditions")):
+    for condition, at in indexed(api.status.conditions, FieldPath("status.conditions")):
         yield from one_of(condition.status, ("True", "False", "Unknown"), at / "status")
 
 
@@ -74,14 +76,16 @@ KINDS = (
     Kind(
         APIService,
         categories=("api-extensions",),
-        default=shape(APIService, spec=shape(APIServiceSpec, service=shape(ServiceReference, port=443))),
+        default=defaults_for(
+            APIService, spec=defaults_for(APIServiceSpec, service=defaults_for(ServiceReference, port=443))
+        ),
         prepare_create=prepare_create,
         prepare_update=keep_status,
         name_rule=names.path_segment,
         validate=validate,
         validate_create=validate_create,
-        unowned=STATUS,
-        parts=(sole_status_part(validate_status, kept=CALLERS_METADATA),),
+        reset_fields=STATUS,
+        subresources=(sole_status_subresource(validate_status, kept=CALLERS_METADATA),),
         update_needs_version=True,
         columns=(Column("Service", _service), Column("Available", _available), AGE),
     ),

@@ -1,6 +1,6 @@
 """Lease: a claim that its holder has to keep renewing."""
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.coordination import Lease
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind
@@ -15,7 +15,7 @@ def drop_gated(lease: Lease, *_: object) -> Lease:
 
 
 def validate(lease: Lease) -> Causes:
-    spec, at = lease.spec, Path("spec")
+    spec, at = lease.spec, FieldPath("spec")
     if spec.lease_duration_seconds is not None and spec.lease_duration_seconds <= 0:
         yield (at / "leaseDurationSeconds").invalid("must be greater than 0", spec.lease_duration_seconds)
     yield from non_negative(spec.lease_transitions, at / "leaseTransitions")

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.discovery import Endpoint, EndpointHints, EndpointPort, EndpointSlice
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE, first_few
+from wherry.kinds.defaulting import changed, defaults_for, each
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import (
     Causes,
@@ -21,16 +22,15 @@ from wherry.kinds.rules import (
     text_if_set,
     unchanged,
 )
-from wherry.kinds.shaping import changed, each, shape
 from wherry.kinds.status import dropping_as_change
 
-_TYPE, _ENDPOINTS, _PORTS = Path("addressType"), Path("endpoints"), Path("ports")
+_TYPE, _ENDPOINTS, _PORTS = FieldPath("addressType"), FieldPath("endpoints"), FieldPath("ports")
 _MOST_ENDPOINTS, _MOST_PORTS, _MOST_HINTS = 1000, 20000, 8
 _CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io")
-_drop_topology = shape(EndpointSlice, endpoints=each(lambda endpoint: changed(endpoint, deprecated_topology={})))
+_drop_topology = defaults_for(EndpointSlice, endpoints=each(lambda endpoint: changed(endpoint, deprecated_topology={})))
 
 
-def _address(address: str, address_type: str, at: Path, index: int) -> Causes:
+def _address(address: str, address_type: str, at: FieldPath, index: int) -> Causes:
     if address_type == "FQDN":
         yield from required_text(address, lambda name: names.domain_name(name.removesuffix(".")), at[index])
     elif address_type == "IPv6" and (problem := addresses.canonical_ip(address)):
@@ -41,7 +41,7 @@ def _address(address: str, address_type: str, at: Path, index: int) -> Causes:
             yield at.invalid(f"must be an {address_type} address, as addressType says", address)
 
 
-def _hints(hints: EndpointHints, at: Path) -> Causes:
+def _hints(hints: EndpointHints, at: FieldPath) -> Causes:
     for field, listed, rule in (
         ("forZones", [zone.name for zone in hints.for_zones], names.label_value),
         ("forNodes", [node.name for node in hints.for_nodes], names.dns_subdomain),
@@ -54,7 +54,7 @@ def _hints(hints: EndpointHints, at: Path) -> Causes:
             yield from text(name, rule, here / "name")
 
 
-def _endpoint(endpoint: Endpoint, address_type: str, at: Path) -> Causes:
+def _endpoint(endpoint: Endpoint, address_type: str, at: FieldPath) -> Causes:
     if not endpoint.addresses:
         yield (at / "addresses").required("list at least one address")
     yield from at_most(endpoint.addresses, 100, at / "addresses")
@@ -111,7 +111,7 @@ def _addresses(slice_: EndpointSlice) -> str:
 KINDS = (
     Kind(
         EndpointSlice,
-        default=shape(EndpointSlice, ports=each(shape(EndpointPort, name="", protocol="TCP"))),
+        default=defaults_for(EndpointSlice, ports=each(defaults_for(EndpointPort, name="", protocol="TCP"))),
         prepare_create=lambda slice_, _: _drop_topology(slice_),
         prepare_update=dropping_as_change(_drop_topology),
         generation=lambda slice_: (slice_.address_type, slice_.endpoints, slice_.ports, slice_.metadata.labels),

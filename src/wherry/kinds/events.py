@@ -2,10 +2,10 @@
 
 from operator import attrgetter
 
-from wherry.api.causes import Path
-from wherry.api.objects import resource_of
+from wherry.api.causes import FieldPath
 from wherry.api.types import core
 from wherry.api.types.events import Event, EventSeries
+from wherry.api.types.objects import resource_of
 from wherry.kinds import metadata
 from wherry.kinds.columns import through
 from wherry.kinds.core import event as core_event
@@ -51,9 +51,9 @@ def from_core(event: core.Event) -> Event:
 
 def _series(series: EventSeries | None) -> Causes:
     if series and series.count < 2:
-        yield Path("series.count").invalid("should be at least 2: a single event has no series", series.count)
+        yield FieldPath("series.count").invalid("should be at least 2: a single event has no series", series.count)
     if series and series.last_observed_time is None:
-        yield Path("series.lastObservedTime").required()
+        yield FieldPath("series.lastObservedTime").required()
 
 
 def validate(event: Event) -> Causes:
@@ -64,19 +64,19 @@ def validate(event: Event) -> Causes:
 def validate_create(event: Event) -> Causes:
     yield from _series(event.series)
     if event.event_time is None:
-        yield Path("eventTime").required()
+        yield FieldPath("eventTime").required()
     if event.type not in ("Normal", "Warning"):
-        yield Path("type").invalid("must be Normal or Warning", event.type)
+        yield FieldPath("type").invalid("must be Normal or Warning", event.type)
     for name, _, path in _FIELDS:
         if name.startswith("deprecated_") and getattr(event, name) != getattr(_BLANK, name):
-            yield Path(path).invalid("needs to be unset: only the core form of an Event may set it")
+            yield FieldPath(path).invalid("needs to be unset: only the core form of an Event may set it")
 
 
 def validate_update(new: Event, old: Event) -> Causes:
     if new.series != old.series:
         yield from _series(new.series)
     for name, _, path in _FIELDS:
-        yield from unchanged(getattr(new, name), getattr(old, name), Path(path))
+        yield from unchanged(getattr(new, name), getattr(old, name), FieldPath(path))
 
 
 KINDS = (

@@ -8,18 +8,18 @@ from typing import Any, Generic, Literal
 
 from wherry.api import names
 from wherry.api.causes import Cause
-from wherry.api.objects import Of, Resource, T, resource_of
 from wherry.api.requests import Propagation, User
 from wherry.api.schema import Schema, schema_of
 from wherry.api.types.autoscaling_v1 import Scale
+from wherry.api.types.objects import Of, Resource, T, resource_of
 from wherry.api.values import Json
 from wherry.frozen import Frozen
 
-FieldPath = tuple[str, ...]
+FieldNames = tuple[str, ...]
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
 
 
-class Occasion(Frozen):
+class RequestContext(Frozen):
     """What a pure function may know about the request that it serves."""
 
     now: datetime
@@ -46,15 +46,15 @@ class Column(Frozen, Generic[T]):
 
 
 @dataclass(frozen=True)
-class Part(Generic[T]):
+class Subresource(Generic[T]):
     """A subresource, such as `status`, through which one part of an object is written."""
 
     name: str
     _: KW_ONLY
-    prepare: Callable[[T, T, Occasion], T]  # From new and old, what to store: the rest is taken from old.
+    prepare: Callable[[T, T, RequestContext], T]  # From new and old, what to store: the rest is taken from old.
     validate: Callable[[T, T], Iterable[Cause]] = _none  # In place of the kind's rules. Metadata is checked anyway.
     warn: Callable[[T, T], Iterable[str]] = _none
-    unowned: tuple[FieldPath, ...] = ()  # Fields that a write here never owns, since `prepare` resets them.
+    reset_fields: tuple[FieldNames, ...] = ()  # Fields that a write here never owns, since `prepare` resets them.
     verbs: tuple[str, ...] = ("get", "patch", "update")
 
 
@@ -63,7 +63,7 @@ class Scaling(Frozen, Generic[T]):
 
     read: Callable[[T], Scale]
     write: Callable[[T, int], T]
-    replicas: FieldPath = ("spec", "replicas")
+    replicas: FieldNames = ("spec", "replicas")
     has_replicas: Callable[[T], bool] = lambda _: True  # A custom object may lack the field.
 
 
@@ -91,9 +91,9 @@ class Kind(Generic[T]):
 
     # The steps of a write, in order. Functions of two objects take the new one first.
     default: Callable[[T], T] = _same  # Also runs again after a patch or a mutation.
-    undefaulted_if_empty: tuple[FieldPath, ...] = ()  # Fields that get their default only if they are absent.
-    prepare_create: Callable[[T, Occasion], T] = _same  # Resets what the caller may not set, such as status.
-    prepare_update: Callable[[T, T, Occasion], T] = _same
+    undefaulted_if_empty: tuple[FieldNames, ...] = ()  # Fields that get their default only if they are absent.
+    prepare_create: Callable[[T, RequestContext], T] = _same  # Resets what the caller may not set, such as status.
+    prepare_update: Callable[[T, T, RequestContext], T] = _same
     generation: Callable[[T], object] | None = None  # Generation starts at 1, and rises when this value changes.
     name_rule: names.Rule = names.dns_subdomain
     update_checks_prefix: bool = True  # Whether an update holds `generateName` to the name rule, or only to a URL's.
@@ -102,8 +102,8 @@ class Kind(Generic[T]):
     validate_update: Callable[[T, T], Iterable[Cause]] = _none
     warn: Callable[[T, T | None], Iterable[str]] = _none
 
-    unowned: tuple[FieldPath, ...] = ()  # Fields that a write to the main resource never owns.
-    parts: tuple[Part[T], ...] = ()
+    reset_fields: tuple[FieldNames, ...] = ()  # Fields that a write to the main resource never owns.
+    subresources: tuple[Subresource[T], ...] = ()
     scaling: Scaling[T] | None = None
     conversion: Conversion[T] | None = None
 
@@ -146,5 +146,5 @@ class Kind(Generic[T]):
     def list_kind(self) -> str:
         return self.list_kind_name or f"{self.resource.kind}List"
 
-    def part(self, name: str) -> Part[T] | None:
-        return next((part for part in self.parts if part.name == name), None)
+    def subresource(self, name: str) -> Subresource[T] | None:
+        return next((each for each in self.subresources if each.name == name), None)

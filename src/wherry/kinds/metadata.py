@@ -3,31 +3,31 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from wherry.api import names
-from wherry.api.causes import Path
-from wherry.api.objects import Object
+from wherry.api.causes import FieldPath
 from wherry.api.types.meta import Condition, LabelSelector, LabelSelectorRequirement, ObjectMeta, OwnerReference
+from wherry.api.types.objects import Object
 from wherry.kinds.as_sent import given_fields
 from wherry.kinds.rules import Causes, non_negative, one_of, repeats, required_text, text
 
-METADATA = Path("metadata")
+METADATA = FieldPath("metadata")
 MOST_ANNOTATION_BYTES = 256 * 1024
 _condition_reason = names.form(r"[A-Za-z](?:[A-Za-z0-9_,:]*[A-Za-z0-9_])?", 2**31, "one CamelCase word")
 
 
-def labels(mapping: Mapping[str, str], at: Path) -> Causes:
+def labels(mapping: Mapping[str, str], at: FieldPath) -> Causes:
     for key, value in mapping.items():
         yield from text(key, names.qualified_name, at)
         yield from text(value, names.label_value, at)
 
 
-def annotations(mapping: Mapping[str, str], at: Path) -> Causes:
+def annotations(mapping: Mapping[str, str], at: FieldPath) -> Causes:
     for key in mapping:
         yield from text(key.lower(), names.qualified_name, at)
     if sum(len(key) + len(value.encode()) for key, value in mapping.items()) > MOST_ANNOTATION_BYTES:
         yield at.too_long(MOST_ANNOTATION_BYTES)
 
 
-def label_selector(selector: LabelSelector | None, at: Path) -> Causes:
+def label_selector(selector: LabelSelector | None, at: FieldPath) -> Causes:
     if selector is None:
         return
     yield from labels(selector.match_labels, at / "matchLabels")
@@ -35,7 +35,7 @@ def label_selector(selector: LabelSelector | None, at: Path) -> Causes:
         yield from label_requirement(expression, (at / "matchExpressions")[index])
 
 
-def label_requirement(requirement: LabelSelectorRequirement, at: Path) -> Causes:
+def label_requirement(requirement: LabelSelectorRequirement, at: FieldPath) -> Causes:
     if requirement.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
         yield (at / "operator").invalid("must be In, NotIn, Exists or DoesNotExist", requirement.operator)
     yield from values_fit(requirement.operator, requirement.values, at / "values")
@@ -44,14 +44,14 @@ def label_requirement(requirement: LabelSelectorRequirement, at: Path) -> Causes
         yield from text(value, names.label_value, (at / "values")[position])
 
 
-def values_fit(operator: str, values: tuple[str, ...], at: Path) -> Causes:
+def values_fit(operator: str, values: tuple[str, ...], at: FieldPath) -> Causes:
     if operator in ("In", "NotIn") and not values:
         yield at.required(f"{operator} needs at least one value")
     if operator in ("Exists", "DoesNotExist") and values:
         yield at.forbidden(f"{operator} takes no values")
 
 
-def standard_conditions(conditions: tuple[Condition, ...], at: Path) -> Causes:
+def standard_conditions(conditions: tuple[Condition, ...], at: FieldPath) -> Causes:
     for index, repeated in repeats(condition.type for condition in conditions):
         yield (at[index] / "type").duplicate(repeated)
     for index, condition in enumerate(conditions):
@@ -67,7 +67,7 @@ def standard_conditions(conditions: tuple[Condition, ...], at: Path) -> Causes:
                 yield (here / field).too_long(most)
 
 
-def of_template(meta: ObjectMeta, at: Path) -> Causes:
+def of_template(meta: ObjectMeta, at: FieldPath) -> Causes:
     """In the template of a claim."""
     yield from annotations(meta.annotations, at / "annotations")
     yield from labels(meta.labels, at / "labels")
@@ -76,7 +76,7 @@ def of_template(meta: ObjectMeta, at: Path) -> Causes:
             yield (at / field.replace("uid", "uID")).forbidden("only labels and annotations can be set")
 
 
-def _owners(owners: Iterable[OwnerReference], at: Path) -> Causes:
+def _owners(owners: Iterable[OwnerReference], at: FieldPath) -> Causes:
     controllers = []
     for owner in owners:
         version = owner.api_version.rpartition("/")[2] if owner.api_version.count("/") < 2 else ""
@@ -91,14 +91,14 @@ def _owners(owners: Iterable[OwnerReference], at: Path) -> Causes:
         yield at.invalid(f"only one owner can be the controller, not {' and '.join(controllers)}")
 
 
-def _finalizers(finalizers: tuple[str, ...], at: Path) -> Causes:
+def _finalizers(finalizers: tuple[str, ...], at: FieldPath) -> Causes:
     for finalizer in finalizers:
         yield from text(finalizer, names.qualified_name, at)
     if "orphan" in finalizers and "foregroundDeletion" in finalizers:
         yield at.invalid("orphan and foregroundDeletion exclude each other")
 
 
-def name_prefix(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> Causes:
+def name_prefix(meta: ObjectMeta, name_rule: names.Rule, at: FieldPath = METADATA) -> Causes:
     if prefix := meta.generate_name:
         # The suffix is still to come, so the prefix may end with a dash.
         sample = prefix[:-2] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
@@ -119,7 +119,7 @@ def named_exactly(meta: ObjectMeta, expected: str, why: str) -> Causes:
             yield (METADATA / field).invalid(f'must be "{expected}": {why}', value)
 
 
-def on_create(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> Causes:
+def on_create(meta: ObjectMeta, name_rule: names.Rule, at: FieldPath = METADATA) -> Causes:
     yield from name_prefix(meta, name_rule, at)
     if not meta.name:
         yield (at / "name").required("name or generateName is required")
@@ -130,7 +130,7 @@ def on_create(meta: ObjectMeta, name_rule: names.Rule, at: Path = METADATA) -> C
     yield from _changeable(meta, ObjectMeta(), at)
 
 
-def on_update(meta: ObjectMeta, old: ObjectMeta, at: Path = METADATA) -> Causes:
+def on_update(meta: ObjectMeta, old: ObjectMeta, at: FieldPath = METADATA) -> Causes:
     if old.deletion_timestamp and (added := [name for name in meta.finalizers if name not in old.finalizers]):
         yield (at / "finalizers").forbidden(f"no new finalizers can be added if the object is being deleted: {added}")
     for field, value, before in (
@@ -143,7 +143,7 @@ def on_update(meta: ObjectMeta, old: ObjectMeta, at: Path = METADATA) -> Causes:
     yield from _changeable(meta, old, at)
 
 
-def _changeable(meta: ObjectMeta, old: ObjectMeta, at: Path) -> Causes:
+def _changeable(meta: ObjectMeta, old: ObjectMeta, at: FieldPath) -> Causes:
     if meta.generation < 0:
         yield from non_negative(meta.generation, at / "generation")
     if meta.labels != old.labels:
@@ -156,7 +156,7 @@ def _changeable(meta: ObjectMeta, old: ObjectMeta, at: Path) -> Causes:
         yield from _finalizers(meta.finalizers, at / "finalizers")
 
 
-def qualified_finalizers(finalizers: Iterable[str], at: Path) -> Causes:
+def qualified_finalizers(finalizers: Iterable[str], at: FieldPath) -> Causes:
     """For the kinds of the core group and their like. The others only warn of a bare name."""
     for index, finalizer in enumerate(finalizers):
         if is_bare(finalizer):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import ResourceRequirements
 from wherry.api.types.node import RuntimeClass
 from wherry.kinds import metadata
@@ -13,13 +13,19 @@ from wherry.kinds.podspec import resources, scheduling
 from wherry.kinds.podspec.warnings import DEPRECATED_NODE_LABELS
 from wherry.kinds.rules import Causes, distinct, text, unchanged
 
-_HANDLER, _SELECTOR, _TOLERATIONS = Path("handler"), Path("scheduling.nodeSelector"), Path("scheduling.tolerations")
+_HANDLER, _SELECTOR, _TOLERATIONS = (
+    FieldPath("handler"),
+    FieldPath("scheduling.nodeSelector"),
+    FieldPath("scheduling.tolerations"),
+)
 
 
 def validate(runtime: RuntimeClass) -> Causes:
     yield from text(runtime.handler, names.dns_label, _HANDLER)
     if runtime.overhead:
-        yield from resources.requirements(ResourceRequirements(limits=runtime.overhead.pod_fixed), Path("overhead"))
+        yield from resources.requirements(
+            ResourceRequirements(limits=runtime.overhead.pod_fixed), FieldPath("overhead")
+        )
     if placement := runtime.scheduling:
         yield from metadata.labels(placement.node_selector, _SELECTOR)
         yield from scheduling.tolerations(placement.tolerations, _TOLERATIONS / "tolerations")  # As Kubernetes has it.

@@ -1,18 +1,18 @@
 """PodDisruptionBudget: how many of a set of pods may be evicted at once."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.policy import PodDisruptionBudget
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, non_negative, one_of
-from wherry.kinds.status import STATUS, clear_status, keep_status, spec_of, status_part
+from wherry.kinds.status import STATUS, clear_status, keep_status, spec_of, status_subresource
 from wherry.kinds.workloads import pace
 
 
 def validate(budget: PodDisruptionBudget) -> Causes:
-    spec, at = budget.spec, Path("spec")
+    spec, at = budget.spec, FieldPath("spec")
     if spec.min_available is not None and spec.max_unavailable is not None:
         yield at.invalid("minAvailable and maxUnavailable cannot be both set")
     yield from pace(spec.min_available, at / "minAvailable")
@@ -23,7 +23,7 @@ def validate(budget: PodDisruptionBudget) -> Causes:
 
 
 def validate_status(budget: PodDisruptionBudget, _: PodDisruptionBudget) -> Causes:
-    status, at = budget.status, Path("status")
+    status, at = budget.status, FieldPath("status")
     yield from metadata.standard_conditions(status.conditions, at / "conditions")
     yield from non_negative(status.disruptions_allowed, at / "disruptionsAllowed")
     yield from non_negative(status.current_healthy, at / "currentHealthy")
@@ -44,8 +44,8 @@ KINDS = (
         generation=spec_of,
         name_rule=names.path_segment,
         validate=validate,
-        unowned=STATUS,
-        parts=(status_part(validate_status),),
+        reset_fields=STATUS,
+        subresources=(status_subresource(validate_status),),
         update_needs_version=True,
         columns=(
             Column("Min Available", lambda budget: _shown(budget.spec.min_available)),

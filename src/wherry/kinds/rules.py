@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from wherry.api import names
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.values import Struct
@@ -27,40 +27,40 @@ def ratcheted(cause: Cause) -> Cause:
     return cause.replace(reason=RATCHETED)
 
 
-def text(value: str, rule: names.Rule, at: Path) -> Causes:
+def text(value: str, rule: names.Rule, at: FieldPath) -> Causes:
     if problem := rule(value):
         yield at.invalid(problem, value)
 
 
-def required_text(value: str | None, rule: names.Rule, at: Path) -> Causes:
+def required_text(value: str | None, rule: names.Rule, at: FieldPath) -> Causes:
     if value:
         yield from text(value, rule, at)
     else:
         yield at.required()
 
 
-def optional_text(value: str | None, rule: names.Rule, at: Path) -> Causes:
+def optional_text(value: str | None, rule: names.Rule, at: FieldPath) -> Causes:
     if value:
         yield from text(value, rule, at)
 
 
-def one_of(value: str | None, choices: Collection[str], at: Path) -> Causes:
+def one_of(value: str | None, choices: Collection[str], at: FieldPath) -> Causes:
     """None passes: it is a field that is not set."""
     if value is not None and value not in choices:
         yield at.unsupported(value, choices)
 
 
-def non_negative(value: _Signed | None, at: Path) -> Causes:
+def non_negative(value: _Signed | None, at: FieldPath) -> Causes:
     if value is not None and float(value) < 0:
         yield at.invalid("must be greater than or equal to 0", value)
 
 
-def between(value: int | None, least: int, most: int, at: Path) -> Causes:
+def between(value: int | None, least: int, most: int, at: FieldPath) -> Causes:
     if value is not None and not least <= value <= most:
         yield at.invalid(f"must be between {least} and {most}, inclusive", value)
 
 
-def unchanged(new: object, old: object, at: Path) -> Causes:
+def unchanged(new: object, old: object, at: FieldPath) -> Causes:
     if new != old:
         yield at.immutable()
 
@@ -74,14 +74,14 @@ def repeats(values: Iterable[object]) -> Iterator[tuple[int, object]]:
         seen.add(value)
 
 
-def required_choice(value: str | None, choices: Collection[str], at: Path) -> Causes:
+def required_choice(value: str | None, choices: Collection[str], at: FieldPath) -> Causes:
     if not value:
         yield at.required(f"choose one of {', '.join(choices)}")
     elif value not in choices:
         yield at.unsupported(value, choices)
 
 
-def positive(value: _Signed | None, at: Path) -> Causes:
+def positive(value: _Signed | None, at: FieldPath) -> Causes:
     if value is not None and float(value) <= 0:
         yield at.invalid("must be greater than 0", value)
 
@@ -100,27 +100,27 @@ def set_fields(struct: Struct) -> list[str]:
     return differing_fields(struct, type(struct)())
 
 
-def text_if_set(value: str | None, rule: names.Rule, at: Path) -> Causes:
+def text_if_set(value: str | None, rule: names.Rule, at: FieldPath) -> Causes:
     """Unlike `optional_text`, this checks an empty text too."""
     if value is not None:
         yield from text(value, rule, at)
 
 
-def indexed(items: Iterable[_Item], at: Path) -> Iterator[tuple[_Item, Path]]:
+def indexed(items: Iterable[_Item], at: FieldPath) -> Iterator[tuple[_Item, FieldPath]]:
     return ((item, at[index]) for index, item in enumerate(items))
 
 
-def at_most(items: Sized, most: int, at: Path) -> Causes:
+def at_most(items: Sized, most: int, at: FieldPath) -> Causes:
     if len(items) > most:
         yield at.too_many(len(items), most)
 
 
-def no_longer(value: str | bytes, most: int, at: Path) -> Causes:
+def no_longer(value: str | bytes, most: int, at: FieldPath) -> Causes:
     if len(value.encode() if isinstance(value, str) else value) > most:
         yield at.too_long(most)
 
 
-def distinct(values: Iterable[object], at: Path, field: str = "") -> Causes:
+def distinct(values: Iterable[object], at: FieldPath, field: str = "") -> Causes:
     """Of the items of a list, or of one field of each."""
     for index, value in repeats(values):
         yield (at[index] / field if field else at[index]).duplicate(value)

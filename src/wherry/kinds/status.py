@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from wherry.api.causes import Cause
-from wherry.api.objects import T
-from wherry.kinds.kind import FieldPath, Part
+from wherry.api.types.objects import T
+from wherry.kinds.kind import FieldNames, Subresource
 
-STATUS: tuple[FieldPath, ...] = (("status",),)
-SPEC: tuple[FieldPath, ...] = (("spec",),)
+STATUS: tuple[FieldNames, ...] = (("status",),)
+SPEC: tuple[FieldNames, ...] = (("spec",),)
 CALLERS_METADATA = ("labels", "annotations", "finalizers", "owner_references", "deletion_timestamp")
 
 
@@ -31,23 +31,23 @@ def spec_of(obj: Any) -> object:
     return obj.spec
 
 
-def status_part(validate: Callable[[T, T], Iterable[Cause]]) -> Part[T]:
-    return Part("status", prepare=keep_spec, validate=validate, unowned=SPEC)
+def status_subresource(validate: Callable[[T, T], Iterable[Cause]]) -> Subresource[T]:
+    return Subresource("status", prepare=keep_spec, validate=validate, reset_fields=SPEC)
 
 
-def sole_status_part(
+def sole_status_subresource(
     validate: Callable[[T, T], Iterable[Cause]],
     status: Callable[[Any, Any], object] = lambda new, _: new.status,
     *,
     kept: tuple[str, ...] = (*CALLERS_METADATA, "self_link"),
-) -> Part[T]:
+) -> Subresource[T]:
     """Unlike `status_part`, this leaves labels, annotations, finalizers and owners as they were."""
 
     def prepare(new: Any, old: Any, _: object) -> Any:
         before = {name: getattr(old.metadata, name) for name in kept}
         return new.replace(metadata=new.metadata.replace(**before), spec=old.spec, status=status(new, old))
 
-    return Part("status", prepare=prepare, validate=validate, unowned=(*SPEC, ("metadata",)))
+    return Subresource("status", prepare=prepare, validate=validate, reset_fields=(*SPEC, ("metadata",)))
 
 
 def dropping_as_change(drop: Callable[[T], T]) -> Callable[[T, T, object], T]:

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from wherry.api import selectors
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.api.types.autoscaling_v1 import Scale, ScaleSpec, ScaleStatus
 from wherry.api.types.core import PodTemplateSpec
 from wherry.api.types.meta import LabelSelector
 from wherry.api.values import Struct
 from wherry.kinds import metadata
 from wherry.kinds.columns import NONE
+from wherry.kinds.defaulting import changed
 from wherry.kinds.kind import Column, Scaling
 from wherry.kinds.podspec import defaults, validation, warnings
 from wherry.kinds.rules import Causes, non_negative, one_of, spelled_fields, unchanged
-from wherry.kinds.shaping import changed
 from wherry.kinds.status import clear_status
 
-SPEC, STATUS, TEMPLATE = Path("spec"), Path("status"), Path("spec.template")
+SPEC, STATUS, TEMPLATE = FieldPath("spec"), FieldPath("status"), FieldPath("spec.template")
 _PERCENT = re.compile(r"[0-9]+%")
 
 
@@ -110,7 +110,7 @@ def same_selector(new: Any, old: Any) -> Causes:
     return unchanged(new.spec.selector, old.spec.selector, SPEC / "selector")
 
 
-def not_negative(struct: Struct, at: Path, *fields: str) -> Causes:
+def not_negative(struct: Struct, at: FieldPath, *fields: str) -> Causes:
     """Of the fields that JSON spells so."""
     values = spelled_fields(struct)
     for field in fields:
@@ -155,7 +155,7 @@ def share(value: int | str | None) -> int:
     return value or 0
 
 
-def pace(value: int | str | None, at: Path, *, is_capped: bool = True) -> Causes:
+def pace(value: int | str | None, at: FieldPath, *, is_capped: bool = True) -> Causes:
     if not isinstance(value, str):
         yield from non_negative(value, at)
     elif not _PERCENT.fullmatch(value):

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import partial
 
-from wherry.api.objects import Key
 from wherry.api.pods import has_finished, is_ready
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Container, Pod
+from wherry.api.types.objects import Key
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from wherry.api.objects import Key, Object, T
 from wherry.api.pods import node_of
 from wherry.api.types.core import Pod
+from wherry.api.types.objects import Key, Object, T
 from wherry.client.context import Context, Informers
 from wherry.client.informer import Informer
 from wherry.tasks import Tasks

@@ -15,7 +15,8 @@ from contextlib import AsyncExitStack
 
 import msgspec
 
-from wherry.api.chance import Chance
+from wherry import heap
+from wherry.api.ids import IdGenerator
 from wherry.assembly.kubelet import Port
 from wherry.assembly.listening import KUBELET_PORT
 from wherry.assembly.memory import trim_heap
@@ -29,7 +30,6 @@ from wherry.localnodes.node import start_node
 from wherry.localnodes.supervisor import NodeCredentials, NodeProcessSpec
 from wherry.pki import tls
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.store import heap
 from wherry.tasks import Tasks
 from wherry.wire.forwarding import bound
 
@@ -43,7 +43,7 @@ async def _start(spec: NodeProcessSpec, credentials: NodeCredentials, tasks: Tas
     def context(config: Kubeconfig, manager: str) -> Context:
         client = RemoteClient.of(config, tasks, manager)
         stack.push_async_callback(client.close)
-        return Context(client, Informers(client, tasks.scope()), tasks.scope(), Chance())
+        return Context(client, Informers(client, tasks.scope()), tasks.scope(), IdGenerator())
 
     async def open_port(address: str) -> Port:
         listener = bound(socket.SOCK_STREAM, address, spec.settings.node.port or KUBELET_PORT)

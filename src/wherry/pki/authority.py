@@ -94,7 +94,7 @@ def new_authority(name: str, now: datetime) -> bytes:
     return _self_signed(_name(name), ec.generate_private_key(ec.SECP256R1()), now)
 
 
-class Authority:
+class CertificateAuthority:
     def __init__(self, pem: bytes, clock: Clock) -> None:
         """Raises ValueError unless the text holds a certificate and its key."""
         certificate, key = x509.load_pem_x509_certificate(pem), serialization.load_pem_private_key(pem, None)

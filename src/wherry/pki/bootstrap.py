@@ -21,17 +21,17 @@ def _encoded(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
 
-class Token(Frozen):
+class BootstrapToken(Frozen):
     id: str
     secret: str
 
     @classmethod
-    def new(cls) -> "Token":
+    def new(cls) -> "BootstrapToken":
         letters = "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(22))
         return cls(letters[:6], letters[6:])
 
     @classmethod
-    def parse(cls, text: str) -> "Token":
+    def parse(cls, text: str) -> "BootstrapToken":
         """Raises ValueError, which never repeats the text."""
         if not (parts := FORM.fullmatch(text.strip())):
             raise ValueError("a token is six lower-case letters or digits, a dot, and sixteen more")

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from wherry.api.requests import User
 from wherry.clock import Clock, RealClock
 from wherry.files import write_private
-from wherry.pki.authority import AUTHORITY_LIFE, RENEWED_AFTER, Authority, Credential, new_authority
+from wherry.pki.authority import AUTHORITY_LIFE, RENEWED_AFTER, CertificateAuthority, Credential, new_authority
 
 if TYPE_CHECKING:
-    from wherry.pki.tokens import Signer
+    from wherry.pki.tokens import TokenSigner
 
 SERVING = "serving.crt"  # The API's own certificate, which each start publishes anew.
 
@@ -28,7 +28,7 @@ class Keyring:
         self.clock = clock or RealClock()  # Never a cluster's virtual one: peers judge certificates by real time.
         self._clients: dict[tuple[str, str], tuple[datetime, Credential]] = {}
         self._folder = folder
-        self._authorities: dict[str, Authority] = {}
+        self._authorities: dict[str, CertificateAuthority] = {}
         self._contents: dict[str, bytes] = {}
         self.bundles: dict[str, bytes] = {}  # By authority: others' certificates, to be published in its place.
         self.lent: dict[str, Credential] = {}  # By authority: a client certificate that others have issued.
@@ -43,24 +43,24 @@ class Keyring:
         return self._contents[file_name]
 
     @cached_property
-    def signer(self) -> "Signer":
+    def signer(self) -> "TokenSigner":
         """Of service accounts' tokens."""
-        from wherry.pki.tokens import Signer, new_key
+        from wherry.pki.tokens import TokenSigner, new_key
 
-        return Signer(self.content("service-accounts.pem", new_key))
+        return TokenSigner(self.content("service-accounts.pem", new_key))
 
     def publish(self, file_name: str, content: bytes) -> None:
         self._contents[file_name] = content
         if self._folder:
             write_private(self._folder / file_name, content)
 
-    def authority(self, name: str = "ca") -> Authority:
+    def authority(self, name: str = "ca") -> CertificateAuthority:
         """One that has run through half its life is extended when it is first read."""
         file_name, now = f"{name}.pem", self.clock.now()
         if name not in self._authorities:
             try:
                 content = self.content(file_name, lambda: new_authority(f"wherry-{name}", now))
-                self._authorities[name] = Authority(content, self.clock)
+                self._authorities[name] = CertificateAuthority(content, self.clock)
             except ValueError:
                 path = (self._folder or Path()) / file_name
                 raise KeyringError(
@@ -68,12 +68,12 @@ class Keyring:
                 ) from None
             if self._authorities[name].expiry - now < AUTHORITY_LIFE / 2:
                 self.publish(file_name, content := self._authorities[name].extended())
-                self._authorities[name] = Authority(content, self.clock)
+                self._authorities[name] = CertificateAuthority(content, self.clock)
         return self._authorities[name]
 
     def adopt(self, pem: bytes) -> None:
         """Sign with an authority that others keep, and so never extend it. Raises ValueError."""
-        self._authorities["ca"] = Authority(pem, self.clock)
+        self._authorities["ca"] = CertificateAuthority(pem, self.clock)
 
     def bundle(self, name: str = "ca") -> bytes:
         """What others are told to trust."""

@@ -15,15 +15,15 @@ NODES, NODE_PREFIX = "system:nodes", "system:node:"
 _KEY_USAGES = {"digital signature", "key encipherment"}
 
 
-class Signer(Frozen):
+class CsrSigner(Frozen):
     purpose: str
     is_for_nodes: bool
 
 
 SIGNERS = {
-    CLIENT_SIGNER: Signer("client auth", is_for_nodes=False),
-    NODE_CLIENT_SIGNER: Signer("client auth", is_for_nodes=True),
-    NODE_SERVING_SIGNER: Signer("server auth", is_for_nodes=True),
+    CLIENT_SIGNER: CsrSigner("client auth", is_for_nodes=False),
+    NODE_CLIENT_SIGNER: CsrSigner("client auth", is_for_nodes=True),
+    NODE_SERVING_SIGNER: CsrSigner("server auth", is_for_nodes=True),
 }
 
 
@@ -45,7 +45,7 @@ def alternative_names(request: x509.CertificateSigningRequest) -> list[x509.Gene
     return list(next(names, ()))
 
 
-def objection(signer: Signer, pem: bytes, usages: Collection[str]) -> str:
+def objection(signer: CsrSigner, pem: bytes, usages: Collection[str]) -> str:
     """Why the signer would not sign this. Empty if it would."""
     try:
         request = x509.load_pem_x509_csr(pem)

@@ -51,7 +51,7 @@ def _public_keys(pem: bytes) -> Iterator[_Public]:
             yield _Public(serialization.load_pem_public_key(block))
 
 
-class Signer:
+class TokenSigner:
     def __init__(self, pem: bytes) -> None:
         self._key: Any = serialization.load_pem_private_key(pem, None)
         self._own = _Public(self._key.public_key())

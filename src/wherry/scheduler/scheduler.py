@@ -7,10 +7,10 @@ from typing import Protocol
 
 from wherry.api import conditions
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key, Object
 from wherry.api.pods import disrupted, has_finished
 from wherry.api.types.core import Binding, Node, ObjectReference, Pod, PodCondition
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key, Object
 from wherry.api.types.policy import PodDisruptionBudget
 from wherry.client.base import ignoring
 from wherry.client.context import Context
@@ -128,7 +128,7 @@ class Scheduler:
             if changes != self._node_changes or pod is not self._pods.get(key[1], key[0]):  # The advice is out of date.
                 self._queue.add(key)
                 return
-        choice = choose(pod, view, self._context.chance.randrange(len(self._fleet.berths) or 1))
+        choice = choose(pod, view, self._context.ids.randrange(len(self._fleet.berths) or 1))
         await (self._place(pod, choice) if isinstance(choice, Choice) else self._make_room(pod, choice))
 
     async def _place(self, pod: Pod, choice: Choice) -> None:

@@ -1,1 +1,1 @@
-"""Turning a request into a reply. `pipeline.py` is the path of every write."""
+"""The API server, which turns a request into a reply. `rest/pipeline.py` is the path of every write."""

@@ -2,46 +2,52 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wherry.api import errors
-from wherry.api.chance import Chance
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject
+from wherry.api.ids import IdGenerator
 from wherry.api.requests import PatchType
+from wherry.api.types.objects import CustomObject
 from wherry.frozen import replace
 from wherry.pki.keyring import Keyring
-from wherry.server import deletion, reading, watching
-from wherry.server.admission.chain import Chain
-from wherry.server.audit.trail import Auditor
-from wherry.server.authn.chain import Authenticator
-from wherry.server.authz.access import Authorizer
+from wherry.server.audit.auditor import Auditor
 from wherry.server.call import Call, Outcome
-from wherry.server.catalog import Catalog, Endpoint
+from wherry.server.chains.admission import AdmissionChain
+from wherry.server.chains.authentication import Authenticator
+from wherry.server.chains.authorization import UnionAuthorizer
+from wherry.server.config.settings import ServerSettings
+from wherry.server.egress.outbound import Outbound
 from wherry.server.faults import Faults
-from wherry.server.outbound import Outbound
-from wherry.server.pipeline import Pipeline
-from wherry.server.selection import Selection
-from wherry.server.settings import ServerSettings
+from wherry.server.registry import Registry, RestStorage
+from wherry.server.rest import deletion, reading, watching
+from wherry.server.rest.pipeline import Pipeline
+from wherry.server.rest.selection import Selection
 from wherry.store.journals import JournalError
 from wherry.store.store import Store
 from wherry.tasks import Tasks
 
+if TYPE_CHECKING:
+    from wherry.server.authn.certificates import ClientCa
+
 
 class ApiServer:
-    """Serves nothing until `assembly` has filled its catalog. Callers are authorized before they get here."""
+    """Serves nothing until `assembly` has filled its registry. Callers are authorized before they get here."""
 
-    def __init__(self, settings: ServerSettings, store: Store, tasks: Tasks, chance: Chance, keyring: Keyring) -> None:
-        self.settings, self.store, self.tasks, self.clock, self.chance = settings, store, tasks, tasks.clock, chance
-        self.catalog = Catalog(store)
-        self.outbound = Outbound(self.catalog)
-        self.admission = Chain()
+    def __init__(
+        self, settings: ServerSettings, store: Store, tasks: Tasks, ids: IdGenerator, keyring: Keyring
+    ) -> None:
+        self.settings, self.store, self.tasks, self.clock, self.ids = settings, store, tasks, tasks.clock, ids
+        self.registry = Registry(store)
+        self.outbound = Outbound(self.registry)
+        self.admission = AdmissionChain()
         self.keyring = keyring
         self.authenticator = Authenticator(settings.service_account_issuer)
-        self.authorizer = Authorizer()
+        self.client_cas: list[ClientCa] = []
+        self.authorizer = UnionAuthorizer()
         self.auditor: Auditor | None = None
-        self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, chance)
-        self.faults = Faults(self.catalog, tasks)
+        self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, ids)
+        self.faults = Faults(self.registry, tasks)
         self.on_write: list[Callable[[Call, Outcome], object]] = []  # After each request that has changed something.
 
     async def close(self) -> None:
@@ -50,19 +56,19 @@ class ApiServer:
             await auditor.close()
         await self.outbound.close()
 
-    def endpoint(self, call: Call) -> Endpoint[Any]:
+    def storage(self, call: Call) -> RestStorage[Any]:
         request = call.request
-        endpoint = self.catalog[request.resource]
-        verbs = endpoint.verbs(request.subresource)
+        storage = self.registry[request.resource]
+        verbs = storage.verbs(request.subresource)
         if not verbs:
             raise errors.no_such_path()
         if request.verb not in verbs:
             raise errors.not_allowed(request.resource, request.verb)
         if request.patch and request.patch.type == PatchType.STRATEGIC and request.resource.type is CustomObject:
             raise ApiError(415, "a custom resource takes no strategic merge patch: send a merge patch, or apply")
-        if endpoint.warning:
-            call.warnings.append(endpoint.warning)
-        return endpoint
+        if storage.warning:
+            call.warnings.append(storage.warning)
+        return storage
 
     async def serve(self, call: Call) -> Outcome:
         """A request about one object."""
@@ -74,15 +80,15 @@ class ApiServer:
         return outcome
 
     async def _serve(self, call: Call) -> Outcome:
-        request, endpoint = call.request, self.endpoint(call)
+        request, storage = call.request, self.storage(call)
         try:
-            if action := endpoint.actions.get(request.subresource):
+            if action := storage.actions.get(request.subresource):
                 return await action.run(call)
             if request.verb == "get":
-                return Outcome(await reading.get(self.store, request, endpoint))
+                return Outcome(await reading.get(self.store, request, storage))
             if request.verb == "delete":
-                return await deletion.delete(self.pipeline, call, endpoint)
-            return await self.pipeline.write(call, endpoint)
+                return await deletion.delete(self.pipeline, call, storage)
+            return await self.pipeline.write(call, storage)
         except JournalError as error:
             raise errors.internal(f"the write could not be stored: {error}") from error
 
@@ -90,7 +96,7 @@ class ApiServer:
         return await self.faults.around(call, self._list)
 
     async def _list(self, call: Call) -> reading.Page:
-        return await reading.page(self.store, call.request, self.endpoint(call))
+        return await reading.page(self.store, call.request, self.storage(call))
 
     async def delete_collection(self, call: Call) -> reading.Page:
         """The objects as they were."""
@@ -112,7 +118,7 @@ class ApiServer:
 
     def watch(self, call: Call) -> AbstractAsyncContextManager[watching.Watch]:
         """A bad request raises here; a version that is too old, on entering."""
-        endpoint = self.endpoint(call)
+        storage = self.storage(call)
         reading.parse_revision(call.request.query.resource_version)
-        selection = Selection(call.request, endpoint)
-        return self.faults.watching(call, watching.watch(self.store, self.tasks, call.request, endpoint, selection))
+        selection = Selection(call.request, storage)
+        return self.faults.watching(call, watching.watch(self.store, self.tasks, call.request, storage, selection))

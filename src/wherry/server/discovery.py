@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from wherry.api.objects import CustomObject, Object, Resource
-from wherry.api.requests import Served
+from wherry.api.requests import DiscoveredResource
 from wherry.api.types import apidiscovery, meta
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.kinds.builtin import KINDS
-from wherry.server.catalog import Catalog, Endpoint
+from wherry.server.registry import Registry, RestStorage
 
 Streams = Mapping[tuple[str, str], tuple[str, tuple[str, ...]]]
 """The subresources that only HTTP offers, by resource and name: their kind and verbs."""
@@ -27,29 +27,31 @@ def version_rank(version: str) -> tuple[int, int, int, str]:
     return (None, "beta", "alpha").index(match[2]), -int(match[1]), -int(match[3] or 0), ""
 
 
-def grouped(catalog: Catalog) -> dict[str, dict[str, list[Endpoint[Any]]]]:
+def grouped(registry: Registry) -> dict[str, dict[str, list[RestStorage[Any]]]]:
     """By group and version, the preferred version first. Built-in groups keep their order, and custom ones follow."""
-    groups: dict[str, dict[str, list[Endpoint[Any]]]] = {}
-    for endpoint in sorted(
-        catalog, key=lambda each: each.kind.resource.group * (each.kind.resource.type is CustomObject)
+    groups: dict[str, dict[str, list[RestStorage[Any]]]] = {}
+    for storage in sorted(
+        registry, key=lambda each: each.kind.resource.group * (each.kind.resource.type is CustomObject)
     ):
-        resource = endpoint.kind.resource
-        groups.setdefault(resource.group, {}).setdefault(resource.version, []).append(endpoint)
+        resource = storage.kind.resource
+        groups.setdefault(resource.group, {}).setdefault(resource.version, []).append(storage)
     return {
         group: {
-            version: sorted(versions[version], key=lambda endpoint: endpoint.kind.resource.plural)
+            version: sorted(versions[version], key=lambda storage: storage.kind.resource.plural)
             for version in sorted(versions, key=version_rank)
         }
         for group, versions in groups.items()
     }
 
 
-def preferred(catalog: Catalog) -> Sequence[Served]:
-    found: dict[str, Served] = {}
-    for versions in grouped(catalog).values():
-        for kind in (endpoint.kind for endpoints in versions.values() for endpoint in endpoints):
-            found.setdefault(kind.resource.name, Served(kind.resource, kind.verbs, kind.short_names, kind.singular))
-    for _, delegate in sorted(catalog.delegates.items(), key=lambda entry: version_rank(entry[0][1])):
+def preferred(registry: Registry) -> Sequence[DiscoveredResource]:
+    found: dict[str, DiscoveredResource] = {}
+    for versions in grouped(registry).values():
+        for kind in (storage.kind for storages in versions.values() for storage in storages):
+            found.setdefault(
+                kind.resource.name, DiscoveredResource(kind.resource, kind.verbs, kind.short_names, kind.singular)
+            )
+    for _, delegate in sorted(registry.delegates.items(), key=lambda entry: version_rank(entry[0][1])):
         for served in delegate.served():
             found.setdefault(served.resource.name, served)
     return list(found.values())
@@ -65,10 +67,10 @@ def api_group(group: str, versions: Iterable[str]) -> meta.APIGroup:
 
 
 def _subresources(
-    endpoint: Endpoint[Any], streams: Streams
+    storage: RestStorage[Any], streams: Streams
 ) -> Iterator[tuple[str, meta.GroupVersionKind, tuple[str, ...]]]:
-    resource = endpoint.kind.resource
-    found = {name: (_kind_of(endpoint.body_type(name)), endpoint.verbs(name)) for name in endpoint.subresources}
+    resource = storage.kind.resource
+    found = {name: (_kind_of(storage.body_type(name)), storage.verbs(name)) for name in storage.subresources}
     for (owner, name), (kind, verbs) in streams.items():
         if owner == resource.name:
             found[name] = meta.GroupVersionKind(version=resource.version, kind=kind), verbs
@@ -80,9 +82,9 @@ def _kind_of(resource: Resource[Object]) -> meta.GroupVersionKind:
     return meta.GroupVersionKind(group=resource.group, version=resource.version, kind=resource.kind)
 
 
-def _storage_version_hash(endpoint: Endpoint[Any]) -> str:
+def _storage_version_hash(storage: RestStorage[Any]) -> str:
     """Changes when the stored form does, which tells a migrator to rewrite the objects."""
-    kind = endpoint.kind
+    kind = storage.kind
     if "watch" not in kind.verbs:
         return ""
     stored = kind.conversion.stored_as if kind.conversion else kind.resource
@@ -90,9 +92,9 @@ def _storage_version_hash(endpoint: Endpoint[Any]) -> str:
     return base64.b64encode(hashlib.sha256(spelled.encode()).digest()[:8]).decode()
 
 
-def resource_list(endpoints: Sequence[Endpoint[Any]], streams: Streams) -> meta.APIResourceList:
-    def entries(endpoint: Endpoint[Any]) -> Iterator[meta.APIResource]:
-        kind, resource = endpoint.kind, endpoint.kind.resource
+def resource_list(storages: Sequence[RestStorage[Any]], streams: Streams) -> meta.APIResourceList:
+    def entries(storage: RestStorage[Any]) -> Iterator[meta.APIResource]:
+        kind, resource = storage.kind, storage.kind.resource
         yield meta.APIResource(
             name=resource.plural,
             singular_name=kind.singular,
@@ -101,9 +103,9 @@ def resource_list(endpoints: Sequence[Endpoint[Any]], streams: Streams) -> meta.
             verbs=kind.verbs,
             short_names=kind.short_names,
             categories=kind.categories,
-            storage_version_hash=_storage_version_hash(endpoint),
+            storage_version_hash=_storage_version_hash(storage),
         )
-        for name, answer, verbs in _subresources(endpoint, streams):
+        for name, answer, verbs in _subresources(storage, streams):
             is_foreign = (answer.group, answer.version) != (resource.group, resource.version)
             yield meta.APIResource(
                 name=f"{resource.plural}/{name}",
@@ -114,12 +116,12 @@ def resource_list(endpoints: Sequence[Endpoint[Any]], streams: Streams) -> meta.
                 verbs=verbs,
             )
 
-    first = endpoints[0].kind.resource
+    first = storages[0].kind.resource
     return meta.APIResourceList(
         kind="APIResourceList",
         api_version="v1" if first.group else "",
         group_version=first.api_version,
-        resources=tuple(entry for endpoint in endpoints for entry in entries(endpoint)),
+        resources=tuple(entry for storage in storages for entry in entries(storage)),
     )
 
 

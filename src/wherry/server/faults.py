@@ -10,8 +10,8 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import PatchType
 from wherry.clock import RealClock
 from wherry.server.call import Call
-from wherry.server.catalog import Catalog
-from wherry.server.watching import Watch
+from wherry.server.registry import Registry
+from wherry.server.rest.watching import Watch
 from wherry.tasks import Tasks
 
 R = TypeVar("R")
@@ -58,8 +58,8 @@ class Rule:
 
 
 class Faults:
-    def __init__(self, catalog: Catalog, tasks: Tasks) -> None:
-        self._catalog, self._tasks = catalog, tasks
+    def __init__(self, registry: Registry, tasks: Tasks) -> None:
+        self._registry, self._tasks = registry, tasks
         self.rules: list[Rule] = []
         self.watches: dict[Watch, Call] = {}  # Those that are open.
 
@@ -76,7 +76,7 @@ class Faults:
         request = call.request
         if not request.patch:
             return (request.verb,)
-        collection = self._catalog[request.resource].collection
+        collection = self._registry[request.resource].collection
         creates = request.patch.type == PatchType.APPLY and not collection.get(request.namespace, request.name)
         return "patch", "create" if creates else "update"
 

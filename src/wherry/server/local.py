@@ -4,18 +4,18 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object
 from wherry.api.requests import Change, Listing, Request, User
 from wherry.api.types.apiregistration import APIService
+from wherry.api.types.objects import Object
 from wherry.client.base import Client, Discovery
 from wherry.clock import checkpoint
 from wherry.frozen import replace
 from wherry.server import discovery
-from wherry.server.aggregation.delegate import Delegate
 from wherry.server.api import ApiServer
-from wherry.server.audit.trail import Trail
-from wherry.server.authz.access import AUTHENTICATED, MASTERS, Access, Refusal
+from wherry.server.audit.auditor import AuditContext
 from wherry.server.call import Call, Origin
+from wherry.server.chains.authorization import AUTHENTICATED, MASTERS, AccessAttributes, Forbidden
+from wherry.server.egress.delegate import Delegate
 from wherry.store.entry import Entry
 
 SERVER_ITSELF = User("system:apiserver", (MASTERS, AUTHENTICATED))
@@ -33,40 +33,43 @@ class LocalClient(Client):
         self._origin: Origin = origin
 
     @asynccontextmanager
-    async def _calling(self, request: Request) -> AsyncIterator[tuple[Call, Trail]]:
+    async def _calling(self, request: Request) -> AsyncIterator[tuple[Call, AuditContext]]:
         await checkpoint()  # A store in memory never waits, so a loop of calls would otherwise hold the event loop.
         namespace = request.namespace if request.resource.namespaced else ""
         if request.resource.namespaced and not namespace and request.verb not in ("list", "watch"):
             namespace = "default"
         manager = request.manager or self._manager
         call = Call(replace(request, namespace=namespace, manager=manager), self._user, self._origin)
-        trail, auditor = Trail(Access.of(call.request), "", self._user, call=call), self._server.auditor
+        audit, auditor = (
+            AuditContext(AccessAttributes.of(call.request), "", self._user, call=call),
+            self._server.auditor,
+        )
         try:
             if auditor:
-                trail.uri = "/" + "/".join(request.resource.path(namespace, request.name, request.subresource))
-                trail.origin = {"userAgent": self._manager}
-                await auditor.begin(trail)
-            await self._server.authorizer.require(self._user, trail.access)
+                audit.uri = "/" + "/".join(request.resource.path(namespace, request.name, request.subresource))
+                audit.origin = {"userAgent": self._manager}
+                await auditor.begin(audit)
+            await self._server.authorizer.require(self._user, audit.access)
             if auditor:
-                await auditor.admitted(trail)
-            yield call, trail
+                await auditor.admitted(audit)
+            yield call, audit
         except ApiError as error:
-            trail.fail(error)
-            if isinstance(error, Refusal):
+            audit.fail(error)
+            if isinstance(error, Forbidden):
                 self._refused(error)
             raise
         finally:
             if auditor and self._server.auditor:
-                await auditor.end(trail)
+                await auditor.end(audit)
 
-    def _refused(self, refusal: Refusal) -> None:
+    def _refused(self, refusal: Forbidden) -> None:
         """Called before the refusal is raised."""
 
     def _delegate(self, request: Request) -> Delegate | None:
-        return self._server.catalog.delegates.get((request.resource.group, request.resource.version))
+        return self._server.registry.delegates.get((request.resource.group, request.resource.version))
 
     async def send(self, request: Request) -> Object | None:
-        async with self._calling(request) as (call, trail):
+        async with self._calling(request) as (call, audit):
             if delegate := self._delegate(request):
                 async with delegate.client(self._user) as remote:
                     return await remote.send(call.request)
@@ -74,17 +77,17 @@ class LocalClient(Client):
                 await self._server.delete_collection(call)
                 return None
             outcome = await self._server.serve(call)
-            reply, trail.code = outcome.reply, outcome.code
-            trail.reply = reply.object if isinstance(reply, Entry) else reply
+            reply, audit.code = outcome.reply, outcome.code
+            audit.reply = reply.object if isinstance(reply, Entry) else reply
             return reply.object if isinstance(reply, Entry) else None
 
     async def send_list(self, request: Request) -> Listing[Object]:
-        async with self._calling(request) as (call, trail):
+        async with self._calling(request) as (call, audit):
             if delegate := self._delegate(request):
                 async with delegate.client(self._user) as remote:
                     return await remote.send_list(call.request)
             page = await self._server.list(call)
-            trail.reply = [entry.object for entry in page.entries] if trail.rule else None
+            audit.reply = [entry.object for entry in page.entries] if audit.rule else None
             return Listing(tuple(entry.object for entry in page.entries), page.metadata.resource_version)
 
     async def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
@@ -100,8 +103,8 @@ class LocalClient(Client):
                         yield Change(happening, entry.object)
 
     async def send_discovery(self) -> Discovery:
-        catalog = self._server.catalog
+        registry = self._server.registry
         # The stored APIServices count, since just after a start they have no delegates yet.
-        remote = [(api.spec.group, api.spec.version) for api in catalog.peek_all(APIService) if api.spec.service]
-        available = {key for key, delegate in catalog.delegates.items() if delegate.listing}
-        return Discovery(discovery.preferred(catalog), tuple("/".join(key) for key in remote if key not in available))
+        remote = [(api.spec.group, api.spec.version) for api in registry.peek_all(APIService) if api.spec.service]
+        available = {key for key, delegate in registry.delegates.items() if delegate.listing}
+        return Discovery(discovery.preferred(registry), tuple("/".join(key) for key in remote if key not in available))

@@ -6,31 +6,31 @@ from typing import TYPE_CHECKING
 
 from wherry.frozen import Frozen
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.server import files
-from wherry.server.aggregation.delegate import FRONT_PROXY, FRONT_PROXY_CA
 from wherry.server.api import ApiServer
+from wherry.server.audit.auditor import Auditor
 from wherry.server.audit.policy import Policy
 from wherry.server.audit.sinks import LogFile, Sink, to_webhook
-from wherry.server.audit.trail import Auditor
-from wherry.server.authn.certificates import Trust
-from wherry.server.authn.secrets import BootstrapTokens, LastingTokens
+from wherry.server.authn.certificates import ClientCa
+from wherry.server.authn.secrets import BootstrapTokens, LegacyServiceAccountTokens
 from wherry.server.authn.tokenfile import TokenFile
 from wherry.server.authn.webhook import WebhookTokens
-from wherry.server.authz.webhook import WebhookAuthority
-from wherry.server.backends import Backend
-from wherry.server.encryption import EncryptionConfiguration
-from wherry.server.settings import ServerSettings
+from wherry.server.authz.webhook import WebhookAuthorizer
+from wherry.server.config import files
+from wherry.server.config.encryption import EncryptionConfiguration
+from wherry.server.config.settings import ServerSettings
+from wherry.server.egress.backends import Backend
+from wherry.server.egress.delegate import FRONT_PROXY, FRONT_PROXY_CA
 from wherry.store.journals import Journal
 from wherry.store.journals.encrypted import EncryptedJournal
 
 if TYPE_CHECKING:
-    from wherry.server.authn.issuers import Provider
+    from wherry.server.authn.oidc import Provider
 
 
 class Security(Frozen):
     tokens: TokenFile | None
     providers: "tuple[Provider, ...]"
-    proxy: Trust | None
+    proxy: ClientCa | None
     authentication_webhook: Kubeconfig | None
     authorization_webhook: Kubeconfig | None
     audit_policy: Policy | None
@@ -48,7 +48,7 @@ class Security(Frozen):
         return cls(
             files.read_as(settings.token_file, TokenFile) if settings.token_file else None,
             _providers(settings.authentication_config) if settings.authentication_config else (),
-            files.read_as(proxy.ca_file, lambda pem: Trust.of(pem, proxy.allowed_names)) if proxy else None,
+            files.read_as(proxy.ca_file, lambda pem: ClientCa.of(pem, proxy.allowed_names)) if proxy else None,
             _backend(settings.authentication_webhook),
             _backend(settings.authorization_webhook),
             files.read_yaml(audit.policy, Policy) if audit else None,
@@ -68,7 +68,7 @@ class Security(Frozen):
         self._install_authenticators(server)
         if config := self.authorization_webhook:
             backend = Backend(server.outbound, config, server.settings.webhook_cache_seconds)
-            server.authorizer.authorities.append(WebhookAuthority(backend))
+            server.authorizer.authorizers.append(WebhookAuthorizer(backend))
         if (audit := server.settings.audit) and self.audit_policy:
             sinks = []
             if audit.log:
@@ -81,17 +81,20 @@ class Security(Frozen):
 
     def _install_authenticators(self, server: ApiServer) -> None:
         authenticator, keyring, settings = server.authenticator, server.keyring, server.settings
-        authenticator.trusts += [
-            Trust.of(keyring.authority().certificate),
-            Trust.of(keyring.authority(FRONT_PROXY_CA).certificate, [FRONT_PROXY]),
+        server.client_cas += [
+            ClientCa.of(keyring.authority().certificate),
+            ClientCa.of(keyring.authority(FRONT_PROXY_CA).certificate, [FRONT_PROXY]),
             *filter(None, [self.proxy]),
         ]
-        authenticator.sources += [BootstrapTokens(server.catalog, server.clock), LastingTokens(server.catalog, keyring)]
+        authenticator.sources += [
+            BootstrapTokens(server.registry, server.clock),
+            LegacyServiceAccountTokens(server.registry, keyring),
+        ]
         authenticator.sources += filter(None, [self.tokens])
         for provider in self.providers:
-            from wherry.server.authn.issuers import ProviderTokens
+            from wherry.server.authn.oidc import OidcTokens
 
-            authenticator.sources.append(ProviderTokens(provider, server.outbound, server.tasks))
+            authenticator.sources.append(OidcTokens(provider, server.outbound, server.tasks))
         if config := self.authentication_webhook:
             backend = Backend(server.outbound, config, settings.webhook_cache_seconds)
             authenticator.sources.append(WebhookTokens(backend, settings.service_account_issuer))
@@ -102,6 +105,6 @@ def _backend(name: str) -> Kubeconfig | None:
 
 
 def _providers(name: str) -> "tuple[Provider, ...]":
-    from wherry.server.authn.issuers import AuthenticationConfiguration
+    from wherry.server.authn.oidc import AuthenticationConfiguration
 
     return files.read_yaml(name, AuthenticationConfiguration).jwt

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from wherry.api.objects import Object
+from wherry.api.types.objects import Object
 from wherry.store.entry import Entry, Transition
 from wherry.store.history import History
 from wherry.store.watcher import Watcher
 from wherry.tasks import Signal
 
 
-class Narrowing(NamedTuple):
+class IndexQuery(NamedTuple):
     """Only the objects for which `read` gives `value`. The first use of a `name` builds an index."""
 
     name: str
@@ -25,8 +25,8 @@ def path_of(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
 
 
-def in_namespace(namespace: str) -> Narrowing:
-    return Narrowing("metadata.namespace", lambda obj: obj.metadata.namespace, namespace)
+def in_namespace(namespace: str) -> IndexQuery:
+    return IndexQuery("metadata.namespace", lambda obj: obj.metadata.namespace, namespace)
 
 
 class _Index:
@@ -96,31 +96,35 @@ class Collection:
         for watcher in self._all_watchers():
             watcher.lose()
 
-    def entries(self, narrowing: Narrowing | None = None, *, at: int | None = None, after: str = "") -> list[Entry]:
+    def entries(self, index_query: IndexQuery | None = None, *, at: int | None = None, after: str = "") -> list[Entry]:
         """In order of path, from the one past `after`, as they are now or were `at` a revision."""
-        if narrowing:
-            paths = self._index(narrowing).in_order(narrowing.value)
+        if index_query:
+            paths = self._index(index_query).in_order(index_query.value)
         else:
             paths = self._sorted = self._sorted or sorted(self._entries)
         undone = {} if at is None else {change.path: change.old for change in reversed(self.history.since(at))}
         if not undone:
             return list(map(self._entries.__getitem__, paths[bisect.bisect(paths, after) :]))
         past = (undone.get(path, self._entries.get(path)) for path in sorted({*paths, *undone}) if path > after)
-        return [entry for entry in past if entry and (not narrowing or narrowing.read(entry.object) == narrowing.value)]
+        return [
+            entry
+            for entry in past
+            if entry and (not index_query or index_query.read(entry.object) == index_query.value)
+        ]
 
-    def _index(self, narrowing: Narrowing) -> _Index:
-        if narrowing.name not in self._indexes:
-            index = self._indexes[narrowing.name] = _Index(narrowing.read)
+    def _index(self, index_query: IndexQuery) -> _Index:
+        if index_query.name not in self._indexes:
+            index = self._indexes[index_query.name] = _Index(index_query.read)
             for path, entry in self._entries.items():
                 index.paths.setdefault(index.read(entry.object), set()).add(path)
-        return self._indexes[narrowing.name]
+        return self._indexes[index_query.name]
 
     @contextmanager
-    def watch(self, since: int, signal: Signal, narrowing: Narrowing | None = None) -> Iterator[Watcher]:
+    def watch(self, since: int, signal: Signal, index_query: IndexQuery | None = None) -> Iterator[Watcher]:
         """The watcher gets every change after `since` that concerns the narrowing, and perhaps others."""
         watcher = Watcher(signal, since, self.history.since(since))
-        groups = self._index(narrowing).watchers if narrowing else {"": self._watchers}
-        value = narrowing.value if narrowing else ""
+        groups = self._index(index_query).watchers if index_query else {"": self._watchers}
+        value = index_query.value if index_query else ""
         groups.setdefault(value, {})[watcher] = None
         try:
             yield watcher

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from wherry.api.codecs import json, protobuf
 from wherry.api.codecs.sharing import SharingDecoder
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object, resource_of
+from wherry.api.types.objects import CustomObject, Object, resource_of
 from wherry.api.values import Json
+from wherry.heap import trim
 from wherry.store.entry import Entry
-from wherry.store.heap import give_back
-from wherry.store.journals import Address, JournalError, Record
+from wherry.store.journals import JournalError, Record, StorageKey
 
 _REMEDY = "If the store is damaged, run `wherry backup restore FILE`, or accept the loss with `wherry repair`"
 _MANY = 200
@@ -24,7 +24,7 @@ _SHARED = {
 }
 
 
-def decode_all(records: dict[Address, Record], type: type[Object]) -> Iterator[Entry]:
+def decode_all(records: dict[StorageKey, Record], type: type[Object]) -> Iterator[Entry]:
     """It empties `records` as it goes, so that memory never holds all of them twice. Raises JournalError."""
     sharing = SharingDecoder(type) if len(records) > _MANY and type is not CustomObject else None
     for address in sorted(records):  # Replicas then follow each other.
@@ -32,10 +32,12 @@ def decode_all(records: dict[Address, Record], type: type[Object]) -> Iterator[E
         if value:
             yield Entry.at(decode(address, value, type, sharing), revision)
         if sharing and not len(records) % _BETWEEN_TRIMS:
-            give_back()
+            trim()
 
 
-def decode(address: Address, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None = None) -> Object:
+def decode(
+    address: StorageKey, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None = None
+) -> Object:
     """Raises JournalError."""
     try:
         obj = _decode(address, value, type, sharing)
@@ -46,11 +48,11 @@ def decode(address: Address, value: bytes, type: type[Object], sharing: SharingD
     return obj
 
 
-def _unreadable(address: Address, why: str) -> JournalError:
+def _unreadable(address: StorageKey, why: str) -> JournalError:
     return JournalError(f"the stored object {address} cannot be read: {why}")
 
 
-def _decode(address: Address, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None) -> Object:
+def _decode(address: StorageKey, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None) -> Object:
     if value.startswith(protobuf.MAGIC):
         api_version, _, message = protobuf.unwrap(value)
         if api_version != type.API_VERSION:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from wherry.api.codecs import json
-from wherry.api.objects import Object
+from wherry.api.types.objects import Object
 
 
 class Entry:

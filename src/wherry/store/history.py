@@ -14,7 +14,7 @@ from itertools import islice, takewhile
 
 from wherry.api import errors
 from wherry.api.codecs import json
-from wherry.api.objects import Object
+from wherry.api.types.objects import Object
 from wherry.store.entry import Entry, Transition
 
 SHORTEST_HISTORY, LONGEST_HISTORY = 200, 5000

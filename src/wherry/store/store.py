@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object
+from wherry.api.types.objects import Object
 from wherry.clock import checkpoint
 from wherry.store.collection import Collection, path_of
 from wherry.store.decoding import decode, decode_all
 from wherry.store.entry import Entry
-from wherry.store.journals import GAP, NOWHERE, Address, Journal, Record, Stale
+from wherry.store.journals import GAP, NOWHERE, Journal, Record, RevisionConflict, StorageKey
 
 MOST_OBJECT_BYTES = 3 * 2**19
 
@@ -32,8 +32,8 @@ class Store:
         self._journal = journal
         self.revision = 0
         self._collections: dict[str, Collection] = {}
-        self._undecoded: dict[str, dict[Address, Record]] = {}  # Of the collections that nobody has asked for.
-        self._offered: dict[tuple[Address, bytes], Object] = {}  # Spares decoding our own writes when they are fed.
+        self._undecoded: dict[str, dict[StorageKey, Record]] = {}  # Of the collections that nobody has asked for.
+        self._offered: dict[tuple[StorageKey, bytes], Object] = {}  # Spares decoding our own writes when they are fed.
 
     async def open(self) -> None:
         self.revision, records = await self._journal.open(self._follow)
@@ -56,7 +56,7 @@ class Store:
 
     async def put(self, collection: Collection, obj: Object, over: Entry | None) -> Entry:
         """Raises Stale unless `over` is still the present entry, or None and there is none."""
-        address, value = Address(collection.name, *obj.key), stored_form(obj)
+        address, value = StorageKey(collection.name, *obj.key), stored_form(obj)
         self._offered[address, value] = obj
         try:
             revision = await self._commit(address, over.revision if over else 0, value)
@@ -67,12 +67,12 @@ class Store:
 
     async def delete(self, collection: Collection, entry: Entry) -> int:
         """Raises Stale unless `entry` is still the present one."""
-        return await self._commit(Address(collection.name, *entry.object.key), entry.revision, None)
+        return await self._commit(StorageKey(collection.name, *entry.object.key), entry.revision, None)
 
-    async def _commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+    async def _commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
         try:
             return await self._journal.commit(address, expected_revision, value)
-        except Stale:
+        except RevisionConflict:
             await checkpoint()  # Callers try again at once, and must not hold the loop as they do.
             raise
 

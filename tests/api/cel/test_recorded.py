@@ -82,7 +82,7 @@ def test_list_extensions_work_in_stored_expressions_only(source, expected):
 
 
 def test_mangled_expressions_raise_only_the_documented_errors():
-    chance = random.Random(1)
+    rng = random.Random(1)
     sources = [source for name in ("values.txt", "estimates.txt") for source, _ in recorded(name)]
     corpus = [re.findall(r"'[^']*'|\w+|.", source) for source in sources]
     words = [word for source in corpus for word in source]
@@ -90,17 +90,17 @@ def test_mangled_expressions_raise_only_the_documented_errors():
     environment = cel.Environment({"self": SCHEMA, "oldSelf": SCHEMA, "x": cel.DYN}, bind=True, stored=True)
     seen = Counter()
     for _ in range(8000):
-        tokens = list(chance.choice(corpus))
+        tokens = list(rng.choice(corpus))
         literals = [at for at, token in enumerate(tokens) if token[0] in "'0123456789"]
-        if literals and chance.random() < 0.7:
-            tokens[chance.choice(literals)] = chance.choice(["x", "x", f"dyn({chance.choice(sources)})"])
+        if literals and rng.random() < 0.7:
+            tokens[rng.choice(literals)] = rng.choice(["x", "x", f"dyn({rng.choice(sources)})"])
         else:
-            tokens[chance.randrange(len(tokens))] = chance.choice(words)
-        data = {name: chance.choice(junk) for name in SCHEMA.fields}
+            tokens[rng.randrange(len(tokens))] = rng.choice(words)
+        data = {name: rng.choice(junk) for name in SCHEMA.fields}
         try:
             program = environment.compile("".join(tokens))
             assert program.estimated_cost >= 0
-            program.evaluate({"self": data, "oldSelf": data, "x": chance.choice(junk)}, limit=10_000)
+            program.evaluate({"self": data, "oldSelf": data, "x": rng.choice(junk)}, limit=10_000)
             seen["value"] += 1
         except cel.CelError as error:
             seen[type(error)] += 1

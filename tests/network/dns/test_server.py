@@ -82,18 +82,18 @@ async def test_what_is_not_served_is_refused_by_its_code(serve, client):
         assert dns.message.from_wire(await receive(client)).rcode() == code
 
 
-def damaged(chance, packet):
+def damaged(rng, packet):
     packet = bytearray(packet)
-    for _ in range(chance.randint(1, 3)):
-        at = chance.randrange(len(packet) + 1)
-        packet[at : at + chance.choice((0, 1, 1, 1, 1, 2, 99))] = chance.randbytes(chance.choice((0, 1, 1, 1, 1, 2)))
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(packet) + 1)
+        packet[at : at + rng.choice((0, 1, 1, 1, 1, 2, 99))] = rng.randbytes(rng.choice((0, 1, 1, 1, 1, 2)))
     return bytes(packet)
 
 
 @pytest.mark.parametrize("seed", range(3))
 async def test_a_damaged_packet_gets_a_well_formed_reply_unless_it_is_no_query(api, serve, client, caplog, seed):
     await api.apply(service("web"))
-    names, chance, signed = await serve(), random.Random(seed), query(id=1)
+    names, rng, signed = await serve(), random.Random(seed), query(id=1)
     signed.additional.append(dns.rrset.from_text("key.", 0, "ANY", "TSIG", "hmac-sha256. 1 300 3 YWJj 1 NOERROR 0"))
     options = [dns.edns.ECSOption("192.0.2.0", 24), dns.edns.GenericOption(10, b"12345678")]
     whole = [
@@ -104,7 +104,7 @@ async def test_a_damaged_packet_gets_a_well_formed_reply_unless_it_is_no_query(a
         signed.to_wire(),
     ]
     for _ in range(1500):
-        packet = damaged(chance, chance.choice(whole))
+        packet = damaged(rng, rng.choice(whole))
         client.sendto(packet, names.address)
         if len(packet) >= 12 and packet[2] < 0x80:
             reply = await receive(client)

@@ -25,7 +25,7 @@ from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.authz.components import ComponentClient, controller_user
 from wherry.server.authz.node import node_user
-from wherry.server.http.assembly import assemble_front
+from wherry.server.http.assembly import build_handler_chain
 from wherry.store.journals.memory import MemoryJournal
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -37,10 +37,10 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 
 def every_path(running):
     """From the tables by which the server and the node agent route, so a new route is walked too."""
-    front = assemble_front(running.server, running.nodes.dial)
+    front = build_handler_chain(running.server, running.nodes.dial)
     yield from (f"/{first}{rest}" for first in front.paths for rest in ("", "/x") if first or not rest)
     yield from ("/.well-known/openid-configuration", "/openid/v1/jwks")
-    for served in running.server.catalog:
+    for served in running.server.registry:
         resource = served.kind.resource
         streams = [name for owner, name in front.resources.streams if owner == resource.name]
         places = [

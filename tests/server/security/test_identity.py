@@ -15,8 +15,8 @@ from tests.serving import backend
 from wherry.api.requests import User
 from wherry.pki.keyring import Keyring
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.server.authn import issuers
-from wherry.server.settings import TrustedProxy
+from wherry.server.authn import oidc
+from wherry.server.config.settings import TrustedProxy
 
 ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
 
@@ -159,7 +159,7 @@ async def test_a_token_of_an_openid_provider_passes_only_if_all_of_it_holds(tmp_
 
 
 async def test_an_openid_provider_that_hangs_holds_up_only_the_tokens_of_unknown_keys(tmp_path, monkeypatch):
-    monkeypatch.setattr(issuers, "_BETWEEN_FETCHES", timedelta(0))
+    monkeypatch.setattr(oidc, "_BETWEEN_FETCHES", timedelta(0))
     old, new = Keyring().signer, Keyring().signer
     published, asked, answers = [old], asyncio.Event(), asyncio.Event()
 

@@ -9,7 +9,7 @@ import pytest
 from tests.builders import namespace, pod
 from tests.securing import PODS, cluster_with, manifest, status
 from wherry.api.types.core import ResourceQuota
-from wherry.server.settings import PodSecuritySettings
+from wherry.server.config.settings import PodSecuritySettings
 from wherry.store.journals.sqlite.journal import SqliteJournal
 
 QUOTA = manifest("v1", "ResourceQuota", "ten", spec={"hard": {"pods": "10"}})

@@ -9,9 +9,9 @@ import pytest
 from tests.builders import config_map
 from tests.securing import MAPS, SECRETS, answering, cluster_with, secret, status, written
 from wherry.server.audit import sinks
-from wherry.server.files import FileError
+from wherry.server.config.files import FileError
+from wherry.server.config.settings import AuditSettings, ServerSettings
 from wherry.server.security import Security
-from wherry.server.settings import AuditSettings, ServerSettings
 from wherry.store.journals import JournalError
 from wherry.store.journals.sqlite.journal import SqliteJournal
 

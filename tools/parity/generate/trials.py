@@ -50,7 +50,7 @@ def every_single(sites: Sequence[Site], values: Values) -> Iterator[Trial]:
     return (Trial(site.seed, ((site, value),)) for site in sites for value in site.candidates(values))
 
 
-def at_random(sites: Sequence[Site], values: Values, chance: Random) -> Iterator[Trial]:
+def at_random(sites: Sequence[Site], values: Values, rng: Random) -> Iterator[Trial]:
     """Endless trials, in which no single change comes twice."""
     # A probe's port can be reached in hundreds of ways, and a Job's completions in a few: even that out.
     ways = Counter(site.label for site in sites)
@@ -61,15 +61,15 @@ def at_random(sites: Sequence[Site], values: Values, chance: Random) -> Iterator
             below[site.seed, site.route[:length]].append(site)
     untried: dict[Site, list[Json]] = {}
     while sites:
-        [site] = chance.choices(sites, cum_weights=weights)
-        if chance.random() < SHARE_OF_PAIRS:
+        [site] = rng.choices(sites, cum_weights=weights)
+        if rng.random() < SHARE_OF_PAIRS:
             # Rules that tie two fields together mostly tie near ones.
-            ancestor = site.route[: -1 if chance.random() < 0.6 else chance.randrange(len(site.route))]
-            pair = site, chance.choice(below[site.seed, ancestor])
-            yield Trial(site.seed, tuple((each, chance.choice(each.candidates(values))) for each in pair))
+            ancestor = site.route[: -1 if rng.random() < 0.6 else rng.randrange(len(site.route))]
+            pair = site, rng.choice(below[site.seed, ancestor])
+            yield Trial(site.seed, tuple((each, rng.choice(each.candidates(values))) for each in pair))
             continue
         if site not in untried:
             untried[site] = site.candidates(values)
-            chance.shuffle(untried[site])
+            rng.shuffle(untried[site])
         if untried[site]:
             yield Trial(site.seed, ((site, untried[site].pop()),))

@@ -24,47 +24,47 @@ _TRANSITION = {RULES: [{"rule": "self == oldSelf"}]}
 _UNKNOWN = [1, "a", {"a": 1}, {"a": {"b": "a"}, "c": [1]}, [{"a": 1}], {}]
 
 
-def _struct(chance: Random, depth: int, names: str = "abc") -> Json:
-    properties = {name: _schema(chance, depth - 1) for name in chance.sample(names, chance.randint(2, len(names)))}
+def _struct(rng: Random, depth: int, names: str = "abc") -> Json:
+    properties = {name: _schema(rng, depth - 1) for name in rng.sample(names, rng.randint(2, len(names)))}
     return {"type": "object", "properties": dict(sorted(properties.items()))}
 
 
-def _keyed_list(chance: Random, depth: int) -> Json:
-    item = _struct(chance, depth, "ab")
+def _keyed_list(rng: Random, depth: int) -> Json:
+    item = _struct(rng, depth, "ab")
     item["properties"]["name"] = {"type": "string"}
     item["required"] = keys = ["name"]
-    if chance.random() < 0.3:
+    if rng.random() < 0.3:
         item["properties"]["port"] = {"type": "integer", "default": 1}
         keys = ["name", "port"]
     return {"type": "array", "maxItems": 9, "items": item, LIST_TYPE: "map", LIST_KEYS: keys}
 
 
-def _schema(chance: Random, depth: int) -> Json:
+def _schema(rng: Random, depth: int) -> Json:
     forms = ["scalar"] * 4 + ["set", "open"]
     if depth > 0:
         forms += ["struct", "struct", "struct", "map", "map", "list", "keyed", "keyed", "other"]
-    match chance.choice(forms):
+    match rng.choice(forms):
         case "scalar":
-            schema = {"type": chance.choice(["string", "string", "integer", "integer", "number", "boolean"])}
+            schema = {"type": rng.choice(["string", "string", "integer", "integer", "number", "boolean"])}
         case "set":
-            schema = {"type": "array", "items": {"type": chance.choice(["string", "integer"])}, LIST_TYPE: "set"}
+            schema = {"type": "array", "items": {"type": rng.choice(["string", "integer"])}, LIST_TYPE: "set"}
         case "open":
-            schema = unshared(chance.choice([{"type": "object", OPEN: True}, {OPEN: True}, {INT_OR_STRING: True}]))
+            schema = unshared(rng.choice([{"type": "object", OPEN: True}, {OPEN: True}, {INT_OR_STRING: True}]))
         case "struct":
-            schema = _struct(chance, depth)
+            schema = _struct(rng, depth)
         case "map":
-            schema = {"type": "object", "maxProperties": 9, "additionalProperties": _schema(chance, depth - 1)}
+            schema = {"type": "object", "maxProperties": 9, "additionalProperties": _schema(rng, depth - 1)}
         case "list":
-            schema = {"type": "array", "maxItems": 9, "items": _schema(chance, depth - 1)}
+            schema = {"type": "array", "maxItems": 9, "items": _schema(rng, depth - 1)}
         case "keyed":
-            schema = _keyed_list(chance, depth)
+            schema = _keyed_list(rng, depth)
         case _:
             bare, embedded = {"type": "object"}, {"type": "object", OPEN: True, EMBEDDED: True}
-            schema = chance.choice(
-                [bare, embedded, {"type": "string", "format": "password"}, _struct(chance, depth) | {OPEN: True}]
+            schema = rng.choice(
+                [bare, embedded, {"type": "string", "format": "password"}, _struct(rng, depth) | {OPEN: True}]
             )
-    for _ in range(chance.choice([0, 0, 1, 1, 2])):
-        _alter(schema, chance)
+    for _ in range(rng.choice([0, 0, 1, 1, 2])):
+        _alter(schema, rng)
     return schema
 
 
@@ -73,24 +73,24 @@ def _toggle(schema: Json, key: str, value: Json) -> None:
         schema[key] = value
 
 
-def _alter(schema: Json, chance: Random) -> None:
+def _alter(schema: Json, rng: Random) -> None:
     """Change one keyword of a schema."""
     form = schema.get("type")
     had_default = schema.pop("default", None) is not None
     wants_default = had_default
-    keyword = chance.choice(["default", "default", "nullable", "limit", "topology", "topology", "required"])
+    keyword = rng.choice(["default", "default", "nullable", "limit", "topology", "topology", "required"])
     if keyword == "default":
         wants_default = not had_default
     elif keyword == "nullable":
         _toggle(schema, "nullable", True)
     elif keyword == "limit" and form in _LIMITS and (form != "object" or "properties" in schema):
-        schema.update(unshared(chance.choice(_LIMITS[form])))
+        schema.update(unshared(rng.choice(_LIMITS[form])))
     elif keyword == "topology" and form == "object":
         _toggle(schema, MAP_TYPE, "atomic")
     elif keyword == "topology" and form == "array":
         _alter_list_type(schema)
     elif keyword == "required" and "properties" in schema:
-        _toggle(schema, "required", [chance.choice(list(schema["properties"]))])
+        _toggle(schema, "required", [rng.choice(list(schema["properties"]))])
     if wants_default and not schema.get(EMBEDDED):
         schema["default"] = example(schema, None)
 
@@ -117,45 +117,45 @@ def _parts(schema: Json, above: tuple[Json, ...] = ()) -> Iterator[tuple[Json, t
         yield from _parts(schema["items"], (*above, schema))
 
 
-def _changed_schema(root: Json, chance: Random) -> Json:
+def _changed_schema(root: Json, rng: Random) -> Json:
     root = unshared(root)
-    for _ in range(chance.randint(2, 6)):
-        schema, above = chance.choice(list(_parts(root)))
+    for _ in range(rng.randint(2, 6)):
+        schema, above = rng.choice(list(_parts(root)))
         for ancestor in above:  # Its default may no longer fit.
             ancestor.pop("default", None)
-        draw = chance.random()
+        draw = rng.random()
         if draw < 0.15 and "properties" in schema:
             schema.pop("default", None)
-            schema["properties"]["d"] = _schema(chance, 1)
+            schema["properties"]["d"] = _schema(rng, 1)
         elif draw < 0.3 and (
             optional := sorted({"a", "b"} & set(schema.get("properties", ())) - set(schema.get("required", ())))
         ):
             schema.pop("default", None)
-            del schema["properties"][chance.choice(optional)]
+            del schema["properties"][rng.choice(optional)]
         elif draw < 0.33 and len(above) > 1:
             schema.clear()
-            schema.update(_schema(chance, 1))
+            schema.update(_schema(rng, 1))
         else:
-            _alter(schema, chance)
+            _alter(schema, rng)
     return root
 
 
-def _subresources(chance: Random) -> Json:
-    return chance.choice([{}, {"status": {}}, {"status": {}}, {"status": {}, "scale": SCALE}, {"scale": SCALE}])
+def _subresources(rng: Random) -> Json:
+    return rng.choice([{}, {"status": {}}, {"status": {}}, {"status": {}, "scale": SCALE}, {"scale": SCALE}])
 
 
-def _root(chance: Random) -> Json:
-    spec, status = _struct(chance, 3, "abcef"), _struct(chance, 2)
+def _root(rng: Random) -> Json:
+    spec, status = _struct(rng, 3, "abcef"), _struct(rng, 2)
     for part in (spec, status):
         part["properties"]["replicas"] = {"type": "integer"}
-        if chance.random() < 0.3:
+        if rng.random() < 0.3:
             part["default"] = example(part, None)
-    if chance.random() < 0.25:
-        fixed = chance.choice(list(spec["properties"].values())[:-1])
+    if rng.random() < 0.25:
+        fixed = rng.choice(list(spec["properties"].values())[:-1])
         if "type" in fixed or INT_OR_STRING in fixed:  # A rule needs a type.
             fixed.update(unshared(_TRANSITION))
     root = {"type": "object", "properties": {"spec": spec, "status": status}}
-    return root | chance.choice([{}, {}, {}, {"required": ["spec"]}, {RULES: [{"rule": "has(self.spec)"}]}])
+    return root | rng.choice([{}, {}, {}, {"required": ["spec"]}, {RULES: [{"rule": "has(self.spec)"}]}])
 
 
 def schema_of(version: Json) -> Json:
@@ -166,36 +166,36 @@ def _with_schema(version: Json, schema: Json) -> Json:
     return version | {"schema": {"openAPIV3Schema": schema}}
 
 
-def versions(chance: Random) -> list[Json]:
-    root = _root(chance)
-    first = _with_schema({"name": "v1", "served": True, "storage": True, "subresources": _subresources(chance)}, root)
-    if chance.random() < 0.6:
+def versions(rng: Random) -> list[Json]:
+    root = _root(rng)
+    first = _with_schema({"name": "v1", "served": True, "storage": True, "subresources": _subresources(rng)}, root)
+    if rng.random() < 0.6:
         return [first]
     second = first | {"name": "v2", "storage": False}
-    return [first, _with_schema(second, _changed_schema(root, chance)) if chance.random() < 0.4 else second]
+    return [first, _with_schema(second, _changed_schema(root, rng)) if rng.random() < 0.4 else second]
 
 
-def changed(before: list[Json], chance: Random) -> list[Json]:
+def changed(before: list[Json], rng: Random) -> list[Json]:
     """The versions after a change to their schemas, and perhaps to their subresources, number or storage."""
     first, *others = before
-    root = _changed_schema(schema_of(first), chance)
+    root = _changed_schema(schema_of(first), rng)
     after = [_with_schema(first, root)]
     after += [_with_schema(other, root) if schema_of(other) == schema_of(first) else other for other in others]
-    if chance.random() < 0.2:
-        subresources = _subresources(chance)
+    if rng.random() < 0.2:
+        subresources = _subresources(rng)
         after = [version | {"subresources": subresources} for version in after]
-    if others and chance.random() < 0.1:
+    if others and rng.random() < 0.1:
         return after[:1]
-    if others and chance.random() < 0.4:
+    if others and rng.random() < 0.4:
         after = [version | {"storage": not version["storage"]} for version in after]
     return after
 
 
-def example(schema: Json, chance: Random | None) -> Json:
-    """A value of the schema's type. Without `chance` it is one that meets all limits."""
+def example(schema: Json, rng: Random | None) -> Json:
+    """A value of the schema's type. Without `rng` it is one that meets all limits."""
 
     def pick(values: list[Json]) -> Json:
-        return chance.choice(values) if chance else values[0]
+        return rng.choice(values) if rng else values[0]
 
     form = schema.get("type")
     if form in _SCALARS:
@@ -205,13 +205,13 @@ def example(schema: Json, chance: Random | None) -> Json:
     if schema.get(EMBEDDED):
         return {"apiVersion": "v1", "kind": "Thing", "metadata": pick([{"name": "a"}, {"labels": {"a": "b"}}])}
     if form == "array":
-        return _example_list(schema, chance)
+        return _example_list(schema, rng)
     if form is None:
         return pick(_UNKNOWN)
     if "additionalProperties" in schema:
-        return {name: example(schema["additionalProperties"], chance) for name in pick(["a", "ab", "bc"])}
+        return {name: example(schema["additionalProperties"], rng) for name in pick(["a", "ab", "bc"])}
     value = {
-        name: example(child, chance)
+        name: example(child, rng)
         for name, child in schema.get("properties", {}).items()
         if name in schema.get("required", ()) or pick([True, True, False])
     }
@@ -220,7 +220,7 @@ def example(schema: Json, chance: Random | None) -> Json:
     return value if "properties" in schema else pick([{}, {"u": 1}])
 
 
-def _example_list(schema: Json, chance: Random | None) -> list[Json]:
-    items = [example(schema["items"], chance) for _ in range(chance.randint(1, 2) if chance else 1)]
+def _example_list(schema: Json, rng: Random | None) -> list[Json]:
+    items = [example(schema["items"], rng) for _ in range(rng.randint(1, 2) if rng else 1)]
     by_identity = {str(item.get("name", item) if isinstance(item, dict) else item): item for item in items}
     return list(by_identity.values())

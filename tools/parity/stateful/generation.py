@@ -9,7 +9,7 @@ from tools.parity.generate.seeds import Seed
 from tools.parity.stateful import definitions, documents
 from tools.parity.stateful.sequences import Batch, Request, Sequence
 from tools.parity.trees import Json, canonical
-from wherry.api.ownership.apply import LAST_APPLIED
+from wherry.api.managedfields.apply import LAST_APPLIED
 from wherry.api.patch import merge
 from wherry.frozen import replace
 
@@ -49,47 +49,47 @@ class Form:
     is_custom: bool = False
 
 
-def _scale_request(form: Form, query: str, chance: Random) -> Request:
-    verb = chance.choice(["APPLY", "MERGE", "EDIT", "MERGE" if form.is_custom else "APPLY"])
-    body: Json = {"spec": chance.choice([*({"replicas": count} for count in (0, 1, 1, 2, 2, -1)), {}])}
+def _scale_request(form: Form, query: str, rng: Random) -> Request:
+    verb = rng.choice(["APPLY", "MERGE", "EDIT", "MERGE" if form.is_custom else "APPLY"])
+    body: Json = {"spec": rng.choice([*({"replicas": count} for count in (0, 1, 1, 2, 2, -1)), {}])}
     if verb == "APPLY":
-        query += chance.choice(["", "&force=true"])
+        query += rng.choice(["", "&force=true"])
         body |= {"apiVersion": "autoscaling/v1", "kind": "Scale"}
     return Request(verb, form.alias, body, "scale", query)
 
 
-def _body(verb: str, form: Form, chance: Random) -> Json:
-    document = chance.choice(form.documents)
+def _body(verb: str, form: Form, rng: Random) -> Json:
+    document = rng.choice(form.documents)
     if verb == "JSONPATCH":
-        if chance.random() < 0.15:
-            return [{"op": "add", "path": "/metadata/managedFields", "value": chance.choice([[], [{}]])}]
-        return documents.json_patch(document, form.required, chance)
-    if chance.random() < {"APPLY": 0.25, "MERGE": 0.7, "STRATEGIC": 0.5}.get(verb, 0):
-        document = documents.fragment(document, form.required, chance)
-    document = documents.edited(document, form.required, chance)
-    if verb == "STRATEGIC" and chance.random() < 0.6:
-        return documents.with_directives(document, chance)
+        if rng.random() < 0.15:
+            return [{"op": "add", "path": "/metadata/managedFields", "value": rng.choice([[], [{}]])}]
+        return documents.json_patch(document, form.required, rng)
+    if rng.random() < {"APPLY": 0.25, "MERGE": 0.7, "STRATEGIC": 0.5}.get(verb, 0):
+        document = documents.fragment(document, form.required, rng)
+    document = documents.edited(document, form.required, rng)
+    if verb == "STRATEGIC" and rng.random() < 0.6:
+        return documents.with_directives(document, rng)
     return document
 
 
-def _requests(form: Form, chance: Random) -> list[Request]:
+def _requests(form: Form, rng: Random) -> list[Request]:
     """One write, and a read if its reply does not show the object."""
-    query = f"fieldManager={chance.choice(_MANAGERS)}"
-    (verb,) = chance.choices(list(_VERBS), list(_VERBS.values()))
+    query = f"fieldManager={rng.choice(_MANAGERS)}"
+    (verb,) = rng.choices(list(_VERBS), list(_VERBS.values()))
     if verb == "scale" and "scale" in form.subresources:
-        return [_scale_request(form, query, chance), Request("GET", form.alias)]
+        return [_scale_request(form, query, rng), Request("GET", form.alias)]
     if verb == "DELETE":
-        policy = chance.choice(["Background", "Background", "Foreground", "Orphan"])
+        policy = rng.choice(["Background", "Background", "Foreground", "Orphan"])
         return [Request(verb, form.alias, query=f"propagationPolicy={policy}")]
     if verb == "scale" or (form.is_custom and verb in ("STRATEGIC", "PUT")):
-        verb = chance.choice(["APPLY", "MERGE"])
-    if verb == "APPLY" and chance.random() < 0.5:
+        verb = rng.choice(["APPLY", "MERGE"])
+    if verb == "APPLY" and rng.random() < 0.5:
         query += "&force=true"
-    query += chance.choice([""] * 18 + ["&dryRun=All", "&fieldValidation=Strict"])
-    subresource = "status" if "status" in form.subresources and chance.random() < 0.2 else ""
+    query += rng.choice([""] * 18 + ["&dryRun=All", "&fieldValidation=Strict"])
+    subresource = "status" if "status" in form.subresources and rng.random() < 0.2 else ""
     if subresource and verb == "PUT":
         verb = "EDIT"
-    return [Request(verb, form.alias, _body(verb, form, chance), subresource, query)]
+    return [Request(verb, form.alias, _body(verb, form, rng), subresource, query)]
 
 
 def _applied_client_side(document: Json, form: Form) -> Json:
@@ -98,19 +98,19 @@ def _applied_client_side(document: Json, form: Form) -> Json:
     return merge.apply(document, {"metadata": {"annotations": {LAST_APPLIED: canonical(typed)}}})
 
 
-def _creation(form: Form, chance: Random) -> Request:
-    document = chance.choice(form.documents)
-    if chance.random() < 0.2:
-        document = documents.edited(document, form.required, chance)
-    verb = chance.choice(["APPLY", "APPLY", "POST"])
-    if verb == "POST" and chance.random() < 0.4:
+def _creation(form: Form, rng: Random) -> Request:
+    document = rng.choice(form.documents)
+    if rng.random() < 0.2:
+        document = documents.edited(document, form.required, rng)
+    verb = rng.choice(["APPLY", "APPLY", "POST"])
+    if verb == "POST" and rng.random() < 0.4:
         return Request(verb, form.alias, _applied_client_side(document, form), query="fieldManager=client-side")
-    return Request(verb, form.alias, document, query=f"fieldManager={chance.choice(_MANAGERS)}")
+    return Request(verb, form.alias, document, query=f"fieldManager={rng.choice(_MANAGERS)}")
 
 
-def _writes(forms: list[Form], count: int, chance: Random) -> list[Request]:
+def _writes(forms: list[Form], count: int, rng: Random) -> list[Request]:
     """Some are sent twice, since the second should then change nothing."""
-    writes = [_requests(chance.choice(forms), chance) * chance.choice([1] * 7 + [2]) for _ in range(count)]
+    writes = [_requests(rng.choice(forms), rng) * rng.choice([1] * 7 + [2]) for _ in range(count)]
     return [request for write in writes for request in write]
 
 
@@ -118,18 +118,18 @@ def _document(seed: Seed) -> Json:
     return {key: value for key, value in seed.object.items() if key not in ("apiVersion", "kind", "metadata")}
 
 
-def _built_in_form(alias: str, seeds: Mapping[str, list[Seed]], chance: Random) -> Form:
+def _built_in_form(alias: str, seeds: Mapping[str, list[Seed]], rng: Random) -> Form:
     pool = []
-    for seed in chance.choices(seeds[alias], k=2):
-        document = _document(seed) | {"metadata": chance.choice(_METADATA)}
-        if alias in _TEMPLATES and chance.random() < 0.7:
-            pod_spec = chance.choice(seeds["pod"]).object["spec"]
+    for seed in rng.choices(seeds[alias], k=2):
+        document = _document(seed) | {"metadata": rng.choice(_METADATA)}
+        if alias in _TEMPLATES and rng.random() < 0.7:
+            pod_spec = rng.choice(seeds["pod"]).object["spec"]
             patch: Json = {"spec": {key: value for key, value in pod_spec.items() if key != "restartPolicy"}}
             for key in reversed(_TEMPLATES[alias]):
                 patch = {key: patch}
             document = merge.apply(document, patch)
-        if alias in _SCALABLE and chance.random() < 0.5:
-            document = merge.apply(document, {"spec": {"replicas": chance.randint(0, 2)}})
+        if alias in _SCALABLE and rng.random() < 0.5:
+            document = merge.apply(document, {"spec": {"replicas": rng.randint(0, 2)}})
         if alias == "pod":  # A token's volume has a random name, which no later request could repeat.
             document = merge.apply(document, {"spec": {"automountServiceAccountToken": False}})
         pool.append(document)
@@ -138,17 +138,17 @@ def _built_in_form(alias: str, seeds: Mapping[str, list[Seed]], chance: Random) 
     return Form(alias, pool, _document(minimal), subresources, minimal.object)
 
 
-def _built_in_sequence(kind: str, seeds: Mapping[str, list[Seed]], chance: Random) -> Sequence:
-    forms = [_built_in_form(alias, seeds, chance) for alias in kind.split("+")]
-    return _creation(chance.choice(forms), chance), *_writes(forms, chance.randint(3, 6), chance)
+def _built_in_sequence(kind: str, seeds: Mapping[str, list[Seed]], rng: Random) -> Sequence:
+    forms = [_built_in_form(alias, seeds, rng) for alias in kind.split("+")]
+    return _creation(rng.choice(forms), rng), *_writes(forms, rng.randint(3, 6), rng)
 
 
-def _custom_forms(versions: list[Json], chance: Random) -> list[Form]:
+def _custom_forms(versions: list[Json], rng: Random) -> list[Form]:
     forms = []
     for alias, version in zip(("widget", "widget2"), versions, strict=False):
         parts = definitions.schema_of(version)["properties"]
         pool = [
-            {name: definitions.example(parts[name], chance) for name in names} | {"metadata": chance.choice(_METADATA)}
+            {name: definitions.example(parts[name], rng) for name in names} | {"metadata": rng.choice(_METADATA)}
             for names in (("spec",), ("spec", "status"))
         ]
         envelope = {"apiVersion": f"$u.example.com/{version['name']}", "kind": "Widget"}
@@ -156,10 +156,10 @@ def _custom_forms(versions: list[Json], chance: Random) -> list[Form]:
     return forms
 
 
-def _custom_sequence(versions: list[Json], changed: list[Json], chance: Random) -> Sequence:
-    forms = _custom_forms(versions, chance)
-    before = [_creation(chance.choice(forms), chance), *_writes(forms, chance.randint(1, 3), chance)]
-    after = _writes(_custom_forms(changed, chance), chance.randint(2, 3), chance)
+def _custom_sequence(versions: list[Json], changed: list[Json], rng: Random) -> Sequence:
+    forms = _custom_forms(versions, rng)
+    before = [_creation(rng.choice(forms), rng), *_writes(forms, rng.randint(1, 3), rng)]
+    after = _writes(_custom_forms(changed, rng), rng.randint(2, 3), rng)
     return *before, *(replace(request, after_change=True) for request in after)
 
 
@@ -173,11 +173,11 @@ def batches(seeds: list[Seed], *, seed: int, count: int, size: int, kinds: list[
     Random(seed).shuffle(built_in)
     has_custom = not kinds or "widget" in kinds
     for number, start in enumerate(range(0, count, size)):
-        chance, members = Random(f"{seed} {number}"), range(min(size, count - start))
+        rng, members = Random(f"{seed} {number}"), range(min(size, count - start))
         if has_custom and (number % 2 or not built_in):
-            versions = definitions.versions(chance)
-            changed = definitions.changed(versions, chance)
-            yield Batch(tuple(_custom_sequence(versions, changed, chance) for _ in members), versions, changed)
+            versions = definitions.versions(rng)
+            changed = definitions.changed(versions, rng)
+            yield Batch(tuple(_custom_sequence(versions, changed, rng) for _ in members), versions, changed)
         else:
             drawn = (built_in[(start + member) % len(built_in)] for member in members)
-            yield Batch(tuple(_built_in_sequence(kind, by_alias, chance) for kind in drawn))
+            yield Batch(tuple(_built_in_sequence(kind, by_alias, rng) for kind in drawn))

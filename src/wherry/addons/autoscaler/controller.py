@@ -10,10 +10,10 @@ from wherry.addons.autoscaler.draining import Drains, leaving_since
 from wherry.addons.autoscaler.groups import Group, is_in_service
 from wherry.addons.autoscaler.scale_down import ScaleDownCandidate
 from wherry.addons.autoscaler.snapshot import ClusterSnapshot
-from wherry.api.objects import Object
 from wherry.api.pods import has_finished, node_of
 from wherry.api.types.apps import DaemonSet
 from wherry.api.types.core import Node, PersistentVolume, PersistentVolumeClaim, Pod
+from wherry.api.types.objects import Object
 from wherry.api.types.policy import PodDisruptionBudget
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue

@@ -5,8 +5,8 @@ import ssl
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from wherry.api.objects import Key
 from wherry.api.types.core import Secret
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.informer import Informer
 from wherry.pki import tls

@@ -6,7 +6,6 @@ from ipaddress import ip_address
 from wherry.addons.addresses import NodeAddresses
 from wherry.addons.ingress import classes, routes
 from wherry.addons.ingress.listeners import Listeners
-from wherry.api.objects import Key
 from wherry.api.types.core import Node, Service
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.networking import (
@@ -16,6 +15,7 @@ from wherry.api.types.networking import (
     IngressLoadBalancerStatus,
     IngressStatus,
 )
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue

@@ -5,10 +5,10 @@ from collections.abc import Container, Iterable
 from itertools import chain
 
 from wherry.addons.slices import service_of
-from wherry.api.objects import Key
 from wherry.api.types.core import Service, ServicePort
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.networking import IngressBackend
+from wherry.api.types.objects import Key
 from wherry.client.context import Informers
 
 Address = tuple[str, int]

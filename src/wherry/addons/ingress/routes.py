@@ -8,8 +8,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from wherry.addons.ingress import annotations
-from wherry.api.objects import Key
 from wherry.api.types.networking import Ingress, IngressBackend
+from wherry.api.types.objects import Key
 
 _Segments = tuple[str, ...]
 

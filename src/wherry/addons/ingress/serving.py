@@ -8,8 +8,8 @@ from wherry.addons.ingress import annotations, routes
 from wherry.addons.ingress.certificates import Certificates
 from wherry.addons.ingress.endpoints import Endpoints
 from wherry.addons.ingress.listeners import Listeners
-from wherry.api.objects import Key
 from wherry.api.types.networking import Ingress
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.events import Events
 from wherry.client.queue import back_off

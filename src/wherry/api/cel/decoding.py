@@ -27,7 +27,7 @@ _DECODERS: Mapping[str, Callable[[str], object]] = {
 }
 
 
-class _Misfit:
+class _TypeMismatch:
     """An element of the wrong type. It counts towards the size of its list or map, and fails when it is used."""
 
     def __init__(self, error: EvalError) -> None:
@@ -42,7 +42,7 @@ def _element(value: Any, declared: Type) -> Any:
     try:
         return decode(value, declared)
     except EvalError as error:
-        return _Misfit(error)
+        return _TypeMismatch(error)
 
 
 def decode(value: Any, declared: Type) -> Any:

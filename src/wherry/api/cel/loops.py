@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from wherry.api.cel.costs import bulk
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.library.lists import sorted_by
-from wherry.api.cel.prices import bulk
 from wherry.api.cel.runtime import Frame, Step
 from wherry.api.cel.values import as_bool, kind_of, map_key, shown
 

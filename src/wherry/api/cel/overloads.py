@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wherry.api.cel import types
-from wherry.api.cel.prices import FLAT, Price
+from wherry.api.cel.costs import FLAT, CallCost
 from wherry.api.cel.types import Type
 
 PARAMETERS = ("A", "B")
@@ -24,13 +24,13 @@ class Overload:
     params: tuple[Type, ...]
     result: Type
     run: Callable[..., Any]  # Raises EvalError or ValueError.
-    price: Price
+    price: CallCost
     # Takes the arguments as far as they are literals, None otherwise, and raises ValueError to refuse the expression.
     vet: Callable[..., object] | None
 
 
 def define(
-    signature: str, run: Callable[..., Any], price: Price = FLAT, vet: Callable[..., object] | None = None
+    signature: str, run: Callable[..., Any], price: CallCost = FLAT, vet: Callable[..., object] | None = None
 ) -> Overload:
     """`size(list(A)) -> int` is a function. With a leading dot it is a method of its first parameter."""
     match = _SIGNATURE.fullmatch(signature)

@@ -13,11 +13,11 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from wherry.api.errors import ApiError, bad_request
-from wherry.api.objects import CustomObject
 from wherry.api.quantity import Quantity
 from wherry.api.schema import Schema, schema_of
 from wherry.api.types.meta import ObjectMeta
-from wherry.api.values import Json, MicroTime, Nil, Opaque, Struct, Time
+from wherry.api.types.objects import CustomObject
+from wherry.api.values import Json, MicroTime, Nil, RawExtension, Struct, Time
 
 S = TypeVar("S", bound=Struct)
 Notice = Callable[[str], object]
@@ -39,7 +39,7 @@ def _ignore(_: str) -> None:
 def _write_special(value: object) -> object:
     if type(value) in _SPELLED:
         return str(value)
-    if isinstance(value, Opaque):
+    if isinstance(value, RawExtension):
         return msgspec.Raw(value.encoded)
     if isinstance(value, Nil):
         return None
@@ -47,8 +47,8 @@ def _write_special(value: object) -> object:
 
 
 def _read_special(cls: type, value: Json) -> object:
-    if cls is Opaque:
-        return Opaque.of(value)
+    if cls is RawExtension:
+        return RawExtension.of(value)
     if cls is Quantity and type(value) in (str, int, float):
         return Quantity.parse(str(value).strip())
     if isinstance(value, str) and issubclass(cls, _INSTANTS) and value != _NO_TIME:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from wherry.api.types import authentication, meta
-from wherry.api.values import Opaque, Struct, nothing
+from wherry.api.values import RawExtension, Struct, nothing
 
 
 class AdmissionRequest(Struct, frozen=True, kw_only=True):
@@ -22,10 +22,10 @@ class AdmissionRequest(Struct, frozen=True, kw_only=True):
     namespace: str = ""
     operation: str = msgspec.field(default_factory=str)
     user_info: authentication.UserInfo = msgspec.field(default_factory=authentication.UserInfo)
-    object: Opaque | None = msgspec.field(default_factory=nothing)
-    old_object: Opaque | None = msgspec.field(default_factory=nothing)
+    object: RawExtension | None = msgspec.field(default_factory=nothing)
+    old_object: RawExtension | None = msgspec.field(default_factory=nothing)
     dry_run: bool | None = None
-    options: Opaque | None = msgspec.field(default_factory=nothing)
+    options: RawExtension | None = msgspec.field(default_factory=nothing)
 
     if TYPE_CHECKING:
 
@@ -43,10 +43,10 @@ class AdmissionRequest(Struct, frozen=True, kw_only=True):
             namespace: str = ...,
             operation: str = ...,
             user_info: authentication.UserInfo = ...,
-            object: Opaque | None = ...,
-            old_object: Opaque | None = ...,
+            object: RawExtension | None = ...,
+            old_object: RawExtension | None = ...,
             dry_run: bool | None = ...,
-            options: Opaque | None = ...,
+            options: RawExtension | None = ...,
         ) -> Self: ...
 
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import msgspec
 
-from wherry.api.objects import Object
 from wherry.api.types import meta
-from wherry.api.values import Int32, Int64, Opaque, Struct, Time, nil_if_empty, nothing
+from wherry.api.types.objects import Object
+from wherry.api.values import Int32, Int64, RawExtension, Struct, Time, nil_if_empty, nothing
 
 
 class ConversionRequest(Struct, frozen=True, kw_only=True):
     uid: str = msgspec.field(default_factory=str)
     desired_api_version: str = msgspec.field(default_factory=str, name="desiredAPIVersion")
-    objects: tuple[Opaque, ...] = msgspec.field(default_factory=tuple)
+    objects: tuple[RawExtension, ...] = msgspec.field(default_factory=tuple)
 
     def __post_init__(self) -> None:
         nil_if_empty(self, "objects")
@@ -22,13 +22,13 @@ class ConversionRequest(Struct, frozen=True, kw_only=True):
     if TYPE_CHECKING:
 
         def replace(
-            self, *, uid: str = ..., desired_api_version: str = ..., objects: tuple[Opaque, ...] = ...
+            self, *, uid: str = ..., desired_api_version: str = ..., objects: tuple[RawExtension, ...] = ...
         ) -> Self: ...
 
 
 class ConversionResponse(Struct, frozen=True, kw_only=True):
     uid: str = msgspec.field(default_factory=str)
-    converted_objects: tuple[Opaque, ...] = msgspec.field(default_factory=tuple)
+    converted_objects: tuple[RawExtension, ...] = msgspec.field(default_factory=tuple)
     result: meta.Status = msgspec.field(default_factory=meta.Status)
 
     def __post_init__(self) -> None:
@@ -37,7 +37,7 @@ class ConversionResponse(Struct, frozen=True, kw_only=True):
     if TYPE_CHECKING:
 
         def replace(
-            self, *, uid: str = ..., converted_objects: tuple[Opaque, ...] = ..., result: meta.Status = ...
+            self, *, uid: str = ..., converted_objects: tuple[RawExtension, ...] = ..., result: meta.Status = ...
         ) -> Self: ...
 
 
@@ -283,7 +283,7 @@ class JSONSchemaProps(Struct, frozen=True, kw_only=True):
     type: str = ""
     format: str = ""
     title: str = ""
-    default: Opaque | None = None
+    default: RawExtension | None = None
     maximum: int | float | None = None
     exclusive_maximum: bool = False
     minimum: int | float | None = None
@@ -295,7 +295,7 @@ class JSONSchemaProps(Struct, frozen=True, kw_only=True):
     min_items: Int64 | None = None
     unique_items: bool = False
     multiple_of: int | float | None = None
-    enum: tuple[Opaque, ...] = ()
+    enum: tuple[RawExtension, ...] = ()
     max_properties: Int64 | None = None
     min_properties: Int64 | None = None
     required: tuple[str, ...] = ()
@@ -311,7 +311,7 @@ class JSONSchemaProps(Struct, frozen=True, kw_only=True):
     additional_items: bool | JSONSchemaProps | None = None
     definitions: Mapping[str, JSONSchemaProps] = msgspec.field(default_factory=dict)
     external_docs: ExternalDocumentation | None = None
-    example: Opaque | None = None
+    example: RawExtension | None = None
     nullable: bool = False
     x_kubernetes_preserve_unknown_fields: bool | None = msgspec.field(
         default=None, name="x-kubernetes-preserve-unknown-fields"
@@ -335,7 +335,7 @@ class JSONSchemaProps(Struct, frozen=True, kw_only=True):
             type: str = ...,
             format: str = ...,
             title: str = ...,
-            default: Opaque | None = ...,
+            default: RawExtension | None = ...,
             maximum: int | float | None = ...,
             exclusive_maximum: bool = ...,
             minimum: int | float | None = ...,
@@ -347,7 +347,7 @@ class JSONSchemaProps(Struct, frozen=True, kw_only=True):
             min_items: Int64 | None = ...,
             unique_items: bool = ...,
             multiple_of: int | float | None = ...,
-            enum: tuple[Opaque, ...] = ...,
+            enum: tuple[RawExtension, ...] = ...,
             max_properties: Int64 | None = ...,
             min_properties: Int64 | None = ...,
             required: tuple[str, ...] = ...,
@@ -363,7 +363,7 @@ class JSONSchemaProps(Struct, frozen=True, kw_only=True):
             additional_items: bool | JSONSchemaProps | None = ...,
             definitions: Mapping[str, JSONSchemaProps] = ...,
             external_docs: ExternalDocumentation | None = ...,
-            example: Opaque | None = ...,
+            example: RawExtension | None = ...,
             nullable: bool = ...,
             x_kubernetes_preserve_unknown_fields: bool | None = ...,
             x_kubernetes_embedded_resource: bool = ...,

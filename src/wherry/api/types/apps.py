@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import msgspec
 
-from wherry.api.objects import Object
 from wherry.api.types import core, meta
-from wherry.api.values import Int32, Int64, Opaque, Struct, Time, nothing
+from wherry.api.types.objects import Object
+from wherry.api.values import Int32, Int64, RawExtension, Struct, Time, nothing
 
 
 class ControllerRevision(Object, frozen=True, kw_only=True):
     API_VERSION: ClassVar[str] = "apps/v1"
     PLURAL: ClassVar[str] = "controllerrevisions"
     NAMESPACED: ClassVar[bool] = True
-    data: Opaque | None = msgspec.field(default_factory=nothing)
+    data: RawExtension | None = msgspec.field(default_factory=nothing)
     revision: Int64 = msgspec.field(default_factory=int)
 
     if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class ControllerRevision(Object, frozen=True, kw_only=True):
             kind: str = ...,
             api_version: str = ...,
             metadata: meta.ObjectMeta = ...,
-            data: Opaque | None = ...,
+            data: RawExtension | None = ...,
             revision: Int64 = ...,
         ) -> Self: ...
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import msgspec
 
-from wherry.api.objects import Object
 from wherry.api.types import meta
+from wherry.api.types.objects import Object
 from wherry.api.values import Int64, Struct, Time, nil_if_empty, nothing
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from wherry.api.values import Int32, Int64, Opaque, Struct, Time, nil_if_empty, nothing
+from wherry.api.values import Int32, Int64, RawExtension, Struct, Time, nil_if_empty, nothing
 
 
 class GroupVersionForDiscovery(Struct, frozen=True, kw_only=True):
@@ -345,7 +345,7 @@ class ManagedFieldsEntry(Struct, frozen=True, kw_only=True):
     api_version: str = ""
     time: Time | None = None
     fields_type: str = ""
-    fields_v1: Opaque | None = None
+    fields_v1: RawExtension | None = None
     subresource: str = ""
 
     if TYPE_CHECKING:
@@ -358,7 +358,7 @@ class ManagedFieldsEntry(Struct, frozen=True, kw_only=True):
             api_version: str = ...,
             time: Time | None = ...,
             fields_type: str = ...,
-            fields_v1: Opaque | None = ...,
+            fields_v1: RawExtension | None = ...,
             subresource: str = ...,
         ) -> Self: ...
 
@@ -566,8 +566,8 @@ class UpdateOptions(Struct, frozen=True, kw_only=True):
 
 class WatchEvent(Struct, frozen=True, kw_only=True):
     type: str = msgspec.field(default_factory=str)
-    object: Opaque | None = msgspec.field(default_factory=nothing)
+    object: RawExtension | None = msgspec.field(default_factory=nothing)
 
     if TYPE_CHECKING:
 
-        def replace(self, *, type: str = ..., object: Opaque | None = ...) -> Self: ...
+        def replace(self, *, type: str = ..., object: RawExtension | None = ...) -> Self: ...

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import msgspec
 
-from wherry.api.objects import Object
 from wherry.api.quantity import Quantity
 from wherry.api.types import core, meta
-from wherry.api.values import Int64, Opaque, Struct, Time, nil_if_empty, nothing
+from wherry.api.types.objects import Object
+from wherry.api.values import Int64, RawExtension, Struct, Time, nil_if_empty, nothing
 
 
 class AllocatedDeviceStatus(Struct, frozen=True, kw_only=True):
@@ -18,7 +18,7 @@ class AllocatedDeviceStatus(Struct, frozen=True, kw_only=True):
     device: str = msgspec.field(default_factory=str)
     share_id: str | None = msgspec.field(default=None, name="shareID")
     conditions: tuple[meta.Condition, ...] = msgspec.field(default_factory=tuple)
-    data: Opaque | None = None
+    data: RawExtension | None = None
     network_data: NetworkDeviceData | None = None
 
     def __post_init__(self) -> None:
@@ -34,7 +34,7 @@ class AllocatedDeviceStatus(Struct, frozen=True, kw_only=True):
             device: str = ...,
             share_id: str | None = ...,
             conditions: tuple[meta.Condition, ...] = ...,
-            data: Opaque | None = ...,
+            data: RawExtension | None = ...,
             network_data: NetworkDeviceData | None = ...,
         ) -> Self: ...
 
@@ -457,11 +457,11 @@ class NetworkDeviceData(Struct, frozen=True, kw_only=True):
 
 class OpaqueDeviceConfiguration(Struct, frozen=True, kw_only=True):
     driver: str = msgspec.field(default_factory=str)
-    parameters: Opaque | None = msgspec.field(default_factory=nothing)
+    parameters: RawExtension | None = msgspec.field(default_factory=nothing)
 
     if TYPE_CHECKING:
 
-        def replace(self, *, driver: str = ..., parameters: Opaque | None = ...) -> Self: ...
+        def replace(self, *, driver: str = ..., parameters: RawExtension | None = ...) -> Self: ...
 
 
 class ResourceClaimSpec(Struct, frozen=True, kw_only=True):

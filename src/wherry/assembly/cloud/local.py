@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from ipaddress import IPv4Network
 from typing import Any
 
-from wherry.api.objects import Key
 from wherry.api.types.core import Node, NodeSpec
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key
 from wherry.assembly.node_pool import Machines
 from wherry.client.context import Context
 from wherry.client.controller import Controller
@@ -70,7 +70,7 @@ class LocalProvider(Controller[Node]):
                 raise OSError("network.cluster-cidr or network.node-cidr has no room for another node")
             pods = free.pop()
             node = Node(
-                metadata=ObjectMeta(name=self.context.chance.name(f"{group}-"), labels=stated.labels),
+                metadata=ObjectMeta(name=self.context.ids.name(f"{group}-"), labels=stated.labels),
                 spec=NodeSpec(pod_cidr=pods, pod_cidrs=(pods,), taints=taints),
             )
             await self.client.create(marks.tainted(marks.tainted(node, marks.UNINITIALIZED, "true"), _STARTING))

@@ -9,15 +9,15 @@ from wherry.config.settings import Settings
 from wherry.pki import tls
 from wherry.pki.authority import Credential
 from wherry.pki.keyring import Keyring
-from wherry.pki.tokens import Signer
-from wherry.server.admission import registry
-from wherry.server.aggregation.delegate import FRONT_PROXY_CA
+from wherry.pki.tokens import TokenSigner
+from wherry.server.admission import plugins
 from wherry.server.api import ApiServer
-from wherry.server.authn.certificates import Trust
+from wherry.server.authn.certificates import ClientCa
 from wherry.server.authn.secrets import BootstrapTokens
-from wherry.server.authz.access import Permissive
-from wherry.server.authz.node import NodeAuthority
-from wherry.server.authz.rbac import Rbac
+from wherry.server.authz.node import NodeAuthorizer
+from wherry.server.authz.rbac import RbacAuthorizer
+from wherry.server.chains.authorization import AlwaysAllow
+from wherry.server.egress.delegate import FRONT_PROXY_CA
 from wherry.server.security import Security
 
 # A flag, the setting under `server` that it sets, and how it is read.
@@ -86,7 +86,7 @@ def settings_of(flags: Flags, usual_address: str, **more: object) -> Settings:
     }
     settings = Settings(runtime="simulated").overlaid(changes | more, "the flags")
     try:
-        registry.chosen(settings.server)
+        plugins.chosen(settings.server)
         Security.read(settings.server)
     except ValueError as error:
         raise SetupError(str(error)) from None
@@ -122,14 +122,14 @@ def keyring_of(flags: Flags) -> Keyring:
     keyring = Keyring()
     if key := flags.file("service-account-signing-key-file"):
         with flags.blamed("service-account-signing-key-file"):
-            keyring.signer = Signer(key)
+            keyring.signer = TokenSigner(key)
     for pem in flags.files("service-account-key-file"):
         with flags.blamed("service-account-key-file"):
             keyring.signer.also_accept(pem)
     for name, flag in (("ca", "client-ca-file"), (FRONT_PROXY_CA, "requestheader-client-ca-file")):
         if flags.text(flag):
             with flags.blamed(flag):
-                keyring.bundles[name] = Trust.of(flags.file(flag)).pem
+                keyring.bundles[name] = ClientCa.of(flags.file(flag)).pem
     if pair := client_pair(flags, "proxy-client-cert-file", "proxy-client-key-file"):
         keyring.lent[FRONT_PROXY_CA] = pair
     return keyring
@@ -139,13 +139,17 @@ def guard(server: ApiServer, flags: Flags, *, has_components: bool) -> None:
     """Leave the server only those ways in that the flags open. Components in its process need Node and RBAC."""
     authenticator, authorizer, modes = server.authenticator, server.authorizer, _modes(flags)
     bundles, proxy = server.keyring.bundles, server.settings.trusted_proxy
-    authenticator.trusts[:] = [
-        *([Trust.of(bundles[FRONT_PROXY_CA], proxy.allowed_names)] if proxy else []),
-        *([Trust.of(bundles["ca"])] if "ca" in bundles else []),
+    server.client_cas[:] = [
+        *([ClientCa.of(bundles[FRONT_PROXY_CA], proxy.allowed_names)] if proxy else []),
+        *([ClientCa.of(bundles["ca"])] if "ca" in bundles else []),
     ]
     if not flags.is_on("enable-bootstrap-token-auth"):
         authenticator.sources[:] = [each for each in authenticator.sources if not isinstance(each, BootstrapTokens)]
-    off = [of for mode, of in (("Node", NodeAuthority), ("RBAC", Rbac)) if mode not in modes and not has_components]
-    authorizer.authorities[:] = [each for each in authorizer.authorities if type(each) not in off]
+    off = [
+        of
+        for mode, of in (("Node", NodeAuthorizer), ("RBAC", RbacAuthorizer))
+        if mode not in modes and not has_components
+    ]
+    authorizer.authorizers[:] = [each for each in authorizer.authorizers if type(each) not in off]
     if "AlwaysAllow" in modes:
-        authorizer.authorities.append(Permissive())
+        authorizer.authorizers.append(AlwaysAllow())

@@ -14,7 +14,7 @@ from wherry.components.process import Process
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.pki import tls
-from wherry.server.http.assembly import assemble_front
+from wherry.server.http.assembly import build_handler_chain
 from wherry.server.local import LocalClient
 from wherry.store.journals import Journal
 from wherry.wire.http import Connection
@@ -46,7 +46,7 @@ async def serve(
         is_simulated = node.metadata.name in plane.nodes.kubelets
         return await (plane.nodes if is_simulated else kubelets).dial(node)
 
-    await ports.serve(process, assemble_front(plane.server, dial).handle, listener, context)
+    await ports.serve(process, build_handler_chain(plane.server, dial).handle, listener, context)
     return plane
 
 

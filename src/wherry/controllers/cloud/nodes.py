@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from wherry.api import conditions
-from wherry.api.objects import Key
 from wherry.api.types.core import Node, NodeAddress
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue

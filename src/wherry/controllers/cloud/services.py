@@ -1,7 +1,7 @@
 """Gives each LoadBalancer Service a load balancer of the cloud's, which never outlives it."""
 
-from wherry.api.objects import Key
 from wherry.api.types.core import LoadBalancerIngress, LoadBalancerStatus, Node, Service
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.cloud import marks

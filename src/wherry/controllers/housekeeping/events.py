@@ -4,8 +4,8 @@ import heapq
 from datetime import datetime, timedelta
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key
 from wherry.api.types.core import Event
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 

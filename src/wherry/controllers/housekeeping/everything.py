@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from wherry.api.objects import Object, Resource
 from wherry.api.types.apiextensions import CustomResourceDefinition
 from wherry.api.types.apiregistration import APIService
+from wherry.api.types.objects import Object, Resource
 from wherry.client.context import Informers
 from wherry.client.informer import Informer
 from wherry.client.queue import WorkQueue

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
-from wherry.api.objects import CustomObject, Object, Resource
 from wherry.api.requests import Propagation
 from wherry.api.types.meta import OwnerReference
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import WorkQueue, back_off

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 
 from wherry.api import conditions
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object, Resource
-from wherry.api.requests import Request, Served
+from wherry.api.requests import DiscoveredResource, Request
 from wherry.api.types.core import Namespace, NamespaceCondition, Pod
 from wherry.api.types.meta import DeleteOptions
+from wherry.api.types.objects import Object, Resource
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
@@ -114,7 +114,7 @@ class Namespaces(Controller[Namespace]):
         await self.client.update(namespace.replace(spec=namespace.spec.replace(finalizers=finalizers)), "finalize")
         return None
 
-    async def _empty(self, served: Served, namespace: str) -> Sequence[Object]:
+    async def _empty(self, served: DiscoveredResource, namespace: str) -> Sequence[Object]:
         """What remains."""
         resource = served.resource
         present = (await self.client.list(resource, namespace)).items

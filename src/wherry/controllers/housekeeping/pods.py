@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 
 from wherry.api import conditions
-from wherry.api.objects import Key
 from wherry.api.pods import disrupted, has_finished, node_of
 from wherry.api.types.core import Node, Pod
+from wherry.api.types.objects import Key
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.controller import Controller

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from wherry.api.objects import Key
 from wherry.api.pods import disrupted, node_of
 from wherry.api.types.core import Node, Pod, Taint
+from wherry.api.types.objects import Key
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.controller import Controller

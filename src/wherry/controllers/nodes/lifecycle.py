@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 
 from wherry.api import conditions
-from wherry.api.objects import Key
 from wherry.api.pods import is_ready, node_of
 from wherry.api.types.coordination import Lease
 from wherry.api.types.core import Node, NodeCondition, Pod, Taint
+from wherry.api.types.objects import Key
 from wherry.api.values import Time
 from wherry.client.base import ignoring
 from wherry.client.context import Context

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from ipaddress import IPv4Network
 
-from wherry.api.objects import Key
 from wherry.api.types.core import Node
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.kinds.addresses import parse_cidr

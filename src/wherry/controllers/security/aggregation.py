@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from wherry.api import selectors
-from wherry.api.objects import Key
+from wherry.api.types.objects import Key
 from wherry.api.types.rbac import ClusterRole, PolicyRule
 from wherry.client.context import Context
 from wherry.client.controller import Controller

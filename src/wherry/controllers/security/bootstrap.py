@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-from wherry.api.objects import Key
 from wherry.api.types.core import ConfigMap, Secret
+from wherry.api.types.objects import Key
 from wherry.api.values import Time
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
-from wherry.pki.bootstrap import CLUSTER_INFO, SECRET_PREFIX, SECRET_TYPE, SIGNATURE_PREFIX, Token
+from wherry.pki.bootstrap import CLUSTER_INFO, SECRET_PREFIX, SECRET_TYPE, SIGNATURE_PREFIX, BootstrapToken
 
 _INFO: Key = ("kube-public", CLUSTER_INFO)
 
@@ -31,7 +31,9 @@ class BootstrapSigner(Controller[ConfigMap]):
         data = {key: value for key, value in info.data.items() if not key.startswith(SIGNATURE_PREFIX)}
         for secret in filter(_is_token, self._secrets.in_namespace("kube-system")):
             if secret.data.get("usage-bootstrap-signing") == b"true" and secret.data.get("token-secret"):
-                token = Token(*(secret.data[key].decode(errors="replace") for key in ("token-id", "token-secret")))
+                token = BootstrapToken(
+                    *(secret.data[key].decode(errors="replace") for key in ("token-id", "token-secret"))
+                )
                 data[SIGNATURE_PREFIX + token.id] = token.signature(content)
         await self.client.change(info, info.replace(data=data))
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from wherry.api.objects import CustomObject, Object, Resource
 from wherry.api.schema import Schema, schema_of
 from wherry.api.types.admissionregistration import ExpressionWarning, TypeChecking, ValidatingAdmissionPolicy
 from wherry.api.types.apiextensions import CustomResourceDefinition
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.client.context import Context
 from wherry.client.controller import Controller
-from wherry.kinds.custom.shape import Shape
+from wherry.kinds.custom.structural import Structural
 
 if TYPE_CHECKING:
     from wherry.api import cel
@@ -78,7 +78,7 @@ class PolicyTypeChecks(Controller[ValidatingAdmissionPolicy]):
         definition = self._definitions.get(resource.name)
         for version in definition.spec.versions if definition else ():
             if version.name == resource.version and version.schema and version.schema.open_api_v3_schema:
-                return Shape(version.schema.open_api_v3_schema, is_root=True).schema
+                return Structural(version.schema.open_api_v3_schema, is_root=True).schema
         return None
 
     async def reconcile(self, policy: ValidatingAdmissionPolicy) -> None:

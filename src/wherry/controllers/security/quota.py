@@ -2,14 +2,14 @@
 
 from datetime import timedelta
 
-from wherry.api.objects import Object, Resource
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import ResourceQuota, ResourceQuotaStatus
+from wherry.api.types.objects import Object, Resource
 from wherry.client.context import Context
 from wherry.client.informer import Informer
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.controllers.housekeeping.everything import Everything
-from wherry.kinds import usage
+from wherry.kinds import quota_usage
 
 # Admission charges a status before the object is stored, so to recount at once would take the charge back.
 _AFTER_A_CHARGE = timedelta(seconds=30)
@@ -44,7 +44,7 @@ class Quotas:
         if not obj or not len(self._quotas) or (old and new and resource.type is ResourceQuota):
             return
         for quota in self._quotas.in_namespace(obj.metadata.namespace):
-            if resource.name in map(usage.resource_counted_by, quota.spec.hard):
+            if resource.name in map(quota_usage.resource_counted_by, quota.spec.hard):
                 self._queue.add(quota.key)
 
     def _informer(self, name: str) -> Informer[Object] | None:
@@ -56,15 +56,15 @@ class Quotas:
         if not (quota := self._quotas.get(key[1], key[0])):
             return None
         used = {name: amount for name, amount in quota.status.used.items() if name in quota.spec.hard}
-        measured = list(filter(usage.is_measured, quota.spec.hard))
+        measured = list(filter(quota_usage.is_measured, quota.spec.hard))
         deadlines, now = [], self._context.clock.now()
-        for resource in dict.fromkeys(map(usage.resource_counted_by, measured)):
+        for resource in dict.fromkeys(map(quota_usage.resource_counted_by, measured)):
             if (informer := self._informer(resource)) is None:  # It is not served, so its use is not known.
                 continue
             await informer.synced_or_failing()
             objects = informer.in_namespace(key[0])
-            total = usage.of_all(resource, objects, quota.spec, now)
-            names = (name for name in measured if usage.resource_counted_by(name) == resource)
+            total = quota_usage.of_all(resource, objects, quota.spec, now)
+            names = (name for name in measured if quota_usage.resource_counted_by(name) == resource)
             used |= {name: total.get(name, Quantity()) for name in names}
             deadlines += [due for obj in objects if (due := obj.metadata.deletion_timestamp) and due >= now]
         status = ResourceQuotaStatus(hard=quota.spec.hard, used=used)

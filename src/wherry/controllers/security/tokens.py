@@ -1,11 +1,11 @@
 """Puts a token in each Secret that asks for one, and deletes the Secret when its ServiceAccount is gone."""
 
-from wherry.api.objects import Key
 from wherry.api.types.core import Secret, ServiceAccount
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.pki.keyring import Keyring
-from wherry.pki.lasting import claims_of
+from wherry.pki.legacy_tokens import claims_of
 
 _NAME, _UID = "kubernetes.io/service-account.name", "kubernetes.io/service-account.uid"
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from wherry.api import selectors
-from wherry.api.objects import Key
 from wherry.api.pods import has_finished, is_ready, is_sidecar
 from wherry.api.types.core import ObjectReference, Pod, Service, ServicePort
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 

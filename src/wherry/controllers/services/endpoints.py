@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from wherry.api.objects import Key
 from wherry.api.types.core import EndpointAddress, EndpointPort, Endpoints, EndpointSubset, Pod, Service
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.controllers.services import backends
 

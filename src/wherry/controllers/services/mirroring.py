@@ -1,8 +1,8 @@
 """Copies the Endpoints that a user keeps for a Service without a selector into EndpointSlices."""
 
-from wherry.api.objects import Key
 from wherry.api.types.core import Endpoints, Service
 from wherry.api.types.discovery import Endpoint, EndpointConditions, EndpointPort, EndpointSlice
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.controllers.services import slicing

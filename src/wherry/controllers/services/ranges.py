@@ -3,9 +3,9 @@
 from datetime import timedelta
 
 from wherry.api import conditions
-from wherry.api.objects import Key
 from wherry.api.types.meta import Condition
 from wherry.api.types.networking import IPAddress, ServiceCIDR
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wherry.api.objects import Key, Object
 from wherry.api.types.discovery import Endpoint, EndpointPort, EndpointSlice
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key, Object
 from wherry.client.base import Client
 
 SERVICE_NAME = "kubernetes.io/service-name"

@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 
 from wherry.api import conditions
-from wherry.api.objects import Key
 from wherry.api.pods import claims_of, has_finished
 from wherry.api.types.core import (
     AttachedVolume,
@@ -14,6 +13,7 @@ from wherry.api.types.core import (
     Pod,
 )
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key
 from wherry.api.types.storage import CSIDriver, VolumeAttachment, VolumeAttachmentSource, VolumeAttachmentSpec
 from wherry.client.context import Context
 from wherry.client.controller import Controller

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from wherry.api.objects import Key
 from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim
+from wherry.api.types.objects import Key
 from wherry.api.types.storage import StorageClass
 from wherry.client.context import Context
 from wherry.client.controller import Controller

@@ -1,9 +1,9 @@
 """Makes a pod's resource claims from their templates, and frees the devices of claims that no pod needs any more."""
 
-from wherry.api.objects import Key
 from wherry.api.pods import device_claim_names, has_finished
 from wherry.api.types.core import Pod, PodResourceClaimStatus
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key
 from wherry.api.types.resource import (
     ResourceClaim,
     ResourceClaimConsumerReference,

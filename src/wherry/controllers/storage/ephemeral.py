@@ -1,10 +1,10 @@
 """Makes the claim of a generic ephemeral volume. It belongs to its pod, and goes with it."""
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key
 from wherry.api.pods import claims_of
 from wherry.api.types.core import PersistentVolumeClaim, Pod
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 

@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from typing import ClassVar
 
-from wherry.api.objects import Key, T
 from wherry.api.pods import claims_of
 from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim, Pod
+from wherry.api.types.objects import Key, T
 from wherry.api.types.storage import VolumeAttributesClass
 from wherry.client.context import Context
 from wherry.client.controller import Controller

@@ -1,7 +1,7 @@
 """Says whether a volume is free or released. Deleting a released one is up to whoever provisioned it."""
 
-from wherry.api.objects import Key
 from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.controllers.storage.binding import holder_of

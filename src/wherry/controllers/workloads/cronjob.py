@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from wherry.api import conditions, cron
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key
 from wherry.api.types.batch import CronJob, CronJobStatus, Job
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key
 from wherry.api.values import Time
 from wherry.client.context import Context
 from wherry.client.controller import Controller

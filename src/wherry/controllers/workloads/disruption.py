@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from wherry.api import conditions, selectors
 from wherry.api.counts import scaled
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key
 from wherry.api.pods import is_active, is_ready
 from wherry.api.types.apps import ReplicaSet
 from wherry.api.types.core import Pod, PodCondition
 from wherry.api.types.meta import Condition, OwnerReference
+from wherry.api.types.objects import Key
 from wherry.api.types.policy import PodDisruptionBudget, PodDisruptionBudgetStatus
 from wherry.api.values import Time
 from wherry.client.context import Context

@@ -7,14 +7,14 @@ from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
 from wherry.api import selectors
-from wherry.api.chance import fingerprint
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
+from wherry.api.ids import fingerprint
 from wherry.api.selectors import Selector
 from wherry.api.types.apps import ControllerRevision, DaemonSet, StatefulSet
 from wherry.api.types.core import Pod, PodTemplateSpec
 from wherry.api.types.meta import ObjectMeta
-from wherry.api.values import Opaque
+from wherry.api.values import RawExtension
 from wherry.client.context import Context
 from wherry.controllers.owner import Owner
 
@@ -22,13 +22,13 @@ W = TypeVar("W", StatefulSet, DaemonSet)
 REVISION = "controller-revision-hash"  # The label by which a pod names its revision.
 
 
-def _as_patch(template: PodTemplateSpec) -> Opaque:
+def _as_patch(template: PodTemplateSpec) -> RawExtension:
     """`kubectl rollout undo` sends this to the workload as it stands."""
-    return Opaque.of({"spec": {"template": json.to_plain(template) | {"$patch": "replace"}}})
+    return RawExtension.of({"spec": {"template": json.to_plain(template) | {"$patch": "replace"}}})
 
 
 @lru_cache(maxsize=1024)
-def template_in(patch: Opaque | None) -> PodTemplateSpec | None:
+def template_in(patch: RawExtension | None) -> PodTemplateSpec | None:
     """None if it holds none: anyone can make a revision, with any data."""
     with suppress(ApiError, LookupError, TypeError):
         return json.from_plain(patch.value["spec"]["template"], PodTemplateSpec) if patch else None

@@ -8,10 +8,10 @@ from typing import Any
 
 from wherry.api import conditions
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object
 from wherry.api.pods import is_ready
 from wherry.api.types.core import Pod, PodTemplateSpec
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Object
 from wherry.client.controller import Controller
 
 MOST_AT_ONCE = 500  # A workload then goes to the back of the queue, so that a huge one starves no other.

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, TypeVar
 
 from wherry.api import conditions, selectors
 from wherry.api.errors import ApiError
-from wherry.api.objects import Object
 from wherry.api.pods import is_active, is_ready
 from wherry.api.types.apps import ReplicaSet, ReplicaSetCondition
 from wherry.api.types.core import Pod, PodTemplateSpec, ReplicationController, ReplicationControllerCondition
+from wherry.api.types.objects import Object
 from wherry.client.context import Context
 from wherry.client.queue import Requeue
 from wherry.controllers.owner import Owner

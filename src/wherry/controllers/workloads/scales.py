@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import cast
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key, Object, Resource
 from wherry.api.requests import Request
 from wherry.api.types.autoscaling import CrossVersionObjectReference
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.meta import OwnerReference
+from wherry.api.types.objects import Key, Object, Resource
 from wherry.client.context import Context
 from wherry.controllers.housekeeping.everything import Everything
 from wherry.tasks import Signal

@@ -6,14 +6,14 @@ from datetime import datetime
 
 import msgspec
 
-from wherry.api.objects import Object
 from wherry.api.types.core import ConfigMap, Secret
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Object
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject
 from wherry.api.values import Time
 from wherry.client.base import Client, ignoring
 from wherry.config.settings import Settings
-from wherry.pki.bootstrap import CLUSTER_INFO, SECRET_PREFIX, SECRET_TYPE, SIGNATURE_PREFIX, Token
+from wherry.pki.bootstrap import CLUSTER_INFO, SECRET_PREFIX, SECRET_TYPE, SIGNATURE_PREFIX, BootstrapToken
 from wherry.pki.requests import NODES
 
 SYSTEM, PUBLIC = "kube-system", "kube-public"
@@ -93,7 +93,7 @@ async def refresh(client: Client, settings: Settings) -> None:
         await _put(client, _shared(settings))
 
 
-def secret_of(token: Token, expiry: datetime | None, description: str) -> Secret:
+def secret_of(token: BootstrapToken, expiry: datetime | None, description: str) -> Secret:
     said = {
         "token-id": token.id,
         "token-secret": token.secret,
@@ -107,7 +107,7 @@ def secret_of(token: Token, expiry: datetime | None, description: str) -> Secret
     return Secret(metadata=ObjectMeta(name=SECRET_PREFIX + token.id, namespace=SYSTEM), type=SECRET_TYPE, data=data)
 
 
-async def signed_by(client: Client, token: Token) -> None:
+async def signed_by(client: Client, token: BootstrapToken) -> None:
     """Return once a machine can join with the token."""
     while True:
         async with aclosing(

@@ -17,7 +17,7 @@ from wherry.clock import RealClock
 from wherry.config.errors import SetupError
 from wherry.daemon.joining.cluster_info import PUBLIC
 from wherry.pki import tls
-from wherry.pki.bootstrap import CLUSTER_INFO, SIGNATURE_PREFIX, Token, authority_hash
+from wherry.pki.bootstrap import CLUSTER_INFO, SIGNATURE_PREFIX, BootstrapToken, authority_hash
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Tasks
 
@@ -66,7 +66,7 @@ def _pinned_authority(info: ConfigMap, ca_hash: str, server: str) -> bytes:
     )
 
 
-async def discover(server: str, token: Token, ca_hash: str) -> Kubeconfig:
+async def discover(server: str, token: BootstrapToken, ca_hash: str) -> Kubeconfig:
     """Verify the server and the token, and return a kubeconfig that bears the token. Raises SetupError."""
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", ca_hash := ca_hash.strip().lower()):
         raise SetupError("--ca-hash is `sha256:` and 64 hexadecimal digits, as `wherry token create` prints it")

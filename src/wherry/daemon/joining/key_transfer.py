@@ -12,16 +12,16 @@ from wherry.api.types.meta import ObjectMeta, OwnerReference
 from wherry.client.base import Client
 from wherry.config.errors import SetupError
 from wherry.daemon.joining.cluster_info import SYSTEM, right_to_read
-from wherry.pki.bootstrap import Token
+from wherry.pki.bootstrap import BootstrapToken
 
 _NONCE_BYTES = 12
 
 
-def _name(token: Token) -> str:
+def _name(token: BootstrapToken) -> str:
     return f"wherry-keys-{token.id}"
 
 
-async def deposit(client: Client, token: Token, token_secret: Secret, bundle: bytes) -> str:
+async def deposit(client: Client, token: BootstrapToken, token_secret: Secret, bundle: bytes) -> str:
     """Store the server's bundle in an encrypted Secret, and return the key.
 
     Only that token can read the Secret, which goes when the token does.
@@ -38,7 +38,7 @@ async def deposit(client: Client, token: Token, token_secret: Secret, bundle: by
     return key.hex()
 
 
-async def collect(client: Client, token: Token, key: str) -> bytes:
+async def collect(client: Client, token: BootstrapToken, key: str) -> bytes:
     try:
         sealed = (await client.get(Secret, _name(token), SYSTEM)).data["sealed"]
     except ApiError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from wherry.api.codecs import json
-from wherry.api.objects import CustomObject, Object
+from wherry.api.types.objects import CustomObject, Object
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
 from wherry.explain.words import joined

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from wherry.api import conditions, selectors
-from wherry.api.objects import Object
 from wherry.api.pods import is_active
 from wherry.api.types.apiregistration import APIService
 from wherry.api.types.autoscaling import HorizontalPodAutoscaler
 from wherry.api.types.core import Pod, ResourceQuota
+from wherry.api.types.objects import Object
 from wherry.api.types.policy import PodDisruptionBudget
 from wherry.explain.causes import pods
 from wherry.explain.explanation import Explanation, healthy, trouble

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from wherry.api import conditions, selectors
-from wherry.api.objects import Object
 from wherry.api.pods import is_active, is_ready
 from wherry.api.types.apps import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from wherry.api.types.core import Node, Pod, ReplicationController, Service
+from wherry.api.types.objects import Object
 from wherry.explain.causes import fit, pods, refusals, scheduling
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted

@@ -1,21 +1,21 @@
 """ValidatingAdmissionPolicyBinding: puts a policy into force, with its parameters."""
 
 from wherry.api import names, selectors
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.admissionregistration import ParamRef, ValidatingAdmissionPolicyBindingSpec
 from wherry.api.types.admissionregistration import ValidatingAdmissionPolicyBinding as Binding
 from wherry.kinds import metadata
 from wherry.kinds.admissionregistration import matching
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import defaults_for
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, distinct, indexed, one_of, optional_text, required_choice, required_text
-from wherry.kinds.shaping import shape
 from wherry.kinds.status import spec_of
 
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 
 
-def _parameters(reference: ParamRef, at: Path) -> Causes:
+def _parameters(reference: ParamRef, at: FieldPath) -> Causes:
     yield from optional_text(reference.name, names.path_segment, at / "name")
     yield from metadata.label_selector(reference.selector, at / "selector")
     if reference.name and reference.selector:
@@ -51,8 +51,8 @@ def _shown_parameters(binding: Binding) -> str:
 KIND = Kind(
     Binding,
     categories=("api-extensions",),
-    default=shape(
-        Binding, spec=shape(ValidatingAdmissionPolicyBindingSpec, match_resources=matching.default_resources)
+    default=defaults_for(
+        Binding, spec=defaults_for(ValidatingAdmissionPolicyBindingSpec, match_resources=matching.default_resources)
     ),
     generation=spec_of,
     validate=validate,

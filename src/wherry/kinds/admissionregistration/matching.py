@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.admissionregistration import (
     MatchCondition,
     MatchResources,
@@ -14,24 +14,24 @@ from wherry.api.types.admissionregistration import (
 )
 from wherry.api.types.meta import LabelSelector
 from wherry.kinds import metadata
+from wherry.kinds.defaulting import defaults_for, each
 from wherry.kinds.rules import Causes, at_most, distinct, indexed, one_of, repeats, required_text, text
-from wherry.kinds.shaping import each, shape
 
 FAILURE_POLICIES = ("Fail", "Ignore")
 DEFAULTS = {"match_policy": "Equivalent", "namespace_selector": LabelSelector(), "object_selector": LabelSelector()}
-_default_rules = each(shape(NamedRuleWithOperations, scope="*"))
-default_resources = shape(
+_default_rules = each(defaults_for(NamedRuleWithOperations, scope="*"))
+default_resources = defaults_for(
     MatchResources, **DEFAULTS, resource_rules=_default_rules, exclude_resource_rules=_default_rules
 )
 
 
-def selection(match: MatchResources | MutatingWebhook | ValidatingWebhook, at: Path) -> Causes:
+def selection(match: MatchResources | MutatingWebhook | ValidatingWebhook, at: FieldPath) -> Causes:
     yield from one_of(match.match_policy, ("Equivalent", "Exact"), at / "matchPolicy")
     yield from metadata.label_selector(match.namespace_selector, at / "namespaceSelector")
     yield from metadata.label_selector(match.object_selector, at / "objectSelector")
 
 
-def _resources(listed: Sequence[str], at: Path) -> Causes:
+def _resources(listed: Sequence[str], at: FieldPath) -> Causes:
     """None may be covered by a wildcard beside it."""
     earlier: set[str] = set()
     for name, here in indexed(listed, at):
@@ -46,7 +46,7 @@ def _resources(listed: Sequence[str], at: Path) -> Causes:
         yield at.invalid("a wildcard covers others of these: remove them", listed)
 
 
-def rule(rule: RuleWithOperations | NamedRuleWithOperations, at: Path) -> Causes:
+def rule(rule: RuleWithOperations | NamedRuleWithOperations, at: FieldPath) -> Causes:
     for field, listed in (
         ("operations", rule.operations),
         ("apiGroups", rule.api_groups),
@@ -67,7 +67,7 @@ def rule(rule: RuleWithOperations | NamedRuleWithOperations, at: Path) -> Causes
     yield from one_of(rule.scope, ("*", "Cluster", "Namespaced"), at / "scope")
 
 
-def resources(match: MatchResources, at: Path) -> Causes:
+def resources(match: MatchResources, at: FieldPath) -> Causes:
     yield from selection(match, at)
     for field, rules in (
         ("resourceRules", match.resource_rules),
@@ -80,7 +80,7 @@ def resources(match: MatchResources, at: Path) -> Causes:
                 yield from text(name, names.path_segment, there)
 
 
-def conditions(listed: Sequence[MatchCondition], at: Path, *, has_params: bool = False) -> Causes:
+def conditions(listed: Sequence[MatchCondition], at: FieldPath, *, has_params: bool = False) -> Causes:
     if not listed:
         return
     from wherry.kinds.admissionregistration.expressions import Scope

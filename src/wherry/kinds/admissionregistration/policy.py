@@ -4,18 +4,18 @@ import re
 from functools import partial
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.admissionregistration import ParamKind, ValidatingAdmissionPolicySpec
 from wherry.api.types.admissionregistration import ValidatingAdmissionPolicy as Policy
 from wherry.kinds import metadata
 from wherry.kinds.admissionregistration import matching
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import defaults_for
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, distinct, indexed, one_of, optional_text, required_text, text
-from wherry.kinds.shaping import shape
-from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_part, spec_of
+from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_subresource, spec_of
 
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 _VALIDATIONS, _ANNOTATIONS = _SPEC / "validations", _SPEC / "auditAnnotations"
 _MOST_ANNOTATIONS, _LONGEST_ANNOTATION = 20, 5 * 1024
 
@@ -28,7 +28,7 @@ def _api_version(value: str) -> str | None:
     return problem and f"the version {problem}"
 
 
-def _param_kind(kind: ParamKind, at: Path) -> Causes:
+def _param_kind(kind: ParamKind, at: FieldPath) -> Causes:
     yield from required_text(kind.api_version, _api_version, at / "apiVersion")
     yield from required_text(kind.kind.lower(), names.dns_1035_label, at / "kind")
 
@@ -92,9 +92,9 @@ def _field_path(path: str) -> str | None:
 
 def validate_status(policy: Policy, _: Policy) -> Causes:
     checking = policy.status.type_checking
-    yield from metadata.standard_conditions(policy.status.conditions, Path("status.conditions"))
+    yield from metadata.standard_conditions(policy.status.conditions, FieldPath("status.conditions"))
     for warning, at in indexed(
-        checking.expression_warnings if checking else (), Path("status.typeChecking.expressionWarnings")
+        checking.expression_warnings if checking else (), FieldPath("status.typeChecking.expressionWarnings")
     ):
         yield from required_text(warning.field_ref.strip(), _field_path, at / "fieldRef")
         if not warning.warning:
@@ -108,16 +108,18 @@ def _parameter(policy: Policy) -> str:
 KIND = Kind(
     Policy,
     categories=("api-extensions",),
-    default=shape(
+    default=defaults_for(
         Policy,
-        spec=shape(ValidatingAdmissionPolicySpec, failure_policy="Fail", match_constraints=matching.default_resources),
+        spec=defaults_for(
+            ValidatingAdmissionPolicySpec, failure_policy="Fail", match_constraints=matching.default_resources
+        ),
     ),
     prepare_create=clear_status,
     prepare_update=keep_status,
     generation=spec_of,
     validate=validate,
-    unowned=STATUS,
-    parts=(sole_status_part(validate_status),),
+    reset_fields=STATUS,
+    subresources=(sole_status_subresource(validate_status),),
     update_needs_version=True,
     columns=(
         Column("Validations", lambda policy: len(policy.spec.validations), "integer"),

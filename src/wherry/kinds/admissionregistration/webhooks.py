@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.admissionregistration import (
     MutatingWebhook,
     MutatingWebhookConfiguration,
@@ -19,11 +19,11 @@ from wherry.api.types.admissionregistration import (
 from wherry.kinds import addresses, as_sent
 from wherry.kinds.admissionregistration import matching
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import defaults_for, each
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, between, indexed, one_of, repeats, required_text, text
-from wherry.kinds.shaping import each, shape
 
-_WEBHOOKS = Path("webhooks")
+_WEBHOOKS = FieldPath("webhooks")
 _REVIEW_VERSIONS = ("v1", "v1beta1")
 _MALFORMED = re.compile(r"^:|^\s.*:|[\x00-\x1f\x7f]|%(?![0-9A-Fa-f]{2})")
 _AUTHORITY = re.compile(r"(?:[^@]*@)*(?:\[[^]]+\]|[^\s:@]*)(?::[0-9]*)?")
@@ -31,12 +31,12 @@ _DEFAULTS = {
     **matching.DEFAULTS,
     "failure_policy": "Fail",
     "timeout_seconds": 10,
-    "rules": each(shape(RuleWithOperations, scope="*")),
-    "client_config": shape(WebhookClientConfig, service=shape(ServiceReference, port=443)),
+    "rules": each(defaults_for(RuleWithOperations, scope="*")),
+    "client_config": defaults_for(WebhookClientConfig, service=defaults_for(ServiceReference, port=443)),
 }
 
 
-def _url(url: str, at: Path) -> Causes:
+def _url(url: str, at: FieldPath) -> Causes:
     advice = "write https://host[:port][/path]"
     try:
         parts = urlsplit(url)
@@ -55,7 +55,7 @@ def _service_path(path: str) -> str | None:
     return problem and f"each segment {problem}"
 
 
-def client_config(config: Any, at: Path) -> Causes:
+def client_config(config: Any, at: FieldPath) -> Causes:
     """Also fits the conversion webhook of a custom resource."""
     if (config.url is None) == (config.service is None):
         yield at.required("exactly one of url or service is required")
@@ -71,7 +71,7 @@ def client_config(config: Any, at: Path) -> Causes:
             yield from text(service.path, _service_path, at / "path")
 
 
-def review_versions(versions: Sequence[str], at: Path) -> Causes:
+def review_versions(versions: Sequence[str], at: FieldPath) -> Causes:
     if not versions:
         yield at.required(f"list {' or '.join(_REVIEW_VERSIONS)}")
     elif not any(version in _REVIEW_VERSIONS for version in versions):
@@ -86,7 +86,7 @@ def _name(name: str) -> str | None:
     return names.dns_subdomain(name) or ("must have three parts, as in a.example.com" if name.count(".") < 2 else None)
 
 
-def _webhook(hook: MutatingWebhook | ValidatingWebhook, at: Path) -> Causes:
+def _webhook(hook: MutatingWebhook | ValidatingWebhook, at: FieldPath) -> Causes:
     yield from required_text(hook.name, _name, at / "name")
     yield from client_config(hook.client_config, at / "clientConfig")
     for rule, here in indexed(hook.rules, at / "rules"):
@@ -116,7 +116,7 @@ def _kind(of: type[Any], hook: type[Any], **defaults: object) -> Kind[Any]:
     return Kind(
         of,
         categories=("api-extensions",),
-        default=shape(of, webhooks=each(shape(hook, **_DEFAULTS, **defaults))),
+        default=defaults_for(of, webhooks=each(defaults_for(hook, **_DEFAULTS, **defaults))),
         generation=lambda configuration: as_sent.exactly(as_sent.as_given(configuration.webhooks)),
         validate=validate,
         update_needs_version=True,

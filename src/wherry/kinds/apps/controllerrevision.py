@@ -1,18 +1,18 @@
 """ControllerRevision: one past state of a StatefulSet's or a DaemonSet's template."""
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.apps import ControllerRevision
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NONE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, non_negative, unchanged
 
-_DATA = Path("data")
+_DATA = FieldPath("data")
 
 
 def validate(revision: ControllerRevision) -> Causes:
     yield from metadata.strict_finalizers(revision)
-    yield from non_negative(revision.revision, Path("revision"))
+    yield from non_negative(revision.revision, FieldPath("revision"))
 
 
 def validate_create(revision: ControllerRevision) -> Causes:

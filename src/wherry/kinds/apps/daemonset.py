@@ -7,18 +7,18 @@ from wherry.api import errors
 from wherry.api.types.apps import DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy, RollingUpdateDaemonSet
 from wherry.kinds import metadata, workloads
 from wherry.kinds.columns import AGE, pairs
-from wherry.kinds.kind import Column, Kind, Occasion, Part
+from wherry.kinds.defaulting import changed, defaults_for
+from wherry.kinds.kind import Column, Kind, RequestContext, Subresource
 from wherry.kinds.podspec import defaults, validation
 from wherry.kinds.rules import Causes
-from wherry.kinds.shaping import changed, shape
 from wherry.kinds.status import SPEC as OF_SPEC
 from wherry.kinds.status import STATUS, spec_of
 from wherry.kinds.workloads import SPEC, TEMPLATE
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
-_default_pace = shape(RollingUpdateDaemonSet, max_unavailable=1, max_surge=0)
-_unused_pace = shape(
-    DaemonSetUpdateStrategy, rolling_update=shape(RollingUpdateDaemonSet, max_unavailable=0, max_surge=0)
+_default_pace = defaults_for(RollingUpdateDaemonSet, max_unavailable=1, max_surge=0)
+_unused_pace = defaults_for(
+    DaemonSetUpdateStrategy, rolling_update=defaults_for(RollingUpdateDaemonSet, max_unavailable=0, max_surge=0)
 )
 
 
@@ -29,9 +29,11 @@ def _default_strategy(strategy: DaemonSetUpdateStrategy) -> DaemonSetUpdateStrat
     return changed(strategy, type="RollingUpdate", rolling_update=pace)
 
 
-_default = shape(
+_default = defaults_for(
     DaemonSet,
-    spec=shape(DaemonSetSpec, revision_history_limit=10, update_strategy=_default_strategy, template=defaults.template),
+    spec=defaults_for(
+        DaemonSetSpec, revision_history_limit=10, update_strategy=_default_strategy, template=defaults.template
+    ),
 )
 
 
@@ -51,16 +53,16 @@ def default(daemon_set: DaemonSet) -> DaemonSet:
     return _at_generation(_default(daemon_set), _template_generation(daemon_set))
 
 
-def prepare_create(new: DaemonSet, _: Occasion) -> DaemonSet:
+def prepare_create(new: DaemonSet, _: RequestContext) -> DaemonSet:
     return _at_generation(workloads.prepare_create(new), max(_template_generation(new), 1))
 
 
-def prepare_update(new: DaemonSet, old: DaemonSet, _: Occasion) -> DaemonSet:
+def prepare_update(new: DaemonSet, old: DaemonSet, _: RequestContext) -> DaemonSet:
     new = workloads.prepare_update(new, old)
     return _at_generation(new, _template_generation(old) + (new.spec.template != old.spec.template))
 
 
-def prepare_status(new: DaemonSet, old: DaemonSet, _: Occasion) -> DaemonSet:
+def prepare_status(new: DaemonSet, old: DaemonSet, _: RequestContext) -> DaemonSet:
     return _at_generation(new.replace(spec=old.spec), _template_generation(old))
 
 
@@ -112,8 +114,8 @@ KIND = Kind(
     validate=validate,
     validate_update=workloads.same_selector,
     warn=warn,
-    unowned=STATUS,
-    parts=(Part("status", prepare=prepare_status, validate=validate_status, unowned=OF_SPEC),),
+    reset_fields=STATUS,
+    subresources=(Subresource("status", prepare=prepare_status, validate=validate_status, reset_fields=OF_SPEC),),
     columns=(
         Column("Desired", lambda daemon_set: daemon_set.status.desired_number_scheduled, "integer"),
         Column("Current", lambda daemon_set: daemon_set.status.current_number_scheduled, "integer"),

@@ -3,13 +3,13 @@
 from wherry.api.types.apps import Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment
 from wherry.kinds import workloads
 from wherry.kinds.columns import AGE
-from wherry.kinds.kind import Column, Kind, Occasion, Part
+from wherry.kinds.defaulting import changed, defaults_for
+from wherry.kinds.kind import Column, Kind, RequestContext, Subresource
 from wherry.kinds.podspec import defaults
 from wherry.kinds.rules import Causes
-from wherry.kinds.shaping import changed, shape
 from wherry.kinds.status import SPEC, STATUS
 
-_default_pace = shape(RollingUpdateDeployment, max_unavailable="25%", max_surge="25%")
+_default_pace = defaults_for(RollingUpdateDeployment, max_unavailable="25%", max_surge="25%")
 
 
 def _default_strategy(strategy: DeploymentStrategy) -> DeploymentStrategy:
@@ -19,7 +19,7 @@ def _default_strategy(strategy: DeploymentStrategy) -> DeploymentStrategy:
     return changed(strategy, type="RollingUpdate", rolling_update=pace)
 
 
-_default_spec = shape(
+_default_spec = defaults_for(
     DeploymentSpec,
     replicas=1,
     revision_history_limit=10,
@@ -29,7 +29,7 @@ _default_spec = shape(
 )
 
 
-def prepare_status(new: Deployment, old: Deployment, _: Occasion) -> Deployment:
+def prepare_status(new: Deployment, old: Deployment, _: RequestContext) -> Deployment:
     status = changed(new.status, terminating_replicas=None)
     return new.replace(spec=old.spec, status=status).with_metadata(labels=old.metadata.labels)
 
@@ -60,7 +60,7 @@ KIND = Kind(
     Deployment,
     short_names=("deploy",),
     categories=("all",),
-    default=shape(Deployment, spec=_default_spec),
+    default=defaults_for(Deployment, spec=_default_spec),
     prepare_create=workloads.prepare_create,
     prepare_update=workloads.prepare_update,
     # Annotations count, because they are copied to the ReplicaSets.
@@ -69,13 +69,13 @@ KIND = Kind(
     validate=validate,
     validate_update=workloads.same_selector,
     warn=workloads.name_and_template_warnings,
-    unowned=STATUS,
-    parts=(
-        Part(
+    reset_fields=STATUS,
+    subresources=(
+        Subresource(
             "status",
             prepare=prepare_status,
             validate=workloads.replica_counts_and_collisions,
-            unowned=(*SPEC, ("metadata", "labels")),
+            reset_fields=(*SPEC, ("metadata", "labels")),
         ),
     ),
     scaling=workloads.scaling(),

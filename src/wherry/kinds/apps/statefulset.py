@@ -7,11 +7,11 @@ from wherry.api.types import apps, core
 from wherry.api.types.apps import StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy
 from wherry.kinds import workloads
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import changed, compose, defaults_for, drop_disabled, each
 from wherry.kinds.kind import Kind
 from wherry.kinds.podspec import defaults
 from wherry.kinds.rules import Causes, differing_fields, non_negative, one_of, optional_text
-from wherry.kinds.shaping import changed, dropped, each, in_turn, shape
-from wherry.kinds.status import STATUS, spec_of, status_part
+from wherry.kinds.status import STATUS, spec_of, status_subresource
 from wherry.kinds.volumes import claims
 from wherry.kinds.volumes import defaults as volume_defaults
 from wherry.kinds.workloads import SPEC
@@ -31,8 +31,8 @@ def _default_strategy(strategy: StatefulSetUpdateStrategy) -> StatefulSetUpdateS
     return changed(strategy, type="RollingUpdate", rolling_update=changed(rolling, partition=rolling.partition or 0))
 
 
-_default_spec = in_turn(
-    shape(
+_default_spec = compose(
+    defaults_for(
         StatefulSetSpec,
         replicas=1,
         revision_history_limit=10,
@@ -41,19 +41,19 @@ _default_spec = in_turn(
         update_strategy=_default_strategy,
         template=defaults.template,
         volume_claim_templates=each(
-            in_turn(volume_defaults.claim, lambda claim: changed(claim, api_version="v1", kind="PersistentVolumeClaim"))
+            compose(volume_defaults.claim, lambda claim: changed(claim, api_version="v1", kind="PersistentVolumeClaim"))
         ),
     ),
-    shape(
+    defaults_for(
         StatefulSetSpec,
-        persistent_volume_claim_retention_policy=shape(_Retention, when_deleted="Retain", when_scaled="Retain"),
+        persistent_volume_claim_retention_policy=defaults_for(_Retention, when_deleted="Retain", when_scaled="Retain"),
     ),
 )
-_rolling_without_gated = shape(apps.RollingUpdateStatefulSetStrategy, max_unavailable=dropped)
-_without_gated = shape(
+_rolling_without_gated = defaults_for(apps.RollingUpdateStatefulSetStrategy, max_unavailable=drop_disabled)
+_without_gated = defaults_for(
     StatefulSet,
-    spec=shape(
-        StatefulSetSpec, update_strategy=shape(StatefulSetUpdateStrategy, rolling_update=_rolling_without_gated)
+    spec=defaults_for(
+        StatefulSetSpec, update_strategy=defaults_for(StatefulSetUpdateStrategy, rolling_update=_rolling_without_gated)
     ),
 )
 
@@ -118,7 +118,7 @@ KIND = Kind(
     StatefulSet,
     short_names=("sts",),
     categories=("all",),
-    default=shape(StatefulSet, spec=_default_spec),
+    default=defaults_for(StatefulSet, spec=_default_spec),
     prepare_create=lambda new, _: workloads.prepare_create(_without_gated(new)),
     prepare_update=lambda new, old, _: workloads.prepare_update(_without_gated(new), old),
     generation=spec_of,
@@ -128,8 +128,8 @@ KIND = Kind(
     validate_create=validate_create,
     validate_update=validate_update,
     warn=warn,
-    unowned=STATUS,
-    parts=(status_part(workloads.replica_counts_and_collisions),),
+    reset_fields=STATUS,
+    subresources=(status_subresource(workloads.replica_counts_and_collisions),),
     scaling=workloads.scaling(),
     columns=(workloads.READY, AGE, *workloads.container_columns()),
 )

@@ -7,13 +7,13 @@ import msgspec
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import resource_of
 from wherry.api.types import autoscaling as newer
 from wherry.api.types import autoscaling_v1 as older
+from wherry.api.types.objects import resource_of
 from wherry.api.values import Json, Struct
 from wherry.kinds.autoscaling import table, v2, validation
 from wherry.kinds.columns import through
-from wherry.kinds.kind import Conversion, Kind, Part
+from wherry.kinds.kind import Conversion, Kind, Subresource
 from wherry.kinds.status import SPEC, STATUS, keep_spec
 
 S = TypeVar("S", bound=Struct)
@@ -186,8 +186,8 @@ def _as_v2(prepare: Callable[..., newer.HorizontalPodAutoscaler]) -> Callable[..
     """The annotations hold parts of both spec and status, so these can be told apart only in version 2."""
 
     def prepared(*arguments: Any) -> older.HorizontalPodAutoscaler:
-        *objects, occasion = arguments
-        return KIND.resource.stamp(from_v2(prepare(*map(to_v2, objects), occasion)))
+        *objects, context = arguments
+        return KIND.resource.stamp(from_v2(prepare(*map(to_v2, objects), context)))
 
     return prepared
 
@@ -201,13 +201,13 @@ KIND: Kind[older.HorizontalPodAutoscaler] = Kind(
     prepare_update=_as_v2(v2.KIND.prepare_update),
     update_checks_prefix=False,
     validate=lambda autoscaler: validation.validate(to_v2(autoscaler)),
-    unowned=STATUS,
-    parts=(
-        Part(
+    reset_fields=STATUS,
+    subresources=(
+        Subresource(
             "status",
             prepare=_as_v2(keep_spec),
             validate=lambda new, old: validation.validate_status(to_v2(new), to_v2(old)),
-            unowned=SPEC,
+            reset_fields=SPEC,
         ),
     ),
     conversion=Conversion(resource_of(newer.HorizontalPodAutoscaler), to_v2, from_v2),

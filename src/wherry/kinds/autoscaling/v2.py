@@ -13,9 +13,9 @@ from wherry.api.types.autoscaling import (
     ResourceMetricSource,
 )
 from wherry.kinds.autoscaling import table, validation
+from wherry.kinds.defaulting import changed, compose, defaults_for, drop_disabled
 from wherry.kinds.kind import Kind
-from wherry.kinds.shaping import changed, dropped, in_turn, shape
-from wherry.kinds.status import STATUS, clear_status, keep_status, status_part
+from wherry.kinds.status import STATUS, clear_status, keep_status, status_subresource
 
 # Version 1 shows under these what it has no fields for. They are never stored.
 METRICS, CURRENT_METRICS, CONDITIONS, BEHAVIOR = CARRIERS = tuple(
@@ -34,27 +34,27 @@ def without_carriers(annotations: Mapping[str, str]) -> Mapping[str, str]:
     return {key: value for key, value in annotations.items() if key not in CARRIERS}
 
 
-_default_behavior = in_turn(
-    shape(HorizontalPodAutoscalerBehavior, scale_up=HPAScalingRules(), scale_down=HPAScalingRules()),
-    shape(
+_default_behavior = compose(
+    defaults_for(HorizontalPodAutoscalerBehavior, scale_up=HPAScalingRules(), scale_down=HPAScalingRules()),
+    defaults_for(
         HorizontalPodAutoscalerBehavior,
-        scale_up=shape(
+        scale_up=defaults_for(
             HPAScalingRules,
             stabilization_window_seconds=0,
             select_policy="Max",
             policies=(_FOUR_PODS, _ALL_AT_ONCE),
         ),
-        scale_down=shape(HPAScalingRules, select_policy="Max", policies=(_ALL_AT_ONCE,)),
+        scale_down=defaults_for(HPAScalingRules, select_policy="Max", policies=(_ALL_AT_ONCE,)),
     ),
 )
-default_scaling = shape(HorizontalPodAutoscalerSpec, metrics=(cpu_metric(80),), behavior=_default_behavior)
-_default_spec = in_turn(shape(HorizontalPodAutoscalerSpec, min_replicas=1), default_scaling)
-_no_tolerance = shape(HPAScalingRules, tolerance=dropped)
-_without_gated = shape(
+default_scaling = defaults_for(HorizontalPodAutoscalerSpec, metrics=(cpu_metric(80),), behavior=_default_behavior)
+_default_spec = compose(defaults_for(HorizontalPodAutoscalerSpec, min_replicas=1), default_scaling)
+_no_tolerance = defaults_for(HPAScalingRules, tolerance=drop_disabled)
+_without_gated = defaults_for(
     HorizontalPodAutoscaler,
-    spec=shape(
+    spec=defaults_for(
         HorizontalPodAutoscalerSpec,
-        behavior=shape(HorizontalPodAutoscalerBehavior, scale_up=_no_tolerance, scale_down=_no_tolerance),
+        behavior=defaults_for(HorizontalPodAutoscalerBehavior, scale_up=_no_tolerance, scale_down=_no_tolerance),
     ),
 )
 
@@ -74,7 +74,7 @@ KIND = Kind(
     prepare_update=lambda new, old, _: keep_status(_without_gated(new), old),
     update_checks_prefix=False,
     validate=validation.validate,
-    unowned=STATUS,
-    parts=(status_part(validation.validate_status),),
+    reset_fields=STATUS,
+    subresources=(status_subresource(validation.validate_status),),
     columns=table.COLUMNS,
 )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.autoscaling import (
     CrossVersionObjectReference,
     HorizontalPodAutoscaler,
@@ -15,7 +15,7 @@ from wherry.kinds import metadata
 from wherry.kinds.podspec.resources import container_resource_name
 from wherry.kinds.rules import Causes, between, indexed, non_negative, one_of, positive, required_text
 
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 # For each type of metric: the attribute and the field that describe it, and the targets that it can have.
 SOURCES = {
     "Object": ("object", "object", ("averageValue", "value")),
@@ -26,14 +26,14 @@ SOURCES = {
 }
 
 
-def _reference(reference: CrossVersionObjectReference, at: Path) -> Causes:
+def _reference(reference: CrossVersionObjectReference, at: FieldPath) -> Causes:
     yield from required_text(reference.kind, names.path_segment, at / "kind")
     yield from required_text(reference.name, names.path_segment, at / "name")
     if reference.api_version.count("/") > 1:
         yield (at / "apiVersion").invalid("must be a group and a version, as in apps/v1", reference.api_version)
 
 
-def _target(target: MetricTarget, metric_type: str, at: Path) -> Causes:
+def _target(target: MetricTarget, metric_type: str, at: FieldPath) -> Causes:
     if not target.type:
         yield (at / "type").required()
     if target.type not in ("Utilization", "Value", "AverageValue"):
@@ -53,7 +53,7 @@ def _target(target: MetricTarget, metric_type: str, at: Path) -> Causes:
         yield (at / chosen[1]).forbidden(f"set {' or '.join(choices)}, not both")
 
 
-def _source(source: Any, metric_type: str, at: Path) -> Causes:
+def _source(source: Any, metric_type: str, at: FieldPath) -> Causes:
     if metric_type == "Object":
         yield from _reference(source.described_object, at / "describedObject")
     if not metric_type.endswith("Resource"):
@@ -67,7 +67,7 @@ def _source(source: Any, metric_type: str, at: Path) -> Causes:
     yield from _target(source.target, metric_type, at / "target")
 
 
-def _metric(metric: MetricSpec, at: Path) -> Causes:
+def _metric(metric: MetricSpec, at: FieldPath) -> Causes:
     if not metric.type:
         yield (at / "type").required()
     yield from one_of(metric.type, SOURCES, at / "type")
@@ -81,7 +81,7 @@ def _metric(metric: MetricSpec, at: Path) -> Causes:
             yield (at / field).forbidden("a metric has only the source that its type names")
 
 
-def _scaling(rules: HPAScalingRules | None, at: Path) -> Causes:
+def _scaling(rules: HPAScalingRules | None, at: FieldPath) -> Causes:
     if rules is None:
         return
     yield from between(rules.stabilization_window_seconds, 0, 3600, at / "stabilizationWindowSeconds")
@@ -115,5 +115,5 @@ def validate(autoscaler: HorizontalPodAutoscaler) -> Causes:
 
 
 def validate_status(autoscaler: HorizontalPodAutoscaler, _: HorizontalPodAutoscaler) -> Causes:
-    yield from non_negative(autoscaler.status.current_replicas, Path("status.currentReplicas"))
-    yield from non_negative(autoscaler.status.desired_replicas, Path("status.desiredReplicas"))
+    yield from non_negative(autoscaler.status.current_replicas, FieldPath("status.currentReplicas"))
+    yield from non_negative(autoscaler.status.desired_replicas, FieldPath("status.desiredReplicas"))

@@ -7,10 +7,10 @@ from wherry.api.types.batch import CronJob, CronJobSpec, JobSpec, JobTemplateSpe
 from wherry.kinds import metadata, workloads
 from wherry.kinds.batch.job import spec as job_spec
 from wherry.kinds.columns import AGE, NONE
-from wherry.kinds.kind import Column, Kind, Part
+from wherry.kinds.defaulting import defaults_for
+from wherry.kinds.kind import Column, Kind, Subresource
 from wherry.kinds.podspec import defaults, warnings
 from wherry.kinds.rules import Causes, one_of
-from wherry.kinds.shaping import shape
 from wherry.kinds.status import SPEC as OF_SPEC
 from wherry.kinds.status import STATUS, clear_status, keep_spec, keep_status, spec_of
 from wherry.kinds.workloads import SPEC
@@ -18,16 +18,16 @@ from wherry.kinds.workloads import SPEC
 _JOB = SPEC / "jobTemplate.spec"
 _LONGEST_NAME = 52  # A Job's name has 63 characters at most, and the controller adds 11.
 
-_default_spec = shape(
+_default_spec = defaults_for(
     CronJobSpec,
     concurrency_policy="Allow",
     suspend=False,
     successful_jobs_history_limit=3,
     failed_jobs_history_limit=1,
-    job_template=shape(JobTemplateSpec, spec=job_spec.default_parts),
+    job_template=defaults_for(JobTemplateSpec, spec=job_spec.default_parts),
 )
-_job_without_gated = shape(JobTemplateSpec, spec=shape(JobSpec, template=defaults.template_without_gated))
-_without_gated = shape(CronJob, spec=shape(CronJobSpec, job_template=_job_without_gated))
+_job_without_gated = defaults_for(JobTemplateSpec, spec=defaults_for(JobSpec, template=defaults.template_without_gated))
+_without_gated = defaults_for(CronJob, spec=defaults_for(CronJobSpec, job_template=_job_without_gated))
 
 
 def _timing(spec: CronJobSpec) -> Causes:
@@ -80,7 +80,7 @@ KIND = Kind(
     CronJob,
     short_names=("cj",),
     categories=("all",),
-    default=shape(CronJob, spec=_default_spec),
+    default=defaults_for(CronJob, spec=_default_spec),
     prepare_create=lambda new, _: clear_status(_without_gated(new)),
     prepare_update=lambda new, old, _: keep_status(_without_gated(new), old),
     generation=spec_of,
@@ -88,8 +88,8 @@ KIND = Kind(
     validate=validate,
     validate_create=validate_create,
     warn=warn,
-    unowned=STATUS,
-    parts=(Part("status", prepare=keep_spec, unowned=OF_SPEC),),
+    reset_fields=STATUS,
+    subresources=(Subresource("status", prepare=keep_spec, reset_fields=OF_SPEC),),
     columns=(
         Column("Schedule", lambda cron_job: cron_job.spec.schedule),
         Column("Timezone", lambda cron_job: cron_job.spec.time_zone or NONE),

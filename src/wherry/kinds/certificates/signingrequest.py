@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.certificates import CertificateSigningRequest as Request
 from wherry.api.types.certificates import CertificateSigningRequestCondition as Condition
 from wherry.api.types.certificates import CertificateSigningRequestStatus
@@ -11,11 +11,11 @@ from wherry.api.values import Time
 from wherry.kinds import metadata
 from wherry.kinds.certificates import pem
 from wherry.kinds.columns import AGE, NONE, duration
-from wherry.kinds.kind import Column, Kind, Occasion, Part
+from wherry.kinds.kind import Column, Kind, RequestContext, Subresource
 from wherry.kinds.rules import Causes, distinct, indexed, no_longer, one_of, required_choice, required_text
 from wherry.kinds.status import SPEC, STATUS
 
-_SPEC, _CONDITIONS, _CERTIFICATE = Path("spec"), Path("status.conditions"), Path("status.certificate")
+_SPEC, _CONDITIONS, _CERTIFICATE = FieldPath("spec"), FieldPath("status.conditions"), FieldPath("status.certificate")
 _VERDICTS = ("Approved", "Denied")
 _FINAL = (*_VERDICTS, "Failed")
 _USAGES = (
@@ -26,8 +26,8 @@ _USAGES = (
 )  # fmt: skip
 
 
-def prepare_create(request: Request, occasion: Occasion) -> Request:
-    user = occasion.user
+def prepare_create(request: Request, context: RequestContext) -> Request:
+    user = context.user
     spec = request.spec.replace(username=user.name, uid=user.uid, groups=user.groups, extra=user.extra)
     return request.replace(spec=spec, status=CertificateSigningRequestStatus())
 
@@ -44,12 +44,12 @@ def _timed(condition: Condition, old: Request, now: datetime) -> Condition:
     )
 
 
-def prepare_approval(new: Request, old: Request, occasion: Occasion) -> Request:
-    conditions = tuple(_timed(condition, old, occasion.now) for condition in new.status.conditions)
+def prepare_approval(new: Request, old: Request, context: RequestContext) -> Request:
+    conditions = tuple(_timed(condition, old, context.now) for condition in new.status.conditions)
     return new.replace(spec=old.spec, status=old.status.replace(conditions=conditions))
 
 
-def prepare_status(new: Request, old: Request, occasion: Occasion) -> Request:
+def prepare_status(new: Request, old: Request, context: RequestContext) -> Request:
     """A signer cannot reword a verdict. Validation refuses one that it adds or removes."""
     verdicts = {
         verdict: iter(_of_type(old, verdict))
@@ -57,7 +57,7 @@ def prepare_status(new: Request, old: Request, occasion: Occasion) -> Request:
         if len(_of_type(old, verdict)) == len(_of_type(new, verdict))
     }
     kept = (next(verdicts[one.type]) if one.type in verdicts else one for one in new.status.conditions)
-    conditions = tuple(_timed(condition, old, occasion.now) for condition in kept)
+    conditions = tuple(_timed(condition, old, context.now) for condition in kept)
     return new.replace(spec=old.spec, status=new.status.replace(conditions=conditions))
 
 
@@ -134,12 +134,17 @@ KIND = Kind(
     name_rule=names.path_segment,
     validate=metadata.strict_finalizers,
     validate_create=validate_create,
-    unowned=(*SPEC, *STATUS),
-    parts=(
-        Part(
-            "approval", prepare=prepare_approval, validate=validate_approval, unowned=(*SPEC, ("status", "certificate"))
+    reset_fields=(*SPEC, *STATUS),
+    subresources=(
+        Subresource(
+            "approval",
+            prepare=prepare_approval,
+            validate=validate_approval,
+            reset_fields=(*SPEC, ("status", "certificate")),
         ),
-        Part("status", prepare=prepare_status, validate=validate_status, unowned=(*SPEC, ("status", "conditions"))),
+        Subresource(
+            "status", prepare=prepare_status, validate=validate_status, reset_fields=(*SPEC, ("status", "conditions"))
+        ),
     ),
     columns=(
         AGE,

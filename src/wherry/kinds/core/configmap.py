@@ -1,7 +1,7 @@
 """ConfigMap: settings for pods to read. Secrets follow the same rules for keys, size and immutability."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import ConfigMap, Secret
 from wherry.kinds import metadata
 from wherry.kinds.as_sent import as_given
@@ -15,16 +15,16 @@ MOST_BYTES = 1024 * 1024
 def validate(config: ConfigMap) -> Causes:
     yield from metadata.strict_finalizers(config)
     for key in config.data:
-        yield from text(key, names.data_key, Path("data")[key])
+        yield from text(key, names.data_key, FieldPath("data")[key])
         if key in config.binary_data:
-            yield Path("data")[key].invalid("is also a key of binaryData: keep one of the two", key)
+            yield FieldPath("data")[key].invalid("is also a key of binaryData: keep one of the two", key)
     for key in config.binary_data:
-        yield from text(key, names.data_key, Path("binaryData")[key])
+        yield from text(key, names.data_key, FieldPath("binaryData")[key])
     if (
         sum(len(value.encode()) for value in config.data.values()) + sum(map(len, config.binary_data.values()))
         > MOST_BYTES
     ):
-        yield Path("[]").too_long(MOST_BYTES)
+        yield FieldPath("[]").too_long(MOST_BYTES)
 
 
 def frozen(new: ConfigMap | Secret, old: ConfigMap | Secret) -> Causes:
@@ -34,7 +34,7 @@ def frozen(new: ConfigMap | Secret, old: ConfigMap | Secret) -> Causes:
     for field, name in (("immutable", "immutable"), ("data", "data"), ("binaryData", "binary_data")):
         after, before = getattr(new, name, None), getattr(old, name, None)
         if after != before or (as_given(after) != as_given(before) and not (is_config and field == "data")):
-            yield Path(field).forbidden("field is immutable when `immutable` is set")
+            yield FieldPath(field).forbidden("field is immutable when `immutable` is set")
 
 
 KIND = Kind(

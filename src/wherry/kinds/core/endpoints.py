@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import EndpointAddress, EndpointPort, Endpoints, EndpointSubset, ServicePort
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE, NONE, first_few
+from wherry.kinds.defaulting import defaults_for, each
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, one_of, optional_text, text, text_if_set
-from wherry.kinds.shaping import each, shape
 
-_SUBSETS = Path("subsets")
+_SUBSETS = FieldPath("subsets")
 
 
-def named_ports(ports: Sequence[EndpointPort | ServicePort], at: Path) -> Causes:
+def named_ports(ports: Sequence[EndpointPort | ServicePort], at: FieldPath) -> Causes:
     for index, port in enumerate(ports):
         here = at[index]
         if len(ports) > 1 and not port.name:
@@ -25,7 +25,7 @@ def named_ports(ports: Sequence[EndpointPort | ServicePort], at: Path) -> Causes
         yield from text_if_set(port.app_protocol, names.qualified_name, here / "appProtocol")
 
 
-def _addresses(endpoints: Endpoints) -> Iterator[tuple[EndpointAddress, Path]]:
+def _addresses(endpoints: Endpoints) -> Iterator[tuple[EndpointAddress, FieldPath]]:
     for index, subset in enumerate(endpoints.subsets):
         for field, listed in (("addresses", subset.addresses), ("notReadyAddresses", subset.not_ready_addresses)):
             for position, address in enumerate(listed):
@@ -63,7 +63,9 @@ KIND = Kind(
     Endpoints,
     short_names=("ep",),
     deprecation="v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
-    default=shape(Endpoints, subsets=each(shape(EndpointSubset, ports=each(shape(EndpointPort, protocol="TCP"))))),
+    default=defaults_for(
+        Endpoints, subsets=each(defaults_for(EndpointSubset, ports=each(defaults_for(EndpointPort, protocol="TCP"))))
+    ),
     validate=validate,
     warn=warn,
     update_creates=True,

@@ -5,7 +5,7 @@ from datetime import datetime
 from operator import attrgetter
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Event
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, text
@@ -29,13 +29,13 @@ def validate(event: Event, reporter_field: str = "reportingComponent") -> Causes
         is_misplaced = own != (subjects or "default")
     else:
         is_misplaced = not subjects and own not in ("default", "kube-system")
-        yield from _report(event, Path(reporter_field))
+        yield from _report(event, FieldPath(reporter_field))
     if is_misplaced:
         why = "does not match event.namespace: put the event in its object's namespace, or in default if it has none"
-        yield Path("involvedObject.namespace").invalid(why, subjects)
+        yield FieldPath("involvedObject.namespace").invalid(why, subjects)
 
 
-def _report(event: Event, reporter_at: Path) -> Causes:
+def _report(event: Event, reporter_at: FieldPath) -> Causes:
     if not event.reporting_component:
         yield reporter_at.required()
     yield from text(event.reporting_component, names.qualified_name, reporter_at)
@@ -46,9 +46,9 @@ def _report(event: Event, reporter_at: Path) -> Causes:
         ("message", event.message, 1024),
     ):
         if not value and field != "message":
-            yield Path(field).required()
+            yield FieldPath(field).required()
         if len(value.encode()) > most:
-            yield Path(field).invalid(f"can have at most {most} characters")
+            yield FieldPath(field).invalid(f"can have at most {most} characters")
 
 
 def _first_seen(event: Event) -> datetime | str:

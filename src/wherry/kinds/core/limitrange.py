@@ -4,16 +4,16 @@ import uuid
 from collections.abc import Mapping
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import LimitRange, LimitRangeItem, LimitRangeSpec
 from wherry.kinds import metadata
+from wherry.kinds.defaulting import changed, compose, defaults_for, each, rounded
 from wherry.kinds.kind import Kind
 from wherry.kinds.podspec import resources
 from wherry.kinds.rules import Causes, distinct, indexed, text
-from wherry.kinds.shaping import changed, each, in_turn, rounded, shape
 
-_LIMITS = Path("spec.limits")
+_LIMITS = FieldPath("spec.limits")
 _ONE = Quantity.of(1)
 # A lower amount, a higher one, and which of them is blamed if they are the other way round.
 _ORDER = (
@@ -33,7 +33,7 @@ def _default_item(item: LimitRangeItem) -> LimitRangeItem:
     return changed(item, default=limits, default_request={**item.min, **limits, **item.default_request})
 
 
-_round = shape(
+_round = defaults_for(
     LimitRangeItem, **dict.fromkeys(("max", "min", "default", "default_request", "max_limit_request_ratio"), rounded)
 )
 
@@ -50,7 +50,7 @@ def _type(name: str) -> str | None:
     return names.qualified_name(name)
 
 
-def _item(item: LimitRangeItem, at: Path) -> Causes:
+def _item(item: LimitRangeItem, at: FieldPath) -> Causes:
     yield from text(item.type, _type, at / "type")
     bounds = {"max": item.max, "min": item.min, "maxLimitRequestRatio": item.max_limit_request_ratio}
     for field, amounts in (("default", item.default), ("defaultRequest", item.default_request)):
@@ -70,7 +70,7 @@ def _item(item: LimitRangeItem, at: Path) -> Causes:
         yield from _bounds(name, amounts, at)
 
 
-def _bounds(name: str, amounts: Mapping[str, Quantity], at: Path) -> Causes:
+def _bounds(name: str, amounts: Mapping[str, Quantity], at: FieldPath) -> Causes:
     for lower, higher, blamed in _ORDER:
         if lower in amounts and higher in amounts and amounts[lower] > amounts[higher]:
             why = f"{lower} value {amounts[lower]} is greater than {higher} value {amounts[higher]}"
@@ -98,7 +98,7 @@ def validate(limits: LimitRange) -> Causes:
 KIND = Kind(
     LimitRange,
     short_names=("limits",),
-    default=shape(LimitRange, spec=shape(LimitRangeSpec, limits=each(in_turn(_default_item, _round)))),
+    default=defaults_for(LimitRange, spec=defaults_for(LimitRangeSpec, limits=each(compose(_default_item, _round)))),
     prepare_create=prepare_create,
     validate=validate,
     update_creates=True,

@@ -1,13 +1,13 @@
 """Namespace: a scope for names, which is emptied before it goes."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Namespace, NamespaceStatus
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
-from wherry.kinds.kind import ALL_VERBS, Column, Kind, Occasion, Part
+from wherry.kinds.kind import ALL_VERBS, Column, Kind, RequestContext, Subresource
 from wherry.kinds.rules import Causes, text
-from wherry.kinds.status import STATUS, keep_status, status_part
+from wherry.kinds.status import STATUS, keep_status, status_subresource
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _FINALIZER = "kubernetes"
@@ -20,7 +20,7 @@ def default(namespace: Namespace) -> Namespace:
     return namespace if namespace.status.phase else namespace.replace(status=namespace.status.replace(phase="Active"))
 
 
-def prepare_create(namespace: Namespace, _: Occasion) -> Namespace:
+def prepare_create(namespace: Namespace, _: RequestContext) -> Namespace:
     spec = namespace.spec
     if _FINALIZER not in spec.finalizers:
         spec = spec.replace(finalizers=(*spec.finalizers, _FINALIZER))
@@ -28,7 +28,7 @@ def prepare_create(namespace: Namespace, _: Occasion) -> Namespace:
 
 
 def validate_finalizers(namespace: Namespace, *_: Namespace) -> Causes:
-    at = Path("spec.finalizers")
+    at = FieldPath("spec.finalizers")
     for finalizer in namespace.spec.finalizers:
         yield from text(finalizer, names.qualified_name, at)
         if metadata.is_bare(finalizer):
@@ -38,7 +38,9 @@ def validate_finalizers(namespace: Namespace, *_: Namespace) -> Causes:
 def validate_status(new: Namespace, _: Namespace) -> Causes:
     wanted, state = ("Terminating", "is") if new.is_terminating else ("Active", "is not")
     if new.status.phase != wanted:
-        yield Path("status.Phase").invalid(f"must be {wanted}, since the namespace {state} deleted", new.status.phase)
+        yield FieldPath("status.Phase").invalid(
+            f"must be {wanted}, since the namespace {state} deleted", new.status.phase
+        )
 
 
 KIND = Kind(
@@ -51,10 +53,12 @@ KIND = Kind(
     name_rule=names.dns_label,
     validate=metadata.strict_finalizers,
     validate_create=validate_finalizers,
-    unowned=STATUS,
-    parts=(
-        status_part(validate_status),
-        Part("finalize", prepare=keep_status, validate=validate_finalizers, unowned=STATUS, verbs=("update",)),
+    reset_fields=STATUS,
+    subresources=(
+        status_subresource(validate_status),
+        Subresource(
+            "finalize", prepare=keep_status, validate=validate_finalizers, reset_fields=STATUS, verbs=("update",)
+        ),
     ),
     delete_returns_object=True,
     mark_deleted=lambda namespace: namespace.replace(status=namespace.status.replace(phase="Terminating")),

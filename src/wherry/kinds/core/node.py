@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from wherry.api import conditions, names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import AvoidPods, Node, NodeSpec, NodeStatus, Taint
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE, NONE, joined
-from wherry.kinds.kind import Column, Kind, Occasion, Part
+from wherry.kinds.defaulting import changed, compose, defaults_for, rounded
+from wherry.kinds.kind import Column, Kind, RequestContext, Subresource
 from wherry.kinds.podspec import resources
 from wherry.kinds.podspec.scheduling import TAINT_EFFECTS
 from wherry.kinds.rules import Causes, embedded, positive, repeats, required_choice, text
-from wherry.kinds.shaping import changed, in_turn, rounded, shape
 from wherry.kinds.status import SPEC, STATUS
 
 _ROLE_PREFIX = "node-role.kubernetes.io/"
@@ -32,20 +32,20 @@ def _with_allocatable(status: NodeStatus) -> NodeStatus:
     return changed(status, allocatable=status.allocatable or status.capacity)
 
 
-def prepare_create(node: Node, _: Occasion) -> Node:
+def prepare_create(node: Node, _: RequestContext) -> Node:
     """A node registers with its status."""
     return changed(node, spec=changed(node.spec, config_source=None), status=changed(node.status, config=None))
 
 
-def prepare_update(new: Node, old: Node, _: Occasion) -> Node:
+def prepare_update(new: Node, old: Node, _: RequestContext) -> Node:
     return new.replace(spec=changed(new.spec, config_source=None), status=old.status)
 
 
-def prepare_status(new: Node, old: Node, _: Occasion) -> Node:
+def prepare_status(new: Node, old: Node, _: RequestContext) -> Node:
     return new.replace(spec=old.spec, status=changed(new.status, config=None))
 
 
-def _taints(taints: Sequence[Taint], at: Path) -> Causes:
+def _taints(taints: Sequence[Taint], at: FieldPath) -> Causes:
     for index, taint in enumerate(taints):
         yield from text(taint.key, names.qualified_name, at[index] / "key")
         yield from text(taint.value, names.label_value, at[index] / "value")
@@ -55,7 +55,7 @@ def _taints(taints: Sequence[Taint], at: Path) -> Causes:
 
 
 def _annotations(node: Node) -> Causes:
-    annotations, at = node.metadata.annotations, Path("metadata.annotations")
+    annotations, at = node.metadata.annotations, FieldPath("metadata.annotations")
     if value := annotations.get(_TAINTS):
         if (holder := embedded(value, NodeSpec, "taints")) is None:
             yield at.invalid("must be a JSON list of taints", _TAINTS)
@@ -74,11 +74,11 @@ def _annotations(node: Node) -> Causes:
 def validate(node: Node) -> Causes:
     yield from metadata.strict_finalizers(node)
     yield from _annotations(node)
-    yield from _taints(node.spec.taints, Path("metadata.taints"))
+    yield from _taints(node.spec.taints, FieldPath("metadata.taints"))
     for field, amounts in (("capacity", node.status.capacity), ("allocatable", node.status.allocatable)):
         for name, amount in amounts.items():
-            yield from resources.quantity(name, amount, Path(f"status.{field}.{name}"))
-    ranges, at = node.spec.pod_cidrs, Path("spec.podCIDRs")
+            yield from resources.quantity(name, amount, FieldPath(f"status.{field}.{name}"))
+    ranges, at = node.spec.pod_cidrs, FieldPath("spec.podCIDRs")
     for index, cidr in enumerate(ranges):
         yield from text(cidr, addresses.cidr, at[index])
     yield from addresses.one_of_each_family(ranges, addresses.parse_cidr, at)
@@ -86,20 +86,20 @@ def validate(node: Node) -> Causes:
 
 def validate_create(node: Node) -> Causes:
     if swap := node.status.node_info.swap:
-        yield from positive(swap.capacity, Path("metadata.nodeSwapStatus.capacity"))
+        yield from positive(swap.capacity, FieldPath("metadata.nodeSwapStatus.capacity"))
 
 
 def validate_update(new: Node, old: Node) -> Causes:
     for index, _ in repeats(new.status.addresses):
-        yield Path("status.addresses")[index].duplicate(new.status.addresses[index].address)
+        yield FieldPath("status.addresses")[index].duplicate(new.status.addresses[index].address)
     for field, value, before in (
         ("podCIDRs", new.spec.pod_cidrs, old.spec.pod_cidrs),
         ("providerID", new.spec.provider_id, old.spec.provider_id),
     ):
         if before and value != before:
-            yield Path(f"spec.{field}").forbidden("can be set once, and then never changed")
+            yield FieldPath(f"spec.{field}").forbidden("can be set once, and then never changed")
     if new.spec.external_id != old.spec.external_id:
-        yield Path("spec.externalID").forbidden("may not be updated")
+        yield FieldPath("spec.externalID").forbidden("may not be updated")
 
 
 def validate_status(new: Node, old: Node) -> Causes:
@@ -111,7 +111,7 @@ def warn(node: Node, _: Node | None) -> Iterator[str]:
     if node.spec.external_id:
         yield "spec.externalID: this field is deprecated, and nothing reads it"
     for index, cidr in enumerate(node.spec.pod_cidrs):
-        yield from addresses.cidr_warnings(cidr, Path("spec.podCIDRs")[index])
+        yield from addresses.cidr_warnings(cidr, FieldPath("spec.podCIDRs")[index])
 
 
 def _status(node: Node) -> str:
@@ -134,10 +134,10 @@ KIND = Kind(
     Node,
     short_names=("no",),
     undefaulted_if_empty=(("status", "allocatable"),),
-    default=shape(
+    default=defaults_for(
         Node,
         spec=_with_both_range_fields,
-        status=in_turn(shape(NodeStatus, capacity=rounded, allocatable=rounded), _with_allocatable),
+        status=compose(defaults_for(NodeStatus, capacity=rounded, allocatable=rounded), _with_allocatable),
     ),
     prepare_create=prepare_create,
     prepare_update=prepare_update,
@@ -145,8 +145,8 @@ KIND = Kind(
     validate_create=validate_create,
     validate_update=validate_update,
     warn=warn,
-    unowned=STATUS,
-    parts=(Part("status", prepare=prepare_status, validate=validate_status, unowned=SPEC),),
+    reset_fields=STATUS,
+    subresources=(Subresource("status", prepare=prepare_status, validate=validate_status, reset_fields=SPEC),),
     columns=(
         Column("Status", _status),
         Column("Roles", _roles),

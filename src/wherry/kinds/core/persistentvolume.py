@@ -2,31 +2,31 @@
 
 from collections.abc import Iterator
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import PersistentVolume, PersistentVolumeSpec, PersistentVolumeStatus
 from wherry.api.values import Time
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
-from wherry.kinds.kind import Column, Kind, Occasion, Part
+from wherry.kinds.defaulting import defaults_for
+from wherry.kinds.kind import Column, Kind, RequestContext, Subresource
 from wherry.kinds.podspec import warnings
 from wherry.kinds.rules import Causes, unchanged
-from wherry.kinds.shaping import shape
 from wherry.kinds.status import SPEC, STATUS, keep_status
 from wherry.kinds.volumes import claims, defaults, persistent
 
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 
 
-def prepare_create(volume: PersistentVolume, occasion: Occasion) -> PersistentVolume:
+def prepare_create(volume: PersistentVolume, context: RequestContext) -> PersistentVolume:
     return volume.replace(
-        status=PersistentVolumeStatus(phase="Pending", last_phase_transition_time=Time.of(occasion.now))
+        status=PersistentVolumeStatus(phase="Pending", last_phase_transition_time=Time.of(context.now))
     )
 
 
-def prepare_status(new: PersistentVolume, old: PersistentVolume, occasion: Occasion) -> PersistentVolume:
+def prepare_status(new: PersistentVolume, old: PersistentVolume, context: RequestContext) -> PersistentVolume:
     since, before = new.status.last_phase_transition_time, old.status.last_phase_transition_time
     if since in (None, before):
-        since = before if new.status.phase == old.status.phase else Time.of(occasion.now)
+        since = before if new.status.phase == old.status.phase else Time.of(context.now)
     return new.replace(spec=old.spec, status=new.status.replace(last_phase_transition_time=since))
 
 
@@ -57,9 +57,9 @@ def validate_update(new: PersistentVolume, old: PersistentVolume) -> Causes:
         spec = spec.replace(csi=spec.csi.replace(controller_expand_secret_ref=None))
     if any(getattr(spec, source) != getattr(before, source) for source in persistent.SOURCES):
         yield (_SPEC / "persistentvolumesource").forbidden("spec.persistentvolumesource is immutable after creation")
-    yield from unchanged(spec.volume_mode, before.volume_mode, Path("volumeMode"))
+    yield from unchanged(spec.volume_mode, before.volume_mode, FieldPath("volumeMode"))
     if before.node_affinity and not _with_current_labels(spec, before):
-        yield Path("nodeAffinity").immutable()
+        yield FieldPath("nodeAffinity").immutable()
     if before.volume_attributes_class_name is not None and spec.volume_attributes_class_name is None:
         yield (_SPEC / "volumeAttributesClassName").forbidden("can be changed, but not removed")
 
@@ -83,16 +83,16 @@ def _claim(volume: PersistentVolume) -> str:
 KIND: Kind[PersistentVolume] = Kind(
     PersistentVolume,
     short_names=("pv",),
-    default=shape(
-        PersistentVolume, spec=defaults.persistent_spec, status=shape(PersistentVolumeStatus, phase="Pending")
+    default=defaults_for(
+        PersistentVolume, spec=defaults.persistent_spec, status=defaults_for(PersistentVolumeStatus, phase="Pending")
     ),
     prepare_create=prepare_create,
     prepare_update=keep_status,
     validate=validate,
     validate_update=validate_update,
     warn=warn,
-    unowned=STATUS,
-    parts=(Part("status", prepare=prepare_status, unowned=SPEC),),
+    reset_fields=STATUS,
+    subresources=(Subresource("status", prepare=prepare_status, reset_fields=SPEC),),
     delete_returns_object=True,
     columns=(
         Column("Capacity", lambda volume: str(volume.spec.capacity["storage"])),

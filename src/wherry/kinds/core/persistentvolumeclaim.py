@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.quantity import Quantity
 from wherry.api.types import core
 from wherry.api.types.core import PersistentVolumeClaim, PersistentVolumeClaimSpec
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
-from wherry.kinds.kind import Column, Kind, Occasion
+from wherry.kinds.defaulting import changed
+from wherry.kinds.kind import Column, Kind, RequestContext
 from wherry.kinds.podspec.resources import is_native
 from wherry.kinds.rules import Causes, differing_fields, non_negative, one_of, unchanged
-from wherry.kinds.shaping import changed
-from wherry.kinds.status import STATUS, status_part
+from wherry.kinds.status import STATUS, status_subresource
 from wherry.kinds.volumes import claims, defaults
 from wherry.kinds.volumes.claims import CLASS_ANNOTATION
 
-_SPEC, _STATUS = Path("spec"), Path("status")
+_SPEC, _STATUS = FieldPath("spec"), FieldPath("status")
 _CLASSIC_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))
 _RESIZE_STATES = (
     "ControllerResizeInProgress", "ControllerResizeInfeasible", "NodeResizeInProgress", "NodeResizeInfeasible",
@@ -39,11 +39,11 @@ def _with_both_sources(spec: PersistentVolumeClaimSpec, *, had_source: bool = Fa
     return changed(spec, data_source=local, data_source_ref=ref)
 
 
-def prepare_create(claim: PersistentVolumeClaim, _: Occasion) -> PersistentVolumeClaim:
+def prepare_create(claim: PersistentVolumeClaim, _: RequestContext) -> PersistentVolumeClaim:
     return claim.replace(spec=_with_both_sources(claim.spec), status=core.PersistentVolumeClaimStatus(phase="Pending"))
 
 
-def prepare_update(new: PersistentVolumeClaim, old: PersistentVolumeClaim, _: Occasion) -> PersistentVolumeClaim:
+def prepare_update(new: PersistentVolumeClaim, old: PersistentVolumeClaim, _: RequestContext) -> PersistentVolumeClaim:
     return new.replace(spec=_with_both_sources(new.spec, had_source=bool(old.spec.data_source_ref)), status=old.status)
 
 
@@ -79,7 +79,7 @@ def validate_update(new: PersistentVolumeClaim, old: PersistentVolumeClaim) -> C
             yield cause
     annotated, was_annotated = (claim.metadata.annotations.get(CLASS_ANNOTATION) for claim in (new, old))
     if (annotated or "") != (was_annotated or "") and not (annotated is None and _may_set_class(new, old)):
-        yield Path(f"metadata.annotations.{CLASS_ANNOTATION}").immutable(annotated)
+        yield FieldPath(f"metadata.annotations.{CLASS_ANNOTATION}").immutable(annotated)
     if fixed := _fixed_changes(new, old):
         yield _SPEC.forbidden(
             "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound "
@@ -87,13 +87,13 @@ def validate_update(new: PersistentVolumeClaim, old: PersistentVolumeClaim) -> C
         )
     if size(new) < size(old) and size(new) <= old.status.capacity.get("storage", Quantity()):
         yield (_SPEC / "resources.requests.storage").forbidden("field can not be less than status.capacity")
-    yield from unchanged(new.spec.volume_mode, old.spec.volume_mode, Path("volumeMode"))
+    yield from unchanged(new.spec.volume_mode, old.spec.volume_mode, FieldPath("volumeMode"))
     name, was = new.spec.volume_attributes_class_name, old.spec.volume_attributes_class_name
     if not name and was not in (None, name) and old.status.current_volume_attributes_class_name is not None:
         yield (_SPEC / "volumeAttributesClassName").forbidden("cannot be removed once a class is in effect")
 
 
-def _resource_key(key: str, at: Path) -> Causes:
+def _resource_key(key: str, at: FieldPath) -> Causes:
     if problem := names.qualified_name(key):
         yield at.invalid(problem, key)
     elif is_native(key) and key != "storage":
@@ -127,8 +127,8 @@ KIND: Kind[PersistentVolumeClaim] = Kind(
     validate_create=lambda claim: claims.claim_spec(claim.spec, _SPEC),
     validate_update=validate_update,
     warn=warn,
-    unowned=STATUS,
-    parts=(status_part(validate_status),),
+    reset_fields=STATUS,
+    subresources=(status_subresource(validate_status),),
     delete_returns_object=True,
     columns=(
         claims.PHASE,

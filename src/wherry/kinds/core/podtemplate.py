@@ -1,16 +1,16 @@
 """PodTemplate: a template that stands alone."""
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import PodTemplate
 from wherry.kinds import metadata, workloads
 from wherry.kinds.columns import pairs
+from wherry.kinds.defaulting import defaults_for
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec import defaults, validation, warnings
 from wherry.kinds.rules import Causes
-from wherry.kinds.shaping import shape
 
-_TEMPLATE = Path("template")
-_without_gated = shape(PodTemplate, template=defaults.template_without_gated)
+_TEMPLATE = FieldPath("template")
+_without_gated = defaults_for(PodTemplate, template=defaults.template_without_gated)
 
 
 def validate(holder: PodTemplate) -> Causes:
@@ -20,7 +20,7 @@ def validate(holder: PodTemplate) -> Causes:
 
 KIND = Kind(
     PodTemplate,
-    default=shape(PodTemplate, template=defaults.template),
+    default=defaults_for(PodTemplate, template=defaults.template),
     prepare_create=lambda new, _: _without_gated(new),
     prepare_update=lambda new, *_: _without_gated(new),
     generation=lambda holder: holder.template,

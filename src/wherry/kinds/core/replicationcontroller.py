@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from wherry.api.types.core import ReplicationController, ReplicationControllerSpec
 from wherry.kinds import metadata, workloads
 from wherry.kinds.columns import AGE, pairs
+from wherry.kinds.defaulting import changed, defaults_for
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec import defaults, validation
 from wherry.kinds.rules import Causes
-from wherry.kinds.shaping import changed, shape
-from wherry.kinds.status import STATUS, spec_of, status_part
+from wherry.kinds.status import STATUS, spec_of, status_subresource
 from wherry.kinds.workloads import SPEC, TEMPLATE
 
-_default_spec = shape(ReplicationControllerSpec, replicas=1, template=defaults.template)
+_default_spec = defaults_for(ReplicationControllerSpec, replicas=1, template=defaults.template)
 
 
 def default(controller: ReplicationController) -> ReplicationController:
@@ -55,8 +55,8 @@ KIND: Kind[ReplicationController] = Kind(
     generation=spec_of,
     validate=validate,
     warn=warn,
-    unowned=STATUS,
-    parts=(status_part(workloads.replica_counts),),
+    reset_fields=STATUS,
+    subresources=(status_subresource(workloads.replica_counts),),
     scaling=workloads.scaling(lambda controller: pairs(controller.spec.selector)),
     default_propagation="Orphan",
     columns=(

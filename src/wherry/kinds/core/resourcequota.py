@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import (
     ResourceQuota,
@@ -12,13 +12,13 @@ from wherry.api.types.core import (
 )
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import defaults_for, rounded
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec import resources
 from wherry.kinds.rules import Causes, unchanged
-from wherry.kinds.shaping import rounded, shape
-from wherry.kinds.status import STATUS, clear_status, keep_status, status_part
+from wherry.kinds.status import STATUS, clear_status, keep_status, status_subresource
 
-_SCOPES, _EXPRESSIONS = Path("spec.scopes"), Path("spec.scopeSelector.matchExpressions")
+_SCOPES, _EXPRESSIONS = FieldPath("spec.scopes"), FieldPath("spec.scopeSelector.matchExpressions")
 _OF_PODS = ("pods", *(prefix + name for prefix in ("", "requests.", "limits.") for name in ("cpu", "memory")))
 # The standard resources that each scope can count.
 _COUNTS = {
@@ -33,7 +33,7 @@ _COUNTS = {
 _HAVE_VALUES = ("PriorityClass", "VolumeAttributesClass")
 
 
-def _amounts(amounts: Mapping[str, Quantity], at: Path) -> Causes:
+def _amounts(amounts: Mapping[str, Quantity], at: FieldPath) -> Causes:
     for name, amount in amounts.items():
         yield from resources.resource_name(name, at[name])
         if name == "storage":
@@ -41,7 +41,7 @@ def _amounts(amounts: Mapping[str, Quantity], at: Path) -> Causes:
         yield from resources.quantity(name, amount, at[name])
 
 
-def _scopes(scopes: Collection[str], limited: Collection[str], at: Path, name_at: Path) -> Causes:
+def _scopes(scopes: Collection[str], limited: Collection[str], at: FieldPath, name_at: FieldPath) -> Causes:
     for scope in scopes:
         if scope not in _COUNTS:
             yield name_at.invalid(f"unsupported scope: choose from {', '.join(_COUNTS)}", scope)
@@ -53,7 +53,7 @@ def _scopes(scopes: Collection[str], limited: Collection[str], at: Path, name_at
             yield at.invalid(f"conflicting scopes: nothing is both {scope} and Not{scope}")
 
 
-def _requirement(requirement: ScopedResourceSelectorRequirement, at: Path) -> Causes:
+def _requirement(requirement: ScopedResourceSelectorRequirement, at: FieldPath) -> Causes:
     scope, operator = requirement.scope_name, requirement.operator
     if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
         yield (at / "operator").invalid("must be In, NotIn, Exists or DoesNotExist", operator)
@@ -69,7 +69,7 @@ def _requirement(requirement: ScopedResourceSelectorRequirement, at: Path) -> Ca
 def validate(quota: ResourceQuota) -> Causes:
     spec = quota.spec
     yield from metadata.strict_finalizers(quota)
-    yield from _amounts(spec.hard, Path("spec.hard"))
+    yield from _amounts(spec.hard, FieldPath("spec.hard"))
     yield from _scopes(spec.scopes, spec.hard, _SCOPES, _SCOPES)
     requirements = spec.scope_selector.match_expressions if spec.scope_selector else ()
     yield from _scopes([one.scope_name for one in requirements], spec.hard, _EXPRESSIONS, _EXPRESSIONS / "scopeName")
@@ -78,8 +78,8 @@ def validate(quota: ResourceQuota) -> Causes:
 
 
 def validate_status(quota: ResourceQuota, _: ResourceQuota) -> Causes:
-    yield from _amounts(quota.status.hard, Path("status.hard"))
-    yield from _amounts(quota.status.used, Path("status.used"))
+    yield from _amounts(quota.status.hard, FieldPath("status.hard"))
+    yield from _amounts(quota.status.used, FieldPath("status.used"))
 
 
 def _usage(quota: ResourceQuota, *, of_limits: bool) -> str:
@@ -93,18 +93,18 @@ def _usage(quota: ResourceQuota, *, of_limits: bool) -> str:
 KIND = Kind(
     ResourceQuota,
     short_names=("quota",),
-    default=shape(
+    default=defaults_for(
         ResourceQuota,
-        spec=shape(ResourceQuotaSpec, hard=rounded),
-        status=shape(ResourceQuotaStatus, hard=rounded, used=rounded),
+        spec=defaults_for(ResourceQuotaSpec, hard=rounded),
+        status=defaults_for(ResourceQuotaStatus, hard=rounded, used=rounded),
     ),
     prepare_create=clear_status,
     prepare_update=keep_status,
     update_checks_prefix=False,
     validate=validate,
     validate_update=lambda new, old: unchanged(set(new.spec.scopes), set(old.spec.scopes), _SCOPES),
-    unowned=STATUS,
-    parts=(status_part(validate_status),),
+    reset_fields=STATUS,
+    subresources=(status_subresource(validate_status),),
     delete_returns_object=True,
     columns=(
         Column("Request", lambda quota: _usage(quota, of_limits=False)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Secret
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
@@ -13,7 +13,7 @@ from wherry.kinds.core.configmap import MOST_BYTES, frozen
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, text, unchanged
 
-_DATA = Path("data")
+_DATA = FieldPath("data")
 _ACCOUNT_NAME = "kubernetes.io/service-account.name"
 _JSON_KEYS = {"kubernetes.io/dockercfg": ".dockercfg", "kubernetes.io/dockerconfigjson": ".dockerconfigjson"}
 
@@ -40,11 +40,11 @@ def validate(secret: Secret) -> Causes:
             yield _DATA[json_key].invalid("must be a JSON object", "<secret contents redacted>")
 
 
-def _missing(secret: Secret) -> list[Path]:
+def _missing(secret: Secret) -> list[FieldPath]:
     data = secret.data
     match secret.type:
         case "kubernetes.io/service-account-token" if not secret.metadata.annotations.get(_ACCOUNT_NAME):
-            return [Path("metadata.annotations")[_ACCOUNT_NAME]]
+            return [FieldPath("metadata.annotations")[_ACCOUNT_NAME]]
         case "kubernetes.io/basic-auth" if "username" not in data and "password" not in data:
             return [_DATA["username"], _DATA["password"]]
         case "kubernetes.io/ssh-auth" if not data.get("ssh-privatekey"):
@@ -57,7 +57,7 @@ def _missing(secret: Secret) -> list[Path]:
 
 
 def validate_update(new: Secret, old: Secret) -> Causes:
-    yield from unchanged(new.type, old.type, Path("type"))
+    yield from unchanged(new.type, old.type, FieldPath("type"))
     yield from frozen(new, old)
 
 

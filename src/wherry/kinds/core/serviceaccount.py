@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from wherry.api.types.core import ObjectReference, ServiceAccount
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import changed
 from wherry.kinds.kind import Column, Kind
-from wherry.kinds.shaping import changed
 
 ENFORCE_MOUNTABLE_SECRETS = "kubernetes.io/enforce-mountable-secrets"
 

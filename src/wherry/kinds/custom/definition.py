@@ -1,7 +1,7 @@
 """CustomResourceDefinition: adds a kind to the API."""
 
 from wherry.api import conditions
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.apiextensions import (
     CustomResourceConversion,
     CustomResourceDefinition,
@@ -10,7 +10,7 @@ from wherry.api.types.apiextensions import (
     CustomResourceDefinitionVersion,
 )
 from wherry.kinds.custom import definition_rules, numbers
-from wherry.kinds.kind import Kind, Occasion, Part
+from wherry.kinds.kind import Kind, RequestContext, Subresource
 from wherry.kinds.rules import Causes
 from wherry.kinds.status import STATUS, spec_of
 
@@ -55,13 +55,13 @@ def _with_status(
 
 
 def _prepare_status(
-    new: CustomResourceDefinition, old: CustomResourceDefinition, _: Occasion
+    new: CustomResourceDefinition, old: CustomResourceDefinition, _: RequestContext
 ) -> CustomResourceDefinition:
     return _default(new.replace(spec=old.spec))
 
 
 def _validate_status(new: CustomResourceDefinition, _: CustomResourceDefinition) -> Causes:
-    return definition_rules.resource_names(new.status.accepted_names, Path("status.acceptedNames"))
+    return definition_rules.resource_names(new.status.accepted_names, FieldPath("status.acceptedNames"))
 
 
 def _mark_deleted(definition: CustomResourceDefinition) -> CustomResourceDefinition:
@@ -93,8 +93,12 @@ KINDS = (
         validate_create=definition_rules.validate_create,
         validate_update=definition_rules.validate_update,
         warn=definition_rules.warnings,
-        unowned=STATUS,
-        parts=(Part("status", prepare=_prepare_status, validate=_validate_status, unowned=(("metadata",), ("spec",))),),
+        reset_fields=STATUS,
+        subresources=(
+            Subresource(
+                "status", prepare=_prepare_status, validate=_validate_status, reset_fields=(("metadata",), ("spec",))
+            ),
+        ),
         update_needs_version=True,
         mark_deleted=_mark_deleted,
     ),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wherry.api import conditions, names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.apiextensions import (
     CustomResourceColumnDefinition,
     CustomResourceDefinition,
@@ -16,11 +16,11 @@ from wherry.api.types.apiextensions import (
 from wherry.kinds import metadata
 from wherry.kinds.admissionregistration.webhooks import client_config
 from wherry.kinds.custom import structure
-from wherry.kinds.custom.shape import Shape
+from wherry.kinds.custom.structural import Structural
 from wherry.kinds.rules import Causes, one_of, optional_text, repeats, text, unchanged
 
 APPROVAL = "api-approved.kubernetes.io"
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 _COLUMN_TYPES = ("boolean", "date", "integer", "number", "string")
 _COLUMN_FORMATS = ("byte", "date", "date-time", "double", "float", "int32", "int64", "password")
 _MOST_SELECTABLE = 8
@@ -64,7 +64,7 @@ def _approval(definition: CustomResourceDefinition) -> Causes:
         why = (
             'a group of the Kubernetes project needs the URL of its approval, or a reason that starts with "unapproved"'
         )
-        at = Path("metadata.annotations")[APPROVAL]
+        at = FieldPath("metadata.annotations")[APPROVAL]
         yield at.invalid(why, approval) if approval else at.required(why)
 
 
@@ -99,7 +99,7 @@ def warnings(new: CustomResourceDefinition, old: CustomResourceDefinition | None
     ]
 
 
-def resource_names(given: CustomResourceDefinitionNames, at: Path) -> Causes:
+def resource_names(given: CustomResourceDefinitionNames, at: FieldPath) -> Causes:
     spelled = {
         "plural": given.plural,
         "singular": given.singular,
@@ -116,7 +116,7 @@ def resource_names(given: CustomResourceDefinitionNames, at: Path) -> Causes:
 
 
 def stored_versions(definition: CustomResourceDefinition) -> Causes:
-    stored, at = definition.status.stored_versions, Path("status.storedVersions")
+    stored, at = definition.status.stored_versions, FieldPath("status.storedVersions")
     if not stored:
         yield at.invalid("must name at least one version")
     elif any(version.storage and version.name not in stored for version in definition.spec.versions):
@@ -128,7 +128,7 @@ def stored_versions(definition: CustomResourceDefinition) -> Causes:
 
 def _parts(
     spec: CustomResourceDefinitionSpec, attribute: str, field: str, shared: str = ""
-) -> Iterator[tuple[int, Any, Path]]:
+) -> Iterator[tuple[int, Any, FieldPath]]:
     """A part of each version. If all versions agree on it, it stands once, and its causes are said to be in `spec`."""
     values = [getattr(version, attribute) for version in spec.versions]
     if all(value == values[0] for value in values):
@@ -163,24 +163,24 @@ def _versions(spec: CustomResourceDefinitionSpec) -> Causes:
             yield from _column(column, here[index])
     for index, fields, here in _parts(spec, "selectable_fields", "selectableFields"):
         if (schema := versions[index].schema) and schema.open_api_v3_schema:
-            yield from _selectable(fields, Shape(schema.open_api_v3_schema), here)
+            yield from _selectable(fields, Structural(schema.open_api_v3_schema), here)
 
 
-def _json_path(path: str | None, at: Path, *roots: str) -> Causes:
+def _json_path(path: str | None, at: FieldPath, *roots: str) -> Causes:
     if not path:
         yield at.required()
     elif not path.startswith(roots):
         yield at.invalid(f"must be a JSON path that starts with {' or '.join(roots)}", path)
 
 
-def _scale(scale: CustomResourceSubresourceScale, at: Path) -> Causes:
+def _scale(scale: CustomResourceSubresourceScale, at: FieldPath) -> Causes:
     yield from _json_path(scale.spec_replicas_path, at / "specReplicasPath", ".spec.")
     yield from _json_path(scale.status_replicas_path, at / "statusReplicasPath", ".status.")
     if scale.label_selector_path:
         yield from _json_path(scale.label_selector_path, at / "labelSelectorPath", ".spec.", ".status.")
 
 
-def _column(column: CustomResourceColumnDefinition, at: Path) -> Causes:
+def _column(column: CustomResourceColumnDefinition, at: FieldPath) -> Causes:
     if not column.name:
         yield (at / "name").required()
     if column.type not in _COLUMN_TYPES:
@@ -191,11 +191,11 @@ def _column(column: CustomResourceColumnDefinition, at: Path) -> Causes:
     yield from _json_path(column.json_path, at / "JSONPath", ".")
 
 
-def _selectable(fields: Sequence[SelectableField], root: Shape, at: Path) -> Causes:
+def _selectable(fields: Sequence[SelectableField], root: Structural, at: FieldPath) -> Causes:
     seen = set()
     for index, path in enumerate(field.json_path for field in fields):
         here, steps = at[index] / "jsonPath", path.split(".")
-        shape: Shape | None = root
+        shape: Structural | None = root
         for name in steps[1:]:
             shape = shape and shape.child(name)
         if not path:
@@ -212,7 +212,7 @@ def _selectable(fields: Sequence[SelectableField], root: Shape, at: Path) -> Cau
         yield at.too_many(len(fields), _MOST_SELECTABLE)
 
 
-def _conversion(spec: CustomResourceDefinitionSpec, at: Path) -> Causes:
+def _conversion(spec: CustomResourceDefinitionSpec, at: FieldPath) -> Causes:
     assert spec.conversion
     strategy, webhook = spec.conversion.strategy, spec.conversion.webhook
     config, versions = (webhook.client_config, webhook.conversion_review_versions) if webhook else (None, ())

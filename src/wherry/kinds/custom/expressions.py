@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from wherry.api import cel
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.api.types.apiextensions import JSONSchemaProps, ValidationRule
 from wherry.api.values import Json
-from wherry.kinds.custom.shape import ABSENT, Shape
+from wherry.kinds.custom.structural import ABSENT, Structural
 from wherry.kinds.custom.values import NOWHERE, is_unchanged
 from wherry.kinds.rules import Causes, ratcheted
 
@@ -22,13 +22,13 @@ _SMALLEST_FORMATTED = {"duration": 3, "date": 12, "date-time": 21}
 _FIELD_STEP = re.compile(r"\.([^.\[\]]+)|\['((?:\\.|[^'\\])*)'\]")
 _TEXT = JSONSchemaProps(type="string")
 _ENVELOPE = {
-    "apiVersion": Shape(_TEXT),
-    "kind": Shape(_TEXT),
-    "metadata": Shape(JSONSchemaProps(type="object", properties={"name": _TEXT, "generateName": _TEXT})),
+    "apiVersion": Structural(_TEXT),
+    "kind": Structural(_TEXT),
+    "metadata": Structural(JSONSchemaProps(type="object", properties={"name": _TEXT, "generateName": _TEXT})),
 }
 
 
-def _declared(shape: Shape, name: str) -> tuple[cel.Type, int] | None:
+def _declared(shape: Structural, name: str) -> tuple[cel.Type, int] | None:
     """The type of such a value, and the fewest bytes that one takes in JSON. None if rules cannot see it."""
     props, room = shape.props, _LARGEST_REQUEST - 2
     if props.x_kubernetes_int_or_string:
@@ -59,7 +59,7 @@ def _string_type(props: JSONSchemaProps) -> cel.Type:
     return (formatted or cel.STRING).bounded(longest)
 
 
-def _object_type(shape: Shape, name: str) -> tuple[cel.Type, int]:
+def _object_type(shape: Structural, name: str) -> tuple[cel.Type, int]:
     properties = dict(shape.properties)
     metadata = properties.get("metadata")
     if shape.is_resource and not (metadata and {*_ENVELOPE} <= {*properties} and len(metadata.properties) >= 2):
@@ -72,7 +72,7 @@ def _object_type(shape: Shape, name: str) -> tuple[cel.Type, int]:
     return cel.object_of(name, fields), smallest
 
 
-def field_path(text: str, shape: Shape, at: Path) -> Path | None:
+def field_path(text: str, shape: Structural, at: FieldPath) -> FieldPath | None:
     """Where a rule's `fieldPath` leads from `at`. None if the schema has no such field."""
     position = 0
     while position < len(text):
@@ -115,25 +115,31 @@ class _Rule:
 class Rules:
     """Of one schema, compiled as they are needed."""
 
-    def __init__(self, root: Shape) -> None:
+    def __init__(self, root: Structural) -> None:
         self._root = root
-        self._compiled: dict[Shape, list[_Rule]] = {}
+        self._compiled: dict[Structural, list[_Rule]] = {}
 
-    def _of(self, shape: Shape) -> list[_Rule]:
+    def _of(self, shape: Structural) -> list[_Rule]:
         if shape not in self._compiled:
             sources = shape.props.x_kubernetes_validations
             declared = _declared(shape, "self") if sources else None
             self._compiled[shape] = [_Rule(source, declared[0]) for source in sources] if declared else []
         return self._compiled[shape]
 
-    def causes(self, value: Json, old: Json, shape: Shape, at: Path) -> Causes:
+    def causes(self, value: Json, old: Json, shape: Structural, at: FieldPath) -> Causes:
         try:
             yield from self._walk(value, old, shape, at, cel.Budget(), lambda: False)
         except _Exhausted as exhausted:
             yield exhausted.args[0]
 
     def _walk(
-        self, value: Json, old: Json, shape: Shape, at: Path, budget: cel.Budget, is_spared: Callable[[], bool]
+        self,
+        value: Json,
+        old: Json,
+        shape: Structural,
+        at: FieldPath,
+        budget: cel.Budget,
+        is_spared: Callable[[], bool],
     ) -> Causes:
         """`is_spared` tells whether the nearest value above that has a past is unchanged."""
         if value is None or not shape.has_rules:
@@ -146,9 +152,9 @@ class Rules:
             here = at / key if isinstance(key, str) and key in shape.properties else at[key]
             yield from self._walk(part, before, child, here, budget, is_spared)
 
-    def faults(self, at: Path) -> Causes:
+    def faults(self, at: FieldPath) -> Causes:
         """What is wrong with the rules themselves."""
-        costs: list[tuple[int, Path]] = []
+        costs: list[tuple[int, FieldPath]] = []
         yield from self._faults(self._root, at, 1, costs, has_past=True)
         if (total := sum(cost for cost, _ in costs)) > _MOST_FOR_A_SCHEMA:
             for cost, where in sorted(costs, key=lambda pair: -pair[0])[:4]:
@@ -157,7 +163,7 @@ class Rules:
             yield at.forbidden(_too_costly("the estimated rule cost total", total, _MOST_FOR_A_SCHEMA))
 
     def _faults(
-        self, shape: Shape, at: Path, count: int | None, costs: list[tuple[int, Path]], *, has_past: bool
+        self, shape: Structural, at: FieldPath, count: int | None, costs: list[tuple[int, FieldPath]], *, has_past: bool
     ) -> Causes:
         """`count` is how many such values an object can hold, if the schema bounds that."""
         props = shape.props
@@ -180,7 +186,13 @@ class _Exhausted(Exception):
 
 
 def _verdict(
-    rule: _Rule, value: Json, old: Json, shape: Shape, at: Path, budget: cel.Budget, is_spared: Callable[[], bool]
+    rule: _Rule,
+    value: Json,
+    old: Json,
+    shape: Structural,
+    at: FieldPath,
+    budget: cel.Budget,
+    is_spared: Callable[[], bool],
 ) -> Causes:
     source, has_old, here = rule.source, old is not ABSENT and old is not None, at if at.text else NOWHERE
     if "oldSelf" in rule.test.variables and not (has_old or source.optional_old_self):
@@ -210,7 +222,9 @@ def _verdict(
     yield ratcheted(cause) if "oldSelf" not in rule.test.variables and is_spared() else cause
 
 
-def _rule_faults(rule: _Rule, at: Path, times: int, costs: list[tuple[int, Path]], *, has_past: bool) -> Causes:
+def _rule_faults(
+    rule: _Rule, at: FieldPath, times: int, costs: list[tuple[int, FieldPath]], *, has_past: bool
+) -> Causes:
     for field, program_of, factor in (
         ("rule", lambda: rule.test, times),
         ("messageExpression", lambda: rule.message, 1),

@@ -5,11 +5,10 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.api.codecs import json
 from wherry.api.errors import internal
 from wherry.api.jsonpath import JsonPath
-from wherry.api.objects import CustomObject, Resource
 from wherry.api.patch import merge
 from wherry.api.types.apiextensions import (
     CustomResourceColumnDefinition,
@@ -19,12 +18,13 @@ from wherry.api.types.apiextensions import (
     JSONSchemaProps,
 )
 from wherry.api.types.autoscaling_v1 import Scale, ScaleSpec, ScaleStatus
+from wherry.api.types.objects import CustomObject, Resource
 from wherry.api.values import Json, Time
 from wherry.kinds import as_sent, columns, metadata
-from wherry.kinds.custom import coercion, values
+from wherry.kinds.custom import pruning, values
 from wherry.kinds.custom.definition import storage_version
-from wherry.kinds.custom.shape import ABSENT, Shape
-from wherry.kinds.kind import Column, Kind, Part, Scaling
+from wherry.kinds.custom.structural import ABSENT, Structural
+from wherry.kinds.kind import Column, Kind, Scaling, Subresource
 from wherry.kinds.rules import Causes
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 # In the order in which discovery lists a custom resource's.
 _VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "update", "watch")
 _TOO_BROKEN_FOR_RULES = ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")
-_STATUS = Path("status")
+_STATUS = FieldPath("status")
 _AGE = CustomResourceColumnDefinition(name="Age", type="date", json_path=".metadata.creationTimestamp")
 _CELL_TYPES: dict[str, Any] = {"integer": int | float, "number": int | float, "boolean": bool}
 
@@ -55,10 +55,10 @@ def _with_status_of(obj: CustomObject, source: CustomObject | None) -> CustomObj
     return obj.replace(body={key: value for key, value in obj.body.items() if key != "status"} | status)
 
 
-class _Meaning:
+class _Strategy:
     def __init__(self, version: CustomResourceDefinitionVersion) -> None:
         props = version.schema and version.schema.open_api_v3_schema
-        self.shape = Shape(props or JSONSchemaProps(x_kubernetes_preserve_unknown_fields=True), is_root=True)
+        self.shape = Structural(props or JSONSchemaProps(x_kubernetes_preserve_unknown_fields=True), is_root=True)
         self.scale = version.subresources and version.subresources.scale
 
     @cached_property
@@ -68,14 +68,14 @@ class _Meaning:
         return Rules(self.shape)
 
     def prune(self, obj: CustomObject, notice: Callable[[str], object] | None) -> CustomObject:
-        return obj.replace(body=coercion.pruned(obj.body, self.shape, notice))
+        return obj.replace(body=pruning.pruned(obj.body, self.shape, notice))
 
     def default(self, obj: CustomObject) -> CustomObject:
-        return obj.replace(body=coercion.defaulted(obj.body, self.shape)) if self.shape.has_defaults else obj
+        return obj.replace(body=pruning.defaulted(obj.body, self.shape)) if self.shape.has_defaults else obj
 
     def validate(self, new: CustomObject, old: CustomObject | None = None) -> Causes:
         value, before = _whole(new), _whole(old) if old else ABSENT
-        found = list(values.causes(value, self.shape, Path(), before))
+        found = list(values.causes(value, self.shape, FieldPath(), before))
         if self.scale:
             found += _scale_causes(self.scale, new)
         return self._with_whole_object_rules(found, value, before)
@@ -93,7 +93,7 @@ class _Meaning:
         return self._with_whole_object_rules(found, _whole(new), _whole(old))
 
     def _with_whole_object_rules(self, found: list[Cause], value: Json, before: Json) -> Causes:
-        root = Path()
+        root = FieldPath()
         if before is ABSENT or not any(values.repeated_elements(before, self.shape, root)):
             found += values.repeated_elements(value, self.shape, root)
         yield from found
@@ -113,14 +113,14 @@ def _is_unreadable(obj: CustomObject, path: str) -> bool:
 def _replica_causes(obj: CustomObject, path: str) -> Causes:
     count = _at(obj, path)
     if (count is not None or _is_unreadable(obj, path)) and not (type(count) is int and 0 <= count < 2**31):
-        yield Path(path).invalid("a count of replicas must be a whole number from 0 to 2147483647", count)
+        yield FieldPath(path).invalid("a count of replicas must be a whole number from 0 to 2147483647", count)
 
 
 def _scale_status_causes(scale: CustomResourceSubresourceScale, obj: CustomObject) -> Causes:
     yield from _replica_causes(obj, scale.status_replicas_path)
     path = scale.label_selector_path
     if path and (_is_unreadable(obj, path) or not isinstance(_at(obj, path), str | None)):
-        yield Path(path).invalid("a selector must be a string")
+        yield FieldPath(path).invalid("a selector must be a string")
 
 
 def _scale_causes(scale: CustomResourceSubresourceScale, obj: CustomObject) -> Causes:
@@ -183,13 +183,13 @@ def _column(column: CustomResourceColumnDefinition) -> Column[CustomObject]:
 
 
 def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDefinitionVersion) -> Kind[CustomObject]:
-    spec, names, meaning = definition.spec, definition.status.accepted_names, _Meaning(version)
+    spec, names, meaning = definition.spec, definition.status.accepted_names, _Strategy(version)
     has_status = bool(version.subresources and version.subresources.status)
-    status = Part[CustomObject](
+    status = Subresource[CustomObject](
         "status",
         prepare=lambda new, old, _: _with_status_of(old, new).with_metadata(managed_fields=new.metadata.managed_fields),
         validate=meaning.validate_status,
-        unowned=(("spec",),),
+        reset_fields=(("spec",),),
     )
     return Kind(
         Resource(spec.group, version.name, names.plural, names.kind, spec.scope == "Namespaced", CustomObject),
@@ -205,8 +205,8 @@ def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDef
         validate_create=meaning.validate,
         validate_update=meaning.validate,
         warn=lambda new, old: metadata.finalizer_warnings(new.metadata, old.metadata if old else None),
-        unowned=(("status",),) if has_status else (),
-        parts=(status,) if has_status else (),
+        reset_fields=(("status",),) if has_status else (),
+        subresources=(status,) if has_status else (),
         scaling=_scaling(meaning.scale) if meaning.scale else None,
         update_needs_version=True,
         columns=tuple(map(_column, version.additional_printer_columns or (_AGE,))),

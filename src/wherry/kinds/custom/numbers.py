@@ -3,10 +3,10 @@
 from decimal import Decimal
 from typing import Any
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.errors import bad_request
 from wherry.api.types.apiextensions import JSONSchemaProps
-from wherry.kinds.custom.shape import Shape
+from wherry.kinds.custom.structural import Structural
 from wherry.kinds.rules import Causes
 
 INT64 = range(-(2**63), 2**63)
@@ -24,7 +24,7 @@ def _rounded(number: float) -> float:
     return int(Decimal(repr(double))) if double.is_integer() and abs(double) < _FIRST_WITH_EXPONENT else double
 
 
-def as_stored(number: float, shape: Shape | None) -> float:
+def as_stored(number: float, shape: Structural | None) -> float:
     if isinstance(number, int):
         return number if number in INT64 else _rounded(number)
     wants_integer = shape and (shape.props.type == "integer" or shape.props.x_kubernetes_int_or_string)
@@ -55,7 +55,7 @@ def _is_multiple(value: float, factor: float) -> bool:
     return is_nearly_whole(1 / factor * value if factor < 1 else value / factor)
 
 
-def causes(value: float, shape: Shape, at: Path) -> Causes:
+def causes(value: float, shape: Structural, at: FieldPath) -> Causes:
     """An integer is compared with the bounds and the factor after those have been made integers too."""
     props = shape.props
     convert = _as_int64 if isinstance(value, int) and value in INT64 else float

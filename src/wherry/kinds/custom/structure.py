@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from wherry.api import regex
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.errors import ApiError
 from wherry.api.types.apiextensions import JSONSchemaProps
 from wherry.kinds.as_sent import is_given
 from wherry.kinds.custom import values
-from wherry.kinds.custom.coercion import pruned
-from wherry.kinds.custom.shape import ABSENT, ENVELOPE, Shape
+from wherry.kinds.custom.pruning import pruned
+from wherry.kinds.custom.structural import ABSENT, ENVELOPE, Structural
 from wherry.kinds.rules import Causes, one_of, repeats
 
 _TYPES = ("array", "boolean", "integer", "number", "object", "string")
@@ -35,14 +35,14 @@ def _said(props: JSONSchemaProps, keywords: tuple[str, ...]) -> list[str]:
     return [word for word in keywords if getattr(props, _ATTRIBUTES[word]) != getattr(_BLANK, _ATTRIBUTES[word])]
 
 
-def _junctors(shape: Shape, at: Path) -> Iterator[tuple[Shape, Path]]:
+def _junctors(shape: Structural, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
     for name, shapes in shape.junctors.items():
         yield from ((each, at / name if name == "not" else (at / name)[index]) for index, each in enumerate(shapes))
 
 
-def schema(props: JSONSchemaProps, at: Path, *, has_status: bool) -> Causes:
+def schema(props: JSONSchemaProps, at: FieldPath, *, has_status: bool) -> Causes:
     """Each stage counts on the ones before it."""
-    root = Shape(props, is_root=True)
+    root = Structural(props, is_root=True)
     found = list(_keywords(root, at, in_metadata=False, allows_default=True))
     if props.nullable:
         found.append((at / "nullable").forbidden("an object cannot be null"))
@@ -66,38 +66,38 @@ def schema(props: JSONSchemaProps, at: Path, *, has_status: bool) -> Causes:
 
 
 def unknown_formats(props: JSONSchemaProps) -> Iterator[str]:
-    for shape, _ in _all(Shape(props), Path()):
+    for shape, _ in _all(Structural(props), FieldPath()):
         if shape.props.type == "string" and shape.props.format and not shape.format_check:
             yield shape.props.format
 
 
-def _all(shape: Shape, at: Path) -> Iterator[tuple[Shape, Path]]:
+def _all(shape: Structural, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
     yield shape, at
     for child, here in shape.children(at):
         yield from _all(child, here)
 
 
-def _is_readable(shape: Shape) -> bool:
+def _is_readable(shape: Structural) -> bool:
     """Whether it keeps to the keywords that a structural schema has."""
     props = shape.props
     return not (
         _said(props, ("$schema", *_UNSUPPORTED[:-1]))
         or (isinstance(props.items, tuple) and props.items)
         or props.x_kubernetes_preserve_unknown_fields is False
-    ) and all(_is_readable(child) for child, _ in (*shape.children(Path()), *_junctors(shape, Path())))
+    ) and all(_is_readable(child) for child, _ in (*shape.children(FieldPath()), *_junctors(shape, FieldPath())))
 
 
-def _stowaways(props: JSONSchemaProps, at: Path) -> Iterator[tuple[Shape, Path]]:
+def _stowaways(props: JSONSchemaProps, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
     """The schemas under keywords that are not supported. Their faults are reported too."""
     for word, members in (("definitions", props.definitions), ("dependencies", props.dependencies)):
         yield from (
-            (Shape(each), (at / word)[name]) for name, each in members.items() if isinstance(each, JSONSchemaProps)
+            (Structural(each), (at / word)[name]) for name, each in members.items() if isinstance(each, JSONSchemaProps)
         )
     if isinstance(props.items, tuple):
-        yield from ((Shape(each), (at / "items")[index]) for index, each in enumerate(props.items))
+        yield from ((Structural(each), (at / "items")[index]) for index, each in enumerate(props.items))
 
 
-def _keywords(shape: Shape, at: Path, *, in_metadata: bool, allows_default: bool) -> Causes:
+def _keywords(shape: Structural, at: FieldPath, *, in_metadata: bool, allows_default: bool) -> Causes:
     props = shape.props
     yield from one_of(props.type or None, _TYPES, at / "type")
     if props.type == "null":
@@ -125,13 +125,13 @@ def _keywords(shape: Shape, at: Path, *, in_metadata: bool, allows_default: bool
         yield from _keywords(child, here, in_metadata=in_metadata or is_envelope, allows_default=may_default)
 
 
-def _must_be(wanted: str, actual: str | None, at: Path, because: str) -> Causes:
+def _must_be(wanted: str, actual: str | None, at: FieldPath, because: str) -> Causes:
     if actual != wanted:
         why = f"must be {wanted} {because}"
         yield at.invalid(why, actual) if actual else at.required(why)
 
 
-def _collection_types(shape: Shape, at: Path) -> Causes:
+def _collection_types(shape: Structural, at: FieldPath) -> Causes:
     props, items = shape.props, shape.items
     list_type, keys = props.x_kubernetes_list_type, props.x_kubernetes_list_map_keys
     yield from one_of(props.x_kubernetes_map_type, ("atomic", "granular"), at / _MAP_TYPE)
@@ -153,7 +153,7 @@ def _collection_types(shape: Shape, at: Path) -> Causes:
         yield from _list_keys(shape, at)
 
 
-def _list_keys(shape: Shape, at: Path) -> Causes:
+def _list_keys(shape: Structural, at: FieldPath) -> Causes:
     items, keys = shape.items, shape.props.x_kubernetes_list_map_keys
     if not keys:
         yield (at / _LIST_KEYS).required("a list of type map needs its keys")
@@ -175,7 +175,7 @@ def _list_keys(shape: Shape, at: Path) -> Causes:
                 yield (here / "nullable").forbidden("a key cannot be null")
 
 
-def _rule_texts(shape: Shape, at: Path) -> Causes:
+def _rule_texts(shape: Structural, at: FieldPath) -> Causes:
     for index, rule in enumerate(shape.props.x_kubernetes_validations):
         from wherry.kinds.custom.expressions import field_path
 
@@ -189,11 +189,11 @@ def _rule_texts(shape: Shape, at: Path) -> Causes:
         if rule.message_expression and not rule.message_expression.strip():
             yield (here / "messageExpression").required("must not be blank")
         yield from one_of(rule.reason, _REASONS, here / "reason")
-        if not field_path(rule.field_path, shape, Path()):
+        if not field_path(rule.field_path, shape, FieldPath()):
             yield (here / "fieldPath").invalid("must lead to a field of the schema, as in .spec.size", rule.field_path)
 
 
-def _structural(shape: Shape, at: Path) -> Causes:
+def _structural(shape: Structural, at: FieldPath) -> Causes:
     props = shape.props
     if shape.is_resource:
         yield from _resource(shape, at)
@@ -219,7 +219,7 @@ def _structural(shape: Shape, at: Path) -> Causes:
         yield from _structural(child, here)
 
 
-def _resource(shape: Shape, at: Path) -> Causes:
+def _resource(shape: Structural, at: FieldPath) -> Causes:
     props = shape.props
     if props.type or props.x_kubernetes_embedded_resource or not shape.keeps_unknown:
         yield from _must_be("object", props.type, at / "type", "for a resource")
@@ -236,7 +236,7 @@ def _resource(shape: Shape, at: Path) -> Causes:
             yield (at / "properties")["metadata"].forbidden("of metadata, only name and generateName can be restricted")
 
 
-def _pattern(shape: Shape, at: Path) -> Causes:
+def _pattern(shape: Structural, at: FieldPath) -> Causes:
     try:
         if shape.props.pattern:
             regex.compiled(shape.props.pattern)
@@ -244,7 +244,7 @@ def _pattern(shape: Shape, at: Path) -> Causes:
         yield (at / "pattern").invalid(str(error))
 
 
-def _in_junctor(shape: Shape, at: Path) -> Causes:
+def _in_junctor(shape: Structural, at: FieldPath) -> Causes:
     for word in _said(shape.props, _NOT_IN_JUNCTORS):
         yield (at / word).forbidden("must stand outside allOf, anyOf, oneOf and not")
     if "metadata" in shape.properties:
@@ -255,7 +255,7 @@ def _in_junctor(shape: Shape, at: Path) -> Causes:
             yield from _in_junctor(child, here)
 
 
-def _declared_outside(alternative: Shape, shape: Shape | None, at: Path) -> Causes:
+def _declared_outside(alternative: Structural, shape: Structural | None, at: FieldPath) -> Causes:
     if not shape:
         yield at.required("it is named in allOf, anyOf, oneOf or not, and must be declared outside them too")
         return
@@ -267,7 +267,7 @@ def _declared_outside(alternative: Shape, shape: Shape | None, at: Path) -> Caus
         yield from _declared_outside(child, shape.child(name), (at / "properties")[name])
 
 
-def _defaults(root: Shape, at: Path) -> Causes:
+def _defaults(root: Structural, at: FieldPath) -> Causes:
     for shape, here in _all(root, at) if root.has_defaults else ():
         if default := shape.props.default:
             unknown: list[str] = []

@@ -7,30 +7,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from wherry.api import names, regex
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.types.meta import ObjectMeta
-from wherry.api.values import Json, Opaque
+from wherry.api.values import Json, RawExtension
 from wherry.kinds import metadata
 from wherry.kinds.custom import numbers
-from wherry.kinds.custom.shape import ABSENT, Shape
+from wherry.kinds.custom.structural import ABSENT, Structural
 from wherry.kinds.rules import Causes, repeats
 
-NOWHERE = Path("<nil>")  # How Kubernetes spells the path of a cause that is about the whole object.
+NOWHERE = FieldPath("<nil>")  # How Kubernetes spells the path of a cause that is about the whole object.
 _TYPES: dict[type, str] = {
     str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object", type(None): "null",
 }  # fmt: skip
 _CHECKS = {"null": 0, "boolean": 4, "string": 5, "object": 5, "integer": 6, "number": 6, "array": 6}
 
 
-def is_unchanged(value: Json, old: Json, shape: Shape) -> bool:
+def is_unchanged(value: Json, old: Json, shape: Structural) -> bool:
     """Whether ratcheting spares the value. As upstream, it cannot tell for a map with fields that its shape lacks."""
     if type(value) is not type(old):
         return False
     is_keyed = isinstance(value, list) and shape.props.x_kubernetes_list_type == "map"
     if not is_keyed and not isinstance(value, dict):
-        return bool(value == old and Opaque.of(value) == Opaque.of(old))
+        return bool(value == old and RawExtension.of(value) == RawExtension.of(old))
     parts = list(shape.correlated(value, old))
     is_whole = len(parts) == len(value) == len(old)
     return is_whole and all(is_unchanged(part, before, child) for _, part, child, before in parts)
@@ -46,16 +46,16 @@ class _Outcome:
         self.checks += other.checks
 
 
-def causes(value: Json, shape: Shape, at: Path, old: Json = ABSENT) -> Causes:
+def causes(value: Json, shape: Structural, at: FieldPath, old: Json = ABSENT) -> Causes:
     yield from keyword_causes(value, shape, at, old)
     yield from _embedded_resources(value, shape, at)
 
 
-def keyword_causes(value: Json, shape: Shape, at: Path, old: Json) -> list[Cause]:
+def keyword_causes(value: Json, shape: Structural, at: FieldPath, old: Json) -> list[Cause]:
     return _check(value, shape, at, old).causes
 
 
-def _check(value: Json, shape: Shape, at: Path, old: Json = ABSENT) -> _Outcome:
+def _check(value: Json, shape: Structural, at: FieldPath, old: Json = ABSENT) -> _Outcome:
     props, here, actual = shape.props, at if at.text else NOWHERE, _type_of(value)
     outcome = _Outcome(checks=_CHECKS[actual])
     wanted = ("integer", "string") if props.x_kubernetes_int_or_string else (props.type,) if props.type else ()
@@ -81,7 +81,7 @@ def _type_of(value: Json) -> str:
     return "number" if type(value) is int and value not in numbers.INT64 else _TYPES[type(value)]
 
 
-def _has_type(value: Json, actual: str, wanted: tuple[str, ...], shape: Shape) -> bool:
+def _has_type(value: Json, actual: str, wanted: tuple[str, ...], shape: Structural) -> bool:
     if value is None:
         return not wanted or shape.props.nullable
     if actual in wanted or (actual == "integer" and "number" in wanted):
@@ -92,14 +92,14 @@ def _has_type(value: Json, actual: str, wanted: tuple[str, ...], shape: Shape) -
     return actual in ("string", "array") if shape.format_check else not wanted
 
 
-def _is_among(value: Json, choices: Sequence[Opaque]) -> bool:
+def _is_among(value: Json, choices: Sequence[RawExtension]) -> bool:
     """Upstream cuts a fraction off before it compares with a whole number, and never finds a null."""
-    if isinstance(value, float) and Opaque.of(int(value)) in choices:
+    if isinstance(value, float) and RawExtension.of(int(value)) in choices:
         return True
-    return value is not None and Opaque.of(value) in choices
+    return value is not None and RawExtension.of(value) in choices
 
 
-def _junctor(name: str, outcomes: list[_Outcome], at: Path) -> _Outcome:
+def _junctor(name: str, outcomes: list[_Outcome], at: FieldPath) -> _Outcome:
     passed = [outcome for outcome in outcomes if not outcome.causes]
     holds, rule = {
         "allOf": (len(passed) == len(outcomes), "must validate all the schemas (allOf)"),
@@ -116,7 +116,7 @@ def _junctor(name: str, outcomes: list[_Outcome], at: Path) -> _Outcome:
     return whole
 
 
-def _string(value: str, shape: Shape, at: Path) -> Causes:
+def _string(value: str, shape: Structural, at: FieldPath) -> Causes:
     props = shape.props
     if props.max_length is not None and len(value) > props.max_length:
         yield at.too_long(props.max_length)
@@ -128,7 +128,7 @@ def _string(value: str, shape: Shape, at: Path) -> Causes:
         yield at.wrong_type(f"{at} in body must be of type {props.format}", value)
 
 
-def _count(count: int, least: int | None, most: int | None, noun: str, at: Path) -> Causes:
+def _count(count: int, least: int | None, most: int | None, noun: str, at: FieldPath) -> Causes:
     here = at if at.text else NOWHERE
     if count < (least or 0):
         yield here.invalid(f"{at} in body should have at least {least} {noun}", count)
@@ -136,11 +136,11 @@ def _count(count: int, least: int | None, most: int | None, noun: str, at: Path)
         yield here.too_many(count, most)
 
 
-def _array(value: list[Json], shape: Shape, at: Path) -> Causes:
+def _array(value: list[Json], shape: Structural, at: FieldPath) -> Causes:
     return _count(len(value), shape.props.min_items, shape.props.max_items, "items", at)
 
 
-def _object(value: dict[str, Json], shape: Shape, at: Path) -> Causes:
+def _object(value: dict[str, Json], shape: Structural, at: FieldPath) -> Causes:
     props = shape.props
     yield from _count(len(value), props.min_properties, props.max_properties, "properties", at)
     yield from ((at / name).required() for name in props.required if name not in value)
@@ -148,7 +148,7 @@ def _object(value: dict[str, Json], shape: Shape, at: Path) -> Causes:
         yield from (at.invalid(f"{at / name} in body is a forbidden property", name) for name in value)
 
 
-def _embedded_resources(value: Json, shape: Shape, at: Path) -> Causes:
+def _embedded_resources(value: Json, shape: Structural, at: FieldPath) -> Causes:
     if shape.props.x_kubernetes_embedded_resource and isinstance(value, dict):
         yield from _envelope(value, at)
     for key, part, child, _ in shape.correlated(value, ABSENT) if shape.has_embedded_resources else ():
@@ -157,7 +157,7 @@ def _embedded_resources(value: Json, shape: Shape, at: Path) -> Causes:
         )
 
 
-def _envelope(value: dict[str, Json], at: Path) -> Causes:
+def _envelope(value: dict[str, Json], at: FieldPath) -> Causes:
     for name in ("apiVersion", "kind"):
         text = value.get(name)
         if name not in value:
@@ -185,7 +185,7 @@ _KEYWORDS: dict[str, Json] = {
 }
 
 
-def repeated_elements(value: Json, shape: Shape, at: Path) -> Causes:
+def repeated_elements(value: Json, shape: Structural, at: FieldPath) -> Causes:
     """In the lists that are sets or have keys."""
     list_type = shape.props.x_kubernetes_list_type
     items = value if isinstance(value, list) and list_type == "map" else []

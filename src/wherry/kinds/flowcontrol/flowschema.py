@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from wherry.api import conditions, names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.flowcontrol import (
     FlowDistinguisherMethod,
     FlowSchema,
@@ -18,13 +18,13 @@ from wherry.api.types.flowcontrol import (
 )
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NONE
-from wherry.kinds.flowcontrol.prioritylevel import STATUS_PART
+from wherry.kinds.defaulting import defaults_for
+from wherry.kinds.flowcontrol.prioritylevel import STATUS_SUBRESOURCE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, between, indexed, one_of, required_text, text
-from wherry.kinds.shaping import shape
 from wherry.kinds.status import STATUS, clear_status, keep_status, spec_of
 
-_SPEC, _ALL = Path("spec"), ("*",)
+_SPEC, _ALL = FieldPath("spec"), ("*",)
 _VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
 
 
@@ -50,7 +50,7 @@ FIXED = {
 }
 
 
-def _subject(subject: Subject, at: Path) -> Causes:
+def _subject(subject: Subject, at: FieldPath) -> Causes:
     details = {"ServiceAccount": subject.service_account, "User": subject.user, "Group": subject.group}
     if subject.kind not in details:
         yield (at / "kind").unsupported(subject.kind, sorted(details))
@@ -70,14 +70,14 @@ def _subject(subject: Subject, at: Path) -> Causes:
         yield from required_text(account.namespace, names.dns_label, at / "serviceAccount.namespace")
 
 
-def _listed(values: Sequence[str], at: Path) -> Causes:
+def _listed(values: Sequence[str], at: FieldPath) -> Causes:
     if not values:
         yield at.required("list at least one, or * for all")
     elif "*" in values and len(values) > 1:
         yield at.invalid("* stands for all, so it must stand alone", values)
 
 
-def _verbs(verbs: Sequence[str], at: Path) -> Causes:
+def _verbs(verbs: Sequence[str], at: FieldPath) -> Causes:
     yield from _listed(verbs, at)
     if "*" not in verbs and not set(verbs) <= set(_VERBS):
         yield at.unsupported(verbs, _VERBS)
@@ -89,7 +89,7 @@ def _url(path: str) -> str | None:
     return "may have a wildcard only at its end, as in /healthz/*" if "*" in re.sub(r"/\*\Z", "", path) else None
 
 
-def _resources(rule: ResourcePolicyRule, at: Path) -> Causes:
+def _resources(rule: ResourcePolicyRule, at: FieldPath) -> Causes:
     yield from _verbs(rule.verbs, at / "verbs")
     yield from _listed(rule.api_groups, at / "apiGroups")
     yield from _listed(rule.resources, at / "resources")
@@ -99,7 +99,7 @@ def _resources(rule: ResourcePolicyRule, at: Path) -> Causes:
         yield from text(namespace, names.dns_label, here)
 
 
-def _rules(rules: PolicyRulesWithSubjects, at: Path) -> Causes:
+def _rules(rules: PolicyRulesWithSubjects, at: FieldPath) -> Causes:
     if not rules.subjects:
         yield (at / "subjects").required("list at least one subject")
     for subject, here in indexed(rules.subjects, at / "subjects"):
@@ -140,13 +140,13 @@ def _dangling(schema: FlowSchema) -> str:
 
 KIND = Kind(
     FlowSchema,
-    default=shape(FlowSchema, spec=shape(FlowSchemaSpec, matching_precedence=1000)),
+    default=defaults_for(FlowSchema, spec=defaults_for(FlowSchemaSpec, matching_precedence=1000)),
     prepare_create=clear_status,
     prepare_update=keep_status,
     generation=spec_of,
     validate=validate,
-    unowned=STATUS,
-    parts=(STATUS_PART,),
+    reset_fields=STATUS,
+    subresources=(STATUS_SUBRESOURCE,),
     columns=(
         Column("PriorityLevel", lambda schema: schema.spec.priority_level_configuration.name),
         Column("MatchingPrecedence", lambda schema: schema.spec.matching_precedence),

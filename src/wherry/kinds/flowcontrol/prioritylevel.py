@@ -4,7 +4,7 @@ import math
 from operator import attrgetter
 from typing import Any
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.flowcontrol import (
     ExemptPriorityLevelConfiguration,
     FlowSchema,
@@ -17,12 +17,12 @@ from wherry.api.types.flowcontrol import (
 from wherry.frozen import replace
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NONE
-from wherry.kinds.kind import Column, Kind, Part
+from wherry.kinds.defaulting import defaults_for
+from wherry.kinds.kind import Column, Kind, Subresource
 from wherry.kinds.rules import Causes, between, distinct, indexed, non_negative, one_of, positive
-from wherry.kinds.shaping import shape
-from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_part, spec_of
+from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_subresource, spec_of
 
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 _MOST_HASH_BITS = 60
 CATCH_ALL = PriorityLevelConfigurationSpec(
     type="Limited",
@@ -31,21 +31,21 @@ CATCH_ALL = PriorityLevelConfigurationSpec(
     ),
 )
 
-_default_spec = shape(
+_default_spec = defaults_for(
     PriorityLevelConfigurationSpec,
-    exempt=shape(ExemptPriorityLevelConfiguration, nominal_concurrency_shares=0, lendable_percent=0),
-    limited=shape(
+    exempt=defaults_for(ExemptPriorityLevelConfiguration, nominal_concurrency_shares=0, lendable_percent=0),
+    limited=defaults_for(
         LimitedPriorityLevelConfiguration,
         nominal_concurrency_shares=30,
         lendable_percent=0,
-        limit_response=shape(
-            LimitResponse, queuing=shape(QueuingConfiguration, hand_size=8, queues=64, queue_length_limit=50)
+        limit_response=defaults_for(
+            LimitResponse, queuing=defaults_for(QueuingConfiguration, hand_size=8, queues=64, queue_length_limit=50)
         ),
     ),
 )
 
 
-def _queuing(queuing: QueuingConfiguration, at: Path) -> Causes:
+def _queuing(queuing: QueuingConfiguration, at: FieldPath) -> Causes:
     queues, hand = queuing.queues, queuing.hand_size
     yield from positive(queuing.queue_length_limit, at / "queueLengthLimit")
     yield from between(queues, 1, 10**7, at / "queues")
@@ -57,12 +57,12 @@ def _queuing(queuing: QueuingConfiguration, at: Path) -> Causes:
         )
 
 
-def _shares(level: LimitedPriorityLevelConfiguration | ExemptPriorityLevelConfiguration, at: Path) -> Causes:
+def _shares(level: LimitedPriorityLevelConfiguration | ExemptPriorityLevelConfiguration, at: FieldPath) -> Causes:
     yield from non_negative(level.nominal_concurrency_shares, at / "nominalConcurrencyShares")
     yield from between(level.lendable_percent, 0, 100, at / "lendablePercent")
 
 
-def _limited(limited: LimitedPriorityLevelConfiguration, at: Path) -> Causes:
+def _limited(limited: LimitedPriorityLevelConfiguration, at: FieldPath) -> Causes:
     yield from _shares(limited, at)
     yield from non_negative(limited.borrowing_limit_percent, at / "borrowingLimitPercent")
     response, at = limited.limit_response, at / "limitResponse"
@@ -93,7 +93,7 @@ def validate(level: PriorityLevelConfiguration) -> Causes:
 
 
 def validate_status(obj: PriorityLevelConfiguration | FlowSchema, _: object) -> Causes:
-    types, at = [condition.type for condition in obj.status.conditions], Path("status.conditions")
+    types, at = [condition.type for condition in obj.status.conditions], FieldPath("status.conditions")
     yield from distinct(types, at, "type")
     for condition_type, here in indexed(types, at):
         if not condition_type:
@@ -104,7 +104,7 @@ def _only_status(new: Any, old: Any, _: object) -> Any:
     return old.replace(status=new.status).with_metadata(managed_fields=new.metadata.managed_fields)
 
 
-STATUS_PART: Part[Any] = replace(sole_status_part(validate_status), prepare=_only_status)
+STATUS_SUBRESOURCE: Subresource[Any] = replace(sole_status_subresource(validate_status), prepare=_only_status)
 
 
 def _column(name: str, path: str) -> Column[PriorityLevelConfiguration]:
@@ -119,13 +119,13 @@ def _column(name: str, path: str) -> Column[PriorityLevelConfiguration]:
 
 KIND = Kind(
     PriorityLevelConfiguration,
-    default=shape(PriorityLevelConfiguration, spec=_default_spec),
+    default=defaults_for(PriorityLevelConfiguration, spec=_default_spec),
     prepare_create=clear_status,
     prepare_update=keep_status,
     generation=spec_of,
     validate=validate,
-    unowned=STATUS,
-    parts=(STATUS_PART,),
+    reset_fields=STATUS,
+    subresources=(STATUS_SUBRESOURCE,),
     columns=(
         Column("Type", lambda level: level.spec.type),
         _column("NominalConcurrencyShares", "nominal_concurrency_shares"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import TypedLocalObjectReference
 from wherry.api.types.networking import (
     HTTPIngressPath,
@@ -14,15 +14,15 @@ from wherry.api.types.networking import (
 )
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE, NONE, first_few
-from wherry.kinds.kind import Column, Kind, Part
+from wherry.kinds.kind import Column, Kind, Subresource
 from wherry.kinds.rules import Causes, one_of, optional_text, required_text, text, text_if_set
 from wherry.kinds.status import SPEC, STATUS, clear_status, keep_spec, keep_status, spec_of
 
 _CLASS = "kubernetes.io/ingress.class"
-_SPEC, _PUBLISHED = Path("spec"), Path("status.loadBalancer.ingress")
+_SPEC, _PUBLISHED = FieldPath("spec"), FieldPath("status.loadBalancer.ingress")
 
 
-def typed_reference(reference: TypedLocalObjectReference | IngressClassParametersReference, at: Path) -> Causes:
+def typed_reference(reference: TypedLocalObjectReference | IngressClassParametersReference, at: FieldPath) -> Causes:
     yield from text_if_set(reference.api_group, names.dns_subdomain, at / "apiGroup")
     yield from required_text(reference.kind, names.path_segment, at / "kind")
     yield from required_text(reference.name, names.path_segment, at / "name")
@@ -42,7 +42,7 @@ def _plain_path(path: str) -> str | None:
     return None
 
 
-def _backend(backend: IngressBackend, at: Path) -> Causes:
+def _backend(backend: IngressBackend, at: FieldPath) -> Causes:
     if (backend.service is None) == (backend.resource is None):
         yield at.invalid("set exactly one of service and resource")
     elif backend.resource:
@@ -59,7 +59,7 @@ def _backend(backend: IngressBackend, at: Path) -> Causes:
             yield at.required("port name or number is required")
 
 
-def _path(path: HTTPIngressPath, at: Path) -> Causes:
+def _path(path: HTTPIngressPath, at: FieldPath) -> Causes:
     if path.path_type is None:
         yield (at / "pathType").required("pathType must be specified; Prefix suits most uses")
         return
@@ -71,7 +71,7 @@ def _path(path: HTTPIngressPath, at: Path) -> Causes:
     yield from _backend(path.backend, at / "backend")
 
 
-def _rule(rule: IngressRule, at: Path) -> Causes:
+def _rule(rule: IngressRule, at: FieldPath) -> Causes:
     yield from optional_text(rule.host, _host_pattern if "*" in rule.host else addresses.host_name, at / "host")
     if rule.http:
         if not rule.http.paths:
@@ -100,7 +100,9 @@ def validate(ingress: Ingress) -> Causes:
 def validate_create(ingress: Ingress) -> Causes:
     annotated, named = ingress.metadata.annotations.get(_CLASS), ingress.spec.ingress_class_name
     if None not in (annotated, named) and annotated != named:
-        yield (Path("annotations") / _CLASS).invalid("must match ingressClassName when both are specified", annotated)
+        yield (FieldPath("annotations") / _CLASS).invalid(
+            "must match ingressClassName when both are specified", annotated
+        )
 
 
 def warn(ingress: Ingress, old: Ingress | None) -> Iterator[str]:
@@ -140,8 +142,10 @@ KIND = Kind(
     validate=validate,
     validate_create=validate_create,
     warn=warn,
-    unowned=STATUS,
-    parts=(Part("status", prepare=keep_spec, validate=validate_status, warn=warn_status, unowned=SPEC),),
+    reset_fields=STATUS,
+    subresources=(
+        Subresource("status", prepare=keep_spec, validate=validate_status, warn=warn_status, reset_fields=SPEC),
+    ),
     columns=(
         Column("Class", lambda ingress: ingress.spec.ingress_class_name or NONE),
         Column("Hosts", _hosts),

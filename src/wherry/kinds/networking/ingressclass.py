@@ -1,17 +1,17 @@
 """IngressClass: names the controller that serves a set of Ingresses."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.networking import IngressClass, IngressClassParametersReference, IngressClassSpec
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NONE
+from wherry.kinds.defaulting import defaults_for
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.networking.ingress import typed_reference
 from wherry.kinds.rules import Causes, one_of, required_text, text, unchanged
-from wherry.kinds.shaping import shape
 from wherry.kinds.status import spec_of
 
-_CONTROLLER, _PARAMETERS = Path("spec.controller"), Path("spec.parameters")
+_CONTROLLER, _PARAMETERS = FieldPath("spec.controller"), FieldPath("spec.parameters")
 _LONGEST_CONTROLLER = 250
 
 
@@ -44,8 +44,9 @@ def _parameters(ingress_class: IngressClass) -> str:
 
 KIND = Kind(
     IngressClass,
-    default=shape(
-        IngressClass, spec=shape(IngressClassSpec, parameters=shape(IngressClassParametersReference, scope="Cluster"))
+    default=defaults_for(
+        IngressClass,
+        spec=defaults_for(IngressClassSpec, parameters=defaults_for(IngressClassParametersReference, scope="Cluster")),
     ),
     generation=spec_of,
     validate=validate,

@@ -1,14 +1,14 @@
 """IPAddress: the record that one address, which is its name, is taken."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.networking import IPAddress
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import NONE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, optional_text, required_text, unchanged
 
-_PARENT = Path("spec.parentRef")
+_PARENT = FieldPath("spec.parentRef")
 
 
 def validate(address: IPAddress) -> Causes:

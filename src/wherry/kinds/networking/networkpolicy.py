@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wherry.api import selectors
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.networking import (
     IPBlock,
     NetworkPolicy,
@@ -15,16 +15,16 @@ from wherry.api.types.networking import (
 )
 from wherry.kinds import addresses, as_sent, metadata
 from wherry.kinds.columns import AGE, NONE
+from wherry.kinds.defaulting import compose, defaults_for, each
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, indexed, one_of, required_text
-from wherry.kinds.shaping import each, in_turn, shape
 
-_SPEC = Path("spec")
-_default_ports = each(shape(NetworkPolicyPort, protocol="TCP"))
-_default_rules = shape(
+_SPEC = FieldPath("spec")
+_default_ports = each(defaults_for(NetworkPolicyPort, protocol="TCP"))
+_default_rules = defaults_for(
     NetworkPolicySpec,
-    ingress=each(shape(NetworkPolicyIngressRule, ports=_default_ports)),
-    egress=each(shape(NetworkPolicyEgressRule, ports=_default_ports)),
+    ingress=each(defaults_for(NetworkPolicyIngressRule, ports=_default_ports)),
+    egress=each(defaults_for(NetworkPolicyEgressRule, ports=_default_ports)),
 )
 
 
@@ -34,14 +34,14 @@ def _default_types(spec: NetworkPolicySpec) -> NetworkPolicySpec:
     )
 
 
-def _peers(spec: NetworkPolicySpec) -> Iterator[tuple[NetworkPolicyPeer, Path]]:
+def _peers(spec: NetworkPolicySpec) -> Iterator[tuple[NetworkPolicyPeer, FieldPath]]:
     for inward, at in indexed(spec.ingress, _SPEC / "ingress"):
         yield from indexed(inward.from_, at / "from")
     for outward, at in indexed(spec.egress, _SPEC / "egress"):
         yield from indexed(outward.to, at / "to")
 
 
-def _port(port: NetworkPolicyPort, at: Path) -> Causes:
+def _port(port: NetworkPolicyPort, at: FieldPath) -> Causes:
     yield from one_of(port.protocol, addresses.PROTOCOLS, at / "protocol")
     if port.port is not None:
         yield from addresses.port_number_or_name(port.port, at / "port")
@@ -53,7 +53,7 @@ def _port(port: NetworkPolicyPort, at: Path) -> Causes:
         yield from addresses.port_number(port.end_port, at / "endPort")
 
 
-def _block(block: IPBlock, at: Path) -> Causes:
+def _block(block: IPBlock, at: FieldPath) -> Causes:
     yield from required_text(block.cidr, addresses.cidr, at / "cidr")
     if not (whole := addresses.parse_cidr(block.cidr)):
         return
@@ -63,7 +63,7 @@ def _block(block: IPBlock, at: Path) -> Causes:
             yield here.invalid(addresses.cidr(cidr) or f"must be a strict subset of {block.cidr}", cidr)
 
 
-def _peer(peer: NetworkPolicyPeer, at: Path) -> Causes:
+def _peer(peer: NetworkPolicyPeer, at: FieldPath) -> Causes:
     yield from metadata.label_selector(peer.pod_selector, at / "podSelector")
     yield from metadata.label_selector(peer.namespace_selector, at / "namespaceSelector")
     selects = peer.pod_selector or peer.namespace_selector
@@ -102,7 +102,7 @@ def warn(policy: NetworkPolicy, _: NetworkPolicy | None) -> Iterator[str]:
 KIND = Kind(
     NetworkPolicy,
     short_names=("netpol",),
-    default=shape(NetworkPolicy, spec=in_turn(_default_rules, _default_types)),
+    default=defaults_for(NetworkPolicy, spec=compose(_default_rules, _default_types)),
     generation=lambda policy: as_sent.exactly(policy.spec),
     validate=validate,
     warn=warn,

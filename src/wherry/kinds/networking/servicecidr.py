@@ -1,14 +1,14 @@
 """ServiceCIDR: a range from which Services get their cluster IPs."""
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.networking import ServiceCIDR
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE
-from wherry.kinds.kind import Column, Kind, Part
+from wherry.kinds.kind import Column, Kind, Subresource
 from wherry.kinds.rules import Causes, text, unchanged
 from wherry.kinds.status import keep_spec
 
-_CIDRS = Path("spec.cidrs")
+_CIDRS = FieldPath("spec.cidrs")
 
 
 def _one_of_each(cidrs: tuple[str, ...]) -> Causes:
@@ -44,6 +44,6 @@ KIND = Kind(
     validate=metadata.strict_finalizers,
     validate_create=validate_create,
     validate_update=validate_update,
-    parts=(Part("status", prepare=keep_spec),),
+    subresources=(Subresource("status", prepare=keep_spec),),
     columns=(Column("CIDRs", lambda ranges: ",".join(ranges.spec.cidrs)), AGE),
 )

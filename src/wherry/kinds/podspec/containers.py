@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.pods import is_sidecar
 from wherry.api.types.core import ContainerResizePolicy, EphemeralContainer, PodSpec, Volume
 from wherry.kinds.as_sent import given_fields
@@ -26,7 +26,7 @@ _NOT_FOR_EPHEMERAL = frozenset(
 )
 
 
-def _resize_policies(policies: tuple[ContainerResizePolicy, ...], restart_policy: str, at: Path) -> Causes:
+def _resize_policies(policies: tuple[ContainerResizePolicy, ...], restart_policy: str, at: FieldPath) -> Causes:
     for index, name in repeats(policy.resource_name for policy in policies):
         yield at[index].duplicate(name)
     for policy in policies:
@@ -36,7 +36,7 @@ def _resize_policies(policies: tuple[ContainerResizePolicy, ...], restart_policy
             yield at.invalid("must be NotRequired in a pod whose restartPolicy is Never", policy.restart_policy)
 
 
-def _container(container: AnyContainer, spec: PodSpec, volumes: Mapping[str, Volume], at: Path) -> Causes:
+def _container(container: AnyContainer, spec: PodSpec, volumes: Mapping[str, Volume], at: FieldPath) -> Causes:
     yield from required_text(container.name, names.dns_label, at / "name")
     if not container.image:
         yield (at / "image").required()
@@ -63,13 +63,13 @@ def _container(container: AnyContainer, spec: PodSpec, volumes: Mapping[str, Vol
         yield from security.container_context(container.security_context, spec, at / "securityContext")
 
 
-def bare_image(container: AnyContainer, at: Path) -> Causes:
+def bare_image(container: AnyContainer, at: FieldPath) -> Causes:
     """Not for templates, where a blank image can be a placeholder."""
     if container.image != container.image.strip():
         yield (at / "image").invalid("must not have leading or trailing whitespace", container.image)
 
 
-def _ephemeral(container: EphemeralContainer, spec: PodSpec, at: Path) -> Causes:
+def _ephemeral(container: EphemeralContainer, spec: PodSpec, at: FieldPath) -> Causes:
     yield from bare_image(container, at)
     target = container.target_container_name
     if target and all(other.name != target for other in (*spec.containers, *spec.init_containers)):
@@ -82,10 +82,10 @@ def _ephemeral(container: EphemeralContainer, spec: PodSpec, at: Path) -> Causes
                 yield ((at / "volumeMounts")[index] / field).forbidden("cannot be set for an Ephemeral Container")
 
 
-def validate(spec: PodSpec, volumes: Mapping[str, Volume], at: Path) -> Causes:
+def validate(spec: PodSpec, volumes: Mapping[str, Volume], at: FieldPath) -> Causes:
     grace, taken = spec.termination_grace_period_seconds or 0, set()
 
-    def checked(container: AnyContainer, here: Path) -> Causes:
+    def checked(container: AnyContainer, here: FieldPath) -> Causes:
         yield from _container(container, spec, volumes, here)
         if container.name in taken:
             yield (here / "name").duplicate(container.name)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from wherry.api.types import core
 from wherry.api.types.meta import ObjectMeta
-from wherry.kinds.shaping import changed, dropped, each, in_turn, rounded, shape
+from wherry.kinds.defaulting import changed, compose, defaults_for, drop_disabled, each, rounded
 from wherry.kinds.volumes import defaults as volumes
 
 C = TypeVar("C", core.Container, core.EphemeralContainer)
@@ -51,34 +51,34 @@ def _current_annotations(annotations: Mapping[str, str]) -> Mapping[str, str]:
     return {key: value for key, value in annotations.items() if key not in _RETIRED_ANNOTATIONS}
 
 
-resources = shape(core.ResourceRequirements, limits=rounded, requests=rounded)
-_http_get = shape(core.HTTPGetAction, path="/", scheme="HTTP")
-_hook = shape(core.LifecycleHandler, http_get=_http_get)
-_probe = shape(
+resources = defaults_for(core.ResourceRequirements, limits=rounded, requests=rounded)
+_http_get = defaults_for(core.HTTPGetAction, path="/", scheme="HTTP")
+_hook = defaults_for(core.LifecycleHandler, http_get=_http_get)
+_probe = defaults_for(
     core.Probe,
     timeout_seconds=1,
     period_seconds=10,
     success_threshold=1,
     failure_threshold=3,
     http_get=_http_get,
-    grpc=shape(core.GRPCAction, service=""),
+    grpc=defaults_for(core.GRPCAction, service=""),
 )
-_container = shape(
+_container = defaults_for(
     core.Container,
     termination_message_path="/dev/termination-log",
     termination_message_policy="File",
-    ports=each(shape(core.ContainerPort, protocol="TCP")),
-    env=each(shape(core.EnvVar, value_from=shape(core.EnvVarSource, field_ref=volumes.field_selector))),
+    ports=each(defaults_for(core.ContainerPort, protocol="TCP")),
+    env=each(defaults_for(core.EnvVar, value_from=defaults_for(core.EnvVarSource, field_ref=volumes.field_selector))),
     resources=resources,
     liveness_probe=_probe,
     readiness_probe=_probe,
     startup_probe=_probe,
-    lifecycle=shape(core.Lifecycle, post_start=_hook, pre_stop=_hook),
+    lifecycle=defaults_for(core.Lifecycle, post_start=_hook, pre_stop=_hook),
 )
-_containers = each(in_turn(_container, _with_pull_policy))
+_containers = each(compose(_container, _with_pull_policy))
 
-spec = in_turn(
-    shape(
+spec = compose(
+    defaults_for(
         core.PodSpec,
         dns_policy="ClusterFirst",
         restart_policy="Always",
@@ -94,14 +94,14 @@ spec = in_turn(
     ),
     _with_account_alias,
 )
-metadata = shape(ObjectMeta, annotations=_current_annotations)
-template = shape(core.PodTemplateSpec, metadata=metadata, spec=spec)
+metadata = defaults_for(ObjectMeta, annotations=_current_annotations)
+template = defaults_for(core.PodTemplateSpec, metadata=metadata, spec=spec)
 
-_ungated_container = shape(
+_ungated_container = defaults_for(
     core.Container,
-    restart_policy_rules=dropped,
+    restart_policy_rules=drop_disabled,
     lifecycle=lambda hooks: hooks if hooks.stop_signal is None else _without_stop_signal(hooks),
-    env=each(shape(core.EnvVar, value_from=shape(core.EnvVarSource, file_key_ref=dropped))),
+    env=each(defaults_for(core.EnvVar, value_from=defaults_for(core.EnvVarSource, file_key_ref=drop_disabled))),
 )
 
 
@@ -109,13 +109,13 @@ def _without_stop_signal(hooks: core.Lifecycle) -> core.Lifecycle | None:
     return hooks.replace(stop_signal=None) if hooks.post_start or hooks.pre_stop else None
 
 
-_without_restart_policy = each(in_turn(_ungated_container, shape(core.Container, restart_policy=dropped)))
-_only_as_sidecar = shape(core.Container, restart_policy=lambda policy: policy if policy == "Always" else None)
-_ungated_spec = shape(
+_without_restart_policy = each(compose(_ungated_container, defaults_for(core.Container, restart_policy=drop_disabled)))
+_only_as_sidecar = defaults_for(core.Container, restart_policy=lambda policy: policy if policy == "Always" else None)
+_ungated_spec = defaults_for(
     core.PodSpec,
-    hostname_override=dropped,
+    hostname_override=drop_disabled,
     volumes=each(volumes.without_gated),
-    init_containers=each(in_turn(_ungated_container, _only_as_sidecar)),
+    init_containers=each(compose(_ungated_container, _only_as_sidecar)),
     containers=_without_restart_policy,
     ephemeral_containers=_without_restart_policy,
 )
@@ -126,10 +126,14 @@ def _without_image_volumes(spec: core.PodSpec) -> core.PodSpec:
     gone = {volume.name for volume in spec.volumes if volume.image}
     if not gone:
         return spec
-    unmounted = each(shape(core.Container, volume_mounts=lambda mounts: tuple(m for m in mounts if m.name not in gone)))
+    unmounted = each(
+        defaults_for(core.Container, volume_mounts=lambda mounts: tuple(m for m in mounts if m.name not in gone))
+    )
     spec = spec.replace(volumes=tuple(volume for volume in spec.volumes if not volume.image))
-    return shape(core.PodSpec, init_containers=unmounted, containers=unmounted, ephemeral_containers=unmounted)(spec)
+    return defaults_for(core.PodSpec, init_containers=unmounted, containers=unmounted, ephemeral_containers=unmounted)(
+        spec
+    )
 
 
-without_gated = in_turn(_ungated_spec, _without_image_volumes)
-template_without_gated = shape(core.PodTemplateSpec, spec=without_gated)
+without_gated = compose(_ungated_spec, _without_image_volumes)
+template_without_gated = defaults_for(core.PodTemplateSpec, spec=without_gated)

@@ -1,26 +1,26 @@
 """The rules for a container's environment variables."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import EnvFromSource, EnvVar, EnvVarSource
-from wherry.kinds.podspec import references
+from wherry.kinds import fieldrefs
 from wherry.kinds.rules import Causes, optional_text, required_text, text
 
 _variable_name = names.form(r"[ -<>-~]+", 2**31, "printable ASCII characters other than '='")
 
 
-def _source(source: EnvVarSource, at: Path) -> Causes:
+def _source(source: EnvVarSource, at: FieldPath) -> Causes:
     if source.field_ref:
-        yield from references.field_selector(source.field_ref, references.IN_VARIABLES, at / "fieldRef")
+        yield from fieldrefs.field_selector(source.field_ref, fieldrefs.IN_VARIABLES, at / "fieldRef")
     if source.resource_field_ref:
-        yield from references.resource_selector(source.resource_field_ref, at / "resourceFieldRef")
+        yield from fieldrefs.resource_selector(source.resource_field_ref, at / "resourceFieldRef")
     for field, entry in (("configMapKeyRef", source.config_map_key_ref), ("secretKeyRef", source.secret_key_ref)):
         if entry:
             yield from text(entry.name, names.dns_subdomain, at / field / "name")
             yield from required_text(entry.key, names.data_key, at / field / "key")
 
 
-def variables(variables: tuple[EnvVar, ...], at: Path) -> Causes:
+def variables(variables: tuple[EnvVar, ...], at: FieldPath) -> Causes:
     for index, variable in enumerate(variables):
         if _variable_name(variable.name):
             yield from required_text(variable.name, _variable_name, at[index] / "name")
@@ -38,7 +38,7 @@ def _object_name(name: str) -> str | None:
     return names.dns_subdomain(name[:-2] + "a" if len(name) > 1 and name.endswith("-") else name)
 
 
-def imports(sources: tuple[EnvFromSource, ...], at: Path) -> Causes:
+def imports(sources: tuple[EnvFromSource, ...], at: FieldPath) -> Causes:
     for index, source in enumerate(sources):
         yield from optional_text(source.prefix, _variable_name, at[index] / "prefix")
         for field, reference in (("configMapRef", source.config_map_ref), ("secretRef", source.secret_ref)):

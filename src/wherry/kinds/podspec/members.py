@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Container, EphemeralContainer, PodSpec
 
 AnyContainer = Container | EphemeralContainer
@@ -12,7 +12,7 @@ def all_containers(spec: PodSpec) -> tuple[AnyContainer, ...]:
     return *spec.init_containers, *spec.containers, *spec.ephemeral_containers
 
 
-def located(spec: PodSpec, at: Path) -> Iterator[tuple[AnyContainer, Path]]:
+def located(spec: PodSpec, at: FieldPath) -> Iterator[tuple[AnyContainer, FieldPath]]:
     for field, containers in (
         ("initContainers", spec.init_containers),
         ("containers", spec.containers),

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Volume, VolumeMount
 from wherry.kinds.podspec.members import AnyContainer
 from wherry.kinds.rules import Causes, one_of
 from wherry.kinds.volumes import paths
 
 
-def _place(name: str, path: str, at: Path, path_field: str, volumes: Mapping[str, Volume]) -> Causes:
+def _place(name: str, path: str, at: FieldPath, path_field: str, volumes: Mapping[str, Volume]) -> Causes:
     if not name:
         yield (at / "name").required()
     if name not in volumes:
@@ -18,7 +18,7 @@ def _place(name: str, path: str, at: Path, path_field: str, volumes: Mapping[str
         yield (at / path_field).required()
 
 
-def _options(mount: VolumeMount, container: AnyContainer, at: Path) -> Causes:
+def _options(mount: VolumeMount, container: AnyContainer, at: FieldPath) -> Causes:
     """Kubernetes reports these without the mount's index."""
     if mount.sub_path or mount.sub_path_expr:
         yield from paths.descending(mount.sub_path, at / "subPath")
@@ -37,7 +37,7 @@ def _options(mount: VolumeMount, container: AnyContainer, at: Path) -> Causes:
             yield here.forbidden("needs readOnly, and no mountPropagation")
 
 
-def mounts(container: AnyContainer, volumes: Mapping[str, Volume], at: Path) -> Causes:
+def mounts(container: AnyContainer, volumes: Mapping[str, Volume], at: FieldPath) -> Causes:
     devices = {device.name: device.device_path for device in container.volume_devices}
     taken = set()
     for index, mount in enumerate(container.volume_mounts):
@@ -53,7 +53,7 @@ def mounts(container: AnyContainer, volumes: Mapping[str, Volume], at: Path) -> 
         yield from _options(mount, container, at)
 
 
-def devices(container: AnyContainer, volumes: Mapping[str, Volume], at: Path) -> Causes:
+def devices(container: AnyContainer, volumes: Mapping[str, Volume], at: FieldPath) -> Causes:
     mounted = {mount.name: mount.mount_path for mount in container.volume_mounts}
     names, taken = set(mounted), set(mounted.values())
     for index, device in enumerate(container.volume_devices):

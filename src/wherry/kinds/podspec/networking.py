@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Container, ContainerPort, PodDNSConfig, PodSpec
 from wherry.kinds import addresses
 from wherry.kinds.rules import Causes, one_of, optional_text, text
@@ -13,7 +13,7 @@ _search_domain = names.form(rf"{_SEARCH_PART}(?:\.{_SEARCH_PART})*", 253, "a dom
 _MOST_NAMESERVERS, _MOST_SEARCHES, _LONGEST_SEARCH_LIST = 3, 32, 2048
 
 
-def container_ports(ports: tuple[ContainerPort, ...], at: Path) -> Causes:
+def container_ports(ports: tuple[ContainerPort, ...], at: FieldPath) -> Causes:
     seen = set()
     for index, entry in enumerate(ports):
         here = at[index]
@@ -31,7 +31,7 @@ def container_ports(ports: tuple[ContainerPort, ...], at: Path) -> Causes:
             yield (here / "protocol").unsupported(entry.protocol, addresses.PROTOCOLS)
 
 
-def host_ports(containers: Iterable[Container], at: Path) -> Causes:
+def host_ports(containers: Iterable[Container], at: FieldPath) -> Causes:
     taken = set()
     for index, container in enumerate(containers):
         for position, entry in enumerate(container.ports):
@@ -42,7 +42,7 @@ def host_ports(containers: Iterable[Container], at: Path) -> Causes:
                 taken.add(socket)
 
 
-def _dns_config(config: PodDNSConfig, at: Path) -> Causes:
+def _dns_config(config: PodDNSConfig, at: FieldPath) -> Causes:
     if len(config.nameservers) > _MOST_NAMESERVERS:
         yield (at / "nameservers").invalid(f"must not have more than {_MOST_NAMESERVERS} nameservers")
     for index, nameserver in enumerate(config.nameservers):
@@ -59,7 +59,7 @@ def _dns_config(config: PodDNSConfig, at: Path) -> Causes:
             yield (at / "options")[index].required("needs a name")
 
 
-def validate(spec: PodSpec, at: Path) -> Causes:
+def validate(spec: PodSpec, at: FieldPath) -> Causes:
     for index, container in enumerate(spec.containers if spec.host_network else ()):
         for position, entry in enumerate(container.ports):
             if entry.host_port not in (0, entry.container_port):

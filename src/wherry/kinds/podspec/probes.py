@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Container, HTTPGetAction, LifecycleHandler, Probe
 from wherry.kinds.addresses import port_number_or_name
 from wherry.kinds.rules import Causes, between, non_negative, one_of, positive, text
@@ -11,14 +11,14 @@ from wherry.kinds.rules import Causes, between, non_negative, one_of, positive, 
 _header_name = names.form(r"[-A-Za-z0-9]+", 2**31, "the name of a header: letters, digits and '-'")
 
 
-def _http_get(action: HTTPGetAction, at: Path) -> Causes:
+def _http_get(action: HTTPGetAction, at: FieldPath) -> Causes:
     yield from port_number_or_name(action.port, at / "port")
     yield from one_of(action.scheme, ("HTTP", "HTTPS"), at / "scheme")
     for header in action.http_headers:
         yield from text(header.name, _header_name, at / "httpHeaders")
 
 
-def _actions(handler: Probe | LifecycleHandler, grace: int, at: Path) -> Iterator[tuple[str, Causes]]:
+def _actions(handler: Probe | LifecycleHandler, grace: int, at: FieldPath) -> Iterator[tuple[str, Causes]]:
     if handler.exec:
         yield "exec", iter(() if handler.exec.command else [(at / "exec.command").required()])
     if handler.http_get:
@@ -32,7 +32,7 @@ def _actions(handler: Probe | LifecycleHandler, grace: int, at: Path) -> Iterato
         yield "sleep", between(handler.sleep.seconds, 0, grace, at / "sleep")
 
 
-def _handler(handler: Probe | LifecycleHandler, grace: int, at: Path) -> Causes:
+def _handler(handler: Probe | LifecycleHandler, grace: int, at: FieldPath) -> Causes:
     actions = list(_actions(handler, grace, at))
     if not actions:
         yield at.required("must specify a handler type, such as exec or httpGet")
@@ -43,7 +43,7 @@ def _handler(handler: Probe | LifecycleHandler, grace: int, at: Path) -> Causes:
         yield (at / field).forbidden(f"may not specify more than 1 handler type, and {first} is set")
 
 
-def _probe(probe: Probe, at: Path, *, restarts: bool) -> Causes:
+def _probe(probe: Probe, at: FieldPath, *, restarts: bool) -> Causes:
     yield from _handler(probe, 0, at)
     for field, count in (
         ("initialDelaySeconds", probe.initial_delay_seconds),
@@ -70,7 +70,7 @@ def _probes(container: Container) -> tuple[tuple[str, Probe | None], ...]:
     )
 
 
-def validate(container: Container, grace: int, at: Path) -> Causes:
+def validate(container: Container, grace: int, at: FieldPath) -> Causes:
     if hooks := container.lifecycle:
         for field, hook in (("postStart", hooks.post_start), ("preStop", hooks.pre_stop)):
             if hook:
@@ -80,7 +80,7 @@ def validate(container: Container, grace: int, at: Path) -> Causes:
             yield from _probe(probe, at / field, restarts=field != "readinessProbe")
 
 
-def refuse(init_container: Container, at: Path) -> Causes:
+def refuse(init_container: Container, at: FieldPath) -> Causes:
     for field, value in (("lifecycle", init_container.lifecycle), *_probes(init_container)):
         if value:
             yield (at / field).forbidden("may not be set for init containers without restartPolicy=Always")

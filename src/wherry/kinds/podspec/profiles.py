@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import (
     AppArmorProfile,
     Container,
@@ -11,9 +11,9 @@ from wherry.api.types.core import (
     SeccompProfile,
     SecurityContext,
 )
+from wherry.kinds.defaulting import defaults_for, each
 from wherry.kinds.podspec.members import all_containers, located
 from wherry.kinds.rules import Causes, required_choice
-from wherry.kinds.shaping import each, shape
 from wherry.kinds.volumes import paths
 
 APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
@@ -39,16 +39,16 @@ def with_annotated_app_armor(spec: PodSpec, annotations: Mapping[str, str]) -> P
     def copied(container: Container) -> Container:
         context = container.security_context or SecurityContext()
         profile = annotated_app_armor(annotations.get(APP_ARMOR + container.name, ""))
-        if context.app_armor_profile or profile in (None, inherited) or any(app_armor(profile, Path())):
+        if context.app_armor_profile or profile in (None, inherited) or any(app_armor(profile, FieldPath())):
             return container
         return container.replace(security_context=context.replace(app_armor_profile=profile))
 
-    return shape(PodSpec, containers=each(copied), init_containers=each(copied), ephemeral_containers=each(copied))(
-        spec
-    )
+    return defaults_for(
+        PodSpec, containers=each(copied), init_containers=each(copied), ephemeral_containers=each(copied)
+    )(spec)
 
 
-def app_armor(profile: AppArmorProfile | None, at: Path) -> Causes:
+def app_armor(profile: AppArmorProfile | None, at: FieldPath) -> Causes:
     if profile is None:
         return
     name, here = profile.localhost_profile, at / "localhostProfile"
@@ -65,7 +65,7 @@ def app_armor(profile: AppArmorProfile | None, at: Path) -> Causes:
         yield here.invalid("is only for the type Localhost", name)
 
 
-def seccomp(profile: SeccompProfile | None, at: Path) -> Causes:
+def seccomp(profile: SeccompProfile | None, at: FieldPath) -> Causes:
     if profile is None:
         return
     yield from required_choice(profile.type, _TYPES, at / "type")
@@ -79,7 +79,7 @@ def seccomp(profile: SeccompProfile | None, at: Path) -> Causes:
         yield from paths.descending(name, here)
 
 
-def annotation(key: str, value: str, spec: PodSpec, at: Path) -> Causes:
+def annotation(key: str, value: str, spec: PodSpec, at: FieldPath) -> Causes:
     forms = "must be runtime/default, unconfined or localhost/<name>"
     if key == POD_SECCOMP or key.startswith(CONTAINER_SECCOMP):
         if value.startswith("localhost/"):
@@ -93,7 +93,7 @@ def annotation(key: str, value: str, spec: PodSpec, at: Path) -> Causes:
             yield at[key].invalid(forms, value)
 
 
-def _agreement(value: str | None, profile: SeccompProfile | AppArmorProfile | None, at: Path) -> Causes:
+def _agreement(value: str | None, profile: SeccompProfile | AppArmorProfile | None, at: FieldPath) -> Causes:
     if value is None or profile is None or profile.type not in _TYPES:
         return
     said = annotated_app_armor(value)
@@ -103,7 +103,7 @@ def _agreement(value: str | None, profile: SeccompProfile | AppArmorProfile | No
         yield (at / "localhostProfile").forbidden(f"must match the annotation, which says {value!r}")
 
 
-def agree_with_annotations(spec: PodSpec, annotations: Mapping[str, str], at: Path) -> Causes:
+def agree_with_annotations(spec: PodSpec, annotations: Mapping[str, str], at: FieldPath) -> Causes:
     def seccomp_value(key: str) -> str | None:
         return "runtime/default" if annotations.get(key) == "docker/default" else annotations.get(key)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from wherry.api import names
 from wherry.api.amounts import of_containers
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import PodResourceClaim, PodSpec, ResourceClaim, ResourceRequirements
 from wherry.kinds.as_sent import is_given
@@ -40,14 +40,14 @@ def is_standard_for_quota(name: str) -> bool:
     return name in _OF_QUOTAS or is_huge_pages(name.removeprefix("requests."))
 
 
-def resource_name(name: str, at: Path) -> Causes:
+def resource_name(name: str, at: FieldPath) -> Causes:
     if problem := names.qualified_name(name):
         yield at.invalid(problem, name)
     elif "/" not in name and name != "storage" and not is_standard_for_quota(name):
         yield at.invalid("must be a standard resource, or have a domain, as in example.com/gpu", name)
 
 
-def container_resource_name(name: str, at: Path) -> Causes:
+def container_resource_name(name: str, at: FieldPath) -> Causes:
     if name in _OF_CONTAINERS:
         return
     yield from resource_name(name, at)
@@ -59,14 +59,14 @@ def container_resource_name(name: str, at: Path) -> Causes:
         yield at.invalid("is not the name of an extended resource, such as example.com/gpu", name)
 
 
-def _pod_resource_name(name: str, at: Path) -> Causes:
+def _pod_resource_name(name: str, at: FieldPath) -> Causes:
     if causes := list(resource_name(name, at)):
         yield from causes
     elif not totals.is_pod_level(name):
         yield at.unsupported(name, (*COMPUTE, "hugepages-<size>"))
 
 
-def quantity(name: str, amount: Quantity, at: Path) -> Causes:
+def quantity(name: str, amount: Quantity, at: FieldPath) -> Causes:
     if amount.nanos < 0:
         yield at.invalid("must be greater than or equal to 0", amount)
     if amount.milli % 1000 and (name in _COUNTED or is_extended(name)):
@@ -82,7 +82,9 @@ def _fills_pages(name: str, amount: Quantity) -> bool:
 
 
 def requirements(
-    resources: ResourceRequirements, at: Path, name_rule: Callable[[str, Path], Causes] = container_resource_name
+    resources: ResourceRequirements,
+    at: FieldPath,
+    name_rule: Callable[[str, FieldPath], Causes] = container_resource_name,
 ) -> Causes:
     limits, requests = resources.limits, resources.requests
     for side, amounts in (("limits", limits), ("requests", requests)):
@@ -108,7 +110,7 @@ def requirements(
         yield at.forbidden("huge pages need cpu or memory beside them")
 
 
-def claim_uses(uses: tuple[ResourceClaim, ...], claims: Collection[str], at: Path) -> Causes:
+def claim_uses(uses: tuple[ResourceClaim, ...], claims: Collection[str], at: FieldPath) -> Causes:
     """A container uses a claim either whole or request by request."""
     seen: set[tuple[str, str]] = set()
     used: set[str] = set()
@@ -128,7 +130,7 @@ def claim_uses(uses: tuple[ResourceClaim, ...], claims: Collection[str], at: Pat
             yield at[index].not_found(use.name, "must be one of the names in the pod's resourceClaims")
 
 
-def pod_claims(claims: tuple[PodResourceClaim, ...], at: Path) -> Causes:
+def pod_claims(claims: tuple[PodResourceClaim, ...], at: FieldPath) -> Causes:
     seen = set()
     for index, claim in enumerate(claims):
         here = at[index]
@@ -149,7 +151,7 @@ def pod_claims(claims: tuple[PodResourceClaim, ...], at: Path) -> Causes:
                 yield from text(name, names.dns_subdomain, here / field)
 
 
-def pod_level(spec: PodSpec, own: ResourceRequirements, at: Path) -> Causes:
+def pod_level(spec: PodSpec, own: ResourceRequirements, at: FieldPath) -> Causes:
     if spec.os and spec.os.name == "windows":
         yield at.forbidden("may not be set for a Windows pod")
         return

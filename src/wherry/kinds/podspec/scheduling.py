@@ -3,16 +3,15 @@
 from collections.abc import Iterable
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import PodSpec, Toleration, TopologySpreadConstraint
-from wherry.kinds import metadata
-from wherry.kinds.podspec import affinity
+from wherry.kinds import affinity, metadata
 from wherry.kinds.rules import Causes, one_of, optional_text, positive, repeats, required_choice, text
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
-def tolerations(tolerations: Iterable[Toleration], at: Path) -> Causes:
+def tolerations(tolerations: Iterable[Toleration], at: FieldPath) -> Causes:
     for index, toleration in enumerate(tolerations):
         key, operator, value = toleration.key, toleration.operator or "Equal", toleration.value
         if key and (problem := names.qualified_name(key)):
@@ -29,7 +28,7 @@ def tolerations(tolerations: Iterable[Toleration], at: Path) -> Causes:
             yield (at[index] / "effect").unsupported(toleration.effect, TAINT_EFFECTS)
 
 
-def _spread(constraints: tuple[TopologySpreadConstraint, ...], at: Path) -> Causes:
+def _spread(constraints: tuple[TopologySpreadConstraint, ...], at: FieldPath) -> Causes:
     pairs = [(constraint.topology_key, constraint.when_unsatisfiable) for constraint in constraints]
     last = {pair: index for index, pair in enumerate(pairs)}
     for index, constraint in enumerate(constraints):
@@ -49,7 +48,7 @@ def _spread(constraints: tuple[TopologySpreadConstraint, ...], at: Path) -> Caus
         yield from metadata.label_selector(constraint.label_selector, here / "labelSelector")
 
 
-def validate(spec: PodSpec, at: Path) -> Causes:
+def validate(spec: PodSpec, at: FieldPath) -> Causes:
     if spec.node_selector:
         yield from metadata.labels(spec.node_selector, at / "nodeSelector")
     if spec.affinity:

@@ -3,7 +3,7 @@
 import re
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import PodSecurityContext, PodSpec, SecurityContext
 from wherry.kinds.podspec import profiles, windows
 from wherry.kinds.podspec.members import located
@@ -17,11 +17,11 @@ _IPC_SYSCTL = re.compile(
 )
 
 
-def unix_id(value: int | None, at: Path) -> Causes:
+def unix_id(value: int | None, at: FieldPath) -> Causes:
     return between(value, 0, 2**31 - 1, at)
 
 
-def _either_context(context: SecurityContext | PodSecurityContext, at: Path) -> Causes:
+def _either_context(context: SecurityContext | PodSecurityContext, at: FieldPath) -> Causes:
     yield from unix_id(context.run_as_user, at / "runAsUser")
     yield from unix_id(context.run_as_group, at / "runAsGroup")
     yield from profiles.seccomp(context.seccomp_profile, at / "seccompProfile")
@@ -30,7 +30,7 @@ def _either_context(context: SecurityContext | PodSecurityContext, at: Path) -> 
         yield from windows.options(context.windows_options, at / "windowsOptions")
 
 
-def container_context(context: SecurityContext, spec: PodSpec, at: Path) -> Causes:
+def container_context(context: SecurityContext, spec: PodSpec, at: FieldPath) -> Causes:
     yield from _either_context(context, at)
     yield from one_of(context.proc_mount, ("Default", "Unmasked"), at / "procMount")
     if context.proc_mount == "Unmasked" and spec.host_users is not False:
@@ -40,7 +40,7 @@ def container_context(context: SecurityContext, spec: PodSpec, at: Path) -> Caus
         yield at.invalid("allowPrivilegeEscalation cannot be false beside privileged or CAP_SYS_ADMIN")
 
 
-def _sysctls(context: PodSecurityContext, spec: PodSpec, at: Path) -> Causes:
+def _sysctls(context: PodSecurityContext, spec: PodSpec, at: FieldPath) -> Causes:
     seen = set()
     for index, sysctl in enumerate(context.sysctls):
         here, name = at[index] / "name", sysctl.name
@@ -55,7 +55,7 @@ def _sysctls(context: PodSecurityContext, spec: PodSpec, at: Path) -> Causes:
             yield here.invalid("would change the host, whose namespace the pod shares", name)
 
 
-def _pod_context(context: PodSecurityContext, spec: PodSpec, at: Path) -> Causes:
+def _pod_context(context: PodSecurityContext, spec: PodSpec, at: FieldPath) -> Causes:
     yield from _either_context(context, at)
     yield from unix_id(context.fs_group, at / "fsGroup")
     for index, group in enumerate(context.supplemental_groups):
@@ -66,7 +66,7 @@ def _pod_context(context: PodSecurityContext, spec: PodSpec, at: Path) -> Causes
     yield from one_of(context.se_linux_change_policy, ("Recursive",), at / "seLinuxChangePolicy")
 
 
-def _user_namespace(spec: PodSpec, at: Path) -> Causes:
+def _user_namespace(spec: PodSpec, at: FieldPath) -> Causes:
     for field, is_set in (("hostNetwork", spec.host_network), ("HostPID", spec.host_pid), ("HostIPC", spec.host_ipc)):
         if is_set:
             yield (at / field).forbidden("cannot be used when hostUsers is false")
@@ -75,7 +75,7 @@ def _user_namespace(spec: PodSpec, at: Path) -> Causes:
             yield (here / "volumeDevices").forbidden("cannot be used when hostUsers is false")
 
 
-def validate(spec: PodSpec, at: Path) -> Causes:
+def validate(spec: PodSpec, at: FieldPath) -> Causes:
     if spec.security_context and spec.security_context != PodSecurityContext():
         yield from _pod_context(spec.security_context, spec, at / "securityContext")
     if spec.share_process_namespace and spec.host_pid:

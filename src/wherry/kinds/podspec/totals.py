@@ -2,7 +2,7 @@
 
 from wherry.api.amounts import Amounts, of_containers
 from wherry.api.types.core import PodSpec, ResourceRequirements
-from wherry.kinds.shaping import changed
+from wherry.kinds.defaulting import changed
 
 COMPUTE = ("cpu", "memory")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import PodSpec, PodTemplateSpec, ResourceRequirements, Volume
 from wherry.kinds import metadata
 from wherry.kinds.podspec import containers, networking, profiles, resources, scheduling, security
@@ -17,7 +17,7 @@ _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _COST = re.compile(r"0|-0*[0-9]{1,10}|[1-9][0-9]{0,9}")
 
 
-def pod_spec(spec: PodSpec, at: Path, pod_name: str = "") -> Causes:
+def pod_spec(spec: PodSpec, at: FieldPath, pod_name: str = "") -> Causes:
     volumes: dict[str, Volume] = {}
     yield from inline.volumes(spec.volumes, pod_name, at / "volumes", volumes)
     yield from containers.validate(spec, volumes, at)
@@ -39,7 +39,7 @@ def pod_spec(spec: PodSpec, at: Path, pod_name: str = "") -> Causes:
         yield from resources.pod_level(spec, spec.resources, at / "resources")
 
 
-def annotations(annotations: Mapping[str, str], spec: PodSpec, at: Path) -> Causes:
+def annotations(annotations: Mapping[str, str], spec: PodSpec, at: FieldPath) -> Causes:
     for key, value in annotations.items():
         if key == MIRROR and not spec.node_name:
             yield at[key].invalid("a mirror pod must set spec.nodeName", value)
@@ -53,7 +53,7 @@ def annotations(annotations: Mapping[str, str], spec: PodSpec, at: Path) -> Caus
             yield from profiles.annotation(key, value, spec, at)
 
 
-def template(template: PodTemplateSpec, at: Path) -> Causes:
+def template(template: PodTemplateSpec, at: FieldPath) -> Causes:
     meta, spec = template.metadata, template.spec
     yield from metadata.labels(meta.labels, at / "labels")
     if meta.annotations:

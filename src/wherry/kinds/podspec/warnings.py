@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types import core
 from wherry.api.types.core import PodSpec, PodTemplateSpec
 from wherry.kinds import addresses
+from wherry.kinds.affinity import PREFERRED, REQUIRED
 from wherry.kinds.podspec import profiles
-from wherry.kinds.podspec.affinity import PREFERRED, REQUIRED
 from wherry.kinds.podspec.members import AnyContainer, located
 from wherry.kinds.rules import repeats
 from wherry.kinds.volumes import claims
@@ -46,19 +46,19 @@ _RETIRED_VOLUMES = {
 _MOST_PAIRS = 1000  # Bounds the work of comparing each with each.
 
 
-def retired_volume(source: object, at: Path, **more: str) -> Warnings:
+def retired_volume(source: object, at: FieldPath, **more: str) -> Warnings:
     for name, field in (_RETIRED_VOLUMES | more).items():
         if getattr(source, name):
             yield f"{at / field}: deprecated, and no longer mounted; use a CSI driver instead"
 
 
-def node_term(term: core.NodeSelectorTerm, at: Path) -> Warnings:
+def node_term(term: core.NodeSelectorTerm, at: FieldPath) -> Warnings:
     for index, requirement in enumerate(term.match_expressions):
         if advice := DEPRECATED_NODE_LABELS.get(requirement.key):
             yield f"{at}.matchExpressions[{index}].key: {requirement.key} is {advice}"
 
 
-def _affinity(affinity: core.Affinity, at: Path) -> Warnings:
+def _affinity(affinity: core.Affinity, at: FieldPath) -> Warnings:
     if nodes := affinity.node_affinity:
         required = nodes.required_during_scheduling_ignored_during_execution
         for index, term in enumerate(required.node_selector_terms if required else ()):
@@ -80,12 +80,12 @@ def _affinity(affinity: core.Affinity, at: Path) -> Warnings:
                 )
 
 
-def _selects_nothing(term: core.PodAffinityTerm | core.TopologySpreadConstraint, at: Path) -> Warnings:
+def _selects_nothing(term: core.PodAffinityTerm | core.TopologySpreadConstraint, at: FieldPath) -> Warnings:
     if term.label_selector is None:
         yield f"{at}.labelSelector: is not set, so it matches no pod"
 
 
-def _scheduling(spec: PodSpec, at: Path) -> Warnings:
+def _scheduling(spec: PodSpec, at: FieldPath) -> Warnings:
     for key in filter(DEPRECATED_NODE_LABELS.__contains__, spec.node_selector):
         yield f"{at}.nodeSelector[{key}]: {DEPRECATED_NODE_LABELS[key]}"
     if spec.affinity:
@@ -117,7 +117,7 @@ def _files(volume: core.Volume) -> Iterator[str]:
             yield source.service_account_token.path
 
 
-def _volume(volume: core.Volume, at: Path) -> Warnings:
+def _volume(volume: core.Volume, at: FieldPath) -> Warnings:
     yield from retired_volume(volume, at, git_repo="gitRepo", flocker="flocker", quobyte="quobyte")
     if volume.ephemeral and volume.ephemeral.volume_claim_template:
         yield from claims.warnings(
@@ -129,7 +129,7 @@ def _volume(volume: core.Volume, at: Path) -> Warnings:
         yield f'volume "{volume.name}": overlapping paths: "{first}" with "{second}"'
 
 
-def _container(container: AnyContainer, at: Path) -> Warnings:
+def _container(container: AnyContainer, at: FieldPath) -> Warnings:
     for side, amounts in (("limits", container.resources.limits), ("requests", container.resources.requests)):
         for name in ("memory", "ephemeral-storage"):
             if name in amounts and not amounts[name].is_whole:
@@ -141,7 +141,7 @@ def _container(container: AnyContainer, at: Path) -> Warnings:
         yield f'{at}.env[{index}]: hides previous definition of "{name}", which may be dropped when using apply'
 
 
-def _ports(spec: PodSpec, at: Path) -> Warnings:
+def _ports(spec: PodSpec, at: FieldPath) -> Warnings:
     sockets: dict[tuple[int, str], list[tuple[core.ContainerPort, str]]] = {}
     named: dict[str, str] = {}
     for container, here in located(spec, at):
@@ -162,7 +162,7 @@ def _ports(spec: PodSpec, at: Path) -> Warnings:
                 yield f'{place}: duplicate port name "{port.name}": services and probes will use {named[port.name]}'
 
 
-def _annotations(pod: core.Pod | PodTemplateSpec, at: Path) -> Warnings:
+def _annotations(pod: core.Pod | PodTemplateSpec, at: FieldPath) -> Warnings:
     annotations, spec = pod.metadata.annotations, pod.spec
     for key in filter(_DEAD_ANNOTATIONS.__contains__, annotations):
         yield f"{at}[{key}]: {_DEAD_ANNOTATIONS[key]}"
@@ -181,7 +181,7 @@ def _annotations(pod: core.Pod | PodTemplateSpec, at: Path) -> Warnings:
                 yield f'{at}[{key}]: deprecated since v1.30; use the "appArmorProfile" field instead'
 
 
-def _lists(spec: PodSpec, at: Path) -> Warnings:
+def _lists(spec: PodSpec, at: FieldPath) -> Warnings:
     for index, ip in repeats(alias.ip for alias in spec.host_aliases):
         yield f'{at}.hostAliases[{index}].ip: duplicate ip "{ip}"'
     for index, name in repeats(secret.name for secret in spec.image_pull_secrets):
@@ -195,7 +195,7 @@ def _lists(spec: PodSpec, at: Path) -> Warnings:
         yield from addresses.ip_warnings(alias.ip, (at / "hostAliases")[index] / "ip")
 
 
-def of(pod: core.Pod | PodTemplateSpec, root: Path) -> Warnings:
+def of(pod: core.Pod | PodTemplateSpec, root: FieldPath) -> Warnings:
     spec, at = pod.spec, root / "spec"
     yield from _scheduling(spec, at)
     if pod.metadata.annotations:

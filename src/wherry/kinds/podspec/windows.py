@@ -3,7 +3,7 @@
 import re
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import PodSecurityContext, PodSpec, SecurityContext, WindowsSecurityContextOptions
 from wherry.kinds.as_sent import given_fields
 from wherry.kinds.podspec.members import all_containers, located
@@ -26,7 +26,7 @@ def _user_name(name: str) -> str | None:
     return None
 
 
-def options(options: WindowsSecurityContextOptions, at: Path) -> Causes:
+def options(options: WindowsSecurityContextOptions, at: FieldPath) -> Causes:
     if options.gmsa_credential_spec_name is not None:
         yield from text(options.gmsa_credential_spec_name, names.dns_subdomain, at / "gmsaCredentialSpecName")
     if (spec := options.gmsa_credential_spec) is not None and not 0 < len(spec.encode()) <= _LONGEST_CREDENTIAL_SPEC:
@@ -39,7 +39,7 @@ def _host_process(context: SecurityContext | PodSecurityContext | None) -> bool 
     return context.windows_options.host_process if context and context.windows_options else None
 
 
-def host_processes(spec: PodSpec, at: Path) -> Causes:
+def host_processes(spec: PodSpec, at: FieldPath) -> Causes:
     of_pod = _host_process(spec.security_context)
     own = [_host_process(container.security_context) for container in all_containers(spec)]
     if not (of_pod or any(own)):
@@ -54,7 +54,7 @@ def host_processes(spec: PodSpec, at: Path) -> Causes:
         yield (at / "hostNetwork").invalid("must be true for host processes", False)
 
 
-def operating_system(spec: PodSpec, name: str, at: Path) -> Causes:
+def operating_system(spec: PodSpec, name: str, at: FieldPath) -> Causes:
     if not name:
         yield (at / "os.name").required("choose linux or windows")
         return

@@ -3,19 +3,19 @@
 from typing import Any
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.rbac import ClusterRoleBinding, RoleBinding, RoleRef, Subject
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import changed, defaults_for, each
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, one_of, optional_text, required_text
-from wherry.kinds.shaping import changed, each, shape
 
 Binding = RoleBinding | ClusterRoleBinding
 
 GROUP = "rbac.authorization.k8s.io"
 _GROUP_OF_SUBJECT = {"ServiceAccount": "", "User": GROUP, "Group": GROUP}
-_ROLE = Path("roleRef")
+_ROLE = FieldPath("roleRef")
 
 
 def _default_subject(subject: Subject) -> Subject:
@@ -30,7 +30,7 @@ def validate(binding: Binding) -> Causes:
     yield from one_of(role.kind, ("Role", "ClusterRole") if binding.NAMESPACED else ("ClusterRole",), _ROLE / "kind")
     yield from required_text(role.name, names.path_segment, _ROLE / "name")
     for index, subject in enumerate(binding.subjects):
-        at = Path("subjects")[index]
+        at = FieldPath("subjects")[index]
         if not subject.name:
             yield (at / "name").required()
         yield from one_of(subject.kind, _GROUP_OF_SUBJECT, at / "kind")
@@ -58,7 +58,7 @@ def _kind(of: type[Any]) -> Kind[Any]:
     return Kind(
         of,
         name_rule=names.path_segment,
-        default=shape(of, role_ref=shape(RoleRef, api_group=GROUP), subjects=each(_default_subject)),
+        default=defaults_for(of, role_ref=defaults_for(RoleRef, api_group=GROUP), subjects=each(_default_subject)),
         validate=validate,
         validate_update=validate_update,
         update_creates=True,

@@ -3,14 +3,14 @@
 from typing import Any
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.rbac import ClusterRole, PolicyRule, Role
 from wherry.kinds import metadata
 from wherry.kinds.kind import Kind
 from wherry.kinds.rules import Causes
 
 
-def _rule(rule: PolicyRule, at: Path, *, is_namespaced: bool) -> Causes:
+def _rule(rule: PolicyRule, at: FieldPath, *, is_namespaced: bool) -> Causes:
     if not rule.verbs:
         yield (at / "verbs").required("list at least one verb")
     if not rule.non_resource_urls:
@@ -28,9 +28,9 @@ def validate(role: Role | ClusterRole) -> Causes:
     yield from metadata.strict_finalizers(role)
     yield from metadata.undotted_prefix(role.metadata)
     for index, rule in enumerate(role.rules):
-        yield from _rule(rule, Path("rules")[index], is_namespaced=role.NAMESPACED)
+        yield from _rule(rule, FieldPath("rules")[index], is_namespaced=role.NAMESPACED)
     if isinstance(role, ClusterRole) and role.aggregation_rule:
-        selectors, at = role.aggregation_rule.cluster_role_selectors, Path("aggregationRule.clusterRoleSelectors")
+        selectors, at = role.aggregation_rule.cluster_role_selectors, FieldPath("aggregationRule.clusterRoleSelectors")
         if not selectors:
             yield at.required("list a selector, or remove aggregationRule")
         for index, selector in enumerate(selectors):

@@ -3,6 +3,6 @@
 from typing import Any
 
 from wherry.kinds.kind import Kind
-from wherry.kinds.resource import claim, claimtemplate, deviceclass, deviceslice
+from wherry.kinds.resource import claim, claimtemplate, deviceclass, resourceslice
 
-KINDS: tuple[Kind[Any], ...] = (deviceclass.KIND, claim.KIND, claimtemplate.KIND, deviceslice.KIND)
+KINDS: tuple[Kind[Any], ...] = (deviceclass.KIND, claim.KIND, claimtemplate.KIND, resourceslice.KIND)

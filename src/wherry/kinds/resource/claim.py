@@ -4,7 +4,7 @@ from collections.abc import Collection
 from ipaddress import ip_interface
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.resource import (
     AllocatedDeviceStatus,
     AllocationResult,
@@ -16,35 +16,39 @@ from wherry.api.types.resource import (
 )
 from wherry.frozen import replace
 from wherry.kinds import addresses, metadata
+from wherry.kinds.affinity import node_selector
 from wherry.kinds.columns import AGE, joined
+from wherry.kinds.defaulting import Defaulter, changed, defaults_for, drop_disabled, each
 from wherry.kinds.kind import Column, Kind
-from wherry.kinds.podspec.affinity import node_selector
 from wherry.kinds.resource import devices, requests
 from wherry.kinds.rules import Causes, at_most, distinct, indexed, no_longer, required_choice, text, unchanged
-from wherry.kinds.shaping import Shaper, changed, dropped, each, shape
-from wherry.kinds.status import SPEC, STATUS, sole_status_part
+from wherry.kinds.status import SPEC, STATUS, sole_status_subresource
 from wherry.kinds.volumes.drivers import driver_name
 
-_SPEC = Path("spec")
-_ALLOCATION, _RESERVED, _DEVICES = Path("status.allocation"), Path("status.reservedFor"), Path("status.devices")
+_SPEC = FieldPath("spec")
+_ALLOCATION, _RESERVED, _DEVICES = (
+    FieldPath("status.allocation"),
+    FieldPath("status.reservedFor"),
+    FieldPath("status.devices"),
+)
 
 
 def _ungated_result(result: DeviceRequestAllocationResult) -> DeviceRequestAllocationResult:
     return changed(result, binding_conditions=(), binding_failure_conditions=(), share_id=None, consumed_capacity={})
 
 
-def _each_result(shaper: Shaper, **more: Shaper) -> Shaper:
-    return shape(AllocationResult, devices=shape(DeviceAllocationResult, results=each(shaper)), **more)
+def _each_result(defaulter: Defaulter, **more: Defaulter) -> Defaulter:
+    return defaults_for(AllocationResult, devices=defaults_for(DeviceAllocationResult, results=each(defaulter)), **more)
 
 
-_default_status = shape(
+_default_status = defaults_for(
     ResourceClaimStatus,
-    allocation=_each_result(shape(DeviceRequestAllocationResult, tolerations=requests.default_tolerations)),
+    allocation=_each_result(defaults_for(DeviceRequestAllocationResult, tolerations=requests.default_tolerations)),
 )
-_without_gated = shape(
+_without_gated = defaults_for(
     ResourceClaimStatus,
-    allocation=_each_result(_ungated_result, allocation_timestamp=dropped),
-    devices=each(shape(AllocatedDeviceStatus, share_id=dropped)),
+    allocation=_each_result(_ungated_result, allocation_timestamp=drop_disabled),
+    devices=each(defaults_for(AllocatedDeviceStatus, share_id=drop_disabled)),
 )
 
 
@@ -69,7 +73,7 @@ def validate(claim: ResourceClaim) -> Causes:
     yield from requests.validate(claim.spec, _SPEC)
 
 
-def _device_name(device: AllocatedDeviceStatus | DeviceRequestAllocationResult, at: Path) -> Causes:
+def _device_name(device: AllocatedDeviceStatus | DeviceRequestAllocationResult, at: FieldPath) -> Causes:
     yield from driver_name(device.driver, at / "driver")
     yield from devices.pool_name(device.pool, at / "pool")
     yield from text(device.device, names.dns_label, at / "device")
@@ -110,7 +114,7 @@ def _interface_address(value: str) -> str | None:
     return "must be an address in canonical form with its prefix length, such as 10.9.8.7/24"
 
 
-def _network(network: NetworkDeviceData, at: Path) -> Causes:
+def _network(network: NetworkDeviceData, at: FieldPath) -> Causes:
     yield from no_longer(network.interface_name, 256, at / "interfaceName")
     yield from no_longer(network.hardware_address, 128, at / "hardwareAddress")
     yield from at_most(network.ips, 16, at / "ips")
@@ -150,13 +154,13 @@ def _state(claim: ResourceClaim) -> str:
 
 KIND = Kind(
     ResourceClaim,
-    default=shape(ResourceClaim, spec=requests.default, status=_default_status),
+    default=defaults_for(ResourceClaim, spec=requests.default, status=_default_status),
     prepare_create=lambda new, _: new.replace(spec=requests.without_gated(new.spec), status=ResourceClaimStatus()),
     prepare_update=lambda new, old, _: new.replace(spec=requests.without_gated(new.spec), status=old.status),
     validate=validate,
     validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),
-    unowned=STATUS,
-    parts=(replace(sole_status_part(validate_status, prepare_status), unowned=SPEC),),
+    reset_fields=STATUS,
+    subresources=(replace(sole_status_subresource(validate_status, prepare_status), reset_fields=SPEC),),
     delete_returns_object=True,
     columns=(Column("State", _state), AGE),
 )

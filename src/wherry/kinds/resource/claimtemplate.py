@@ -1,16 +1,18 @@
 """ResourceClaimTemplate: the pattern from which each pod gets a ResourceClaim of its own."""
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.resource import ResourceClaimTemplate, ResourceClaimTemplateSpec
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import defaults_for
 from wherry.kinds.kind import Kind
 from wherry.kinds.resource import requests
 from wherry.kinds.rules import Causes, unchanged
-from wherry.kinds.shaping import shape
 
-_SPEC = Path("spec")
-_without_gated = shape(ResourceClaimTemplate, spec=shape(ResourceClaimTemplateSpec, spec=requests.without_gated))
+_SPEC = FieldPath("spec")
+_without_gated = defaults_for(
+    ResourceClaimTemplate, spec=defaults_for(ResourceClaimTemplateSpec, spec=requests.without_gated)
+)
 
 
 def validate(template: ResourceClaimTemplate) -> Causes:
@@ -21,7 +23,7 @@ def validate(template: ResourceClaimTemplate) -> Causes:
 
 KIND = Kind(
     ResourceClaimTemplate,
-    default=shape(ResourceClaimTemplate, spec=shape(ResourceClaimTemplateSpec, spec=requests.default)),
+    default=defaults_for(ResourceClaimTemplate, spec=defaults_for(ResourceClaimTemplateSpec, spec=requests.default)),
     prepare_create=lambda new, _: _without_gated(new),
     prepare_update=lambda new, *_: _without_gated(new),
     validate=validate,

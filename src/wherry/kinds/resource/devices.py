@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.resource import DeviceSelector, OpaqueDeviceConfiguration
-from wherry.api.values import Opaque
+from wherry.api.values import RawExtension
 from wherry.kinds.rules import Causes, at_most, indexed, no_longer, required_text, text
 from wherry.kinds.volumes.drivers import driver_name
 
@@ -16,7 +16,7 @@ _identifier = names.form(
 )
 
 
-def pool_name(name: str, at: Path) -> Causes:
+def pool_name(name: str, at: FieldPath) -> Causes:
     if not name:
         yield at.required()
         return
@@ -25,7 +25,7 @@ def pool_name(name: str, at: Path) -> Causes:
         yield from text(part, names.dns_subdomain, at)
 
 
-def attribute_name(name: str, at: Path) -> Causes:
+def attribute_name(name: str, at: FieldPath) -> Causes:
     """As in `model` or `example.com/model`."""
     *domains, identifier = name.split("/")
     if len(domains) > 1:  # Kubernetes lets such a name pass, though no selector can reach it.
@@ -36,7 +36,7 @@ def attribute_name(name: str, at: Path) -> Causes:
     yield from no_longer(identifier, MOST, at)
 
 
-def selectors(listed: Sequence[DeviceSelector], at: Path) -> Causes:
+def selectors(listed: Sequence[DeviceSelector], at: FieldPath) -> Causes:
     yield from at_most(listed, MOST, at)
     for selector, here in indexed(listed, at):
         if not selector.cel:
@@ -49,14 +49,14 @@ def selectors(listed: Sequence[DeviceSelector], at: Path) -> Causes:
             yield from check_selector(selector.cel.expression, here / "cel.expression")
 
 
-def drivers_data(data: Opaque, at: Path) -> Causes:
+def drivers_data(data: RawExtension, at: FieldPath) -> Causes:
     if len(data.encoded) > _LONGEST_TEXT:
         yield at.too_long(_LONGEST_TEXT)
     elif not data.encoded.startswith(b"{"):
         yield at.invalid("must be a JSON object")
 
 
-def configuration(opaque: OpaqueDeviceConfiguration | None, at: Path) -> Causes:
+def configuration(opaque: OpaqueDeviceConfiguration | None, at: FieldPath) -> Causes:
     at /= "opaque"
     if not opaque:
         yield at.required()

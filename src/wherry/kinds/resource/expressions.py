@@ -1,7 +1,7 @@
 """The CEL with which classes and claims select devices. Importing this loads CEL, so do it on first use."""
 
 from wherry.api import cel
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.kinds.rules import Causes
 
 
@@ -29,7 +29,7 @@ def compile_selector(source: str) -> cel.Program:
     return program
 
 
-def check_selector(source: str, at: Path) -> Causes:
+def check_selector(source: str, at: FieldPath) -> Causes:
     try:
         cost = compile_selector(source).estimated_cost
     except cel.CompileError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.resource import (
     DeviceClaim,
     DeviceRequest,
@@ -12,18 +12,18 @@ from wherry.api.types.resource import (
     ExactDeviceRequest,
     ResourceClaimSpec,
 )
+from wherry.kinds.defaulting import Defaulter, changed, defaults_for, each
 from wherry.kinds.resource import devices
 from wherry.kinds.rules import Causes, at_most, distinct, indexed, one_of, optional_text, positive, required_text, text
-from wherry.kinds.shaping import Shaper, changed, each, shape
 
 Wish = ExactDeviceRequest | DeviceSubRequest
 
-default_tolerations = each(shape(DeviceToleration, operator="Equal"))
+default_tolerations = each(defaults_for(DeviceToleration, operator="Equal"))
 
 
-def _each_wish(shaper: Shaper) -> Shaper:
-    request = shape(DeviceRequest, exactly=shaper, first_available=each(shaper))
-    return shape(ResourceClaimSpec, devices=shape(DeviceClaim, requests=each(request)))
+def _each_wish(defaulter: Defaulter) -> Defaulter:
+    request = defaults_for(DeviceRequest, exactly=defaulter, first_available=each(defaulter))
+    return defaults_for(ResourceClaimSpec, devices=defaults_for(DeviceClaim, requests=each(request)))
 
 
 def _default_wish(wish: Wish) -> Wish:
@@ -44,19 +44,19 @@ def names_in(spec: ResourceClaimSpec) -> set[str]:
     return {*(request.name for request in requests), *alternatives}
 
 
-def reference(name: str, known: Collection[str], at: Path) -> Causes:
+def reference(name: str, known: Collection[str], at: FieldPath) -> Causes:
     if name not in known or name.count("/") > 1 or any(map(names.dns_label, name.split("/"))):
         yield at.invalid("must name a request of the claim, or an alternative as in request/alternative", name)
 
 
-def references(listed: Sequence[str], known: Collection[str], at: Path) -> Causes:
+def references(listed: Sequence[str], known: Collection[str], at: FieldPath) -> Causes:
     yield from at_most(listed, devices.MOST, at)
     yield from distinct(listed, at)
     for name, here in indexed(listed, at):
         yield from reference(name, known, here)
 
 
-def _toleration(toleration: DeviceToleration, at: Path) -> Causes:
+def _toleration(toleration: DeviceToleration, at: FieldPath) -> Causes:
     yield from optional_text(toleration.key, names.qualified_name, at / "key")
     yield from one_of(toleration.operator, ("Equal", "Exists"), at / "operator")
     if toleration.operator == "Equal":
@@ -66,7 +66,7 @@ def _toleration(toleration: DeviceToleration, at: Path) -> Causes:
     yield from one_of(toleration.effect or None, ("NoExecute", "NoSchedule"), at / "effect")
 
 
-def _wish(wish: Wish, at: Path) -> Causes:
+def _wish(wish: Wish, at: FieldPath) -> Causes:
     for toleration, here in indexed(wish.tolerations, at / "tolerations"):
         yield from _toleration(toleration, here)
     yield from required_text(wish.device_class_name, names.dns_subdomain, at / "deviceClassName")
@@ -78,7 +78,7 @@ def _wish(wish: Wish, at: Path) -> Causes:
         yield (at / "count").invalid("may not be set when allocationMode is All", wish.count)
 
 
-def _request(request: DeviceRequest, at: Path) -> Causes:
+def _request(request: DeviceRequest, at: FieldPath) -> Causes:
     yield from text(request.name, names.dns_label, at / "name")
     alternatives, advice = request.first_available, "set exactly one of exactly and firstAvailable"
     if bool(request.exactly) == bool(alternatives):
@@ -93,7 +93,7 @@ def _request(request: DeviceRequest, at: Path) -> Causes:
         yield from _wish(alternative, here)
 
 
-def validate(spec: ResourceClaimSpec, at: Path) -> Causes:
+def validate(spec: ResourceClaimSpec, at: FieldPath) -> Causes:
     claim, known, at = spec.devices, names_in(spec), at / "devices"
     for field, listed in (("requests", claim.requests), ("constraints", claim.constraints), ("config", claim.config)):
         yield from at_most(listed, devices.MOST, at / field)

@@ -3,7 +3,7 @@
 import hashlib
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.storage import (
     VolumeAttachment,
     VolumeAttachmentSource,
@@ -13,16 +13,16 @@ from wherry.api.types.storage import (
 )
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NAME
+from wherry.kinds.defaulting import defaults_for, drop_disabled
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, no_longer, text, text_if_set, unchanged
-from wherry.kinds.shaping import dropped, shape
-from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_part
+from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_subresource
 from wherry.kinds.storage.storageclass import small_enough
 from wherry.kinds.volumes import defaults, drivers, persistent
 
-_SPEC, _SOURCE = Path("spec"), Path("spec.source")
-_error = shape(VolumeError, error_code=dropped)
-_without_gated = shape(VolumeAttachmentStatus, attach_error=_error, detach_error=_error)
+_SPEC, _SOURCE = FieldPath("spec"), FieldPath("spec.source")
+_error = defaults_for(VolumeError, error_code=drop_disabled)
+_without_gated = defaults_for(VolumeAttachmentStatus, attach_error=_error, detach_error=_error)
 
 
 def name_for(handle: str, driver: str, node: str) -> str:
@@ -54,7 +54,7 @@ def validate_create(attachment: VolumeAttachment) -> Causes:
 
 
 def validate_status(attachment: VolumeAttachment, _: VolumeAttachment) -> Causes:
-    status, at = attachment.status, Path("status")
+    status, at = attachment.status, FieldPath("status")
     yield from metadata.name_prefix(attachment.metadata, names.dns_subdomain)
     yield from small_enough(status.attachment_metadata, at / "attachmentMetadata")
     for field, error in (("attachError", status.attach_error), ("detachError", status.detach_error)):
@@ -64,17 +64,19 @@ def validate_status(attachment: VolumeAttachment, _: VolumeAttachment) -> Causes
 
 KIND = Kind(
     VolumeAttachment,
-    default=shape(
+    default=defaults_for(
         VolumeAttachment,
-        spec=shape(VolumeAttachmentSpec, source=shape(VolumeAttachmentSource, inline_volume_spec=defaults.inline_spec)),
+        spec=defaults_for(
+            VolumeAttachmentSpec, source=defaults_for(VolumeAttachmentSource, inline_volume_spec=defaults.inline_spec)
+        ),
     ),
     prepare_create=clear_status,
     prepare_update=keep_status,
     validate=validate,
     validate_create=validate_create,
     validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),
-    unowned=STATUS,
-    parts=(sole_status_part(validate_status, lambda new, _: _without_gated(new.status)),),
+    reset_fields=STATUS,
+    subresources=(sole_status_subresource(validate_status, lambda new, _: _without_gated(new.status)),),
     update_needs_version=True,
     delete_returns_object=True,
     columns=(

@@ -1,6 +1,6 @@
 """VolumeAttributesClass: settings of a volume, such as its speed, that can change while it is in use."""
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.storage import VolumeAttributesClass
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
@@ -8,7 +8,7 @@ from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes
 from wherry.kinds.storage.storageclass import PARAMETERS, fixed, parameters, provisioner
 
-_DRIVER = Path("driverName")
+_DRIVER = FieldPath("driverName")
 
 
 def validate(attributes: VolumeAttributesClass) -> Causes:

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.storage import CSIStorageCapacity
 from wherry.kinds import metadata
 from wherry.kinds.kind import Kind
 from wherry.kinds.podspec.warnings import DEPRECATED_NODE_LABELS
 from wherry.kinds.rules import Causes, non_negative, text, unchanged
 
-_TOPOLOGY, _CLASS = Path("nodeTopology"), Path("storageClassName")
+_TOPOLOGY, _CLASS = FieldPath("nodeTopology"), FieldPath("storageClassName")
 
 
 def validate(room: CSIStorageCapacity) -> Causes:
     yield from metadata.strict_finalizers(room)
     yield from metadata.label_selector(room.node_topology, _TOPOLOGY)
     yield from text(room.storage_class_name, names.dns_subdomain, _CLASS)
-    yield from non_negative(room.capacity, Path("capacity"))
+    yield from non_negative(room.capacity, FieldPath("capacity"))
 
 
 def validate_update(new: CSIStorageCapacity, old: CSIStorageCapacity) -> Causes:

@@ -1,16 +1,16 @@
 """CSIDriver: what a storage driver can do, and what it needs to be told."""
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.storage import CSIDriver, CSIDriverSpec
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, joined
+from wherry.kinds.defaulting import defaults_for, drop_disabled
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, between, distinct, one_of, repeats, unchanged
-from wherry.kinds.shaping import dropped, shape
 
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 _MODES, _TOKENS = _SPEC / "volumeLifecycleModes", _SPEC / "tokenRequests"
-_default_spec = shape(
+_default_spec = defaults_for(
     CSIDriverSpec,
     attach_required=True,
     pod_info_on_mount=False,
@@ -20,7 +20,9 @@ _default_spec = shape(
     requires_republish=False,
     se_linux_mount=False,
 )
-_without_gated = shape(CSIDriver, spec=shape(CSIDriverSpec, node_allocatable_update_period_seconds=dropped))
+_without_gated = defaults_for(
+    CSIDriver, spec=defaults_for(CSIDriverSpec, node_allocatable_update_period_seconds=drop_disabled)
+)
 
 
 def prepare_update(new: CSIDriver, old: CSIDriver, _: object) -> CSIDriver:
@@ -55,7 +57,7 @@ def _audiences(driver: CSIDriver) -> str:
 
 KIND = Kind(
     CSIDriver,
-    default=shape(CSIDriver, spec=_default_spec),
+    default=defaults_for(CSIDriver, spec=_default_spec),
     prepare_create=lambda driver, _: _without_gated(driver),
     prepare_update=prepare_update,
     update_checks_prefix=False,

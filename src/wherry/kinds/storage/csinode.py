@@ -1,7 +1,7 @@
 """CSINode: the storage drivers that one node has."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.storage import CSINode, CSINodeDriver
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
@@ -9,11 +9,11 @@ from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, distinct, indexed, non_negative, repeats, text
 from wherry.kinds.volumes.drivers import driver_name
 
-_DRIVERS = Path("spec.drivers")
+_DRIVERS = FieldPath("spec.drivers")
 _LONGEST_NODE_ID = 256
 
 
-def _driver(driver: CSINodeDriver, at: Path) -> Causes:
+def _driver(driver: CSINodeDriver, at: FieldPath) -> Causes:
     yield from driver_name(driver.name, at / "name")
     if not driver.node_id:
         yield (at / "nodeID").required()

@@ -3,27 +3,27 @@
 from collections.abc import Iterator, Mapping
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import TopologySelectorTerm
 from wherry.api.types.storage import StorageClass
 from wherry.kinds import metadata
 from wherry.kinds.as_sent import as_given
 from wherry.kinds.columns import AGE
+from wherry.kinds.defaulting import defaults_for
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec.warnings import DEPRECATED_NODE_LABELS
 from wherry.kinds.rules import Causes, distinct, indexed, no_longer, one_of, repeats, required_text, text, unchanged
-from wherry.kinds.shaping import shape
 
-PARAMETERS, _TOPOLOGIES = Path("parameters"), Path("allowedTopologies")
+PARAMETERS, _TOPOLOGIES = FieldPath("parameters"), FieldPath("allowedTopologies")
 _MOST_PARAMETERS, _MOST_PARAMETER_BYTES = 512, 256 * 1024
 DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
-def provisioner(name: str, at: Path) -> Causes:
+def provisioner(name: str, at: FieldPath) -> Causes:
     return required_text(name.lower(), names.qualified_name, at)
 
 
-def small_enough(mapping: Mapping[str, str], at: Path) -> Causes:
+def small_enough(mapping: Mapping[str, str], at: FieldPath) -> Causes:
     return no_longer("".join((*mapping, *mapping.values())), _MOST_PARAMETER_BYTES, at)
 
 
@@ -36,12 +36,12 @@ def parameters(mapping: Mapping[str, str]) -> Causes:
     yield from small_enough(mapping, PARAMETERS)
 
 
-def fixed(new: object, old: object, at: Path) -> Causes:
+def fixed(new: object, old: object, at: FieldPath) -> Causes:
     if new != old:
         yield at.forbidden(f"updates to {at} are forbidden: make a new class")
 
 
-def _term(term: TopologySelectorTerm, at: Path) -> Causes:
+def _term(term: TopologySelectorTerm, at: FieldPath) -> Causes:
     yield from distinct((requirement.key for requirement in term.match_label_expressions), at, "key")
     for requirement, here in indexed(term.match_label_expressions, at):
         yield from text(requirement.key, names.qualified_name, here / "key")
@@ -52,10 +52,12 @@ def _term(term: TopologySelectorTerm, at: Path) -> Causes:
 
 def validate(storage: StorageClass) -> Causes:
     yield from metadata.strict_finalizers(storage)
-    yield from provisioner(storage.provisioner, Path("provisioner"))
+    yield from provisioner(storage.provisioner, FieldPath("provisioner"))
     yield from parameters(storage.parameters)
-    yield from one_of(storage.reclaim_policy or None, ("Delete", "Retain"), Path("reclaimPolicy"))
-    yield from one_of(storage.volume_binding_mode, ("Immediate", "WaitForFirstConsumer"), Path("volumeBindingMode"))
+    yield from one_of(storage.reclaim_policy or None, ("Delete", "Retain"), FieldPath("reclaimPolicy"))
+    yield from one_of(
+        storage.volume_binding_mode, ("Immediate", "WaitForFirstConsumer"), FieldPath("volumeBindingMode")
+    )
     terms = storage.allowed_topologies
     for term, at in indexed(terms, _TOPOLOGIES):
         yield from _term(term, at / "matchLabelExpressions")
@@ -70,9 +72,9 @@ def validate(storage: StorageClass) -> Causes:
 
 def validate_update(new: StorageClass, old: StorageClass) -> Causes:
     yield from fixed(as_given(new.parameters), as_given(old.parameters), PARAMETERS)
-    yield from fixed(new.provisioner, old.provisioner, Path("provisioner"))
-    yield from fixed(new.reclaim_policy, old.reclaim_policy, Path("reclaimPolicy"))
-    yield from unchanged(new.volume_binding_mode, old.volume_binding_mode, Path("volumeBindingMode"))
+    yield from fixed(new.provisioner, old.provisioner, FieldPath("provisioner"))
+    yield from fixed(new.reclaim_policy, old.reclaim_policy, FieldPath("reclaimPolicy"))
+    yield from unchanged(new.volume_binding_mode, old.volume_binding_mode, FieldPath("volumeBindingMode"))
 
 
 def warn(storage: StorageClass, _: StorageClass | None) -> Iterator[str]:
@@ -89,7 +91,7 @@ def is_default(storage: StorageClass) -> bool:
 KIND = Kind(
     StorageClass,
     short_names=("sc",),
-    default=shape(StorageClass, reclaim_policy="Delete", volume_binding_mode="Immediate"),
+    default=defaults_for(StorageClass, reclaim_policy="Delete", volume_binding_mode="Immediate"),
     validate=validate,
     validate_update=validate_update,
     warn=warn,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import (
     PersistentVolume,
@@ -26,7 +26,7 @@ def spell_access_modes(modes: tuple[str, ...]) -> str:
     return ",".join(short for mode, short in _ACCESS_MODES.items() if mode in modes)
 
 
-def access_modes(modes: tuple[str, ...], at: Path) -> Causes:
+def access_modes(modes: tuple[str, ...], at: FieldPath) -> Causes:
     if not modes:
         yield at.required("at least 1 access mode is required")
     for mode in modes:
@@ -35,7 +35,7 @@ def access_modes(modes: tuple[str, ...], at: Path) -> Causes:
         yield at.forbidden("may not use ReadWriteOncePod with other access modes")
 
 
-def _data_source(source: TypedLocalObjectReference | TypedObjectReference | None, at: Path) -> Causes:
+def _data_source(source: TypedLocalObjectReference | TypedObjectReference | None, at: FieldPath) -> Causes:
     if source is None:
         return
     for field, value in (("name", source.name), ("kind", source.kind)):
@@ -46,7 +46,7 @@ def _data_source(source: TypedLocalObjectReference | TypedObjectReference | None
     yield from optional_text(source.api_group, names.dns_subdomain, at / "apiGroup")
 
 
-def claim_spec(spec: PersistentVolumeClaimSpec, at: Path) -> Causes:
+def claim_spec(spec: PersistentVolumeClaimSpec, at: FieldPath) -> Causes:
     yield from access_modes(spec.access_modes, at / "accessModes")
     yield from metadata.label_selector(spec.selector, at / "selector")
     if "storage" not in spec.resources.requests:
@@ -66,11 +66,11 @@ def claim_spec(spec: PersistentVolumeClaimSpec, at: Path) -> Causes:
     yield from optional_text(spec.volume_attributes_class_name, names.dns_subdomain, at / "volumeAttributesClassName")
 
 
-def fractional_bytes(amount: Quantity, at: Path) -> str:
+def fractional_bytes(amount: Quantity, at: FieldPath) -> str:
     return f'{at}: fractional byte value "{amount}" is invalid: m stands for thousandths, and Mi for mebibytes'
 
 
-def warnings(spec: PersistentVolumeClaimSpec, at: Path) -> Iterator[str]:
+def warnings(spec: PersistentVolumeClaimSpec, at: FieldPath) -> Iterator[str]:
     for side, amounts in (("requests", spec.resources.requests), ("limits", spec.resources.limits)):
         if (size := amounts.get("storage")) and not size.is_whole:
             yield fractional_bytes(size, (at / "resources" / side)["storage"])

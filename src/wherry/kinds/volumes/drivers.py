@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from wherry.api import names
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.api.types import core
 from wherry.frozen import Frozen
 from wherry.kinds.rules import Causes, between, one_of, optional_text, required_text, text
@@ -25,11 +25,11 @@ class Source(Frozen):
 
     field: str
     required: tuple[str, ...] = ()
-    rules: Callable[[Any, Path], Iterable[Cause]] | None = None
+    rules: Callable[[Any, FieldPath], Iterable[Cause]] | None = None
     inner_field: str = ""  # Under which its own faults are reported.
     is_never_surplus: bool = False  # Kubernetes lets it stand beside an earlier type.
 
-    def check(self, source: Any, at: Path) -> Causes:
+    def check(self, source: Any, at: FieldPath) -> Causes:
         at = at / (self.inner_field or self.field)
         for name, field in zip(source.__struct_fields__, source.__struct_encode_fields__, strict=True):
             if field in self.required and not getattr(source, name):
@@ -38,7 +38,7 @@ class Source(Frozen):
             yield from self.rules(source, at)
 
 
-def exactly_one(holder: object, sources: Mapping[str, Source], at: Path) -> Causes:
+def exactly_one(holder: object, sources: Mapping[str, Source], at: FieldPath) -> Causes:
     """`sources` is by attribute. If several are set, the first counts."""
     present = [(source, value) for name, source in sources.items() if (value := getattr(holder, name)) is not None]
     if not present:
@@ -52,7 +52,7 @@ def exactly_one(holder: object, sources: Mapping[str, Source], at: Path) -> Caus
             yield (at / source.field).forbidden(f"may not specify more than 1 volume type, and {first.field} is set")
 
 
-def driver_name(name: str, at: Path) -> Causes:
+def driver_name(name: str, at: FieldPath) -> Causes:
     if not name:
         yield at.required()
     if len(name.encode()) > 63:
@@ -60,29 +60,29 @@ def driver_name(name: str, at: Path) -> Causes:
     yield from text(name.lower(), names.dns_subdomain, at)
 
 
-def _secret(source: Any, at: Path) -> Causes:
+def _secret(source: Any, at: FieldPath) -> Causes:
     """A PersistentVolume has no namespace, so its reference needs one."""
     for field in ("name", "namespace"):
         if getattr(source.secret_ref, field, None) == "":
             yield (at / "secretRef" / field).required()
 
 
-def _host_path(source: core.HostPathVolumeSource, at: Path) -> Causes:
+def _host_path(source: core.HostPathVolumeSource, at: FieldPath) -> Causes:
     if source.path:
         yield from paths.no_backsteps(source.path, at / "path")
         yield from one_of(source.type, _HOST_PATH_TYPES, at / "type")
 
 
-def _partition(source: Any, at: Path) -> Causes:
+def _partition(source: Any, at: FieldPath) -> Causes:
     return between(source.partition, 0, 255, at / "partition")
 
 
-def _nfs(source: core.NFSVolumeSource, at: Path) -> Causes:
+def _nfs(source: core.NFSVolumeSource, at: FieldPath) -> Causes:
     if not source.path.startswith("/"):
         yield (at / "path").invalid("must be an absolute path", source.path)
 
 
-def _iscsi(source: core.ISCSIVolumeSource | core.ISCSIPersistentVolumeSource, at: Path) -> Causes:
+def _iscsi(source: core.ISCSIVolumeSource | core.ISCSIPersistentVolumeSource, at: FieldPath) -> Causes:
     for field, name in (("iqn", source.iqn or None), ("initiatorname", source.initiator_name)):
         if name is not None and not _ISCSI_NAME.fullmatch(name):
             yield (at / field).invalid("must be an iqn, eui or naa name, such as iqn.2001-04.com.example:disk", name)
@@ -93,12 +93,14 @@ def _iscsi(source: core.ISCSIVolumeSource | core.ISCSIPersistentVolumeSource, at
         yield (at / "secretRef.name").required()
 
 
-def iscsi_interface(source: core.ISCSIVolumeSource | core.ISCSIPersistentVolumeSource, name: str, at: Path) -> Causes:
+def iscsi_interface(
+    source: core.ISCSIVolumeSource | core.ISCSIPersistentVolumeSource, name: str, at: FieldPath
+) -> Causes:
     if source.initiator_name is not None and len(f"{name}:{source.target_portal}".encode()) > _LONGEST_ISCSI_INTERFACE:
         yield at.invalid(f"with initiatorName, <name>:<targetPortal> must fit in {_LONGEST_ISCSI_INTERFACE} characters")
 
 
-def _fibre_channel(source: core.FCVolumeSource, at: Path) -> Causes:
+def _fibre_channel(source: core.FCVolumeSource, at: FieldPath) -> Causes:
     if not (source.target_wwns or source.wwids):
         yield (at / "targetWWNs").required("set targetWWNs or wwids")
     if source.target_wwns and source.wwids:
@@ -109,12 +111,12 @@ def _fibre_channel(source: core.FCVolumeSource, at: Path) -> Causes:
         yield from between(source.lun, 0, 255, at / "lun")
 
 
-def _glusterfs(source: object, at: Path) -> Causes:
+def _glusterfs(source: object, at: FieldPath) -> Causes:
     if (namespace := getattr(source, "endpoints_namespace", None)) is not None:
         yield from text(namespace, names.dns_label, at / "endpointsNamespace")
 
 
-def _flocker(source: core.FlockerVolumeSource, at: Path) -> Causes:
+def _flocker(source: core.FlockerVolumeSource, at: FieldPath) -> Causes:
     if not (source.dataset_name or source.dataset_uuid):
         yield at.required("set datasetName or datasetUUID")
     if source.dataset_name and source.dataset_uuid:
@@ -123,24 +125,24 @@ def _flocker(source: core.FlockerVolumeSource, at: Path) -> Causes:
         yield (at / "datasetName").invalid("must not contain '/'", source.dataset_name)
 
 
-def _quobyte(source: core.QuobyteVolumeSource, at: Path) -> Causes:
+def _quobyte(source: core.QuobyteVolumeSource, at: FieldPath) -> Causes:
     if source.registry and len(source.tenant.encode()) > 64:
         yield (at / "tenant").required("must be a UUID of at most 64 characters")
     elif source.registry and not all(map(_HOST_AND_PORT.fullmatch, source.registry.split(","))):
         yield (at / "registry").invalid("must be host:port pairs, with commas between", source.registry)
 
 
-def _flex(source: core.FlexVolumeSource | core.FlexPersistentVolumeSource, at: Path) -> Causes:
+def _flex(source: core.FlexVolumeSource | core.FlexPersistentVolumeSource, at: FieldPath) -> Causes:
     for key in filter(_RESERVED_OPTION.match, source.options):
         yield (at / "options")[key].invalid("the domains kubernetes.io and k8s.io are reserved", key)
 
 
-def _azure_file(source: object, at: Path) -> Causes:
+def _azure_file(source: object, at: FieldPath) -> Causes:
     if getattr(source, "secret_namespace", None) == "":
         yield (at / "secretNamespace").required()
 
 
-def _azure_disk(source: core.AzureDiskVolumeSource, at: Path) -> Causes:
+def _azure_disk(source: core.AzureDiskVolumeSource, at: FieldPath) -> Causes:
     yield from one_of(source.caching_mode, ("None", "ReadOnly", "ReadWrite"), at / "cachingMode")
     yield from one_of(source.kind, ("Dedicated", "Managed", "Shared"), at / "kind")
     opening = "/subscriptions/" if source.kind == "Managed" else "https://"
@@ -148,7 +150,7 @@ def _azure_disk(source: core.AzureDiskVolumeSource, at: Path) -> Causes:
         yield (at / "diskURI").unsupported(source.disk_uri, [f"{opening}..."])
 
 
-def _storageos(source: core.StorageOSVolumeSource | core.StorageOSPersistentVolumeSource, at: Path) -> Causes:
+def _storageos(source: core.StorageOSVolumeSource | core.StorageOSPersistentVolumeSource, at: FieldPath) -> Causes:
     yield from required_text(source.volume_name, names.dns_label, at / "volumeName")
     yield from optional_text(source.volume_namespace, names.dns_label, at / "volumeNamespace")
     yield from _secret(source, at)

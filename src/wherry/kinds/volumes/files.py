@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types import core
-from wherry.kinds.podspec import references
+from wherry.kinds import fieldrefs
 from wherry.kinds.rules import Causes, between, repeats
 from wherry.kinds.volumes import paths
 
 
-def _mode(mode: int | None, at: Path) -> Causes:
+def _mode(mode: int | None, at: FieldPath) -> Causes:
     if mode is not None and not 0 <= mode <= 0o777:
         yield at.invalid("must be between 0 and 0777 in octal, which is 511", mode)
 
 
-def _items(items: Iterable[core.KeyToPath], at: Path) -> Causes:
+def _items(items: Iterable[core.KeyToPath], at: FieldPath) -> Causes:
     for index, item in enumerate(items):
         here = (at / "items")[index]
         if not item.key:
@@ -23,15 +23,15 @@ def _items(items: Iterable[core.KeyToPath], at: Path) -> Causes:
         yield from _mode(item.mode, here / "mode")
 
 
-def _downward_files(files: Iterable[core.DownwardAPIVolumeFile], at: Path) -> Causes:
+def _downward_files(files: Iterable[core.DownwardAPIVolumeFile], at: FieldPath) -> Causes:
     for file in files:
         yield from paths.file_name(file.path, at / "path")
         if file.field_ref:
-            yield from references.field_selector(file.field_ref, references.IN_FILES, at / "fieldRef")
+            yield from fieldrefs.field_selector(file.field_ref, fieldrefs.IN_FILES, at / "fieldRef")
             if file.resource_field_ref:
                 yield at.invalid("set fieldRef or resourceFieldRef, not both")
         elif file.resource_field_ref:
-            yield from references.resource_selector(
+            yield from fieldrefs.resource_selector(
                 file.resource_field_ref, at / "resourceFieldRef", needs_container=True
             )
         else:
@@ -39,17 +39,17 @@ def _downward_files(files: Iterable[core.DownwardAPIVolumeFile], at: Path) -> Ca
         yield from _mode(file.mode, at / "mode")
 
 
-def keyed(source: core.SecretVolumeSource | core.ConfigMapVolumeSource, at: Path) -> Causes:
+def keyed(source: core.SecretVolumeSource | core.ConfigMapVolumeSource, at: FieldPath) -> Causes:
     yield from _mode(source.default_mode, at / "defaultMode")
     yield from _items(source.items, at)
 
 
-def downward(source: core.DownwardAPIVolumeSource, at: Path) -> Causes:
+def downward(source: core.DownwardAPIVolumeSource, at: FieldPath) -> Causes:
     yield from _mode(source.default_mode, at / "defaultMode")
     yield from _downward_files(source.items, at)
 
 
-def projected(volume: core.ProjectedVolumeSource, at: Path) -> Causes:
+def projected(volume: core.ProjectedVolumeSource, at: FieldPath) -> Causes:
     yield from _mode(volume.default_mode, at / "defaultMode")
     written: list[str] = []
     for index, source in enumerate(volume.sources):

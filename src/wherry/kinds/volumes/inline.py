@@ -1,7 +1,7 @@
 """The rules for the volumes of a pod."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types import core
 from wherry.kinds import metadata
 from wherry.kinds.rules import Causes, optional_text, required_text
@@ -9,12 +9,12 @@ from wherry.kinds.volumes import claims, drivers, files, paths
 from wherry.kinds.volumes.drivers import Source
 
 
-def _empty_dir(source: core.EmptyDirVolumeSource, at: Path) -> Causes:
+def _empty_dir(source: core.EmptyDirVolumeSource, at: FieldPath) -> Causes:
     if source.size_limit and source.size_limit.nanos < 0:
         yield (at / "sizeLimit").forbidden("must not be negative")
 
 
-def _csi(source: core.CSIVolumeSource, at: Path) -> Causes:
+def _csi(source: core.CSIVolumeSource, at: FieldPath) -> Causes:
     yield from drivers.driver_name(source.driver, at / "driver")
     if secret := source.node_publish_secret_ref:
         if not secret.name:
@@ -22,7 +22,7 @@ def _csi(source: core.CSIVolumeSource, at: Path) -> Causes:
         yield from optional_text(secret.name, names.dns_subdomain, at / "name")
 
 
-def _ephemeral(source: core.EphemeralVolumeSource, at: Path) -> Causes:
+def _ephemeral(source: core.EphemeralVolumeSource, at: FieldPath) -> Causes:
     template, at = source.volume_claim_template, at / "volumeClaimTemplate"
     if template is None:
         yield at.required()
@@ -49,7 +49,7 @@ _SOURCES = drivers.in_order(
 )
 
 
-def volumes(volumes: tuple[core.Volume, ...], pod_name: str, at: Path, usable: dict[str, core.Volume]) -> Causes:
+def volumes(volumes: tuple[core.Volume, ...], pod_name: str, at: FieldPath, usable: dict[str, core.Volume]) -> Causes:
     """Fills `usable` with those that have no fault: only they can be mounted. A template has no `pod_name`."""
     made_claims = {f"{pod_name}-{volume.name}" for volume in volumes if volume.ephemeral and pod_name}
     for index, volume in enumerate(volumes):

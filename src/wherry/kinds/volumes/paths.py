@@ -1,21 +1,21 @@
 """The forms that paths inside volumes take."""
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.kinds.rules import Causes
 
 
-def no_backsteps(path: str, at: Path) -> Causes:
+def no_backsteps(path: str, at: FieldPath) -> Causes:
     if ".." in path.split("/"):
         yield at.invalid("must not contain '..'", path)
 
 
-def descending(path: str, at: Path) -> Causes:
+def descending(path: str, at: FieldPath) -> Causes:
     if path.startswith("/"):
         yield at.invalid("must be a relative path", path)
     yield from no_backsteps(path, at)
 
 
-def file_name(path: str, at: Path) -> Causes:
+def file_name(path: str, at: FieldPath) -> Causes:
     """Of a file that the node writes: names that begin with `..` are its own."""
     if not path:
         yield at.required()

@@ -3,16 +3,16 @@
 import posixpath
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import CSIPersistentVolumeSource, PersistentVolumeSpec
 from wherry.frozen import replace
-from wherry.kinds.podspec.affinity import node_selector
+from wherry.kinds.affinity import node_selector
 from wherry.kinds.rules import Causes, one_of, optional_text, positive, required_text
 from wherry.kinds.volumes import claims, drivers, paths
 from wherry.kinds.volumes.drivers import Source
 
 
-def _csi(source: CSIPersistentVolumeSource, at: Path) -> Causes:
+def _csi(source: CSIPersistentVolumeSource, at: FieldPath) -> Causes:
     yield from drivers.driver_name(source.driver, at / "driver")
     for field, secret in (
         ("controllerPublishSecretRef", source.controller_publish_secret_ref),
@@ -35,7 +35,7 @@ SOURCES = drivers.in_order(
 )
 
 
-def _mounting(spec: PersistentVolumeSpec, name: str, at: Path) -> Causes:
+def _mounting(spec: PersistentVolumeSpec, name: str, at: FieldPath) -> Causes:
     yield from claims.access_modes(spec.access_modes, at / "accessModes")
     yield from drivers.exactly_one(spec, SOURCES, at)
     if spec.iscsi:
@@ -47,7 +47,7 @@ def _mounting(spec: PersistentVolumeSpec, name: str, at: Path) -> Causes:
         yield (at / "persistentVolumeReclaimPolicy").forbidden("Recycle would erase the host's root directory")
 
 
-def volume_spec(spec: PersistentVolumeSpec, name: str, at: Path) -> Causes:
+def volume_spec(spec: PersistentVolumeSpec, name: str, at: FieldPath) -> Causes:
     yield from _mounting(spec, name, at)
     if spec.volume_attributes_class_name is not None:
         yield from required_text(
@@ -71,7 +71,7 @@ def volume_spec(spec: PersistentVolumeSpec, name: str, at: Path) -> Causes:
     yield from one_of(spec.volume_mode, claims.VOLUME_MODES, at / "volumeMode")
 
 
-def inline_volume_spec(spec: PersistentVolumeSpec, at: Path) -> Causes:
+def inline_volume_spec(spec: PersistentVolumeSpec, at: FieldPath) -> Causes:
     """In a VolumeAttachment, where it stands for a volume that is written into a pod."""
     yield from _mounting(spec, "", at)
     if not spec.csi:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Mapping
 
-from wherry.api.objects import T
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import ConfigMap, ObjectFieldSelector, Pod, ResourceFieldSelector, Secret
+from wherry.api.types.objects import T
 from wherry.kubelet.container.state import containers_of
 from wherry.kubelet.pod_source import PodSource, Wake
 

@@ -47,7 +47,7 @@ class SimulatedRuntime(Runtime):
 
     def __init__(self, context: Context, settings: NodeSettings) -> None:
         self.clock = context.clock
-        self.chance = context.chance
+        self.ids = context.ids
         self._network = ipaddress.ip_network(settings.pod_cidr)
         self._leased: set[str] = set()
         self._cursor = 0
@@ -139,7 +139,7 @@ class SimulatedPod(RuntimePod):
     async def start(self, pod: Pod, container: AnyContainer, attempt: int, streak: int) -> ContainerInstance:
         await environment(pod, container, self._sources, self._runtime.machine().capacity, ())
         instance = ContainerInstance(
-            id=f"simulated://{self._runtime.chance.getrandbits(128):032x}",
+            id=f"simulated://{self._runtime.ids.getrandbits(128):032x}",
             name=container.name,
             attempt=attempt,
             streak=streak,

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from wherry.api.objects import Key
 from wherry.api.types.core import Service
 from wherry.api.types.discovery import EndpointPort, EndpointSlice
+from wherry.api.types.objects import Key
 from wherry.client.context import Informers
 
 

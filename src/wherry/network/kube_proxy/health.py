@@ -6,7 +6,7 @@ from functools import partial
 
 from aiohttp import web
 
-from wherry.api.objects import Key
+from wherry.api.types.objects import Key
 from wherry.wire.forwarding import bound
 
 

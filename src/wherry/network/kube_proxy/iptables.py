@@ -74,5 +74,5 @@ def _choice(frontend: Frontend, info: ServicePortInfo, backends: Sequence[Servic
         for name in names:
             yield f"-m recent --name {name} --rcheck --seconds {info.affinity_seconds} --reap -j {name}"
     for left, name in zip(range(len(names), 0, -1), names, strict=True):
-        chance = f"-m statistic --mode random --probability {1 / left:.10f} " if left > 1 else ""
-        yield f"{chance}-j {name}"
+        pick = f"-m statistic --mode random --probability {1 / left:.10f} " if left > 1 else ""
+        yield f"{pick}-j {name}"

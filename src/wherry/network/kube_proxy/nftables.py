@@ -101,12 +101,12 @@ def _clients(info: ServicePortInfo, backend: ServiceEndpoint) -> str:
 def _choice(frontend: Frontend, info: ServicePortInfo, backends: Sequence[ServiceEndpoint]) -> list[str]:
     if not backends:
         return []
-    chance = f"numgen random mod {len(backends)}"
+    pick = f"numgen random mod {len(backends)}"
     if not info.affinity_seconds:
         targets = (f"{number} : {each.address} . {each.port}" for number, each in enumerate(backends))
-        return [f"meta l4proto {frontend.protocol} dnat ip to {chance} map {any_of(targets)}"]
+        return [f"meta l4proto {frontend.protocol} dnat ip to {pick} map {any_of(targets)}"]
     sets = [_clients(info, backend) for backend in backends]
     return [
         *(f"ip saddr @{clients} goto {clients}-{frontend.protocol}" for clients in sets),
-        f"{chance} vmap {any_of(f'{number} : goto {each}-{frontend.protocol}' for number, each in enumerate(sets))}",
+        f"{pick} vmap {any_of(f'{number} : goto {each}-{frontend.protocol}' for number, each in enumerate(sets))}",
     ]

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import NamedTuple, Protocol
 
-from wherry.api.objects import Key
 from wherry.api.types.core import Node, Pod, Service
 from wherry.api.types.discovery import EndpointSlice
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.clock import checkpoint

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import ip_network
 
-from wherry.api.objects import Key
 from wherry.api.types.core import Node
 from wherry.api.types.discovery import EndpointSlice
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.queue import WorkQueue
 from wherry.frozen import Frozen

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
-from wherry.api.objects import Object
 from wherry.api.types.core import Pod
+from wherry.api.types.objects import Object
 from wherry.client.context import Informers
 from wherry.frozen import Frozen, field
 from wherry.scheduler.fleet import Berth, Fleet

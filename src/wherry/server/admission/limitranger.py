@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from wherry.api.amounts import Amounts, of_containers
 from wherry.api.types.core import Container, LimitRange, LimitRangeItem, Pod, ResourceRequirements
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.api import ApiServer
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
 
 _ANNOTATION = "kubernetes.io/limit-ranger"
 
@@ -66,28 +66,28 @@ def _pod_breaches(item: LimitRangeItem, pod: Pod) -> Iterator[str]:
         yield from _breaches(item, requests, {**of_containers(pod.spec, "limits"), **own.limits})
 
 
-class LimitRanger(Plugin):
+class LimitRanger(AdmissionPlugin):
     name = "LimitRanger"
     operations = ("CREATE", "UPDATE")
     resources = ("pods", "pods/resize", "persistentvolumeclaims")
 
     def __init__(self, server: ApiServer) -> None:
-        self._catalog = server.catalog
+        self._registry = server.registry
 
-    def _ranges(self, attempt: Attempt) -> list[LimitRange]:
+    def _ranges(self, attributes: Attributes) -> list[LimitRange]:
         """A plain update cannot change a pod's resources, and what is on its way out must be able to go."""
-        if attempt.old and (attempt.resource == "pods" or attempt.old.is_terminating):
+        if attributes.old and (attributes.resource == "pods" or attributes.old.is_terminating):
             return []
-        return self._catalog.peek_all(LimitRange, attempt.namespace)
+        return self._registry.peek_all(LimitRange, attributes.namespace)
 
-    async def mutate(self, attempt: Attempt) -> None:
-        if isinstance(attempt.object, Pod):
-            for limit_range in self._ranges(attempt):
-                attempt.object = _with_defaults(attempt.object, limit_range)
+    async def mutate(self, attributes: Attributes) -> None:
+        if isinstance(attributes.object, Pod):
+            for limit_range in self._ranges(attributes):
+                attributes.object = _with_defaults(attributes.object, limit_range)
 
-    async def validate(self, attempt: Attempt) -> None:
-        obj = attempt.object
-        for limit_range in self._ranges(attempt):
+    async def validate(self, attributes: Attributes) -> None:
+        obj = attributes.object
+        for limit_range in self._ranges(attributes):
             breaches: list[str] = []
             for item in limit_range.spec.limits:
                 if isinstance(obj, Pod):
@@ -96,4 +96,4 @@ class LimitRanger(Plugin):
                     requests = obj.spec.resources.requests
                     breaches += _breaches(item.replace(max_limit_request_ratio={}), requests, requests)
             if breaches:
-                raise attempt.forbidden(f"{'; '.join(breaches)} (LimitRange {limit_range.metadata.name})")
+                raise attributes.forbidden(f"{'; '.join(breaches)} (LimitRange {limit_range.metadata.name})")

@@ -8,10 +8,10 @@ from wherry.api.types.storage import CSIDriver
 from wherry.kinds.podspec import dependencies
 from wherry.kinds.podspec.validation import MIRROR
 from wherry.pki.requests import NODE_CLIENT_SIGNER, NODE_PREFIX, NODE_SERVING_SIGNER, subject_of
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.api import ApiServer
-from wherry.server.authz.access import Refusal
 from wherry.server.authz.node import LEASES, UNRELATED, node_of
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
+from wherry.server.chains.authorization import Forbidden
 
 Objections = Iterator[str]
 _RESERVED_DOMAINS, _OPEN_DOMAINS = (".kubernetes.io", ".k8s.io"), (".kubelet.kubernetes.io", ".node.kubernetes.io")
@@ -29,13 +29,13 @@ def is_reserved_label(key: str) -> bool:
     return domain.endswith(_RESERVED_DOMAINS) and not domain.endswith(_OPEN_DOMAINS) and key not in _OPEN_LABELS
 
 
-class NodeRestriction(Plugin):
+class NodeRestriction(AdmissionPlugin):
     name = "NodeRestriction"
     operations = ("CREATE", "UPDATE", "DELETE")
 
     def __init__(self, server: ApiServer) -> None:
-        self._catalog = server.catalog
-        self._rules: Mapping[str, Callable[[str, Attempt], Objections]] = {
+        self._registry = server.registry
+        self._rules: Mapping[str, Callable[[str, Attributes], Objections]] = {
             "pods": self._pod,
             "pods/status": _pod_status,
             "pods/eviction": self._eviction,
@@ -49,21 +49,21 @@ class NodeRestriction(Plugin):
             "certificatesigningrequests.certificates.k8s.io": _signing_request,
         }
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attributes: Attributes) -> None:
         """Judges what the node sent, before other plugins add to it."""
-        node = node_of(attempt.call.user)
-        rule = self._rules.get(attempt.resource) if node and not attempt.is_second_pass else None
-        if rule and (objection := next(rule(node, attempt), None)):
-            error = attempt.forbidden(f'node "{node}" {objection}')
-            raise Refusal(error.code, error.message, details=error.details)
+        node = node_of(attributes.call.user)
+        rule = self._rules.get(attributes.resource) if node and not attributes.is_second_pass else None
+        if rule and (objection := next(rule(node, attributes), None)):
+            error = attributes.forbidden(f'node "{node}" {objection}')
+            raise Forbidden(error.code, error.message, details=error.details)
 
-    def _pod(self, node: str, attempt: Attempt) -> Objections:
-        yield from _assigned_to_it(node, attempt)
-        if attempt.operation == "UPDATE":
+    def _pod(self, node: str, attributes: Attributes) -> Objections:
+        yield from _assigned_to_it(node, attributes)
+        if attributes.operation == "UPDATE":
             yield "can change only the status of a pod"
-        if attempt.operation != "CREATE":
+        if attributes.operation != "CREATE":
             return
-        pod, itself = attempt.object, self._catalog.peek(Node, node)
+        pod, itself = attributes.object, self._registry.peek(Node, node)
         if MIRROR not in pod.metadata.annotations:
             yield "can only create mirror pods"
         owners = [(o.kind, o.uid, o.controller, bool(o.block_owner_deletion)) for o in pod.metadata.owner_references]
@@ -73,18 +73,18 @@ class NodeRestriction(Plugin):
         if pod.spec.resource_claims or any(any(needs(pod)) for needs in kinds):
             yield "cannot create pods that refer to other objects of the API"
 
-    def _eviction(self, node: str, attempt: Attempt) -> Objections:
-        pod = self._catalog.peek(Pod, attempt.name, attempt.namespace)
+    def _eviction(self, node: str, attributes: Attributes) -> Objections:
+        pod = self._registry.peek(Pod, attributes.name, attributes.namespace)
         if pod and pod.spec.node_name != node:
             yield "can only evict its own pods"
 
-    def _token(self, node: str, attempt: Attempt) -> Objections:
-        spec = attempt.object.spec
+    def _token(self, node: str, attributes: Attributes) -> Objections:
+        spec = attributes.object.spec
         bound = spec.bound_object_ref
         if not bound or bound.kind != "Pod" or not bound.uid:
             yield "can only ask for tokens that are bound to a pod, by name and UID"
             return
-        pod = self._catalog.peek(Pod, bound.name, attempt.namespace)
+        pod = self._registry.peek(Pod, bound.name, attributes.namespace)
         if pod and pod.spec.node_name != node:
             yield f"cannot have this token: {UNRELATED} and pod"
         if pod and (foreign := set(spec.audiences) - self._audiences(pod)):
@@ -93,28 +93,28 @@ class NodeRestriction(Plugin):
     def _audiences(self, pod: Pod) -> set[str]:
         sources = [source for volume in pod.spec.volumes if volume.projected for source in volume.projected.sources]
         projected = {source.service_account_token.audience for source in sources if source.service_account_token}
-        drivers = self._catalog.peek_all(CSIDriver)
+        drivers = self._registry.peek_all(CSIDriver)
         return projected | {request.audience for driver in drivers for request in driver.spec.token_requests}
 
 
-def _assigned_to_it(node: str, attempt: Attempt) -> Objections:
-    if any(obj.spec.node_name != node for obj in (attempt.object, attempt.old) if obj):
+def _assigned_to_it(node: str, attributes: Attributes) -> Objections:
+    if any(obj.spec.node_name != node for obj in (attributes.object, attributes.old) if obj):
         yield "can only write objects whose spec.nodeName is its own name"
 
 
-def _named_after_it(node: str, attempt: Attempt) -> Objections:
-    if attempt.name != node:
-        yield f'is not allowed to modify "{attempt.name}", which is not named after it'
+def _named_after_it(node: str, attributes: Attributes) -> Objections:
+    if attributes.name != node:
+        yield f'is not allowed to modify "{attributes.name}", which is not named after it'
 
 
-def _lease(node: str, attempt: Attempt) -> Objections:
-    yield from _named_after_it(node, attempt)
-    if attempt.namespace != LEASES:
+def _lease(node: str, attributes: Attributes) -> Objections:
+    yield from _named_after_it(node, attributes)
+    if attributes.namespace != LEASES:
         yield f"can only hold a lease in {LEASES}"
 
 
-def _pod_status(node: str, attempt: Attempt) -> Objections:
-    new, old = attempt.object, attempt.old
+def _pod_status(node: str, attributes: Attributes) -> Objections:
+    new, old = attributes.object, attributes.old
     if old.spec.node_name != node:
         yield "can only update the status of its own pods"
     if new.metadata.labels != old.metadata.labels:
@@ -123,9 +123,9 @@ def _pod_status(node: str, attempt: Attempt) -> Objections:
         yield "cannot change which resource claims a pod has"
 
 
-def _node(node: str, attempt: Attempt) -> Objections:
-    yield from _named_after_it(node, attempt)
-    new, old = attempt.object, attempt.old
+def _node(node: str, attributes: Attributes) -> Objections:
+    yield from _named_after_it(node, attributes)
+    new, old = attributes.object, attributes.old
     if not new:
         return
     labels, before = new.metadata.labels, old.metadata.labels if old else {}
@@ -137,21 +137,24 @@ def _node(node: str, attempt: Attempt) -> Objections:
         yield "is not allowed to modify ownerReferences"
 
 
-def _claim_status(_: str, attempt: Attempt) -> Objections:
+def _claim_status(_: str, attributes: Attributes) -> Objections:
     def rest(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
-        resized: dict[str, Any] = {field: getattr(attempt.old.status, field) for field in _OF_A_RESIZE}
+        resized: dict[str, Any] = {field: getattr(attributes.old.status, field) for field in _OF_A_RESIZE}
         return claim.replace(status=claim.status.replace(**resized)).with_metadata(
             resource_version="", managed_fields=()
         )
 
-    if rest(attempt.object) != rest(attempt.old):
+    if rest(attributes.object) != rest(attributes.old):
         yield "can only report on a claim's resizing"
 
 
-def _signing_request(node: str, attempt: Attempt) -> Objections:
-    if attempt.operation == "CREATE" and attempt.object.spec.signer_name in (NODE_CLIENT_SIGNER, NODE_SERVING_SIGNER):
+def _signing_request(node: str, attributes: Attributes) -> Objections:
+    if attributes.operation == "CREATE" and attributes.object.spec.signer_name in (
+        NODE_CLIENT_SIGNER,
+        NODE_SERVING_SIGNER,
+    ):
         try:
-            name = subject_of(attempt.object.spec.request).name
+            name = subject_of(attributes.object.spec.request).name
         except ValueError:
             name = ""
         if name != NODE_PREFIX + node:

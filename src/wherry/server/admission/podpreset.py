@@ -11,8 +11,8 @@ from wherry.api.types.core import Container, EnvFromSource, EnvVar, Pod, Volume,
 from wherry.api.types.meta import LabelSelector
 from wherry.api.values import Struct
 from wherry.kinds.podspec.validation import MIRROR
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.api import ApiServer
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
 from wherry.store.collection import in_namespace
 
 S = TypeVar("S")
@@ -74,21 +74,21 @@ def _applied(preset: _Preset, pod: Pod) -> Pod:
     return pod.replace(spec=spec)
 
 
-class PodPreset(Plugin):
+class PodPreset(AdmissionPlugin):
     name = "PodPreset"
     resources = ("pods", f"{_PLURAL}.{_GROUP}")
     operations = ("CREATE", "UPDATE")
 
     def __init__(self, server: ApiServer) -> None:
-        self._catalog = server.catalog
+        self._registry = server.registry
 
-    async def validate(self, attempt: Attempt) -> None:
-        if attempt.resource != "pods":
-            _Preset.of(attempt.object.body["spec"])
+    async def validate(self, attributes: Attributes) -> None:
+        if attributes.resource != "pods":
+            _Preset.of(attributes.object.body["spec"])
 
-    async def mutate(self, attempt: Attempt) -> None:
-        presets, meta = self._catalog.find(_GROUP, _VERSION, _PLURAL), attempt.object.metadata
-        is_new_pod = attempt.resource == "pods" and not attempt.old and not attempt.is_second_pass
+    async def mutate(self, attributes: Attributes) -> None:
+        presets, meta = self._registry.find(_GROUP, _VERSION, _PLURAL), attributes.object.metadata
+        is_new_pod = attributes.resource == "pods" and not attributes.old and not attributes.is_second_pass
         if (
             not presets
             or not is_new_pod
@@ -96,15 +96,15 @@ class PodPreset(Plugin):
             or meta.annotations.get(f"{_MARK}exclude") == "true"
         ):
             return
-        for entry in presets.collection.entries(in_namespace(attempt.namespace)):
+        for entry in presets.collection.entries(in_namespace(attributes.namespace)):
             stored = await presets.object_of(entry)
             preset, name = _Preset.of(stored.body["spec"]), stored.metadata.name
             if not selectors.of(preset.selector).matches(meta.labels):
                 continue
             try:
-                pod = _applied(preset, attempt.object)
+                pod = _applied(preset, attributes.object)
             except ApiError as conflict:
-                attempt.call.warnings.append(f"the PodPreset {name} was left out: {conflict}")
+                attributes.call.warnings.append(f"the PodPreset {name} was left out: {conflict}")
                 continue
             mark = {f"{_MARK}{f'podpreset-{name}'[:63].rstrip('-.')}": stored.metadata.resource_version}
-            attempt.object = pod.with_metadata(annotations={**pod.metadata.annotations, **mark})
+            attributes.object = pod.with_metadata(annotations={**pod.metadata.annotations, **mark})

@@ -2,8 +2,8 @@
 
 from wherry.api.types import node
 from wherry.api.types.core import Pod, PodSpec, Toleration
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.api import ApiServer
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
 
 
 def _covers(wide: Toleration, narrow: Toleration) -> bool:
@@ -32,10 +32,10 @@ def _without_redundant(tolerations: tuple[Toleration, ...]) -> tuple[Toleration,
     return tuple(kept)
 
 
-def _scheduled(spec: PodSpec, scheduling: node.Scheduling, attempt: Attempt) -> PodSpec:
+def _scheduled(spec: PodSpec, scheduling: node.Scheduling, attributes: Attributes) -> PodSpec:
     for key, value in scheduling.node_selector.items():
         if spec.node_selector.get(key, value) != value:
-            raise attempt.forbidden(
+            raise attributes.forbidden(
                 f"conflict: the RuntimeClass needs the nodeSelector {key}={value}, and the pod differs"
             )
     return spec.replace(
@@ -44,32 +44,34 @@ def _scheduled(spec: PodSpec, scheduling: node.Scheduling, attempt: Attempt) -> 
     )
 
 
-class RuntimeClass(Plugin):
+class RuntimeClass(AdmissionPlugin):
     name = "RuntimeClass"
     resources = ("pods",)
 
     def __init__(self, server: ApiServer) -> None:
-        self._catalog = server.catalog
+        self._registry = server.registry
 
-    def _class_of(self, attempt: Attempt) -> node.RuntimeClass | None:
-        if (name := attempt.object.spec.runtime_class_name) is None:
+    def _class_of(self, attributes: Attributes) -> node.RuntimeClass | None:
+        if (name := attributes.object.spec.runtime_class_name) is None:
             return None
-        if found := self._catalog.peek(node.RuntimeClass, name):
+        if found := self._registry.peek(node.RuntimeClass, name):
             return found
-        raise attempt.forbidden(f'pod rejected: RuntimeClass "{name}" not found')
+        raise attributes.forbidden(f'pod rejected: RuntimeClass "{name}" not found')
 
-    async def mutate(self, attempt: Attempt) -> None:
-        if not (runtime := self._class_of(attempt)):
+    async def mutate(self, attributes: Attributes) -> None:
+        if not (runtime := self._class_of(attributes)):
             return
-        pod: Pod = attempt.object
-        spec = _scheduled(pod.spec, runtime.scheduling, attempt) if runtime.scheduling else pod.spec
+        pod: Pod = attributes.object
+        spec = _scheduled(pod.spec, runtime.scheduling, attributes) if runtime.scheduling else pod.spec
         if runtime.overhead and not spec.overhead:
             spec = spec.replace(overhead=runtime.overhead.pod_fixed)
-        attempt.object = pod.replace(spec=spec)
+        attributes.object = pod.replace(spec=spec)
 
-    async def validate(self, attempt: Attempt) -> None:
-        runtime = self._class_of(attempt)
+    async def validate(self, attributes: Attributes) -> None:
+        runtime = self._class_of(attributes)
         overhead = runtime and runtime.overhead
-        is_needless = not overhead and ("spec", "overhead") in attempt.call.details  # It was sent empty.
-        if is_needless or attempt.object.spec.overhead != (overhead.pod_fixed if overhead else {}):
-            raise attempt.forbidden("pod rejected: spec.overhead must be that of the pod's RuntimeClass: leave it out")
+        is_needless = not overhead and ("spec", "overhead") in attributes.call.details  # It was sent empty.
+        if is_needless or attributes.object.spec.overhead != (overhead.pod_fixed if overhead else {}):
+            raise attributes.forbidden(
+                "pod rejected: spec.overhead must be that of the pod's RuntimeClass: leave it out"
+            )

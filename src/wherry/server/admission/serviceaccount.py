@@ -12,8 +12,8 @@ from wherry.api.types.core import Container, Pod, PodSpec
 from wherry.kinds.core.serviceaccount import ENFORCE_MOUNTABLE_SECRETS
 from wherry.kinds.podspec.members import AnyContainer, all_containers
 from wherry.kinds.podspec.validation import MIRROR
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.api import ApiServer
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
 from wherry.store.collection import in_namespace
 from wherry.tasks import Signal
 
@@ -77,7 +77,7 @@ def _unlisted_secrets(spec: PodSpec, account: core.ServiceAccount, *, is_new: bo
     }
 
 
-class ServiceAccount(Plugin):
+class ServiceAccount(AdmissionPlugin):
     name = "ServiceAccount"
     sets_defaults = True
     operations = ("CREATE", "UPDATE")
@@ -86,17 +86,17 @@ class ServiceAccount(Plugin):
     def __init__(self, server: ApiServer) -> None:
         self._server = server
 
-    def _account(self, attempt: Attempt, name: str) -> core.ServiceAccount:
-        if account := self._server.catalog.peek(core.ServiceAccount, name, attempt.namespace):
+    def _account(self, attributes: Attributes, name: str) -> core.ServiceAccount:
+        if account := self._server.registry.peek(core.ServiceAccount, name, attributes.namespace):
             return account
-        raise attempt.forbidden(
-            f'error looking up service account {attempt.namespace}/{name}: serviceaccount "{name}" not found'
+        raise attributes.forbidden(
+            f'error looking up service account {attributes.namespace}/{name}: serviceaccount "{name}" not found'
         )
 
     async def _await_default(self, namespace: str) -> None:
         """In a new namespace, a controller is about to make it. This is real time, as the caller is waiting."""
         server = self._server
-        accounts = server.catalog[core.ServiceAccount].collection
+        accounts = server.registry[core.ServiceAccount].collection
         if accounts.get(namespace, "default"):
             return
         with (
@@ -113,7 +113,7 @@ class ServiceAccount(Plugin):
         name = next((volume.name for volume in spec.volumes if volume.name.startswith(_VOLUME_PREFIX)), "")
         volumes = spec.volumes
         if not name:
-            name = self._server.chance.name(_VOLUME_PREFIX)
+            name = self._server.ids.name(_VOLUME_PREFIX)
             volumes += (core.Volume(name=name, projected=_ACCESS),)
         mount = core.VolumeMount(name=name, read_only=True, mount_path=_MOUNT_PATH)
 
@@ -128,36 +128,36 @@ class ServiceAccount(Plugin):
             init_containers=mounted(spec.init_containers),
         )
 
-    async def mutate(self, attempt: Attempt) -> None:
-        if attempt.old:
+    async def mutate(self, attributes: Attributes) -> None:
+        if attributes.old:
             return
-        pod: Pod = attempt.object
+        pod: Pod = attributes.object
         if MIRROR not in pod.metadata.annotations:
             name = pod.spec.service_account_name or "default"
             if name == "default":
-                await self._await_default(attempt.namespace)
-            account = self._account(attempt, name)
+                await self._await_default(attributes.namespace)
+            account = self._account(attributes, name)
             pull_secrets = pod.spec.image_pull_secrets or account.image_pull_secrets
             spec = pod.spec.replace(service_account_name=name, service_account=name, image_pull_secrets=pull_secrets)
             wishes = (spec.automount_service_account_token, account.automount_service_account_token, True)
             if next(wish for wish in wishes if wish is not None):
                 spec = self._with_token(spec)
-            attempt.object = pod.replace(spec=spec)
-        await self.validate(attempt)
+            attributes.object = pod.replace(spec=spec)
+        await self.validate(attributes)
 
-    async def validate(self, attempt: Attempt) -> None:
-        pod: Pod = attempt.object
-        if attempt.old and attempt.resource == "pods":
+    async def validate(self, attributes: Attributes) -> None:
+        pod: Pod = attributes.object
+        if attributes.old and attributes.resource == "pods":
             return
         if MIRROR in pod.metadata.annotations:
             if problem := _mirror_problem(pod.spec):
-                raise attempt.forbidden(problem)
+                raise attributes.forbidden(problem)
             return
-        account = self._account(attempt, pod.spec.service_account_name)
+        account = self._account(attributes, pod.spec.service_account_name)
         is_strict = account.metadata.annotations.get(ENFORCE_MOUNTABLE_SECRETS) in _TRUE
-        if is_strict and (unlisted := _unlisted_secrets(pod.spec, account, is_new=not attempt.old)):
+        if is_strict and (unlisted := _unlisted_secrets(pod.spec, account, is_new=not attributes.old)):
             why = (
                 f"the service account {account.metadata.name} allows only the secrets that it lists: "
                 f"add {', '.join(sorted(unlisted))} to it"
             )
-            raise ApiError(500, why, "") if attempt.old else attempt.forbidden(why)  # As Kubernetes answers.
+            raise ApiError(500, why, "") if attributes.old else attributes.forbidden(why)  # As Kubernetes answers.

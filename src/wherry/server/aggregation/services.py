@@ -7,22 +7,22 @@ from datetime import timedelta
 from wherry.api import conditions
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key, Object
 from wherry.api.requests import User
 from wherry.api.types.apiextensions import CustomResourceDefinition
 from wherry.api.types.apiregistration import APIService, APIServiceCondition, APIServiceSpec
 from wherry.api.types.core import ConfigMap, Endpoints, Service
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.meta import APIResourceList, ObjectMeta
+from wherry.api.types.objects import Key, Object
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
-from wherry.server.aggregation import delegate
-from wherry.server.aggregation.delegate import Delegate
 from wherry.server.api import ApiServer
-from wherry.server.authz.access import MASTERS
+from wherry.server.chains.authorization import MASTERS
 from wherry.server.discovery import grouped
-from wherry.server.resources.fixtures import ensure
+from wherry.server.egress import delegate
+from wherry.server.egress.delegate import Delegate
+from wherry.server.resources.bootstrap import ensure
 
 _AUTOMANAGED = "kube-aggregator.kubernetes.io/automanaged"
 _PROBER = User("system:kube-aggregator", (MASTERS,))
@@ -54,7 +54,7 @@ def _needed(definition: CustomResourceDefinition) -> list[Key]:
 
 async def install(server: ApiServer, context: Context) -> None:
     def built_in() -> Iterator[APIService]:
-        for group, versions in grouped(server.catalog).items():
+        for group, versions in grouped(server.registry).items():
             if priority := _PRIORITIES.get(group.partition(".")[0]):
                 yield from (_local(group, v, "onstart", priority, 15 * int(v[1:])) for v in versions)
 
@@ -76,7 +76,7 @@ async def _publish_trust(server: ApiServer, context: Context) -> None:
         "requestheader-extra-headers-prefix": f'["{delegate.EXTRA}"]',
     }
     metadata = ObjectMeta(name="extension-apiserver-authentication", namespace="kube-system")
-    if present := server.catalog.peek(ConfigMap, metadata.name, metadata.namespace):
+    if present := server.registry.peek(ConfigMap, metadata.name, metadata.namespace):
         await context.client.change(present, present.replace(data=data), if_unchanged=False)
     else:
         await ensure(server, [ConfigMap(metadata=metadata, data=data)])
@@ -105,27 +105,27 @@ class ApiServices(Controller[APIService]):
 
     async def reconcile_absent(self, key: Key) -> None:
         version, _, group = key[1].partition(".")
-        self._server.catalog.delegate(group, version, None)
+        self._server.registry.delegate(group, version, None)
         if key in self._definitions:
             await self.client.create(_local(group, version, "true", 1000, 100))
 
     async def reconcile(self, api: APIService) -> Requeue | None:
-        spec, catalog = api.spec, self._server.catalog
+        spec, registry = api.spec, self._server.registry
         if api.metadata.labels.get(_AUTOMANAGED) == "true" and api.key not in self._definitions:
             await self.client.delete(api)
             return None
         if not spec.service:
-            catalog.delegate(spec.group, spec.version, None)
+            registry.delegate(spec.group, spec.version, None)
             await self._report(api, True, "Local", "Local APIServices are always available")
             return None
-        remote = catalog.delegates.get((spec.group, spec.version))
+        remote = registry.delegates.get((spec.group, spec.version))
         if not remote or remote.spec != spec:
             remote = Delegate(spec, self._server.outbound, self._server.keyring, self.context.tasks)
-            catalog.delegate(spec.group, spec.version, remote)
+            registry.delegate(spec.group, spec.version, remote)
         listing, reason, message = await _probe(remote)
         if listing != remote.listing:
             remote.listing = listing
-            catalog.delegate(spec.group, spec.version, remote)
+            registry.delegate(spec.group, spec.version, remote)
         await self._report(api, listing is not None, reason, message)
         if reason in ("ServiceNotFound", "MissingEndpoints"):  # A change to those will wake it.
             return None

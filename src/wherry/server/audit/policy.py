@@ -6,8 +6,8 @@ import msgspec
 
 from wherry.api.requests import User
 from wherry.api.values import Json
-from wherry.server.authz.access import Access
-from wherry.server.files import Section
+from wherry.server.chains.authorization import AccessAttributes
+from wherry.server.config.files import Section
 
 Stage = Literal["RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"]
 Level = Literal["None", "Metadata", "Request", "RequestResponse"]
@@ -18,7 +18,7 @@ class _Resources(Section, frozen=True):
     resources: tuple[str, ...] = ()
     resource_names: tuple[str, ...] = ()
 
-    def include(self, access: Access) -> bool:
+    def include(self, access: AccessAttributes) -> bool:
         main, sub = access.resource, access.subresource
         spellings = {"*", f"{main}/*", *((f"{main}/{sub}", f"*/{sub}") if sub else (main,))}
         return (
@@ -43,7 +43,7 @@ class Rule(Section, frozen=True):
         if self.non_resource_urls and (self.resources or self.namespaces):
             raise ValueError("a rule is about resources or about nonResourceURLs, not both")
 
-    def matches(self, user: User, access: Access) -> bool:
+    def matches(self, user: User, access: AccessAttributes) -> bool:
         listed = ((self.users, [user.name]), (self.user_groups, user.groups), (self.verbs, [access.verb]))
         if any(wanted and set(wanted).isdisjoint(actual) for wanted, actual in listed):
             return False
@@ -67,6 +67,6 @@ class Policy(Section, frozen=True):
     omit_stages: tuple[Stage, ...] = ()
     omit_managed_fields: bool = False
 
-    def rule_for(self, user: User, access: Access) -> Rule | None:
+    def rule_for(self, user: User, access: AccessAttributes) -> Rule | None:
         rule = next((rule for rule in self.rules if rule.matches(user, access)), None)
         return rule if rule and rule.level != "None" else None

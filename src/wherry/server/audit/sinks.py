@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wherry.api.errors import ApiError
-from wherry.server.backends import Backend
+from wherry.server.egress.backends import Backend
 
 log = logging.getLogger(__name__)
 Write = Callable[[Sequence[bytes]], Awaitable[object]]

@@ -14,9 +14,9 @@ from wherry.api.requests import User
 from wherry.clock import RealClock
 from wherry.frozen import Frozen, replace
 from wherry.pki.requests import user_named
-from wherry.server.aggregation.delegate import EXTRA, GROUP, UID, USER
-from wherry.server.authn.chain import Rejected
-from wherry.server.authz.access import AUTHENTICATED
+from wherry.server.chains.authentication import AuthenticationError
+from wherry.server.chains.authorization import AUTHENTICATED
+from wherry.server.egress.delegate import EXTRA, GROUP, UID, USER
 
 CREDENTIAL_ID = "authentication.kubernetes.io/credential-id"
 
@@ -28,7 +28,7 @@ class Peer(Frozen):
 
     def user(self, headers: Iterable[tuple[str, str]]) -> User | None:
         if self.expiry < RealClock().now():  # A connection can outlive its certificate.
-            raise Rejected("the client certificate has expired")
+            raise AuthenticationError("the client certificate has expired")
         user = _forwarded(headers) if self.is_proxy else self.subject
         return user if user.name else None
 
@@ -42,14 +42,14 @@ def _forwarded(headers: Iterable[tuple[str, str]]) -> User:
     return User(name, tuple(dict.fromkeys((*said.get(GROUP.lower(), ()), AUTHENTICATED))), uid, extra)
 
 
-class Trust(Frozen):
+class ClientCa(Frozen):
     """An authority, and whether it vouches for users or for proxies."""
 
     certificates: Sequence[x509.Certificate]
     proxy_names: Collection[str] | None = None
 
     @classmethod
-    def of(cls, pem: bytes, proxy_names: Collection[str] | None = None) -> "Trust":
+    def of(cls, pem: bytes, proxy_names: Collection[str] | None = None) -> "ClientCa":
         try:
             return cls(x509.load_pem_x509_certificates(pem), proxy_names)
         except ValueError:
@@ -67,7 +67,7 @@ class Trust(Frozen):
         return False
 
 
-def peer_of(connection: ssl.SSLObject, trusts: Iterable[Trust]) -> Peer | None:
+def peer_of(connection: ssl.SSLObject, client_cas: Iterable[ClientCa]) -> Peer | None:
     """TLS has checked that one of the authorities signed the certificate. What it is worth depends on which."""
     if not (encoded := connection.getpeercert(binary_form=True)):
         return None
@@ -75,7 +75,7 @@ def peer_of(connection: ssl.SSLObject, trusts: Iterable[Trust]) -> Peer | None:
     named = user_named(certificate.subject)
     extra = {CREDENTIAL_ID: (f"X509SHA256={hashlib.sha256(encoded).hexdigest()}",)}
     subject = replace(named, groups=(*named.groups, AUTHENTICATED), extra=extra)
-    for trust in trusts:
-        if (trust.proxy_names is None or named.name in trust.proxy_names) and trust.has_signed(certificate):
-            return Peer(subject, certificate.not_valid_after_utc, is_proxy=trust.proxy_names is not None)
+    for client_ca in client_cas:
+        if (client_ca.proxy_names is None or named.name in client_ca.proxy_names) and client_ca.has_signed(certificate):
+            return Peer(subject, certificate.not_valid_after_utc, is_proxy=client_ca.proxy_names is not None)
     return None

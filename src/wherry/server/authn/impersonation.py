@@ -5,14 +5,14 @@ from urllib.parse import unquote
 
 from wherry.api import errors
 from wherry.api.requests import User
-from wherry.server.authn.accounts import account_groups, account_of
-from wherry.server.authz.access import ANONYMOUS, AUTHENTICATED, Access, Authorizer
+from wherry.server.authn.serviceaccounts import account_groups, account_of
+from wherry.server.chains.authorization import ANONYMOUS, AUTHENTICATED, AccessAttributes, UnionAuthorizer
 
 _PREFIX = "impersonate-"
 _GROUP = "authentication.k8s.io"
 
 
-async def impersonated(caller: User, headers: Iterable[tuple[str, str]], authorizer: Authorizer) -> User:
+async def impersonated(caller: User, headers: Iterable[tuple[str, str]], authorizer: UnionAuthorizer) -> User:
     asked: dict[str, list[str]] = {}
     for header, value in headers:
         if header[0] in "Ii" and header.lower().startswith(_PREFIX):
@@ -32,7 +32,9 @@ async def impersonated(caller: User, headers: Iterable[tuple[str, str]], authori
     parts += [(_GROUP, "userextras", key, "", value) for key, values in extra.items() for value in values]
     parts += [(_GROUP, "uids", "", "", uid)] if uid else []
     for group, resource, subresource, namespace, value in parts:
-        await authorizer.require(caller, Access("impersonate", group, "v1", resource, subresource, namespace, value))
+        await authorizer.require(
+            caller, AccessAttributes("impersonate", group, "v1", resource, subresource, namespace, value)
+        )
 
     groups = groups or list(account_groups(account[0]) if account else ())
     if not {AUTHENTICATED, *ANONYMOUS.groups} & set(groups):

@@ -11,33 +11,33 @@ from wherry.clock import Clock
 from wherry.frozen import Frozen, replace
 from wherry.pki import bootstrap
 from wherry.pki.keyring import Keyring
-from wherry.pki.lasting import CLAIMS, ISSUER
-from wherry.server.authn.accounts import account_user
-from wherry.server.authn.chain import Identity, Rejected
-from wherry.server.catalog import Catalog
+from wherry.pki.legacy_tokens import CLAIMS, ISSUER
+from wherry.server.authn.serviceaccounts import account_user
+from wherry.server.chains.authentication import AuthenticationError, Identity
+from wherry.server.registry import Registry
 
 _GROUP = re.compile(r"system:bootstrappers:[a-z0-9:-]{0,255}[a-z0-9]")
 
 
 class BootstrapTokens(Frozen):
-    catalog: Catalog
+    registry: Registry
     clock: Clock
 
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
         parts = bootstrap.FORM.fullmatch(token)
-        secret = parts and self.catalog.peek(Secret, bootstrap.SECRET_PREFIX + parts[1], "kube-system")
+        secret = parts and self.registry.peek(Secret, bootstrap.SECRET_PREFIX + parts[1], "kube-system")
         if not parts or not secret or secret.type != bootstrap.SECRET_TYPE or secret.is_terminating:
             return None
         if not hmac.compare_digest(secret.data.get("token-secret", b""), parts[2].encode()):
             return None
         said = {key: value.decode(errors="replace") for key, value in secret.data.items()}
         if said.get("token-id") != parts[1] or said.get("usage-bootstrap-authentication") != "true":
-            raise Rejected("the bootstrap token is not meant for authentication")
+            raise AuthenticationError("the bootstrap token is not meant for authentication")
         if self._has_expired(said.get("expiration", "")):
-            raise Rejected("the bootstrap token has expired")
+            raise AuthenticationError("the bootstrap token has expired")
         groups = sorted(filter(None, said.get("auth-extra-groups", "").split(",")))
         if not all(map(_GROUP.fullmatch, groups)):
-            raise Rejected("a bootstrap token's groups must start with system:bootstrappers:")
+            raise AuthenticationError("a bootstrap token's groups must start with system:bootstrappers:")
         return Identity(User(f"system:bootstrap:{parts[1]}", ("system:bootstrappers", *groups)))
 
     def _has_expired(self, expiration: str) -> bool:
@@ -47,8 +47,8 @@ class BootstrapTokens(Frozen):
             return True
 
 
-class LastingTokens(Frozen):
-    catalog: Catalog
+class LegacyServiceAccountTokens(Frozen):
+    registry: Registry
     keyring: Keyring
 
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
@@ -57,15 +57,15 @@ class LastingTokens(Frozen):
             return None
         namespace, secret_name, name, uid = (claims[key] for key in CLAIMS)
         secret, account = (
-            self.catalog.peek(Secret, secret_name, namespace),
-            self.catalog.peek(ServiceAccount, name, namespace),
+            self.registry.peek(Secret, secret_name, namespace),
+            self.registry.peek(ServiceAccount, name, namespace),
         )
         if (
             not secret
             or secret.is_terminating
             or not hmac.compare_digest(secret.data.get("token", b""), token.encode())
         ):
-            raise Rejected(f"the token's Secret {secret_name} is gone, or holds another")
+            raise AuthenticationError(f"the token's Secret {secret_name} is gone, or holds another")
         if not account or account.is_terminating or account.metadata.uid != uid:
-            raise Rejected(f"the token's ServiceAccount {name} is gone")
+            raise AuthenticationError(f"the token's ServiceAccount {name} is gone")
         return Identity(replace(account_user(namespace, name), uid=uid))

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Sequence
 
 from wherry.api.requests import User
-from wherry.server.authn.chain import Identity
+from wherry.server.chains.authentication import Identity
 
 
 def _digest(token: str) -> bytes:

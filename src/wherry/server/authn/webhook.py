@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import resource_of
 from wherry.api.requests import User
 from wherry.api.types.authentication import TokenReview, TokenReviewSpec
+from wherry.api.types.objects import resource_of
 from wherry.frozen import Frozen
-from wherry.server.authn.chain import Identity, Rejected
-from wherry.server.backends import Backend
+from wherry.server.chains.authentication import AuthenticationError, Identity
+from wherry.server.egress.backends import Backend
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class WebhookTokens(Frozen):
             status = json.from_plain(await self.backend.ask(review), TokenReview).status
         except ApiError as error:
             log.warning("the authentication webhook failed: %s", error.message.replace(token, "(the token)"))
-            raise Rejected("the authentication webhook gave no answer") from None
+            raise AuthenticationError("the authentication webhook gave no answer") from None
         matched = tuple(each for each in wanted if each in (status.audiences or (self.own_audience,)))
         if not (status.authenticated and status.user.username and matched):
             return None

@@ -4,18 +4,18 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
-from wherry.api.objects import Object
 from wherry.api.requests import User
 from wherry.api.types.core import ServiceAccount
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Object
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject
 from wherry.frozen import replace
 from wherry.server.api import ApiServer
-from wherry.server.authn.accounts import account_user
-from wherry.server.authz.access import AUTHENTICATED, Refusal
+from wherry.server.authn.serviceaccounts import account_user
 from wherry.server.authz.node import UNRELATED
+from wherry.server.chains.authorization import AUTHENTICATED, Forbidden
 from wherry.server.local import LocalClient
-from wherry.server.resources.fixtures import initial
+from wherry.server.resources.bootstrap import initial
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class ComponentClient(LocalClient):
     def __init__(self, server: ApiServer, user: User, manager: str) -> None:
         super().__init__(server, replace(user, groups=tuple(dict.fromkeys((*user.groups, AUTHENTICATED)))), manager)
 
-    def _refused(self, refusal: Refusal) -> None:
+    def _refused(self, refusal: Forbidden) -> None:
         is_race = UNRELATED in refusal.message  # A node can still be at work for a pod that has just gone.
         log.log(logging.INFO if is_race else logging.ERROR, "a built-in component was refused: %s", refusal)
 

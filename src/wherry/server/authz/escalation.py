@@ -8,10 +8,10 @@ from typing import Any
 from wherry.api import errors
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding
 from wherry.server.api import ApiServer
-from wherry.server.authz.access import Access
-from wherry.server.authz.rbac import Binding, Rbac, allows
+from wherry.server.authz.rbac import Binding, RbacAuthorizer, allows
 from wherry.server.call import Call
-from wherry.server.catalog import Effects
+from wherry.server.chains.authorization import AccessAttributes
+from wherry.server.registry import WriteHooks
 
 _GROUP = "rbac.authorization.k8s.io"
 _MOST_SHOWN, _MOST_RIGHTS = 10, 20_000
@@ -21,30 +21,30 @@ _EVERYTHING = (
 )
 
 
-def install(server: ApiServer, rbac: Rbac) -> None:
+def install(server: ApiServer, rbac: RbacAuthorizer) -> None:
     for of in (Role, ClusterRole, RoleBinding, ClusterRoleBinding):
-        server.catalog[of].effects = _Guard(server, rbac)
+        server.registry[of].hooks = _Guard(server, rbac)
 
 
-def _rights(rule: PolicyRule) -> Iterator[Access]:
+def _rights(rule: PolicyRule) -> Iterator[AccessAttributes]:
     """One for each thing that the rule allows. A `*` stays one, so only another `*` covers it."""
     for verb, group, resource, name in product(
         rule.verbs, rule.api_groups, rule.resources, rule.resource_names or [""]
     ):
         main, _, subresource = resource.partition("/")
-        yield Access(verb, group, "", main, subresource, name=name)
-    yield from (Access(verb, path=url) for verb, url in product(rule.verbs, rule.non_resource_urls))
+        yield AccessAttributes(verb, group, "", main, subresource, name=name)
+    yield from (AccessAttributes(verb, path=url) for verb, url in product(rule.verbs, rule.non_resource_urls))
 
 
-def _spelled(right: Access) -> str:
+def _spelled(right: AccessAttributes) -> str:
     resource = "/".join(filter(None, (right.resource, right.subresource)))
     return " ".join(filter(None, (right.verb, right.path or resource, right.name, right.group and f"in {right.group}")))
 
 
-class _Guard(Effects[Any]):
+class _Guard(WriteHooks[Any]):
     """An effect and not an admission plugin, so that it cannot be turned off."""
 
-    def __init__(self, server: ApiServer, rbac: Rbac) -> None:
+    def __init__(self, server: ApiServer, rbac: RbacAuthorizer) -> None:
         self._authorizer, self._rbac = server.authorizer, rbac
 
     @asynccontextmanager
@@ -56,7 +56,7 @@ class _Guard(Effects[Any]):
         yield new
 
     async def _may(self, call: Call, verb: str, resource: str, name: str) -> bool:
-        access = Access(verb, _GROUP, "v1", resource, namespace=call.request.namespace, name=name)
+        access = AccessAttributes(verb, _GROUP, "v1", resource, namespace=call.request.namespace, name=name)
         return (await self._authorizer.decide(call.user, access)).allowed
 
     async def _check_role(self, call: Call, new: Role | ClusterRole, old: Role | ClusterRole | None) -> None:
@@ -88,5 +88,5 @@ class _Guard(Effects[Any]):
             raise errors.forbidden(resource, name, why)
 
 
-def _covers(rule: PolicyRule, right: Access) -> bool:
+def _covers(rule: PolicyRule, right: AccessAttributes) -> bool:
     return allows(rule, right) and bool(right.name or not rule.resource_names)

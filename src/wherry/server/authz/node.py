@@ -15,11 +15,11 @@ from wherry.kinds.podspec import dependencies
 from wherry.kinds.podspec.validation import MIRROR
 from wherry.kinds.storage.attachment import name_for
 from wherry.pki.requests import NODE_PREFIX, NODES
-from wherry.server.authz.access import Access, Decision
 from wherry.server.authz.rbac import allows
-from wherry.server.catalog import Catalog
-from wherry.server.resources.fixtures import initial
-from wherry.store.collection import Narrowing
+from wherry.server.chains.authorization import AccessAttributes, Decision
+from wherry.server.registry import Registry
+from wherry.server.resources.bootstrap import initial
+from wherry.store.collection import IndexQuery
 
 UNRELATED = "no relationship found between node"
 LEASES = "kube-node-lease"
@@ -46,15 +46,15 @@ def node_user(name: str) -> User:
     return User(NODE_PREFIX + name, (NODES,))
 
 
-class NodeAuthority:
+class NodeAuthorizer:
     """Looks only at the node's own pods, by the store's index, so its cost does not grow with the cluster."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
         role = next(obj for obj in initial() if isinstance(obj, ClusterRole) and obj.metadata.name == "system:node")
         self._rules = role.rules
 
-    async def decide(self, user: User, access: Access) -> Decision:
+    async def decide(self, user: User, access: AccessAttributes) -> Decision:
         node = node_of(user)
         if not node or not self._is_a_nodes_business(access):
             return Decision()
@@ -69,14 +69,14 @@ class NodeAuthority:
             return SubjectRulesReviewStatus()
         return SubjectRulesReviewStatus(incomplete=True, evaluation_error="a node's rights depend on its pods")
 
-    def _is_a_nodes_business(self, access: Access) -> bool:
+    def _is_a_nodes_business(self, access: AccessAttributes) -> bool:
         if (access.group, access.resource, access.subresource) == ("resource.k8s.io", "resourceslices", ""):
             return True
         if access.name and access.verb in _READS:  # To follow one object tells no more than to get it.
-            access = Access("get", access.group, "", access.resource, access.subresource)
+            access = AccessAttributes("get", access.group, "", access.resource, access.subresource)
         return any(allows(rule, access) for rule in self._rules)
 
-    def _is_its_own(self, node: str, access: Access) -> bool:
+    def _is_its_own(self, node: str, access: AccessAttributes) -> bool:
         resource, verb = access.resource, access.verb
         if resource == "leases" and access.namespace != LEASES:
             return False
@@ -85,7 +85,7 @@ class NodeAuthority:
         if resource in _NAMED_AFTER_IT:
             return access.name == node
         if resource in _ASSIGNED:
-            obj = self._catalog.peek(_ASSIGNED[resource], access.name, access.namespace)
+            obj = self._registry.peek(_ASSIGNED[resource], access.name, access.namespace)
             if not obj and resource == "volumeattachments":  # A node waits for one that is yet to be made.
                 drivers = filter(None, (volume.spec.csi for volume in self._volumes(node)))
                 return any(access.name == name_for(csi.volume_handle, csi.driver, node) for csi in drivers)
@@ -100,21 +100,21 @@ class NodeAuthority:
 
     def _pods(self, node: str) -> Iterator[Pod]:
         """A node makes its mirror pods itself, so they earn it nothing."""
-        on_node = Narrowing("spec.nodeName", lambda pod: cast(Pod, pod).spec.node_name, node)
-        pods = (cast(Pod, entry.object) for entry in self._catalog[Pod].collection.entries(on_node))
+        on_node = IndexQuery("spec.nodeName", lambda pod: cast(Pod, pod).spec.node_name, node)
+        pods = (cast(Pod, entry.object) for entry in self._registry[Pod].collection.entries(on_node))
         return (pod for pod in pods if MIRROR not in pod.metadata.annotations)
 
     def _volumes(self, node: str) -> Iterator[PersistentVolume]:
         for pod in self._pods(node):
             for name in dependencies.volume_claims(pod):
-                claim = self._catalog.peek(PersistentVolumeClaim, name, pod.metadata.namespace)
-                volume = claim and self._catalog.peek(PersistentVolume, claim.spec.volume_name)
+                claim = self._registry.peek(PersistentVolumeClaim, name, pod.metadata.namespace)
+                volume = claim and self._registry.peek(PersistentVolume, claim.spec.volume_name)
                 holder = volume and volume.spec.claim_ref
                 if volume and holder and (holder.namespace, holder.name) == (pod.metadata.namespace, name):
                     yield volume
 
 
-def _selects(access: Access, node: str) -> bool:
+def _selects(access: AccessAttributes, node: str) -> bool:
     try:
         chosen = selectors.parse_fields(access.fields).only_value("spec.nodeName")
     except ApiError:

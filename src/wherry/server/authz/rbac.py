@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from wherry.api.requests import User
 from wherry.api.types.authorization import NonResourceRule, ResourceRule, SubjectRulesReviewStatus
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject
-from wherry.server.authn.accounts import account_name
-from wherry.server.authz.access import Access, Decision
-from wherry.server.catalog import Catalog
+from wherry.server.authn.serviceaccounts import account_name
+from wherry.server.chains.authorization import AccessAttributes, Decision
+from wherry.server.registry import Registry
 from wherry.store.entry import Transition
 
 Binding = RoleBinding | ClusterRoleBinding
 _Holder = tuple[str, str, str]  # The binding's namespace, User or Group, and a name.
 
 
-def allows(rule: PolicyRule, access: Access) -> bool:
+def allows(rule: PolicyRule, access: AccessAttributes) -> bool:
     if not _lists(rule.verbs, access.verb):
         return False
     if not access.resource and access.path:
@@ -43,14 +43,14 @@ def _holder(subject: Subject, namespace: str) -> _Holder:
     return namespace, subject.kind, subject.name
 
 
-class Rbac:
+class RbacAuthorizer:
     """Follows the store itself rather than a watch, so a right is gone the moment that its binding is."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
         self._bindings: dict[_Holder, dict[str, Binding]] = {}
         for of in (ClusterRoleBinding, RoleBinding):
-            collection = catalog[of].collection
+            collection = registry[of].collection
             collection.observers.append(self._follow)
             for entry in collection.entries():
                 self._follow(Transition("", entry.revision, None, entry, 0))
@@ -68,8 +68,8 @@ class Rbac:
 
     def role(self, reference: RoleRef, namespace: str) -> Role | ClusterRole | None:
         if reference.kind == "Role":
-            return self._catalog.peek(Role, reference.name, namespace)
-        return self._catalog.peek(ClusterRole, reference.name)
+            return self._registry.peek(Role, reference.name, namespace)
+        return self._registry.peek(ClusterRole, reference.name)
 
     def granted(self, user: User, namespace: str) -> Iterator[tuple[Binding, Sequence[PolicyRule]]]:
         for scope in dict.fromkeys(("", namespace)):
@@ -79,7 +79,7 @@ class Rbac:
                 if role := self.role(binding.role_ref, scope):
                     yield binding, role.rules
 
-    async def decide(self, user: User, access: Access) -> Decision:
+    async def decide(self, user: User, access: AccessAttributes) -> Decision:
         for binding, rules in self.granted(user, access.namespace):
             if any(allows(rule, access) for rule in rules):
                 role = binding.role_ref

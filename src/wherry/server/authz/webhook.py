@@ -4,18 +4,18 @@ import logging
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import resource_of
 from wherry.api.requests import User
 from wherry.api.types import authorization as authz
 from wherry.api.types.authorization import SubjectAccessReview
+from wherry.api.types.objects import resource_of
 from wherry.frozen import Frozen
-from wherry.server.authz.access import Access, Decision
-from wherry.server.backends import Backend
+from wherry.server.chains.authorization import AccessAttributes, Decision
+from wherry.server.egress.backends import Backend
 
 log = logging.getLogger(__name__)
 
 
-def _review(user: User, access: Access) -> SubjectAccessReview:
+def _review(user: User, access: AccessAttributes) -> SubjectAccessReview:
     spec = authz.SubjectAccessReviewSpec(user=user.name, groups=user.groups, uid=user.uid, extra=user.extra)
     if not access.resource:
         spec = spec.replace(non_resource_attributes=authz.NonResourceAttributes(path=access.path, verb=access.verb))
@@ -26,10 +26,10 @@ def _review(user: User, access: Access) -> SubjectAccessReview:
     return resource_of(SubjectAccessReview).stamp(SubjectAccessReview(spec=spec))
 
 
-class WebhookAuthority(Frozen):
+class WebhookAuthorizer(Frozen):
     backend: Backend
 
-    async def decide(self, user: User, access: Access) -> Decision:
+    async def decide(self, user: User, access: AccessAttributes) -> Decision:
         try:
             status = json.from_plain(await self.backend.ask(_review(user, access)), SubjectAccessReview).status
         except ApiError as error:

@@ -5,8 +5,8 @@ from typing import Any, cast
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object
 from wherry.api.types.apiextensions import CustomResourceDefinition
+from wherry.api.types.objects import CustomObject, Object
 from wherry.api.values import Json
 from wherry.kinds import metadata
 from wherry.kinds.kind import Kind
@@ -72,7 +72,7 @@ class VersionConverter:
         assert self._webhook
         assert self._webhook.client_config
         version = next(name for name in self._webhook.conversion_review_versions if name in ("v1", "v1beta1"))
-        uid = self._server.chance.uid()
+        uid = self._server.ids.uid()
         request = {"uid": uid, "desiredAPIVersion": api_version, "objects": [json.to_plain(obj) for obj in objects]}
         review = {"apiVersion": f"apiextensions.k8s.io/{version}", "kind": "ConversionReview", "request": request}
         reply = await self._server.outbound.call_webhook(self._webhook.client_config, review, _WEBHOOK_SECONDS)

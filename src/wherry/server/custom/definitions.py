@@ -7,23 +7,23 @@ from typing import Any
 
 from wherry.api import errors
 from wherry.api.codecs import json
-from wherry.api.objects import CustomObject, Key
 from wherry.api.requests import Request
 from wherry.api.types.apiextensions import CustomResourceDefinition, CustomResourceDefinitionNames
+from wherry.api.types.objects import CustomObject, Key
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.kinds.builtin import KINDS
 from wherry.kinds.custom.definition import CLEAN_UP, storage_version
 from wherry.kinds.custom.kind import custom_kind
-from wherry.server import deletion
 from wherry.server.api import ApiServer
 from wherry.server.call import Call
-from wherry.server.catalog import Effects, Endpoint
 from wherry.server.custom.conversion import VersionConverter
 from wherry.server.custom.naming import is_established, named, saying
+from wherry.server.fieldmanager import ApiVersions
 from wherry.server.local import SERVER_ITSELF
-from wherry.server.ownership import ApiVersions
+from wherry.server.registry import RestStorage, WriteHooks
+from wherry.server.rest import deletion
 
 
 def _group(definition: CustomResourceDefinition) -> tuple[str]:
@@ -33,17 +33,17 @@ def _group(definition: CustomResourceDefinition) -> tuple[str]:
 @dataclass
 class _Serving:
     definition: CustomResourceDefinition
-    endpoints: list[Endpoint[CustomObject]]
+    storages: list[RestStorage[CustomObject]]
 
 
-class _Closing(Effects[CustomObject]):
+class _Closing(WriteHooks[CustomObject]):
     """A definition on its way out takes no new objects, and hears of each one that goes."""
 
     def __init__(self, definitions: "Definitions", server: ApiServer, name: str) -> None:
         self._definitions, self._server, self._name = definitions, server, name
 
     def _is_closing(self) -> bool:
-        definition = self._server.catalog.peek(CustomResourceDefinition, self._name)
+        definition = self._server.registry.peek(CustomResourceDefinition, self._name)
         return not definition or definition.is_terminating
 
     @asynccontextmanager
@@ -71,7 +71,7 @@ class Definitions(Controller[CustomResourceDefinition]):
             CustomResourceDefinition,
             lambda freed: [d.key for d in self._by_group[freed.spec.group] if d.status.accepted_names != d.spec.names],
         )
-        for definition in server.catalog.peek_all(CustomResourceDefinition):  # Before the first request can miss them.
+        for definition in server.registry.peek_all(CustomResourceDefinition):  # Before the first request can miss them.
             self._serve(definition)
 
     async def reconcile(self, definition: CustomResourceDefinition) -> None:
@@ -92,11 +92,11 @@ class Definitions(Controller[CustomResourceDefinition]):
         self._withdraw(key[1])
 
     def _withdraw(self, name: str) -> None:
-        for endpoint in self._serving.pop(name).endpoints if name in self._serving else ():
-            self._server.catalog.remove(endpoint.kind.resource)
+        for storage in self._serving.pop(name).storages if name in self._serving else ():
+            self._server.registry.remove(storage.kind.resource)
 
     def _serve(self, definition: CustomResourceDefinition) -> None:
-        name, catalog = definition.metadata.name, self._server.catalog
+        name, registry = definition.metadata.name, self._server.registry
         if (serving := self._serving.get(name)) and _essence(serving.definition) == _essence(definition):
             return
         self._withdraw(name)
@@ -106,23 +106,23 @@ class Definitions(Controller[CustomResourceDefinition]):
         kinds = {api_version: custom_kind(definition, version) for api_version, version in versions.items()}
         self._serving[name] = serving = _Serving(definition, [])
         for api_version, version in versions.items():
-            endpoint = catalog.add(kinds[api_version])
-            endpoint.converter = converter = VersionConverter(self._server, definition, kinds, api_version)
-            endpoint.versions = ApiVersions(kinds, converter.convert)
-            endpoint.effects = _Closing(self, self._server, name)
-            endpoint.published = json.to_plain(version.schema and version.schema.open_api_v3_schema)
+            storage = registry.add(kinds[api_version])
+            storage.converter = converter = VersionConverter(self._server, definition, kinds, api_version)
+            storage.versions = ApiVersions(kinds, converter.convert)
+            storage.hooks = _Closing(self, self._server, name)
+            storage.published = json.to_plain(version.schema and version.schema.open_api_v3_schema)
             if version.deprecated:
-                endpoint.warning = (
-                    version.deprecation_warning or f"{api_version} {endpoint.kind.resource.kind} is deprecated"
+                storage.warning = (
+                    version.deprecation_warning or f"{api_version} {storage.kind.resource.kind} is deprecated"
                 )
             if not version.served:
-                catalog.remove(endpoint.kind.resource)
-            serving.endpoints.append(endpoint)
+                registry.remove(storage.kind.resource)
+            serving.storages.append(storage)
 
     async def _clean_up(self, definition: CustomResourceDefinition) -> None:
         serving = self._serving.get(definition.metadata.name)
-        for endpoint in serving.endpoints if serving else ():
-            if endpoint.kind.resource.version == storage_version(definition) and await self._delete_all(endpoint):
+        for storage in serving.storages if serving else ():
+            if storage.kind.resource.version == storage_version(definition) and await self._delete_all(storage):
                 waiting = saying(
                     definition,
                     self.clock.now(),
@@ -136,18 +136,18 @@ class Definitions(Controller[CustomResourceDefinition]):
         finalizers = tuple(name for name in definition.metadata.finalizers if name != CLEAN_UP)
         await self.client.change(definition, definition.with_metadata(finalizers=finalizers))
 
-    async def _delete_all(self, endpoint: Endpoint[Any]) -> int:
+    async def _delete_all(self, storage: RestStorage[Any]) -> int:
         """How many remain. No admission plugin is asked: the webhook that would answer is often gone already."""
 
         async def delete(key: Key) -> None:
-            call = Call(Request("delete", endpoint.kind.resource, *key), SERVER_ITSELF)
+            call = Call(Request("delete", storage.kind.resource, *key), SERVER_ITSELF)
             with ignoring("NotFound"):
-                await deletion.delete(self._server.pipeline, call, endpoint, is_admitted=True)
+                await deletion.delete(self._server.pipeline, call, storage, is_admitted=True)
 
-        keys = [entry.object.key for entry in endpoint.collection.entries() if not entry.object.is_terminating]
+        keys = [entry.object.key for entry in storage.collection.entries() if not entry.object.is_terminating]
         for start in range(0, len(keys), 100):
             await self.context.tasks.gather(map(delete, keys[start : start + 100]))
-        return len(endpoint.collection)
+        return len(storage.collection)
 
 
 def _essence(definition: CustomResourceDefinition) -> object:

@@ -4,8 +4,8 @@ from functools import partial
 
 from wherry.client.context import Context, Informers
 from wherry.server.api import ApiServer
-from wherry.server.fairness.dangling import DanglingFlows
-from wherry.server.http.front import Front
+from wherry.server.flowcontrol.flowschema_status import FlowSchemaStatusController
+from wherry.server.http.handler_chain import HandlerChain
 from wherry.server.http.issuer import describe_issuer
 from wherry.server.http.openapi import OpenApi
 from wherry.server.http.pods import Dial, PodStreams
@@ -13,11 +13,11 @@ from wherry.server.http.proxies import Proxies
 from wherry.server.local import LocalClient
 
 
-def assemble_front(server: ApiServer, dial: Dial) -> Front:
-    front = Front(server)
+def build_handler_chain(server: ApiServer, dial: Dial) -> HandlerChain:
+    front = HandlerChain(server)
     front.resources.streams |= PodStreams(server, dial).streams() | Proxies(server, dial).streams()
     issuer = partial(describe_issuer, server)
     front.paths |= {"openapi": OpenApi(server).handle, ".well-known": issuer, "openid": issuer}
     client, tasks = LocalClient(server), server.tasks.scope()
-    DanglingFlows(Context(client, Informers(client, tasks), tasks, server.chance))
+    FlowSchemaStatusController(Context(client, Informers(client, tasks), tasks, server.ids))
     return front

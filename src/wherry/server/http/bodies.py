@@ -9,20 +9,20 @@ from typing import Any, TypeVar, cast
 from aiohttp import web
 
 from wherry.api import errors
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.codecs import json, protobuf
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject
 from wherry.api.requests import Patch, PatchType, Query, Request, User, Verb
 from wherry.api.schema import schema_of
 from wherry.api.types.meta import DeleteOptions, Preconditions
+from wherry.api.types.objects import CustomObject
 from wherry.api.values import Json, Struct
 from wherry.frozen import replace
 from wherry.kinds.rules import Causes, one_of
 from wherry.server.call import Call
-from wherry.server.catalog import Endpoint
-from wherry.server.http.forms import JSON, PROTOBUF, YAML
+from wherry.server.http.negotiation import JSON, PROTOBUF, YAML
 from wherry.server.http.routes import Route, is_on
+from wherry.server.registry import RestStorage
 
 S = TypeVar("S", bound=Struct)
 MOST_BODY_BYTES = 3 * 2**20
@@ -60,16 +60,16 @@ def integer(query: Mapping[str, str], name: str) -> int | None:
     return int(query[name])
 
 
-async def call_of(http: web.BaseRequest, route: Route, endpoint: Endpoint[Any], user: User) -> Call:
+async def call_of(http: web.BaseRequest, route: Route, storage: RestStorage[Any], user: User) -> Call:
     verb, query = cast(Verb, route.access.verb), http.query
-    request = Request(verb, endpoint.kind.resource, route.namespace, route.name, route.access.subresource)
+    request = Request(verb, storage.kind.resource, route.namespace, route.name, route.access.subresource)
     call = Call(replace(request, query=_query(query)) if query else request, user)
     if verb in ("delete", "deletecollection"):
         body = await read_body(http)
         options = _decode(body, _media_type(http), DeleteOptions, call)[0] if body else _deletion(http)
         call.request = replace(call.request, deletion=options)
     elif verb in ("create", "update", "patch"):
-        call.request = await _write(http, call, endpoint)
+        call.request = await _write(http, call, storage)
     return call
 
 
@@ -108,9 +108,9 @@ def _unsupported(accepted: list[str]) -> ApiError:
     )
 
 
-async def _write(http: web.BaseRequest, call: Call, endpoint: Endpoint[Any]) -> Request:
+async def _write(http: web.BaseRequest, call: Call, storage: RestStorage[Any]) -> Request:
     request, query, media = call.request, http.query, _media_type(http)
-    cls = endpoint.body_type(request.subresource).type
+    cls = storage.body_type(request.subresource).type
     if request.verb == "patch":
         is_custom = request.resource.type is CustomObject
         patch_types = [kind.value for kind in PatchType if not (is_custom and kind == PatchType.STRATEGIC)]
@@ -134,19 +134,19 @@ async def _write(http: web.BaseRequest, call: Call, endpoint: Endpoint[Any]) -> 
 
 
 def _option_causes(http: web.BaseRequest, verb: Verb, media: str) -> Causes:
-    query, at = http.query, Path("fieldManager")
+    query, at = http.query, FieldPath("fieldManager")
     manager = query.get("fieldManager", "")
     if verb == "patch" and media == PatchType.APPLY and not manager:
         yield at.required("apply needs the name of its manager")
     if verb == "patch" and media != PatchType.APPLY and "force" in query:
-        yield Path("force").forbidden("only apply can be forced")
+        yield FieldPath("force").forbidden("only apply can be forced")
     if len(manager) > _LONGEST_MANAGER:
         yield at.too_long(_LONGEST_MANAGER)
     if not manager.isprintable():
         yield at.invalid("must be printable", manager)
     for value in query.getall("dryRun", ()):
-        yield from one_of(value, ("All",), Path("dryRun"))
-    yield from one_of(query.get("fieldValidation") or None, ("Ignore", "Strict", "Warn"), Path("fieldValidation"))
+        yield from one_of(value, ("All",), FieldPath("dryRun"))
+    yield from one_of(query.get("fieldValidation") or None, ("Ignore", "Strict", "Warn"), FieldPath("fieldValidation"))
 
 
 def _parse_yaml(body: bytes, call: Call) -> Json:

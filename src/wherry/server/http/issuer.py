@@ -6,7 +6,7 @@ from wherry.api import errors
 from wherry.api.codecs import json
 from wherry.server.api import ApiServer
 from wherry.server.http import replies
-from wherry.server.http.forms import JSON
+from wherry.server.http.negotiation import JSON
 
 _KEYS = "/openid/v1/jwks"
 

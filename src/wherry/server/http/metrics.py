@@ -10,8 +10,8 @@ from wherry.api import version
 from wherry.clock import RealClock
 from wherry.frozen import Frozen
 from wherry.server.api import ApiServer
-from wherry.server.authz.access import STREAMS, Access
-from wherry.server.fairness.gate import Fairness
+from wherry.server.chains.authorization import STREAMS, AccessAttributes
+from wherry.server.flowcontrol.priority_and_fairness import PriorityAndFairness
 from wherry.server.http import replies
 from wherry.wire.metrics import MEDIA, Histogram, Labels, family
 
@@ -27,18 +27,18 @@ class Measurement(Frozen):
 
 
 class Metrics:
-    def __init__(self, server: ApiServer, fairness: Fairness) -> None:
+    def __init__(self, server: ApiServer, fairness: PriorityAndFairness) -> None:
         self._server, self._fairness, self._clock = server, fairness, RealClock()
         self._started = self._clock.now().timestamp()
         self._requests: Counter[tuple[int, Labels]] = Counter()
         self._open: Counter[Labels] = Counter()
         self._durations = Histogram(_BOUNDS)
 
-    def _labels(self, access: Access) -> Labels:
+    def _labels(self, access: AccessAttributes) -> Labels:
         """Only what is served is named, or a stranger could make up series without end."""
-        endpoint = self._server.catalog.find(access.group, access.version, access.resource)
-        is_known = endpoint and (access.subresource in STREAMS or endpoint.verbs(access.subresource))
-        named = access if is_known else Access(access.verb)
+        storage = self._server.registry.find(access.group, access.version, access.resource)
+        is_known = storage and (access.subresource in STREAMS or storage.verbs(access.subresource))
+        named = access if is_known else AccessAttributes(access.verb)
         return (
             ("group", named.group),
             ("resource", named.resource),
@@ -48,7 +48,7 @@ class Metrics:
             ("version", named.version),
         )
 
-    def begin(self, access: Access) -> Measurement:
+    def begin(self, access: AccessAttributes) -> Measurement:
         labels = self._labels(access)
         if access.verb == "watch" or access.subresource in STREAMS:
             self._open[labels] += 1
@@ -66,7 +66,7 @@ class Metrics:
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         stored: dict[Labels, float] = {
             (("resource", e.collection.name),): len(e.collection)
-            for e in self._server.catalog
+            for e in self._server.registry
             if "watch" in e.kind.verbs
         }
         requests: dict[Labels, float] = {

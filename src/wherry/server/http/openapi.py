@@ -11,14 +11,14 @@ from wherry.api.codecs import json
 from wherry.server import discovery
 from wherry.server.api import ApiServer
 from wherry.server.http import replies
-from wherry.server.http.forms import JSON, not_acceptable
+from wherry.server.http.negotiation import JSON, not_acceptable
 from wherry.server.openapi import documents, gnostic
 from wherry.server.openapi.documents import Endpoints
 
 
-def _digest(endpoints: Endpoints) -> str:
+def _digest(storages: Endpoints) -> str:
     """Stands for a document without building it."""
-    described = [(repr(each.kind.resource), each.subresources, each.published) for each in endpoints]
+    described = [(repr(each.kind.resource), each.subresources, each.published) for each in storages]
     return hashlib.sha256(json.encode([version.WHERRY, described])).hexdigest().upper()
 
 
@@ -29,21 +29,21 @@ class OpenApi:
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         groups = {
-            f"apis/{group}/{name}" if group else f"api/{name}": endpoints
-            for group, versions in discovery.grouped(self._server.catalog).items()
-            for name, endpoints in versions.items()
+            f"apis/{group}/{name}" if group else f"api/{name}": storages
+            for group, versions in discovery.grouped(self._server.registry).items()
+            for name, storages in versions.items()
         }
         self._built = {key: built for key, built in self._built.items() if key in groups or key.startswith("v2")}
         edition, _, path = http.path.strip("/").removeprefix("openapi/").partition("/")
         accept = http.headers.get("Accept", "") or "*/*"
         wants_protobuf = "protobuf" in accept.partition(",")[0]
         if edition == "v2" and not path:
-            everything = [endpoint for endpoints in groups.values() for endpoint in endpoints]
+            everything = [storage for storages in groups.values() for storage in storages]
             build, media = (documents.v2_protobuf, gnostic.MEDIA) if wants_protobuf else (documents.v2, JSON)
             return replies.cacheable(http, await self._document(f"v2 {media}", everything, build), media)
         if edition == "v3" and not path:
             index = {p: {"serverRelativeURL": f"/openapi/v3/{p}?hash={_digest(each)}"} for p, each in groups.items()}
-            for group, name in (key for key, delegate in self._server.catalog.delegates.items() if delegate.listing):
+            for group, name in (key for key, delegate in self._server.registry.delegates.items() if delegate.listing):
                 index[f"apis/{group}/{name}"] = {"serverRelativeURL": f"/openapi/v3/apis/{group}/{name}"}
             return replies.cacheable(http, json.encode({"paths": index}), JSON)
         if edition != "v3" or path not in groups:
@@ -52,8 +52,8 @@ class OpenApi:
             raise not_acceptable("OpenAPI 3 is served as application/json only")
         return replies.cacheable(http, await self._document(path, groups[path], documents.v3), JSON)
 
-    async def _document(self, key: str, endpoints: Endpoints, build: Callable[[Endpoints], bytes]) -> bytes:
+    async def _document(self, key: str, storages: Endpoints, build: Callable[[Endpoints], bytes]) -> bytes:
         built = self._built.get(key)
-        if not built or built[0] != endpoints:
-            built = self._built[key] = endpoints, await asyncio.to_thread(build, endpoints)
+        if not built or built[0] != storages:
+            built = self._built[key] = storages, await asyncio.to_thread(build, storages)
         return built[1]

@@ -6,14 +6,14 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from wherry.api import errors
-from wherry.api.causes import Path
-from wherry.api.objects import resource_of
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Node, Pod, PodAttachOptions, PodExecOptions, PodPortForwardOptions
+from wherry.api.types.objects import resource_of
 from wherry.kinds.rules import Causes
-from wherry.server.admission.chain import Attempt
 from wherry.server.api import ApiServer
-from wherry.server.authn.chain import TOKEN_PROTOCOL
 from wherry.server.call import Call
+from wherry.server.chains.admission import Attributes
+from wherry.server.chains.authentication import TOKEN_PROTOCOL
 from wherry.server.http.bodies import integer
 from wherry.server.http.resources import Stream
 from wherry.server.http.routes import Route, is_on
@@ -52,7 +52,7 @@ class PodStreams:
         }
 
     def _pod(self, route: Route) -> Pod:
-        if pod := self._server.catalog.peek(Pod, route.name, route.namespace):
+        if pod := self._server.registry.peek(Pod, route.name, route.namespace):
             return pod
         raise errors.not_found(resource_of(Pod), route.name)
 
@@ -93,7 +93,7 @@ class PodStreams:
 
     async def _admit(self, call: Call, options: PodExecOptions | PodAttachOptions | PodPortForwardOptions) -> None:
         typed = options.replace(kind=type(options).__name__, api_version="v1")
-        await self._server.admission.admit(Attempt(call, "CONNECT", typed))
+        await self._server.admission.admit(Attributes(call, "CONNECT", typed))
 
     async def _relay(
         self,
@@ -114,7 +114,7 @@ class PodStreams:
 async def to_node(
     server: ApiServer, dial: Dial, http: web.BaseRequest, name: str, target: str, translation: Translation | None = None
 ) -> web.StreamResponse:
-    node = server.catalog.peek(Node, name)
+    node = server.registry.peek(Node, name)
     if not node:
         raise errors.not_found(resource_of(Node), name)
     return await relay(http, *await dial(node), target, [("Host", name), *passed_on(http)], translation)
@@ -136,6 +136,6 @@ def _container(pod: Pod, name: str) -> str:
 def _log_causes(query: Mapping[str, str]) -> Causes:
     for name, least in (("tailLines", 0), ("limitBytes", 1), ("sinceSeconds", 1)):
         if (value := integer(query, name)) is not None and value < least:
-            yield Path(name).invalid(f"must be at least {least}", value)
+            yield FieldPath(name).invalid(f"must be at least {least}", value)
     if "sinceSeconds" in query and "sinceTime" in query:
-        yield Path("sinceSeconds").forbidden("give this or sinceTime, not both")
+        yield FieldPath("sinceSeconds").forbidden("give this or sinceTime, not both")

@@ -12,19 +12,19 @@ from yarl import URL
 
 from wherry.api import errors
 from wherry.api.errors import ApiError
-from wherry.api.objects import resource_of
 from wherry.api.requests import User
 from wherry.api.types.core import NodeProxyOptions, Pod, PodProxyOptions, ServiceProxyOptions
+from wherry.api.types.objects import resource_of
 from wherry.pki import tls
-from wherry.server.admission.chain import Attempt
-from wherry.server.aggregation.delegate import Delegate, identity_headers
 from wherry.server.api import ApiServer
 from wherry.server.call import Call
+from wherry.server.chains.admission import Attributes
+from wherry.server.egress.delegate import Delegate, identity_headers
+from wherry.server.egress.outbound import Target
 from wherry.server.http.bodies import read_body
 from wherry.server.http.pods import Dial, passed_on, to_node
 from wherry.server.http.resources import Stream
 from wherry.server.http.routes import Route
-from wherry.server.outbound import Target
 from wherry.wire.relay import relay
 
 _AGENT_PORT = "10250"
@@ -98,7 +98,7 @@ class Proxies:
         query = f"?{http.rel_url.raw_query_string}" * bool(http.query_string)
         options = {"nodes": NodeProxyOptions, "pods": PodProxyOptions, "services": ServiceProxyOptions}[resource]
         await self._server.admission.admit(
-            Attempt(call, "CONNECT", options(kind=options.__name__, api_version="v1", path=path))
+            Attributes(call, "CONNECT", options(kind=options.__name__, api_version="v1", path=path))
         )
         if resource == "nodes":
             if port not in ("", _AGENT_PORT):
@@ -122,7 +122,7 @@ class Proxies:
         return await self._fetch(http, target, URL(f"{scheme}://{target}{path}{query}", encoded=True), prefix, context)
 
     def _pod(self, namespace: str, name: str, port: str) -> Target:
-        pod = self._server.catalog.peek(Pod, name, namespace)
+        pod = self._server.registry.peek(Pod, name, namespace)
         if not pod:
             raise errors.not_found(resource_of(Pod), name)
         self._server.outbound.refuse_if_simulated(pod.spec.node_name, f"pod {name}")

@@ -8,13 +8,13 @@ import msgspec
 
 from wherry.api import errors
 from wherry.api.codecs import json, protobuf
-from wherry.api.objects import CustomObject
 from wherry.api.schema import named, schema_of
 from wherry.api.types.meta import ListMeta, PartialObjectMetadata
+from wherry.api.types.objects import CustomObject
 from wherry.api.values import Json, Struct
 from wherry.kinds.kind import Kind
-from wherry.server import tables
-from wherry.server.http.forms import JSON, METADATA, METADATA_LIST, PROTOBUF, TABLE, Form, not_acceptable
+from wherry.server.http.negotiation import JSON, METADATA, METADATA_LIST, PROTOBUF, TABLE, MediaType, not_acceptable
+from wherry.server.rest import tables
 from wherry.store.entry import Entry
 
 MOST_KEPT_ENCODINGS = 20_000  # Of one resource. Past that, each reader has the objects encoded anew.
@@ -46,7 +46,7 @@ def frame(happening: str, rendered: bytes, media: str) -> bytes:
 
 
 class Renderer:
-    def __init__(self, kind: Kind[Any], form: Form, include_object: str, collection: Sized) -> None:
+    def __init__(self, kind: Kind[Any], form: MediaType, include_object: str, collection: Sized) -> None:
         if form.view == TABLE and include_object not in ("", "None", "Metadata", "Object"):
             raise errors.bad_request("includeObject must be None, Metadata or Object")
         self._kind, self._form, self._include = kind, form, include_object or "Metadata"

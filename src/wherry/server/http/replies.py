@@ -11,7 +11,7 @@ from aiohttp import web
 from wherry.api.errors import ApiError
 from wherry.api.values import Struct
 from wherry.clock import checkpoint
-from wherry.server.http.forms import JSON, negotiate
+from wherry.server.http.negotiation import JSON, negotiate
 from wherry.server.http.rendering import render
 from wherry.server.http.routes import is_on
 

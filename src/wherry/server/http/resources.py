@@ -8,23 +8,23 @@ from aiohttp import web
 
 from wherry.api import errors
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject
 from wherry.api.requests import Request, User
 from wherry.api.types.meta import StatusDetails
+from wherry.api.types.objects import CustomObject
 from wherry.frozen import Frozen
 from wherry.kinds.kind import Kind
-from wherry.server import history
 from wherry.server.api import ApiServer
-from wherry.server.audit.trail import Trail
+from wherry.server.audit.auditor import AuditContext
 from wherry.server.call import Call
-from wherry.server.catalog import Endpoint
 from wherry.server.http import replies
 from wherry.server.http.bodies import call_of
-from wherry.server.http.forms import JSON, METADATA, METADATA_LIST, PROTOBUF, TABLE, YAML, negotiate
+from wherry.server.http.negotiation import JSON, METADATA, METADATA_LIST, PROTOBUF, TABLE, YAML, negotiate
 from wherry.server.http.rendering import Renderer, render
 from wherry.server.http.routes import Route
 from wherry.server.http.watches import EventStream
-from wherry.server.scale import scale_kind
+from wherry.server.registry import RestStorage
+from wherry.server.rest import history
+from wherry.server.rest.scale import scale_kind
 from wherry.store.entry import Entry
 
 R = TypeVar("R")
@@ -48,67 +48,67 @@ class Resources:
         self._server = server
         self.streams: dict[tuple[str, str], Stream] = {}  # By resource and subresource.
 
-    def _endpoint(self, route: Route) -> tuple[Endpoint[Any], Stream | None]:
+    def _endpoint(self, route: Route) -> tuple[RestStorage[Any], Stream | None]:
         access = route.access
-        endpoint = self._server.catalog.find(access.group, access.version, access.resource)
-        if not endpoint:
+        storage = self._server.registry.find(access.group, access.version, access.resource)
+        if not storage:
             raise errors.no_such_path()
-        resource = endpoint.kind.resource
+        resource = storage.kind.resource
         stream = self.streams.get((resource.name, access.subresource))
-        verbs = stream.verbs if stream else endpoint.verbs(access.subresource)
+        verbs = stream.verbs if stream else storage.verbs(access.subresource)
         is_misplaced = bool(route.namespace) != resource.namespaced and bool(route.namespace or route.name)
         if not verbs and resource.type is CustomObject:
             raise errors.not_found(resource, route.name)
         if not verbs or is_misplaced or (route.rest and access.subresource != "proxy"):
             raise errors.no_such_path()
         if access.subresource == "proxy":  # Passes on any method.
-            return endpoint, stream
+            return storage, stream
         fits = access.verb == "watch" or access.subresource or (access.verb in _ON_A_COLLECTION) != bool(route.name)
         spans_namespaces = resource.namespaced and not route.namespace
         if access.verb not in verbs or not fits or (spans_namespaces and access.verb not in ("list", "watch")):
             raise method_not_allowed()
-        return endpoint, stream
+        return storage, stream
 
-    async def handle(self, http: web.BaseRequest, route: Route, user: User, trail: Trail) -> web.StreamResponse:
-        endpoint, stream = self._endpoint(route)
+    async def handle(self, http: web.BaseRequest, route: Route, user: User, audit: AuditContext) -> web.StreamResponse:
+        storage, stream = self._endpoint(route)
         if stream:
-            request = Request("get", endpoint.kind.resource, route.namespace, route.name, route.access.subresource)
-            trail.call = Call(request, user)
-            return await stream.serve(http, route, trail.call)
+            request = Request("get", storage.kind.resource, route.namespace, route.name, route.access.subresource)
+            audit.call = Call(request, user)
+            return await stream.serve(http, route, audit.call)
         try:
-            call = trail.call = await call_of(http, route, endpoint, user)
+            call = audit.call = await call_of(http, route, storage, user)
         except ApiError as error:
-            trail.fail(error)
-            return replies.refusal(http, error, filter(None, [endpoint.warning]))
+            audit.fail(error)
+            return replies.refusal(http, error, filter(None, [storage.warning]))
         try:
-            return await self._answer(http, call, endpoint, trail)
+            return await self._answer(http, call, storage, audit)
         except ApiError as error:
-            trail.fail(error)
+            audit.fail(error)
             return replies.refusal(http, error, call.warnings)
 
     async def _answer(
-        self, http: web.BaseRequest, call: Call, endpoint: Endpoint[Any], trail: Trail
+        self, http: web.BaseRequest, call: Call, storage: RestStorage[Any], audit: AuditContext
     ) -> web.StreamResponse:
         server, verb = self._server, call.request.verb
         is_history = verb == "get" and call.request.query.history
-        answers = history.HISTORY if is_history else endpoint.body_type(call.request.subresource)
+        answers = history.HISTORY if is_history else storage.body_type(call.request.subresource)
         media = (JSON, *[PROTOBUF] * (answers.type is not CustomObject), *[YAML] * (verb != "watch"))
-        views = (METADATA, METADATA_LIST, *[TABLE] * (call.request.subresource not in endpoint.actions))
+        views = (METADATA, METADATA_LIST, *[TABLE] * (call.request.subresource not in storage.actions))
         form = negotiate(http.headers.get("Accept", ""), views, media)
-        kind = endpoint.kind if answers == endpoint.kind.resource else Kind(answers)
+        kind = storage.kind if answers == storage.kind.resource else Kind(answers)
         if call.request.subresource == "scale" and not is_history:
-            kind = scale_kind(endpoint.kind)
-        renderer = Renderer(kind, form, http.query.get("includeObject", ""), endpoint.collection)
+            kind = scale_kind(storage.kind)
+        renderer = Renderer(kind, form, http.query.get("includeObject", ""), storage.collection)
         if verb == "watch":
             return await EventStream(http, call, renderer, form.media, server.clock).serve(server.watch(call))
         if verb in ("list", "deletecollection"):
             page = await (server.list(call) if verb == "list" else self._to_the_end(server.delete_collection(call)))
             pieces, code = renderer.many(page.entries, page.metadata, server.clock.now()), 200
-            trail.reply = [entry.object for entry in page.entries] if trail.rule else None
+            audit.reply = [entry.object for entry in page.entries] if audit.rule else None
         else:
             outcome = await (server.serve(call) if verb == "get" else self._to_the_end(server.serve(call)))
             reply, code = outcome.reply, outcome.code
-            trail.reply = reply.object if isinstance(reply, Entry) else reply
+            audit.reply = reply.object if isinstance(reply, Entry) else reply
             pieces = iter(
                 [renderer.one(reply, server.clock.now()) if isinstance(reply, Entry) else render(reply, form.media)]
             )

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from wherry.api import cron, errors, names, selectors
 from wherry.frozen import Frozen, replace
-from wherry.server.authz.access import STREAMS, Access
+from wherry.server.chains.authorization import STREAMS, AccessAttributes
 
 _LONGEST_TIMEOUT = 86400
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
@@ -16,7 +16,7 @@ def is_on(value: str | None) -> bool:
     return value is not None and value.lower() not in ("0", "false")
 
 
-def timeout_of(access: Access, query: Mapping[str, str]) -> float:
+def timeout_of(access: AccessAttributes, query: Mapping[str, str]) -> float:
     """In seconds. 0 is none."""
     if not (text := query.get("timeout")) or access.verb == "watch" or access.subresource in STREAMS:
         return 0
@@ -27,7 +27,7 @@ def timeout_of(access: Access, query: Mapping[str, str]) -> float:
 
 
 class Route(Frozen):
-    access: Access
+    access: AccessAttributes
     namespace: str = ""  # These two as the path has them.
     name: str = ""
     rest: str = ""  # What follows the subresource, still quoted.
@@ -38,7 +38,7 @@ def route(method: str, raw_path: str, query: Mapping[str, str]) -> Route:
     parts = [unquote(part) for part in quoted] if "%" in raw_path else quoted
     root = {"api": 2, "apis": 3}.get(parts[0], len(parts))
     if len(parts) <= root:
-        return Route(Access(method.lower(), path=unquote(raw_path)))
+        return Route(AccessAttributes(method.lower(), path=unquote(raw_path)))
     group, version, parts = parts[1] if root == 3 else "", parts[root - 1], parts[root:]
     verb = _VERBS.get(method, method.lower())
     if parts[0] == "watch" and verb == "get" and len(parts) > 1:
@@ -56,7 +56,7 @@ def route(method: str, raw_path: str, query: Mapping[str, str]) -> Route:
     elif not name and verb == "delete":
         verb = "deletecollection"
     inside = namespace or (name if (group, resource) == ("", "namespaces") else "")
-    access = Access(verb, group, version, resource, subresource, inside, name, unquote(raw_path))
+    access = AccessAttributes(verb, group, version, resource, subresource, inside, name, unquote(raw_path))
     if verb in ("list", "watch", "deletecollection"):
         access = replace(access, labels=query.get("labelSelector", ""), fields=query.get("fieldSelector", ""))
     if verb in ("list", "watch") and not name and access.fields:  # Rights to one name allow a list of just that name.

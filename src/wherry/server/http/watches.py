@@ -12,9 +12,9 @@ from wherry.clock import Clock, RealClock, Timer
 from wherry.server.call import Call
 from wherry.server.http import replies
 from wherry.server.http.bodies import integer
-from wherry.server.http.forms import JSON
+from wherry.server.http.negotiation import JSON
 from wherry.server.http.rendering import Renderer, frame, render
-from wherry.server.watching import Watch
+from wherry.server.rest.watching import Watch
 
 _BOOKMARK_SECONDS = 60
 _USUAL_SECONDS = 1800

@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from wherry.api import schema
-from wherry.api.objects import CustomObject, Object, Resource
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.api.values import Json
-from wherry.server.catalog import Endpoint
+from wherry.server.registry import RestStorage
 
 PREFIX = "#/components/schemas/"
 _MACHINERY = "io.k8s.apimachinery.pkg."
@@ -123,8 +123,8 @@ def name_of(resource: Resource[Object]) -> str:
     return str(schema.definitions()[schema.schema_of(resource.type).name]["openapi"])
 
 
-def list_name_of(endpoint: Endpoint[Any]) -> str:
-    return f"{name_of(endpoint.kind.resource).rpartition('.')[0]}.{endpoint.kind.list_kind}"
+def list_name_of(storage: RestStorage[Any]) -> str:
+    return f"{name_of(storage.kind.resource).rpartition('.')[0]}.{storage.kind.list_kind}"
 
 
 def identity(resource: Resource[Object], kind: str = "") -> dict[str, str]:
@@ -147,23 +147,23 @@ def _with_envelopes(node: Json, *, is_resource: bool = False) -> Json:
     return node | _present({"properties": properties})
 
 
-def of_endpoint(endpoint: Endpoint[Any]) -> Iterator[tuple[str, Json]]:
+def of_storage(storage: RestStorage[Any]) -> Iterator[tuple[str, Json]]:
     """Of its kind, of its list, and of what its subresources take."""
-    resource = endpoint.kind.resource
-    for each in dict.fromkeys(endpoint.body_type(name) for name in ("", *endpoint.subresources)):
+    resource = storage.kind.resource
+    for each in dict.fromkeys(storage.body_type(name) for name in ("", *storage.subresources)):
         is_custom = each.type is CustomObject
-        shape = _with_envelopes(endpoint.published, is_resource=True) if is_custom else _built_in(name_of(each))
+        shape = _with_envelopes(storage.published, is_resource=True) if is_custom else _built_in(name_of(each))
         yield name_of(each), shape | {GROUP_VERSION_KIND: [identity(each)]}
-    if "list" in endpoint.kind.verbs:
+    if "list" in storage.kind.verbs:
         items = {"description": f"The {resource.plural}.", "type": "array", "items": reference(name_of(resource))}
         yield (
-            list_name_of(endpoint),
+            list_name_of(storage),
             {
                 "description": f"A list of {resource.plural}.",
                 "type": "object",
                 "required": ["items"],
                 "properties": envelope("ListMeta") | {"items": items},
-                GROUP_VERSION_KIND: [identity(resource, endpoint.kind.list_kind)],
+                GROUP_VERSION_KIND: [identity(resource, storage.kind.list_kind)],
             },
         )
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from wherry.api.objects import CustomObject
 from wherry.api.requests import PatchType
+from wherry.api.types.objects import CustomObject
 from wherry.api.values import Json
-from wherry.server.catalog import Endpoint
 from wherry.server.openapi.definitions import GROUP_VERSION_KIND, META, identity, list_name_of, name_of, reference
+from wherry.server.registry import RestStorage
 
 _WRITING = {"dryRun": "string", "fieldManager": "string", "fieldValidation": "string"}
 _DELETING = {
@@ -50,16 +50,16 @@ def _content(media: Iterable[str], definition: str) -> dict[str, Json]:
     return {"content": {each: {"schema": reference(definition)} for each in media}}
 
 
-def _operation(endpoint: Endpoint[Any], verb: str, subresource: str, *, is_in_namespace: bool) -> dict[str, Json]:
-    resource, body = endpoint.kind.resource, endpoint.body_type(subresource)
+def _operation(storage: RestStorage[Any], verb: str, subresource: str, *, is_in_namespace: bool) -> dict[str, Json]:
+    resource, body = storage.kind.resource, storage.body_type(subresource)
     _, action, word, query = _VERBS[verb]
     group = "".join(
         part.title() for part in (resource.group.removesuffix(".k8s.io") or "core").replace("-", ".").split(".")
     )
     scope = "Collection" * (verb == "deletecollection") + "Namespaced" * is_in_namespace
     suffix = "ForAllNamespaces" if resource.namespaced and not is_in_namespace else subresource.title()
-    is_status = verb == "deletecollection" or (verb == "delete" and not endpoint.kind.delete_returns_object)
-    answer = f"{META}Status" if is_status else list_name_of(endpoint) if verb == "list" else name_of(body)
+    is_status = verb == "deletecollection" or (verb == "delete" and not storage.kind.delete_returns_object)
+    answer = f"{META}Status" if is_status else list_name_of(storage) if verb == "list" else name_of(body)
     content = _content(("application/json", "application/yaml"), answer)
     codes = {"200": "OK"} | ({"201": "Created"} if verb in ("create", "update", "patch") else {})
     operation: dict[str, Json] = {
@@ -81,20 +81,20 @@ def _operation(endpoint: Endpoint[Any], verb: str, subresource: str, *, is_in_na
     return operation
 
 
-def paths_of(endpoint: Endpoint[Any]) -> Iterator[tuple[str, Json]]:
-    resource = endpoint.kind.resource
+def paths_of(storage: RestStorage[Any]) -> Iterator[tuple[str, Json]]:
+    resource = storage.kind.resource
     places = [
         ("{namespace}", "", "", ("list", "create", "deletecollection")),
         ("{namespace}", "{name}", "", ("get", "update", "patch", "delete")),
-        *(("{namespace}", "{name}", name, tuple(_VERBS)) for name in endpoint.subresources),
+        *(("{namespace}", "{name}", name, tuple(_VERBS)) for name in storage.subresources),
         *([("", "", "", ("list",))] if resource.namespaced else []),
     ]
     for namespace, name, subresource, verbs in places:
         path = resource.path(namespace, name, subresource)
         operations = {
-            _VERBS[verb][0]: _operation(endpoint, verb, subresource, is_in_namespace="{namespace}" in path)
+            _VERBS[verb][0]: _operation(storage, verb, subresource, is_in_namespace="{namespace}" in path)
             for verb in verbs
-            if verb in endpoint.verbs(subresource)
+            if verb in storage.verbs(subresource)
         }
         variables = {part.strip("{}"): "string" for part in path if part.startswith("{")}
         if operations:

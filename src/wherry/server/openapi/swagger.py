@@ -41,7 +41,7 @@ def _schema(node: Json) -> Json:
 
 
 def _operation(operation: Json) -> Json:
-    if isinstance(operation, list):  # The parameters that all operations of a path share.
+    if isinstance(operation, list):  # The parameters that all operations of a path owned.
         return [{key: value for key, value in each.items() if key != "schema"} | each["schema"] for each in operation]
 
     def schema_of(holder: Json) -> Json:

@@ -4,14 +4,14 @@ from functools import partial
 from typing import cast
 
 from wherry.api import conditions, errors
-from wherry.api.causes import Path
-from wherry.api.objects import resource_of
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Binding, Pod, PodCondition
+from wherry.api.types.objects import resource_of
 from wherry.frozen import replace
 from wherry.kinds.kind import Kind
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome
-from wherry.server.catalog import Action
+from wherry.server.registry import Action
 from wherry.server.resources.actions import admitted, success
 
 _SUBJECT = replace(resource_of(Pod), plural="pods/binding")
@@ -19,17 +19,17 @@ _SUBJECT = replace(resource_of(Pod), plural="pods/binding")
 
 def install(server: ApiServer) -> None:
     action = Action(Binding, partial(_bind, server))
-    server.catalog[Pod].actions["binding"] = action
-    server.catalog.add(Kind(Binding, verbs=("create",))).actions[""] = action
+    server.registry[Pod].actions["binding"] = action
+    server.registry.add(Kind(Binding, verbs=("create",))).actions[""] = action
 
 
 async def _bind(server: ApiServer, call: Call) -> Outcome:
     binding = cast(Binding, await admitted(server, call))
     meta, target = binding.metadata, binding.target
     if target.kind not in ("", "Node"):
-        raise errors.invalid("", "Binding", meta.name, [Path("target.kind").unsupported(target.kind, ["Node"])])
+        raise errors.invalid("", "Binding", meta.name, [FieldPath("target.kind").unsupported(target.kind, ["Node"])])
     if not target.name:
-        raise errors.invalid("", "Binding", meta.name, [Path("target.name").required()])
+        raise errors.invalid("", "Binding", meta.name, [FieldPath("target.name").required()])
 
     def bound(pod: Pod) -> Pod:
         for is_obstacle, why in (
@@ -48,5 +48,5 @@ async def _bind(server: ApiServer, call: Call) -> Outcome:
             status=pod.status.replace(conditions=conditions.put(pod.status.conditions, scheduled, server.clock.now())),
         )
 
-    await server.pipeline.amend(server.catalog[Pod], binding.key, bound, call, dry_run=call.request.dry_run)
+    await server.pipeline.amend(server.registry[Pod], binding.key, bound, call, dry_run=call.request.dry_run)
     return success()

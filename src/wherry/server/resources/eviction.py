@@ -6,30 +6,30 @@ from typing import cast
 from wherry.api import conditions, errors, selectors
 from wherry.api.causes import Cause
 from wherry.api.errors import ApiError
-from wherry.api.objects import resource_of
 from wherry.api.pods import disrupted, is_active, is_ready
 from wherry.api.types.core import Pod
 from wherry.api.types.meta import Condition, DeleteOptions, StatusDetails
+from wherry.api.types.objects import resource_of
 from wherry.api.types.policy import Eviction, PodDisruptionBudget
 from wherry.api.values import Time
 from wherry.frozen import replace
-from wherry.server import deletion
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome
-from wherry.server.catalog import Action
+from wherry.server.registry import Action
 from wherry.server.resources.actions import admitted, success
+from wherry.server.rest import deletion
 
 _MOST_UNCONFIRMED = 2000
 
 
 def install(server: ApiServer) -> None:
-    server.catalog[Pod].actions["eviction"] = Action(Eviction, partial(_evict, server))
+    server.registry[Pod].actions["eviction"] = Action(Eviction, partial(_evict, server))
 
 
 async def _evict(server: ApiServer, call: Call) -> Outcome:
     eviction = cast(Eviction, await admitted(server, call))
     options = eviction.delete_options or DeleteOptions()
-    dry_run, pods = call.request.dry_run or bool(options.dry_run), server.catalog[Pod]
+    dry_run, pods = call.request.dry_run or bool(options.dry_run), server.registry[Pod]
     entry = await server.pipeline.read(pods, eviction.key)
     if not entry:
         raise errors.not_found(resource_of(Pod), eviction.metadata.name)
@@ -38,7 +38,7 @@ async def _evict(server: ApiServer, call: Call) -> Outcome:
     deletion.check_preconditions(pod, pods.kind, options)
     if budget := _budget_to_charge(server, pod):
         charge = partial(_charged, pod=pod, now=Time.of(server.clock.now()))
-        await server.pipeline.amend(server.catalog[PodDisruptionBudget], budget.key, charge, call, dry_run=dry_run)
+        await server.pipeline.amend(server.registry[PodDisruptionBudget], budget.key, charge, call, dry_run=dry_run)
     mark = partial(disrupted, reason="EvictionByEvictionAPI", message="Eviction API: evicting", now=server.clock.now())
     await server.pipeline.amend(pods, pod.key, mark, call, dry_run=dry_run)
     if options.preconditions:  # The mark has just changed the version that was checked above.
@@ -52,7 +52,7 @@ def _budget_to_charge(server: ApiServer, pod: Pod) -> PodDisruptionBudget | None
     """A pod that serves nobody costs nothing, as long as enough others are healthy."""
     if not is_active(pod) or pod.status.phase == "Pending":
         return None
-    budgets = server.catalog.peek_all(PodDisruptionBudget, pod.metadata.namespace)
+    budgets = server.registry.peek_all(PodDisruptionBudget, pod.metadata.namespace)
     budgets = [budget for budget in budgets if selectors.of(budget.spec.selector).matches(pod.metadata.labels)]
     if len(budgets) > 1:
         raise ApiError(500, "this pod has more than one PodDisruptionBudget, so it cannot be evicted", reason="")

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from wherry.api import errors, selectors
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.requests import User
 from wherry.api.types import authentication as authn
 from wherry.api.types import authorization as authz
@@ -15,19 +15,19 @@ from wherry.frozen import replace
 from wherry.kinds import metadata
 from wherry.kinds.rules import Causes
 from wherry.server.api import ApiServer
-from wherry.server.authn.chain import Rejected
-from wherry.server.authz.access import Access
 from wherry.server.call import Call, Outcome
-from wherry.server.catalog import Action
+from wherry.server.chains.authentication import AuthenticationError
+from wherry.server.chains.authorization import AccessAttributes
+from wherry.server.registry import Action
 from wherry.server.resources.actions import admitted, answer
 
 AccessReview = authz.SubjectAccessReview | authz.LocalSubjectAccessReview | authz.SelfSubjectAccessReview
-_SPEC = Path("spec")
+_SPEC = FieldPath("spec")
 
 
 def install(server: ApiServer) -> None:
     for of, review in _REVIEWS.items():
-        server.catalog[of].actions[""] = Action(of, partial(_run, server, review))
+        server.registry[of].actions[""] = Action(of, partial(_run, server, review))
 
 
 async def _run(server: ApiServer, review: Any, call: Call) -> Outcome:
@@ -47,7 +47,7 @@ async def _token(server: ApiServer, review: authn.TokenReview, _: User) -> authn
         raise errors.bad_request("a TokenReview needs spec.token")
     try:
         identity = await server.authenticator.identify(review.spec.token, review.spec.audiences)
-    except Rejected as rejection:
+    except AuthenticationError as rejection:
         return review.replace(status=authn.TokenReviewStatus(error=str(rejection)))
     status = authn.TokenReviewStatus(authenticated=True, user=user_info(identity.user), audiences=identity.audiences)
     return review.replace(status=status)
@@ -81,9 +81,9 @@ async def _access(server: ApiServer, review: AccessReview, user: User) -> Access
     return review.replace(status=status)
 
 
-def _asked(resource: authz.ResourceAttributes | None, other: authz.NonResourceAttributes | None) -> Access:
+def _asked(resource: authz.ResourceAttributes | None, other: authz.NonResourceAttributes | None) -> AccessAttributes:
     if other or not resource:
-        return Access(other.verb if other else "", path=other.path if other else "")
+        return AccessAttributes(other.verb if other else "", path=other.path if other else "")
     labels, fields = resource.label_selector, resource.field_selector
     terms = (
         f"{each.key}{'=' if each.operator == 'In' else '!='}{each.values[0]}"
@@ -92,7 +92,7 @@ def _asked(resource: authz.ResourceAttributes | None, other: authz.NonResourceAt
         and len(each.values) == 1
         and not set(each.key + each.values[0]) & set(",=\\")
     )
-    return Access(
+    return AccessAttributes(
         resource.verb,
         resource.group,
         resource.version or "*",
@@ -117,7 +117,7 @@ def _causes(review: AccessReview) -> Causes:
     if isinstance(spec, authz.SubjectAccessReviewSpec) and not (spec.user or spec.groups):
         yield (_SPEC / "user").invalid("name a user or a group", "")
     if review.metadata.replace(managed_fields=(), namespace="") != ObjectMeta():
-        yield Path("metadata").invalid("must be empty: a review is not stored")
+        yield FieldPath("metadata").invalid("must be empty: a review is not stored")
     if is_local and resource and resource.namespace != review.metadata.namespace:
         yield (_SPEC / "resourceAttributes.namespace").invalid("must be the review's own", resource.namespace)
     if is_local and other:
@@ -128,7 +128,7 @@ def _causes(review: AccessReview) -> Causes:
         yield from _selector(resource.field_selector, _SPEC / "resourceAttributes.fieldSelector")
 
 
-def _selector(selector: authz.LabelSelectorAttributes | authz.FieldSelectorAttributes, at: Path) -> Causes:
+def _selector(selector: authz.LabelSelectorAttributes | authz.FieldSelectorAttributes, at: FieldPath) -> Causes:
     """An operator that this server does not know is let through: it only narrows what is asked."""
     if selector.raw_selector and selector.requirements:
         yield (at / "rawSelector").invalid("give this or requirements, not both", selector.raw_selector)
@@ -148,7 +148,7 @@ def _selector(selector: authz.LabelSelectorAttributes | authz.FieldSelectorAttri
 async def _rules(server: ApiServer, review: authz.SelfSubjectRulesReview, user: User) -> authz.SelfSubjectRulesReview:
     if not review.spec.namespace:
         raise errors.bad_request("a SelfSubjectRulesReview needs spec.namespace")
-    found = [authority.rules(user, review.spec.namespace) for authority in server.authorizer.authorities]
+    found = [authority.rules(user, review.spec.namespace) for authority in server.authorizer.authorizers]
     status = authz.SubjectRulesReviewStatus(
         resource_rules=tuple(rule for each in found for rule in each.resource_rules),
         non_resource_rules=tuple(rule for each in found for rule in each.non_resource_rules),

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from itertools import zip_longest
 
 from wherry.api import errors
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Service, ServicePort, ServiceSpec
 from wherry.api.types.meta import Condition, ObjectMeta
@@ -15,13 +15,13 @@ from wherry.api.values import Time
 from wherry.client.base import ignoring
 from wherry.kinds import addresses
 from wherry.kinds.core.service import families, needs
-from wherry.kinds.shaping import changed
+from wherry.kinds.defaulting import changed
 from wherry.server.api import ApiServer
 from wherry.server.call import Call
-from wherry.server.catalog import Effects
 from wherry.server.local import LocalClient
-from wherry.server.resources.pools import GRACE_SECONDS, ClusterIps, NodePorts, Pool
-from wherry.store.journals import JournalError, Stale
+from wherry.server.registry import WriteHooks
+from wherry.server.resources.allocators import GRACE_SECONDS, ClusterIps, NodePorts, Pool
+from wherry.store.journals import JournalError, RevisionConflict
 from wherry.tasks import Signal
 
 log = logging.getLogger(__name__)
@@ -108,7 +108,7 @@ class _Allocation:
             if not number:
                 number = await self._any_port()
             elif number not in mine and number != shared.get(port.port) and (problem := await self._take_port(number)):
-                raise self._refusal((Path("spec.ports")[index] / "nodePort").invalid(problem, number))
+                raise self._refusal((FieldPath("spec.ports")[index] / "nodePort").invalid(problem, number))
             if old:
                 mine.add(number)
             else:
@@ -139,7 +139,7 @@ class _Allocation:
         raise errors.internal("failed to allocate a nodePort: range is full. Widen node-ports, or delete a Service")
 
 
-class Allocator(Effects[Service]):
+class Allocator(WriteHooks[Service]):
     def __init__(self, server: ApiServer, offered: Iterable[str]) -> None:
         self._server, self._needs_repair = server, Signal(server.tasks)
         self.offered = tuple(offered)  # The cluster's IP families, the default first.
@@ -151,12 +151,12 @@ class Allocator(Effects[Service]):
             yield new
             return
         # Validation is about to refuse a bad name, which no claim could hold.
-        dry_run = call.request.dry_run or self._server.catalog[Service].kind.name_rule(new.metadata.name) is not None
+        dry_run = call.request.dry_run or self._server.registry[Service].kind.name_rule(new.metadata.name) is not None
         allocation = _Allocation(self, new, dry_run=dry_run)
         await self._server.store.barrier()
         try:
             yield await allocation.complete(old.spec if old else None)
-        except (ApiError, Stale):
+        except (ApiError, RevisionConflict):
             await self._release(new, {} if dry_run else allocation.taken)
             raise
         except BaseException:
@@ -197,7 +197,7 @@ class Allocator(Effects[Service]):
 
 async def _create_default_ranges(server: ApiServer, networks: list[addresses.Network]) -> None:
     client, spec = LocalClient(server), ServiceCIDRSpec(cidrs=tuple(map(str, networks)))
-    if present := server.catalog.peek(ServiceCIDR, "kubernetes"):
+    if present := server.registry.peek(ServiceCIDR, "kubernetes"):
         if present.spec.cidrs == spec.cidrs[:-1]:  # The cluster gains its second family.
             await client.change(present, present.replace(spec=spec), if_unchanged=False)
         elif present.spec != spec:
@@ -216,9 +216,9 @@ async def _create_default_ranges(server: ApiServer, networks: list[addresses.Net
 
 
 async def _create_kubernetes_service(server: ApiServer, ips: ClusterIps) -> None:
-    ranges = server.catalog.peek(ServiceCIDR, "kubernetes")
+    ranges = server.registry.peek(ServiceCIDR, "kubernetes")
     network = addresses.parse_cidr(ranges.spec.cidrs[0]) if ranges else None
-    if not network or server.catalog.peek(Service, "kubernetes", "default"):
+    if not network or server.registry.peek(Service, "kubernetes", "default"):
         return
     service = Service(
         metadata=ObjectMeta(
@@ -241,7 +241,7 @@ async def install(server: ApiServer) -> None:
     """Needs the `default` namespace."""
     networks = server.settings.service_networks()
     allocator = Allocator(server, map(addresses.family, networks))
-    server.catalog[Service].effects = allocator
+    server.registry[Service].hooks = allocator
     await _create_default_ranges(server, networks)
     await _create_kubernetes_service(server, allocator.ips)
     server.tasks.spawn(allocator.keep_repairing(await allocator.repair()), "repair of cluster IPs and node ports")

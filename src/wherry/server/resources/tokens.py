@@ -5,16 +5,16 @@ from functools import partial
 from typing import cast
 
 from wherry.api import errors
-from wherry.api.causes import Path
-from wherry.api.objects import Object, resource_of
+from wherry.api.causes import FieldPath
 from wherry.api.types.authentication import BoundObjectReference, TokenRequest, TokenRequestStatus
 from wherry.api.types.core import Pod, ServiceAccount
+from wherry.api.types.objects import Object, resource_of
 from wherry.api.values import Time
 from wherry.kinds.rules import between
 from wherry.server.api import ApiServer
-from wherry.server.authn.accounts import BINDABLE, AccountTokens
+from wherry.server.authn.serviceaccounts import BINDABLE, ServiceAccountTokens
 from wherry.server.call import Call, Outcome
-from wherry.server.catalog import Action
+from wherry.server.registry import Action
 from wherry.server.resources.actions import admitted, answer
 
 _USUAL_SECONDS = 3600
@@ -23,9 +23,9 @@ _MOUNTED_SECONDS, _YEAR_SECONDS = 3607, 365 * 86400
 
 
 def install(server: ApiServer) -> None:
-    tokens = AccountTokens(server.settings.service_account_issuer, server.keyring, server.catalog, server.clock)
+    tokens = ServiceAccountTokens(server.settings.service_account_issuer, server.keyring, server.registry, server.clock)
     server.authenticator.sources.append(tokens)
-    server.catalog[ServiceAccount].actions["token"] = Action(TokenRequest, partial(_issue, server, tokens), _default)
+    server.registry[ServiceAccount].actions["token"] = Action(TokenRequest, partial(_issue, server, tokens), _default)
 
 
 def _default(request: TokenRequest) -> TokenRequest:
@@ -34,12 +34,12 @@ def _default(request: TokenRequest) -> TokenRequest:
     return request.replace(spec=request.spec.replace(expiration_seconds=_USUAL_SECONDS))
 
 
-async def _issue(server: ApiServer, tokens: AccountTokens, call: Call) -> Outcome:
+async def _issue(server: ApiServer, tokens: ServiceAccountTokens, call: Call) -> Outcome:
     request = cast(TokenRequest, await admitted(server, call))
     account = _found(server, ServiceAccount, *request.key)
     assert isinstance(account, ServiceAccount)
     spec = request.spec.replace(audiences=request.spec.audiences or (tokens.issuer,))
-    if causes := list(between(spec.expiration_seconds, 600, 2**32, Path("spec.expirationSeconds"))):
+    if causes := list(between(spec.expiration_seconds, 600, 2**32, FieldPath("spec.expirationSeconds"))):
         raise errors.invalid("authentication.k8s.io", "TokenRequest", "", causes)
     bound = _bound(server, account, spec.bound_object_ref) if spec.bound_object_ref else None
     seconds, now = spec.expiration_seconds or _USUAL_SECONDS, Time.of(server.clock.now())
@@ -53,7 +53,7 @@ async def _issue(server: ApiServer, tokens: AccountTokens, call: Call) -> Outcom
 
 
 def _found(server: ApiServer, of: type[Object], namespace: str, name: str) -> Object:
-    if obj := server.catalog.peek(of, name, namespace if of.NAMESPACED else ""):
+    if obj := server.registry.peek(of, name, namespace if of.NAMESPACED else ""):
         return obj
     raise errors.not_found(resource_of(of), name)
 

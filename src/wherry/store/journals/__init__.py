@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 
-class Address(NamedTuple):
+class StorageKey(NamedTuple):
     collection: str  # As in `deployments.apps`.
     namespace: str
     name: str
@@ -14,17 +14,19 @@ class Address(NamedTuple):
 
 
 class Record(NamedTuple):
-    address: Address
+    address: StorageKey
     revision: int
     value: bytes | None  # None for a deletion.
 
 
 # A journal with other writers also feeds records without a value at these.
-NOWHERE = Address("", "", "")  # The revision went to something that is no object.
-GAP = Address("", "", "gap")  # Changes up to the revision were missed. The records that follow are only their outcome.
+NOWHERE = StorageKey("", "", "")  # The revision went to something that is no object.
+GAP = StorageKey(
+    "", "", "gap"
+)  # Changes up to the revision were missed. The records that follow are only their outcome.
 
 
-class Stale(Exception):
+class RevisionConflict(Exception):
     """The address is not at the expected revision. The feed has already delivered the write that came first."""
 
 
@@ -42,7 +44,7 @@ class Journal(Protocol):
     async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
         """The present revision and records. Each later write then goes to `feed`, in order, once it is durable."""
 
-    async def commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+    async def commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
         """Write if the address is at that revision, where 0 means absent. Returns after the feed has the write.
 
         A write whose caller is cancelled still either happens, and is fed, or does not.

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import padding
 from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, modes
 
 from wherry.api.codecs.protobuf import MAGIC
-from wherry.store.journals import Address, Journal, JournalError, Record, Stale
+from wherry.store.journals import Journal, JournalError, Record, RevisionConflict, StorageKey
 from wherry.store.journals.etcd.layout import key_of
 
 _MARK = b"k8s:enc:"
@@ -27,7 +27,7 @@ class Key:
     def prefix(self) -> bytes:
         return _MARK + f"{self.cipher}:v1:{self.name}:".encode()
 
-    def seal(self, plain: bytes, address: Address) -> bytes:
+    def seal(self, plain: bytes, address: StorageKey) -> bytes:
         if self.cipher == "aesgcm":
             nonce = secrets.token_bytes(12)
             return self.prefix + nonce + aead.AESGCM(self.secret).encrypt(nonce, plain, key_of(address))
@@ -35,7 +35,7 @@ class Key:
         cipher = Cipher(algorithms.AES(self.secret), modes.CBC(vector)).encryptor()
         return self.prefix + vector + cipher.update(padder.update(plain) + padder.finalize()) + cipher.finalize()
 
-    def unseal(self, stored: bytes, address: Address) -> bytes:
+    def unseal(self, stored: bytes, address: StorageKey) -> bytes:
         """Raises ValueError or InvalidTag."""
         sealed = stored.removeprefix(self.prefix)
         if self.cipher == "aesgcm":
@@ -50,7 +50,7 @@ class Key:
         return plain
 
 
-def _early_path(address: Address) -> bytes:
+def _early_path(address: StorageKey) -> bytes:
     """What values in older data directories are tied to."""
     return "/".join(("/registry", *filter(None, address))).encode()
 
@@ -71,13 +71,13 @@ class EncryptedJournal:
         revision, stored = await self._inner.open(lambda record: self._feed(self._plain(record)))
         records = {record.address: self._plain(record) for record in stored}
         for record in filter(self._is_outdated, stored if self._rewrites else ()):
-            with suppress(Stale):
+            with suppress(RevisionConflict):
                 await self.commit(record.address, record.revision, records[record.address].value)
         records |= {record.address: record for record in early}
         self._feed = feed
         return early[-1].revision if early else revision, [each for each in records.values() if each.value is not None]
 
-    async def commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+    async def commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
         key = self._keys_for(address.collection)[0]
         return await self._inner.commit(
             address, expected_revision, key.seal(value, address) if key and value else value

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from wherry.store.journals import Address, Record, Stale
+from wherry.store.journals import Record, RevisionConflict, StorageKey
 
 
 class MemoryJournal:
@@ -14,10 +14,10 @@ class MemoryJournal:
         self._feed = feed
         return self._revision, list(self._records.values())
 
-    async def commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+    async def commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
         present = self._records.get(address)
         if expected_revision != (present.revision if present else 0):
-            raise Stale
+            raise RevisionConflict
         self._revision += 1
         record = self._records[address] = Record(address, self._revision, value)
         if value is None:

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, ClassVar
 
 from wherry.api.cel import types
+from wherry.api.cel.costs import FLAT, by_size, scan
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.library.formats import NAME_FORMATS
 from wherry.api.cel.overloads import define
-from wherry.api.cel.prices import FLAT, by_size, scan
 from wherry.api.cel.values import shown
 from wherry.frozen import replace
 

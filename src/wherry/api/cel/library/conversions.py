@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from wherry.api.cel import times
+from wherry.api.cel.costs import REWRITE, CallCost, SizeRange, by_size, scan
 from wherry.api.cel.overloads import define
-from wherry.api.cel.prices import REWRITE, Extent, Price, by_size, scan
 from wherry.api.cel.types import Type
 from wherry.api.cel.values import SECOND, Record, Timestamp, checked_int, checked_uint, kind_of, shown
 
@@ -60,7 +60,7 @@ OVERLOADS = (
         define(f"{name}({name}) -> {name}", _unchanged)
         for name in ("bool", "int", "uint", "double", "string", "bytes", "timestamp", "duration")
     ),
-    define("dyn(A) -> dyn", _unchanged, Price(result=lambda of: Extent(of.size, item=of.item))),
+    define("dyn(A) -> dyn", _unchanged, CallCost(result=lambda of: SizeRange(of.size, item=of.item))),
     define("type(A) -> type", lambda value: Type(value.name if type(value) is Record else kind_of(value))),
     define("bool(string) -> bool", _bool),
     define("int(uint) -> int", lambda number: checked_int(int(number))),
@@ -81,7 +81,7 @@ OVERLOADS = (
     define("string(bytes) -> string", bytes.decode, REWRITE),
     define("string(timestamp) -> string", times.spell_timestamp),
     define("string(duration) -> string", times.spell_duration),
-    define("bytes(string) -> bytes", str.encode, by_size(scan, lambda text: Extent(4 * text.size))),
+    define("bytes(string) -> bytes", str.encode, by_size(scan, lambda text: SizeRange(4 * text.size))),
     define("timestamp(int) -> timestamp", lambda seconds: Timestamp(seconds * SECOND)),
     define("timestamp(string) -> timestamp", times.parse_timestamp),
     define("duration(string) -> duration", times.parse_duration),

@@ -7,10 +7,10 @@ from functools import partial
 from typing import ClassVar
 
 from wherry.api.cel import types
+from wherry.api.cel.costs import CallCost, scan
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.library.urls import is_url
 from wherry.api.cel.overloads import define
-from wherry.api.cel.prices import Price, scan
 from wherry.api.cel.times import parse_timestamp
 from wherry.api.cel.values import NOTHING, Maybe
 
@@ -71,7 +71,7 @@ _FORMATS = {
     "date": Format(_is_date, "a date such as 2006-01-02"),
     "datetime": Format(_is_date_time, "a date and time such as 2006-01-02T15:04:05Z"),
 }
-_VALIDATION = Price(lambda _, text: scan(len(text) + 1) * 8, lambda _, text: scan(text.size) * 32)
+_VALIDATION = CallCost(lambda _, text: scan(len(text) + 1) * 8, lambda _, text: scan(text.size) * 32)
 
 OVERLOADS = (
     *(define(f"format.{name}() -> format", partial(_FORMATS.get, name)) for name in _FORMATS),

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from wherry.api.cel import times, types
+from wherry.api.cel.costs import CallCost, bulk, scan
 from wherry.api.cel.library.conversions import spell_double
 from wherry.api.cel.library.strings import QUOTED
 from wherry.api.cel.overloads import define
-from wherry.api.cel.prices import Price, bulk, scan
 from wherry.api.cel.values import Duration, Timestamp, kind_of, size_of, walk
 
 _CLAUSE = re.compile(r"%(?:%|(?:\.([0-9]{1,3}))?(.?))", re.DOTALL)
@@ -120,7 +120,7 @@ def _nested(value: Any) -> str:
     return _text(value)
 
 
-_PRICE = Price(
+_PRICE = CallCost(
     lambda template, args: scan(len(template)) + bulk(sum(map(size_of, walk(args)))),
     lambda template, _: scan(template.size),
 )

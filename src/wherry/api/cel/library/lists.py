@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from wherry.api.cel import types
+from wherry.api.cel.costs import UNBOUNDED, CallCost, SizeRange, bulk, by_size, same_size, scan
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.overloads import Overload, define
-from wherry.api.cel.prices import UNBOUNDED, Extent, Price, bulk, by_size, same_size, scan
 from wherry.api.cel.values import (
     NUMBERS,
     Duration,
@@ -101,29 +101,29 @@ def _traversal_charge(items: Sequence[Any], *_: object) -> int:
     return max(charge, bulk(len(items)))
 
 
-def _traversal(item_type: str) -> Price:
-    def estimate(items: Extent, *_: Extent) -> int:
-        item = (items.declared and items.items()) or Extent()
+def _traversal(item_type: str) -> CallCost:
+    def estimate(items: SizeRange, *_: SizeRange) -> int:
+        item = (items.declared and items.items()) or SizeRange()
         return items.size * (1 + (scan(item.size) if item_type in ("string", "bytes") else 0))
 
-    return Price(_traversal_charge, estimate)
+    return CallCost(_traversal_charge, estimate)
 
 
-def _literal(number: Extent, default: int) -> int:
+def _literal(number: SizeRange, default: int) -> int:
     return max(number.constant, 0) if isinstance(number.constant, int) else default
 
 
-def _sliced(items: Extent, start: Extent, end: Extent) -> Extent:
-    return Extent(max(_literal(end, items.size) - _literal(start, 0), 0))
+def _sliced(items: SizeRange, start: SizeRange, end: SizeRange) -> SizeRange:
+    return SizeRange(max(_literal(end, items.size) - _literal(start, 0), 0))
 
 
-def _building(charge: Callable[..., int], result: Callable[..., Extent]) -> Price:
-    return Price(lambda *args: _ALLOCATION + charge(*args), lambda *args: _ALLOCATION + result(*args).size, result)
+def _building(charge: Callable[..., int], result: Callable[..., SizeRange]) -> CallCost:
+    return CallCost(lambda *args: _ALLOCATION + charge(*args), lambda *args: _ALLOCATION + result(*args).size, result)
 
 
 _SLICE = _building(lambda items, start, end: max(min(end, len(items)) - max(start, 0), 0), _sliced)
-_RANGE = _building(lambda count: max(count, 0), lambda count: Extent(_literal(count, UNBOUNDED)))
-_FLATTEN = Price(
+_RANGE = _building(lambda count: max(count, 0), lambda count: SizeRange(_literal(count, UNBOUNDED)))
+_FLATTEN = CallCost(
     lambda items, depth=1: _ALLOCATION + len(items) * max(depth, 0) + bulk(sum(map(size_of, walk(items)))),
     lambda items, depth=None: _ALLOCATION + items.size * (_literal(depth, UNBOUNDED) if depth else 1),
     same_size,

@@ -7,8 +7,8 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import ClassVar
 
 from wherry.api.cel import types
+from wherry.api.cel.costs import SCAN, by_size, scan
 from wherry.api.cel.overloads import define, succeeds
-from wherry.api.cel.prices import SCAN, by_size, scan
 from wherry.api.cel.values import shown
 
 _CLASSES = {

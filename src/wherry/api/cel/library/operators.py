@@ -8,10 +8,10 @@ from typing import Any
 
 from wherry.api.cel import types
 from wherry.api.cel.access import has_key, maybe_member, member
+from wherry.api.cel.costs import FLAT, CallCost, SizeRange, bulk, by_size, either, scan
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.library.lists import ORDERED
 from wherry.api.cel.overloads import Overload, define
-from wherry.api.cel.prices import FLAT, Extent, Price, bulk, by_size, either, scan
 from wherry.api.cel.values import NUMBERS, KeyedList, checked_int, checked_uint, contains, equal, kind_of, size_of
 
 _STRICT = frozenset(each.name for each in (types.QUANTITY, types.URL, types.IP, types.CIDR, types.SEMVER, types.FORMAT))
@@ -24,13 +24,13 @@ def _comparison_charge(left: Any, right: Any) -> int:
     return 1 if type(left) is int and type(right) is int else scan(min(size_of(left), size_of(right)))
 
 
-def _joined(left: Extent, right: Extent) -> Extent:
-    return Extent(left.size + right.size, item=either(left.item, right.item))
+def _joined(left: SizeRange, right: SizeRange) -> SizeRange:
+    return SizeRange(left.size + right.size, item=either(left.item, right.item))
 
 
-_COMPARISON = Price(_comparison_charge, lambda left, right: scan(min(left.size, right.size)))
+_COMPARISON = CallCost(_comparison_charge, lambda left, right: scan(min(left.size, right.size)))
 _JOIN_TEXT = by_size(lambda left, right: scan(left + right), _joined)
-_JOIN_LISTS = Price(lambda left, right: 1 + bulk(len(left) + len(right)), result=_joined)
+_JOIN_LISTS = CallCost(lambda left, right: 1 + bulk(len(left) + len(right)), result=_joined)
 
 
 def quotient(dividend: int, divisor: int) -> int:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from wherry.api.cel.costs import CallCost, bulk
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.overloads import define
-from wherry.api.cel.prices import Price, bulk
 from wherry.api.cel.values import NOTHING, Duration, Maybe, Timestamp, as_maybe
 from wherry.api.quantity import Quantity
 
 _ZEROS = (Duration(0), Timestamp(-62135596800 * 10**9))
-_UNWRAPPING = Price(lambda items: 1 + bulk(len(items)))
+_UNWRAPPING = CallCost(lambda items: 1 + bulk(len(items)))
 
 
 def _value(optional: Maybe) -> Any:

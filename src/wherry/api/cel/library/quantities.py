@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from wherry.api.cel import types
+from wherry.api.cel.costs import SCAN
 from wherry.api.cel.overloads import define, succeeds
-from wherry.api.cel.prices import SCAN
 from wherry.api.cel.values import INT_RANGE, compare
 from wherry.api.quantity import Quantity
 

@@ -1,8 +1,8 @@
 """Regular expressions in RE2's syntax, matched in linear time."""
 
 from wherry.api import regex
+from wherry.api.cel.costs import CallCost, by_size, same_size, scan
 from wherry.api.cel.overloads import define
-from wherry.api.cel.prices import Price, by_size, same_size, scan
 
 
 def _vet(_: object, pattern: object, *__: object) -> None:
@@ -30,7 +30,7 @@ _SEARCH = by_size(lambda text, pattern, *_: scan(text + 1) * ((pattern + 3) // 4
 _TEST = by_size(lambda text, pattern: scan(text + 1) * ((pattern + 3) // 4))
 
 OVERLOADS = (
-    define("matches(string, string) -> bool", _matches, Price(_TEST.charge), _vet),
+    define("matches(string, string) -> bool", _matches, CallCost(_TEST.charge), _vet),
     define(".matches(string, string) -> bool", _matches, _TEST, _vet),
     define(
         ".find(string, string) -> string", lambda text, pattern: "".join(_find_all(text, pattern, 1)), _SEARCH, _vet

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from wherry.api.cel import types
+from wherry.api.cel.costs import SCAN
 from wherry.api.cel.overloads import define, succeeds
-from wherry.api.cel.prices import SCAN
 from wherry.api.cel.values import checked_int, compare, shown
 
 _NUMBER = "(0|[1-9][0-9]{0,19})"

@@ -4,9 +4,9 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
+from wherry.api.cel.costs import REWRITE, SCAN, CallCost, SizeRange, bulk, by_size, scan
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.overloads import define
-from wherry.api.cel.prices import REWRITE, SCAN, Extent, Price, bulk, by_size, scan
 from wherry.api.cel.values import size_of
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -54,11 +54,11 @@ def _join(items: Sequence[Any], separator: str = "") -> str:
     return separator.join(items)
 
 
-def _replaced_extent(text: Extent, old: Extent, new: Extent, *_: Extent) -> Extent:
+def _replaced_extent(text: SizeRange, old: SizeRange, new: SizeRange, *_: SizeRange) -> SizeRange:
     shortest = old.size if old.constant else 0
     if shortest == 0:
-        return Extent(text.size + (text.size + 1) * new.size)
-    return Extent(text.size if new.size <= shortest else -(-text.size // shortest) * new.size)
+        return SizeRange(text.size + (text.size + 1) * new.size)
+    return SizeRange(text.size if new.size <= shortest else -(-text.size // shortest) * new.size)
 
 
 def _replace_charge(text: str, old: str, new: str, limit: int = -1) -> int:
@@ -66,20 +66,20 @@ def _replace_charge(text: str, old: str, new: str, limit: int = -1) -> int:
     return scan(2 * len(text)) + bulk(len(new) * (count if limit < 0 else min(count, limit)))
 
 
-def _split_extent(text: Extent, _: Extent, limit: Extent | None = None) -> Extent:
-    return Extent(limit.constant % 2**64 if limit and isinstance(limit.constant, int) else text.size)
+def _split_extent(text: SizeRange, _: SizeRange, limit: SizeRange | None = None) -> SizeRange:
+    return SizeRange(limit.constant % 2**64 if limit and isinstance(limit.constant, int) else text.size)
 
 
-def _joined_extent(items: Extent, separator: Extent | None = None) -> Extent:
-    item = (items.declared and items.items()) or Extent()
-    return Extent(items.size * item.size + max(items.size - 1, 0) * (separator.size if separator else 0))
+def _joined_extent(items: SizeRange, separator: SizeRange | None = None) -> SizeRange:
+    item = (items.declared and items.items()) or SizeRange()
+    return SizeRange(items.size * item.size + max(items.size - 1, 0) * (separator.size if separator else 0))
 
 
-_AFFIX = Price(lambda text, _: scan(len(text)), lambda _, affix: scan(affix.size))
-_QUOTE = by_size(scan, lambda text: Extent(2 * text.size + 2))
-_REPLACE = Price(_replace_charge, lambda text, *_: scan(2 * text.size), _replaced_extent)
+_AFFIX = CallCost(lambda text, _: scan(len(text)), lambda _, affix: scan(affix.size))
+_QUOTE = by_size(scan, lambda text: SizeRange(2 * text.size + 2))
+_REPLACE = CallCost(_replace_charge, lambda text, *_: scan(2 * text.size), _replaced_extent)
 _SPLIT = by_size(lambda text, *_: scan(2 * text), _split_extent)
-_JOIN = Price(
+_JOIN = CallCost(
     lambda items, separator="": scan(2 * (sum(map(size_of, items)) + len(separator) * max(len(items) - 1, 0))),
     lambda *extents: scan(_joined_extent(*extents).size),
     _joined_extent,

@@ -8,8 +8,8 @@ from typing import ClassVar
 from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
 
 from wherry.api.cel import types
+from wherry.api.cel.costs import REWRITE, CallCost, bulk
 from wherry.api.cel.overloads import define, succeeds
-from wherry.api.cel.prices import REWRITE, Price, bulk
 from wherry.api.cel.values import shown
 
 _PARTS = re.compile(r"(?:([a-zA-Z][a-zA-Z0-9+.-]*):)?(?://([^/?]*))?([^?]*)(?:\?(.*))?")
@@ -82,11 +82,11 @@ def _query(url: Url) -> dict[str, list[str]]:
 
 OVERLOADS = (
     define("url(string) -> url", parse_url, REWRITE),
-    define("isURL(string) -> bool", is_url, Price(lambda text: 1 + bulk(len(text)))),
+    define("isURL(string) -> bool", is_url, CallCost(lambda text: 1 + bulk(len(text)))),
     define(".getScheme(url) -> string", attrgetter("scheme")),
     define(".getHost(url) -> string", attrgetter("host")),
     define(".getHostname(url) -> string", attrgetter("hostname")),
     define(".getPort(url) -> string", attrgetter("port")),
     define(".getEscapedPath(url) -> string", attrgetter("path")),
-    define(".getQuery(url) -> map(string, list(string))", _query, Price(lambda url: 1 + bulk(len(url.query)))),
+    define(".getQuery(url) -> map(string, list(string))", _query, CallCost(lambda url: 1 + bulk(len(url.query)))),
 )

@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 
 from wherry.api import conditions, selectors
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key
 from wherry.api.types.apiregistration import APIService
 from wherry.api.types.autoscaling import HorizontalPodAutoscaler, HorizontalPodAutoscalerCondition, MetricStatus
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.core import Pod
+from wherry.api.types.objects import Key
 from wherry.api.values import Time
 from wherry.client.base import ignoring
 from wherry.client.context import Context

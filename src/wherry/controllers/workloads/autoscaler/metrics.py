@@ -8,11 +8,11 @@ from typing import NamedTuple, cast
 
 from wherry.api import conditions, cron, selectors
 from wherry.api.errors import ApiError
-from wherry.api.objects import CustomObject, Object, Resource
 from wherry.api.quantity import Quantity
 from wherry.api.requests import Query, Request
 from wherry.api.types.apiregistration import APIService
 from wherry.api.types.autoscaling import MetricIdentifier
+from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.api.values import Json, Time
 from wherry.client.base import Client
 from wherry.client.informer import Informer

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key
 from wherry.api.types.apps import ControllerRevision, DaemonSet
 from wherry.api.types.core import Node, Pod
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, back_off
 from wherry.controllers.workloads import pods

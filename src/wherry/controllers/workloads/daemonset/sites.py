@@ -7,11 +7,11 @@ from enum import Enum, auto
 from functools import cached_property
 
 from wherry.api.counts import scaled
-from wherry.api.objects import Key
 from wherry.api.pods import has_finished, is_active, is_ready
 from wherry.api.types import core
 from wherry.api.types.apps import DaemonSet, RollingUpdateDaemonSet
 from wherry.api.types.core import Node, Pod, Toleration
+from wherry.api.types.objects import Key
 from wherry.controllers.workloads import pods
 from wherry.controllers.workloads.history import REVISION
 from wherry.placement import affinity, taints

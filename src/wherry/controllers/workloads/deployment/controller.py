@@ -2,10 +2,10 @@
 
 from wherry.api import selectors
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key
 from wherry.api.pods import has_finished
 from wherry.api.types.apps import Deployment, ReplicaSet
 from wherry.api.types.core import Pod
+from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.queue import Requeue
 from wherry.controllers.owner import Owner

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from wherry.api.chance import fingerprint
 from wherry.api.codecs import json
 from wherry.api.counts import scaled
-from wherry.api.ownership.apply import LAST_APPLIED
+from wherry.api.ids import fingerprint
+from wherry.api.managedfields.apply import LAST_APPLIED
 from wherry.api.types.apps import Deployment, ReplicaSet, ReplicaSetSpec
 from wherry.api.types.core import PodTemplateSpec
 from wherry.api.types.meta import LabelSelector, ObjectMeta

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from wherry.api import conditions
-from wherry.api.chance import SUFFIX_LENGTH
+from wherry.api.ids import SUFFIX_LENGTH
 from wherry.api.pods import is_sidecar
 from wherry.api.types.batch import Job, PodFailurePolicyRule
 from wherry.api.types.core import Container, ContainerStatus, EnvVar, EnvVarSource, ObjectFieldSelector, Pod

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from wherry.api import conditions, selectors
-from wherry.api.objects import Key
 from wherry.api.types.batch import Job
 from wherry.api.types.core import Pod
+from wherry.api.types.objects import Key
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue

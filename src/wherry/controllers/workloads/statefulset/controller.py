@@ -1,9 +1,9 @@
 """Keeps a StatefulSet's numbered pods, each with its claims."""
 
 from wherry.api.errors import ApiError
-from wherry.api.objects import Key, Object
 from wherry.api.types.apps import ControllerRevision, StatefulSet
 from wherry.api.types.core import PersistentVolumeClaim, Pod
+from wherry.api.types.objects import Key, Object
 from wherry.client.context import Context
 from wherry.client.queue import Requeue
 from wherry.controllers.workloads import pods

@@ -12,10 +12,10 @@ from wherry.kinds.batch.job import spec as job_spec
 from wherry.kinds.batch.job import status
 from wherry.kinds.columns import AGE, duration
 from wherry.kinds.core.pod.validation import without_node_choice
-from wherry.kinds.kind import Column, Kind, Occasion
+from wherry.kinds.defaulting import changed, compose, defaults_for
+from wherry.kinds.kind import Column, Kind, RequestContext
 from wherry.kinds.rules import Causes, differing_fields
-from wherry.kinds.shaping import changed, in_turn, shape
-from wherry.kinds.status import STATUS, spec_of, status_part
+from wherry.kinds.status import STATUS, spec_of, status_subresource
 from wherry.kinds.workloads import SPEC, TEMPLATE
 
 _PREFIX = "batch.kubernetes.io/"
@@ -32,9 +32,9 @@ def _dependent_defaults(spec: JobSpec) -> JobSpec:
     return spec
 
 
-_default_spec = in_turn(
+_default_spec = compose(
     _dependent_defaults,
-    shape(JobSpec, parallelism=1, completion_mode="NonIndexed", suspend=False, manual_selector=False),
+    defaults_for(JobSpec, parallelism=1, completion_mode="NonIndexed", suspend=False, manual_selector=False),
     job_spec.default_parts,
 )
 
@@ -62,7 +62,7 @@ def _with_selector(job: Job) -> Job:
     return job.replace(spec=spec).with_metadata(labels=job.metadata.labels if has_own or is_refused else labels)
 
 
-def prepare_create(job: Job, _: Occasion) -> Job:
+def prepare_create(job: Job, _: RequestContext) -> Job:
     job = workloads.prepare_create(job)
     return job if job.spec.manual_selector else _with_selector(job)
 
@@ -145,8 +145,8 @@ KIND = Kind(
     validate_create=_generated_selector,
     validate_update=validate_update,
     warn=workloads.name_and_template_warnings,
-    unowned=STATUS,
-    parts=(status_part(status.validate),),
+    reset_fields=STATUS,
+    subresources=(status_subresource(status.validate),),
     default_propagation="Orphan",
     default_propagation_warning="the Job's pods stay behind: set propagationPolicy=Background to delete them too",
     columns=(

@@ -1,25 +1,27 @@
 """The rules for the spec of a Job, whether it stands alone or in a CronJob."""
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types import batch
 from wherry.api.types.batch import JobSpec
 from wherry.kinds.batch.job import indexes
+from wherry.kinds.defaulting import defaults_for, each
 from wherry.kinds.podspec import defaults, validation
 from wherry.kinds.rules import Causes, at_most, non_negative, one_of, repeats, required_choice, required_text, text
-from wherry.kinds.shaping import each, shape
 from wherry.kinds.workloads import not_negative
 
 _MOST_RULES, _MOST_PATTERNS, _MOST_EXIT_CODES = 20, 20, 255
 _MOST_INDEXES, _MOST_INDEXES_OF_HUGE_JOB = 100_000, 10_000
 _LONGEST_INDEXES, _LONGEST_MANAGER = 64 * 1024, 63
 
-_default_rule = shape(
+_default_rule = defaults_for(
     batch.PodFailurePolicyRule,
-    on_pod_conditions=each(shape(batch.PodFailurePolicyOnPodConditionsPattern, status="True")),
+    on_pod_conditions=each(defaults_for(batch.PodFailurePolicyOnPodConditionsPattern, status="True")),
 )
-default_parts = shape(
-    JobSpec, template=defaults.template, pod_failure_policy=shape(batch.PodFailurePolicy, rules=each(_default_rule))
+default_parts = defaults_for(
+    JobSpec,
+    template=defaults.template,
+    pod_failure_policy=defaults_for(batch.PodFailurePolicy, rules=each(_default_rule)),
 )
 
 
@@ -27,7 +29,7 @@ def is_indexed(spec: JobSpec) -> bool:
     return spec.completion_mode == "Indexed"
 
 
-def _exit_codes(codes: batch.PodFailurePolicyOnExitCodesRequirement, spec: JobSpec, at: Path) -> Causes:
+def _exit_codes(codes: batch.PodFailurePolicyOnExitCodesRequirement, spec: JobSpec, at: FieldPath) -> Causes:
     yield from required_choice(codes.operator, ("In", "NotIn"), at / "operator")
     pod = spec.template.spec
     if codes.container_name not in (None, *(container.name for container in (*pod.containers, *pod.init_containers))):
@@ -43,7 +45,7 @@ def _exit_codes(codes: batch.PodFailurePolicyOnExitCodesRequirement, spec: JobSp
         yield at[index].duplicate(repeated)
 
 
-def _failure_rule(rule: batch.PodFailurePolicyRule, spec: JobSpec, at: Path) -> Causes:
+def _failure_rule(rule: batch.PodFailurePolicyRule, spec: JobSpec, at: FieldPath) -> Causes:
     yield from required_choice(rule.action, ("Count", "FailIndex", "FailJob", "Ignore"), at / "action")
     if rule.action == "FailIndex" and spec.backoff_limit_per_index is None:
         yield (at / "action").invalid("needs backoffLimitPerIndex", rule.action)
@@ -58,7 +60,7 @@ def _failure_rule(rule: batch.PodFailurePolicyRule, spec: JobSpec, at: Path) -> 
         yield at.invalid("set exactly one of onExitCodes and onPodConditions")
 
 
-def _success_rule(rule: batch.SuccessPolicyRule, completions: int, at: Path) -> Causes:
+def _success_rule(rule: batch.SuccessPolicyRule, completions: int, at: FieldPath) -> Causes:
     count, most = rule.succeeded_count, completions
     if count is None and rule.succeeded_indexes is None:
         yield at.required("set succeededCount, succeededIndexes or both")
@@ -75,7 +77,7 @@ def _success_rule(rule: batch.SuccessPolicyRule, completions: int, at: Path) -> 
         yield (at / "succeededCount").invalid(f"must be no more than the {most} indexes that can succeed", count)
 
 
-def _policies(spec: JobSpec, at: Path) -> Causes:
+def _policies(spec: JobSpec, at: FieldPath) -> Causes:
     if failure := spec.pod_failure_policy:
         yield from at_most(failure.rules, _MOST_RULES, at / "podFailurePolicy.rules")
         for index, rule in enumerate(failure.rules):
@@ -92,7 +94,7 @@ def _policies(spec: JobSpec, at: Path) -> Causes:
             yield from _success_rule(success_rule, spec.completions or 0, (at / "successPolicy.rules")[index])
 
 
-def _indexes(spec: JobSpec, at: Path) -> Causes:
+def _indexes(spec: JobSpec, at: FieldPath) -> Causes:
     per_index, most_failed = spec.backoff_limit_per_index, spec.max_failed_indexes
     if most_failed is not None and per_index is None:
         yield (at / "backoffLimitPerIndex").required("maxFailedIndexes needs it")
@@ -115,7 +117,7 @@ def _indexes(spec: JobSpec, at: Path) -> Causes:
             yield (at / field).invalid(f"must be no more than {most} in this Indexed Job", value)
 
 
-def _restart_policy(spec: JobSpec, at: Path) -> Causes:
+def _restart_policy(spec: JobSpec, at: FieldPath) -> Causes:
     policy = spec.template.spec.restart_policy
     if policy == "Always":
         yield at.required('a Job\'s pods must end: valid values: "OnFailure", "Never"')
@@ -125,7 +127,7 @@ def _restart_policy(spec: JobSpec, at: Path) -> Causes:
         yield from one_of(policy, ("OnFailure", "Never"), at)
 
 
-def validate(spec: JobSpec, at: Path) -> Causes:
+def validate(spec: JobSpec, at: FieldPath) -> Causes:
     yield from not_negative(spec, at, "parallelism", "completions", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
     yield from not_negative(spec, at, "backoffLimit", "backoffLimitPerIndex", "maxFailedIndexes")
     if spec.managed_by is not None:

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.batch import Job, UncountedTerminatedPods
 from wherry.kinds.batch.job import indexes
 from wherry.kinds.batch.job.spec import is_indexed
@@ -19,7 +19,7 @@ def true_conditions(job: Job) -> set[str]:
     return {condition.type for condition in job.status.conditions if condition.status == "True"}
 
 
-def _uncounted(pods: UncountedTerminatedPods, at: Path) -> Causes:
+def _uncounted(pods: UncountedTerminatedPods, at: FieldPath) -> Causes:
     seen = set()
     for field, uids in (("succeeded", pods.succeeded), ("failed", pods.failed)):
         for index, uid in enumerate(uids):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Pod
 from wherry.kinds import metadata
 from wherry.kinds.core.pod import preparation, status, table, validation
-from wherry.kinds.kind import Kind, Part
+from wherry.kinds.kind import Kind, Subresource
 from wherry.kinds.podspec import warnings
 from wherry.kinds.status import SPEC, STATUS, spec_of
 
@@ -15,7 +15,7 @@ def warn(new: Pod, old: Pod | None) -> Iterator[str]:
     """Only of a new pod, since little can be put right later."""
     if old is None:
         yield from warnings.host_name(new.metadata.name)
-        yield from warnings.of(new, Path())
+        yield from warnings.of(new, FieldPath())
 
 
 KIND = Kind(
@@ -30,22 +30,22 @@ KIND = Kind(
     validate_create=validation.on_create,
     validate_update=validation.on_update,
     warn=warn,
-    unowned=STATUS,
-    parts=(
-        Part(
+    reset_fields=STATUS,
+    subresources=(
+        Subresource(
             "status",
             prepare=preparation.for_status,
             validate=status.validate,
             warn=status.warn,
-            unowned=(*SPEC, ("metadata", "deletionTimestamp"), ("metadata", "ownerReferences")),
+            reset_fields=(*SPEC, ("metadata", "deletionTimestamp"), ("metadata", "ownerReferences")),
         ),
-        Part(
+        Subresource(
             "ephemeralcontainers",
             prepare=preparation.for_ephemeral_containers,
             validate=validation.on_ephemeral_containers,
-            unowned=STATUS,
+            reset_fields=STATUS,
         ),
-        Part("resize", prepare=preparation.for_resize, validate=validation.on_resize, unowned=STATUS),
+        Subresource("resize", prepare=preparation.for_resize, validate=validation.on_resize, reset_fields=STATUS),
     ),
     delete_returns_object=True,
     grace_period=preparation.grace_period,

@@ -9,17 +9,17 @@ from wherry.api.types import core
 from wherry.api.types.core import Container, Pod, PodSpec, PodStatus
 from wherry.api.types.meta import LabelSelector, LabelSelectorRequirement
 from wherry.api.values import Time
-from wherry.kinds.kind import Occasion
+from wherry.kinds.defaulting import changed, compose, defaults_for, drop_disabled, each, rounded
+from wherry.kinds.kind import RequestContext
 from wherry.kinds.podspec import defaults, profiles, totals
-from wherry.kinds.shaping import changed, dropped, each, in_turn, rounded, shape
 
 Selecting = TypeVar("Selecting", core.PodAffinityTerm, core.TopologySpreadConstraint)
 
-_requests = each(shape(Container, resources=totals.with_requests))
+_requests = each(defaults_for(Container, resources=totals.with_requests))
 _host_ports = each(
-    shape(Container, ports=each(lambda port: changed(port, host_port=port.host_port or port.container_port)))
+    defaults_for(Container, ports=each(lambda port: changed(port, host_port=port.host_port or port.container_port)))
 )
-_on_host_network = shape(PodSpec, containers=_host_ports, init_containers=_host_ports)
+_on_host_network = defaults_for(PodSpec, containers=_host_ports, init_containers=_host_ports)
 
 
 def _with_host_ports(spec: PodSpec) -> PodSpec:
@@ -35,15 +35,15 @@ def _with_both_ip_fields(status: PodStatus) -> PodStatus:
 
 
 def _each_status(**rules: object) -> Mapping[str, object]:
-    statuses = each(shape(core.ContainerStatus, **rules))
+    statuses = each(defaults_for(core.ContainerStatus, **rules))
     return dict.fromkeys(("init_container_statuses", "container_statuses", "ephemeral_container_statuses"), statuses)
 
 
-default = shape(
+default = defaults_for(
     Pod,
     metadata=defaults.metadata,
-    spec=in_turn(
-        shape(
+    spec=compose(
+        defaults_for(
             PodSpec,
             enable_service_links=True,
             containers=_requests,
@@ -54,13 +54,13 @@ default = shape(
         _with_host_ports,
         defaults.spec,
     ),
-    status=in_turn(
-        shape(PodStatus, **_each_status(allocated_resources=rounded, resources=defaults.resources)),
+    status=compose(
+        defaults_for(PodStatus, **_each_status(allocated_resources=rounded, resources=defaults.resources)),
         _with_both_ip_fields,
     ),
 )
-_status_without_gated = shape(
-    PodStatus, extended_resource_claim_status=dropped, **_each_status(allocated_resources_status=dropped)
+_status_without_gated = defaults_for(
+    PodStatus, extended_resource_claim_status=drop_disabled, **_each_status(allocated_resources_status=drop_disabled)
 )
 
 
@@ -88,18 +88,18 @@ def _with_label_keys(spec: PodSpec, labels: Mapping[str, str]) -> PodSpec:
     def narrow(term: Selecting) -> Selecting:
         return _narrowed(term, labels)
 
-    terms = shape(
+    terms = defaults_for(
         core.PodAffinity,
         required_during_scheduling_ignored_during_execution=each(narrow),
         preferred_during_scheduling_ignored_during_execution=each(
-            shape(core.WeightedPodAffinityTerm, pod_affinity_term=narrow)
+            defaults_for(core.WeightedPodAffinityTerm, pod_affinity_term=narrow)
         ),
     )
-    affinity = shape(core.Affinity, pod_affinity=terms, pod_anti_affinity=terms)
-    return shape(PodSpec, affinity=affinity, topology_spread_constraints=each(narrow))(spec)
+    affinity = defaults_for(core.Affinity, pod_affinity=terms, pod_anti_affinity=terms)
+    return defaults_for(PodSpec, affinity=affinity, topology_spread_constraints=each(narrow))(spec)
 
 
-def for_create(pod: Pod, occasion: Occasion) -> Pod:
+def for_create(pod: Pod, context: RequestContext) -> Pod:
     spec = _with_label_keys(defaults.without_gated(pod.spec), pod.metadata.labels)
     status = PodStatus(phase="Pending", qos_class=pod.status.qos_class or totals.qos_class(spec))
     if spec.scheduling_gates:
@@ -108,17 +108,17 @@ def for_create(pod: Pod, occasion: Occasion) -> Pod:
             status="False",
             reason="SchedulingGated",
             message="Scheduling is blocked due to non-empty scheduling gates",
-            last_transition_time=Time.of(occasion.now),
+            last_transition_time=Time.of(context.now),
         )
         status = status.replace(conditions=(gated,))
     return pod.replace(spec=profiles.with_annotated_app_armor(spec, pod.metadata.annotations), status=status)
 
 
-def for_update(new: Pod, old: Pod, _: Occasion) -> Pod:
+def for_update(new: Pod, old: Pod, _: RequestContext) -> Pod:
     return new.replace(spec=new.spec if new.spec is old.spec else defaults.without_gated(new.spec), status=old.status)
 
 
-def for_status(new: Pod, old: Pod, _: Occasion) -> Pod:
+def for_status(new: Pod, old: Pod, _: RequestContext) -> Pod:
     """Clients that predate the class of service or `observedGeneration` must not erase them."""
 
     def observed(condition: core.PodCondition) -> core.PodCondition:
@@ -141,7 +141,7 @@ def _with_only_spec(spec: PodSpec, new: Pod, old: Pod) -> Pod:
     return old.replace(spec=defaults.without_gated(spec)).with_metadata(managed_fields=new.metadata.managed_fields)
 
 
-def for_ephemeral_containers(new: Pod, old: Pod, _: Occasion) -> Pod:
+def for_ephemeral_containers(new: Pod, old: Pod, _: RequestContext) -> Pod:
     return _with_only_spec(old.spec.replace(ephemeral_containers=new.spec.ephemeral_containers), new, old)
 
 
@@ -154,7 +154,7 @@ def _resized(new: tuple[Container, ...], old: tuple[Container, ...]) -> tuple[Co
     )
 
 
-def for_resize(new: Pod, old: Pod, _: Occasion) -> Pod:
+def for_resize(new: Pod, old: Pod, _: RequestContext) -> Pod:
     spec = old.spec.replace(
         containers=_resized(new.spec.containers, old.spec.containers),
         init_containers=_resized(new.spec.init_containers, old.spec.init_containers),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.pods import is_sidecar
 from wherry.api.types.core import ContainerStatus, HostIP, Pod, PodIP
 from wherry.kinds import addresses
@@ -11,10 +11,10 @@ from wherry.kinds.core.pod.validation import annotation_changes
 from wherry.kinds.podspec.security import unix_id
 from wherry.kinds.rules import Causes, non_negative, optional_text, repeats, text, unchanged
 
-_STATUS = Path("status")
+_STATUS = FieldPath("status")
 
 
-def _transitions(new: Sequence[ContainerStatus], old: Sequence[ContainerStatus], policy: str, at: Path) -> Causes:
+def _transitions(new: Sequence[ContainerStatus], old: Sequence[ContainerStatus], policy: str, at: FieldPath) -> Causes:
     """A container that has ended, and is not to be restarted, stays ended."""
     for index, before in enumerate(() if policy == "Always" else old):
         ended = before.state.terminated
@@ -23,7 +23,7 @@ def _transitions(new: Sequence[ContainerStatus], old: Sequence[ContainerStatus],
             yield (at[index] / "state").forbidden("may not be transitioned to non-terminated state")
 
 
-def _users(statuses: Sequence[ContainerStatus], pod: Pod, at: Path) -> Causes:
+def _users(statuses: Sequence[ContainerStatus], pod: Pod, at: FieldPath) -> Causes:
     for index, status in enumerate(statuses):
         if user := status.user and status.user.linux:
             here = at[index] / "user.linux"
@@ -56,13 +56,13 @@ def _containers(new: Pod, old: Pod) -> Causes:
             yield from _users(statuses, new, _STATUS / field)
 
 
-def _ips(entries: Sequence[PodIP | HostIP], at: Path) -> Causes:
+def _ips(entries: Sequence[PodIP | HostIP], at: FieldPath) -> Causes:
     for index, entry in enumerate(entries):
         yield from text(entry.ip, addresses.ip, at[index])
     yield from addresses.one_of_each_family([entry.ip for entry in entries], addresses.parse_ip, at)
 
 
-def _claims(pod: Pod, at: Path) -> Causes:
+def _claims(pod: Pod, at: FieldPath) -> Causes:
     statuses = pod.status.resource_claim_statuses
     for index, name in repeats(status.name for status in statuses):
         yield (at[index] / "name").duplicate(name)
@@ -92,7 +92,7 @@ def validate(new: Pod, old: Pod) -> Causes:
     if status.host_ips != before.host_ips:
         yield from _ips(status.host_ips, _STATUS / "hostIPs")
     if status.host_ips and status.host_ips[0].ip != status.host_ip:
-        yield Path("status.hostIPs[0].ip").invalid("must be equal to hostIP", status.host_ips[0].ip)
+        yield FieldPath("status.hostIPs[0].ip").invalid("must be equal to hostIP", status.host_ips[0].ip)
 
 
 def warn(new: Pod, _: Pod) -> Iterator[str]:

@@ -1,18 +1,18 @@
 """The rules for a new pod, and for the few changes that an existing one allows."""
 
 from wherry.api.amounts import Amounts
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.pods import is_sidecar
 from wherry.api.types import core
 from wherry.api.types.core import Container, Pod, PodSpec
+from wherry.kinds.affinity import REQUIRED
 from wherry.kinds.as_sent import exactly
 from wherry.kinds.podspec import containers, profiles, totals, validation
-from wherry.kinds.podspec.affinity import REQUIRED
 from wherry.kinds.podspec.validation import MIRROR
 from wherry.kinds.rules import Causes, differing_fields
 
-_SPEC = Path("spec")
-_ANNOTATIONS = Path("metadata.annotations")
+_SPEC = FieldPath("spec")
+_ANNOTATIONS = FieldPath("metadata.annotations")
 
 
 def _lists(spec: PodSpec) -> dict[str, tuple[Container, ...]]:
@@ -139,7 +139,7 @@ def on_update(new: Pod, old: Pod) -> Causes:
 def on_ephemeral_containers(new: Pod, old: Pod) -> Causes:
     yield from _whole(new)
     if MIRROR in old.metadata.annotations:
-        yield Path("[]").forbidden("a static pod cannot have ephemeral containers")
+        yield FieldPath("[]").forbidden("a static pod cannot have ephemeral containers")
         return
     for container in old.spec.ephemeral_containers:
         if container not in new.spec.ephemeral_containers:
@@ -165,7 +165,7 @@ def _without_compute(container: Container) -> Container:
     )
 
 
-def _resized(new: Container, old: Container, at: Path, *, runs_once: bool) -> Causes:
+def _resized(new: Container, old: Container, at: FieldPath, *, runs_once: bool) -> Causes:
     if runs_once:
         if new != old:
             yield _SPEC.forbidden("resources for non-sidecar init containers are immutable")
@@ -179,7 +179,7 @@ def _resized(new: Container, old: Container, at: Path, *, runs_once: bool) -> Ca
 
 def on_resize(new: Pod, old: Pod) -> Causes:
     if why := _cannot_resize(old):
-        yield Path("[]").forbidden(why)
+        yield FieldPath("[]").forbidden(why)
         return
     yield from _whole(new)
     if totals.qos_class(new.spec) != old.status.qos_class:

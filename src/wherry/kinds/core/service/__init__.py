@@ -4,7 +4,7 @@ from wherry.api import names
 from wherry.api.types.core import Service
 from wherry.kinds.columns import AGE, NONE, joined, pairs
 from wherry.kinds.core.service import preparation, validation
-from wherry.kinds.kind import Column, Kind, Part
+from wherry.kinds.kind import Column, Kind, Subresource
 from wherry.kinds.status import SPEC, STATUS, keep_spec
 
 
@@ -37,10 +37,14 @@ KIND = Kind(
     validate=validation.validate,
     validate_update=validation.validate_update,
     warn=validation.warn,
-    unowned=STATUS,
-    parts=(
-        Part(
-            "status", prepare=keep_spec, validate=validation.validate_status, warn=validation.warn_status, unowned=SPEC
+    reset_fields=STATUS,
+    subresources=(
+        Subresource(
+            "status",
+            prepare=keep_spec,
+            validate=validation.validate_status,
+            warn=validation.warn_status,
+            reset_fields=SPEC,
         ),
     ),
     update_creates=True,

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 
-from wherry.api.causes import Cause, Path
+from wherry.api.causes import Cause, FieldPath
 from wherry.api.types.core import ServiceSpec
 from wherry.kinds import addresses
 from wherry.kinds.core.service import needs
+from wherry.kinds.defaulting import changed
 from wherry.kinds.rules import Causes, one_of, repeats, text
-from wherry.kinds.shaping import changed
 
 FAMILIES = ("IPv4", "IPv6")
-CLUSTER_IPS, IP_FAMILIES, POLICY = Path("spec.clusterIPs"), Path("spec.ipFamilies"), Path("spec.ipFamilyPolicy")
+CLUSTER_IPS, IP_FAMILIES, POLICY = (
+    FieldPath("spec.clusterIPs"),
+    FieldPath("spec.ipFamilies"),
+    FieldPath("spec.ipFamilyPolicy"),
+)
 
 
 def _families_of(ips: Sequence[str]) -> list[str]:

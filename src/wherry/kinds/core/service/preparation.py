@@ -11,7 +11,7 @@ from wherry.api.types.core import (
     SessionAffinityConfig,
 )
 from wherry.kinds.core.service import needs
-from wherry.kinds.shaping import changed, each, in_turn, shape
+from wherry.kinds.defaulting import changed, compose, defaults_for, each
 
 TRAFFIC_POLICIES = ("Cluster", "Local")
 _THREE_HOURS = SessionAffinityConfig(client_ip=ClientIPConfig(timeout_seconds=3 * 3600))
@@ -53,10 +53,12 @@ def _default_ingress(ingress: LoadBalancerIngress) -> LoadBalancerIngress:
     return ingress.replace(ip_mode="VIP") if ingress.ip and ingress.ip_mode is None else ingress
 
 
-_default_spec = in_turn(
-    shape(ServiceSpec, type="ClusterIP", session_affinity="None", ports=each(_default_port)), _default_by_type
+_default_spec = compose(
+    defaults_for(ServiceSpec, type="ClusterIP", session_affinity="None", ports=each(_default_port)), _default_by_type
 )
-_default_status = shape(ServiceStatus, load_balancer=shape(LoadBalancerStatus, ingress=each(_default_ingress)))
+_default_status = defaults_for(
+    ServiceStatus, load_balancer=defaults_for(LoadBalancerStatus, ingress=each(_default_ingress))
+)
 
 
 def default(service: Service) -> Service:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from wherry.api import names
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Service, ServiceSpec
 from wherry.kinds import addresses, metadata
 from wherry.kinds.core.endpoints import named_ports
@@ -11,7 +11,11 @@ from wherry.kinds.core.service import families, needs
 from wherry.kinds.core.service.preparation import TRAFFIC_POLICIES
 from wherry.kinds.rules import Causes, between, one_of, optional_text, repeats, required_text, text
 
-_SPEC, _ANNOTATIONS, _INGRESS = Path("spec"), Path("metadata.annotations"), Path("status.loadBalancer.ingress")
+_SPEC, _ANNOTATIONS, _INGRESS = (
+    FieldPath("spec"),
+    FieldPath("metadata.annotations"),
+    FieldPath("status.loadBalancer.ingress"),
+)
 _HINTS, _MODE = "service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode"
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _ONLY_BALANCERS = "may only be used when type is LoadBalancer"
@@ -45,7 +49,7 @@ def _external_name(spec: ServiceSpec) -> Causes:
     yield from required_text(spec.external_name.removesuffix("."), names.dns_subdomain, _SPEC / "externalName")
 
 
-def _ports(spec: ServiceSpec, at: Path) -> Causes:
+def _ports(spec: ServiceSpec, at: FieldPath) -> Causes:
     if not spec.ports and needs.cluster_ip(spec) and not needs.is_headless(spec):
         yield at.required("list a port, or set clusterIP to None")
     yield from named_ports(spec.ports, at)
@@ -120,7 +124,7 @@ def validate_update(new: Service, old: Service) -> Causes:
         yield (_SPEC / "healthCheckNodePort").forbidden("field is immutable")
 
 
-def _kept(values: Sequence[str], before: Sequence[str], at: Path) -> Causes:
+def _kept(values: Sequence[str], before: Sequence[str], at: FieldPath) -> Causes:
     """A second one may come or go."""
     for index, (value, old) in enumerate(zip(values, before, strict=False)):
         if value != old:

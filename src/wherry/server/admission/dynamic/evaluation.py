@@ -13,8 +13,8 @@ from wherry.api.values import Json
 from wherry.kinds.admissionregistration.expressions import Purpose, Scope
 from wherry.server.admission.dynamic.view import View
 from wherry.server.api import ApiServer
-from wherry.server.authn.accounts import account_user
-from wherry.server.authz.access import Access
+from wherry.server.authn.serviceaccounts import account_user
+from wherry.server.chains.authorization import AccessAttributes
 
 _CONDITIONS_BUDGET = 2_500_000
 
@@ -45,11 +45,11 @@ class Evaluation:
         variables: tuple[Variable, ...] = (),
         **params: Json,
     ) -> None:
-        self._server, self._user = server, view.attempt.call.user
+        self._server, self._user = server, view.attributes.call.user
         self._scope, programs = _scope(variables, bool(params))
         self._budget = cel.Budget()
         self._answers: dict[cel.Check, cel.Decision] = {}
-        access, authorizer = Access.of(view.attempt.call.request), cel.Authorizer(self._answer)
+        access, authorizer = AccessAttributes.of(view.attributes.call.request), cel.Authorizer(self._answer)
         about = cel.Check(
             None, "", "", access.group, access.resource, access.subresource, access.namespace, access.name
         )
@@ -57,7 +57,7 @@ class Evaluation:
             **objects,
             **params,
             "request": view.request(),
-            "namespaceObject": json.to_plain(server.catalog.peek(Namespace, view.attempt.namespace)),
+            "namespaceObject": json.to_plain(server.registry.peek(Namespace, view.attributes.namespace)),
             "authorizer": authorizer,
             "authorizer.requestResource": authorizer.about(about),
         }
@@ -98,6 +98,6 @@ class Evaluation:
     async def _ask(self, check: cel.Check) -> None:
         user: User = account_user(*check.service_account) if check.service_account else self._user
         where = check.resource, check.subresource, check.namespace, check.name, check.path
-        access = Access(check.verb, check.group, "*", *where, check.label_selector, check.field_selector)
+        access = AccessAttributes(check.verb, check.group, "*", *where, check.label_selector, check.field_selector)
         decision = await self._server.authorizer.decide(user, access)
         self._answers[check] = cel.Decision(decision.allowed, decision.reason)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wherry.api import selectors
-from wherry.api.objects import Object, Resource
 from wherry.api.types.admissionregistration import (
     MatchResources,
     MutatingWebhook,
@@ -13,47 +12,55 @@ from wherry.api.types.admissionregistration import (
     ValidatingWebhook,
 )
 from wherry.api.types.core import Namespace
-from wherry.server.admission.chain import Attempt
-from wherry.server.catalog import Catalog, Endpoint
+from wherry.api.types.objects import Object, Resource
+from wherry.server.chains.admission import Attributes
 from wherry.server.local import SERVER_ITSELF
+from wherry.server.registry import Registry, RestStorage
 
 Rule = RuleWithOperations | NamedRuleWithOperations
 Webhook = MutatingWebhook | ValidatingWebhook
 
 
-def is_exempt(attempt: Attempt) -> bool:
+def is_exempt(attributes: Attributes) -> bool:
     """A broken webhook must keep neither itself from being removed, nor the server from starting."""
-    return attempt.call.request.resource.group == "admissionregistration.k8s.io" or attempt.call.user is SERVER_ITSELF
+    return (
+        attributes.call.request.resource.group == "admissionregistration.k8s.io"
+        or attributes.call.user is SERVER_ITSELF
+    )
 
 
-def is_exempt_from_policies(attempt: Attempt) -> bool:
+def is_exempt_from_policies(attributes: Attributes) -> bool:
     """Unlike a webhook, a policy can guard the configurations of webhooks."""
-    is_of_webhooks = attempt.call.request.resource.plural.endswith("webhookconfigurations")
-    return attempt.call.user is SERVER_ITSELF if is_of_webhooks else is_exempt(attempt)
+    is_of_webhooks = attributes.call.request.resource.plural.endswith("webhookconfigurations")
+    return attributes.call.user is SERVER_ITSELF if is_of_webhooks else is_exempt(attributes)
 
 
-def for_webhook(catalog: Catalog, attempt: Attempt, webhook: Webhook) -> Endpoint[Any] | None:
-    endpoint = _ruled(catalog, attempt, webhook.rules, webhook.match_policy)
-    return endpoint if endpoint and _selected(catalog, attempt, webhook) else None
+def for_webhook(registry: Registry, attributes: Attributes, webhook: Webhook) -> RestStorage[Any] | None:
+    storage = _ruled(registry, attributes, webhook.rules, webhook.match_policy)
+    return storage if storage and _selected(registry, attributes, webhook) else None
 
 
-def for_policy(catalog: Catalog, attempt: Attempt, match: MatchResources) -> Endpoint[Any] | None:
-    if _ruled(catalog, attempt, match.exclude_resource_rules, match.match_policy):
+def for_policy(registry: Registry, attributes: Attributes, match: MatchResources) -> RestStorage[Any] | None:
+    if _ruled(registry, attributes, match.exclude_resource_rules, match.match_policy):
         return None
     rules = match.resource_rules
-    endpoint = _ruled(catalog, attempt, rules, match.match_policy) if rules else catalog[attempt.call.request.resource]
-    return endpoint if endpoint and _selected(catalog, attempt, match) else None
+    storage = (
+        _ruled(registry, attributes, rules, match.match_policy) if rules else registry[attributes.call.request.resource]
+    )
+    return storage if storage and _selected(registry, attributes, match) else None
 
 
-def _ruled(catalog: Catalog, attempt: Attempt, rules: Sequence[Rule], policy: str | None) -> Endpoint[Any] | None:
+def _ruled(
+    registry: Registry, attributes: Attributes, rules: Sequence[Rule], policy: str | None
+) -> RestStorage[Any] | None:
     """The request's own endpoint or, failing that, another that serves the same objects."""
-    rules = [rule for rule in rules if _fits_request(rule, attempt)]
+    rules = [rule for rule in rules if _fits_request(rule, attributes)]
     if not rules:
         return None
-    own, subresource = catalog[attempt.call.request.resource], attempt.call.request.subresource
+    own, subresource = registry[attributes.call.request.resource], attributes.call.request.subresource
     if any(_names(rule, own.kind.resource, subresource) for rule in rules):
         return own
-    others = [each for each in catalog if each.collection is own.collection] if policy != "Exact" else []
+    others = [each for each in registry if each.collection is own.collection] if policy != "Exact" else []
     return next((each for rule in rules for each in others if _names(rule, each.kind.resource, subresource)), None)
 
 
@@ -61,13 +68,13 @@ def _lists(values: Sequence[str], value: str) -> bool:
     return value in values or "*" in values
 
 
-def _fits_request(rule: Rule, attempt: Attempt) -> bool:
-    scope = "Namespaced" if attempt.call.request.resource.namespaced else "Cluster"
+def _fits_request(rule: Rule, attributes: Attributes) -> bool:
+    scope = "Namespaced" if attributes.call.request.resource.namespaced else "Cluster"
     names = rule.resource_names if isinstance(rule, NamedRuleWithOperations) else ()
     return (
-        _lists(rule.operations, attempt.operation)
+        _lists(rule.operations, attributes.operation)
         and rule.scope in (None, "*", scope)
-        and (not names or attempt.name in names)
+        and (not names or attributes.name in names)
     )
 
 
@@ -80,21 +87,21 @@ def _names(rule: Rule, resource: Resource[Object], subresource: str) -> bool:
     )
 
 
-def _selected(catalog: Catalog, attempt: Attempt, match: Webhook | MatchResources) -> bool:
-    labels = _namespace_labels(catalog, attempt)
+def _selected(registry: Registry, attributes: Attributes, match: Webhook | MatchResources) -> bool:
+    labels = _namespace_labels(registry, attributes)
     if labels is not None and match.namespace_selector and not selectors.of(match.namespace_selector).matches(labels):
         return False
     wanted = selectors.of(match.object_selector) if match.object_selector else selectors.EVERYTHING
-    objects = (obj for obj in (attempt.object, attempt.old) if isinstance(obj, Object))
+    objects = (obj for obj in (attributes.object, attributes.old) if isinstance(obj, Object))
     return not wanted or any(wanted.matches(obj.metadata.labels) for obj in objects)
 
 
-def _namespace_labels(catalog: Catalog, attempt: Attempt) -> Mapping[str, str] | None:
+def _namespace_labels(registry: Registry, attributes: Attributes) -> Mapping[str, str] | None:
     """None for an object outside all namespaces, which no selector of namespaces excludes."""
-    if attempt.call.request.resource.name == "namespaces":
-        namespace = attempt.object or attempt.old
-    elif attempt.namespace:
-        namespace = catalog.peek(Namespace, attempt.namespace)
+    if attributes.call.request.resource.name == "namespaces":
+        namespace = attributes.object or attributes.old
+    elif attributes.namespace:
+        namespace = registry.peek(Namespace, attributes.namespace)
     else:
         return None
     return namespace.metadata.labels if namespace else {}

@@ -11,10 +11,10 @@ from wherry.api.types import admissionregistration as registration
 from wherry.api.types.admissionregistration import Validation
 from wherry.api.values import Json
 from wherry.frozen import Frozen
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.admission.dynamic import matching
 from wherry.server.admission.dynamic.view import View
 from wherry.server.api import ApiServer
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
 from wherry.store.collection import in_namespace
 
 if TYPE_CHECKING:
@@ -34,46 +34,46 @@ class _Failure(Frozen):
     reason: str = "Invalid"
 
 
-class ValidatingAdmissionPolicy(Plugin):
+class ValidatingAdmissionPolicy(AdmissionPlugin):
     name = "ValidatingAdmissionPolicy"
     operations = ("CREATE", "UPDATE", "DELETE", "CONNECT")
 
     def __init__(self, server: ApiServer) -> None:
-        self._server, self._catalog = server, server.catalog
-        self._bindings = server.catalog[Binding].collection
+        self._server, self._registry = server, server.registry
+        self._bindings = server.registry[Binding].collection
 
-    async def validate(self, attempt: Attempt) -> None:
-        resource = attempt.call.request.resource
-        if not self._bindings or matching.is_exempt_from_policies(attempt) or resource.group in _QUESTIONS:
+    async def validate(self, attributes: Attributes) -> None:
+        resource = attributes.call.request.resource
+        if not self._bindings or matching.is_exempt_from_policies(attributes) or resource.group in _QUESTIONS:
             return
         denials: list[ApiError] = []
-        for binding in self._catalog.peek_all(Binding):
-            policy, narrowing = self._catalog.peek(Policy, binding.spec.policy_name), binding.spec.match_resources
+        for binding in self._registry.peek_all(Binding):
+            policy, index_query = self._registry.peek(Policy, binding.spec.policy_name), binding.spec.match_resources
             if not policy or not policy.spec.match_constraints:
                 continue
-            wanted = matching.for_policy(self._catalog, attempt, policy.spec.match_constraints)
-            if wanted and (not narrowing or matching.for_policy(self._catalog, attempt, narrowing)):
-                denials += await self._apply(policy, binding, View(attempt, self._catalog[resource], wanted))
+            wanted = matching.for_policy(self._registry, attributes, policy.spec.match_constraints)
+            if wanted and (not index_query or matching.for_policy(self._registry, attributes, index_query)):
+                denials += await self._apply(policy, binding, View(attributes, self._registry[resource], wanted))
         if denials:
             raise denials[0]
 
     async def _apply(self, policy: Policy, binding: Binding, view: View) -> list[ApiError]:
-        attempt, actions = view.attempt, binding.spec.validation_actions
+        attributes, actions = view.attributes, binding.spec.validation_actions
         subject = f"ValidatingAdmissionPolicy '{policy.metadata.name}' with binding '{binding.metadata.name}'"
         try:
-            parameters = await self._parameters(policy, binding, attempt.namespace)
+            parameters = await self._parameters(policy, binding, attributes.namespace)
         except ApiError as error:
             failure = _Failure(f"failed to configure binding: {error}")
-            return [] if policy.spec.failure_policy == "Ignore" else [_denial(attempt, subject, failure)]
+            return [] if policy.spec.failure_policy == "Ignore" else [_denial(attributes, subject, failure)]
         failures = [failure for params in parameters async for failure in self._judge(policy, view, params)]
         if "Warn" in actions:
-            attempt.call.warnings += [f"Validation failed for {subject}: {each.message}" for each in failures]
+            attributes.call.warnings += [f"Validation failed for {subject}: {each.message}" for each in failures]
         if "Audit" in actions and failures:
             names = {"policy": policy.metadata.name, "binding": binding.metadata.name, "validationActions": actions}
-            earlier = json.parse(attempt.call.annotations.get(_FAILURES, "[]").encode())
+            earlier = json.parse(attributes.call.annotations.get(_FAILURES, "[]").encode())
             found = [{"message": each.message, "expressionIndex": each.index, **names} for each in failures]
-            attempt.call.annotations[_FAILURES] = json.encode(earlier + found).decode()
-        return [_denial(attempt, subject, failure) for failure in failures if "Deny" in actions]
+            attributes.call.annotations[_FAILURES] = json.encode(earlier + found).decode()
+        return [_denial(attributes, subject, failure) for failure in failures if "Deny" in actions]
 
     async def _parameters(self, policy: Policy, binding: Binding, namespace: str) -> list[dict[str, Json]]:
         """The policy is run once with each of these."""
@@ -81,24 +81,24 @@ class ValidatingAdmissionPolicy(Plugin):
         if not kind or not reference:
             return [{"params": None} if kind else {}]
         wanted = kind.api_version, kind.kind
-        endpoint = next(
-            (e for e in self._catalog if (e.kind.resource.api_version, e.kind.resource.kind) == wanted), None
+        storage = next(
+            (e for e in self._registry if (e.kind.resource.api_version, e.kind.resource.kind) == wanted), None
         )
-        if not endpoint:
+        if not storage:
             raise errors.bad_request(f"the server has no kind {kind.kind} in {kind.api_version}")
-        if not endpoint.kind.resource.namespaced and reference.namespace:
+        if not storage.kind.resource.namespaced and reference.namespace:
             raise errors.bad_request(f"a {kind.kind} is in no namespace, so leave paramRef.namespace out")
-        namespace = (reference.namespace or namespace) if endpoint.kind.resource.namespaced else ""
-        if endpoint.kind.resource.namespaced and not namespace:
+        namespace = (reference.namespace or namespace) if storage.kind.resource.namespaced else ""
+        if storage.kind.resource.namespaced and not namespace:
             raise errors.bad_request("the request is in no namespace, so paramRef.namespace has to name one")
         if reference.name:
-            entries = list(filter(None, [endpoint.collection.get(namespace, reference.name)]))
+            entries = list(filter(None, [storage.collection.get(namespace, reference.name)]))
         else:
-            selector, inside = selectors.of(reference.selector), endpoint.collection.entries(in_namespace(namespace))
+            selector, inside = selectors.of(reference.selector), storage.collection.entries(in_namespace(namespace))
             entries = [entry for entry in inside if selector.matches(entry.object.metadata.labels)]
         if not entries and reference.parameter_not_found_action == "Deny":
             raise errors.bad_request("no params found for policy binding with `Deny` parameterNotFoundAction")
-        return [{"params": json.to_plain(entry.object)} for entry in await endpoint.served(entries)]
+        return [{"params": json.to_plain(entry.object)} for entry in await storage.served(entries)]
 
     async def _judge(self, policy: Policy, view: View, params: dict[str, Json]) -> AsyncIterator[_Failure]:
         from wherry.api.cel import CelError
@@ -119,7 +119,7 @@ class ValidatingAdmissionPolicy(Plugin):
             for annotation in spec.audit_annotations:
                 if value := await evaluation.value(annotation.value_expression, "annotation"):
                     key = f"{policy.metadata.name}/{annotation.key}"
-                    view.attempt.call.annotations[key] = value[:_LONGEST_ANNOTATION]
+                    view.attributes.call.annotations[key] = value[:_LONGEST_ANNOTATION]
         except CelError as error:
             if is_strict:
                 yield _Failure(str(error))
@@ -138,7 +138,7 @@ async def _message(evaluation: "Evaluation", validation: Validation) -> str:
     return validation.message.strip() or f"failed expression: {validation.expression.strip()}"
 
 
-def _denial(attempt: Attempt, subject: str, failure: _Failure) -> ApiError:
+def _denial(attributes: Attributes, subject: str, failure: _Failure) -> ApiError:
     why = f"{subject} denied request: {failure.message}"
-    refusal = attempt.forbidden(why, Cause(message=why))
+    refusal = attributes.forbidden(why, Cause(message=why))
     return ApiError(_CODES[failure.reason], refusal.message, details=refusal.details)

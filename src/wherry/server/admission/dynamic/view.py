@@ -4,54 +4,54 @@ from collections.abc import Callable
 from typing import Any
 
 from wherry.api.codecs import json
-from wherry.api.objects import Object, Resource
+from wherry.api.types.objects import Object, Resource
 from wherry.api.values import Json
 from wherry.frozen import Frozen
-from wherry.server.admission.chain import Attempt
-from wherry.server.catalog import Endpoint
-from wherry.server.drafts import check_address, check_type
+from wherry.server.chains.admission import Attributes
+from wherry.server.registry import RestStorage
 from wherry.server.resources.reviews import user_info
+from wherry.server.rest.proposals import check_address, check_type
 
 
 class View(Frozen):
-    attempt: Attempt
-    own: Endpoint[Any]
-    wanted: Endpoint[Any]
+    attributes: Attributes
+    own: RestStorage[Any]
+    wanted: RestStorage[Any]
 
     @property
     def is_of_the_kind(self) -> bool:
         """Rather than of a Scale, an Eviction or a connection's options, which have only one version."""
-        subresource = self.attempt.call.request.subresource
-        return self.attempt.operation != "CONNECT" and self.own.body_type(subresource) == self.own.kind.resource
+        subresource = self.attributes.call.request.subresource
+        return self.attributes.operation != "CONNECT" and self.own.body_type(subresource) == self.own.kind.resource
 
-    async def converted(self, obj: Any, source: Endpoint[Any], target: Endpoint[Any]) -> Any:
+    async def converted(self, obj: Any, source: RestStorage[Any], target: RestStorage[Any]) -> Any:
         if obj is None or source is target or not self.is_of_the_kind:
             return obj
         stored = await source.stored(obj)
         return (await target.converter.from_stored([stored]))[0] if target.converter else stored
 
     async def objects(self) -> dict[str, Json]:
-        both = {"object": self.attempt.object, "oldObject": self.attempt.old}
+        both = {"object": self.attributes.object, "oldObject": self.attributes.old}
         return {key: json.to_plain(await self.converted(obj, self.own, self.wanted)) for key, obj in both.items()}
 
     async def adopted(self, changed: Json, notice: Callable[[str], None]) -> Any:
         """The object that was shown, changed, in the form of the request again. `notice` hears of unknown fields."""
-        resource = self.wanted.body_type(self.attempt.call.request.subresource)
+        resource = self.wanted.body_type(self.attributes.call.request.subresource)
         obj = check_type(json.from_plain(changed, resource.type, notice), resource)
         if self.is_of_the_kind:
             kind = self.own.kind
             obj = kind.default(kind.prune(await self.converted(obj, self.wanted, self.own), notice))
-        return check_address(obj, self.attempt.call)
+        return check_address(obj, self.attributes.call)
 
     def request(self) -> dict[str, Json]:
         """An AdmissionRequest, but for its UID and its objects."""
-        attempt, request = self.attempt, self.attempt.call.request
+        attributes, request = self.attributes, self.attributes.call.request
         is_namespace = request.resource.name == "namespaces"
         optional = {
             "subResource": request.subresource,
             "requestSubResource": request.subresource,
-            "name": attempt.name,
-            "namespace": attempt.name if is_namespace else attempt.namespace,
+            "name": attributes.name,
+            "namespace": attributes.name if is_namespace else attributes.namespace,
         }
         return {
             "kind": self._kind(self.wanted.kind.resource),
@@ -59,8 +59,8 @@ class View(Frozen):
             "requestKind": self._kind(request.resource),
             "requestResource": _resource(request.resource),
             **{key: value for key, value in optional.items() if value},
-            "operation": attempt.operation,
-            "userInfo": json.to_plain(user_info(attempt.call.user)),
+            "operation": attributes.operation,
+            "userInfo": json.to_plain(user_info(attributes.call.user)),
             "dryRun": request.dry_run,
             "options": self._options(),
         }
@@ -68,11 +68,11 @@ class View(Frozen):
     def _kind(self, resource: Resource[Object]) -> Json:
         if self.is_of_the_kind:
             return {"group": resource.group, "version": resource.version, "kind": resource.kind}
-        group, _, version = self.attempt.object.api_version.rpartition("/")
-        return {"group": group, "version": version, "kind": self.attempt.object.kind}
+        group, _, version = self.attributes.object.api_version.rpartition("/")
+        return {"group": group, "version": version, "kind": self.attributes.object.kind}
 
     def _options(self) -> Json:
-        operation, request = self.attempt.operation, self.attempt.call.request
+        operation, request = self.attributes.operation, self.attributes.call.request
         if operation == "CONNECT":
             return None
         manager = {"fieldManager": request.manager} if request.manager else {}

@@ -7,38 +7,38 @@ from typing import Any, ClassVar
 from wherry.api import errors
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.patch import operations
+from wherry.api.patch import json_patch
 from wherry.api.types.admission import AdmissionResponse, AdmissionReview
 from wherry.api.types.admissionregistration import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
 from wherry.api.types.meta import Status
 from wherry.api.values import Json
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.admission.dynamic import matching
 from wherry.server.admission.dynamic.matching import Webhook
 from wherry.server.admission.dynamic.view import View
 from wherry.server.api import ApiServer
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
 
 log = logging.getLogger(__name__)
 _USUAL_SECONDS = 10
 
 
-class _Webhooks(Plugin):
+class _Webhooks(AdmissionPlugin):
     operations = ("CREATE", "UPDATE", "DELETE", "CONNECT")
     configuration: ClassVar[type[MutatingWebhookConfiguration | ValidatingWebhookConfiguration]]
 
     def __init__(self, server: ApiServer) -> None:
         self._server = server
-        self._configurations = server.catalog[self.configuration].collection
+        self._configurations = server.registry[self.configuration].collection
 
-    def _matching(self, attempt: Attempt) -> Iterator[tuple[str, Any, View]]:
+    def _matching(self, attributes: Attributes) -> Iterator[tuple[str, Any, View]]:
         """Each with a name that is its alone. It is matched only in its turn, so it sees what earlier ones changed."""
-        if not self._configurations or matching.is_exempt(attempt):
+        if not self._configurations or matching.is_exempt(attributes):
             return
-        catalog = self._server.catalog
-        for configuration in catalog.peek_all(self.configuration):
+        registry = self._server.registry
+        for configuration in registry.peek_all(self.configuration):
             for webhook in configuration.webhooks:
-                if wanted := matching.for_webhook(catalog, attempt, webhook):
-                    view = View(attempt, catalog[attempt.call.request.resource], wanted)
+                if wanted := matching.for_webhook(registry, attributes, webhook):
+                    view = View(attributes, registry[attributes.call.request.resource], wanted)
                     yield f"{configuration.metadata.name}/{webhook.name}", webhook, view
 
     async def _consult(self, webhook: Webhook, view: View, objects: dict[str, Json]) -> AdmissionResponse | None:
@@ -53,7 +53,7 @@ class _Webhooks(Plugin):
                 raise errors.internal(failure) from None
             log.warning("%s. Its failure policy lets the request pass", failure)
             return None
-        call = view.attempt.call
+        call = view.attributes.call
         call.warnings += response.warnings
         call.annotations |= {f"{webhook.name}/{key}": value for key, value in response.audit_annotations.items()}
         if not response.allowed:
@@ -69,11 +69,11 @@ class _Webhooks(Plugin):
         except CelError as error:
             if webhook.failure_policy == "Ignore":
                 return False
-            raise view.attempt.forbidden(f'a match condition of webhook "{webhook.name}" failed: {error}') from None
+            raise view.attributes.forbidden(f'a match condition of webhook "{webhook.name}" failed: {error}') from None
 
     async def _call(self, webhook: Webhook, request: dict[str, Json]) -> AdmissionResponse:
         version = next(name for name in webhook.admission_review_versions if name in ("v1", "v1beta1"))
-        uid, api_version = self._server.chance.uid(), f"admission.k8s.io/{version}"
+        uid, api_version = self._server.ids.uid(), f"admission.k8s.io/{version}"
         review = {"kind": "AdmissionReview", "apiVersion": api_version, "request": {"uid": uid, **request}}
         seconds = webhook.timeout_seconds or _USUAL_SECONDS
         answer = await self._server.outbound.call_webhook(webhook.client_config, review, seconds)
@@ -101,10 +101,10 @@ class MutatingAdmissionWebhook(_Webhooks):
     name = "MutatingAdmissionWebhook"
     configuration = MutatingWebhookConfiguration
 
-    async def mutate(self, attempt: Attempt) -> None:
-        for name, webhook, view in self._matching(attempt):
-            has_news = attempt.left_by.get(name, attempt.object) != attempt.object
-            if attempt.is_second_pass and not has_news:
+    async def mutate(self, attributes: Attributes) -> None:
+        for name, webhook, view in self._matching(attributes):
+            has_news = attributes.left_by.get(name, attributes.object) != attributes.object
+            if attributes.is_second_pass and not has_news:
                 continue
             objects = await view.objects()
             response = await self._consult(webhook, view, objects)
@@ -113,28 +113,28 @@ class MutatingAdmissionWebhook(_Webhooks):
                     mutated = await _patched(view, objects["object"], json.parse(response.patch))
                 except ApiError as error:
                     raise errors.internal(f'the patch of webhook "{webhook.name}" does not fit: {error}') from None
-                attempt.needs_second_pass |= mutated != attempt.object
-                attempt.object = mutated
+                attributes.needs_second_pass |= mutated != attributes.object
+                attributes.object = mutated
             if response and webhook.reinvocation_policy == "IfNeeded":
-                attempt.left_by[name] = attempt.object
+                attributes.left_by[name] = attributes.object
 
 
 async def _patched(view: View, shown: Json, patch: Json) -> Any:
-    attempt = view.attempt
+    attributes = view.attributes
     if patch == []:
-        return attempt.object
-    if attempt.operation in ("DELETE", "CONNECT"):
-        raise errors.bad_request(f"a {attempt.operation} has no object that can be changed")
-    return await view.adopted(operations.apply(shown, patch), lambda _: None)
+        return attributes.object
+    if attributes.operation in ("DELETE", "CONNECT"):
+        raise errors.bad_request(f"a {attributes.operation} has no object that can be changed")
+    return await view.adopted(json_patch.apply(shown, patch), lambda _: None)
 
 
 class ValidatingAdmissionWebhook(_Webhooks):
     name = "ValidatingAdmissionWebhook"
     configuration = ValidatingWebhookConfiguration
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attributes: Attributes) -> None:
         async def consult(webhook: Webhook, view: View) -> None:
             await self._consult(webhook, view, await view.objects())
 
-        if found := list(self._matching(attempt)):
+        if found := list(self._matching(attributes)):
             await self._server.tasks.gather(consult(webhook, view) for _, webhook, view in found)

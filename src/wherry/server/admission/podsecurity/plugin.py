@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from operator import attrgetter
 
 from wherry.api import errors
-from wherry.api.causes import Path
+from wherry.api.causes import FieldPath
 from wherry.api.types.core import Namespace, Pod
 from wherry.kinds.podspec.members import all_containers
 from wherry.kinds.rules import Causes
-from wherry.server.admission.chain import Attempt, Plugin
 from wherry.server.admission.podsecurity.standards import LEVELS, VERSION, Standard, Subject
 from wherry.server.api import ApiServer
+from wherry.server.chains.admission import AdmissionPlugin, Attributes
 
 _PREFIX = "pod-security.kubernetes.io/"
 _MODES = ("enforce", "audit", "warn")
@@ -29,7 +29,7 @@ _TEMPLATES = {
 
 
 def _label_causes(labels: Mapping[str, str]) -> Causes:
-    at = Path("metadata.labels")
+    at = FieldPath("metadata.labels")
     for key in (_PREFIX + mode for mode in _MODES):
         if labels.get(key, LEVELS[0]) not in LEVELS:
             yield at[key].invalid(f"must be one of {', '.join(LEVELS)}", labels[key])
@@ -41,13 +41,13 @@ def _images(pod: Pod) -> list[tuple[str, str]]:
     return [(container.name, container.image) for container in all_containers(pod.spec)]
 
 
-class PodSecurity(Plugin):
+class PodSecurity(AdmissionPlugin):
     name = "PodSecurity"
     operations = ("CREATE", "UPDATE")
     resources = ("namespaces", "pods", "pods/ephemeralcontainers", *_TEMPLATES)
 
     def __init__(self, server: ApiServer) -> None:
-        self._catalog, self._settings = server.catalog, server.settings.pod_security
+        self._registry, self._settings = server.registry, server.settings.pod_security
 
     def _standard(self, labels: Mapping[str, str], mode: str) -> Standard:
         """A label that cannot be read counts as the strictest."""
@@ -60,22 +60,22 @@ class PodSecurity(Plugin):
             return max(standard, self._standard(labels, "enforce"), key=lambda each: LEVELS.index(each.level))
         return standard
 
-    async def validate(self, attempt: Attempt) -> None:
-        if attempt.resource == "namespaces":
-            self._check_namespace(attempt)
-        elif template_of := _TEMPLATES.get(attempt.resource):
-            if template := template_of(attempt.object):
-                self._check(attempt, template)
-        elif not attempt.old or _images(attempt.object) != _images(attempt.old):
-            self._check(attempt, attempt.object)
+    async def validate(self, attributes: Attributes) -> None:
+        if attributes.resource == "namespaces":
+            self._check_namespace(attributes)
+        elif template_of := _TEMPLATES.get(attributes.resource):
+            if template := template_of(attributes.object):
+                self._check(attributes, template)
+        elif not attributes.old or _images(attributes.object) != _images(attributes.old):
+            self._check(attributes, attributes.object)
 
     def _is_exempt(self, namespace: str, subject: Subject) -> bool:
         settings = self._settings
         return namespace in settings.exempt_namespaces or subject.spec.runtime_class_name in settings.exempt_runtimes
 
-    def _check(self, attempt: Attempt, subject: Subject) -> None:
-        call, namespace = attempt.call, self._catalog.peek(Namespace, attempt.namespace)
-        if call.user.name in self._settings.exempt_users or self._is_exempt(attempt.namespace, subject):
+    def _check(self, attributes: Attributes, subject: Subject) -> None:
+        call, namespace = attributes.call, self._registry.peek(Namespace, attributes.namespace)
+        if call.user.name in self._settings.exempt_users or self._is_exempt(attributes.namespace, subject):
             return
         labels = namespace.metadata.labels if namespace else {}
         enforced, audited, warned = (self._standard(labels, mode) for mode in _MODES)
@@ -84,24 +84,25 @@ class PodSecurity(Plugin):
         if isinstance(subject, Pod):
             call.annotations[f"{_PREFIX}enforce-policy"] = str(enforced)
             if violations := enforced.violations(subject):
-                raise attempt.forbidden(f'violates PodSecurity "{enforced}": {violations}')
+                raise attributes.forbidden(f'violates PodSecurity "{enforced}": {violations}')
         if violations := warned.violations(subject):
             call.warnings.append(f'would violate PodSecurity "{warned}": {violations}')
 
-    def _check_namespace(self, attempt: Attempt) -> None:
-        labels, before = attempt.object.metadata.labels, attempt.old.metadata.labels if attempt.old else {}
+    def _check_namespace(self, attributes: Attributes) -> None:
+        labels, before = attributes.object.metadata.labels, attributes.old.metadata.labels if attributes.old else {}
         if (causes := list(_label_causes(labels))) and causes != list(_label_causes(before)):
-            raise errors.invalid("", "Namespace", attempt.name, causes)
+            raise errors.invalid("", "Namespace", attributes.name, causes)
         standard = self._standard(labels, "enforce")
         if standard == self._standard(before, "enforce"):
             return
         offenders: dict[str, list[str]] = {}
-        for pod in self._catalog.peek_all(Pod, attempt.name)[:_MOST_PODS_CHECKED] if attempt.old else ():
-            if not self._is_exempt(attempt.name, pod) and (violations := standard.violations(pod)):
+        for pod in self._registry.peek_all(Pod, attributes.name)[:_MOST_PODS_CHECKED] if attributes.old else ():
+            if not self._is_exempt(attributes.name, pod) and (violations := standard.violations(pod)):
                 offenders.setdefault(violations, []).append(pod.metadata.name)
         if offenders:
-            attempt.call.warnings += [
-                f'existing pods in namespace "{attempt.name}" violate the new PodSecurity enforce level "{standard}"',
+            attributes.call.warnings += [
+                f'existing pods in namespace "{attributes.name}" '
+                f'violate the new PodSecurity enforce level "{standard}"',
                 *(
                     f"{first}{f' (and {len(others)} more)' * bool(others)}: {violations}"
                     for violations, (first, *others) in offenders.items()

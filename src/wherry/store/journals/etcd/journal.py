@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from wherry.clock import RealClock
-from wherry.store.journals import GAP, NOWHERE, Address, JournalError, Record, Stale
+from wherry.store.journals import GAP, NOWHERE, JournalError, Record, RevisionConflict, StorageKey
 from wherry.store.journals.etcd import contents, layout, messages
 from wherry.store.journals.etcd.members import PATIENCE, Members, pause
 from wherry.store.journals.etcd.messages import Reply
@@ -30,7 +30,7 @@ class EtcdJournal:
         self._members, self._tasks = members, Tasks(RealClock())
         self._offset = 0
         self._position = 0  # The revision of etcd's up to which all has been fed.
-        self._revisions: dict[Address, int] = {}
+        self._revisions: dict[StorageKey, int] = {}
         self._moved = Signal(self._tasks)
         self._wanted = Signal(self._tasks)
         self._next_head: asyncio.Future[int | JournalError] | None = None  # Of a read that has yet to be sent.
@@ -49,7 +49,7 @@ class EtcdJournal:
         self._tasks.spawn(self._fail_with_any_task(), "supervision of the etcd journal")
         return found.revision, found.records
 
-    async def commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+    async def commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
         key = layout.key_of(address)
         expected = {key: expected_revision and expected_revision - self._offset, contents.FENCE: 0}
         change = messages.delete(key) if value is None else messages.put(key, value)
@@ -59,7 +59,7 @@ class EtcdJournal:
         )
         await self._reach(reply.revision)
         if not reply.has_succeeded:
-            raise Stale
+            raise RevisionConflict
         return reply.revision + self._offset
 
     async def barrier(self) -> None:

@@ -3,7 +3,7 @@
 from functools import cache
 
 from wherry.kinds.builtin import KINDS
-from wherry.store.journals import Address
+from wherry.store.journals import StorageKey
 
 REGISTRY = b"/registry/"
 OWN = b"/wherry/objects/"  # For what wherry stores and never serves.
@@ -29,14 +29,14 @@ def _collections() -> dict[str, str]:
     return {folder: collection for collection, folder in _folders().items()}
 
 
-def key_of(address: Address) -> bytes:
+def key_of(address: StorageKey) -> bytes:
     plural, _, group = address.collection.partition(".")
     folder = _folders().get(address.collection) or (group and f"{group}/{plural}")
     path = "/".join(filter(None, (folder or plural, address.namespace, address.name)))
     return (REGISTRY if folder else OWN) + path.encode()
 
 
-def address_of(key: bytes) -> Address | None:
+def address_of(key: bytes) -> StorageKey | None:
     """None for a key that holds no object, or one of a kind that wherry does not have."""
     root = REGISTRY if key.startswith(REGISTRY) else OWN
     first, *rest = key.removeprefix(root).decode(errors="replace").split("/")
@@ -49,4 +49,4 @@ def address_of(key: bytes) -> Address | None:
         collection = _collections().get(f"{first}/{second}", f"{second}.{first}")
     else:
         collection = _collections().get(first, "")
-    return Address(collection, *["", *rest][-2:]) if collection and len(rest) in (1, 2) else None
+    return StorageKey(collection, *["", *rest][-2:]) if collection and len(rest) in (1, 2) else None

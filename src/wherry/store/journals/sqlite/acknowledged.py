@@ -14,9 +14,9 @@ from pathlib import Path
 import msgspec
 
 from wherry.files import write_private
-from wherry.store.journals import NOWHERE, Address, Record
+from wherry.store.journals import NOWHERE, Record, StorageKey
 
-_Writes = list[tuple[Address, int]]
+_Writes = list[tuple[StorageKey, int]]
 
 
 def path_beside(database: Path) -> Path:
@@ -32,7 +32,7 @@ def create(database: Path, revision: int) -> None:
     write_private(path_beside(database), _line([(NOWHERE, revision)]))
 
 
-def read(database: Path) -> dict[Address, int] | None:
+def read(database: Path) -> dict[StorageKey, int] | None:
     """Return the last revision noted for each address, or None if the file is missing."""
     try:
         lines = path_beside(database).read_bytes().split(b"\n")

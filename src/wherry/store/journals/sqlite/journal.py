@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from wherry.store.journals import Address, JournalError, Record, Stale
+from wherry.store.journals import JournalError, Record, RevisionConflict, StorageKey
 from wherry.store.journals.sqlite import database, tables
 from wherry.store.journals.sqlite.acknowledged import AcknowledgedWrites
 from wherry.store.journals.sqlite.tables import Head
@@ -27,10 +27,10 @@ class SqliteJournal:
         self._thread = ThreadPoolExecutor(1, "sqlite")  # The connection is used there alone.
         self._database: sqlite3.Connection | None = None
         self._revision = 0  # The last one given out, also to a write that then failed.
-        self._revisions: dict[Address, int] = {}  # Of what is durable.
+        self._revisions: dict[StorageKey, int] = {}  # Of what is durable.
         self._batch: list[Record] = []
         # At most one write an address is under way, so no write rests on another that may still fail.
-        self._under_way: dict[Address, asyncio.Future[JournalError | None]] = {}
+        self._under_way: dict[StorageKey, asyncio.Future[JournalError | None]] = {}
         self._writer: asyncio.Task[None] | None = None
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_deadline = 0.0  # On the loop's clock. 0 while the log is empty.
@@ -43,11 +43,11 @@ class SqliteJournal:
         self._schedule_checkpoint()  # A server that was killed has left its log.
         return self._revision, records
 
-    async def commit(self, address: Address, expected_revision: int, value: bytes | None) -> int:
+    async def commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
         while earlier := self._under_way.get(address):
             await asyncio.shield(earlier)
         if expected_revision != self._revisions.get(address, 0):
-            raise Stale
+            raise RevisionConflict
         self._revision += 1
         record = Record(address, self._revision, value)
         self._batch.append(record)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from wherry.store.journals import NOWHERE, Address, Record
+from wherry.store.journals import NOWHERE, Record, StorageKey
 from wherry.store.journals.sqlite import acknowledged, tables
 from wherry.store.journals.sqlite.tables import PAGE_BYTES, Head
 
@@ -19,9 +19,9 @@ _KEYS = "SELECT rowid, collection, namespace, name FROM objects INDEXED BY sqlit
 class Salvage(NamedTuple):
     revision: int  # The highest that is known to have been used.
     records: list[Record]
-    damaged: list[Address]  # The objects whose rows cannot be read.
+    damaged: list[StorageKey]  # The objects whose rows cannot be read.
     unnamed: int | None  # How many more have gone along with their names. None if that cannot be told.
-    rolled_back: list[Address]  # The objects whose last creation, change or deletion has gone with the log.
+    rolled_back: list[StorageKey]  # The objects whose last creation, change or deletion has gone with the log.
     knows_every_write: bool  # Whether `rolled_back` is known to be complete.
 
 
@@ -54,13 +54,13 @@ def _rows(database: sqlite3.Connection, query: str, *parameters: object) -> Iter
         yield from database.execute(query, parameters)
 
 
-def _read(database: sqlite3.Connection, writes: dict[Address, int] | None) -> Salvage:
+def _read(database: sqlite3.Connection, writes: dict[StorageKey, int] | None) -> Salvage:
     list(_rows(database, "PRAGMA writable_schema = ON"))  # SQLite then also reads a file that was cut short.
-    keys: dict[int, Address] = {}  # The index holds a second copy of each.
+    keys: dict[int, StorageKey] = {}  # The index holds a second copy of each.
     rows: dict[int, tuple[Any, ...]] = {}
     for way in ("ASC", "DESC"):
         for rowid, *key in _rows(database, f"{_KEYS} ORDER BY collection {way}, namespace {way}, name {way}"):
-            keys[rowid] = Address(*map(str, key))
+            keys[rowid] = StorageKey(*map(str, key))
         rows |= {row[0]: row[1:] for row in _rows(database, f"SELECT rowid, * FROM objects ORDER BY rowid {way}")}
     for rowid in keys.keys() - rows.keys():
         for row in _rows(database, "SELECT * FROM objects WHERE rowid = ?", rowid):
@@ -69,7 +69,7 @@ def _read(database: sqlite3.Connection, writes: dict[Address, int] | None) -> Sa
     found = {rowid: record for rowid, row in rows.items() if (record := tables.record_in(row))}
     records = {record.address: record for record in sorted(found.values(), key=lambda record: record.revision)}
     unread = (keys.keys() | rows.keys()) - found.keys()
-    damaged = {keys.get(rowid) or Address(*map(str, rows[rowid][:3])) for rowid in unread} - records.keys()
+    damaged = {keys.get(rowid) or StorageKey(*map(str, rows[rowid][:3])) for rowid in unread} - records.keys()
 
     head = _head(database)
     reached = max([head.revision if head else 1, *(record.revision for record in records.values())])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from wherry.store.journals import Address, Record
+from wherry.store.journals import Record, StorageKey
 
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"whry")
@@ -62,7 +62,7 @@ def record_in(row: Sequence[object]) -> Record | None:
     """Return the record that a row of `objects` holds, or None if the row is damaged."""
     match row:
         case [str(collection), str(namespace), str(name), int(revision), bytes(value), *checksum]:
-            address = Address(collection, namespace, name)
+            address = StorageKey(collection, namespace, name)
             is_whole = checksum == [_checksum(address, revision, value)] if checksum else _names_itself(address, value)
             return Record(address, revision, value) if is_whole else None
     return None
@@ -77,7 +77,7 @@ class _Named(msgspec.Struct):
     metadata: _Metadata
 
 
-def _names_itself(address: Address, value: bytes) -> bool:
+def _names_itself(address: StorageKey, value: bytes) -> bool:
     """Check a row of format 1, which has no checksum, as far as it can be checked."""
     if value.startswith(b"k8s"):  # It is encrypted, or in protobuf.
         return True

@@ -1,0 +1,173 @@
+"""Server-side apply: merge a manager's intent into the live object, and drop what it no longer wants."""
+
+from collections import deque
+
+import msgspec
+
+from wherry.api.causes import Cause
+from wherry.api.errors import ApiError
+from wherry.api.managedfields import fieldpath
+from wherry.api.managedfields.compare import compare, elements, is_divisible, is_same
+from wherry.api.managedfields.fieldpath import ElementPath, FieldSet, SchemaMismatch, step_to
+from wherry.api.managedfields.fields import check, fields_of, with_declared_parents, without
+from wherry.api.managedfields.managers import ManagedFields, Manager, VersionedSet, ownable
+from wherry.api.managedfields.versions import Versions, changes
+from wherry.api.schema import ANY, Schema
+from wherry.api.types.meta import StatusDetails
+from wherry.api.values import Json, Time
+from wherry.frozen import Frozen
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_MOST_ANNOTATION_BYTES = 256 * 1024
+
+
+class ApplyRequest(Frozen):
+    manager: Manager
+    configuration: dict[str, Json]
+    force: bool = False
+
+
+async def apply(
+    live: Json, request: ApplyRequest, managed_fields: ManagedFields, versions: Versions, time: Time | None
+) -> Json:
+    """The merged object. The ledger is changed in place. Raises a 409 for fields that others own, or Unfit."""
+    manager, version = request.manager, request.manager.api_version
+    schema = versions.schema(version)
+    check(request.configuration, schema)
+    wanted = fieldpath.outside(fields_of(request.configuration, schema), versions.reset_fields(version))
+    before = managed_fields.by_manager.pop(manager.identity, None)
+    merged = _merge(live, request.configuration, schema)
+    if before:
+        merged = await _pruned(merged, before, VersionedSet(manager, wanted, time), managed_fields, versions)
+
+    changed = await changes(live, merged, version, managed_fields, versions)
+    conflicts = [
+        (each.manager, steps)
+        for each in managed_fields.by_manager.values()
+        for steps in sorted(each.fields & changed[each.manager.api_version].written)
+    ]
+    if conflicts and not request.force:
+        inherited = _applied_client_side(live, schema) if manager.name == "kubectl" else frozenset()
+        if conflicts := [conflict for conflict in conflicts if conflict[1] not in inherited]:
+            raise _conflict(conflicts)
+    managed_fields.release(changed)
+    if is_same(merged, live):
+        time = before.time if before else None
+    managed_fields.put(manager, ownable(wanted, ()), time)
+    return _note_last_applied(merged, request.configuration) if manager.name == "kubectl" else merged
+
+
+def _merge(live: Json, wanted: Json, schema: Schema) -> Json:
+    if not (live and is_divisible(live, schema)):
+        return wanted
+    if wanted is None:
+        return live
+    if type(wanted) is not type(live):
+        return wanted
+    if isinstance(live, list):
+        return _merge_lists(live, wanted, schema)
+    return live | {key: _merge(live.get(key), child, schema.child(key) or ANY) for key, child in wanted.items()}
+
+
+def _merge_lists(live: list[Json], wanted: list[Json], schema: Schema) -> list[Json]:
+    """The wanted elements come in their order; each other one stays behind the shared element that it followed."""
+    present = elements(live, schema)
+    pending = deque((step_to(item, schema), item) for item in wanted)
+    wanted_steps = {step for step, _ in pending}
+    shared = deque(step for step, _ in pending if step in present)
+    merged = []
+
+    def take_wanted() -> str:
+        step, item = pending.popleft()
+        before = present.get(step, ())
+        merged.append(_merge(before[0], item, schema.items or ANY) if len(before) == 1 else item)
+        return step
+
+    for item in live:
+        step = step_to(item, schema)
+        if step not in wanted_steps:
+            merged.append(item)
+        elif shared and step == shared[0]:
+            shared.popleft()
+            while take_wanted() != step:
+                pass
+        elif pending and not shared:  # A duplicate of a merged element gives its place to a new one.
+            take_wanted()
+    while pending:
+        take_wanted()
+    return merged
+
+
+async def _pruned(
+    merged: Json, before: VersionedSet, now: VersionedSet, others: ManagedFields, versions: Versions
+) -> Json:
+    """Without what the manager applied last time and nobody owns now."""
+    target, home = now.manager.api_version, before.manager.api_version
+    owned: dict[str, FieldSet] = {}
+    for each in (now, *others.by_manager.values()):
+        version = each.manager.api_version
+        owned[version] = owned.get(version, frozenset()) | each.fields
+    if owned.keys() == {home} and before.fields <= now.fields:
+        return merged
+
+    def present(value: Json, version: str) -> set[ElementPath]:
+        return with_declared_parents(fields_of(value, versions.schema(version)), versions.schema(version))
+
+    at_home = await versions.convert(merged, target, home)
+    last_applied = with_declared_parents(before.fields, versions.schema(home))
+    # Start with none of it, and put back what is owned, in one version after another.
+    whole, kept, current = at_home, without(at_home, last_applied, versions.schema(home)), home
+    for version in sorted(owned, key=lambda version: (version != home, version)):
+        schema = versions.schema(version)
+        whole, kept = await versions.convert(whole, current, version), await versions.convert(kept, current, version)
+        unwanted = present(whole, version) - present(kept, version) - with_declared_parents(owned[version], schema)
+        kept, current = without(whole, unwanted, schema), version
+    # What the manager never applied, such as a default, goes only together with a field that holds it.
+    lost = present(at_home, home) - present(await versions.convert(kept, current, home), home)
+    return await versions.convert(without(at_home, lost & last_applied, versions.schema(home)), home, target)
+
+
+def _conflict(conflicts: list[tuple[Manager, ElementPath]]) -> ApiError:
+    causes = tuple(
+        Cause(reason="FieldManagerConflict", message=f"conflict with {manager}", field=fieldpath.show(steps))
+        for manager, steps in conflicts
+    )
+    listed = "\n".join(f"{cause.message}: {cause.field}" for cause in causes)
+    message = f"Apply failed with {len(causes)} conflict{'s' * (len(causes) > 1)}: {listed}"
+    return ApiError(409, message, details=StatusDetails(causes=causes))
+
+
+def _annotations(obj: Json) -> dict[str, Json]:
+    return dict((obj.get("metadata") or {}).get("annotations") or {})
+
+
+def _with_annotations(obj: Json, annotations: dict[str, Json]) -> Json:
+    return obj | {"metadata": obj.get("metadata", {}) | {"annotations": annotations}}
+
+
+def _applied_client_side(live: Json, schema: Schema) -> FieldSet:
+    """The fields that `kubectl apply` set without the server's help, and that nobody has changed since."""
+    try:
+        last = msgspec.json.decode(_annotations(live).get(LAST_APPLIED, ""), type=dict)
+        if last.get("apiVersion") != live.get("apiVersion"):
+            return frozenset()
+        check(last, schema)
+        check(live, schema)
+        since = compare(last, live, schema)
+        return frozenset(fields_of(last, schema)) - since.modified - since.removed
+    except (msgspec.DecodeError, SchemaMismatch, RecursionError):
+        return frozenset()
+
+
+def _note_last_applied(merged: Json, configuration: Json) -> Json:
+    """Keep the annotation true, so that a user can go back to client-side apply."""
+    if not _annotations(merged).get(LAST_APPLIED):
+        return merged
+    metadata = dict(configuration.get("metadata") or {})
+    if (annotations := metadata.pop("annotations", None)) is not None:
+        metadata["annotations"] = {key: value or "" for key, value in annotations.items() if key != LAST_APPLIED}
+    configuration = configuration | {"metadata": metadata}
+    noted = _annotations(merged) | {LAST_APPLIED: fieldpath.spell(configuration) + "\n"}
+    if sum(len(key) + len(str(value).encode()) for key, value in noted.items()) > _MOST_ANNOTATION_BYTES:
+        del noted[LAST_APPLIED]
+    return _with_annotations(merged, noted)

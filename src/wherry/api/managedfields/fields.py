@@ -1,0 +1,116 @@
+"""What a schema says of the fields of a value: whether they fit it, which can be owned, and how they are removed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from functools import lru_cache
+
+from wherry.api.managedfields import fieldpath
+from wherry.api.managedfields.compare import elements, is_divisible
+from wherry.api.managedfields.fieldpath import ElementPath, FieldSet, SchemaMismatch, step_to
+from wherry.api.schema import ANY, Schema
+from wherry.api.values import Json
+
+_PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {
+    "object": (dict,),
+    "list": (list,),
+    "bool": (bool,),
+    **dict.fromkeys(("string", "bytes"), (str,)),
+    **dict.fromkeys(("int32", "int64", "double"), (int, float)),
+    **dict.fromkeys(("scalar", "int-or-string", "quantity", "time", "microtime"), (str, int, float, bool)),
+}
+
+
+def check(value: Json, schema: Schema, *, allow_duplicates: bool = False, at: ElementPath = ()) -> None:
+    """Raise Unfit for a wrong type, an undeclared field, or a list element without a key of its own."""
+    accepted = _PYTHON_TYPES.get(schema.type)
+    if value is not None and accepted and type(value) not in accepted:
+        raise SchemaMismatch(f"{fieldpath.show(at)}: expected {schema.type}, got {type(value).__name__}")
+    if type(value) is dict and (schema.type == "object" or (schema.type == "any" and schema.fields)):
+        for key, child in value.items():
+            declared = schema.child(key)
+            if declared is None:
+                raise SchemaMismatch(f"{fieldpath.show(at)}.{key}: field not declared in schema")
+            if type(child) is not str or declared.type != "string":  # Most fields need no closer look.
+                check(child, declared, allow_duplicates=allow_duplicates, at=(*at, f"f:{key}"))
+    elif type(value) is list and schema.type == "list":
+        for step, items in ({} if schema.atomic else elements(value, schema)).items():
+            if len(items) > 1 and not allow_duplicates:
+                raise SchemaMismatch(f"{fieldpath.show(at)}: duplicate entries for key {fieldpath.show((step,))}")
+        for index, item in enumerate(value):
+            check(item, schema.items or ANY, allow_duplicates=allow_duplicates, at=(*at, f"i:{index}"))
+
+
+def fields_of(value: Json, schema: Schema, at: ElementPath = ()) -> Iterator[ElementPath]:
+    """The fields that a configuration speaks of. A declared field that only holds others is not among them."""
+    if not is_divisible(value, schema):
+        yield at
+    elif isinstance(value, list):
+        for step, items in elements(value, schema).items():
+            yield (*at, step)
+            if len(items) == 1:
+                yield from fields_of(items[0], schema.items or ANY, (*at, step))
+    else:
+        for key, child in value.items():
+            here = (*at, f"f:{key}")
+            if child == {} or key not in schema.fields:
+                yield here
+            yield from fields_of(child, schema.child(key) or ANY, here)
+
+
+def _below(schema: Schema, step: str) -> Schema:
+    return (schema.child(step[2:]) if step.startswith("f:") else schema.items) or ANY
+
+
+def with_declared_parents(fields: Iterable[ElementPath], schema: Schema) -> set[ElementPath]:
+    """A declared field counts as present, or as owned, if anything in it does."""
+    members = set(fields)
+    schemas: dict[ElementPath, Schema] = {(): schema}
+    for parent in sorted(fieldpath.ancestors(members), key=len):
+        holder, step = schemas[parent[:-1]], parent[-1]
+        schemas[parent] = _below(holder, step)
+        if step.startswith("f:") and step[2:] in holder.fields:
+            members.add(parent)
+    return members
+
+
+def without(value: Json, fields: Set[ElementPath], schema: Schema) -> Json:
+    """A copy that lacks these fields. A map or a list that loses its last part becomes `null`."""
+    parents = fieldpath.ancestors(fields)
+
+    def rest(value: Json, schema: Schema, at: ElementPath) -> Json:
+        if (at and at not in parents) or not isinstance(value, dict | list):
+            return value
+        if not is_divisible(value, schema):
+            return None
+        if isinstance(value, list):
+            located = [(item, (*at, step_to(item, schema))) for item in value]
+            return [rest(item, schema.items or ANY, here) for item, here in located if here not in fields] or None
+        return {
+            key: rest(child, schema.child(key) or ANY, here)
+            for key, child in value.items()
+            if (here := (*at, f"f:{key}")) not in fields
+        } or None
+
+    return rest(value, schema, ()) or {}
+
+
+def reconciled(fields: FieldSet, schema: Schema) -> FieldSet:
+    """After a change of schema, whoever owned a part of a value that is now atomic owns all of it."""
+    is_small = len(fields) < fieldpath.MOST_FAMILIAR_PATHS
+    return _reconciled_familiar(fields, schema) if is_small else _reconciled(fields, schema)
+
+
+def _reconciled(fields: FieldSet, schema: Schema) -> FieldSet:
+    def shortened(steps: ElementPath) -> ElementPath:
+        holder = schema
+        for length, step in enumerate(steps):
+            if holder.type != "list" and not holder.fields and (holder.items or ANY).type in ("any", "scalar"):
+                break  # Kubernetes leaves the owners alone in a map whose values have no one type.
+            if holder.atomic:
+                return steps[:length]
+            holder = _below(holder, step)
+        return steps
+
+    return frozenset(map(shortened, fields))
+
+
+_reconciled_familiar = lru_cache(maxsize=64)(_reconciled)  # Like objects have the same sets.

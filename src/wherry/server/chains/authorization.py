@@ -1,0 +1,114 @@
+"""The question that an authorizer answers."""
+
+from typing import Protocol
+
+from wherry.api import selectors
+from wherry.api.errors import ApiError
+from wherry.api.requests import Request, User
+from wherry.api.types.authorization import SubjectRulesReviewStatus
+from wherry.api.types.meta import StatusDetails
+from wherry.frozen import Frozen
+
+MASTERS = "system:masters"
+AUTHENTICATED = "system:authenticated"
+ANONYMOUS = User("system:anonymous", ("system:unauthenticated",))
+
+
+class Forbidden(ApiError):
+    """A 403 on account of who the caller is."""
+
+
+STREAMS = ("log", "exec", "attach", "portforward", "proxy")  # Subresources whose requests may last for ever.
+
+
+class AccessAttributes(Frozen):
+    """To a resource, or else to a `path` such as `/healthz`."""
+
+    verb: str
+    group: str = ""
+    version: str = ""
+    resource: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+    path: str = ""
+    labels: str = ""
+    fields: str = ""
+
+    @classmethod
+    def of(cls, request: Request, verb: str = "") -> "AccessAttributes":
+        resource = request.resource
+        is_namespace = resource.name == "namespaces"  # A namespace counts as being inside itself.
+        name, fields = request.name, request.query.fields
+        if fields and not name and request.verb in ("list", "watch"):
+            name = selectors.parse_fields(fields).only_value("metadata.name") or ""
+        return cls(
+            verb or request.verb,
+            resource.group,
+            resource.version,
+            resource.plural,
+            request.subresource,
+            request.name if is_namespace else request.namespace,
+            name,
+            labels=request.query.labels,
+            fields=request.query.fields,
+        )
+
+    def refusal(self, user: User, why: str = "") -> ApiError:
+        who = f'User "{user.name}" cannot {self.verb}'
+        if not self.resource:
+            return Forbidden(403, f'forbidden: {who} path "{self.path}"', details=StatusDetails())
+        subject = f"{self.resource}{'.' * bool(self.group)}{self.group}" + f' "{self.name}"' * bool(self.name)
+        resource = f"{self.resource}{'/' * bool(self.subresource)}{self.subresource}"
+        scope = f'in the namespace "{self.namespace}"' if self.namespace else "at the cluster scope"
+        message = f'{subject} is forbidden: {who} resource "{resource}" in API group "{self.group}" {scope}'
+        details = StatusDetails(name=self.name, group=self.group, kind=self.resource)
+        return Forbidden(403, f"{message}: {why}" if why else message, details=details)
+
+
+class Decision(Frozen):
+    """One that neither allows nor denies leaves the question to the next authorizer."""
+
+    allowed: bool = False
+    denied: bool = False
+    reason: str = ""
+
+
+class Authorizer(Protocol):
+    async def decide(self, user: User, access: AccessAttributes) -> Decision: ...
+
+    def rules(self, user: User, namespace: str) -> SubjectRulesReviewStatus:
+        """All that it would allow the user there, as far as it can tell."""
+
+
+class AlwaysAllow:
+    """Upstream's mode AlwaysAllow, in which a caller still has to say who it is."""
+
+    async def decide(self, user: User, access: AccessAttributes) -> Decision:
+        return Decision(allowed=AUTHENTICATED in user.groups)
+
+    def rules(self, user: User, namespace: str) -> SubjectRulesReviewStatus:
+        return SubjectRulesReviewStatus(incomplete=True)
+
+
+class UnionAuthorizer:
+    """Asks each authority in turn. Masters may do anything, and what nobody allows is refused."""
+
+    def __init__(self) -> None:
+        self.authorizers: list[Authorizer] = []
+
+    async def decide(self, user: User, access: AccessAttributes) -> Decision:
+        if MASTERS in user.groups:
+            return Decision(allowed=True)
+        reasons = []
+        for authorizer in self.authorizers:
+            decision = await authorizer.decide(user, access)
+            if decision.allowed or decision.denied:
+                return decision
+            reasons.append(decision.reason)
+        return Decision(reason="; ".join(filter(None, reasons)))
+
+    async def require(self, user: User, access: AccessAttributes) -> None:
+        """Raises a 403."""
+        if MASTERS not in user.groups and not (decision := await self.decide(user, access)).allowed:
+            raise access.refusal(user, decision.reason)

@@ -1,0 +1,1 @@
+"""The server's own calls to other servers: webhooks, aggregated APIs, kubelets and pods."""

@@ -1,0 +1,173 @@
+"""Keeps an object's `managedFields` true through one write, as upstream's field manager does."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Generic
+
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.managedfields import fieldpath, fields
+from wherry.api.managedfields.apply import ApplyRequest, apply
+from wherry.api.managedfields.compare import compare, is_same
+from wherry.api.managedfields.fieldpath import ElementPath, SchemaMismatch
+from wherry.api.managedfields.managers import FieldChanges, ManagedFields, Manager, VersionedSet
+from wherry.api.managedfields.versions import changes
+from wherry.api.schema import Schema
+from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
+from wherry.api.types.objects import CustomObject, Object, T
+from wherry.api.values import Json, Time
+from wherry.frozen import Frozen
+from wherry.kinds import as_sent
+from wherry.kinds.kind import Kind
+
+_CLEARING = (ManagedFieldsEntry(),)
+_MANAGED_FIELDS = ("metadata", "managedFields")
+
+
+class ApiVersions(Frozen):
+    """The kinds under which one resource is served, by API version, and the conversion between them."""
+
+    kinds: Mapping[str, Kind[Any]]
+    convert: Callable[[Any, str], Awaitable[Object]]  # It neither prunes nor defaults.
+
+
+def built_in_versions(kinds: Mapping[str, Kind[Any]]) -> ApiVersions:
+    async def convert(obj: Any, api_version: str) -> Object:
+        source, target = kinds[obj.api_version], kinds[api_version]
+        stored = source.conversion.to_stored(obj) if source.conversion else obj
+        converted: Object = target.conversion.from_stored(stored) if target.conversion else stored
+        return target.resource.stamp(converted)
+
+    return ApiVersions(kinds, convert)
+
+
+def _plain(obj: Object) -> Json:
+    """Without `managedFields`. It shares a custom object's body, so nobody may change it."""
+    metadata = obj.metadata.replace(managed_fields=())
+    if isinstance(obj, CustomObject):
+        return {"apiVersion": obj.api_version, "kind": obj.kind, "metadata": json.to_plain(metadata), **obj.body}
+    return json.to_plain(obj.replace(metadata=metadata))
+
+
+class FieldManager(Generic[T]):
+    def __init__(self, kind: Kind[T], versions: ApiVersions, manager: Manager, time: Time) -> None:
+        self._kind, self._versions, self._manager, self._time = kind, versions, manager, time
+        self._is_custom = kind.resource.type is CustomObject
+        self._reset_fields = list(map(fieldpath.of_names, (kind.subresource(manager.subresource) or kind).reset_fields))
+
+    def schema(self, api_version: str) -> Schema:
+        return self._versions.kinds[api_version].schema
+
+    def reset_fields(self, api_version: str) -> Sequence[ElementPath]:
+        """For a custom resource, Kubernetes knows them only in the version of the request."""
+        return () if self._is_custom and api_version != self._manager.api_version else self._reset_fields
+
+    async def convert(self, value: Json, source: str, target: str) -> Json:
+        if source == target:
+            return value
+        try:
+            obj = json.from_plain(value, self._versions.kinds[source].resource.type)
+            converted = await self._versions.convert(obj, target)
+        except ApiError as error:
+            raise SchemaMismatch(error.message) from None
+        plain = _plain(converted)
+        if self._is_custom:
+            plain["metadata"] = value.get("metadata")
+        fields.check(plain, self.schema(target))
+        return plain
+
+    def _blank(self) -> T:
+        return self._kind.resource.stamp(self._kind.resource.type(metadata=ObjectMeta()))
+
+    def _reconcile(self, managed_fields: ManagedFields) -> None:
+        """Bring the record up to date with the versions and schemas that the resource has now."""
+        for owned in list(managed_fields.by_manager.values()):
+            kind = self._versions.kinds.get(owned.manager.api_version)
+            if not kind and self._is_custom:
+                raise SchemaMismatch(
+                    f"managedFields has an entry of {owned.manager} for {owned.manager.api_version}, which the "
+                    "definition no longer has: remove that entry, or clear managedFields"
+                )
+            if not kind and owned.manager.identity == self._manager.identity:  # The applier keeps its time.
+                managed_fields.by_manager[self._manager.identity] = VersionedSet(self._manager, frozenset(), owned.time)
+            elif not kind:
+                managed_fields.put(owned.manager, frozenset(), None)
+            elif self._is_custom:
+                managed_fields.put(owned.manager, fields.reconciled(owned.fields, kind.schema), owned.time)
+
+    async def apply(self, old: T | None, configuration: Json, *, force: bool) -> tuple[Json, ManagedFields]:
+        """The merged object, or None if it equals the old one, and who then owns its fields."""
+        version, blank = self._manager.api_version, _plain(self._blank())
+        live = _plain(old) if old else blank
+        try:
+            managed_fields = ManagedFields(old.metadata.managed_fields if old else ())
+            if old:
+                fields.check(live, self._kind.schema, allow_duplicates=True)
+            if old and not managed_fields.by_manager:
+                earlier = Manager("before-first-apply", "Update", version, self._manager.subresource)
+                managed_fields.record_update(
+                    earlier, await changes(blank, live, version, managed_fields, self), self._time
+                )
+            self._reconcile(managed_fields)
+            for other in managed_fields.api_versions:
+                await self.convert(live, version, other)  # The object must fit each version that a manager has used.
+            merged = await apply(
+                live, ApplyRequest(self._manager, configuration, force), managed_fields, self, self._time
+            )
+        except SchemaMismatch as error:
+            raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
+        return None if old and is_same(merged, live) else merged, managed_fields
+
+    async def update(self, new: T, old: T | None, details: as_sent.Details) -> T:
+        """Give the caller each field that it changed."""
+        stored = old.metadata.managed_fields if old else ()
+        sent = () if self._manager.subresource else new.metadata.managed_fields
+        if sent == _CLEARING or (_MANAGED_FIELDS in details and not self._manager.subresource):
+            sent = stored = ()
+        managed_fields = _readable(sent) or _readable(stored)
+        if old and not managed_fields:  # Its record was cleared, and stays so until the next apply.
+            return new.with_metadata(managed_fields=())
+        managed_fields = managed_fields or ManagedFields()
+        try:
+            self._reconcile(managed_fields)
+            changed = await self._changes(old or self._blank(), new, managed_fields, details)
+        except SchemaMismatch:  # As in Kubernetes, a record that cannot be kept true is cleared.
+            return new.with_metadata(managed_fields=())
+        managed_fields.record_update(self._manager, changed, self._time)
+        return new.with_metadata(managed_fields=managed_fields.entries())
+
+    async def _changes(
+        self, old: T, new: T, managed_fields: ManagedFields, details: as_sent.Details
+    ) -> dict[str, FieldChanges]:
+        kind, version = self._kind, self._manager.api_version
+        if self._is_custom:
+            before, after = _plain(old), _plain(new)
+            fields.check(after, kind.schema, allow_duplicates=True)
+            replaced = {key: part for key, part in before.items() if not is_same(part, after.get(key))}
+            fields.check(replaced, kind.schema, allow_duplicates=True)
+            return await changes(before, after, version, managed_fields, self)
+        is_one_version = managed_fields.api_versions <= {version}
+        before, after = _differing_parts(old, new, details) if is_one_version else (_plain(old), _plain(new))
+        as_sent.restore(after, details, kind.schema, kind.undefaulted_if_empty)
+        if is_one_version:
+            return {version: FieldChanges.of(compare(before, after, kind.schema, is_typed=True), self._reset_fields)}
+        return await changes(before, after, version, managed_fields, self)
+
+
+def _differing_parts(old: T, new: T, details: as_sent.Details) -> tuple[Json, Json]:
+    """Both as JSON, without the top-level fields that they owned. Most writes change only one of those."""
+    old, new = old.with_metadata(managed_fields=()), new.with_metadata(managed_fields=())
+    if new.metadata == old.metadata:
+        new = new.replace(metadata=old.metadata)
+    differing = [
+        name
+        for name, key in zip(new.__struct_fields__, new.__struct_encode_fields__, strict=True)
+        if getattr(old, name) is not getattr(new, name) or any(route[0] == key for route in details)
+    ]
+    return json.to_plain_parts(old, differing), json.to_plain_parts(new, differing)
+
+
+def _readable(entries: tuple[ManagedFieldsEntry, ...]) -> ManagedFields | None:
+    try:
+        return ManagedFields(entries) if entries else None
+    except SchemaMismatch:
+        return None

@@ -1,0 +1,58 @@
+"""Whether a FlowSchema speaks of a request. Pure."""
+
+from collections.abc import Sequence
+
+from wherry.api.requests import User
+from wherry.api.types.flowcontrol import FlowSchema, NonResourcePolicyRule, ResourcePolicyRule, Subject
+from wherry.server.authn.serviceaccounts import account_name
+from wherry.server.chains.authorization import AccessAttributes
+
+
+def _lists(values: Sequence[str], value: str) -> bool:
+    return value in values or "*" in values
+
+
+def _names(subject: Subject, user: User) -> bool:
+    if subject.user:
+        return subject.user.name in ("*", user.name)
+    if subject.group:
+        return subject.group.name == "*" or subject.group.name in user.groups
+    account = subject.service_account
+    if account and account.name == "*":
+        return user.name.startswith(account_name(account.namespace, ""))
+    return bool(account and user.name == account_name(account.namespace, account.name))
+
+
+def _covers_resource(rule: ResourcePolicyRule, access: AccessAttributes) -> bool:
+    resource = f"{access.resource}/{access.subresource}" if access.subresource else access.resource
+    is_there = _lists(rule.namespaces, access.namespace) if access.namespace else rule.cluster_scope
+    return (
+        is_there
+        and _lists(rule.verbs, access.verb)
+        and _lists(rule.api_groups, access.group)
+        and _lists(rule.resources, resource)
+    )
+
+
+def _covers_path(rule: NonResourcePolicyRule, access: AccessAttributes) -> bool:
+    prefixes = (url.removesuffix("*").rstrip("/") + "/" for url in rule.non_resource_urls)
+    return _lists(rule.verbs, access.verb) and (
+        _lists(rule.non_resource_urls, access.path) or access.path.startswith(tuple(prefixes))
+    )
+
+
+def matches(schema: FlowSchema, user: User, access: AccessAttributes) -> bool:
+    for rule in schema.spec.rules:
+        if any(_names(subject, user) for subject in rule.subjects) and (
+            any(_covers_resource(each, access) for each in rule.resource_rules)
+            if access.resource
+            else any(_covers_path(each, access) for each in rule.non_resource_rules)
+        ):
+            return True
+    return False
+
+
+def flow_of(schema: FlowSchema, user: User, access: AccessAttributes) -> str:
+    """Requests of one flow share a queue's worth of the server."""
+    method = schema.spec.distinguisher_method
+    return f"{schema.metadata.name}/{'' if not method else user.name if method.type == 'ByUser' else access.namespace}"

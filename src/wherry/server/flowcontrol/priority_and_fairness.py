@@ -1,0 +1,130 @@
+"""Sorts each request from outside into a flow and a level, and makes it wait for its seats."""
+
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from wherry.api.errors import ApiError
+from wherry.api.requests import User
+from wherry.api.types.flowcontrol import FlowSchema, PriorityLevelConfiguration
+from wherry.api.types.meta import StatusDetails
+from wherry.clock import RealClock, checkpoint
+from wherry.frozen import replace
+from wherry.server.api import ApiServer
+from wherry.server.chains.authorization import MASTERS, STREAMS, AccessAttributes
+from wherry.server.flowcontrol import matching
+from wherry.server.flowcontrol.priority_level import PriorityLevel, Rejected
+from wherry.wire.metrics import Labels, family
+
+_OBJECTS_A_SEAT, _MOST_SEATS = 1000, 10
+# A request that takes longer is waiting for a webhook or a slow client, and no longer keeps the server busy.
+_LONGEST_SITTING = 5
+_LONGEST_USUAL_PATH = 512  # What a longer one asks for is not remembered.
+
+
+class Classification(NamedTuple):
+    schema: FlowSchema
+    level: PriorityLevelConfiguration
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {
+            "X-Kubernetes-PF-FlowSchema-UID": self.schema.metadata.uid,
+            "X-Kubernetes-PF-PriorityLevel-UID": self.level.metadata.uid,
+        }
+
+
+class PriorityAndFairness:
+    def __init__(self, server: ApiServer) -> None:
+        self._registry, self._seats = server.registry, server.settings.max_requests_inflight
+        self._levels: dict[str, PriorityLevel] = {}
+        self._placings: list[Classification] = []
+        self._is_stale = True
+        self._refusals: Counter[Labels] = Counter()
+        self._place = lru_cache(maxsize=1024)(self._match)
+        for of in (FlowSchema, PriorityLevelConfiguration):
+            self._registry[of].collection.observers.append(lambda _: setattr(self, "_is_stale", True))
+
+    def _configure(self) -> None:
+        self._is_stale = False
+        configured = {each.metadata.name: each for each in self._registry.peek_all(PriorityLevelConfiguration)}
+        limited = {name: each.spec.limited for name, each in configured.items() if each.spec.limited}
+        total = sum(each.nominal_concurrency_shares or 0 for each in limited.values()) or 1
+        self._levels = {name: self._levels.get(name) or PriorityLevel() for name in limited}
+        for name, each in limited.items():
+            seats = math.ceil(self._seats * (each.nominal_concurrency_shares or 0) / total)
+            may_borrow = each.borrowing_limit_percent != 0
+            self._levels[name].configure(max(seats, may_borrow), each.limit_response.queuing)
+        schemas = sorted(
+            self._registry.peek_all(FlowSchema), key=lambda each: (each.spec.matching_precedence, each.key)
+        )
+        pairs = ((each, configured.get(each.spec.priority_level_configuration.name)) for each in schemas)
+        self._placings = [Classification(schema, level) for schema, level in pairs if level]
+        self._place.cache_clear()
+
+    def _match(self, name: str, groups: tuple[str, ...], access: AccessAttributes) -> Classification | None:
+        user = User(name, groups)
+        return next((each for each in self._placings if matching.matches(each.schema, user, access)), None)
+
+    def place(self, user: User, access: AccessAttributes) -> Classification | None:
+        """None only if someone has deleted the schemas that catch all."""
+        if self._is_stale:
+            self._configure()
+        is_usual = access.resource and len(access.path) < _LONGEST_USUAL_PATH
+        if not is_usual:
+            return self._match(user.name, user.groups, access)
+        return self._place(user.name, user.groups, replace(access, name="", path="", labels="", fields=""))
+
+    def limits(self, classification: Classification, user: User, access: AccessAttributes) -> bool:
+        """An administrator is never held, so that a mistake in these settings can be mended."""
+        return (
+            bool(classification.level.spec.limited) and MASTERS not in user.groups and access.subresource not in STREAMS
+        )
+
+    @asynccontextmanager
+    async def seated(self, classification: Classification, user: User, access: AccessAttributes) -> AsyncIterator[None]:
+        """A watch holds its seat only while it begins. Raises a 429."""
+        name = classification.level.metadata.name
+        level, seats = self._levels[name], [self._width(access)]
+        try:
+            await level.enter(matching.flow_of(classification.schema, user, access), seats[0])
+        except Rejected as refusal:
+            self._refusals[
+                ("flow_schema", classification.schema.metadata.name), ("priority_level", name), ("reason", str(refusal))
+            ] += 1
+            message = f"Too many requests, please try again later: priority level {name} is full"
+            raise ApiError(429, message, details=StatusDetails(retry_after_seconds=1)) from None
+
+        def leave() -> None:
+            if seats:
+                level.leave(seats.pop())
+
+        timer = RealClock().call_later(_LONGEST_SITTING, leave)
+        try:
+            await checkpoint()  # Many requests never wait, and so would each be done before the next was counted.
+            if access.verb == "watch":
+                leave()
+            yield
+        finally:
+            timer.cancel()
+            leave()
+
+    def _width(self, access: AccessAttributes) -> int:
+        storage = self._registry.find(access.group, access.version, access.resource)
+        is_wide = storage and access.verb in ("list", "deletecollection") and not access.name
+        return min(1 + len(storage.collection) // _OBJECTS_A_SEAT, _MOST_SEATS) if storage and is_wide else 1
+
+    def metrics(self) -> Iterator[str]:
+        if self._is_stale:
+            self._configure()
+        levels: dict[Labels, PriorityLevel] = {(("priority_level", name),): each for name, each in self._levels.items()}
+        for name, description, values in (
+            ("nominal_limit_seats", "Seats of a level.", {at: each.limit for at, each in levels.items()}),
+            ("current_executing_seats", "Seats that are taken.", {at: each.taken for at, each in levels.items()}),
+            ("current_inqueue_requests", "Requests that wait.", {at: each.waiting for at, each in levels.items()}),
+        ):
+            yield from family(f"apiserver_flowcontrol_{name}", "gauge", description, values)
+        yield from family("apiserver_flowcontrol_rejected_requests_total", "counter", "Answers of 429.", self._refusals)

@@ -1,0 +1,131 @@
+"""The paths at which a server describes itself: its version, its health and its resources."""
+
+import platform
+import sys
+from collections.abc import Mapping
+
+from aiohttp import web
+
+from wherry.api import errors, version
+from wherry.api.codecs import json, protobuf
+from wherry.api.types import apidiscovery, meta
+from wherry.server import discovery
+from wherry.server.api import ApiServer
+from wherry.server.http import replies
+from wherry.server.http.negotiation import DISCOVERY, JSON, negotiate
+from wherry.server.http.resources import Stream
+from wherry.store.journals import JournalError
+
+_AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as={DISCOVERY}"
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+class DiscoveryHandler:
+    def __init__(self, server: ApiServer, streams: Mapping[tuple[str, str], Stream]) -> None:
+        self._server, self._streams = server, streams
+        self._edition = -1
+        self._listings: dict[str, dict[str, meta.APIResourceList]] = {}
+
+    def listings(self) -> Mapping[str, Mapping[str, meta.APIResourceList]]:
+        """By group and version."""
+        registry = self._server.registry
+        if self._edition != registry.edition:
+            streams = {key: (stream.kind, stream.verbs) for key, stream in self._streams.items()}
+            self._edition = registry.edition
+            self._listings = {
+                group: {name: discovery.resource_list(storages, streams) for name, storages in versions.items()}
+                for group, versions in discovery.grouped(registry).items()
+            }
+            for (group, name), delegate in sorted(
+                registry.delegates.items(), key=lambda each: -each[1].spec.version_priority
+            ):
+                unavailable = meta.APIResourceList(group_version=f"{group}/{name}")
+                self._listings.setdefault(group, {})[name] = (delegate.listing or unavailable).replace(
+                    kind="APIResourceList" * bool(delegate.listing), group_version=unavailable.group_version
+                )
+        return self._listings
+
+    async def version(self, http: web.BaseRequest) -> web.StreamResponse:
+        major, minor, _ = version.KUBERNETES.split(".")
+        info = {
+            "major": major,
+            "minor": minor,
+            "emulationMajor": major,
+            "emulationMinor": minor,
+            "minCompatibilityMajor": major,
+            "minCompatibilityMinor": str(int(minor) - 1),
+            "gitVersion": version.GIT_VERSION,
+            "gitCommit": "",
+            "gitTreeState": "",
+            "buildDate": "",
+            "goVersion": f"python{platform.python_version()}",
+            "compiler": sys.implementation.name,
+            "platform": f"{sys.platform}/{_ARCHITECTURES.get(platform.machine(), platform.machine())}",
+        }
+        return await replies.send(http, [json.encode(info)], JSON)
+
+    async def health(self, http: web.BaseRequest) -> web.StreamResponse:
+        name, _, only = http.path.strip("/").partition("/")
+        checks = {"ping": "", "etcd": ""}  # The store goes by the name that probes know.
+        try:
+            await self._server.store.barrier()
+        except JournalError as error:
+            checks["etcd"] = str(error)
+        if only and only not in checks:
+            return replies.text("404 page not found\n", 404)
+        checks = {k: v for k, v in checks.items() if k == only or not (only or k in http.query.getall("exclude", ()))}
+        is_well = not any(checks.values())
+        if is_well and "verbose" not in http.query:
+            return replies.text("ok")
+        lines = [f"[-]{check} failed\n" if problem else f"[+]{check} ok\n" for check, problem in checks.items()]
+        return replies.text(
+            f"{''.join(lines)}{name} check {'passed' if is_well else 'failed'}\n", 200 if is_well else 500
+        )
+
+    async def api(self, http: web.BaseRequest) -> web.StreamResponse:
+        """Everything from `/api` and `/apis` down to a group's version."""
+        root, *parts = http.path.strip("/").split("/")
+        listings = {group: versions for group, versions in self.listings().items() if bool(group) == (root == "apis")}
+        if not parts:
+            return await self._root(http, listings)
+        group, name = (*([""] if root == "api" else []), *parts, "")[:2]
+        if group not in listings or (name and name not in listings[group]):
+            raise errors.no_such_path()
+        if name:
+            return await replies.send_struct(http, listings[group][name])
+        described = discovery.api_group(group, listings[group])
+        return await replies.send_struct(http, described.replace(kind="APIGroup", api_version="v1"))
+
+    async def _root(
+        self, http: web.BaseRequest, listings: Mapping[str, Mapping[str, meta.APIResourceList]]
+    ) -> web.StreamResponse:
+        form = negotiate(http.headers.get("Accept", ""), (DISCOVERY,))
+        if form.view:
+            return await self._aggregated(http, listings, form.media)
+        if "" in listings:
+            address = meta.ServerAddressByClientCIDR(client_cidr="0.0.0.0/0", server_address=http.host)
+            versions = meta.APIVersions(kind="APIVersions", versions=("v1",), server_address_by_client_cidrs=(address,))
+            return await replies.send_struct(http, versions)
+        groups = tuple(discovery.api_group(group, versions) for group, versions in listings.items())
+        return await replies.send_struct(http, meta.APIGroupList(kind="APIGroupList", api_version="v1", groups=groups))
+
+    async def _aggregated(
+        self, http: web.BaseRequest, listings: Mapping[str, Mapping[str, meta.APIResourceList]], media: str
+    ) -> web.StreamResponse:
+        groups = [
+            apidiscovery.APIGroupDiscovery(
+                metadata=meta.ObjectMeta(name=group),
+                versions=tuple(
+                    discovery.aggregated(listing, names_own_kinds=not discovery.is_built_in(group))
+                    for listing in versions.values()
+                ),
+            )
+            for group, versions in listings.items()
+        ]
+        api_version = apidiscovery.APIGroupDiscovery.API_VERSION
+        body = json.encode({"kind": DISCOVERY, "apiVersion": api_version, "metadata": {}, "items": groups})
+        if media != JSON:
+            body = protobuf.wrap(
+                api_version, DISCOVERY, b"".join(protobuf.tagged(2, protobuf.encode(g)) for g in groups)
+            )
+        return replies.cacheable(http, body, _AGGREGATED.replace(JSON, media))

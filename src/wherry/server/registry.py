@@ -1,0 +1,168 @@
+"""The resources that a server serves, each with its kind, its objects and its subresources."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Protocol, cast
+
+from wherry.api import errors
+from wherry.api.types.autoscaling_v1 import Scale
+from wherry.api.types.objects import CustomObject, Object, Of, Resource, T, resource_of
+from wherry.api.values import Json
+from wherry.frozen import Frozen
+from wherry.kinds.kind import Conversion, Kind
+from wherry.server.call import Call, Outcome
+from wherry.server.fieldmanager import ApiVersions, built_in_versions
+from wherry.server.lister import Lister
+from wherry.store.collection import Collection
+from wherry.store.entry import Entry
+from wherry.store.store import Store
+
+if TYPE_CHECKING:
+    from wherry.server.egress.delegate import Delegate
+
+
+class Converter(Protocol):
+    """Between the form that a resource serves and the form that is stored. Returns an object itself if they agree."""
+
+    def read(self, entry: Entry) -> Object:
+        """The object in its stored version, as the resource's present rules give it."""
+
+    async def to_stored(self, obj: Any) -> Object: ...
+
+    async def from_stored(self, objects: Sequence[Object]) -> Sequence[Object]: ...
+
+
+class _Converting(Frozen):
+    conversion: Conversion[Any]
+    resource: Resource[Object]
+
+    def read(self, entry: Entry) -> Object:
+        return entry.object
+
+    async def to_stored(self, obj: Any) -> Object:
+        return self.conversion.stored_as.stamp(cast(Object, self.conversion.to_stored(obj)))
+
+    async def from_stored(self, objects: Sequence[Object]) -> Sequence[Object]:
+        return [self.resource.stamp(self.conversion.from_stored(obj)) for obj in objects]
+
+
+class WriteHooks(Generic[T]):
+    """What a write does beyond its own object."""
+
+    @asynccontextmanager
+    async def writing(self, call: Call, new: T, old: T | None) -> AsyncIterator[T]:
+        """Begin, yield the object to store, and then commit, or undo if the write raised."""
+        yield new
+
+    async def deleted(self, call: Call, obj: T) -> None:
+        """After the object has gone for good."""
+
+
+class Action(Frozen):
+    """Answers requests by itself, and stores nothing of its own: a binding, an eviction, a review."""
+
+    takes: type[Object]
+    run: Callable[[Call], Awaitable[Outcome]]
+    default: Callable[[Any], Any] = lambda body: body
+
+
+@dataclass(eq=False)
+class RestStorage(Generic[T]):
+    kind: Kind[T]
+    collection: Collection
+    converter: Converter | None = None
+    versions: ApiVersions | None = None
+    hooks: WriteHooks[T] = field(default_factory=WriteHooks)
+    actions: dict[str, Action] = field(default_factory=dict)  # By subresource; "" stands for the resource itself.
+    published: Json = None  # The OpenAPI schema of a custom resource.
+    warning: str = ""  # For every request, such as that the version is deprecated.
+    compute: Callable[[], Awaitable[Sequence[T]]] | None = None  # All its objects, if they are made for each read.
+
+    def body_type(self, subresource: str) -> Resource[Object]:
+        if action := self.actions.get(subresource):
+            return resource_of(action.takes)
+        return resource_of(Scale) if subresource == "scale" else self.kind.resource
+
+    def verbs(self, subresource: str) -> tuple[str, ...]:
+        """Empty if there is no such subresource."""
+        if not subresource:
+            return self.kind.verbs
+        if subresource in self.actions:
+            return ("create",)
+        if subresource == "scale" and self.kind.scaling:
+            return ("get", "patch", "update")
+        found = self.kind.subresource(subresource)
+        return found.verbs if found else ()
+
+    @property
+    def subresources(self) -> list[str]:
+        names = [*self.actions, *(each.name for each in self.kind.subresources), "scale" if self.kind.scaling else ""]
+        return sorted(filter(None, names))
+
+    async def served(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+        if not self.converter or not entries:
+            return entries
+        objects = await self.converter.from_stored(list(map(self.converter.read, entries)))
+        return [
+            entry if obj is entry.object else Entry(obj, entry.revision)
+            for entry, obj in zip(entries, objects, strict=True)
+        ]
+
+    async def object_of(self, entry: Entry) -> T:
+        return cast(T, (await self.served([entry]))[0].object)
+
+    async def stored(self, obj: T) -> Object:
+        return await self.converter.to_stored(obj) if self.converter else obj
+
+
+class Registry(Lister):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._storages: dict[tuple[str, str, str], RestStorage[Any]] = {}
+        self._built_in_kinds: dict[str, dict[str, Kind[Any]]] = {}  # By resource and API version.
+        self.delegates: dict[
+            tuple[str, str], Delegate
+        ] = {}  # By group and version. They come before what is served here.
+        self.edition = 0  # Rises at each change, so that what is derived from the registry knows when it is stale.
+
+    def __iter__(self) -> Iterator[RestStorage[Any]]:
+        return iter(list(self._storages.values()))
+
+    def __getitem__(self, of: Of[T]) -> RestStorage[T]:
+        resource = resource_of(of)
+        if storage := self.find(resource.group, resource.version, resource.plural):
+            return storage
+        raise errors.no_such_path()
+
+    def find(self, group: str, version: str, plural: str) -> RestStorage[Any] | None:
+        return self._storages.get((group, version, plural))
+
+    def add(self, kind: Kind[T]) -> RestStorage[T]:
+        """In the place of any that has the same group, version and plural."""
+        resource, conversion = kind.resource, kind.conversion
+        stored = conversion.stored_as if conversion else resource
+        converter = _Converting(conversion, resource) if conversion else None
+        storage = RestStorage(
+            kind, self._store.collection(stored.name, stored.type), converter, warning=kind.deprecation
+        )
+        if resource.type is not CustomObject:
+            # The two Events are in two groups, so as in Kubernetes a write to one drops the other's managers.
+            siblings = self._built_in_kinds.setdefault(resource.name, {})
+            siblings[resource.api_version] = kind
+            storage.versions = built_in_versions(siblings)
+        self._storages[resource.group, resource.version, resource.plural] = storage
+        self.edition += 1
+        return storage
+
+    def remove(self, resource: Resource[Object]) -> None:
+        if storage := self._storages.pop((resource.group, resource.version, resource.plural), None):
+            storage.collection.end_watches()
+            self.edition += 1
+
+    def delegate(self, group: str, version: str, to: "Delegate | None") -> None:
+        if to:
+            self.delegates[group, version] = to
+        elif not self.delegates.pop((group, version), None):
+            return
+        self.edition += 1

@@ -1,0 +1,164 @@
+"""The path of every create, update and patch. It knows no kind by name, and no caller from another.
+
+    read ─ patch ─ default ─ own fields ─ mutate ─ default ─ prepare ─ validate ─ admit ─ compare-and-swap
+
+If someone else has written in the meantime, the compare-and-swap fails and all of it runs again.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import cast
+
+from wherry.api import errors
+from wherry.api.ids import IdGenerator
+from wherry.api.types.objects import Key, T
+from wherry.clock import Clock
+from wherry.kinds.kind import RequestContext
+from wherry.server.call import Call, Outcome
+from wherry.server.chains.admission import AdmissionChain
+from wherry.server.chains.authorization import AccessAttributes, UnionAuthorizer
+from wherry.server.registry import RestStorage
+from wherry.server.rest import preparation
+from wherry.server.rest.proposals import ProposedObject, check_address
+from wherry.server.rest.scale import ProposedScale
+from wherry.store.entry import Author, Entry
+from wherry.store.journals import RevisionConflict
+from wherry.store.store import Store, stored_form
+
+_TRIES_FOR_A_FREE_NAME = 8
+
+
+def _may_create(proposed: ProposedObject[T]) -> bool:
+    """Whether an update or a patch makes an object that is missing. Upstream's Service does so even through /status."""
+    request, creates = proposed.call.request, proposed.kind.update_creates
+    if proposed.is_apply:
+        return creates or not request.subresource
+    return creates and request.verb == "update"
+
+
+@dataclass
+class Pipeline:
+    store: Store
+    admission: AdmissionChain
+    authorizer: UnionAuthorizer
+    clock: Clock
+    ids: IdGenerator
+
+    async def write(self, call: Call, storage: RestStorage[T]) -> Outcome:
+        request = call.request
+        drafting = ProposedScale if request.subresource == "scale" else ProposedObject
+        while True:
+            proposed = drafting(call, storage.kind, self.clock.now(), storage.versions)
+            entry = None if request.verb == "create" else await self.read(storage, (request.namespace, request.name))
+            with suppress(RevisionConflict), call.holds:
+                return await (self._update(proposed, storage, entry) if entry else self._create(proposed, storage))
+
+    async def read(self, storage: RestStorage[T], key: Key) -> Entry | None:
+        await self.store.barrier()
+        return storage.collection.get(*key)
+
+    async def _propose(self, proposed: ProposedObject[T], old: T | None) -> T:
+        new = await proposed.propose(old)
+        shown = proposed.shown(new)
+        attributes = await self.admission.mutate(proposed.call, shown, old and proposed.shown(old))
+        if attributes.may_lack_defaults:
+            return proposed.from_shown(attributes.object, new, old)
+        return new if attributes.object is shown else cast(T, attributes.object)
+
+    async def _create(self, proposed: ProposedObject[T], storage: RestStorage[T]) -> Outcome:
+        call, kind, request = proposed.call, storage.kind, proposed.call.request
+        if request.verb != "create":
+            if not _may_create(proposed):
+                if request.body:  # A body that names another object is refused before anything is looked up.
+                    check_address(request.body, call)
+                raise errors.not_found(kind.resource, request.name)
+            await self.authorizer.require(call.user, AccessAttributes.of(request, "create"))
+        new = self._named(await self._propose(proposed, None), storage)
+        if request.verb != "create" and new.metadata.uid:
+            raise errors.conflict(kind.resource, request.name, f"the object with UID {new.metadata.uid} does not exist")
+        new = preparation.for_create(new, kind, self.ids.uid(), RequestContext(proposed.now, call.user))
+        async with storage.hooks.writing(call, new, None) as new:
+            preparation.validate_create(new, kind, call)
+            await self.admission.validate(call, new)
+            preparation.check_unversioned(new, request)
+            is_suspect = request.verb == "create" and storage.collection.get(*new.key)
+            if is_suspect and (taken := await self.read(storage, new.key)):  # Another server may have deleted it.
+                opening = "object is being deleted: " if taken.object.is_terminating else ""
+                raise errors.already_exists(kind.resource, new.metadata.name, opening)
+            return Outcome(await self.commit(storage, new, None, call, dry_run=request.dry_run), 201)
+
+    def _named(self, obj: T, storage: RestStorage[T]) -> T:
+        meta = obj.metadata
+        if meta.name or not meta.generate_name:
+            return obj
+        for _ in range(_TRIES_FOR_A_FREE_NAME):
+            name = self.ids.name(meta.generate_name)
+            if not storage.collection.get(meta.namespace, name):
+                break
+        return obj.with_metadata(name=name)
+
+    async def _update(self, proposed: ProposedObject[T], storage: RestStorage[T], entry: Entry) -> Outcome:
+        call, kind, dry_run = proposed.call, storage.kind, proposed.call.request.dry_run
+        old = await storage.object_of(entry)
+        new = await self._propose(proposed, old)
+        new = preparation.for_update(new, old, kind, call, RequestContext(proposed.now, call.user))
+        async with storage.hooks.writing(call, new, old) as new:
+            preparation.validate_update(new, old, kind, call)
+            await self.admission.validate(call, proposed.shown(new), proposed.shown(old))
+            if preparation.is_released(new, kind):
+                await self.remove(call, storage, entry, old, dry_run=dry_run)
+                result = Entry(new)
+            else:
+                result = await self.commit(storage, new, entry, call, dry_run=dry_run)
+        shown = proposed.shown(result.object)  # type: ignore[arg-type]
+        return Outcome(result if shown is result.object else Entry(shown))
+
+    async def commit(
+        self, storage: RestStorage[T], new: T, over: Entry | None, by: Call | None = None, *, dry_run: bool = False
+    ) -> Entry:
+        """The compare-and-swap. A write that changes nothing keeps its resource version."""
+        stored = await storage.stored(new)
+        if over and preparation.changes_nothing(stored, over.object):
+            if storage.collection.get(*new.key) is not over:
+                raise RevisionConflict
+            entry = over
+        elif dry_run:
+            stored_form(stored)
+            entry = Entry(stored)
+        else:
+            entry = await self.store.put(storage.collection, stored, over)
+            self._sign(storage, entry.revision, by)
+        return (await storage.served([entry]))[0]
+
+    async def remove(self, call: Call, storage: RestStorage[T], entry: Entry, obj: T, *, dry_run: bool) -> T:
+        if dry_run:
+            return obj
+        revision = await self.store.delete(storage.collection, entry)
+        self._sign(storage, revision, call)
+        await storage.hooks.deleted(call, obj)
+        return obj.with_metadata(resource_version=str(revision))
+
+    def _sign(self, storage: RestStorage[T], revision: int, by: Call | None) -> None:
+        """For the object's history."""
+        who = (by.user.name, by.request.manager, by.request.subresource) if by else ("system:apiserver", "", "")
+        collection = storage.collection
+        if revision > collection.history.oldest_revision:
+            collection.history.since(revision - 1)[0].author = Author(*who, self.clock.now())
+
+    async def amend(
+        self,
+        storage: RestStorage[T],
+        key: Key,
+        change: Callable[[T], T],
+        by: Call | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> Entry:
+        """A change of the server's own making, which needs neither admission nor validation."""
+        while True:
+            entry = await self.read(storage, key)
+            if not entry:
+                raise errors.not_found(storage.kind.resource, key[1])
+            with suppress(RevisionConflict):
+                return await self.commit(storage, change(await storage.object_of(entry)), entry, by, dry_run=dry_run)

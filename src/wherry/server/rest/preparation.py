@@ -1,0 +1,130 @@
+"""The pure steps of a write: the server's own fields, the kind's preparation, and validation."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from wherry.api import errors, names
+from wherry.api.causes import Cause
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.requests import Request
+from wherry.api.types.meta import ManagedFieldsEntry
+from wherry.api.types.objects import CustomObject, Object, T
+from wherry.api.values import Time
+from wherry.kinds import as_sent, metadata
+from wherry.kinds.kind import Kind, RequestContext
+from wherry.kinds.rules import RATCHETED
+from wherry.server.call import Call
+
+
+def for_create(new: T, kind: Kind[T], uid: str, context: RequestContext) -> T:
+    meta = new.metadata.replace(
+        uid=uid,
+        creation_timestamp=Time.of(context.now),
+        generation=1 if kind.generation else new.metadata.generation,
+        self_link="",
+        deletion_timestamp=None,
+        deletion_grace_period_seconds=None,
+    )
+    return kind.prepare_create(new.replace(metadata=meta), context)
+
+
+def for_update(new: T, old: T, kind: Kind[T], call: Call, context: RequestContext) -> T:
+    meta, before, request = new.metadata, old.metadata, call.request
+    _check_preconditions(new, old, kind, request)
+    grace = meta.deletion_grace_period_seconds
+    meta = meta.replace(
+        uid=meta.uid or before.uid,
+        resource_version=before.resource_version,
+        generation=before.generation,
+        creation_timestamp=before.creation_timestamp,
+        self_link=meta.self_link if request.dry_run else "",
+        deletion_timestamp=before.deletion_timestamp or meta.deletion_timestamp,
+        deletion_grace_period_seconds=before.deletion_grace_period_seconds if grace is None else grace,
+    )
+    subresource = kind.subresource(request.subresource)
+    new = (subresource.prepare if subresource else kind.prepare_update)(new.replace(metadata=meta), old, context)
+    if not kind.generation or request.subresource == "status":
+        return new
+    if kind.generation(_as_sent(new, kind, call)) == kind.generation(old):
+        return new
+    return new.with_metadata(generation=before.generation + 1)
+
+
+def _as_sent(new: T, kind: Kind[T], call: Call) -> T:
+    if not call.details:
+        return new
+    reset = (kind.subresource(call.request.subresource) or kind).reset_fields
+    details = {route: sent for route, sent in call.details.items() if route[:1] not in reset}
+    if isinstance(new, CustomObject):
+        details = {("body", *route): sent for route, sent in details.items()}
+    return as_sent.with_details(new, details, kind.undefaulted_if_empty)
+
+
+def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> None:
+    meta, before, resource = new.metadata, old.metadata, kind.resource
+    if request.verb == "update" and meta.uid and meta.uid != before.uid:
+        why = f"Precondition failed: UID in precondition: {meta.uid}, UID in object meta: {before.uid}"
+        raise errors.conflict(resource, before.name, why)
+    if meta.resource_version in ("", "0"):
+        if kind.update_needs_version:
+            cause = (metadata.METADATA / "resourceVersion").invalid("must be specified for an update", 0)
+            raise errors.invalid(resource.group, resource.plural, before.name, [cause])
+    elif not meta.resource_version.isdecimal():
+        raise ApiError(500, f"metadata.resourceVersion {meta.resource_version!r} is not one of this server's", "")
+    elif meta.resource_version != before.resource_version:
+        raise errors.modified(resource, before.name)
+
+
+def validate_create(new: T, kind: Kind[T], call: Call) -> None:
+    new = _as_sent(new, kind, call)
+    _refuse(
+        new,
+        kind,
+        chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new)),
+    )
+    call.warnings += kind.warn(new, None)
+
+
+def check_unversioned(new: Object, request: Request) -> None:
+    if request.verb == "create" and new.metadata.resource_version not in ("", "0") and not request.dry_run:
+        raise ApiError(500, "resourceVersion should not be set on objects to be created", "")
+
+
+def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:
+    new, subresource = _as_sent(new, kind, call), kind.subresource(call.request.subresource)
+    rules = subresource.validate(new, old) if subresource else chain(kind.validate(new), kind.validate_update(new, old))
+    if subresource and new.metadata.finalizers != old.metadata.finalizers:  # What the kind asks of them holds here too.
+        rules = chain(rules, (cause for cause in kind.validate(new) if cause.field.startswith("metadata.finalizers")))
+    if new.metadata.generate_name != old.metadata.generate_name:
+        name_rule = kind.name_rule if kind.update_checks_prefix and not subresource else names.path_segment
+        rules = chain(metadata.name_prefix(new.metadata, name_rule), rules)
+    causes = [*metadata.on_update(new.metadata, old.metadata), *rules]
+    call.warnings += [f"{cause.field}: {cause.message}" for cause in causes if cause.reason == RATCHETED]
+    _refuse(new, kind, (cause for cause in causes if cause.reason != RATCHETED))
+    call.warnings += (subresource or kind).warn(new, old)
+
+
+def _refuse(obj: T, kind: Kind[T], causes: Iterable[Cause]) -> None:
+    if causes := list(causes):
+        group = kind.conversion.stored_as.group if kind.conversion else obj.api_version.rpartition("/")[0]
+        raise errors.invalid(group, obj.kind, obj.metadata.name, causes)
+
+
+def is_released(obj: T, kind: Kind[T]) -> bool:
+    """Whether an object was deleted, and nothing holds it any more."""
+    meta = obj.metadata
+    return obj.is_terminating and not (meta.finalizers or meta.deletion_grace_period_seconds or kind.is_held(obj))
+
+
+def changes_nothing(new: Object, old: Object) -> bool:
+    """But for the times in `managedFields`. Equal quantities can be spelled apart, so the bytes have the last word."""
+    if _timeless(new.metadata.managed_fields) != _timeless(old.metadata.managed_fields):
+        return False
+    new = new.with_metadata(managed_fields=old.metadata.managed_fields)
+    return new == old and json.encode(new) == json.encode(old)
+
+
+def _timeless(entries: Iterable[ManagedFieldsEntry]) -> set[tuple[ManagedFieldsEntry, bool]]:
+    """An updater loses its time when a write to `scale` records it anew, and that is a change."""
+    return {(entry.replace(time=None), entry.operation == "Update" and entry.time is None) for entry in entries}

@@ -1,0 +1,198 @@
+"""From a request and the present object, the object that the caller proposes, with its fields' owners recorded."""
+
+from datetime import datetime
+from typing import Any, Generic, cast
+
+from wherry.api import errors
+from wherry.api.causes import FieldPath
+from wherry.api.codecs import json
+from wherry.api.errors import ApiError
+from wherry.api.managedfields.managers import Manager
+from wherry.api.patch import json_patch, merge, strategic
+from wherry.api.patch.merge_from import MergeFromPatch
+from wherry.api.requests import Patch, PatchType
+from wherry.api.schema import Schema
+from wherry.api.types.objects import CustomObject, Object, Resource, T
+from wherry.api.values import Json, Time
+from wherry.kinds import as_sent
+from wherry.kinds.kind import Kind
+from wherry.server.call import Call
+from wherry.server.fieldmanager import ApiVersions, FieldManager, built_in_versions
+
+_WHOLE_OBJECT = ("kind", "api_version", "metadata")
+
+
+def check_type(obj: T, resource: Resource[Object]) -> T:
+    """Stamps an object that does not say what it is."""
+    is_abridged = resource.type is not CustomObject and obj.api_version in (
+        f"{resource.group}/",
+        f"{resource.group}/{resource.version}",
+    )
+    if (
+        resource.type is CustomObject
+        and obj.api_version == resource.api_version
+        and obj.kind not in ("", resource.kind)
+    ):
+        cause = FieldPath("kind").invalid(f"must be {resource.kind}", obj.kind)
+        raise errors.invalid(resource.group, obj.kind, obj.metadata.name, [cause])
+    for field, said, expected in (
+        ("kind", obj.kind, resource.kind),
+        ("apiVersion", "" if is_abridged else obj.api_version, resource.api_version),
+    ):
+        if said != expected and (said or resource.type is CustomObject):
+            raise errors.bad_request(f"the body's {field} is {said!r}, but this URL takes {expected!r}")
+    return resource.stamp(obj)
+
+
+def check_address(obj: T, call: Call) -> T:
+    request, meta = call.request, obj.metadata
+    if meta.namespace and request.namespace and meta.namespace != request.namespace:
+        raise errors.bad_request(
+            "the namespace of the provided object does not match the namespace sent on the request: "
+            f"{meta.namespace!r} and {request.namespace!r}"
+        )
+    if request.name and meta.name != request.name:
+        raise errors.bad_request(
+            f"the name of the object ({meta.name}) does not match the name on the URL ({request.name})"
+        )
+    return obj if meta.namespace == request.namespace else obj.with_metadata(namespace=request.namespace)
+
+
+def apply_field_validation(call: Call) -> None:
+    """Deal with unknown and duplicate fields as `fieldValidation` asks."""
+    notices, call.notices = sorted(call.notices, key=lambda notice: not notice.startswith("unknown")), []
+    request = call.request
+    if notices and request.field_validation == "Strict":
+        why = f"strict decoding error: {', '.join(notices)}"
+        is_plain_patch = request.patch and request.patch.type != PatchType.APPLY
+        raise (
+            _bad_patch(why) if is_plain_patch else errors.bad_request(f"{request.resource.kind} cannot be read: {why}")
+        )
+    if request.field_validation != "Ignore":
+        call.warnings += notices
+
+
+def _bad_patch(why: str) -> ApiError:
+    return errors.invalid("", "", "", [FieldPath("patch").invalid(why)])
+
+
+def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], call: Call) -> T:
+    """Parts that the patch does not speak of are never converted, and stay shared."""
+    cls = type(old)
+    if (
+        isinstance(patch, MergeFromPatch) and patch.old is old and cls is not CustomObject
+    ):  # A caller may yet change a body.
+        return check_type(cast(T, patch.new), resource).with_metadata(resource_version=old.metadata.resource_version)
+    document = patch.document
+    touched = cls.__struct_fields__
+    if patch.type != PatchType.JSON:
+        if not isinstance(document, dict):
+            raise errors.bad_request("a merge patch must be a map")
+        if cls is not CustomObject and not any(key.startswith("$") for key in document):
+            names = zip(touched, cls.__struct_encode_fields__, strict=True)
+            touched = tuple(name for name, key in names if key in document or name in _WHOLE_OBJECT)
+        if isinstance(metadata := document.get("metadata", {}), dict) and "managedFields" not in metadata:
+            old = old.with_metadata(managed_fields=())
+    before = json.to_plain_parts(old, touched)
+    match patch.type:
+        case PatchType.JSON:
+            after = json_patch.apply(before, document)
+        case PatchType.STRATEGIC:
+            after = json.with_whole_numbers(strategic.apply(before, document, schema))
+        case _:
+            after = merge.apply(before, document)
+    try:
+        new = check_type(json.from_plain(after, cls, call.notice), resource)
+    except ApiError as error:
+        raise _bad_patch(error.message) from None
+    if cls is not CustomObject:
+        call.details = as_sent.details_in(after)
+    return new.replace(**{name: getattr(old, name) for name in cls.__struct_fields__ if name not in touched})
+
+
+def check_configuration(call: Call, resource: Resource[Object]) -> dict[str, Json]:
+    """The body of an apply."""
+    assert call.request.patch
+    document = call.request.patch.document
+    if not isinstance(document, dict) or not isinstance(metadata := document.get("metadata") or {}, dict):
+        raise errors.bad_request("an applied configuration, and its metadata, must be maps")
+    if (document.get("apiVersion"), document.get("kind")) != (resource.api_version, resource.kind):
+        raise errors.bad_request(
+            f"apply needs apiVersion: {resource.api_version} and kind: {resource.kind} in the body"
+        )
+    if metadata.get("managedFields") is not None:
+        raise errors.bad_request("metadata.managedFields must be nil: remove it from what you apply")
+    whole: dict[str, Json] = json.with_whole_numbers(document)
+    return whole
+
+
+class ProposedObject(Generic[T]):
+    """For the main resource, and for the parts such as `status`."""
+
+    def __init__(self, call: Call, kind: Kind[T], now: datetime, versions: ApiVersions | None = None) -> None:
+        """Without `versions`, the kind has only its own."""
+        self.call, self.kind, self.now = call, kind, now
+        request, api_version = call.request, kind.resource.api_version
+        self.versions = versions or built_in_versions({api_version: kind})
+        self.is_apply = bool(request.patch and request.patch.type == PatchType.APPLY)
+        manager = Manager(request.manager, "Apply" if self.is_apply else "Update", api_version, request.subresource)
+        self._field_manager = FieldManager(kind, self.versions, manager, Time.of(now))
+
+    def shown(self, obj: T) -> Any:
+        """As the caller and admission see the object."""
+        return obj
+
+    def from_shown(self, shown: Any, proposed: T, old: T | None) -> T:
+        """After a plugin has changed what it was shown."""
+        return self.kind.default(cast(T, shown))
+
+    async def propose(self, old: T | None) -> T:
+        call, kind, request = self.call, self.kind, self.call.request
+        if self.is_apply:  # What is applied is validated as it stands, and pruned only when it is read again.
+            new = await self._applied(old)
+        elif old and request.patch:
+            new = self._decoded(patched(old, request.patch, kind.schema, kind.resource, call))
+        else:
+            if request.document and kind.resource.type is not CustomObject:
+                call.details = as_sent.details_in(request.document)
+            new = self._decoded(check_type(cast(T, request.body), kind.resource))
+        apply_field_validation(call)
+        new = check_address(new, call)
+        if not old:  # The server's own fields, which the caller must not come to own.
+            new = new.with_metadata(deletion_timestamp=None, deletion_grace_period_seconds=None)
+        if not request.patch:  # After a patch, Kubernetes records the owners of fields first.
+            new = self._with_distinct_owners(new)
+        if not self.is_apply:
+            new = await self._field_manager.update(new, old, call.details)
+        return self._with_distinct_owners(new) if request.patch else new
+
+    def _with_distinct_owners(self, obj: T) -> T:
+        owners = obj.metadata.owner_references
+        if len(owners) < 2 or len(set(owners)) == len(owners):
+            return obj
+        self.call.warnings.append(".metadata.ownerReferences contains duplicate entries: each is kept once")
+        return obj.with_metadata(owner_references=tuple(dict.fromkeys(owners)))
+
+    def _decoded(self, sent: T) -> T:
+        """Pruned and defaulted."""
+        if isinstance(sent, CustomObject):
+            self.call.details = as_sent.whole_floats_in(sent.body)
+        try:
+            return self.kind.default(self.kind.prune(sent, self.call.notice))
+        except ApiError as error:
+            raise _bad_patch(error.message) if self.call.request.patch else error from None
+
+    async def _applied(self, old: T | None) -> T:
+        call, resource = self.call, self.kind.resource
+        assert call.request.patch
+        configuration = check_configuration(call, resource)
+        merged, managed_fields = await self._field_manager.apply(old, configuration, force=call.request.patch.force)
+        if old and merged is None:  # It gets no defaults either, which shows if it was stored in another version.
+            return old.with_metadata(managed_fields=managed_fields.entries())
+        try:
+            new = json.from_plain(merged, resource.type)
+        except ApiError as error:
+            raise ApiError(500, error.message, reason="") from None
+        if resource.type is not CustomObject:
+            call.details = as_sent.details_in(merged)
+        return self.kind.default(new.with_metadata(managed_fields=managed_fields.entries()))

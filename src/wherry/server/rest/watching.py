@@ -1,0 +1,99 @@
+"""A watch: the store's changes, as the events that one caller's selectors make of them."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from wherry.api.errors import ApiError
+from wherry.api.requests import ChangeType, Request
+from wherry.api.types.meta import ObjectMeta
+from wherry.server.registry import RestStorage
+from wherry.server.rest import reading
+from wherry.server.rest.selection import Selection
+from wherry.store.entry import Entry, Transition
+from wherry.store.store import Store
+from wherry.store.watcher import Watcher
+from wherry.tasks import Signal, Tasks
+
+Events = list[tuple[ChangeType, Entry]]
+
+
+class Watch:
+    def __init__(
+        self, store: Store, storage: RestStorage[Any], selection: Selection, watcher: Watcher, since: int
+    ) -> None:
+        self._store, self._endpoint, self._selection, self._watcher = store, storage, selection, watcher
+        self._since = since
+        self._owes_bookmark = False
+        self._error: ApiError | None = None
+        self.initial: Events = []
+
+    def ask_for_bookmark(self) -> None:
+        self._owes_bookmark = True
+        self._watcher.wake()
+
+    def end(self, error: ApiError | None = None) -> None:
+        self._error = self._error or error
+        self._watcher.end()
+
+    def bookmark(self, revision: int, annotations: dict[str, str] | None = None) -> tuple[ChangeType, Entry]:
+        resource = self._endpoint.kind.resource
+        metadata = ObjectMeta(resource_version=str(revision), annotations=annotations or {})
+        return "BOOKMARK", Entry(resource.stamp(resource.type(metadata=metadata)))
+
+    async def batches(self) -> AsyncIterator[Events]:
+        initial, self.initial = self.initial, []
+        if initial:
+            yield initial
+        while True:
+            transitions = await self._watcher.take()
+            has_ended = self._watcher.has_ended
+            # Everything up to this revision has just been taken, unless the watcher was dropped.
+            marks = [self.bookmark(max(self._store.revision, self._since))] if self._owes_bookmark else []
+            self._owes_bookmark = False
+            if self._endpoint.converter:
+                transitions = [await self._converted(each) for each in transitions]
+            events = [event for transition in transitions if (event := self._event(transition))]
+            if events := events + (marks if not self._watcher.has_lost else []):
+                yield events
+            if has_ended and self._error:
+                raise self._error
+            if has_ended:
+                return
+
+    async def _converted(self, change: Transition) -> Transition:
+        return Transition(
+            change.path, change.revision, await self._served(change.old), await self._served(change.new), 0
+        )
+
+    def _event(self, transition: Transition) -> tuple[ChangeType, Entry] | None:
+        old, new = transition.old, transition.new
+        was_seen = old is not None and self._selection.matches(old.object)
+        if new and self._selection.matches(new.object):
+            return "MODIFIED" if was_seen else "ADDED", new
+        return ("DELETED", transition.parting) if was_seen else None
+
+    async def _served(self, entry: Entry | None) -> Entry | None:
+        served: Sequence[Entry | None] = await self._endpoint.served([entry]) if entry else [None]
+        return served[0]
+
+
+@asynccontextmanager
+async def watch(
+    store: Store, tasks: Tasks, request: Request, storage: RestStorage[Any], selection: Selection
+) -> AsyncIterator[Watch]:
+    """Raises a 410 if the history does not reach back to the version asked for."""
+    query = request.query
+    since = reading.parse_revision(query.resource_version)
+    sends_present = not since if query.send_initial_events is None else query.send_initial_events
+    if sends_present or not since:
+        await reading.reach(store, query.resource_version)
+        since = store.revision
+    with storage.collection.watch(since, Signal(tasks), selection.index_query) as watcher:
+        opened = Watch(store, storage, selection, watcher, since)
+        if sends_present:
+            present = await reading.selected(storage.collection.entries(selection.index_query), selection, storage)
+            opened.initial = [("ADDED", entry) for entry in present]
+        if query.send_initial_events and query.bookmarks:
+            opened.initial.append(opened.bookmark(since, {"k8s.io/initial-events-end": "true"}))
+        yield opened
