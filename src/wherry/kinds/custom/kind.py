@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wherry.api.causes import Cause, FieldPath
 from wherry.api.codecs import json
-from wherry.api.errors import internal
+from wherry.api.errors import ApiError
 from wherry.api.jsonpath import JsonPath
 from wherry.api.patch import merge
 from wherry.api.types.apiextensions import (
@@ -134,7 +134,7 @@ def _scaling(scale: CustomResourceSubresourceScale) -> Scaling[CustomObject]:
     def read(obj: CustomObject) -> Scale:
         for cause in _scale_causes(scale, obj):  # It was stored before the definition had a scale.
             if type(_at(obj, cause.field)) is not int or cause.field == scale.label_selector_path:
-                raise internal(f"{cause.field}: {cause.message}")
+                raise ApiError(500, f"{cause.field}: {cause.message}", reason="")
         status = ScaleStatus(
             replicas=_at(obj, scale.status_replicas_path) or 0, selector=_at(obj, scale.label_selector_path) or ""
         )
