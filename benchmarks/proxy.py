@@ -74,7 +74,7 @@ async def measure(back_end, services, changes):
             new = old.replace(endpoints=endpoints(4 * number + 1, 7 - len(old.endpoints)))  # Three, four, three...
             await running.tasks.settle()
             before = cpu_seconds()
-            slices[number] = await running.client.change(old, new)
+            slices[number] = await running.client.patch_from(old, new)
             await running.tasks.settle()
             costs.append((cpu_seconds() - before) * 1000)
         listing = ("nft", "list", "ruleset") if firewall.is_nftables else (f"{firewall.program}-save",)

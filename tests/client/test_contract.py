@@ -72,8 +72,8 @@ async def test_a_change_says_only_what_differs_and_can_insist_on_the_version(cli
     await client.patch(made, Patch(PatchType.MERGE, {"metadata": {"labels": {"by": "another"}}}))
     wanted = made.replace(data={"a": b"3"})
 
-    assert await refusal(client.change(made, wanted)) == (409, "Conflict")
-    changed = await client.change(made, wanted, if_unchanged=False)
+    assert await refusal(client.patch_from(made, wanted)) == (409, "Conflict")
+    changed = await client.patch_from(made, wanted, if_unchanged=False)
     assert (changed.data, changed.metadata.labels) == ({"a": b"3"}, {"by": "another"})
 
 
@@ -90,7 +90,7 @@ async def test_delete_spares_a_later_object_of_the_same_name(client, space):
 async def test_a_watch_resumes_where_a_list_ended(client, space):
     since = (await client.list(Secret, space)).resource_version
     made = await client.create(secret(space, "a"))
-    await client.change(made, made.with_metadata(labels={"a": "b"}))
+    await client.patch_from(made, made.with_metadata(labels={"a": "b"}))
     await client.delete(made)
 
     async with aclosing(client.watch(Secret, space, since=since)) as changes:
@@ -104,7 +104,7 @@ async def test_an_informer_keeps_a_copy_and_its_indexes(client, space, tasks):
     informer.on_change(lambda *_: changed.set())
     await informer.synced()
     moved = informer.get("a", space)
-    await client.change(moved, moved.with_metadata(labels={"tier": "db"}))
+    await client.patch_from(moved, moved.with_metadata(labels={"tier": "db"}))
 
     await asyncio.wait_for(changed.until(lambda: tiers["db"]), 30)
     assert "web" not in tiers

@@ -20,7 +20,7 @@ class Divider(Controller[ConfigMap]):
 
     async def reconcile(self, each):
         self.tries += each.data["by"] == "0"
-        await self.client.change(each, each.replace(data={**each.data, "is": str(12 // int(each.data["by"]))}))
+        await self.client.patch_from(each, each.replace(data={**each.data, "is": str(12 // int(each.data["by"]))}))
 
 
 async def test_an_object_that_makes_it_raise_is_reported_and_tried_again_ever_later():

@@ -130,8 +130,12 @@ def test_controllers_are_chosen_by_upstreams_names(binaries):
     text = subprocess.check_output([binaries / "kube-controller-manager", "--help"], text=True)
     every = re.search(r"All controllers: (.*)", text)[1].replace(" ", "")
 
-    assert left_out(f"--controllers={every},serviceaccount-token") == {"EventExpiry"}
-    assert left_out() == {"EventExpiry", "BootstrapSigner", "TokenCleaner"}
-    assert left_out("--controllers=*,tokencleaner,-cronjob") == {"EventExpiry", "BootstrapSigner", "CronJobs"}
+    assert left_out(f"--controllers={every},serviceaccount-token") == {"EventTTLController"}
+    assert left_out() == {"EventTTLController", "BootstrapSigner", "TokenCleaner"}
+    assert left_out("--controllers=*,tokencleaner,-cronjob") == {
+        "EventTTLController",
+        "BootstrapSigner",
+        "CronJobController",
+    }
     with pytest.raises(SetupError, match="'cronjobs'"):
         left_out("--controllers=cronjobs")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.builders import names
 from tests.controllers.stage import UNSERVED, cron_job
 from wherry.api import cron
-from wherry.controllers.workloads.cronjob import SCHEDULED, latest_start
+from wherry.controllers.cronjob import SCHEDULED, latest_start
 
 
 async def starts(stage):

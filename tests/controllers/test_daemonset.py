@@ -5,7 +5,7 @@ import pytest
 from tests.builders import names
 from tests.controllers.stage import UNSERVED, Stage, daemon_set
 from wherry.api.pods import is_ready
-from wherry.controllers.workloads.daemonset.sites import Daemon
+from wherry.controllers.daemonset.node_state import DaemonSetGeneration
 
 
 async def hosts(stage):
@@ -118,12 +118,12 @@ async def test_a_pod_that_is_let_go_is_replaced_and_one_too_many_is_deleted(stag
 async def test_a_change_on_one_node_has_no_other_looked_at(monkeypatch):
     async with Stage(nodes=20, virtual_time=True, seed=1) as stage:
         await stage.apply(daemon_set())
-        name, looked_at, survey = (await stage.active())[0], set(), Daemon.survey
+        name, looked_at, node_state = (await stage.active())[0], set(), DaemonSetGeneration.node_state
 
         def surveying(daemon, node, *more):
             looked_at.add(node.metadata.name)
-            return survey(daemon, node, *more)
+            return node_state(daemon, node, *more)
 
-        monkeypatch.setattr(Daemon, "survey", surveying)
+        monkeypatch.setattr(DaemonSetGeneration, "node_state", surveying)
         await stage.delete("pod", name)
         assert (len(await hosts(stage)), len(looked_at)) == (20, 1)

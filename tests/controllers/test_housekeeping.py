@@ -6,7 +6,7 @@ from wherry.api.requests import Request
 from wherry.api.types.core import ConfigMap
 from wherry.api.types.meta import DeleteOptions
 from wherry.api.types.objects import resource_of
-from wherry.controllers.housekeeping import events as expiry
+from wherry.controllers import eventttl as expiry
 
 
 def maps(cluster):

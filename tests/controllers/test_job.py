@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from tests.builders import condition, names
 from tests.controllers.stage import UNSERVED, job
-from wherry.controllers.workloads.job.attempts import FAILURES, IGNORED_FAILURES, INDEX
-from wherry.controllers.workloads.job.indexes import Indexes
+from wherry.controllers.job.attempts import FAILURES, IGNORED_FAILURES, INDEX
+from wherry.controllers.job.indexes import Indexes
 
 INDEXED = {"completionMode": "Indexed", "completions": 3, "parallelism": 3}
 

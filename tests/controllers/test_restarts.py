@@ -11,9 +11,9 @@ from wherry.api.types.batch import Job
 from wherry.api.types.core import Pod
 from wherry.client.context import Context, Informers
 from wherry.clock import VirtualClock
-from wherry.controllers.workloads.daemonset.controller import DaemonSets
-from wherry.controllers.workloads.job.controller import Jobs
-from wherry.controllers.workloads.statefulset.controller import StatefulSets
+from wherry.controllers.daemonset.controller import DaemonSetController
+from wherry.controllers.job.controller import JobController
+from wherry.controllers.statefulset.controller import StatefulSetController
 from wherry.server.local import LocalClient
 from wherry.tasks import Signal
 
@@ -64,7 +64,10 @@ async def api():
 @pytest.mark.parametrize("writes", [1, 2, 3])
 @pytest.mark.parametrize(
     ("controller", "workload"),
-    [(DaemonSets, daemon_set(pod=ANYWHERE)), (StatefulSets, stateful_set(5, podManagementPolicy="Parallel"))],
+    [
+        (DaemonSetController, daemon_set(pod=ANYWHERE)),
+        (StatefulSetController, stateful_set(5, podManagementPolicy="Parallel")),
+    ],
 )
 async def test_no_pod_is_made_twice(api, controller, workload, writes):
     await api.apply(workload)
@@ -76,10 +79,10 @@ async def test_no_pod_is_made_twice(api, controller, workload, writes):
 async def test_each_pod_of_a_job_counts_once_though_it_is_deleted_as_it_ends(api, mode, writes):
     client, phases, made = api.running.client, iter(["Succeeded", "Failed", "Failed", *["Succeeded"] * 4]), []
     await api.apply(job(completions=5, parallelism=3, completionMode=mode))
-    while new := await run_to_rest(api.running, Jobs, writes):
+    while new := await run_to_rest(api.running, JobController, writes):
         made += new
         for pod in new:
-            await client.change(pod, pod.replace(status=pod.status.replace(phase=next(phases))), "status")
+            await client.patch_from(pod, pod.replace(status=pod.status.replace(phase=next(phases))), "status")
             await client.delete(pod)
 
     status = (await client.get(Job, "work", "default")).status

@@ -11,7 +11,7 @@ from tools.parity.controllers.search import Search
 from tools.parity.controllers.sequences import Sequence, generate
 from tools.parity.server import connected
 from wherry import Cluster
-from wherry.controllers.workloads import replicaset
+from wherry.controllers import replicaset
 
 
 @pytest.fixture(scope="module")

@@ -58,7 +58,7 @@ class Folders:
             notes.pop(annotation, None)
             if names := sorted(name for name, done in self._done.items() if done == annotation):
                 notes[annotation] = ",".join(names)
-        await self._client.change(node, node.with_metadata(annotations=notes), if_unchanged=False)
+        await self._client.patch_from(node, node.with_metadata(annotations=notes), if_unchanged=False)
 
 
 def _make_folder(folder: Path) -> None:

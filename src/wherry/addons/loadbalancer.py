@@ -52,8 +52,8 @@ class LoadBalancer(Controller[Service]):
         self._problems: dict[Key, str] = {}
         self._is_allocated = False
         self.objects.on_change(self._service_changed)
-        self._slices = self.follow(EndpointSlice, self._concerned).index(service_of)
-        self.read(Node)
+        self._slices = self.watches(EndpointSlice, self._concerned).index(service_of)
+        self.lister(Node)
         self._addresses = context.informers.shared(NodeAddresses)
         self._addresses.on_change(self._nodes_changed)
 
@@ -100,7 +100,7 @@ class LoadBalancer(Controller[Service]):
         addresses = [] if problem else self._addresses.published(service.spec.ip_families, self._nodes_for(service))
         wanted = LoadBalancerStatus(ingress=tuple(LoadBalancerIngress(ip=each, ip_mode="VIP") for each in addresses))
         status = service.status.replace(load_balancer=wanted)
-        await self.client.change(service, service.replace(status=status), "status")
+        await self.client.patch_from(service, service.replace(status=status), "status")
 
     def _nodes_for(self, service: Service) -> set[str] | None:
         if service.spec.external_traffic_policy != "Local":

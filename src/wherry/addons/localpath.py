@@ -83,10 +83,10 @@ class Provisioner(Controller[PersistentVolumeClaim]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, PersistentVolumeClaim)
-        self._volumes = self.read(PersistentVolume)
-        self._classes = self.read(StorageClass)
+        self._volumes = self.lister(PersistentVolume)
+        self._classes = self.lister(StorageClass)
         waiting = self.objects.index(_awaited_node)
-        self._nodes = self.follow(Node, lambda node: [claim.key for claim in waiting[node.metadata.name]])
+        self._nodes = self.watches(Node, lambda node: [claim.key for claim in waiting[node.metadata.name]])
 
     async def reconcile(self, claim: PersistentVolumeClaim) -> None:
         if claim.metadata.annotations.get(volumes.PROVISIONER) != PROVISIONER or claim.is_terminating:
@@ -131,8 +131,8 @@ class Provisioner(Controller[PersistentVolumeClaim]):
 
     async def _expand(self, claim: PersistentVolumeClaim, volume: PersistentVolume) -> None:
         capacity = {"storage": max(volumes.requested(claim), volumes.capacity(volume))}
-        await self.client.change(volume, volume.replace(spec=volume.spec.replace(capacity=capacity)))
-        await self.client.change(claim, claim.replace(status=claim.status.replace(capacity=capacity)), "status")
+        await self.client.patch_from(volume, volume.replace(spec=volume.spec.replace(capacity=capacity)))
+        await self.client.patch_from(claim, claim.replace(status=claim.status.replace(capacity=capacity)), "status")
 
 
 class FolderTracker(Controller[PersistentVolume]):
@@ -142,7 +142,7 @@ class FolderTracker(Controller[PersistentVolume]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, PersistentVolume, only=localpath.is_provisioned)
-        self._nodes = self.read(Node)
+        self._nodes = self.lister(Node)
         self._nodes.on_change(self._node_changed)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
@@ -165,11 +165,11 @@ class FolderTracker(Controller[PersistentVolume]):
             await self._delete(volume)
         elif localpath.is_pending(volume) and node and meta.name in _listed(node, CREATED):
             notes = {name: value for name, value in meta.annotations.items() if name != PENDING}
-            await self.client.change(volume, volume.with_metadata(annotations=notes), if_unchanged=False)
+            await self.client.patch_from(volume, volume.with_metadata(annotations=notes), if_unchanged=False)
 
     async def _delete(self, volume: PersistentVolume) -> None:
         kept = tuple(name for name in volume.metadata.finalizers if name != _FINALIZER)
-        await self.client.change(volume, volume.with_metadata(finalizers=kept))
+        await self.client.patch_from(volume, volume.with_metadata(finalizers=kept))
         await self.client.delete(volume)
 
 

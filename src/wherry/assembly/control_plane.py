@@ -14,7 +14,7 @@ from wherry.assembly.node_pool import NodePool
 from wherry.assembly.process import on_shutdown
 from wherry.assembly.simulated_nodes import SimulatedNodes
 from wherry.client.context import Informers
-from wherry.client.leadership import Election
+from wherry.client.leaderelection import LeaderElector
 from wherry.clock import Clock, RealClock
 from wherry.config.settings import Settings
 from wherry.controllers import registry
@@ -124,7 +124,9 @@ class ControlPlane:
             self.start_controllers(term)
             add_ons.lead(self.controllers)
 
-        election = Election(LocalClient(self.server), self.environment.component_tasks, _LEADER, self._identity, lead)
+        election = LeaderElector(
+            LocalClient(self.server), self.environment.component_tasks, _LEADER, self._identity, lead
+        )
         on_shutdown(self.stack, election.resign, _SHUTDOWN_SECONDS)
 
     async def _cloud(self) -> "CloudControllerManager | None":

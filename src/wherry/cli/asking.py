@@ -60,7 +60,7 @@ def connected(config: "Kubeconfig", work: Callable[["RemoteClient", "Tasks"], Aw
     from wherry.api.errors import ApiError
     from wherry.client.remote import RemoteClient
     from wherry.clock import RealClock
-    from wherry.explain.words import one_line
+    from wherry.explain.text import one_line
     from wherry.tasks import Tasks
 
     async def run() -> None:

@@ -70,14 +70,14 @@ class Client(ABC):
         return cast(B | None, await self.send(Request("create", resource_of(type(obj)), *obj.key, subresource, body)))
 
     async def update(self, obj: T, subresource: str = "", *, of: Of[T] | None = None) -> T:
-        """Prefer `change`: this erases the fields that a newer server knows and wherry does not."""
+        """Prefer `patch_from`: this erases the fields that a newer server knows and wherry does not."""
         return cast(T, await self.send(Request("update", resource_of(of or type(obj)), *obj.key, subresource, obj)))
 
     async def patch(self, obj: T, patch: Patch, subresource: str = "", *, of: Of[T] | None = None) -> T:
         request = Request("patch", resource_of(of or type(obj)), *obj.key, subresource, patch=patch)
         return cast(T, await self.send(request))
 
-    async def change(
+    async def patch_from(
         self, old: T, new: T, subresource: str = "", *, if_unchanged: bool = True, of: Of[T] | None = None
     ) -> T:
         """Send what differs, if anything does. A list goes whole, so waive `if_unchanged` only for your own."""

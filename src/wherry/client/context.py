@@ -8,7 +8,7 @@ from wherry.api.ids import IdGenerator
 from wherry.api.requests import Change, Listing, Request
 from wherry.api.types.objects import Object, Of, Resource, T, resource_of
 from wherry.client.base import Client, Discovery
-from wherry.client.events import Events
+from wherry.client.events import EventRecorder
 from wherry.client.informer import Informer
 from wherry.clock import Clock
 from wherry.tasks import Tasks
@@ -83,5 +83,5 @@ class Context:
     def clock(self) -> Clock:
         return self.tasks.clock
 
-    def events(self, component: str, host: str = "") -> Events:
-        return Events(self.client, self.tasks, self.ids, component, host)
+    def events(self, component: str, host: str = "") -> EventRecorder:
+        return EventRecorder(self.client, self.tasks, self.ids, component, host)

@@ -31,8 +31,8 @@ class Controller(ABC, Generic[T]):
         self.context, self.client, self.clock = context, context.client, context.clock
         self.events = context.events(self.name)
         self.queue = WorkQueue(context.tasks, self.name, self._work, workers)
-        self._followed: list[Informer[Any]] = []
-        self.objects = self.follow(of, lambda obj: [obj.key] if only(obj) else [])
+        self._informers: list[Informer[Any]] = []
+        self.objects = self.watches(of, lambda obj: [obj.key] if only(obj) else [])
 
     @abstractmethod
     async def reconcile(self, obj: T, /) -> Requeue | None: ...
@@ -41,33 +41,33 @@ class Controller(ABC, Generic[T]):
         """Called in place of `reconcile` when no object has the key."""
         return None
 
-    def read(self, of: Of[U]) -> Informer[U]:
+    def lister(self, of: Of[U]) -> Informer[U]:
         """An informer to look things up in. Its changes queue nothing."""
         informer = self.context.informers[of]
-        self._followed.append(informer)
+        self._informers.append(informer)
         return informer
 
-    def follow(self, of: Of[U], concerns: Callable[[U], Iterable[Key]]) -> Informer[U]:
+    def watches(self, of: Of[U], keys_for: Callable[[U], Iterable[Key]]) -> Informer[U]:
         """At each change to such an object, queue the keys that it concerned before and those that it concerns now."""
 
         def changed(old: U | None, new: U | None) -> None:
             for obj in (old, new):
-                for key in concerns(obj) if obj else ():
+                for key in keys_for(obj) if obj else ():
                     self.queue.add(key)
 
-        informer = self.read(of)
+        informer = self.lister(of)
         informer.on_change(changed)
         return informer
 
-    def bulk(self, key: Key) -> int:
+    def estimated_size(self, key: Key) -> int:
         """About how many objects `reconcile` will go through."""
         return 0
 
     async def _work(self, key: Key) -> Requeue | None:
         # Changes gather meanwhile. Otherwise each of a thousand pods would set off a walk through all of them.
-        for _ in range(min(self.bulk(key) // _OBJECTS_A_TURN, _MOST_TURNS)):
+        for _ in range(min(self.estimated_size(key) // _OBJECTS_A_TURN, _MOST_TURNS)):
             await checkpoint()
-        for informer in self._followed:
+        for informer in self._informers:
             await informer.caught_up()
         obj = self.objects.get(key[1], key[0])
         if obj is None:

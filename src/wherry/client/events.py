@@ -15,7 +15,7 @@ from wherry.client.queue import WorkQueue
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
-_Subject = tuple[ObjectReference, str, str, str]
+_EventKey = tuple[ObjectReference, str, str, str]
 _REMEMBERED, _REMEMBERED_BY_A_NODE = 4096, 512  # Events that may repeat. One process can hold thousands of nodes.
 _LONGEST_MESSAGE = 1024
 _ALIKE = 9
@@ -32,14 +32,14 @@ def reference(obj: Object, field_path: str = "") -> ObjectReference:
     )
 
 
-class Events:
+class EventRecorder:
     """An event that repeats raises the count of the first."""
 
     def __init__(self, client: Client, tasks: Tasks, ids: IdGenerator, component: str, host: str = "") -> None:
         self._client, self._clock, self._ids = client, tasks.clock, ids
         self._source = EventSource(component=component, host=host)
-        self._unsent: dict[_Subject, int] = {}
-        self._sent: OrderedDict[_Subject, Event] = OrderedDict()
+        self._unsent: dict[_EventKey, int] = {}
+        self._sent: OrderedDict[_EventKey, Event] = OrderedDict()
         self._most_sent = _REMEMBERED_BY_A_NODE if host else _REMEMBERED
         self._queue = WorkQueue(tasks, f"events of {component}", self._send)
 
@@ -56,12 +56,12 @@ class Events:
         if rest := messages[_ALIKE:]:
             self._record((reference(obj), "Normal", reason, f"(combined from similar events): {rest[-1]}"), len(rest))
 
-    def _record(self, subject: _Subject, count: int = 1) -> None:
+    def _record(self, subject: _EventKey, count: int = 1) -> None:
         if len(self._unsent) < _REMEMBERED:
             self._unsent[subject] = self._unsent.get(subject, 0) + count
             self._queue.add(subject)
 
-    async def _send(self, subject: _Subject) -> None:
+    async def _send(self, subject: _EventKey) -> None:
         try:
             self._sent[subject] = await self._write(subject, self._unsent.pop(subject))
         except ApiError as error:
@@ -69,12 +69,12 @@ class Events:
         if len(self._sent) > self._most_sent:
             self._sent.popitem(last=False)
 
-    async def _write(self, subject: _Subject, count: int) -> Event:
+    async def _write(self, subject: _EventKey, count: int) -> Event:
         now = Time.of(self._clock.now())
         if earlier := self._sent.pop(subject, None):
             with ignoring("NotFound"):
                 again = earlier.replace(count=earlier.count + count, last_timestamp=now)
-                return await self._client.change(earlier, again, if_unchanged=False)
+                return await self._client.patch_from(earlier, again, if_unchanged=False)
         about, severity, reason, message = subject
         # Names rise with time, as upstream's do, so that a plain list of events reads in order.
         name = f"{about.name[:200].replace(':', '.')}.{self._ids.stamp(self._clock.now()):x}"

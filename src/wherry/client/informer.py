@@ -8,8 +8,8 @@ from typing import Generic
 from wherry.api.errors import ApiError
 from wherry.api.selectors import Selector
 from wherry.api.types.objects import Key, Of, T, resource_of
+from wherry.backoff import back_off
 from wherry.client.base import Client
-from wherry.client.queue import back_off
 from wherry.clock import checkpoint
 from wherry.tasks import Signal, Tasks
 

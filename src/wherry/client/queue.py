@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 from wherry.api.errors import ApiError
+from wherry.backoff import back_off
 from wherry.clock import Timer, checkpoint
 from wherry.frozen import Frozen
 from wherry.tasks import Tasks
@@ -34,11 +35,6 @@ class Lane(NamedTuple):
 
     priority: int = 0
     name: str = ""
-
-
-def back_off(failures: int, *, first: float, longest: float) -> float:
-    """Seconds to wait after this many failures in a row: none after one, and then twice as many each time."""
-    return 0 if failures < 2 else min(first * 2.0 ** min(failures - 2, 60), longest)
 
 
 class WorkQueue(Generic[K]):

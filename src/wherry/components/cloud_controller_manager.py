@@ -16,9 +16,9 @@ from wherry.config.errors import SetupError
 from wherry.config.reading import read_config
 from wherry.config.settings import Settings
 from wherry.controllers.cloud import registry
-from wherry.controllers.cloud.nodes import CloudNodes
-from wherry.controllers.cloud.routes import CloudRoutes
-from wherry.controllers.cloud.services import CloudServices
+from wherry.controllers.cloud.node import CloudNodeController
+from wherry.controllers.cloud.route import RouteController
+from wherry.controllers.cloud.service import ServiceController
 from wherry.network.settings import ipv4_range
 from wherry.tasks import Tasks
 
@@ -34,9 +34,9 @@ FLAGS = ELECTED | FlagSupport(
 
 # By class, the names under which --controllers knows it.
 _NAMES: Mapping[type, str] = {
-    CloudNodes: "cloud-node{,-lifecycle}{,-controller}",
-    CloudRoutes: "node-route-controller route",
-    CloudServices: "service-lb-controller service",
+    CloudNodeController: "cloud-node{,-lifecycle}{,-controller}",
+    RouteController: "node-route-controller route",
+    ServiceController: "service-lb-controller service",
     Autoscaler: Autoscaler.name,
 }
 

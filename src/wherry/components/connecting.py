@@ -12,10 +12,10 @@ from typing import TypeVar
 from wherry.api.errors import ApiError
 from wherry.api.ids import IdGenerator
 from wherry.assembly.process import on_shutdown
+from wherry.backoff import back_off
 from wherry.client.base import Client
 from wherry.client.context import Context, Informers
-from wherry.client.leadership import Election
-from wherry.client.queue import back_off
+from wherry.client.leaderelection import LeaderElector
 from wherry.components.flags import Flags
 from wherry.components.identities import TokenClient, token_in
 from wherry.components.process import Process
@@ -79,5 +79,5 @@ def elect_leader(process: Process, client: Client, lead: Callable[[Tasks], objec
         lead(process.tasks.scope())
         return
     lease = process.flags.text("leader-elect-resource-name", process.name)
-    election = Election(client, process.tasks, lease, f"{socket.gethostname()}_{secrets.token_hex(8)}", lead)
+    election = LeaderElector(client, process.tasks, lease, f"{socket.gethostname()}_{secrets.token_hex(8)}", lead)
     on_shutdown(process.stack, election.resign, SHUTDOWN_SECONDS)

@@ -1,7 +1,6 @@
 """The controllers, in the place of kube-controller-manager."""
 
 import logging
-from collections.abc import Mapping
 from datetime import timedelta
 from functools import cache
 from ipaddress import IPv4Network
@@ -16,9 +15,9 @@ from wherry.components.identities import AccountToken, TokenClient
 from wherry.components.process import Process
 from wherry.config.errors import SetupError
 from wherry.controllers import registry
-from wherry.controllers.housekeeping.events import EventExpiry
-from wherry.controllers.security.certificates import SigningRequests
-from wherry.controllers.security.tokens import TokenSecrets
+from wherry.controllers.certificates import CertificateController
+from wherry.controllers.eventttl import EventTTLController
+from wherry.controllers.serviceaccount_token import TokensController
 from wherry.frozen import replace
 from wherry.network.settings import NetworkSettings
 from wherry.pki.keyring import Keyring
@@ -54,51 +53,7 @@ FLAGS = ELECTED | FlagSupport(
     },
 )
 
-# By class, the names under which --controllers knows it.
-_NAMES: Mapping[str, str] = {
-    "Attacher": "persistentvolume-attach-detach-controller attachdetach",
-    "AttributesClassProtection": "volumeattributesclass-protection-controller",
-    "Autoscalers": "horizontal-pod-autoscaler-controller horizontalpodautoscaling",
-    "Binder": "persistentvolume-binder{,-controller}",
-    "BootstrapSigner": "bootstrap-signer-controller bootstrapsigner",
-    "ClaimProtection": "persistentvolumeclaim-protection-controller pvc-protection",
-    "ClaimRelease": "resourceclaim-controller resource-claim-controller",
-    "ClaimTemplates": "resourceclaim-controller resource-claim-controller",
-    "ConditionTaints": "node-lifecycle-controller nodelifecycle",
-    "CronJobs": "cronjob{,-controller}",
-    "DaemonSets": "daemonset{,-controller}",
-    "DefaultAccounts": "serviceaccount{,-controller}",
-    "Deployments": "deployment{,-controller}",
-    "DisruptionBudgets": "disruption{,-controller}",
-    "EndpointSlices": "endpointslice{,-controller}",
-    "EphemeralVolumes": "ephemeral-volume{,-controller}",
-    "GarbageCollector": "garbage-collector-controller garbagecollector",
-    "JobExpiry": "ttl-after-finished{,-controller}",
-    "Jobs": "job{,-controller}",
-    "Mirroring": "endpointslice-mirroring-controller endpointslicemirroring",
-    "Namespaces": "namespace{,-controller}",
-    "NodeLifecycle": "node-lifecycle-controller nodelifecycle",
-    "PodCollector": "pod-garbage-collector-controller podgc",
-    "PodRanges": "node-ipam-controller nodeipam",
-    "PolicyTypeChecks": "validatingadmissionpolicy-status-controller",
-    "Quotas": "resourcequota{,-controller}",
-    "Reclaimer": "persistentvolume-binder{,-controller}",
-    "ReplicaSets": "replicaset{,-controller}",
-    "ReplicationControllers": "replicationcontroller{,-controller}",
-    "RoleAggregation": "clusterrole-aggregation{,-controller}",
-    "RootCertificates": "root-ca-certificate-publisher-controller root-ca-cert-publisher",
-    "ServiceEndpoints": "endpoints-controller endpoint",
-    "SigningRequests": """certificatesigningrequest-{approving,signing,cleaner}-controller
-    csr{approving,signing,cleaner}""",
-    "StaleDisruptions": "disruption{,-controller}",
-    "StatefulSets": "statefulset{,-controller}",
-    "TaintEviction": "taint-eviction-controller",
-    "ServiceRanges": "service-cidr-controller",
-    "TokenCleaner": "token-cleaner-controller tokencleaner",
-    "TokenSecrets": "serviceaccount-token{,-controller}",
-    "VolumeProtection": "persistentvolume-protection-controller pv-protection",
-}
-_OFF_UNLESS_NAMED = ("BootstrapSigner", "TokenCleaner")
+_OFF_UNLESS_NAMED = {"bootstrapsigner", "tokencleaner"}
 _LACKING = """ttl{,-controller} service{,-lb-controller} route node-route-controller cloud-node-lifecycle{,-controller}
 persistentvolume-expander{,-controller} legacy-service{-,}account-token-cleaner{,-controller}
 storage-version-{gc,migrator-controller} storageversion-garbage-collector-controller selinux-warning-controller
@@ -114,18 +69,19 @@ def left_out(flags: Flags) -> set[type]:
     asked = set(flags.items("controllers") or ["*"])
     if not flags.is_on("enable-garbage-collector", default=True):
         asked.add("-garbagecollector")
-    for name in sorted({each.lstrip("-") for each in asked} - {"*", *expanded(" ".join(_NAMES.values()))}):
+    for name in sorted({each.lstrip("-") for each in asked} - {"*", *expanded(" ".join(registry.BY_UPSTREAM_NAMES))}):
         if name not in expanded(_LACKING):
             raise SetupError(f"--controllers names {name!r}, and there is no such controller")
         if name in asked:
             log.warning("wherry has no controller %s, and goes on without it", name)
 
-    def runs(controller: type) -> bool:
-        names = set(expanded(_NAMES[controller.__name__]))
-        is_wanted = bool(names & asked) or ("*" in asked and controller.__name__ not in _OFF_UNLESS_NAMED)
-        return is_wanted and asked.isdisjoint(f"-{name}" for name in names)
-
-    return {each for each in registry.EVERY if each is EventExpiry or not runs(each)}
+    off: set[type] = {EventTTLController}
+    for spelled, controllers in registry.BY_UPSTREAM_NAMES.items():
+        names = set(expanded(spelled))
+        is_wanted = names & asked or ("*" in asked and names.isdisjoint(_OFF_UNLESS_NAMED))
+        if not is_wanted or any(f"-{name}" in asked for name in names):
+            off.update(controllers)
+    return off
 
 
 def _keyring(flags: Flags, usual_root: bytes) -> tuple[Keyring, set[type]]:
@@ -137,13 +93,13 @@ def _keyring(flags: Flags, usual_root: bytes) -> tuple[Keyring, set[type]]:
             keyring.adopt(flags.file("cluster-signing-cert-file") + b"\n" + flags.file("cluster-signing-key-file"))
     else:
         log.warning("without --cluster-signing-key-file, signing requests are neither approved nor signed")
-        keyless.add(SigningRequests)
+        keyless.add(CertificateController)
     if key := flags.file("service-account-private-key-file"):
         with flags.blamed("service-account-private-key-file"):
             keyring.signer = TokenSigner(key)
     else:
         log.warning("without --service-account-private-key-file, Secrets get no tokens")
-        keyless.add(TokenSecrets)
+        keyless.add(TokensController)
     return keyring, keyless
 
 
@@ -163,7 +119,7 @@ async def start(process: Process) -> None:
 
     @cache
     def client_of(name: str) -> Client:
-        if name == TokenSecrets.name or not flags.is_on("use-service-account-credentials"):
+        if name == TokensController.name or not flags.is_on("use-service-account-credentials"):
             return own
         bare = replace(config, certificate=b"", key=b"")
         client = TokenClient(bare, process.tasks, process.name, AccountToken(own, name, process.tasks), own)

@@ -1,87 +1,132 @@
 """Every built-in controller."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from ipaddress import IPv4Network
 from typing import Any
 
 from wherry.client.context import Context
-from wherry.controllers.housekeeping.events import EventExpiry
-from wherry.controllers.housekeeping.furnishing import DefaultAccounts, RootCertificates
-from wherry.controllers.housekeeping.garbage import GarbageCollector
-from wherry.controllers.housekeeping.namespace import Namespaces
-from wherry.controllers.housekeeping.pods import PodCollector
-from wherry.controllers.nodes.conditions import ConditionTaints
-from wherry.controllers.nodes.eviction import TaintEviction
-from wherry.controllers.nodes.lifecycle import NodeLifecycle
-from wherry.controllers.nodes.ranges import PodRanges
-from wherry.controllers.security.aggregation import RoleAggregation
-from wherry.controllers.security.bootstrap import BootstrapSigner, TokenCleaner
-from wherry.controllers.security.certificates import SigningRequests
-from wherry.controllers.security.policies import PolicyTypeChecks
-from wherry.controllers.security.quota import Quotas
-from wherry.controllers.security.tokens import TokenSecrets
-from wherry.controllers.services.endpoints import ServiceEndpoints
-from wherry.controllers.services.mirroring import Mirroring
-from wherry.controllers.services.ranges import ServiceRanges
-from wherry.controllers.services.slices import EndpointSlices
-from wherry.controllers.storage.attaching import Attacher
-from wherry.controllers.storage.binding import Binder
-from wherry.controllers.storage.devices import ClaimRelease, ClaimTemplates
-from wherry.controllers.storage.ephemeral import EphemeralVolumes
-from wherry.controllers.storage.protection import AttributesClassProtection, ClaimProtection, VolumeProtection
-from wherry.controllers.storage.reclaiming import Reclaimer
-from wherry.controllers.workloads.autoscaler.controller import Autoscalers
-from wherry.controllers.workloads.cronjob import CronJobs
-from wherry.controllers.workloads.daemonset.controller import DaemonSets
-from wherry.controllers.workloads.deployment.controller import Deployments
-from wherry.controllers.workloads.disruption import DisruptionBudgets, StaleDisruptions
-from wherry.controllers.workloads.job.controller import Jobs
-from wherry.controllers.workloads.job.expiry import JobExpiry
-from wherry.controllers.workloads.replicaset import ReplicaSets, ReplicationControllers
-from wherry.controllers.workloads.statefulset.controller import StatefulSets
+from wherry.controllers.bootstrap import BootstrapSigner, TokenCleaner
+from wherry.controllers.certificates import CertificateController
+from wherry.controllers.clusterroleaggregation import ClusterRoleAggregationController
+from wherry.controllers.cronjob import CronJobController
+from wherry.controllers.daemonset.controller import DaemonSetController
+from wherry.controllers.deployment.controller import DeploymentController
+from wherry.controllers.disruption import DisruptionController, StaleDisruptionController
+from wherry.controllers.endpoint import EndpointsController
+from wherry.controllers.endpointslice import EndpointSliceController
+from wherry.controllers.endpointslicemirroring import EndpointSliceMirroringController
+from wherry.controllers.eventttl import EventTTLController
+from wherry.controllers.garbagecollector import GarbageCollector
+from wherry.controllers.job.controller import JobController
+from wherry.controllers.namespace import NamespaceController
+from wherry.controllers.nodeipam import NodeIpamController
+from wherry.controllers.nodelifecycle.controller import NodeLifecycleController
+from wherry.controllers.nodelifecycle.taints import NodeConditionTaintController
+from wherry.controllers.podautoscaler.controller import HorizontalPodAutoscalerController
+from wherry.controllers.podgc import PodGCController
+from wherry.controllers.replicaset import ReplicaSetController, ReplicationManager
+from wherry.controllers.resourceclaim import ResourceClaimController, ResourceClaimTemplateController
+from wherry.controllers.resourcequota import ResourceQuotaController
+from wherry.controllers.rootcapublisher import RootCAPublisher
+from wherry.controllers.serviceaccount import ServiceAccountController
+from wherry.controllers.serviceaccount_token import TokensController
+from wherry.controllers.servicecidrs import ServiceCIDRController
+from wherry.controllers.statefulset.controller import StatefulSetController
+from wherry.controllers.tainteviction import TaintEvictionController
+from wherry.controllers.ttlafterfinished import TTLAfterFinishedController
+from wherry.controllers.validatingadmissionpolicystatus import PolicyStatusController
+from wherry.controllers.volume.attachdetach import AttachDetachController
+from wherry.controllers.volume.binder import PersistentVolumeBinder
+from wherry.controllers.volume.ephemeral import EphemeralVolumeController
+from wherry.controllers.volume.protection import (
+    PVCProtectionController,
+    PVProtectionController,
+    VACProtectionController,
+)
+from wherry.controllers.volume.reclaimer import PersistentVolumeReclaimer
 from wherry.pki.keyring import Keyring
 
 CONTROLLERS = (
-    Autoscalers,
-    Attacher,
-    AttributesClassProtection,
-    Binder,
+    HorizontalPodAutoscalerController,
+    AttachDetachController,
+    VACProtectionController,
+    PersistentVolumeBinder,
     BootstrapSigner,
-    ClaimProtection,
-    ClaimRelease,
-    ClaimTemplates,
-    ConditionTaints,
-    CronJobs,
-    DaemonSets,
-    DefaultAccounts,
-    Deployments,
-    DisruptionBudgets,
-    EndpointSlices,
-    EphemeralVolumes,
-    EventExpiry,
+    PVCProtectionController,
+    ResourceClaimController,
+    ResourceClaimTemplateController,
+    NodeConditionTaintController,
+    CronJobController,
+    DaemonSetController,
+    ServiceAccountController,
+    DeploymentController,
+    DisruptionController,
+    EndpointSliceController,
+    EphemeralVolumeController,
+    EventTTLController,
     GarbageCollector,
-    JobExpiry,
-    Jobs,
-    Mirroring,
-    Namespaces,
-    NodeLifecycle,
-    PodCollector,
-    PolicyTypeChecks,
-    Quotas,
-    Reclaimer,
-    ReplicaSets,
-    ReplicationControllers,
-    StaleDisruptions,
-    StatefulSets,
-    RoleAggregation,
-    ServiceEndpoints,
-    ServiceRanges,
-    TaintEviction,
+    TTLAfterFinishedController,
+    JobController,
+    EndpointSliceMirroringController,
+    NamespaceController,
+    NodeLifecycleController,
+    PodGCController,
+    PolicyStatusController,
+    ResourceQuotaController,
+    PersistentVolumeReclaimer,
+    ReplicaSetController,
+    ReplicationManager,
+    StaleDisruptionController,
+    StatefulSetController,
+    ClusterRoleAggregationController,
+    EndpointsController,
+    ServiceCIDRController,
+    TaintEvictionController,
     TokenCleaner,
-    VolumeProtection,
+    PVProtectionController,
 )
-EVERY = (*CONTROLLERS, PodRanges, RootCertificates, SigningRequests, TokenSecrets)
+# The controllers by the names that upstream's --controllers flag takes, in the shell's brace notation.
+BY_UPSTREAM_NAMES: Mapping[str, list[type]] = {
+    "bootstrap-signer-controller bootstrapsigner": [BootstrapSigner],
+    "certificatesigningrequest-{approving,signing,cleaner}-controller csr{approving,signing,cleaner}": [
+        CertificateController
+    ],
+    "clusterrole-aggregation{,-controller}": [ClusterRoleAggregationController],
+    "cronjob{,-controller}": [CronJobController],
+    "daemonset{,-controller}": [DaemonSetController],
+    "deployment{,-controller}": [DeploymentController],
+    "disruption{,-controller}": [DisruptionController, StaleDisruptionController],
+    "endpoints-controller endpoint": [EndpointsController],
+    "endpointslice-mirroring-controller endpointslicemirroring": [EndpointSliceMirroringController],
+    "endpointslice{,-controller}": [EndpointSliceController],
+    "ephemeral-volume{,-controller}": [EphemeralVolumeController],
+    "garbage-collector-controller garbagecollector": [GarbageCollector],
+    "horizontal-pod-autoscaler-controller horizontalpodautoscaling": [HorizontalPodAutoscalerController],
+    "job{,-controller}": [JobController],
+    "namespace{,-controller}": [NamespaceController],
+    "node-ipam-controller nodeipam": [NodeIpamController],
+    "node-lifecycle-controller nodelifecycle": [NodeConditionTaintController, NodeLifecycleController],
+    "persistentvolume-attach-detach-controller attachdetach": [AttachDetachController],
+    "persistentvolume-binder{,-controller}": [PersistentVolumeBinder, PersistentVolumeReclaimer],
+    "persistentvolume-protection-controller pv-protection": [PVProtectionController],
+    "persistentvolumeclaim-protection-controller pvc-protection": [PVCProtectionController],
+    "pod-garbage-collector-controller podgc": [PodGCController],
+    "replicaset{,-controller}": [ReplicaSetController],
+    "replicationcontroller{,-controller}": [ReplicationManager],
+    "resourceclaim-controller resource-claim-controller": [ResourceClaimController, ResourceClaimTemplateController],
+    "resourcequota{,-controller}": [ResourceQuotaController],
+    "root-ca-certificate-publisher-controller root-ca-cert-publisher": [RootCAPublisher],
+    "service-cidr-controller": [ServiceCIDRController],
+    "serviceaccount-token{,-controller}": [TokensController],
+    "serviceaccount{,-controller}": [ServiceAccountController],
+    "statefulset{,-controller}": [StatefulSetController],
+    "taint-eviction-controller": [TaintEvictionController],
+    "token-cleaner-controller tokencleaner": [TokenCleaner],
+    "ttl-after-finished{,-controller}": [TTLAfterFinishedController],
+    "validatingadmissionpolicy-status-controller": [PolicyStatusController],
+    "volumeattributesclass-protection-controller": [VACProtectionController],
+}
 
 
 def start(
@@ -93,11 +138,11 @@ def start(
 ) -> None:
     """Each gets the context that `context_for` gives for its name."""
     arguments: dict[Any, tuple[object, ...]] = dict.fromkeys(CONTROLLERS, ())
-    arguments |= {PodRanges: (pods,)} if pods else {}
+    arguments |= {NodeIpamController: (pods,)} if pods else {}
     arguments |= {
-        RootCertificates: (keyring.bundle(),),
-        SigningRequests: (keyring, longest_certificate),
-        TokenSecrets: (keyring,),
+        RootCAPublisher: (keyring.bundle(),),
+        CertificateController: (keyring, longest_certificate),
+        TokensController: (keyring,),
     }
     for controller, more in arguments.items():
         if controller not in without:

@@ -20,10 +20,10 @@ from wherry.assembly.kubelet import Port, start_kubelet
 from wherry.assembly.listening import KUBELET_PORT
 from wherry.assembly.memory import trim_heap
 from wherry.assembly.process import run_until_stopped
+from wherry.backoff import back_off
 from wherry.client.context import Context, Informers
+from wherry.client.failover import FailoverClient
 from wherry.client.informer import Informer
-from wherry.client.queue import back_off
-from wherry.client.roaming import RoamingClient
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.daemon import control
@@ -60,7 +60,7 @@ class _JoinedNode:
         self._directory, self._settings, self._tasks, self._stack = directory, settings, tasks, stack
         self._identity, self._name = NodeIdentity(directory), settings.node_name
         self._config = self._identity.kubeconfig()
-        self._client = RoamingClient(self._config, tasks, "kubelet")
+        self._client = FailoverClient(self._config, tasks, "kubelet")
         self._client.servers = list(dict.fromkeys([settings.joined, *self._identity.servers()]))
         stack.push_async_callback(self._client.close)
         stack.push_async_callback(tasks.stop)

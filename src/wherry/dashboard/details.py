@@ -13,7 +13,7 @@ from wherry.dashboard.overview import event_line
 from wherry.explain import remote
 from wherry.explain.history import history
 from wherry.explain.inquiry import last_seen
-from wherry.explain.words import printable
+from wherry.explain.text import printable
 from wherry.frozen import Frozen
 from wherry.kinds.podspec.members import all_containers
 

@@ -13,7 +13,7 @@ from wherry.api.types.core import Event, Node
 from wherry.dashboard.model import Model
 from wherry.dashboard.rows import Row, Tone
 from wherry.dashboard.tree import Tree
-from wherry.explain.words import one_line
+from wherry.explain.text import one_line
 
 _NODES, _EVENTS = 8, 15
 Usage = Mapping[str, Mapping[str, str]]  # By node and resource.

@@ -11,7 +11,7 @@ from wherry.api.types.core import PersistentVolumeClaim, Pod, ReplicationControl
 from wherry.api.types.meta import OwnerReference
 from wherry.api.types.networking import Ingress
 from wherry.api.types.objects import Object
-from wherry.explain.words import counted
+from wherry.explain.text import counted
 from wherry.kinds.core.pod.table import COLUMNS
 
 Tone = Literal["good", "waiting", "bad", "quiet"]

@@ -18,8 +18,8 @@ from wherry.client.remote import RemoteClient
 from wherry.dashboard.details import ANSWERS, Question
 from wherry.dashboard.model import Model
 from wherry.dashboard.overview import Focus, Usage, overview
-from wherry.explain.remote import Greeting, greet
-from wherry.explain.words import one_line
+from wherry.explain.remote import WhoAmI, who_am_i
+from wherry.explain.text import one_line
 from wherry.tasks import Tasks
 from wherry.wire.http import HttpServer
 
@@ -46,7 +46,7 @@ _SAMPLE_LIFE = timedelta(seconds=_LONGEST_WAIT)
 
 
 class _Site:
-    def __init__(self, client: RemoteClient, tasks: Tasks, model: Model, greeting: Greeting) -> None:
+    def __init__(self, client: RemoteClient, tasks: Tasks, model: Model, greeting: WhoAmI) -> None:
         self.token = secrets.token_urlsafe(24)
         self._client, self._clock, self._model, self._greeting = client, tasks.clock, model, greeting
         self._resources: dict[tuple[str, str], Resource[Object]] = {}  # By group and kind.
@@ -112,7 +112,7 @@ class _Site:
         self._sampled_at = self._clock.now()
         try:
             async with asyncio.timeout(1):
-                self._greeting = await greet(self._client)
+                self._greeting = await who_am_i(self._client)
                 measured = (await self._client.list(_NODE_METRICS)).items
         except (ApiError, TimeoutError):  # Metrics are optional, and the informers tell of a server that is down.
             measured = ()
@@ -125,7 +125,7 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Serve the page, and yield its address. `namespace` and `home` are as for `Model.start`."""
     model = Model(client, tasks)
-    site = _Site(client, tasks, model, await greet(client))
+    site = _Site(client, tasks, model, await who_am_i(client))
     await model.start(namespace, home)
     server = HttpServer(site.handle)
     await server.listen(listener, None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from wherry.api.types.objects import Object
-from wherry.explain.words import one_line, sentence
+from wherry.explain.text import one_line, sentence
 from wherry.frozen import replace
 
 

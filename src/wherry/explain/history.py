@@ -11,7 +11,7 @@ from wherry.api.types.objects import CustomObject, Object, Of, resource_of
 from wherry.client.base import Client
 from wherry.clock import checkpoint
 from wherry.explain.explanation import Subject
-from wherry.explain.words import one_line
+from wherry.explain.text import one_line
 
 _CONTEXT = 2
 _FORGOTTEN = "Earlier changes are not retained: the server keeps the latest of each kind, and none over a restart."

@@ -11,7 +11,7 @@ from wherry.api.types.core import Event, Pod
 from wherry.api.types.objects import Object, Of, Resource, T, resource_of
 from wherry.client.base import Client
 from wherry.explain.explanation import Explanation, Subject, trouble
-from wherry.explain.words import listed, suggestion
+from wherry.explain.text import listed, suggestion
 from wherry.frozen import replace
 
 Examiner = Callable[["Inquiry", Any], Awaitable[Explanation]]
@@ -161,12 +161,12 @@ class Inquiry:
         return missing or await self.fault(await self.find(of, name, namespace))
 
     async def faults(
-        self, objects: Iterable[T], likeness: Callable[[T], Hashable] = Subject.of
+        self, objects: Iterable[T], group_key: Callable[[T], Hashable] = Subject.of
     ) -> Sequence[Explanation]:
         """Of the first few that are unhealthy. One stands for all that are alike."""
         groups: dict[Hashable, list[T]] = {}
         for obj in objects:
-            groups.setdefault(likeness(obj), []).append(obj)
+            groups.setdefault(group_key(obj), []).append(obj)
         found: list[Explanation] = []
         for first, *others in groups.values():
             if len(found) == _MOST_BRANCHES:

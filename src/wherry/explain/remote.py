@@ -15,19 +15,19 @@ from wherry.explain.explanation import Explanation
 _LOG_LINES = 20
 
 
-class Greeting(NamedTuple):
+class WhoAmI(NamedTuple):
     user: str
     now: datetime
 
 
-async def greet(client: Client) -> Greeting:
+async def who_am_i(client: Client) -> WhoAmI:
     """A review stores nothing, and bears the server's time, which may be virtual."""
     with ignoring("Forbidden", "NotFound"):
         review = await client.create(SelfSubjectReview())
-        return Greeting(review.status.user_info.username, review.metadata.creation_timestamp or RealClock().now())
-    return Greeting("", RealClock().now())
+        return WhoAmI(review.status.user_info.username, review.metadata.creation_timestamp or RealClock().now())
+    return WhoAmI("", RealClock().now())
 
 
 async def why(client: RemoteClient, resource: Of[Object], name: str, namespace: str) -> Explanation:
-    now = (await greet(client)).now
+    now = (await who_am_i(client)).now
     return await asking.why(client, resource, name, namespace, now, partial(client.log, lines=_LOG_LINES))

@@ -10,7 +10,7 @@ from wherry.api.errors import ApiError
 from wherry.api.types.objects import CustomObject, Key, Object, Resource
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
-from wherry.controllers.housekeeping.everything import Everything, Handler
+from wherry.controllers.util.dynamic_informers import DynamicInformers, Handler
 from wherry.extensions.kinds import KindMatcher, describe
 from wherry.extensions.runner import Function, FunctionRunner, name_of, optional_arguments
 from wherry.frozen import Frozen
@@ -60,7 +60,9 @@ class _Loop:
         if resource and resource.type is not CustomObject:
             informers[resource].on_change(partial(handler, resource))
         else:  # Its definition can come and go.
-            informers.shared(Everything).on_change(lambda of, old, new: subject.covers(of) and handler(of, old, new))
+            informers.shared(DynamicInformers).on_change(
+                lambda of, old, new: subject.covers(of) and handler(of, old, new)
+            )
 
     def _changed(self, resource: Resource[Object], _old: Object | None, new: Object | None) -> None:
         if new:

@@ -10,7 +10,7 @@ from wherry.api.codecs import json
 from wherry.api.types.core import Node, Pod
 from wherry.extensions.kinds import describe
 from wherry.extensions.runner import Function, FunctionFailed, FunctionRunner, is_async, name_of, optional_arguments
-from wherry.scheduler.plugins.base import Advice
+from wherry.scheduler.framework import ExtenderResult
 
 
 def _number(score: object) -> float:
@@ -32,10 +32,10 @@ class FunctionExtender:
         (self._scorers if scores else self._filters).append(function)
 
     @property
-    def has_a_say(self) -> bool:
+    def is_active(self) -> bool:
         return bool(self._filters or self._scorers)
 
-    async def advise(self, pod: Pod, nodes: Sequence[Node]) -> Advice:
+    async def evaluate(self, pod: Pod, nodes: Sequence[Node]) -> ExtenderResult:
         objections: dict[str, str] = {}
         scores: Counter[str] = Counter()
         try:
@@ -50,7 +50,7 @@ class FunctionExtender:
             objections |= {
                 node.metadata.name: f"node(s) could not be judged: {name_of(function)} failed" for node in nodes
             }
-        return Advice(objections, scores)
+        return ExtenderResult(objections, scores)
 
     async def _ask(
         self, function: Function, pod: Pod, nodes: Sequence[Node], read: Callable[[object], Any]

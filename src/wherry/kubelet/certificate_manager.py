@@ -14,8 +14,8 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import User
 from wherry.api.types.certificates import CertificateSigningRequest, CertificateSigningRequestSpec
 from wherry.api.types.meta import ObjectMeta
+from wherry.backoff import back_off
 from wherry.client.base import Client
-from wherry.client.queue import back_off
 from wherry.clock import RealClock
 from wherry.files import write_private
 from wherry.frozen import Frozen

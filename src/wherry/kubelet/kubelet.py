@@ -312,7 +312,7 @@ class Kubelet:
                 state = state.unready() if self._are_pods_unready else state
                 status = pod_status(state, stored.status, self.runtime.machine().ip, self._pending_resizes.get(uid))
                 with ignoring("NotFound"):
-                    reply = await self._client.change(stored, stored.replace(status=status), "status")
+                    reply = await self._client.patch_from(stored, stored.replace(status=status), "status")
                     if self._stored.get(key) is stored:
                         self._stored[key] = reply
             awaits_us = stored.metadata.deletion_grace_period_seconds or not stored.metadata.finalizers

@@ -197,7 +197,7 @@ class NodeStatusManager:
             now = MicroTime.of(self._clock.now())
             spec = lease.spec.replace(lease_duration_seconds=seconds, renew_time=now)
             with ignoring("NotFound", "Conflict", "Invalid"):
-                await self._client.change(lease, lease.replace(spec=spec), if_unchanged=False)
+                await self._client.patch_from(lease, lease.replace(spec=spec), if_unchanged=False)
 
     def close(self) -> None:
         self._pod_source.forget(self.refresh)
@@ -214,10 +214,10 @@ class NodeStatusManager:
             return
         self._node = node
         annotated = node.with_metadata(annotations={**node.metadata.annotations, **machine.annotations})
-        node = await self._client.change(node, annotated)
+        node = await self._client.patch_from(node, annotated)
         status = node_status(node.status, settings, machine, self._clock.now())
         status = status.replace(daemon_endpoints=NodeDaemonEndpoints(kubelet_endpoint=DaemonEndpoint(port=self._port)))
-        self._node = await self._client.change(node, node.replace(status=status), "status")
+        self._node = await self._client.patch_from(node, node.replace(status=status), "status")
         self._registered.set()
         if not self._lease:
             self._renewals.add(None)
@@ -229,7 +229,7 @@ class NodeStatusManager:
         node = await self._client.get(Node, wanted.metadata.name)
         labels = {**node.metadata.labels, **wanted.metadata.labels}
         notes = {**node.metadata.annotations, **wanted.metadata.annotations}
-        return await self._client.change(node, node.with_metadata(labels=labels, annotations=notes))
+        return await self._client.patch_from(node, node.with_metadata(labels=labels, annotations=notes))
 
     async def _renew(self, _: None) -> Requeue | None:
         name = self._settings.name
@@ -246,7 +246,7 @@ class NodeStatusManager:
                 renewed = await self._client.update(lease.replace(spec=spec).with_metadata(managed_fields=()))
             if not renewed:
                 with ignoring("NotFound", "Conflict", "Invalid"):
-                    renewed = await self._client.change(lease, lease.replace(spec=spec), if_unchanged=False)
+                    renewed = await self._client.patch_from(lease, lease.replace(spec=spec), if_unchanged=False)
         if not renewed:
             self._lease = None
             owner = OwnerReference(api_version="v1", kind="Node", name=name, uid=self.node.metadata.uid)

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
-from wherry.client.queue import back_off
+from wherry.backoff import back_off
 from wherry.config.settings import Settings
 from wherry.datadir.nodes import LocalNodeSpec
 from wherry.kubelet.container.runtime import RuntimeFailure

@@ -8,20 +8,20 @@ from wherry.api import selectors
 from wherry.api.types.core import Pod
 from wherry.api.types.policy import PodDisruptionBudget
 from wherry.frozen import Frozen
-from wherry.scheduler.choice import NoRoom, first_objector
-from wherry.scheduler.fleet import Berth, priority
-from wherry.scheduler.plugins.base import Plugin, View
+from wherry.scheduler.cache import NodeInfo, priority
+from wherry.scheduler.framework import Handle, Plugin
+from wherry.scheduler.schedule_one import FitError, run_filters
 
 _ENOUGH_OPTIONS = 100
 
 
-class Preemption(Frozen):
-    berth: Berth
+class Candidate(Frozen):
+    node_info: NodeInfo
     victims: Sequence[Pod]
     broken_budgets: int
 
     @property
-    def harm(self) -> tuple[float, ...]:
+    def cost(self) -> tuple[float, ...]:
         priorities = [priority(victim) for victim in self.victims if not victim.is_terminating]
         highest = max(priorities, default=-(2**31))
         earliest = min((_started(victim) for victim in self.victims if priority(victim) == highest), default=math.inf)
@@ -32,20 +32,24 @@ def _started(pod: Pod) -> float:
     return pod.status.start_time.timestamp() if pod.status.start_time else math.inf
 
 
-def cheapest(pod: Pod, refusal: NoRoom, view: View) -> Preemption | None:
+def find_candidate(pod: Pod, refusal: FitError, handle: Handle) -> Candidate | None:
     """As in Kubernetes, a disruption budget is broken only where there is no other way."""
     if pod.spec.preemption_policy == "Never":
         return None
-    options = (option for berth in refusal.hopeful if (option := _on(berth, pod, refusal.plugins, view)))
-    return min(islice(options, _ENOUGH_OPTIONS), key=lambda option: option.harm, default=None)
+    options = (
+        option
+        for node_info in refusal.preemptible
+        if (option := _select_victims(node_info, pod, refusal.plugins, handle))
+    )
+    return min(islice(options, _ENOUGH_OPTIONS), key=lambda option: option.cost, default=None)
 
 
-def _on(berth: Berth, pod: Pod, plugins: Sequence[Plugin], view: View) -> Preemption | None:
+def _select_victims(node_info: NodeInfo, pod: Pod, plugins: Sequence[Plugin], handle: Handle) -> Candidate | None:
     """Take all lesser pods away, and then give back as many as still leave room, the dearest first."""
-    lesser = [other for other in berth.pods.values() if priority(other) < priority(pod)]
-    if not lesser:
+    lower = [other for other in node_info.pods.values() if priority(other) < priority(pod)]
+    if not lower:
         return None
-    trial = berth.as_seen_by(pod).supposing()
+    trial = node_info.as_seen_by(pod).clone()
     away: dict[str, Pod] = {}
 
     def move(other: Pod, count: int) -> None:
@@ -54,29 +58,29 @@ def _on(berth: Berth, pod: Pod, plugins: Sequence[Plugin], view: View) -> Preemp
         else:
             trial.remove(away.setdefault(other.metadata.uid, other))
         for plugin in plugins:
-            plugin.suppose(other, berth, count)
+            plugin.simulate(other, node_info, count)
 
-    lesser.sort(key=lambda other: (other.is_terminating, -priority(other), _started(other)))
-    protected = _protected(lesser, view)
-    for other in lesser:
+    lower.sort(key=lambda other: (other.is_terminating, -priority(other), _started(other)))
+    protected = _protected(lower, handle)
+    for other in lower:
         move(other, -1)
-    helps = not first_objector(plugins, trial)
-    for other in sorted(lesser, key=lambda other: other.metadata.uid not in protected) if helps else ():
+    helps = not run_filters(plugins, trial)
+    for other in sorted(lower, key=lambda other: other.metadata.uid not in protected) if helps else ():
         move(other, 1)
-        if first_objector(plugins, trial):
+        if run_filters(plugins, trial):
             move(other, -1)
     victims: list[Pod] = list(away.values())
     for victim in victims:
         move(victim, 1)
-    return Preemption(berth, victims, sum(victim.metadata.uid in protected for victim in victims)) if helps else None
+    return Candidate(node_info, victims, sum(victim.metadata.uid in protected for victim in victims)) if helps else None
 
 
-def _protected(pods: Sequence[Pod], view: View) -> set[str]:
+def _protected(pods: Sequence[Pod], handle: Handle) -> set[str]:
     """Those that their budgets could not spare, if they went in this order. Upstream too begins with the dearest."""
     protected = set()
     spare: dict[str, int] = {}
     for pod in (pod for pod in pods if pod.metadata.labels and not pod.is_terminating):
-        for budget in view.informers[PodDisruptionBudget].in_namespace(pod.metadata.namespace):
+        for budget in handle.informers[PodDisruptionBudget].in_namespace(pod.metadata.namespace):
             selector = selectors.of(budget.spec.selector)  # Here, unlike in an eviction, an empty one covers nothing.
             is_granted = pod.metadata.name in budget.status.disrupted_pods
             if selector.requirements and selector.matches(pod.metadata.labels) and not is_granted:

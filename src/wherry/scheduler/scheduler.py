@@ -17,39 +17,39 @@ from wherry.client.context import Context
 from wherry.client.queue import Lane, WorkQueue
 from wherry.frozen import replace
 from wherry.scheduler import preemption
-from wherry.scheduler.choice import PLUGINS, Choice, NoRoom, choose
-from wherry.scheduler.fleet import Fleet, demand, priority
-from wherry.scheduler.plugins.base import Advice, Edit, Plugin, View
+from wherry.scheduler.cache import SchedulerCache, pod_requests, priority
+from wherry.scheduler.framework import Edit, ExtenderResult, Handle, Plugin
+from wherry.scheduler.schedule_one import PLUGINS, FitError, ScheduleResult, schedule_pod
 
 NAME = "default-scheduler"
 _BINDINGS_AT_ONCE = 32
-_AFTER_A_REFUSAL = timedelta(seconds=5)
+_BIND_RETRY = timedelta(seconds=5)
 _READ: tuple[type[Object], ...] = (Node, Pod, PodDisruptionBudget, *(of for plugin in PLUGINS for of in plugin.reads))
 
 
-def _offer(node: Node) -> object:
+def _node_inputs(node: Node) -> object:
     return node.metadata.labels, node.spec, node.status.allocatable
 
 
-def _wish(pod: Pod) -> object:
+def _pod_inputs(pod: Pod) -> object:
     return pod.spec, pod.metadata.labels, pod.status.resource_claim_statuses
 
 
-class Adviser(Protocol):
+class Extender(Protocol):
     @property
-    def has_a_say(self) -> bool: ...
+    def is_active(self) -> bool: ...
 
-    async def advise(self, pod: Pod, nodes: Sequence[Node]) -> Advice: ...
+    async def evaluate(self, pod: Pod, nodes: Sequence[Node]) -> ExtenderResult: ...
 
 
 class Scheduler:
     """Decides for one pod at a time, and counts a pod as placed while its binding is still on its way."""
 
-    def __init__(self, context: Context, adviser: Adviser | None = None, names: Collection[str] = (NAME,)) -> None:
-        self._adviser, self._names = adviser, names
+    def __init__(self, context: Context, extender: Extender | None = None, names: Collection[str] = (NAME,)) -> None:
+        self._extender, self._names = extender, names
         self._context, self._client, self._events = context, context.client, context.events(NAME)
-        self._fleet = Fleet()
-        self._view = View(self._fleet, context.informers)
+        self._cache = SchedulerCache()
+        self._handle = Handle(self._cache, context.informers)
         self._node_changes = 0
         self._waiting: dict[type[Plugin] | None, dict[Key, None]] = {None: {}}  # By who objected, and all under None.
         self._chosen: dict[Key, tuple[Pod, str]] = {}
@@ -75,19 +75,19 @@ class Scheduler:
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         self._node_changes += 1
         if new:
-            self._fleet.put_node(new)
+            self._cache.put_node(new)
         elif old:
-            self._fleet.remove_node(old.metadata.name)
-        if not (old and new and _offer(old) == _offer(new)):
+            self._cache.remove_node(old.metadata.name)
+        if not (old and new and _node_inputs(old) == _node_inputs(new)):
             self._retry(None)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and self._is_pending(new):
-            if not old or _wish(old) != _wish(new):
+            if not old or _pod_inputs(old) != _pod_inputs(new):
                 self._queue.add(new.key)
         elif new and new.spec.node_name and not has_finished(new):
-            self._fleet.put_pod(new, new.spec.node_name)
-            if old and old.spec.node_name and old.spec is not new.spec and demand(old) != demand(new):
+            self._cache.put_pod(new, new.spec.node_name)
+            if old and old.spec.node_name and old.spec is not new.spec and pod_requests(old) != pod_requests(new):
                 self._retry(None)
             elif not (
                 old
@@ -98,17 +98,17 @@ class Scheduler:
                     self._retry(plugin)
         elif old:
             self._stop_waiting(old.key)
-            if self._fleet.remove_pod(old):
+            if self._cache.remove_pod(old):
                 self._retry(None)
 
-    def _retry(self, objector: type[Plugin] | None, *_: object) -> None:
-        for key in list(self._waiting.get(objector, ())):
+    def _retry(self, failed_plugin: type[Plugin] | None, *_: object) -> None:
+        for key in list(self._waiting.get(failed_plugin, ())):
             self._stop_waiting(key)
             self._queue.add(key)
 
-    def _wait(self, key: Key, objectors: Iterable[type[Plugin]]) -> None:
-        for objector in (None, *objectors):
-            self._waiting.setdefault(objector, {})[key] = None
+    def _wait(self, key: Key, failed_plugins: Iterable[type[Plugin]]) -> None:
+        for failed_plugin in (None, *failed_plugins):
+            self._waiting.setdefault(failed_plugin, {})[key] = None
 
     def _stop_waiting(self, key: Key) -> None:
         for keys in self._waiting.values():
@@ -118,33 +118,36 @@ class Scheduler:
         for informer in self._read:
             await informer.caught_up()
         pod = self._pods.get(key[1], key[0])
-        if not pod or not self._is_pending(pod) or self._fleet.holds(pod):
+        if not pod or not self._is_pending(pod) or self._cache.holds(pod):
             return
         self._stop_waiting(key)
-        view, changes = self._view, self._node_changes
-        if self._adviser and self._adviser.has_a_say:
-            nodes = [berth.node for berth in self._fleet.berths]
-            view = replace(view, advice=await self._adviser.advise(pod, nodes))
+        handle, changes = self._handle, self._node_changes
+        if self._extender and self._extender.is_active:
+            nodes = [node_info.node for node_info in self._cache.node_infos]
+            handle = replace(handle, extender_result=await self._extender.evaluate(pod, nodes))
             if changes != self._node_changes or pod is not self._pods.get(key[1], key[0]):  # The advice is out of date.
                 self._queue.add(key)
                 return
-        choice = choose(pod, view, self._context.ids.randrange(len(self._fleet.berths) or 1))
-        await (self._place(pod, choice) if isinstance(choice, Choice) else self._make_room(pod, choice))
+        result = schedule_pod(pod, handle, self._context.ids.randrange(len(self._cache.node_infos) or 1))
+        await (self._place(pod, result) if isinstance(result, ScheduleResult) else self._preempt(pod, result))
 
-    async def _place(self, pod: Pod, choice: Choice) -> None:
-        berth, edits = choice.berth, [edit for plugin in choice.plugins for edit in plugin.edits(choice.berth)]
-        awaiting = {type(plugin): what for plugin in choice.plugins if (what := plugin.awaited())}
+    async def _place(self, pod: Pod, result: ScheduleResult) -> None:
+        node_info, edits = (
+            result.node_info,
+            [edit for plugin in result.plugins for edit in plugin.edits(result.node_info)],
+        )
+        awaiting = {type(plugin): what for plugin in result.plugins if (what := plugin.awaited())}
         if edits:
-            self._fleet.nominate(pod, berth)
+            self._cache.nominate(pod, node_info)
             self._wait(pod.key, awaiting)
             await self._write(edits)
         if awaiting:
             self._events.note(
-                pod, "Waiting", f"It will go to {berth.name} once there is {' and '.join(awaiting.values())}"
+                pod, "Waiting", f"It will go to {node_info.name} once there is {' and '.join(awaiting.values())}"
             )
         elif (present := self._pods.get(pod.metadata.name, pod.metadata.namespace)) and self._is_pending(present):
-            self._fleet.put_pod(pod, berth.name)
-            self._chosen[pod.key] = pod, berth.name
+            self._cache.put_pod(pod, node_info.name)
+            self._chosen[pod.key] = pod, node_info.name
             self._bindings.add(pod.key)
 
     async def _write(self, edits: Iterable[Edit]) -> None:
@@ -153,7 +156,7 @@ class Scheduler:
         for old, new, subresource in edits:
             version = versions.get(old.metadata.uid, old.metadata.resource_version)
             before, after = (obj.with_metadata(resource_version=version) for obj in (old, new))
-            written: Object = await self._client.change(before, after, subresource)
+            written: Object = await self._client.patch_from(before, after, subresource)
             versions[old.metadata.uid] = written.metadata.resource_version
 
     async def _bind(self, key: Key) -> None:
@@ -165,26 +168,26 @@ class Scheduler:
             await self._client.post(pod, "binding", binding)
         except ApiError as error:
             present = self._pods.get(key[1], key[0])
-            if not (present and present.spec.node_name) and self._fleet.remove_pod(pod):
+            if not (present and present.spec.node_name) and self._cache.remove_pod(pod):
                 self._retry(None)
             if error.code not in (404, 409):
                 self._events.warn(pod, "FailedScheduling", f"binding to {node_name} was refused: {error}")
-            self._queue.add_at(key, self._context.clock.now() + _AFTER_A_REFUSAL)
+            self._queue.add_at(key, self._context.clock.now() + _BIND_RETRY)
             return
         self._events.note(pod, "Scheduled", f"Successfully assigned {'/'.join(key)} to {node_name}")
 
-    async def _make_room(self, pod: Pod, refusal: NoRoom) -> None:
-        plan = preemption.cheapest(pod, refusal, self._view)
+    async def _preempt(self, pod: Pod, refusal: FitError) -> None:
+        plan = preemption.find_candidate(pod, refusal, self._handle)
         if plan:
-            self._fleet.nominate(pod, plan.berth)
-        elif self._fleet.remove_pod(pod):
+            self._cache.nominate(pod, plan.node_info)
+        elif self._cache.remove_pod(pod):
             self._retry(None)
-        self._wait(pod.key, refusal.objectors)
-        await self._explain(pod, refusal.message, plan.berth.name if plan else "")
+        self._wait(pod.key, refusal.failed_plugins)
+        await self._mark_unschedulable(pod, refusal.message, plan.node_info.name if plan else "")
         for victim in (victim for victim in plan.victims if not victim.is_terminating) if plan else ():
             why = f"{NAME}: preempting to accommodate a higher priority pod"
             with ignoring("NotFound"):
-                await self._client.change(
+                await self._client.patch_from(
                     victim, disrupted(victim, "PreemptionByScheduler", why, self._context.clock.now()), "status"
                 )
             await self._client.delete(victim)
@@ -192,7 +195,7 @@ class Scheduler:
                 victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {victim.spec.node_name}"
             )
 
-    async def _explain(self, pod: Pod, message: str, nominated: str) -> None:
+    async def _mark_unschedulable(self, pod: Pod, message: str, nominated: str) -> None:
         condition = PodCondition(
             type="PodScheduled",
             status="False",
@@ -205,5 +208,5 @@ class Scheduler:
             nominated_node_name=nominated,
         )
         if status != pod.status:
-            await self._client.change(pod, pod.replace(status=status), "status")
+            await self._client.patch_from(pod, pod.replace(status=status), "status")
             self._events.warn(pod, "FailedScheduling", message)

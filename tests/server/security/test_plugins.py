@@ -31,7 +31,7 @@ async def test_a_status_that_counts_too_few_lets_nothing_more_in():
     async with cluster_with() as api:
         await api.apply(QUOTA, *(pod(f"p{number}") for number in range(10)))
         quota = await api.running.client.get(ResourceQuota, "ten")
-        await api.running.client.change(quota, quota.replace(status=quota.status.replace(used={})), "status")
+        await api.running.client.patch_from(quota, quota.replace(status=quota.status.replace(used={})), "status")
 
         refusal = await api.call("POST", PODS, pod("extra"), expect=403)
 

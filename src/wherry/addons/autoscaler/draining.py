@@ -8,7 +8,7 @@ from wherry.api.types.core import Node, Pod
 from wherry.api.types.meta import DeleteOptions, Preconditions
 from wherry.api.types.policy import Eviction
 from wherry.client.context import Context
-from wherry.client.events import Events
+from wherry.client.events import EventRecorder
 from wherry.cloud import marks
 from wherry.cloud.guard import Cloud, CloudFailure
 from wherry.frozen import replace
@@ -26,7 +26,7 @@ def leaving_since(node: Node) -> datetime | None:
 
 
 class Drains:
-    def __init__(self, context: Context, events: Events, cloud: Cloud, longest: timedelta) -> None:
+    def __init__(self, context: Context, events: EventRecorder, cloud: Cloud, longest: timedelta) -> None:
         self._client = context.client
         self._clock = context.clock
         self._events = events
@@ -36,7 +36,7 @@ class Drains:
     async def begin(self, candidate: ScaleDownCandidate) -> None:
         node = candidate.node
         moment = str(int(self._clock.now().timestamp()))
-        await self._client.change(node, marks.tainted(node, marks.LEAVING, moment))
+        await self._client.patch_from(node, marks.tainted(node, marks.LEAVING, moment))
         self._events.note(node, "ScaleDown", f"The cluster can do without it, so it leaves {candidate.group.name}")
 
     async def continue_drain(self, candidate: ScaleDownCandidate, since: datetime) -> datetime | None:
@@ -45,7 +45,7 @@ class Drains:
         now = self._clock.now()
         deadline = since + _NOTICE + self._longest
         if why := candidate.problem() or ("it took too long" if now >= deadline else ""):
-            await self._client.change(node, marks.untainted(node, marks.LEAVING))
+            await self._client.patch_from(node, marks.untainted(node, marks.LEAVING))
             self._events.warn(node, "ScaleDownFailed", f"The node stays after all: {why}")
             return None
         if now < since + _NOTICE:

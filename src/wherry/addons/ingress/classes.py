@@ -28,7 +28,7 @@ async def install(client: Client, source: str = "") -> None:
     present = await client.find(IngressClass, CLASS)
     if present and present.spec.controller == CONTROLLER:
         annotations = {**present.metadata.annotations, **noted}
-        await client.change(present, present.with_metadata(annotations=annotations), if_unchanged=False)
+        await client.patch_from(present, present.with_metadata(annotations=annotations), if_unchanged=False)
 
 
 async def uninstall(client: Client) -> None:

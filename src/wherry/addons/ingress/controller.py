@@ -61,10 +61,10 @@ class Ingresses(Controller[Ingress]):
         self._writes_status = writes_status  # Of several servers, only one may.
         self._written: dict[Key, IngressStatus] = {}
         self._is_stale = True  # Whether an Ingress has changed since `Serving` last heard of them.
-        self._classes = self.read(IngressClass)
+        self._classes = self.lister(IngressClass)
         self._classes.on_change(self._class_changed)
         self.objects.on_change(self._ingress_changed)
-        self._nodes = self.read(Node)
+        self._nodes = self.lister(Node)
         self._node_label = node_label
         self._node_addresses = context.informers.shared(NodeAddresses)
         self._node_addresses.on_change(self._nodes_changed)
@@ -75,8 +75,8 @@ class Ingresses(Controller[Ingress]):
             from wherry.addons.ingress.serving import Serving
 
             users = self.objects.index(_services)
-            self.follow(Service, lambda service: [each.key for each in users[service.key]])
-            self.read(EndpointSlice)
+            self.watches(Service, lambda service: [each.key for each in users[service.key]])
+            self.lister(EndpointSlice)
             self._serving = Serving(self.context, self.events, listeners, self.queue.add, source)
 
     async def close(self) -> None:
@@ -127,11 +127,11 @@ class Ingresses(Controller[Ingress]):
         await self._serve()
         if not classes.is_ours(ingress, self._classes):
             if self._written.get(ingress.key) == ingress.status:  # It has left our class: take back what we wrote.
-                await self.client.change(ingress, ingress.replace(status=_status(())), "status")
+                await self.client.patch_from(ingress, ingress.replace(status=_status(())), "status")
             self._written.pop(ingress.key, None)
             return None
         is_served = not self._serving or await self._serving.report(ingress)
         if self._writes_status:
             status = self._written[ingress.key] = _status(self._addresses() if is_served else ())
-            await self.client.change(ingress, ingress.replace(status=status), "status")
+            await self.client.patch_from(ingress, ingress.replace(status=status), "status")
         return Requeue.at_first(self._serving.retry_at) if self._serving else None

@@ -10,9 +10,9 @@ from wherry.addons.ingress.endpoints import Endpoints
 from wherry.addons.ingress.listeners import Listeners
 from wherry.api.types.networking import Ingress
 from wherry.api.types.objects import Key
+from wherry.backoff import back_off
 from wherry.client.context import Context
-from wherry.client.events import Events
-from wherry.client.queue import back_off
+from wherry.client.events import EventRecorder
 
 if TYPE_CHECKING:
     from wherry.addons.ingress.pool import Source
@@ -23,7 +23,12 @@ class Serving:
     """Runs the proxy, for one caller at a time. `queue` is given each Ingress that has something new to report."""
 
     def __init__(
-        self, context: Context, events: Events, listeners: Listeners, queue: Callable[[Key], object], source: "Source"
+        self,
+        context: Context,
+        events: EventRecorder,
+        listeners: Listeners,
+        queue: Callable[[Key], object],
+        source: "Source",
     ) -> None:
         self._source = source
         self.retry_at: datetime | None = None  # Set while the frontends will not open.

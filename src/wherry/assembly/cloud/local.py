@@ -110,7 +110,7 @@ class LocalProvider(Controller[Node]):
             self._started.add(name)
             self.queue.add(node.key)
         else:
-            await self.client.change(node, marks.untainted(node, _STARTING))
+            await self.client.patch_from(node, marks.untainted(node, _STARTING))
 
     async def reconcile_absent(self, key: Key) -> None:
         if (name := key[1]) in self._numbers:

@@ -6,10 +6,10 @@ from wherry.api.pods import has_finished
 from wherry.api.types.apps import DaemonSet
 from wherry.api.types.core import Container, Node, Pod
 from wherry.client.context import Informers
-from wherry.controllers.workloads.daemonset.sites import Daemon, Trait
-from wherry.scheduler.choice import PLUGINS, first_objector
-from wherry.scheduler.fleet import Fleet
-from wherry.scheduler.plugins.base import Unready, View
+from wherry.controllers.daemonset.node_state import DaemonSetGeneration, NodeFlag
+from wherry.scheduler.cache import SchedulerCache
+from wherry.scheduler.framework import Handle, Unschedulable
+from wherry.scheduler.schedule_one import PLUGINS, run_filters
 
 
 def _as_admitted(container: Container) -> Container:
@@ -20,9 +20,9 @@ def _as_admitted(container: Container) -> Container:
 
 class SchedulerSnapshot:
     def __init__(self, informers: Informers) -> None:
-        self._fleet, self._now = Fleet(), informers.tasks.clock.now()
-        self._view = View(self._fleet, informers)
-        self._daemons = [Daemon(each, "") for each in informers[DaemonSet] if not each.is_terminating]
+        self._cache, self._now = SchedulerCache(), informers.tasks.clock.now()
+        self._handle = Handle(self._cache, informers)
+        self._daemons = [DaemonSetGeneration(each, "") for each in informers[DaemonSet] if not each.is_terminating]
         self._names: set[str] = set()
         for node in informers[Node]:
             self.restore_node(node)
@@ -34,7 +34,7 @@ class SchedulerSnapshot:
         name = node.metadata.name
         self.restore_node(node)
         for daemon in self._daemons:
-            if Trait.DESIRED in daemon.survey(node, (), self._now).traits:
+            if NodeFlag.DESIRED in daemon.node_state(node, (), self._now).flags:
                 pod = daemon.pod_for(name).with_metadata(uid=f"{daemon.daemon_set.metadata.uid} on {name}")
                 init, main = (
                     tuple(map(_as_admitted, each)) for each in (pod.spec.init_containers, pod.spec.containers)
@@ -44,19 +44,19 @@ class SchedulerSnapshot:
     def remove_node(self, name: str) -> None:
         if name in self._names:  # The Node may have gone while the provider was being asked.
             self._names.remove(name)
-            self._fleet.remove_node(name)
+            self._cache.remove_node(name)
 
     def restore_node(self, node: Node) -> None:
         self._names.add(node.metadata.name)
-        self._fleet.put_node(node)
+        self._cache.put_node(node)
 
     def find_room(self, pod: Pod, rather_not: Collection[str] = ()) -> str | None:
         try:
-            plugins = [plugin(pod, self._view) for plugin in PLUGINS if plugin.concerns(pod, self._view)]
-            berths = sorted(self._fleet.berths, key=lambda berth: berth.name in rather_not)
-            return next((berth.name for berth in berths if not first_objector(plugins, berth)), None)
-        except Unready:
+            plugins = [plugin(pod, self._handle) for plugin in PLUGINS if plugin.applies_to(pod, self._handle)]
+            node_infos = sorted(self._cache.node_infos, key=lambda node_info: node_info.name in rather_not)
+            return next((node_info.name for node_info in node_infos if not run_filters(plugins, node_info)), None)
+        except Unschedulable:
             return None
 
     def put(self, pod: Pod, node_name: str) -> None:
-        self._fleet.put_pod(pod, node_name)
+        self._cache.put_pod(pod, node_name)

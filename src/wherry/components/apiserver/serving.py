@@ -69,7 +69,7 @@ def _kubelet_client(flags: Flags) -> KubeletClient:
 
 
 async def start_on_etcd(process: Process) -> None:
-    from wherry.controllers.housekeeping.events import EventExpiry
+    from wherry.controllers.eventttl import EventTTLController
     from wherry.datadir import storage
     from wherry.host.facts import default_address
     from wherry.store.journals.etcd.journal import EtcdJournal
@@ -85,4 +85,4 @@ async def start_on_etcd(process: Process) -> None:
     with storage.plain_errors():
         plane = await serve(process, settings, EtcdJournal(storage.members_of(settings)))
     # Upstream leaves this to etcd's leases, so its controller manager does not see to it.
-    EventExpiry(connecting.context_of(LocalClient(plane.server), process.tasks))
+    EventTTLController(connecting.context_of(LocalClient(plane.server), process.tasks))

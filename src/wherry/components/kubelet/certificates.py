@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wherry.api.codecs import yaml
 from wherry.client.base import Client
-from wherry.client.roaming import RoamingClient
+from wherry.client.failover import FailoverClient
 from wherry.components import connecting, ports
 from wherry.components.flags import Flags
 from wherry.components.kubelet.options import root_of
@@ -52,7 +52,7 @@ async def node_client(process: Process, node: str) -> Client:
         store.keep(Credential(config.certificate + b"\n", b"" if config.key == config.certificate else config.key))
     if rotates and store.certificate():
         config = replace(config, certificate=store.credential().certificate, key=store.credential().key)
-    client = RoamingClient(config, tasks, process.name)
+    client = FailoverClient(config, tasks, process.name)
     process.stack.push_async_callback(client.close)
     if rotates:
         ask = partial(request_certificate, client, node)

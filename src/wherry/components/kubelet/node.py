@@ -42,7 +42,9 @@ def _directory(flags: Flags) -> Path:
 
 async def _name_instance(client: Client, name: str, provider_id: str) -> None:
     node = await client.get(Node, name)
-    await client.change(node, node.replace(spec=node.spec.replace(provider_id=node.spec.provider_id or provider_id)))
+    await client.patch_from(
+        node, node.replace(spec=node.spec.replace(provider_id=node.spec.provider_id or provider_id))
+    )
 
 
 async def start_node(process: Process) -> None:

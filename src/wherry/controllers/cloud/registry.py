@@ -5,18 +5,18 @@ from ipaddress import IPv4Network
 
 from wherry.client.context import Context
 from wherry.cloud.guard import Cloud
-from wherry.controllers.cloud.nodes import CloudNodes
-from wherry.controllers.cloud.routes import CloudRoutes
-from wherry.controllers.cloud.services import CloudServices
+from wherry.controllers.cloud.node import CloudNodeController
+from wherry.controllers.cloud.route import RouteController
+from wherry.controllers.cloud.service import ServiceController
 
 
 def start(
     context_for: Callable[[str], Context], cloud: Cloud, pods: IPv4Network | None, without: Collection[type] = ()
 ) -> None:
     """Without `pods`, the cluster's range, routes are left alone."""
-    if cloud.has_instances and CloudNodes not in without:
-        CloudNodes(context_for(CloudNodes.name), cloud)
-    if cloud.has_routes and pods and CloudRoutes not in without:
-        CloudRoutes(context_for(CloudRoutes.name), cloud, pods)
-    if cloud.has_load_balancers and CloudServices not in without:
-        CloudServices(context_for(CloudServices.name), cloud)
+    if cloud.has_instances and CloudNodeController not in without:
+        CloudNodeController(context_for(CloudNodeController.name), cloud)
+    if cloud.has_routes and pods and RouteController not in without:
+        RouteController(context_for(RouteController.name), cloud, pods)
+    if cloud.has_load_balancers and ServiceController not in without:
+        ServiceController(context_for(ServiceController.name), cloud)

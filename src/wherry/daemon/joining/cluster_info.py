@@ -70,7 +70,7 @@ def _shared(settings: Settings) -> ConfigMap:
 
 async def _put(client: Client, wanted: ConfigMap) -> None:
     if present := await client.find(ConfigMap, wanted.metadata.name, wanted.metadata.namespace):
-        await client.change(present, present.replace(data={**present.data, **wanted.data}), if_unchanged=False)
+        await client.patch_from(present, present.replace(data={**present.data, **wanted.data}), if_unchanged=False)
     else:
         await client.create(wanted)
 

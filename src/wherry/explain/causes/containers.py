@@ -10,7 +10,7 @@ from wherry.api.types.core import Container, ContainerStateTerminated, Container
 from wherry.explain.causes import references
 from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.inquiry import Inquiry, quoted
-from wherry.explain.words import counted, elapsed, joined, sentence
+from wherry.explain.text import counted, elapsed, joined, sentence
 
 _LOG_LINES = 5
 _LONGEST_LINE = 300
@@ -42,7 +42,7 @@ _EXIT_CODES = {
 
 
 @dataclass(frozen=True)
-class Member:
+class PodContainer:
     pod: Pod
     spec: Container
     status: ContainerStatus
@@ -63,76 +63,80 @@ class Member:
         return now - (running.started_at or now) < last.finished_at - last.started_at < _STEADY
 
 
-def members(pod: Pod) -> Iterator[Member]:
+def pod_containers(pod: Pod) -> Iterator[PodContainer]:
     for specs, statuses, is_init in (
         (pod.spec.init_containers, pod.status.init_container_statuses, True),
         (pod.spec.containers, pod.status.container_statuses, False),
     ):
         by_name = {status.name: status for status in statuses}
-        yield from (Member(pod, spec, by_name[spec.name], is_init) for spec in specs if spec.name in by_name)
+        yield from (PodContainer(pod, spec, by_name[spec.name], is_init) for spec in specs if spec.name in by_name)
 
 
-async def examine(inquiry: Inquiry, member: Member) -> Explanation | None:
+async def examine(inquiry: Inquiry, container: PodContainer) -> Explanation | None:
     """None if it is well, or only waits for its turn."""
-    pod, status = member.pod, member.status
+    pod, status = container.pod, container.status
     waiting, ended, last = status.state.waiting, status.state.terminated, status.last_state.terminated
     if waiting and waiting.reason in _PULL_FAILURES:
-        return await _pull_failure(inquiry, member, waiting.reason, waiting.message)
+        return await _pull_failure(inquiry, container, waiting.reason, waiting.message)
     if waiting and waiting.reason not in ("", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"):
-        state = joined(f"cannot start {member} ({waiting.reason})", waiting.message)
+        state = joined(f"cannot start {container} ({waiting.reason})", waiting.message)
         remedy = _WAITING_REMEDIES.get(waiting.reason, "Mend what the message names")
         return trouble(pod, waiting.reason, state, remedy, causes=await references.unmet(inquiry, pod))
     if ended:
-        may_end = member.runs_once or pod.spec.restart_policy != "Always" or has_finished(pod)
+        may_end = container.runs_once or pod.spec.restart_policy != "Always" or has_finished(pod)
         is_fine = (may_end and not ended.exit_code) or ended.reason == "ContainerStatusUnknown"
-        return None if is_fine else await _crash(inquiry, member, ended)
-    if (waiting and waiting.reason == "CrashLoopBackOff") or member.is_flapping(inquiry.now):
-        return await _crash(inquiry, member, last or ContainerStateTerminated(exit_code=1))
+        return None if is_fine else await _crash(inquiry, container, ended)
+    if (waiting and waiting.reason == "CrashLoopBackOff") or container.is_flapping(inquiry.now):
+        return await _crash(inquiry, container, last or ContainerStateTerminated(exit_code=1))
     if status.state.running and not status.ready:
-        return await _unready(inquiry, member)
+        return await _unready(inquiry, container)
     return None
 
 
-async def _events(inquiry: Inquiry, member: Member, *reasons: str) -> Sequence[Event]:
-    events = await inquiry.warnings(member.pod, *reasons)
-    own = f"{{{member.spec.name}}}"
+async def _events(inquiry: Inquiry, container: PodContainer, *reasons: str) -> Sequence[Event]:
+    events = await inquiry.warnings(container.pod, *reasons)
+    own = f"{{{container.spec.name}}}"
     return [each for each in events if (path := each.involved_object.field_path).endswith(own) or not path]
 
 
-async def _pull_failure(inquiry: Inquiry, member: Member, reason: str, message: str) -> Explanation:
-    pod = member.pod
-    said = [message, *quoted(each for each in await _events(inquiry, member, "Failed") if each.message not in message)]
+async def _pull_failure(inquiry: Inquiry, container: PodContainer, reason: str, message: str) -> Explanation:
+    pod = container.pod
+    said = [
+        message,
+        *quoted(each for each in await _events(inquiry, container, "Failed") if each.message not in message),
+    ]
     remedy = next(text for signs, text in _PULL_REMEDIES if re.search(signs, " ".join(said), re.IGNORECASE))
     advice = "Create this image pull secret, or correct its name"
     causes = [await inquiry.absence(Secret, each.name, pod.key[0], advice) for each in pod.spec.image_pull_secrets]
-    state = f"cannot pull the image {member.spec.image} for {member} ({reason})"
+    state = f"cannot pull the image {container.spec.image} for {container} ({reason})"
     return trouble(pod, reason, state, remedy, said, causes)
 
 
-async def _crash(inquiry: Inquiry, member: Member, end: ContainerStateTerminated) -> Explanation:
-    pod, spec, status = member.pod, member.spec, member.status
+async def _crash(inquiry: Inquiry, container: PodContainer, end: ContainerStateTerminated) -> Explanation:
+    pod, spec, status = container.pod, container.spec, container.status
     is_looping = bool(status.state.waiting or status.restart_count) and not has_finished(pod)
     loop = f" (CrashLoopBackOff, {counted(status.restart_count, 'restart')})" * is_looping
-    details = await _last_words(inquiry, member, end)
+    details = await _final_output(inquiry, container, end)
     if end.reason == "OOMKilled":
         limit = spec.resources.limits.get("memory")
         bound = f"at its memory limit of {limit}" if limit else "when its node ran out of memory"
         remedy = f"{'Raise resources.limits' if limit else 'Set resources.requests'}.memory, or make it use less"
-        return trouble(pod, "OOMKilled", f"runs out of memory: {member} was OOMKilled {bound}{loop}", remedy, details)
-    for event in await _events(inquiry, member, "Unhealthy", "FailedPostStartHook"):
+        return trouble(
+            pod, "OOMKilled", f"runs out of memory: {container} was OOMKilled {bound}{loop}", remedy, details
+        )
+    for event in await _events(inquiry, container, "Unhealthy", "FailedPostStartHook"):
         if event.reason == "FailedPostStartHook":
-            state = f"does not stay up: {member} is killed, because its postStart hook fails{loop}"
+            state = f"does not stay up: {container} is killed, because its postStart hook fails{loop}"
             return trouble(pod, event.reason, state, "Mend the hook, or remove it", [event.message, *details])
         for name, probe in (("Liveness", spec.liveness_probe), ("Startup", spec.startup_probe)):
             if event.message.startswith(name) and end.exit_code in (0, 2, 137, 143):
-                state = (
-                    f"does not stay up: {member} is killed, because its {name.lower()} probe{_aim(probe)} fails{loop}"
-                )
+                which = f"{name.lower()} probe{_probe_target(probe)}"
+                state = f"does not stay up: {container} is killed, because its {which} fails{loop}"
                 remedy = "Correct the probe, or give the program more time with failureThreshold or a startup probe"
                 return trouble(pod, f"{name}ProbeFailed", state, remedy, [event.message, *details])
     meaning = _EXIT_CODES.get(end.exit_code) or end.reason * (end.reason not in ("Error", "Completed"))
     state = joined(
-        "keeps crashing" if is_looping else "has failed", f"{member} ended with exit code {end.exit_code}", meaning
+        "keeps crashing" if is_looping else "has failed", f"{container} ended with exit code {end.exit_code}", meaning
     )
     log = f"kubectl logs -n {pod.key[0]} {pod.key[1]} -c {spec.name}{' --previous' * bool(status.state.running)}"
     if not end.exit_code:
@@ -144,10 +148,10 @@ async def _crash(inquiry: Inquiry, member: Member, end: ContainerStateTerminated
     return trouble(pod, "CrashLoopBackOff" if is_looping else "ContainerFailed", state + loop, remedy, details)
 
 
-async def _last_words(inquiry: Inquiry, member: Member, end: ContainerStateTerminated) -> list[str]:
-    log = await inquiry.log(member.pod, member.spec.name, previous=bool(member.status.state.running))
+async def _final_output(inquiry: Inquiry, container: PodContainer, end: ContainerStateTerminated) -> list[str]:
+    log = await inquiry.log(container.pod, container.spec.name, previous=bool(container.status.state.running))
     texts = {"Message": end.message, "Log": log}
-    for value in await references.secret_values(inquiry, member.pod) if log or end.message else ():
+    for value in await references.secret_values(inquiry, container.pod) if log or end.message else ():
         texts = {source: text.replace(value, "(hidden)") for source, text in texts.items()}
     return [
         f"{source}: {line[:_LONGEST_LINE]}"
@@ -156,27 +160,28 @@ async def _last_words(inquiry: Inquiry, member: Member, end: ContainerStateTermi
     ]
 
 
-async def _unready(inquiry: Inquiry, member: Member) -> Explanation:
-    pod, spec, running = member.pod, member.spec, member.status.state.running
+async def _unready(inquiry: Inquiry, container: PodContainer) -> Explanation:
+    pod, spec, running = container.pod, container.spec, container.status.state.running
     span = elapsed(running.started_at if running else None, inquiry.now)
-    if member.runs_once:
+    if container.runs_once:
         remedy = f"See what it waits for: `kubectl logs -n {pod.key[0]} {pod.key[1]} -c {spec.name}`"
-        details = await _last_words(inquiry, member, ContainerStateTerminated())
-        return trouble(pod, "Initializing", f"waits for {member}, which has run for {span}", remedy, details)
-    is_starting = spec.startup_probe and not member.status.started
+        details = await _final_output(inquiry, container, ContainerStateTerminated())
+        return trouble(pod, "Initializing", f"waits for {container}, which has run for {span}", remedy, details)
+    is_starting = spec.startup_probe and not container.status.started
     name, probe = ("Startup", spec.startup_probe) if is_starting else ("Readiness", spec.readiness_probe)
-    said = [sentence(each.message) for each in await _events(inquiry, member, "Unhealthy")]
+    said = [sentence(each.message) for each in await _events(inquiry, container, "Unhealthy")]
     if not probe:
-        state = f"is not ready: {member} has run for {span} without turning ready"
+        state = f"is not ready: {container} has run for {span} without turning ready"
         return trouble(pod, "NotReady", state, "Read the container's log", said)
-    state = f"is not ready: {member} has run for {span}, and does not pass its {name.lower()} probe{_aim(probe)}"
+    which = f"{name.lower()} probe{_probe_target(probe)}"
+    state = f"is not ready: {container} has run for {span}, and does not pass its {which}"
     if probe.initial_delay_seconds:
         said.append(f"The probe begins {counted(probe.initial_delay_seconds, 'second')} after the start.")
     remedy = "Check the probe's port, path or command against what the program serves, and read its log"
     return trouble(pod, f"{name}ProbeFailed", state, remedy, said)
 
 
-def _aim(probe: Probe | None) -> str:
+def _probe_target(probe: Probe | None) -> str:
     if probe and probe.http_get:
         return f" (GET {probe.http_get.path} on port {probe.http_get.port})"
     if probe and probe.exec:

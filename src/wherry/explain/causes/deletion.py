@@ -10,11 +10,11 @@ from wherry.api.types.objects import Object
 from wherry.explain.causes import pods, storage
 from wherry.explain.explanation import Explanation, Subject, trouble
 from wherry.explain.inquiry import Inquiry, quoted
-from wherry.explain.words import elapsed, listed
+from wherry.explain.text import elapsed, listed
 
 
-def _likeness(obj: Object) -> Hashable:
-    return pods.likeness(obj) if isinstance(obj, Pod) else (obj.kind, obj.metadata.finalizers)
+def _group_key(obj: Object) -> Hashable:
+    return pods.group_key(obj) if isinstance(obj, Pod) else (obj.kind, obj.metadata.finalizers)
 
 
 async def terminating(inquiry: Inquiry, obj: Object) -> Explanation:
@@ -33,7 +33,7 @@ async def terminating(inquiry: Inquiry, obj: Object) -> Explanation:
     state += f", held by the finalizer{'s' * (len(finalizers) > 1)} {listed(finalizers)}"
     if users := await _users(inquiry, obj):
         details = [f"It is still used by {listed(str(Subject.of(user)) for user in users)}."]
-        causes = await inquiry.faults((user for user in users if user.is_terminating), _likeness)
+        causes = await inquiry.faults((user for user in users if user.is_terminating), _group_key)
         return trouble(obj, "InUse", state, "Delete what uses it, and it will go", details, causes)
     return trouble(obj, "Finalizer", state, _release(obj), quoted(await inquiry.warnings(obj)))
 
@@ -64,7 +64,7 @@ async def _users(inquiry: Inquiry, obj: Object) -> Sequence[Object]:
 async def _contents(inquiry: Inquiry, namespace: Namespace, state: str) -> Explanation | None:
     said = [f"{each.type}: {each.message}" for each in namespace.status.conditions if each.status == "True"]
     left = [each for each in await inquiry.everything(namespace.metadata.name, is_needed=False) if each.is_terminating]
-    causes = [*await inquiry.faults(left, _likeness)]
+    causes = [*await inquiry.faults(left, _group_key)]
     if any("Failure" in each for each in said):
         apis = await inquiry.list(APIService) or ()
         causes += await inquiry.faults(

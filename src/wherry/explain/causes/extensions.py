@@ -6,7 +6,7 @@ from wherry.api.types.core import Service
 from wherry.explain.causes import refusals
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry
-from wherry.explain.words import joined
+from wherry.explain.text import joined
 
 
 async def api_service(inquiry: Inquiry, api: APIService) -> Explanation:

@@ -9,8 +9,8 @@ from wherry.api.pods import claim_names, has_finished
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodSpec, Taint
 from wherry.clock import checkpoint
-from wherry.explain.causes.neighbours import Neighbourhood
 from wherry.explain.causes.nodes import spell
+from wherry.explain.causes.other_pods import OtherPods
 from wherry.explain.inquiry import Inquiry
 from wherry.placement import affinity, ports, resources, taints, volumes
 
@@ -42,10 +42,10 @@ async def survey(inquiry: Inquiry, pod: Pod, nodes: Sequence[Node]) -> dict[str,
         return {}
     namespace = pod.metadata.namespace
     visible = await inquiry.list(Pod) or await inquiry.list(Pod, namespace) or ()
-    residents: dict[str, list[Pod]] = {node.metadata.name: [] for node in nodes}
+    node_pods: dict[str, list[Pod]] = {node.metadata.name: [] for node in nodes}
     for other in visible:
-        if other.spec.node_name in residents and not has_finished(other):
-            residents[other.spec.node_name].append(other)
+        if other.spec.node_name in node_pods and not has_finished(other):
+            node_pods[other.spec.node_name].append(other)
     claims = [await inquiry.find(PersistentVolumeClaim, name, namespace) for name in claim_names(pod)]
     bound = [await inquiry.find(PersistentVolume, claim.spec.volume_name) for claim in claims if claim]
     exclusive = {claim.metadata.name for claim in claims if claim and "ReadWriteOncePod" in claim.spec.access_modes}
@@ -55,41 +55,41 @@ async def survey(inquiry: Inquiry, pod: Pod, nodes: Sequence[Node]) -> dict[str,
         if other.spec.node_name and other.metadata.namespace == namespace and not has_finished(other)
         for name in sorted(exclusive.intersection(claim_names(other)))
     ]
-    neighbourhood = Neighbourhood(pod, nodes, residents, await inquiry.list(Namespace, is_needed=False) or ())
+    other_pods = OtherPods(pod, nodes, node_pods, await inquiry.list(Namespace, is_needed=False) or ())
     found = {}
     for node in nodes:
         found[node.metadata.name] = [
-            *by_marks(pod.spec, node),
-            *_by_room(pod, node, residents[node.metadata.name]),
+            *by_taints_and_labels(pod.spec, node),
+            *_by_resources(pod, node, node_pods[node.metadata.name]),
             *(
                 Objection("volume", f"its volume {volume.metadata.name} has a node affinity or zone that excludes it")
                 for volume in filter(None, bound)
                 if not (volumes.reaches(volume, node) and volumes.is_in_zone(volume, node))
             ),
             *rivals,
-            *(Objection(*each) for each in neighbourhood.objections(node)),
+            *(Objection(*each) for each in other_pods.objections(node)),
         ]
         await checkpoint()
     return found
 
 
-def by_marks(spec: PodSpec, node: Node) -> Iterator[Objection]:
+def by_taints_and_labels(spec: PodSpec, node: Node) -> Iterator[Objection]:
     """By the node's taints and labels."""
-    labels, shunned = node.metadata.labels, taints.untolerated(node.spec.taints, spec.tolerations)
-    if any(taint.key in _OUTAGES for taint in shunned) and not conditions.is_true(node.status.conditions, "Ready"):
+    labels, untolerated = node.metadata.labels, taints.untolerated(node.spec.taints, spec.tolerations)
+    if any(taint.key in _OUTAGES for taint in untolerated) and not conditions.is_true(node.status.conditions, "Ready"):
         yield Objection("outage", "it is not ready")
-        shunned = [taint for taint in shunned if taint.key not in _OUTAGES]
+        untolerated = [taint for taint in untolerated if taint.key not in _OUTAGES]
     if node.spec.unschedulable and taints.untolerated([_CORDON], spec.tolerations):
         yield Objection("cordon", "it is cordoned (unschedulable)")
-    for taint in shunned:
+    for taint in untolerated:
         if taint.key != _CORDON.key:
             yield Objection("taint", f"the pod does not tolerate its taint {spell(taint)}")
     for key, value in spec.node_selector.items():
         if labels.get(key) != value:
             actual = f"has {key}={labels[key]}" if key in labels else "has no such label"
             yield Objection("selector", f"the pod's nodeSelector wants {key}={value}, and it {actual}")
-    wishes = spec.affinity and spec.affinity.node_affinity
-    required = wishes.required_during_scheduling_ignored_during_execution if wishes else None
+    node_affinity = spec.affinity and spec.affinity.node_affinity
+    required = node_affinity.required_during_scheduling_ignored_during_execution if node_affinity else None
     if required and not affinity.selector_matches(required, node):
         terms = (
             " and ".join(
@@ -101,14 +101,14 @@ def by_marks(spec: PodSpec, node: Node) -> Iterator[Objection]:
         yield Objection("node affinity", f"it does not match the pod's node affinity: {', or '.join(terms)}")
 
 
-def _by_room(pod: Pod, node: Node, residents: Sequence[Pod]) -> Iterator[Objection]:
+def _by_resources(pod: Pod, node: Node, node_pods: Sequence[Pod]) -> Iterator[Objection]:
     wanted, used = ports.host_ports(pod), Counter[str]()
-    for other in residents:
+    for other in node_pods:
         used.update(resources.requests(other))
         if port := ports.first_taken(wanted, [other]):
             yield Objection("port", f"host port {port.number}/{port.protocol} is taken by pod {'/'.join(other.key)}")
-    if len(residents) >= node.status.allocatable.get("pods", Quantity()).value:
-        yield Objection("resources", f"too many pods: it already holds the {len(residents)} that it may")
+    if len(node_pods) >= node.status.allocatable.get("pods", Quantity()).value:
+        yield Objection("resources", f"too many pods: it already holds the {len(node_pods)} that it may")
     for name, amount in resources.requests(pod).items():
         total = node.status.allocatable.get(name, Quantity())
         if amount > total.milli - used[name]:

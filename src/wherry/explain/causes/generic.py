@@ -8,7 +8,7 @@ from wherry.api.codecs import json
 from wherry.api.types.objects import CustomObject, Object
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
-from wherry.explain.words import joined
+from wherry.explain.text import joined
 
 # A condition whose type holds one of these words is bad news when true. The second kind says nothing when false.
 _BAD_IF_TRUE = re.compile(

@@ -16,7 +16,7 @@ from wherry.api.types.networking import (
 )
 from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.inquiry import Inquiry
-from wherry.explain.words import counted, labelled
+from wherry.explain.text import counted, labelled
 from wherry.kinds.addresses import INGRESS_SOURCE, Address, parse_cidr, parse_ip
 
 

@@ -9,7 +9,7 @@ from wherry.explain.causes import pods
 from wherry.explain.causes.workloads import refusal
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
-from wherry.explain.words import counted, joined
+from wherry.explain.text import counted, joined
 
 
 def _ending(job: Job) -> JobCondition | None:
@@ -37,12 +37,12 @@ async def job(inquiry: Inquiry, job: Job) -> Explanation:
             return trouble(job, end.reason, state, f"{remedy}. Then create the Job again")
         remedy = "Its pods are gone: run it again with restartPolicy Never, which keeps their logs"
         details = ["A failed Job is not tried again: create it anew once the cause is mended."]
-        return trouble(job, end.reason, state, remedy, details, await inquiry.faults(own, pods.likeness))
+        return trouble(job, end.reason, state, remedy, details, await inquiry.faults(own, pods.group_key))
     progress = f"{status.succeeded} of {counted(spec.completions or 1, 'completion')}"
     failures = f", and {counted(status.failed, 'failure')} with a backoffLimit of {spec.backoff_limit}" * bool(
         status.failed
     )
-    faults = await inquiry.faults((pod for pod in own if not (status.active and has_finished(pod))), pods.likeness)
+    faults = await inquiry.faults((pod for pod in own if not (status.active and has_finished(pod))), pods.group_key)
     wanted = min(
         spec.parallelism or 0, spec.completions - status.succeeded if spec.completions else spec.parallelism or 0
     )

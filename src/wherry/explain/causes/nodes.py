@@ -6,7 +6,7 @@ from wherry.api import conditions
 from wherry.api.types.core import Node, Taint
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry
-from wherry.explain.words import elapsed, joined, listed
+from wherry.explain.text import elapsed, joined, listed
 
 _REMEDIES = {
     "MemoryPressure": "Move pods off it, or give them memory limits",

@@ -8,7 +8,7 @@ from wherry.api.types.core import Node, PersistentVolumeClaim, Pod, ServiceAccou
 from wherry.explain.causes import containers, nodes, references, scheduling
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
-from wherry.explain.words import counted, elapsed, joined
+from wherry.explain.text import counted, elapsed, joined
 
 _VERDICT_REMEDIES = {
     "Evicted": "Have it request what it really uses, and keep it within its limits; or free the node",
@@ -16,7 +16,7 @@ _VERDICT_REMEDIES = {
 }
 
 
-def likeness(pod: Pod) -> Hashable:
+def group_key(pod: Pod) -> Hashable:
     """Pods that agree in this are unwell for the same reason."""
     states = [
         (each.name, each.ready, each.state.waiting and each.state.waiting.reason, end and (end.reason, end.exit_code))
@@ -32,11 +32,11 @@ def likeness(pod: Pod) -> Hashable:
 
 
 async def pod(inquiry: Inquiry, pod: Pod) -> Explanation:
-    status, members = pod.status, list(containers.members(pod))
+    status, of_pod = pod.status, list(containers.pod_containers(pod))
     if status.phase == "Succeeded":
         return healthy(pod, "it has run to completion")
-    if is_ready(pod) and not any(member.is_flapping(inquiry.now) for member in members):
-        return healthy(pod, f"it is running and ready on {pod.spec.node_name}", *map(_restarts, members))
+    if is_ready(pod) and not any(container.is_flapping(inquiry.now) for container in of_pod):
+        return healthy(pod, f"it is running and ready on {pod.spec.node_name}", *map(_restarts, of_pod))
     if not pod.spec.node_name and not has_finished(pod):
         return await scheduling.unplaced(inquiry, pod)
     if status.phase == "Failed" and status.reason:
@@ -45,7 +45,7 @@ async def pod(inquiry: Inquiry, pod: Pod) -> Explanation:
         return trouble(pod, status.reason, state, remedy)
     if not has_finished(pod) and (lost := await lost_node(inquiry, pod)):
         return trouble(pod, "NodeLost", f"is not ready: it has lost its node {pod.spec.node_name}", causes=[lost])
-    found = [fault for member in members if (fault := await containers.examine(inquiry, member))]
+    found = [fault for container in of_pod if (fault := await containers.examine(inquiry, container))]
     if len(found) > 1:
         return trouble(pod, found[0].reason, f"has {len(found)} containers in trouble", causes=found)
     return found[0] if found else await _held_up(inquiry, pod)
@@ -62,10 +62,10 @@ async def lost_node(inquiry: Inquiry, pod: Pod) -> Explanation | None:
     return None
 
 
-def _restarts(member: containers.Member) -> str:
-    count, last = member.status.restart_count, member.status.last_state.terminated
+def _restarts(container: containers.PodContainer) -> str:
+    count, last = container.status.restart_count, container.status.last_state.terminated
     end = f", last after exit code {last.exit_code} ({last.reason})" if last else ""
-    return f"Its {member} has restarted {counted(count, 'time')}{end}." if count else ""
+    return f"Its {container} has restarted {counted(count, 'time')}{end}." if count else ""
 
 
 async def _held_up(inquiry: Inquiry, pod: Pod) -> Explanation:

@@ -12,7 +12,7 @@ from wherry.api.types.policy import PodDisruptionBudget
 from wherry.explain.causes import pods
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry
-from wherry.explain.words import counted, joined, listed
+from wherry.explain.text import counted, joined, listed
 
 _METRICS_APIS = {
     "Resource": "v1beta1.metrics.k8s.io",
@@ -40,7 +40,7 @@ async def budget(inquiry: Inquiry, budget: PodDisruptionBudget) -> Explanation:
         f"maxUnavailable {spec.max_unavailable}" if spec.min_available is None else f"minAvailable {spec.min_available}"
     )
     figures = f"{rule} needs {counted(status.desired_healthy, 'healthy pod')}, and it has {status.current_healthy}"
-    causes = await inquiry.faults(filter(is_active, covered or ()), pods.likeness)
+    causes = await inquiry.faults(filter(is_active, covered or ()), pods.group_key)
     state = f"allows no disruptions, so it blocks evictions and drains: {figures}"
     return trouble(budget, "NoDisruptionsAllowed", state, "Run more replicas, or loosen the budget", causes=causes)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wherry.api.types.core import ConfigMap, Pod, Secret
 from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.inquiry import Inquiry
-from wherry.explain.words import listed, suggestion
+from wherry.explain.text import listed, suggestion
 
 _SHORTEST_SECRET = 4  # A shorter value turns up in a log by chance.
 

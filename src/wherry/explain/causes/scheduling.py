@@ -9,7 +9,7 @@ from wherry.api.types.resource import DeviceClass, ResourceClaim, ResourceClaimT
 from wherry.explain.causes.fit import REMEDIES, Objection, survey
 from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.inquiry import Inquiry
-from wherry.explain.words import counted, listed
+from wherry.explain.text import counted, listed
 
 _MOST_NODES_BY_NAME = 20
 

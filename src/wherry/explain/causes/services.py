@@ -10,7 +10,7 @@ from wherry.api.types.networking import Ingress, IngressClass, IngressServiceBac
 from wherry.explain.causes import isolation, pods
 from wherry.explain.explanation import Explanation, Subject, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
-from wherry.explain.words import counted, labelled, listed, suggestion
+from wherry.explain.text import counted, labelled, listed, suggestion
 
 
 async def service(inquiry: Inquiry, service: Service) -> Explanation:
@@ -47,28 +47,28 @@ async def _by_pods(inquiry: Inquiry, service: Service, matching: Sequence[Pod]) 
     if not (active := [*filter(is_active, matching)]):
         return await _unmatched(inquiry, service)
     for port in service.spec.ports:
-        if stray := _stray_port(service, port, active):
+        if stray := _undeclared_port(service, port, active):
             return stray
     ready = [pod for pod in active if is_ready(pod) or (service.spec.publish_not_ready_addresses and pod.status.pod_ip)]
     if not ready:
         state = f"has no ready endpoints: it selects {counted(len(active), 'pod')}, and none is ready"
         return trouble(
-            service, "NoEndpoints", state, "Ask why of its pods", causes=await inquiry.faults(active, pods.likeness)
+            service, "NoEndpoints", state, "Ask why of its pods", causes=await inquiry.faults(active, pods.group_key)
         )
     policies = await inquiry.list(NetworkPolicy, service.key[0], is_needed=False) or ()
-    if all(walls := [_wall(pod, policies) for pod in ready]):
-        state = f"has ready pods, but NetworkPolicy {walls[0]} lets no traffic in to them"
+    if all(blocking := [_blocking_policy(pod, policies) for pod in ready]):
+        state = f"has ready pods, but NetworkPolicy {blocking[0]} lets no traffic in to them"
         return trouble(service, "NetworkPolicy", state, "Add a NetworkPolicy that allows their clients")
     return healthy(service, f"it sends traffic to {len(ready)} of the {counted(len(active), 'pod')} that it selects")
 
 
-def _wall(pod: Pod, policies: Sequence[NetworkPolicy]) -> str:
+def _blocking_policy(pod: Pod, policies: Sequence[NetworkPolicy]) -> str:
     """The name of a policy that isolates the pod, if no policy allows anything."""
     guards = isolation.isolating(pod, policies)
     return guards[0].metadata.name if guards and not any(policy.spec.ingress for policy in guards) else ""
 
 
-def _stray_port(service: Service, port: ServicePort, selected: Sequence[Pod]) -> Explanation | None:
+def _undeclared_port(service: Service, port: ServicePort, selected: Sequence[Pod]) -> Explanation | None:
     target, is_named = port.target_port, isinstance(port.target_port, str)
     declared = [each for pod in selected for c in (*pod.spec.containers, *pod.spec.init_containers) for each in c.ports]
     is_served = any(target in (each.name, each.container_port) and each.protocol == port.protocol for each in declared)
@@ -96,20 +96,20 @@ async def _unmatched(inquiry: Inquiry, service: Service) -> Explanation:
     if makers := [each for each in workloads if selector.items() <= each.spec.template.metadata.labels.items()]:
         details = [f"The pods of {Subject.of(maker)} would match, but it has none." for maker in makers]
         return trouble(service, "NoEndpoints", state, "Scale that up from 0", details, await inquiry.faults(makers))
-    abroad = await inquiry.list(Pod, labels=labelled(selector), is_needed=False) or ()
-    places = sorted({pod.metadata.namespace for pod in abroad} - {namespace})
+    elsewhere = await inquiry.list(Pod, labels=labelled(selector), is_needed=False) or ()
+    places = sorted({pod.metadata.namespace for pod in elsewhere} - {namespace})
     details = [*_near_misses(selector, await inquiry.list(Pod, namespace) or ())]
     details += [f"Pods in namespace {listed(places)} match, but a Service looks only in its own."] * bool(places)
     return trouble(service, "SelectorMatchesNothing", state, "Correct the selector, or the pods' labels", details)
 
 
-def _near_misses(selector: Mapping[str, str], neighbours: Sequence[Pod]) -> Iterator[str]:
+def _near_misses(selector: Mapping[str, str], namespace_pods: Sequence[Pod]) -> Iterator[str]:
     def nearness(pod: Pod) -> tuple[int, ...]:
         labels = pod.metadata.labels
         is_misspelt = any(suggestion(value, labels.values()) for value in selector.values())
         return len(selector.items() & labels.items()), is_misspelt, len(selector.keys() & labels.keys())
 
-    samples = {pod.controlled_by or labelled(pod.metadata.labels): pod for pod in neighbours if is_active(pod)}
+    samples = {pod.controlled_by or labelled(pod.metadata.labels): pod for pod in namespace_pods if is_active(pod)}
     for pod in sorted(samples.values(), key=nearness, reverse=True)[:3]:
         if any(nearness(pod)):
             yield f"Pod {pod.metadata.name} comes near, with {labelled(pod.metadata.labels)}."

@@ -9,7 +9,7 @@ from wherry.api.types.storage import StorageClass
 from wherry.explain.causes import pods
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
-from wherry.explain.words import joined
+from wherry.explain.text import joined
 from wherry.placement import volumes
 
 _MOST_VOLUMES = 10
@@ -54,7 +54,7 @@ async def claim(inquiry: Inquiry, claim: PersistentVolumeClaim) -> Explanation:
             return trouble(claim, "NoVolume", state, remedy, _misfits(claim, offered))
     if volumes.waits_for_pod(storage_class) and volumes.SELECTED_NODE not in claim.metadata.annotations:
         waiting = [pod for pod in await users(inquiry, claim) if not has_finished(pod)]
-        if causes := await inquiry.faults(waiting, pods.likeness):
+        if causes := await inquiry.faults(waiting, pods.group_key):
             return trouble(claim, "WaitForFirstConsumer", "is Pending until its pod has a node", causes=causes)
         return healthy(claim, "it stays Pending until a pod that uses it is scheduled (WaitForFirstConsumer)")
     provisioner = storage_class.provisioner if storage_class else "of its class"

@@ -10,7 +10,7 @@ from wherry.api.types.objects import Object
 from wherry.explain.causes import fit, pods, refusals, scheduling
 from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
-from wherry.explain.words import counted, labelled, listed
+from wherry.explain.text import counted, labelled, listed
 
 _Workload = Deployment | ReplicaSet | ReplicationController | StatefulSet | DaemonSet
 _REVISION = "deployment.kubernetes.io/revision"
@@ -26,7 +26,7 @@ def _tally(count: int, wanted: int, state: str = "ready") -> str:
     return f"{count} of {counted(wanted, 'pod')} {state}"
 
 
-def _well(workload: _Workload, wanted: int, *notes: str) -> Explanation:
+def _healthy_workload(workload: _Workload, wanted: int, *notes: str) -> Explanation:
     return healthy(workload, f"it has {_tally(wanted, wanted)}" if wanted else "it is scaled to 0 replicas", *notes)
 
 
@@ -50,9 +50,9 @@ async def refusal(inquiry: Inquiry, owner: Object) -> Explanation | None:
 
 async def replica_set(inquiry: Inquiry, owner: ReplicaSet | ReplicationController) -> Explanation:
     wanted, status = owner.spec.replicas or 0, owner.status
-    faults = await inquiry.faults(filter(is_active, await inquiry.owned(owner, Pod, _labels(owner))), pods.likeness)
+    faults = await inquiry.faults(filter(is_active, await inquiry.owned(owner, Pod, _labels(owner))), pods.group_key)
     if status.available_replicas >= wanted and not faults:
-        return _well(owner, wanted)
+        return _healthy_workload(owner, wanted)
     refused = await refusal(inquiry, owner) if status.replicas < wanted else None
     state = f"has {_tally(status.ready_replicas, wanted)}" + ", and cannot create more" * bool(refused)
     return trouble(owner, "Unavailable", state, _waiting(owner), causes=[refused, *faults])
@@ -66,7 +66,9 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
     causes: Sequence[Explanation | None] = await inquiry.faults(each for each in sets if each.spec.replicas)
     is_current = status.observed_generation >= deployment.metadata.generation
     if is_current and status.replicas == status.updated_replicas == status.available_replicas == wanted and not causes:
-        return _well(deployment, wanted, "It is paused, so a change to its template would not roll out." * spec.paused)
+        return _healthy_workload(
+            deployment, wanted, "It is paused, so a change to its template would not roll out." * spec.paused
+        )
     tally = f"{_tally(status.available_replicas, wanted, 'available')}, {status.updated_replicas} up to date"
     if spec.paused and status.updated_replicas < wanted:
         remedy = f"Run `kubectl rollout resume -n {namespace} deployment/{name}`"
@@ -74,7 +76,7 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
         return trouble(deployment, "Paused", f"is paused in its rollout, with {tally}", remedy, details)
     if not causes:  # Its ReplicaSets may be unreadable, or it may wait for old pods to go.
         selected = await inquiry.list(Pod, namespace, labels=_labels(deployment)) or ()
-        causes = [await refusal(inquiry, deployment), *await inquiry.faults(selected, pods.likeness)]
+        causes = [await refusal(inquiry, deployment), *await inquiry.faults(selected, pods.group_key)]
     progress = conditions.find(status.conditions, "Progressing")
     is_rolling = status.updated_replicas < status.replicas
     undo = f"To go back: `kubectl rollout undo -n {namespace} deployment/{name}`." * (is_rolling and any(causes))
@@ -90,13 +92,13 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
 async def stateful_set(inquiry: Inquiry, owner: StatefulSet) -> Explanation:
     spec, status, wanted = owner.spec, owner.status, owner.spec.replicas or 0
     members = {pod.metadata.name: pod for pod in await inquiry.owned(owner, Pod, _labels(owner))}
-    faults = await inquiry.faults(members.values(), pods.likeness)
+    faults = await inquiry.faults(members.values(), pods.group_key)
     rolling = spec.update_strategy.rolling_update
     partition = (rolling.partition or 0) if rolling else 0
     if status.available_replicas == status.replicas == wanted and not faults:
         if status.updated_replicas >= wanted - partition:
             has_no_names = await inquiry.absence(Service, spec.service_name, owner.metadata.namespace)
-            return _well(
+            return _healthy_workload(
                 owner,
                 wanted,
                 f"Its partition keeps the pods below {partition} as they were." * (status.updated_replicas < wanted),
@@ -127,9 +129,9 @@ def _on_delete(owner: _Workload, updated: int, wanted: int) -> Explanation:
 
 async def daemon_set(inquiry: Inquiry, owner: DaemonSet) -> Explanation:
     status, wanted = owner.status, owner.status.desired_number_scheduled
-    faults = await inquiry.faults(await inquiry.owned(owner, Pod, _labels(owner)), pods.likeness)
+    faults = await inquiry.faults(await inquiry.owned(owner, Pod, _labels(owner)), pods.group_key)
     nodes = await inquiry.list(Node, is_needed=not wanted) or ()
-    marks = {node.metadata.name: [*fit.by_marks(owner.spec.template.spec, node)] for node in nodes}
+    marks = {node.metadata.name: [*fit.by_taints_and_labels(owner.spec.template.spec, node)] for node in nodes}
     # Its pods are given tolerations for these.
     marks = {name: [each for each in own if each.ground != "cordon"] for name, own in marks.items()}
     shut = {name: own for name, own in marks.items() if own}
@@ -138,7 +140,7 @@ async def daemon_set(inquiry: Inquiry, owner: DaemonSet) -> Explanation:
         return trouble(owner, "NoNodes", "has no node to run on", remedy, scheduling.by_node(shut))
     if wanted and status.number_available >= wanted and not faults:
         if status.updated_number_scheduled >= wanted:
-            return _well(owner, wanted, *(f"It stays off {line}" for line in scheduling.by_node(shut)))
+            return _healthy_workload(owner, wanted, *(f"It stays off {line}" for line in scheduling.by_node(shut)))
         if owner.spec.update_strategy.type == "OnDelete":
             return _on_delete(owner, status.updated_number_scheduled, wanted)
     refused = await refusal(inquiry, owner) if status.current_number_scheduled < wanted else None

@@ -10,7 +10,7 @@ from wherry.api.quantity import Quantity
 from wherry.api.types.core import ContainerImage, NodeCondition, NodeSystemInfo, Pod
 from wherry.api.values import Json
 from wherry.api.version import KUBERNETES
-from wherry.client.events import Events
+from wherry.client.events import EventRecorder
 from wherry.frozen import Frozen, field
 from wherry.kubelet.container.sources import Sources
 from wherry.kubelet.container.state import AnyContainer, ContainerInstance, Observed, PodFailure
@@ -65,7 +65,7 @@ class StreamOptions(Frozen, kw_only=True):
 class RuntimeHelper(Protocol):
     """What a runtime may ask of its kubelet."""
 
-    events: Events
+    events: EventRecorder
 
     @property
     def allocatable(self) -> Mapping[str, Quantity]: ...

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wherry.api.codecs import json
 from wherry.api.types.core import ResourceRequirements
-from wherry.client.queue import back_off
+from wherry.backoff import back_off
 from wherry.frozen import replace
 from wherry.host.processes import exit_of
 from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeUnavailable

@@ -153,10 +153,12 @@ class CsiDrivers:
         ids = json.dumps({key: driver.node_id for key, driver in self._drivers.items()}, separators=(",", ":"))
         labels = {**node.metadata.labels, **topology}
         annotations = {**node.metadata.annotations, _NODE_IDS: ids}
-        await self._client.change(node, node.with_metadata(labels=labels, annotations=annotations), if_unchanged=False)
+        await self._client.patch_from(
+            node, node.with_metadata(labels=labels, annotations=annotations), if_unchanged=False
+        )
         if listing := await self._client.find(CSINode, self._node_name):
             others = tuple(driver for driver in listing.spec.drivers if driver.name != name)
-            await self._client.change(listing, listing.replace(spec=CSINodeSpec(drivers=others + entries)))
+            await self._client.patch_from(listing, listing.replace(spec=CSINodeSpec(drivers=others + entries)))
         else:
             owner = OwnerReference(api_version="v1", kind="Node", name=self._node_name, uid=node.metadata.uid)
             metadata = ObjectMeta(name=self._node_name, owner_references=(owner,))

@@ -9,8 +9,8 @@ from functools import partial
 
 from wherry.api.errors import ApiError
 from wherry.api.types.core import LifecycleHandler, Pod
-from wherry.client.events import Events
-from wherry.client.queue import back_off
+from wherry.backoff import back_off
+from wherry.client.events import EventRecorder
 from wherry.frozen import replace
 from wherry.kubelet.container.runtime import Runtime, RuntimeFailure
 from wherry.kubelet.container.sources import Sources
@@ -70,7 +70,7 @@ class PodWorker:
         runtime: Runtime,
         pod_source: PodSource,
         tasks: Tasks,
-        events: Events,
+        events: EventRecorder,
         wake: Callable[[], object],
     ) -> None:
         self.pod = pod  # With the resources that the node has granted.

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
-from wherry.client.queue import back_off
+from wherry.backoff import back_off
 from wherry.network.firewall.rules import Dialect, Rules, Slot
 from wherry.tasks import Tasks
 

@@ -77,7 +77,7 @@ async def _publish_trust(server: ApiServer, context: Context) -> None:
     }
     metadata = ObjectMeta(name="extension-apiserver-authentication", namespace="kube-system")
     if present := server.registry.peek(ConfigMap, metadata.name, metadata.namespace):
-        await context.client.change(present, present.replace(data=data), if_unchanged=False)
+        await context.client.patch_from(present, present.replace(data=data), if_unchanged=False)
     else:
         await ensure(server, [ConfigMap(metadata=metadata, data=data)])
 
@@ -89,10 +89,10 @@ class ApiServices(Controller[APIService]):
         super().__init__(context, APIService)
         self._server = server
         self._by_service = self.objects.index(_backing)
-        self._definitions = self.follow(CustomResourceDefinition, _needed).index(_needed)
-        self.follow(Service, self._behind)
-        self.follow(Endpoints, self._behind)
-        self.follow(EndpointSlice, self._behind)
+        self._definitions = self.watches(CustomResourceDefinition, _needed).index(_needed)
+        self.watches(Service, self._behind)
+        self.watches(Endpoints, self._behind)
+        self.watches(EndpointSlice, self._behind)
         server.outbound.on_route.append(self._routed)
 
     def _routed(self, namespace: str, name: str) -> None:
@@ -134,7 +134,7 @@ class ApiServices(Controller[APIService]):
     async def _report(self, api: APIService, is_available: bool, reason: str, message: str) -> None:
         condition = APIServiceCondition(type="Available", status=str(is_available), reason=reason, message=message)
         status = api.status.replace(conditions=conditions.put(api.status.conditions, condition, self.clock.now()))
-        await self.client.change(api, api.replace(status=status), "status")
+        await self.client.patch_from(api, api.replace(status=status), "status")
 
 
 async def _probe(remote: Delegate) -> tuple[APIResourceList | None, str, str]:

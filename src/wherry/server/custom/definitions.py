@@ -67,7 +67,7 @@ class Definitions(Controller[CustomResourceDefinition]):
         self._server = server
         self._serving: dict[str, _Serving] = {}
         self._by_group = self.objects.index(_group)
-        self.follow(
+        self.watches(
             CustomResourceDefinition,
             lambda freed: [d.key for d in self._by_group[freed.spec.group] if d.status.accepted_names != d.spec.names],
         )
@@ -84,7 +84,7 @@ class Definitions(Controller[CustomResourceDefinition]):
         ]
         wanted = named(definition, taken, self.clock.now())
         self._serve(wanted)  # First, so that whoever waits for Established finds the resource there.
-        definition = await self.client.change(definition, wanted, "status")
+        definition = await self.client.patch_from(definition, wanted, "status")
         if definition.is_terminating and CLEAN_UP in definition.metadata.finalizers:
             await self._clean_up(definition)
 
@@ -131,10 +131,10 @@ class Definitions(Controller[CustomResourceDefinition]):
                     "InstanceDeletionInProgress",
                     "Finalizers still hold some of its objects",
                 )
-                await self.client.change(definition, waiting, "status")
+                await self.client.patch_from(definition, waiting, "status")
                 return
         finalizers = tuple(name for name in definition.metadata.finalizers if name != CLEAN_UP)
-        await self.client.change(definition, definition.with_metadata(finalizers=finalizers))
+        await self.client.patch_from(definition, definition.with_metadata(finalizers=finalizers))
 
     async def _delete_all(self, storage: RestStorage[Any]) -> int:
         """How many remain. No admission plugin is asked: the webhook that would answer is often gone already."""

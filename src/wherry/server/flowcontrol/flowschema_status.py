@@ -16,7 +16,9 @@ class FlowSchemaStatusController(Controller[FlowSchema]):
     def __init__(self, context: Context) -> None:
         super().__init__(context, FlowSchema, workers=1)
         users = self.objects.index(_level_of)
-        self._levels = self.follow(PriorityLevelConfiguration, lambda level: [each.key for each in users[level.key[1]]])
+        self._levels = self.watches(
+            PriorityLevelConfiguration, lambda level: [each.key for each in users[level.key[1]]]
+        )
 
     async def reconcile(self, schema: FlowSchema) -> None:
         (name,) = _level_of(schema)
@@ -24,4 +26,4 @@ class FlowSchemaStatusController(Controller[FlowSchema]):
         if not self._levels.get(name):
             found = found.replace(status="True", reason="NotFound", message=f"There is no priority level {name}")
         said = conditions.put(schema.status.conditions, found, self.clock.now())
-        await self.client.change(schema, schema.replace(status=schema.status.replace(conditions=said)), "status")
+        await self.client.patch_from(schema, schema.replace(status=schema.status.replace(conditions=said)), "status")

@@ -64,7 +64,7 @@ async def announce(server: ApiServer, *places: Place) -> None:
         if _OF_THE_SERVICE.items() <= present.metadata.labels.items():
             match = wanted.get(present.metadata.name)
             if match and match.address_type == present.address_type:  # That cannot change.
-                await client.change(present, present.replace(endpoints=match.endpoints, ports=match.ports))
+                await client.patch_from(present, present.replace(endpoints=match.endpoints, ports=match.ports))
                 del wanted[present.metadata.name]
             else:
                 await client.delete(present, if_unchanged=True)
@@ -76,10 +76,10 @@ async def announce(server: ApiServer, *places: Place) -> None:
         if stored:
             await client.delete(stored, if_unchanged=True)
         return
-    await (client.change(stored, stored.replace(subsets=endpoints.subsets)) if stored else client.create(endpoints))
+    await (client.patch_from(stored, stored.replace(subsets=endpoints.subsets)) if stored else client.create(endpoints))
     if service := registry.peek(core.Service, _METADATA.name, _METADATA.namespace):
         ports = tuple(each.replace(target_port=endpoints.subsets[0].ports[0].port) for each in service.spec.ports)
-        await client.change(service, service.replace(spec=service.spec.replace(ports=ports)), if_unchanged=False)
+        await client.patch_from(service, service.replace(spec=service.spec.replace(ports=ports)), if_unchanged=False)
 
 
 class LeaseEndpointReconciler:

@@ -199,7 +199,7 @@ async def _create_default_ranges(server: ApiServer, networks: list[addresses.Net
     client, spec = LocalClient(server), ServiceCIDRSpec(cidrs=tuple(map(str, networks)))
     if present := server.registry.peek(ServiceCIDR, "kubernetes"):
         if present.spec.cidrs == spec.cidrs[:-1]:  # The cluster gains its second family.
-            await client.change(present, present.replace(spec=spec), if_unchanged=False)
+            await client.patch_from(present, present.replace(spec=spec), if_unchanged=False)
         elif present.spec != spec:
             log.warning("service-cidr is not applied: the stored ServiceCIDR kubernetes has %s", present.spec.cidrs)
         return
@@ -212,7 +212,7 @@ async def _create_default_ranges(server: ApiServer, networks: list[addresses.Net
     with ignoring("AlreadyExists"):
         made = await client.create(ServiceCIDR(metadata=ObjectMeta(name="kubernetes"), spec=spec))
         status = ServiceCIDRStatus(conditions=(ready,))
-        await client.change(made, made.replace(status=status), "status", if_unchanged=False)
+        await client.patch_from(made, made.replace(status=status), "status", if_unchanged=False)
 
 
 async def _create_kubernetes_service(server: ApiServer, ips: ClusterIps) -> None:

@@ -1,0 +1,109 @@
+"""Carries a Deployment's rollout one step further at each call."""
+
+from wherry.api import selectors
+from wherry.api.errors import ApiError
+from wherry.api.pods import has_finished
+from wherry.api.types.apps import Deployment, ReplicaSet
+from wherry.api.types.core import Pod
+from wherry.api.types.objects import Key
+from wherry.client.context import Context
+from wherry.client.queue import Requeue
+from wherry.controllers.deployment import sizing
+from wherry.controllers.deployment.revisions import REVISION, Rollout, size
+from wherry.controllers.deployment.status import deadline, is_complete, present_status, refused
+from wherry.controllers.util.owner import OwnerController
+
+
+class DeploymentController(OwnerController[Deployment, ReplicaSet]):
+    name = "deployment-controller"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, Deployment, ReplicaSet)
+        self._pods = self.watches(Pod, self._waiting_for)
+
+    def selector(self, owner: Deployment) -> selectors.Selector:
+        return selectors.of(owner.spec.selector)
+
+    def _waiting_for(self, pod: Pod) -> list[Key]:
+        """To recreate, a Deployment waits for the last of its old pods, which no ReplicaSet counts any more."""
+        parent = pod.controlled_by if pod.is_terminating else None
+        replica_set = self.dependents.get(parent.name, pod.metadata.namespace) if parent else None
+        return list(self.claimants(replica_set)) if replica_set else []
+
+    async def reconcile(self, deployment: Deployment) -> Requeue | None:
+        rollout = Rollout.of(deployment, await self.claim(deployment))
+        had_current = bool(rollout.current)
+        if not deployment.is_terminating:
+            rollout = await self._step(rollout)
+        status = present_status(rollout, self.clock.now(), is_set_new=bool(rollout.current) and not had_current)
+        new = deployment.replace(status=status)
+        if rollout.current and (revision := rollout.current.metadata.annotations.get(REVISION)):
+            new = new.with_metadata(annotations={**deployment.metadata.annotations, REVISION: revision})
+        await self.client.patch_from(deployment, new, "status")
+        if not deployment.is_terminating and (deployment.spec.paused or is_complete(rollout, status)):
+            for beyond_history_limit in rollout.beyond_history_limit():
+                await self.client.delete(beyond_history_limit, if_unchanged=True)
+        due = deadline(rollout, status)
+        return Requeue(due) if due else None
+
+    async def _step(self, rollout: Rollout) -> Rollout:
+        spec = rollout.deployment.spec
+        if rollout.current:
+            rollout = await self._write(rollout, rollout.current, rollout.as_current(rollout.current))
+        if spec.paused or sizing.was_scaled(rollout):
+            return await self._resize(rollout, sizing.rescaled(rollout))
+        if spec.strategy.type == "Recreate":
+            if in_use := [each for each in rollout.old if size(each)]:
+                return await self._resize(rollout, [(each, 0) for each in in_use])
+            if any(map(self._has_pods, rollout.old)):
+                return rollout
+        if not rollout.current:
+            return await self._create(rollout)
+        return await self._resize(rollout, sizing.rolling(rollout))
+
+    def _has_pods(self, replica_set: ReplicaSet) -> bool:
+        status, pods = replica_set.status, self._pods.owned_by(replica_set.metadata.uid)
+        is_behind = status.observed_generation < replica_set.metadata.generation
+        return is_behind or status.replicas > 0 or not all(map(has_finished, pods))
+
+    async def _resize(self, rollout: Rollout, sizes: sizing.Sizes) -> Rollout:
+        for replica_set, replicas in sizes:
+            rollout = await self._write(rollout, replica_set, rollout.sized(replica_set, replicas))
+            self._announce(rollout, replica_set, size(replica_set), replicas)
+        return rollout
+
+    async def _write(self, rollout: Rollout, old: ReplicaSet, new: ReplicaSet) -> Rollout:
+        written = await self.client.patch_from(old, new)
+        if written is old:
+            return rollout
+        return Rollout(rollout.deployment, [written if each is old else each for each in rollout.sets])
+
+    async def _create(self, rollout: Rollout) -> Rollout:
+        deployment, wanted = rollout.deployment, rollout.new_set(sizing.size_of_current(rollout))
+        try:
+            made = await self.client.create(wanted)
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                await self._count_collision(rollout, wanted)
+            elif not any(cause.reason == "NamespaceTerminating" for cause in error.causes):
+                message = f'Failed to create new replica set "{wanted.metadata.name}": {error}'
+                self.events.warn(deployment, "ReplicaSetCreateError", message)
+                status = refused(deployment, message, self.clock.now())
+                await self.client.patch_from(deployment, deployment.replace(status=status), "status")
+            raise
+        self._announce(rollout, made, 0, size(made))
+        return Rollout(deployment, [*rollout.sets, made])
+
+    async def _count_collision(self, rollout: Rollout, wanted: ReplicaSet) -> None:
+        """The count goes into the hash, so the next try has another name."""
+        deployment = rollout.deployment
+        holder = await self.client.get(ReplicaSet, wanted.metadata.name, wanted.metadata.namespace)
+        if holder.controlled_by != wanted.controlled_by or not rollout.has_the_template(holder):
+            status = deployment.status.replace(collision_count=(deployment.status.collision_count or 0) + 1)
+            await self.client.patch_from(deployment, deployment.replace(status=status), "status")
+
+    def _announce(self, rollout: Rollout, replica_set: ReplicaSet, before: int, after: int) -> None:
+        if before != after:
+            direction = "up" if after > before else "down"
+            message = f"Scaled {direction} replica set {replica_set.metadata.name} from {before} to {after}"
+            self.events.note(rollout.deployment, "ScalingReplicaSet", message)

@@ -1,0 +1,65 @@
+"""Lists the pods that a Service selects in its Endpoints, the forerunner of EndpointSlices."""
+
+from collections.abc import Iterable
+
+from wherry.api.types.core import EndpointAddress, EndpointPort, Endpoints, EndpointSubset, Pod, Service
+from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import Key
+from wherry.client.context import Context
+from wherry.controllers.util import backends
+
+MANAGED = {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}
+_OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
+_MOST_ADDRESSES = 1000
+
+
+def subsets(service: Service, pods: Iterable[Pod]) -> tuple[EndpointSubset, ...]:
+    groups: dict[tuple[EndpointPort, ...], tuple[list[EndpointAddress], list[EndpointAddress]]] = {}
+    for pod in pods:
+        ip = backends.address_in(pod, service.spec.ip_families[0])
+        ports = tuple(
+            EndpointPort(name=port.name, protocol=port.protocol, port=number, app_protocol=port.app_protocol)
+            for port, number in backends.target_ports(service, pod)
+        )
+        is_listed = service.spec.publish_not_ready_addresses or not pod.is_terminating
+        if ip and is_listed and (ports or not service.spec.ports):
+            address = EndpointAddress(
+                ip=ip,
+                hostname=backends.host_name(pod, service),
+                node_name=pod.spec.node_name or None,
+                target_ref=backends.reference_to(pod),
+            )
+            groups.setdefault(ports, ([], []))[not backends.takes_traffic(pod, service)].append(address)
+    return tuple(
+        EndpointSubset(addresses=tuple(ready), not_ready_addresses=tuple(unready), ports=ports)
+        for ports, (ready, unready) in groups.items()
+    )
+
+
+class EndpointsController(backends.EndpointsControllerBase):
+    name = "endpoint-controller"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._endpoints = self.watches(Endpoints, lambda endpoints: [endpoints.key])
+        self._seen: set[Key] = set()
+
+    async def reconcile(self, service: Service) -> None:
+        self._seen.add(service.key)
+        if not backends.has_selector(service):
+            return
+        old = self._endpoints.get(service.metadata.name, service.metadata.namespace)
+        new = old or Endpoints(metadata=ObjectMeta(name=service.metadata.name, namespace=service.metadata.namespace))
+        pods = sorted(self.backends(service), key=lambda pod: not backends.takes_traffic(pod, service))
+        annotations = {key: value for key, value in new.metadata.annotations.items() if key != _OVER_CAPACITY}
+        annotations |= {_OVER_CAPACITY: "truncated"} if len(pods) > _MOST_ADDRESSES else {}
+        new = new.replace(subsets=subsets(service, pods[:_MOST_ADDRESSES]))
+        new = new.with_metadata(labels={**backends.inherited_labels(service), **MANAGED}, annotations=annotations)
+        await (self.client.patch_from(old, new) if old else self.client.create(new))
+
+    async def reconcile_absent(self, key: Key) -> None:
+        """A user's own Endpoints go with their Service too, but may be made before it."""
+        endpoints = self._endpoints.get(key[1], key[0])
+        if endpoints and (key in self._seen or MANAGED.items() <= endpoints.metadata.labels.items()):
+            await self.client.delete(endpoints)
+        self._seen.discard(key)

@@ -1,1 +1,0 @@
-"""The controllers that furnish a cluster and clear up after it."""

@@ -1,1 +1,0 @@
-"""Controllers of rights, quotas, certificates and tokens."""

@@ -1,1 +1,0 @@
-"""The controllers that list the pods behind each Service."""

@@ -1,0 +1,110 @@
+"""What makes a pod a member of a StatefulSet: its name, its labels and its claims."""
+
+import re
+from functools import lru_cache
+
+from wherry.api.types.apps import StatefulSet
+from wherry.api.types.core import PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, PodTemplateSpec, Volume
+from wherry.api.types.meta import ObjectMeta, OwnerReference
+from wherry.controllers.util import pods
+from wherry.controllers.util.history import REVISION
+
+_NUMBERED = re.compile(r"(.*)-(0|[1-9][0-9]{0,9})")
+
+
+@lru_cache(maxsize=8192)
+def split(name: str) -> tuple[str, int]:
+    """As in `("web", 0)`. A name without an ordinal has no stem."""
+    parts = _NUMBERED.fullmatch(name)
+    return (parts[1], int(parts[2])) if parts else ("", -1)
+
+
+def ordinal_of(pod: Pod) -> int:
+    return split(pod.metadata.name)[1]
+
+
+def ordinals(stateful_set: StatefulSet) -> range:
+    spec = stateful_set.spec
+    start = spec.ordinals.start if spec.ordinals else 0
+    return range(start, start + (spec.replicas or 0))
+
+
+def labelled(pod: Pod) -> Pod:
+    identity = {
+        "statefulset.kubernetes.io/pod-name": pod.metadata.name,
+        "apps.kubernetes.io/pod-index": str(ordinal_of(pod)),
+    }
+    labels = pod.metadata.labels
+    return pod if identity.items() <= labels.items() else pod.with_metadata(labels={**labels, **identity})
+
+
+def new_pod(stateful_set: StatefulSet, ordinal: int, template: PodTemplateSpec, revision: str) -> Pod:
+    pod, name = pods.from_template(template, stateful_set), f"{stateful_set.metadata.name}-{ordinal}"
+    claimed = dict.fromkeys(claim.metadata.name for claim in stateful_set.spec.volume_claim_templates)
+    volumes = [
+        Volume(name=each, persistent_volume_claim=PersistentVolumeClaimVolumeSource(claim_name=f"{each}-{name}"))
+        for each in claimed
+    ]
+    volumes += (volume for volume in pod.spec.volumes if volume.name not in claimed)
+    spec = pod.spec.replace(hostname=name, subdomain=stateful_set.spec.service_name, volumes=tuple(volumes))
+    return labelled(pod.replace(spec=spec).with_metadata(name=name, labels={**pod.metadata.labels, REVISION: revision}))
+
+
+def new_claims(stateful_set: StatefulSet, pod: Pod) -> list[PersistentVolumeClaim]:
+    selector = stateful_set.spec.selector
+    return [
+        PersistentVolumeClaim(
+            metadata=ObjectMeta(
+                name=f"{template.metadata.name}-{pod.metadata.name}",
+                namespace=pod.metadata.namespace,
+                labels={**template.metadata.labels, **(selector.match_labels if selector else {})},
+                annotations=template.metadata.annotations,
+                finalizers=template.metadata.finalizers,
+                owner_references=_claim_owners(stateful_set, pod),
+            ),
+            spec=template.spec,
+        )
+        for template in stateful_set.spec.volume_claim_templates
+    ]
+
+
+def _claim_owners(stateful_set: StatefulSet, pod: Pod) -> tuple[OwnerReference, ...]:
+    """The retention policy is carried out by the garbage collector: a claim goes with whatever owns it."""
+    policy = stateful_set.spec.persistent_volume_claim_retention_policy
+    if policy and policy.when_scaled == "Delete" and ordinal_of(pod) not in ordinals(stateful_set):
+        return (pod.as_controller(),)
+    return (stateful_set.as_controller(),) if policy and policy.when_deleted == "Delete" else ()
+
+
+def with_policy_owner(claim: PersistentVolumeClaim, stateful_set: StatefulSet, pod: Pod) -> PersistentVolumeClaim:
+    """With the owner that the policy asks for, unless something else controls it."""
+    ours = (("StatefulSet", stateful_set.metadata.name), ("Pod", pod.metadata.name))
+    others = tuple(owner for owner in claim.metadata.owner_references if (owner.kind, owner.name) not in ours)
+    wanted = () if any(owner.controller for owner in others) else _claim_owners(stateful_set, pod)
+    return claim.with_metadata(owner_references=others + wanted)
+
+
+def without_unwanted_owners(claim: PersistentVolumeClaim, stateful_set: StatefulSet, pod: Pod) -> PersistentVolumeClaim:
+    """Without the owners that the policy has no use for any more."""
+    policy = stateful_set.spec.persistent_volume_claim_retention_policy
+    deletes = {
+        ("StatefulSet", stateful_set.metadata.name): policy and policy.when_deleted == "Delete",
+        ("Pod", pod.metadata.name): policy and policy.when_scaled == "Delete",
+    }
+    owners = claim.metadata.owner_references
+    return claim.with_metadata(owner_references=tuple(o for o in owners if deletes.get((o.kind, o.name), True)))
+
+
+def mounts_its_claims(stateful_set: StatefulSet, pod: Pod) -> bool:
+    """A pod may not, if it was adopted from a StatefulSet that had other claim templates."""
+    mounted = {each.name: source.claim_name for each in pod.spec.volumes if (source := each.persistent_volume_claim)}
+    names = (template.metadata.name for template in stateful_set.spec.volume_claim_templates)
+    return all(mounted.get(name) == f"{name}-{pod.metadata.name}" for name in names)
+
+
+def is_stale(claim: PersistentVolumeClaim, pod: Pod) -> bool:
+    """Whether it is on its way out, as that of an earlier pod of this name is after a scaling down."""
+    return claim.is_terminating or any(
+        (owner.kind, owner.name) == ("Pod", pod.metadata.name) and owner.uid != pod.metadata.uid
+        for owner in claim.metadata.owner_references
+    )

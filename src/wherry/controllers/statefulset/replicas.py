@@ -1,0 +1,151 @@
+"""A StatefulSet's next step, and its status."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from wherry.api.pods import has_finished, is_ready
+from wherry.api.types.apps import ControllerRevision, StatefulSet, StatefulSetStatus
+from wherry.api.types.core import Pod
+from wherry.controllers.statefulset import identity
+from wherry.controllers.util import pods
+from wherry.controllers.util.history import REVISION, template_in
+
+
+class NextStep(NamedTuple):
+    create: Sequence[Pod] = ()
+    delete: Sequence[Pod] = ()
+    to_check: Sequence[
+        Pod
+    ] = ()  # Those whose turn has come to have their labels and the owners of their claims checked.
+    pending: Sequence[Pod] = ()  # Those that may be waiting for a claim that is missing.
+
+
+def revision_of(pod: Pod) -> str:
+    return pod.metadata.labels.get(REVISION, "")
+
+
+@dataclass(frozen=True)
+class Replicas:
+    stateful_set: StatefulSet
+    pods: Mapping[int, Pod]  # By ordinal.
+    current: ControllerRevision  # That of the last rollout to have finished.
+    update: ControllerRevision
+    now: datetime
+
+    @cached_property
+    def wanted(self) -> range:
+        return identity.ordinals(self.stateful_set)
+
+    @cached_property
+    def to_update(self) -> range:
+        rolling = self.stateful_set.spec.update_strategy.rolling_update
+        return self.wanted[(rolling.partition or 0) if rolling else 0 :]
+
+    @cached_property
+    def available_from(self) -> dict[int, datetime]:
+        seconds = self.stateful_set.spec.min_ready_seconds
+        return {
+            ordinal: moment
+            for ordinal, pod in self.pods.items()
+            if pod.status.phase == "Running" and (moment := pods.available_from(pod, seconds, self.now))
+        }
+
+    def _serves(self, ordinal: int) -> bool:
+        moment = self.available_from.get(ordinal)
+        return moment is not None and moment <= self.now and not self.pods[ordinal].is_terminating
+
+    def _new_pod(self, ordinal: int) -> Pod:
+        strategy = self.stateful_set.spec.update_strategy
+        is_updated = ordinal in self.to_update
+        if strategy.type == "RollingUpdate" and not strategy.rolling_update:  # The rollout's front is the partition.
+            is_updated = ordinal >= self.wanted.start + self.stateful_set.status.current_replicas
+        revision = self.update if is_updated else self.current
+        template = template_in(revision.data) or self.stateful_set.spec.template
+        return identity.new_pod(self.stateful_set, ordinal, template, revision.metadata.name)
+
+    def _deleting(self, ordinals: Sequence[int]) -> list[Pod]:
+        return [self.pods[each] for each in ordinals if not self.pods[each].is_terminating][: pods.MOST_AT_ONCE]
+
+    def _is_stuck(self, ordinal: int) -> bool:
+        pod = self.pods.get(ordinal)
+        return bool(pod and not has_finished(pod) and not identity.mounts_its_claims(self.stateful_set, pod))
+
+    def _pending(self, ordinals: Iterable[int]) -> list[Pod]:
+        return [self.pods[ordinal] for ordinal in ordinals if self.pods[ordinal].status.phase == "Pending"]
+
+    def step(self) -> NextStep:
+        condemned = sorted((ordinal for ordinal in self.pods if ordinal not in self.wanted), reverse=True)
+        is_parallel = self.stateful_set.spec.pod_management_policy == "Parallel"
+        return self._step_in_parallel(condemned) if is_parallel else self._step_in_order(condemned)
+
+    def _step_in_parallel(self, condemned: list[int]) -> NextStep:
+        reached = self.wanted
+        stuck = min((ordinal for ordinal in self.pods if ordinal in reached and self._is_stuck(ordinal)), default=None)
+        if stuck is not None:  # Upstream works in batches that double, and stops after the one that fails.
+            reached, condemned = reached[: 2 ** (reached.index(stuck) + 1).bit_length() - 1], []
+        missing = islice((ordinal for ordinal in reached if ordinal not in self.pods), pods.MOST_AT_ONCE)
+        ended = [ordinal for ordinal, pod in self.pods.items() if ordinal in reached and has_finished(pod)]
+        alive = [ordinal for ordinal, pod in self.pods.items() if ordinal in reached and not has_finished(pod)]
+        return NextStep(
+            create=list(map(self._new_pod, missing)),
+            delete=self._deleting(ended + condemned) or (self._outdated() if stuck is None else ()),
+            to_check=[self.pods[ordinal] for ordinal in alive + condemned],
+            pending=self._pending(alive),
+        )
+
+    def _step_in_order(self, condemned: list[int]) -> NextStep:
+        to_check: list[Pod] = []
+        for ordinal in self.wanted:
+            if ordinal not in self.pods:
+                return NextStep(create=[self._new_pod(ordinal)], to_check=to_check)
+            if has_finished(self.pods[ordinal]):
+                return NextStep(delete=self._deleting([ordinal]), to_check=to_check)
+            if not self._serves(ordinal):
+                return NextStep(to_check=to_check, pending=self._pending([ordinal]))
+            to_check.append(self.pods[ordinal])
+            if self._is_stuck(ordinal):
+                return NextStep(to_check=to_check)
+        if not condemned:
+            return NextStep(delete=self._outdated(), to_check=to_check)
+        last, *earlier = condemned
+        may_go = self._serves(last) or all(map(self._serves, earlier))
+        return NextStep(
+            delete=self._deleting([last]) if may_go else (), to_check=to_check + [self.pods[each] for each in condemned]
+        )
+
+    def _outdated(self) -> list[Pod]:
+        """The highest that needs replacing, once all above it serve."""
+        if self.stateful_set.spec.update_strategy.type == "RollingUpdate":
+            for ordinal in reversed(self.to_update):
+                if ordinal in self.pods and revision_of(self.pods[ordinal]) != self.update.metadata.name:
+                    return self._deleting([ordinal])
+                if not self._serves(ordinal):
+                    break
+        return []
+
+    def status(self, step: NextStep) -> StatefulSetStatus:
+        """A pod that the step deletes no longer counts for its revision, so that its successor is an updated one."""
+        leaving = {pod.key for pod in step.delete}
+        stateful_set, current, update = self.stateful_set, self.current.metadata.name, self.update.metadata.name
+        revisions = [
+            revision_of(pod) for pod in self.pods.values() if not pod.is_terminating and pod.key not in leaving
+        ]
+        ready = sum(pod.status.phase == "Running" and is_ready(pod) for pod in self.pods.values())
+        is_rolling = stateful_set.spec.update_strategy.type == "RollingUpdate"
+        if is_rolling and revisions.count(update) == ready == len(self.pods) == len(self.wanted):
+            current = update
+        return stateful_set.status.replace(
+            observed_generation=stateful_set.metadata.generation,
+            replicas=len(self.pods),
+            ready_replicas=ready,
+            available_replicas=sum(moment <= self.now for moment in self.available_from.values()),
+            current_replicas=revisions.count(current),
+            updated_replicas=revisions.count(update),
+            current_revision=current,
+            update_revision=update,
+            collision_count=stateful_set.status.collision_count or 0,
+        )

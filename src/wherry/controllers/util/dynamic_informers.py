@@ -1,0 +1,65 @@
+"""Follows every resource that the server serves, as custom ones come and go."""
+
+from collections.abc import Callable
+from functools import partial
+
+from wherry.api.types.apiextensions import CustomResourceDefinition
+from wherry.api.types.apiregistration import APIService
+from wherry.api.types.objects import Object, Resource
+from wherry.client.context import Informers
+from wherry.client.informer import Informer
+from wherry.client.queue import WorkQueue
+
+Handler = Callable[[Resource[Object], Object | None, Object | None], object]
+_UNWATCHED = ("events", "events.events.k8s.io")  # They are many, and own nothing.
+_SOURCES = (CustomResourceDefinition, APIService)
+
+
+class DynamicInformers:
+    """Get it with `informers.shared(Everything)`."""
+
+    def __init__(self, informers: Informers) -> None:
+        self._informers = informers
+        self._handlers: list[Handler] = []
+        self.on_discovery: list[Callable[[], object]] = []
+        # By group and kind, which upstream also knows in lower case. Those that are not followed are here too.
+        self.kinds: dict[tuple[str, str], Resource[Object]] = {}
+        self.watched: dict[Resource[Object], Informer[Object]] = {}
+        self._queue: WorkQueue[None] = WorkQueue(informers.tasks, "discovery", self._discover)
+        self._queue.add(None)
+
+    def on_change(self, handler: Handler) -> None:
+        self._handlers.append(handler)
+        for resource, informer in self.watched.items():
+            for obj in informer:
+                handler(resource, None, obj)
+
+    def _changed(self, resource: Resource[Object], old: Object | None, new: Object | None) -> None:
+        if resource.type in _SOURCES:
+            self._queue.add(None)
+        for handler in self._handlers:
+            handler(resource, old, new)
+
+    async def _discover(self, _: None) -> None:
+        served = await self._informers.client.discover()
+        self.kinds = {
+            (each.resource.group, kind): each.resource
+            for each in served
+            for kind in (each.resource.kind.lower(), each.resource.kind)
+        }
+        wanted = [
+            each.resource
+            for each in served
+            if {"list", "watch", "delete"} <= set(each.verbs) and each.resource.name not in _UNWATCHED
+        ]
+        for resource in [resource for resource in self.watched if resource not in wanted]:
+            await self._informers.drop(resource)
+            for obj in self.watched.pop(resource):
+                self._changed(resource, obj, None)
+        for resource in wanted:
+            if resource not in self.watched:
+                self.watched[resource] = self._informers[resource]
+                self.watched[resource].on_missing = partial(self._queue.add, None)
+                self.watched[resource].on_change(partial(self._changed, resource))
+        for listener in self.on_discovery:
+            listener()

@@ -1,0 +1,30 @@
+"""A node must be open, bear no taint that the pod shuns, and be one that the pod selects."""
+
+from collections.abc import Sequence
+
+from wherry.api.types.core import Taint
+from wherry.placement import taints
+from wherry.scheduler.cache import NodeInfo
+from wherry.scheduler.framework import Plugin, normalize
+
+_CORDON = (Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule"),)
+
+
+class TaintToleration(Plugin):
+    weight = 3
+    yields_to_preemption = False
+
+    def filter(self, node_info: NodeInfo) -> Sequence[str]:
+        node, tolerations = node_info.node.spec, self.pod.spec.tolerations
+        if node.unschedulable and taints.untolerated(_CORDON, tolerations):
+            return ["node(s) were unschedulable"]
+        if not node.taints:
+            return ()
+        untolerated = taints.untolerated(node.taints, tolerations)[:1]
+        return [f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}" for taint in untolerated]
+
+    def score(self, node_infos: Sequence[NodeInfo]) -> list[float]:
+        tolerations, borne = self.pod.spec.tolerations, [node_info.node.spec.taints for node_info in node_infos]
+        if not any(borne):
+            return []
+        return normalize([-len(taints.untolerated(each, tolerations, ["PreferNoSchedule"])) for each in borne])
