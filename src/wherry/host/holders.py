@@ -3,22 +3,19 @@
 What they hold outlasts the wherry that made it.
 """
 
-import ctypes
 import os
 import socket
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from wherry.host import processes
+from wherry.host import processes, syscalls
 
 R = TypeVar("R")
-_libc = ctypes.CDLL(None, use_errno=True)
-_PIDFD_GETFD, _CLONE_NEWNET = 438, 0x40000000
 
 
 def _marker(name: str) -> str:
@@ -63,15 +60,16 @@ async def end(name: str) -> None:
 
 def _borrow(pid: int, descriptors: Sequence[int]) -> list[socket.socket]:
     """Copy a process's sockets. There are none where the kernel does not allow it."""
-    process = os.pidfd_open(pid)
-    try:
-        copies = [_libc.syscall(_PIDFD_GETFD, process, descriptor, 0) for descriptor in descriptors]
-    finally:
-        os.close(process)
-    return [socket.socket(fileno=copy) for copy in copies if copy >= 0]
+    process = syscalls.pidfd_open(pid)
+    copies = []
+    for descriptor in descriptors:
+        with suppress(OSError):
+            copies.append(socket.socket(fileno=syscalls.pidfd_getfd(process, descriptor)))
+    os.close(process)
+    return copies
 
 
-async def lasting_sockets(
+async def held_sockets(
     name: str, places: Sequence[tuple[int, str, int]], make: Callable[..., socket.socket], *, shared: bool
 ) -> list[socket.socket]:
     """Return a held socket for each type, address and port.
@@ -101,8 +99,7 @@ def in_network_of(pid: int, work: Callable[[], R]) -> R:
     def enter_and_work() -> None:
         try:
             with Path(f"/proc/{pid}/ns/net").open("rb") as namespace:
-                if _libc.setns(namespace.fileno(), _CLONE_NEWNET):
-                    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+                syscalls.enter_network_namespace(namespace.fileno())
             result.set_result(work())
         except Exception as error:  # noqa: BLE001
             result.set_exception(error)

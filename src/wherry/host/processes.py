@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from wherry.host import syscalls
+
 
 class CommandResult(NamedTuple):
     code: int
@@ -32,7 +34,7 @@ async def run(
     pipe = asyncio.subprocess.PIPE
     environment = {**os.environ, "PATH": search_path(), **(variables or {})}
     program = find_program(str(command[0])) or command[0]
-    with os.fdopen(os.memfd_create("stdin"), "w+b") as source:  # Not a pipe, which a quick program would break.
+    with os.fdopen(syscalls.memfd_create("stdin"), "w+b") as source:  # Not a pipe, which a quick program would break.
         source.write(stdin)
         source.seek(0)
         process = await asyncio.create_subprocess_exec(
@@ -67,7 +69,8 @@ def start_daemon(command: list[str], log: Path) -> int:
     ]
     environment = {**os.environ, "PATH": search_path(), "TZ": "UTC"}
     environment.pop("NOTIFY_SOCKET", None)
-    return os.posix_spawn(command[0], command, environment, file_actions=files, setsid=True, setsigmask=())
+    # Some builds of Python lack `posix_spawn(setsid=True)`. The program keeps the process's ID.
+    return os.posix_spawnp("setsid", ["setsid", *command], environment, file_actions=files, setsigmask=())
 
 
 def processes_with(*arguments: str) -> dict[int, list[str]]:
@@ -90,7 +93,7 @@ def has_children(pid: int) -> bool:
 async def exit_of(pid: int) -> None:
     """Return once there is no such process."""
     try:
-        descriptor = os.pidfd_open(pid)
+        descriptor = syscalls.pidfd_open(pid)
     except OSError:
         return
     loop = asyncio.get_running_loop()
@@ -99,7 +102,7 @@ async def exit_of(pid: int) -> None:
     try:
         await exited.wait()
         with suppress(ChildProcessError):
-            os.waitid(os.P_PIDFD, descriptor, os.WEXITED | os.WNOHANG)  # noqa: ASYNC222
+            os.waitpid(pid, os.WNOHANG)  # noqa: ASYNC222
     finally:
         loop.remove_reader(descriptor)
         os.close(descriptor)

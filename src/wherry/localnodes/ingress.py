@@ -16,7 +16,7 @@ class IngressListeners:
 
     async def open(self) -> tuple[socket.socket, socket.socket]:
         addresses = [(int(socket.SOCK_STREAM), "0.0.0.0", port) for port in self._ports]
-        plain, secure = await holders.lasting_sockets(self._holder, addresses, bound, shared=self._shared)
+        plain, secure = await holders.held_sockets(self._holder, addresses, bound, shared=self._shared)
         return plain, secure
 
     async def close(self) -> None:

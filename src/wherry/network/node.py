@@ -146,7 +146,7 @@ class NodeNetwork:
 
         places = [(kind, str(address), 53) for kind in (socket.SOCK_DGRAM, socket.SOCK_STREAM)]
         try:
-            udp, tcp = await holders.lasting_sockets(name, places, bound, shared=self.is_userspace)
+            udp, tcp = await holders.held_sockets(name, places, bound, shared=self.is_userspace)
         except OSError as error:
             remedy = "Have the host's own DNS server listen only on the addresses that it needs, or pass --disable dns"
             raise OSError(f"cannot serve DNS on {address}:53: {error.strerror or error}. {remedy}") from None

@@ -1,0 +1,32 @@
+"""Linux's system calls that `os` lacks in some builds of Python, such as conda's and uv's. Each raises OSError."""
+
+import ctypes
+import os
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_PIDFD_OPEN = 434  # Calls as new as these have one number on every architecture.
+_PIDFD_GETFD = 438
+_MFD_CLOEXEC = 1
+_CLONE_NEWNET = 0x40000000
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def memfd_create(name: str) -> int:
+    return _checked(_libc.memfd_create(name.encode(), _MFD_CLOEXEC))
+
+
+def pidfd_open(pid: int) -> int:
+    return _checked(_libc.syscall(_PIDFD_OPEN, pid, 0))
+
+
+def pidfd_getfd(pidfd: int, descriptor: int) -> int:
+    return _checked(_libc.syscall(_PIDFD_GETFD, pidfd, descriptor, 0))
+
+
+def enter_network_namespace(descriptor: int) -> None:
+    _checked(_libc.setns(descriptor, _CLONE_NEWNET))
