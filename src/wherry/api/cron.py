@@ -2,10 +2,10 @@
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
-from fractions import Fraction
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from wherry.api import durations
 from wherry.frozen import Frozen
 
 
@@ -35,15 +35,6 @@ _SHORTHANDS = {
 _RANGE = re.compile(
     r"(?:(?P<any>[*?])(?:-[^/]*)?|(?P<first>[^-/]+)(?:-(?P<last>[^-/]+))?)(?:/(?P<step>\+?[0-9]{1,18}))?"
 )
-_NANOSECONDS = {
-    "ns": 1,
-    **dict.fromkeys(("us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), 10**3),
-    "ms": 10**6,
-    "s": 10**9,
-    "m": 60 * 10**9,
-    "h": 3600 * 10**9,
-}
-_SPAN = rf"([0-9]{{1,19}}\.?[0-9]{{0,19}}|\.[0-9]{{1,19}})({'|'.join(_NANOSECONDS)})"
 _LONGEST_INTERVAL = 2**63 // 10**9
 _ZONE_NAME = re.compile(r"(?!-|\.\.?\Z)[-+.\w]{1,14}", re.ASCII)
 _YEARS_SEARCHED = 5
@@ -118,19 +109,8 @@ def parse(text: str, time_zone: str | None = None) -> Schedule:
     return Calendar(minutes, hours, days, months, weekdays, not (any_day or any_weekday), where)
 
 
-def duration(text: str) -> int:
-    return int(exact_duration(text))
-
-
-def exact_duration(text: str) -> Fraction:
-    """The seconds in a text such as `1h30m`, whatever its sign. Raises ValueError."""
-    if len(text) > 200 or not re.fullmatch(rf"[+-]?(?:0|(?:{_SPAN})++)", text):
-        raise ValueError("write a duration such as 90m or 1h30m")
-    return Fraction(sum(int(Fraction(count) * _NANOSECONDS[unit]) for count, unit in re.findall(_SPAN, text)), 10**9)
-
-
 def _interval(text: str) -> Interval:
-    seconds = duration(text)
+    seconds = abs(durations.nanoseconds(text)) // durations.SECOND
     if seconds > _LONGEST_INTERVAL:
         raise ValueError("the duration after @every must be under 292 years")
     return Interval(timedelta(seconds=1 if text.startswith("-") else max(seconds, 1)))

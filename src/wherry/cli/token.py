@@ -80,16 +80,16 @@ async def create(options: Options, client: "Client") -> None:
 
     from cryptography import x509
 
+    from wherry.api import durations
     from wherry.clock import RealClock
     from wherry.daemon.joining import cluster_info, key_transfer
-    from wherry.kubelet.configuration import seconds_of
     from wherry.pki.bootstrap import BootstrapToken, authority_hash
     from wherry.pki.kubeconfig import Kubeconfig
 
     directory, token = data_directory(options), BootstrapToken.new()
     settings, authority = directory.existing_settings(), Kubeconfig.read(directory.kubeconfig).authority
     try:
-        seconds = seconds_of(options.ttl or ("2h" if options.control_plane else "24h"))
+        seconds = durations.seconds(options.ttl or ("2h" if options.control_plane else "24h"))
         expiry = RealClock().now() + timedelta(seconds=seconds) if seconds else None
     except (ValueError, OverflowError) as error:
         raise SetupError(f"--ttl: {error}") from None

@@ -147,10 +147,10 @@ class Flags:
             return int(self.text(name, str(default)))
 
     def seconds(self, name: str, default: float) -> float:
-        from wherry.kubelet.configuration import seconds_of
+        from wherry.api import durations
 
         with self.blamed(name):
-            return seconds_of(self.text(name)) if self.text(name) else default
+            return durations.seconds(self.text(name)) if self.text(name) else default
 
     def path(self, name: str) -> str:
         """Return the absolute path that a flag names, or nothing."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from wherry.api import durations
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.quantity import Quantity
@@ -18,19 +19,13 @@ from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.eviction import parse_thresholds
 from wherry.kubelet.settings import NodeSettings
 
-_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_TERM = r"(\d+(?:\.\d+)?)(ns|us|ms|s|m|h)"
-
 
 class ConfigurationError(RuntimeFailure):
     """A configuration file cannot be used. The message names the file and the cause."""
 
 
-def seconds_of(duration: str) -> float:
-    """Parse a duration such as `1m30s`. Raises ValueError."""
-    if duration != "0" and not re.fullmatch(f"(?:{_TERM})+", duration):
-        raise ValueError(f"{duration!r} is not a duration such as 1m30s")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, duration))
+def _seconds(value: Json) -> float:
+    return durations.seconds(str(value))
 
 
 def read_document(file: Path) -> Json:
@@ -72,10 +67,13 @@ SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "clusterDomain": ("cluster_domain", _as(str)),
     "containerLogMaxFiles": ("container_log_max_files", _as(int)),
     "containerLogMaxSize": ("container_log_max_size", _quantity),
-    "containerLogMonitorInterval": ("housekeeping_seconds", lambda value: seconds_of(str(value)) or 10),
+    "containerLogMonitorInterval": ("housekeeping_seconds", lambda value: _seconds(value) or 10),
     "cpuCFSQuota": ("cpu_cfs_quota", _as(bool)),
     "evictionHard": ("eviction_hard", _thresholds),
-    "evictionPressureTransitionPeriod": ("eviction_pressure_transition_seconds", lambda value: seconds_of(str(value))),
+    "evictionPressureTransitionPeriod": (
+        "eviction_pressure_transition_seconds",
+        lambda value: durations.seconds(str(value)),
+    ),
     "imageGCHighThresholdPercent": ("image_gc_high_threshold_percent", _as(int)),
     "imageGCLowThresholdPercent": ("image_gc_low_threshold_percent", _as(int)),
     "kubeReserved": ("kube_reserved", _quantities),

@@ -4,17 +4,16 @@ import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from wherry.api import durations
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.values import SECOND, Duration, Timestamp, shown
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:[.,](\d+))?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _OFFSET = re.compile(r"([+-]?)(\d{1,2}):(\d{1,2})", re.ASCII)
-_TERM = re.compile(r"(\d{1,30}(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)", re.ASCII)
 _WORDY_TERM = re.compile(r"(?<!\d)(\d{1,19})\s*([a-zµ]+)", re.ASCII)
-_UNITS = {"ns": 1, "us": 1000, "µs": 1000, "μs": 1000, "ms": 10**6, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND}
 _DAY = 86400 * SECOND
-_SCHEMA_UNITS = _UNITS | {"hr": _UNITS["h"], "d": _DAY, "w": 7 * _DAY, "wk": 7 * _DAY}
+_SCHEMA_UNITS = durations.UNITS | {"hr": 3600 * SECOND, "d": _DAY, "w": 7 * _DAY, "wk": 7 * _DAY}
 _UNIT_WORDS = {
     "nano": "ns",
     "micro": "us",
@@ -43,14 +42,11 @@ def parse_date_time(text: str) -> Timestamp:
 
 
 def parse_duration(text: str) -> Duration:
-    terms = text[1:] if text.startswith(("+", "-")) else text
-    nanos = at = 0
-    while terms != "0" and (at == 0 or at < len(terms)):
-        term = _TERM.match(terms, at)
-        if not term:
-            raise ValueError(f"{shown(text)} is not a duration such as 1h30m or 0.5s")
-        nanos, at = nanos + int(Decimal(term[1]) * _UNITS[term[2]]), term.end()
-    return Duration(-nanos if text.startswith("-") else nanos)
+    try:
+        nanos = durations.nanoseconds(text)
+    except ValueError:
+        raise ValueError(f"{shown(text)} is not a duration such as 1h30m or 0.5s") from None
+    return Duration(nanos)
 
 
 def parse_schema_duration(text: str) -> Duration:

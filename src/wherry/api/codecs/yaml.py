@@ -2,10 +2,10 @@
 
 import base64
 import binascii
-import codecs
 import re
 import struct
 from collections.abc import Iterator, Mapping
+from json import detect_encoding
 from typing import Any
 
 import yaml
@@ -38,12 +38,6 @@ _TYPED: dict[str, tuple[type, ...]] = {
     f"tag:yaml.org,2002:{name}": types
     for name, types in (("int", (int,)), ("float", (int, float)), ("bool", (bool,)), ("null", (type(None),)))
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 class Document(Frozen):
@@ -54,9 +48,8 @@ class Document(Frozen):
 
 def text_of(data: bytes) -> str:
     """A file's text, also when Windows saved it."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
     try:
-        return data.decode(encoding)
+        return data.decode(detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise bad_request(f"line {line}: the text is not UTF-8. Save it as UTF-8") from None
@@ -64,7 +57,7 @@ def text_of(data: bytes) -> str:
 
 def parse_all(text: str, notice: Notice, *, as_server: bool = False) -> list[Document]:
     """The documents that are not empty. Raises a 400 that names the line."""
-    events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    events = yaml.parse(text, yaml.CBaseLoader)
     documents = []
     try:
         for event in events:
@@ -236,7 +229,7 @@ def _refusal(event: Any, why: str) -> ApiError:
     return bad_request(f"line {event.start_mark.line + 1}: {why}")
 
 
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import NamedTuple, cast
 
-from wherry.api import conditions, cron, selectors
+from wherry.api import conditions, durations, selectors
 from wherry.api.errors import ApiError
 from wherry.api.quantity import Quantity
 from wherry.api.requests import Query, Request
@@ -69,7 +69,7 @@ class MetricsClient:
             for pod in (await self._client.list(self._resource(RESOURCE, "pods"), namespace, labels=labels)).items:
                 parts = [each["usage"] for each in pod.body["containers"] or () if container in (None, each["name"])]
                 if parts and all(resource in part for part in parts):
-                    window = cron.duration(pod.body.get("window") or "0")
+                    window = abs(durations.nanoseconds(pod.body.get("window") or "0")) // durations.SECOND
                     since = Time.parse(pod.body["timestamp"]) - timedelta(seconds=window)
                     samples[pod.metadata.name] = PodMetric(sum(_amount(part[resource]) for part in parts), since)
         return samples

@@ -7,12 +7,13 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from wherry.api import durations
 from wherry.api.types.core import Secret
 from wherry.api.values import Json
 from wherry.clock import Clock
 from wherry.frozen import Frozen
 from wherry.host.processes import run
-from wherry.kubelet.configuration import ConfigurationError, read_document, seconds_of
+from wherry.kubelet.configuration import ConfigurationError, read_document
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.images.references import covers
 from wherry.kubelet.settings import NodeSettings
@@ -63,7 +64,7 @@ def _providers(settings: NodeSettings) -> Iterator[_CredentialProvider]:
                 {variable["name"]: variable["value"] for variable in entry.get("env", ())},
                 entry["apiVersion"],
                 tuple(entry["matchImages"]),
-                seconds_of(entry.get("defaultCacheDuration", "0s")),
+                durations.seconds(entry.get("defaultCacheDuration", "0s")),
             )
     except (KeyError, TypeError, ValueError) as error:
         raise ConfigurationError(f"{file} is not a CredentialProviderConfig: look at {error}") from None
@@ -102,7 +103,7 @@ class ImageKeyring:
         if outcome.code:
             raise OSError(outcome.errors or f"exit code {outcome.code}")
         reply = json.loads(outcome.output)
-        seconds = seconds_of(reply["cacheDuration"]) if reply.get("cacheDuration") else provider.cache_seconds
+        seconds = durations.seconds(reply["cacheDuration"]) if reply.get("cacheDuration") else provider.cache_seconds
         entries = reply.get("auth") or {}
         self._cache[index, keys.get(reply.get("cacheKeyType"), repository)] = now + timedelta(seconds=seconds), entries
         return entries

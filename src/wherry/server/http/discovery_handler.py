@@ -1,12 +1,10 @@
-"""The paths at which a server describes itself: its version, its health and its resources."""
+"""Serves API discovery: `/api`, `/apis` and the paths of their groups and versions."""
 
-import platform
-import sys
 from collections.abc import Mapping
 
 from aiohttp import web
 
-from wherry.api import errors, version
+from wherry.api import errors
 from wherry.api.codecs import json, protobuf
 from wherry.api.types import apidiscovery, meta
 from wherry.server import discovery
@@ -14,10 +12,8 @@ from wherry.server.api import ApiServer
 from wherry.server.http import replies
 from wherry.server.http.negotiation import DISCOVERY, JSON, negotiate
 from wherry.server.http.resources import Stream
-from wherry.store.journals import JournalError
 
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as={DISCOVERY}"
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 class DiscoveryHandler:
@@ -41,46 +37,9 @@ class DiscoveryHandler:
             ):
                 unavailable = meta.APIResourceList(group_version=f"{group}/{name}")
                 self._listings.setdefault(group, {})[name] = (delegate.listing or unavailable).replace(
-                    kind="APIResourceList" * bool(delegate.listing), group_version=unavailable.group_version
+                    kind="APIResourceList" if delegate.listing else "", group_version=unavailable.group_version
                 )
         return self._listings
-
-    async def version(self, http: web.BaseRequest) -> web.StreamResponse:
-        major, minor, _ = version.KUBERNETES.split(".")
-        info = {
-            "major": major,
-            "minor": minor,
-            "emulationMajor": major,
-            "emulationMinor": minor,
-            "minCompatibilityMajor": major,
-            "minCompatibilityMinor": str(int(minor) - 1),
-            "gitVersion": version.GIT_VERSION,
-            "gitCommit": "",
-            "gitTreeState": "",
-            "buildDate": "",
-            "goVersion": f"python{platform.python_version()}",
-            "compiler": sys.implementation.name,
-            "platform": f"{sys.platform}/{_ARCHITECTURES.get(platform.machine(), platform.machine())}",
-        }
-        return await replies.send(http, [json.encode(info)], JSON)
-
-    async def health(self, http: web.BaseRequest) -> web.StreamResponse:
-        name, _, only = http.path.strip("/").partition("/")
-        checks = {"ping": "", "etcd": ""}  # The store goes by the name that probes know.
-        try:
-            await self._server.store.barrier()
-        except JournalError as error:
-            checks["etcd"] = str(error)
-        if only and only not in checks:
-            return replies.text("404 page not found\n", 404)
-        checks = {k: v for k, v in checks.items() if k == only or not (only or k in http.query.getall("exclude", ()))}
-        is_well = not any(checks.values())
-        if is_well and "verbose" not in http.query:
-            return replies.text("ok")
-        lines = [f"[-]{check} failed\n" if problem else f"[+]{check} ok\n" for check, problem in checks.items()]
-        return replies.text(
-            f"{''.join(lines)}{name} check {'passed' if is_well else 'failed'}\n", 200 if is_well else 500
-        )
 
     async def api(self, http: web.BaseRequest) -> web.StreamResponse:
         """Everything from `/api` and `/apis` down to a group's version."""

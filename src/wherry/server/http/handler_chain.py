@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from aiohttp import web
@@ -20,10 +21,12 @@ from wherry.server.discovery import is_built_in
 from wherry.server.flowcontrol.priority_and_fairness import PriorityAndFairness
 from wherry.server.http import replies, routes
 from wherry.server.http.discovery_handler import DiscoveryHandler
+from wherry.server.http.health import serve_health
 from wherry.server.http.metrics import Metrics
 from wherry.server.http.negotiation import JSON
 from wherry.server.http.proxies import to_delegate
 from wherry.server.http.resources import Resources, method_not_allowed
+from wherry.server.http.version import serve_version
 from wherry.wire.http import Handler
 
 log = logging.getLogger(__name__)
@@ -34,19 +37,20 @@ class HandlerChain:
         self._server = server
         self._peers: WeakKeyDictionary[object, certificates.Peer | None] = WeakKeyDictionary()  # By TLS connection.
         self.resources = Resources(server)
-        self.description = description = DiscoveryHandler(server, self.resources.streams)
+        self.discovery = DiscoveryHandler(server, self.resources.streams)
         self._fairness = PriorityAndFairness(server)
         self._metrics = Metrics(server, self._fairness)
+        health = partial(serve_health, server.store)
         # By the first segment of the path.
         self.paths: dict[str, Handler] = {
             "": self._index,
-            "api": description.api,
-            "apis": description.api,
-            "healthz": description.health,
-            "livez": description.health,
+            "api": self.discovery.api,
+            "apis": self.discovery.api,
+            "healthz": health,
+            "livez": health,
             "metrics": self._metrics.handle,
-            "readyz": description.health,
-            "version": description.version,
+            "readyz": health,
+            "version": serve_version,
         }
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
@@ -146,7 +150,7 @@ class HandlerChain:
     def _serves(self, access: AccessAttributes, group: str, version: str) -> bool:
         if access.resource:
             return self._server.registry.find(group, version, access.resource) is not None
-        versions = self.description.listings().get(group, {})
+        versions = self.discovery.listings().get(group, {})
         return version in versions if version else bool(versions)
 
     async def _authenticate(self, http: web.BaseRequest) -> User:
@@ -164,7 +168,7 @@ class HandlerChain:
 
     async def _index(self, http: web.BaseRequest) -> web.StreamResponse:
         paths = {f"/{name}" for name in self.paths if name}
-        for group, versions in self.description.listings().items():
+        for group, versions in self.discovery.listings().items():
             root = f"/apis/{group}" if group else "/api"
             paths |= {root, *(f"{root}/{version}" for version in versions)}
         return await replies.send(http, [json.encode({"paths": sorted(paths)})], JSON)

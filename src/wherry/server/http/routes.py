@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from wherry.api import cron, errors, names, selectors
+from wherry.api import durations, errors, names, selectors
 from wherry.frozen import Frozen, replace
 from wherry.server.chains.authorization import STREAMS, AccessAttributes
 
@@ -21,7 +21,7 @@ def timeout_of(access: AccessAttributes, query: Mapping[str, str]) -> float:
     if not (text := query.get("timeout")) or access.verb == "watch" or access.subresource in STREAMS:
         return 0
     try:
-        return min(float(cron.exact_duration(text)), _LONGEST_TIMEOUT)
+        return min(abs(durations.nanoseconds(text)) / durations.SECOND, _LONGEST_TIMEOUT)
     except ValueError as error:
         raise errors.bad_request(f"invalid timeout specified in the request URL: {error}") from None
 
