@@ -102,16 +102,6 @@ class Tasks:
             if name is not None:
                 self._activity.start(task, name)
 
-    @contextmanager
-    def busy(self, name: str) -> Iterator[None]:
-        """Count work that runs in a task of someone else's, such as a request in flight."""
-        task = asyncio.current_task()
-        self._activity.start(task, name)
-        try:
-            yield
-        finally:
-            self._activity.stop(task)
-
     async def sleep(self, seconds: float) -> None:
         await Signal(self).wait(seconds)
 

@@ -102,7 +102,8 @@ class Client(ABC):
         try:
             await self.send(Request("delete", resource_of(of or type(obj)), *obj.key, deletion=options))
         except ApiError as error:
-            is_replaced = error.reason == "Conflict" and "UID in" in error.message  # Only the words tell it apart.
+            # Upstream gives a wrong UID and a stale version the same reason and details: only the message differs.
+            is_replaced = error.reason == "Conflict" and "UID in" in error.message
             if error.reason != "NotFound" and not is_replaced:
                 raise
 
