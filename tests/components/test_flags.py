@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from datetime import timedelta
 from importlib import import_module
 
 import pytest
@@ -12,6 +13,7 @@ from wherry.components.apiserver import options
 from wherry.components.flags import Flags
 from wherry.components.kubelet.options import settings_of
 from wherry.config.errors import SetupError
+from wherry.controllers.nodelifecycle.zones import ZoneHealth
 
 SHIPPED = [each for each in COMPONENTS if "cloud" not in each.upstream]  # Each cloud builds its own.
 
@@ -121,6 +123,24 @@ def test_a_scheduler_serves_each_profile_but_none_that_fences_nodes(tmp_path):
     fenced = [{"pluginConfig": [{"name": "NodeAffinity", "args": {"addedAffinity": {"a": "b"}}}]}]
     with pytest.raises(SetupError, match="addedAffinity"):
         scheduler.names_served(with_config(tmp_path, scheduler, profiles=fenced))
+
+
+@pytest.mark.parametrize(
+    ("line", "not_ready", "seconds"),
+    [
+        ("", 1, 10),
+        ("--node-eviction-rate=0.5", 1, 2),
+        ("--node-eviction-rate=0", 1, None),
+        ("", 6, None),
+        ("--unhealthy-zone-threshold=0.7", 6, 10),
+        ("--large-cluster-size-threshold=9", 6, 100),
+        ("--large-cluster-size-threshold=9 --secondary-node-eviction-rate=0.05", 6, 20),
+    ],
+)
+def test_flags_set_how_fast_the_lost_nodes_of_a_zone_of_ten_are_evicted(line, not_ready, seconds):
+    rates = controller_manager.eviction_rates(Flags(line.split(), controller_manager.FLAGS))
+
+    assert rates.interval(ZoneHealth(10 - not_ready, not_ready)) == (seconds and timedelta(seconds=seconds))
 
 
 def test_controllers_are_chosen_by_upstreams_names(binaries):

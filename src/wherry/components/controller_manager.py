@@ -17,6 +17,7 @@ from wherry.config.errors import SetupError
 from wherry.controllers import registry
 from wherry.controllers.certificates import CertificateController
 from wherry.controllers.eventttl import EventTTLController
+from wherry.controllers.nodelifecycle.zones import EvictionRates
 from wherry.controllers.serviceaccount_token import TokensController
 from wherry.frozen import replace
 from wherry.network.settings import NetworkSettings
@@ -28,7 +29,8 @@ log = logging.getLogger(__name__)
 
 FLAGS = ELECTED | FlagSupport(
     supported="""controllers allocate-node-cidrs? cluster-cidr cluster-signing-{cert-file,key-file,duration}
-    root-ca-file service-account-private-key-file use-service-account-credentials? enable-garbage-collector?""",
+    root-ca-file service-account-private-key-file use-service-account-credentials? enable-garbage-collector?
+    {,secondary-}node-eviction-rate large-cluster-size-threshold unhealthy-zone-threshold""",
     ignored="""cluster-name cloud-config configure-cloud-routes? external-cloud-volume-plugin service-cluster-ip-range
     controller-start-interval min-resync-period route-reconciliation-period attach-detach-reconcile-sync-period
     disable-attach-detach-reconcile-sync? {endpoint,endpointslice,mirroring-endpointslice}-updates-batch-period
@@ -38,8 +40,7 @@ FLAGS = ELECTED | FlagSupport(
     mirroring-{concurrent-service-endpoint-syncs,max-endpoints-per-subset} node-cidr-mask-size-ipv6
     horizontal-pod-autoscaler-{cpu-initialization-period,downscale-stabilization,initial-readiness-delay}
     horizontal-pod-autoscaler-{sync-period,tolerance} {namespace,pvclaimbinder,resource-quota}-sync-period
-    node-monitor-{period,grace-period} node-startup-grace-period {,secondary-}node-eviction-rate
-    large-cluster-size-threshold unhealthy-zone-threshold enable-{dynamic-provisioning,hostpath-provisioner}?
+    node-monitor-{period,grace-period} node-startup-grace-period enable-{dynamic-provisioning,hostpath-provisioner}?
     flex-volume-plugin-dir pv-recycler-{increment-timeout-nfs,timeout-increment-hostpath} terminated-pod-gc-threshold
     pv-recycler-{minimum-timeout,pod-template-filepath}-{hostpath,nfs}""",
     rejected="""enable-leader-migration? leader-migration-config disable-force-detach-on-timeout?
@@ -110,11 +111,22 @@ def _pod_range(flags: Flags) -> IPv4Network | None:
         return NetworkSettings(cluster_cidr=flags.required("cluster-cidr")).pod_range()
 
 
+def eviction_rates(flags: Flags) -> EvictionRates:
+    usual = EvictionRates()
+    return EvictionRates(
+        flags.decimal("node-eviction-rate", usual.node_eviction_rate),
+        flags.decimal("secondary-node-eviction-rate", usual.secondary_node_eviction_rate),
+        flags.number("large-cluster-size-threshold", usual.large_cluster_size_threshold),
+        flags.decimal("unhealthy-zone-threshold", usual.unhealthy_zone_threshold),
+    )
+
+
 async def start(process: Process) -> None:
     flags = process.flags
     config, pods = connecting.kubeconfig(flags), _pod_range(flags)
     keyring, keyless = _keyring(flags, config.authority)
     without, life = left_out(flags) | keyless, timedelta(seconds=flags.seconds("cluster-signing-duration", 365 * 86400))
+    rates = eviction_rates(flags)
     own = connecting.connect(process, config)
 
     @cache
@@ -129,7 +141,7 @@ async def start(process: Process) -> None:
     def lead(term: Tasks) -> None:
         informers, ids = Informers(own, term), IdGenerator()
         registry.start(
-            lambda name: Context(client_of(name), informers, term.scope(), ids), keyring, life, pods, without
+            lambda name: Context(client_of(name), informers, term.scope(), ids), keyring, life, pods, without, rates
         )
 
     await ports.serve_health(process, 10257)

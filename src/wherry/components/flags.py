@@ -146,6 +146,10 @@ class Flags:
         with self.blamed(name):
             return int(self.text(name, str(default)))
 
+    def decimal(self, name: str, default: float) -> float:
+        with self.blamed(name):
+            return float(self.text(name, str(default)))
+
     def seconds(self, name: str, default: float) -> float:
         from wherry.api import durations
 

@@ -23,6 +23,7 @@ from wherry.controllers.namespace import NamespaceController
 from wherry.controllers.nodeipam import NodeIpamController
 from wherry.controllers.nodelifecycle.controller import NodeLifecycleController
 from wherry.controllers.nodelifecycle.taints import NodeConditionTaintController
+from wherry.controllers.nodelifecycle.zones import EvictionRates
 from wherry.controllers.podautoscaler.controller import HorizontalPodAutoscalerController
 from wherry.controllers.podgc import PodGCController
 from wherry.controllers.replicaset import ReplicaSetController, ReplicationManager
@@ -135,11 +136,13 @@ def start(
     longest_certificate: timedelta,
     pods: IPv4Network | None,
     without: Collection[type] = (),
+    eviction_rates: EvictionRates | None = None,
 ) -> None:
     """Each gets the context that `context_for` gives for its name."""
     arguments: dict[Any, tuple[object, ...]] = dict.fromkeys(CONTROLLERS, ())
     arguments |= {NodeIpamController: (pods,)} if pods else {}
     arguments |= {
+        NodeLifecycleController: (eviction_rates or EvictionRates(),),
         RootCAPublisher: (keyring.bundle(),),
         CertificateController: (keyring, longest_certificate),
         TokensController: (keyring,),

@@ -64,8 +64,9 @@ class NodeLifecycleController(Controller[Node]):
 
     name = "node-controller"
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, rates: zones.EvictionRates) -> None:
         super().__init__(context, Node)
+        self._rates = rates
         self._leases = self.watches(
             Lease, lambda lease: [("", lease.metadata.name)] if lease.metadata.namespace == LEASES else []
         )
@@ -119,8 +120,8 @@ class NodeLifecycleController(Controller[Node]):
         turns = []
         for node, key in lost:
             zone = zones.zone_of(node)
-            interval = health[zone].interval if zone in health else zones.USUAL_INTERVAL
-            if not interval or eviction_taint(node):
+            interval = self._rates.interval(health.get(zone, zones.ZoneHealth()))
+            if interval is None or eviction_taint(node):
                 continue
             if (last := self._last_evictions.get(zone)) and last + interval > now:
                 turns.append(last + interval)

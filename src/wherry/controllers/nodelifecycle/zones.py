@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from wherry.api.types.core import Node
+from wherry.frozen import Frozen
 
 Zone = tuple[str, str]
-USUAL_INTERVAL = timedelta(seconds=10)  # Upstream's --node-eviction-rate of 0.1.
-_SECONDARY_INTERVAL = timedelta(seconds=100)  # Its --secondary-node-eviction-rate of 0.01.
-_LARGE_ZONE = 50
-_UNHEALTHY_SHARE, _FEWEST_UNHEALTHY = 0.55, 3
+_FEWEST_UNHEALTHY = 3
+_LONGEST_INTERVAL = 2**32  # Keeps a node's turn inside the calendar.
 _EXCLUDED = "node.kubernetes.io/exclude-disruption"
 
 
@@ -35,14 +34,23 @@ class ZoneHealth:
     ready: int = 0
     not_ready: int = 0
 
-    @property
-    def interval(self) -> timedelta | None:
-        """The time between the evictions of two nodes, or None if there are to be none."""
-        size = self.ready + self.not_ready
-        is_unhealthy = self.not_ready >= _FEWEST_UNHEALTHY and self.not_ready / size >= _UNHEALTHY_SHARE
-        if not is_unhealthy or not self.ready:  # A zone that is wholly lost has its pods moved to the others.
-            return USUAL_INTERVAL
-        return _SECONDARY_INTERVAL if size > _LARGE_ZONE else None
+
+class EvictionRates(Frozen):
+    """How many lost nodes of a zone may be tainted in a second. The fields are upstream's flags."""
+
+    node_eviction_rate: float = 0.1
+    secondary_node_eviction_rate: float = 0.01
+    large_cluster_size_threshold: int = 50
+    unhealthy_zone_threshold: float = 0.55
+
+    def interval(self, zone: ZoneHealth) -> timedelta | None:
+        """Return the time between the evictions of two nodes, or None if there are to be none."""
+        size = zone.ready + zone.not_ready
+        is_unhealthy = zone.not_ready >= _FEWEST_UNHEALTHY and zone.not_ready / size >= self.unhealthy_zone_threshold
+        rate = self.node_eviction_rate
+        if is_unhealthy and zone.ready:  # A zone that is wholly lost has its pods moved to the others, as usual.
+            rate = self.secondary_node_eviction_rate if size > self.large_cluster_size_threshold else 0
+        return timedelta(seconds=min(1 / rate, _LONGEST_INTERVAL)) if rate > 0 else None
 
 
 def health_by_zone(nodes: Iterable[tuple[Node, bool]]) -> dict[Zone, ZoneHealth]:
