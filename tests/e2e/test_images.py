@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 import subprocess
 
@@ -61,7 +62,8 @@ def test_a_private_image_needs_its_pull_secret(ns):
         "secrets", "key", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": json.dumps(config)}
     )
     assert ns.output(pulling(f"{REGISTRY}/private:1"), imagePullSecrets=[{"name": "key"}]) == ["pulled"]
-    assert "401 Unauthorized" in ns.waits("ImagePullBackOff", "anonymous")["message"]
+    refusal = "401 Unauthorized|authorization failed"  # The words of containerd 1 and of containerd 2.
+    assert re.search(refusal, ns.waits("ImagePullBackOff", "anonymous")["message"])
 
 
 def test_a_mirror_stands_in_for_its_registry(ns):

@@ -15,8 +15,8 @@ async def copy_images(source: LocalNodeSpec, target: LocalNodeSpec) -> None:
     source_socket = socket_of(source.directory, None)
     target_socket = socket_of(target.directory, None)
     archive = target.directory / "image.tar"
-    present = set(await ctr.names(target_socket))
-    for name in await ctr.names(source_socket):
+    present = set(await ctr.records(target_socket))
+    for name in await ctr.records(source_socket):
         if name not in present and "sha256:" not in name:
             try:
                 with archive.open("wb") as stream:

@@ -8,26 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wherry.api.codecs.protobuf_fields import Fields
 from wherry.clock import RealClock
 from wherry.host import processes
 from wherry.kubelet.images import ctr
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
 from wherry.tasks import Tasks
-from wherry.wire.grpc import Connection, GrpcError
 
-_LIST = "/containerd.services.images.v1.Images/List"
 _START_TRIES, _PAUSE_SECONDS = 600, 0.05
 
 
 async def _digests(socket: Path) -> dict[str, str]:
     """Return the digest of each image, by each of its names. It waits for a containerd that is starting."""
     for _ in range(_START_TRIES):
-        with suppress(GrpcError), Connection(socket, metadata={"containerd-namespace": ctr.NAMESPACE}) as connection:
-            reply = await connection.send(_LIST, b"", 10)
-            images = Fields(reply).messages(1)
-            return {image.text(1): image.message(3).text(2) for image in images}
+        with suppress(OSError):
+            return {name: record.digest for name, record in (await ctr.records(socket)).items()}
         await Tasks(RealClock()).sleep(_PAUSE_SECONDS)
     raise OSError("containerd does not answer, so its images cannot be saved")
 

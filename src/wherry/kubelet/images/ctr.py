@@ -1,4 +1,4 @@
-"""Lists, imports and exports a containerd's images through its `ctr` command, as CRI has no call for the last two."""
+"""Lists a containerd's images through its own API, and imports and exports them through its `ctr` command."""
 
 import shutil
 import subprocess
@@ -8,11 +8,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from wherry.api.codecs.protobuf_fields import Fields
+from wherry.frozen import Frozen
 from wherry.host import processes
 from wherry.host.mounts import holder_of
-from wherry.wire.grpc import short_path
+from wherry.wire.grpc import Connection, GrpcError, short_path
 
 NAMESPACE = "k8s.io"
+_LIST = "/containerd.services.images.v1.Images/List"
+
+
+class ImageRecord(Frozen):
+    digest: str
+    updated_at: bytes  # An encoded timestamp, which is only ever compared.
 
 
 @contextmanager
@@ -32,19 +40,26 @@ def snapshotter(home: Path) -> str:
     return "native" if holder_of(home).type == "overlay" else "overlayfs"
 
 
-async def names(socket: Path) -> list[str]:
-    """Return every name of every image. Raises OSError."""
-    with _command(socket) as command:
-        return (await processes.output_of(*command, "list", "--quiet", timeout=600)).split()
+async def records(socket: Path) -> dict[str, ImageRecord]:
+    """Return every image, under each of its names. Raises OSError."""
+    try:
+        with Connection(socket, metadata={"containerd-namespace": NAMESPACE}) as connection:
+            reply = await connection.send(_LIST, b"", 60)
+    except GrpcError as error:
+        raise OSError(f"containerd cannot list its images: {error}") from None
+    images = Fields(reply).messages(1)
+    return {image.text(1): ImageRecord(image.message(3).text(2), image.blob(8)) for image in images}
 
 
 async def import_archive(socket: Path, archive: Path | bytes) -> list[str]:
-    """Load a docker-archive or an OCI tar, and return the names of its images. Raises OSError."""
+    """Load a docker-archive or an OCI tar, and return the tags that it has set. Raises OSError."""
     source, content = ("-", archive) if isinstance(archive, bytes) else (archive, b"")
+    before = await records(socket)
     with _command(socket) as command:
         command += ["import", "--snapshotter", snapshotter(socket.parent), "--"]
-        output = await processes.output_of(*command, source, stdin=content, timeout=None)
-    return [line.split()[1] for line in output.splitlines() if line.startswith("unpacking ")]
+        await processes.output_of(*command, source, stdin=content, timeout=None)
+    after = await records(socket)
+    return [name for name, record in after.items() if record != before.get(name) and "sha256:" not in name]
 
 
 def export(socket: Path, images: Sequence[str], stream: IO[bytes]) -> None:

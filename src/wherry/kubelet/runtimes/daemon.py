@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from wherry.host import processes
+from wherry.host import facts, processes
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import Cri
@@ -22,6 +22,7 @@ from wherry.tasks import Tasks
 log = logging.getLogger(__name__)
 SANDBOX_IMAGE = "localhost/wherry/sandbox:1"
 _CRI = 'plugins."io.containerd.grpc.v1.cri"'
+_TRANSFER = 'plugins."io.containerd.transfer.v1.local"'
 _UNUSED_PLUGINS = ("internal.v1.opt", *(f"snapshotter.v1.{name}" for name in ("aufs", "btrfs", "devmapper", "zfs")))
 _LONGEST_LOG = 2**23
 _START_SECONDS = 60
@@ -139,7 +140,11 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
         "enable_selinux": Path("/sys/fs/selinux/enforce").exists(),
     }
     yield _CRI, cri
-    yield f"{_CRI}.containerd", {"snapshotter": ctr.snapshotter(home)}
+    snapshotter = ctr.snapshotter(home)
+    yield f"{_CRI}.containerd", {"snapshotter": snapshotter}
+    # From 1.7 on, containerd unpacks only for the snapshotters that it is told of, and may claim the host's NRI socket.
+    yield f"[{_TRANSFER}.unpack_config]", {"platform": f"linux/{facts.architecture()}", "snapshotter": snapshotter}
+    yield 'plugins."io.containerd.nri.v1.nri"', {"disable": True}
     if settings.has_own_network:  # Otherwise containerd looks where every CNI installs itself.
         yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni"}
     yield f"{_CRI}.registry", {"config_path": home / "registries"}
