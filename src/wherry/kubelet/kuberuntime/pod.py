@@ -240,7 +240,11 @@ class CriPod(RuntimePod):
         return [*filter(None, [services.get("kubernetes", "default")]), *own]
 
     def _resources(self, pod: Pod, container: AnyContainer) -> m.LinuxContainerResources:
-        return container_manager.container_resources(pod, container, self._node.settings, facts.memory()["MemTotal"])
+        memory = facts.memory()["MemTotal"]
+        resources = container_manager.container_resources(pod, container, self._node.settings, memory)
+        if self._node.cgroups.is_unified:  # Or a container would outlive the kill of a child that ran out of memory.
+            return resources.replace(unified={"memory.oom.group": "1"})
+        return resources
 
     def _mounts(self, pod: Pod, container: AnyContainer, attempt: int, variables: Mapping[str, str]) -> list[m.Mount]:
         mounts = list(self.volumes.mounts(container, variables))
