@@ -47,9 +47,9 @@ class KubeletClient:
 
     async def dial(self, node: Node) -> Connection:
         host, port = self._address_of(node)
-        client_ca = self._trust_for(node)
+        trust = self._trust_for(node)
         try:
-            opening = asyncio.open_connection(host, port, ssl=client_ca.context, server_hostname=client_ca.server_name)
+            opening = asyncio.open_connection(host, port, ssl=trust.context, server_hostname=trust.server_name)
             return await asyncio.wait_for(opening, _SECONDS)
         except OSError as error:
             why = str(error) or "no answer"
@@ -59,13 +59,13 @@ class KubeletClient:
         """Return the node's `/stats/summary`, or None if it does not answer."""
         try:
             host, port = self._address_of(node)
-            url, client_ca = (
+            url, trust = (
                 URL.build(scheme="https", host=host, port=port, path="/stats/summary"),
                 self._trust_for(node),
             )
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_SECONDS), raise_for_status=True) as session,
-                session.get(url, ssl=client_ca.context, server_hostname=client_ca.server_name) as response,
+                session.get(url, ssl=trust.context, server_hostname=trust.server_name) as response,
             ):
                 return json.parse(await response.read())
         except (aiohttp.ClientError, OSError, ApiError):

@@ -170,3 +170,24 @@ def test_a_policy_is_checked_against_the_types_that_it_matches(cluster):
     assert mistyped["fieldRef"] == "spec.validations[1].expression"
     assert "found no matching overload for '_>_' applied to '(int, string)'" in mistyped["warning"]
     assert "undefined field 'replica'" in misspelled["warning"]
+
+
+async def test_a_url_is_called_through_the_proxy_of_the_environment_but_loopback_is_not(hooks, monkeypatch):
+    seen = []
+
+    async def refuse(reader, writer):
+        seen.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        writer.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        monkeypatch.setenv("https_proxy", f"me:sesame@127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        outside = {"clientConfig": {"url": "https://hooks.invalid/far"}}
+        await hooks.install("Mutating", ("near", {"allowed": True}, {}), ("far", None, outside))
+        async with hooks.api.http.post(MAPS, json=config_map("tea")) as response:
+            message = (await response.json())["message"]
+
+    assert [name for name, _ in hooks.seen] == ["near"]
+    assert seen == [[b"CONNECT", b"hooks.invalid:443"]]
+    assert "the proxy answered 403" in message
+    assert "sesame" not in message

@@ -16,6 +16,7 @@ from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.settings import LogShipping
 from wherry.kubelet.shipping.records import LogRecord, as_json_lines, as_otlp
 from wherry.pki import tls
+from wherry.wire.http_proxy import proxy_for
 
 log = logging.getLogger(__name__)
 Sink = Callable[[Sequence[LogRecord]], Awaitable[None]]
@@ -60,8 +61,10 @@ def _append(path: str, records: Sequence[LogRecord]) -> None:
 async def _post(session: aiohttp.ClientSession, url: str, trust: ssl.SSLContext, records: Sequence[LogRecord]) -> None:
     body = io.BytesIO(await asyncio.to_thread(as_otlp, records))
     try:
-        async with session.post(url, data=body, ssl=trust, allow_redirects=False) as reply:
+        async with session.post(url, data=body, ssl=trust, allow_redirects=False, proxy=proxy_for(url)) as reply:
             answer = f"the receiver answered {reply.status}: {await reply.content.read(200)!r}"
+    except aiohttp.ClientHttpProxyError as error:  # Its own text has the proxy's URL, with any password.
+        raise OSError(f"the proxy answered {error.status}") from None
     except (aiohttp.ClientError, TimeoutError) as error:
         raise OSError(str(error) or "the receiver did not answer in time") from None
     if reply.status in _NOT_RETRIED:

@@ -145,24 +145,28 @@ class Outbound:
             server_name = f"{service.name}.{service.namespace}.svc"
             url = f"https://{self.resolve(service.namespace, service.name, service.port or 443)}{service.path or '/'}"
         try:
-            url, client_ca = _tidied(url), _trusting(address.ca_bundle)
+            url, trust = _tidied(url), _trusting(address.ca_bundle)
         except ValueError as error:
             raise ApiError(503, f'Post "{url}": {error}') from None
-        return json.parse(
-            await self.fetch(f"{url}?timeout={seconds:g}s", client_ca, seconds, json.encode(review), server_name)
-        )
+        url = f"{url}?timeout={seconds:g}s"
+        reply = await self.fetch(url, trust, seconds, json.encode(review), server_name, is_external=not service)
+        return json.parse(reply)
 
     async def fetch(
         self,
         url: str,
-        client_ca: ssl.SSLContext,
+        trust: ssl.SSLContext,
         seconds: float,
         body: bytes | None = None,
         server_name: str = "",
         token: str = "",
+        *,
+        is_external: bool = True,
     ) -> bytes:
         """A POST of JSON or, without a body, a GET. Raises a 503 unless it succeeds in so many real seconds."""
         import aiohttp
+
+        from wherry.wire.http_proxy import proxy_for
 
         method = "Get" if body is None else "Post"
         headers = {"Content-Type": "application/json", "Accept": "application/json"}
@@ -172,16 +176,19 @@ class Outbound:
                 url,
                 data=body and io.BytesIO(body),
                 headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
-                ssl=client_ca,
+                ssl=trust,
                 server_hostname=server_name or None,
                 timeout=aiohttp.ClientTimeout(total=seconds, ceil_threshold=float("inf")),
                 allow_redirects=False,
+                proxy=proxy_for(url) if is_external else None,
             ) as response:
                 reply = bytearray()
                 while len(reply) <= _LARGEST_REPLY and (chunk := await response.content.readany()):
                     reply += chunk
         except TimeoutError:
             raise ApiError(503, f'{method} "{url}": context deadline exceeded') from None
+        except aiohttp.ClientHttpProxyError as error:  # Its own text has the proxy's URL, with any password.
+            raise ApiError(503, f'{method} "{url}": the proxy answered {error.status}') from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise ApiError(503, f'{method} "{url}": {error}') from None
         if response.status // 100 != 2 or len(reply) > _LARGEST_REPLY:
