@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
-UNIX_ONLY = ("fcntl", "grp", "pwd", "resource", "termios", "uvloop", "wherry.host.mounts", "wherry.system.posix")
-AS_ON_MACOS = """
+LINUX_ONLY = ("wherry.host.mounts", "wherry.host.syscalls", "wherry.host.inotify")
+UNIX_ONLY = ("fcntl", "grp", "pwd", "resource", "termios", "uvloop", "wherry.system.posix", *LINUX_ONLY)
+AS_ON_MACOS = f"""
 import sys
+sys.modules.update(dict.fromkeys({LINUX_ONLY}))
 from wherry.system import system
 system.CAN_FORK = False
 from wherry.cli import main
@@ -29,17 +31,27 @@ asyncio.run(main())
     assert done.stdout == "True True\n", done.stderr
 
 
-def test_a_cluster_detaches_where_a_process_cannot_fork(wherry, tmp_path):
-    def up(*flags):
-        command = [sys.executable, "-c", AS_ON_MACOS, "up", "--detach", "--runtime", "simulated", *flags]
+def test_the_commands_work_without_fork_and_without_what_only_linux_has(wherry, tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-c", AS_ON_MACOS, *arguments]
         return subprocess.run(command, env=wherry.variables, capture_output=True, text=True)
 
-    refused = up("--nodes", "-1")
+    up = ("up", "--detach", "--runtime", "simulated")
+    refused = run(*up, "--nodes", "-1")
     assert (refused.returncode, refused.stderr.count("wherry: ")) == (1, 1)
     assert "nodes" in refused.stderr
 
-    assert up("--port", "0").stdout.startswith("wherry is ready at https://127.0.0.1:")
-    assert "1 of 1 ready" in wherry("status")
+    assert run(*up, "--port", "0").stdout.startswith("wherry is ready at https://127.0.0.1:")
+    assert "1 of 1 ready" in run("status").stdout
+    backup = tmp_path / "backup.zip"
+    for arguments in (
+        ("backup", "create", backup),
+        ("down",),
+        ("backup", "restore", backup, "--yes"),
+        ("reset", "--yes"),
+    ):
+        done = run(*arguments)
+        assert done.returncode == 0, done.stderr
 
 
 def test_a_first_start_that_fails_records_nothing_and_its_warnings_reach_the_terminal(wherry, tmp_path):

@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import shlex
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from wherry.cli.parsing import Commands, Options, command, confirm, data_directo
 from wherry.cli.settings import add_settings, given_settings
 from wherry.cli.status import SIMULATED
 from wherry.config.errors import SetupError
+from wherry.system import system
 
 if TYPE_CHECKING:
     from wherry.config.settings import Settings
@@ -99,7 +99,7 @@ def _welcome(options: Options, plan: "Plan", url: str) -> str:
     if is_simulated and settings.nodes:
         lines.append(SIMULATED)
     lines += [
-        f"  Use it:   export KUBECONFIG={shlex.quote(str(data_directory(options).kubeconfig))}",
+        f"  Use it:   {system.assignment('KUBECONFIG', str(data_directory(options).kubeconfig))}",
         f"  or:       {invocation(options, 'kubectl')} get nodes",
         f"  Stop it:  {invocation(options, 'down')}",
     ]

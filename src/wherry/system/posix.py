@@ -130,3 +130,8 @@ def write_launcher(path: Path, mark: str, module: str, arguments: Sequence[str])
 
 def link_program(path: Path, target: Path) -> None:
     path.symlink_to(target)
+
+
+def assignment(variable: str, value: str) -> str:
+    """Return the line that sets an environment variable in the system's usual shell."""
+    return f"export {variable}={shlex.quote(value)}"

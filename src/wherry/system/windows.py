@@ -134,3 +134,8 @@ def write_launcher(path: Path, mark: str, module: str, arguments: Sequence[str])
 
 def link_program(path: Path, target: Path) -> None:
     shutil.copy(target, path)  # A symbolic link needs a privilege that users lack.
+
+
+def assignment(variable: str, value: str) -> str:
+    quoted = value.replace("'", "''")
+    return f"$env:{variable} = '{quoted}'"

@@ -20,7 +20,6 @@ from wherry.datadir.backup.archive import Label, Writer
 from wherry.datadir.backup.progress import Progress, Silent
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.servers import fingerprint
-from wherry.kubelet.images import ctr
 from wherry.kubelet.layout import Layout
 
 
@@ -94,6 +93,7 @@ def _add_volumes(writer: Writer, directory: DataDirectory, folders: Sequence[Pat
 def _add_images(writer: Writer, directory: DataDirectory) -> int:
     """Add those of the first node, as `wherry image` gives all nodes the same. Returns their number."""
     from wherry.datadir.backup import images
+    from wherry.kubelet.images import ctr
 
     node = Layout(directory.node)
     parts = 0
