@@ -49,7 +49,7 @@ def renew(options: Options) -> None:
     from wherry.pki.keyring import Keyring, KeyringError
 
     directory = data_directory(options)
-    settings, before = directory.existing_settings(), _kubeconfig(directory)
+    settings, before = directory.existing_settings(), _kubeconfig_time(directory)
     if settings.joined:
         raise SetupError("a node renews its certificates by itself. If they have expired, run `wherry join` again")
     if directory.request(Request.RENEW):
@@ -64,16 +64,17 @@ def renew(options: Options) -> None:
     show(options)
 
 
-def _kubeconfig(directory: "DataDirectory") -> bytes:
-    return directory.kubeconfig.read_bytes() if directory.kubeconfig.exists() else b""
+def _kubeconfig_time(directory: "DataDirectory") -> int:
+    """Tell when the kubeconfig was written. On Windows, to open it would keep it from being replaced."""
+    return directory.kubeconfig.stat().st_mtime_ns if directory.kubeconfig.exists() else 0
 
 
-async def _renewed(directory: "DataDirectory", before: bytes) -> None:
+async def _renewed(directory: "DataDirectory", before: int) -> None:
     from wherry.clock import RealClock
     from wherry.tasks import Tasks
 
     for _ in range(int(_PATIENCE_SECONDS / _BETWEEN_LOOKS)):
-        if _kubeconfig(directory) != before:
+        if _kubeconfig_time(directory) != before:
             return
         await Tasks(RealClock()).sleep(_BETWEEN_LOOKS)
     raise SetupError(f"the running cluster did not renew its certificates. {directory.log} may say why")
