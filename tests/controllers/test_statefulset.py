@@ -69,6 +69,17 @@ async def test_a_change_to_delete_reaches_the_claim_of_a_pod_that_is_made_anew(s
     assert [owner["kind"] for owner in owners] == ["StatefulSet"]
 
 
+async def test_a_change_to_delete_reaches_the_claim_of_a_pending_pod(stage):
+    in_order = WITH_CLAIMS | {"podManagementPolicy": "OrderedReady"}
+    for policy in ("Retain", "Delete"):
+        await stage.apply(stateful_set(1, persistentVolumeClaimRetentionPolicy={"whenDeleted": policy}, **in_order))
+        await stage.settle()
+
+    assert (await stage.status("pod", "db-0"))["phase"] == "Pending"
+    owners = (await stage.get("pvc", "data-db-0"))["metadata"]["ownerReferences"]
+    assert [owner["kind"] for owner in owners] == ["StatefulSet"]
+
+
 async def test_scaling_down_goes_from_the_top_and_halts_while_a_pod_is_unwell(stage):
     await stage.apply(stateful_set(3, pod=UNSERVED))
     for name in ("db-0", "db-1", "db-2"):

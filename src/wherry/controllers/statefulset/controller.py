@@ -97,7 +97,7 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
                 message = f"Pod {pod.metadata.name} waits until the old claim {claim.metadata.name} is gone"
                 self.events.warn(stateful_set, "FailedCreate", message)
                 return False
-            elif not pod.metadata.uid:  # A new pod takes over its old claim, under the present policy.
+            else:  # A new or pending pod has its claim under the present policy.
                 await self.client.patch_from(claim, identity.with_policy_owner(claim, stateful_set, pod))
         return True
 
