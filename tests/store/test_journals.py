@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from wherry.clock import checkpoint
 from wherry.store.journals import JournalError, Record, RevisionConflict, StorageKey
-from wherry.store.journals.encrypted import Key
+from wherry.store.journals.encrypted import EncryptionKey
 from wherry.store.journals.etcd.journal import EtcdJournal
 from wherry.store.journals.etcd.members import Members
 from wherry.store.journals.memory import MemoryJournal
@@ -130,7 +130,7 @@ async def test_a_file_that_is_not_ours_is_refused_untouched(tmp_path, script, sa
 
 
 def test_a_value_that_an_earlier_wherry_sealed_can_still_be_read():
-    key, nonce = Key("aesgcm", "test", bytes(32)), bytes(12)
+    key, nonce = EncryptionKey("aesgcm", "test", bytes(32)), bytes(12)
     sealed = key.prefix + nonce + AESGCM(key.secret).encrypt(nonce, b"{}", b"/registry/deployments.apps/n/a")
 
     assert key.unseal(sealed, StorageKey("deployments.apps", "n", "a")) == b"{}"

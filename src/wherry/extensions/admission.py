@@ -11,7 +11,7 @@ from wherry.api.values import Json
 from wherry.extensions.kinds import KindMatcher, describe
 from wherry.extensions.runner import Function, FunctionRunner, name_of, optional_arguments
 from wherry.frozen import Frozen
-from wherry.server.admission.dynamic.view import View
+from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.admission.resourcequota import ResourceQuota
 from wherry.server.api import ApiServer
 from wherry.server.chains.admission import AdmissionPlugin, Attributes
@@ -54,19 +54,24 @@ class FunctionAdmission(AdmissionPlugin):
         if self not in plugins:
             plugins.insert(len(plugins) - any(isinstance(each, ResourceQuota) for each in plugins[-1:]), self)
 
-    def _concerned(self, hooks: list[_Hook], attributes: Attributes) -> Iterator[tuple[_Hook, View]]:
+    def _concerned(self, hooks: list[_Hook], attributes: Attributes) -> Iterator[tuple[_Hook, VersionedAttributes]]:
         request, registry = attributes.call.request, self._server.registry
         for hook in hooks if attributes.call.user is not SERVER_ITSELF else ():
             is_asked = hook.subresource == request.subresource and attributes.operation.lower() in hook.operations
             if is_asked and hook.subject.covers(request.resource):
                 own, named = registry[request.resource], hook.subject.resource or request.resource
-                yield hook, View(attributes, own, registry.find(named.group, named.version, named.plural) or own)
+                yield (
+                    hook,
+                    VersionedAttributes(
+                        attributes, own, registry.find(named.group, named.version, named.plural) or own
+                    ),
+                )
 
     async def mutate(self, attributes: Attributes) -> None:
-        for hook, view in self._concerned(self._mutators, attributes) if not attributes.is_second_pass else ():
-            shown, returned = await self._consult(hook, view)
+        for hook, versioned in self._concerned(self._mutators, attributes) if not attributes.is_second_pass else ():
+            shown, returned = await self._consult(hook, versioned)
             try:
-                mutated = await _read(view, shown if returned is None else returned)
+                mutated = await _read(versioned, shown if returned is None else returned)
             except (ApiError, TypeError, ValueError) as error:
                 problem = ValueError(f"{name_of(hook.function)} made an object that cannot be used: {error}")
                 raise self._failed(hook, attributes, problem) from None
@@ -74,17 +79,17 @@ class FunctionAdmission(AdmissionPlugin):
             attributes.object = mutated
 
     async def validate(self, attributes: Attributes) -> None:
-        for hook, view in self._concerned(self._validators, attributes):
-            _, verdict = await self._consult(hook, view)
+        for hook, versioned in self._concerned(self._validators, attributes):
+            _, verdict = await self._consult(hook, versioned)
             if not isinstance(verdict, bool | str | None):
                 problem = TypeError(f"a validator returns None, True, False or a reason, not {verdict!r}")
                 raise self._failed(hook, attributes, problem)
             if verdict is False or (verdict and verdict is not True):
                 raise attributes.forbidden(f"{name_of(hook.function)} refused it{f': {verdict}' if verdict else ''}")
 
-    async def _consult(self, hook: _Hook, view: View) -> tuple[Json, Any]:
+    async def _consult(self, hook: _Hook, versioned: VersionedAttributes) -> tuple[Json, Any]:
         """Call a function, and return the object as it has left it, with its result. An ApiError is its refusal."""
-        attributes, objects = view.attributes, await view.objects()
+        attributes, objects = versioned.attributes, await versioned.objects()
         shown = objects["object"] or objects["oldObject"]
         offered = {
             "old": objects["oldObject"],
@@ -108,10 +113,10 @@ class FunctionAdmission(AdmissionPlugin):
         return self._runner.failed(hook.function, about, error)
 
 
-async def _read(view: View, made: object) -> Any:
+async def _read(versioned: VersionedAttributes, made: object) -> Any:
     def refuse(notice: str) -> None:
         raise ValueError(notice)
 
     if not isinstance(made, dict):
         raise TypeError(f"it must return the object or None, not {made!r}")
-    return await view.adopted(json.parse(json.encode(made)), refuse)
+    return await versioned.adopted(json.parse(json.encode(made)), refuse)

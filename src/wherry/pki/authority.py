@@ -82,7 +82,7 @@ def _self_signed(name: x509.Name, key: PrivateKey, now: datetime) -> bytes:
 
 
 def signing_request(user: User, hosts: Iterable[str] = ()) -> tuple[bytes, bytes]:
-    """The request, and its new key."""
+    """Return a certificate signing request and its new private key."""
     key = ec.generate_private_key(ec.SECP256R1())
     builder = x509.CertificateSigningRequestBuilder(_name(user.name, user.groups))
     if names := list(map(_alternative_name, hosts)):
@@ -96,7 +96,7 @@ def new_authority(name: str, now: datetime) -> bytes:
 
 class CertificateAuthority:
     def __init__(self, pem: bytes, clock: Clock) -> None:
-        """Raises ValueError unless the text holds a certificate and its key."""
+        """Load a CA. Raises ValueError unless the PEM holds a certificate and its key."""
         certificate, key = x509.load_pem_x509_certificate(pem), serialization.load_pem_private_key(pem, None)
         if not isinstance(key, PrivateKey) or key.public_key() != certificate.public_key():
             raise ValueError("it does not hold the certificate's RSA or elliptic-curve key")
@@ -108,7 +108,7 @@ class CertificateAuthority:
         self._id = next((each for each in stated if isinstance(each, x509.SubjectKeyIdentifier)), None)
 
     def extended(self) -> bytes:
-        """With the same name and key, so whatever it has issued still holds."""
+        """Renew the CA with the same name and key, so that all it has issued stays valid."""
         return _self_signed(self.subject, self.key, self._clock.now())
 
     def for_server(self, name: str, hosts: Iterable[str]) -> Credential:
@@ -123,7 +123,7 @@ class CertificateAuthority:
         return Credential(self._sign(subject, key.public_key(), LEAF_LIFE, *_abilities(), *extensions), _key_text(key))
 
     def for_request(self, pem: bytes, usages: Collection[str], life: timedelta) -> bytes:
-        """Of the extensions that the request asks for, it gets only its alternative names."""
+        """Sign a request. Of the extensions that it asks for, it gets only its alternative names."""
         request = x509.load_pem_x509_csr(pem)
         extensions = [
             *_abilities(enciphers="key encipherment" in usages),

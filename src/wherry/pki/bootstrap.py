@@ -32,7 +32,7 @@ class BootstrapToken(Frozen):
 
     @classmethod
     def parse(cls, text: str) -> "BootstrapToken":
-        """Raises ValueError, which never repeats the text."""
+        """Parse `id.secret`. Raises ValueError, which never repeats the text."""
         if not (parts := FORM.fullmatch(text.strip())):
             raise ValueError("a token is six lower-case letters or digits, a dot, and sixteen more")
         return cls(parts[1], parts[2])
@@ -41,13 +41,13 @@ class BootstrapToken(Frozen):
         return f"{self.id}.{self.secret}"
 
     def signature(self, content: str) -> str:
-        """A JSON Web Signature with its content left out."""
+        """Sign `content` with a detached JSON Web Signature."""
         header = _encoded(f'{{"alg":"HS256","kid":"{self.id}"}}'.encode())
         signed = f"{header}.{_encoded(content.encode())}".encode()
         return f"{header}..{_encoded(hmac.digest(self.secret.encode(), signed, 'sha256'))}"
 
 
 def authority_hash(certificate: x509.Certificate) -> str:
-    """Of its key, so that it still holds once the certificate has been extended."""
+    """Hash a CA's public key, which stays the same when its certificate is renewed."""
     key = certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     return f"sha256:{hashlib.sha256(key).hexdigest()}"

@@ -18,11 +18,11 @@ SERVING = "serving.crt"  # The API's own certificate, which each start publishes
 
 
 class KeyringError(Exception):
-    """The message names the file and the cause."""
+    """A key cannot be used. The message names the file and the cause."""
 
 
 class Keyring:
-    """In a folder that only its owner can enter or, without one, in memory."""
+    """Keeps keys in a folder that only its owner can enter or, without a folder, in memory."""
 
     def __init__(self, folder: Path | None = None, clock: Clock | None = None) -> None:
         self.clock = clock or RealClock()  # Never a cluster's virtual one: peers judge certificates by real time.
@@ -44,7 +44,7 @@ class Keyring:
 
     @cached_property
     def signer(self) -> "TokenSigner":
-        """Of service accounts' tokens."""
+        """The signer of service account tokens."""
         from wherry.pki.tokens import TokenSigner, new_key
 
         return TokenSigner(self.content("service-accounts.pem", new_key))
@@ -55,7 +55,7 @@ class Keyring:
             write_private(self._folder / file_name, content)
 
     def authority(self, name: str = "ca") -> CertificateAuthority:
-        """One that has run through half its life is extended when it is first read."""
+        """Return a CA by name. One that is past half its life is renewed when it is first read."""
         file_name, now = f"{name}.pem", self.clock.now()
         if name not in self._authorities:
             try:
@@ -72,15 +72,15 @@ class Keyring:
         return self._authorities[name]
 
     def adopt(self, pem: bytes) -> None:
-        """Sign with an authority that others keep, and so never extend it. Raises ValueError."""
+        """Sign with an external CA, which is never renewed here. Raises ValueError."""
         self._authorities["ca"] = CertificateAuthority(pem, self.clock)
 
     def bundle(self, name: str = "ca") -> bytes:
-        """What others are told to trust."""
+        """Return the CA certificates that others are told to trust."""
         return self.bundles.get(name) or self.authority(name).certificate
 
     def client(self, authority: str, name: str) -> Credential:
-        """Held only in memory, and the same until it is due for renewal."""
+        """Return a client certificate, which is cached in memory until it is due for renewal."""
         if authority in self.lent:
             return self.lent[authority]
         now, held = self.clock.now(), self._clients.get((authority, name))

@@ -12,7 +12,7 @@ from wherry.pki.tls import present, trusting
 
 
 class KubeconfigError(Exception):
-    """The message names the file and the cause."""
+    """A kubeconfig cannot be used. The message names the file and the cause."""
 
 
 class Kubeconfig(Frozen):
@@ -26,7 +26,7 @@ class Kubeconfig(Frozen):
     token_file: Path | None = None  # Where `token` came from, and where the next will be.
 
     def text(self, name: str = "wherry") -> bytes:
-        """Self-contained."""
+        """Encode a kubeconfig with its certificates and keys embedded."""
         from wherry.api.codecs import yaml
 
         def embedded(**materials: bytes) -> dict[str, str]:
@@ -53,7 +53,7 @@ class Kubeconfig(Frozen):
 
     @classmethod
     def read(cls, path: Path) -> "Kubeconfig":
-        """Its current context."""
+        """Read the current context of a kubeconfig file."""
         from wherry.api.codecs import yaml
 
         def named(section: str, name: object) -> dict[str, Any]:

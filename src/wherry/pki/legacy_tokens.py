@@ -1,4 +1,4 @@
-"""What the token in a Secret of the type `kubernetes.io/service-account-token` claims. It has no expiry."""
+"""The claims of a legacy service account token, which is kept in a Secret and never expires."""
 
 from wherry.api.types.core import Secret, ServiceAccount
 

@@ -28,7 +28,7 @@ SIGNERS = {
 
 
 def user_named(subject: x509.Name) -> User:
-    """Of several common names, the last counts."""
+    """Return the user that a certificate's subject names. Of several common names, the last counts."""
     names, groups = (
         [str(each.value) for each in subject.get_attributes_for_oid(oid)]
         for oid in (NameOID.COMMON_NAME, NameOID.ORGANIZATION_NAME)
@@ -46,7 +46,7 @@ def alternative_names(request: x509.CertificateSigningRequest) -> list[x509.Gene
 
 
 def objection(signer: CsrSigner, pem: bytes, usages: Collection[str]) -> str:
-    """Why the signer would not sign this. Empty if it would."""
+    """Say why a signer would refuse a request, or return an empty string."""
     try:
         request = x509.load_pem_x509_csr(pem)
         user, names = user_named(request.subject), alternative_names(request)

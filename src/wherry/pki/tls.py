@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    """Show this certificate in the handshakes to come."""
+    """Make a context use this certificate in future handshakes."""
     with tempfile.TemporaryDirectory() as folder:  # `ssl` reads keys only from files.
         chain = Path(folder, "chain.pem")
         chain.write_bytes(certificate + b"\n" + key)
@@ -14,7 +14,7 @@ def present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
 
 
 def for_server(certificate: bytes, key: bytes, *client_authorities: bytes) -> ssl.SSLContext:
-    """A client may show a certificate. One that none of the authorities signed ends the handshake."""
+    """Make a server's context. A client certificate is optional, but one from an unknown CA ends the handshake."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     present(context, certificate, key)
     if any(client_authorities):
@@ -26,7 +26,7 @@ def for_server(certificate: bytes, key: bytes, *client_authorities: bytes) -> ss
 
 
 def trusting(bundle: bytes) -> ssl.SSLContext:
-    """For a client. It trusts the machine's own authorities if the bundle is empty. Raises ValueError."""
+    """Make a client's context, which trusts the machine's CAs if the bundle is empty. Raises ValueError."""
     try:
         context = ssl.create_default_context(cadata=bundle.decode() or None)
     except (ssl.SSLError, ValueError, TypeError):

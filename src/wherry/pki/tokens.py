@@ -58,7 +58,7 @@ class TokenSigner:
         self._known = {self._own.id: self._own}
 
     def also_accept(self, pem: bytes) -> None:
-        """The signatures of these keys or certificates, as during a rotation. Raises ValueError."""
+        """Accept signatures by these keys or certificates too, as during a rotation. Raises ValueError."""
         if not (found := {each.id: each for each in _public_keys(pem)}):
             raise ValueError("it holds no key in PEM")
         self._known |= found
@@ -67,7 +67,7 @@ class TokenSigner:
         return jwt.encode(claims, self._key, self._own.algorithm, {"kid": self._own.id})
 
     def verified(self, token: str) -> dict[str, Any] | None:
-        """The claims, if a known key signed them. Whether they hold is for the caller to judge, by its own clock."""
+        """Return a token's claims if a known key signed it. The caller checks the claims, by its own clock."""
         for each in self._known.values():
             with suppress(jwt.InvalidTokenError, ValueError):
                 return jwt.decode(token, each.key, [each.algorithm], _UNJUDGED)

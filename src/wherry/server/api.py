@@ -1,4 +1,4 @@
-"""`ApiServer`: takes each request, from HTTP or from its own process, to the part that carries it out."""
+"""`ApiServer` passes each request, from HTTP or from its own process, to the code for its verb."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -32,12 +32,16 @@ if TYPE_CHECKING:
 
 
 class ApiServer:
-    """Serves nothing until `assembly` has filled its registry. Callers are authorized before they get here."""
+    """Serves the resources that `assembly` has put in its registry. Callers are authorized before they get here."""
 
     def __init__(
         self, settings: ServerSettings, store: Store, tasks: Tasks, ids: IdGenerator, keyring: Keyring
     ) -> None:
-        self.settings, self.store, self.tasks, self.clock, self.ids = settings, store, tasks, tasks.clock, ids
+        self.settings = settings
+        self.store = store
+        self.tasks = tasks
+        self.clock = tasks.clock
+        self.ids = ids
         self.registry = Registry(store)
         self.outbound = Outbound(self.registry)
         self.admission = AdmissionChain()
@@ -71,7 +75,7 @@ class ApiServer:
         return storage
 
     async def serve(self, call: Call) -> Outcome:
-        """A request about one object."""
+        """Carry out a request about one object."""
         revision = self.store.revision
         outcome = await self.faults.around(call, self._serve)
         if self.on_write and self.store.revision != revision and call.request.verb != "get":
@@ -80,7 +84,8 @@ class ApiServer:
         return outcome
 
     async def _serve(self, call: Call) -> Outcome:
-        request, storage = call.request, self.storage(call)
+        request = call.request
+        storage = self.storage(call)
         try:
             if action := storage.actions.get(request.subresource):
                 return await action.run(call)
@@ -99,7 +104,7 @@ class ApiServer:
         return await reading.page(self.store, call.request, self.storage(call))
 
     async def delete_collection(self, call: Call) -> reading.Page:
-        """The objects as they were."""
+        """Delete the matching objects, and return them as they were."""
         return await self.faults.around(call, self._delete_collection)
 
     async def _delete_collection(self, call: Call) -> reading.Page:
@@ -107,17 +112,16 @@ class ApiServer:
         page = await self._list(call)
         for entry in page.entries:
             namespace, name = entry.object.key
+            request = replace(call.request, verb="delete", namespace=namespace, name=name)
             try:
-                await self.serve(
-                    replace(call, request=replace(call.request, verb="delete", namespace=namespace, name=name))
-                )
+                await self.serve(replace(call, request=request))
             except ApiError as error:
                 if error.code != 404:
                     raise
         return page
 
     def watch(self, call: Call) -> AbstractAsyncContextManager[watching.Watch]:
-        """A bad request raises here; a version that is too old, on entering."""
+        """Prepare a watch. A bad request raises at once, and an expired resource version on entering."""
         storage = self.storage(call)
         reading.parse_revision(call.request.query.resource_version)
         selection = Selection(call.request, storage)

@@ -1,4 +1,4 @@
-"""Puts an API server together: its kinds, their effects, its admission plugins and its first objects."""
+"""Puts an API server together: its kinds, write hooks, admission plugins and bootstrap objects."""
 
 from wherry.api.ids import IdGenerator
 from wherry.client.base import ignoring
@@ -35,14 +35,17 @@ async def assemble(
     server.admission.plugins += [make(server) for make in plugins.chosen(settings)]
     for resource in (binding, componentstatus, eviction, reviews, tokens):
         resource.install(server)
+
     rbac = RbacAuthorizer(server.registry)
     server.authorizer.authorizers += [NodeAuthorizer(server.registry), rbac]
     escalation.install(server, rbac)
     (security or Security.read(settings)).install(server)
     devices.install(server)
+
     await bootstrap.install(server)
-    await bootstrap.ensure(server, identities.fixtures())
+    await bootstrap.ensure(server, identities.bootstrap_objects())
     await services.install(server)
+
     client = LocalClient(server)
     context = Context(client, Informers(client, tasks), tasks, ids)
     await aggregation.install(server, context)

@@ -1,4 +1,4 @@
-"""A request in the making, and what comes of it."""
+"""The state of a request while it is served, and its outcome."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,11 +11,13 @@ from wherry.kinds.as_sent import Details
 from wherry.store.entry import Entry
 
 _MOST_NOTICES = 100
-Origin = Literal["component", "function", "outside"]  # A built-in part, a user's function in the cluster, or neither.
+Origin = Literal["component", "function", "outside"]  # A built-in component, a user's function, or neither.
 
 
 @dataclass(slots=True)
 class Call:
+    """A request with its caller, and what the server collects while serving it."""
+
     request: Request
     user: User
     origin: Origin = "outside"

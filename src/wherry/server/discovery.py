@@ -1,4 +1,4 @@
-"""What a server says of its own resources, in the plain and the aggregated form."""
+"""Builds the discovery documents, in the legacy and the aggregated form."""
 
 import base64
 import hashlib
@@ -20,7 +20,7 @@ _VERSION = re.compile(r"v([0-9]+)(?:(alpha|beta)([0-9]+))?")
 
 
 def version_rank(version: str) -> tuple[int, int, int, str]:
-    """Sorts v2, v1, v1beta2, v1beta1, v1alpha1, and then all other names."""
+    """Return a key that sorts v2, v1, v1beta2, v1beta1, v1alpha1, and then all other names."""
     match = _VERSION.fullmatch(version)
     if not match:
         return 3, 0, 0, version
@@ -28,10 +28,10 @@ def version_rank(version: str) -> tuple[int, int, int, str]:
 
 
 def grouped(registry: Registry) -> dict[str, dict[str, list[RestStorage[Any]]]]:
-    """By group and version, the preferred version first. Built-in groups keep their order, and custom ones follow."""
+    """Group the resources by API group and version, preferred version first. Custom groups come last."""
     groups: dict[str, dict[str, list[RestStorage[Any]]]] = {}
     for storage in sorted(
-        registry, key=lambda each: each.kind.resource.group * (each.kind.resource.type is CustomObject)
+        registry, key=lambda each: each.kind.resource.group if each.kind.resource.type is CustomObject else ""
     ):
         resource = storage.kind.resource
         groups.setdefault(resource.group, {}).setdefault(resource.version, []).append(storage)
@@ -83,7 +83,7 @@ def _kind_of(resource: Resource[Object]) -> meta.GroupVersionKind:
 
 
 def _storage_version_hash(storage: RestStorage[Any]) -> str:
-    """Changes when the stored form does, which tells a migrator to rewrite the objects."""
+    """Hash the storage version. A change tells a migrator to rewrite the objects."""
     kind = storage.kind
     if "watch" not in kind.verbs:
         return ""
@@ -126,7 +126,7 @@ def resource_list(storages: Sequence[RestStorage[Any]], streams: Streams) -> met
 
 
 def aggregated(listing: meta.APIResourceList, *, names_own_kinds: bool) -> apidiscovery.APIVersionDiscovery:
-    """Built-in groups leave the group and version of their own kinds empty; all others spell them out."""
+    """Convert a resource list to aggregated discovery. Built-in groups omit their own kinds' group and version."""
     group, _, version = listing.group_version.rpartition("/")
 
     def answer(entry: meta.APIResource) -> meta.GroupVersionKind:

@@ -20,12 +20,12 @@ VERBS = ("get", "list", "watch", *WRITES)
 
 
 class Injected(ApiError):
-    """The refusal that a fault asked for."""
+    """The error that an injected fault raises."""
 
 
 @dataclass(eq=False, kw_only=True)
 class Rule:
-    """None stands for any, or for no limit."""
+    """Says which requests fail, and how. A field that is None matches anything, or sets no limit."""
 
     verb: str
     resource: str  # As in `deployments.apps`.
@@ -41,11 +41,11 @@ class Rule:
 
     @property
     def cuts_watches(self) -> bool:
-        """Rather than keeping new ones from opening."""
+        """Whether the rule ends open watches, rather than keeping new ones from opening."""
         return self.verb == "watch" and (self.code == 410 or not (self.code or self.delay))
 
     def is_for(self, call: Call) -> bool:
-        """A user also goes by the end of its name, so `deployment-controller` and `shop/operator` will do."""
+        """Return whether the caller matches. The end of a name will do, as in `shop/operator`."""
         if self.user is None:
             return call.origin != "component"
         return f":{call.user.name}".endswith((f":{self.user}", f":{self.user.replace('/', ':')}"))
@@ -93,14 +93,14 @@ class Faults:
         )
 
     def _fire(self, call: Call) -> Rule | None:
-        """The newest that matches."""
+        """Return the newest rule that matches, and count its use."""
         rule = next((rule for rule in reversed(self.rules) if self._matches(rule, call)), None)
         if rule:
             rule.fired += 1
         return rule
 
     async def _delay(self, call: Call, seconds: float) -> None:
-        """A caller outside waits in real time: it may be the one who would have to move the clock."""
+        """Delay a request. An outside caller waits in real time, as it may be the one who moves the clock."""
         if call.origin == "outside":
             over = asyncio.Event()
             RealClock().call_later(seconds, over.set)

@@ -1,4 +1,4 @@
-"""Keeps an object's `managedFields` true through one write, as upstream's field manager does."""
+"""Updates an object's `managedFields` during one write, as upstream's field manager does."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic
@@ -41,7 +41,7 @@ def built_in_versions(kinds: Mapping[str, Kind[Any]]) -> ApiVersions:
 
 
 def _plain(obj: Object) -> Json:
-    """Without `managedFields`. It shares a custom object's body, so nobody may change it."""
+    """Convert an object to JSON without `managedFields`. The result shares a custom object's body: do not change it."""
     metadata = obj.metadata.replace(managed_fields=())
     if isinstance(obj, CustomObject):
         return {"apiVersion": obj.api_version, "kind": obj.kind, "metadata": json.to_plain(metadata), **obj.body}
@@ -52,13 +52,14 @@ class FieldManager(Generic[T]):
     def __init__(self, kind: Kind[T], versions: ApiVersions, manager: Manager, time: Time) -> None:
         self._kind, self._versions, self._manager, self._time = kind, versions, manager, time
         self._is_custom = kind.resource.type is CustomObject
-        self._reset_fields = list(map(fieldpath.of_names, (kind.subresource(manager.subresource) or kind).reset_fields))
+        target = kind.subresource(manager.subresource) or kind
+        self._reset_fields = list(map(fieldpath.of_names, target.reset_fields))
 
     def schema(self, api_version: str) -> Schema:
         return self._versions.kinds[api_version].schema
 
     def reset_fields(self, api_version: str) -> Sequence[ElementPath]:
-        """For a custom resource, Kubernetes knows them only in the version of the request."""
+        """Return the fields that the request cannot own. A custom resource has them only in the request's version."""
         return () if self._is_custom and api_version != self._manager.api_version else self._reset_fields
 
     async def convert(self, value: Json, source: str, target: str) -> Json:
@@ -79,7 +80,7 @@ class FieldManager(Generic[T]):
         return self._kind.resource.stamp(self._kind.resource.type(metadata=ObjectMeta()))
 
     def _reconcile(self, managed_fields: ManagedFields) -> None:
-        """Bring the record up to date with the versions and schemas that the resource has now."""
+        """Bring the managed fields up to date with the resource's present versions and schemas."""
         for owned in list(managed_fields.by_manager.values()):
             kind = self._versions.kinds.get(owned.manager.api_version)
             if not kind and self._is_custom:
@@ -95,8 +96,9 @@ class FieldManager(Generic[T]):
                 managed_fields.put(owned.manager, fields.reconciled(owned.fields, kind.schema), owned.time)
 
     async def apply(self, old: T | None, configuration: Json, *, force: bool) -> tuple[Json, ManagedFields]:
-        """The merged object, or None if it equals the old one, and who then owns its fields."""
-        version, blank = self._manager.api_version, _plain(self._blank())
+        """Return the merged object, or None if it equals the old one, and the new managed fields."""
+        version = self._manager.api_version
+        blank = _plain(self._blank())
         live = _plain(old) if old else blank
         try:
             managed_fields = ManagedFields(old.metadata.managed_fields if old else ())
@@ -104,33 +106,33 @@ class FieldManager(Generic[T]):
                 fields.check(live, self._kind.schema, allow_duplicates=True)
             if old and not managed_fields.by_manager:
                 earlier = Manager("before-first-apply", "Update", version, self._manager.subresource)
-                managed_fields.record_update(
-                    earlier, await changes(blank, live, version, managed_fields, self), self._time
-                )
+                existing = await changes(blank, live, version, managed_fields, self)
+                managed_fields.record_update(earlier, existing, self._time)
             self._reconcile(managed_fields)
             for other in managed_fields.api_versions:
                 await self.convert(live, version, other)  # The object must fit each version that a manager has used.
-            merged = await apply(
-                live, ApplyRequest(self._manager, configuration, force), managed_fields, self, self._time
-            )
+            request = ApplyRequest(self._manager, configuration, force)
+            merged = await apply(live, request, managed_fields, self, self._time)
         except SchemaMismatch as error:
             raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
-        return None if old and is_same(merged, live) else merged, managed_fields
+        if old and is_same(merged, live):
+            return None, managed_fields
+        return merged, managed_fields
 
     async def update(self, new: T, old: T | None, details: as_sent.Details) -> T:
-        """Give the caller each field that it changed."""
+        """Record the caller as the manager of each field that it changed."""
         stored = old.metadata.managed_fields if old else ()
         sent = () if self._manager.subresource else new.metadata.managed_fields
         if sent == _CLEARING or (_MANAGED_FIELDS in details and not self._manager.subresource):
             sent = stored = ()
         managed_fields = _readable(sent) or _readable(stored)
-        if old and not managed_fields:  # Its record was cleared, and stays so until the next apply.
+        if old and not managed_fields:  # They were cleared, and stay so until the next apply.
             return new.with_metadata(managed_fields=())
         managed_fields = managed_fields or ManagedFields()
         try:
             self._reconcile(managed_fields)
             changed = await self._changes(old or self._blank(), new, managed_fields, details)
-        except SchemaMismatch:  # As in Kubernetes, a record that cannot be kept true is cleared.
+        except SchemaMismatch:  # As in Kubernetes, managed fields that cannot be updated are cleared.
             return new.with_metadata(managed_fields=())
         managed_fields.record_update(self._manager, changed, self._time)
         return new.with_metadata(managed_fields=managed_fields.entries())
@@ -154,7 +156,7 @@ class FieldManager(Generic[T]):
 
 
 def _differing_parts(old: T, new: T, details: as_sent.Details) -> tuple[Json, Json]:
-    """Both as JSON, without the top-level fields that they owned. Most writes change only one of those."""
+    """Convert both objects to JSON without the top-level fields that they share. Most writes change only one."""
     old, new = old.with_metadata(managed_fields=()), new.with_metadata(managed_fields=())
     if new.metadata == old.metadata:
         new = new.replace(metadata=old.metadata)

@@ -1,4 +1,4 @@
-"""`Client` inside the server's process: the same path as over HTTP, less TLS, authentication and the codecs."""
+"""A `Client` in the server's process. It takes the same path as HTTP, without TLS, authentication or codecs."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -40,10 +40,8 @@ class LocalClient(Client):
             namespace = "default"
         manager = request.manager or self._manager
         call = Call(replace(request, namespace=namespace, manager=manager), self._user, self._origin)
-        audit, auditor = (
-            AuditContext(AccessAttributes.of(call.request), "", self._user, call=call),
-            self._server.auditor,
-        )
+        audit = AuditContext(AccessAttributes.of(call.request), "", self._user, call=call)
+        auditor = self._server.auditor
         try:
             if auditor:
                 audit.uri = "/" + "/".join(request.resource.path(namespace, request.name, request.subresource))
@@ -63,7 +61,7 @@ class LocalClient(Client):
                 await auditor.end(audit)
 
     def _refused(self, refusal: Forbidden) -> None:
-        """Called before the refusal is raised."""
+        """React to a 403 before it is raised. Subclasses override this."""
 
     def _delegate(self, request: Request) -> Delegate | None:
         return self._server.registry.delegates.get((request.resource.group, request.resource.version))
@@ -77,7 +75,8 @@ class LocalClient(Client):
                 await self._server.delete_collection(call)
                 return None
             outcome = await self._server.serve(call)
-            reply, audit.code = outcome.reply, outcome.code
+            reply = outcome.reply
+            audit.code = outcome.code
             audit.reply = reply.object if isinstance(reply, Entry) else reply
             return reply.object if isinstance(reply, Entry) else None
 
@@ -99,8 +98,8 @@ class LocalClient(Client):
                 return
             async with self._server.watch(call) as watch:
                 async for events in watch.batches():
-                    for happening, entry in events:
-                        yield Change(happening, entry.object)
+                    for event_type, entry in events:
+                        yield Change(event_type, entry.object)
 
     async def send_discovery(self) -> Discovery:
         registry = self._server.registry

@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 
 
 class Converter(Protocol):
-    """Between the form that a resource serves and the form that is stored. Returns an object itself if they agree."""
+    """Converts between a resource's served and stored versions. If they agree, it returns the object itself."""
 
     def read(self, entry: Entry) -> Object:
-        """The object in its stored version, as the resource's present rules give it."""
+        """Return the object in its stored version, pruned and defaulted by the resource's present schema."""
 
     async def to_stored(self, obj: Any) -> Object: ...
 
@@ -48,7 +48,7 @@ class _Converting(Frozen):
 
 
 class WriteHooks(Generic[T]):
-    """What a write does beyond its own object."""
+    """The side effects of a write beyond its own object, such as allocating a cluster IP."""
 
     @asynccontextmanager
     async def writing(self, call: Call, new: T, old: T | None) -> AsyncIterator[T]:
@@ -56,11 +56,11 @@ class WriteHooks(Generic[T]):
         yield new
 
     async def deleted(self, call: Call, obj: T) -> None:
-        """After the object has gone for good."""
+        """Clean up after the object has been removed from the store."""
 
 
 class Action(Frozen):
-    """Answers requests by itself, and stores nothing of its own: a binding, an eviction, a review."""
+    """A request that has its own handler and stores no object of its own: a binding, an eviction or a review."""
 
     takes: type[Object]
     run: Callable[[Call], Awaitable[Outcome]]
@@ -69,6 +69,8 @@ class Action(Frozen):
 
 @dataclass(eq=False)
 class RestStorage(Generic[T]):
+    """One served version of a resource: its kind, its stored objects, and its write hooks."""
+
     kind: Kind[T]
     collection: Collection
     converter: Converter | None = None
@@ -85,7 +87,7 @@ class RestStorage(Generic[T]):
         return resource_of(Scale) if subresource == "scale" else self.kind.resource
 
     def verbs(self, subresource: str) -> tuple[str, ...]:
-        """Empty if there is no such subresource."""
+        """Return the verbs of a subresource, or none if it does not exist."""
         if not subresource:
             return self.kind.verbs
         if subresource in self.actions:
@@ -117,14 +119,15 @@ class RestStorage(Generic[T]):
 
 
 class Registry(Lister):
+    """Finds the `RestStorage`, or the aggregated API server, for a group, version and resource."""
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._storages: dict[tuple[str, str, str], RestStorage[Any]] = {}
         self._built_in_kinds: dict[str, dict[str, Kind[Any]]] = {}  # By resource and API version.
-        self.delegates: dict[
-            tuple[str, str], Delegate
-        ] = {}  # By group and version. They come before what is served here.
-        self.edition = 0  # Rises at each change, so that what is derived from the registry knows when it is stale.
+        # Aggregated API servers, by group and version. They take precedence over what is served here.
+        self.delegates: dict[tuple[str, str], Delegate] = {}
+        self.generation = 0  # Rises at each change, so that caches of the registry know when they are stale.
 
     def __iter__(self) -> Iterator[RestStorage[Any]]:
         return iter(list(self._storages.values()))
@@ -139,7 +142,7 @@ class Registry(Lister):
         return self._storages.get((group, version, plural))
 
     def add(self, kind: Kind[T]) -> RestStorage[T]:
-        """In the place of any that has the same group, version and plural."""
+        """Serve a kind, in place of any that has the same group, version and plural."""
         resource, conversion = kind.resource, kind.conversion
         stored = conversion.stored_as if conversion else resource
         converter = _Converting(conversion, resource) if conversion else None
@@ -152,17 +155,17 @@ class Registry(Lister):
             siblings[resource.api_version] = kind
             storage.versions = built_in_versions(siblings)
         self._storages[resource.group, resource.version, resource.plural] = storage
-        self.edition += 1
+        self.generation += 1
         return storage
 
     def remove(self, resource: Resource[Object]) -> None:
         if storage := self._storages.pop((resource.group, resource.version, resource.plural), None):
             storage.collection.end_watches()
-            self.edition += 1
+            self.generation += 1
 
     def delegate(self, group: str, version: str, to: "Delegate | None") -> None:
         if to:
             self.delegates[group, version] = to
         elif not self.delegates.pop((group, version), None):
             return
-        self.edition += 1
+        self.generation += 1

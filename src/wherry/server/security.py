@@ -1,4 +1,4 @@
-"""Reads the files that the settings of security name, and gives a server the parts that they describe."""
+"""Reads the files that the security settings name, and installs what they configure in a server."""
 
 import os
 from functools import cache
@@ -39,7 +39,7 @@ class Security(Frozen):
 
     @classmethod
     def read(cls, settings: ServerSettings) -> "Security":
-        """Raises FileError, and changes nothing."""
+        """Read all the files, without changing anything. Raises FileError."""
         audit, proxy = settings.audit, settings.trusted_proxy
         if audit and audit.log:
             path = files.absolute(audit.log)
@@ -59,7 +59,7 @@ class Security(Frozen):
         )
 
     def guarded(self, journal: Journal, *, rewrites: bool = True) -> Journal:
-        """Also with no keys at all, so that encrypted data is named as such."""
+        """Wrap a journal in encryption, even without keys, so that encrypted data gets a clear error."""
         return EncryptedJournal(
             journal, cache(self.encryption.keys_for) if self.encryption else lambda _: [None], rewrites
         )

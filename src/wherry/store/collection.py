@@ -13,7 +13,7 @@ from wherry.tasks import Signal
 
 
 class IndexQuery(NamedTuple):
-    """Only the objects for which `read` gives `value`. The first use of a `name` builds an index."""
+    """Selects the objects for which `read` gives `value`. The first use of a `name` builds an index."""
 
     name: str
     read: Callable[[Object], str]
@@ -21,7 +21,7 @@ class IndexQuery(NamedTuple):
 
 
 def path_of(namespace: str, name: str) -> str:
-    """Lists are in the order of these."""
+    """Return an object's key within its collection. Lists are sorted by it."""
     return f"{namespace}/{name}" if namespace else name
 
 
@@ -91,13 +91,13 @@ class Collection:
             observer(transition)
 
     def break_history(self, revision: int) -> None:
-        """Changes up to this revision were missed, so no watch can go on from before it."""
+        """End all watches and drop the history, because changes up to this revision were missed."""
         self.history.forget_before(revision)
         for watcher in self._all_watchers():
             watcher.lose()
 
     def entries(self, index_query: IndexQuery | None = None, *, at: int | None = None, after: str = "") -> list[Entry]:
-        """In order of path, from the one past `after`, as they are now or were `at` a revision."""
+        """List the entries whose paths follow `after`, in order, as they are now or were `at` a revision."""
         if index_query:
             paths = self._index(index_query).in_order(index_query.value)
         else:
@@ -121,7 +121,7 @@ class Collection:
 
     @contextmanager
     def watch(self, since: int, signal: Signal, index_query: IndexQuery | None = None) -> Iterator[Watcher]:
-        """The watcher gets every change after `since` that concerns the narrowing, and perhaps others."""
+        """Open a watcher that gets every change after `since` that matches the index query, and perhaps others."""
         watcher = Watcher(signal, since, self.history.since(since))
         groups = self._index(index_query).watchers if index_query else {"": self._watchers}
         value = index_query.value if index_query else ""

@@ -25,7 +25,7 @@ _SHARED = {
 
 
 def decode_all(records: dict[StorageKey, Record], type: type[Object]) -> Iterator[Entry]:
-    """It empties `records` as it goes, so that memory never holds all of them twice. Raises JournalError."""
+    """Decode a collection, emptying `records` as it goes to save memory. Raises JournalError."""
     sharing = SharingDecoder(type) if len(records) > _MANY and type is not CustomObject else None
     for address in sorted(records):  # Replicas then follow each other.
         _, revision, value = records.pop(address)
@@ -38,7 +38,7 @@ def decode_all(records: dict[StorageKey, Record], type: type[Object]) -> Iterato
 def decode(
     address: StorageKey, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None = None
 ) -> Object:
-    """Raises JournalError."""
+    """Decode one stored object. Raises JournalError."""
     try:
         obj = _decode(address, value, type, sharing)
     except ApiError as error:
@@ -65,7 +65,7 @@ def _decode(address: StorageKey, value: bytes, type: type[Object], sharing: Shar
 
 
 def _present_definition(early: Json) -> Json:
-    """Kubernetes still stores a CustomResourceDefinition in a form that it no longer serves."""
+    """Convert a CustomResourceDefinition to v1 from the older version that Kubernetes still stores."""
     spec = early["spec"]
     shared = {name: spec[key] for key, name in _SHARED.items() if spec.get(key)}
     spec["versions"] = [version | shared for version in spec.get("versions", ())]

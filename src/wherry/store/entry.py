@@ -1,4 +1,4 @@
-"""An object beside its JSON, and a change from one such entry to the next."""
+"""A stored object with its cached JSON, and a change from one such entry to the next."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from wherry.api.types.objects import Object
 
 
 class Entry:
-    """Every reply, list and watch shares the one encoding, which is made when it is first needed."""
+    """An object at a revision. All replies, lists and watches share its JSON, which is encoded on first use."""
 
     __slots__ = ("_json", "fits", "object", "revision")
 
@@ -28,8 +28,8 @@ class Entry:
         return self._json
 
     @property
-    def passing_json(self) -> bytes:
-        """It is not kept: an encoding takes about as much memory as its object."""
+    def uncached_json(self) -> bytes:
+        """The object's JSON, without caching it. An encoding takes about as much memory as its object."""
         return self._json or json.encode(self.object)
 
 
@@ -41,24 +41,24 @@ class Author(NamedTuple):
 
 
 class Transition:
-    """`old` is None for a creation, and `new` for a deletion."""
+    """One change to an object. `old` is None for a creation, and `new` is None for a deletion."""
 
-    __slots__ = ("_parting", "author", "new", "old", "path", "revision", "size")
+    __slots__ = ("_deleted_entry", "author", "new", "old", "path", "revision", "size")
 
     def __init__(self, path: str, revision: int, old: Entry | None, new: Entry | None, size: int) -> None:
         self.path, self.revision, self.old, self.new, self.size = path, revision, old, new, size
-        self._parting: Entry | None = None
+        self._deleted_entry: Entry | None = None
         self.author: Author | None = None  # The journal does not hold it, so another writer's changes have none.
 
     def shrink(self) -> None:
-        """Drop the encodings of what is past. The old object itself shares most of its parts with the new."""
-        self._parting = None
+        """Drop the old state's cached JSON. The old object itself shares most of its parts with the new."""
+        self._deleted_entry = None
         if self.old:
             self.old._json = b""
 
     @property
-    def parting(self) -> Entry:
-        """What a watcher is shown of an object that leaves its sight: the old state, at this revision."""
+    def deleted_entry(self) -> Entry:
+        """The object of a DELETED event, which is the old state at this revision."""
         assert self.old
-        self._parting = self._parting or Entry.at(self.old.object, self.revision)
-        return self._parting
+        self._deleted_entry = self._deleted_entry or Entry.at(self.old.object, self.revision)
+        return self._deleted_entry

@@ -24,20 +24,21 @@ _PACK_CHANGES, _PACK_BYTES = 100, 2**18
 
 
 class _Pack:
-    """Changes that follow each other. Those that `revisions` and `sizes` no longer list are forgotten."""
+    """Consecutive changes, compressed. Those that `revisions` and `sizes` no longer list are forgotten."""
 
     __slots__ = ("_compressed", "opened", "revisions", "sizes")
 
     def __init__(self, offered: Iterable[Transition]) -> None:
-        """It takes as many from the start as are quickly packed."""
+        """Compress as many of the first changes as can be done quickly."""
         self.revisions, self.sizes = array("q"), array("q")
-        self.opened: list[Transition] = []  # Readers come in crowds, as when every watcher has lost its connection.
+        self.opened: list[Transition] = []  # Cached, since many watchers often reconnect at once.
         states: dict[Entry, tuple[bytes, int]] = {}
         steps, encoded = [], 0
         for change in islice(offered, _PACK_CHANGES):
             for entry in (change.old, change.new):
                 if entry and entry not in states:
-                    states[entry] = (data := entry.passing_json), entry.revision
+                    data = entry.uncached_json
+                    states[entry] = data, entry.revision
                     encoded += len(data)
             old, new = (entry and states[entry] for entry in (change.old, change.new))
             steps.append((change.path, change.revision, old, new, change.size, change.author))
@@ -51,8 +52,9 @@ class _Pack:
         if not self.opened:
             entry = cache(lambda state: state and Entry(json.decode(state[0], type), state[1]))
             for path, revision, old, new, size, author in pickle.loads(zlib.decompress(self._compressed)):
-                self.opened.append(change := Transition(path, revision, entry(old), entry(new), size))
+                change = Transition(path, revision, entry(old), entry(new), size)
                 change.author = author
+                self.opened.append(change)
         return self.opened[-len(self.revisions) :]
 
 
@@ -74,7 +76,7 @@ class History:
             self._forget_first()
 
     def since(self, revision: int) -> list[Transition]:
-        """Raises a 410 if it no longer reaches back that far."""
+        """Return the changes after a revision. Raises a 410 if the history no longer reaches back that far."""
         if revision < self.oldest_revision:
             raise errors.expired(revision, self.oldest_revision)
         changes = []
@@ -92,25 +94,27 @@ class History:
             yield from reversed(pack.changes(self._type))
 
     def pack(self, revision: int) -> Iterator[None]:
-        """Compress the changes up to it, a few at each step. The history may be used between the steps."""
+        """Compress the changes up to a revision, a few at each step. The history may be used between steps."""
         for pack in self._packs:
             pack.opened.clear()
         while self._latest and self._latest[0].revision <= revision:
-            self._packs.append(pack := _Pack(takewhile(lambda change: change.revision <= revision, self._latest)))
+            pack = _Pack(takewhile(lambda change: change.revision <= revision, self._latest))
+            self._packs.append(pack)
             for _ in pack.revisions:
                 self._latest.popleft()
             yield
 
     def thin(self, revision: int) -> None:
-        """Forget the changes up to it, but for the last few."""
+        """Forget the changes up to a revision, but keep the last few."""
         while self._count > SHORTEST_HISTORY and self._first_revision() <= revision:
             self._forget_first()
 
     def forget_before(self, revision: int) -> None:
-        """A revision that is yet to come. Whoever asks for an earlier one then gets a 410."""
+        """Forget all changes, so that a read from before this future revision gets a 410."""
         self._packs.clear()
         self._latest.clear()
-        self._count, self._bytes, self.oldest_revision = 0, 0, revision
+        self._count = self._bytes = 0
+        self.oldest_revision = revision
 
     def _first_revision(self) -> int:
         return self._packs[0].revisions[0] if self._packs else self._latest[0].revision

@@ -1,4 +1,4 @@
-"""`Store`: memory follows the journal's feed, and nothing else changes it. So whatever can be seen is durable."""
+"""`Store` holds all objects in memory. Only the journal's feed changes them, so all that is visible is durable."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +15,7 @@ MOST_OBJECT_BYTES = 3 * 2**19
 
 
 def stored_form(obj: Object) -> bytes:
-    """Without the resource version, which is known only after the commit. Raises a 413 past the limit."""
+    """Encode an object without its resource version, which the commit decides. Raises a 413 if it is too large."""
     value = json.encode(obj.with_metadata(resource_version=""))
     if len(value) > MOST_OBJECT_BYTES:
         raise ApiError(413, f"the object takes {len(value)} bytes, and the limit is {MOST_OBJECT_BYTES}")
@@ -23,7 +23,7 @@ def stored_form(obj: Object) -> bytes:
 
 
 def _journalled(collection: Collection) -> list[Entry]:
-    """An entry without a revision is held in memory only."""
+    """Return the entries that are in the journal. One without a revision is held in memory only."""
     return [entry for entry in collection.entries() if entry.revision]
 
 
@@ -33,7 +33,7 @@ class Store:
         self.revision = 0
         self._collections: dict[str, Collection] = {}
         self._undecoded: dict[str, dict[StorageKey, Record]] = {}  # Of the collections that nobody has asked for.
-        self._offered: dict[tuple[StorageKey, bytes], Object] = {}  # Spares decoding our own writes when they are fed.
+        self._in_flight: dict[tuple[StorageKey, bytes], Object] = {}  # Saves decoding our own writes from the feed.
 
     async def open(self) -> None:
         self.revision, records = await self._journal.open(self._follow)
@@ -45,7 +45,7 @@ class Store:
         await self._journal.close()
 
     async def barrier(self) -> None:
-        """After this, memory shows every write that was acknowledged before it."""
+        """Wait until memory shows every write that was acknowledged before this call."""
         await self._journal.barrier()
 
     def collection(self, name: str, type: type[Object]) -> Collection:
@@ -55,18 +55,19 @@ class Store:
         return self._collections[name]
 
     async def put(self, collection: Collection, obj: Object, over: Entry | None) -> Entry:
-        """Raises Stale unless `over` is still the present entry, or None and there is none."""
-        address, value = StorageKey(collection.name, *obj.key), stored_form(obj)
-        self._offered[address, value] = obj
+        """Write an object. Raises RevisionConflict unless `over` is its present entry, or None if it has none."""
+        address = StorageKey(collection.name, *obj.key)
+        value = stored_form(obj)
+        self._in_flight[address, value] = obj
         try:
             revision = await self._commit(address, over.revision if over else 0, value)
         finally:
-            self._offered.pop((address, value), None)
+            self._in_flight.pop((address, value), None)
         entry = collection.get(*obj.key)
         return entry if entry and entry.revision == revision else Entry.at(obj, revision)
 
     async def delete(self, collection: Collection, entry: Entry) -> int:
-        """Raises Stale unless `entry` is still the present one."""
+        """Delete an object. Raises RevisionConflict unless `entry` is its present entry."""
         return await self._commit(StorageKey(collection.name, *entry.object.key), entry.revision, None)
 
     async def _commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
@@ -86,14 +87,14 @@ class Store:
                 await checkpoint()
 
     def contents(self) -> dict[str, list[Object]]:
-        """By collection, the oldest write first."""
+        """Return all objects by collection, in the order in which they were last written."""
         return {
             name: [entry.object for entry in sorted(_journalled(collection), key=lambda entry: entry.revision)]
             for name, collection in self._collections.items()
         }
 
     async def rewrite(self, contents: Mapping[str, Sequence[Object]]) -> None:
-        """Hold just these, each at a new revision, and forget what came before. Nobody else may write meanwhile."""
+        """Replace all objects, each at a new revision, and forget the history. Nobody else may write meanwhile."""
         for collection in self._collections.values():
             collection.history.forget_before(self.revision + 1)
         for name, collection in self._collections.items():
@@ -118,6 +119,6 @@ class Store:
             return
         entry = None
         if value is not None:
-            obj = self._offered.get((address, value)) or decode(address, value, collection.type)
+            obj = self._in_flight.get((address, value)) or decode(address, value, collection.type)
             entry = Entry.at(obj, record.revision)
         collection.record(path_of(address.namespace, address.name), record.revision, entry, len(value or b""))

@@ -9,7 +9,7 @@ MOST_BUFFERED = 20_000
 
 
 class Watcher:
-    """One that falls too far behind is ended, never skipped ahead: it resumes from the last revision that it saw."""
+    """Buffers the changes for one watch. If it falls too far behind it ends, so that no change is skipped."""
 
     def __init__(self, signal: Signal, since: int, backlog: Iterable[Transition]) -> None:
         self._signal, self._since = signal, since
@@ -39,7 +39,7 @@ class Watcher:
         self._signal.set()
 
     async def take(self) -> list[Transition]:
-        """All that has come since the last call. Empty if the watcher was only woken, or has ended."""
+        """Wait for changes, and return all since the last call. There may be none after `wake` or `end`."""
         if not self._buffer and not self.has_ended:
             await self._signal.wait()
         taken, self._buffer = self._buffer, []

@@ -69,7 +69,7 @@ async def test_every_route_refuses_strangers_but_for_the_public_few():
         }
 
 
-async def test_every_route_on_an_agents_own_port_refuses_strangers():
+async def test_every_route_on_a_kubelets_own_port_refuses_strangers():
     async with control_plane(Settings(runtime="simulated"), MemoryJournal(), Keyring()) as running:
         await running.start_components()
         account = await running.client.get(ServiceAccount, "default")

@@ -40,7 +40,7 @@ async def test_a_token_of_an_account_passes_only_in_its_cluster_and_for_its_audi
             assert await whoami(session, bad) == 401
 
 
-async def test_a_secret_gets_a_lasting_token_that_dies_with_its_account():
+async def test_a_secret_gets_a_legacy_token_that_dies_with_its_account():
     asking = secret("lasting") | {"type": "kubernetes.io/service-account-token"}
     asking["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "default"}
     async with cluster_with() as api, api.session() as session:

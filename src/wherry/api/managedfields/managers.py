@@ -127,8 +127,8 @@ class ManagedFields:
         return entries_of(list(self.by_manager.values()))
 
 
-def entries_of(shares: list[VersionedSet]) -> tuple[ManagedFieldsEntry, ...]:
-    ordered = sorted(shares, key=_order) if len(shares) > 1 else shares
+def entries_of(field_sets: list[VersionedSet]) -> tuple[ManagedFieldsEntry, ...]:
+    ordered = sorted(field_sets, key=_order) if len(field_sets) > 1 else field_sets
     return tuple([_entry(owned.manager, fieldpath.encode(owned.fields), owned.time) for owned in ordered])
 
 

@@ -1,1 +1,1 @@
-"""Plugins that change or refuse a write, one a module."""
+"""The admission plugins, which change or refuse a write. Each has a module under upstream's name."""

@@ -1,4 +1,4 @@
-"""The certificate plugins: who may approve or sign for a signer, and whom nobody may ask to become."""
+"""The certificate plugins, which limit who may approve or sign a request, and which subjects it may name."""
 
 from wherry.api.types.certificates import CertificateSigningRequest
 from wherry.pki.requests import CLIENT_SIGNER, subject_of

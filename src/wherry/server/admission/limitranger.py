@@ -75,7 +75,7 @@ class LimitRanger(AdmissionPlugin):
         self._registry = server.registry
 
     def _ranges(self, attributes: Attributes) -> list[LimitRange]:
-        """A plain update cannot change a pod's resources, and what is on its way out must be able to go."""
+        """Return the LimitRanges that apply. None apply to an update of a pod, or of a terminating object."""
         if attributes.old and (attributes.resource == "pods" or attributes.old.is_terminating):
             return []
         return self._registry.peek_all(LimitRange, attributes.namespace)

@@ -1,4 +1,4 @@
-"""NamespaceLifecycle: nothing new goes into a namespace that is missing or on its way out."""
+"""NamespaceLifecycle: nothing can be created in a namespace that is missing or terminating."""
 
 from wherry.api import errors
 from wherry.api.causes import Cause
@@ -18,7 +18,7 @@ class NamespaceLifecycle(AdmissionPlugin):
         self._server = server
 
     async def mutate(self, attributes: Attributes) -> None:
-        """Refuses in the first phase, so that no later plugin works on a lost cause."""
+        """Refuse in the mutating phase, so that later plugins do no needless work."""
         name = attributes.namespace
         if attributes.operation == "DELETE":
             if attributes.resource == "namespaces" and attributes.name in _PERMANENT:

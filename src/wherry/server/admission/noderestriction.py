@@ -24,7 +24,7 @@ _OF_A_RESIZE = ("capacity", "conditions", "allocated_resources", "allocated_reso
 
 
 def is_reserved_label(key: str) -> bool:
-    """Whether only an administrator may put it on a node."""
+    """Return whether only an administrator may put this label on a node."""
     domain = "." + key.rpartition("/")[0]
     return domain.endswith(_RESERVED_DOMAINS) and not domain.endswith(_OPEN_DOMAINS) and key not in _OPEN_LABELS
 
@@ -50,7 +50,7 @@ class NodeRestriction(AdmissionPlugin):
         }
 
     async def mutate(self, attributes: Attributes) -> None:
-        """Judges what the node sent, before other plugins add to it."""
+        """Check what the kubelet sent, before other plugins add to it."""
         node = node_of(attributes.call.user)
         rule = self._rules.get(attributes.resource) if node and not attributes.is_second_pass else None
         if rule and (objection := next(rule(node, attributes), None)):

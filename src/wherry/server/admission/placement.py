@@ -1,4 +1,4 @@
-"""What the optional plugins share that steer pods towards some nodes and away from others."""
+"""Helpers for the admission plugins that add node selectors and tolerations to pods."""
 
 from collections.abc import Sequence
 

@@ -71,7 +71,7 @@ OFF_BY_DEFAULT = tuple(
 
 
 def chosen(settings: ServerSettings) -> list[Callable[[ApiServer], AdmissionPlugin]]:
-    """Raises ValueError for a name that is unknown, or both enabled and disabled."""
+    """Return the enabled plugins. Raises ValueError for a name that is unknown, or both enabled and disabled."""
     known = [plugin.name for plugin in PLUGINS]
     enabled, disabled = settings.enable_admission_plugins, settings.disable_admission_plugins
     for name in (*enabled, *disabled):

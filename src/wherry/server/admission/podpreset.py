@@ -30,7 +30,7 @@ class _Preset(Struct, frozen=True):
 
     @classmethod
     def of(cls, spec: Any) -> "_Preset":
-        """Raises a 400."""
+        """Read a PodPreset's spec. Raises a 400 if it is malformed."""
         read: list[Any] = [tuple(json.from_plain(item, of) for item in spec.get(key, ())) for key, of in _LISTS.items()]
         return cls(json.from_plain(spec["selector"], LabelSelector), *read)
 
@@ -50,7 +50,7 @@ def definition() -> CustomResourceDefinition:
 
 
 def _merged(own: tuple[S, ...], given: Sequence[S], key: str) -> tuple[S, ...]:
-    """Raises a 409 where the two differ under one key."""
+    """Append a preset's items to the pod's own. Raises a 409 if two with the same key differ."""
     present = {getattr(item, key): item for item in own}
     for item in given:
         if present.get(getattr(item, key), item) != item:

@@ -17,7 +17,8 @@ class PodTolerationRestriction(PodPlacementPlugin):
     async def mutate(self, attributes: Attributes) -> None:
         defaults = () if attributes.old else self._listed(attributes, "defaultTolerations")
         has_requests = totals.qos_class(attributes.object.spec) != "BestEffort"
-        attributes.object = tolerating(attributes.object, (*defaults, *[_MEMORY_PRESSURE] * has_requests))
+        added = (*defaults, _MEMORY_PRESSURE) if has_requests else tuple(defaults)
+        attributes.object = tolerating(attributes.object, added)
 
     async def validate(self, attributes: Attributes) -> None:
         allowed = self._listed(attributes, "tolerationsWhitelist")

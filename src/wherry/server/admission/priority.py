@@ -19,7 +19,7 @@ class Priority(AdmissionPlugin):
         self._registry = server.registry
 
     def _default(self) -> PriorityClass | None:
-        """A race can leave several, and then the lowest counts."""
+        """Return the default PriorityClass. A race can leave several, and then the lowest counts."""
         defaults = (each for each in self._registry.peek_all(PriorityClass) if each.global_default)
         return min(defaults, key=lambda each: each.value, default=None)
 

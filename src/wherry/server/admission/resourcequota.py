@@ -131,7 +131,7 @@ def _charged(attributes: Attributes, charge: Amounts, quota: Quota) -> Quota:
 
 
 def _require_amounts(attributes: Attributes, quota: Quota) -> None:
-    """Where processors or memory are rationed, a container has to say how much it wants."""
+    """Refuse a pod whose containers do not state the CPU or memory that a quota limits."""
     pod: Pod = attributes.object
     if not quota_usage.in_scope(pod, quota.spec) or (pod.spec.resources and pod.spec.resources.requests):
         return

@@ -56,7 +56,7 @@ def _uses_secret(volume: core.Volume) -> bool:
 
 
 def _mirror_problem(spec: PodSpec) -> str:
-    """A node may not grant itself access by way of a mirror pod."""
+    """Say why a mirror pod is refused, if it is. A node must not gain access through one."""
     sources = [source for volume in spec.volumes if volume.projected for source in volume.projected.sources]
     if spec.service_account_name or any(source.service_account_token for source in sources):
         return "a mirror pod may not reference service accounts"
@@ -94,7 +94,7 @@ class ServiceAccount(AdmissionPlugin):
         )
 
     async def _await_default(self, namespace: str) -> None:
-        """In a new namespace, a controller is about to make it. This is real time, as the caller is waiting."""
+        """Wait, in real time, for the controller to create a new namespace's default account."""
         server = self._server
         accounts = server.registry[core.ServiceAccount].collection
         if accounts.get(namespace, "default"):

@@ -1,1 +1,1 @@
-"""APIs that other servers provide, behind this one."""
+"""The aggregation layer: APIs that other servers provide behind this one."""

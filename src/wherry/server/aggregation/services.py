@@ -1,4 +1,4 @@
-"""Keeps an APIService for each group that is served here, and finds out whether the others can be reached."""
+"""Keeps an APIService for each local group, and checks whether the remote ones are available."""
 
 import asyncio
 from collections.abc import Iterator
@@ -64,7 +64,7 @@ async def install(server: ApiServer, context: Context) -> None:
 
 
 async def _publish_trust(server: ApiServer, context: Context) -> None:
-    """Tells other API servers whom to believe, and in which headers."""
+    """Publish the client CAs and request headers that extension API servers should trust."""
     proxy = server.settings.trusted_proxy if delegate.FRONT_PROXY_CA in server.keyring.bundles else None
     data = {
         "client-ca-file": server.keyring.bundle().decode(),

@@ -1,1 +1,1 @@
-"""The record of who asked for what."""
+"""The audit log, which records who asked for what."""

@@ -19,7 +19,7 @@ from wherry.server.call import Call
 from wherry.server.chains.authorization import AccessAttributes, Forbidden
 
 if TYPE_CHECKING:
-    from wherry.server.audit.policy import Policy, Rule, Stage
+    from wherry.server.audit.policy import AuditRule, Policy, Stage
     from wherry.server.audit.sinks import Sink
 
 # Their bodies hold secrets or tokens, so they are never recorded, whatever the policy says.
@@ -29,7 +29,7 @@ _STREAMS = ("attach", "exec", "log", "portforward", "proxy")
 
 @dataclass
 class AuditContext:
-    """Whoever serves the request fills this in."""
+    """What is known of one request for the audit log. The code that serves the request fills it in."""
 
     access: AccessAttributes
     uri: str
@@ -41,11 +41,11 @@ class AuditContext:
     code: int = 200
     failure: Status | None = None
     is_refused: bool = False  # By the authorizer.
-    rule: "Rule | None" = None
+    rule: "AuditRule | None" = None
     opening: dict[str, Json] = field(default_factory=dict)  # What all its events have alike.
 
     def fail(self, error: ApiError) -> None:
-        """The error itself is not kept: its traceback leads back here, and the cycle would hold the whole request."""
+        """Record an error's status. The error is not kept, as its traceback would form a cycle with the request."""
         self.failure, self.is_refused = error.status(), isinstance(error, Forbidden)
 
 
@@ -55,7 +55,7 @@ class Auditor(Frozen):
     clock: Clock
 
     async def begin(self, audit: AuditContext) -> None:
-        """Once the caller is known. Raises a 500 if a blocking back end cannot record the request."""
+        """Record RequestReceived, after authentication. Raises a 500 if a blocking backend fails."""
         audit.rule = self.policy.rule_for(audit.user, audit.access)
         audit.opening = {
             "auditID": str(uuid.UUID(bytes=secrets.token_bytes(16), version=4)),
@@ -65,7 +65,7 @@ class Auditor(Frozen):
             raise errors.internal("the request could not be audited, so it was not carried out")
 
     async def admitted(self, audit: AuditContext) -> None:
-        """Once the caller is authorized. A request that may last for hours is recorded at its start too."""
+        """Record ResponseStarted for a long-running request, after authorization."""
         if audit.access.verb == "watch" or audit.access.subresource in _STREAMS:
             await self._record(audit, "ResponseStarted")
 

@@ -7,13 +7,13 @@ import msgspec
 from wherry.api.requests import User
 from wherry.api.values import Json
 from wherry.server.chains.authorization import AccessAttributes
-from wherry.server.config.files import Section
+from wherry.server.config.files import ConfigSection
 
 Stage = Literal["RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"]
 Level = Literal["None", "Metadata", "Request", "RequestResponse"]
 
 
-class _Resources(Section, frozen=True):
+class _Resources(ConfigSection, frozen=True):
     group: str = ""
     resources: tuple[str, ...] = ()
     resource_names: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class _Resources(Section, frozen=True):
         )
 
 
-class Rule(Section, frozen=True):
+class AuditRule(ConfigSection, frozen=True):
     level: Level
     users: tuple[str, ...] = ()
     user_groups: tuple[str, ...] = ()
@@ -59,14 +59,14 @@ class Rule(Section, frozen=True):
         )
 
 
-class Policy(Section, frozen=True):
+class Policy(ConfigSection, frozen=True):
     api_version: Literal["audit.k8s.io/v1"]
     kind: Literal["Policy"]
-    rules: tuple[Rule, ...]
+    rules: tuple[AuditRule, ...]
     metadata: Json = None
     omit_stages: tuple[Stage, ...] = ()
     omit_managed_fields: bool = False
 
-    def rule_for(self, user: User, access: AccessAttributes) -> Rule | None:
+    def rule_for(self, user: User, access: AccessAttributes) -> AuditRule | None:
         rule = next((rule for rule in self.rules if rule.matches(user, access)), None)
         return rule if rule and rule.level != "None" else None

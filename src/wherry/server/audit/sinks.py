@@ -1,4 +1,4 @@
-"""Where audit events go, and whether a request waits until its own have arrived."""
+"""The audit backends, and the buffer in front of each."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ _LAST_CHANCE_SECONDS = 5
 
 
 class LogFile:
-    """One event a line. A full file becomes NAME.1, that one NAME.2, and so on."""
+    """Appends one event per line. A full file is rotated to NAME.1, that one to NAME.2, and so on."""
 
     def __init__(self, path: Path, most_bytes: int, backups: int) -> None:
         self._path, self._most_bytes, self._backups = path, most_bytes, backups
@@ -44,7 +44,7 @@ def to_webhook(backend: Backend) -> Write:
 
 
 class Sink:
-    """Events that come during one write share the next. Past a bound, they are dropped and counted."""
+    """Batches the events that arrive during a write. When its buffer is full, it drops and counts them."""
 
     def __init__(self, write: Write, *, is_blocking: bool) -> None:
         self._write, self._is_blocking = write, is_blocking
@@ -53,7 +53,7 @@ class Sink:
         self._writer: asyncio.Task[None] | None = None
 
     async def take(self, event: bytes) -> bool:
-        """False if the sink is a blocking one, and the event was lost."""
+        """Queue an event. Return False if the sink is blocking and the event was lost."""
         if self._waiting_bytes + len(event) > MOST_WAITING_BYTES:
             self._dropped += 1
             return not self._is_blocking

@@ -1,1 +1,1 @@
-"""Who is calling."""
+"""The authenticators, which establish who is calling."""

@@ -1,4 +1,4 @@
-"""Who a client certificate says that the caller is: its subject or, for a trusted proxy, whoever its headers name."""
+"""Authenticates by client certificate: the user is its subject or, for a trusted proxy, named in headers."""
 
 import hashlib
 import ssl
@@ -43,7 +43,7 @@ def _forwarded(headers: Iterable[tuple[str, str]]) -> User:
 
 
 class ClientCa(Frozen):
-    """An authority, and whether it vouches for users or for proxies."""
+    """A CA for client certificates, which vouches either for users or for front proxies."""
 
     certificates: Sequence[x509.Certificate]
     proxy_names: Collection[str] | None = None
@@ -68,7 +68,7 @@ class ClientCa(Frozen):
 
 
 def peer_of(connection: ssl.SSLObject, client_cas: Iterable[ClientCa]) -> Peer | None:
-    """TLS has checked that one of the authorities signed the certificate. What it is worth depends on which."""
+    """Identify a connection's client. TLS has verified its certificate, and the CA decides if it is a proxy."""
     if not (encoded := connection.getpeercert(binary_form=True)):
         return None
     certificate = x509.load_der_x509_certificate(encoded)

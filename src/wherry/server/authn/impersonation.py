@@ -1,4 +1,4 @@
-"""Lets a caller act as someone else, part by part as far as it is authorized to."""
+"""Lets a caller act as another user, if it is authorized for each attribute that it assumes."""
 
 from collections.abc import Iterable
 from urllib.parse import unquote

@@ -19,7 +19,7 @@ from wherry.api.values import Json
 from wherry.clock import RealClock
 from wherry.pki import tls
 from wherry.server.chains.authentication import AuthenticationError, Identity
-from wherry.server.config.files import Section
+from wherry.server.config.files import ConfigSection
 from wherry.server.egress.outbound import Outbound
 from wherry.tasks import Tasks
 
@@ -39,7 +39,7 @@ def _program(source: str, variable: str = "claims") -> cel.Program:
         raise ValueError(f"the expression does not compile: {error}") from None
 
 
-class _Issuer(Section, frozen=True):
+class _Issuer(ConfigSection, frozen=True):
     url: _Https
     audiences: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     discovery_url: _Https | None = msgspec.field(default=None, name="discoveryURL")
@@ -50,7 +50,7 @@ class _Issuer(Section, frozen=True):
         tls.trusting(self.certificate_authority.encode())
 
 
-class _Claimed(Section, frozen=True):
+class _Claimed(ConfigSection, frozen=True):
     claim: str = ""
     expression: str = ""
 
@@ -81,7 +81,7 @@ class _ClaimRule(_Claimed, frozen=True):
     message: str = ""
 
 
-class _UserRule(Section, frozen=True):
+class _UserRule(ConfigSection, frozen=True):
     expression: str
     message: str = ""
 
@@ -89,7 +89,7 @@ class _UserRule(Section, frozen=True):
         _program(self.expression, "user")
 
 
-class _Extra(Section, frozen=True):
+class _Extra(ConfigSection, frozen=True):
     key: str
     value_expression: str
 
@@ -99,14 +99,14 @@ class _Extra(Section, frozen=True):
         _program(self.value_expression)
 
 
-class _Mappings(Section, frozen=True):
+class _Mappings(ConfigSection, frozen=True):
     username: _Prefixed
     groups: _Prefixed | None = None
     uid: _Claimed | None = None
     extra: tuple[_Extra, ...] = ()
 
 
-class Provider(Section, frozen=True):
+class Provider(ConfigSection, frozen=True):
     issuer: _Issuer
     claim_mappings: _Mappings
     claim_validation_rules: tuple[_ClaimRule, ...] = ()
@@ -139,7 +139,7 @@ class Provider(Section, frozen=True):
         return user
 
 
-class AuthenticationConfiguration(Section, frozen=True):
+class AuthenticationConfiguration(ConfigSection, frozen=True):
     api_version: Literal["apiserver.config.k8s.io/v1", "apiserver.config.k8s.io/v1beta1"]
     kind: Literal["AuthenticationConfiguration"]
     jwt: tuple[Provider, ...] = ()
@@ -183,7 +183,7 @@ class OidcTokens:
             raise AuthenticationError(f"the token of {self._issuer.url} does not hold: {error}") from None
 
     async def _verified(self, token: str, header: Json) -> Json:
-        """The token's claims. One that a known key has signed never waits for the provider."""
+        """Verify a token and return its claims. A token signed by a known key never waits for the provider."""
         if header.get("alg") not in _ALGORITHMS:
             raise jwt.InvalidAlgorithmError("its algorithm is not allowed")
         self._fetch_if_older_than(_KEYS_LAST)
@@ -197,7 +197,7 @@ class OidcTokens:
         raise jwt.InvalidSignatureError("no key of its issuer has signed it")
 
     def _claims(self, token: str, header: Json) -> Json:
-        """None if no known key has signed the token."""
+        """Return a token's claims, or None if no known key has signed it."""
         for key in self._keys:
             if header.get("kid") in (None, key.get("kid")):
                 with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, jwt.PyJWKError):

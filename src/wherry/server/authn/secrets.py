@@ -1,4 +1,4 @@
-"""Tokens that count for as long as a Secret holds them: bootstrap tokens, and service accounts' lasting ones."""
+"""Tokens that are valid while a Secret holds them: bootstrap tokens and legacy service account tokens."""
 
 import hmac
 import re

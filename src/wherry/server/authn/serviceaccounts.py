@@ -1,4 +1,4 @@
-"""Service accounts' tokens: what they claim, and whether that still holds."""
+"""Bound service account tokens: what they claim, and whether that still holds."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,7 @@ def account_user(namespace: str, name: str) -> User:
 
 
 def account_of(user_name: str) -> tuple[str, str] | None:
-    """Namespace and name."""
+    """Return the namespace and name in a service account's user name, or None for another user."""
     namespace, _, name = user_name.removeprefix(_PREFIX).partition(":")
     return (namespace, name) if user_name.startswith(_PREFIX) and namespace and name and ":" not in name else None
 

@@ -9,13 +9,13 @@ from wherry.server.chains.authentication import Identity
 
 
 def _digest(token: str) -> bytes:
-    """Tokens are looked up by this, so that the time that it takes tells nothing about them."""
+    """Hash a token, so that the time of a look-up tells nothing about the known ones."""
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
 class TokenFile:
     def __init__(self, content: bytes) -> None:
-        """Raises ValueError."""
+        """Parse the file's content. Raises ValueError."""
         self._users: dict[bytes, User] = {}
         for number, line in enumerate(content.decode().splitlines(), 1):
             if not (row := next(csv.reader([line]), None)):

@@ -1,4 +1,4 @@
-"""Asks another server whose a token is."""
+"""The authentication webhook, which asks another server whom a token belongs to."""
 
 import logging
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""Whether a caller may."""
+"""The authorizers, which decide whether a caller may make a request."""

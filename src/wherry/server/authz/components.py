@@ -1,4 +1,4 @@
-"""Who wherry's own components are, and the rights that they need beyond those of their namesakes upstream."""
+"""The identities of wherry's own components, and the permissions that they need beyond upstream's roles."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -65,7 +65,7 @@ def controller_user(name: str) -> User:
 
 
 class ComponentClient(LocalClient):
-    """A built-in component that is refused has a fault, or has lost its role. Either way, someone has to hear of it."""
+    """A built-in component's client. It logs each 403, which means a fault or a lost role."""
 
     def __init__(self, server: ApiServer, user: User, manager: str) -> None:
         super().__init__(server, replace(user, groups=tuple(dict.fromkeys((*user.groups, AUTHENTICATED)))), manager)
@@ -76,7 +76,7 @@ class ComponentClient(LocalClient):
 
 
 def _patching(rules: Sequence[PolicyRule]) -> list[PolicyRule]:
-    """Wherever upstream's components update, ours patch."""
+    """Return rules that allow a patch wherever these allow an update, since wherry's components patch."""
     return [rule.replace(verbs=("patch",)) for rule in rules if "update" in rule.verbs and "patch" not in rule.verbs]
 
 
@@ -89,8 +89,8 @@ def _granted(name: str, rules: Sequence[PolicyRule], subjects: Sequence[Subject]
 
 
 @cache
-def fixtures() -> list[Object]:
-    """The `wherry:` roles with their bindings, and the controllers' accounts."""
+def bootstrap_objects() -> list[Object]:
+    """Return the `wherry:` roles with their bindings, and the controllers' service accounts."""
     upstream = [obj for obj in initial() if obj.metadata.name.startswith(_COMPONENTS)]
     rights = {obj.metadata.name: _patching(obj.rules) for obj in upstream if isinstance(obj, ClusterRole)}
     holders = {obj.metadata.name: obj.subjects for obj in upstream if isinstance(obj, ClusterRoleBinding)}

@@ -23,11 +23,11 @@ _EVERYTHING = (
 
 def install(server: ApiServer, rbac: RbacAuthorizer) -> None:
     for of in (Role, ClusterRole, RoleBinding, ClusterRoleBinding):
-        server.registry[of].hooks = _Guard(server, rbac)
+        server.registry[of].hooks = _EscalationCheck(server, rbac)
 
 
-def _rights(rule: PolicyRule) -> Iterator[AccessAttributes]:
-    """One for each thing that the rule allows. A `*` stays one, so only another `*` covers it."""
+def _permissions(rule: PolicyRule) -> Iterator[AccessAttributes]:
+    """Yield each single permission that a rule grants. A `*` is kept, so only another `*` covers it."""
     for verb, group, resource, name in product(
         rule.verbs, rule.api_groups, rule.resources, rule.resource_names or [""]
     ):
@@ -41,8 +41,8 @@ def _spelled(right: AccessAttributes) -> str:
     return " ".join(filter(None, (right.verb, right.path or resource, right.name, right.group and f"in {right.group}")))
 
 
-class _Guard(WriteHooks[Any]):
-    """An effect and not an admission plugin, so that it cannot be turned off."""
+class _EscalationCheck(WriteHooks[Any]):
+    """Refuses privilege escalation. It is a write hook and not an admission plugin, so it cannot be disabled."""
 
     def __init__(self, server: ApiServer, rbac: RbacAuthorizer) -> None:
         self._authorizer, self._rbac = server.authorizer, rbac
@@ -78,7 +78,7 @@ class _Guard(WriteHooks[Any]):
 
     def _require_held(self, call: Call, name: str, wanted: Sequence[PolicyRule]) -> None:
         user, resource = call.user, call.request.resource
-        rights = list(islice((right for rule in wanted for right in _rights(rule)), _MOST_RIGHTS + 1))
+        rights = list(islice((right for rule in wanted for right in _permissions(rule)), _MOST_RIGHTS + 1))
         if len(rights) > _MOST_RIGHTS:
             raise errors.forbidden(resource, name, f"granting over {_MOST_RIGHTS} rights takes `escalate` or `bind`")
         held = [rule for _, rules in self._rbac.granted(user, call.request.namespace) for rule in rules]

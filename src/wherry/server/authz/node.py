@@ -38,7 +38,7 @@ _SECRETS_OF_A_MOUNT = ("secret_ref", "node_stage_secret_ref", "node_publish_secr
 
 
 def node_of(user: User) -> str:
-    """Empty for a caller that is no node."""
+    """Return the name of the node that a user stands for, or an empty string."""
     return user.name.removeprefix(NODE_PREFIX) if user.name.startswith(NODE_PREFIX) and NODES in user.groups else ""
 
 
@@ -47,7 +47,7 @@ def node_user(name: str) -> User:
 
 
 class NodeAuthorizer:
-    """Looks only at the node's own pods, by the store's index, so its cost does not grow with the cluster."""
+    """Authorizes kubelets. It finds a node's pods by index, so its cost does not grow with the cluster."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -99,7 +99,7 @@ class NodeAuthorizer:
         return resource == "secrets" and any(wanted in _secrets_of(volume) for volume in self._volumes(node))
 
     def _pods(self, node: str) -> Iterator[Pod]:
-        """A node makes its mirror pods itself, so they earn it nothing."""
+        """Yield a node's pods, except the mirror pods, which it creates itself."""
         on_node = IndexQuery("spec.nodeName", lambda pod: cast(Pod, pod).spec.node_name, node)
         pods = (cast(Pod, entry.object) for entry in self._registry[Pod].collection.entries(on_node))
         return (pod for pod in pods if MIRROR not in pod.metadata.annotations)

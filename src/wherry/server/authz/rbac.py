@@ -44,7 +44,7 @@ def _holder(subject: Subject, namespace: str) -> _Holder:
 
 
 class RbacAuthorizer:
-    """Follows the store itself rather than a watch, so a right is gone the moment that its binding is."""
+    """Authorizes by roles and bindings. It observes the store directly, so a revocation takes effect at once."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry

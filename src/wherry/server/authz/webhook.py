@@ -1,4 +1,4 @@
-"""Asks another server whether a caller may."""
+"""The authorization webhook, which asks another server whether a request is allowed."""
 
 import logging
 

@@ -14,6 +14,8 @@ _MOST_SORTINGS = 1024
 
 @dataclass(slots=True)
 class Attributes:
+    """What an admission plugin is told about a request."""
+
     call: Call
     operation: Operation
     object: Any  # None for a deletion, and the options for a connection.
@@ -26,7 +28,7 @@ class Attributes:
 
     @property
     def resource(self) -> str:
-        """As in `pods` or `deployments.apps/scale`."""
+        """The resource and subresource, as in `pods` or `deployments.apps/scale`."""
         request = self.call.request
         return f"{request.resource.name}/{request.subresource}" if request.subresource else request.resource.name
 
@@ -50,10 +52,10 @@ class AdmissionPlugin:
     sets_defaults: ClassVar[bool] = False  # Whether all that it adds to an object has its defaults already.
 
     async def mutate(self, attributes: Attributes) -> None:
-        """May put another object in `attempt.object`."""
+        """Change the object by replacing `attributes.object`, or refuse the request by raising."""
 
     async def validate(self, attributes: Attributes) -> None:
-        """Sees the object as it will be stored."""
+        """Check the object as it will be stored, and refuse the request by raising."""
 
 
 class AdmissionChain:
@@ -62,7 +64,7 @@ class AdmissionChain:
         self._sorted_from: list[AdmissionPlugin] = []
         self._sorted: dict[tuple[str, Operation], list[AdmissionPlugin]] = {}
 
-    def _concerned(self, attributes: Attributes) -> list[AdmissionPlugin]:
+    def _plugins_for(self, attributes: Attributes) -> list[AdmissionPlugin]:
         resource, operation = attributes.resource, attributes.operation
         if self._sorted_from != self.plugins or len(self._sorted) > _MOST_SORTINGS:
             self._sorted_from, self._sorted = list(self.plugins), {}
@@ -76,17 +78,17 @@ class AdmissionChain:
 
     async def mutate(self, call: Call, new: Object, old: Object | None = None) -> Attributes:
         attributes = Attributes(call, "UPDATE" if old else "CREATE", new, old)
-        await _mutate(self._concerned(attributes), attributes)
+        await _mutate(self._plugins_for(attributes), attributes)
         return attributes
 
     async def validate(self, call: Call, new: Object, old: Object | None = None) -> None:
         attributes = Attributes(call, "UPDATE" if old else "CREATE", new, old)
-        for plugin in self._concerned(attributes):
+        for plugin in self._plugins_for(attributes):
             await plugin.validate(attributes)
 
     async def admit(self, attributes: Attributes) -> None:
-        """Both phases at once, for a request that has nothing in between."""
-        plugins = self._concerned(attributes)
+        """Run the mutating and then the validating phase, for a request that has no step between them."""
+        plugins = self._plugins_for(attributes)
         await _mutate(plugins, attributes)
         for plugin in plugins:
             await plugin.validate(attributes)

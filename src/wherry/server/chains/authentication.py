@@ -1,4 +1,4 @@
-"""Finds out whose a bearer token is."""
+"""Runs a server's token authenticators in order."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."  # A browser's WebSock
 
 
 class AuthenticationError(Exception):
-    """The message says why, and never repeats the token."""
+    """A credential was rejected. The message says why, and never repeats the token."""
 
 
 class Identity(Frozen):
@@ -22,7 +22,7 @@ class Identity(Frozen):
 
 class TokenAuthenticator(Protocol):
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
-        """None if the token is not one of its own. No audiences stand for the API server's."""
+        """Identify a token, or return None if it is of another kind. Empty audiences mean the API server's."""
 
 
 class Authenticator:

@@ -1,4 +1,4 @@
-"""The question that an authorizer answers."""
+"""Runs a server's authorizers in order, and defines what they are asked and what they answer."""
 
 from typing import Protocol
 
@@ -15,14 +15,14 @@ ANONYMOUS = User("system:anonymous", ("system:unauthenticated",))
 
 
 class Forbidden(ApiError):
-    """A 403 on account of who the caller is."""
+    """A 403 that is due to who the caller is."""
 
 
 STREAMS = ("log", "exec", "attach", "portforward", "proxy")  # Subresources whose requests may last for ever.
 
 
 class AccessAttributes(Frozen):
-    """To a resource, or else to a `path` such as `/healthz`."""
+    """What a caller wants to do, either to a resource or to a `path` such as `/healthz`."""
 
     verb: str
     group: str = ""
@@ -58,8 +58,10 @@ class AccessAttributes(Frozen):
         who = f'User "{user.name}" cannot {self.verb}'
         if not self.resource:
             return Forbidden(403, f'forbidden: {who} path "{self.path}"', details=StatusDetails())
-        subject = f"{self.resource}{'.' * bool(self.group)}{self.group}" + f' "{self.name}"' * bool(self.name)
-        resource = f"{self.resource}{'/' * bool(self.subresource)}{self.subresource}"
+        subject = f"{self.resource}.{self.group}" if self.group else self.resource
+        if self.name:
+            subject += f' "{self.name}"'
+        resource = f"{self.resource}/{self.subresource}" if self.subresource else self.resource
         scope = f'in the namespace "{self.namespace}"' if self.namespace else "at the cluster scope"
         message = f'{subject} is forbidden: {who} resource "{resource}" in API group "{self.group}" {scope}'
         details = StatusDetails(name=self.name, group=self.group, kind=self.resource)
@@ -67,7 +69,7 @@ class AccessAttributes(Frozen):
 
 
 class Decision(Frozen):
-    """One that neither allows nor denies leaves the question to the next authorizer."""
+    """An authorizer's answer. If it neither allows nor denies, the next authorizer is asked."""
 
     allowed: bool = False
     denied: bool = False
@@ -78,7 +80,7 @@ class Authorizer(Protocol):
     async def decide(self, user: User, access: AccessAttributes) -> Decision: ...
 
     def rules(self, user: User, namespace: str) -> SubjectRulesReviewStatus:
-        """All that it would allow the user there, as far as it can tell."""
+        """List what the user may do in a namespace, as far as this authorizer can tell."""
 
 
 class AlwaysAllow:
@@ -92,7 +94,7 @@ class AlwaysAllow:
 
 
 class UnionAuthorizer:
-    """Asks each authority in turn. Masters may do anything, and what nobody allows is refused."""
+    """Asks each authorizer in turn. `system:masters` may do anything, and what none allows is refused."""
 
     def __init__(self) -> None:
         self.authorizers: list[Authorizer] = []
@@ -109,6 +111,6 @@ class UnionAuthorizer:
         return Decision(reason="; ".join(filter(None, reasons)))
 
     async def require(self, user: User, access: AccessAttributes) -> None:
-        """Raises a 403."""
+        """Raise a 403 unless the request is allowed."""
         if MASTERS not in user.groups and not (decision := await self.decide(user, access)).allowed:
             raise access.refusal(user, decision.reason)

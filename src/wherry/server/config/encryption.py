@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 import msgspec
 
 from wherry.api.values import Json
-from wherry.server.config.files import Section
-from wherry.store.journals.encrypted import Key
+from wherry.server.config.files import ConfigSection
+from wherry.store.journals.encrypted import EncryptionKey
 
 _NOT_EMPTY = msgspec.Meta(min_length=1)
 
 
-class _Key(Section, frozen=True):
+class _Key(ConfigSection, frozen=True):
     name: Annotated[str, msgspec.Meta(pattern="^[^:]+$")]
     secret: bytes
 
@@ -20,14 +20,14 @@ class _Key(Section, frozen=True):
             raise ValueError("the secret must be 16, 24 or 32 bytes, in base64")
 
 
-class _Keys(Section, frozen=True):
+class _Keys(ConfigSection, frozen=True):
     keys: Annotated[tuple[_Key, ...], _NOT_EMPTY]
 
 
-class _Provider(Section, frozen=True):
+class _Provider(ConfigSection, frozen=True):
     aesgcm: _Keys | None = None
     aescbc: _Keys | None = None
-    identity: Section | None = None
+    identity: ConfigSection | None = None
     secretbox: Json = None
     kms: Json = None
 
@@ -35,24 +35,28 @@ class _Provider(Section, frozen=True):
         if self.secretbox or self.kms or sum(each is not None for each in msgspec.structs.astuple(self)) != 1:
             raise ValueError("a provider is one of aesgcm, aescbc and identity: wherry has neither secretbox nor kms")
 
-    def keys(self) -> list[Key | None]:
+    def keys(self) -> list[EncryptionKey | None]:
         keys = self.aesgcm or self.aescbc
-        return [Key("aesgcm" if self.aesgcm else "aescbc", k.name, k.secret) for k in keys.keys] if keys else [None]
+        return (
+            [EncryptionKey("aesgcm" if self.aesgcm else "aescbc", k.name, k.secret) for k in keys.keys]
+            if keys
+            else [None]
+        )
 
 
-class _Rule(Section, frozen=True):
+class _Rule(ConfigSection, frozen=True):
     resources: Annotated[
         tuple[Annotated[str, msgspec.Meta(pattern=r"^(\*\.\*?|(\*\.)?[a-z0-9.-]+)$")], ...], _NOT_EMPTY
     ]
     providers: Annotated[tuple[_Provider, ...], _NOT_EMPTY]
 
 
-class EncryptionConfiguration(Section, frozen=True):
+class EncryptionConfiguration(ConfigSection, frozen=True):
     api_version: Literal["apiserver.config.k8s.io/v1"]
     kind: Literal["EncryptionConfiguration"]
     resources: tuple[_Rule, ...]
 
-    def keys_for(self, collection: str) -> list[Key | None]:
+    def keys_for(self, collection: str) -> list[EncryptionKey | None]:
         spellings = {collection, "*.*", f"*.{collection.partition('.')[2]}"}
         rules = (rule for rule in self.resources if not spellings.isdisjoint(rule.resources))
         return [key for rule in rules for provider in rule.providers for key in provider.keys()] or [None]  # noqa: SIM118

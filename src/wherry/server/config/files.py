@@ -14,11 +14,11 @@ S = TypeVar("S")
 
 
 class FileError(ValueError):
-    """One line that names the file and the cause."""
+    """A configuration file cannot be used. The message names the file and the cause."""
 
 
-class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="camel"):
-    """Part of a file in one of upstream's formats. A field that wherry does not know is one it would not honour."""
+class ConfigSection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="camel"):
+    """A section of a file in one of upstream's formats. Unknown fields are refused, as they would have no effect."""
 
 
 def absolute(name: str) -> Path:
@@ -35,7 +35,7 @@ def read_bytes(name: str) -> bytes:
 
 
 def read_as(name: str, parse: Callable[[bytes], S]) -> S:
-    """`parse` raises ValueError."""
+    """Read a file with `parse`, and turn its ValueError into a FileError."""
     content = read_bytes(name)
     try:
         return parse(content)
@@ -58,13 +58,13 @@ def read_yaml(name: str, of: type[S]) -> S:
             path = (path.rstrip("`") + (f".{unknown[1]}" if unknown else "")).lstrip(".")
             near = (line for key, line in document.lines.items() if key.startswith(path))
             line = document.lines.get(path) or min(near, default=document.line)
-            raise ValueError(f"line {line}: {path}{': ' * bool(path)}{problem}") from None
+            raise ValueError(f"line {line}: {path}: {problem}" if path else f"line {line}: {problem}") from None
 
     return read_as(name, parse)
 
 
 def read_backend(name: str) -> Kubeconfig:
-    """The kubeconfig that leads to a webhook."""
+    """Read the kubeconfig of a webhook."""
     try:
         config = Kubeconfig.read(absolute(name))
         config.tls()

@@ -1,4 +1,4 @@
-"""What can be set about the API server."""
+"""The API server's settings."""
 
 from typing import Annotated, Literal
 
@@ -15,7 +15,7 @@ class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
 
 
 class PodSecuritySettings(_Section, frozen=True):
-    """The levels hold for a namespace that has no label of its own."""
+    """The exemptions from PodSecurity, and its levels for namespaces that have no label of their own."""
 
     enforce: Level = "privileged"
     audit: Level = "privileged"
@@ -26,7 +26,7 @@ class PodSecuritySettings(_Section, frozen=True):
 
 
 class TrustedProxy(_Section, frozen=True):
-    """A caller whose certificate is from this authority, and has one of these names, may say who the user is."""
+    """A front proxy, which may name the user if its certificate is from this CA and has one of these names."""
 
     ca_file: InputFile
     allowed_names: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]

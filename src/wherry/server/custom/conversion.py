@@ -1,4 +1,4 @@
-"""Between the versions of a custom resource: by renaming, or through the definition's webhook."""
+"""Converts between the versions of a custom resource, by setting `apiVersion` or through a webhook."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -24,14 +24,14 @@ class VersionConverter:
         kinds: Mapping[str, Kind[CustomObject]],
         served: str,
     ) -> None:
-        """`kinds` are by API version."""
+        """Convert among `kinds`, which are keyed by API version."""
         self._server, self._kinds, self._served = server, kinds, served
         self._webhook = definition.spec.conversion and definition.spec.conversion.webhook
         self._stored = f"{definition.spec.group}/{kinds[served].storage_version}"
         self._edition = f"{definition.metadata.uid} {definition.metadata.generation}"
 
     def read(self, entry: Entry) -> Object:
-        """Pruned and defaulted by today's schema. A later schema starts again from what was written."""
+        """Prune and default a stored object by the present schema. The stored object is left as it is."""
         obj = cast(CustomObject, entry.object)
         kind = self._kinds.get(obj.api_version)
         if entry.fits == self._edition or not kind:
@@ -49,7 +49,7 @@ class VersionConverter:
         return await self._pruned_in(cast(Sequence[CustomObject], objects), self._served)
 
     async def convert(self, obj: CustomObject, api_version: str) -> Object:
-        """Without pruning."""
+        """Convert an object to another version, without pruning it."""
         return (await self._converted([obj], api_version))[0]
 
     async def _pruned_in(self, objects: Sequence[CustomObject], api_version: str) -> Sequence[CustomObject]:
@@ -89,7 +89,7 @@ class VersionConverter:
 
 
 def _checked(original: CustomObject, answer: Json, api_version: str) -> CustomObject:
-    """Of the metadata, a webhook may change only labels and annotations."""
+    """Check a webhook's converted object. Of the metadata, only labels and annotations may change."""
     obj = json.from_plain(answer, CustomObject)
     if (obj.api_version, obj.kind, obj.key, obj.metadata.uid) != (
         api_version,

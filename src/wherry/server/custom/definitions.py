@@ -1,4 +1,4 @@
-"""Keeps the catalog in step with the definitions, and deletes a definition's objects before it goes."""
+"""Keeps the registry in step with the CustomResourceDefinitions, and finalizes the ones that are deleted."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -36,8 +36,8 @@ class _Serving:
     storages: list[RestStorage[CustomObject]]
 
 
-class _Closing(WriteHooks[CustomObject]):
-    """A definition on its way out takes no new objects, and hears of each one that goes."""
+class _TerminationHooks(WriteHooks[CustomObject]):
+    """Refuses new objects of a terminating definition, and requeues it when one of its objects is gone."""
 
     def __init__(self, definitions: "Definitions", server: ApiServer, name: str) -> None:
         self._definitions, self._server, self._name = definitions, server, name
@@ -109,7 +109,7 @@ class Definitions(Controller[CustomResourceDefinition]):
             storage = registry.add(kinds[api_version])
             storage.converter = converter = VersionConverter(self._server, definition, kinds, api_version)
             storage.versions = ApiVersions(kinds, converter.convert)
-            storage.hooks = _Closing(self, self._server, name)
+            storage.hooks = _TerminationHooks(self, self._server, name)
             storage.published = json.to_plain(version.schema and version.schema.open_api_v3_schema)
             if version.deprecated:
                 storage.warning = (
@@ -137,7 +137,7 @@ class Definitions(Controller[CustomResourceDefinition]):
         await self.client.patch_from(definition, definition.with_metadata(finalizers=finalizers))
 
     async def _delete_all(self, storage: RestStorage[Any]) -> int:
-        """How many remain. No admission plugin is asked: the webhook that would answer is often gone already."""
+        """Delete all objects, and count those that remain. Admission is skipped, as its webhook may be gone."""
 
         async def delete(key: Key) -> None:
             call = Call(Request("delete", storage.kind.resource, *key), SERVER_ITSELF)

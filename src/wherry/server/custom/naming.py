@@ -1,4 +1,4 @@
-"""Which of the names that a definition asks for it can have, and what its conditions then say."""
+"""Decides which names of a CustomResourceDefinition are accepted, and sets its conditions."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -23,7 +23,7 @@ def saying(
 def named(
     definition: CustomResourceDefinition, taken: Iterable[CustomResourceDefinitionNames], now: datetime
 ) -> CustomResourceDefinition:
-    """`taken` are the names of the group's other resources. A name that is refused leaves the earlier one in force."""
+    """Accept the names that no other resource of the group has `taken`. A refused name leaves the earlier one."""
     taken = list(taken)
     resources = {name for each in taken for name in (each.plural, each.singular, *each.short_names)}
     kinds = {name for each in taken for name in (each.kind, each.list_kind)}

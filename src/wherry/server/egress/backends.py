@@ -20,12 +20,12 @@ class Backend:
         self._answers: OrderedDict[bytes, tuple[datetime, Json]] = OrderedDict()
 
     async def post(self, body: bytes) -> bytes:
-        """Raises a 503."""
+        """Send a body and return the reply. Raises a 503."""
         config = self._config
         return await self._outbound.fetch(config.server, self._tls, _SECONDS, body, config.server_name, config.token)
 
     async def ask(self, review: object) -> Json:
-        """An answer is remembered for a while, and a failure is not."""
+        """Send a review and return the answer. Answers are cached for a while, and failures are not."""
         question, now = json.encode(review), RealClock().now()
         if (known := self._answers.get(question)) and known[0] > now:
             return known[1]

@@ -1,4 +1,4 @@
-"""One group's version that another server provides, and how to call it on a user's behalf."""
+"""Calls an aggregated API server on a user's behalf."""
 
 import ssl
 from collections.abc import AsyncIterator

@@ -54,8 +54,8 @@ class Target(Frozen):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def _tidied(url: str) -> str:
-    """As Kubernetes calls it. envtest counts on that: it gives each webhook a path that begins with two slashes."""
+def _normalized(url: str) -> str:
+    """Normalize a URL's path, as Kubernetes does. envtest's webhook paths begin with two slashes."""
     parts = urlsplit(url)
     return parts._replace(path=quote(posixpath.normpath("/" + unquote(parts.path).lstrip("/")), "/:@$&+,;=")).geturl()
 
@@ -64,7 +64,7 @@ _trusting = lru_cache(maxsize=64)(tls.trusting)
 
 
 class Outbound:
-    """Goes straight to a Service's endpoints, so that it needs no service proxy on the server's machine."""
+    """Makes the server's HTTP calls. It dials a Service's endpoints directly, so it needs no service proxy."""
 
     def __init__(self, lister: Lister) -> None:
         self._lister = lister
@@ -74,7 +74,7 @@ class Outbound:
         self.on_route: list[Callable[[str, str], object]] = []
 
     def route(self, namespace: str, name: str, target: Target) -> None:
-        """From now on every port of that Service, which need not exist, leads there."""
+        """Send calls for every port of a Service, which need not exist, to `target`."""
         self._routes[namespace, name] = target
         for listener in self.on_route:
             listener(namespace, name)
@@ -93,13 +93,13 @@ class Outbound:
             await self._session.close()
 
     def refuse_if_simulated(self, node_name: str, what: str) -> None:
-        """A simulated pod's address is made up, and could be someone else's."""
+        """Raise a 503 for a simulated node, whose pods' addresses are made up and could be anyone's."""
         node = self._lister.peek(Node, node_name) if node_name else None
         if node and SIMULATED in node.metadata.labels:
             raise ApiError(503, f"{what} is simulated, so nothing listens there")
 
     def resolve(self, namespace: str, name: str, port: int | str, *, only_pods: bool = False) -> Target:
-        """A port is its number or its name. Raises a 404 or a 503.
+        """Choose an endpoint for a Service's port, given by number or name. Raises a 404 or a 503.
 
         With `only_pods`, for a caller who chooses the Service, it never leads to an address outside the cluster.
         """
@@ -139,13 +139,13 @@ class Outbound:
                 yield from ((Target(address.ip, number), address.node_name or "") for address in subset.addresses)
 
     async def call_webhook(self, address: WebhookAddress, review: Json, seconds: float) -> Json:
-        """Raises a 503 that says why no JSON came back in so many real seconds."""
+        """Send a review to a webhook. Raises a 503 unless JSON comes back within `seconds` of real time."""
         url, server_name = address.url or "", ""
         if service := address.service:
             server_name = f"{service.name}.{service.namespace}.svc"
             url = f"https://{self.resolve(service.namespace, service.name, service.port or 443)}{service.path or '/'}"
         try:
-            url, trust = _tidied(url), _trusting(address.ca_bundle)
+            url, trust = _normalized(url), _trusting(address.ca_bundle)
         except ValueError as error:
             raise ApiError(503, f'Post "{url}": {error}') from None
         url = f"{url}?timeout={seconds:g}s"
@@ -163,7 +163,7 @@ class Outbound:
         *,
         is_external: bool = True,
     ) -> bytes:
-        """A POST of JSON or, without a body, a GET. Raises a 503 unless it succeeds in so many real seconds."""
+        """POST a JSON body, or GET without one. Raises a 503 unless it succeeds within `seconds` of real time."""
         import aiohttp
 
         from wherry.wire.http_proxy import proxy_for

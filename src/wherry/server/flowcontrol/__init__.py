@@ -1,1 +1,1 @@
-"""API Priority and Fairness: who waits, and who is turned away, when more is asked than the server can do."""
+"""API Priority and Fairness, which queues or rejects requests when the server is overloaded."""

@@ -1,4 +1,4 @@
-"""Says of each FlowSchema whether the priority level that it names exists."""
+"""Sets each FlowSchema's Dangling condition, which says whether its priority level is missing."""
 
 from wherry.api import conditions
 from wherry.api.types.flowcontrol import FlowSchema, FlowSchemaCondition, PriorityLevelConfiguration

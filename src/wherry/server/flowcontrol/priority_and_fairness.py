@@ -1,4 +1,4 @@
-"""Sorts each request from outside into a flow and a level, and makes it wait for its seats."""
+"""Classifies each HTTP request into a flow and a priority level, and makes it wait for its seats."""
 
 import math
 from collections import Counter
@@ -19,9 +19,10 @@ from wherry.server.flowcontrol import matching
 from wherry.server.flowcontrol.priority_level import PriorityLevel, Rejected
 from wherry.wire.metrics import Labels, family
 
-_OBJECTS_A_SEAT, _MOST_SEATS = 1000, 10
+_OBJECTS_PER_SEAT = 1000
+_MOST_SEATS = 10
 # A request that takes longer is waiting for a webhook or a slow client, and no longer keeps the server busy.
-_LONGEST_SITTING = 5
+_MOST_SECONDS_SEATED = 5
 _LONGEST_USUAL_PATH = 512  # What a longer one asks for is not remembered.
 
 
@@ -39,12 +40,13 @@ class Classification(NamedTuple):
 
 class PriorityAndFairness:
     def __init__(self, server: ApiServer) -> None:
-        self._registry, self._seats = server.registry, server.settings.max_requests_inflight
+        self._registry = server.registry
+        self._seats = server.settings.max_requests_inflight
         self._levels: dict[str, PriorityLevel] = {}
-        self._placings: list[Classification] = []
+        self._classifications: list[Classification] = []
         self._is_stale = True
-        self._refusals: Counter[Labels] = Counter()
-        self._place = lru_cache(maxsize=1024)(self._match)
+        self._rejections: Counter[Labels] = Counter()
+        self._cached_match = lru_cache(maxsize=1024)(self._match)
         for of in (FlowSchema, PriorityLevelConfiguration):
             self._registry[of].collection.observers.append(lambda _: setattr(self, "_is_stale", True))
 
@@ -62,39 +64,39 @@ class PriorityAndFairness:
             self._registry.peek_all(FlowSchema), key=lambda each: (each.spec.matching_precedence, each.key)
         )
         pairs = ((each, configured.get(each.spec.priority_level_configuration.name)) for each in schemas)
-        self._placings = [Classification(schema, level) for schema, level in pairs if level]
-        self._place.cache_clear()
+        self._classifications = [Classification(schema, level) for schema, level in pairs if level]
+        self._cached_match.cache_clear()
 
     def _match(self, name: str, groups: tuple[str, ...], access: AccessAttributes) -> Classification | None:
         user = User(name, groups)
-        return next((each for each in self._placings if matching.matches(each.schema, user, access)), None)
+        return next((each for each in self._classifications if matching.matches(each.schema, user, access)), None)
 
-    def place(self, user: User, access: AccessAttributes) -> Classification | None:
-        """None only if someone has deleted the schemas that catch all."""
+    def classify(self, user: User, access: AccessAttributes) -> Classification | None:
+        """Find a request's FlowSchema and priority level. There is none only if the catch-all was deleted."""
         if self._is_stale:
             self._configure()
         is_usual = access.resource and len(access.path) < _LONGEST_USUAL_PATH
         if not is_usual:
             return self._match(user.name, user.groups, access)
-        return self._place(user.name, user.groups, replace(access, name="", path="", labels="", fields=""))
+        return self._cached_match(user.name, user.groups, replace(access, name="", path="", labels="", fields=""))
 
     def limits(self, classification: Classification, user: User, access: AccessAttributes) -> bool:
-        """An administrator is never held, so that a mistake in these settings can be mended."""
+        """Return whether a request needs seats. An administrator's never does, so bad settings can be fixed."""
         return (
             bool(classification.level.spec.limited) and MASTERS not in user.groups and access.subresource not in STREAMS
         )
 
     @asynccontextmanager
     async def seated(self, classification: Classification, user: User, access: AccessAttributes) -> AsyncIterator[None]:
-        """A watch holds its seat only while it begins. Raises a 429."""
+        """Hold a request's seats while it runs, or a watch's while it starts. Raises a 429."""
         name = classification.level.metadata.name
-        level, seats = self._levels[name], [self._width(access)]
+        level = self._levels[name]
+        seats = [self._seats_needed(access)]  # Emptied by `leave`, so that they are given back only once.
         try:
             await level.enter(matching.flow_of(classification.schema, user, access), seats[0])
-        except Rejected as refusal:
-            self._refusals[
-                ("flow_schema", classification.schema.metadata.name), ("priority_level", name), ("reason", str(refusal))
-            ] += 1
+        except Rejected as rejection:
+            schema = classification.schema.metadata.name
+            self._rejections[("flow_schema", schema), ("priority_level", name), ("reason", str(rejection))] += 1
             message = f"Too many requests, please try again later: priority level {name} is full"
             raise ApiError(429, message, details=StatusDetails(retry_after_seconds=1)) from None
 
@@ -102,7 +104,7 @@ class PriorityAndFairness:
             if seats:
                 level.leave(seats.pop())
 
-        timer = RealClock().call_later(_LONGEST_SITTING, leave)
+        timer = RealClock().call_later(_MOST_SECONDS_SEATED, leave)
         try:
             await checkpoint()  # Many requests never wait, and so would each be done before the next was counted.
             if access.verb == "watch":
@@ -112,10 +114,10 @@ class PriorityAndFairness:
             timer.cancel()
             leave()
 
-    def _width(self, access: AccessAttributes) -> int:
+    def _seats_needed(self, access: AccessAttributes) -> int:
         storage = self._registry.find(access.group, access.version, access.resource)
         is_wide = storage and access.verb in ("list", "deletecollection") and not access.name
-        return min(1 + len(storage.collection) // _OBJECTS_A_SEAT, _MOST_SEATS) if storage and is_wide else 1
+        return min(1 + len(storage.collection) // _OBJECTS_PER_SEAT, _MOST_SEATS) if storage and is_wide else 1
 
     def metrics(self) -> Iterator[str]:
         if self._is_stale:
@@ -127,4 +129,6 @@ class PriorityAndFairness:
             ("current_inqueue_requests", "Requests that wait.", {at: each.waiting for at, each in levels.items()}),
         ):
             yield from family(f"apiserver_flowcontrol_{name}", "gauge", description, values)
-        yield from family("apiserver_flowcontrol_rejected_requests_total", "counter", "Answers of 429.", self._refusals)
+        yield from family(
+            "apiserver_flowcontrol_rejected_requests_total", "counter", "Answers of 429.", self._rejections
+        )

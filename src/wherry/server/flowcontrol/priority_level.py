@@ -12,7 +12,7 @@ LONGEST_WAIT = 15  # Seconds.
 
 
 class Rejected(Exception):
-    """Its argument is the reason, as the metrics name it."""
+    """A request got no seat. The argument is the reason, as the metrics name it."""
 
 
 class _Waiter(NamedTuple):
@@ -22,7 +22,7 @@ class _Waiter(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _hand(flow: str, queues: int, size: int) -> list[int]:
-    """The queues that a flow may use. Two flows seldom have all in common, so a flood shuts no other out."""
+    """Choose a flow's queues by shuffle sharding. Two flows seldom share all, so one cannot starve another."""
     return random.Random(flow).sample(range(queues), size)
 
 
@@ -38,13 +38,13 @@ class PriorityLevel:
 
     def configure(self, limit: int, queuing: QueuingConfiguration | None) -> None:
         self.limit, self._queuing = limit, queuing
-        self._seat_the_next()
+        self._dispatch()
 
     def _has_room(self, seats: int) -> bool:
         return self.taken + seats <= self.limit or (not self.taken and self.limit > 0)
 
     async def enter(self, flow: str, seats: int) -> None:
-        """Raises TurnedAway. Otherwise the caller must `leave`."""
+        """Wait for seats, or raise Rejected. The caller must give them back with `leave`."""
         if not self._queues and self._has_room(seats):
             self.taken += seats
             return
@@ -73,10 +73,13 @@ class PriorityLevel:
 
     def leave(self, seats: int) -> None:
         self.taken -= seats
-        self._seat_the_next()
+        self._dispatch()
 
-    def _seat_the_next(self) -> None:
-        while self._queues and self._has_room(self._queues[number := next(iter(self._queues))][0].seats):
+    def _dispatch(self) -> None:
+        while self._queues:
+            number = next(iter(self._queues))
+            if not self._has_room(self._queues[number][0].seats):
+                return
             queue = self._queues.pop(number)
             waiter = queue.popleft()
             if queue:

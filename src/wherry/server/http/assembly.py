@@ -14,10 +14,10 @@ from wherry.server.local import LocalClient
 
 
 def build_handler_chain(server: ApiServer, dial: Dial) -> HandlerChain:
-    front = HandlerChain(server)
-    front.resources.streams |= PodStreams(server, dial).streams() | Proxies(server, dial).streams()
+    chain = HandlerChain(server)
+    chain.resources.streams |= PodStreams(server, dial).streams() | Proxies(server, dial).streams()
     issuer = partial(describe_issuer, server)
-    front.paths |= {"openapi": OpenApi(server).handle, ".well-known": issuer, "openid": issuer}
+    chain.paths |= {"openapi": OpenApi(server).handle, ".well-known": issuer, "openid": issuer}
     client, tasks = LocalClient(server), server.tasks.scope()
     FlowSchemaStatusController(Context(client, Informers(client, tasks), tasks, server.ids))
-    return front
+    return chain

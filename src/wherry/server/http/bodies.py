@@ -1,4 +1,4 @@
-"""From the query and the body of an HTTP request to a `Call`."""
+"""Decodes the query and the body of an HTTP request into a `Call`."""
 
 import asyncio
 import re
@@ -150,7 +150,7 @@ def _option_causes(http: web.BaseRequest, verb: Verb, media: str) -> Causes:
 
 
 def _parse_yaml(body: bytes, call: Call) -> Json:
-    """JSON takes a quicker way, unless it holds a duplicate key or an escape that YAML would treat otherwise."""
+    """Parse a YAML body. JSON takes a quicker path, unless a duplicate key or an escape would read differently."""
     if body.lstrip().startswith(b"{") and not _NOT_YAML_ESCAPE.search(body):
         duplicates: list[str] = []
         with suppress(ApiError):  # A YAML map can open with a brace too.
@@ -163,7 +163,7 @@ def _parse_yaml(body: bytes, call: Call) -> Json:
 
 
 def _decode(body: bytes, media: str, cls: type[S], call: Call) -> tuple[S, Json]:
-    """The struct, and the JSON that it was made from."""
+    """Decode a body, and return both the struct and the JSON that it was made from."""
     accepted = [JSON, YAML] if cls is CustomObject else [JSON, YAML, PROTOBUF]
     if media and media not in accepted:
         raise _unsupported(accepted)

@@ -11,23 +11,23 @@ from wherry.server import discovery
 from wherry.server.api import ApiServer
 from wherry.server.http import replies
 from wherry.server.http.negotiation import DISCOVERY, JSON, negotiate
-from wherry.server.http.resources import Stream
+from wherry.server.http.resources import StreamingSubresource
 
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as={DISCOVERY}"
 
 
 class DiscoveryHandler:
-    def __init__(self, server: ApiServer, streams: Mapping[tuple[str, str], Stream]) -> None:
+    def __init__(self, server: ApiServer, streams: Mapping[tuple[str, str], StreamingSubresource]) -> None:
         self._server, self._streams = server, streams
-        self._edition = -1
+        self._generation = -1
         self._listings: dict[str, dict[str, meta.APIResourceList]] = {}
 
     def listings(self) -> Mapping[str, Mapping[str, meta.APIResourceList]]:
-        """By group and version."""
+        """Return the resource lists, by group and version."""
         registry = self._server.registry
-        if self._edition != registry.edition:
+        if self._generation != registry.generation:
             streams = {key: (stream.kind, stream.verbs) for key, stream in self._streams.items()}
-            self._edition = registry.edition
+            self._generation = registry.generation
             self._listings = {
                 group: {name: discovery.resource_list(storages, streams) for name, storages in versions.items()}
                 for group, versions in discovery.grouped(registry).items()
@@ -42,12 +42,15 @@ class DiscoveryHandler:
         return self._listings
 
     async def api(self, http: web.BaseRequest) -> web.StreamResponse:
-        """Everything from `/api` and `/apis` down to a group's version."""
+        """Serve any path from `/api` and `/apis` down to a group's version."""
         root, *parts = http.path.strip("/").split("/")
         listings = {group: versions for group, versions in self.listings().items() if bool(group) == (root == "apis")}
         if not parts:
             return await self._root(http, listings)
-        group, name = (*([""] if root == "api" else []), *parts, "")[:2]
+        if root == "api":
+            parts.insert(0, "")  # The core group has no name.
+        group = parts[0]
+        name = parts[1] if len(parts) > 1 else ""
         if group not in listings or (name and name not in listings[group]):
             raise errors.no_such_path()
         if name:
@@ -58,9 +61,9 @@ class DiscoveryHandler:
     async def _root(
         self, http: web.BaseRequest, listings: Mapping[str, Mapping[str, meta.APIResourceList]]
     ) -> web.StreamResponse:
-        form = negotiate(http.headers.get("Accept", ""), (DISCOVERY,))
-        if form.view:
-            return await self._aggregated(http, listings, form.media)
+        accepted = negotiate(http.headers.get("Accept", ""), (DISCOVERY,))
+        if accepted.view:
+            return await self._aggregated(http, listings, accepted.media)
         if "" in listings:
             address = meta.ServerAddressByClientCIDR(client_cidr="0.0.0.0/0", server_address=http.host)
             versions = meta.APIVersions(kind="APIVersions", versions=("v1",), server_address_by_client_cidrs=(address,))

@@ -1,4 +1,4 @@
-"""The way in over HTTP: authenticate, authorize, and hand the request to whoever answers its path."""
+"""The filters that every HTTP request passes: authentication, impersonation, flow control and authorization."""
 
 import asyncio
 import logging
@@ -25,7 +25,7 @@ from wherry.server.http.health import serve_health
 from wherry.server.http.metrics import Metrics
 from wherry.server.http.negotiation import JSON
 from wherry.server.http.proxies import to_delegate
-from wherry.server.http.resources import Resources, method_not_allowed
+from wherry.server.http.resources import ResourceHandler, method_not_allowed
 from wherry.server.http.version import serve_version
 from wherry.wire.http import Handler
 
@@ -36,10 +36,10 @@ class HandlerChain:
     def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._peers: WeakKeyDictionary[object, certificates.Peer | None] = WeakKeyDictionary()  # By TLS connection.
-        self.resources = Resources(server)
+        self.resources = ResourceHandler(server)
         self.discovery = DiscoveryHandler(server, self.resources.streams)
-        self._fairness = PriorityAndFairness(server)
-        self._metrics = Metrics(server, self._fairness)
+        self._flow_control = PriorityAndFairness(server)
+        self._metrics = Metrics(server, self._flow_control)
         health = partial(serve_health, server.store)
         # By the first segment of the path.
         self.paths: dict[str, Handler] = {
@@ -58,7 +58,9 @@ class HandlerChain:
             route = routes.route(http.method, http.rel_url.raw_path, http.query)
         except ApiError as error:
             return replies.refusal(http, error)
-        audit, measurement, code = AuditContext(route.access, http.raw_path), self._metrics.begin(route.access), 200
+        audit = AuditContext(route.access, http.raw_path)
+        measurement = self._metrics.begin(route.access)
+        code = 200
         try:
             if auditor := self._server.auditor:
                 response = await self._audited(http, route, audit, auditor)
@@ -89,7 +91,7 @@ class HandlerChain:
                 await auditor.begin(audit)
             user = await impersonated(audit.user, http.headers.items(), authorizer)
             audit.impersonated = None if user is audit.user else user
-            return await self._in_turn(http, route, user, audit)
+            return await self._with_flow_control(http, route, user, audit)
         except ApiError as error:
             audit.fail(error)
             return replies.refusal(http, error)
@@ -101,12 +103,12 @@ class HandlerChain:
                 raise
             return replies.refusal(http, errors.internal("the server's log has the cause"))
 
-    async def _in_turn(
+    async def _with_flow_control(
         self, http: web.BaseRequest, route: routes.Route, user: User, audit: AuditContext
     ) -> web.StreamResponse:
-        classification = self._fairness.place(user, route.access)
-        if classification and self._fairness.limits(classification, user, route.access):
-            async with self._fairness.seated(classification, user, route.access):
+        classification = self._flow_control.classify(user, route.access)
+        if classification and self._flow_control.limits(classification, user, route.access):
+            async with self._flow_control.seated(classification, user, route.access):
                 response = await self._authorized(http, route, user, audit)
         else:
             response = await self._authorized(http, route, user, audit)
@@ -154,14 +156,15 @@ class HandlerChain:
         return version in versions if version else bool(versions)
 
     async def _authenticate(self, http: web.BaseRequest) -> User:
-        authenticator, connection = self._server.authenticator, http.get_extra_info("ssl_object")
+        connection = http.get_extra_info("ssl_object")
         if connection and connection not in self._peers:
             self._peers[connection] = certificates.peer_of(connection, self._server.client_cas)
         try:
-            if (peer := connection and self._peers[connection]) and (user := peer.user(http.headers.items())):
+            peer = self._peers[connection] if connection else None
+            if peer and (user := peer.user(http.headers.items())):
                 return user
             token = bearer_token(http.headers)
-            return (await authenticator.identify(token, ())).user if token else ANONYMOUS
+            return (await self._server.authenticator.identify(token, ())).user if token else ANONYMOUS
         except AuthenticationError as rejection:
             log.info("the credential of %s was rejected: %s", http.remote, rejection)
             raise ApiError(401, "Unauthorized") from None
@@ -175,5 +178,5 @@ class HandlerChain:
 
 
 def _printable(text: str) -> str:
-    """A header can hold bytes that are no UTF-8."""
+    """Replace the bytes in a header that are not UTF-8."""
     return text.encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""What others need in order to check service accounts' tokens for themselves."""
+"""Serves the OpenID configuration and keys with which others verify service account tokens."""
 
 from aiohttp import web
 

@@ -1,4 +1,4 @@
-"""`/metrics`, under the names that dashboards made for upstream ask for."""
+"""Serves `/metrics`, under upstream's metric names."""
 
 import os
 from collections import Counter
@@ -27,22 +27,28 @@ class Measurement(Frozen):
 
 
 class Metrics:
-    def __init__(self, server: ApiServer, fairness: PriorityAndFairness) -> None:
-        self._server, self._fairness, self._clock = server, fairness, RealClock()
+    def __init__(self, server: ApiServer, flow_control: PriorityAndFairness) -> None:
+        self._server, self._flow_control, self._clock = server, flow_control, RealClock()
         self._started = self._clock.now().timestamp()
         self._requests: Counter[tuple[int, Labels]] = Counter()
         self._open: Counter[Labels] = Counter()
         self._durations = Histogram(_BOUNDS)
 
     def _labels(self, access: AccessAttributes) -> Labels:
-        """Only what is served is named, or a stranger could make up series without end."""
+        """Return a request's labels. Only served resources are named, so callers cannot create endless series."""
         storage = self._server.registry.find(access.group, access.version, access.resource)
         is_known = storage and (access.subresource in STREAMS or storage.verbs(access.subresource))
         named = access if is_known else AccessAttributes(access.verb)
+        if named.name:
+            scope = "resource"
+        elif named.namespace:
+            scope = "namespace"
+        else:
+            scope = "cluster" if is_known else ""
         return (
             ("group", named.group),
             ("resource", named.resource),
-            ("scope", "resource" if named.name else "namespace" if named.namespace else "cluster" * bool(is_known)),
+            ("scope", scope),
             ("subresource", named.subresource),
             ("verb", _VERBS.get(access.verb, "other")),
             ("version", named.version),
@@ -79,7 +85,7 @@ class Metrics:
             ),
             *family("apiserver_longrunning_requests", "gauge", "Open watches and streams.", self._open),
             *family("apiserver_storage_objects", "gauge", "Stored objects.", stored),
-            *self._fairness.metrics(),
+            *self._flow_control.metrics(),
             *family("kubernetes_build_info", "gauge", "The version.", {(("git_version", version.GIT_VERSION),): 1}),
             *family("process_cpu_seconds_total", "counter", "CPU time of the process.", {(): sum(os.times()[:2])}),
             *family("process_start_time_seconds", "gauge", "When serving began.", {(): self._started}),

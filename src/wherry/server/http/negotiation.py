@@ -1,4 +1,4 @@
-"""Chooses the form of a reply by the `Accept` header."""
+"""Chooses the media type of a reply by the `Accept` header."""
 
 from functools import lru_cache
 
@@ -9,12 +9,10 @@ from wherry.frozen import Frozen
 JSON = "application/json"
 YAML = "application/yaml"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
-TABLE, METADATA, METADATA_LIST, DISCOVERY = (
-    "Table",
-    "PartialObjectMetadata",
-    "PartialObjectMetadataList",
-    "APIGroupDiscoveryList",
-)
+TABLE = "Table"
+METADATA = "PartialObjectMetadata"
+METADATA_LIST = "PartialObjectMetadataList"
+DISCOVERY = "APIGroupDiscoveryList"
 
 _VIEWS = {
     (view, "meta.k8s.io", version) for view in (TABLE, METADATA, METADATA_LIST) for version in ("v1", "v1beta1")
@@ -38,27 +36,27 @@ def _acceptable(accept: str) -> tuple[MediaType, ...]:
         if (view, group, version) in _VIEWS and media in (JSON, YAML, PROTOBUF, "*/*", "application/*"):
             rank = -float(quality) if quality.replace(".", "", 1).isdecimal() else 0, "*" in media
             ranked.append((rank, MediaType(JSON if "*" in media else media, view, version)))
-    return tuple(form for _, form in sorted(ranked, key=lambda pair: pair[0]))
+    return tuple(accepted for _, accepted in sorted(ranked, key=lambda pair: pair[0]))
 
 
 @lru_cache(maxsize=256)
 def negotiate(accept: str, views: tuple[str, ...] = (), media: tuple[str, ...] = (JSON, YAML, PROTOBUF)) -> MediaType:
-    """A client that takes both protobuf and JSON gets JSON: those bytes are already there."""
+    """Choose a media type. A client that accepts both protobuf and JSON gets JSON, which is already encoded."""
     acceptable = _acceptable(accept)
-    forms = [
-        form
-        for form in acceptable
-        if form.media in media
-        and (not form.view or form.view in views)
-        and not (form.media == PROTOBUF and form.view == TABLE)
+    candidates = [
+        accepted
+        for accepted in acceptable
+        if accepted.media in media
+        and (not accepted.view or accepted.view in views)
+        and not (accepted.media == PROTOBUF and accepted.view == TABLE)
     ]
-    if not forms:
+    if not candidates:
         raise not_acceptable(f"only the following media types are accepted: {', '.join(media)}")
-    view, version = forms[0].view, forms[0].version
-    preferred = next(form for form in acceptable if (form.view, form.version) == (view, version))
-    if preferred.media == PROTOBUF and forms[0].media != YAML and MediaType(JSON, view, version) in forms:
+    view, version = candidates[0].view, candidates[0].version
+    preferred = next(accepted for accepted in acceptable if (accepted.view, accepted.version) == (view, version))
+    if preferred.media == PROTOBUF and candidates[0].media != YAML and MediaType(JSON, view, version) in candidates:
         return MediaType(JSON, view, version, replaces_protobuf=True)
-    return forms[0]
+    return candidates[0]
 
 
 def not_acceptable(why: str) -> ApiError:

@@ -17,7 +17,7 @@ from wherry.server.openapi.documents import Endpoints
 
 
 def _digest(storages: Endpoints) -> str:
-    """Stands for a document without building it."""
+    """Compute a document's hash without building the document."""
     described = [(repr(each.kind.resource), each.subresources, each.published) for each in storages]
     return hashlib.sha256(json.encode([version.WHERRY, described])).hexdigest().upper()
 
@@ -34,19 +34,19 @@ class OpenApi:
             for name, storages in versions.items()
         }
         self._built = {key: built for key, built in self._built.items() if key in groups or key.startswith("v2")}
-        edition, _, path = http.path.strip("/").removeprefix("openapi/").partition("/")
+        generation, _, path = http.path.strip("/").removeprefix("openapi/").partition("/")
         accept = http.headers.get("Accept", "") or "*/*"
         wants_protobuf = "protobuf" in accept.partition(",")[0]
-        if edition == "v2" and not path:
+        if generation == "v2" and not path:
             everything = [storage for storages in groups.values() for storage in storages]
             build, media = (documents.v2_protobuf, gnostic.MEDIA) if wants_protobuf else (documents.v2, JSON)
             return replies.cacheable(http, await self._document(f"v2 {media}", everything, build), media)
-        if edition == "v3" and not path:
+        if generation == "v3" and not path:
             index = {p: {"serverRelativeURL": f"/openapi/v3/{p}?hash={_digest(each)}"} for p, each in groups.items()}
             for group, name in (key for key, delegate in self._server.registry.delegates.items() if delegate.listing):
                 index[f"apis/{group}/{name}"] = {"serverRelativeURL": f"/openapi/v3/apis/{group}/{name}"}
             return replies.cacheable(http, json.encode({"paths": index}), JSON)
-        if edition != "v3" or path not in groups:
+        if generation != "v3" or path not in groups:
             return replies.text("404 page not found\n", 404)
         if "json" not in accept and "*" not in accept:
             raise not_acceptable("OpenAPI 3 is served as application/json only")

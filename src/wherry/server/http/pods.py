@@ -1,4 +1,4 @@
-"""A pod's log, exec, attach and portforward: checked here, and then relayed to the agent of its node."""
+"""Checks requests for a pod's log, exec, attach and portforward, and relays them to its kubelet."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from urllib.parse import urlencode
@@ -15,7 +15,7 @@ from wherry.server.call import Call
 from wherry.server.chains.admission import Attributes
 from wherry.server.chains.authentication import TOKEN_PROTOCOL
 from wherry.server.http.bodies import integer
-from wherry.server.http.resources import Stream
+from wherry.server.http.resources import StreamingSubresource
 from wherry.server.http.routes import Route, is_on
 from wherry.wire import websockets
 from wherry.wire.http import Connection
@@ -24,12 +24,12 @@ from wherry.wire.relay import Translation, relay
 Dial = Callable[[Node], Awaitable[Connection]]
 _LOG_FLAGS = ("follow", "previous", "timestamps")
 _LOG_VALUES = ("sinceSeconds", "sinceTime", "tailLines", "limitBytes")
-_CHANNELS = {"stdin": "input", "stdout": "output", "stderr": "error", "tty": "tty"}  # As a node's agent calls them.
+_CHANNELS = {"stdin": "input", "stdout": "output", "stderr": "error", "tty": "tty"}  # As the kubelet calls them.
 _OFFERS = "Sec-WebSocket-Protocol"
 
 
-def passed_on(http: web.BaseRequest) -> list[tuple[str, str]]:
-    """The caller's headers, less those that say who it is or where the request first went."""
+def forwarded_headers(http: web.BaseRequest) -> list[tuple[str, str]]:
+    """Return the headers to forward, without those that identify the caller or the original host."""
     private = ("host", "authorization", "impersonate-", "x-remote-", _OFFERS.lower())
     headers = [(name, value) for name, value in http.headers.items() if not name.lower().startswith(private)]
     offers = [offer.strip() for listed in http.headers.getall(_OFFERS, ()) for offer in listed.split(",")]
@@ -42,13 +42,13 @@ class PodStreams:
     def __init__(self, server: ApiServer, dial: Dial) -> None:
         self._server, self._dial = server, dial
 
-    def streams(self) -> dict[tuple[str, str], Stream]:
+    def streams(self) -> dict[tuple[str, str], StreamingSubresource]:
         both = ("create", "get")
         return {
-            ("pods", "log"): Stream("Pod", ("get",), self._log),
-            ("pods", "exec"): Stream("PodExecOptions", both, self._terminal),
-            ("pods", "attach"): Stream("PodAttachOptions", both, self._terminal),
-            ("pods", "portforward"): Stream("PodPortForwardOptions", both, self._forward),
+            ("pods", "log"): StreamingSubresource("Pod", ("get",), self._log),
+            ("pods", "exec"): StreamingSubresource("PodExecOptions", both, self._terminal),
+            ("pods", "attach"): StreamingSubresource("PodAttachOptions", both, self._terminal),
+            ("pods", "portforward"): StreamingSubresource("PodPortForwardOptions", both, self._forward),
         }
 
     def _pod(self, route: Route) -> Pod:
@@ -117,7 +117,7 @@ async def to_node(
     node = server.registry.peek(Node, name)
     if not node:
         raise errors.not_found(resource_of(Node), name)
-    return await relay(http, *await dial(node), target, [("Host", name), *passed_on(http)], translation)
+    return await relay(http, *await dial(node), target, [("Host", name), *forwarded_headers(http)], translation)
 
 
 def _container(pod: Pod, name: str) -> str:

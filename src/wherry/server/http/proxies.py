@@ -22,12 +22,12 @@ from wherry.server.chains.admission import Attributes
 from wherry.server.egress.delegate import Delegate, identity_headers
 from wherry.server.egress.outbound import Target
 from wherry.server.http.bodies import read_body
-from wherry.server.http.pods import Dial, passed_on, to_node
-from wherry.server.http.resources import Stream
+from wherry.server.http.pods import Dial, forwarded_headers, to_node
+from wherry.server.http.resources import StreamingSubresource
 from wherry.server.http.routes import Route
 from wherry.wire.relay import relay
 
-_AGENT_PORT = "10250"
+_KUBELET_PORT = "10250"
 _CONNECT_SECONDS = 30
 _LARGEST_PAGE = 16 * 2**20
 _VERBS = ("create", "delete", "get", "patch", "update")
@@ -68,12 +68,12 @@ async def _pass_body(answer: aiohttp.ClientResponse, response: web.StreamRespons
 async def to_delegate(http: web.BaseRequest, delegate: Delegate, user: User) -> web.StreamResponse:
     if not delegate.listing:
         raise ApiError(503, "the server is currently unable to handle the request: its APIService is not available")
-    headers = [*passed_on(http), *identity_headers(user)]
+    headers = [*forwarded_headers(http), *identity_headers(user)]
     return await _relay(http, delegate.target(), http.rel_url.raw_path_qs, headers, delegate.tls, delegate.server_name)
 
 
 def _split(name: str) -> tuple[str, str, str]:
-    """`[scheme:]name[:port]`"""
+    """Split `[scheme:]name[:port]` into its three parts."""
     parts = name.split(":")
     scheme, name, port = parts if len(parts) == 3 else ("", *parts, "")[:3]
     if len(parts) > 3 or not name or scheme not in ("", "http", "https"):
@@ -85,25 +85,25 @@ class Proxies:
     def __init__(self, server: ApiServer, dial: Dial) -> None:
         self._server, self._dial = server, dial
 
-    def streams(self) -> dict[tuple[str, str], Stream]:
+    def streams(self) -> dict[tuple[str, str], StreamingSubresource]:
         return {
-            (f"{kind.lower()}s", "proxy"): Stream(f"{kind}ProxyOptions", _VERBS, self._serve)
+            (f"{kind.lower()}s", "proxy"): StreamingSubresource(f"{kind}ProxyOptions", _VERBS, self._serve)
             for kind in ("Node", "Pod", "Service")
         }
 
     async def _serve(self, http: web.BaseRequest, route: Route, call: Call) -> web.StreamResponse:
         resource, raw_path = route.access.resource, http.rel_url.raw_path
         scheme, name, port = _split(route.name)
-        path = f"/{route.rest}{'/' * bool(route.rest and raw_path.endswith('/'))}"
-        query = f"?{http.rel_url.raw_query_string}" * bool(http.query_string)
+        path = f"/{route.rest}/" if route.rest and raw_path.endswith("/") else f"/{route.rest}"
+        query = f"?{http.rel_url.raw_query_string}" if http.query_string else ""
         options = {"nodes": NodeProxyOptions, "pods": PodProxyOptions, "services": ServiceProxyOptions}[resource]
         await self._server.admission.admit(
             Attributes(call, "CONNECT", options(kind=options.__name__, api_version="v1", path=path))
         )
         if resource == "nodes":
-            if port not in ("", _AGENT_PORT):
+            if port not in ("", _KUBELET_PORT):
                 raise errors.bad_request(
-                    f"only a node's agent can be reached: leave the port out, or say {_AGENT_PORT}"
+                    f"only a node's agent can be reached: leave the port out, or say {_KUBELET_PORT}"
                 )
             return await to_node(self._server, self._dial, http, name, path + query)
         if resource == "pods":
@@ -117,7 +117,7 @@ class Proxies:
         # As upstream does, it takes any certificate: a pod's names no address that the server could check.
         context = tls.unverified() if scheme == "https" else None
         if "Upgrade" in http.headers:
-            return await _relay(http, target, path + query, passed_on(http), context)
+            return await _relay(http, target, path + query, forwarded_headers(http), context)
         prefix = f"/api/v1/namespaces/{quote(route.namespace)}/{resource}/{quote(route.name, ':')}/proxy"
         return await self._fetch(http, target, URL(f"{scheme}://{target}{path}{query}", encoded=True), prefix, context)
 
@@ -138,8 +138,8 @@ class Proxies:
     async def _fetch(
         self, http: web.BaseRequest, target: Target, url: URL, prefix: str, context: ssl.SSLContext | None
     ) -> web.StreamResponse:
-        """Redirects and the links of a page are rewritten, so that a browser stays behind the proxy."""
-        headers = [pair for pair in passed_on(http) if pair[0].lower() not in (*_HOP_BY_HOP, "accept-encoding")]
+        """Proxy a plain request. Redirects and links are rewritten, so that a browser stays behind the proxy."""
+        headers = [pair for pair in forwarded_headers(http) if pair[0].lower() not in (*_HOP_BY_HOP, "accept-encoding")]
         headers += [
             ("X-Forwarded-Uri", prefix + url.raw_path),
             ("X-Forwarded-For", http.remote or ""),

@@ -1,4 +1,4 @@
-"""Objects, lists and watch events as bytes, in the form that the caller chose."""
+"""Encodes objects, lists and watch events in the negotiated media type."""
 
 from collections.abc import Iterator, Sequence, Sized
 from datetime import datetime
@@ -27,7 +27,7 @@ def _to_yaml(encoded: bytes) -> bytes:
 
 
 def render(value: Struct, media: str, encoded: bytes = b"") -> bytes:
-    """A struct that has a kind and an API version."""
+    """Encode a struct that has a kind and an API version."""
     encoded = encoded or json.encode(value)
     if media == JSON:
         return encoded + b"\n"
@@ -37,78 +37,78 @@ def render(value: Struct, media: str, encoded: bytes = b"") -> bytes:
     return protobuf.wrap(plain.get("apiVersion", "v1"), plain["kind"], protobuf.write(plain, schema_of(type(value))))
 
 
-def frame(happening: str, rendered: bytes, media: str) -> bytes:
-    """One event of a watch."""
+def frame(event_type: str, rendered: bytes, media: str) -> bytes:
+    """Wrap an encoded object as one event of a watch."""
     if media == JSON:
-        return b'{"type":"%s","object":%s}\n' % (happening.encode(), rendered.removesuffix(b"\n"))
-    event = protobuf.tagged(1, happening.encode()) + protobuf.tagged(2, protobuf.tagged(1, rendered))
+        return b'{"type":"%s","object":%s}\n' % (event_type.encode(), rendered.removesuffix(b"\n"))
+    event = protobuf.tagged(1, event_type.encode()) + protobuf.tagged(2, protobuf.tagged(1, rendered))
     return len(event).to_bytes(4) + event
 
 
 class Renderer:
-    def __init__(self, kind: Kind[Any], form: MediaType, include_object: str, collection: Sized) -> None:
-        if form.view == TABLE and include_object not in ("", "None", "Metadata", "Object"):
+    def __init__(self, kind: Kind[Any], accepted: MediaType, include_object: str, collection: Sized) -> None:
+        if accepted.view == TABLE and include_object not in ("", "None", "Metadata", "Object"):
             raise errors.bad_request("includeObject must be None, Metadata or Object")
-        self._kind, self._form, self._include = kind, form, include_object or "Metadata"
+        self._kind, self._accepted, self._include = kind, accepted, include_object or "Metadata"
         self._collection = collection
         self._has_sent_columns = False  # A watch sends them once.
 
     def _json(self, entry: Entry) -> bytes:
-        return entry.json if len(self._collection) <= MOST_KEPT_ENCODINGS else entry.passing_json
+        return entry.json if len(self._collection) <= MOST_KEPT_ENCODINGS else entry.uncached_json
 
     def _partial(self, entry: Entry) -> PartialObjectMetadata:
-        version = f"meta.k8s.io/{self._form.version}"
+        version = f"meta.k8s.io/{self._accepted.version}"
         return PartialObjectMetadata(kind=METADATA, api_version=version, metadata=entry.object.metadata)
 
     def one(self, entry: Entry, now: datetime) -> bytes:
-        form = self._form
-        if form.view == METADATA_LIST:
+        accepted = self._accepted
+        if accepted.view == METADATA_LIST:
             raise not_acceptable("one object cannot be shown as a list")
-        if form.view == METADATA:
-            return render(self._partial(entry), form.media)
-        if form.view == TABLE:
+        if accepted.view == METADATA:
+            return render(self._partial(entry), accepted.media)
+        if accepted.view == TABLE:
             metadata = ListMeta(resource_version=entry.object.metadata.resource_version)
             return b"".join(self.many([entry], metadata, now))
-        return render(entry.object, form.media, self._json(entry))
+        return render(entry.object, accepted.media, self._json(entry))
 
-    def event(self, happening: str, entry: Entry, now: datetime) -> bytes:
-        form = self._form
-        if form.media == JSON and not form.view:
-            return frame(happening, self._json(entry), JSON)
-        if happening == "BOOKMARK" and form.view == TABLE:
-            return frame(happening, self._bookmark_table(entry), form.media)
-        return frame(happening, self.one(entry, now), form.media)
+    def event(self, event_type: str, entry: Entry, now: datetime) -> bytes:
+        accepted = self._accepted
+        if accepted.media == JSON and not accepted.view:
+            return frame(event_type, self._json(entry), JSON)
+        if event_type == "BOOKMARK" and accepted.view == TABLE:
+            return frame(event_type, self._bookmark_table(entry), accepted.media)
+        return frame(event_type, self.one(entry, now), accepted.media)
 
     def _bookmark_table(self, entry: Entry) -> bytes:
-        """Its one row has nothing to show, but carries the annotation that ends a streamed list."""
+        """Encode a bookmark as a table, whose one empty row carries the annotation that ends a streamed list."""
         row = {"cells": [None] * len(tables.columns_of(self._kind)), "object": self._row_object(entry)}
         metadata = ListMeta(resource_version=entry.object.metadata.resource_version)
         return json.encode(self._table_heading(metadata) | {"rows": [row]})
 
     def many(self, entries: Sequence[Entry], metadata: ListMeta, now: datetime) -> Iterator[bytes]:
-        """In pieces, which are made as they are asked for."""
-        form = self._form
-        if form.view == METADATA:
+        """Encode a list lazily, piece by piece."""
+        accepted = self._accepted
+        if accepted.view == METADATA:
             raise not_acceptable("a list cannot be shown as one object")
-        if form.media == PROTOBUF:
+        if accepted.media == PROTOBUF:
             return iter([self._protobuf_list(entries, metadata)])
         pieces = self._json_list(entries, metadata, now)
-        return pieces if form.media == JSON else iter([_to_yaml(b"".join(pieces))])
+        return pieces if accepted.media == JSON else iter([_to_yaml(b"".join(pieces))])
 
     def _list_type(self) -> tuple[str, str]:
-        if self._form.view:
-            return f"meta.k8s.io/{self._form.version}", self._form.view
+        if self._accepted.view:
+            return f"meta.k8s.io/{self._accepted.version}", self._accepted.view
         return self._kind.resource.api_version, self._kind.list_kind
 
     def _json_list(self, entries: Sequence[Entry], metadata: ListMeta, now: datetime) -> Iterator[bytes]:
         api_version, kind = self._list_type()
         heading: dict[str, Json] = {"kind": kind, "apiVersion": api_version, "metadata": metadata}
-        if self._form.view == TABLE:
+        if self._accepted.view == TABLE:
             heading = self._table_heading(metadata)
             member, items = b"rows", (self._row(entry, now) for entry in entries)
-        elif self._form.view and self._form.replaces_protobuf:  # In which items have no type, and clients compare them.
+        elif self._accepted.view and self._accepted.replaces_protobuf:  # As in protobuf, items have no type.
             member, items = b"items", (json.encode({"metadata": entry.object.metadata}) for entry in entries)
-        elif self._form.view:
+        elif self._accepted.view:
             member, items = b"items", (json.encode(self._partial(entry)) for entry in entries)
         elif self._kind.resource.type is CustomObject:
             heading["metadata"] = {"continue": ""} | json.to_plain(metadata)
@@ -122,7 +122,7 @@ class Renderer:
 
     def _table_heading(self, metadata: ListMeta) -> dict[str, Json]:
         with_columns, self._has_sent_columns = not self._has_sent_columns, True
-        return tables.heading(self._kind, self._form.version, metadata, with_columns=with_columns)
+        return tables.heading(self._kind, self._accepted.version, metadata, with_columns=with_columns)
 
     def _row(self, entry: Entry, now: datetime) -> bytes:
         return json.encode(tables.row(entry.object, self._kind, now) | {"object": self._row_object(entry)})
@@ -133,7 +133,7 @@ class Renderer:
         return self._partial(entry) if self._include == "Metadata" else None
 
     def _protobuf_list(self, entries: Sequence[Entry], metadata: ListMeta) -> bytes:
-        schema = named("meta.PartialObjectMetadata") if self._form.view else self._kind.schema
+        schema = named("meta.PartialObjectMetadata") if self._accepted.view else self._kind.schema
         plain = map(msgspec.json.decode, map(self._json, entries))
         items = (protobuf.tagged(2, protobuf.write(each, schema)) for each in plain)
         return protobuf.wrap(*self._list_type(), protobuf.tagged(1, protobuf.encode(metadata)) + b"".join(items))

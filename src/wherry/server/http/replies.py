@@ -21,7 +21,7 @@ _SHORTENED_WARNING = 256
 
 
 def _limited(warnings: Iterable[str]) -> Iterator[str]:
-    """If they are too long together, each is shortened, and those that still find no room are left out."""
+    """Yield the distinct warnings. If together they are too long, shorten each and drop what still does not fit."""
     distinct = list(dict.fromkeys(warnings))
     if sum(map(len, distinct)) <= _MOST_WARNING_CHARACTERS:
         yield from distinct

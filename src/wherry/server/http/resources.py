@@ -31,7 +31,7 @@ R = TypeVar("R")
 _ON_A_COLLECTION = ("list", "watch", "create", "deletecollection")
 
 
-class Stream(Frozen):
+class StreamingSubresource(Frozen):
     """A subresource that answers with bytes of its own, such as a log or a terminal."""
 
     kind: str
@@ -43,12 +43,12 @@ def method_not_allowed() -> ApiError:
     return ApiError(405, "the server does not allow this method on the requested resource", details=StatusDetails())
 
 
-class Resources:
+class ResourceHandler:
     def __init__(self, server: ApiServer) -> None:
         self._server = server
-        self.streams: dict[tuple[str, str], Stream] = {}  # By resource and subresource.
+        self.streams: dict[tuple[str, str], StreamingSubresource] = {}  # By resource and subresource.
 
-    def _endpoint(self, route: Route) -> tuple[RestStorage[Any], Stream | None]:
+    def _resolve(self, route: Route) -> tuple[RestStorage[Any], StreamingSubresource | None]:
         access = route.access
         storage = self._server.registry.find(access.group, access.version, access.resource)
         if not storage:
@@ -70,7 +70,7 @@ class Resources:
         return storage, stream
 
     async def handle(self, http: web.BaseRequest, route: Route, user: User, audit: AuditContext) -> web.StreamResponse:
-        storage, stream = self._endpoint(route)
+        storage, stream = self._resolve(route)
         if stream:
             request = Request("get", storage.kind.resource, route.namespace, route.name, route.access.subresource)
             audit.call = Call(request, user)
@@ -92,38 +92,43 @@ class Resources:
         server, verb = self._server, call.request.verb
         is_history = verb == "get" and call.request.query.history
         answers = history.HISTORY if is_history else storage.body_type(call.request.subresource)
-        media = (JSON, *[PROTOBUF] * (answers.type is not CustomObject), *[YAML] * (verb != "watch"))
-        views = (METADATA, METADATA_LIST, *[TABLE] * (call.request.subresource not in storage.actions))
-        form = negotiate(http.headers.get("Accept", ""), views, media)
+        media: tuple[str, ...] = (JSON,) if answers.type is CustomObject else (JSON, PROTOBUF)
+        if verb != "watch":
+            media += (YAML,)
+        is_action = call.request.subresource in storage.actions
+        views = (METADATA, METADATA_LIST) if is_action else (METADATA, METADATA_LIST, TABLE)
+        accepted = negotiate(http.headers.get("Accept", ""), views, media)
         kind = storage.kind if answers == storage.kind.resource else Kind(answers)
         if call.request.subresource == "scale" and not is_history:
             kind = scale_kind(storage.kind)
-        renderer = Renderer(kind, form, http.query.get("includeObject", ""), storage.collection)
+        renderer = Renderer(kind, accepted, http.query.get("includeObject", ""), storage.collection)
         if verb == "watch":
-            return await EventStream(http, call, renderer, form.media, server.clock).serve(server.watch(call))
+            return await EventStream(http, call, renderer, accepted.media, server.clock).serve(server.watch(call))
         if verb in ("list", "deletecollection"):
-            page = await (server.list(call) if verb == "list" else self._to_the_end(server.delete_collection(call)))
-            pieces, code = renderer.many(page.entries, page.metadata, server.clock.now()), 200
+            page = await (server.list(call) if verb == "list" else self._shielded(server.delete_collection(call)))
+            pieces = renderer.many(page.entries, page.metadata, server.clock.now())
+            code = 200
             audit.reply = [entry.object for entry in page.entries] if audit.rule else None
         else:
-            outcome = await (server.serve(call) if verb == "get" else self._to_the_end(server.serve(call)))
+            outcome = await (server.serve(call) if verb == "get" else self._shielded(server.serve(call)))
             reply, code = outcome.reply, outcome.code
             audit.reply = reply.object if isinstance(reply, Entry) else reply
-            pieces = iter(
-                [renderer.one(reply, server.clock.now()) if isinstance(reply, Entry) else render(reply, form.media)]
-            )
-        return await replies.send(http, pieces, form.media, code, call.warnings)
+            if isinstance(reply, Entry):
+                pieces = iter([renderer.one(reply, server.clock.now())])
+            else:
+                pieces = iter([render(reply, accepted.media)])
+        return await replies.send(http, pieces, accepted.media, code, call.warnings)
 
-    async def _to_the_end(self, write: Coroutine[Any, Any, R]) -> R:
-        """A write and its effects go on if the client hangs up, and `settle` waits for them."""
+    async def _shielded(self, write: Coroutine[Any, Any, R]) -> R:
+        """Run a write in a task of its own, so that it goes on if the client hangs up and `settle` waits for it."""
 
-        async def attempt() -> R | Exception:
+        async def run() -> R | Exception:
             try:
                 return await write
             except Exception as error:  # noqa: BLE001
                 return error
 
-        task = self._server.tasks.spawn(attempt(), "a write over HTTP")
+        task = self._server.tasks.spawn(run(), "a write over HTTP")
         task.add_done_callback(lambda _: write.close())
         result = await asyncio.shield(task)
         if not isinstance(result, Exception):

@@ -1,4 +1,4 @@
-"""What a method and a URL ask for."""
+"""Parses a method and a URL into what they ask for, like upstream's RequestInfo."""
 
 from collections.abc import Mapping
 from urllib.parse import unquote
@@ -12,12 +12,12 @@ _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH
 
 
 def is_on(value: str | None) -> bool:
-    """As Kubernetes reads a flag in a query."""
+    """Read a boolean query parameter as Kubernetes does."""
     return value is not None and value.lower() not in ("0", "false")
 
 
 def timeout_of(access: AccessAttributes, query: Mapping[str, str]) -> float:
-    """In seconds. 0 is none."""
+    """Return a request's timeout in seconds, or 0 if it has none."""
     if not (text := query.get("timeout")) or access.verb == "watch" or access.subresource in STREAMS:
         return 0
     try:

@@ -19,11 +19,11 @@ from wherry.server.rest.watching import Watch
 _BOOKMARK_SECONDS = 60
 _USUAL_SECONDS = 1800
 _STALL_SECONDS = 10  # How long after its end a watch may still be sending to a client that does not read.
-_EVENTS_A_WRITE = 100
+_EVENTS_PER_WRITE = 100
 
 
 class EventStream:
-    """Bookmarks and the time-out face the client, and so follow the real clock."""
+    """Sends one watch to its client. Bookmarks and the timeout follow the real clock, as the client does."""
 
     def __init__(self, http: web.BaseRequest, call: Call, renderer: Renderer, media: str, clock: Clock) -> None:
         self._http, self._call, self._renderer, self._media, self._clock = http, call, renderer, media, clock
@@ -47,7 +47,7 @@ class EventStream:
             for framed in frames:
                 await (socket.send_str(framed.decode()) if self._media == JSON else socket.send_bytes(framed[4:]))
 
-        async def read() -> None:  # Answers pings, and the client's farewell.
+        async def read() -> None:  # Answers pings, and the client's close frame.
             async for _ in socket:
                 pass
 
@@ -72,10 +72,9 @@ class EventStream:
                 self._set_timers(watch)
                 async for events in watch.batches():
                     now = self._clock.now()
-                    for start in range(0, len(events), _EVENTS_A_WRITE):
-                        await write(
-                            [self._renderer.event(*event, now) for event in events[start : start + _EVENTS_A_WRITE]]
-                        )
+                    for start in range(0, len(events), _EVENTS_PER_WRITE):
+                        batch = events[start : start + _EVENTS_PER_WRITE]
+                        await write([self._renderer.event(*event, now) for event in batch])
         except ApiError as error:
             await begin()
             await write([frame("ERROR", render(error.status(), self._media), self._media)])

@@ -61,7 +61,7 @@ def reference(name: str) -> dict[str, Json]:
 
 
 def _words(name: str) -> str:
-    """The table holds no prose, so a name spelled out has to do."""
+    """Make a description from a field's name, since the schema table holds no prose."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name).split()
     return f"The {' '.join(word if word[:2].isupper() else word.lower() for word in words)}."
 
@@ -99,7 +99,7 @@ def _names_in_table() -> Mapping[str, str]:
 
 
 def _built_in(published_name: str) -> Json:
-    """None if there is no such definition."""
+    """Return the built-in definition of that name, or None."""
     if not (name := _names_in_table().get(published_name)):
         return dict(_NAMED.values()).get(published_name)
     definition = schema.definitions()[name]
@@ -108,7 +108,7 @@ def _built_in(published_name: str) -> Json:
         "type": "object",
         "required": [key for key, facts in fields.items() if facts.get("required")],
         "properties": {key: _property(key, facts, name) for key, facts in sorted(fields.items())},
-        "x-kubernetes-map-type": "atomic" * definition.get("atomic", False),
+        "x-kubernetes-map-type": "atomic" if definition.get("atomic") else "",
         "x-kubernetes-unions": definition.get("unions"),
     })  # fmt: skip
 
@@ -132,7 +132,7 @@ def identity(resource: Resource[Object], kind: str = "") -> dict[str, str]:
 
 
 def envelope(metadata: str = "ObjectMeta") -> dict[str, Json]:
-    """The properties that every object has."""
+    """Return the properties that every object has."""
     found = {name: {"description": _DESCRIPTIONS[name], "type": "string"} for name in ("apiVersion", "kind")}
     return found | {"metadata": {"description": _DESCRIPTIONS["metadata"], "allOf": [reference(META + metadata)]}}
 
@@ -148,7 +148,7 @@ def _with_envelopes(node: Json, *, is_resource: bool = False) -> Json:
 
 
 def of_storage(storage: RestStorage[Any]) -> Iterator[tuple[str, Json]]:
-    """Of its kind, of its list, and of what its subresources take."""
+    """Yield the definitions of a resource's kind, its list, and the bodies of its subresources."""
     resource = storage.kind.resource
     for each in dict.fromkeys(storage.body_type(name) for name in ("", *storage.subresources)):
         is_custom = each.type is CustomObject
@@ -177,7 +177,7 @@ def references(node: Json) -> Iterator[str]:
 
 
 def completed(own: Iterable[tuple[str, Json]], referred: Iterable[str]) -> Iterator[tuple[str, Json]]:
-    """These, and then every built-in definition that is referred to, here or by them."""
+    """Yield these definitions, and then every built-in one that is referred to, directly or not."""
     given, pending = set(), list(referred)
     for name, node in own:
         given.add(name)

@@ -1,4 +1,4 @@
-"""Whole documents. Each part is encoded as soon as it is made: as dicts they would take ten times the memory."""
+"""Builds whole OpenAPI documents. Each part is encoded at once, as dicts would take ten times the memory."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar

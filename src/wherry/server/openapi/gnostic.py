@@ -12,7 +12,7 @@ MEDIA = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
 
 
 def _message(fields: Fields, extensions: int = 0) -> Callable[[Json], bytes]:
-    """A list repeats its field. `extensions` is the number under which the `x-` members go."""
+    """Make a message's encoder. A list repeats its field, and `x-` members go under the number `extensions`."""
 
     def encode(node: Json) -> bytes:
         parts: list[bytes] = []

@@ -56,7 +56,9 @@ def _operation(storage: RestStorage[Any], verb: str, subresource: str, *, is_in_
     group = "".join(
         part.title() for part in (resource.group.removesuffix(".k8s.io") or "core").replace("-", ".").split(".")
     )
-    scope = "Collection" * (verb == "deletecollection") + "Namespaced" * is_in_namespace
+    scope = "Collection" if verb == "deletecollection" else ""
+    if is_in_namespace:
+        scope += "Namespaced"
     suffix = "ForAllNamespaces" if resource.namespaced and not is_in_namespace else subresource.title()
     is_status = verb == "deletecollection" or (verb == "delete" and not storage.kind.delete_returns_object)
     answer = f"{META}Status" if is_status else list_name_of(storage) if verb == "list" else name_of(body)

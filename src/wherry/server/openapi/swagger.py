@@ -1,4 +1,4 @@
-"""The parts of OpenAPI 3 in OpenAPI 2, which says less: what it cannot say is left open, never narrowed."""
+"""Converts OpenAPI 3 to OpenAPI 2. What version 2 cannot express is left open, never narrowed."""
 
 from wherry.api.values import Json
 from wherry.server.openapi.definitions import GROUP_VERSION_KIND, PREFIX

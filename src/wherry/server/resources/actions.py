@@ -1,4 +1,4 @@
-"""What all actions do first and last."""
+"""The first and last steps that all actions share."""
 
 from wherry.api.types.meta import Status
 from wherry.api.types.objects import Object
@@ -12,7 +12,7 @@ from wherry.store.entry import Entry
 
 
 async def admitted(server: ApiServer, call: Call) -> Object:
-    """The body, checked against the URL and past admission."""
+    """Check the request's body against the URL, run admission, and return the result."""
     request = call.request
     assert request.body
     action = server.registry[request.resource].actions[request.subresource]

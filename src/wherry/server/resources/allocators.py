@@ -1,4 +1,4 @@
-"""The cluster IPs and node ports that Services draw from.
+"""Allocates the cluster IPs and node ports of Services.
 
 Each value that is taken has a claim: a stored record of its own, named by the value, so the store's compare-and-swap
 decides who gets it. A claim is made before its Service is written and dropped after. A crash can therefore leave a
@@ -34,7 +34,7 @@ _MANAGED_BY, _ALLOCATOR = "ipaddress.kubernetes.io/managed-by", "ipallocator.k8s
 
 
 class NodePort(Object, frozen=True, kw_only=True):
-    """The claim on a node port. It is stored, and never served."""
+    """The claim on a node port, which is stored but never served."""
 
     NAMESPACED: ClassVar[bool] = False
     spec: IPAddressSpec = msgspec.field(default_factory=IPAddressSpec)
@@ -62,11 +62,11 @@ class Pool(ABC):
 
     @abstractmethod
     async def _create(self, value: str, service: Service) -> bool:
-        """False if there is a claim already."""
+        """Claim a value for a Service. Return False if it is claimed already."""
 
     @abstractmethod
     async def _delete(self, claim: Entry) -> None:
-        """Unless it has changed."""
+        """Delete a claim, unless it has changed."""
 
     def _is_ours(self, claim: Entry) -> bool:
         return True
@@ -94,14 +94,14 @@ class Pool(ABC):
         return not self.is_taken(value) and await self._create(value, service)
 
     async def release(self, values: Iterable[str], service: Service) -> None:
-        """Those of them that were claimed for this Service, and that no stored Service has."""
+        """Release the values that were claimed for this Service, unless a stored Service uses them."""
         for value in values:
             claim = self._claims.get("", value)
             if claim and value not in self._in_use and self._is_ours(claim) and _claimant(claim) == service.key:
                 await self._delete(claim)
 
     async def repair(self) -> bool:
-        """Make the claims match the Services. False if some are too young to judge."""
+        """Make the claims match the Services. Return False if some are too young to judge."""
         is_done, now = True, self._server.clock.now()
         for claim in self._claims.entries():
             meta = claim.object.metadata
@@ -118,7 +118,7 @@ class Pool(ABC):
         return is_done
 
     def _shuffled(self, first: int, last: int, kept_back: int) -> Iterator[int]:
-        """From a random start, and the lowest ones last: those are left for people who choose their own."""
+        """Yield a range from a random start. The lowest values come last, as they are left for users to choose."""
         middle = first + kept_back if first + kept_back <= last else first
         start = self._server.ids.randint(middle, last)
         return chain(range(start, last + 1), range(middle, start), range(middle - 1, first - 1, -1))
@@ -158,7 +158,7 @@ class ClusterIps(Pool):
         return [str(address) for address in map(addresses.parse_ip, service.spec.cluster_ips) if address is not None]
 
     def networks(self, family: str) -> list[addresses.Network]:
-        """A range counts as ready until a controller says otherwise."""
+        """Return a family's ready ServiceCIDRs. One counts as ready until a controller says otherwise."""
         return [
             network
             for ranges in self._server.registry.peek_all(ServiceCIDR)
@@ -170,7 +170,7 @@ class ClusterIps(Pool):
 
     @staticmethod
     def _bounds(network: addresses.Network) -> tuple[int, int]:
-        """Without the network's own address, and IPv4's broadcast."""
+        """Return a network's first and last usable address, which leaves out its own and IPv4's broadcast."""
         return int(network.network_address) + 1, int(network.broadcast_address) - (network.version == 4)
 
     def covers(self, address: addresses.Address) -> bool:

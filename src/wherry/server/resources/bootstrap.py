@@ -49,7 +49,7 @@ async def install(server: ApiServer) -> None:
 
 
 async def ensure(server: ApiServer, objects: Iterable[Object]) -> None:
-    """These are known to be valid, and a cluster per test starts often, so they skip the checks of a write."""
+    """Create the missing objects. They are known to be valid, so they skip the write pipeline's checks for speed."""
     context = RequestContext(server.clock.now(), SERVER_ITSELF)
 
     async def create(obj: Object) -> None:
@@ -71,7 +71,7 @@ async def ensure(server: ApiServer, objects: Iterable[Object]) -> None:
 
 
 def _restored(default: Any, present: Any) -> Any:
-    """A role or a binding gets back what it has lost, and keeps what was added, unless it has opted out."""
+    """Give a default role or binding back what it has lost, unless it has opted out. Additions are kept."""
     if present.metadata.annotations.get(_AUTOUPDATE) == "false":
         return present
     if isinstance(present, Role | ClusterRole):

@@ -25,7 +25,7 @@ def install(server: ApiServer) -> None:
 
 
 def report_healthy(server: ApiServer, name: str) -> None:
-    """Of a part of this process, which stops as a whole if one of them fails. It is held in memory only."""
+    """List a component of this process as healthy, in memory only. If one fails, the whole process stops."""
     healthy = ComponentCondition(type="Healthy", status="True", message="ok")
     status = resource_of(ComponentStatus).stamp(ComponentStatus(metadata=ObjectMeta(name=name), conditions=(healthy,)))
     server.registry[ComponentStatus].collection.record(name, 0, Entry(status), 0)

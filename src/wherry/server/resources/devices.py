@@ -37,7 +37,7 @@ class AdminAccess(WriteHooks[Any]):
 
     @asynccontextmanager
     async def writing(self, call: Call, new: Claim, old: Claim | None) -> AsyncIterator[Claim]:
-        """A spec cannot change, nor can an allocation, so each is looked at only when it is first written."""
+        """Check a spec or an allocation when it is first written, since neither can change afterwards."""
         places = _asked(new) if old is None else [] if _granted(old) else _granted(new)
         if places:
             await self._server.store.barrier()

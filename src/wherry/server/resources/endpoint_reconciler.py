@@ -24,7 +24,7 @@ _RENEWAL_SECONDS, _LEASE_SECONDS = 3, 15
 
 
 def _groups(places: Collection[Place]) -> list[tuple[str, int, list[str]]]:
-    """By family and port, since a slice has only one of each."""
+    """Group the addresses by family and port, since an EndpointSlice has only one of each."""
     groups: dict[tuple[str, int], list[str]] = {}
     for address, port in sorted(set(places)):
         if address:
@@ -36,7 +36,9 @@ def _slices(places: Collection[Place]) -> Iterator[discovery.EndpointSlice]:
     ready = discovery.EndpointConditions(ready=True)
     for index, (family, port, addresses) in enumerate(_groups(places)):
         yield discovery.EndpointSlice(
-            metadata=_METADATA.replace(name=_METADATA.name + f"-{index + 1}" * bool(index), labels=_OF_THE_SERVICE),
+            metadata=_METADATA.replace(
+                name=f"{_METADATA.name}-{index + 1}" if index else _METADATA.name, labels=_OF_THE_SERVICE
+            ),
             address_type=family,
             endpoints=tuple(discovery.Endpoint(addresses=(each,), conditions=ready) for each in addresses),
             ports=(discovery.EndpointPort(name="https", port=port, protocol="TCP"),),
@@ -57,7 +59,7 @@ def _endpoints(places: Collection[Place]) -> core.Endpoints:
 
 
 async def announce(server: ApiServer, *places: Place) -> None:
-    """Without an address that others could reach, the Service has no endpoints."""
+    """Set the endpoints of the `kubernetes` Service. It has none if no server has a reachable address."""
     client: Client = LocalClient(server)
     wanted, registry = {each.metadata.name: each for each in _slices(places)}, server.registry
     for present in registry.peek_all(discovery.EndpointSlice, _METADATA.namespace):
@@ -83,7 +85,7 @@ async def announce(server: ApiServer, *places: Place) -> None:
 
 
 class LeaseEndpointReconciler:
-    """One of several servers. Each keeps a Lease, and all derive the same endpoints from the Leases that exist."""
+    """Keeps a Lease for this server, and derives the endpoints from the Leases of all servers."""
 
     def __init__(self, server: ApiServer, identity: str, place: Place) -> None:
         self._server, self._client, self._tasks = server, LocalClient(server), server.tasks.scope()
@@ -97,7 +99,7 @@ class LeaseEndpointReconciler:
 
     async def begin(self) -> None:
         await self._beat()
-        self._tasks.spawn(self._keep_up(), "presence of this server")
+        self._tasks.spawn(self._keep_up(), "lease of this server")
 
     async def end(self) -> None:
         await self._tasks.stop()

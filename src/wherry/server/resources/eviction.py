@@ -49,7 +49,7 @@ async def _evict(server: ApiServer, call: Call) -> Outcome:
 
 
 def _budget_to_charge(server: ApiServer, pod: Pod) -> PodDisruptionBudget | None:
-    """A pod that serves nobody costs nothing, as long as enough others are healthy."""
+    """Return the budget that an eviction uses up. An unready pod is free while enough others are healthy."""
     if not is_active(pod) or pod.status.phase == "Pending":
         return None
     budgets = server.registry.peek_all(PodDisruptionBudget, pod.metadata.namespace)

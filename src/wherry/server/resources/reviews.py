@@ -129,7 +129,7 @@ def _causes(review: AccessReview) -> Causes:
 
 
 def _selector(selector: authz.LabelSelectorAttributes | authz.FieldSelectorAttributes, at: FieldPath) -> Causes:
-    """An operator that this server does not know is let through: it only narrows what is asked."""
+    """Validate a review's selector. An unknown operator passes, since it only narrows the question."""
     if selector.raw_selector and selector.requirements:
         yield (at / "rawSelector").invalid("give this or requirements, not both", selector.raw_selector)
     if not (selector.raw_selector or selector.requirements):

@@ -30,7 +30,7 @@ _BEFORE_STAND_INS = 32768  # A dry run numbers its node ports from here on.
 
 
 class _Allocation:
-    """What one write takes. A dry run takes nothing, and shows stand-ins for what the server would choose."""
+    """The addresses and ports that one write claims. A dry run claims nothing, and shows placeholders."""
 
     def __init__(self, allocator: "Allocator", service: Service, *, dry_run: bool) -> None:
         self._ips, self._ports, self._offered = allocator.ips, allocator.ports, allocator.offered
@@ -65,7 +65,7 @@ class _Allocation:
         return None
 
     async def _with_cluster_ips(self, spec: ServiceSpec, before: tuple[str, ...]) -> ServiceSpec:
-        """Those that it had already stay, or else validation refuses the change."""
+        """Allocate the missing cluster IPs. Existing ones stay, and validation refuses a change to them."""
         if before == ("None",):
             return spec
         ips = list(spec.cluster_ips[: len(before)])
@@ -93,7 +93,7 @@ class _Allocation:
         raise errors.internal("failed to allocate a serviceIP: range is full. Add a ServiceCIDR, or delete a Service")
 
     async def _with_node_ports(self, spec: ServiceSpec, old: ServiceSpec | None) -> ServiceSpec:
-        """In a new Service, the TCP and UDP ports of one number share their node port."""
+        """Allocate the node ports. In a new Service, TCP and UDP ports of one number share a node port."""
         mine = {port.node_port for port in old.ports} if old else set()
         shared: dict[int, int] = {}
         ports: list[ServicePort] = []
@@ -117,7 +117,7 @@ class _Allocation:
         return changed(spec, ports=tuple(ports))
 
     async def _take_port(self, number: int) -> str | None:
-        """What stands in the way, if anything does."""
+        """Claim a node port, or say why it cannot be had."""
         pool, value = self._ports, str(number)
         if self._dry_run:
             is_free = not pool.is_taken(value) and value not in self.taken[pool]
@@ -181,7 +181,7 @@ class Allocator(WriteHooks[Service]):
                 self._needs_repair.set()
 
     async def repair(self) -> bool:
-        """False if it has to be done again later."""
+        """Repair the claims on IPs and ports. Return False if that has to be done again later."""
         try:
             await self._server.store.barrier()
             return all([await self.ports.repair(), await self.ips.repair()])
@@ -238,7 +238,7 @@ async def _create_kubernetes_service(server: ApiServer, ips: ClusterIps) -> None
 
 
 async def install(server: ApiServer) -> None:
-    """Needs the `default` namespace."""
+    """Set up allocation and the `kubernetes` Service. The `default` namespace must exist."""
     networks = server.settings.service_networks()
     allocator = Allocator(server, map(addresses.family, networks))
     server.registry[Service].hooks = allocator

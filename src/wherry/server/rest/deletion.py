@@ -1,4 +1,4 @@
-"""Deleting an object: at once, or by marking it, while finalizers or a grace period hold it."""
+"""Deletes an object at once, or marks it as terminating while finalizers or a grace period hold it."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -61,7 +61,8 @@ async def delete(pipeline: Pipeline, call: Call, storage: RestStorage[T], *, is_
                 return Outcome(await pipeline.commit(storage, new, entry, call, dry_run=dry_run), code)
             had_run_out = old.is_terminating and not old.metadata.deletion_grace_period_seconds
             if kind.grace_period and not had_run_out:  # Watchers learn from the last state that its time ran out.
-                entry, old = await pipeline.commit(storage, new, entry, call, dry_run=dry_run), new
+                entry = await pipeline.commit(storage, new, entry, call, dry_run=dry_run)
+                old = new
             gone = await pipeline.remove(call, storage, entry, old, dry_run=dry_run)
             return Outcome(Entry(gone) if kind.delete_returns_object else _success(gone, kind))
 
@@ -86,9 +87,10 @@ def check_preconditions(obj: T, kind: Kind[T], options: DeleteOptions) -> None:
 
 
 def marked(obj: T, kind: Kind[T], options: DeleteOptions, now: datetime) -> T:
-    """The object with its deadline, and the finalizer that tells the garbage collector what to do with dependents."""
+    """Set the deletion timestamp, and the finalizer that tells the garbage collector what to do with dependents."""
     meta, asked = obj.metadata, options.grace_period_seconds
-    asked = None if asked is None else 1 if asked < 0 else min(asked, _LONGEST_GRACE)
+    if asked is not None:
+        asked = 1 if asked < 0 else min(asked, _LONGEST_GRACE)
     if meta.deletion_timestamp and meta.deletion_grace_period_seconds:
         if asked is None or asked >= meta.deletion_grace_period_seconds:
             return obj
@@ -106,7 +108,7 @@ def marked(obj: T, kind: Kind[T], options: DeleteOptions, now: datetime) -> T:
             obj = begun.with_metadata(
                 deletion_timestamp=Time.of(now + timedelta(seconds=grace)),
                 deletion_grace_period_seconds=grace,
-                generation=meta.generation + (meta.generation > 0),
+                generation=meta.generation + 1 if meta.generation > 0 else meta.generation,
             )
     return obj.with_metadata(finalizers=_finalizers(obj, options, kind.default_propagation))
 

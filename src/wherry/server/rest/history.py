@@ -50,7 +50,7 @@ def _version(action: str, revision: int, author: Author) -> dict[str, Any]:
 
 
 def _last_manager(obj: Object) -> Author:
-    """All that is known of a write from before the history."""
+    """Return the latest field manager, which is all that is known of a write older than the history."""
     latest = max(obj.metadata.managed_fields, key=lambda entry: str(entry.time or ""), default=None)
     return Author("", latest.manager, latest.subresource, latest.time) if latest else _NOBODY
 

@@ -1,4 +1,4 @@
-"""The path of every create, update and patch. It knows no kind by name, and no caller from another.
+"""The path of every create, update and patch, which is the same for all kinds and all callers.
 
     read ─ patch ─ default ─ own fields ─ mutate ─ default ─ prepare ─ validate ─ admit ─ compare-and-swap
 
@@ -20,7 +20,7 @@ from wherry.server.chains.admission import AdmissionChain
 from wherry.server.chains.authorization import AccessAttributes, UnionAuthorizer
 from wherry.server.registry import RestStorage
 from wherry.server.rest import preparation
-from wherry.server.rest.proposals import ProposedObject, check_address
+from wherry.server.rest.proposals import ProposedObject, check_name_and_namespace
 from wherry.server.rest.scale import ProposedScale
 from wherry.store.entry import Author, Entry
 from wherry.store.journals import RevisionConflict
@@ -30,7 +30,7 @@ _TRIES_FOR_A_FREE_NAME = 8
 
 
 def _may_create(proposed: ProposedObject[T]) -> bool:
-    """Whether an update or a patch makes an object that is missing. Upstream's Service does so even through /status."""
+    """Return whether an update or a patch creates a missing object. A Service's does so even through /status."""
     request, creates = proposed.call.request, proposed.kind.update_creates
     if proposed.is_apply:
         return creates or not request.subresource
@@ -47,9 +47,9 @@ class Pipeline:
 
     async def write(self, call: Call, storage: RestStorage[T]) -> Outcome:
         request = call.request
-        drafting = ProposedScale if request.subresource == "scale" else ProposedObject
+        proposal_type = ProposedScale if request.subresource == "scale" else ProposedObject
         while True:
-            proposed = drafting(call, storage.kind, self.clock.now(), storage.versions)
+            proposed = proposal_type(call, storage.kind, self.clock.now(), storage.versions)
             entry = None if request.verb == "create" else await self.read(storage, (request.namespace, request.name))
             with suppress(RevisionConflict), call.holds:
                 return await (self._update(proposed, storage, entry) if entry else self._create(proposed, storage))
@@ -71,7 +71,7 @@ class Pipeline:
         if request.verb != "create":
             if not _may_create(proposed):
                 if request.body:  # A body that names another object is refused before anything is looked up.
-                    check_address(request.body, call)
+                    check_name_and_namespace(request.body, call)
                 raise errors.not_found(kind.resource, request.name)
             await self.authorizer.require(call.user, AccessAttributes.of(request, "create"))
         new = self._named(await self._propose(proposed, None), storage)
@@ -82,10 +82,10 @@ class Pipeline:
             preparation.validate_create(new, kind, call)
             await self.admission.validate(call, new)
             preparation.check_unversioned(new, request)
-            is_suspect = request.verb == "create" and storage.collection.get(*new.key)
-            if is_suspect and (taken := await self.read(storage, new.key)):  # Another server may have deleted it.
-                opening = "object is being deleted: " if taken.object.is_terminating else ""
-                raise errors.already_exists(kind.resource, new.metadata.name, opening)
+            may_exist = request.verb == "create" and storage.collection.get(*new.key)
+            if may_exist and (taken := await self.read(storage, new.key)):  # Another server may have deleted it.
+                prefix = "object is being deleted: " if taken.object.is_terminating else ""
+                raise errors.already_exists(kind.resource, new.metadata.name, prefix)
             return Outcome(await self.commit(storage, new, None, call, dry_run=request.dry_run), 201)
 
     def _named(self, obj: T, storage: RestStorage[T]) -> T:
@@ -117,7 +117,7 @@ class Pipeline:
     async def commit(
         self, storage: RestStorage[T], new: T, over: Entry | None, by: Call | None = None, *, dry_run: bool = False
     ) -> Entry:
-        """The compare-and-swap. A write that changes nothing keeps its resource version."""
+        """Store an object by compare-and-swap. A write that changes nothing keeps its resource version."""
         stored = await storage.stored(new)
         if over and preparation.changes_nothing(stored, over.object):
             if storage.collection.get(*new.key) is not over:
@@ -128,19 +128,19 @@ class Pipeline:
             entry = Entry(stored)
         else:
             entry = await self.store.put(storage.collection, stored, over)
-            self._sign(storage, entry.revision, by)
+            self._record_author(storage, entry.revision, by)
         return (await storage.served([entry]))[0]
 
     async def remove(self, call: Call, storage: RestStorage[T], entry: Entry, obj: T, *, dry_run: bool) -> T:
         if dry_run:
             return obj
         revision = await self.store.delete(storage.collection, entry)
-        self._sign(storage, revision, call)
+        self._record_author(storage, revision, call)
         await storage.hooks.deleted(call, obj)
         return obj.with_metadata(resource_version=str(revision))
 
-    def _sign(self, storage: RestStorage[T], revision: int, by: Call | None) -> None:
-        """For the object's history."""
+    def _record_author(self, storage: RestStorage[T], revision: int, by: Call | None) -> None:
+        """Record who made a write, for the object's history."""
         who = (by.user.name, by.request.manager, by.request.subresource) if by else ("system:apiserver", "", "")
         collection = storage.collection
         if revision > collection.history.oldest_revision:
@@ -155,7 +155,7 @@ class Pipeline:
         *,
         dry_run: bool = False,
     ) -> Entry:
-        """A change of the server's own making, which needs neither admission nor validation."""
+        """Make a change on the server's own behalf, without admission or validation."""
         while True:
             entry = await self.read(storage, key)
             if not entry:

@@ -43,7 +43,8 @@ def for_update(new: T, old: T, kind: Kind[T], call: Call, context: RequestContex
         deletion_grace_period_seconds=before.deletion_grace_period_seconds if grace is None else grace,
     )
     subresource = kind.subresource(request.subresource)
-    new = (subresource.prepare if subresource else kind.prepare_update)(new.replace(metadata=meta), old, context)
+    prepare = subresource.prepare if subresource else kind.prepare_update
+    new = prepare(new.replace(metadata=meta), old, context)
     if not kind.generation or request.subresource == "status":
         return new
     if kind.generation(_as_sent(new, kind, call)) == kind.generation(old):
@@ -78,11 +79,8 @@ def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> Non
 
 def validate_create(new: T, kind: Kind[T], call: Call) -> None:
     new = _as_sent(new, kind, call)
-    _refuse(
-        new,
-        kind,
-        chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new)),
-    )
+    causes = chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new))
+    _refuse(new, kind, causes)
     call.warnings += kind.warn(new, None)
 
 
@@ -92,7 +90,8 @@ def check_unversioned(new: Object, request: Request) -> None:
 
 
 def validate_update(new: T, old: T, kind: Kind[T], call: Call) -> None:
-    new, subresource = _as_sent(new, kind, call), kind.subresource(call.request.subresource)
+    new = _as_sent(new, kind, call)
+    subresource = kind.subresource(call.request.subresource)
     rules = subresource.validate(new, old) if subresource else chain(kind.validate(new), kind.validate_update(new, old))
     if subresource and new.metadata.finalizers != old.metadata.finalizers:  # What the kind asks of them holds here too.
         rules = chain(rules, (cause for cause in kind.validate(new) if cause.field.startswith("metadata.finalizers")))
@@ -112,13 +111,16 @@ def _refuse(obj: T, kind: Kind[T], causes: Iterable[Cause]) -> None:
 
 
 def is_released(obj: T, kind: Kind[T]) -> bool:
-    """Whether an object was deleted, and nothing holds it any more."""
+    """Return whether an object is terminating, and nothing holds it any more."""
     meta = obj.metadata
     return obj.is_terminating and not (meta.finalizers or meta.deletion_grace_period_seconds or kind.is_held(obj))
 
 
 def changes_nothing(new: Object, old: Object) -> bool:
-    """But for the times in `managedFields`. Equal quantities can be spelled apart, so the bytes have the last word."""
+    """Compare two objects but for the times in `managedFields`.
+
+    Bytes decide, as equal quantities may differ in text.
+    """
     if _timeless(new.metadata.managed_fields) != _timeless(old.metadata.managed_fields):
         return False
     new = new.with_metadata(managed_fields=old.metadata.managed_fields)
@@ -126,5 +128,5 @@ def changes_nothing(new: Object, old: Object) -> bool:
 
 
 def _timeless(entries: Iterable[ManagedFieldsEntry]) -> set[tuple[ManagedFieldsEntry, bool]]:
-    """An updater loses its time when a write to `scale` records it anew, and that is a change."""
+    """Drop the entries' times, but note an updater without one: a write to `scale` removes it, which is a change."""
     return {(entry.replace(time=None), entry.operation == "Update" and entry.time is None) for entry in entries}

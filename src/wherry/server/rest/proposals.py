@@ -1,4 +1,4 @@
-"""From a request and the present object, the object that the caller proposes, with its fields' owners recorded."""
+"""Builds the object that a create, update or patch proposes, with its managed fields up to date."""
 
 from datetime import datetime
 from typing import Any, Generic, cast
@@ -23,7 +23,7 @@ _WHOLE_OBJECT = ("kind", "api_version", "metadata")
 
 
 def check_type(obj: T, resource: Resource[Object]) -> T:
-    """Stamps an object that does not say what it is."""
+    """Check an object's kind and API version against the resource, and fill them in if they are missing."""
     is_abridged = resource.type is not CustomObject and obj.api_version in (
         f"{resource.group}/",
         f"{resource.group}/{resource.version}",
@@ -44,7 +44,7 @@ def check_type(obj: T, resource: Resource[Object]) -> T:
     return resource.stamp(obj)
 
 
-def check_address(obj: T, call: Call) -> T:
+def check_name_and_namespace(obj: T, call: Call) -> T:
     request, meta = call.request, obj.metadata
     if meta.namespace and request.namespace and meta.namespace != request.namespace:
         raise errors.bad_request(
@@ -60,14 +60,15 @@ def check_address(obj: T, call: Call) -> T:
 
 def apply_field_validation(call: Call) -> None:
     """Deal with unknown and duplicate fields as `fieldValidation` asks."""
-    notices, call.notices = sorted(call.notices, key=lambda notice: not notice.startswith("unknown")), []
+    notices = sorted(call.notices, key=lambda notice: not notice.startswith("unknown"))
+    call.notices = []
     request = call.request
     if notices and request.field_validation == "Strict":
         why = f"strict decoding error: {', '.join(notices)}"
         is_plain_patch = request.patch and request.patch.type != PatchType.APPLY
-        raise (
-            _bad_patch(why) if is_plain_patch else errors.bad_request(f"{request.resource.kind} cannot be read: {why}")
-        )
+        if is_plain_patch:
+            raise _bad_patch(why)
+        raise errors.bad_request(f"{request.resource.kind} cannot be read: {why}")
     if request.field_validation != "Ignore":
         call.warnings += notices
 
@@ -77,11 +78,10 @@ def _bad_patch(why: str) -> ApiError:
 
 
 def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], call: Call) -> T:
-    """Parts that the patch does not speak of are never converted, and stay shared."""
+    """Apply a patch. Top-level fields that it does not mention are never converted, and stay shared."""
     cls = type(old)
-    if (
-        isinstance(patch, MergeFromPatch) and patch.old is old and cls is not CustomObject
-    ):  # A caller may yet change a body.
+    # A custom object takes no short cut, since its caller may yet change its body.
+    if isinstance(patch, MergeFromPatch) and patch.old is old and cls is not CustomObject:
         return check_type(cast(T, patch.new), resource).with_metadata(resource_version=old.metadata.resource_version)
     document = patch.document
     touched = cls.__struct_fields__
@@ -111,7 +111,7 @@ def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], ca
 
 
 def check_configuration(call: Call, resource: Resource[Object]) -> dict[str, Json]:
-    """The body of an apply."""
+    """Check the body of an apply, and return it."""
     assert call.request.patch
     document = call.request.patch.document
     if not isinstance(document, dict) or not isinstance(metadata := document.get("metadata") or {}, dict):
@@ -127,10 +127,10 @@ def check_configuration(call: Call, resource: Resource[Object]) -> dict[str, Jso
 
 
 class ProposedObject(Generic[T]):
-    """For the main resource, and for the parts such as `status`."""
+    """Builds the new object of a write to the main resource, or to a subresource such as `status`."""
 
     def __init__(self, call: Call, kind: Kind[T], now: datetime, versions: ApiVersions | None = None) -> None:
-        """Without `versions`, the kind has only its own."""
+        """Prepare one try at a write. Without `versions`, the kind has only its own version."""
         self.call, self.kind, self.now = call, kind, now
         request, api_version = call.request, kind.resource.api_version
         self.versions = versions or built_in_versions({api_version: kind})
@@ -139,11 +139,11 @@ class ProposedObject(Generic[T]):
         self._field_manager = FieldManager(kind, self.versions, manager, Time.of(now))
 
     def shown(self, obj: T) -> Any:
-        """As the caller and admission see the object."""
+        """Return the object as the caller and admission see it."""
         return obj
 
     def from_shown(self, shown: Any, proposed: T, old: T | None) -> T:
-        """After a plugin has changed what it was shown."""
+        """Return the object to store, after an admission plugin has changed what it was shown."""
         return self.kind.default(cast(T, shown))
 
     async def propose(self, old: T | None) -> T:
@@ -157,7 +157,7 @@ class ProposedObject(Generic[T]):
                 call.details = as_sent.details_in(request.document)
             new = self._decoded(check_type(cast(T, request.body), kind.resource))
         apply_field_validation(call)
-        new = check_address(new, call)
+        new = check_name_and_namespace(new, call)
         if not old:  # The server's own fields, which the caller must not come to own.
             new = new.with_metadata(deletion_timestamp=None, deletion_grace_period_seconds=None)
         if not request.patch:  # After a patch, Kubernetes records the owners of fields first.
@@ -174,7 +174,7 @@ class ProposedObject(Generic[T]):
         return obj.with_metadata(owner_references=tuple(dict.fromkeys(owners)))
 
     def _decoded(self, sent: T) -> T:
-        """Pruned and defaulted."""
+        """Prune and default what the caller sent."""
         if isinstance(sent, CustomObject):
             self.call.details = as_sent.whole_floats_in(sent.body)
         try:

@@ -31,8 +31,8 @@ class Page(Frozen):
     metadata: ListMeta
 
 
-class _Bookmark(msgspec.Struct):
-    """What a continue token holds. Without a revision, the list goes on in the present."""
+class _ContinueToken(msgspec.Struct):
+    """The content of a continue token. Without a revision, the list continues from the present state."""
 
     after: str
     revision: int | None = None
@@ -42,9 +42,9 @@ class _Bookmark(msgspec.Struct):
         return base64.urlsafe_b64encode(msgspec.json.encode(self)).decode().rstrip("=")
 
 
-def _bookmark(token: str) -> _Bookmark:
+def _parse_continue_token(token: str) -> _ContinueToken:
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(token + "=="), type=_Bookmark)
+        return msgspec.json.decode(base64.urlsafe_b64decode(token + "=="), type=_ContinueToken)
     except (ValueError, RecursionError):
         raise errors.bad_request("invalid continue token: pass the one from the last page, unchanged") from None
 
@@ -55,8 +55,8 @@ def parse_revision(text: str) -> int:
     return int(text or 0)
 
 
-async def reach(store: Store, resource_version: str) -> None:
-    """Wait until memory is as fresh as a read asks for. Version 0 takes whatever is there."""
+async def wait_until_fresh(store: Store, resource_version: str) -> None:
+    """Wait until the store is as fresh as a read asks for. Resource version 0 accepts any state."""
     revision = parse_revision(resource_version)
     if not resource_version or revision > store.revision:
         try:
@@ -70,13 +70,12 @@ async def reach(store: Store, resource_version: str) -> None:
 
 
 async def get(store: Store, request: Request, storage: RestStorage[Any]) -> Entry:
-    await reach(store, request.query.resource_version)
+    await wait_until_fresh(store, request.query.resource_version)
     if request.query.history:
         return await history.of(request, storage)
     if storage.compute:
-        entry = next(
-            (Entry(obj) for obj in await storage.compute() if obj.key == (request.namespace, request.name)), None
-        )
+        key = request.namespace, request.name
+        entry = next((Entry(obj) for obj in await storage.compute() if obj.key == key), None)
     else:
         entry = storage.collection.get(request.namespace, request.name)
     if not entry:
@@ -86,18 +85,20 @@ async def get(store: Store, request: Request, storage: RestStorage[Any]) -> Entr
 
 
 async def page(store: Store, request: Request, storage: RestStorage[Any]) -> Page:
-    query, selection = request.query, Selection(request, storage)
+    query = request.query
+    selection = Selection(request, storage)
     if storage.compute:  # With no history to page through, they all come at once.
         return Page([Entry(obj) for obj in await storage.compute() if selection.matches(obj)], ListMeta())
     if query.continue_token and query.resource_version not in ("", "0"):
         raise errors.bad_request("specifying resource version is not allowed when using continue")
-    await reach(store, query.resource_version)
+    await wait_until_fresh(store, query.resource_version)
     now = RealClock().now().timestamp()
     limit = 0 if query.resource_version == "0" and not query.continue_token else max(query.limit, 0)
-    start = _bookmark(query.continue_token) if query.continue_token else _Bookmark("")
+    start = _parse_continue_token(query.continue_token) if query.continue_token else _ContinueToken("")
     if start.revision is None:
         is_exact = query.match == "Exact" or (limit and query.resource_version and not query.match)
-        start = _Bookmark(start.after, (is_exact and parse_revision(query.resource_version)) or store.revision, now)
+        asked = parse_revision(query.resource_version) if is_exact else 0
+        start = _ContinueToken(start.after, asked or store.revision, now)
     try:
         if now - start.taken > SNAPSHOT_SECONDS:
             raise errors.expired(start.revision or 0, store.revision)
@@ -105,14 +106,14 @@ async def page(store: Store, request: Request, storage: RestStorage[Any]) -> Pag
     except ApiError as error:
         if query.continue_token:
             error.message += ". Start the list again, or go on in the present with the continue token given here"
-            error.continue_token = _Bookmark(start.after).token()
+            error.continue_token = _ContinueToken(start.after).token()
         raise
     entries = await selected(candidates, selection, storage, most=limit and limit + 1)
     metadata = ListMeta(resource_version=str(start.revision))
     if limit and len(entries) > limit:
         entries = entries[:limit]
         metadata = metadata.replace(
-            continue_=_Bookmark(path_of(*entries[-1].object.key), start.revision, start.taken).token(),
+            continue_=_ContinueToken(path_of(*entries[-1].object.key), start.revision, start.taken).token(),
             remaining_item_count=None if selection.has_selectors else len(candidates) - limit,
         )
     return Page(entries, metadata)
@@ -121,15 +122,15 @@ async def page(store: Store, request: Request, storage: RestStorage[Any]) -> Pag
 async def selected(
     candidates: list[Entry], selection: Selection, storage: RestStorage[Any], most: int = 0
 ) -> list[Entry]:
-    """Those that match, in their served form. With `most`, it may stop once it has that many."""
-    if selection.is_narrowing_enough and not storage.converter:
+    """Return the matching entries in their served version. With `most`, it may stop once it has that many."""
+    if selection.index_suffices and not storage.converter:
         return candidates
     found: list[Entry] = []
     for start in range(0, len(candidates), _STRIDE):
         if start:
             await checkpoint()
         served = await storage.served(candidates[start : start + _STRIDE])
-        found += selection.sift(served)
+        found += selection.filter(served)
         if 0 < most <= len(found):
             break
     return found

@@ -20,7 +20,7 @@ class SecretRedactor:
         self._latest: dict[tuple[str, str], tuple[str, int]] = {}
 
     def apply(self, obj: dict[str, Any]) -> dict[str, Any]:
-        """To each version in turn."""
+        """Mask the values in one version of an object. Call this for each version in order."""
         if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret"):
             for field in ("data", "stringData"):
                 for key, value in (obj.get(field) or {}).items():

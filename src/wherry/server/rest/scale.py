@@ -13,7 +13,7 @@ from wherry.api.types.objects import CustomObject, T
 from wherry.kinds import columns
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import non_negative
-from wherry.server.rest.proposals import ProposedObject, check_address
+from wherry.server.rest.proposals import ProposedObject, check_name_and_namespace
 
 _COUNTS: tuple[Column[Scale], ...] = (
     Column("Desired", lambda scale: scale.spec.replicas, "integer"),
@@ -27,7 +27,7 @@ _UNSET = -(2**31)  # The count that a patch starts from if a custom object has n
 
 
 def scale_kind(kind: Kind[Any]) -> Kind[Scale]:
-    """The kind of the Scales of another."""
+    """Return the kind that describes the `scale` subresource of `kind`."""
     return _CUSTOM_KIND if kind.resource.type is CustomObject else _KIND
 
 
@@ -64,7 +64,7 @@ class ProposedScale(ProposedObject[T]):
         return self._scaled(proposed, shown)
 
     async def propose(self, old: T | None) -> T:
-        """The Scale has a record of its own, in which each manager of the object's replicas owns `spec.replicas`."""
+        """Scale the object through a Scale, in which each manager of its replicas owns `spec.replicas`."""
         assert old
         assert self.kind.scaling
         managed_fields = ManagedFields(old.metadata.managed_fields)
@@ -84,11 +84,11 @@ class ProposedScale(ProposedObject[T]):
             raise _no_apply()
         if scale.spec.replicas == _UNSET:
             raise errors.bad_request("the object has no count of replicas yet: set spec.replicas in the Scale")
-        record = self._record(managed_fields, ManagedFields(scale.metadata.managed_fields))
-        return self._scaled(old, scale).with_metadata(managed_fields=record)
+        entries = self._merged_managers(managed_fields, ManagedFields(scale.metadata.managed_fields))
+        return self._scaled(old, scale).with_metadata(managed_fields=entries)
 
     def _is_change(self, applied: Scale, before: Scale) -> bool:
-        """A Scale leaves out a count of 0, so applying that count always changes it."""
+        """Return whether an apply changes the Scale. Applying 0 always does, since a Scale omits that count."""
         assert self.call.request.patch
         applies_zero = (self.call.request.patch.document.get("spec") or {}).get("replicas") == 0
         return applies_zero or applied != before.with_metadata(managed_fields=applied.metadata.managed_fields)
@@ -97,34 +97,34 @@ class ProposedScale(ProposedObject[T]):
         kind = self.versions.kinds.get(api_version)
         return of_names(kind.scaling.replicas) if kind and kind.scaling else None
 
-    def _record(self, of_object: ManagedFields, of_scale: ManagedFields) -> tuple[ManagedFieldsEntry, ...]:
-        """The object's record, in which those own the replicas who now own them in the Scale.
+    def _merged_managers(self, of_object: ManagedFields, of_scale: ManagedFields) -> tuple[ManagedFieldsEntry, ...]:
+        """Return the object's managed fields, with its replicas owned by their managers in the Scale.
 
         An updater is known by its API version too. So as in Kubernetes, one that keeps the replicas is taken for a
         newcomer, and gets a second entry for them.
         """
         newcomers = {identity: owned for identity, owned in of_scale.by_manager.items() if _REPLICAS in owned.fields}
-        shares = []
+        field_sets = []
         for identity, owned in of_object.by_manager.items():
             replicas = self._replicas_in(owned.manager.api_version)
             if replicas not in owned.fields:
-                shares.append(owned)
+                field_sets.append(owned)
             elif identity in of_scale.by_manager:
-                shares.append(owned)
+                field_sets.append(owned)
                 newcomers.pop(identity, None)
             elif rest := owned.fields - {replicas}:
-                shares.append(VersionedSet(owned.manager, rest, owned.time))
+                field_sets.append(VersionedSet(owned.manager, rest, owned.time))
         version = self.kind.resource.api_version
         only_replicas = frozenset(filter(None, [self._replicas_in(version)]))
-        shares += [
+        field_sets += [
             VersionedSet(owned.manager._replace(api_version=version), only_replicas, None)
             for owned in newcomers.values()
         ]
-        return entries_of([owned for owned in shares if owned.manager.api_version in self.versions.kinds])
+        return entries_of([owned for owned in field_sets if owned.manager.api_version in self.versions.kinds])
 
     def _scaled(self, obj: T, scale: Scale) -> T:
         assert self.kind.scaling
-        meta = check_address(scale, self.call).metadata
+        meta = check_name_and_namespace(scale, self.call).metadata
         causes = list(non_negative(scale.spec.replicas, FieldPath("spec.replicas")))
         if causes and self.kind.resource.type is not CustomObject:  # A custom object is refused by its own rules.
             raise errors.invalid(_SCALE.group, _SCALE.kind, meta.name, causes)

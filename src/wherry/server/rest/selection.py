@@ -42,20 +42,21 @@ class Selection:
         self._checks = [(self._readers[each.key], each.allows) for each in requirements]
         labelled = self._labels.requirements
         simple = [each for each in labelled if each.operator == "In" and len(each.values) == 1]
-        self._pinned = {(each.key, each.values[0]) for each in simple}
-        self._rest = selectors.Selector(rest) if (rest := tuple(e for e in labelled if e not in simple)) else None
-        self.is_narrowing_enough = not self._labels and len(requirements) == bool(key)
+        self._exact_labels = {(each.key, each.values[0]) for each in simple}
+        rest = tuple(each for each in labelled if each not in simple)
+        self._other_labels = selectors.Selector(rest) if rest else None
+        self.index_suffices = not self._labels and len(requirements) == (1 if key else 0)
 
-    def sift(self, entries: Sequence[Entry]) -> list[Entry]:
-        """Those that match. Most are turned down by one label, and so without a call."""
-        for key, value in self._pinned:
+    def filter(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Return the entries that match. Most fail on one label, which is tested without a function call."""
+        for key, value in self._exact_labels:
             entries = [entry for entry in entries if entry.object.metadata.labels.get(key) == value]
         return [entry for entry in entries if self.matches(entry.object)]
 
     def matches(self, obj: Object) -> bool:
-        if not self._pinned <= obj.metadata.labels.items() or (
-            self._rest and not self._rest.matches(obj.metadata.labels)
-        ):
+        if not self._exact_labels <= obj.metadata.labels.items():
+            return False
+        if self._other_labels and not self._other_labels.matches(obj.metadata.labels):
             return False
         for read, allows in self._checks:  # noqa: SIM110 (A generator would double the cost of each event.)
             if not allows(read(obj)):

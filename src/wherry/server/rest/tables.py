@@ -1,4 +1,4 @@
-"""Objects as the rows that `kubectl get` prints."""
+"""Converts objects to the table rows that `kubectl get` prints."""
 
 from collections.abc import Iterable
 from datetime import datetime

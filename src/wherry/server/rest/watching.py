@@ -1,4 +1,4 @@
-"""A watch: the store's changes, as the events that one caller's selectors make of them."""
+"""Turns the store's changes into watch events, filtered by one caller's selectors."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -22,7 +22,7 @@ class Watch:
     def __init__(
         self, store: Store, storage: RestStorage[Any], selection: Selection, watcher: Watcher, since: int
     ) -> None:
-        self._store, self._endpoint, self._selection, self._watcher = store, storage, selection, watcher
+        self._store, self._storage, self._selection, self._watcher = store, storage, selection, watcher
         self._since = since
         self._owes_bookmark = False
         self._error: ApiError | None = None
@@ -37,7 +37,7 @@ class Watch:
         self._watcher.end()
 
     def bookmark(self, revision: int, annotations: dict[str, str] | None = None) -> tuple[ChangeType, Entry]:
-        resource = self._endpoint.kind.resource
+        resource = self._storage.kind.resource
         metadata = ObjectMeta(resource_version=str(revision), annotations=annotations or {})
         return "BOOKMARK", Entry(resource.stamp(resource.type(metadata=metadata)))
 
@@ -49,12 +49,14 @@ class Watch:
             transitions = await self._watcher.take()
             has_ended = self._watcher.has_ended
             # Everything up to this revision has just been taken, unless the watcher was dropped.
-            marks = [self.bookmark(max(self._store.revision, self._since))] if self._owes_bookmark else []
+            bookmarks = [self.bookmark(max(self._store.revision, self._since))] if self._owes_bookmark else []
             self._owes_bookmark = False
-            if self._endpoint.converter:
+            if self._storage.converter:
                 transitions = [await self._converted(each) for each in transitions]
             events = [event for transition in transitions if (event := self._event(transition))]
-            if events := events + (marks if not self._watcher.has_lost else []):
+            if not self._watcher.has_lost:
+                events += bookmarks
+            if events:
                 yield events
             if has_ended and self._error:
                 raise self._error
@@ -62,19 +64,19 @@ class Watch:
                 return
 
     async def _converted(self, change: Transition) -> Transition:
-        return Transition(
-            change.path, change.revision, await self._served(change.old), await self._served(change.new), 0
-        )
+        old = await self._served(change.old)
+        new = await self._served(change.new)
+        return Transition(change.path, change.revision, old, new, 0)
 
     def _event(self, transition: Transition) -> tuple[ChangeType, Entry] | None:
         old, new = transition.old, transition.new
         was_seen = old is not None and self._selection.matches(old.object)
         if new and self._selection.matches(new.object):
             return "MODIFIED" if was_seen else "ADDED", new
-        return ("DELETED", transition.parting) if was_seen else None
+        return ("DELETED", transition.deleted_entry) if was_seen else None
 
     async def _served(self, entry: Entry | None) -> Entry | None:
-        served: Sequence[Entry | None] = await self._endpoint.served([entry]) if entry else [None]
+        served: Sequence[Entry | None] = await self._storage.served([entry]) if entry else [None]
         return served[0]
 
 
@@ -82,12 +84,12 @@ class Watch:
 async def watch(
     store: Store, tasks: Tasks, request: Request, storage: RestStorage[Any], selection: Selection
 ) -> AsyncIterator[Watch]:
-    """Raises a 410 if the history does not reach back to the version asked for."""
+    """Open a watch. Raises a 410 if the history does not reach back to the resource version."""
     query = request.query
     since = reading.parse_revision(query.resource_version)
     sends_present = not since if query.send_initial_events is None else query.send_initial_events
     if sends_present or not since:
-        await reading.reach(store, query.resource_version)
+        await reading.wait_until_fresh(store, query.resource_version)
         since = store.revision
     with storage.collection.watch(since, Signal(tasks), selection.index_query) as watcher:
         opened = Watch(store, storage, selection, watcher, since)

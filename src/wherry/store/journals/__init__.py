@@ -27,7 +27,7 @@ GAP = StorageKey(
 
 
 class RevisionConflict(Exception):
-    """The address is not at the expected revision. The feed has already delivered the write that came first."""
+    """The key is not at the expected revision. The feed has already delivered the write that came first."""
 
 
 class JournalError(Exception):
@@ -39,13 +39,13 @@ class Unconfirmed(JournalError):
 
 
 class Journal(Protocol):
-    """Revisions rise, may have gaps, and are never used twice. There may be other writers."""
+    """A durable, ordered log of writes, perhaps with other writers. Revisions rise, and may have gaps."""
 
     async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
-        """The present revision and records. Each later write then goes to `feed`, in order, once it is durable."""
+        """Return the present revision and records. Each later write goes to `feed`, in order, once it is durable."""
 
     async def commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
-        """Write if the address is at that revision, where 0 means absent. Returns after the feed has the write.
+        """Write if the key is at that revision, where 0 means absent. Returns after the feed has the write.
 
         A write whose caller is cancelled still either happens, and is fed, or does not.
         """

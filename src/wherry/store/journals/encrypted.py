@@ -18,7 +18,7 @@ _MARK = b"k8s:enc:"
 
 
 @dataclass(frozen=True)
-class Key:
+class EncryptionKey:
     cipher: Literal["aesgcm", "aescbc"]
     name: str
     secret: bytes = field(repr=False)
@@ -36,7 +36,7 @@ class Key:
         return self.prefix + vector + cipher.update(padder.update(plain) + padder.finalize()) + cipher.finalize()
 
     def unseal(self, stored: bytes, address: StorageKey) -> bytes:
-        """Raises ValueError or InvalidTag."""
+        """Decrypt a stored value. Raises ValueError or InvalidTag."""
         sealed = stored.removeprefix(self.prefix)
         if self.cipher == "aesgcm":
             with suppress(InvalidTag):  # The key ties a value to its place, so that it cannot be moved to another.
@@ -51,16 +51,16 @@ class Key:
 
 
 def _early_path(address: StorageKey) -> bytes:
-    """What values in older data directories are tied to."""
+    """Return the authenticated data that values in older data directories were encrypted with."""
     return "/".join(("/registry", *filter(None, address))).encode()
 
 
-KeysFor = Callable[[str], Sequence[Key | None]]
+KeysFor = Callable[[str], Sequence[EncryptionKey | None]]
 """For a collection, the key to write with and then the others to read with. None stands for no encryption."""
 
 
 class EncryptedJournal:
-    """On opening, it rewrites whatever is not under its first key, so a key is rotated by one restart."""
+    """Encrypts values. On opening it rewrites what is not under its first key, so a restart rotates keys."""
 
     def __init__(self, inner: Journal, keys_for: KeysFor, rewrites: bool = True) -> None:
         self._inner, self._keys_for, self._rewrites = inner, keys_for, rewrites

@@ -11,7 +11,7 @@ from wherry.api.types.admissionregistration import MatchCondition, Variable
 from wherry.api.types.core import Namespace
 from wherry.api.values import Json
 from wherry.kinds.admissionregistration.expressions import Purpose, Scope
-from wherry.server.admission.dynamic.view import View
+from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.api import ApiServer
 from wherry.server.authn.serviceaccounts import account_user
 from wherry.server.chains.authorization import AccessAttributes
@@ -20,7 +20,7 @@ _CONDITIONS_BUDGET = 2_500_000
 
 
 class _Unanswered(Exception):
-    """CEL cannot wait for an authorizer, so it is stopped, and runs again once the answer is known."""
+    """Stops an expression that needs an authorizer's decision. CEL cannot wait, so it runs again afterwards."""
 
 
 @lru_cache(maxsize=1024)
@@ -35,29 +35,29 @@ def _program(scope: Scope, source: str, purpose: Purpose) -> cel.Program:
 
 
 class Evaluation:
-    """Every fault in an expression is a `CelError`."""
+    """Evaluates expressions against one request. Every failure of an expression is a `CelError`."""
 
     def __init__(
         self,
         server: ApiServer,
-        view: View,
+        versioned: VersionedAttributes,
         objects: dict[str, Json],
         variables: tuple[Variable, ...] = (),
         **params: Json,
     ) -> None:
-        self._server, self._user = server, view.attributes.call.user
+        self._server, self._user = server, versioned.attributes.call.user
         self._scope, programs = _scope(variables, bool(params))
         self._budget = cel.Budget()
         self._answers: dict[cel.Check, cel.Decision] = {}
-        access, authorizer = AccessAttributes.of(view.attributes.call.request), cel.Authorizer(self._answer)
+        access, authorizer = AccessAttributes.of(versioned.attributes.call.request), cel.Authorizer(self._answer)
         about = cel.Check(
             None, "", "", access.group, access.resource, access.subresource, access.namespace, access.name
         )
         self._values: dict[str, object] = {
             **objects,
             **params,
-            "request": view.request(),
-            "namespaceObject": json.to_plain(server.registry.peek(Namespace, view.attributes.namespace)),
+            "request": versioned.request(),
+            "namespaceObject": json.to_plain(server.registry.peek(Namespace, versioned.attributes.namespace)),
             "authorizer": authorizer,
             "authorizer.requestResource": authorizer.about(about),
         }
@@ -78,7 +78,7 @@ class Evaluation:
                 raise type(error)(f"expression {source!r} resulted in error: {error}") from None
 
     async def meets(self, conditions: Sequence[MatchCondition]) -> bool:
-        """One that is false outweighs one that fails."""
+        """Return whether all match conditions hold. A condition that is false outweighs one that fails."""
         budget, failure = cel.Budget(_CONDITIONS_BUDGET), None
         for condition in conditions:
             try:

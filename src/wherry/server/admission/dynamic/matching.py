@@ -1,4 +1,4 @@
-"""Whether a webhook or a policy is about a request, and in which version it wants to see it."""
+"""Decides whether a webhook or a policy matches a request, and in which API version."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ Webhook = MutatingWebhook | ValidatingWebhook
 
 
 def is_exempt(attributes: Attributes) -> bool:
-    """A broken webhook must keep neither itself from being removed, nor the server from starting."""
+    """Return whether webhooks skip a request. A broken one must not block its own removal, or the server's start."""
     return (
         attributes.call.request.resource.group == "admissionregistration.k8s.io"
         or attributes.call.user is SERVER_ITSELF
@@ -30,30 +30,32 @@ def is_exempt(attributes: Attributes) -> bool:
 
 
 def is_exempt_from_policies(attributes: Attributes) -> bool:
-    """Unlike a webhook, a policy can guard the configurations of webhooks."""
+    """Return whether policies skip a request. Unlike webhooks, they can guard webhook configurations."""
     is_of_webhooks = attributes.call.request.resource.plural.endswith("webhookconfigurations")
     return attributes.call.user is SERVER_ITSELF if is_of_webhooks else is_exempt(attributes)
 
 
 def for_webhook(registry: Registry, attributes: Attributes, webhook: Webhook) -> RestStorage[Any] | None:
-    storage = _ruled(registry, attributes, webhook.rules, webhook.match_policy)
+    storage = _matched_storage(registry, attributes, webhook.rules, webhook.match_policy)
     return storage if storage and _selected(registry, attributes, webhook) else None
 
 
 def for_policy(registry: Registry, attributes: Attributes, match: MatchResources) -> RestStorage[Any] | None:
-    if _ruled(registry, attributes, match.exclude_resource_rules, match.match_policy):
+    if _matched_storage(registry, attributes, match.exclude_resource_rules, match.match_policy):
         return None
     rules = match.resource_rules
     storage = (
-        _ruled(registry, attributes, rules, match.match_policy) if rules else registry[attributes.call.request.resource]
+        _matched_storage(registry, attributes, rules, match.match_policy)
+        if rules
+        else registry[attributes.call.request.resource]
     )
     return storage if storage and _selected(registry, attributes, match) else None
 
 
-def _ruled(
+def _matched_storage(
     registry: Registry, attributes: Attributes, rules: Sequence[Rule], policy: str | None
 ) -> RestStorage[Any] | None:
-    """The request's own endpoint or, failing that, another that serves the same objects."""
+    """Return the storage that the rules match: the request's own, or else an equivalent version's."""
     rules = [rule for rule in rules if _fits_request(rule, attributes)]
     if not rules:
         return None
@@ -97,7 +99,7 @@ def _selected(registry: Registry, attributes: Attributes, match: Webhook | Match
 
 
 def _namespace_labels(registry: Registry, attributes: Attributes) -> Mapping[str, str] | None:
-    """None for an object outside all namespaces, which no selector of namespaces excludes."""
+    """Return the labels of the request's namespace, or None for a cluster-scoped object, which always matches."""
     if attributes.call.request.resource.name == "namespaces":
         namespace = attributes.object or attributes.old
     elif attributes.namespace:

@@ -1,4 +1,4 @@
-"""ValidatingAdmissionPolicy: judges a request by each policy that is bound to it."""
+"""ValidatingAdmissionPolicy: checks a request against each bound policy that matches it."""
 
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from wherry.api.types.admissionregistration import Validation
 from wherry.api.values import Json
 from wherry.frozen import Frozen
 from wherry.server.admission.dynamic import matching
-from wherry.server.admission.dynamic.view import View
+from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.api import ApiServer
 from wherry.server.chains.admission import AdmissionPlugin, Attributes
 from wherry.store.collection import in_namespace
@@ -48,24 +48,26 @@ class ValidatingAdmissionPolicy(AdmissionPlugin):
             return
         denials: list[ApiError] = []
         for binding in self._registry.peek_all(Binding):
-            policy, index_query = self._registry.peek(Policy, binding.spec.policy_name), binding.spec.match_resources
+            policy, binding_match = self._registry.peek(Policy, binding.spec.policy_name), binding.spec.match_resources
             if not policy or not policy.spec.match_constraints:
                 continue
             wanted = matching.for_policy(self._registry, attributes, policy.spec.match_constraints)
-            if wanted and (not index_query or matching.for_policy(self._registry, attributes, index_query)):
-                denials += await self._apply(policy, binding, View(attributes, self._registry[resource], wanted))
+            if wanted and (not binding_match or matching.for_policy(self._registry, attributes, binding_match)):
+                denials += await self._apply(
+                    policy, binding, VersionedAttributes(attributes, self._registry[resource], wanted)
+                )
         if denials:
             raise denials[0]
 
-    async def _apply(self, policy: Policy, binding: Binding, view: View) -> list[ApiError]:
-        attributes, actions = view.attributes, binding.spec.validation_actions
+    async def _apply(self, policy: Policy, binding: Binding, versioned: VersionedAttributes) -> list[ApiError]:
+        attributes, actions = versioned.attributes, binding.spec.validation_actions
         subject = f"ValidatingAdmissionPolicy '{policy.metadata.name}' with binding '{binding.metadata.name}'"
         try:
             parameters = await self._parameters(policy, binding, attributes.namespace)
         except ApiError as error:
             failure = _Failure(f"failed to configure binding: {error}")
             return [] if policy.spec.failure_policy == "Ignore" else [_denial(attributes, subject, failure)]
-        failures = [failure for params in parameters async for failure in self._judge(policy, view, params)]
+        failures = [failure for params in parameters async for failure in self._judge(policy, versioned, params)]
         if "Warn" in actions:
             attributes.call.warnings += [f"Validation failed for {subject}: {each.message}" for each in failures]
         if "Audit" in actions and failures:
@@ -76,7 +78,7 @@ class ValidatingAdmissionPolicy(AdmissionPlugin):
         return [_denial(attributes, subject, failure) for failure in failures if "Deny" in actions]
 
     async def _parameters(self, policy: Policy, binding: Binding, namespace: str) -> list[dict[str, Json]]:
-        """The policy is run once with each of these."""
+        """Return the binding's parameters. The policy runs once with each."""
         kind, reference = policy.spec.param_kind, binding.spec.param_ref
         if not kind or not reference:
             return [{"params": None} if kind else {}]
@@ -100,13 +102,15 @@ class ValidatingAdmissionPolicy(AdmissionPlugin):
             raise errors.bad_request("no params found for policy binding with `Deny` parameterNotFoundAction")
         return [{"params": json.to_plain(entry.object)} for entry in await storage.served(entries)]
 
-    async def _judge(self, policy: Policy, view: View, params: dict[str, Json]) -> AsyncIterator[_Failure]:
+    async def _judge(
+        self, policy: Policy, versioned: VersionedAttributes, params: dict[str, Json]
+    ) -> AsyncIterator[_Failure]:
         from wherry.api.cel import CelError
         from wherry.server.admission.dynamic.evaluation import Evaluation
 
         spec, is_strict = policy.spec, policy.spec.failure_policy != "Ignore"
         try:
-            evaluation = Evaluation(self._server, view, await view.objects(), spec.variables, **params)
+            evaluation = Evaluation(self._server, versioned, await versioned.objects(), spec.variables, **params)
             if not await evaluation.meets(spec.match_conditions):
                 return
             for index, validation in enumerate(spec.validations):
@@ -119,7 +123,7 @@ class ValidatingAdmissionPolicy(AdmissionPlugin):
             for annotation in spec.audit_annotations:
                 if value := await evaluation.value(annotation.value_expression, "annotation"):
                     key = f"{policy.metadata.name}/{annotation.key}"
-                    view.attributes.call.annotations[key] = value[:_LONGEST_ANNOTATION]
+                    versioned.attributes.call.annotations[key] = value[:_LONGEST_ANNOTATION]
         except CelError as error:
             if is_strict:
                 yield _Failure(str(error))

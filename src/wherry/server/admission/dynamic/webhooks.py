@@ -1,4 +1,4 @@
-"""MutatingAdmissionWebhook and ValidatingAdmissionWebhook: other servers have their say on a request."""
+"""MutatingAdmissionWebhook and ValidatingAdmissionWebhook: other servers change or refuse a request."""
 
 import logging
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from wherry.api.types.meta import Status
 from wherry.api.values import Json
 from wherry.server.admission.dynamic import matching
 from wherry.server.admission.dynamic.matching import Webhook
-from wherry.server.admission.dynamic.view import View
+from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.api import ApiServer
 from wherry.server.chains.admission import AdmissionPlugin, Attributes
 
@@ -30,46 +30,52 @@ class _Webhooks(AdmissionPlugin):
         self._server = server
         self._configurations = server.registry[self.configuration].collection
 
-    def _matching(self, attributes: Attributes) -> Iterator[tuple[str, Any, View]]:
-        """Each with a name that is its alone. It is matched only in its turn, so it sees what earlier ones changed."""
+    def _matching(self, attributes: Attributes) -> Iterator[tuple[str, Any, VersionedAttributes]]:
+        """Yield each matching webhook with a unique name. Matching is lazy, so it sees earlier mutations."""
         if not self._configurations or matching.is_exempt(attributes):
             return
         registry = self._server.registry
         for configuration in registry.peek_all(self.configuration):
             for webhook in configuration.webhooks:
                 if wanted := matching.for_webhook(registry, attributes, webhook):
-                    view = View(attributes, registry[attributes.call.request.resource], wanted)
-                    yield f"{configuration.metadata.name}/{webhook.name}", webhook, view
+                    versioned = VersionedAttributes(attributes, registry[attributes.call.request.resource], wanted)
+                    yield f"{configuration.metadata.name}/{webhook.name}", webhook, versioned
 
-    async def _consult(self, webhook: Webhook, view: View, objects: dict[str, Json]) -> AdmissionResponse | None:
-        """Raises a refusal. None if the webhook was not asked, or failed and may be ignored."""
-        if webhook.match_conditions and not await self._meets_conditions(webhook, view, objects):
+    async def _admit(
+        self, webhook: Webhook, versioned: VersionedAttributes, objects: dict[str, Json]
+    ) -> AdmissionResponse | None:
+        """Call a webhook, and raise if it denies. Return None if it was skipped, or its failure is ignored."""
+        if webhook.match_conditions and not await self._meets_conditions(webhook, versioned, objects):
             return None
         try:
-            response = await self._call(webhook, view.request() | objects)
+            response = await self._call(webhook, versioned.request() | objects)
         except ApiError as error:
             failure = f'failed calling webhook "{webhook.name}": {error}'
             if webhook.failure_policy != "Ignore":
                 raise errors.internal(failure) from None
             log.warning("%s. Its failure policy lets the request pass", failure)
             return None
-        call = view.attributes.call
+        call = versioned.attributes.call
         call.warnings += response.warnings
         call.annotations |= {f"{webhook.name}/{key}": value for key, value in response.audit_annotations.items()}
         if not response.allowed:
             raise _denial(webhook, response.status or Status())
         return response
 
-    async def _meets_conditions(self, webhook: Webhook, view: View, objects: dict[str, Json]) -> bool:
+    async def _meets_conditions(
+        self, webhook: Webhook, versioned: VersionedAttributes, objects: dict[str, Json]
+    ) -> bool:
         from wherry.api.cel import CelError
         from wherry.server.admission.dynamic.evaluation import Evaluation
 
         try:
-            return await Evaluation(self._server, view, objects).meets(webhook.match_conditions)
+            return await Evaluation(self._server, versioned, objects).meets(webhook.match_conditions)
         except CelError as error:
             if webhook.failure_policy == "Ignore":
                 return False
-            raise view.attributes.forbidden(f'a match condition of webhook "{webhook.name}" failed: {error}') from None
+            raise versioned.attributes.forbidden(
+                f'a match condition of webhook "{webhook.name}" failed: {error}'
+            ) from None
 
     async def _call(self, webhook: Webhook, request: dict[str, Json]) -> AdmissionResponse:
         version = next(name for name in webhook.admission_review_versions if name in ("v1", "v1beta1"))
@@ -102,15 +108,15 @@ class MutatingAdmissionWebhook(_Webhooks):
     configuration = MutatingWebhookConfiguration
 
     async def mutate(self, attributes: Attributes) -> None:
-        for name, webhook, view in self._matching(attributes):
+        for name, webhook, versioned in self._matching(attributes):
             has_news = attributes.left_by.get(name, attributes.object) != attributes.object
             if attributes.is_second_pass and not has_news:
                 continue
-            objects = await view.objects()
-            response = await self._consult(webhook, view, objects)
+            objects = await versioned.objects()
+            response = await self._admit(webhook, versioned, objects)
             if response and response.patch:
                 try:
-                    mutated = await _patched(view, objects["object"], json.parse(response.patch))
+                    mutated = await _patched(versioned, objects["object"], json.parse(response.patch))
                 except ApiError as error:
                     raise errors.internal(f'the patch of webhook "{webhook.name}" does not fit: {error}') from None
                 attributes.needs_second_pass |= mutated != attributes.object
@@ -119,13 +125,13 @@ class MutatingAdmissionWebhook(_Webhooks):
                 attributes.left_by[name] = attributes.object
 
 
-async def _patched(view: View, shown: Json, patch: Json) -> Any:
-    attributes = view.attributes
+async def _patched(versioned: VersionedAttributes, shown: Json, patch: Json) -> Any:
+    attributes = versioned.attributes
     if patch == []:
         return attributes.object
     if attributes.operation in ("DELETE", "CONNECT"):
         raise errors.bad_request(f"a {attributes.operation} has no object that can be changed")
-    return await view.adopted(json_patch.apply(shown, patch), lambda _: None)
+    return await versioned.adopted(json_patch.apply(shown, patch), lambda _: None)
 
 
 class ValidatingAdmissionWebhook(_Webhooks):
@@ -133,8 +139,8 @@ class ValidatingAdmissionWebhook(_Webhooks):
     configuration = ValidatingWebhookConfiguration
 
     async def validate(self, attributes: Attributes) -> None:
-        async def consult(webhook: Webhook, view: View) -> None:
-            await self._consult(webhook, view, await view.objects())
+        async def consult(webhook: Webhook, versioned: VersionedAttributes) -> None:
+            await self._admit(webhook, versioned, await versioned.objects())
 
         if found := list(self._matching(attributes)):
-            await self._server.tasks.gather(consult(webhook, view) for _, webhook, view in found)
+            await self._server.tasks.gather(consult(webhook, versioned) for _, webhook, versioned in found)

@@ -1,1 +1,1 @@
-"""Holds pods to the Pod Security Standards."""
+"""Enforces the Pod Security Standards."""

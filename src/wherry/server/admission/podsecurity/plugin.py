@@ -50,7 +50,7 @@ class PodSecurity(AdmissionPlugin):
         self._registry, self._settings = server.registry, server.settings.pod_security
 
     def _standard(self, labels: Mapping[str, str], mode: str) -> Standard:
-        """A label that cannot be read counts as the strictest."""
+        """Return the standard that a namespace's labels set for a mode. A malformed label means the strictest."""
         level = labels.get(_PREFIX + mode, getattr(self._settings, mode))
         version = labels.get(f"{_PREFIX}{mode}-version", "latest")
         standard = Standard(
@@ -104,7 +104,7 @@ class PodSecurity(AdmissionPlugin):
                 f'existing pods in namespace "{attributes.name}" '
                 f'violate the new PodSecurity enforce level "{standard}"',
                 *(
-                    f"{first}{f' (and {len(others)} more)' * bool(others)}: {violations}"
+                    f"{first} (and {len(others)} more): {violations}" if others else f"{first}: {violations}"
                     for violations, (first, *others) in offenders.items()
                 ),
             ]

@@ -39,7 +39,7 @@ _SYSCTLS = {"kernel.shm_rmid_forced": 0} | {
 
 
 class _Pod:
-    """Each method yields what breaks one rule."""
+    """A pod under examination. Each method yields the violations of one rule."""
 
     def __init__(self, subject: Subject, minor: int) -> None:
         self.spec, self.annotations, self.minor = subject.spec, subject.metadata.annotations, minor
@@ -180,7 +180,7 @@ class Standard(Frozen):
         return f"{self.level}:{self.version}"
 
     def violations(self, subject: Subject) -> str:
-        """Empty if the pod meets the standard."""
+        """Describe how a pod violates the standard, or return an empty string."""
         if self.level == "privileged":
             return ""
         minor = _NEWEST if self.version == "latest" else min(int(self.version.removeprefix("v1.")), _NEWEST)

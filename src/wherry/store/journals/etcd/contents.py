@@ -1,4 +1,4 @@
-"""All that a cluster has in etcd, read or replaced in one go."""
+"""Reads or replaces all that a cluster has in etcd."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Contents(NamedTuple):
 
 
 async def read(members: Members) -> Contents:
-    """As of one revision."""
+    """Read all records, as of one revision."""
     head = (await members.call(messages.RANGE, messages.read(FENCE))).revision
     pairs = [pair for prefix in (layout.REGISTRY, _OWN) for pair in await _under(members, prefix, head)]
     notes = {key: value or b"" for key, _, value in pairs if key in (OFFSET, FENCE)}
@@ -46,12 +46,12 @@ async def _under(members: Members, prefix: bytes, revision: int) -> list[Pair]:
 
 
 async def set_fence(members: Members, note: bytes) -> None:
-    """An empty note lifts it."""
+    """Set the marker that keeps servers from writing, or remove it if the note is empty."""
     await _change(members, [messages.put(FENCE, note) if note else messages.delete(FENCE)])
 
 
 async def replace(members: Members, revision: int, records: Sequence[Record]) -> None:
-    """Behind a fence. The records get new revisions, all above `revision`."""
+    """Replace all records, while the fence is set. They get new revisions, all above `revision`."""
     wipes = [messages.delete(prefix, messages.end_of(prefix)) for prefix in (layout.REGISTRY, layout.OWN)]
     await _change(members, [*wipes, messages.put(OFFSET, b"%d" % revision)])
     for batch in _batches(records):

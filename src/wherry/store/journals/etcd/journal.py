@@ -110,7 +110,7 @@ class EtcdJournal:
         self._check()
 
     async def _read_heads(self) -> None:
-        """Those who ask while a read is under way share the next: that one may have begun too early for them."""
+        """Read etcd's revision for barriers. Those that arrive during a read share the next, which is fresh enough."""
         while await self._wanted.wait():
             outcome, self._next_head, position = self._next_head, None, self._position
             if not outcome:
@@ -154,7 +154,7 @@ class EtcdJournal:
         self._feed(record)
 
     async def _catch_up(self) -> None:
-        """After so long a break that only the outcome of the missed changes is to be had."""
+        """Read the whole state again, because the missed changes have been compacted."""
         try:
             found = await contents.read(self._members)
         except JournalError as error:
@@ -176,7 +176,7 @@ class EtcdJournal:
         self._moved.set()
 
     async def _compact(self) -> None:
-        """Always to a revision that is a whole period old, so servers need not agree on who does it."""
+        """Compact periodically, to a revision that is a whole period old, so servers need not agree on who does it."""
         while True:
             revision = self._position
             await self._tasks.sleep(COMPACTION_SECONDS)

@@ -1,4 +1,4 @@
-"""Where each object stands in etcd: under the key that Kubernetes gives it."""
+"""Maps objects to etcd keys, which are the same as in Kubernetes."""
 
 from functools import cache
 
@@ -20,7 +20,7 @@ _IRREGULAR = {
 
 @cache
 def _folders() -> dict[str, str]:
-    """By built-in collection. Most leave their group out."""
+    """Return the key prefix of each built-in collection. Most leave their group out."""
     return {kind.resource.name: kind.resource.plural for kind in KINDS if not kind.conversion} | _IRREGULAR
 
 
@@ -37,7 +37,7 @@ def key_of(address: StorageKey) -> bytes:
 
 
 def address_of(key: bytes) -> StorageKey | None:
-    """None for a key that holds no object, or one of a kind that wherry does not have."""
+    """Parse an etcd key. Return None if it holds no object, or one of a kind that wherry does not have."""
     root = REGISTRY if key.startswith(REGISTRY) else OWN
     first, *rest = key.removeprefix(root).decode(errors="replace").split("/")
     if not (key.startswith(root) and rest):

@@ -45,7 +45,7 @@ class Members:
         return Connection(self._endpoints[self._turn % len(self._endpoints)], self._tls, _NEEDS_LEADER)
 
     def move_on(self, turn: int) -> None:
-        """Unless another caller has already. Whatever is under way on the member that is left ends."""
+        """Switch to the next member, unless another caller already has. Calls to the previous member end."""
         if turn == self._turn:
             self._connection.close()
             self._turn += 1
@@ -56,7 +56,7 @@ class Members:
         return self._turn
 
     async def call(self, method: str, request: bytes, *, is_repeatable: bool = True, seconds: float = 0) -> Reply:
-        """Raises JournalError. What is not repeatable is sent again only if it has surely had no effect."""
+        """Call etcd, or raise JournalError. An unrepeatable call is sent again only if it surely had no effect."""
         clock, seconds = asyncio.get_running_loop(), seconds or (_TRY_SECONDS if is_repeatable else PATIENCE)
         deadline = clock.time() + PATIENCE
         while True:
@@ -78,7 +78,7 @@ class Members:
             await pause()
 
     def _full(self) -> JournalError:
-        """Say so in the log too, but not for each write."""
+        """Return the error for a full etcd, and log it, though not for every write."""
         error, now = JournalError(f"{self} {FULL}"), asyncio.get_running_loop().time()
         if now >= self._next_alarm:
             self._next_alarm = now + _SECONDS_BETWEEN_ALARMS
@@ -86,11 +86,11 @@ class Members:
         return error
 
     async def is_full(self) -> bool:
-        """Whether any member has raised the alarm that stops all writes. Raises JournalError."""
+        """Return whether any member has raised the alarm that stops all writes. Raises JournalError."""
         return messages.NO_SPACE in (await self.call(messages.ALARM, messages.LIST_ALARMS)).alarms
 
     async def watch(self, first_revision: int, handle: Callable[[Reply], object]) -> None:
-        """Every change to every key. Returns when the member fails."""
+        """Pass every change of every key to `handle`. Returns when the member fails."""
         turn, connection = self._turn, self._connection
         try:
             await connection.open(_TRY_SECONDS)

@@ -24,7 +24,7 @@ def _pair(data: bytes, *, is_deleted: bool = False) -> Pair:
 
 
 class Reply(Fields):
-    """Every reply opens with the same header. The other properties each belong to one method."""
+    """Any reply of etcd. All open with the same header, and each other property belongs to one method."""
 
     @property
     def cluster(self) -> int:

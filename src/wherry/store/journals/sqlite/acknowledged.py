@@ -43,7 +43,7 @@ def read(database: Path) -> dict[StorageKey, int] | None:
 
 
 class AcknowledgedWrites:
-    """Appends to the file. A failure to do so, as on a full disk, fails no write: that is already durable."""
+    """Appends to the record of writes. A failure, as on a full disk, fails no write, which is already durable."""
 
     def __init__(self, database: Path) -> None:
         self._file = path_beside(database).open("ab", buffering=0)

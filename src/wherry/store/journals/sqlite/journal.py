@@ -20,7 +20,7 @@ _QUIET_SECONDS, _LONGEST_LOG_SECONDS = 1, 10
 
 
 class SqliteJournal:
-    """The only writer of its file."""
+    """A journal in a SQLite file, of which it is the only writer."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -58,7 +58,7 @@ class SqliteJournal:
         return record.revision
 
     async def barrier(self) -> None:
-        """Nothing to wait for: with one writer, whatever was acknowledged has been fed."""
+        """Return at once, since with one writer every acknowledged write has already been fed."""
 
     async def close(self) -> None:
         if self._writer:
@@ -98,7 +98,7 @@ class SqliteJournal:
             self._start_checkpoint()
 
     def _start_checkpoint(self) -> None:
-        """Queue it behind the write that is under way. If it fails, it is tried again after the next."""
+        """Queue a checkpoint behind the present write. If it fails, it is tried again after the next."""
         self._checkpoint_deadline = 0
         self._thread.submit(self._checkpoint)
 

@@ -26,7 +26,7 @@ class Salvage(NamedTuple):
 
 
 def salvage(path: Path) -> Salvage:
-    """Work on a copy, so that the damaged files stay as they are."""
+    """Recover what can be read. It works on a copy, so that the damaged files stay as they are."""
     attempts = [_attempt(path, renews_first_page=renews) for renews in (False, True)]
     return max(attempts, key=lambda found: (len(found.records), found.unnamed is not None))
 

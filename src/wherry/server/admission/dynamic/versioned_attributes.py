@@ -10,17 +10,19 @@ from wherry.frozen import Frozen
 from wherry.server.chains.admission import Attributes
 from wherry.server.registry import RestStorage
 from wherry.server.resources.reviews import user_info
-from wherry.server.rest.proposals import check_address, check_type
+from wherry.server.rest.proposals import check_name_and_namespace, check_type
 
 
-class View(Frozen):
+class VersionedAttributes(Frozen):
+    """Admission attributes, with the objects converted from their `own` version to the `wanted` one."""
+
     attributes: Attributes
     own: RestStorage[Any]
     wanted: RestStorage[Any]
 
     @property
     def is_of_the_kind(self) -> bool:
-        """Rather than of a Scale, an Eviction or a connection's options, which have only one version."""
+        """Whether the object is the resource's own kind, and not a Scale, an Eviction or a connection's options."""
         subresource = self.attributes.call.request.subresource
         return self.attributes.operation != "CONNECT" and self.own.body_type(subresource) == self.own.kind.resource
 
@@ -35,16 +37,16 @@ class View(Frozen):
         return {key: json.to_plain(await self.converted(obj, self.own, self.wanted)) for key, obj in both.items()}
 
     async def adopted(self, changed: Json, notice: Callable[[str], None]) -> Any:
-        """The object that was shown, changed, in the form of the request again. `notice` hears of unknown fields."""
+        """Convert a mutated object back to the request's version. `notice` is told of unknown fields."""
         resource = self.wanted.body_type(self.attributes.call.request.subresource)
         obj = check_type(json.from_plain(changed, resource.type, notice), resource)
         if self.is_of_the_kind:
             kind = self.own.kind
             obj = kind.default(kind.prune(await self.converted(obj, self.wanted, self.own), notice))
-        return check_address(obj, self.attributes.call)
+        return check_name_and_namespace(obj, self.attributes.call)
 
     def request(self) -> dict[str, Json]:
-        """An AdmissionRequest, but for its UID and its objects."""
+        """Build the AdmissionRequest, without its UID and its objects."""
         attributes, request = self.attributes, self.attributes.call.request
         is_namespace = request.resource.name == "namespaces"
         optional = {
