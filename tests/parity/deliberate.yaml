@@ -1,6 +1,8 @@
 # Differences that the two searches do not report. Each also stands in docs/compatibility.md.
 #   - signature: a regular expression for the whole signature, as the report prints it
-#     change:    one for a part of a line that says what was sent, such as `spec.ports = []` (optional)
+#     change:    one for a part of a line that says what was sent, such as `spec.ports = []` (optional).
+#                A sequence has a line for each request up to the difference, such as `APPLY status {"spec":{}}`.
+#     details:   one for a part of the comment above a sequence's case (optional)
 #     kinds:     one for the short names of resources.yaml (optional)
 #     sequences: true if the signature is one of the stateful comparison's (optional)
 #     why:       the reason to differ
@@ -49,4 +51,25 @@
 - signature: '(MERGE|STRATEGIC|JSONPATCH|EDIT|PUT): differs at body\.metadata\.managedFields'
   sequences: true
   kinds: sa
+  change: '^APPLY .*"secrets":\[[^\]]*"name":null'
+  details: reference has nothing
   why: Once a secret without a name was applied, any update makes upstream drop the record, which wherry keeps.
+- signature: '(APPLY|MERGE|STRATEGIC|JSONPATCH|EDIT|PUT): reference 422, subject 200'
+  sequences: true
+  kinds: revision
+  change: '"data":\{.*\d\.0\b'
+  details: 'reference has \["data FieldValueInvalid"\]'
+  why: Upstream keeps a revision's data as it was spelled, so a patch that spells `1.0` as `1` changes it.
+- signature: 'STRATEGIC( status)?: differs at body\.metadata\.finalizers'
+  sequences: true
+  change: '^JSONPATCH .*"/metadata/finalizers/'
+  details: 'finalizers\.\d+: reference has "[^"]+", subject has "'
+  why: Among finalizers that hold a duplicate, a strategic patch puts a new one first.
+- signature: 'APPLY( status)?: differs at body\.metadata\.managedFields\.time'
+  sequences: true
+  change: '^APPLY (status .*"spec"|\{.*"status"):.*(\[\]|\{\}|null).*\Z'
+  why: An apply whose only change is an empty value, in a part that is then reset, leaves its entry's time as it was.
+- signature: 'APPLY scale: only the subject stored a change'
+  sequences: true
+  change: '^APPLY scale \{"apiVersion":"autoscaling/v1","kind":"Scale"(,"spec":\{\})?\}\Z'
+  why: An apply of a Scale without replicas may be stored, though the count stays.

@@ -9,7 +9,8 @@ from wherry.kinds.kind import FieldNames, Subresource
 
 STATUS: tuple[FieldNames, ...] = (("status",),)
 SPEC: tuple[FieldNames, ...] = (("spec",),)
-CALLERS_METADATA = ("labels", "annotations", "finalizers", "owner_references", "deletion_timestamp")
+CALLERS_METADATA = ("labels", "annotations", "finalizers", "owner_references")
+_RESET_METADATA = (*CALLERS_METADATA, "deletion_timestamp", "self_link")
 
 
 def clear_status(obj: Any, *_: object) -> Any:
@@ -26,6 +27,11 @@ def keep_spec(new: Any, old: Any, *_: object) -> Any:
     return new.replace(spec=old.spec)
 
 
+def keep_metadata(new: T, old: T, kept: tuple[str, ...] = _RESET_METADATA) -> T:
+    """Undo changes to the `kept` fields of the metadata, as upstream's `ResetObjectMetaForStatus` does."""
+    return new.with_metadata(**{name: getattr(old.metadata, name) for name in kept})
+
+
 def spec_of(obj: Any) -> object:
     """A `generation`."""
     return obj.spec
@@ -35,17 +41,27 @@ def status_subresource(validate: Callable[[T, T], Iterable[Cause]]) -> Subresour
     return Subresource("status", prepare=keep_spec, validate=validate, reset_fields=SPEC)
 
 
+def defaulted_status_subresource(
+    validate: Callable[[T, T], Iterable[Cause]], default: Callable[[T], T]
+) -> Subresource[T]:
+    """For a kind whose labels default to its template's. They come from the stored template, not from one sent."""
+
+    def prepare(new: T, old: T, _: object) -> T:
+        return default(keep_spec(new, old))
+
+    return Subresource("status", prepare=prepare, validate=validate, reset_fields=SPEC)
+
+
 def sole_status_subresource(
     validate: Callable[[T, T], Iterable[Cause]],
     status: Callable[[Any, Any], object] = lambda new, _: new.status,
     *,
-    kept: tuple[str, ...] = (*CALLERS_METADATA, "self_link"),
+    kept: tuple[str, ...] = _RESET_METADATA,
 ) -> Subresource[T]:
-    """Unlike `status_part`, this leaves labels, annotations, finalizers and owners as they were."""
+    """Unlike `status_subresource`, this leaves labels, annotations, finalizers and owners as they were."""
 
     def prepare(new: Any, old: Any, _: object) -> Any:
-        before = {name: getattr(old.metadata, name) for name in kept}
-        return new.replace(metadata=new.metadata.replace(**before), spec=old.spec, status=status(new, old))
+        return keep_metadata(new, old, kept).replace(spec=old.spec, status=status(new, old))
 
     return Subresource("status", prepare=prepare, validate=validate, reset_fields=(*SPEC, ("metadata",)))
 

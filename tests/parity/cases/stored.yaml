@@ -240,3 +240,63 @@ owners stay in a map of untyped values that becomes atomic:
   - {EDIT crd/widgets.$u.example.com: {schema.x-kubernetes-map-type: atomic}}
   - {PAUSE: 2}
   - {MERGE widget/x: {labels.a: b}}
+
+an APIService's status cannot start its deletion:
+  - POST apiservice
+  - {MERGE apiservice/v1.$u.example.com/status 422: {metadata.deletionTimestamp: '2001-01-01T00:00:00Z'}}
+  - {DELETE apiservice/v1.$u.example.com: , only: kind}
+
+the metadata in a write to a ServiceCIDR's status:
+  - {POST servicecidr: {spec.cidrs: [198.51.100.64/28]}, only: kind}
+  - {MERGE servicecidr/$u/status: {labels.a: b, metadata.deletionTimestamp: '2001-01-01T00:00:00Z'}, expect: {metadata.labels: null}, only: spec}
+  - {MERGE servicecidr/$u/status 422: {metadata.deletionGracePeriodSeconds: 5}}
+
+the metadata in a write to a pod's subresources:
+  - POST pod
+  - {MERGE pod/x/status: {labels.status: b, metadata.deletionTimestamp: '2001-01-01T00:00:00Z'}}
+  - {MERGE pod/x/status 422: {metadata.deletionGracePeriodSeconds: 5}}
+  - {MERGE pod/x/resize: {labels.resize: b, metadata.deletionTimestamp: '2001-01-01T00:00:00Z'}}
+  - {MERGE pod/x/resize 422: {metadata.deletionGracePeriodSeconds: 5}}
+  - {MERGE pod/x/ephemeralcontainers: {labels.ephemeralcontainers: b, metadata.deletionTimestamp: '2001-01-01T00:00:00Z'}}
+  - {MERGE pod/x/ephemeralcontainers 422: {metadata.deletionGracePeriodSeconds: 5}}
+
+a Job whose status is written without labels gets its template's:
+  - POST job
+  - {MERGE job/x/status: {spec: null, metadata.labels: null}, only: metadata.labels}
+
+a ReplicationController whose status is written without labels gets its template's:
+  - POST rc
+  - {MERGE rc/x/status: {spec: null, metadata.labels: null}, only: metadata.labels}
+
+a Service that is created through its status must list its cluster IPs:
+  - {'APPLY svc/x/status?fieldManager=one 422': {spec.clusterIP: None}}
+  - {'APPLY svc/x/status?fieldManager=one 422': {spec.clusterIP: None, spec.ports: [{port: 80}]}}
+  - {'APPLY svc/x/status?fieldManager=one': {spec.clusterIP: None, spec.clusterIPs: [None]}}
+
+a rule cannot read a whole float as an int-or-string:
+  - POST crd:
+      schema:
+        type: object
+        properties:
+          one: {x-kubernetes-int-or-string: true, x-kubernetes-validations: [{rule: self == 1}]}
+          list: {type: array, maxItems: 2, items: {x-kubernetes-int-or-string: true}, x-kubernetes-validations: [{rule: 'self[0] == 1'}]}
+          map: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}, x-kubernetes-validations: [{rule: self.a == 1}]}
+  - {POST widget 422: {spec.one: 1.0}}
+  - {POST widget 422: {spec.list: [1.0]}}
+  - {POST widget 422: {spec.map.a: 1.0}}
+  - {POST widget: {spec: {one: 1, list: [1, 1.0], map: {a: 1, b: 1.0}}}}
+
+equal objects may differ in the name of a null or unknown property:
+  - POST crd:
+      schema:
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations: [{rule: self == oldSelf}]
+        properties: {typed: {type: integer, nullable: true}, untyped: {x-kubernetes-preserve-unknown-fields: true}}
+  - {POST widget: {spec.a: 1}}
+  - {MERGE widget/x 422: {spec.a: 2}}
+  - {MERGE widget/x 422: {spec.b: 1}}
+  - {MERGE widget/x 422: {spec: {a: null, typed: 1}}}
+  - {MERGE widget/x 422: {spec: {a: null, untyped: 1}}}
+  - {MERGE widget/x: {spec: {a: null, b: 1}}}
+  - {JSONPATCH widget/x: [{op: replace, path: /spec, value: {typed: null}}]}

@@ -14,9 +14,14 @@ from tools.parity.stateful.shrinking import Shrinker
 _BATCHES_IN_FLIGHT = 8  # A batch spends seconds waiting for upstream to serve its definition.
 
 
-def _excuses(rule: dict[str, str], outcome: Outcome) -> bool:
-    is_of_kind = re.fullmatch(rule.get("kinds", ".*"), outcome.sequence[0].alias)
-    return bool(is_of_kind and re.fullmatch(rule["signature"], outcome.signature))
+def excuses(rule: dict[str, str], outcome: Outcome) -> bool:
+    sent = "\n".join(request.line() for request in outcome.sequence[: len(outcome.statuses)])
+    return bool(
+        re.fullmatch(rule.get("kinds", ".*"), outcome.sequence[0].alias)
+        and re.fullmatch(rule["signature"], outcome.signature)
+        and re.search(rule.get("change", ""), sent, re.MULTILINE)
+        and re.search(rule.get("details", ""), outcome.details)
+    )
 
 
 class Search:
@@ -47,7 +52,7 @@ class Search:
     def _note(self, batch: Batch, outcome: Outcome) -> None:
         if not outcome.signature:
             return
-        if any(_excuses(rule, outcome) for rule in self._deliberate):
+        if any(excuses(rule, outcome) for rule in self._deliberate):
             self.deliberate += 1
             return
         self.differences[outcome.signature] += 1

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tools.parity.trees import Json
+from tools.parity.trees import Json, canonical
 
 CHANGED = "Changed"  # The name of a column that only the changed definition has.
 _TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
@@ -16,6 +16,10 @@ class Request:
     subresource: str = ""
     query: str = ""
     after_change: bool = False  # Whether it is sent after the definition has changed.
+
+    def line(self) -> str:
+        """The request as the `change` of a deliberate difference sees it."""
+        return " ".join(filter(None, (self.verb, self.subresource, canonical(self.body))))
 
     def entry(self, name: str, status: int | None = None) -> Json:
         """The step of a case that sends this request for the object `name`."""

@@ -8,7 +8,7 @@
 Values are JSON data (a tuple counts as a list), or the classes exported here, or a `Quantity`. Any `Mapping` serves as
 a map or an object, so a dict with `__missing__` gives defaults and `Lazy` computes fields on demand.
 
-From a schema: int-or-string is `DYN`, formatted strings are in `STRING_FORMATS`, and `Type.bounded` gives strings,
+From a schema: there are `INT_OR_STRING` and the `STRING_FORMATS`, and `Type.bounded` gives strings,
 lists, maps and int-or-string the size that estimation needs. An optional `oldSelf` is declared with `optional_of`, and
 given as `Maybe(value)` or `NOTHING`.
 """
@@ -25,6 +25,7 @@ from wherry.api.cel.types import (
     DURATION,
     DYN,
     INT,
+    INT_OR_STRING,
     NULL,
     QUANTITY,
     RESOURCE_CHECK,
@@ -53,6 +54,7 @@ __all__ = [
     "DURATION",
     "DYN",
     "INT",
+    "INT_OR_STRING",
     "NOTHING",
     "NULL",
     "OBJECT_BUDGET",

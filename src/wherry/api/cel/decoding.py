@@ -38,6 +38,10 @@ class _TypeMismatch:
         raise EvalError(self._message)
 
 
+def _is_untyped(declared: Type) -> bool:
+    return declared.name == "dyn" and not declared.encoding
+
+
 def _element(value: Any, declared: Type) -> Any:
     try:
         return decode(value, declared)
@@ -51,11 +55,13 @@ def decode(value: Any, declared: Type) -> Any:
     expected = (dict,) if declared.fields is not None else _JSON_FORMS.get(declared.name)
     if expected and form not in expected and form in (str, int, float, bool, list, dict):
         raise EvalError(f"invalid data, expected {declared.name}, got {shown(value)}")
+    if declared.encoding == "int-or-string" and form in (float, bool, list, dict):
+        raise EvalError(f"invalid data, expected an integer or a string, got {shown(value)}")
     if declared.name in _AS_THEY_ARE:
         return value
     if form is dict and declared.fields is not None:
         return Record(value, declared, decode)
-    if form is dict and declared.name == "map" and declared.params[1].name != "dyn":
+    if form is dict and declared.name == "map" and not _is_untyped(declared.params[1]):
         return {key: _element(item, declared.params[1]) for key, item in value.items()}
     if form in (list, tuple) and declared.name == "list":
         return _decode_list(value, declared)
@@ -72,7 +78,7 @@ def decode(value: Any, declared: Type) -> Any:
 
 
 def _decode_list(items: Any, declared: Type) -> Any:
-    if declared.params[0].name != "dyn":
+    if not _is_untyped(declared.params[0]):
         items = [_element(item, declared.params[0]) for item in items]
     if declared.list_keys is None:
         return items

@@ -74,12 +74,13 @@ class KeyedList(list[Any]):
 class Record(Mapping[str, Any]):
     """A JSON object seen through a declared type. Its fields are decoded when read, and null ones are absent."""
 
-    __slots__ = ("data", "decode", "fields", "name")
+    __slots__ = ("data", "decode", "fields", "name", "properties")
 
     def __init__(self, data: dict[str, Any], declared: Type, decode: Callable[[Any, Type], Any]) -> None:
         self.data = data
         self.name = declared.name
         self.fields = declared.fields or {}
+        self.properties = declared.properties
         self.decode = decode
 
     def __getitem__(self, name: str) -> Any:
@@ -103,6 +104,10 @@ class Record(Mapping[str, Any]):
         known = {self.fields[name].key: self[name] for name in self}
         unknown = self.data.keys() - known.keys()
         return known | {key: msgspec.json.encode(self.data[key], order="sorted") for key in unknown}
+
+    def may_be_unmatched(self, key: str) -> bool:
+        """As in Kubernetes, `==` passes over a null or unknown property that the right side lacks."""
+        return self.properties is not None and (key not in self.properties or self.data[key] is None)
 
 
 class Lazy(Mapping[str, Any]):
@@ -211,12 +216,19 @@ def _parts_to_compare(left: Any, right: Any) -> Iterable[tuple[Any, Any]] | None
         left, right = ({left.identity(item): item for item in side} for side in (left, right))
     elif kind == "map":
         if type(left) is Record and type(right) is Record:
-            left, right = left.decoded(), right.decoded()
+            return _properties_to_compare(left, right)
     elif type(left) is Maybe:
         return [(left.value, right.value)] if left.present == right.present else None
     else:
         return () if left == right else None
     return [(left[key], right[key]) for key in left] if left.keys() == right.keys() else None
+
+
+def _properties_to_compare(left: Record, right: Record) -> Iterable[tuple[Any, Any]] | None:
+    ours, theirs = left.decoded(), right.decoded()
+    if len(ours) != len(theirs) or not all(map(left.may_be_unmatched, ours.keys() - theirs.keys())):
+        return None
+    return [(value, theirs[key]) for key, value in ours.items() if key in theirs]
 
 
 def compare(left: Any, right: Any) -> int | None:

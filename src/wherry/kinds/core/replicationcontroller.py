@@ -9,7 +9,7 @@ from wherry.kinds.defaulting import changed, defaults_for
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.podspec import defaults, validation
 from wherry.kinds.rules import Causes
-from wherry.kinds.status import STATUS, spec_of, status_subresource
+from wherry.kinds.status import STATUS, defaulted_status_subresource, spec_of
 from wherry.kinds.workloads import SPEC, TEMPLATE
 
 _default_spec = defaults_for(ReplicationControllerSpec, replicas=1, template=defaults.template)
@@ -56,7 +56,7 @@ KIND: Kind[ReplicationController] = Kind(
     validate=validate,
     warn=warn,
     reset_fields=STATUS,
-    subresources=(status_subresource(workloads.replica_counts),),
+    subresources=(defaulted_status_subresource(workloads.replica_counts, default),),
     scaling=workloads.scaling(lambda controller: pairs(controller.spec.selector)),
     default_propagation="Orphan",
     columns=(

@@ -9,6 +9,7 @@ from wherry.api import cel
 from wherry.api.causes import Cause, FieldPath
 from wherry.api.types.apiextensions import JSONSchemaProps, ValidationRule
 from wherry.api.values import Json
+from wherry.frozen import replace
 from wherry.kinds.custom.structural import ABSENT, Structural
 from wherry.kinds.custom.values import NOWHERE, is_unchanged
 from wherry.kinds.rules import Causes, ratcheted
@@ -32,7 +33,7 @@ def _declared(shape: Structural, name: str) -> tuple[cel.Type, int] | None:
     """The type of such a value, and the fewest bytes that one takes in JSON. None if rules cannot see it."""
     props, room = shape.props, _LARGEST_REQUEST - 2
     if props.x_kubernetes_int_or_string:
-        return cel.DYN.bounded(room if props.max_length is None else 4 * max(props.max_length, 0)), 1
+        return cel.INT_OR_STRING.bounded(room if props.max_length is None else 4 * max(props.max_length, 0)), 1
     if props.type == "string":
         return _string_type(props), _SMALLEST_FORMATTED.get(props.format, 2)
     inner = shape.items if props.type == "array" else shape.others if props.type == "object" else None
@@ -69,7 +70,7 @@ def _object_type(shape: Structural, name: str) -> tuple[cel.Type, int]:
         if declared := _declared(child, f"{name}.{key}"):
             fields[key] = declared[0]
             smallest += (len(key) + declared[1] + 4) * (key in shape.props.required and not child.props.default)
-    return cel.object_of(name, fields), smallest
+    return replace(cel.object_of(name, fields), properties=frozenset(properties)), smallest
 
 
 def field_path(text: str, shape: Structural, at: FieldPath) -> FieldPath | None:

@@ -4,9 +4,9 @@ from wherry.api.causes import FieldPath
 from wherry.api.types.networking import ServiceCIDR
 from wherry.kinds import addresses, metadata
 from wherry.kinds.columns import AGE
-from wherry.kinds.kind import Column, Kind, Subresource
+from wherry.kinds.kind import Column, Kind, RequestContext, Subresource
 from wherry.kinds.rules import Causes, text, unchanged
-from wherry.kinds.status import keep_spec
+from wherry.kinds.status import keep_metadata
 
 _CIDRS = FieldPath("spec.cidrs")
 
@@ -39,11 +39,15 @@ def validate_update(new: ServiceCIDR, old: ServiceCIDR) -> Causes:
         yield from _one_of_each(cidrs)
 
 
+def prepare_status(new: ServiceCIDR, old: ServiceCIDR, _: RequestContext) -> ServiceCIDR:
+    return keep_metadata(new, old).replace(spec=old.spec)
+
+
 KIND = Kind(
     ServiceCIDR,
     validate=metadata.strict_finalizers,
     validate_create=validate_create,
     validate_update=validate_update,
-    subresources=(Subresource("status", prepare=keep_spec),),
+    subresources=(Subresource("status", prepare=prepare_status),),
     columns=(Column("CIDRs", lambda ranges: ",".join(ranges.spec.cidrs)), AGE),
 )

@@ -15,7 +15,7 @@ from wherry.kinds.core.pod.validation import without_node_choice
 from wherry.kinds.defaulting import changed, compose, defaults_for
 from wherry.kinds.kind import Column, Kind, RequestContext
 from wherry.kinds.rules import Causes, differing_fields
-from wherry.kinds.status import STATUS, spec_of, status_subresource
+from wherry.kinds.status import STATUS, defaulted_status_subresource, spec_of
 from wherry.kinds.workloads import SPEC, TEMPLATE
 
 _PREFIX = "batch.kubernetes.io/"
@@ -146,7 +146,7 @@ KIND = Kind(
     validate_update=validate_update,
     warn=workloads.name_and_template_warnings,
     reset_fields=STATUS,
-    subresources=(status_subresource(status.validate),),
+    subresources=(defaulted_status_subresource(status.validate, default),),
     default_propagation="Orphan",
     default_propagation_warning="the Job's pods stay behind: set propagationPolicy=Background to delete them too",
     columns=(

@@ -12,6 +12,7 @@ from wherry.api.values import Time
 from wherry.kinds.defaulting import changed, compose, defaults_for, drop_disabled, each, rounded
 from wherry.kinds.kind import RequestContext
 from wherry.kinds.podspec import defaults, profiles, totals
+from wherry.kinds.status import keep_metadata
 
 Selecting = TypeVar("Selecting", core.PodAffinityTerm, core.TopologySpreadConstraint)
 
@@ -138,7 +139,7 @@ def for_status(new: Pod, old: Pod, _: RequestContext) -> Pod:
 
 
 def _with_only_spec(spec: PodSpec, new: Pod, old: Pod) -> Pod:
-    return old.replace(spec=defaults.without_gated(spec)).with_metadata(managed_fields=new.metadata.managed_fields)
+    return keep_metadata(new, old).replace(spec=defaults.without_gated(spec), status=old.status)
 
 
 def for_ephemeral_containers(new: Pod, old: Pod, _: RequestContext) -> Pod:

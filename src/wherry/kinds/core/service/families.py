@@ -23,7 +23,9 @@ def _families_of(ips: Sequence[str]) -> list[str]:
 
 def consistency(spec: ServiceSpec) -> Causes:
     ips = spec.cluster_ips
-    if spec.cluster_ip != (ips[0] if ips else "") or ips[:1] == ("",):
+    if spec.cluster_ip and not ips:
+        yield CLUSTER_IPS.required("must start with clusterIP")
+    elif spec.cluster_ip != (ips[0] if ips else "") or ips[:1] == ("",):
         yield CLUSTER_IPS.invalid("must start with clusterIP, or be empty if that is not set", ips)
     for index, family in enumerate(spec.ip_families):
         yield from one_of(family, FAMILIES, IP_FAMILIES[index])
@@ -44,6 +46,8 @@ def consistency(spec: ServiceSpec) -> Causes:
 
 def settle(spec: ServiceSpec, old: ServiceSpec | None, offered: Sequence[str]) -> tuple[ServiceSpec, list[Cause]]:
     """The spec with its policy and families filled in, unless there are causes to refuse it."""
+    if not old and spec.cluster_ip and not spec.cluster_ips:
+        spec = spec.replace(cluster_ips=(spec.cluster_ip,))
     if not needs.cluster_ip(spec) or (old and _stays_as_preferred(spec, old)):
         return spec, []
     # Its endpoints are written by hand, so it may have families that the cluster lacks.

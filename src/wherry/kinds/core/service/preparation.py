@@ -67,10 +67,7 @@ def default(service: Service) -> Service:
 
 
 def for_create(service: Service, *_: object) -> Service:
-    spec = service.spec
-    if spec.cluster_ip and not spec.cluster_ips:
-        spec = spec.replace(cluster_ips=(spec.cluster_ip,))
-    return service.replace(spec=_without_idle_policy(spec), status=ServiceStatus())
+    return service.replace(spec=_without_idle_policy(service.spec), status=ServiceStatus())
 
 
 def for_update(new: Service, old: Service, *_: object) -> Service:
