@@ -8,13 +8,15 @@ import pytest
 from tests.serving import serving
 from tools.parity import DATA
 from tools.parity.cases import Step
+from tools.parity.generate.differences import deliberate_differences
 from tools.parity.generate.seeds import load_seeds
 from tools.parity.generate.shapes import Catalogue
 from tools.parity.normalise import Normaliser
 from tools.parity.server import connected
 from tools.parity.stateful.generation import batches
-from tools.parity.stateful.playing import Comparison
-from tools.parity.stateful.search import Search
+from tools.parity.stateful.playing import Comparison, Outcome
+from tools.parity.stateful.search import Search, excuses
+from tools.parity.stateful.sequences import Request
 
 
 @pytest.fixture
@@ -31,6 +33,17 @@ async def test_seeded_sequences(kubeconfigs):
 
         assert (search.played, search.unplayed) == (200, [])
         assert not search.differences, "\n".join(await search.cases(3))
+
+
+@pytest.mark.parametrize(
+    ("number", "field", "is_excused"), [(1.0, "data", True), (1, "data", False), (1.0, "revision", False)]
+)
+def test_an_excuse_holds_only_for_what_it_names(number, field, is_excused):
+    sequence = Request("POST", "revision", {"data": {"a": number}}), Request("APPLY", "revision", {"revision": 2})
+    details = f'causes: reference has ["{field} FieldValueInvalid"], subject has []'
+    outcome = Outcome(sequence, [201, 422], "APPLY: reference 422, subject 200", details)
+
+    assert any(excuses(rule, outcome) for rule in deliberate_differences()) == is_excused
 
 
 async def test_a_helm_release_that_changes_its_strategy_and_its_volumes(kubeconfigs, binaries, tmp_path):
