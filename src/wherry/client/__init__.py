@@ -1,1 +1,1 @@
-"""How any component talks to a cluster, whether in its process or across a network."""
+"""The API client, informers and work queues that every component uses, as client-go is for upstream's."""

@@ -25,7 +25,7 @@ def _unknown(what: str, name: str, known: Sequence[str]) -> ApiError:
 
 
 def resolve(name: str, served: Sequence[DiscoveredResource]) -> Resource[Object]:
-    """By plural, singular, short name or kind, with or without its group."""
+    """Find a resource by its plural, singular, short name or kind, with or without its group."""
     spellings: dict[str, Resource[Object]] = {}
     for each in served:
         resource = each.resource
@@ -38,7 +38,7 @@ def resolve(name: str, served: Sequence[DiscoveredResource]) -> Resource[Object]
 
 
 def check(manifest: Manifest) -> None:
-    """Refuses a built-in object with an unknown field, or a value of the wrong type."""
+    """Raise a 400 for a built-in object with an unknown field, or with a value of the wrong type."""
     content = manifest.content
     cls = resource.type if (resource := _BUILT_IN.get((content["apiVersion"], content["kind"]))) else CustomObject
     unknown: list[str] = []
@@ -62,7 +62,7 @@ def check(manifest: Manifest) -> None:
 async def apply(
     client: Client, manifests: Sequence[Manifest], settle: Callable[[], Awaitable[None]], *, creates: bool = False
 ) -> list[Object]:
-    """By server-side apply, taking over any field that another has set. The results keep the manifests' order."""
+    """Apply manifests by server-side apply, forcing conflicts. The results keep the manifests' order."""
     for manifest in manifests:
         check(manifest)
     results: dict[int, Object] = {}
@@ -81,7 +81,8 @@ async def apply(
 
 async def _apply(client: Client, manifest: Manifest, served: Sequence[DiscoveredResource], creates: bool) -> Object:
     content = manifest.content
-    api_version, kind = content["apiVersion"], content["kind"]
+    api_version = content["apiVersion"]
+    kind = content["kind"]
     group, _, version = api_version.rpartition("/")
     resource = next(
         (each.resource for each in served if (each.resource.group, each.resource.kind) == (group, kind)), None

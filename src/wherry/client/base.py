@@ -1,4 +1,4 @@
-"""`Client`: typed calls, over the four primitives that each of its forms provides."""
+"""Defines `Client`, whose typed calls rest on the four primitives that each implementation provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
@@ -20,21 +20,21 @@ class Discovery(Frozen):
 
 
 class Client(ABC):
-    """Every refusal is an `ApiError`, and so is a server that cannot be reached (503).
+    """A client of the API server. Every refusal is an `ApiError`, and so is a server that cannot be reached (503).
 
     Calls that take an object find its resource by its class; pass `of` for one that has no class of its own.
     """
 
     @abstractmethod
     async def send(self, request: Request) -> Object | None:
-        """Any verb but list and watch. None where the server answers with a mere success."""
+        """Send a request with any verb but list and watch. Return None if the reply is only a success Status."""
 
     @abstractmethod
     async def send_list(self, request: Request) -> Listing[Object]: ...
 
     @abstractmethod
     def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
-        """The server may end it at any time. While it waits for a change, its task counts as idle."""
+        """Watch for changes until the server ends the watch. The task counts as idle while it waits."""
 
     @abstractmethod
     async def send_discovery(self) -> Discovery: ...
@@ -65,12 +65,12 @@ class Client(ABC):
         return cast(T, await self.send(request))
 
     async def post(self, obj: Object, subresource: str, body: B) -> B | None:
-        """Ask for a binding, an eviction or a token."""
+        """Create a subresource: a binding, an eviction or a token."""
         body = body.with_metadata(name=obj.metadata.name, namespace=obj.metadata.namespace)
         return cast(B | None, await self.send(Request("create", resource_of(type(obj)), *obj.key, subresource, body)))
 
     async def update(self, obj: T, subresource: str = "", *, of: Of[T] | None = None) -> T:
-        """Prefer `patch_from`: this erases the fields that a newer server knows and wherry does not."""
+        """Replace an object. Prefer `patch_from`, as this erases the fields that wherry does not know."""
         return cast(T, await self.send(Request("update", resource_of(of or type(obj)), *obj.key, subresource, obj)))
 
     async def patch(self, obj: T, patch: Patch, subresource: str = "", *, of: Of[T] | None = None) -> T:
@@ -80,7 +80,10 @@ class Client(ABC):
     async def patch_from(
         self, old: T, new: T, subresource: str = "", *, if_unchanged: bool = True, of: Of[T] | None = None
     ) -> T:
-        """Send what differs, if anything does. A list goes whole, so waive `if_unchanged` only for your own."""
+        """Patch what differs between `old` and `new`, if anything does, as controller-runtime's MergeFrom does.
+
+        A list is sent whole, so turn `if_unchanged` off only for a list that nobody else writes.
+        """
         return old if new == old else await self.patch(old, MergeFromPatch(old, new, if_unchanged), subresource, of=of)
 
     async def delete(
@@ -92,7 +95,7 @@ class Client(ABC):
         grace_seconds: int | None = None,
         of: Of[T] | None = None,
     ) -> None:
-        """Delete this very object, and never a later one of its name. One that is already gone is no error."""
+        """Delete this object by its UID, and never a later one of its name. One that is already gone is no error."""
         version = obj.metadata.resource_version if if_unchanged else None
         options = DeleteOptions(
             preconditions=Preconditions(uid=obj.metadata.uid or None, resource_version=version),
@@ -109,7 +112,7 @@ class Client(ABC):
 
 
 class ignoring:
-    """Suppresses the refusals that have one of these reasons."""
+    """Suppresses the API errors that have one of these reasons."""
 
     def __init__(self, *reasons: str) -> None:
         self.reasons = reasons

@@ -1,4 +1,4 @@
-"""What a component is given: its client, the informers that it shares, its tasks, and a source of names."""
+"""Defines a component's context: its client, its shared informers, its tasks and its ID generator."""
 
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ S = TypeVar("S")
 
 
 class Informers:
-    """One informer a resource, made when first asked for."""
+    """Shares one informer for each resource, which starts when it is first asked for."""
 
     def __init__(self, client: Client, tasks: Tasks) -> None:
         self.client, self.tasks = client, tasks
@@ -32,13 +32,13 @@ class Informers:
         return self._running[resource][0]
 
     def shared(self, make: "Callable[[Informers], S]") -> S:
-        """Something built on these informers, made once for all who pass the same `make`."""
+        """Return something that is built on these informers, made once for all who pass the same `make`."""
         if make not in self._shared:
             self._shared[make] = make(self)
         return cast(S, self._shared[make])
 
     async def drop(self, resource: Resource[Object]) -> None:
-        """Stop following a resource that is no longer served."""
+        """Stop watching a resource that is no longer served."""
         if running := self._running.pop(resource, None):
             await running[1].stop()
 

@@ -1,4 +1,4 @@
-"""The base of every controller: it queues, retries and reports, so that a controller only reconciles."""
+"""Defines the base of every controller, which queues, retries and reports so that a controller only reconciles."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -16,10 +16,10 @@ _OBJECTS_A_TURN, _MOST_TURNS = 16, 256
 
 
 class Controller(ABC, Generic[T]):
-    """Runs from its making until its context's tasks stop.
+    """Reconciles the objects of one resource, from its construction until its context's tasks stop.
 
-    `reconcile` is called after any change to the object or to one that it follows, and sees every earlier write of its
-    own in the informers that it follows.
+    `reconcile` is called after any change to the object or to one that it watches, and sees every earlier write of its
+    own in the informers that it uses.
     """
 
     name: ClassVar[str]  # As in `deployment-controller`: the source of its events, and its service account.
@@ -27,7 +27,7 @@ class Controller(ABC, Generic[T]):
     def __init__(
         self, context: Context, of: Of[T], workers: int = 4, only: Callable[[T], object] = lambda _: True
     ) -> None:
-        """Changes to an object of which `only` is false queue nothing."""
+        """Start watching `of`. A change to an object for which `only` is false queues nothing."""
         self.context, self.client, self.clock = context, context.client, context.clock
         self.events = context.events(self.name)
         self.queue = WorkQueue(context.tasks, self.name, self._work, workers)
@@ -38,17 +38,17 @@ class Controller(ABC, Generic[T]):
     async def reconcile(self, obj: T, /) -> Requeue | None: ...
 
     async def reconcile_absent(self, key: Key, /) -> Requeue | None:
-        """Called in place of `reconcile` when no object has the key."""
+        """Reconcile a key that no object has. This is called in place of `reconcile`."""
         return None
 
     def lister(self, of: Of[U]) -> Informer[U]:
-        """An informer to look things up in. Its changes queue nothing."""
+        """Return an informer to look objects up in. Its changes queue nothing."""
         informer = self.context.informers[of]
         self._informers.append(informer)
         return informer
 
     def watches(self, of: Of[U], keys_for: Callable[[U], Iterable[Key]]) -> Informer[U]:
-        """At each change to such an object, queue the keys that it concerned before and those that it concerns now."""
+        """Watch another resource. Each change queues the keys that `keys_for` gives for the old and the new object."""
 
         def changed(old: U | None, new: U | None) -> None:
             for obj in (old, new):
@@ -60,7 +60,7 @@ class Controller(ABC, Generic[T]):
         return informer
 
     def estimated_size(self, key: Key) -> int:
-        """About how many objects `reconcile` will go through."""
+        """Return about how many objects `reconcile` will go through for this key."""
         return 0
 
     async def _work(self, key: Key) -> Requeue | None:

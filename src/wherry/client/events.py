@@ -33,10 +33,12 @@ def reference(obj: Object, field_path: str = "") -> ObjectReference:
 
 
 class EventRecorder:
-    """An event that repeats raises the count of the first."""
+    """Records one component's events. An event that repeats raises the count of the first."""
 
     def __init__(self, client: Client, tasks: Tasks, ids: IdGenerator, component: str, host: str = "") -> None:
-        self._client, self._clock, self._ids = client, tasks.clock, ids
+        self._client = client
+        self._clock = tasks.clock
+        self._ids = ids
         self._source = EventSource(component=component, host=host)
         self._unsent: dict[_EventKey, int] = {}
         self._sent: OrderedDict[_EventKey, Event] = OrderedDict()
@@ -50,7 +52,7 @@ class EventRecorder:
         self._record((reference(obj, field_path), "Warning", reason, message[:_LONGEST_MESSAGE]))
 
     def note_each(self, obj: Object, reason: str, messages: Sequence[str]) -> None:
-        """As in Kubernetes, the first few stand alone, and one event counts the rest."""
+        """Record several similar events. As upstream, the first few stand alone, and one event counts the rest."""
         for message in messages[:_ALIKE]:
             self.note(obj, reason, message)
         if rest := messages[_ALIKE:]:

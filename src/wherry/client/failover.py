@@ -1,4 +1,4 @@
-"""`Client` for a node, which outlives any one server and any one certificate."""
+"""Gives a kubelet a `Client` that fails over between API servers and takes rotated certificates."""
 
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -18,7 +18,7 @@ _SERVER_IN_TROUBLE = (503, 504)
 
 
 class FailoverClient(Client):
-    """A failed call is not repeated, as it may have taken effect. The caller's next goes to the next server."""
+    """Moves to the next server when one fails. The failed call is not repeated, as it may have taken effect."""
 
     def __init__(self, config: Kubeconfig, tasks: Tasks, manager: str) -> None:
         self._config, self._tasks, self._manager = config, tasks, manager
@@ -31,13 +31,13 @@ class FailoverClient(Client):
         return RemoteClient.of(self._config, self._tasks, self._manager, _SILENT_SECONDS)
 
     def _switch(self, config: Kubeconfig) -> RemoteClient:
-        """The old client. Closing it ends its watches, which might otherwise hang on a server that is cut off."""
+        """Connect anew, and return the old client. Close it, or its watches may hang on a server that is cut off."""
         self._config, old = config, self._current
         self._current = self._connect()
         return old
 
     async def present(self, certificate: bytes, key: bytes) -> None:
-        """Calls that are under way finish with the old certificate."""
+        """Switch to a new client certificate. Calls that are under way finish with the old one."""
         async with aclosing(self._switch(replace(self._config, certificate=certificate, key=key, token=""))) as old:
             await self._call_ended.until(lambda: not self._calls[old])
 
@@ -50,7 +50,8 @@ class FailoverClient(Client):
         try:
             yield used
         except ApiError as error:
-            servers, failed = list(self.servers), self._config.server
+            servers = list(self.servers)
+            failed = self._config.server
             following = servers[(servers.index(failed) + 1) % len(servers) if failed in servers else 0]
             if error.code in _SERVER_IN_TROUBLE and used is self._current and following != failed:
                 await self._switch(replace(self._config, server=following)).close()

@@ -1,4 +1,4 @@
-"""A local, indexed copy of one resource, kept current by a list and then a watch."""
+"""Keeps a local, indexed copy of one resource current, by a list and then a watch."""
 
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -72,7 +72,7 @@ class Informer(Generic[T]):
         return self._objects.get((namespace, name))
 
     def index(self, values_of: Callable[[T], Iterable[Hashable]]) -> Index[T]:
-        """Those who pass the same function share one index."""
+        """Return an index by `values_of`. Callers that pass the same function share one index."""
         if values_of not in self._indexes:
             index = self._indexes[values_of] = Index(values_of)
             for obj in self._objects.values():
@@ -125,7 +125,8 @@ class Informer(Generic[T]):
                 raise ApiError(504, f"the watch of {self.resource.name} has fallen behind")
 
     async def _follow(self) -> None:
-        failures, must_list = 0, True
+        failures = 0
+        must_list = True
         while True:
             try:
                 if must_list:
@@ -165,7 +166,8 @@ class Informer(Generic[T]):
                 self._reach(change.object.metadata.resource_version)
 
     def _reach(self, version: str) -> None:
-        self._version, self.is_healthy = version, True
+        self._version = version
+        self.is_healthy = True
         self._moved.set()
 
     def _put(self, key: Key, new: T | None) -> None:

@@ -1,4 +1,4 @@
-"""Elects, through a Lease, the one of several processes that does the work."""
+"""Elects, through a Lease, the one process of several that does the work."""
 
 import logging
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class LeaderElector:
         tasks.spawn(self._run_terms(), f"terms of {name}")
 
     async def resign(self) -> None:
-        """Stop for good, and spare the others the wait for the lease to run out."""
+        """Stop for good, and release the Lease so that the others need not wait for it to expire."""
         await self._tasks.stop()
         lease = await self._client.find(Lease, self._metadata.name, self._metadata.namespace)
         if lease and lease.spec.holder_identity == self._identity:
@@ -43,10 +43,9 @@ class LeaderElector:
         while True:
             began = self._tasks.clock.now()
             try:
-                # A reply that took long says nothing about the present.
-                if await self._claim(began) and self._tasks.clock.now() - began < timedelta(
-                    seconds=_LEASE_SECONDS - _TERM_SECONDS
-                ):
+                is_ours = await self._claim(began)
+                took = (self._tasks.clock.now() - began).total_seconds()
+                if is_ours and took < _LEASE_SECONDS - _TERM_SECONDS:  # A slow reply says nothing about the present.
                     self._renewed.set()
             except ApiError as error:
                 log.info("cannot claim the lease %s: %s", self._metadata.name, error)

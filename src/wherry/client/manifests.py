@@ -21,7 +21,7 @@ class Manifest(Frozen):
     within: str = ""  # The path of an item of a List.
 
     def refusal(self, error: ApiError, path: str = "") -> ApiError:
-        """The error, saying where the field at `path` was written, or else the nearest one above it."""
+        """Return the error with the file and line of the field at `path`, or else of its nearest parent."""
         path = f"{self.within}.{path}".strip(".")
         while path and path not in self.lines:
             path = path[: max(path.rfind("."), path.rfind("["), 0)]
@@ -30,7 +30,7 @@ class Manifest(Frozen):
 
 
 def load(source: Source) -> list[Manifest]:
-    """All or nothing: raises a 400 that names the file and line of the first fault."""
+    """Load every object of a source, or raise a 400 that names the file and line of the first fault."""
     return [item for manifest in _documents(source) for item in _objects(manifest)]
 
 

@@ -1,4 +1,4 @@
-"""A queue of keys to work on: each key once however often it is added, and never by two workers at a time."""
+"""Defines a work queue that holds each key once, and never gives a key to two workers at a time."""
 
 import heapq
 import itertools
@@ -31,14 +31,14 @@ class Requeue(Frozen):
 
 
 class Lane(NamedTuple):
-    """Lanes of one priority take turns, so that a flood in one holds up no other."""
+    """A group of keys. Lanes of one priority take turns, so that a flood in one holds up no other."""
 
     priority: int = 0
     name: str = ""
 
 
 class WorkQueue(Generic[K]):
-    """Work that raises is tried again, ever later. Workers exist only while there is work."""
+    """Runs `work` on each queued key, and retries with back-off if it raises. Workers exist only while needed."""
 
     def __init__(
         self,
@@ -49,7 +49,8 @@ class WorkQueue(Generic[K]):
         lane: Callable[[K], Lane] = lambda _: Lane(),
     ) -> None:
         self._tasks, self._name, self._work, self._spare_workers = tasks, name, work, workers
-        self._lane, self._arrivals = lane, itertools.count()
+        self._lane = lane
+        self._arrivals = itertools.count()
         self._ready: set[K] = set()
         self._order: list[tuple[int, int, int, K]] = []  # A heap of those, by priority, turn and arrival.
         self._turn = 0
@@ -74,7 +75,7 @@ class WorkQueue(Generic[K]):
         heapq.heappush(self._order, (-lane.priority, turn, next(self._arrivals), key))
 
     def add_at(self, key: K, due: datetime) -> None:
-        """A key has one timer, the earliest. Work on the key cancels it, and so must ask for it each time."""
+        """Add a key at a later time. A key keeps only its earliest timer, which any work on the key cancels."""
         if (set_for := self._timers.get(key)) and set_for[0] <= due:
             return
         self._cancel_timer(key)

@@ -1,4 +1,4 @@
-"""`Client` over HTTPS, for a component on another machine or on another implementation's API server."""
+"""Implements `Client` over HTTPS, for a component on another machine or on another implementation's API server."""
 
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -62,7 +62,7 @@ class RemoteClient(Client):
         server_name: str = "",
         silent_seconds: float | None = None,
     ) -> None:
-        """A request, but for a watch, fails if the server says nothing for `silent_seconds`."""
+        """Make a client. A request other than a watch fails if the server says nothing for `silent_seconds`."""
         self._timeout = aiohttp.ClientTimeout(total=70, sock_connect=10, sock_read=silent_seconds)
         self._server, self._server_name, self._tasks = server, server_name, tasks
         self._open: WeakSet[aiohttp.ClientResponse] = WeakSet()
@@ -73,7 +73,9 @@ class RemoteClient(Client):
     def of(
         cls, config: Kubeconfig, tasks: Tasks, manager: str = "wherry", silent_seconds: float | None = None
     ) -> "RemoteClient":
-        headers = [("User-Agent", manager), *([("Authorization", f"Bearer {config.token}")] if config.token else [])]
+        headers = [("User-Agent", manager)]
+        if config.token:
+            headers.append(("Authorization", f"Bearer {config.token}"))
         return cls(config.server, config.tls(), tasks, headers, config.server_name, silent_seconds)
 
     async def close(self) -> None:
@@ -108,19 +110,19 @@ class RemoteClient(Client):
             "metricLabelSelector": query.metric_labels,
             "resourceVersion": query.resource_version,
             "resourceVersionMatch": query.match,
-            "allowWatchBookmarks": "true" * query.bookmarks,
-            "history": "true" * query.history,
-            "watch": "true" * (request.verb == "watch"),
-            "timeoutSeconds": str(_WATCH_SECONDS) * (request.verb == "watch"),
-            "dryRun": "All" * request.dry_run,
-            "fieldManager": request.manager or "wherry" * bool(patch and patch.type == PatchType.APPLY),
-            "fieldValidation": request.field_validation * (request.field_validation != "Warn"),
-            "force": "true" * bool(patch and patch.force),
+            "allowWatchBookmarks": "true" if query.bookmarks else "",
+            "history": "true" if query.history else "",
+            "watch": "true" if request.verb == "watch" else "",
+            "timeoutSeconds": str(_WATCH_SECONDS) if request.verb == "watch" else "",
+            "dryRun": "All" if request.dry_run else "",
+            "fieldManager": request.manager or ("wherry" if patch and patch.type == PatchType.APPLY else ""),
+            "fieldValidation": "" if request.field_validation == "Warn" else request.field_validation,
+            "force": "true" if patch and patch.force else "",
         }
         body: object = patch.document if patch else request.body and _stamped(request.body, resource)
         if request.verb.startswith("delete"):
             body = request.deletion.replace(dry_run=("All",)) if request.dry_run else request.deletion
-        namespace = request.namespace or "default" * (request.verb not in ("list", "watch"))
+        namespace = request.namespace or ("" if request.verb in ("list", "watch") else "default")
         return self._exchange(
             _METHODS.get(request.verb, "GET"),
             resource.path(namespace, request.name, request.subresource),
@@ -158,7 +160,7 @@ class RemoteClient(Client):
                     yield _change(msgspec.json.decode(line, type=_Event), request.resource)
 
     async def log(self, pod: Object, container: str, previous: bool, lines: int) -> str:
-        """The last lines."""
+        """Return the last lines of a container's log."""
         namespace, name = pod.key
         query = {"container": container, "previous": str(previous).lower(), "tailLines": lines, "limitBytes": 2**22}
         async with self._exchange("GET", resource_of(type(pod)).path(namespace, name, "log"), params=query) as response:
@@ -179,7 +181,8 @@ class RemoteClient(Client):
             for group in (json.decode(bytes(item), APIGroupDiscovery) for item in groups):
                 stale += (f"{group.metadata.name}/{v.version}" for v in group.versions if v.freshness == "Stale")
                 for version, entry in ((v.version, entry) for v in group.versions for entry in v.resources):
-                    name, kind = group.metadata.name, entry.response_kind.kind if entry.response_kind else ""
+                    name = group.metadata.name
+                    kind = entry.response_kind.kind if entry.response_kind else ""
                     cls = types.get((f"{name}/{version}".lstrip("/"), entry.resource), CustomObject)
                     resource = Resource(name, version, entry.resource, kind, entry.scope == "Namespaced", cls)
                     served = DiscoveredResource(

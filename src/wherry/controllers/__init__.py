@@ -1,1 +1,1 @@
-"""Reconciling objects with objects: one module a controller."""
+"""The built-in controllers, each under the name of its package in kube-controller-manager."""

@@ -1,4 +1,4 @@
-"""The life of a CertificateSigningRequest: approved if a node may have it, signed once approved, and cleared away."""
+"""Approves the CertificateSigningRequests of nodes, signs approved requests, and deletes old ones."""
 
 from datetime import datetime, timedelta
 
@@ -18,7 +18,8 @@ from wherry.kinds.addresses import parse_ip
 from wherry.pki.keyring import Keyring
 from wherry.pki.requests import NODE_CLIENT_SIGNER, NODE_PREFIX, SIGNERS, alternative_names, objection, subject_of
 
-_KEPT_WHEN_DONE, _KEPT_WHEN_PENDING = timedelta(hours=1), timedelta(days=1)
+_KEPT_WHEN_DONE = timedelta(hours=1)
+_KEPT_WHEN_PENDING = timedelta(days=1)
 _RIGHTS_MAY_CHANGE = timedelta(seconds=30)
 
 
@@ -50,7 +51,9 @@ class CertificateController(Controller[Request]):
     def __init__(self, context: Context, keyring: Keyring, longest_life: timedelta) -> None:
         super().__init__(context, Request)
         self._keyring, self._longest_life = keyring, longest_life
-        self._nodes, self._services, self._slices = self.lister(Node), self.lister(Service), self.lister(EndpointSlice)
+        self._nodes = self.lister(Node)
+        self._services = self.lister(Service)
+        self._slices = self.lister(EndpointSlice)
 
     async def reconcile(self, request: Request) -> Requeue | None:
         now = self.clock.now()
@@ -77,9 +80,10 @@ class CertificateController(Controller[Request]):
         )
 
     def _hosts_of(self, name: str) -> set[str]:
-        """A node says itself what its addresses are, so those by which it could pass for the API are left out."""
+        """Return the hosts that a node's serving certificate may name, without those that could pass for the API's."""
         node = self._nodes.get(name)
-        service, servers = self._services.get("kubernetes", "default"), self._slices.get("kubernetes", "default")
+        service = self._services.get("kubernetes", "default")
+        servers = self._slices.get("kubernetes", "default")
         taken = {*(service.spec.cluster_ips if service else ()), "127.0.0.1", "::1"}
         taken |= {address for each in (servers.endpoints if servers else ()) for address in each.addresses}
         addresses = {each.address for each in (node.status.addresses if node else ()) if parse_ip(each.address)}

@@ -20,7 +20,7 @@ _MANY_MISSED = 100
 
 
 def latest_start(schedule: cron.Schedule, since: datetime, now: datetime) -> datetime | None:
-    """The last one after `since` that has come. It bisects, since years of them may have been missed."""
+    """Return the last scheduled time between `since` and `now`. It bisects, as years may have been missed."""
 
     def has_come(moment: datetime | None) -> bool:
         return moment is not None and moment <= now
@@ -45,7 +45,7 @@ def _missed_many(schedule: cron.Schedule, since: datetime, start: datetime) -> b
 
 
 def job_for(cron_job: CronJob, start: datetime) -> Job:
-    """Its name follows from the time, so that no start can happen twice."""
+    """Build the Job for a scheduled time. Its name follows from the time, so that no run can start twice."""
     template, zone = cron_job.spec.job_template, cron_job.spec.time_zone
     local = start.astimezone(cron.zone(zone) if zone else UTC).isoformat().replace("+00:00", "Z")
     metadata = ObjectMeta(
@@ -59,7 +59,7 @@ def job_for(cron_job: CronJob, start: datetime) -> Job:
 
 
 def _running(cron_job: CronJob, jobs: Sequence[Job]) -> list[Job]:
-    """A Job that someone made from the CronJob by hand holds up no scheduled one."""
+    """Return the unfinished Jobs that the schedule started. One that a user made by hand does not count."""
     listed = {each.uid for each in cron_job.status.active}
     return [
         job
@@ -81,7 +81,8 @@ def present_status(cron_job: CronJob, jobs: Sequence[Job]) -> CronJobStatus:
 
 
 def beyond_history_limit(cron_job: CronJob, jobs: Sequence[Job]) -> list[Job]:
-    spec, old = cron_job.spec, []
+    spec = cron_job.spec
+    old = []
     for end, limit in (("Complete", spec.successful_jobs_history_limit), ("Failed", spec.failed_jobs_history_limit)):
         ended = [job for job in jobs if conditions.is_true(job.status.conditions, end) and not job.is_terminating]
         ended.sort(key=lambda job: (str(job.status.start_time), job.metadata.name), reverse=True)
@@ -102,7 +103,9 @@ class CronJobController(Controller[CronJob]):
         self._jobs = self.watches(Job, _parent).index(_parent)
 
     async def reconcile(self, cron_job: CronJob) -> Requeue | None:
-        uid, spec, now = cron_job.metadata.uid, cron_job.spec, self.clock.now()
+        uid = cron_job.metadata.uid
+        spec = cron_job.spec
+        now = self.clock.now()
         jobs = [job for job in self._jobs[cron_job.key] if job.controlled_by and job.controlled_by.uid == uid]
         cron_job = await self._report(cron_job, jobs)
         for job in beyond_history_limit(cron_job, jobs):
@@ -147,7 +150,8 @@ class CronJobController(Controller[CronJob]):
         return True
 
     async def _start(self, cron_job: CronJob, jobs: list[Job], start: datetime) -> None:
-        wanted, policy = job_for(cron_job, start), cron_job.spec.concurrency_policy
+        wanted = job_for(cron_job, start)
+        policy = cron_job.spec.concurrency_policy
         if all(job.key != wanted.key for job in jobs):  # Otherwise it was made, and only the record is missing.
             running = _running(cron_job, jobs)
             if running and policy == "Forbid":

@@ -24,7 +24,7 @@ _DELETION_TIMEOUT = timedelta(
 
 
 def granted_evictions(budget: PodDisruptionBudget, covered: Sequence[Pod]) -> dict[str, Time]:
-    """The evictions that have been granted, and that the pods do not show yet."""
+    """Return the evictions that have been granted, and that the pods do not show yet."""
     granted = budget.status.disrupted_pods
     return {
         pod.metadata.name: since
@@ -82,7 +82,8 @@ class DisruptionController(Controller[PodDisruptionBudget]):
         return [budget.key for budget in budgets if selectors.of(budget.spec.selector).matches(pod.metadata.labels)]
 
     async def reconcile(self, budget: PodDisruptionBudget) -> Requeue | None:
-        covered, now = self._pods.selected(budget.key[0], selectors.of(budget.spec.selector)), self.clock.now()
+        covered = self._pods.selected(budget.key[0], selectors.of(budget.spec.selector))
+        now = self.clock.now()
         if not covered:
             self.events.note(budget, "NoPods", "No matching pods found")
         try:
@@ -104,7 +105,7 @@ class DisruptionController(Controller[PodDisruptionBudget]):
         return Requeue.at_first(*(since + _DELETION_TIMEOUT for since in leaving.values()))
 
     async def _expected(self, budget: PodDisruptionBudget, covered: Sequence[Pod]) -> int:
-        """A share is one of the replicas that the pods' workloads ask for, however many there are just now."""
+        """Return `expectedPods`. For a percentage or `maxUnavailable`, it is the scale of the pods' workloads."""
         spec = budget.spec
         if spec.max_unavailable is None and not isinstance(spec.min_available, str):
             return 0 if spec.min_available is None else len(covered)
@@ -135,12 +136,13 @@ def _target_until(pod: Pod | None) -> datetime | None:
 
 
 class StaleDisruptionController:
-    """Takes `DisruptionTarget` back from a pod whose deletion never followed."""
+    """Resets the `DisruptionTarget` condition of a pod that was not deleted after all."""
 
     name = DisruptionController.name
 
     def __init__(self, context: Context) -> None:
-        self._context, self._pods = context, context.informers[Pod]
+        self._context = context
+        self._pods = context.informers[Pod]
         self._queue = WorkQueue(context.tasks, self.name, self._reset_condition)
         self._pods.on_change(self._changed)
 
@@ -149,7 +151,8 @@ class StaleDisruptionController:
             self._queue.add_at(pod.key, due)
 
     async def _reset_condition(self, key: Key) -> Requeue | None:
-        pod, now = self._pods.get(key[1], key[0]), self._context.clock.now()
+        pod = self._pods.get(key[1], key[0])
+        now = self._context.clock.now()
         if not (due := _target_until(pod)) or not pod or due > now:
             return Requeue.at_first(due)
         withdrawn = PodCondition(type="DisruptionTarget", status="False", observed_generation=pod.metadata.generation)

@@ -29,7 +29,8 @@ def subsets(service: Service, pods: Iterable[Pod]) -> tuple[EndpointSubset, ...]
                 node_name=pod.spec.node_name or None,
                 target_ref=backends.reference_to(pod),
             )
-            groups.setdefault(ports, ([], []))[not backends.takes_traffic(pod, service)].append(address)
+            ready, unready = groups.setdefault(ports, ([], []))
+            (ready if backends.takes_traffic(pod, service) else unready).append(address)
     return tuple(
         EndpointSubset(addresses=tuple(ready), not_ready_addresses=tuple(unready), ports=ports)
         for ports, (ready, unready) in groups.items()
@@ -52,13 +53,14 @@ class EndpointsController(backends.EndpointsControllerBase):
         new = old or Endpoints(metadata=ObjectMeta(name=service.metadata.name, namespace=service.metadata.namespace))
         pods = sorted(self.backends(service), key=lambda pod: not backends.takes_traffic(pod, service))
         annotations = {key: value for key, value in new.metadata.annotations.items() if key != _OVER_CAPACITY}
-        annotations |= {_OVER_CAPACITY: "truncated"} if len(pods) > _MOST_ADDRESSES else {}
+        if len(pods) > _MOST_ADDRESSES:
+            annotations[_OVER_CAPACITY] = "truncated"
         new = new.replace(subsets=subsets(service, pods[:_MOST_ADDRESSES]))
         new = new.with_metadata(labels={**backends.inherited_labels(service), **MANAGED}, annotations=annotations)
         await (self.client.patch_from(old, new) if old else self.client.create(new))
 
     async def reconcile_absent(self, key: Key) -> None:
-        """A user's own Endpoints go with their Service too, but may be made before it."""
+        """Delete the Endpoints of a deleted Service. A user's own are kept if their Service has yet to exist."""
         endpoints = self._endpoints.get(key[1], key[0])
         if endpoints and (key in self._seen or MANAGED.items() <= endpoints.metadata.labels.items()):
             await self.client.delete(endpoints)

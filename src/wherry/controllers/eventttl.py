@@ -1,4 +1,4 @@
-"""Deletes an event an hour after it last happened."""
+"""Deletes an Event an hour after it last happened. Upstream leaves this to etcd's leases."""
 
 import heapq
 from datetime import datetime, timedelta
@@ -26,7 +26,7 @@ def expiry(event: Event) -> datetime | None:
 
 
 class EventTTLController:
-    """Events outnumber all other objects, so they share one heap and one timer."""
+    """Expires all Events from one heap and one timer, because they outnumber all other objects."""
 
     name = "event-expiry-controller"
 

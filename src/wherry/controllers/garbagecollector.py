@@ -1,4 +1,4 @@
-"""Deletes objects whose owners are gone, and carries out orphaning and deletion in the foreground."""
+"""Deletes objects whose owners are gone, and carries out orphaning and foreground deletion."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -32,12 +32,13 @@ def _ownership(obj: Object | None) -> object:
 
 
 class GarbageCollector:
-    """Works on UIDs. An owner counts as gone only once the server itself has said so."""
+    """Keeps the graph of owners and dependents by UID. An owner counts as gone only once the API server says so."""
 
     name = "generic-garbage-collector"
 
     def __init__(self, context: Context) -> None:
-        self._client, self._events = context.client, context.events("garbage-collector-controller")
+        self._client = context.client
+        self._events = context.events("garbage-collector-controller")
         self._clock = context.clock
         self._polls: dict[str, int] = {}
         self._known: dict[str, _GraphNode] = {}
@@ -75,7 +76,8 @@ class GarbageCollector:
                 self._queue.add(dependent)
 
     def _retry_unresolved(self) -> None:
-        unresolved, self._unresolved = self._unresolved, {}
+        unresolved = self._unresolved
+        self._unresolved = {}
         for uid in unresolved:
             self._queue.add(uid)
 
@@ -84,7 +86,10 @@ class GarbageCollector:
 
     async def _collect(self, uid: str) -> None:
         if known := self._known.get(uid):
-            await (self._finalize(known) if known.object.is_terminating else self._attempt_to_delete(known))
+            if known.object.is_terminating:
+                await self._finalize(known)
+            else:
+                await self._attempt_to_delete(known)
 
     async def _finalize(self, known: _GraphNode) -> None:
         obj, uid = known.object, known.object.metadata.uid
@@ -126,13 +131,15 @@ class GarbageCollector:
         await self._client.delete(obj, if_unchanged=True, propagation=propagation, of=known.resource)
 
     async def _owner_state(self, dependent: _GraphNode, owner: OwnerReference) -> OwnerState:
-        obj, (group, _, version) = dependent.object, owner.api_version.rpartition("/")
+        obj = dependent.object
+        (group, _, version) = owner.api_version.rpartition("/")
         resource = self._dynamic.kinds.get((group, owner.kind))
         if not resource or not await self._is_served(resource, version):
             self._unresolved[obj.metadata.uid] = None
             return "unknown"
         namespace = obj.metadata.namespace if resource.namespaced else ""
-        known, is_out_of_reach = self._known.get(owner.uid), resource.namespaced and not namespace
+        known = self._known.get(owner.uid)
+        is_out_of_reach = resource.namespaced and not namespace
         if is_out_of_reach or (known and known.object.metadata.namespace not in ("", obj.metadata.namespace)):
             message = f"its owner {owner.kind} {owner.name} must be in its own namespace, or in none"
             self._events.warn(obj, "OwnerRefInvalidNamespace", message)
@@ -147,7 +154,7 @@ class GarbageCollector:
         return "waiting" if _awaits(found, FOREGROUND) else "present"
 
     async def _is_served(self, resource: Resource[Object], version: str) -> bool:
-        """Discovery tells only of the preferred version, so the server is asked about any other."""
+        """Return whether this version is served. Discovery has only the preferred one, so any other is tried."""
         if version == resource.version:
             return True
         with ignoring("NotFound"):
@@ -156,7 +163,7 @@ class GarbageCollector:
         return False
 
     def _poll(self, uid: str) -> None:
-        """Look again, ever later, at a dependent whose owner's deletion no watch would tell of."""
+        """Requeue, with back-off, a dependent whose owner's resource is not watched."""
         polls = self._polls[uid] = self._polls.get(uid, 0) + 1
         self._queue.add_at(uid, self._clock.now() + timedelta(seconds=back_off(polls + 1, first=0.25, longest=300)))
 

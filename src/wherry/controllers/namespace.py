@@ -1,4 +1,4 @@
-"""Empties a namespace that has been deleted, and then lets it go."""
+"""Deletes the contents of a terminating namespace, and then removes its finalizer."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ def reported(
     unavailable: Sequence[str],
     now: datetime,
 ) -> Namespace:
-    """With conditions that say what holds it up."""
+    """Return the namespace with conditions that say what holds up its deletion."""
     finalizers = Counter(name for objects in left.values() for obj in objects for name in obj.metadata.finalizers)
     resources = ", ".join(f"{name} has {len(objects)} resource instances" for name, objects in sorted(left.items()))
     holders = ", ".join(f"{name} in {count} resource instances" for name, count in sorted(finalizers.items()))
@@ -115,7 +115,7 @@ class NamespaceController(Controller[Namespace]):
         return None
 
     async def _empty(self, served: DiscoveredResource, namespace: str) -> Sequence[Object]:
-        """What remains."""
+        """Delete the namespace's objects of one resource, and return those that remain."""
         resource = served.resource
         present = (await self.client.list(resource, namespace)).items
         if all(obj.is_terminating for obj in present):

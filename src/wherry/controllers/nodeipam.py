@@ -1,4 +1,4 @@
-"""Gives a node that has none a range for its pods. The Nodes themselves are the record of what is taken."""
+"""Allocates a pod CIDR to each node that has none. The Nodes themselves are the record of what is taken."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ _PREFIX = 24
 
 
 def _blocks(pods: IPv4Network, node: Node) -> Iterator[IPv4Network | None]:
-    """Of the cluster's, those that the node's ranges touch. None if it has no range."""
+    """Yield the blocks of the cluster's CIDR that the node's pod CIDRs overlap, or None if it has no pod CIDR."""
     if not node.spec.pod_cidrs:
         yield None
     for network in map(parse_cidr, node.spec.pod_cidrs):

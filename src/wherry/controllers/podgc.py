@@ -1,4 +1,4 @@
-"""Deletes the pods that no node's agent will ever clear away."""
+"""Deletes the pods that no kubelet will clean up: orphaned, unscheduled and terminating, or finished and too many."""
 
 from datetime import datetime, timedelta
 
@@ -22,24 +22,29 @@ def _is_out_of_service(node: Node) -> bool:
 
 
 def _leftovers(pod: Pod) -> list[str]:
-    return ["finished"] if has_finished(pod) else ["unbound"] if pod.is_terminating and not pod.spec.node_name else []
+    if has_finished(pod):
+        return ["finished"]
+    return ["unbound"] if pod.is_terminating and not pod.spec.node_name else []
 
 
 class PodGCController(Controller[Node]):
-    """Works node by node. The key without a name stands for the cluster as a whole."""
+    """Reconciles node by node. The key without a name stands for the cluster as a whole."""
 
     name = "pod-garbage-collector"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, Node)
         pods = self.watches(Pod, self._concerns)
-        self._by_node, self._leftovers = pods.index(node_of), pods.index(_leftovers)
+        self._by_node = pods.index(node_of)
+        self._leftovers = pods.index(_leftovers)
         self._missing_since: dict[Key, datetime] = {}
 
     def _concerns(self, pod: Pod) -> list[Key]:
-        name, node = pod.spec.node_name, self.objects.get(pod.spec.node_name)
+        name = pod.spec.node_name
+        node = self.objects.get(pod.spec.node_name)
         is_stranded = bool(name) and (not node or _is_out_of_service(node))
-        return [("", name)] * is_stranded + [_NO_NODE] * bool(_leftovers(pod))
+        keys = [("", name)] if is_stranded else []
+        return [*keys, _NO_NODE] if _leftovers(pod) else keys
 
     async def reconcile(self, node: Node) -> None:
         self._missing_since.pop(node.key, None)
@@ -51,7 +56,8 @@ class PodGCController(Controller[Node]):
         if key == _NO_NODE:
             await self._sweep()
             return None
-        now, stranded = self.clock.now(), self._by_node[key[1]]
+        now = self.clock.now()
+        stranded = self._by_node[key[1]]
         if stranded and (due := self._missing_since.setdefault(key, now) + _QUARANTINE) > now:
             return Requeue(due)
         for pod in stranded:
@@ -61,16 +67,13 @@ class PodGCController(Controller[Node]):
 
     async def _sweep(self) -> None:
         surplus = self._leftovers.count("finished") - _MOST_FINISHED
-        oldest = (
-            sorted(self._leftovers["finished"], key=lambda pod: str(pod.metadata.creation_timestamp))
-            if surplus > 0
-            else []
-        )
+        finished = self._leftovers["finished"] if surplus > 0 else []
+        oldest = sorted(finished, key=lambda pod: str(pod.metadata.creation_timestamp))
         for pod in (*self._leftovers["unbound"], *oldest[:surplus]):
             await self._remove(pod, pod)
 
     async def _remove(self, pod: Pod, marked: Pod) -> None:
-        """It is given an end first, so that whoever holds it by a finalizer can account for it."""
+        """Force-delete a pod. It is marked as failed first, so that the owner of a finalizer can account for it."""
         if not has_finished(pod):
             with ignoring("NotFound"):
                 status = marked.status.replace(phase="Failed", observed_generation=pod.metadata.generation)

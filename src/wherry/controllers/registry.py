@@ -1,4 +1,4 @@
-"""Every built-in controller."""
+"""Lists and starts the built-in controllers."""
 
 from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
@@ -138,9 +138,10 @@ def start(
     without: Collection[type] = (),
     eviction_rates: EvictionRates | None = None,
 ) -> None:
-    """Each gets the context that `context_for` gives for its name."""
+    """Start the controllers, each with the context that `context_for` gives for its name."""
     arguments: dict[Any, tuple[object, ...]] = dict.fromkeys(CONTROLLERS, ())
-    arguments |= {NodeIpamController: (pods,)} if pods else {}
+    if pods:
+        arguments[NodeIpamController] = (pods,)
     arguments |= {
         NodeLifecycleController: (eviction_rates or EvictionRates(),),
         RootCAPublisher: (keyring.bundle(),),

@@ -19,7 +19,7 @@ R = TypeVar("R", ReplicaSet, ReplicationController)
 
 
 def counted(owner: R, active: Sequence[Pod], now: datetime) -> tuple[R, datetime | None]:
-    """The owner with its present status, and when one more pod will have been ready for long enough."""
+    """Return the owner with its current status, and when the next pod will become available."""
     labels = owner.spec.template.metadata.labels if owner.spec.template else {}
     moments = [moment for pod in active if (moment := pods.available_from(pod, owner.spec.min_ready_seconds, now))]
     status = owner.status.replace(

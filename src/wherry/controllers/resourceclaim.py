@@ -1,4 +1,4 @@
-"""Makes a pod's resource claims from their templates, and frees the devices of claims that no pod needs any more."""
+"""Creates a pod's ResourceClaims from their templates, and deallocates the claims that no pod needs any more."""
 
 from wherry.api.pods import device_claim_names, has_finished
 from wherry.api.types.core import Pod, PodResourceClaimStatus

@@ -1,4 +1,4 @@
-"""Keeps each ResourceQuota's status true to what its namespace holds."""
+"""Keeps the usage in each ResourceQuota's status equal to what its namespace holds."""
 
 from datetime import timedelta
 
@@ -57,7 +57,8 @@ class ResourceQuotaController:
             return None
         used = {name: amount for name, amount in quota.status.used.items() if name in quota.spec.hard}
         measured = list(filter(quota_usage.is_measured, quota.spec.hard))
-        deadlines, now = [], self._context.clock.now()
+        deadlines = []
+        now = self._context.clock.now()
         for resource in dict.fromkeys(map(quota_usage.resource_counted_by, measured)):
             if (informer := self._informer(resource)) is None:  # It is not served, so its use is not known.
                 continue

@@ -1,4 +1,4 @@
-"""What every namespace has: a default ServiceAccount, and the certificate of the cluster's authority."""
+"""Creates the `default` ServiceAccount in every namespace."""
 
 from wherry.api.types.core import Namespace, ServiceAccount
 from wherry.api.types.meta import ObjectMeta

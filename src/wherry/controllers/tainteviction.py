@@ -16,7 +16,7 @@ _FOREVER = 2**32
 
 
 def toleration_seconds(pod: Pod, taints: Iterable[Taint]) -> int:
-    """For how many seconds the pod may stay."""
+    """Return for how many seconds the pod tolerates all these taints."""
 
     def with_taint(taint: Taint) -> int:
         tolerations = (each.toleration_seconds for each in pod.spec.tolerations if tolerates(each, taint))
@@ -44,7 +44,9 @@ class TaintEvictionController(Controller[Node]):
         self._since.pop(key, None)
 
     async def reconcile(self, node: Node) -> Requeue | None:
-        now, taints, earlier = self.clock.now(), _no_execute_taints(node), self._since.pop(node.key, {})
+        now = self.clock.now()
+        taints = _no_execute_taints(node)
+        earlier = self._since.pop(node.key, {})
         if not taints:
             return None
         pods = [

@@ -10,7 +10,8 @@ from wherry.controllers.job.progress import finished_condition
 
 
 def expiry(job: Job) -> datetime | None:
-    ttl, end = job.spec.ttl_seconds_after_finished, finished_condition(job)
+    ttl = job.spec.ttl_seconds_after_finished
+    end = finished_condition(job)
     if ttl is None or not (end and end.last_transition_time) or job.is_terminating:
         return None
     return end.last_transition_time + timedelta(seconds=ttl)

@@ -1,4 +1,4 @@
-"""Tells, in a ValidatingAdmissionPolicy's status, where its expressions do not fit the kinds that it matches."""
+"""Type-checks a ValidatingAdmissionPolicy's expressions against the kinds that it matches, and records warnings."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -27,12 +27,15 @@ def _type_of(schema: Schema, name: str, within: tuple[str, ...] = ()) -> "cel.Ty
         return cel.Type(_SCALARS[schema.type])
     if schema.type not in ("object", "list") or schema.name in within:
         return cel.DYN
-    within += (schema.name,) * bool(schema.name)
+    if schema.name:
+        within += (schema.name,)
     if not schema.items:
         fields = {key: _type_of(field.schema, f"{name}.{key}", within) for key, field in schema.fields.items()}
         return cel.object_of(name, fields)
     element = _type_of(schema.items, f"{name}.@element", within)
-    return cel.list_of(element) if schema.type == "list" else cel.DYN if schema.fields else cel.map_of(element)
+    if schema.type == "list":
+        return cel.list_of(element)
+    return cel.DYN if schema.fields else cel.map_of(element)
 
 
 def _expressions(policy: ValidatingAdmissionPolicy) -> Iterator[tuple[str, str, "Purpose"]]:

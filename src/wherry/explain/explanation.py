@@ -1,4 +1,4 @@
-"""The answer to "why?": a tree that leads from the object in question to the root causes."""
+"""Defines the answer of `why`: a tree that leads from the object in question to the root causes."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,12 +19,12 @@ class Subject(NamedTuple):
         return cls(obj.kind, *obj.key)
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}{'/' * bool(self.namespace)}{self.name}"
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """`str` gives it as text, and `to_dict` as `wherry why --output json` prints it."""
+    """Why an object is in its state. `str` gives it as text, and `to_dict` as `wherry why --output json` does."""
 
     subject: Subject
     reason: str  # One word for programs, such as `Unschedulable`.
@@ -91,7 +91,7 @@ def trouble(
     details: Iterable[str] = (),
     causes: Iterable[Explanation | None] = (),
 ) -> Explanation:
-    """The remedy is left out if a cause has been found: that has a better one."""
+    """Build the explanation of an unhealthy object. The remedy is left out if a cause has a better one."""
     found = tuple(dict.fromkeys(cause for cause in causes if cause and not cause.healthy))
     subject = about if isinstance(about, Subject) else Subject.of(about)
     return Explanation(subject, reason, state, "" if found else remedy, tuple(filter(None, details)), found)

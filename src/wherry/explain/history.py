@@ -1,4 +1,4 @@
-"""The changes to an object that the server still holds, each as a diff."""
+"""Shows the changes to an object that the API server still holds, each as a diff."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,17 +34,17 @@ class Change:
         action = "last written" if self.action == "existed" else self.action
         heading = (
             f"Revision {self.revision}: {action}",
-            f"({self.subresource})" * bool(self.subresource),
-            f"by {self.user}" * bool(self.user),
-            f"with {self.manager}" * bool(self.manager),
-            f"at {self.time}" * bool(self.time),
+            f"({self.subresource})" if self.subresource else "",
+            f"by {self.user}" if self.user else "",
+            f"with {self.manager}" if self.manager else "",
+            f"at {self.time}" if self.time else "",
         )
         return f"{' '.join(filter(None, heading))}\n{self.diff}".rstrip()
 
 
 @dataclass(frozen=True, repr=False)
 class History(Sequence[Change]):
-    """The oldest first. `str` gives it as text, and `to_dict` as `wherry history --output json` prints it."""
+    """An object's changes, oldest first. `str` gives text, and `to_dict` what `wherry history -o json` prints."""
 
     subject: Subject
     changes: tuple[Change, ...]
@@ -75,9 +75,9 @@ class History(Sequence[Change]):
 
 
 async def history(client: Client, resource: Of[Object], name: str, namespace: str) -> History:
-    """Also of an object that has been deleted. It takes the right to get the object."""
+    """Return the history of an object, even a deleted one. The caller needs the right to get the object."""
     resource = resource_of(resource)
-    subject = Subject(resource.kind, (namespace or "default") * resource.namespaced, name)
+    subject = Subject(resource.kind, (namespace or "default") if resource.namespaced else "", name)
     reply = await client.send(Request("get", resource, subject.namespace, name, query=Query(history=True)))
     if not isinstance(reply, CustomObject) or (reply.api_version, reply.kind) != ("wherry.dev/v1", "History"):
         raise ApiError(405, f"the server of {resource.name} keeps no history: only wherry's own API server does")
@@ -111,13 +111,14 @@ def _diff(before: Sequence[str], after: Sequence[str]) -> Iterator[str]:
 
 
 def _path(lines: Sequence[str], index: int) -> str:
-    """The keys under which a line of YAML stands."""
+    """Return the path of keys above a line of YAML."""
     keys: list[str] = []
     depth = None
     for line in lines[index::-1]:
         text = line.lstrip(" -")
         indent = len(line) - len(text)
         if text and (depth is None or indent < depth):
-            keys += [] if depth is None else [text.partition(":")[0]]
+            if depth is not None:
+                keys.append(text.partition(":")[0])
             depth = indent
     return ".".join(reversed(keys))

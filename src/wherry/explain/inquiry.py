@@ -1,4 +1,4 @@
-"""One look at a cluster, with the caller's own rights: each thing is read once, and what is refused is noted."""
+"""Reads a cluster for one explanation with the caller's rights, reading each thing once and noting refusals."""
 
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from datetime import datetime
@@ -32,7 +32,7 @@ class Inquiry:
         self._trail: list[Subject] = []
 
     async def _ask(self, key: Hashable, ask: Callable[[], Awaitable[object]], what: str) -> Any:
-        """The answer or the refusal. With `what`, a refusal is noted for the user."""
+        """Return the cached reply or error of a request. With `what`, a refusal is noted for the user."""
         if key not in self._answers:
             try:
                 self._answers[key] = await ask()
@@ -46,23 +46,24 @@ class Inquiry:
 
     async def _get(self, of: Of[T], name: str, namespace: str) -> T | ApiError:
         resource = resource_of(of)
-        subject = Subject(resource.kind, namespace * resource.namespaced, name)
+        subject = Subject(resource.kind, namespace if resource.namespaced else "", name)
         found: T | ApiError = await self._ask(
             (resource, subject), lambda: self._client.get(of, name, subject.namespace), str(subject)
         )
         return found
 
     async def find(self, of: Of[T], name: str, namespace: str = "") -> T | None:
-        """None if it is missing or unreadable: `absence` tells which."""
+        """Return an object, or None if it is missing or unreadable. `absence` tells which."""
         found = await self._get(of, name, namespace) if name else None
         return None if isinstance(found, ApiError) else found
 
     async def absence(self, of: Of[Object], name: str, namespace: str = "", remedy: str = "") -> Explanation | None:
-        """The cause, if the object is known not to exist."""
-        found, resource = await self._get(of, name, namespace) if name else None, resource_of(of)
+        """Return an explanation if the object is known not to exist."""
+        found = await self._get(of, name, namespace) if name else None
+        resource = resource_of(of)
         if not isinstance(found, ApiError) or found.code != 404:
             return None
-        subject = Subject(resource.kind, namespace * resource.namespaced, name)
+        subject = Subject(resource.kind, namespace if resource.namespaced else "", name)
         hint = await self.suggestion(of, name, subject.namespace)
         return trouble(subject, "NotFound", "does not exist", f"{remedy or 'Create it, or correct the name'}.{hint}")
 
@@ -73,13 +74,15 @@ class Inquiry:
     async def list(
         self, of: Of[T], namespace: str = "", *, labels: str = "", fields: str = "", is_needed: bool = True
     ) -> Sequence[T] | None:
-        """None if it is unreadable."""
+        """Return the matching objects, or None if they are unreadable."""
         resource = resource_of(of)
-        place = f" in {f'namespace {namespace}' if namespace else 'all namespaces'}" * resource.namespaced
+        what = resource.name
+        if resource.namespaced:
+            what += f" in namespace {namespace}" if namespace else " in all namespaces"
         answer = await self._ask(
             (resource, namespace, labels, fields),
             lambda: self._client.list(of, namespace, labels=labels, fields=fields),
-            f"{resource.name}{place}" * is_needed,
+            what if is_needed else "",
         )
         return None if isinstance(answer, ApiError) else answer.items
 
@@ -93,7 +96,7 @@ class Inquiry:
         return next((each for each in resources if (each.group, each.kind) == wanted), None)
 
     async def everything(self, namespace: str, *, is_needed: bool = True) -> Sequence[Object]:
-        """Of a namespace or, without one, of the cluster. Events, and what is only computed, are left out."""
+        """Return the stored objects of a namespace or, without one, of the cluster. Events are left out."""
         found: list[Object] = []
         for each in await self.served():
             resource = each.resource
@@ -103,13 +106,13 @@ class Inquiry:
         return found
 
     async def owned(self, owner: Object, of: Of[T], labels: str = "") -> Sequence[T]:
-        """`labels` only narrows the search."""
+        """Return the owner's dependents of one resource. `labels` only narrows the search."""
         has_all = isinstance(self._answers.get((resource_of(of), "", "", "")), Listing)
         namespace, labels = ("", "") if has_all else (owner.metadata.namespace, labels)
         return self._filed((of, namespace, labels), await self.list(of, namespace, labels=labels) or (), owner)
 
     async def dependents(self, owner: Object) -> Sequence[Object]:
-        """Of any kind that the caller may list."""
+        """Return the owner's dependents, of every kind that the caller may list."""
         namespace = owner.metadata.namespace
         is_known = namespace in self._by_owner
         return self._filed(namespace, () if is_known else await self.everything(namespace, is_needed=False), owner)
@@ -123,7 +126,7 @@ class Inquiry:
         return self._by_owner[key].get(owner.metadata.uid, ())
 
     async def warnings(self, obj: Object, *reasons: str) -> Sequence[Event]:
-        """The latest of each reason and container, the newest first."""
+        """Return the object's latest Warning event of each reason and container, the newest first."""
         name = selectors.escaped(obj.metadata.name)
         fields = f"involvedObject.kind={obj.kind},involvedObject.name={name},type=Warning"
         latest: dict[Hashable, Event] = {}
@@ -149,21 +152,21 @@ class Inquiry:
             self._trail.pop()
 
     async def fault(self, obj: Object | None) -> Explanation | None:
-        """What is wrong with another object, unless the trail has come from there."""
+        """Return what is wrong with another object, unless that one is already being explained."""
         if not obj or Subject.of(obj) in self._trail or len(self._trail) > _DEEPEST:
             return None
         found = await self.explain(obj)
         return None if found.healthy else found
 
     async def follow(self, of: Of[Object], name: str, namespace: str = "", remedy: str = "") -> Explanation | None:
-        """What is wrong with an object that another one names."""
+        """Return what is wrong with an object that another one names, which may be that it does not exist."""
         missing = await self.absence(of, name, namespace, remedy)
         return missing or await self.fault(await self.find(of, name, namespace))
 
     async def faults(
         self, objects: Iterable[T], group_key: Callable[[T], Hashable] = Subject.of
     ) -> Sequence[Explanation]:
-        """Of the first few that are unhealthy. One stands for all that are alike."""
+        """Explain the first few unhealthy objects. One stands for all that have the same `group_key`."""
         groups: dict[Hashable, list[T]] = {}
         for obj in objects:
             groups.setdefault(group_key(obj), []).append(obj)
@@ -179,7 +182,7 @@ class Inquiry:
 
 
 def last_seen(event: Event) -> str:
-    """As text that sorts by time."""
+    """Return when an event last happened, as text that sorts by time."""
     observed = event.series and event.series.last_observed_time
     return str(observed or event.last_timestamp or event.event_time or event.metadata.creation_timestamp)
 

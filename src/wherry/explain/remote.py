@@ -1,4 +1,4 @@
-"""`why` from outside a cluster: with its logs, and by its own clock."""
+"""Runs `why` from outside a cluster, with the cluster's logs and by its clock."""
 
 from datetime import datetime
 from functools import partial
@@ -21,7 +21,7 @@ class WhoAmI(NamedTuple):
 
 
 async def who_am_i(client: Client) -> WhoAmI:
-    """A review stores nothing, and bears the server's time, which may be virtual."""
+    """Return the caller's name and the server's time, which may be virtual. The review stores nothing."""
     with ignoring("Forbidden", "NotFound"):
         review = await client.create(SelfSubjectReview())
         return WhoAmI(review.status.user_info.username, review.metadata.creation_timestamp or RealClock().now())

@@ -1,4 +1,4 @@
-"""Turns values into words that are safe to show."""
+"""Turns values into text that is safe to show."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -11,12 +11,12 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 def printable(text: str) -> str:
-    """Without what could move a terminal's cursor, or reorder a line. Tabs and line breaks stay."""
+    """Remove whatever could move a terminal's cursor or reorder a line. Tabs and line breaks stay."""
     return _CONTROL.sub("", _SEQUENCE.sub("", text))
 
 
 def one_line(text: str) -> str:
-    """So that a user's text cannot pass for a line of ours."""
+    """Join text into one printable line, so that a user's text cannot pass for a line of ours."""
     return re.sub(r"\s*\n\s*", " ", printable(text))
 
 
@@ -30,7 +30,7 @@ def joined(*parts: str | None) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def listed(names: Iterable[str], most: int = 10) -> str:
@@ -49,5 +49,5 @@ def elapsed(since: datetime | None, now: datetime) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence with a space before it, or nothing."""
+    """Return " Did you mean …?" for a close match, or else nothing."""
     return "".join(f" Did you mean {near}?" for near in get_close_matches(name, sorted(known), 1, 0.65))

@@ -57,7 +57,7 @@ async def _examine(inquiry: Inquiry, obj: Object) -> Explanation:
 async def why(
     client: Client, resource: Of[Object], name: str, namespace: str, now: datetime, read_log: LogReader | None = None
 ) -> Explanation:
-    """Raises ApiError if the object itself is missing or forbidden. With `read_log`, a crash shows its last lines."""
+    """Explain an object, or raise ApiError if it is missing or forbidden. With `read_log`, a crash shows its log."""
     inquiry = Inquiry(client, now, _examine, read_log)
     try:
         obj = await client.get(resource, name, namespace)
@@ -69,7 +69,7 @@ async def why(
 
 
 async def unhealthy(client: Client, now: datetime, read_log: LogReader | None = None) -> list[Explanation]:
-    """The first so many, in the whole cluster. An owner speaks for its dependents."""
+    """Explain the first few unhealthy objects of the whole cluster. An owner stands for its dependents."""
     inquiry = Inquiry(client, now, _examine, read_log)
     ranks = {cls: rank for rank, cls in enumerate(_EXAMINERS)}
     candidates = [obj for obj in await inquiry.everything("") if type(obj) in ranks or obj.is_terminating]
@@ -86,7 +86,8 @@ async def unhealthy(client: Client, now: datetime, read_log: LogReader | None = 
 
 async def _report(inquiry: Inquiry, obj: Object) -> Explanation:
     inquiry.unreadable.clear()
-    found, owners = await inquiry.explain(obj), await _owners(inquiry, obj)
+    found = await inquiry.explain(obj)
+    owners = await _owners(inquiry, obj)
     return replace(found, owners=owners, unreadable=tuple(inquiry.unreadable))
 
 
@@ -94,7 +95,8 @@ async def _owners(inquiry: Inquiry, obj: Object | None) -> tuple[Subject, ...]:
     owners: list[Subject] = []
     while obj and (owner := obj.controlled_by or next(iter(obj.metadata.owner_references), None)):
         resource = await inquiry.resource(owner.api_version, owner.kind)
-        subject = Subject(owner.kind, obj.metadata.namespace * (not resource or resource.namespaced), owner.name)
+        is_namespaced = not resource or resource.namespaced
+        subject = Subject(owner.kind, obj.metadata.namespace if is_namespaced else "", owner.name)
         if subject in owners:
             break
         owners.append(subject)

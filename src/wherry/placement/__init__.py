@@ -1,1 +1,1 @@
-"""Whether a pod fits a node. Nothing here does I/O."""
+"""The rules for whether a pod fits a node, shared by the scheduler, the kubelet and `why`. Nothing here does I/O."""

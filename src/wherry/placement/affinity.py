@@ -1,4 +1,4 @@
-"""Whether a node is one of those that a selector, or a pod, asks for."""
+"""Matches nodes against node selectors and node affinity."""
 
 from collections.abc import Iterable, Mapping
 from typing import cast
@@ -12,7 +12,7 @@ def _all_hold(expressions: Iterable[NodeSelectorRequirement], values: Mapping[st
 
 
 def term_matches(term: NodeSelectorTerm, node: Node) -> bool:
-    """An empty term matches no node."""
+    """Return whether the node matches a term. An empty term matches no node."""
     return (
         bool(term.match_expressions or term.match_fields)
         and _all_hold(term.match_expressions, node.metadata.labels)
@@ -21,12 +21,12 @@ def term_matches(term: NodeSelectorTerm, node: Node) -> bool:
 
 
 def selector_matches(selector: NodeSelector | None, node: Node) -> bool:
-    """An absent selector matches every node."""
+    """Return whether the node matches any term of a selector. An absent selector matches every node."""
     return selector is None or any(term_matches(term, node) for term in selector.node_selector_terms)
 
 
 def admits(spec: PodSpec, node: Node) -> bool:
-    """By the pod's node selector and its required node affinity."""
+    """Return whether the node matches the pod's node selector and its required node affinity."""
     affinity = spec.affinity and spec.affinity.node_affinity
     required = affinity.required_during_scheduling_ignored_during_execution if affinity else None
     return spec.node_selector.items() <= node.metadata.labels.items() and selector_matches(required, node)

@@ -1,4 +1,4 @@
-"""The annotations through which the local-path provisioner and the nodes work together.
+"""Defines the annotations through which the local-path provisioner and the kubelets work together.
 
 A node may not write volumes, so it answers through annotations of its Node.
 """

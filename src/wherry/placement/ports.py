@@ -1,4 +1,4 @@
-"""Whether two pods want the same port of their node."""
+"""Finds conflicts between the host ports of pods."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""How much of each resource a pod asks for, in thousandths of a unit."""
+"""Totals a pod's requests and limits, in thousandths of a unit."""
 
 from wherry.api.amounts import Amounts, added, of_containers
 from wherry.api.types.core import Pod
@@ -9,7 +9,7 @@ def in_milli(amounts: Amounts) -> dict[str, int]:
 
 
 def requests(pod: Pod) -> dict[str, int]:
-    """The most that it needs at any time, overhead included."""
+    """Return the most of each resource that the pod needs at any time, overhead included."""
     spec = pod.spec
     if not (spec.init_containers or spec.resources or spec.overhead):  # Most pods, and each is asked about often.
         total: dict[str, int] = {}
@@ -23,7 +23,7 @@ def requests(pod: Pod) -> dict[str, int]:
 
 
 def limits(pod: Pod) -> dict[str, int]:
-    """Overhead counts only for a resource that has a limit."""
+    """Return the pod's limits. Overhead counts only for a resource that has a limit."""
     spec = pod.spec
     own = {**of_containers(spec, "limits"), **(spec.resources.limits if spec.resources else {})}
     return in_milli(added(own, {name: amount for name, amount in spec.overhead.items() if own.get(name)}))

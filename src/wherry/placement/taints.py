@@ -1,4 +1,4 @@
-"""Which of a node's taints a pod tolerates."""
+"""Matches a pod's tolerations against a node's taints."""
 
 from collections.abc import Collection, Iterable
 

@@ -1,4 +1,4 @@
-"""Which volume suits a claim, and on which nodes a volume can be used."""
+"""Matches PersistentVolumes against claims, and against the nodes that can use them."""
 
 from collections.abc import Iterable
 
@@ -60,7 +60,7 @@ def promised(volume: PersistentVolume, claim: PersistentVolumeClaim) -> Persiste
 
 
 def is_large_enough(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    """And of the right form. This much holds even for a volume that was set aside for the claim."""
+    """Return whether the volume has the claim's size and modes, which even a pre-bound volume must have."""
     return (
         not volume.is_terminating
         and capacity(volume) >= requested(claim)
@@ -71,7 +71,7 @@ def is_large_enough(volume: PersistentVolume, claim: PersistentVolumeClaim) -> b
 
 
 def best_free(claim: PersistentVolumeClaim, volumes: Iterable[PersistentVolume]) -> PersistentVolume | None:
-    """Of the volumes of its class, the one that wastes least."""
+    """Return the unbound volume that suits the claim and wastes least, among volumes of its class."""
     selector = selectors.of(claim.spec.selector) if claim.spec.selector else selectors.EVERYTHING
     fitting = (
         volume
@@ -90,7 +90,7 @@ def reaches(volume: PersistentVolume, node: Node) -> bool:
 
 
 def is_in_zone(volume: PersistentVolume, node: Node) -> bool:
-    """By labels, which came before node affinity. A node with none of them is in every zone."""
+    """Return whether the node matches the volume's zone and region labels. A node with neither is in every zone."""
     labels = node.metadata.labels
     return not any(key in labels for key in _ZONE_LABELS) or all(
         labels.get(key) in volume.metadata.labels[key].split("__")

@@ -1,1 +1,1 @@
-"""Choosing a node for each pod."""
+"""The scheduler, which chooses a node for each pod as kube-scheduler does."""

@@ -1,4 +1,4 @@
-"""Running totals of what each node holds, so that placing a pod never means counting pods."""
+"""The scheduler's cache keeps running totals for each node, so that scheduling a pod never means counting pods."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -17,17 +17,17 @@ def priority(pod: Pod) -> int:
 
 
 class NodeInfo:
-    """One node, and the pods that are bound to it or on their way."""
+    """One node, with the pods that are bound to it or assumed to be."""
 
     def __init__(self) -> None:
         self.node = Node()  # Pods can be bound to a node before it is registered.
         self.allocatable: dict[str, int] = {}
         self.images: dict[str, int] = {}  # The size of each, by every name that it has.
         self.requested: dict[str, int] = {}
-        self.pods: dict[str, Pod] = {}  # By UID, as are the nominees.
+        self.pods: dict[str, Pod] = {}  # By UID, as are the nominated pods.
         self.nominated_pods: dict[
             str, Pod
-        ] = {}  # They wait for victims to leave, or for a volume, and keep their room.
+        ] = {}  # They wait for victims to leave, or for a volume, and hold their place.
         self.by_controller: Counter[str] = Counter()
 
     @property
@@ -56,7 +56,7 @@ class NodeInfo:
             self.requested[name] = self.requested.get(name, 0) + sign * amount
 
     def as_seen_by(self, pod: Pod) -> "NodeInfo":
-        """With the nominees that come before it. A copy, if there are any."""
+        """Return the node with the nominated pods of the same or higher priority added, as a copy if there are any."""
         ahead = [
             each
             for uid, each in self.nominated_pods.items()
@@ -67,11 +67,9 @@ class NodeInfo:
     def clone(self, added: Iterable[Pod] = ()) -> "NodeInfo":
         copy = NodeInfo()
         copy.node, copy.allocatable = self.node, self.allocatable
-        copy.requested, copy.pods, copy.by_controller = (
-            self.requested.copy(),
-            self.pods.copy(),
-            self.by_controller.copy(),
-        )
+        copy.requested = self.requested.copy()
+        copy.pods = self.pods.copy()
+        copy.by_controller = self.by_controller.copy()
         for pod in added:
             copy.add(pod)
         return copy
@@ -84,7 +82,7 @@ class SchedulerCache:
         self._by_name: dict[str, NodeInfo] = {}
         self._by_pod: dict[str, str] = {}
         self._by_nominated: dict[str, str] = {}
-        # Pods with affinity to others, by all that decides whom it is about. The replicas of a template are one clan.
+        # Pods with affinity terms, grouped by namespace and terms, so that a template's replicas are matched once.
         self._affinity_groups: dict[bytes, dict[str, Pod]] = {}
         self._group_of: dict[str, bytes] = {}
 
@@ -94,7 +92,8 @@ class SchedulerCache:
             self.node_infos.append(node_info)
         if node.status.images != node_info.node.status.images:
             self._put_images(node_info, {name: each.size_bytes for each in node.status.images for name in each.names})
-        node_info.node, node_info.allocatable = node, resources.in_milli(node.status.allocatable)
+        node_info.node = node
+        node_info.allocatable = resources.in_milli(node.status.allocatable)
 
     def _put_images(self, node_info: NodeInfo, images: dict[str, int]) -> None:
         self.image_holders += Counter(images.keys())
@@ -125,7 +124,7 @@ class SchedulerCache:
         node_info.nominated_pods[pod.metadata.uid] = pod
 
     def remove_pod(self, pod: Pod) -> bool:
-        """Whether that made room."""
+        """Forget a pod, and return whether that made room on a node."""
         uid = pod.metadata.uid
         name = self._by_pod.pop(uid, None) or self._by_nominated.pop(uid, None)
         if name:
@@ -143,7 +142,7 @@ class SchedulerCache:
         return node_info if node_info and node_info.name else None
 
     def placed(self, pods: Iterable[Pod]) -> Iterator[tuple[Pod, NodeInfo]]:
-        """Those of them that have a node, or have been given one a moment ago."""
+        """Yield those of the pods that are bound or assumed, each with its node."""
         for pod in pods:
             if (name := self._by_pod.get(pod.metadata.uid)) and (node_info := self._by_name[name]).name:
                 yield pod, node_info

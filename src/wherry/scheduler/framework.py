@@ -1,4 +1,4 @@
-"""The form of a plugin, and what it can look at."""
+"""Defines the interface of a scheduler plugin, and the handle through which it reads the cluster."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
@@ -11,7 +11,7 @@ from wherry.scheduler.cache import NodeInfo, SchedulerCache
 
 
 class ExtenderResult(Frozen):
-    """What someone outside the scheduler says of the nodes for one pod, by their names."""
+    """What the extender says about the nodes for one pod, by node name."""
 
     objections: Mapping[str, str] = field(default_factory=dict)
     scores: Mapping[str, float] = field(default_factory=dict)  # These come before all others, which break their ties.
@@ -30,14 +30,14 @@ class Edit(NamedTuple):
 
 
 class Unschedulable(Exception):
-    """No node would do until something else has happened. The message says what."""
+    """The pod fits no node until something else has happened. The message says what."""
 
 
 class Plugin:
-    """Made anew for each pod that it concerns, so that it can work out once what holds for all nodes."""
+    """A filter and scorer for one pod. Its constructor does the work of upstream's PreFilter and PreScore."""
 
     weight: ClassVar[int] = 1
-    reads: ClassVar[tuple[type[Object], ...]] = ()  # A change to one of these may lift its objections.
+    reads: ClassVar[tuple[type[Object], ...]] = ()  # A change to one of these may let a refused pod fit.
     counts_other_pods: ClassVar[bool] = False  # So may the arrival of a pod, and not only its departure.
     yields_to_preemption: ClassVar[bool] = True
 
@@ -49,26 +49,27 @@ class Plugin:
         return True
 
     def filter(self, node_info: NodeInfo) -> Sequence[str]:
-        """Each in the words of a pod's `Unschedulable` condition, where they follow a count of nodes."""
+        """Return why the node does not fit, in the words that follow a count of nodes in the pod's condition."""
         return ()
 
     def score(self, node_infos: Sequence[NodeInfo]) -> Sequence[float]:
-        """Each from 0 to 1. Empty if all are as good."""
+        """Return a score from 0 to 1 for each node, or nothing if all are as good."""
         return ()
 
     def simulate(self, other: Pod, node_info: NodeInfo, count: int) -> None:
-        """As if that pod had come (1) or gone (-1). For what the plugin has counted beyond the berth itself."""
+        """Update the plugin's own counts as if a pod had been added (1) or removed (-1), for preemption."""
 
     def edits(self, node_info: NodeInfo) -> Iterable[Edit]:
-        """What must be written before the pod can go there."""
+        """Return the changes that must be written before the pod is bound to the node."""
         return ()
 
     def awaited(self) -> str:
-        """What the pod must still wait for after those edits, if anything."""
+        """Describe what the pod must still wait for after those edits, if anything."""
         return ""
 
 
 def normalize(values: Sequence[float]) -> list[float]:
-    """From 0 for the least to 1 for the greatest."""
-    least, spread = min(values), max(values) - min(values)
+    """Scale values so that the least is 0 and the greatest is 1."""
+    least = min(values)
+    spread = max(values) - min(values)
     return [(value - least) / spread if spread else 0 for value in values]

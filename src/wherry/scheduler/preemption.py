@@ -1,4 +1,4 @@
-"""Finds the least harmful set of lesser pods whose departure would make room for a pod."""
+"""Finds the least harmful set of lower-priority pods whose eviction would make room for a pod."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def _started(pod: Pod) -> float:
 
 
 def find_candidate(pod: Pod, refusal: FitError, handle: Handle) -> Candidate | None:
-    """As in Kubernetes, a disruption budget is broken only where there is no other way."""
+    """Return the best node and victims. As upstream, it breaks a disruption budget only if there is no other way."""
     if pod.spec.preemption_policy == "Never":
         return None
     options = (
@@ -45,7 +45,7 @@ def find_candidate(pod: Pod, refusal: FitError, handle: Handle) -> Candidate | N
 
 
 def _select_victims(node_info: NodeInfo, pod: Pod, plugins: Sequence[Plugin], handle: Handle) -> Candidate | None:
-    """Take all lesser pods away, and then give back as many as still leave room, the dearest first."""
+    """Remove all pods of lower priority, and then put back as many as still leave room, the most important first."""
     lower = [other for other in node_info.pods.values() if priority(other) < priority(pod)]
     if not lower:
         return None
@@ -76,7 +76,7 @@ def _select_victims(node_info: NodeInfo, pod: Pod, plugins: Sequence[Plugin], ha
 
 
 def _protected(pods: Sequence[Pod], handle: Handle) -> set[str]:
-    """Those that their budgets could not spare, if they went in this order. Upstream too begins with the dearest."""
+    """Return the UIDs of the pods whose eviction, in this order, would violate a PodDisruptionBudget."""
     protected = set()
     spare: dict[str, int] = {}
     for pod in (pod for pod in pods if pod.metadata.labels and not pod.is_terminating):

@@ -1,4 +1,4 @@
-"""The decision itself: from a pod and the fleet, the best node, or why there is none."""
+"""Filters and scores the nodes for one pod, to find the best node or the reasons why there is none."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from wherry.scheduler.plugins.podtopologyspread import DefaultPodTopologySpread,
 from wherry.scheduler.plugins.tainttoleration import TaintToleration
 from wherry.scheduler.plugins.volumebinding import VolumeBinding
 
-# A node's objections are those of the first that has any.
+# A node is reported with the reasons of the first filter that refuses it.
 PLUGINS: tuple[type[Plugin], ...] = (
     TaintToleration,
     NodeAffinity,
@@ -53,7 +53,7 @@ def run_filters(plugins: Sequence[Plugin], node_info: NodeInfo) -> tuple[Plugin,
 
 
 def schedule_pod(pod: Pod, handle: Handle, start: int) -> ScheduleResult | FitError:
-    """The search begins at `start` and wraps around, and the first of equals wins."""
+    """Choose a node for the pod. The search begins at `start` and wraps around, and the first of equals wins."""
     node_infos = handle.cache.node_infos
     if not node_infos:
         return FitError("no nodes available to schedule pods")

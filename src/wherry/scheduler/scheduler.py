@@ -1,4 +1,4 @@
-"""Binds pending pods to nodes, the most important first. One that fits nowhere waits for a change that could help."""
+"""Binds pending pods to nodes in order of priority. An unschedulable pod waits for a change that could help it."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
@@ -43,15 +43,17 @@ class Extender(Protocol):
 
 
 class Scheduler:
-    """Decides for one pod at a time, and counts a pod as placed while its binding is still on its way."""
+    """Schedules one pod at a time, and assumes that a pod is on its node while its binding is still under way."""
 
     def __init__(self, context: Context, extender: Extender | None = None, names: Collection[str] = (NAME,)) -> None:
         self._extender, self._names = extender, names
-        self._context, self._client, self._events = context, context.client, context.events(NAME)
+        self._context = context
+        self._client = context.client
+        self._events = context.events(NAME)
         self._cache = SchedulerCache()
         self._handle = Handle(self._cache, context.informers)
         self._node_changes = 0
-        self._waiting: dict[type[Plugin] | None, dict[Key, None]] = {None: {}}  # By who objected, and all under None.
+        self._waiting: dict[type[Plugin] | None, dict[Key, None]] = {None: {}}  # By failed plugin; all are under None.
         self._chosen: dict[Key, tuple[Pod, str]] = {}
         self._queue = WorkQueue(context.tasks, NAME, self._schedule, 1, self._lane)
         self._bindings = WorkQueue(context.tasks, f"bindings of {NAME}", self._bind, _BINDINGS_AT_ONCE)
@@ -125,17 +127,18 @@ class Scheduler:
         if self._extender and self._extender.is_active:
             nodes = [node_info.node for node_info in self._cache.node_infos]
             handle = replace(handle, extender_result=await self._extender.evaluate(pod, nodes))
-            if changes != self._node_changes or pod is not self._pods.get(key[1], key[0]):  # The advice is out of date.
+            if changes != self._node_changes or pod is not self._pods.get(key[1], key[0]):  # The answer is out of date.
                 self._queue.add(key)
                 return
         result = schedule_pod(pod, handle, self._context.ids.randrange(len(self._cache.node_infos) or 1))
-        await (self._place(pod, result) if isinstance(result, ScheduleResult) else self._preempt(pod, result))
+        if isinstance(result, ScheduleResult):
+            await self._place(pod, result)
+        else:
+            await self._preempt(pod, result)
 
     async def _place(self, pod: Pod, result: ScheduleResult) -> None:
-        node_info, edits = (
-            result.node_info,
-            [edit for plugin in result.plugins for edit in plugin.edits(result.node_info)],
-        )
+        node_info = result.node_info
+        edits = [edit for plugin in result.plugins for edit in plugin.edits(result.node_info)]
         awaiting = {type(plugin): what for plugin in result.plugins if (what := plugin.awaited())}
         if edits:
             self._cache.nominate(pod, node_info)
@@ -151,7 +154,7 @@ class Scheduler:
             self._bindings.add(pod.key)
 
     async def _write(self, edits: Iterable[Edit]) -> None:
-        """A second edit of an object builds on the version that the first has made."""
+        """Write the plugins' edits. A second edit of an object builds on the version that the first has made."""
         versions: dict[str, str] = {}
         for old, new, subresource in edits:
             version = versions.get(old.metadata.uid, old.metadata.resource_version)

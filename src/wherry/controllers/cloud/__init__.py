@@ -1,1 +1,1 @@
-"""The controllers that keep Nodes, routes and load balancers in step with a cloud provider."""
+"""The controllers of cloud-controller-manager, which keep Nodes, routes and load balancers in step with a cloud."""

@@ -1,4 +1,4 @@
-"""Keeps each Node true to its instance, from its initialisation to its deletion."""
+"""Initialises each Node from its cloud instance, keeps its addresses current, and deletes it with the instance."""
 
 from datetime import datetime, timedelta
 
@@ -11,7 +11,8 @@ from wherry.client.queue import Requeue
 from wherry.cloud import Instance, marks
 from wherry.cloud.guard import Cloud, CloudFailure
 
-_SOONEST, _LATEST = timedelta(seconds=5), timedelta(minutes=5)
+_SOONEST = timedelta(seconds=5)
+_LATEST = timedelta(minutes=5)
 
 
 def initialised(node: Node, instance: Instance) -> Node:
@@ -22,7 +23,7 @@ def initialised(node: Node, instance: Instance) -> Node:
 
 
 def addressed(node: Node, instance: Instance) -> Node:
-    """A type of address that the provider says nothing of stays as it is."""
+    """Return the node with the instance's addresses. A type that the provider does not report stays as it is."""
     given = [NodeAddress(type=kind, address=each) for kind, found in instance.addresses.items() for each in found]
     addresses = (*given, *(each for each in node.status.addresses if each.type not in instance.addresses))
     is_same = set(addresses) == set(node.status.addresses)
@@ -30,7 +31,7 @@ def addressed(node: Node, instance: Instance) -> Node:
 
 
 def next_check(node: Node, now: datetime) -> datetime:
-    """A cloud sends no events. The longer a node has been silent, the less often its machine is asked after."""
+    """Return when to ask the cloud about the node again: less often, the longer it has not been ready."""
     ready = conditions.find(node.status.conditions, "Ready")
     since = (ready and ready.last_transition_time) or node.metadata.creation_timestamp or now
     return now + min(max((now - since) / 4, _SOONEST), _LATEST)
@@ -42,14 +43,14 @@ def _lookup_inputs(node: Node) -> object:
 
 
 class CloudNodeController(Controller[Node]):
-    """A Node with neither a provider ID nor the taint is not the cloud's, and is left alone."""
+    """Reconciles the Nodes that have a provider ID or the `uninitialized` taint, and leaves the others alone."""
 
     name = "cloud-node-controller"
 
     def __init__(self, context: Context, cloud: Cloud) -> None:
         super().__init__(context, Node, workers=16)
         self._cloud = cloud
-        self._asked: dict[Key, tuple[object, datetime | None]] = {}  # In what standing, and when to ask again.
+        self._asked: dict[Key, tuple[object, datetime | None]] = {}  # With which inputs, and when to ask again.
 
     async def reconcile_absent(self, key: Key) -> None:
         self._asked.pop(key, None)
@@ -69,7 +70,8 @@ class CloudNodeController(Controller[Node]):
         present = self.objects.get(node.metadata.name)
         if not present or _lookup_inputs(present) != _lookup_inputs(node):
             return None
-        is_ready, now = conditions.is_true(node.status.conditions, "Ready"), self.clock.now()
+        is_ready = conditions.is_true(node.status.conditions, "Ready")
+        now = self.clock.now()
         if instance:
             node = await self._update(present, instance, is_ready=is_ready)
         elif is_ready:

@@ -1,4 +1,4 @@
-"""Starts the controllers for the parts that a provider has."""
+"""Starts the cloud controllers for the interfaces that a provider implements."""
 
 from collections.abc import Callable, Collection
 from ipaddress import IPv4Network
@@ -13,7 +13,7 @@ from wherry.controllers.cloud.service import ServiceController
 def start(
     context_for: Callable[[str], Context], cloud: Cloud, pods: IPv4Network | None, without: Collection[type] = ()
 ) -> None:
-    """Without `pods`, the cluster's range, routes are left alone."""
+    """Start the controllers. The route controller runs only with `pods`, the cluster's pod CIDR."""
     if cloud.has_instances and CloudNodeController not in without:
         CloudNodeController(context_for(CloudNodeController.name), cloud)
     if cloud.has_routes and pods and RouteController not in without:

@@ -1,4 +1,4 @@
-"""Gives each node's range of pods a route in the cloud's network."""
+"""Gives each node's pod CIDR a route in the cloud's network."""
 
 from collections.abc import Iterable, Mapping
 from ipaddress import IPv4Network
@@ -22,7 +22,7 @@ def _is_inside(cidr: str, pods: IPv4Network) -> bool:
 
 
 def stale(present: Mapping[str, str], nodes: Iterable[Node], pods: IPv4Network) -> list[str]:
-    """A route outside the cluster's range is someone else's, unless a node has that range."""
+    """Return the routes to delete. One outside the cluster's CIDR is someone else's, unless a node has that CIDR."""
     wanted = {cidr: node.metadata.name for node in nodes for cidr in node.spec.pod_cidrs}
     return [
         cidr for cidr, to in present.items() if wanted.get(cidr) != to and (cidr in wanted or _is_inside(cidr, pods))
@@ -34,7 +34,8 @@ class RouteController:
 
     def __init__(self, context: Context, cloud: Cloud, pods: IPv4Network) -> None:
         self._context, self._cloud, self._pods = context, cloud, pods
-        self._events, self._nodes = context.events(self.name), context.informers[Node]
+        self._events = context.events(self.name)
+        self._nodes = context.informers[Node]
         self._queue = WorkQueue(context.tasks, self.name, self._sync)
         self._nodes.on_change(self._changed)
         self._queue.add(None)
@@ -45,7 +46,8 @@ class RouteController:
 
     async def _sync(self, _: None) -> Requeue | None:
         await self._nodes.caught_up()
-        present, failures = dict(await self._cloud.routes()), []
+        present = dict(await self._cloud.routes())
+        failures = []
         nodes = [node for node in self._nodes if node.spec.pod_cidrs]
         for cidr in stale(present, nodes, self._pods):
             try:

@@ -1,4 +1,4 @@
-"""Gives each LoadBalancer Service a load balancer of the cloud's, which never outlives it."""
+"""Creates a cloud load balancer for each LoadBalancer Service, and deletes it before the Service goes."""
 
 from wherry.api.types.core import LoadBalancerIngress, LoadBalancerStatus, Node, Service
 from wherry.api.types.objects import Key
@@ -18,7 +18,10 @@ def _wants_load_balancer(service: Service) -> bool:
 
 
 def _as_backend(node: Node | None) -> object:
-    """None if it is none. Readiness is left to the balancer's health checks, so that a flapping node costs no calls."""
+    """Return what a load balancer needs of the node, or None if the node is excluded.
+
+    Readiness is left to the load balancer's health checks, so that a flapping node costs no calls.
+    """
     if not node or node.is_terminating or _EXCLUDED in node.metadata.labels:
         return None
     is_out = marks.taint_of(node, marks.LEAVING) or marks.taint_of(node, marks.UNINITIALIZED)
@@ -38,10 +41,11 @@ class ServiceController(Controller[Service]):
         super().__init__(
             context, Service, 16, lambda each: _wants_load_balancer(each) or FINALIZER in each.metadata.finalizers
         )
-        self._cloud, self._nodes = cloud, self.lister(Node)
+        self._cloud = cloud
+        self._nodes = self.lister(Node)
         self._ours = self.objects.index(lambda service: [True] if _wants_load_balancer(service) else [])
         self._node_changes = 0
-        self._ensured: dict[Key, tuple[object, int, LoadBalancerStatus]] = {}  # For what wish, and which nodes.
+        self._ensured: dict[Key, tuple[object, int, LoadBalancerStatus]] = {}  # For which spec and nodes.
         self._nodes.on_change(self._node_changed)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
@@ -66,7 +70,8 @@ class ServiceController(Controller[Service]):
     async def _ensure(self, service: Service) -> None:
         if FINALIZER not in (held := service.metadata.finalizers):
             service = await self.client.patch_from(service, service.with_metadata(finalizers=(*held, FINALIZER)))
-        desired, changes = (service.metadata.uid, service.spec, service.metadata.annotations), self._node_changes
+        desired = (service.metadata.uid, service.spec, service.metadata.annotations)
+        changes = self._node_changes
         last_desired, last_changes, status = self._ensured.get(service.key, (None, 0, LoadBalancerStatus()))
         if (desired, changes) != (last_desired, last_changes):
             if desired != last_desired:
@@ -85,7 +90,7 @@ class ServiceController(Controller[Service]):
         )
 
     async def _remove(self, service: Service) -> None:
-        """The API server itself clears the status of a Service whose type changes."""
+        """Delete the load balancer and the finalizer. The API server clears the status when the type changes."""
         self._ensured.pop(service.key, None)
         self.events.note(service, "DeletingLoadBalancer", "Asking the cloud provider to delete the load balancer")
         await self._cloud.remove_load_balancer(service)

@@ -1,1 +1,1 @@
-"""DaemonSets: what each node needs, and the running totals that spare a look at the others."""
+"""The DaemonSet controller."""

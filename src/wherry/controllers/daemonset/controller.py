@@ -1,4 +1,4 @@
-"""Keeps one pod of a DaemonSet on each node that suits it."""
+"""Keeps one pod of a DaemonSet on each eligible node."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -86,7 +86,7 @@ class DaemonSetController(ControllerRevisionHistory[DaemonSet]):
         return Requeue.at_first(*retries, *counts.due.values())
 
     async def _update_counts(self, daemon: DaemonSetGeneration) -> StatusCounts:
-        """Brought up to date. Only a change to the DaemonSet itself has every node looked at."""
+        """Recount the nodes that have changed, or every node if the DaemonSet itself has."""
         daemon_set, key, uid = daemon.daemon_set, daemon.daemon_set.key, daemon.daemon_set.metadata.uid
         counts = self._counts.get(key)
         if not counts or counts.daemon.identity != daemon.identity:
@@ -113,8 +113,10 @@ class DaemonSetController(ControllerRevisionHistory[DaemonSet]):
             raise
 
     def _ended(self, daemon_set: DaemonSet, counts: StatusCounts) -> tuple[list[Pod], list[datetime]]:
-        """The ended pods to replace now, and when the others' turns come: a node may refuse every pod that it gets."""
-        now, ended, retries = self.clock.now(), list[Pod](), []
+        """Return the ended pods to replace now, and when the back-off of the others runs out."""
+        now = self.clock.now()
+        ended = list[Pod]()
+        retries = []
         for node, state in counts.having(NodeFlag.ENDED).items():
             failures = self._failures.setdefault(daemon_set.key, {})
             in_a_row, next_try = failures.get(node, (0, now))

@@ -1,4 +1,4 @@
-"""How a DaemonSet stands on one node."""
+"""Works out the state of a DaemonSet on one node."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -62,7 +62,7 @@ class NodeState:
 
 
 def node_of(pod: Pod) -> str:
-    """Where it is, or is bound to go."""
+    """Return the name of the node that the pod is bound to, or pinned to by its node affinity."""
     node_affinity = pod.spec.affinity and pod.spec.affinity.node_affinity
     required = node_affinity.required_during_scheduling_ignored_during_execution if node_affinity else None
     fields = (each for term in required.node_selector_terms for each in term.match_fields) if required else ()
@@ -72,7 +72,7 @@ def node_of(pod: Pod) -> str:
 
 @dataclass(frozen=True)
 class DaemonSetGeneration:
-    """One generation of a DaemonSet."""
+    """One generation of a DaemonSet, with the hash of its current revision."""
 
     daemon_set: DaemonSet
     revision: str
@@ -91,7 +91,7 @@ class DaemonSetGeneration:
         return pod.replace(spec=pod.spec.replace(tolerations=own + given)).with_metadata(labels=labels)
 
     def pod_for(self, node: str) -> Pod:
-        """The scheduler places it like any other, but has only the one node to choose from."""
+        """Build the pod for a node. Node affinity pins it there, and the scheduler binds it like any other."""
         term = core.NodeSelectorTerm(
             match_fields=(core.NodeSelectorRequirement(key=_NAME, operator="In", values=(node,)),)
         )
@@ -115,7 +115,7 @@ class DaemonSetGeneration:
         return any(pod.metadata.labels.get(key) == labels[key] for key in (REVISION, _GENERATION_LABEL))
 
     def _should_run(self, node: Node) -> tuple[bool, bool]:
-        """Whether a pod should start there, and whether one may stay."""
+        """Return whether a pod should start on the node, and whether one may keep running there."""
         spec = self._pod.spec
         if spec.node_name not in ("", node.metadata.name) or not affinity.admits(spec, node):
             return False, False
@@ -138,7 +138,7 @@ class DaemonSetGeneration:
         if may_stay:
             state.ended = list(filter(has_finished, live))
             self._classify_running(state, running, serving, is_wanted=is_wanted)
-        else:  # Those on a node that is gone are left to the pod collector.
+        else:  # Those on a node that is gone are left to the pod garbage collector.
             state.surplus = [pod for pod in live if node or not pod.spec.node_name]
         counted = placed[0] if is_wanted and placed else None
         is_serving = any(pod.key in serving for pod in running)

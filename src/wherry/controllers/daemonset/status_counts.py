@@ -1,4 +1,4 @@
-"""Running totals over a DaemonSet's nodes, so that a change on one node costs a look at that node alone."""
+"""Keeps running totals over a DaemonSet's nodes, so that a change on one node recounts that node alone."""
 
 from collections import Counter
 from datetime import datetime
@@ -41,25 +41,29 @@ class StatusCounts:
         return dict(islice(self._with[flag].items(), max(min(most, MOST_AT_ONCE), 0)))
 
     def _to_update(self) -> dict[str, NodeState]:
-        """A pod that serves nobody is replaced at once, and the others as the pace allows."""
-        rolling_update, desired = self.daemon.rolling_update, self.count(NodeFlag.DESIRED)
+        """Return the nodes to update now: all whose old pod is unavailable, and others as the strategy allows."""
+        rolling_update = self.daemon.rolling_update
+        desired = self.count(NodeFlag.DESIRED)
         if not rolling_update:
             return {}
         if self.daemon.surges:
-            allowed, under_way = rolling_update.max_surge, self.count(NodeFlag.SURGING)
+            allowed = rolling_update.max_surge
+            under_way = self.count(NodeFlag.SURGING)
         else:
-            allowed, under_way = rolling_update.max_unavailable, self.count(NodeFlag.UNAVAILABLE)
+            allowed = rolling_update.max_unavailable
+            under_way = self.count(NodeFlag.UNAVAILABLE)
         room = max(scaled(allowed, desired, round_up=True), 1) - under_way
         return self.having(NodeFlag.OLD_AND_BROKEN) | self.having(NodeFlag.OLD_AND_SERVING, room)
 
     def manage(self) -> tuple[list[Pod], list[Pod]]:
-        """The pods to delete and to create so that each node has what it should, of whatever revision."""
+        """Return the pods to delete and to create so that each eligible node has one, of whatever revision."""
         surplus = [pod for state in self.having(NodeFlag.HAS_SURPLUS).values() for pod in state.surplus]
         return surplus, list(map(self.daemon.pod_for, self.having(NodeFlag.NEEDS_POD)))
 
     def rollout(self) -> tuple[list[Pod], list[Pod]]:
-        """The pods to delete and to create for the next step of a rolling update."""
-        replaced, created = self._to_update(), []
+        """Return the pods to delete and to create for the next step of a rolling update."""
+        replaced = self._to_update()
+        created = []
         if self.daemon.surges:  # An old pod that gets no successor goes once enough others serve.
             created = list(map(self.daemon.pod_for, replaced))
             replaced = self.having(

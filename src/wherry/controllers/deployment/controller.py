@@ -1,4 +1,4 @@
-"""Carries a Deployment's rollout one step further at each call."""
+"""Takes a Deployment's rollout one step further at each reconcile."""
 
 from wherry.api import selectors
 from wherry.api.errors import ApiError
@@ -25,7 +25,7 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
         return selectors.of(owner.spec.selector)
 
     def _waiting_for(self, pod: Pod) -> list[Key]:
-        """To recreate, a Deployment waits for the last of its old pods, which no ReplicaSet counts any more."""
+        """Return the Deployment of a terminating pod. Recreate waits for such pods, which no ReplicaSet counts."""
         parent = pod.controlled_by if pod.is_terminating else None
         replica_set = self.dependents.get(parent.name, pod.metadata.namespace) if parent else None
         return list(self.claimants(replica_set)) if replica_set else []
@@ -62,7 +62,8 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
         return await self._resize(rollout, sizing.rolling(rollout))
 
     def _has_pods(self, replica_set: ReplicaSet) -> bool:
-        status, pods = replica_set.status, self._pods.owned_by(replica_set.metadata.uid)
+        status = replica_set.status
+        pods = self._pods.owned_by(replica_set.metadata.uid)
         is_behind = status.observed_generation < replica_set.metadata.generation
         return is_behind or status.replicas > 0 or not all(map(has_finished, pods))
 
@@ -79,7 +80,8 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
         return Rollout(rollout.deployment, [written if each is old else each for each in rollout.sets])
 
     async def _create(self, rollout: Rollout) -> Rollout:
-        deployment, wanted = rollout.deployment, rollout.new_set(sizing.size_of_current(rollout))
+        deployment = rollout.deployment
+        wanted = rollout.new_set(sizing.size_of_current(rollout))
         try:
             made = await self.client.create(wanted)
         except ApiError as error:
@@ -95,7 +97,7 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
         return Rollout(deployment, [*rollout.sets, made])
 
     async def _count_collision(self, rollout: Rollout, wanted: ReplicaSet) -> None:
-        """The count goes into the hash, so the next try has another name."""
+        """Raise `collisionCount` if another ReplicaSet has the name. The next try then hashes to a new name."""
         deployment = rollout.deployment
         holder = await self.client.get(ReplicaSet, wanted.metadata.name, wanted.metadata.namespace)
         if holder.controlled_by != wanted.controlled_by or not rollout.has_the_template(holder):

@@ -1,4 +1,4 @@
-"""A Deployment's ReplicaSets as its numbered revisions."""
+"""Treats a Deployment's ReplicaSets as its numbered revisions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,14 +69,15 @@ class Rollout:
 
     @property
     def max_unavailable(self) -> int:
-        """How many may be unavailable. With no surge it is at least one, or a rollout could never begin."""
+        """Return how many pods may be unavailable. With no surge it is at least one, or no rollout could begin."""
         rolling = self.deployment.spec.strategy.rolling_update
         if not rolling:
             return 0
-        return min(max(scaled(rolling.max_unavailable, self.wanted, round_up=False), not self.surge), self.wanted)
+        allowed = scaled(rolling.max_unavailable, self.wanted, round_up=False)
+        return min(max(allowed, 0 if self.surge else 1), self.wanted)
 
     def sized(self, replica_set: ReplicaSet, replicas: int) -> ReplicaSet:
-        """It remembers what the Deployment wanted, which is how a later change of scale is told from a rollout."""
+        """Return the ReplicaSet scaled, with the annotations by which later scaling is told from a rollout."""
         notes = {DESIRED: str(self.wanted), MAX_REPLICAS: str(self.wanted + self.surge)}
         return replica_set.replace(
             metadata=replica_set.metadata.replace(annotations={**replica_set.metadata.annotations, **notes}),
@@ -84,7 +85,7 @@ class Rollout:
         )
 
     def as_current(self, replica_set: ReplicaSet) -> ReplicaSet:
-        """With the highest revision, and the Deployment's annotations."""
+        """Return the ReplicaSet with the highest revision and the Deployment's annotations."""
         deployment = self.deployment
         inherited = {k: v for k, v in deployment.metadata.annotations.items() if k not in _NOT_INHERITED}
         annotations = {**replica_set.metadata.annotations, **inherited}
@@ -119,7 +120,7 @@ class Rollout:
         return self.sized(self.as_current(replica_set), replicas)
 
     def beyond_history_limit(self) -> list[ReplicaSet]:
-        """The empty ones that the history has no room for."""
+        """Return the empty old ReplicaSets that exceed `revisionHistoryLimit`."""
         limit = self.deployment.spec.revision_history_limit
         kept = sorted(
             (each for each in self.old if not each.is_terminating), key=lambda each: int_annotation(each, REVISION) or 0

@@ -1,4 +1,4 @@
-"""The next step of a rollout: how many replicas each ReplicaSet should have now."""
+"""Decides how many replicas each ReplicaSet should have at the next step of a rollout."""
 
 from wherry.api.types.apps import ReplicaSet
 from wherry.controllers.deployment.revisions import DESIRED, MAX_REPLICAS, Rollout, int_annotation, size
@@ -7,7 +7,7 @@ Sizes = list[tuple[ReplicaSet, int]]
 
 
 def _available(replica_set: ReplicaSet) -> int:
-    """A status from before the last scaling down still counts pods that are on their way out."""
+    """Count the available replicas. A status from before the last scale-down still counts pods that are leaving."""
     return min(replica_set.status.available_replicas, size(replica_set))
 
 
@@ -16,7 +16,7 @@ def was_scaled(rollout: Rollout) -> bool:
 
 
 def size_of_current(rollout: Rollout) -> int:
-    """As large as the surge allows."""
+    """Return the largest size that `maxSurge` allows the current ReplicaSet."""
     present = size(rollout.current) if rollout.current else 0
     if not rollout.deployment.spec.strategy.rolling_update:
         return rollout.wanted
@@ -25,7 +25,7 @@ def size_of_current(rollout: Rollout) -> int:
 
 
 def rolling(rollout: Rollout) -> Sizes:
-    """Grow the current set if there is room. Otherwise shrink the old ones, first by the pods that serve nobody."""
+    """Scale the current ReplicaSet up if there is room, or else the old ones down, unavailable pods first."""
     current = rollout.current
     assert current
     if (grown := size_of_current(rollout)) != size(current):
@@ -37,15 +37,18 @@ def rolling(rollout: Rollout) -> Sizes:
     for each in rollout.old:
         idle = max(min(size(each) - _available(each), removable), 0)
         serving = max(min(size(each) - idle, serving_to_spare), 0)
-        removable, serving_to_spare = removable - idle, serving_to_spare - serving
+        removable = removable - idle
+        serving_to_spare = serving_to_spare - serving
         if idle or serving:
             sizes.append((each, size(each) - idle - serving))
     return sizes
 
 
 def rescaled(rollout: Rollout) -> Sizes:
-    """After a change of scale, or while paused: each set in use gets its share, and the rollout gets no further."""
-    in_use, current, wanted = [each for each in rollout.sets if size(each)], rollout.current, rollout.wanted
+    """Scale the active ReplicaSets in proportion, without advancing the rollout, after scaling or while paused."""
+    in_use = [each for each in rollout.sets if size(each)]
+    current = rollout.current
+    wanted = rollout.wanted
     if len(in_use) < 2:
         only = in_use or ([current] if current else rollout.sets[-1:])
         return [(each, wanted) for each in only if size(each) != wanted or was_scaled(rollout)]
@@ -59,7 +62,9 @@ def rescaled(rollout: Rollout) -> Sizes:
     sizes = []
     for each in ordered:
         share = int(size(each) * allowed / (int_annotation(each, MAX_REPLICAS) or total) + 0.5) - size(each)
-        change = min(share, left) if left > 0 else max(share, left) if left else 0
+        change = 0
+        if left:
+            change = min(share, left) if left > 0 else max(share, left)
         left -= change
         sizes.append((each, size(each) + change))
     return [(ordered[0], max(sizes[0][1] + left, 0)), *sizes[1:]]

@@ -1,4 +1,4 @@
-"""What a Deployment's status says of its ReplicaSets and of its progress."""
+"""Computes a Deployment's status and conditions from its ReplicaSets."""
 
 from datetime import datetime, timedelta
 
@@ -51,7 +51,7 @@ def present_status(rollout: Rollout, now: datetime, *, is_set_new: bool) -> Depl
 
 
 def refused(deployment: Deployment, message: str, now: datetime) -> DeploymentStatus:
-    """The status of a Deployment whose new ReplicaSet cannot be made. Its generation stays unobserved."""
+    """Return the status of a Deployment whose new ReplicaSet cannot be created. Its generation stays unobserved."""
     if deployment.spec.progress_deadline_seconds in (None, _NO_DEADLINE):
         return deployment.status
     return _with_condition(deployment.status, _condition("Progressing", "False", "ReplicaSetCreateError", message), now)
@@ -101,8 +101,9 @@ def _has_progressed(old: DeploymentStatus, new: DeploymentStatus) -> bool:
 
 
 def deadline(rollout: Rollout, status: DeploymentStatus) -> datetime | None:
-    """When a rollout that is under way will have made no progress for too long."""
-    last, seconds = conditions.find(status.conditions, "Progressing"), rollout.deployment.spec.progress_deadline_seconds
+    """Return when a rollout that is under way will exceed `progressDeadlineSeconds`."""
+    last = conditions.find(status.conditions, "Progressing")
+    seconds = rollout.deployment.spec.progress_deadline_seconds
     if not (last and last.last_update_time and seconds) or last.reason in (_DONE, _TIMED_OUT, _PAUSED):
         return None
     return last.last_update_time + timedelta(seconds=seconds + 1)  # Its time is cut to the second.

@@ -1,4 +1,4 @@
-"""One pod of a Job: how it is made, and what its end means."""
+"""Builds a Job's pods, and interprets how each of them ended."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -50,7 +50,9 @@ def new_pod(job: Job) -> Pod:
 
 
 def for_index(job: Job, index: int, predecessor: Pod | None) -> Pod:
-    pod, name, suffix = new_pod(job), job.metadata.name, f"-{index}-"
+    pod = new_pod(job)
+    name = job.metadata.name
+    suffix = f"-{index}-"
     metadata = pod.metadata.replace(
         generate_name=name[: 63 - SUFFIX_LENGTH - len(suffix)].rstrip(".") + suffix,
         labels={**pod.metadata.labels, INDEX: str(index)},
@@ -80,7 +82,7 @@ def _failures_so_far(job: Job, predecessor: Pod | None) -> Mapping[str, str]:
 
 
 def replaces_only_failed(job: Job) -> bool:
-    """Whether a pod that is being deleted keeps its place until it has stopped."""
+    """Return whether a terminating pod is replaced only once it has stopped."""
     return job.spec.pod_replacement_policy == "Failed"
 
 
@@ -95,7 +97,7 @@ def container_statuses(pod: Pod) -> tuple[ContainerStatus, ...]:
 
 
 def ended_at(pod: Pod) -> datetime:
-    """When the pod ended, as nearly as it tells."""
+    """Return when the pod ended, as nearly as its status tells."""
     sidecars = {container.name for container in pod.spec.init_containers if is_sidecar(container)}
     statuses = (*pod.status.container_statuses, *(s for s in pod.status.init_container_statuses if s.name in sidecars))
     ends = [end.finished_at for status in statuses if (end := status.state.terminated) and end.finished_at]
@@ -115,7 +117,7 @@ def action(job: Job, pod: Pod) -> str:
 
 
 def match_failure_policy(job: Job, pod: Pod) -> tuple[str, str]:
-    """What the failure policy says to do about a failed pod, and why."""
+    """Return the action that the pod failure policy takes on a failed pod, and a message that says why."""
     policy = job.spec.pod_failure_policy
     for number, rule in enumerate(policy.rules if policy else ()):
         if evidence := _match_rule(rule, pod):

@@ -1,4 +1,4 @@
-"""How long a Job waits before it replaces pods that have failed."""
+"""Computes how long a Job waits before it replaces pods that have failed."""
 
 from datetime import datetime, timedelta
 
@@ -14,7 +14,7 @@ def retry_time(last_failure: datetime, failures: int) -> datetime:
 
 
 class JobBackoff(Frozen):
-    """The failures since a Job's last success. They are remembered, since a failed pod may be deleted at once."""
+    """The failures since a Job's last success. They are kept in memory, since a failed pod may be deleted at once."""
 
     job_uid: str
     failures: int = 0
@@ -23,7 +23,7 @@ class JobBackoff(Frozen):
 
     @staticmethod
     def recovered(progress: JobProgress) -> "JobBackoff":
-        """What the remaining pods tell, for a Job that is first seen after a restart."""
+        """Rebuild the back-off from the remaining pods, for a Job that is first seen after a restart."""
         successes = [pod for pod in progress.pods if pod.status.phase == "Succeeded"]
         failures = [pod for pod in progress.pods if pod.status.phase == "Failed" and not pod.is_terminating]
         return JobBackoff(progress.job.metadata.uid)._adding(successes, failures)

@@ -20,7 +20,7 @@ _OURS = (None, "kubernetes.io/job-controller")
 
 
 def _tracked_for(pod: Pod) -> list[Key]:
-    """The Job that a tracked pod waits for. Those that have none share a key without a name."""
+    """Return the key of the Job that tracks a pod. Tracked pods with no Job share a key without a name."""
     if not attempts.is_tracked(pod):
         return []
     owner = pod.controlled_by
@@ -73,7 +73,8 @@ class JobController(OwnerController[Job, Pod]):
         self._backoffs[progress.job.key] = backoff.after(progress)
 
     async def _manage(self, progress: JobProgress) -> Requeue | None:
-        job, due = progress.job, None
+        job = progress.job
+        due = None
         if progress.deadline:  # Set now, so that it also holds if the pods are refused.
             self.queue.add_at(job.key, progress.deadline)
         if surplus := manage.surplus(progress)[: pods.MOST_AT_ONCE]:
@@ -86,7 +87,7 @@ class JobController(OwnerController[Job, Pod]):
         return Requeue.at_first(due)
 
     async def _patch_pods(self, chosen: Iterable[Pod], amended: Callable[[Pod], Pod]) -> set[Key]:
-        """Which it got to. Their changes bring the Job back for the rest."""
+        """Patch one batch of the pods, and return their keys. Their changes requeue the Job for the rest."""
 
         async def amend(pod: Pod) -> Key:
             with ignoring("NotFound"):
@@ -98,7 +99,8 @@ class JobController(OwnerController[Job, Pod]):
     def _announce(self, old: Job, new: Job) -> None:
         was_suspended, is_suspended = (conditions.is_true(job.status.conditions, "Suspended") for job in (old, new))
         if was_suspended != is_suspended:
-            self.events.note(new, *(("Suspended", "Job suspended") if is_suspended else ("Resumed", "Job resumed")))
+            reason = "Suspended" if is_suspended else "Resumed"
+            self.events.note(new, reason, f"Job {reason.lower()}")
         if (end := finished_condition(new)) and end.type == "Complete":
             self.events.note(new, "Completed", "Job completed")
         elif end:

@@ -1,4 +1,4 @@
-"""Sets of completion indexes, kept as intervals so that a million cost no more than ten."""
+"""Holds sets of completion indexes as intervals, so that a million cost no more than ten."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ class Indexes:
 
     @classmethod
     def parse(cls, text: str | None, completions: int) -> "Indexes":
-        """Without those that a Job lost when it was scaled down."""
+        """Parse the indexes of a status, without those that the Job lost when it was scaled down."""
         return cls(range(each.start, min(each.stop, completions)) for each in indexes.parse(text or "", _ANY_INDEX))
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Which pods a Job should lose or gain now."""
+"""Decides which pods of a Job to delete or to create now, as upstream's `manageJob` does."""
 
 from datetime import datetime
 from itertools import islice
@@ -23,8 +23,9 @@ def _wanted(progress: JobProgress) -> int:
 
 
 def surplus(progress: JobProgress) -> list[Pod]:
-    """Those beyond the number wanted, and those whose index is not the Job's or has a better pod."""
-    spec, ranked = progress.job.spec, in_deletion_order(progress.active, ())
+    """Return the pods beyond the number wanted, and those whose index is out of range or has a better pod."""
+    spec = progress.job.spec
+    ranked = in_deletion_order(progress.active, ())
     useful = ranked
     if is_indexed(spec):
         best = {index_of(pod): pod for pod in ranked if index_of(pod) in range(spec.completions or 0)}
@@ -34,7 +35,7 @@ def surplus(progress: JobProgress) -> list[Pod]:
 
 
 def missing(progress: JobProgress, backoff: JobBackoff) -> tuple[list[Pod], datetime | None]:
-    """The pods to make now, and when one that is held back may follow."""
+    """Return the pods to create now, and when the back-off of the next one ends."""
     job, now = progress.job, progress.now
     present = progress.active + (progress.terminating if attempts.replaces_only_failed(job) else [])
     room = min(_wanted(progress) - len(present), MOST_AT_ONCE)

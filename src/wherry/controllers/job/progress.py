@@ -1,4 +1,4 @@
-"""What a Job's pods have achieved so far, and whether that decides the Job."""
+"""Works out what a Job's pods have achieved so far, and whether the Job has succeeded or failed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class JobOutcome(NamedTuple):
 
 
 def finished_condition(job: Job) -> JobCondition | None:
-    """The condition that says that it has finished."""
+    """Return the Job's `Complete` or `Failed` condition, if it has finished."""
     return next((each for each in job.status.conditions if each.type in FINAL.values() and each.status == "True"), None)
 
 
@@ -55,8 +55,9 @@ class JobProgress:
 
     @cached_property
     def unrecorded(self) -> list[Pod]:
-        """The pods that count, and of which the status knows nothing yet."""
-        spec, recorded = self.job.spec, {*self.uncounted.succeeded, *self.uncounted.failed}
+        """Return the tracked pods that the Job's status does not record yet."""
+        spec = self.job.spec
+        recorded = {*self.uncounted.succeeded, *self.uncounted.failed}
         pods = [pod for pod in self.tracked if pod.metadata.uid not in recorded]
         return [pod for pod in pods if index_of(pod) in range(spec.completions or 0)] if is_indexed(spec) else pods
 
@@ -96,7 +97,7 @@ class JobProgress:
 
     @cached_property
     def awaiting_retry(self) -> dict[int, Pod]:
-        """The last failure of each index that has tries left. It alone knows their count, so it stays tracked."""
+        """Return the last failed pod of each index that has tries left. It holds the count, so it stays tracked."""
         if self.job.spec.backoff_limit_per_index is None or self.outcome:
             return {}
         latest = {index_of(pod): pod for pod in sorted(self.unrecorded, key=attempts.earlier_attempts)}
@@ -121,7 +122,7 @@ class JobProgress:
 
     @cached_property
     def outcome(self) -> JobOutcome | None:
-        """Once given, it stands. Failure is looked for first."""
+        """Return the Job's success or failure, if decided. Failure is checked first, and a recorded outcome stands."""
         for condition_type in FINAL:
             if (given := conditions.find(self.job.status.conditions, condition_type)) and given.status == "True":
                 return JobOutcome(condition_type, given.reason, given.message)
@@ -131,7 +132,8 @@ class JobProgress:
         return None
 
     def _failure_reasons(self) -> Iterator[tuple[str, str]]:
-        spec, matches = self.job.spec, [attempts.match_failure_policy(self.job, pod) for pod in self.failures]
+        spec = self.job.spec
+        matches = [attempts.match_failure_policy(self.job, pod) for pod in self.failures]
         yield from (("PodFailurePolicy", why) for action, why in matches if action == "FailJob")
         failed = self.job.status.failed + len(self.uncounted.failed) + sum(action != "Ignore" for action, _ in matches)
         restarts = sum(status.restart_count for pod in self.active for status in attempts.container_statuses(pod))

@@ -1,4 +1,4 @@
-"""A Job's status, which counts each pod exactly once however the controller is interrupted.
+"""Computes a Job's status, counting each pod exactly once however the controller is interrupted.
 
 A pod that has ended is first recorded, by its UID or its index. Then it loses its finalizer. Only then is it counted.
 """
@@ -17,8 +17,9 @@ from wherry.kinds.batch.job.spec import is_indexed
 
 
 def to_release(progress: JobProgress) -> list[Pod]:
-    """Those that need no tracking once `present_status` is stored."""
-    job, kept = progress.job, {pod.metadata.uid for pod in progress.awaiting_retry.values()}
+    """Return the pods that can lose the tracking finalizer once `present_status` is stored."""
+    job = progress.job
+    kept = {pod.metadata.uid for pod in progress.awaiting_retry.values()}
     if progress.outcome or job.is_terminating:
         return progress.tracked[:MOST_AT_ONCE]
     ended = (pod for pod in progress.tracked if pod.status.phase == "Succeeded" or attempts.has_failed(job, pod))
@@ -59,7 +60,8 @@ def _counted(progress: JobProgress) -> JobStatus:
     failed, failed_uids = advanced(job.status.failed, before.failed, failures)
     succeeded, succeeded_uids = advanced(job.status.succeeded, before.succeeded, progress.successes)
     if is_indexed(job.spec):
-        succeeded, succeeded_uids = progress.succeeded, ()
+        succeeded = progress.succeeded
+        succeeded_uids = ()
     return job.status.replace(
         succeeded=succeeded,
         failed=failed,
@@ -70,7 +72,7 @@ def _counted(progress: JobProgress) -> JobStatus:
 
 
 def _with_suspension(progress: JobProgress, status: JobStatus) -> JobStatus:
-    """A Job that is resumed gets a new start time, so that its deadline runs anew."""
+    """Set the `Suspended` condition. A resumed Job gets a new start time, so that its deadline starts again."""
     now = progress.now
     if progress.job.spec.suspend and progress.active:  # As upstream, it says so once it has deleted its pods.
         return status

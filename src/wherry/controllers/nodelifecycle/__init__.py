@@ -1,1 +1,1 @@
-"""The controllers that look after nodes."""
+"""The node lifecycle controller."""

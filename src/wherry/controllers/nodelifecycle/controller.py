@@ -1,4 +1,4 @@
-"""Notices a node that has gone silent, and marks it and its pods."""
+"""Notices a node that has stopped sending heartbeats, taints it, and marks its pods as not ready."""
 
 from datetime import datetime, timedelta
 
@@ -31,17 +31,14 @@ def with_unknown_conditions(node: Node, now: datetime) -> Node:
             type=kind, last_heartbeat_time=node.metadata.creation_timestamp
         )
         if last.status != "Unknown":
-            reason, message = (
-                ("NodeStatusUnknown", "stopped posting") if last.status else ("NodeStatusNeverUpdated", "never posted")
-            )
-            found = conditions.put(
-                found, last.replace(status="Unknown", reason=reason, message=f"Kubelet {message} node status."), now
-            )
+            reason = "NodeStatusUnknown" if last.status else "NodeStatusNeverUpdated"
+            message = f"Kubelet {'stopped posting' if last.status else 'never posted'} node status."
+            found = conditions.put(found, last.replace(status="Unknown", reason=reason, message=message), now)
     return node.replace(status=node.status.replace(conditions=found))
 
 
 def eviction_taint(node: Node) -> str | None:
-    """The key of the taint by which this controller drives pods off the node, if it has one."""
+    """Return the key of the `NoExecute` taint that this controller has put on the node, if any."""
     return next((t.key for t in node.spec.taints if t.effect == "NoExecute" and t.key in _EVICTING.values()), None)
 
 
@@ -50,7 +47,7 @@ def _zone_inputs(node: Node | None) -> object:
 
 
 def with_eviction_taint(node: Node, key: str | None, now: datetime) -> Node:
-    """With that one of the two taints that drive pods off, or neither."""
+    """Return the node with this `NoExecute` taint, `not-ready` or `unreachable`, or with neither."""
     taints = tuple(
         t for t in node.spec.taints if t.effect != "NoExecute" or t.key == key or t.key not in _EVICTING.values()
     )
@@ -60,7 +57,7 @@ def with_eviction_taint(node: Node, key: str | None, now: datetime) -> Node:
 
 
 class NodeLifecycleController(Controller[Node]):
-    """Silence is timed from when a sign of life was seen here, so a node's own clock does not matter."""
+    """Times each heartbeat from when it was seen here, so that a node's own clock does not matter."""
 
     name = "node-controller"
 
@@ -86,7 +83,8 @@ class NodeLifecycleController(Controller[Node]):
         self._last_heard.pop(key, None)
 
     async def reconcile(self, node: Node) -> Requeue | None:
-        now, due = self.clock.now(), self._deadline(node)
+        now = self.clock.now()
+        due = self._deadline(node)
         if due <= now:
             if readiness(node) == ("True",):
                 self.events.note(node, "NodeNotReady", f"Node {node.metadata.name} status is now: NodeNotReady")
@@ -131,7 +129,8 @@ class NodeLifecycleController(Controller[Node]):
         return Requeue.at_first(*turns)
 
     def _deadline(self, node: Node) -> datetime:
-        lease, ready = self._leases.get(node.metadata.name, LEASES), conditions.find(node.status.conditions, "Ready")
+        lease = self._leases.get(node.metadata.name, LEASES)
+        ready = conditions.find(node.status.conditions, "Ready")
         sign = lease and lease.spec, ready.last_heartbeat_time if ready else node.metadata.creation_timestamp
         if node.key not in self._last_heard or self._last_heard[node.key][0] != sign:
             self._last_heard[node.key] = sign, self.clock.now()

@@ -18,7 +18,8 @@ _TAINTS = {
 
 def wanted_taints(node: Node) -> tuple[Taint, ...]:
     keys = [key for each in node.status.conditions if (key := _TAINTS.get((each.type, each.status)))]
-    keys += [_CORDONED] * node.spec.unschedulable
+    if node.spec.unschedulable:
+        keys.append(_CORDONED)
     outdated = {*_TAINTS.values(), _CORDONED} - set(keys)
     kept = [taint for taint in node.spec.taints if taint.effect != "NoSchedule" or taint.key not in outdated]
     present = {taint.key for taint in kept if taint.effect == "NoSchedule"}
@@ -26,7 +27,7 @@ def wanted_taints(node: Node) -> tuple[Taint, ...]:
 
 
 def with_beta_labels(node: Node) -> Node:
-    """Old workloads still select by the beta labels, which follow the stable ones."""
+    """Copy the node's OS and architecture labels to the beta labels, by which old workloads still select."""
     labels = node.metadata.labels
     copies = {f"beta.{key}": labels[key] for key in ("kubernetes.io/os", "kubernetes.io/arch") if key in labels}
     return node if copies.items() <= labels.items() else node.with_metadata(labels={**labels, **copies})

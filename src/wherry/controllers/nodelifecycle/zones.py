@@ -1,4 +1,4 @@
-"""How fast the lost nodes of each zone may have their pods evicted.
+"""Limits how fast the lost nodes of each zone have their pods evicted.
 
 When many nodes fall silent at once the fault is more likely in the network, and evicting would only do harm.
 """
@@ -54,7 +54,7 @@ class EvictionRates(Frozen):
 
 
 def health_by_zone(nodes: Iterable[tuple[Node, bool]]) -> dict[Zone, ZoneHealth]:
-    """Count the nodes, each of which comes with whether it is ready."""
+    """Count the ready and the unready nodes of each zone. Each node comes paired with whether it is ready."""
     zones: dict[Zone, ZoneHealth] = {}
     for node, is_ready in nodes:
         if counts_for_its_zone(node):

@@ -1,4 +1,4 @@
-"""How far an autoscaler may follow its metrics at once, given what it has lately advised and done."""
+"""Applies an autoscaler's stabilization windows and scaling policies to its recommendations."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -37,7 +37,7 @@ class ScalingHistory:
         self.changes = [*_within(_LONGEST_PERIOD, now, self.changes), (now, change)]
 
     def stabilized(self, spec: HorizontalPodAutoscalerSpec, present: int, recommended: int, now: datetime) -> int:
-        """Note the advice, and move only as far as all the advice in the window agrees."""
+        """Record a recommendation, and return as many replicas as all those in the stabilization window agree on."""
         behavior = spec.behavior
         windows = (
             _window(behavior.scale_up if behavior else None, 0),
@@ -50,7 +50,9 @@ class ScalingHistory:
         return min(max(present, min(up)), max(down))
 
     def bounded(self, spec: HorizontalPodAutoscalerSpec, present: int, wanted: int, now: datetime) -> Bounded:
-        least, most, behavior = spec.min_replicas or 0, spec.max_replicas, spec.behavior
+        least = spec.min_replicas or 0
+        most = spec.max_replicas
+        behavior = spec.behavior
         ceiling = self._reach(behavior.scale_up, 1, present, now) if behavior else max(2 * present, 4)
         floor = self._reach(behavior.scale_down, -1, present, now) if behavior else 0
         if wanted > ceiling and ceiling < most:
@@ -64,7 +66,7 @@ class ScalingHistory:
         return Bounded(wanted, "DesiredWithinRange", "the replicas that are wanted are within the limits")
 
     def _reach(self, rules: HPAScalingRules | None, sign: int, present: int, now: datetime) -> int:
-        """The furthest that the policies let it go, up or down."""
+        """Return the furthest replica count that the scaling policies allow, up (1) or down (-1)."""
 
         def distance(policy: HPAScalingPolicy) -> int:
             moved = sum(change for _, change in _within(policy.period_seconds, now, self.changes))

@@ -1,4 +1,4 @@
-"""One look at an autoscaler's target, through each of its metrics."""
+"""Reads each metric of an autoscaler's target, and calculates the replicas that it calls for."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -24,12 +24,10 @@ class ReplicaCalculator(Frozen):
     now: datetime
 
     async def of(self, metric: MetricSpec) -> tuple[int, MetricStatus]:
-        """The replicas that it asks for, and what the status shows of it. Raises Unmeasurable."""
-        namespace, labels, status = (
-            self.scale.metadata.namespace,
-            self.scale.status.selector,
-            MetricStatus(type=metric.type),
-        )
+        """Return the replicas that a metric calls for, and its status. Raise MetricUnavailable if it is missing."""
+        namespace = self.scale.metadata.namespace
+        labels = self.scale.status.selector
+        status = MetricStatus(type=metric.type)
         if whole := metric.resource:
             replicas, current = await self._of_resource(whole.name, None, whole.target)
             return replicas, status.replace(resource=autoscaling.ResourceMetricStatus(name=whole.name, current=current))

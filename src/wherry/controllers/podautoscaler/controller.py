@@ -35,10 +35,13 @@ class _AutoscalerState:
 
 
 class _Sync:
-    """Gathers the status as one look goes on."""
+    """Collects an autoscaler's status during one sync."""
 
     def __init__(self, autoscaler: HorizontalPodAutoscaler, state: _AutoscalerState, now: datetime) -> None:
-        self.autoscaler, self.status, self.state, self.now = autoscaler, autoscaler.status, state, now
+        self.autoscaler = autoscaler
+        self.status = autoscaler.status
+        self.state = state
+        self.now = now
         self._conditions: dict[str, HorizontalPodAutoscalerCondition] = {}  # Only the last word on each type counts.
 
     def history(self, present: int) -> ScalingHistory:
@@ -77,13 +80,15 @@ class HorizontalPodAutoscalerController(Controller[HorizontalPodAutoscaler]):
         self._states.pop(key, None)
 
     async def reconcile(self, autoscaler: HorizontalPodAutoscaler) -> Requeue | None:
-        state, now = self._states.get(autoscaler.key), self.clock.now()
+        state = self._states.get(autoscaler.key)
+        now = self.clock.now()
         if not state or state.seen.metadata.uid != autoscaler.metadata.uid:
             state = self._states[autoscaler.key] = _AutoscalerState(autoscaler)
         # To look at each event would be to act again and again on metrics from before the last change.
         if state.next_sync and state.next_sync > now and state.seen.spec == autoscaler.spec:
             return Requeue(state.next_sync)
-        state.seen, state.next_sync = autoscaler, None
+        state.seen = autoscaler
+        state.next_sync = None
         sync = _Sync(autoscaler, state, now)
         await self._sync(sync)
         await self.client.patch_from(autoscaler, sync.outcome(), "status", if_unchanged=False)
@@ -103,7 +108,8 @@ class HorizontalPodAutoscalerController(Controller[HorizontalPodAutoscaler]):
             self._fail(sync, "AbleToScale", "FailedGetScale", error.message)
             return
         sync.set_condition("AbleToScale", True, "SucceededGetScale", "the target's scale was read")
-        present, least = scale.spec.replicas, spec.min_replicas or 0
+        present = scale.spec.replicas
+        least = spec.min_replicas or 0
         sync.status = sync.status.replace(current_replicas=present, current_metrics=())
         if not present and least:
             sync.set_condition(
@@ -116,7 +122,7 @@ class HorizontalPodAutoscalerController(Controller[HorizontalPodAutoscaler]):
             await self._rescale(sync, scale, self._normalize(sync, present, recommendations[0]), recommendations[1])
 
     def _pods_of(self, sync: _Sync, scale: Scale) -> list[Pod] | None:
-        """None if the target's selector is of no use."""
+        """Return the target's pods, or None if its selector is invalid or overlaps another autoscaler's."""
         key, text = sync.autoscaler.key, scale.status.selector
         selector = selectors.NOTHING
         with ignoring("BadRequest"):
@@ -136,13 +142,15 @@ class HorizontalPodAutoscalerController(Controller[HorizontalPodAutoscaler]):
         return found
 
     async def _recommend(self, sync: _Sync, scale: Scale) -> tuple[int, str] | None:
-        """The most that any metric asks for, and why. While one is missing, the others can only scale up."""
+        """Return the highest proposal of any metric, and why. While one is missing, the others can only scale up."""
         metrics = sync.autoscaler.spec.metrics
         if any(self._metrics.version(GROUPS[metric.type]) for metric in metrics):
             sync.requeue()
         if (found := self._pods_of(sync, scale)) is None:
             return None
-        calculator, shown, asked = ReplicaCalculator(self._metrics, self._scales, scale, found, sync.now), [], []
+        calculator = ReplicaCalculator(self._metrics, self._scales, scale, found, sync.now)
+        shown = []
+        asked = []
         for metric in metrics:
             try:
                 replicas, status = await calculator.of(metric)
@@ -162,7 +170,8 @@ class HorizontalPodAutoscalerController(Controller[HorizontalPodAutoscaler]):
         return max(asked)
 
     def _normalize(self, sync: _Sync, present: int, recommended: int) -> int:
-        spec, history = sync.autoscaler.spec, sync.history(present)
+        spec = sync.autoscaler.spec
+        history = sync.history(present)
         wanted = history.stabilized(spec, present, recommended, sync.now)
         if wanted == recommended:
             sync.set_condition("AbleToScale", True, "ReadyForNewScale", "no recent advice holds it back")

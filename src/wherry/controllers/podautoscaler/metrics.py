@@ -1,4 +1,4 @@
-"""Asks the three metrics APIs. Every amount is in thousandths."""
+"""Queries the resource, custom and external metrics APIs. Every amount is in thousandths."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _VERSIONS = {RESOURCE: ("v1beta1",), CUSTOM: ("v1beta2", "v1beta1"), EXTERNAL: (
 
 
 class MetricUnavailable(Exception):
-    """Why a metric cannot be had."""
+    """A metric cannot be read. The message says why."""
 
 
 class PodMetric(NamedTuple):
@@ -53,7 +53,7 @@ class MetricsClient:
         self._client, self._services = client, services
 
     def version(self, group: str) -> str | None:
-        """The best one that is available."""
+        """Return the preferred version of a metrics API, among those that are available."""
         services = filter(None, (self._services.get(f"{version}.{group}") for version in _VERSIONS[group]))
         return next((s.spec.version for s in services if conditions.is_true(s.status.conditions, "Available")), None)
 
@@ -63,7 +63,7 @@ class MetricsClient:
         return Resource(group, version, plural, "", True, CustomObject)
 
     async def usage(self, namespace: str, labels: str, resource: str, container: str | None) -> dict[str, PodMetric]:
-        """By pod: of one container, or of all. A pod that lacks a part of it is left out."""
+        """Return each pod's usage, of one container or of all. A pod whose metrics are incomplete is left out."""
         samples = {}
         with _translate_errors(RESOURCE):
             for pod in (await self._client.list(self._resource(RESOURCE, "pods"), namespace, labels=labels)).items:
@@ -80,7 +80,7 @@ class MetricsClient:
             return {item["describedObject"]["name"]: PodMetric(_amount(item["value"])) for item in items}
 
     async def of_object(self, namespace: str, of: Resource[Object], name: str, metric: MetricIdentifier) -> int:
-        """The only Namespace that an autoscaler may ask about is its own."""
+        """Return a custom metric of one object. The only Namespace that an autoscaler may ask about is its own."""
         path = ("metrics", metric.name, "") if of.name == "namespaces" else (of.name, name, metric.name)
         with _translate_errors(CUSTOM):
             (item,) = await self._custom(namespace, path, metric)
@@ -94,9 +94,10 @@ class MetricsClient:
         return cast(CustomObject, await self._client.send(request)).body["items"] or ()
 
     async def external(self, namespace: str, metric: MetricIdentifier) -> int:
-        """The sum of all the series that match."""
+        """Return the sum of all the series of an external metric that match its selector."""
         with _translate_errors(EXTERNAL):
-            of, labels = self._resource(EXTERNAL, metric.name), selectors.spell(metric.selector)
+            of = self._resource(EXTERNAL, metric.name)
+            labels = selectors.spell(metric.selector)
             if series := (await self._client.list(of, namespace, labels=labels)).items:
                 return sum(_amount(each.body["value"]) for each in series)
         raise MetricUnavailable(f"{EXTERNAL} has no series of {metric.name} that matches")

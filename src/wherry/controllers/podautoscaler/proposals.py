@@ -1,4 +1,4 @@
-"""How many replicas one metric asks for: as many as would bring it to its target."""
+"""Proposes the number of replicas that would bring one metric to its target."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -15,7 +15,8 @@ from wherry.api.types.core import Pod
 from wherry.controllers.podautoscaler.metrics import MetricUnavailable, PodMetric
 
 _TOLERANCE = Fraction(1, 10)
-_WARMING_UP, _FIRST_READINESS = timedelta(minutes=5), timedelta(seconds=30)
+_WARMING_UP = timedelta(minutes=5)
+_FIRST_READINESS = timedelta(seconds=30)
 _LARGEST_PERCENTAGE = 2**31 - 1
 
 
@@ -29,13 +30,15 @@ def _is_near(ratio: Fraction) -> bool:
 
 
 def of_total(amount: int, target: MetricTarget, scale: Scale, pods: Sequence[Pod]) -> Proposal:
-    """For a metric of the workload as a whole."""
+    """Propose replicas from an Object or External metric, which describes the workload as a whole."""
     if target.average_value is not None and (target.type == "AverageValue" or target.value is None):
-        present, needed = max(scale.status.replicas, 1), Fraction(amount, target.average_value.milli)
+        present = max(scale.status.replicas, 1)
+        needed = Fraction(amount, target.average_value.milli)
         current = MetricValueStatus(average_value=Quantity.of_milli(ceil(Fraction(amount, present))))
         return Proposal(scale.spec.replicas if _is_near(needed / present) else ceil(needed), current)
     assert target.value is not None
-    ratio, ready = Fraction(amount, target.value.milli), sum(p.status.phase == "Running" and is_ready(p) for p in pods)
+    ratio = Fraction(amount, target.value.milli)
+    ready = sum(p.status.phase == "Running" and is_ready(p) for p in pods)
     if not pods:
         raise MetricUnavailable("the target has no pods")
     replicas = scale.spec.replicas if _is_near(ratio) else ceil(ratio * ready)
@@ -57,8 +60,9 @@ def requested(pod: Pod, resource: str, container: str | None) -> int:
 
 
 def is_warming_up(pod: Pod, sample: PodMetric, now: datetime) -> bool:
-    """Whether its use of the CPU may still be that of starting, which says nothing of the load."""
-    ready, start = conditions.find(pod.status.conditions, "Ready"), pod.status.start_time
+    """Return whether the pod's CPU usage may still be that of its start, which says nothing of the load."""
+    ready = conditions.find(pod.status.conditions, "Ready")
+    start = pod.status.start_time
     if not (ready and start):
         return True
     changed = ready.last_transition_time or start
@@ -75,7 +79,7 @@ def of_each_pod(
     request: Callable[[Pod], int] | None = None,
     is_early: Callable[[Pod, PodMetric], bool] | None = None,
 ) -> Proposal:
-    """Pods that tell nothing are assumed to be such as would make the change smaller."""
+    """Propose replicas from a per-pod metric. Pods without a value are counted so as to make the change smaller."""
     measured, unready, missing = _group_pods(pods, samples, is_early)
     if not measured:
         raise MetricUnavailable("there are no metrics of any ready pod")
@@ -105,12 +109,18 @@ def of_each_pod(
 def _group_pods(
     pods: Sequence[Pod], samples: Mapping[str, PodMetric], is_early: Callable[[Pod, PodMetric], bool] | None
 ) -> tuple[list[Pod], list[Pod], list[Pod]]:
-    """Those with a sample that counts, those that are still starting, and those without a sample."""
-    measured, unready, missing = list[Pod](), list[Pod](), list[Pod]()
+    """Group the pods into those with a usable sample, those that are still starting, and those with no sample."""
+    measured = list[Pod]()
+    unready = list[Pod]()
+    missing = list[Pod]()
     for pod in pods:
         if pod.is_terminating or pod.status.phase == "Failed":
             continue
         sample = samples.get(pod.metadata.name)
-        is_starting = pod.status.phase == "Pending" or (sample and is_early and is_early(pod, sample))
-        (unready if is_starting else measured if sample else missing).append(pod)
+        if pod.status.phase == "Pending" or (sample and is_early and is_early(pod, sample)):
+            unready.append(pod)
+        elif sample:
+            measured.append(pod)
+        else:
+            missing.append(pod)
     return measured, unready, missing

@@ -1,4 +1,4 @@
-"""Keeps a StatefulSet's numbered pods, each with its claims."""
+"""Keeps a StatefulSet's numbered pods, each with its PersistentVolumeClaims."""
 
 from wherry.api.errors import ApiError
 from wherry.api.types.apps import ControllerRevision, StatefulSet
@@ -13,7 +13,7 @@ from wherry.controllers.util.history import ControllerRevisionHistory, template_
 
 
 def _stems(stateful_set: StatefulSet) -> list[Key]:
-    """The names of its pods and of its claims, less their ordinals."""
+    """Return the names of the StatefulSet's pods and claims, without their ordinals."""
     namespace, name = stateful_set.key
     claims = (f"{claim.metadata.name}-{name}" for claim in stateful_set.spec.volume_claim_templates)
     return [(namespace, stem) for stem in (name, *claims)]
@@ -41,7 +41,9 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
         return not isinstance(dependent, Pod) or identity.split(dependent.metadata.name)[0] == owner.metadata.name
 
     async def reconcile(self, stateful_set: StatefulSet) -> Requeue | None:
-        owned, history, now = await self.claim(stateful_set), await self.history(stateful_set), self.clock.now()
+        owned = await self.claim(stateful_set)
+        history = await self.history(stateful_set)
+        now = self.clock.now()
         settled = (each for each in history if self.revision_label(each) == stateful_set.status.current_revision)
         current = next((each for each in settled if template_in(each.data)), history[-1])
         replicas = Replicas(stateful_set, {identity.ordinal_of(pod): pod for pod in owned}, current, history[-1], now)
@@ -64,7 +66,7 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
         return Requeue.at_first(*(moment for moment in replicas.available_from.values() if moment > now))
 
     async def _retain_claims(self, stateful_set: StatefulSet, pod: Pod) -> None:
-        """Carry out a change of the policy to `Retain` at once. Upstream waits for the pod's turn, and risks data."""
+        """Apply a change of the policy to `Retain` at once. Upstream waits for the pod's turn, and risks data."""
         for wanted in identity.new_claims(stateful_set, pod):
             if claim := self._claims.get(wanted.metadata.name, wanted.metadata.namespace):
                 await self.client.patch_from(claim, identity.without_unwanted_owners(claim, stateful_set, pod))
@@ -88,7 +90,7 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
                 await self._create_claim(stateful_set, wanted.with_metadata(owner_references=()))
 
     async def _ensure_claims(self, stateful_set: StatefulSet, pod: Pod) -> bool:
-        """Make the claims that a pod needs to start. False while an old one is in the way."""
+        """Create the claims that a pod needs to start. Return False while a stale claim is in the way."""
         for wanted in identity.new_claims(stateful_set, pod):
             claim = self._claims.get(wanted.metadata.name, wanted.metadata.namespace)
             if not claim:

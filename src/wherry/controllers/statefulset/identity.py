@@ -1,4 +1,4 @@
-"""What makes a pod a member of a StatefulSet: its name, its labels and its claims."""
+"""Gives a StatefulSet's pod its stable identity: its name, its labels and its claims."""
 
 import re
 from functools import lru_cache
@@ -14,7 +14,7 @@ _NUMBERED = re.compile(r"(.*)-(0|[1-9][0-9]{0,9})")
 
 @lru_cache(maxsize=8192)
 def split(name: str) -> tuple[str, int]:
-    """As in `("web", 0)`. A name without an ordinal has no stem."""
+    """Split a name into its stem and ordinal, as in `("web", 0)`. A name without an ordinal has no stem."""
     parts = _NUMBERED.fullmatch(name)
     return (parts[1], int(parts[2])) if parts else ("", -1)
 
@@ -39,7 +39,8 @@ def labelled(pod: Pod) -> Pod:
 
 
 def new_pod(stateful_set: StatefulSet, ordinal: int, template: PodTemplateSpec, revision: str) -> Pod:
-    pod, name = pods.from_template(template, stateful_set), f"{stateful_set.metadata.name}-{ordinal}"
+    pod = pods.from_template(template, stateful_set)
+    name = f"{stateful_set.metadata.name}-{ordinal}"
     claimed = dict.fromkeys(claim.metadata.name for claim in stateful_set.spec.volume_claim_templates)
     volumes = [
         Volume(name=each, persistent_volume_claim=PersistentVolumeClaimVolumeSource(claim_name=f"{each}-{name}"))
@@ -69,7 +70,7 @@ def new_claims(stateful_set: StatefulSet, pod: Pod) -> list[PersistentVolumeClai
 
 
 def _claim_owners(stateful_set: StatefulSet, pod: Pod) -> tuple[OwnerReference, ...]:
-    """The retention policy is carried out by the garbage collector: a claim goes with whatever owns it."""
+    """Return the owners that the retention policy gives a claim. The garbage collector deletes it with them."""
     policy = stateful_set.spec.persistent_volume_claim_retention_policy
     if policy and policy.when_scaled == "Delete" and ordinal_of(pod) not in ordinals(stateful_set):
         return (pod.as_controller(),)
@@ -77,7 +78,7 @@ def _claim_owners(stateful_set: StatefulSet, pod: Pod) -> tuple[OwnerReference, 
 
 
 def with_policy_owner(claim: PersistentVolumeClaim, stateful_set: StatefulSet, pod: Pod) -> PersistentVolumeClaim:
-    """With the owner that the policy asks for, unless something else controls it."""
+    """Return the claim with the owner that the retention policy asks for, unless something else controls it."""
     ours = (("StatefulSet", stateful_set.metadata.name), ("Pod", pod.metadata.name))
     others = tuple(owner for owner in claim.metadata.owner_references if (owner.kind, owner.name) not in ours)
     wanted = () if any(owner.controller for owner in others) else _claim_owners(stateful_set, pod)
@@ -85,7 +86,7 @@ def with_policy_owner(claim: PersistentVolumeClaim, stateful_set: StatefulSet, p
 
 
 def without_unwanted_owners(claim: PersistentVolumeClaim, stateful_set: StatefulSet, pod: Pod) -> PersistentVolumeClaim:
-    """Without the owners that the policy has no use for any more."""
+    """Return the claim without the owners that the retention policy no longer asks for."""
     policy = stateful_set.spec.persistent_volume_claim_retention_policy
     deletes = {
         ("StatefulSet", stateful_set.metadata.name): policy and policy.when_deleted == "Delete",
@@ -96,14 +97,14 @@ def without_unwanted_owners(claim: PersistentVolumeClaim, stateful_set: Stateful
 
 
 def mounts_its_claims(stateful_set: StatefulSet, pod: Pod) -> bool:
-    """A pod may not, if it was adopted from a StatefulSet that had other claim templates."""
+    """Return whether the pod mounts every claim. One adopted from a StatefulSet with other templates may not."""
     mounted = {each.name: source.claim_name for each in pod.spec.volumes if (source := each.persistent_volume_claim)}
     names = (template.metadata.name for template in stateful_set.spec.volume_claim_templates)
     return all(mounted.get(name) == f"{name}-{pod.metadata.name}" for name in names)
 
 
 def is_stale(claim: PersistentVolumeClaim, pod: Pod) -> bool:
-    """Whether it is on its way out, as that of an earlier pod of this name is after a scaling down."""
+    """Return whether the claim is being deleted, or belongs to an earlier pod of the same name."""
     return claim.is_terminating or any(
         (owner.kind, owner.name) == ("Pod", pod.metadata.name) and owner.uid != pod.metadata.uid
         for owner in claim.metadata.owner_references

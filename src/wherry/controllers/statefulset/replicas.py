@@ -1,4 +1,4 @@
-"""A StatefulSet's next step, and its status."""
+"""Decides a StatefulSet's next step, and computes its status."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -86,7 +86,8 @@ class Replicas:
         reached = self.wanted
         stuck = min((ordinal for ordinal in self.pods if ordinal in reached and self._is_stuck(ordinal)), default=None)
         if stuck is not None:  # Upstream works in batches that double, and stops after the one that fails.
-            reached, condemned = reached[: 2 ** (reached.index(stuck) + 1).bit_length() - 1], []
+            reached = reached[: 2 ** (reached.index(stuck) + 1).bit_length() - 1]
+            condemned = []
         missing = islice((ordinal for ordinal in reached if ordinal not in self.pods), pods.MOST_AT_ONCE)
         ended = [ordinal for ordinal, pod in self.pods.items() if ordinal in reached and has_finished(pod)]
         alive = [ordinal for ordinal, pod in self.pods.items() if ordinal in reached and not has_finished(pod)]
@@ -118,7 +119,7 @@ class Replicas:
         )
 
     def _outdated(self) -> list[Pod]:
-        """The highest that needs replacing, once all above it serve."""
+        """Return the outdated pod with the highest ordinal, once all the pods above it are available."""
         if self.stateful_set.spec.update_strategy.type == "RollingUpdate":
             for ordinal in reversed(self.to_update):
                 if ordinal in self.pods and revision_of(self.pods[ordinal]) != self.update.metadata.name:
@@ -128,7 +129,7 @@ class Replicas:
         return []
 
     def status(self, step: NextStep) -> StatefulSetStatus:
-        """A pod that the step deletes no longer counts for its revision, so that its successor is an updated one."""
+        """Compute the status. A pod that the step deletes no longer counts, so that its successor is updated."""
         leaving = {pod.key for pod in step.delete}
         stateful_set, current, update = self.stateful_set, self.current.metadata.name, self.update.metadata.name
         revisions = [

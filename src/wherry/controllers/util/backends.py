@@ -1,4 +1,4 @@
-"""The base of the controllers that follow the pods that a Service selects."""
+"""Finds the pods that a Service selects, for the Endpoints and EndpointSlice controllers."""
 
 from collections.abc import Iterator, Mapping
 
@@ -22,15 +22,12 @@ def inherited_labels(service: Service) -> Mapping[str, str]:
 
 
 def target_ports(service: Service, pod: Pod) -> Iterator[tuple[ServicePort, int]]:
-    """A port by a name that the pod does not have is left out."""
+    """Yield each Service port with its number on the pod. A named port that the pod lacks is left out."""
     containers = (*pod.spec.containers, *filter(is_sidecar, pod.spec.init_containers))
     named = {(port.name, port.protocol): port.container_port for each in reversed(containers) for port in each.ports}
     for port in service.spec.ports:
-        if (
-            number := port.target_port
-            if isinstance(port.target_port, int)
-            else named.get((port.target_port, port.protocol))
-        ):
+        target = port.target_port
+        if number := target if isinstance(target, int) else named.get((target, port.protocol)):
             yield port, number
 
 
@@ -51,7 +48,7 @@ def reference_to(pod: Pod) -> ObjectReference:
 
 
 def _first_label(service: Service) -> list[tuple[str, str, str]]:
-    """A pod that lacks it cannot match, so this finds a pod's Services without trying them all."""
+    """Index a Service by one label of its selector, so that a pod's Services are found without trying them all."""
     return [(service.metadata.namespace, *min(service.spec.selector.items()))] if has_selector(service) else []
 
 

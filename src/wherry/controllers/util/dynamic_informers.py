@@ -1,4 +1,4 @@
-"""Follows every resource that the server serves, as custom ones come and go."""
+"""Watches every resource that the API server serves, as custom resources come and go."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,7 @@ _SOURCES = (CustomResourceDefinition, APIService)
 
 
 class DynamicInformers:
-    """Get it with `informers.shared(Everything)`."""
+    """An informer for each served resource. Get the shared instance with `informers.shared(DynamicInformers)`."""
 
     def __init__(self, informers: Informers) -> None:
         self._informers = informers

@@ -23,13 +23,13 @@ REVISION = "controller-revision-hash"  # The label by which a pod names its revi
 
 
 def _as_patch(template: PodTemplateSpec) -> RawExtension:
-    """`kubectl rollout undo` sends this to the workload as it stands."""
+    """Wrap a template in the patch that `kubectl rollout undo` sends to the workload unchanged."""
     return RawExtension.of({"spec": {"template": json.to_plain(template) | {"$patch": "replace"}}})
 
 
 @lru_cache(maxsize=1024)
 def template_in(patch: RawExtension | None) -> PodTemplateSpec | None:
-    """None if it holds none: anyone can make a revision, with any data."""
+    """Return the pod template in a revision's data, or None. Anyone can create a revision, with any data."""
     with suppress(ApiError, LookupError, TypeError):
         return json.from_plain(patch.value["spec"]["template"], PodTemplateSpec) if patch else None
     return None
@@ -49,10 +49,13 @@ class ControllerRevisionHistory(OwnerController[W, Pod]):
 
     @abstractmethod
     def revision_label(self, revision: ControllerRevision) -> str:
-        """What the revision's pods have in their label."""
+        """Return the value of `controller-revision-hash` on the revision's pods."""
 
     async def history(self, owner: W) -> list[ControllerRevision]:
-        """The oldest first. The last holds the present template."""
+        """Return the owner's revisions, the oldest first.
+
+        The last holds the current template, and is made if needed.
+        """
         claimed = await self.claim_among(owner, self._revisions)
         history: list[ControllerRevision] = sorted(claimed, key=lambda each: (each.revision, each.key))
         present = next((each for each in reversed(history) if template_in(each.data) == owner.spec.template), None)
@@ -65,7 +68,8 @@ class ControllerRevisionHistory(OwnerController[W, Pod]):
         return [*history, await self.client.patch_from(present, present.replace(revision=number))]
 
     async def _record(self, owner: W, number: int) -> ControllerRevision:
-        template, collisions = owner.spec.template, owner.status.collision_count or 0
+        template = owner.spec.template
+        collisions = owner.status.collision_count or 0
         digest = fingerprint(json.encode([template, collisions]))
         metadata = ObjectMeta(
             name=f"{owner.metadata.name[: self.longest_prefix].rstrip('.')}-{digest}",

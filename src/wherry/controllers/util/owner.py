@@ -1,4 +1,4 @@
-"""The base of a controller whose objects own others, which they pick by a selector."""
+"""Adopts and releases dependents by a selector, as upstream's ControllerRefManager does."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -28,11 +28,11 @@ class OwnerController(Controller[T], Generic[T, D]):
     def selector(self, owner: T) -> Selector: ...
 
     def may_own(self, owner: T, dependent: Object) -> bool:
-        """Whatever it takes besides the labels."""
+        """Return whether the owner may have this dependent, given that the labels match."""
         return True
 
     def is_of_interest(self, dependent: Object) -> bool:
-        """One that is not is neither claimed, adopted nor let go."""
+        """Return whether a dependent counts at all. One that does not is neither claimed, adopted nor released."""
         return True
 
     def estimated_size(self, key: Key) -> int:
@@ -40,7 +40,7 @@ class OwnerController(Controller[T], Generic[T, D]):
         return self.dependents.count_owned_by(owner.metadata.uid) if owner else 0
 
     def claimants(self, dependent: Object) -> Iterable[Key]:
-        """Its controller or, for an orphan, all who might adopt it."""
+        """Return the key of the dependent's controller or, for an orphan, of every owner that might adopt it."""
         namespace = dependent.metadata.namespace
         if reference := dependent.controlled_by:
             return [(namespace, reference.name)] if reference.kind == self.objects.resource.kind else []
@@ -48,11 +48,12 @@ class OwnerController(Controller[T], Generic[T, D]):
         return [owner.key for owner in owners if self.selector(owner).matches(dependent.metadata.labels)]
 
     async def claim(self, owner: T) -> list[D]:
-        """The owner's dependents, after it has adopted the orphans that match and let go of those that no longer do."""
+        """Return the owner's dependents, after adopting the orphans that match and releasing those that do not."""
         return await self.claim_among(owner, self.dependents)
 
     async def claim_among(self, owner: T, informer: Informer[U]) -> list[U]:
-        selector, uid = self.selector(owner), owner.metadata.uid
+        selector = self.selector(owner)
+        uid = owner.metadata.uid
 
         def belongs(each: U) -> bool:
             return selector.matches(each.metadata.labels) and self.may_own(owner, each)

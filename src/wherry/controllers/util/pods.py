@@ -1,4 +1,4 @@
-"""Making, ranking and deleting the pods of a workload."""
+"""Creates, ranks and deletes the pods of a workload."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -32,7 +32,7 @@ def from_template(template: PodTemplateSpec, owner: Object) -> Pod:
 
 
 async def create(controller: Controller[Any], owner: Object, pods: Sequence[Pod]) -> None:
-    """In batches that double, so that a template that is always refused costs one request and not hundreds."""
+    """Create pods in batches that double (slow start), so that a template that is refused costs one request."""
 
     async def create_one(pod: Pod) -> None:
         try:
@@ -70,7 +70,7 @@ def ready_since(pod: Pod) -> datetime | None:
 
 
 def available_from(pod: Pod, min_ready_seconds: int, now: datetime) -> datetime | None:
-    """When it was, or will be, ready for long enough. None if it is not ready."""
+    """Return when the pod became, or will become, available. Return None if it is not ready."""
     if not min_ready_seconds:
         return now if is_ready(pod) else None
     since = ready_since(pod)
@@ -78,14 +78,15 @@ def available_from(pod: Pod, min_ready_seconds: int, now: datetime) -> datetime 
 
 
 def in_deletion_order(pods: Iterable[Pod], related: Iterable[Pod]) -> list[Pod]:
-    """Those that do the least good go first, then those that share a node with more `neighbours`, then the newest."""
+    """Sort pods for a scale-down: the least useful first, then those on nodes with more `related`, then the newest."""
     crowding = Counter(pod.spec.node_name for pod in related)
 
     def rank(pod: Pod) -> tuple[object, ...]:
         cost = 0
         with suppress(ValueError):
             cost = int(pod.metadata.annotations.get(_DELETION_COST, 0))
-        since, made = ready_since(pod), pod.metadata.creation_timestamp
+        since = ready_since(pod)
+        made = pod.metadata.creation_timestamp
         return (
             bool(pod.spec.node_name),
             {"Unknown": 1, "Running": 2}.get(pod.status.phase, 0),

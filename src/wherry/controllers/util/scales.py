@@ -17,7 +17,7 @@ ScaleTarget = CrossVersionObjectReference | OwnerReference
 
 
 class ScaleClient:
-    """Whoever has asked about a workload is woken once, when it next comes, goes or has its spec changed."""
+    """Reads and writes scales, and wakes a reader once when its workload is next created, deleted or changed."""
 
     def __init__(self, context: Context, wake: Callable[[Key], object]) -> None:
         self._client, self._wake = context.client, wake
@@ -44,7 +44,7 @@ class ScaleClient:
         raise ApiError(404, f"the server has no kind {reference.kind} in {reference.api_version or 'v1'}")
 
     async def read(self, asker: Key, reference: ScaleTarget) -> Scale:
-        """In the asker's namespace."""
+        """Read the scale of a workload in the namespace of `asker`."""
         await self._discovered.until(lambda: self._dynamic.kinds)
         namespace = asker[0]
         self._askers.setdefault((reference.kind, (namespace, reference.name)), {})[asker] = None

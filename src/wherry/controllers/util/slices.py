@@ -1,4 +1,4 @@
-"""Shares endpoints out among EndpointSlices, changing as few slices as it can."""
+"""Distributes endpoints among EndpointSlices, changing as few slices as it can."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _SLICE_SIZE = 100
 
 
 class SliceKey(NamedTuple):
-    """What the endpoints of one slice have in common."""
+    """The address type and ports that the endpoints of one slice have in common."""
 
     address_type: str
     ports: tuple[EndpointPort, ...]
@@ -32,7 +32,7 @@ def _identity(endpoint: Endpoint) -> object:
 def distribute(
     wanted: Mapping[SliceKey, Sequence[Endpoint]], present: Sequence[EndpointSlice]
 ) -> list[tuple[EndpointSlice | None, SliceKey | None, tuple[Endpoint, ...]]]:
-    """Each present slice or None for a new one, with its form or None if it is to go, and its endpoints."""
+    """Return each slice (None for a new one), its key (None if it is to be deleted), and its endpoints."""
     unplaced = {form: {_identity(each): each for each in endpoints} for form, endpoints in wanted.items()}
     filled: list[tuple[EndpointSlice | None, SliceKey, list[Endpoint]]] = []
     spare = []
@@ -44,7 +44,8 @@ def distribute(
         else:
             spare.append(each)
     for form, remaining in unplaced.items():
-        queue, lists = list(remaining.values()), [endpoints for _, other, endpoints in filled if other == form]
+        queue = list(remaining.values())
+        lists = [endpoints for _, other, endpoints in filled if other == form]
         for endpoints in lists:
             room = max(_SLICE_SIZE - len(endpoints), 0)
             endpoints += queue[:room]
@@ -66,7 +67,8 @@ async def write(
     wanted: Mapping[SliceKey, Sequence[Endpoint]],
     present: Sequence[EndpointSlice],
 ) -> None:
-    meta, reference = owner.metadata, owner.as_controller()
+    meta = owner.metadata
+    reference = owner.as_controller()
     labels = {**labels, SERVICE_NAME: meta.name}
     blank = EndpointSlice(metadata=ObjectMeta(generate_name=f"{meta.name}-", namespace=meta.namespace))
     for old, form, endpoints in distribute(wanted, [each for each in present if not each.is_terminating]):

@@ -1,1 +1,1 @@
-"""The controllers that bind, protect and attach volumes, and that look after resource claims."""
+"""The controllers that bind, reclaim, protect and attach persistent volumes."""

@@ -24,7 +24,7 @@ _LONGEST_UNMOUNT = timedelta(minutes=6)  # After that, a volume is taken from a 
 
 
 def _unique_name(source: CSIPersistentVolumeSource) -> str:
-    """As a Node's status names the volume."""
+    """Return the name by which a Node's status lists the volume."""
     return f"kubernetes.io/csi/{source.driver}^{source.volume_handle}"
 
 
@@ -61,8 +61,9 @@ class AttachDetachController(Controller[PersistentVolume]):
         return [("", claim.spec.volume_name) for claim in claims if claim]
 
     def _wanting(self, volume: PersistentVolume, source: CSIPersistentVolumeSource) -> dict[str, Pod]:
-        """By node."""
-        holder, driver = volume.spec.claim_ref, self._drivers.get(source.driver)
+        """Return, for each node that needs the volume attached, one pod that uses it there."""
+        holder = volume.spec.claim_ref
+        driver = self._drivers.get(source.driver)
         claim = self._claims.get(holder.name, holder.namespace) if holder else None
         if (
             not claim
@@ -80,10 +81,8 @@ class AttachDetachController(Controller[PersistentVolume]):
         source = volume.spec.csi
         if not source:
             return None
-        wanting, present = (
-            self._wanting(volume, source),
-            {each.spec.node_name: each for each in self._attachments[volume.key]},
-        )
+        wanting = self._wanting(volume, source)
+        present = {each.spec.node_name: each for each in self._attachments[volume.key]}
         deadlines = [
             await self._sync_attachment(each, source, is_wanted=node in wanting) for node, each in present.items()
         ]
@@ -110,13 +109,11 @@ class AttachDetachController(Controller[PersistentVolume]):
     async def _sync_attachment(
         self, attachment: VolumeAttachment, source: CSIPersistentVolumeSource, *, is_wanted: bool
     ) -> datetime | None:
-        """Returns when to look again."""
-        node, name, uid, now = (
-            self._nodes.get(attachment.spec.node_name),
-            _unique_name(source),
-            attachment.metadata.uid,
-            self.clock.now(),
-        )
+        """Record the attachment in its Node's status, or delete it if unwanted. Return when to check again."""
+        node = self._nodes.get(attachment.spec.node_name)
+        name = _unique_name(source)
+        uid = attachment.metadata.uid
+        now = self.clock.now()
         if not is_wanted and node and name in _in_use(node):
             due = self._unwanted_since.setdefault(uid, now) + _LONGEST_UNMOUNT
             if due > now or conditions.is_true(node.status.conditions, "Ready"):
@@ -124,10 +121,9 @@ class AttachDetachController(Controller[PersistentVolume]):
         self._unwanted_since.pop(uid, None)
         is_attached = is_wanted and attachment.status.attached and not attachment.is_terminating
         if node and is_attached != any(each.name == name for each in node.status.volumes_attached):
-            listed = (
-                tuple(each for each in node.status.volumes_attached if each.name != name)
-                + (AttachedVolume(name=name),) * is_attached
-            )
+            listed = tuple(each for each in node.status.volumes_attached if each.name != name)
+            if is_attached:
+                listed += (AttachedVolume(name=name),)
             await self.client.patch_from(
                 node, node.replace(status=node.status.replace(volumes_attached=listed)), "status"
             )

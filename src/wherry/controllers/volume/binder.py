@@ -1,4 +1,4 @@
-"""Finds each claim a volume, or asks a provisioner for one, and binds the two to each other."""
+"""Binds each PersistentVolumeClaim to a PersistentVolume, or asks a provisioner for one."""
 
 from collections.abc import Iterable
 
@@ -20,12 +20,12 @@ def holder_of(volume: PersistentVolume) -> list[Key]:
 
 
 def _wants(claim: PersistentVolumeClaim) -> list[tuple[str, str]]:
-    """For an index: the volume that it names, or else its class."""
+    """Index a claim by the volume that it names, or else by its storage class."""
     return [("volume", claim.spec.volume_name) if claim.spec.volume_name else ("class", volumes.class_of(claim))]
 
 
 class PersistentVolumeBinder(Controller[PersistentVolumeClaim]):
-    """The volume is written first, so after a crash it is the volume that says whose it is."""
+    """Writes the volume before the claim, so that after a crash the volume says whose it is."""
 
     name = "persistent-volume-binder"
 
@@ -48,7 +48,8 @@ class PersistentVolumeBinder(Controller[PersistentVolumeClaim]):
         if not claim.spec.volume_name:
             await self._find(claim)
             return
-        volume, was_bound = self._volumes.get(claim.spec.volume_name), _COMPLETED in claim.metadata.annotations
+        volume = self._volumes.get(claim.spec.volume_name)
+        was_bound = _COMPLETED in claim.metadata.annotations
         if volume and volumes.is_promised_to(volume, claim):
             await self._bind(claim, volume)
         elif volume and not volume.spec.claim_ref:

@@ -1,4 +1,4 @@
-"""Makes the claim of a generic ephemeral volume. It belongs to its pod, and goes with it."""
+"""Creates the claim of a generic ephemeral volume. The pod owns the claim, which is deleted with it."""
 
 from wherry.api.errors import ApiError
 from wherry.api.pods import claims_of
@@ -22,10 +22,8 @@ class EphemeralVolumeController(Controller[Pod]):
 
     async def reconcile(self, pod: Pod) -> None:
         for volume in () if pod.is_terminating else pod.spec.volumes:
-            name, template = (
-                f"{pod.metadata.name}-{volume.name}",
-                volume.ephemeral and volume.ephemeral.volume_claim_template,
-            )
+            name = f"{pod.metadata.name}-{volume.name}"
+            template = volume.ephemeral and volume.ephemeral.volume_claim_template
             if not template or self._claims.get(name, pod.metadata.namespace):
                 continue
             metadata = ObjectMeta(

@@ -1,4 +1,4 @@
-"""Lets a deleted claim, volume or attributes class go only once nothing uses it."""
+"""Holds a deleted claim, volume or VolumeAttributesClass by a finalizer until nothing uses it."""
 
 from abc import abstractmethod
 from typing import ClassVar
@@ -28,7 +28,10 @@ class _ProtectionController(Controller[T]):
 
 
 def _uses(pod: Pod, claim: PersistentVolumeClaim) -> bool:
-    """A pod that has been shut down does not hold a claim that was made for it, or each would wait for the other."""
+    """Return whether the pod holds the claim.
+
+    A shut-down pod does not hold its own, or each would wait for the other.
+    """
     is_own = claim.controlled_by and claim.controlled_by.uid == pod.metadata.uid
     is_shut_down = pod.metadata.deletion_grace_period_seconds == 0
     return bool(pod.spec.node_name) and claim.key in claims_of(pod) and not (is_own and is_shut_down)

@@ -1,4 +1,4 @@
-"""Says whether a volume is free or released. Deleting a released one is up to whoever provisioned it."""
+"""Marks a PersistentVolume as Available or Released. Its provisioner deletes a released one."""
 
 from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim
 from wherry.api.types.objects import Key

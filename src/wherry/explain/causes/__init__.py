@@ -1,1 +1,1 @@
-"""What can be wrong with each kind of object. One module a subject."""
+"""The checks for what can be wrong with each kind of object, with one module for each subject."""

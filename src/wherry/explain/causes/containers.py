@@ -1,4 +1,4 @@
-"""Why a container does not start, does not stay up, or is not ready."""
+"""Explains why a container does not start, does not stay up, or is not ready."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -49,14 +49,14 @@ class PodContainer:
     is_init: bool
 
     def __str__(self) -> str:
-        return f"{'init ' * self.is_init}container {self.spec.name}"
+        return f"{'init ' if self.is_init else ''}container {self.spec.name}"
 
     @property
     def runs_once(self) -> bool:
         return self.is_init and not is_sidecar(self.spec)
 
     def is_flapping(self, now: datetime) -> bool:
-        """It keeps restarting, and has yet to outlive its last run."""
+        """Return whether the container keeps restarting, and has yet to run for longer than it did last time."""
         running, last = self.status.state.running, self.status.last_state.terminated
         if self.status.restart_count < 2 or not (running and last and last.started_at and last.finished_at):
             return False
@@ -73,7 +73,7 @@ def pod_containers(pod: Pod) -> Iterator[PodContainer]:
 
 
 async def examine(inquiry: Inquiry, container: PodContainer) -> Explanation | None:
-    """None if it is well, or only waits for its turn."""
+    """Return what is wrong with a container, or None if it is healthy or only waits for its turn."""
     pod, status = container.pod, container.status
     waiting, ended, last = status.state.waiting, status.state.terminated, status.last_state.terminated
     if waiting and waiting.reason in _PULL_FAILURES:
@@ -115,7 +115,7 @@ async def _pull_failure(inquiry: Inquiry, container: PodContainer, reason: str, 
 async def _crash(inquiry: Inquiry, container: PodContainer, end: ContainerStateTerminated) -> Explanation:
     pod, spec, status = container.pod, container.spec, container.status
     is_looping = bool(status.state.waiting or status.restart_count) and not has_finished(pod)
-    loop = f" (CrashLoopBackOff, {counted(status.restart_count, 'restart')})" * is_looping
+    loop = f" (CrashLoopBackOff, {counted(status.restart_count, 'restart')})" if is_looping else ""
     details = await _final_output(inquiry, container, end)
     if end.reason == "OOMKilled":
         limit = spec.resources.limits.get("memory")
@@ -134,11 +134,13 @@ async def _crash(inquiry: Inquiry, container: PodContainer, end: ContainerStateT
                 state = f"does not stay up: {container} is killed, because its {which} fails{loop}"
                 remedy = "Correct the probe, or give the program more time with failureThreshold or a startup probe"
                 return trouble(pod, f"{name}ProbeFailed", state, remedy, [event.message, *details])
-    meaning = _EXIT_CODES.get(end.exit_code) or end.reason * (end.reason not in ("Error", "Completed"))
+    meaning = _EXIT_CODES.get(end.exit_code) or ("" if end.reason in ("Error", "Completed") else end.reason)
     state = joined(
         "keeps crashing" if is_looping else "has failed", f"{container} ended with exit code {end.exit_code}", meaning
     )
-    log = f"kubectl logs -n {pod.key[0]} {pod.key[1]} -c {spec.name}{' --previous' * bool(status.state.running)}"
+    log = f"kubectl logs -n {pod.key[0]} {pod.key[1]} -c {spec.name}"
+    if status.state.running:
+        log += " --previous"
     if not end.exit_code:
         remedy = "Its program ends, and restartPolicy Always starts it again. Keep it running, or make it a Job"
     elif end.exit_code in (126, 127) or end.reason in ("StartError", "ContainerCannotRun"):

@@ -1,4 +1,4 @@
-"""What holds an object that has been deleted."""
+"""Explains why a deleted object is still there."""
 
 from collections.abc import Hashable, Sequence
 
@@ -30,7 +30,7 @@ async def terminating(inquiry: Inquiry, obj: Object) -> Explanation:
         return await _stopping(inquiry, obj, state, is_in_grace)
     if not finalizers:
         return trouble(obj, "Terminating", state, "Wait, and ask again")
-    state += f", held by the finalizer{'s' * (len(finalizers) > 1)} {listed(finalizers)}"
+    state += f", held by the finalizer{'s' if len(finalizers) > 1 else ''} {listed(finalizers)}"
     if users := await _users(inquiry, obj):
         details = [f"It is still used by {listed(str(Subject.of(user)) for user in users)}."]
         causes = await inquiry.faults((user for user in users if user.is_terminating), _group_key)
@@ -42,12 +42,14 @@ def _release(obj: Object) -> str:
     advice = "Check that the controller which owns the finalizer runs. If it is gone for good, skip its clean-up"
     if not obj.metadata.finalizers:
         return f"{advice} by removing it from spec.finalizers, through the finalize subresource"
-    target = f"{obj.kind.lower()} {obj.metadata.name}" + f" -n {obj.key[0]}" * bool(obj.key[0])
+    target = f"{obj.kind.lower()} {obj.metadata.name}"
+    if obj.metadata.namespace:
+        target += f" -n {obj.metadata.namespace}"
     return f"""{advice}: `kubectl patch {target} --type merge -p '{{"metadata":{{"finalizers":null}}}}'`"""
 
 
 async def _users(inquiry: Inquiry, obj: Object) -> Sequence[Object]:
-    """What the built-in finalizers wait for."""
+    """Return the objects that the built-in finalizers wait for."""
     finalizers = obj.metadata.finalizers
     if "foregroundDeletion" in finalizers:
         return await inquiry.dependents(obj)

@@ -1,4 +1,4 @@
-"""Why a server that extends the API does not answer."""
+"""Explains why an aggregated API or an admission webhook does not answer."""
 
 from wherry.api import conditions
 from wherry.api.types.apiregistration import APIService
@@ -10,7 +10,8 @@ from wherry.explain.text import joined
 
 
 async def api_service(inquiry: Inquiry, api: APIService) -> Explanation:
-    available, backend = conditions.find(api.status.conditions, "Available"), api.spec.service
+    available = conditions.find(api.status.conditions, "Available")
+    backend = api.spec.service
     if not backend or (available and available.status == "True"):
         return healthy(api, "it is available")
     advice = "Install the server behind it, or delete the APIService"

@@ -1,4 +1,4 @@
-"""Every objection of every node to a pod. The scheduler stops at the first, and only counts them."""
+"""Finds every reason why each node refuses a pod. The scheduler stops at the first, and only counts them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ class Objection(NamedTuple):
 
 
 async def survey(inquiry: Inquiry, pod: Pod, nodes: Sequence[Node]) -> dict[str, list[Objection]]:
-    """By the nodes' names. Pods that the caller may not see are not counted."""
+    """Return each node's objections to the pod, by node name. Pods that the caller may not see are not counted."""
     if not nodes:
         return {}
     namespace = pod.metadata.namespace
@@ -74,8 +74,9 @@ async def survey(inquiry: Inquiry, pod: Pod, nodes: Sequence[Node]) -> dict[str,
 
 
 def by_taints_and_labels(spec: PodSpec, node: Node) -> Iterator[Objection]:
-    """By the node's taints and labels."""
-    labels, untolerated = node.metadata.labels, taints.untolerated(node.spec.taints, spec.tolerations)
+    """Yield the objections that follow from the node's taints and labels."""
+    labels = node.metadata.labels
+    untolerated = taints.untolerated(node.spec.taints, spec.tolerations)
     if any(taint.key in _OUTAGES for taint in untolerated) and not conditions.is_true(node.status.conditions, "Ready"):
         yield Objection("outage", "it is not ready")
         untolerated = [taint for taint in untolerated if taint.key not in _OUTAGES]
@@ -93,7 +94,7 @@ def by_taints_and_labels(spec: PodSpec, node: Node) -> Iterator[Objection]:
     if required and not affinity.selector_matches(required, node):
         terms = (
             " and ".join(
-                f"{each.key} {each.operator}" + f" ({', '.join(each.values)})" * bool(each.values)
+                f"{each.key} {each.operator}" + (f" ({', '.join(each.values)})" if each.values else "")
                 for each in (*term.match_expressions, *term.match_fields)
             )
             for term in required.node_selector_terms
@@ -102,7 +103,8 @@ def by_taints_and_labels(spec: PodSpec, node: Node) -> Iterator[Objection]:
 
 
 def _by_resources(pod: Pod, node: Node, node_pods: Sequence[Pod]) -> Iterator[Objection]:
-    wanted, used = ports.host_ports(pod), Counter[str]()
+    wanted = ports.host_ports(pod)
+    used = Counter[str]()
     for other in node_pods:
         used.update(resources.requests(other))
         if port := ports.first_taken(wanted, [other]):

@@ -1,4 +1,4 @@
-"""An object of any other kind, judged by its conditions, its events and what it owns."""
+"""Explains an object of any other kind by its conditions, its events and what it owns."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -28,7 +28,7 @@ def _status(obj: Object) -> Mapping[str, Any]:
 
 
 def _conditions(status: Mapping[str, Any]) -> list[dict[str, str]]:
-    """A custom resource's may have any shape."""
+    """Read the conditions of a status, which in a custom resource may have any shape."""
     found = status.get("conditions")
     members = ("type", "status", "reason", "message")
     entries = [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
@@ -44,14 +44,17 @@ def _complaints(obj: Object, status: Mapping[str, Any]) -> Iterator[tuple[str, s
     for field in ("phase", "state"):
         if isinstance(word := status.get(field), str) and _BAD_PHASE.search(word):
             yield word, joined(f"is in {field} {word}", str(status.get("message") or status.get("reason") or ""))
-    observed, generation = status.get("observedGeneration"), obj.metadata.generation
+    observed = status.get("observedGeneration")
+    generation = obj.metadata.generation
     if isinstance(observed, int) and observed < generation:
         yield "NotObserved", f"is at generation {generation}, but its controller has only seen generation {observed}"
 
 
 async def anything(inquiry: Inquiry, obj: Object) -> Explanation:
-    status, is_custom = _status(obj), isinstance(obj, CustomObject)
-    complaints, events = list(_complaints(obj, status)), quoted(await inquiry.warnings(obj))
+    status = _status(obj)
+    is_custom = isinstance(obj, CustomObject)
+    complaints = list(_complaints(obj, status))
+    events = quoted(await inquiry.warnings(obj))
     children = await inquiry.dependents(obj) if is_custom else ()
     causes = await inquiry.faults(children)
     if complaints:
@@ -64,5 +67,5 @@ async def anything(inquiry: Inquiry, obj: Object) -> Explanation:
     if events:
         return trouble(obj, "Warnings", "has warnings", _OPERATOR, events)
     is_unseen = is_custom and not status and not children
-    hint = "It has no status and owns nothing. If a controller should act on it, check that one runs." * is_unseen
-    return healthy(obj, "nothing is reported against it", hint)
+    hint = "It has no status and owns nothing. If a controller should act on it, check that one runs."
+    return healthy(obj, "nothing is reported against it", hint if is_unseen else "")

@@ -1,4 +1,4 @@
-"""Why NetworkPolicies keep the Ingress controller from a Service's pods."""
+"""Explains why NetworkPolicies keep the Ingress controller from a Service's pods."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Why a Job does not finish, or a CronJob does not run."""
+"""Explains why a Job does not finish, or a CronJob does not run."""
 
 from wherry.api import cron, selectors
 from wherry.api.pods import has_finished
@@ -23,7 +23,9 @@ def _suspended(obj: Job | CronJob) -> Explanation:
 
 
 async def job(inquiry: Inquiry, job: Job) -> Explanation:
-    spec, status, end = job.spec, job.status, _ending(job)
+    spec = job.spec
+    status = job.status
+    end = _ending(job)
     if end and end.type == "Complete":
         return healthy(job, f"it is complete, and {counted(status.succeeded, 'pod')} succeeded")
     if spec.suspend and not end:
@@ -39,21 +41,20 @@ async def job(inquiry: Inquiry, job: Job) -> Explanation:
         details = ["A failed Job is not tried again: create it anew once the cause is mended."]
         return trouble(job, end.reason, state, remedy, details, await inquiry.faults(own, pods.group_key))
     progress = f"{status.succeeded} of {counted(spec.completions or 1, 'completion')}"
-    failures = f", and {counted(status.failed, 'failure')} with a backoffLimit of {spec.backoff_limit}" * bool(
-        status.failed
-    )
+    if status.failed:
+        progress += f", and {counted(status.failed, 'failure')} with a backoffLimit of {spec.backoff_limit}"
     faults = await inquiry.faults((pod for pod in own if not (status.active and has_finished(pod))), pods.group_key)
     wanted = min(
         spec.parallelism or 0, spec.completions - status.succeeded if spec.completions else spec.parallelism or 0
     )
     refused = await refusal(inquiry, job) if status.active < wanted else None
     if status.active and not faults and not refused:
-        return healthy(job, f"it is running, with {progress}{failures}")
+        return healthy(job, f"it is running, with {progress}")
     if spec.parallelism == 0:
         return trouble(job, "NoParallelism", "starts no pods: its parallelism is 0", "Raise spec.parallelism")
     if not own and spec.managed_by not in (None, "kubernetes.io/job-controller"):
         return trouble(job, "ManagedElsewhere", f"is left to {spec.managed_by}", "Check that this controller runs")
-    return trouble(job, "Incomplete", f"has {progress}{failures}", "Wait, and ask again", causes=[refused, *faults])
+    return trouble(job, "Incomplete", f"has {progress}", "Wait, and ask again", causes=[refused, *faults])
 
 
 async def cron_job(inquiry: Inquiry, owner: CronJob) -> Explanation:
@@ -67,7 +68,8 @@ async def cron_job(inquiry: Inquiry, owner: CronJob) -> Explanation:
     if not (following := schedule.next(now)):
         return trouble(owner, "BadSchedule", f"never runs: no date fits {spec.schedule}", "Correct spec.schedule")
     jobs = sorted(await inquiry.owned(owner, Job), key=lambda job: str(job.metadata.creation_timestamp), reverse=True)
-    running, ended = [job for job in jobs if not _ending(job)], [job for job in jobs if _ending(job)]
+    running = [job for job in jobs if not _ending(job)]
+    ended = [job for job in jobs if _ending(job)]
     causes = await inquiry.faults([*running[:2], *ended[:1]])
     due = schedule.next(owner.status.last_schedule_time or owner.metadata.creation_timestamp or now)
     if due and due < now:

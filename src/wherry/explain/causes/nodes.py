@@ -1,4 +1,4 @@
-"""What keeps a node from running pods."""
+"""Explains what keeps a node from running pods."""
 
 from datetime import datetime
 
@@ -17,18 +17,18 @@ _REMEDIES = {
 
 
 def spell(taint: Taint) -> str:
-    return f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
+    return f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
 
 
 def outage(node: Node, now: datetime) -> Explanation | None:
     ready = conditions.find(node.status.conditions, "Ready")
     if not ready:
-        return trouble(node, "NodeNotReady", "is not ready: it has never reported", "Start its agent, or delete it")
+        return trouble(node, "NodeNotReady", "is not ready: it has never reported", "Start its kubelet, or delete it")
     if ready.status == "True":
         return None
     state = f"is not ready (NotReady for {elapsed(ready.last_transition_time, now)})"
     if ready.status == "Unknown":
-        remedy = "Start its machine and its agent, and check its network. If it is gone for good, delete the Node"
+        remedy = "Start its machine and its kubelet, and check its network. If it is gone for good, delete the Node"
         return trouble(node, "NodeLost", f"{state}: it is unreachable, and has stopped reporting", remedy)
     return trouble(node, "NodeNotReady", joined(state, ready.message), "Mend what it reports; its log has more")
 

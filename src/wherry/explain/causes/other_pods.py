@@ -1,4 +1,4 @@
-"""Which other pods keep a pod off a node, by affinity, anti-affinity or topology spread."""
+"""Finds the other pods that keep a pod off a node, by affinity, anti-affinity or topology spread."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Why a pod is not ready, by the stage at which it stands."""
+"""Explains why a pod is not ready, by the stage that it has reached."""
 
 from collections.abc import Hashable
 
@@ -17,7 +17,7 @@ _VERDICT_REMEDIES = {
 
 
 def group_key(pod: Pod) -> Hashable:
-    """Pods that agree in this are unwell for the same reason."""
+    """Return a key that is equal for pods which are unhealthy for the same reason."""
     states = [
         (each.name, each.ready, each.state.waiting and each.state.waiting.reason, end and (end.reason, end.exit_code))
         for each in (*pod.status.init_container_statuses, *pod.status.container_statuses)
@@ -26,13 +26,14 @@ def group_key(pod: Pod) -> Hashable:
     is_up_to_node = not is_ready(pod) and all(each.ready for each in pod.status.container_statuses)
     return (
         *(pod.status.phase, pod.status.reason, pod.is_terminating, pod.metadata.finalizers, is_ready(pod), *states),
-        *(pod.spec.node_name * is_up_to_node, *(container.image for container in pod.spec.containers)),
+        *(pod.spec.node_name if is_up_to_node else "", *(container.image for container in pod.spec.containers)),
         *(() if is_ready(pod) else claim_names(pod)),
     )
 
 
 async def pod(inquiry: Inquiry, pod: Pod) -> Explanation:
-    status, of_pod = pod.status, list(containers.pod_containers(pod))
+    status = pod.status
+    of_pod = list(containers.pod_containers(pod))
     if status.phase == "Succeeded":
         return healthy(pod, "it has run to completion")
     if is_ready(pod) and not any(container.is_flapping(inquiry.now) for container in of_pod):
@@ -69,7 +70,7 @@ def _restarts(container: containers.PodContainer) -> str:
 
 
 async def _held_up(inquiry: Inquiry, pod: Pod) -> Explanation:
-    """By something other than a container."""
+    """Explain a pod that is held up by something other than a container."""
     namespace, status = pod.metadata.namespace, pod.status
     events = [each for each in await inquiry.warnings(pod) if each.reason != "FailedScheduling"]
     if has_finished(pod):

@@ -1,4 +1,4 @@
-"""Why a budget, a quota or an autoscaler holds things back."""
+"""Explains why a PodDisruptionBudget, a ResourceQuota or an autoscaler holds things back."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,9 @@ _METRICS_APIS = {
 
 
 async def budget(inquiry: Inquiry, budget: PodDisruptionBudget) -> Explanation:
-    spec, status, labels = budget.spec, budget.status, selectors.spell(budget.spec.selector)
+    spec = budget.spec
+    status = budget.status
+    labels = selectors.spell(budget.spec.selector)
     if status.disruptions_allowed:
         return healthy(budget, f"it allows {counted(status.disruptions_allowed, 'eviction')}")
     covered = await inquiry.list(Pod, budget.key[0], labels=labels) if spec.selector else ()

@@ -1,4 +1,4 @@
-"""The ConfigMaps and Secrets that a pod needs, and the keys in them."""
+"""Finds the ConfigMaps, Secrets and keys that a pod needs and lacks."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -32,7 +32,8 @@ def _needs(pod: Pod) -> Iterator[_Need]:
                     purpose = f"variable {variable.name} of container {container.name}"
                     yield _Need(of, part.name, (part.key,), purpose, part.optional, takes_binary=False)
     for volume in pod.spec.volumes:
-        purpose, sources = f"volume {volume.name}", volume.projected.sources if volume.projected else ()
+        purpose = f"volume {volume.name}"
+        sources = volume.projected.sources if volume.projected else ()
         for files in filter(None, (volume.config_map, *(source.config_map for source in sources))):
             if files.name != "kube-root-ca.crt":  # The cluster's own to provide.
                 yield _Need(ConfigMap, files.name, tuple(item.key for item in files.items), purpose, files.optional)
@@ -67,7 +68,7 @@ async def _lack(inquiry: Inquiry, need: _Need, namespace: str) -> Explanation | 
 
 
 async def secret_values(inquiry: Inquiry, pod: Pod) -> list[str]:
-    """Those that the pod is given, and so might print. The longest first."""
+    """Return the values of the pod's Secrets, which its log might show, the longest first."""
     names = dict.fromkeys(need.name for need in _needs(pod) if need.of is Secret)
     secrets = [await inquiry.find(Secret, name, pod.metadata.namespace) for name in names]
     texts = (value.decode(errors="replace") for secret in secrets if secret for value in secret.data.values())

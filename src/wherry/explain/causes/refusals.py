@@ -93,9 +93,8 @@ async def traced(inquiry: Inquiry, owner: Object, message: str) -> Explanation:
         if found := re.search(rule.pattern, message, re.DOTALL):
             parts = found.groupdict("")
             name = namespace if rule.kind == "Namespace" else parts["name"]
-            subject = Subject(
-                rule.kind, namespace * (rule.kind in ("ResourceQuota", "LimitRange", "ServiceAccount")), name
-            )
+            is_namespaced = rule.kind in ("ResourceQuota", "LimitRange", "ServiceAccount")
+            subject = Subject(rule.kind, namespace if is_namespaced else "", name)
             if (named := _NAMED.get(rule.kind)) and await inquiry.find(named, name, namespace):
                 return trouble(owner, "BackOff", f"waits to try again, now that {subject} exists", "Wait")
             if named and (missing := await inquiry.absence(named, name, namespace, rule.remedy)):
@@ -119,7 +118,7 @@ async def _webhook(inquiry: Inquiry, name: str, rule: _Rule) -> tuple[list[str],
 
 
 async def backends(inquiry: Inquiry, configuration: Configuration, only: str = "") -> list[Explanation | None]:
-    """What is wrong with the Services behind its webhooks."""
+    """Return what is wrong with the Services behind a configuration's webhooks."""
     services = (each.client_config.service for each in configuration.webhooks if only in ("", each.name))
     remedy = f"Install the webhook's server, or delete {Subject.of(configuration)}"
     return [await inquiry.follow(Service, each.name, each.namespace, remedy) for each in services if each]

@@ -1,4 +1,4 @@
-"""Why a pod has no node."""
+"""Explains why a pod has not been scheduled."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -15,7 +15,8 @@ _MOST_NODES_BY_NAME = 20
 
 
 async def unplaced(inquiry: Inquiry, pod: Pod) -> Explanation:
-    spec, verdict = pod.spec, conditions.find(pod.status.conditions, "PodScheduled")
+    spec = pod.spec
+    verdict = conditions.find(pod.status.conditions, "PodScheduled")
     if spec.scheduling_gates:
         state = f"is Pending behind the scheduling gate {listed(gate.name for gate in spec.scheduling_gates)}"
         return trouble(
@@ -42,8 +43,9 @@ async def unplaced(inquiry: Inquiry, pod: Pod) -> Explanation:
 async def _claims(inquiry: Inquiry, pod: Pod) -> list[Explanation | None]:
     namespace = pod.metadata.namespace
     found = [await inquiry.follow(PersistentVolumeClaim, name, namespace) for name in claim_names(pod)]
-    for wish in pod.spec.resource_claims:
-        claim_name, template_name = wish.resource_claim_name or "", wish.resource_claim_template_name or ""
+    for reference in pod.spec.resource_claims:
+        claim_name = reference.resource_claim_name or ""
+        template_name = reference.resource_claim_template_name or ""
         found.append(await inquiry.absence(ResourceClaim, claim_name, namespace))
         found.append(await inquiry.absence(ResourceClaimTemplate, template_name, namespace))
         template = await inquiry.find(ResourceClaimTemplate, template_name, namespace)
@@ -54,20 +56,19 @@ async def _claims(inquiry: Inquiry, pod: Pod) -> list[Explanation | None]:
 
 
 def by_node(objections: Mapping[str, Sequence[Objection]]) -> Iterator[str]:
-    """In a large cluster, one node speaks for all that object on the same grounds."""
+    """Yield a line for each node. In a large cluster, one node stands for all that object on the same grounds."""
     groups: dict[object, list[str]] = {}
     for name, own in objections.items():
         grounds = tuple(each.ground for each in own)
         groups.setdefault(name if len(objections) <= _MOST_NODES_BY_NAME else grounds, []).append(name)
     for first, *others in groups.values():
         text = "; ".join(each.text for each in objections[first]) or "refused on grounds that only the scheduler sees"
-        yield f"{first}: {text}." + f" Likewise {counted(len(others), 'other node')}: {listed(others, 3)}." * bool(
-            others
-        )
+        likewise = f" Likewise {counted(len(others), 'other node')}: {listed(others, 3)}." if others else ""
+        yield f"{first}: {text}.{likewise}"
 
 
 def remedy(objections: Mapping[str, Sequence[Objection]]) -> str:
-    """For the nodes that come nearest."""
+    """Return the remedy for the nodes that have the fewest objections."""
     fewest = min(map(len, objections.values()), default=0)
     grounds = (each.ground for own in objections.values() if len(own) == fewest for each in own)
     return ". ".join(REMEDIES[ground] for ground in dict.fromkeys(grounds))

@@ -1,4 +1,4 @@
-"""Why traffic to a Service or an Ingress reaches no pod."""
+"""Explains why traffic to a Service or an Ingress reaches no pod."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -63,18 +63,19 @@ async def _by_pods(inquiry: Inquiry, service: Service, matching: Sequence[Pod]) 
 
 
 def _blocking_policy(pod: Pod, policies: Sequence[NetworkPolicy]) -> str:
-    """The name of a policy that isolates the pod, if no policy allows anything."""
+    """Return the name of a NetworkPolicy that isolates the pod, if no policy allows any ingress."""
     guards = isolation.isolating(pod, policies)
     return guards[0].metadata.name if guards and not any(policy.spec.ingress for policy in guards) else ""
 
 
 def _undeclared_port(service: Service, port: ServicePort, selected: Sequence[Pod]) -> Explanation | None:
-    target, is_named = port.target_port, isinstance(port.target_port, str)
+    target = port.target_port
+    is_named = isinstance(port.target_port, str)
     declared = [each for pod in selected for c in (*pod.spec.containers, *pod.spec.init_containers) for each in c.ports]
     is_served = any(target in (each.name, each.container_port) and each.protocol == port.protocol for each in declared)
     if is_served or not (declared or is_named):  # A program may listen without saying so.
         return None
-    known = dict.fromkeys(f"{e.container_port}/{e.protocol}" + f" ({e.name})" * bool(e.name) for e in declared)
+    known = dict.fromkeys(f"{e.container_port}/{e.protocol}" + (f" ({e.name})" if e.name else "") for e in declared)
     hint = suggestion(str(target), (each.name for each in declared))
     return trouble(
         service,
@@ -99,7 +100,8 @@ async def _unmatched(inquiry: Inquiry, service: Service) -> Explanation:
     elsewhere = await inquiry.list(Pod, labels=labelled(selector), is_needed=False) or ()
     places = sorted({pod.metadata.namespace for pod in elsewhere} - {namespace})
     details = [*_near_misses(selector, await inquiry.list(Pod, namespace) or ())]
-    details += [f"Pods in namespace {listed(places)} match, but a Service looks only in its own."] * bool(places)
+    if places:
+        details.append(f"Pods in namespace {listed(places)} match, but a Service looks only in its own.")
     return trouble(service, "SelectorMatchesNothing", state, "Correct the selector, or the pods' labels", details)
 
 
@@ -134,15 +136,16 @@ async def ingress(inquiry: Inquiry, ingress: Ingress) -> Explanation:
         events := await inquiry.warnings(ingress, "NotServed", "ListenFailed")
     ):
         return trouble(ingress, events[0].reason, "is not served", "Mend what its events name", quoted(events))
-    note = "No ingress controller has given it an address." * (not ingress.status.load_balancer.ingress)
+    note = "" if ingress.status.load_balancer.ingress else "No ingress controller has given it an address."
     return healthy(ingress, "all its back ends have endpoints", note, *quoted(await inquiry.warnings(ingress)))
 
 
 async def _backend(inquiry: Inquiry, target: IngressServiceBackend, namespace: str) -> Explanation | None:
-    found, wanted = await inquiry.find(Service, target.name, namespace), target.port.name or target.port.number
+    found = await inquiry.find(Service, target.name, namespace)
+    wanted = target.port.name or target.port.number
     ports = found.spec.ports if found else ()
     if found and found.spec.type != "ExternalName" and not any(wanted in (port.name, port.port) for port in ports):
-        known = listed(f"{port.port}" + f" ({port.name})" * bool(port.name) for port in ports)
+        known = listed(f"{port.port}" + (f" ({port.name})" if port.name else "") for port in ports)
         return trouble(
             found, "PortMismatch", f"has no port {wanted}", f"Point the Ingress at one of its ports: {known}"
         )

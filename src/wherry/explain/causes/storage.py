@@ -1,4 +1,4 @@
-"""Why a claim has no volume, or a volume no use."""
+"""Explains why a claim has no volume, or why a volume cannot be used."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,12 +16,13 @@ _MOST_VOLUMES = 10
 
 
 async def users(inquiry: Inquiry, claim: PersistentVolumeClaim) -> list[Pod]:
-    neighbours = await inquiry.list(Pod, claim.metadata.namespace) or ()
-    return [pod for pod in neighbours if claim.metadata.name in claim_names(pod)]
+    in_namespace = await inquiry.list(Pod, claim.metadata.namespace) or ()
+    return [pod for pod in in_namespace if claim.metadata.name in claim_names(pod)]
 
 
 async def claim(inquiry: Inquiry, claim: PersistentVolumeClaim) -> Explanation:
-    named, class_name = claim.spec.volume_name, volumes.class_of(claim)
+    named = claim.spec.volume_name
+    class_name = volumes.class_of(claim)
     if claim.status.phase == "Bound":
         if missing_folder := await _missing_folder(inquiry, claim):
             state = f"is bound to the volume {named}, whose data is missing"
@@ -32,10 +33,8 @@ async def claim(inquiry: Inquiry, claim: PersistentVolumeClaim) -> Explanation:
     events = quoted(await inquiry.warnings(claim))
     if named:
         wanted = await inquiry.find(PersistentVolume, named)
-        details, missing = (
-            _misfits(claim, [wanted]) if wanted else events,
-            await inquiry.absence(PersistentVolume, named),
-        )
+        details = _misfits(claim, [wanted]) if wanted else events
+        missing = await inquiry.absence(PersistentVolume, named)
         state = f"is Pending: it cannot have the volume {named}"
         return trouble(claim, "Unbound", state, "Name a free volume that suits it, or none", details, [missing])
     if missing := await inquiry.absence(
@@ -79,10 +78,13 @@ def _misfits(claim: PersistentVolumeClaim, offered: Sequence[PersistentVolume]) 
 
 
 def _misfit(claim: PersistentVolumeClaim, volume: PersistentVolume) -> str:
-    wanted, held, holder = claim.spec, volume.spec, volume.spec.claim_ref
+    wanted = claim.spec
+    held = volume.spec
+    holder = volume.spec.claim_ref
     if holder and not volumes.is_promised_to(volume, claim):
         return f"it is {volume.status.phase}, for the claim {holder.namespace}/{holder.name}"
-    size, asked = volumes.capacity(volume), volumes.requested(claim)
+    size = volumes.capacity(volume)
+    asked = volumes.requested(claim)
     lacking = sorted(set(wanted.access_modes) - set(held.access_modes))
     is_selected = not wanted.selector or selectors.of(wanted.selector).matches(volume.metadata.labels)
     checks = (

@@ -1,4 +1,4 @@
-"""Why a workload has fewer ready pods than it wants."""
+"""Explains why a workload has fewer ready pods than it wants."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ def _healthy_workload(workload: _Workload, wanted: int, *notes: str) -> Explanat
 
 
 def _waiting(workload: _Workload) -> str:
-    """The remedy where no cause has been found."""
+    """Return the remedy for a workload for which no cause has been found."""
     if (workload.status.observed_generation or 0) < workload.metadata.generation:
         return "Its controller has yet to see its spec. If that lasts, check that the controllers run"
     seconds = workload.spec.min_ready_seconds
@@ -39,7 +39,7 @@ def _waiting(workload: _Workload) -> str:
 
 
 async def refusal(inquiry: Inquiry, owner: Object) -> Explanation | None:
-    """Of the last thing that it tried to create. Ask only while it lacks something: events outlive their cause."""
+    """Explain why the owner's last create was refused. Ask only while it lacks pods: events outlive their cause."""
     if isinstance(owner, Deployment | ReplicaSet | ReplicationController):
         failure = next((each for each in owner.status.conditions if each.type == "ReplicaFailure"), None)
         if failure:
@@ -49,26 +49,30 @@ async def refusal(inquiry: Inquiry, owner: Object) -> Explanation | None:
 
 
 async def replica_set(inquiry: Inquiry, owner: ReplicaSet | ReplicationController) -> Explanation:
-    wanted, status = owner.spec.replicas or 0, owner.status
+    wanted = owner.spec.replicas or 0
+    status = owner.status
     faults = await inquiry.faults(filter(is_active, await inquiry.owned(owner, Pod, _labels(owner))), pods.group_key)
     if status.available_replicas >= wanted and not faults:
         return _healthy_workload(owner, wanted)
     refused = await refusal(inquiry, owner) if status.replicas < wanted else None
-    state = f"has {_tally(status.ready_replicas, wanted)}" + ", and cannot create more" * bool(refused)
+    state = f"has {_tally(status.ready_replicas, wanted)}"
+    if refused:
+        state += ", and cannot create more"
     return trouble(owner, "Unavailable", state, _waiting(owner), causes=[refused, *faults])
 
 
 async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
-    spec, status, wanted = deployment.spec, deployment.status, deployment.spec.replicas or 0
+    spec = deployment.spec
+    status = deployment.status
+    wanted = deployment.spec.replicas or 0
     namespace, name = deployment.key
     sets = await inquiry.owned(deployment, ReplicaSet, _labels(deployment))
     sets = sorted(sets, key=lambda each: each.metadata.annotations.get(_REVISION, "").zfill(9), reverse=True)
     causes: Sequence[Explanation | None] = await inquiry.faults(each for each in sets if each.spec.replicas)
     is_current = status.observed_generation >= deployment.metadata.generation
     if is_current and status.replicas == status.updated_replicas == status.available_replicas == wanted and not causes:
-        return _healthy_workload(
-            deployment, wanted, "It is paused, so a change to its template would not roll out." * spec.paused
-        )
+        note = "It is paused, so a change to its template would not roll out." if spec.paused else ""
+        return _healthy_workload(deployment, wanted, note)
     tally = f"{_tally(status.available_replicas, wanted, 'available')}, {status.updated_replicas} up to date"
     if spec.paused and status.updated_replicas < wanted:
         remedy = f"Run `kubectl rollout resume -n {namespace} deployment/{name}`"
@@ -79,38 +83,45 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
         causes = [await refusal(inquiry, deployment), *await inquiry.faults(selected, pods.group_key)]
     progress = conditions.find(status.conditions, "Progressing")
     is_rolling = status.updated_replicas < status.replicas
-    undo = f"To go back: `kubectl rollout undo -n {namespace} deployment/{name}`." * (is_rolling and any(causes))
+    undo = f"To go back: `kubectl rollout undo -n {namespace} deployment/{name}`."
     if progress and progress.reason == "ProgressDeadlineExceeded":
-        reason, state = progress.reason, f"is stuck in its rollout ({progress.reason}), with {tally}"
+        reason = progress.reason
+        state = f"is stuck in its rollout ({progress.reason}), with {tally}"
+    elif is_rolling:
+        reason = "RollingOut"
+        state = f"is in a rollout, with {tally}"
     else:
-        reason, state = (
-            ("RollingOut", f"is in a rollout, with {tally}") if is_rolling else ("Unavailable", f"has {tally}")
-        )
-    return trouble(deployment, reason, state, _waiting(deployment), [undo], causes)
+        reason = "Unavailable"
+        state = f"has {tally}"
+    return trouble(
+        deployment, reason, state, _waiting(deployment), [undo] if is_rolling and any(causes) else [], causes
+    )
 
 
 async def stateful_set(inquiry: Inquiry, owner: StatefulSet) -> Explanation:
-    spec, status, wanted = owner.spec, owner.status, owner.spec.replicas or 0
+    spec = owner.spec
+    status = owner.status
+    wanted = owner.spec.replicas or 0
     members = {pod.metadata.name: pod for pod in await inquiry.owned(owner, Pod, _labels(owner))}
     faults = await inquiry.faults(members.values(), pods.group_key)
     rolling = spec.update_strategy.rolling_update
     partition = (rolling.partition or 0) if rolling else 0
     if status.available_replicas == status.replicas == wanted and not faults:
         if status.updated_replicas >= wanted - partition:
-            has_no_names = await inquiry.absence(Service, spec.service_name, owner.metadata.namespace)
-            return _healthy_workload(
-                owner,
-                wanted,
-                f"Its partition keeps the pods below {partition} as they were." * (status.updated_replicas < wanted),
-                f"Its Service {spec.service_name} does not exist, so its pods have no DNS names." * bool(has_no_names),
-            )
+            notes = []
+            if status.updated_replicas < wanted:
+                notes.append(f"Its partition keeps the pods below {partition} as they were.")
+            if await inquiry.absence(Service, spec.service_name, owner.metadata.namespace):
+                notes.append(f"Its Service {spec.service_name} does not exist, so its pods have no DNS names.")
+            return _healthy_workload(owner, wanted, *notes)
         if spec.update_strategy.type == "OnDelete":
             return _on_delete(owner, status.updated_replicas, wanted)
     first = spec.ordinals.start if spec.ordinals else 0
     names = [f"{owner.metadata.name}-{first + index}" for index in range(min(wanted, len(members) + 1000))]
     unmade = [name for name in names if name not in members]
     blocker = next((members[name] for name in names if name in members and not is_ready(members[name])), None)
-    details, is_blocked = [], bool(blocker) and spec.pod_management_policy != "Parallel"
+    details = []
+    is_blocked = bool(blocker) and spec.pod_management_policy != "Parallel"
     if blocker and is_blocked:
         name = blocker.metadata.name
         if unmade:

@@ -1,1 +1,1 @@
-"""What makes a node unfit for a pod, or better than another: one subject a module."""
+"""The plugins that filter and score nodes, each under the name of upstream's."""

@@ -1,4 +1,4 @@
-"""Finds devices for resource claims on one node, by trying the candidates in order and backing up when stuck."""
+"""Allocates devices to ResourceClaims on one node, by a backtracking search."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence

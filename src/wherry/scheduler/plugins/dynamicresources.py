@@ -1,4 +1,4 @@
-"""A pod's resource claims must have, or be able to get, devices that its node can reach."""
+"""Filters out the nodes on which a pod's ResourceClaims neither have devices nor can get them."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -63,7 +63,8 @@ class DynamicResources(Plugin):
         from wherry.scheduler.plugins.device_allocator import Allocator, SliceDevice
 
         informers = self.handle.informers
-        by_node, by_pool = informers[ResourceSlice].index(_node_name), informers[ResourceSlice].index(_pool)
+        by_node = informers[ResourceSlice].index(_node_name)
+        by_pool = informers[ResourceSlice].index(_pool)
         offers = [
             SliceDevice(each, device)
             for each in sorted((*by_node[node_info.name], *by_node[""]), key=lambda each: each.metadata.name)
@@ -102,7 +103,7 @@ class DynamicResources(Plugin):
 
 
 def _node_selector(picks: "Sequence[AllocatedDevice]", node_info: NodeInfo) -> NodeSelector | None:
-    """The nodes that can use all these devices. None stands for every node."""
+    """Return a selector for the nodes that can use all these devices. None stands for every node."""
     specs = [pick.offer.slice.spec for pick in picks]
     if any(spec.node_name for spec in specs):
         only = NodeSelectorRequirement(key="metadata.name", operator="In", values=(node_info.name,))

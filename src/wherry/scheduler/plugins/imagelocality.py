@@ -1,4 +1,4 @@
-"""Upstream's ImageLocality: a node that already has a pod's images is the better for their size."""
+"""Prefers the nodes that already have a pod's images, by the size of those images."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ from wherry.api.types.core import Pod
 from wherry.scheduler.cache import NodeInfo
 from wherry.scheduler.framework import Handle, Plugin
 
-_LEAST_BYTES, _MOST_BYTES_A_CONTAINER = 23 * 2**20, 1000 * 2**20
+_LEAST_BYTES = 23 * 2**20
+_MOST_BYTES_A_CONTAINER = 1000 * 2**20
 
 
 def _tagged(image: str) -> str:
@@ -24,8 +25,9 @@ class ImageLocality(Plugin):
         return bool(holders) and any(image in holders for image in _images(pod))
 
     def score(self, node_infos: Sequence[NodeInfo]) -> list[float]:
-        """An image counts by the share of nodes that have it, so that pods do not all follow the first."""
-        cache, images = self.handle.cache, _images(self.pod)
+        """Weigh each image by the share of nodes that have it, so that pods do not all follow the first."""
+        cache = self.handle.cache
+        images = _images(self.pod)
         span = _MOST_BYTES_A_CONTAINER * len(images) - _LEAST_BYTES
         scores = []
         for node_info in node_infos:

@@ -1,4 +1,4 @@
-"""Pod affinity: a pod goes near some pods and away from others, and heeds those that shun it."""
+"""Filters and scores nodes by a pod's affinity and anti-affinity, and by those of the pods already there."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,8 @@ class InterPodAffinity(Plugin):
         self._anti_affinity_counts: Counter[Domain | None] = Counter()  # Pods that this one keeps away from.
         self._existing_anti_affinity_counts: Counter[Domain | None] = Counter()  # Pods that keep away from this one.
         self._scores: Counter[Domain | None] = Counter()
-        pods, placed = handle.informers[Pod], handle.cache.placed
+        pods = handle.informers[Pod]
+        placed = handle.cache.placed
         named = {
             each.metadata.uid: each
             for term in self._own

@@ -1,4 +1,4 @@
-"""A pod's requests and host ports must fit, and the emptiest node is the best."""
+"""Fits a pod's requests and host ports, as upstream's NodeResourcesFit and NodePorts do, and prefers empty nodes."""
 
 from collections.abc import Sequence
 
@@ -10,19 +10,22 @@ from wherry.scheduler.framework import Handle, Plugin
 
 class NodeResourcesFit(Plugin):
     def __init__(self, pod: Pod, handle: Handle) -> None:
-        self._demand, self._ports = pod_requests(pod), host_ports(pod)
+        self._demand = pod_requests(pod)
+        self._ports = host_ports(pod)
 
     def filter(self, node_info: NodeInfo) -> list[str]:
         if self._ports and first_taken(self._ports, node_info.pods.values()):
             return ["node(s) didn't have free ports for the requested pod ports"]
-        found, taken, room = [], node_info.requested, node_info.allocatable
+        found = []
+        taken = node_info.requested
+        room = node_info.allocatable
         for name, amount in self._demand.items():
             if taken.get(name, 0) + amount > room.get(name, 0):
                 found.append("Too many pods" if name == "pods" else f"Insufficient {name}")
         return found
 
     def score(self, node_infos: Sequence[NodeInfo]) -> list[float]:
-        """The count of pods takes part, so that pods without requests spread too. Lopsided use counts against it."""
+        """Prefer little and balanced allocation. The pod count takes part, so that pods without requests spread too."""
         more_cpu, more_memory, more_pods = (self._demand.get(name, 0) for name in ("cpu", "memory", "pods"))
         scores = []
         for node_info in node_infos:
@@ -31,6 +34,7 @@ class NodeResourcesFit(Plugin):
             memory = (taken.get("memory", 0) + more_memory) / (room.get("memory") or 1)
             pods = (taken.get("pods", 0) + more_pods) / (room.get("pods") or 1)
             if cpu > 1 or memory > 1:
-                cpu, memory = min(cpu, 1), min(memory, 1)
+                cpu = min(cpu, 1)
+                memory = min(memory, 1)
             scores.append(1 - (cpu + memory + pods + abs(cpu - memory) / 2) / 3.5)
         return scores

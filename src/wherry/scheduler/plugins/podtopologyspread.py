@@ -1,4 +1,4 @@
-"""Topology spread: like pods are shared out evenly among zones, nodes or any other domains."""
+"""Spreads matching pods evenly among zones, nodes or other topology domains."""
 
 from collections.abc import Sequence
 
@@ -53,7 +53,7 @@ class PodTopologySpread(Plugin):
 
 
 class DefaultPodTopologySpread(Plugin):
-    """For a pod that says nothing of its own: away from the other pods of its controller, by node and by zone."""
+    """Spreads a pod that has no constraints away from its controller's other pods, by node and by zone."""
 
     weight = 2
 

@@ -1,4 +1,4 @@
-"""A node must be open, bear no taint that the pod shuns, and be one that the pod selects."""
+"""Filters out cordoned nodes and those with an untolerated taint, and avoids `PreferNoSchedule` taints."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,8 @@ class TaintToleration(Plugin):
         return [f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}" for taint in untolerated]
 
     def score(self, node_infos: Sequence[NodeInfo]) -> list[float]:
-        tolerations, borne = self.pod.spec.tolerations, [node_info.node.spec.taints for node_info in node_infos]
+        tolerations = self.pod.spec.tolerations
+        borne = [node_info.node.spec.taints for node_info in node_infos]
         if not any(borne):
             return []
         return normalize([-len(taints.untolerated(each, tolerations, ["PreferNoSchedule"])) for each in borne])

@@ -1,4 +1,4 @@
-"""A pod's volumes must be reachable from its node, or be possible to find or to make there."""
+"""Filters out the nodes on which a pod's volumes cannot be reached, bound, provisioned or attached."""
 
 from collections.abc import Iterator, Sequence
 
@@ -33,7 +33,9 @@ class VolumeBinding(Plugin):
         pod = self.pod
         claim = self.handle.informers[PersistentVolumeClaim].get(name, pod.metadata.namespace)
         if not claim or claim.is_terminating or claim.status.phase == "Lost":
-            state = "not found" if not claim else "is being deleted" if claim.is_terminating else "has lost its volume"
+            state = "not found"
+            if claim:
+                state = "is being deleted" if claim.is_terminating else "has lost its volume"
             raise Unschedulable(f'persistentvolumeclaim "{name}" {state}')
         is_ephemeral = any(each.ephemeral and name == f"{pod.metadata.name}-{each.name}" for each in pod.spec.volumes)
         if is_ephemeral and (not claim.controlled_by or claim.controlled_by.uid != pod.metadata.uid):
@@ -62,7 +64,7 @@ class VolumeBinding(Plugin):
         return ["node(s) exceed max volume count"] if self._exceeds_limit(node_info) else ()
 
     def _arrangements(self, node_info: NodeInfo) -> Iterator[Edit | None]:
-        """For each unbound claim, how it gets a volume on this node, or None if it cannot."""
+        """Yield, for each unbound claim, the edit that gets it a volume on this node, or None if there is none."""
         taken: set[str] = set()
         for claim in sorted(self._unbound, key=volumes.requested):
             storage_class = self._class_of(claim)
@@ -113,7 +115,7 @@ class VolumeBinding(Plugin):
         )
 
     def _attachments(self, pod: Pod) -> Iterator[tuple[str, str]]:
-        """Each volume's driver, and what tells it from that driver's others."""
+        """Yield the driver of each of the pod's volumes, with an ID that is unique within that driver."""
         for namespace, name in claims_of(pod):
             if not (claim := self.handle.informers[PersistentVolumeClaim].get(name, namespace)):
                 continue
