@@ -120,10 +120,10 @@ async def test_a_change_on_one_node_has_no_other_looked_at(monkeypatch):
         await stage.apply(daemon_set())
         name, looked_at, node_state = (await stage.active())[0], set(), DaemonSetGeneration.node_state
 
-        def surveying(daemon, node, *more):
+        def counting(daemon, node, *more):
             looked_at.add(node.metadata.name)
             return node_state(daemon, node, *more)
 
-        monkeypatch.setattr(DaemonSetGeneration, "node_state", surveying)
+        monkeypatch.setattr(DaemonSetGeneration, "node_state", counting)
         await stage.delete("pod", name)
         assert (len(await hosts(stage)), len(looked_at)) == (20, 1)

@@ -83,7 +83,9 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
         causes = [await refusal(inquiry, deployment), *await inquiry.faults(selected, pods.group_key)]
     progress = conditions.find(status.conditions, "Progressing")
     is_rolling = status.updated_replicas < status.replicas
-    undo = f"To go back: `kubectl rollout undo -n {namespace} deployment/{name}`."
+    details = []
+    if is_rolling and any(causes):
+        details.append(f"To go back: `kubectl rollout undo -n {namespace} deployment/{name}`.")
     if progress and progress.reason == "ProgressDeadlineExceeded":
         reason = progress.reason
         state = f"is stuck in its rollout ({progress.reason}), with {tally}"
@@ -93,9 +95,7 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
     else:
         reason = "Unavailable"
         state = f"has {tally}"
-    return trouble(
-        deployment, reason, state, _waiting(deployment), [undo] if is_rolling and any(causes) else [], causes
-    )
+    return trouble(deployment, reason, state, _waiting(deployment), details, causes)
 
 
 async def stateful_set(inquiry: Inquiry, owner: StatefulSet) -> Explanation:
