@@ -19,7 +19,7 @@ def _larger(first: Amounts, second: Amounts) -> Amounts:
 
 
 def of_containers(spec: PodSpec, side: Literal["requests", "limits"]) -> Amounts:
-    """The most that is needed at any one time: init containers run in turn, and sidecars stay."""
+    """Return the most that a pod needs at any one time: init containers run in turn, and sidecars stay."""
     sidecars: Amounts = {}
     peak: Amounts = {}
     for container in spec.init_containers:

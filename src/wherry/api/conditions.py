@@ -29,7 +29,7 @@ def is_true(conditions: Iterable[AnyCondition], type: str) -> bool:
 
 
 def put(conditions: tuple[C, ...], new: C, now: datetime) -> tuple[C, ...]:
-    """In the place of the one of its type. The time of transition moves only when the status does."""
+    """Add a condition, or replace the one of its type. The transition time changes only with the status."""
     old = find(conditions, new.type)
     since = old.last_transition_time if old and old.status == new.status else Time.of(now)
     new = new.replace(last_transition_time=since)

@@ -57,7 +57,7 @@ class Calendar(Frozen):
     zone: tzinfo
 
     def next(self, after: datetime) -> datetime | None:
-        """The first time strictly later, in UTC, or None if there is none in five years.
+        """Return the first time strictly later, in UTC, or None if there is none in five years.
 
         A time that the clocks skip does not happen, and one that they repeat happens twice.
         """
@@ -83,7 +83,7 @@ Schedule = Calendar | Interval
 
 
 def zone(name: str) -> tzinfo:
-    """Raises ValueError."""
+    """Look up a time zone by its IANA name. Raises ValueError."""
     try:
         if len(name) < 100 and all(map(_ZONE_NAME.fullmatch, name.split("/"))):
             return ZoneInfo(name)
@@ -93,7 +93,7 @@ def zone(name: str) -> tzinfo:
 
 
 def parse(text: str, time_zone: str | None = None) -> Schedule:
-    """In UTC unless told otherwise, here or by a leading `TZ=name`. Raises ValueError."""
+    """Parse a schedule, which is in UTC unless `time_zone` or a leading `TZ=` says otherwise. Raises ValueError."""
     if text.startswith(("TZ=", "CRON_TZ=")):
         setting, _, text = text.partition(" ")
         time_zone, text = setting.partition("=")[2], text.strip()
@@ -117,7 +117,7 @@ def _interval(text: str) -> Interval:
 
 
 def _values(text: str, field: _Field) -> tuple[frozenset[int], bool]:
-    """Those that a field allows, and whether it is a plain `*`."""
+    """Return the values that a field allows, and whether it is a plain `*`."""
     values: set[int] = set()
     is_any = False
     for part in filter(None, text.split(",")):

@@ -1,4 +1,4 @@
-"""Refusals, each with the code, reason and opening words that Kubernetes clients expect."""
+"""The API's errors, each with the code, reason and opening words that Kubernetes clients expect."""
 
 from collections.abc import Iterable
 
@@ -106,9 +106,10 @@ def not_allowed(resource: Resource[Object], verb: str) -> ApiError:
 def invalid(group: str, kind: str, name: str, causes: Iterable[Cause]) -> ApiError:
     causes = tuple(dict.fromkeys(causes))
     problems = ", ".join(f"{cause.field}: {cause.message}" for cause in causes)
-    message = (
-        f'{kind}{"." * bool(group)}{group} "{name}" is invalid: {problems if len(causes) == 1 else f"[{problems}]"}'
-    )
+    if len(causes) != 1:
+        problems = f"[{problems}]"
+    group_kind = f"{kind}.{group}" if group else kind
+    message = f'{group_kind} "{name}" is invalid: {problems}'
     return ApiError(422, message, details=StatusDetails(name=name, group=group, kind=kind, causes=causes))
 
 

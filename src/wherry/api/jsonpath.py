@@ -31,7 +31,7 @@ _SIGNS = {
 
 class JsonPath:
     def __init__(self, text: str) -> None:
-        """Raises ValueError."""
+        """Parse a path. Raises ValueError."""
         self._steps: list[Step] = []
         position = 0
         while position < len(text):
@@ -42,7 +42,7 @@ class JsonPath:
             position = match.end()
 
     def first(self, value: Json) -> Json:
-        """None if it finds nothing."""
+        """Return the first value that the path finds, or None."""
         found: Iterable[Json] = [value]
         for step in self._steps:
             found = {id(child): child for parent in found for child in step(parent)}.values()

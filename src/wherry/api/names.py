@@ -37,7 +37,7 @@ _unqualified_name = form(_LABEL_WORD, 63, f"letters, digits, '-', '_' and '.', {
 
 
 def qualified_name(text: str) -> str | None:
-    """As in `app` or `example.com/app`: the key of a label."""
+    """Check the key of a label, such as `app` or `example.com/app`."""
     prefix, slash, name = text.rpartition("/")
     if slash and (problem := dns_subdomain(prefix)):
         return f"the part before the '/' {problem}"
@@ -46,7 +46,7 @@ def qualified_name(text: str) -> str | None:
 
 
 def path_segment(text: str) -> str | None:
-    """The least that any object's name must be: safe in a URL."""
+    """Check that a name is safe in a URL, which every object's name must be."""
     if text in (".", ".."):
         return f"may not be '{text}'"
     return "may not contain '/' or '%'" if "/" in text or "%" in text else None
@@ -58,7 +58,7 @@ data_key = form(
 
 
 def domain_prefixed_path(text: str) -> str | None:
-    """As in `example.com/some/path`."""
+    """Check a path such as `example.com/some/path`."""
     domain, _, path = text.partition("/")
     if not re.fullmatch(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+", path):
         return "must be a domain and a URL path, as in example.com/name"
@@ -67,7 +67,7 @@ def domain_prefixed_path(text: str) -> str | None:
 
 
 def domain_name(text: str, least_labels: int = 2) -> str | None:
-    """Fully qualified: a subdomain of several labels."""
+    """Check a fully qualified domain name, which has several labels."""
     labels = text.split(".")
     if len(labels) < least_labels:
         return f"must be a domain with at least {least_labels} parts between dots"

@@ -25,12 +25,12 @@ def is_sidecar(init_container: Container) -> bool:
 
 
 def node_of(pod: Pod) -> tuple[str]:
-    """For an index."""
+    """Return a pod's node name, as an index key."""
     return (pod.spec.node_name,)
 
 
 def claim_names(pod: Pod) -> list[str]:
-    """Of the PersistentVolumeClaims that it mounts, also those that are made for it."""
+    """Return the names of the PersistentVolumeClaims that a pod mounts, including ephemeral ones."""
     return [
         volume.persistent_volume_claim.claim_name
         if volume.persistent_volume_claim
@@ -41,12 +41,12 @@ def claim_names(pod: Pod) -> list[str]:
 
 
 def claims_of(pod: Pod) -> list[tuple[str, str]]:
-    """For an index."""
+    """Return the namespace and name of each of a pod's claims, as index keys."""
     return [(pod.metadata.namespace, name) for name in claim_names(pod)]
 
 
 def device_claim_names(pod: Pod) -> list[str | None]:
-    """Of its ResourceClaims. None stands for one that has yet to be made from its template."""
+    """Return the names of a pod's ResourceClaims, with None for each that is not yet made from its template."""
     made = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
     return [
         claim.resource_claim_name or made.get(claim.name)
@@ -56,7 +56,7 @@ def device_claim_names(pod: Pod) -> list[str | None]:
 
 
 def disrupted(pod: Pod, reason: str, message: str, now: datetime) -> Pod:
-    """With the condition that says why it is about to be deleted."""
+    """Add the DisruptionTarget condition, which says why a pod is about to be deleted."""
     target = PodCondition(
         type="DisruptionTarget",
         status="True",

@@ -19,7 +19,7 @@ _FORM = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]+)|([KMGTPE
 
 @total_ordering
 class Quantity:
-    """Immutable. Equal amounts compare equal whatever their notation; a sum takes that of its first non-zero term."""
+    """An immutable amount. Equality ignores the notation, and a sum takes that of its first non-zero term."""
 
     __slots__ = ("_text", "nanos", "notation")
 
@@ -30,7 +30,7 @@ class Quantity:
 
     @staticmethod
     def parse(text: str) -> "Quantity":
-        """Raises ValueError. Anything finer than a billionth is rounded away from zero."""
+        """Parse a quantity, or raise ValueError. Anything finer than a billionth is rounded away from zero."""
         if len(text) > _LONGEST_TEXT:
             raise ValueError(f"a quantity has at most {_LONGEST_TEXT} characters")
         return _parse(text)
@@ -45,12 +45,12 @@ class Quantity:
 
     @property
     def value(self) -> int:
-        """Whole units, rounded away from zero."""
+        """The amount in whole units, rounded away from zero."""
         return _divide_away_from_zero(self.nanos, _NANO)
 
     @property
     def milli(self) -> int:
-        """Thousandths, rounded away from zero."""
+        """The amount in thousandths, rounded away from zero."""
         return _divide_away_from_zero(self.nanos, 10**6)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 @lru_cache(maxsize=256)
 def compiled(pattern: str) -> Any:
-    """Raises ValueError."""
+    """Compile a pattern. Raises ValueError."""
     import re2
 
     if "\\C" in re.findall(r"\\Q.*?(?:\\E|$)|\\.", pattern, re.DOTALL):

@@ -15,7 +15,7 @@ BUILT_IN = "wherry.api.types"
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """`type` is `object`, `list`, `either` (one of its fields, without their names), `any`, or a scalar.
+    """Describes a value, whose `type` is `object`, `list`, `either` (any one of its fields), `any`, or a scalar.
 
     The scalars are string, bool, int32, int64, uint32, uint64, double, bytes, int-or-string, quantity, time and
     microtime; `scalar` is any of them. `opaque` is the `any` of a built-in type.
@@ -43,7 +43,7 @@ class Schema:
         return declared.schema if declared else self.items
 
     def alternative(self, value: Json) -> "Field | None":
-        """The field of an `either` that holds such a value."""
+        """Return the field of an `either` that holds such a value."""
         wanted = "object" if isinstance(value, dict) else "list" if isinstance(value, list) else "bool"
         return next((option for option in self.fields.values() if option.schema.type == wanted), None)
 

@@ -48,7 +48,7 @@ class Requirement(Frozen):
 
 
 class Selector(Frozen):
-    """With no requirements, it matches everything."""
+    """A set of requirements that must all hold. With none, it matches everything."""
 
     requirements: tuple[Requirement, ...] = ()
 
@@ -59,7 +59,7 @@ class Selector(Frozen):
         return all(requirement.allows(labels.get(requirement.key)) for requirement in self.requirements)
 
     def only_value(self, key: str) -> str | None:
-        """The one value that `key` must have, if there is one: an index can then find what matches."""
+        """Return the one value that `key` must have, if there is one. An index can then find the matches."""
         for requirement in self.requirements:
             if requirement.key == key and requirement.operator == "In" and len(requirement.values) == 1:
                 return requirement.values[0]
@@ -75,7 +75,7 @@ def of_labels(labels: Mapping[str, str]) -> Selector:
 
 
 def of(selector: LabelSelector | None) -> Selector:
-    """An absent selector matches nothing, and an empty one everything."""
+    """Convert a `LabelSelector`. An absent one matches nothing, and an empty one everything."""
     if selector is None:
         return NOTHING
     expressions = (Requirement(e.key, cast(Operator, e.operator), e.values) for e in selector.match_expressions)
@@ -83,7 +83,7 @@ def of(selector: LabelSelector | None) -> Selector:
 
 
 def spell(selector: LabelSelector | None) -> str:
-    """The canonical text, as a Scale or a table shows it."""
+    """Return a selector's canonical text, as a Scale or a table shows it."""
     if selector is None:
         return ""
     forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
@@ -133,7 +133,7 @@ def _problems(requirement: Requirement) -> Iterator[str]:
 
 
 def escaped(value: str) -> str:
-    """For use in a field selector."""
+    """Escape a value for use in a field selector."""
     return re.sub(r"[\\,=]", r"\\\g<0>", value)
 
 

@@ -14,7 +14,7 @@ Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class Struct(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True, rename="camel"):
-    """Immutable, and so freely shared. Its maps are plain dicts, which nobody may change."""
+    """The base of all API types, which are immutable and freely shared. Nobody may change their dicts."""
 
     if not TYPE_CHECKING:  # Each generated class declares its own keywords.
 
@@ -24,7 +24,7 @@ class Struct(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, forbid_u
 
 @lru_cache(maxsize=1024)
 def _instant(cls: type, *parts: int) -> Any:
-    """Many objects bear the same second. They share one value, which is spelled once."""
+    """Build a time. It is cached, since many objects have the same second and can share its text."""
     return cls(*parts, UTC)
 
 
@@ -87,7 +87,7 @@ class RawExtension:
 
     @property
     def value(self) -> Json:
-        """A fresh copy."""
+        """A fresh copy of the decoded JSON."""
         return msgspec.json.decode(self.encoded)
 
     def __eq__(self, other: object) -> bool:
@@ -97,7 +97,7 @@ class RawExtension:
         return hash(self.encoded)
 
     def __repr__(self) -> str:
-        return f"Opaque({self.encoded!r})"
+        return f"RawExtension({self.encoded!r})"
 
 
 _shared = lru_cache(maxsize=1024)(RawExtension)  # The pods of one template all have the same managed fields.

@@ -6,5 +6,5 @@ GIT_VERSION = f"v{KUBERNETES}+wherry.{WHERRY}"
 
 
 def is_wherry(component_version: str) -> bool:
-    """Whether a version that a component reports, such as a Node's `kubeletVersion`, is one of wherry's."""
+    """Return whether a component's version, such as a Node's `kubeletVersion`, is one of wherry's."""
     return component_version.partition("+")[2].partition(".")[0] == "wherry"

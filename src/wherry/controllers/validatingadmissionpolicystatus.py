@@ -49,13 +49,13 @@ def warnings(
     policy: ValidatingAdmissionPolicy, schemas: dict[Resource[Object], Schema], params: Schema | None
 ) -> tuple[ExpressionWarning, ...]:
     from wherry.api import cel
-    from wherry.kinds.admissionregistration.expressions import Scope
+    from wherry.kinds.admissionregistration.expressions import ExpressionCompiler
 
     found: dict[str, list[str]] = {field: [] for field, _, _ in _expressions(policy)}
     for resource, schema in schemas.items():
         known = dict.fromkeys(("object", "oldObject"), _type_of(schema, resource.kind))
         known |= {"params": _type_of(params, "params")} if params else {}
-        scope = Scope(has_params=bool(policy.spec.param_kind), known=known)
+        scope = ExpressionCompiler(has_params=bool(policy.spec.param_kind), known=known)
         for variable in policy.spec.variables:
             scope.problem(variable.expression, "variable", variable.name)
         for field, source, purpose in _expressions(policy):

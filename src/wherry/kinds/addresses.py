@@ -73,7 +73,7 @@ def _respelling(value: str, parsed: object) -> str | None:
 
 
 def routable_ip(value: str) -> str | None:
-    """An address to which a cluster can send traffic."""
+    """Check that a value is an address to which a cluster can send traffic."""
     address = parse_ip(value)
     if address is None:
         return ip(value)

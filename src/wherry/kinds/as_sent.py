@@ -33,17 +33,17 @@ class _EmptyMap(dict[str, Any]):
 
 
 def is_given(value: object) -> bool:
-    """Whether a list or a map was sent, even if it was empty."""
+    """Return whether a list or a map was sent, even if it was empty."""
     return bool(value) or isinstance(value, _EmptyList | _EmptyMap)
 
 
 def as_given(value: object) -> object:
-    """None for a list or a map that was not sent, so that it differs from an empty one."""
+    """Return None for a list or a map that was not sent, so that it differs from an empty one."""
     return value if is_given(value) else None
 
 
 def given_fields(struct: Struct) -> list[str]:
-    """The JSON names of the fields that are set, even if only to an empty list or map."""
+    """Return the JSON names of the fields that are set, even if only to an empty list or map."""
 
     def is_set(value: object, unset: object) -> bool:
         if value != unset or isinstance(value, _EmptyList | _EmptyMap):
@@ -55,12 +55,12 @@ def given_fields(struct: Struct) -> list[str]:
 
 
 def exactly(value: object) -> bytes:
-    """For a comparison in which an empty list differs from an absent one, and `2.0` from `2`."""
+    """Encode a value for a comparison in which an empty list differs from an absent one, and `2.0` from `2`."""
     return json.encode(value)
 
 
 def details_in(document: Json, at: Route = ()) -> dict[Route, Json]:
-    """Of the JSON of a built-in object."""
+    """Find the details in the JSON of a built-in object that decoding it would lose."""
     found: dict[Route, Json] = {}
     for key, child in document.items() if type(document) is dict else enumerate(document):
         if type(child) is str:
@@ -74,7 +74,7 @@ def details_in(document: Json, at: Route = ()) -> dict[Route, Json]:
 
 
 def whole_floats_in(body: Json, at: Route = ()) -> dict[Route, Json]:
-    """Of the body of a custom object."""
+    """Find the numbers such as `2.0` in the body of a custom object."""
     found: dict[Route, Json] = {}
     for key, child in body.items() if type(body) is dict else enumerate(body):
         if type(child) in (dict, list):
@@ -85,7 +85,7 @@ def whole_floats_in(body: Json, at: Route = ()) -> dict[Route, Json]:
 
 
 def with_details(obj: S, details: Details, undefaulted: Collection[Route]) -> S:
-    """At the `undefaulted` routes, an empty value also replaces the default that an absent one has been given."""
+    """Put the details back into an object. At the `undefaulted` routes, an empty value replaces the default."""
     for route, sent in details.items():
         obj = _with_detail(obj, route, sent, over_default=route in undefaulted)
     return obj
@@ -115,14 +115,14 @@ def _with_detail(value: Any, route: Route, sent: Json, *, over_default: bool) ->
 
 
 def _can_hold_zero_time(struct: Struct, name: str) -> bool:
-    """Only a pointer tells the zero time from none."""
+    """Return whether a field is a pointer to a time, since only that tells the zero time from none."""
     key = struct.__struct_encode_fields__[struct.__struct_fields__.index(name)]
     field = schema_of(type(struct)).fields[key]
     return field.schema.type == "time" and bool(field.facts.get("pointer"))
 
 
 def _detailed(value: Any, sent: Json, *, over_default: bool) -> Any:
-    """The value as it was sent, unless a default or a plugin has changed it since."""
+    """Return the value as it was sent, unless a default or a plugin has changed it since."""
     if sent is None:
         return value
     if type(sent) is float:

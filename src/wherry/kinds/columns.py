@@ -28,7 +28,7 @@ _PRECISION = (
 
 
 def duration(seconds: float) -> str:
-    """To two or three figures, as in `95s`, `3m20s` or `41d`."""
+    """Format a duration to two or three figures, as in `95s`, `3m20s` or `41d`."""
     if seconds <= -2:
         return "<invalid>"
     rest = max(int(seconds), 0)
@@ -54,7 +54,7 @@ def first_few(values: Sequence[str], total: int | None = None) -> str:
 
 
 def through(convert: Callable[[Any], Any], columns: Iterable[Column[Any]]) -> tuple[Column[Any], ...]:
-    """The columns of one form of an object, for another form."""
+    """Adapt the columns of one version of a kind to another, by converting each object."""
 
     def converted(column: Column[Any]) -> Column[Any]:
         return replace(column, cell=lambda obj: column.cell(convert(obj)))

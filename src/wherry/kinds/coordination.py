@@ -8,7 +8,7 @@ from wherry.kinds.rules import Causes, non_negative
 
 
 def drop_gated(lease: Lease, *_: object) -> Lease:
-    """Coordinated leader election is off."""
+    """Drop the fields of coordinated leader election, whose feature gate is off."""
     if lease.spec.strategy is None and lease.spec.preferred_holder is None:
         return lease
     return lease.replace(spec=lease.spec.replace(strategy=None, preferred_holder=None))

@@ -1,4 +1,4 @@
-"""Defaults and other reshaping of structs, declared field by field. What needs no change is returned as it is."""
+"""Builds defaulting functions from rules for each field. A struct that needs no change is returned as it is."""
 
 from collections.abc import Callable, Mapping
 from operator import is_
@@ -14,7 +14,7 @@ Defaulter = Callable[[Any], Any]
 
 
 def defaults_for(of: type[S], **rules: object) -> Callable[[S], S]:
-    """A plain value is the default of a field that is not set. A function reshapes a field that is set."""
+    """Make a defaulter. A plain value is the default of an unset field, and a function is applied to a set one."""
     blank = of()
     defaults = [(name, getattr(blank, name), rule) for name, rule in rules.items() if not callable(rule)]
     defaulters = [(name, rule) for name, rule in rules.items() if callable(rule)]
@@ -52,7 +52,7 @@ def compose(*defaulters: Callable[[S], S]) -> Callable[[S], S]:
 
 
 def changed(struct: S, **values: object) -> S:
-    """Like `replace`, but the struct itself if it has these values already."""
+    """Replace fields, but return the struct itself if it has these values already."""
     for name, value in values.items():
         if getattr(struct, name) != value:
             return msgspec.structs.replace(struct, **values)
@@ -60,12 +60,12 @@ def changed(struct: S, **values: object) -> S:
 
 
 def drop_disabled(value: object) -> object:
-    """For an optional field or a list behind a feature gate that is off."""
+    """Clear an optional field or a list whose feature gate is off."""
     return () if isinstance(value, tuple) else None
 
 
 def rounded(amounts: Mapping[str, Quantity]) -> Mapping[str, Quantity]:
-    """Amounts of resources count in thousandths at the finest."""
+    """Round amounts of resources to thousandths."""
     for amount in amounts.values():
         if amount.nanos % 10**6:
             return {name: amount.rounded_to_milli() for name, amount in amounts.items()}

@@ -35,7 +35,7 @@ def _none(*_: object) -> tuple[()]:
 
 
 class Column(Frozen, Generic[T]):
-    """Of a table. A datetime is shown as an age, and `cell` may return a function of the present time."""
+    """A column of a table. A datetime is shown as an age, and `cell` may return a function of the present time."""
 
     name: str
     cell: Callable[[T], Json]
@@ -68,7 +68,7 @@ class Scaling(Frozen, Generic[T]):
 
 
 class Conversion(Frozen, Generic[T]):
-    """For a kind that is another form of the objects that a second kind stores."""
+    """The conversion of a kind whose objects are stored in another version."""
 
     stored_as: Resource[Any]
     to_stored: Callable[[T], Any]
@@ -77,7 +77,9 @@ class Conversion(Frozen, Generic[T]):
 
 @dataclass(frozen=True, eq=False)
 class Kind(Generic[T]):
-    """A function that changes nothing returns its argument itself, so that objects keep sharing their parts.
+    """The defaults, validation and options of one resource, like upstream's REST strategy.
+
+    A function that changes nothing returns its argument itself, so that objects keep sharing their parts.
 
     The pipeline looks after metadata: it sets and guards the server's fields, and validates names, labels and owners.
     """

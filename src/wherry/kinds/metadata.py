@@ -68,7 +68,7 @@ def standard_conditions(conditions: tuple[Condition, ...], at: FieldPath) -> Cau
 
 
 def of_template(meta: ObjectMeta, at: FieldPath) -> Causes:
-    """In the template of a claim."""
+    """Validate the metadata in a claim's template, which may have only labels and annotations."""
     yield from annotations(meta.annotations, at / "annotations")
     yield from labels(meta.labels, at / "labels")
     for field in given_fields(meta):
@@ -107,13 +107,13 @@ def name_prefix(meta: ObjectMeta, name_rule: names.Rule, at: FieldPath = METADAT
 
 
 def undotted_prefix(meta: ObjectMeta) -> Causes:
-    """Roles and their bindings judge `generateName` as if it were a whole name."""
+    """Refuse `.` and `..` as `generateName`, which roles and bindings check as if it were a whole name."""
     if meta.generate_name in (".", ".."):
         yield (METADATA / "generateName").invalid("must be more than dots", meta.generate_name)
 
 
 def named_exactly(meta: ObjectMeta, expected: str, why: str) -> Causes:
-    """For a kind whose spec dictates its name."""
+    """Check the name of an object whose spec dictates it."""
     for field, value in (("name", meta.name), ("generateName", meta.generate_name)):
         if value and value != expected:
             yield (METADATA / field).invalid(f'must be "{expected}": {why}', value)
@@ -157,7 +157,7 @@ def _changeable(meta: ObjectMeta, old: ObjectMeta, at: FieldPath) -> Causes:
 
 
 def qualified_finalizers(finalizers: Iterable[str], at: FieldPath) -> Causes:
-    """For the kinds of the core group and their like. The others only warn of a bare name."""
+    """Refuse finalizers without a domain, as the core group and its like do. Other kinds only warn."""
     for index, finalizer in enumerate(finalizers):
         if is_bare(finalizer):
             yield at[index].invalid("must have a domain, as in example.com/name", finalizer)
@@ -178,7 +178,7 @@ def finalizer_warnings(meta: ObjectMeta, old: ObjectMeta | None) -> Iterator[str
 
 
 def marked_default(classes: Iterable[Object], *marks: str) -> str | None:
-    """The name of the class that one of these annotations marks. Of several the newest counts, and then the first."""
+    """Return the name of the class that is annotated as default. Of several the newest counts, then the first."""
     marked = [each.metadata for each in classes if any(each.metadata.annotations.get(key) == "true" for key in marks)]
     marked.sort(key=lambda meta: meta.name)
     return max(marked, key=lambda meta: str(meta.creation_timestamp)).name if marked else None

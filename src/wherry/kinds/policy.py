@@ -8,15 +8,15 @@ from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, non_negative, one_of
 from wherry.kinds.status import STATUS, clear_status, keep_status, spec_of, status_subresource
-from wherry.kinds.workloads import pace
+from wherry.kinds.workloads import int_or_percent
 
 
 def validate(budget: PodDisruptionBudget) -> Causes:
     spec, at = budget.spec, FieldPath("spec")
     if spec.min_available is not None and spec.max_unavailable is not None:
         yield at.invalid("minAvailable and maxUnavailable cannot be both set")
-    yield from pace(spec.min_available, at / "minAvailable")
-    yield from pace(spec.max_unavailable, at / "maxUnavailable")
+    yield from int_or_percent(spec.min_available, at / "minAvailable")
+    yield from int_or_percent(spec.max_unavailable, at / "maxUnavailable")
     yield from metadata.label_selector(spec.selector, at / "selector")
     policies = ("AlwaysAllow", "IfHealthyBudget")
     yield from one_of(spec.unhealthy_pod_eviction_policy, policies, at / "unhealthyPodEvictionPolicy")

@@ -26,7 +26,7 @@ _MOST_DEVICES = 32  # What a request for all of them is charged.
 
 
 def resource_counted_by(name: str) -> str:
-    """For a name in `spec.hard`, the resource whose objects use it up, as in `deployments.apps`."""
+    """Return the resource, such as `deployments.apps`, whose objects count towards a name in `spec.hard`."""
     if name.startswith("count/") or name in _COUNTED_BY_PLAIN_NAME:
         return name.removeprefix("count/")
     if name == "requests.storage" or _BY_STORAGE_CLASS in name:
@@ -35,7 +35,7 @@ def resource_counted_by(name: str) -> str:
 
 
 def is_measured(name: str) -> bool:
-    """Whether anything uses up a name in `spec.hard`. Nothing does one such as `limits.example.com/gpu`."""
+    """Return whether anything counts towards a name in `spec.hard`. Nothing does for `limits.example.com/gpu`."""
     resource = resource_counted_by(name)
     if name.startswith("count/") or resource == _DEVICE_CLAIMS:
         return True
@@ -50,12 +50,14 @@ def is_measured(name: str) -> bool:
 
 
 def of_object(resource: str, obj: Object, quota: ResourceQuotaSpec, now: datetime) -> Amounts:
-    """Nothing, if the quota's scopes leave the object out."""
+    """Return what an object uses of a quota, which is nothing if the quota's scopes leave it out."""
     if not in_scope(obj, quota):
         return {}
     if resource in _EVENTS:
         return {}
-    counted = dict.fromkeys((f"count/{resource}", *[resource] * (resource in _COUNTED_BY_PLAIN_NAME)), _ONE)
+    counted = {f"count/{resource}": _ONE}
+    if resource in _COUNTED_BY_PLAIN_NAME:
+        counted[resource] = _ONE
     deadline = obj.metadata.deletion_timestamp
     if isinstance(obj, Pod) and (has_finished(obj) or (deadline and now > deadline)):
         return counted
@@ -97,17 +99,17 @@ def _of_claim(claim: PersistentVolumeClaim) -> Amounts:
 
 
 def _of_device_claim(claim: ResourceClaim) -> Amounts:
-    """Of a request's alternatives, the dearest in each class counts."""
+    """Count a claim's devices by class. Of a request's alternatives, the largest in each class counts."""
     counts: Counter[str] = Counter()
     for request in claim.spec.devices.requests:
-        dearest: Counter[str] = Counter()
+        largest: Counter[str] = Counter()
         options: Iterable[ExactDeviceRequest | DeviceSubRequest] = (
             [request.exactly] if request.exactly else request.first_available
         )
         for option in options:
             count = _MOST_DEVICES if option.allocation_mode == "All" else option.count
-            dearest |= Counter({option.device_class_name: count})
-        counts += dearest
+            largest |= Counter({option.device_class_name: count})
+        counts += largest
     return {name + _BY_DEVICE_CLASS: Quantity.of(count) for name, count in counts.items()}
 
 
@@ -127,7 +129,7 @@ def in_scope(obj: Object, quota: ResourceQuotaSpec) -> bool:
 
 
 def _scope_values(obj: Object, scope: str) -> list[str | None]:
-    """Empty if the scope is not about this kind, and a None if the object lacks what it asks about."""
+    """Return an object's values for a scope: empty if it is for another kind, and None for a missing value."""
     if isinstance(obj, PersistentVolumeClaim) and scope == "VolumeAttributesClass":
         change = obj.status.modify_volume_status
         names = (obj.spec.volume_attributes_class_name, obj.status.current_volume_attributes_class_name)

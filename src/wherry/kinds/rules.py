@@ -45,7 +45,7 @@ def optional_text(value: str | None, rule: names.Rule, at: FieldPath) -> Causes:
 
 
 def one_of(value: str | None, choices: Collection[str], at: FieldPath) -> Causes:
-    """None passes: it is a field that is not set."""
+    """Check that a value is one of the choices. None passes, as it is a field that is not set."""
     if value is not None and value not in choices:
         yield at.unsupported(value, choices)
 
@@ -66,7 +66,7 @@ def unchanged(new: object, old: object, at: FieldPath) -> Causes:
 
 
 def repeats(values: Iterable[object]) -> Iterator[tuple[int, object]]:
-    """The index and value of each one that has stood before."""
+    """Yield the index and value of each item that has occurred before."""
     seen = set()
     for index, value in enumerate(values):
         if value in seen:
@@ -87,7 +87,7 @@ def positive(value: _Signed | None, at: FieldPath) -> Causes:
 
 
 def spelled_fields(struct: Struct) -> dict[str, Any]:
-    """By the names that JSON gives them."""
+    """Return a struct's fields by their JSON names."""
     return dict(zip(struct.__struct_encode_fields__, msgspec.structs.astuple(struct), strict=True))
 
 
@@ -101,7 +101,7 @@ def set_fields(struct: Struct) -> list[str]:
 
 
 def text_if_set(value: str | None, rule: names.Rule, at: FieldPath) -> Causes:
-    """Unlike `optional_text`, this checks an empty text too."""
+    """Check a text unless it is None. Unlike `optional_text`, this checks an empty text too."""
     if value is not None:
         yield from text(value, rule, at)
 
@@ -121,13 +121,13 @@ def no_longer(value: str | bytes, most: int, at: FieldPath) -> Causes:
 
 
 def distinct(values: Iterable[object], at: FieldPath, field: str = "") -> Causes:
-    """Of the items of a list, or of one field of each."""
+    """Check that the items of a list, or one field of each, are unique."""
     for index, value in repeats(values):
         yield (at[index] / field if field else at[index]).duplicate(value)
 
 
 def embedded(value: str, holder: type[_Holder], field: str = "") -> _Holder | None:
-    """The JSON in an annotation, read as a struct or as one of its fields. None if it is not of that shape."""
+    """Read the JSON in an annotation as a struct, or as one of its fields. Return None if it does not fit."""
     try:
         plain = json.parse(value.encode())
         return json.from_plain({field: plain} if field else plain, holder)

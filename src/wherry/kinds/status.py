@@ -1,4 +1,4 @@
-"""What the many kinds with a `spec` and a `status` do alike."""
+"""Preparations for the many kinds that have a `spec` and a `status`."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -14,12 +14,12 @@ _RESET_METADATA = (*CALLERS_METADATA, "deletion_timestamp", "self_link")
 
 
 def clear_status(obj: Any, *_: object) -> Any:
-    """A `prepare_create`."""
+    """Reset the status of a new object. Use this as a `prepare_create`."""
     return obj.replace(status=type(obj.status)())
 
 
 def keep_status(new: Any, old: Any, *_: object) -> Any:
-    """A `prepare_update`."""
+    """Ignore changes to the status. Use this as a `prepare_update`."""
     return new.replace(status=old.status)
 
 
@@ -33,7 +33,7 @@ def keep_metadata(new: T, old: T, kept: tuple[str, ...] = _RESET_METADATA) -> T:
 
 
 def spec_of(obj: Any) -> object:
-    """A `generation`."""
+    """Return the spec. As a kind's `generation`, this makes each change of the spec a new generation."""
     return obj.spec
 
 
@@ -58,7 +58,7 @@ def sole_status_subresource(
     *,
     kept: tuple[str, ...] = _RESET_METADATA,
 ) -> Subresource[T]:
-    """Unlike `status_subresource`, this leaves labels, annotations, finalizers and owners as they were."""
+    """Make a status subresource that also ignores changes to labels, annotations, finalizers and owners."""
 
     def prepare(new: Any, old: Any, _: object) -> Any:
         return keep_metadata(new, old, kept).replace(spec=old.spec, status=status(new, old))
@@ -67,7 +67,7 @@ def sole_status_subresource(
 
 
 def dropping_as_change(drop: Callable[[T], T]) -> Callable[[T, T, object], T]:
-    """A `prepare_update` for a kind whose generation rises even for fields that are then dropped."""
+    """Make a `prepare_update` that raises the generation even for fields that are then dropped."""
 
     def prepare(new: T, old: T, _: object) -> T:
         kept = drop(new)

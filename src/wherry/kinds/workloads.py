@@ -93,7 +93,7 @@ def runs_forever(template: PodTemplateSpec) -> Causes:
 
 
 def replicated(workload: Any, template: PodTemplateSpec | None = None) -> Causes:
-    """The rules that a Deployment, a ReplicaSet and a StatefulSet share."""
+    """Check the rules that a Deployment, a ReplicaSet and a StatefulSet share."""
     spec = workload.spec
     yield from metadata.strict_finalizers(workload)
     yield from not_negative(spec, SPEC, "replicas", "minReadySeconds")
@@ -111,7 +111,7 @@ def same_selector(new: Any, old: Any) -> Causes:
 
 
 def not_negative(struct: Struct, at: FieldPath, *fields: str) -> Causes:
-    """Of the fields that JSON spells so."""
+    """Check that the fields with these JSON names are not negative."""
     values = spelled_fields(struct)
     for field in fields:
         if (values[field] or 0) < 0:
@@ -119,7 +119,7 @@ def not_negative(struct: Struct, at: FieldPath, *fields: str) -> Causes:
 
 
 def counts(status: Struct, **ceilings: tuple[str, ...]) -> Causes:
-    """No number in a status is negative, and none is above the others that are named for it."""
+    """Check that no number in a status is negative, or above the fields that are named as its ceilings."""
     values = spelled_fields(status)
     for field, value in values.items():
         if isinstance(value, int):
@@ -148,19 +148,19 @@ def replica_counts_and_collisions(new: Any, old: Any) -> Causes:
     yield from collisions(new, old)
 
 
-def share(value: int | str | None) -> int:
-    """The number in a count or a percentage, and 0 if it is neither."""
+def int_or_percent_value(value: int | str | None) -> int:
+    """Return the number in a count or a percentage, or 0 if it is neither."""
     if isinstance(value, str):
         return int(value.removesuffix("%")) if re.fullmatch(r"[0-9]{1,100}%?", value) else 0
     return value or 0
 
 
-def pace(value: int | str | None, at: FieldPath, *, is_capped: bool = True) -> Causes:
+def int_or_percent(value: int | str | None, at: FieldPath, *, is_capped: bool = True) -> Causes:
     if not isinstance(value, str):
         yield from non_negative(value, at)
     elif not _PERCENT.fullmatch(value):
         yield at.invalid("must be a number of pods, or a percentage such as 25%", value)
-    elif is_capped and share(value) > 100:
+    elif is_capped and int_or_percent_value(value) > 100:
         yield at.invalid("must not be greater than 100%", value)
 
 

@@ -9,7 +9,7 @@ _ABSENT = object()
 
 
 def member(container: Any, key: Any) -> Any:
-    """`container[key]` and `container.key`. An optional container gives an optional."""
+    """Evaluate `container[key]` or `container.key`. An optional container gives an optional."""
     if type(container) is Maybe:
         return maybe_member(container, key)
     found = _find(container, key)

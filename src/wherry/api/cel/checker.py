@@ -93,7 +93,7 @@ class Checker:
             raise self._error(node, f"expected type {self._spell(wanted)}, but found {self._spell(node.type)}")
 
     def _content(self, node: Node) -> Type:
-        """The type inside an optional."""
+        """Return the type inside an optional."""
         self._require(node, optional_of(self._solver.unknown()))
         return node.type.params[0] if node.type.params else DYN
 
@@ -218,7 +218,7 @@ class Checker:
 
 
 def _literal(node: Node) -> object:
-    """A constant's value, the types of a list literal's items, or None."""
+    """Return a constant's value, the types of a list literal's items, or None."""
     if isinstance(node, syntax.ListLiteral) and not any(node.optional):
         return [item.type for item in node.items]
     return node.value if isinstance(node, Constant) else None

@@ -28,7 +28,7 @@ class Compiler:
         self._fixed_cost = 0
 
     def branch(self, node: Node, overhead: int = 0) -> Step:
-        """Code that may or may not run, and pays for itself when it does."""
+        """Compile code that may not run, so that its cost is charged only when it does."""
         step, cost = self._stretch(node)
         cost += overhead
 

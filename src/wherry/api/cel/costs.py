@@ -25,7 +25,7 @@ class SizeRange:
         return SizeRange(UNBOUNDED if declared.name in ("string", "bytes", "list", "map") else 0, declared)
 
     def items(self) -> "SizeRange | None":
-        """Of a list's items or a map's values."""
+        """The size of a list's items or of a map's values."""
         if self.item is None and self.declared and self.declared.name in ("list", "map"):
             return SizeRange.of(self.declared.params[-1])
         return self.item
@@ -49,7 +49,7 @@ FLAT = CallCost()
 
 
 def by_size(formula: Callable[..., int], result: Callable[..., SizeRange] | None = None) -> CallCost:
-    """A price that depends only on the sizes of the arguments."""
+    """Make a cost that depends only on the sizes of the arguments."""
     return CallCost(
         lambda *values: formula(*map(size_of, values)),
         lambda *extents: formula(*(extent.size for extent in extents)),
@@ -58,12 +58,12 @@ def by_size(formula: Callable[..., int], result: Callable[..., SizeRange] | None
 
 
 def scan(size: int) -> int:
-    """The cost of reading this many characters."""
+    """Return the cost of reading this many characters."""
     return (size + 9) // 10
 
 
 def bulk(size: int) -> int:
-    """A surcharge on building a large value with a function that Kubernetes prices as if it built nothing."""
+    """Return the extra cost of building a large value, which Kubernetes does not charge for."""
     return max(0, size - 10_000) // 10
 
 

@@ -50,7 +50,7 @@ def _element(value: Any, declared: Type) -> Any:
 
 
 def decode(value: Any, declared: Type) -> Any:
-    """Data of another type fails here, as it can after a schema has changed, or for `2.0` in place of an integer."""
+    """Read a value as its declared type. Data of another type fails, such as `2.0` in place of an integer."""
     form = type(value)
     expected = (dict,) if declared.fields is not None else _JSON_FORMS.get(declared.name)
     if expected and form not in expected and form in (str, int, float, bool, list, dict):

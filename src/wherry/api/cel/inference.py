@@ -29,7 +29,7 @@ class Solver:
         return Type(f"?{next(self._serial)}")
 
     def resolve(self, subject: Type, default: Type | None = None) -> Type:
-        """The type with all that is known filled in, and `default` for what is not."""
+        """Return the type with all that is known filled in, and `default` for what is not."""
         if not subject.params and not is_unknown(subject):
             return subject
         if len(list(islice(self._parts(subject), MAX_TYPE_PARTS + 1))) > MAX_TYPE_PARTS:
@@ -37,14 +37,14 @@ class Solver:
         return self._fill(subject, default)
 
     def apply(self, overload: Overload, args: Sequence[Type]) -> Type | None:
-        """The result type, if the overload takes these arguments."""
+        """Return the result type, if the overload takes these arguments."""
         fresh = {name: self.unknown() for name in PARAMETERS}
         if not self.match(args, [_instance(param, fresh) for param in overload.params]):
             return None
         return self.resolve(_instance(overload.result, fresh))
 
     def match(self, these: Sequence[Type], those: Sequence[Type]) -> bool:
-        """Learns from the pairs if all of them fit, and nothing otherwise."""
+        """Unify the types pair by pair. If any pair does not fit, nothing is learned."""
         self._trail.clear()
         if all(map(self._unify, these, those)):
             return True
@@ -100,7 +100,7 @@ class Solver:
 
 
 def most_general(one: Type, other: Type) -> Type:
-    """Of two types that fit each other."""
+    """Return the more general of two types that fit each other."""
     if DYN in (one, other):
         return DYN
     if one.name != other.name or one == other:

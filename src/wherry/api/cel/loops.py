@@ -15,7 +15,7 @@ Fold = Callable[[Iterator[Any], Step, Frame], Any]
 
 
 def decide(decisive: bool, operands: Iterable[Step], frame: Frame) -> bool:
-    """`||` if True is decisive, and `&&` if False is. An operand's error counts only if no other decides."""
+    """Evaluate `||` if True is decisive, or `&&` if False is. An operand's error counts only if no other decides."""
     failure = None
     for operand in operands:
         try:

@@ -1,4 +1,4 @@
-"""How the libraries declare functions: a signature in CEL's own notation, beside the code and its price."""
+"""How the libraries declare functions: a signature in CEL's own notation, beside the code and its cost."""
 
 import re
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class Overload:
 def define(
     signature: str, run: Callable[..., Any], price: CallCost = FLAT, vet: Callable[..., object] | None = None
 ) -> Overload:
-    """`size(list(A)) -> int` is a function. With a leading dot it is a method of its first parameter."""
+    """Declare a function, as in `size(list(A)) -> int`. A leading dot makes it a method of its first parameter."""
     match = _SIGNATURE.fullmatch(signature)
     assert match, signature
     dot, name, params, result = match.groups()

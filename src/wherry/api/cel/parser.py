@@ -212,7 +212,7 @@ class _Parser:
         return optional, key, self.expression()
 
     def sequence(self, element: Callable[[], _T], closer: str) -> list[_T]:
-        """Literals may end in a comma; argument lists may not."""
+        """Parse elements separated by commas. Literals may end in a comma, and argument lists may not."""
         elements: list[_T] = []
         more = self.next.text not in (closer, ",")
         if not more and closer != ")":

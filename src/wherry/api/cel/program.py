@@ -37,7 +37,7 @@ class Environment:
     stored: bool = False
 
     def compile(self, source: str, returns: Type | None = None) -> "Program":
-        """Raises CompileError, also if the result is not exactly of the type `returns`: dyn will not do."""
+        """Compile an expression. Raises CompileError, also if its type is not exactly `returns` (dyn is not)."""
         checker = Checker(source, self.variables, self.stored)
         root = checker.check(parse(source, bind=self.bind))
         if returns is not None and root.type != returns:
@@ -80,7 +80,7 @@ class Program:
         return estimate(self._root, self._declared)
 
     def evaluate(self, values: Mapping[str, object], budget: Budget | None = None, limit: int = CALL_LIMIT) -> Any:
-        """Raises EvalError, or CostError past `limit` or the budget. The budget is charged in either case."""
+        """Run the program and charge the budget. Raises EvalError, or CostError past `limit` or the budget."""
         try:
             slots = [decode(values[name], declared) for name, declared in self._inputs.items()]
         except KeyError as missing:

@@ -127,7 +127,7 @@ MAP_COST = 30
 
 
 def dotted_name(node: Node) -> str | None:
-    """`a.b.c`, if the node is nothing more than that."""
+    """Return `a.b.c` if the node is just such a chain of names."""
     if isinstance(node, Name):
         return node.name
     if type(node) is Select and not node.optional and (prefix := dotted_name(node.operand)):

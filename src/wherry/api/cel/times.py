@@ -36,7 +36,7 @@ def parse_timestamp(text: str) -> Timestamp:
 
 
 def parse_date_time(text: str) -> Timestamp:
-    """OpenAPI's date-time, which may lack a zone."""
+    """Parse OpenAPI's date-time, which may lack a zone."""
     text = text.upper()
     return parse_timestamp(text if _TIMESTAMP.fullmatch(text) else text + "Z")
 
@@ -50,7 +50,7 @@ def parse_duration(text: str) -> Duration:
 
 
 def parse_schema_duration(text: str) -> Duration:
-    """OpenAPI's duration, which may also be written `3d` or `2 weeks`."""
+    """Parse OpenAPI's duration, which may also be written `3d` or `2 weeks`."""
     try:
         return parse_duration(text)
     except (ValueError, EvalError):
@@ -76,7 +76,7 @@ def spell_duration(span: Duration) -> str:
 
 
 def wall_clock(moment: Timestamp, zone: str) -> datetime:
-    """The time, to the second, in a zone given by name or as an offset such as `-08:00`."""
+    """Return the time, to the second, in a zone given by name or as an offset such as `-08:00`."""
     if ":" in zone or zone in ("", "UTC"):
         return _shifted(moment, _offset(zone) if ":" in zone else 0)
     from zoneinfo import ZoneInfo

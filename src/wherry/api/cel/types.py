@@ -15,7 +15,7 @@ Encoding = Literal["base64", "date", "date-time", "duration", "int-or-string"]
 
 @dataclass(frozen=True, slots=True)
 class Type:
-    """Two types are equal when their names and parameters are; the rest describes data of that type."""
+    """A CEL type. Equality looks only at the name and parameters, as the rest describes data of that type."""
 
     name: str
     params: tuple["Type", ...] = ()
@@ -109,7 +109,7 @@ def object_of(name: str, properties: Mapping[str, Type], *, escaped: bool = True
 
 
 def escape(key: str) -> str | None:
-    """How an expression spells a property, or None if it cannot be reached."""
+    """Return how an expression spells a property, or None if it cannot be reached."""
     if key in RESERVED:
         return f"__{key}__"
     if not _ESCAPABLE.fullmatch(key):

@@ -100,7 +100,7 @@ class Record(Mapping[str, Any]):
         return len(self.data)
 
     def decoded(self) -> dict[str, Any]:
-        """Every property by its JSON name, for comparing. Those that no expression can reach count as spelled."""
+        """Return every property by its JSON name, for comparing. Undeclared ones stay encoded."""
         known = {self.fields[name].key: self[name] for name in self}
         unknown = self.data.keys() - known.keys()
         return known | {key: msgspec.json.encode(self.data[key], order="sorted") for key in unknown}
@@ -154,7 +154,7 @@ _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 def kind_of(value: Any) -> str:
-    """The name of a value's type."""
+    """Return the name of a value's type."""
     if kind := _KINDS.get(type(value)):
         return kind
     if isinstance(value, Mapping):
@@ -165,14 +165,14 @@ def kind_of(value: Any) -> str:
 
 
 def size_of(value: Any) -> int:
-    """The size that costs are reckoned by: 1 for whatever has none."""
+    """Return a value's size for computing costs, which is 1 if it has no length."""
     if type(value) is Maybe:
         return size_of(value.value)
     return len(value) if hasattr(value, "__len__") else 1
 
 
 def walk(value: Any) -> Iterator[Any]:
-    """The value and everything inside it."""
+    """Yield the value and everything inside it."""
     pending = [value]
     for item in pending:
         yield item
@@ -204,7 +204,7 @@ def equal(left: Any, right: Any) -> bool:
 
 
 def _parts_to_compare(left: Any, right: Any) -> Iterable[tuple[Any, Any]] | None:
-    """None if the values differ at the top."""
+    """Return the pairs of children to compare, or None if the values already differ at the top."""
     kind, other = kind_of(left), kind_of(right)
     if kind != other:
         return () if kind in NUMBERS and other in NUMBERS and compare(left, right) == 0 else None
@@ -232,7 +232,7 @@ def _properties_to_compare(left: Record, right: Record) -> Iterable[tuple[Any, A
 
 
 def compare(left: Any, right: Any) -> int | None:
-    """-1, 0 or 1, for values that have an order; None if either is NaN."""
+    """Return -1, 0 or 1 for values that have an order, or None if either is NaN."""
     if type(left) is float or type(right) is float:
         left, right = float(left), float(right)
     return -1 if left < right else 1 if left > right else 0 if left == right else None
@@ -275,5 +275,5 @@ def checked_uint(value: int) -> UInt:
 
 
 def shown(value: Any) -> str:
-    """A user's scalar, cut short for a message."""
+    """Quote a user's scalar for a message, and shorten it if it is long."""
     return repr(value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value)

@@ -1,6 +1,6 @@
 """JSON, and the plain dicts and lists that the generic algorithms work on.
 
-Clean input takes msgspec's fast path. What that refuses (an unknown field, a `null`) is mended by the schema first.
+Clean input takes msgspec's fast path. What that refuses (an unknown field, a `null`) is repaired by the schema first.
 """
 
 import json
@@ -61,19 +61,19 @@ _encode = msgspec.json.Encoder(enc_hook=_write_special, order="deterministic").e
 
 @cache
 def strict_decoder(of: Any) -> Callable[[bytes], Any]:
-    """It mends nothing, and raises msgspec's errors."""
+    """Return a decoder that repairs nothing, and raises msgspec's errors."""
     return msgspec.json.Decoder(of, dec_hook=_read_special).decode
 
 
 def encode(value: object) -> bytes:
-    """Of a struct, or of dicts and lists that may hold built-in structs."""
+    """Encode a struct, or dicts and lists that may hold built-in structs."""
     if isinstance(value, CustomObject):
         return _encode({"apiVersion": value.api_version, "kind": value.kind, "metadata": value.metadata, **value.body})
     return _encode(value)
 
 
 def to_plain(value: object) -> Json:
-    """A copy, made of dicts and lists."""
+    """Copy a value into dicts and lists."""
     return msgspec.json.decode(encode(value))
 
 
@@ -83,7 +83,7 @@ def _keys(cls: type[Struct]) -> dict[str, str]:
 
 
 def to_plain_parts(obj: Struct, attributes: Sequence[str]) -> Json:
-    """As if all other fields were unset, so that work on the result costs only what these take."""
+    """Copy only the named fields into dicts and lists, so that later work skips the rest."""
     plain = to_plain(type(obj)(**{name: getattr(obj, name) for name in attributes}))
     if isinstance(obj, CustomObject):
         return plain
@@ -91,7 +91,7 @@ def to_plain_parts(obj: Struct, attributes: Sequence[str]) -> Json:
 
 
 def decode(data: bytes, cls: type[S], notice: Notice = _ignore) -> S:
-    """Of bytes that wherry or another API server wrote. A caller's go through `parse` and `from_plain`."""
+    """Decode what wherry or another API server wrote. A caller's bytes go through `parse` and `from_plain`."""
     if cls is not CustomObject:
         try:
             return cast(S, strict_decoder(cls)(data))
@@ -108,11 +108,12 @@ def from_plain(value: Json, cls: type[S], notice: Notice = _ignore, at: str = ""
     except msgspec.ValidationError:
         pass
     try:
-        return msgspec.convert(_mend(value, schema_of(cls), at, notice), cls, dec_hook=_read_special)
+        return msgspec.convert(_repair(value, schema_of(cls), at, notice), cls, dec_hook=_read_special)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         path = (at + path.rstrip("`")).lstrip(".")
-        raise bad_request(f"{cls.__name__} cannot be read: {path}{': ' * bool(path)}{problem}") from None
+        located = f"{path}: {problem}" if path else problem
+        raise bad_request(f"{cls.__name__} cannot be read: {located}") from None
 
 
 def _custom_object(value: Json, notice: Notice) -> CustomObject:
@@ -126,30 +127,30 @@ def _custom_object(value: Json, notice: Notice) -> CustomObject:
     )
 
 
-def _mend(value: Json, schema: Schema, at: str, notice: Notice) -> Json:
+def _repair(value: Json, schema: Schema, at: str, notice: Notice) -> Json:
     """Drop unknown fields, and read `null` as absent or, where there must be a value, as zero."""
     if value is None or (value == _NO_TIME and schema.type == "time"):
         return None if schema.type in ("opaque", "time") else _ZEROS.get(schema.type, 0)
     if schema.type == "either" and (option := schema.alternative(value)):
         schema, notice = option.schema, _ignore  # Upstream is not strict in there, and definitions count on that.
     if schema.type == "list" and isinstance(value, list) and schema.items:
-        return [_mend(item, schema.items, f"{at}[{index}]", notice) for index, item in enumerate(value)]
+        return [_repair(item, schema.items, f"{at}[{index}]", notice) for index, item in enumerate(value)]
     if schema.type == "object" and isinstance(value, dict):
-        mended = {}
+        repaired = {}
         for key, child in value.items():
             path, child_schema = f"{at}.{key}" if at else key, schema.child(key)
             if child_schema is None:
                 notice(f'unknown field "{path}"')
             elif child is not None or schema.items:
-                mended[key] = _mend(child, child_schema, path, notice)
-        return mended
+                repaired[key] = _repair(child, child_schema, path, notice)
+        return repaired
     if schema.type == "bytes" and isinstance(value, str):
         return value.replace("\n", "").replace("\r", "")  # As `base64` wraps it.
     return value
 
 
 def parse(data: bytes, notice: Notice | None = None) -> Json:
-    """Raises a 400. Of a key that stands twice the last value counts."""
+    """Parse JSON, or raise a 400. If a key occurs twice, the last value counts."""
     try:
         try:
             value = msgspec.json.decode(data)
@@ -168,7 +169,7 @@ def parse(data: bytes, notice: Notice | None = None) -> Json:
 
 
 def with_whole_numbers(value: Json) -> Json:
-    """Where Kubernetes converts a tree rather than parsing text, `2.0` is the integer 2."""
+    """Turn `2.0` into the integer 2, as Kubernetes does where it converts a tree rather than parsing text."""
     if type(value) is dict:
         return {key: child if type(child) is str else with_whole_numbers(child) for key, child in value.items()}
     if type(value) is list:
@@ -196,7 +197,7 @@ def _children(node: Json) -> Iterator[Json]:
 
 
 def _parse_slowly(data: bytes, notice: Notice) -> Json:
-    """As Go reads it: what is not valid Unicode becomes U+FFFD."""
+    """Parse JSON as Go does, so that invalid Unicode becomes U+FFFD."""
 
     def finite(text: str) -> float:
         if abs(number := float(text)) < float("inf"):

@@ -32,13 +32,13 @@ def decode(data: bytes, cls: type[S]) -> S:
 
 
 def wrap(api_version: str, kind: str, message: bytes) -> bytes:
-    """The envelope in which an API object travels."""
+    """Put a message in the envelope in which an API object travels."""
     type_meta = tagged(1, api_version.encode()) + tagged(2, kind.encode())
     return MAGIC + tagged(1, type_meta) + tagged(2, message) + tagged(3, b"") + tagged(4, b"")
 
 
 def unwrap(data: bytes) -> tuple[str, str, bytes]:
-    """API version, kind and message."""
+    """Return the API version, kind and message in an envelope."""
     if not data.startswith(MAGIC):
         raise bad_request("the body is not Kubernetes protobuf: it lacks the opening bytes")
     try:
@@ -72,7 +72,7 @@ def _varint(number: int) -> bytes:
 
 
 def tagged(number: int, value: int | float | bytes) -> bytes:
-    """One field, in the wire type that fits the value."""
+    """Encode one field, in the wire type that fits the value."""
     if isinstance(value, bytes):
         return _varint(number << 3 | 2) + _varint(len(value)) + value
     if isinstance(value, float):
@@ -179,7 +179,7 @@ def _signed(raw: int | bytes, bits: int) -> int:
 
 
 def read(data: bytes, schema: Schema) -> dict[str, Json]:
-    """Raises a 400. Fields with unknown numbers are passed over."""
+    """Decode a message, skipping fields with unknown numbers. Raises a 400."""
     try:
         value = _read_fields(data, _layout(schema), {})
     except RecursionError:
@@ -247,7 +247,7 @@ def _read_value(raw: int | bytes, schema: Schema) -> Json:
 
 
 def _read_boxed(parts: Mapping[int, int | bytes], kind: str) -> Json:
-    """A scalar that travels as a small message."""
+    """Decode a scalar that travels as a small message."""
     if kind == "int-or-string":
         return _text(parts.get(3, b"")) if parts.get(1) else _signed(parts.get(2, 0), 32)
     if kind == "quantity":

@@ -27,7 +27,7 @@ class SharingDecoder(Generic[S]):
         self._cls, self._read = cls, _StructReader(cls).read
 
     def decode(self, data: bytes) -> S:
-        """The same as `json.decode`."""
+        """Decode an object, with the same result as `json.decode`."""
         try:
             return cast(S, self._read(data))
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, KeyError):
@@ -35,7 +35,7 @@ class SharingDecoder(Generic[S]):
 
 
 class _StructReader:
-    """Of the structs that stand at one place in the objects."""
+    """Decodes the structs that are found at one place in the objects."""
 
     def __init__(self, cls: type[Struct]) -> None:
         self._cls, self._whole = cls, json.strict_decoder(cls)

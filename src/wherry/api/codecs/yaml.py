@@ -23,7 +23,7 @@ _WORDS: dict[str, Json] = {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 } | {"": None}
-_SLIPS = (
+_COMMON_MISTAKES = (
     (r" *\t", "a tab indents this line, where YAML allows only spaces"),
     (r"[^\"'#]*(:|^ *-?)\xa0", "a no-break space stands where YAML needs a plain one"),
     (r"```", "a Markdown fence is no part of YAML. Remove it"),
@@ -47,7 +47,7 @@ class Document(Frozen):
 
 
 def text_of(data: bytes) -> str:
-    """A file's text, also when Windows saved it."""
+    """Decode a file's text, also if it has a byte-order mark or is in UTF-16."""
     try:
         return data.decode(detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -56,7 +56,7 @@ def text_of(data: bytes) -> str:
 
 
 def parse_all(text: str, notice: Notice, *, as_server: bool = False) -> list[Document]:
-    """The documents that are not empty. Raises a 400 that names the line."""
+    """Return the documents that are not empty. Raises a 400 that names the line."""
     events = yaml.parse(text, yaml.CBaseLoader)
     documents = []
     try:
@@ -72,24 +72,24 @@ def parse_all(text: str, notice: Notice, *, as_server: bool = False) -> list[Doc
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
         problem = _TOO_DEEP if "nesting depth" in (error.problem or "") else error.problem
-        raise bad_request(_slip(text, line) or f"line {line + 1}: {problem}") from None
+        raise bad_request(_common_mistake(text, line) or f"line {line + 1}: {problem}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise bad_request(f"the YAML cannot be parsed: {' '.join(str(error).split())}") from None
     return documents
 
 
-def _slip(text: str, line: int) -> str | None:
-    """What the eye misses, on the line where parsing stopped or the one before."""
+def _common_mistake(text: str, line: int) -> str | None:
+    """Look for a common, hard-to-see mistake on the line where parsing stopped, or on the one before."""
     lines = text.split("\n")
     for index in range(min(line, len(lines) - 1), max(line - 2, -1), -1):
-        for pattern, problem in _SLIPS:
+        for pattern, problem in _COMMON_MISTAKES:
             if re.match(pattern, lines[index]):
                 return f"line {index + 1}: {problem}"
     return None
 
 
 def parse(data: bytes, notice: Notice) -> Json:
-    """The first document, as the API server reads it: a key that overrides a merged one counts as a duplicate."""
+    """Parse the first document as the API server does: a key that overrides a merged one is a duplicate."""
     documents = parse_all(text_of(data), notice, as_server=True)
     return documents[0].value if documents else None
 
@@ -99,7 +99,7 @@ def refuse_duplicate(duplicate: str) -> None:
 
 
 def parse_file(data: bytes) -> Document:
-    """One of settings, in which a second key or document would be a setting ignored. An empty one is an empty map."""
+    """Parse a settings file, refusing a duplicate key or a second document. An empty file is an empty map."""
     first, *others = parse_all(text_of(data), refuse_duplicate) or [Document({}, 1, {})]
     if others:
         raise bad_request(f"line {others[0].line}: the file must hold exactly one document")
@@ -107,7 +107,7 @@ def parse_file(data: bytes) -> Document:
 
 
 def _resolve(text: str) -> Json:
-    """What a scalar without quotes means."""
+    """Return the value of an unquoted scalar."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789" or len(text) > 400:
@@ -127,7 +127,7 @@ class _Reader:
     """Builds one document from the parser's events."""
 
     def __init__(self, events: Iterator[Any], notice: Notice, strict_text: str | None) -> None:
-        """With the text that the events come from, it is as strict as the API server."""
+        """Read from `events`. Given the text that they come from, it is as strict as the API server."""
         self.events, self.notice, self.strict_text = events, notice, strict_text
         self.anchors: dict[str, Json] = {}
         self.lines: dict[str, int] = {}
@@ -199,7 +199,7 @@ class _Reader:
 
 
 def _key_text(key: Json) -> str:
-    """Kubernetes writes a key with a fraction in the fewest digits that single precision needs."""
+    """Convert a key to text. Kubernetes writes a float in the fewest digits that single precision needs."""
     if isinstance(key, bool):
         return str(key).lower()
     if not isinstance(key, float) or abs(key) > _LARGEST_SINGLE:

@@ -1,4 +1,4 @@
-"""Server-side apply: merge a manager's intent into the live object, and drop what it no longer wants."""
+"""Server-side apply: merges a manager's configuration into the live object, and prunes what it no longer applies."""
 
 from collections import deque
 
@@ -30,7 +30,7 @@ class ApplyRequest(Frozen):
 async def apply(
     live: Json, request: ApplyRequest, managed_fields: ManagedFields, versions: Versions, time: Time | None
 ) -> Json:
-    """The merged object. The ledger is changed in place. Raises a 409 for fields that others own, or Unfit."""
+    """Return the merged object, and update `managed_fields` in place. Raises a 409, or SchemaMismatch."""
     manager, version = request.manager, request.manager.api_version
     schema = versions.schema(version)
     check(request.configuration, schema)
@@ -48,7 +48,8 @@ async def apply(
     ]
     if conflicts and not request.force:
         inherited = _applied_client_side(live, schema) if manager.name == "kubectl" else frozenset()
-        if conflicts := [conflict for conflict in conflicts if conflict[1] not in inherited]:
+        conflicts = [(owner, path) for owner, path in conflicts if path not in inherited]
+        if conflicts:
             raise _conflict(conflicts)
     managed_fields.release(changed)
     if is_same(merged, live):
@@ -70,7 +71,7 @@ def _merge(live: Json, wanted: Json, schema: Schema) -> Json:
 
 
 def _merge_lists(live: list[Json], wanted: list[Json], schema: Schema) -> list[Json]:
-    """The wanted elements come in their order; each other one stays behind the shared element that it followed."""
+    """Merge two lists in the applied order. Each other element stays behind the shared one that it followed."""
     present = elements(live, schema)
     pending = deque((step_to(item, schema), item) for item in wanted)
     wanted_steps = {step for step, _ in pending}
@@ -101,30 +102,36 @@ def _merge_lists(live: list[Json], wanted: list[Json], schema: Schema) -> list[J
 async def _pruned(
     merged: Json, before: VersionedSet, now: VersionedSet, others: ManagedFields, versions: Versions
 ) -> Json:
-    """Without what the manager applied last time and nobody owns now."""
-    target, home = now.manager.api_version, before.manager.api_version
+    """Remove the fields that the manager applied last time and that nobody owns now."""
+    target, last_version = now.manager.api_version, before.manager.api_version
     owned: dict[str, FieldSet] = {}
     for each in (now, *others.by_manager.values()):
         version = each.manager.api_version
         owned[version] = owned.get(version, frozenset()) | each.fields
-    if owned.keys() == {home} and before.fields <= now.fields:
+    if owned.keys() == {last_version} and before.fields <= now.fields:
         return merged
 
     def present(value: Json, version: str) -> set[ElementPath]:
         return with_declared_parents(fields_of(value, versions.schema(version)), versions.schema(version))
 
-    at_home = await versions.convert(merged, target, home)
-    last_applied = with_declared_parents(before.fields, versions.schema(home))
+    converted = await versions.convert(merged, target, last_version)
+    last_applied = with_declared_parents(before.fields, versions.schema(last_version))
     # Start with none of it, and put back what is owned, in one version after another.
-    whole, kept, current = at_home, without(at_home, last_applied, versions.schema(home)), home
-    for version in sorted(owned, key=lambda version: (version != home, version)):
+    whole = converted
+    kept = without(converted, last_applied, versions.schema(last_version))
+    current = last_version
+    for version in sorted(owned, key=lambda version: (version != last_version, version)):
         schema = versions.schema(version)
-        whole, kept = await versions.convert(whole, current, version), await versions.convert(kept, current, version)
+        whole = await versions.convert(whole, current, version)
+        kept = await versions.convert(kept, current, version)
         unwanted = present(whole, version) - present(kept, version) - with_declared_parents(owned[version], schema)
-        kept, current = without(whole, unwanted, schema), version
+        kept = without(whole, unwanted, schema)
+        current = version
     # What the manager never applied, such as a default, goes only together with a field that holds it.
-    lost = present(at_home, home) - present(await versions.convert(kept, current, home), home)
-    return await versions.convert(without(at_home, lost & last_applied, versions.schema(home)), home, target)
+    kept = await versions.convert(kept, current, last_version)
+    lost = present(converted, last_version) - present(kept, last_version)
+    pruned = without(converted, lost & last_applied, versions.schema(last_version))
+    return await versions.convert(pruned, last_version, target)
 
 
 def _conflict(conflicts: list[tuple[Manager, ElementPath]]) -> ApiError:
@@ -133,7 +140,8 @@ def _conflict(conflicts: list[tuple[Manager, ElementPath]]) -> ApiError:
         for manager, steps in conflicts
     )
     listed = "\n".join(f"{cause.message}: {cause.field}" for cause in causes)
-    message = f"Apply failed with {len(causes)} conflict{'s' * (len(causes) > 1)}: {listed}"
+    noun = "conflicts" if len(causes) > 1 else "conflict"
+    message = f"Apply failed with {len(causes)} {noun}: {listed}"
     return ApiError(409, message, details=StatusDetails(causes=causes))
 
 
@@ -146,7 +154,7 @@ def _with_annotations(obj: Json, annotations: dict[str, Json]) -> Json:
 
 
 def _applied_client_side(live: Json, schema: Schema) -> FieldSet:
-    """The fields that `kubectl apply` set without the server's help, and that nobody has changed since."""
+    """Return the fields that a client-side `kubectl apply` set, and that nobody has changed since."""
     try:
         last = msgspec.json.decode(_annotations(live).get(LAST_APPLIED, ""), type=dict)
         if last.get("apiVersion") != live.get("apiVersion"):
@@ -160,7 +168,7 @@ def _applied_client_side(live: Json, schema: Schema) -> FieldSet:
 
 
 def _note_last_applied(merged: Json, configuration: Json) -> Json:
-    """Keep the annotation true, so that a user can go back to client-side apply."""
+    """Update the last-applied annotation, so that a user can go back to client-side apply."""
     if not _annotations(merged).get(LAST_APPLIED):
         return merged
     metadata = dict(configuration.get("metadata") or {})

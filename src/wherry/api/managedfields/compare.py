@@ -1,4 +1,4 @@
-"""Which fields differ between two versions of an object."""
+"""Finds the fields that differ between two states of an object."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def is_divisible(value: Json, schema: Schema) -> bool:
-    """Whether the parts of a value can have owners of their own."""
+    """Return whether the parts of a value can have owners of their own."""
     if schema.atomic:
         return False
     if isinstance(value, dict):
@@ -25,7 +25,7 @@ def is_divisible(value: Json, schema: Schema) -> bool:
 
 
 def elements(items: Json, schema: Schema) -> Mapping[str, list[Json]]:
-    """A list's elements by the step to each. More than one at a step are duplicates."""
+    """Group a list's elements by their path step. Several at one step are duplicates."""
     found: dict[str, list[Json]] = {}
     for item in items if isinstance(items, list) else ():
         found.setdefault(step_to(item, schema), []).append(item)
@@ -33,7 +33,7 @@ def elements(items: Json, schema: Schema) -> Mapping[str, list[Json]]:
 
 
 def _gather(value: Json, into: set[ElementPath], schema: Schema, at: ElementPath) -> None:
-    """The paths of a value and of all its parts. Every field of every new object comes through here."""
+    """Add the paths of a value and all its parts to a set. This runs for every field of every new object."""
     into.add(at)
     if not value or schema.atomic:
         return
@@ -50,7 +50,7 @@ def _gather(value: Json, into: set[ElementPath], schema: Schema, at: ElementPath
 
 
 def is_same(old: Json, new: Json) -> bool:
-    """Unlike `==`, it tells `true` from `1` at any depth."""
+    """Compare two JSON values. Unlike `==`, this tells `true` from `1` at any depth."""
     return bool(old == new and _encode(old) == _encode(new))
 
 
@@ -62,9 +62,12 @@ class Difference:
     removed: set[ElementPath] = field(default_factory=set)
 
     def _walk(self, old: Json, new: Json, schema: Schema, at: ElementPath) -> None:
-        if old is ABSENT or new is ABSENT:
-            if old is not new:
-                _gather(*((new, self.added) if old is ABSENT else (old, self.removed)), schema, at)
+        if old is ABSENT:
+            if new is not ABSENT:
+                _gather(new, self.added, schema, at)
+            return
+        if new is ABSENT:
+            _gather(old, self.removed, schema, at)
             return
         if self.is_same(old, new):
             return
@@ -87,7 +90,8 @@ class Difference:
         self, old: Mapping[str, list[Json]], new: Mapping[str, list[Json]], items: Schema, at: ElementPath
     ) -> None:
         for step in {*old, *new}:
-            before, after, here = old.get(step, [ABSENT]), new.get(step, [ABSENT]), (*at, step)
+            before, after = old.get(step, [ABSENT]), new.get(step, [ABSENT])
+            here = (*at, step)
             # Duplicates are owned as one.
             if len(before) > 1 and len(after) > 1:
                 if not self.is_same(before, after):
@@ -103,7 +107,7 @@ class Difference:
 
 
 def compare(old: Json, new: Json, schema: Schema, *, is_typed: bool = False) -> Difference:
-    """Values that come from structs are typed: a field has the same type in both, so a quicker comparison will do."""
+    """Find the added, modified and removed fields. Values from structs are typed, so `==` will do for them."""
     difference = Difference(operator.eq if is_typed else is_same)
     difference._walk(old, new, schema, ())
     return difference

@@ -14,7 +14,8 @@ from wherry.api.values import Json, RawExtension
 ElementPath = tuple[str, ...]
 FieldSet = frozenset[ElementPath]
 _ITSELF = "."
-MOST_FAMILIAR_PATHS, _MOST_FAMILIAR_BYTES = 500, 8192
+MOST_CACHED_PATHS = 500
+_MOST_CACHED_BYTES = 8192
 
 
 class SchemaMismatch(ValueError):
@@ -27,7 +28,7 @@ def of_names(names: tuple[str, ...]) -> ElementPath:
 
 
 def spell(value: Json) -> str:
-    """As Go writes JSON."""
+    """Encode a value as Go's JSON encoder does."""
     text = msgspec.json.encode(value, order="sorted").decode()
     return text.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026")
 
@@ -38,7 +39,7 @@ def _step_by(name: str, key: str) -> str:
 
 
 def step_to(item: Json, schema: Schema) -> str:
-    """To an element of a list that is not atomic."""
+    """Return the path step to an element of a list that is not atomic."""
     if not schema.list_keys:
         if item is None or type(item) in (dict, list):
             raise SchemaMismatch("an element of a set must be a string, a number or a boolean")
@@ -60,7 +61,7 @@ def step_to(item: Json, schema: Schema) -> str:
 
 
 def show(steps: ElementPath) -> str:
-    """As in `.spec.containers[name="app"].image`."""
+    """Format a path, as in `.spec.containers[name="app"].image`."""
 
     def shown(step: str) -> str:
         kind, _, rest = step.partition(":")
@@ -76,7 +77,7 @@ def ancestors(paths: Iterable[ElementPath]) -> set[ElementPath]:
 
 
 def outside(paths: Iterable[ElementPath], roots: Iterable[ElementPath]) -> FieldSet:
-    """Without the roots and all below them."""
+    """Return the paths that are neither one of the roots nor below one."""
     kept = frozenset(paths)
     for root in roots:
         first, length = root[0], len(root)
@@ -86,11 +87,11 @@ def outside(paths: Iterable[ElementPath], roots: Iterable[ElementPath]) -> Field
 
 
 def encode(paths: FieldSet) -> RawExtension:
-    return _encode_familiar(paths) if len(paths) < MOST_FAMILIAR_PATHS else _encode(paths)
+    return _encode_cached(paths) if len(paths) < MOST_CACHED_PATHS else _encode(paths)
 
 
 def decode(fields: RawExtension) -> FieldSet:
-    return _decode_familiar(fields) if len(fields.encoded) < _MOST_FAMILIAR_BYTES else _decode(fields)
+    return _decode_cached(fields) if len(fields.encoded) < _MOST_CACHED_BYTES else _decode(fields)
 
 
 def _encode(paths: FieldSet) -> RawExtension:
@@ -109,7 +110,8 @@ def _decode(fields: RawExtension) -> FieldSet:
 
 
 # Like objects have the same sets. A set takes ten times the memory of its encoding, so few are kept.
-_encode_familiar, _decode_familiar = lru_cache(maxsize=128)(_encode), lru_cache(maxsize=128)(_decode)
+_encode_cached = lru_cache(maxsize=128)(_encode)
+_decode_cached = lru_cache(maxsize=128)(_decode)
 
 
 def _members(node: Json, at: ElementPath) -> Iterator[ElementPath]:

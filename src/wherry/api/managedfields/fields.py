@@ -20,7 +20,7 @@ _PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {
 
 
 def check(value: Json, schema: Schema, *, allow_duplicates: bool = False, at: ElementPath = ()) -> None:
-    """Raise Unfit for a wrong type, an undeclared field, or a list element without a key of its own."""
+    """Raise SchemaMismatch for a wrong type, an undeclared field, or a list element without a key of its own."""
     accepted = _PYTHON_TYPES.get(schema.type)
     if value is not None and accepted and type(value) not in accepted:
         raise SchemaMismatch(f"{fieldpath.show(at)}: expected {schema.type}, got {type(value).__name__}")
@@ -40,7 +40,7 @@ def check(value: Json, schema: Schema, *, allow_duplicates: bool = False, at: El
 
 
 def fields_of(value: Json, schema: Schema, at: ElementPath = ()) -> Iterator[ElementPath]:
-    """The fields that a configuration speaks of. A declared field that only holds others is not among them."""
+    """Yield the fields that a configuration sets. A declared field that only holds others is not among them."""
     if not is_divisible(value, schema):
         yield at
     elif isinstance(value, list):
@@ -61,7 +61,7 @@ def _below(schema: Schema, step: str) -> Schema:
 
 
 def with_declared_parents(fields: Iterable[ElementPath], schema: Schema) -> set[ElementPath]:
-    """A declared field counts as present, or as owned, if anything in it does."""
+    """Add the declared fields that hold these, since such a field is present or owned if any part is."""
     members = set(fields)
     schemas: dict[ElementPath, Schema] = {(): schema}
     for parent in sorted(fieldpath.ancestors(members), key=len):
@@ -73,7 +73,7 @@ def with_declared_parents(fields: Iterable[ElementPath], schema: Schema) -> set[
 
 
 def without(value: Json, fields: Set[ElementPath], schema: Schema) -> Json:
-    """A copy that lacks these fields. A map or a list that loses its last part becomes `null`."""
+    """Copy a value without these fields. A map or a list that loses its last part becomes `null`."""
     parents = fieldpath.ancestors(fields)
 
     def rest(value: Json, schema: Schema, at: ElementPath) -> Json:
@@ -94,9 +94,9 @@ def without(value: Json, fields: Set[ElementPath], schema: Schema) -> Json:
 
 
 def reconciled(fields: FieldSet, schema: Schema) -> FieldSet:
-    """After a change of schema, whoever owned a part of a value that is now atomic owns all of it."""
-    is_small = len(fields) < fieldpath.MOST_FAMILIAR_PATHS
-    return _reconciled_familiar(fields, schema) if is_small else _reconciled(fields, schema)
+    """Adapt a set to a changed schema: whoever owned a part of a value that is now atomic owns all of it."""
+    is_small = len(fields) < fieldpath.MOST_CACHED_PATHS
+    return _reconciled_cached(fields, schema) if is_small else _reconciled(fields, schema)
 
 
 def _reconciled(fields: FieldSet, schema: Schema) -> FieldSet:
@@ -113,4 +113,4 @@ def _reconciled(fields: FieldSet, schema: Schema) -> FieldSet:
     return frozenset(map(shortened, fields))
 
 
-_reconciled_familiar = lru_cache(maxsize=64)(_reconciled)  # Like objects have the same sets.
+_reconciled_cached = lru_cache(maxsize=64)(_reconciled)  # Like objects have the same sets.

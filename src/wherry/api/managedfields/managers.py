@@ -26,7 +26,7 @@ class Manager(NamedTuple):
 
     @property
     def identity(self) -> "Manager":
-        """An applier stays the same one in every version of the API."""
+        """The key of this manager's entry. An applier has one entry for all API versions."""
         return self._replace(api_version="") if self.operation == "Apply" else self
 
     def __str__(self) -> str:
@@ -35,6 +35,8 @@ class Manager(NamedTuple):
 
 
 class VersionedSet(Frozen):
+    """The fields that one manager owns, in the API version that it wrote through."""
+
     manager: Manager
     fields: FieldSet
     time: Time | None
@@ -42,7 +44,7 @@ class VersionedSet(Frozen):
 
 @lru_cache(maxsize=64)
 def _entry(manager: Manager, fields: RawExtension, time: Time | None) -> ManagedFieldsEntry:
-    """The objects that one writer makes within a second share it."""
+    """Build an entry. It is cached, so the objects that one manager writes within a second share it."""
     return ManagedFieldsEntry(
         manager=manager.name,
         operation=manager.operation,
@@ -59,7 +61,7 @@ def ownable(fields: Iterable[ElementPath], reset_fields: Iterable[ElementPath]) 
 
 
 class FieldChanges(NamedTuple):
-    """Of the fields that can be owned, in one version of the API."""
+    """The ownable fields that a write changed, in one API version."""
 
     written: FieldSet
     removed: FieldSet
@@ -71,8 +73,10 @@ class FieldChanges(NamedTuple):
 
 
 class ManagedFields:
+    """The decoded `managedFields` of one object, which say what each manager owns."""
+
     def __init__(self, entries: Iterable[ManagedFieldsEntry] = ()) -> None:
-        """Raises Unfit."""
+        """Decode an object's `managedFields`. Raises SchemaMismatch."""
         self.by_manager: dict[Manager, VersionedSet] = {}
         for entry in entries:
             if entry.operation not in ("Apply", "Update") or not entry.api_version or entry.fields_type != "FieldsV1":
@@ -104,7 +108,7 @@ class ManagedFields:
                 self.put(owned.manager, owned.fields - written - removed, owned.time)
 
     def record_update(self, manager: Manager, changes: Mapping[str, FieldChanges], time: Time | None) -> None:
-        """Whoever changes a field takes it from all who had it."""
+        """Give the changed fields to the manager, and take them from all others."""
         self.release(changes)
         if written := changes[manager.api_version].written:
             self.put(manager, self.fields_of(manager) | written, time)

@@ -1,4 +1,4 @@
-"""Each manager's fields are spelled in the version of the API that it wrote through, so they are compared there."""
+"""Compares objects in each API version that a manager has used, since its fields are recorded in that version."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -16,20 +16,20 @@ class Versions(Protocol):
     def schema(self, api_version: str) -> Schema: ...
 
     def reset_fields(self, api_version: str) -> Sequence[ElementPath]:
-        """The fields that the present request cannot change, and so neither takes nor loses."""
+        """Return the fields that the present request cannot change, and so neither takes nor loses."""
 
     async def convert(self, value: Json, source: str, target: str) -> Json:
-        """Raises Unfit if the object does not fit the target's schema."""
+        """Convert a value to another version. Raises SchemaMismatch if it does not fit the target's schema."""
 
 
 async def changes(
     old: Json, new: Json, source: str, managed_fields: ManagedFields, versions: Versions
 ) -> dict[str, FieldChanges]:
-    """What a write through `source` changes, in that version and in each one that a manager has used."""
+    """Return what a write through `source` changes, in that version and in each that a manager has used."""
     found = {}
     for version in {source, *managed_fields.api_versions}:
-        before, after = await versions.convert(old, source, version), await versions.convert(new, source, version)
-        found[version] = FieldChanges.of(
-            compare(before, after, versions.schema(version)), versions.reset_fields(version)
-        )
+        before = await versions.convert(old, source, version)
+        after = await versions.convert(new, source, version)
+        difference = compare(before, after, versions.schema(version))
+        found[version] = FieldChanges.of(difference, versions.reset_fields(version))
     return found

@@ -36,7 +36,7 @@ def apply(document: Json, patch: Json) -> Json:
 
 
 class _Editor:
-    """Changes its own copy in place, so that an operation costs no more than its path is long."""
+    """Applies operations to its own copy in place, so that each costs only as much as its path is long."""
 
     def __init__(self, document: Json) -> None:
         self.root = [_copy(document)]
@@ -58,7 +58,7 @@ class _Editor:
         steps[name]()
 
     def locate(self, pointer: Json, *, inserting: bool = False) -> tuple[Json, Json]:
-        """The container that the pointer leads into, and the key or index there."""
+        """Return the container that the pointer leads into, and the key or index there."""
         if not isinstance(pointer, str) or pointer[:1] not in ("", "/") or pointer.count("/") > DEEPEST_NESTING:
             raise _OperationError("a path must be text that starts with /")
         container: Json = self.root

@@ -19,14 +19,14 @@ def apply(target: Json, patch: Json) -> Json:
 
 
 def without_nulls(value: Json) -> Json:
-    """Without the keys whose value is `null`, at any depth."""
+    """Remove the keys whose value is `null`, at any depth."""
     if isinstance(value, dict):
         return {key: without_nulls(child) for key, child in value.items() if child is not None}
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def between(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, Json]:
-    """The patch that turns `old` into `new`."""
+    """Return the patch that turns `old` into `new`."""
     patch: dict[str, Json] = {key: None for key in old if key not in new}
     for key, value in new.items():
         before = old.get(key)

@@ -10,7 +10,7 @@ from wherry.api.values import Json
 
 
 class MergeFromPatch(Patch):
-    """Its document is written only if it is asked for: a server in this process that holds `old` just takes `new`."""
+    """A patch that is computed on first use. A server in this process that holds `old` just takes `new`."""
 
     def __init__(self, old: Object, new: Object, if_unchanged: bool) -> None:
         self.type, self.force = PatchType.MERGE, False

@@ -20,7 +20,7 @@ def _malformed(why: str) -> ApiError:
 
 
 def apply(original: dict[str, Json], patch: dict[str, Json], schema: Schema) -> dict[str, Json]:
-    """Directives count only where there is something to merge with. Elsewhere they are left as unknown fields."""
+    """Apply a patch. A directive with nothing to merge with is left in place, as an unknown field."""
     if _DIRECTIVE in patch:
         if patch[_DIRECTIVE] not in ("replace", "delete"):
             raise _malformed(f"unknown patch type: {patch[_DIRECTIVE]}")
@@ -78,7 +78,7 @@ def _is_directive(value: Json) -> bool:
 
 
 def _without_directives(value: Json) -> Json:
-    """Without the maps that hold a `$patch`, at any depth."""
+    """Remove the maps that hold a `$patch`, at any depth."""
     if isinstance(value, list):
         return [_without_directives(item) for item in value if not _is_directive(item)]
     if isinstance(value, dict):
@@ -87,7 +87,7 @@ def _without_directives(value: Json) -> Json:
 
 
 def _identity(item: Json, schema: Schema) -> Hashable:
-    """The type counts, so the key `80.0` does not find the element with `80`."""
+    """Return what identifies a list element. The type counts, so the key `80.0` does not match `80`."""
     if schema.merge_key:
         if not isinstance(item, dict) or schema.merge_key not in item:
             raise _malformed(f"an element of a list does not contain declared merge key: {schema.merge_key}")
@@ -105,7 +105,7 @@ def _check_elements(items: list[Json]) -> None:
 
 
 def _merge_lists(original: list[Json], patch: list[Json], schema: Schema) -> tuple[list[Json], list[Json]]:
-    """The merged list, and the order that `$setElementOrder` then takes for the original one."""
+    """Return the merged list, and the order that `$setElementOrder` then takes for the original one."""
     _check_elements([*original, *patch])
     directives = [item for item in patch if _is_directive(item)]
     items = [item for item in patch if not _is_directive(item)]
@@ -137,7 +137,7 @@ def _positions(items: Iterable[Json], schema: Schema) -> dict[Hashable, int]:
 
 
 def _ordered(items: list[Json], wanted: list[Json], before: list[Json], schema: Schema) -> list[Json]:
-    """Those that `wanted` names come in its order. Another goes ahead of one only if it already stood ahead of it.
+    """Sort items into the `wanted` order. An item that it omits goes ahead of another only if it did before.
 
     Elements that share a key move up to the first of them.
     """

@@ -68,23 +68,23 @@ _PLAIN = (cel.BOOL, cel.BYTES, cel.DOUBLE, cel.DURATION, cel.INT, cel.NULL, cel.
 
 
 def identifier(name: str) -> str | None:
-    """What is wrong with the name of a variable."""
+    """Say what is wrong with the name of a variable, if anything is."""
     is_fit = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name not in RESERVED
     return None if is_fit else "must be a CEL identifier: letters, digits and '_', no digit first, and no reserved word"
 
 
 def _as_variable(result: cel.Type) -> cel.Type:
-    """A variable keeps a plain type, and loses that of an object."""
+    """Return the type that a variable gets. A plain type is kept, and an object's becomes dyn."""
     if result.name in ("list", "map"):
         return cel.Type(result.name, tuple(map(_as_variable, result.params)))
     return result if result in _PLAIN else cel.DYN
 
 
-class Scope:
-    """Compiles the expressions of one policy or webhook. Each variable is in sight from its definition on."""
+class ExpressionCompiler:
+    """Compiles the expressions of one policy or webhook. Each variable is visible from its definition on."""
 
     def __init__(self, *, has_params: bool = False, known: Mapping[str, cel.Type] | None = None) -> None:
-        """`known` gives real types to the objects, which are otherwise dynamic."""
+        """Declare the variables. `known` gives real types to the objects, which are otherwise dynamic."""
         self._declared = _ALWAYS | ({"params": cel.DYN} if has_params else {}) | dict(known or {})
         self._variables: dict[str, cel.Type] = {}
 
@@ -95,7 +95,7 @@ class Scope:
         return cel.Environment(declared)
 
     def compile(self, source: str, purpose: Purpose) -> cel.Program:
-        """Raises CompileError."""
+        """Compile an expression, and check its type against its purpose. Raises CompileError."""
         program, results = self.environment(purpose).compile(source), _RESULTS[purpose]
         if results and program.result_type not in results:
             wanted = " or ".join(map(str, results))
@@ -103,7 +103,7 @@ class Scope:
         return program
 
     def define(self, name: str, source: str) -> cel.Program:
-        """Raises CompileError. The name is then known all the same, so that one fault is told once."""
+        """Compile a variable. After a CompileError its name is still known, so the fault is reported only once."""
         result = cel.DYN
         try:
             program = self.compile(source, "variable")
@@ -113,7 +113,7 @@ class Scope:
         return program
 
     def problem(self, source: str, purpose: Purpose, name: str = "") -> str | None:
-        """Why an expression does not compile. Only a variable has a name."""
+        """Say why an expression does not compile. Only a variable has a name."""
         try:
             self.define(name, source) if purpose == "variable" else self.compile(source, purpose)
         except cel.CompileError as error:

@@ -32,7 +32,7 @@ def selection(match: MatchResources | MutatingWebhook | ValidatingWebhook, at: F
 
 
 def _resources(listed: Sequence[str], at: FieldPath) -> Causes:
-    """None may be covered by a wildcard beside it."""
+    """Validate a rule's resources, of which none may be covered by a wildcard beside it."""
     earlier: set[str] = set()
     for name, here in indexed(listed, at):
         resource, slash, subresource = name.partition("/")
@@ -83,9 +83,9 @@ def resources(match: MatchResources, at: FieldPath) -> Causes:
 def conditions(listed: Sequence[MatchCondition], at: FieldPath, *, has_params: bool = False) -> Causes:
     if not listed:
         return
-    from wherry.kinds.admissionregistration.expressions import Scope
+    from wherry.kinds.admissionregistration.expressions import ExpressionCompiler
 
-    scope = Scope(has_params=has_params)
+    scope = ExpressionCompiler(has_params=has_params)
     yield from at_most(listed, 64, at)
     for index, name in repeats(condition.name for condition in listed):
         if name:

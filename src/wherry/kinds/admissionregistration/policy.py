@@ -40,7 +40,7 @@ def _one_line(message: str) -> str | None:
 def _expressions(spec: ValidatingAdmissionPolicySpec) -> Causes:
     from wherry.kinds.admissionregistration import expressions
 
-    problem = expressions.Scope(has_params=spec.param_kind is not None).problem
+    problem = expressions.ExpressionCompiler(has_params=spec.param_kind is not None).problem
     for variable, at in indexed(spec.variables, _SPEC / "variables"):
         yield from required_text(variable.name if variable.name.strip() else "", expressions.identifier, at / "name")
         rule = partial(problem, purpose="variable", name=variable.name)

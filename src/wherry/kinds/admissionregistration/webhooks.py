@@ -56,7 +56,7 @@ def _service_path(path: str) -> str | None:
 
 
 def client_config(config: Any, at: FieldPath) -> Causes:
-    """Also fits the conversion webhook of a custom resource."""
+    """Validate the address of an admission webhook, or of a conversion webhook."""
     if (config.url is None) == (config.service is None):
         yield at.required("exactly one of url or service is required")
     elif config.url is not None:

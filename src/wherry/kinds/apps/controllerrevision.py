@@ -24,7 +24,8 @@ def _controller(revision: ControllerRevision) -> str:
     if not (owner := revision.controlled_by):
         return NONE
     group = owner.api_version.rpartition("/")[0]
-    return f"{owner.kind}{'.' * bool(group)}{group}".lower() + f"/{owner.name}"
+    group_kind = f"{owner.kind}.{group}" if group else owner.kind
+    return f"{group_kind.lower()}/{owner.name}"
 
 
 KIND = Kind(

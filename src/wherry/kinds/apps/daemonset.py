@@ -16,17 +16,17 @@ from wherry.kinds.status import STATUS, spec_of
 from wherry.kinds.workloads import SPEC, TEMPLATE
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
-_default_pace = defaults_for(RollingUpdateDaemonSet, max_unavailable=1, max_surge=0)
-_unused_pace = defaults_for(
+_default_rolling_update = defaults_for(RollingUpdateDaemonSet, max_unavailable=1, max_surge=0)
+_default_unused_rolling_update = defaults_for(
     DaemonSetUpdateStrategy, rolling_update=defaults_for(RollingUpdateDaemonSet, max_unavailable=0, max_surge=0)
 )
 
 
 def _default_strategy(strategy: DaemonSetUpdateStrategy) -> DaemonSetUpdateStrategy:
     if strategy.type not in ("", "RollingUpdate"):
-        return _unused_pace(strategy)
-    pace = _default_pace(strategy.rolling_update or RollingUpdateDaemonSet())
-    return changed(strategy, type="RollingUpdate", rolling_update=pace)
+        return _default_unused_rolling_update(strategy)
+    rolling = _default_rolling_update(strategy.rolling_update or RollingUpdateDaemonSet())
+    return changed(strategy, type="RollingUpdate", rolling_update=rolling)
 
 
 _default = defaults_for(
@@ -69,13 +69,16 @@ def prepare_status(new: DaemonSet, old: DaemonSet, _: RequestContext) -> DaemonS
 def _strategy(strategy: DaemonSetUpdateStrategy) -> Causes:
     if strategy.type not in ("RollingUpdate", "OnDelete"):
         yield (SPEC / "updateStrategy").unsupported(strategy.type, ("RollingUpdate", "OnDelete"))
-    elif strategy.type == "RollingUpdate" and (pace := strategy.rolling_update):
+    elif strategy.type == "RollingUpdate" and (rolling := strategy.rolling_update):
         at = SPEC / "updateStrategy.rollingUpdate"
-        yield from workloads.pace(pace.max_unavailable, at / "maxUnavailable")
-        yield from workloads.pace(pace.max_surge, at / "maxSurge")
-        removes, surges = workloads.share(pace.max_unavailable), workloads.share(pace.max_surge)
+        yield from workloads.int_or_percent(rolling.max_unavailable, at / "maxUnavailable")
+        yield from workloads.int_or_percent(rolling.max_surge, at / "maxSurge")
+        removes, surges = (
+            workloads.int_or_percent_value(rolling.max_unavailable),
+            workloads.int_or_percent_value(rolling.max_surge),
+        )
         if removes and surges:
-            yield (at / "maxSurge").invalid("must be 0 unless maxUnavailable is", pace.max_surge)
+            yield (at / "maxSurge").invalid("must be 0 unless maxUnavailable is", rolling.max_surge)
         elif not (removes or surges):
             yield (at / "maxUnavailable").required("cannot be 0 when maxSurge is 0")
 

@@ -9,14 +9,14 @@ from wherry.kinds.podspec import defaults
 from wherry.kinds.rules import Causes
 from wherry.kinds.status import SPEC, STATUS
 
-_default_pace = defaults_for(RollingUpdateDeployment, max_unavailable="25%", max_surge="25%")
+_default_rolling_update = defaults_for(RollingUpdateDeployment, max_unavailable="25%", max_surge="25%")
 
 
 def _default_strategy(strategy: DeploymentStrategy) -> DeploymentStrategy:
     if strategy.type not in ("", "RollingUpdate"):
         return strategy
-    pace = _default_pace(strategy.rolling_update or RollingUpdateDeployment())
-    return changed(strategy, type="RollingUpdate", rolling_update=pace)
+    rolling = _default_rolling_update(strategy.rolling_update or RollingUpdateDeployment())
+    return changed(strategy, type="RollingUpdate", rolling_update=rolling)
 
 
 _default_spec = defaults_for(
@@ -35,16 +35,18 @@ def prepare_status(new: Deployment, old: Deployment, _: RequestContext) -> Deplo
 
 
 def _strategy(strategy: DeploymentStrategy) -> Causes:
-    pace, at = strategy.rolling_update, workloads.SPEC / "strategy.rollingUpdate"
+    rolling, at = strategy.rolling_update, workloads.SPEC / "strategy.rollingUpdate"
     if strategy.type not in ("Recreate", "RollingUpdate"):
         yield (workloads.SPEC / "strategy").unsupported(strategy.type, ("Recreate", "RollingUpdate"))
-    elif pace and strategy.type == "Recreate":
+    elif rolling and strategy.type == "Recreate":
         yield at.forbidden("may not be specified when strategy `type` is 'Recreate'")
-    elif pace:
-        yield from workloads.pace(pace.max_unavailable, at / "maxUnavailable")
-        yield from workloads.pace(pace.max_surge, at / "maxSurge", is_capped=False)
-        if not (workloads.share(pace.max_unavailable) or workloads.share(pace.max_surge)):
-            yield (at / "maxUnavailable").invalid("may not be 0 when `maxSurge` is 0", pace.max_unavailable)
+    elif rolling:
+        yield from workloads.int_or_percent(rolling.max_unavailable, at / "maxUnavailable")
+        yield from workloads.int_or_percent(rolling.max_surge, at / "maxSurge", is_capped=False)
+        if not (
+            workloads.int_or_percent_value(rolling.max_unavailable) or workloads.int_or_percent_value(rolling.max_surge)
+        ):
+            yield (at / "maxUnavailable").invalid("may not be 0 when `maxSurge` is 0", rolling.max_unavailable)
 
 
 def validate(deployment: Deployment) -> Causes:

@@ -59,7 +59,7 @@ _without_gated = defaults_for(
 
 
 def _template_with_claims(spec: StatefulSetSpec) -> core.PodTemplateSpec:
-    """As its pods will be: each claim becomes a volume, and the controller sets the host name."""
+    """Return the template as its pods will be: each claim is a volume, and the controller sets the host name."""
     claimed = [claim.metadata.name for claim in spec.volume_claim_templates]
     volumes = [
         core.Volume(name=name, persistent_volume_claim=core.PersistentVolumeClaimVolumeSource(claim_name=name))

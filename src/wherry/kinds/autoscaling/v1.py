@@ -24,7 +24,7 @@ _EXTERNAL = {"metricName": "metric.name", "metricSelector": "metric.selector"}
 
 
 def _places(side: str) -> Places:
-    """For each source of a metric, its fields in version 1 and where version 2 has them."""
+    """Map the fields of each metric source in version 1 to their paths in version 2."""
     value, average = {f"{side}Value": f"{side}.value"}, {f"{side}AverageValue": f"{side}.averageValue"}
     resource = {"name": "name", f"{side}AverageUtilization": f"{side}.averageUtilization", **average}
     return {
@@ -79,14 +79,14 @@ def _with_keys(value: Json, respell: Callable[[str], str]) -> Json:
 
 
 def _spell_behavior(behavior: newer.HorizontalPodAutoscalerBehavior) -> msgspec.Raw:
-    """With capitals, with null for what is not set, and in the order of the fields."""
+    """Encode the behavior annotation, with capitalized keys in field order, and null for what is not set."""
     blank = dict.fromkeys(newer.HPAScalingRules.__struct_encode_fields__)
     plain = {direction: blank | rules for direction, rules in json.to_plain(behavior).items()}
     return msgspec.Raw(msgspec.json.encode(_with_keys(plain, lambda key: key[:1].upper() + key[1:])))
 
 
 def _read_list(annotation: str | None, of: type[S]) -> list[S]:
-    """An annotation that cannot be read counts as absent."""
+    """Read a list from an annotation. One that cannot be read counts as absent."""
     try:
         items = json.parse(annotation.encode()) if annotation else None
         return [json.from_plain(item, of) for item in items] if isinstance(items, list) else []
@@ -183,7 +183,7 @@ def from_v2(autoscaler: newer.HorizontalPodAutoscaler) -> older.HorizontalPodAut
 
 
 def _as_v2(prepare: Callable[..., newer.HorizontalPodAutoscaler]) -> Callable[..., older.HorizontalPodAutoscaler]:
-    """The annotations hold parts of both spec and status, so these can be told apart only in version 2."""
+    """Run a preparation in version 2, since version 1's annotations mix parts of the spec and the status."""
 
     def prepared(*arguments: Any) -> older.HorizontalPodAutoscaler:
         *objects, context = arguments

@@ -10,7 +10,7 @@ _BLOCK = re.compile(rb"^-----BEGIN ([^\n-]*)-----[ \t\r]*\n([^-]*(?:-(?!----)[^-
 
 
 def _blocks(data: bytes) -> Iterator[tuple[bytes, bool, bytes]]:
-    """The label of each, whether it has headers, and its content. Text between the blocks is passed over."""
+    """Yield each PEM block's label, whether it has headers, and its content. Text between blocks is skipped."""
     for block in _BLOCK.finditer(data):
         lines = block[2].splitlines()
         encoded = [b"".join(line.split()) for line in lines if b":" not in line]

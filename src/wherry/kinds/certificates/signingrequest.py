@@ -50,7 +50,7 @@ def prepare_approval(new: Request, old: Request, context: RequestContext) -> Req
 
 
 def prepare_status(new: Request, old: Request, context: RequestContext) -> Request:
-    """A signer cannot reword a verdict. Validation refuses one that it adds or removes."""
+    """Keep the Approved and Denied conditions as they were. Validation refuses to add or remove one here."""
     verdicts = {
         verdict: iter(_of_type(old, verdict))
         for verdict in _VERDICTS
@@ -119,7 +119,9 @@ def validate_status(new: Request, old: Request) -> Causes:
 
 def _state(request: Request) -> str:
     verdict = next((verdict for verdict in ("Denied", "Approved") if _of_type(request, verdict)), "Pending")
-    return verdict + ",Failed" * bool(_of_type(request, "Failed")) + ",Issued" * bool(request.status.certificate)
+    failed = ",Failed" if _of_type(request, "Failed") else ""
+    issued = ",Issued" if request.status.certificate else ""
+    return verdict + failed + issued
 
 
 def _duration(request: Request) -> str:

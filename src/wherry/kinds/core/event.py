@@ -23,7 +23,7 @@ SUBJECT_FIELDS = {
 
 
 def validate(event: Event, reporter_field: str = "reportingComponent") -> Causes:
-    """An event with an `eventTime` is of the newer style, which has to say more."""
+    """Validate an Event. One with an `eventTime` is of the newer style, which needs more fields."""
     own, subjects = event.metadata.namespace, event.involved_object.namespace
     if event.event_time is None:
         is_misplaced = own != (subjects or "default")

@@ -39,7 +39,7 @@ _round = defaults_for(
 
 
 def prepare_create(limits: LimitRange, _: object) -> LimitRange:
-    """This kind alone may come without a name."""
+    """Name a LimitRange that has no name, which only this kind allows."""
     meta = limits.metadata
     return limits if meta.name else limits.with_metadata(name=str(uuid.uuid5(uuid.NAMESPACE_OID, meta.uid)))
 

@@ -21,7 +21,7 @@ _UNKNOWN = "<unknown>"
 
 
 def _with_both_range_fields(spec: NodeSpec) -> NodeSpec:
-    """If they disagree, the older, single field wins."""
+    """Make `podCIDR` and `podCIDRs` agree. If they differ, the older, single field wins."""
     first = spec.pod_cidrs[0] if spec.pod_cidrs else ""
     if spec.pod_cidr == first:
         return spec
@@ -33,7 +33,7 @@ def _with_allocatable(status: NodeStatus) -> NodeStatus:
 
 
 def prepare_create(node: Node, _: RequestContext) -> Node:
-    """A node registers with its status."""
+    """Drop the dynamic kubelet configuration. The status is kept, since a node registers with it."""
     return changed(node, spec=changed(node.spec, config_source=None), status=changed(node.status, config=None))
 
 

@@ -36,7 +36,7 @@ def validate(volume: PersistentVolume) -> Causes:
 
 
 def _with_current_labels(spec: PersistentVolumeSpec, old: PersistentVolumeSpec) -> bool:
-    """Whether the node affinity is the old one, but for deprecated labels that were replaced by their successors."""
+    """Return whether the node affinity is unchanged, but for deprecated labels replaced by their successors."""
     after, before = (each.node_affinity and each.node_affinity.required for each in (spec, old))
     if not (after and before) or len(after.node_selector_terms) != len(before.node_selector_terms):
         return after == before

@@ -26,7 +26,7 @@ _RESIZE_STATES = (
 
 
 def _with_both_sources(spec: PersistentVolumeClaimSpec, *, had_source: bool = False) -> PersistentVolumeClaimSpec:
-    """`dataSource` came first, and ignores the kinds that it does not know. Each is filled in from the other."""
+    """Fill `dataSource` and `dataSourceRef` from each other. The former ignores kinds that it does not know."""
     local, ref = spec.data_source, spec.data_source_ref
     if ref and ref.namespace and not had_source:
         ref = None
@@ -52,7 +52,7 @@ def size(claim: PersistentVolumeClaim) -> Quantity:
 
 
 def _may_set_class(new: PersistentVolumeClaim, old: PersistentVolumeClaim) -> bool:
-    """Once, and not against what the annotation has said."""
+    """Return whether the storage class may be set, which is once, and not against the annotation."""
     name, annotated = new.spec.storage_class_name, old.metadata.annotations.get(CLASS_ANNOTATION)
     return old.spec.storage_class_name is None and name is not None and annotated in (None, name)
 

@@ -41,7 +41,7 @@ def validate(controller: ReplicationController) -> Causes:
 
 
 def warn(new: ReplicationController, old: ReplicationController | None) -> Iterator[str]:
-    """On an update, Kubernetes warns of the template that is being replaced."""
+    """Yield the template's warnings. On an update, Kubernetes warns of the template that is being replaced."""
     return workloads.template_warnings(old, new) if old else workloads.name_and_template_warnings(new, None)
 
 

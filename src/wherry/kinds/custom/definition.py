@@ -25,7 +25,7 @@ def _default(definition: CustomResourceDefinition) -> CustomResourceDefinition:
     spec, names = definition.spec, definition.spec.names
     names = names.replace(
         singular=names.singular or names.kind.lower(),
-        list_kind=names.list_kind or f"{names.kind}List" * bool(names.kind),
+        list_kind=names.list_kind or (f"{names.kind}List" if names.kind else ""),
     )
     conversion = spec.conversion or CustomResourceConversion(strategy="None")
     webhook = conversion.webhook
@@ -46,7 +46,7 @@ def _with_bounds_as_stored(version: CustomResourceDefinitionVersion) -> CustomRe
 def _with_status(
     definition: CustomResourceDefinition, status: CustomResourceDefinitionStatus
 ) -> CustomResourceDefinition:
-    """Which then lists the storage version among those that objects may be stored in."""
+    """Set the status, and add the storage version to its `storedVersions`."""
     if any(version.storage for version in definition.spec.versions):
         status = status.replace(
             stored_versions=tuple(dict.fromkeys((*status.stored_versions, storage_version(definition))))

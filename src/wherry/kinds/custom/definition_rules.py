@@ -129,7 +129,7 @@ def stored_versions(definition: CustomResourceDefinition) -> Causes:
 def _parts(
     spec: CustomResourceDefinitionSpec, attribute: str, field: str, shared: str = ""
 ) -> Iterator[tuple[int, Any, FieldPath]]:
-    """A part of each version. If all versions agree on it, it stands once, and its causes are said to be in `spec`."""
+    """Yield one attribute of each version with its path. If all versions agree, yield it once, under `spec`."""
     values = [getattr(version, attribute) for version in spec.versions]
     if all(value == values[0] for value in values):
         return iter([(0, values[0], _SPEC / (shared or field))] if values and values[0] else [])
@@ -195,15 +195,15 @@ def _selectable(fields: Sequence[SelectableField], root: Structural, at: FieldPa
     seen = set()
     for index, path in enumerate(field.json_path for field in fields):
         here, steps = at[index] / "jsonPath", path.split(".")
-        shape: Structural | None = root
+        structural: Structural | None = root
         for name in steps[1:]:
-            shape = shape and shape.child(name)
+            structural = structural and structural.child(name)
         if not path:
             yield here.required()
-        elif steps[0] or not shape:
+        elif steps[0] or not structural:
             yield here.invalid("must lead to a field of the schema", path)
         else:
-            if steps[1] == "metadata" or shape.props.type not in ("string", "boolean", "integer"):
+            if steps[1] == "metadata" or structural.props.type not in ("string", "boolean", "integer"):
                 yield here.invalid("must lead to a string, a boolean or an integer, outside metadata", path)
             if path in seen:
                 yield here.duplicate(path)

@@ -1,4 +1,4 @@
-"""A schema's CEL rules: the types that they see, what they may cost, and their verdict on a value."""
+"""A schema's CEL validation rules: the types that they see, what they may cost, and their evaluation."""
 
 import re
 from collections.abc import Callable
@@ -29,16 +29,16 @@ _ENVELOPE = {
 }
 
 
-def _declared(shape: Structural, name: str) -> tuple[cel.Type, int] | None:
-    """The type of such a value, and the fewest bytes that one takes in JSON. None if rules cannot see it."""
-    props, room = shape.props, _LARGEST_REQUEST - 2
+def _declared(structural: Structural, name: str) -> tuple[cel.Type, int] | None:
+    """Return a schema's CEL type and the fewest JSON bytes of such a value, or None if rules cannot see it."""
+    props, room = structural.props, _LARGEST_REQUEST - 2
     if props.x_kubernetes_int_or_string:
         return cel.INT_OR_STRING.bounded(room if props.max_length is None else 4 * max(props.max_length, 0)), 1
     if props.type == "string":
         return _string_type(props), _SMALLEST_FORMATTED.get(props.format, 2)
-    inner = shape.items if props.type == "array" else shape.others if props.type == "object" else None
+    inner = structural.items if props.type == "array" else structural.others if props.type == "object" else None
     if not inner:
-        return _object_type(shape, name) if props.type == "object" else _PLAIN.get(props.type)
+        return _object_type(structural, name) if props.type == "object" else _PLAIN.get(props.type)
     if not (element := _declared(inner, f"{name}.@element")):
         return None
     if props.type == "object":
@@ -60,29 +60,29 @@ def _string_type(props: JSONSchemaProps) -> cel.Type:
     return (formatted or cel.STRING).bounded(longest)
 
 
-def _object_type(shape: Structural, name: str) -> tuple[cel.Type, int]:
-    properties = dict(shape.properties)
+def _object_type(structural: Structural, name: str) -> tuple[cel.Type, int]:
+    properties = dict(structural.properties)
     metadata = properties.get("metadata")
-    if shape.is_resource and not (metadata and {*_ENVELOPE} <= {*properties} and len(metadata.properties) >= 2):
+    if structural.is_resource and not (metadata and {*_ENVELOPE} <= {*properties} and len(metadata.properties) >= 2):
         properties |= _ENVELOPE
     fields, smallest = {}, 2
     for key, child in properties.items():
         if declared := _declared(child, f"{name}.{key}"):
             fields[key] = declared[0]
-            smallest += (len(key) + declared[1] + 4) * (key in shape.props.required and not child.props.default)
+            smallest += (len(key) + declared[1] + 4) * (key in structural.props.required and not child.props.default)
     return replace(cel.object_of(name, fields), properties=frozenset(properties)), smallest
 
 
-def field_path(text: str, shape: Structural, at: FieldPath) -> FieldPath | None:
-    """Where a rule's `fieldPath` leads from `at`. None if the schema has no such field."""
+def field_path(text: str, structural: Structural, at: FieldPath) -> FieldPath | None:
+    """Resolve a rule's `fieldPath` from `at`. Return None if the schema has no such field."""
     position = 0
     while position < len(text):
         step = _FIELD_STEP.match(text, position)
         name = step and (step[1] or re.sub(r"\\(.)", r"\1", step[2]))
-        child = shape.child(name) if name else None
+        child = structural.child(name) if name else None
         if not (step and name and child):
             return None
-        at, shape, position = at / name if name in shape.properties else at[name], child, step.end()
+        at, structural, position = at / name if name in structural.properties else at[name], child, step.end()
     return at
 
 
@@ -114,22 +114,22 @@ class _Rule:
 
 
 class Rules:
-    """Of one schema, compiled as they are needed."""
+    """The validation rules of one schema, compiled as they are needed."""
 
     def __init__(self, root: Structural) -> None:
         self._root = root
         self._compiled: dict[Structural, list[_Rule]] = {}
 
-    def _of(self, shape: Structural) -> list[_Rule]:
-        if shape not in self._compiled:
-            sources = shape.props.x_kubernetes_validations
-            declared = _declared(shape, "self") if sources else None
-            self._compiled[shape] = [_Rule(source, declared[0]) for source in sources] if declared else []
-        return self._compiled[shape]
+    def _of(self, structural: Structural) -> list[_Rule]:
+        if structural not in self._compiled:
+            sources = structural.props.x_kubernetes_validations
+            declared = _declared(structural, "self") if sources else None
+            self._compiled[structural] = [_Rule(source, declared[0]) for source in sources] if declared else []
+        return self._compiled[structural]
 
-    def causes(self, value: Json, old: Json, shape: Structural, at: FieldPath) -> Causes:
+    def causes(self, value: Json, old: Json, structural: Structural, at: FieldPath) -> Causes:
         try:
-            yield from self._walk(value, old, shape, at, cel.Budget(), lambda: False)
+            yield from self._walk(value, old, structural, at, cel.Budget(), lambda: False)
         except _Exhausted as exhausted:
             yield exhausted.args[0]
 
@@ -137,24 +137,24 @@ class Rules:
         self,
         value: Json,
         old: Json,
-        shape: Structural,
+        structural: Structural,
         at: FieldPath,
         budget: cel.Budget,
         is_spared: Callable[[], bool],
     ) -> Causes:
-        """`is_spared` tells whether the nearest value above that has a past is unchanged."""
-        if value is None or not shape.has_rules:
+        """Run the rules on a value and its parts. `is_spared` says if the nearest correlated parent is unchanged."""
+        if value is None or not structural.has_rules:
             return
         if old is not ABSENT:
-            is_spared = cache(lambda: is_unchanged(value, old, shape))
-        for rule in self._of(shape):
-            yield from _verdict(rule, value, old, shape, at, budget, is_spared)
-        for key, part, child, before in shape.correlated(value, old):
-            here = at / key if isinstance(key, str) and key in shape.properties else at[key]
+            is_spared = cache(lambda: is_unchanged(value, old, structural))
+        for rule in self._of(structural):
+            yield from _verdict(rule, value, old, structural, at, budget, is_spared)
+        for key, part, child, before in structural.correlated(value, old):
+            here = at / key if isinstance(key, str) and key in structural.properties else at[key]
             yield from self._walk(part, before, child, here, budget, is_spared)
 
     def faults(self, at: FieldPath) -> Causes:
-        """What is wrong with the rules themselves."""
+        """Yield what is wrong with the rules themselves."""
         costs: list[tuple[int, FieldPath]] = []
         yield from self._faults(self._root, at, 1, costs, has_past=True)
         if (total := sum(cost for cost, _ in costs)) > _MOST_FOR_A_SCHEMA:
@@ -164,33 +164,39 @@ class Rules:
             yield at.forbidden(_too_costly("the estimated rule cost total", total, _MOST_FOR_A_SCHEMA))
 
     def _faults(
-        self, shape: Structural, at: FieldPath, count: int | None, costs: list[tuple[int, FieldPath]], *, has_past: bool
+        self,
+        structural: Structural,
+        at: FieldPath,
+        count: int | None,
+        costs: list[tuple[int, FieldPath]],
+        *,
+        has_past: bool,
     ) -> Causes:
-        """`count` is how many such values an object can hold, if the schema bounds that."""
-        props = shape.props
-        declared = _declared(shape, "self") if props.x_kubernetes_validations else None
+        """Check the rules of one node. `count` is how many such values an object can hold, if that is bounded."""
+        props = structural.props
+        declared = _declared(structural, "self") if props.x_kubernetes_validations else None
         if props.x_kubernetes_validations and not declared:
             yield (at / "x-kubernetes-validations").invalid("a rule needs a schema that has a type")
-        for index, rule in enumerate(self._of(shape) if declared else ()):
+        for index, rule in enumerate(self._of(structural) if declared else ()):
             times = _LARGEST_REQUEST // (declared[1] + 1) if count is None and declared else count or 0
             yield from _rule_faults(rule, (at / "x-kubernetes-validations")[index], times, costs, has_past=has_past)
-        most = props.max_items if shape.items else props.max_properties if shape.others else 1
+        most = props.max_items if structural.items else props.max_properties if structural.others else 1
         count = None if count is None or most is None else count * max(most, 0)
-        has_past = has_past and (not shape.items or props.x_kubernetes_list_type == "map")
-        for child, here in shape.children(at):
+        has_past = has_past and (not structural.items or props.x_kubernetes_list_type == "map")
+        for child, here in structural.children(at):
             if child.has_rules:
                 yield from self._faults(child, here, count, costs, has_past=has_past)
 
 
 class _Exhausted(Exception):
-    """With the cause to report. No further rule is run."""
+    """Stops the evaluation of all further rules. Its argument is the cause to report."""
 
 
 def _verdict(
     rule: _Rule,
     value: Json,
     old: Json,
-    shape: Structural,
+    structural: Structural,
     at: FieldPath,
     budget: cel.Budget,
     is_spared: Callable[[], bool],
@@ -211,8 +217,8 @@ def _verdict(
     except cel.EvalError as error:
         yield here.invalid(f"{error} evaluating rule: {source.message.strip() or source.rule.strip()}")
         return
-    here = field_path(source.field_path, shape, at) or here if source.field_path else here
-    shown = shape.props.type if isinstance(value, dict | list) else value
+    here = field_path(source.field_path, structural, at) or here if source.field_path else here
+    shown = structural.props.type if isinstance(value, dict | list) else value
     by_reason: dict[str | None, Cause] = {
         "FieldValueForbidden": here.forbidden(complaint),
         "FieldValueRequired": here.required(complaint),

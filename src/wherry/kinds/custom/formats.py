@@ -36,7 +36,7 @@ def _is_date(text: str) -> object:
 
 
 def _is_date_time(text: str) -> object:
-    """As upstream, it takes any mark before a fraction, and ignores what follows a second T."""
+    """Check a date-time. As upstream, take any mark before a fraction, and ignore what follows a second T."""
     day, time, *_ = f"{text}T".upper().split("T")
     return _is_date(day) and _like(r"([01]\d|2[0-3])(:[0-5]\d){2}(.\d+)?(Z|[+-]\d\d:\d\d)")(time)
 
@@ -48,7 +48,7 @@ def _is_uri(text: str) -> bool:
 
 
 def _is_hostname(text: str) -> object:
-    """Letters and symbols of any script count. A name without a dot can have a dash only in second place."""
+    """Check a host name, in letters and symbols of any script. Without a dot, a dash can only come second."""
     letter = r"[0-9\p{L}\p{S}]"
     label = rf"{letter}(?:(?:{letter}|-)*{letter})?"
     is_short = len(text.encode()) <= 255 and all(len(each.encode()) <= 63 for each in text.split("."))
@@ -69,7 +69,7 @@ def _parse_duration(text: str) -> object:
 
 
 def _has_checksum(pattern: str, weigh: Callable[[int, int, int], int], modulus: int) -> Check:
-    """`weigh` takes a digit, its place from the left, and its place from the right."""
+    """Make a check of a weighted sum. `weigh` takes a digit and its places from the left and the right."""
 
     def check(text: str) -> bool:
         digits = re.sub(r"[\s-]", "", text)

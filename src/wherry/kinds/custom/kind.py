@@ -58,33 +58,33 @@ def _with_status_of(obj: CustomObject, source: CustomObject | None) -> CustomObj
 class _Strategy:
     def __init__(self, version: CustomResourceDefinitionVersion) -> None:
         props = version.schema and version.schema.open_api_v3_schema
-        self.shape = Structural(props or JSONSchemaProps(x_kubernetes_preserve_unknown_fields=True), is_root=True)
+        self.structural = Structural(props or JSONSchemaProps(x_kubernetes_preserve_unknown_fields=True), is_root=True)
         self.scale = version.subresources and version.subresources.scale
 
     @cached_property
     def _rules(self) -> "Rules":
         from wherry.kinds.custom.expressions import Rules
 
-        return Rules(self.shape)
+        return Rules(self.structural)
 
     def prune(self, obj: CustomObject, notice: Callable[[str], object] | None) -> CustomObject:
-        return obj.replace(body=pruning.pruned(obj.body, self.shape, notice))
+        return obj.replace(body=pruning.pruned(obj.body, self.structural, notice))
 
     def default(self, obj: CustomObject) -> CustomObject:
-        return obj.replace(body=pruning.defaulted(obj.body, self.shape)) if self.shape.has_defaults else obj
+        return obj.replace(body=pruning.defaulted(obj.body, self.structural)) if self.structural.has_defaults else obj
 
     def validate(self, new: CustomObject, old: CustomObject | None = None) -> Causes:
         value, before = _whole(new), _whole(old) if old else ABSENT
-        found = list(values.causes(value, self.shape, FieldPath(), before))
+        found = list(values.causes(value, self.structural, FieldPath(), before))
         if self.scale:
             found += _scale_causes(self.scale, new)
         return self._with_whole_object_rules(found, value, before)
 
     def validate_status(self, new: CustomObject, old: CustomObject) -> Causes:
-        """The keywords of the schema are checked in the status alone."""
+        """Validate a status update. The schema's keywords are checked in the status alone."""
         found: list[Cause] = []
-        if (shape := self.shape.properties.get("status")) and "status" in new.body:
-            causes = values.keyword_causes(new.body["status"], shape, _STATUS, old.body.get("status"))
+        if (structural := self.structural.properties.get("status")) and "status" in new.body:
+            causes = values.keyword_causes(new.body["status"], structural, _STATUS, old.body.get("status"))
             found += [
                 cause.replace(field="status") if cause.field == values.NOWHERE.text else cause for cause in causes
             ]
@@ -94,17 +94,17 @@ class _Strategy:
 
     def _with_whole_object_rules(self, found: list[Cause], value: Json, before: Json) -> Causes:
         root = FieldPath()
-        if before is ABSENT or not any(values.repeated_elements(before, self.shape, root)):
-            found += values.repeated_elements(value, self.shape, root)
+        if before is ABSENT or not any(values.repeated_elements(before, self.structural, root)):
+            found += values.repeated_elements(value, self.structural, root)
         yield from found
-        if self.shape.has_rules and any(cause.reason.endswith(_TOO_BROKEN_FOR_RULES) for cause in found):
+        if self.structural.has_rules and any(cause.reason.endswith(_TOO_BROKEN_FOR_RULES) for cause in found):
             yield values.NOWHERE.invalid("some validation rules were not checked because the object was invalid")
-        elif self.shape.has_rules:
-            yield from self._rules.causes(value, before, self.shape, root)
+        elif self.structural.has_rules:
+            yield from self._rules.causes(value, before, self.structural, root)
 
 
 def _is_unreadable(obj: CustomObject, path: str) -> bool:
-    """Whether the value is `null`, or its parent is not a map."""
+    """Return whether the value at a path is `null`, or its parent is not a map."""
     parent, _, name = path.rpartition(".")
     holder = _at(obj, parent)
     return holder.get(name, ABSENT) is None if isinstance(holder, dict) else holder is not None
@@ -183,12 +183,13 @@ def _column(column: CustomResourceColumnDefinition) -> Column[CustomObject]:
 
 
 def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDefinitionVersion) -> Kind[CustomObject]:
-    spec, names, meaning = definition.spec, definition.status.accepted_names, _Strategy(version)
+    spec, names = definition.spec, definition.status.accepted_names
+    strategy = _Strategy(version)
     has_status = bool(version.subresources and version.subresources.status)
     status = Subresource[CustomObject](
         "status",
         prepare=lambda new, old, _: _with_status_of(old, new).with_metadata(managed_fields=new.metadata.managed_fields),
-        validate=meaning.validate_status,
+        validate=strategy.validate_status,
         reset_fields=(("spec",),),
     )
     return Kind(
@@ -196,22 +197,22 @@ def custom_kind(definition: CustomResourceDefinition, version: CustomResourceDef
         short_names=names.short_names,
         categories=names.categories,
         verbs=_VERBS,
-        prune=meaning.prune,
-        default=meaning.default,
+        prune=strategy.prune,
+        default=strategy.default,
         prepare_create=lambda new, _: _with_status_of(new, None) if has_status else new,
         prepare_update=lambda new, old, _: _with_status_of(new, old) if has_status else new,
         generation=lambda obj: as_sent.exactly(obj.body),
         update_checks_prefix=False,
-        validate_create=meaning.validate,
-        validate_update=meaning.validate,
+        validate_create=strategy.validate,
+        validate_update=strategy.validate,
         warn=lambda new, old: metadata.finalizer_warnings(new.metadata, old.metadata if old else None),
         reset_fields=(("status",),) if has_status else (),
         subresources=(status,) if has_status else (),
-        scaling=_scaling(meaning.scale) if meaning.scale else None,
+        scaling=_scaling(strategy.scale) if strategy.scale else None,
         update_needs_version=True,
         columns=tuple(map(_column, version.additional_printer_columns or (_AGE,))),
         fields={each.json_path[1:]: partial(_selected, each.json_path) for each in version.selectable_fields},
-        custom_schema=meaning.shape.schema,
+        custom_schema=strategy.structural.schema,
         storage_version=storage_version(definition),
         singular_name=names.singular,
         list_kind_name=names.list_kind,

@@ -16,7 +16,7 @@ _TOLERANCE = 1e-9
 
 
 def _rounded(number: float) -> float:
-    """The nearest double, as it would come back from upstream, which writes a whole one without a point."""
+    """Round to the nearest double, as it would come back from upstream, which writes a whole one without a point."""
     try:
         double = float(number)
     except OverflowError:
@@ -24,17 +24,17 @@ def _rounded(number: float) -> float:
     return int(Decimal(repr(double))) if double.is_integer() and abs(double) < _FIRST_WITH_EXPONENT else double
 
 
-def as_stored(number: float, shape: Structural | None) -> float:
+def as_stored(number: float, structural: Structural | None) -> float:
     if isinstance(number, int):
         return number if number in INT64 else _rounded(number)
-    wants_integer = shape and (shape.props.type == "integer" or shape.props.x_kubernetes_int_or_string)
+    wants_integer = structural and (structural.props.type == "integer" or structural.props.x_kubernetes_int_or_string)
     if wants_integer and abs(number) > _LARGEST_EXACT:  # It stays a double, which validation refuses.
         return number
     return _rounded(number)
 
 
 def is_nearly_whole(number: float) -> bool:
-    """Upstream forgives a rounding error only above a positive whole number, so 28.999999999999996 is not whole."""
+    """Return whether a number passes as an integer. As upstream, only an error above a positive one is forgiven."""
     if abs(number) > _LARGEST_EXACT:
         return False
     whole = int(number)
@@ -42,7 +42,7 @@ def is_nearly_whole(number: float) -> bool:
 
 
 def _as_int64(number: float) -> int:
-    """As Go converts it: the fraction is dropped, and what does not fit becomes the lowest."""
+    """Convert a number as Go does: the fraction is dropped, and what does not fit becomes the lowest integer."""
     whole = int(float(number))
     return whole if whole in INT64 else INT64.start
 
@@ -55,9 +55,9 @@ def _is_multiple(value: float, factor: float) -> bool:
     return is_nearly_whole(1 / factor * value if factor < 1 else value / factor)
 
 
-def causes(value: float, shape: Structural, at: FieldPath) -> Causes:
-    """An integer is compared with the bounds and the factor after those have been made integers too."""
-    props = shape.props
+def causes(value: float, structural: Structural, at: FieldPath) -> Causes:
+    """Check a number against its bounds and factor. For an integer, those are first made integers too."""
+    props = structural.props
     convert = _as_int64 if isinstance(value, int) and value in INT64 else float
     for written, is_exclusive, word, sign in (
         (props.maximum, props.exclusive_maximum, "less", 1),
@@ -65,13 +65,14 @@ def causes(value: float, shape: Structural, at: FieldPath) -> Causes:
     ):
         bound = None if written is None else convert(written)
         if bound is not None and (sign * value > sign * bound or (is_exclusive and value == bound)):
-            yield at.invalid(f"{at} in body should be {word} than {'or equal to ' * (not is_exclusive)}{bound}", value)
+            relation = f"{word} than" if is_exclusive else f"{word} than or equal to"
+            yield at.invalid(f"{at} in body should be {relation} {bound}", value)
     if props.multiple_of is not None and not _is_multiple(value, convert(props.multiple_of)):
         yield at.invalid(f"{at} in body should be a multiple of {props.multiple_of}", value)
 
 
 def with_bounds_as_stored(props: JSONSchemaProps) -> JSONSchemaProps:
-    """Upstream holds a schema's bounds as doubles, so 9223372036854775807 comes back as 9223372036854776000."""
+    """Round a schema's bounds to doubles, so 9223372036854775807 becomes 9223372036854776000, as upstream."""
     changes: dict[str, Any] = {}
     for name in ("maximum", "minimum", "multiple_of"):
         if (bound := getattr(props, name)) is not None:

@@ -1,4 +1,4 @@
-"""Brings a custom object into its schema's shape: unknown fields are dropped, and defaults filled in."""
+"""Prunes a custom object's unknown fields, and fills in its defaults."""
 
 from contextlib import suppress
 
@@ -12,21 +12,21 @@ from wherry.kinds.custom.structural import ENVELOPE, Structural
 
 
 def pruned(
-    value: Json, shape: Structural | None, notice: Notice | None, at: str = "", *, keeps_unknown: bool = False
+    value: Json, structural: Structural | None, notice: Notice | None, at: str = "", *, keeps_unknown: bool = False
 ) -> Json:
-    """Without a shape nothing is known, so a map loses every field, unless something above keeps them."""
-    keeps_unknown = keeps_unknown or bool(shape and shape.keeps_unknown)
+    """Drop unknown fields. Without a schema a map loses every field, unless a parent preserves unknown ones."""
+    keeps_unknown = keeps_unknown or bool(structural and structural.keeps_unknown)
     if type(value) in (int, float):
-        return numbers.as_stored(value, shape)
+        return numbers.as_stored(value, structural)
     if isinstance(value, list):
-        items = shape and shape.items
+        items = structural and structural.items
         return [pruned(item, items, notice, f"{at}[{i}]", keeps_unknown=keeps_unknown) for i, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
     kept = {}
     for name, part in value.items():
-        here, child = f"{at}.{name}" if at else name, shape and shape.child(name)
-        if shape and shape.is_resource and name in ENVELOPE:
+        here, child = f"{at}.{name}" if at else name, structural and structural.child(name)
+        if structural and structural.is_resource and name in ENVELOPE:
             if name == "metadata":
                 kept[name] = _metadata(part, notice, here)
             elif isinstance(part, str):
@@ -36,7 +36,7 @@ def pruned(
         elif child:
             if part is not None or child.props.nullable or child.props.default:
                 kept[name] = pruned(part, child, notice, here)
-        elif keeps_unknown or (shape and shape.props.additional_properties is not None):
+        elif keeps_unknown or (structural and structural.props.additional_properties is not None):
             kept[name] = pruned(part, None, notice, here, keeps_unknown=keeps_unknown)
         elif notice:
             notice(f'unknown field "{here}"')
@@ -44,7 +44,7 @@ def pruned(
 
 
 def _metadata(value: Json, notice: Notice | None, at: str) -> Json:
-    """Of an embedded resource. A stored object loses the fields that are malformed, so that it can still be read."""
+    """Prune an embedded resource's metadata. A stored object loses malformed fields, so that it stays readable."""
     if notice:
         return json.to_plain(json.from_plain({} if value is None else value, ObjectMeta, notice, at))
     readable = {}
@@ -54,19 +54,21 @@ def _metadata(value: Json, notice: Notice | None, at: str) -> Json:
     return readable
 
 
-def defaulted(value: Json, shape: Structural) -> Json:
-    if not shape.has_defaults:
+def defaulted(value: Json, structural: Structural) -> Json:
+    if not structural.has_defaults:
         return value
-    if value is None and shape.props.default and not shape.props.nullable:
-        value = shape.props.default.value
-    if isinstance(value, list) and shape.items:
-        return [defaulted(item, shape.items) for item in value]
+    if value is None and structural.props.default and not structural.props.nullable:
+        value = structural.props.default.value
+    if isinstance(value, list) and structural.items:
+        return [defaulted(item, structural.items) for item in value]
     if not isinstance(value, dict):
         return value
     missing = {
-        name: d.value for name, child in shape.properties.items() if name not in value and (d := child.props.default)
+        name: d.value
+        for name, child in structural.properties.items()
+        if name not in value and (d := child.props.default)
     }
     return {
-        name: defaulted(part, child) if (child := shape.child(name)) else part
+        name: defaulted(part, child) if (child := structural.child(name)) else part
         for name, part in (value | missing).items()
     }

@@ -30,7 +30,7 @@ class Structural:
         return self.properties.get(name, self.others)
 
     def children(self, at: FieldPath) -> Iterator[tuple["Structural", FieldPath]]:
-        """With where each stands in the definition."""
+        """Yield each child schema with its path in the definition."""
         yield from ((child, (at / "properties")[name]) for name, child in self.properties.items())
         for child, name in ((self.others, "additionalProperties"), (self.items, "items")):
             if child:
@@ -45,7 +45,9 @@ class Structural:
             "oneOf": props.one_of,
             "not": filter(None, [props.not_]),
         }
-        return {name: shapes for name, each in listed.items() if (shapes := [Structural(child) for child in each])}
+        return {
+            name: structurals for name, each in listed.items() if (structurals := [Structural(child) for child in each])
+        }
 
     @cached_property
     def format_check(self) -> Check | None:
@@ -67,7 +69,7 @@ class Structural:
         )
 
     def key_of(self, item: Json) -> str:
-        """What tells an element of a list of type `map` from the others."""
+        """Return the key of an element in a list of type `map`."""
         return repr(
             [item.get(key) for key in self.props.x_kubernetes_list_map_keys] if isinstance(item, dict) else item
         )
@@ -77,12 +79,12 @@ class Structural:
         return isinstance(item, dict) and all(isinstance(item.get(key), str | int | float) for key in keys)
 
     def correlated(self, value: Json, old: Json) -> Iterator[tuple[str | int, Json, "Structural", Json]]:
-        """Each part of a value: its key, itself, its shape, and what it was before, where that can be told."""
+        """Yield the key, value, schema and old value (or ABSENT) of each part of a value."""
         if isinstance(value, dict):
             before = old if isinstance(old, dict) else {}
             for name, part in value.items():
-                if shape := self.child(name):
-                    yield name, part, shape, before.get(name, ABSENT)
+                if structural := self.child(name):
+                    yield name, part, structural, before.get(name, ABSENT)
         elif isinstance(value, list) and self.items:
             is_keyed = self.props.x_kubernetes_list_type == "map" and isinstance(old, list)
             before = {self.key_of(item): item for item in reversed(old) if self._has_keys(item)} if is_keyed else {}
@@ -91,11 +93,11 @@ class Structural:
 
     @cached_property
     def schema(self) -> Schema:
-        """For field ownership."""
+        """The same schema, in the form that managed fields need."""
         return self._schema(below_open=False)
 
     def _schema(self, *, below_open: bool) -> Schema:
-        """Below a part that keeps unknown fields, every map takes them as far as apply goes."""
+        """Convert this node. Below one that preserves unknown fields, every map accepts them in an apply."""
         props, below_open = self.props, below_open or self.keeps_unknown
         if props.type == "array":
             return Schema(

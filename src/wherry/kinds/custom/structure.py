@@ -35,13 +35,15 @@ def _said(props: JSONSchemaProps, keywords: tuple[str, ...]) -> list[str]:
     return [word for word in keywords if getattr(props, _ATTRIBUTES[word]) != getattr(_BLANK, _ATTRIBUTES[word])]
 
 
-def _junctors(shape: Structural, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
-    for name, shapes in shape.junctors.items():
-        yield from ((each, at / name if name == "not" else (at / name)[index]) for index, each in enumerate(shapes))
+def _junctors(structural: Structural, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
+    for name, structurals in structural.junctors.items():
+        yield from (
+            (each, at / name if name == "not" else (at / name)[index]) for index, each in enumerate(structurals)
+        )
 
 
 def schema(props: JSONSchemaProps, at: FieldPath, *, has_status: bool) -> Causes:
-    """Each stage counts on the ones before it."""
+    """Validate a schema in stages, each of which relies on those before it."""
     root = Structural(props, is_root=True)
     found = list(_keywords(root, at, in_metadata=False, allows_default=True))
     if props.nullable:
@@ -59,36 +61,38 @@ def schema(props: JSONSchemaProps, at: FieldPath, *, has_status: bool) -> Causes
         rules = Rules(root)
         yield from list(rules.faults(at)) or (
             cause
-            for shape, here in _all(root, at)
-            if shape.props.default
-            for cause in rules.causes(shape.props.default.value, ABSENT, shape, here / "default")
+            for structural, here in _all(root, at)
+            if structural.props.default
+            for cause in rules.causes(structural.props.default.value, ABSENT, structural, here / "default")
         )
 
 
 def unknown_formats(props: JSONSchemaProps) -> Iterator[str]:
-    for shape, _ in _all(Structural(props), FieldPath()):
-        if shape.props.type == "string" and shape.props.format and not shape.format_check:
-            yield shape.props.format
+    for structural, _ in _all(Structural(props), FieldPath()):
+        if structural.props.type == "string" and structural.props.format and not structural.format_check:
+            yield structural.props.format
 
 
-def _all(shape: Structural, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
-    yield shape, at
-    for child, here in shape.children(at):
+def _all(structural: Structural, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
+    yield structural, at
+    for child, here in structural.children(at):
         yield from _all(child, here)
 
 
-def _is_readable(shape: Structural) -> bool:
-    """Whether it keeps to the keywords that a structural schema has."""
-    props = shape.props
+def _is_readable(structural: Structural) -> bool:
+    """Return whether a schema uses only the keywords that a structural schema has."""
+    props = structural.props
     return not (
         _said(props, ("$schema", *_UNSUPPORTED[:-1]))
         or (isinstance(props.items, tuple) and props.items)
         or props.x_kubernetes_preserve_unknown_fields is False
-    ) and all(_is_readable(child) for child, _ in (*shape.children(FieldPath()), *_junctors(shape, FieldPath())))
+    ) and all(
+        _is_readable(child) for child, _ in (*structural.children(FieldPath()), *_junctors(structural, FieldPath()))
+    )
 
 
-def _stowaways(props: JSONSchemaProps, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
-    """The schemas under keywords that are not supported. Their faults are reported too."""
+def _unsupported_children(props: JSONSchemaProps, at: FieldPath) -> Iterator[tuple[Structural, FieldPath]]:
+    """Yield the schemas under unsupported keywords, so that their faults are reported too."""
     for word, members in (("definitions", props.definitions), ("dependencies", props.dependencies)):
         yield from (
             (Structural(each), (at / word)[name]) for name, each in members.items() if isinstance(each, JSONSchemaProps)
@@ -97,8 +101,8 @@ def _stowaways(props: JSONSchemaProps, at: FieldPath) -> Iterator[tuple[Structur
         yield from ((Structural(each), (at / "items")[index]) for index, each in enumerate(props.items))
 
 
-def _keywords(shape: Structural, at: FieldPath, *, in_metadata: bool, allows_default: bool) -> Causes:
-    props = shape.props
+def _keywords(structural: Structural, at: FieldPath, *, in_metadata: bool, allows_default: bool) -> Causes:
+    props = structural.props
     yield from one_of(props.type or None, _TYPES, at / "type")
     if props.type == "null":
         yield (at / "type").forbidden("say `nullable: true` instead")
@@ -115,12 +119,14 @@ def _keywords(shape: Structural, at: FieldPath, *, in_metadata: bool, allows_def
         yield (at / "default").forbidden("an object's own kind, version and metadata take no defaults")
     if in_metadata and props.x_kubernetes_embedded_resource:
         yield (at / _EMBEDDED).forbidden("metadata cannot hold a resource")
-    yield from _collection_types(shape, at)
-    yield from _rule_texts(shape, at / _RULES)
-    for child, here in (*shape.children(at), *_junctors(shape, at), *_stowaways(props, at)):
-        is_envelope = shape.is_resource and any(child is shape.properties.get(name) for name in ENVELOPE)
+    yield from _collection_types(structural, at)
+    yield from _rule_texts(structural, at / _RULES)
+    for child, here in (*structural.children(at), *_junctors(structural, at), *_unsupported_children(props, at)):
+        is_envelope = structural.is_resource and any(child is structural.properties.get(name) for name in ENVELOPE)
         may_default = (
-            allows_default and not (is_envelope and shape.is_root) and not (in_metadata and child is shape.others)
+            allows_default
+            and not (is_envelope and structural.is_root)
+            and not (in_metadata and child is structural.others)
         )
         yield from _keywords(child, here, in_metadata=in_metadata or is_envelope, allows_default=may_default)
 
@@ -131,8 +137,8 @@ def _must_be(wanted: str, actual: str | None, at: FieldPath, because: str) -> Ca
         yield at.invalid(why, actual) if actual else at.required(why)
 
 
-def _collection_types(shape: Structural, at: FieldPath) -> Causes:
-    props, items = shape.props, shape.items
+def _collection_types(structural: Structural, at: FieldPath) -> Causes:
+    props, items = structural.props, structural.items
     list_type, keys = props.x_kubernetes_list_type, props.x_kubernetes_list_map_keys
     yield from one_of(props.x_kubernetes_map_type, ("atomic", "granular"), at / _MAP_TYPE)
     yield from one_of(list_type, ("atomic", "set", "map"), at / _LIST_TYPE)
@@ -150,11 +156,11 @@ def _collection_types(shape: Structural, at: FieldPath) -> Causes:
         if items.props.type == "object" and items.props.x_kubernetes_map_type != "atomic":
             yield (at / "items" / _MAP_TYPE).invalid("must be atomic in a set")
     if list_type == "map":
-        yield from _list_keys(shape, at)
+        yield from _list_keys(structural, at)
 
 
-def _list_keys(shape: Structural, at: FieldPath) -> Causes:
-    items, keys = shape.items, shape.props.x_kubernetes_list_map_keys
+def _list_keys(structural: Structural, at: FieldPath) -> Causes:
+    items, keys = structural.items, structural.props.x_kubernetes_list_map_keys
     if not keys:
         yield (at / _LIST_KEYS).required("a list of type map needs its keys")
     if not items:
@@ -175,8 +181,8 @@ def _list_keys(shape: Structural, at: FieldPath) -> Causes:
                 yield (here / "nullable").forbidden("a key cannot be null")
 
 
-def _rule_texts(shape: Structural, at: FieldPath) -> Causes:
-    for index, rule in enumerate(shape.props.x_kubernetes_validations):
+def _rule_texts(structural: Structural, at: FieldPath) -> Causes:
+    for index, rule in enumerate(structural.props.x_kubernetes_validations):
         from wherry.kinds.custom.expressions import field_path
 
         here, text, message = at[index], rule.rule.strip(), rule.message.strip()
@@ -189,92 +195,92 @@ def _rule_texts(shape: Structural, at: FieldPath) -> Causes:
         if rule.message_expression and not rule.message_expression.strip():
             yield (here / "messageExpression").required("must not be blank")
         yield from one_of(rule.reason, _REASONS, here / "reason")
-        if not field_path(rule.field_path, shape, FieldPath()):
+        if not field_path(rule.field_path, structural, FieldPath()):
             yield (here / "fieldPath").invalid("must lead to a field of the schema, as in .spec.size", rule.field_path)
 
 
-def _structural(shape: Structural, at: FieldPath) -> Causes:
-    props = shape.props
-    if shape.is_resource:
-        yield from _resource(shape, at)
-    elif not (props.type or props.x_kubernetes_int_or_string or shape.keeps_unknown):
+def _structural(structural: Structural, at: FieldPath) -> Causes:
+    props = structural.props
+    if structural.is_resource:
+        yield from _resource(structural, at)
+    elif not (props.type or props.x_kubernetes_int_or_string or structural.keeps_unknown):
         yield (at / "type").required("every field of a structural schema has a type")
-    if props.type == "array" and not shape.items:
+    if props.type == "array" and not structural.items:
         yield (at / "items").required("an array needs a schema for its elements")
     if props.x_kubernetes_int_or_string:
         yield from (
             (at / word).invalid("cannot be set on an int-or-string", True)
             for word in _said(props, (_PRESERVE, _EMBEDDED))
         )
-    yield from _pattern(shape, at)
-    for alternative, here in _junctors(shape, at):
+    yield from _pattern(structural, at)
+    for alternative, here in _junctors(structural, at):
         spells_int_or_string = (
             alternative.props in _INT_OR_STRING and props.any_of == _INT_OR_STRING
         ) or alternative.props.any_of == _INT_OR_STRING
         if not spells_int_or_string:
             yield from _in_junctor(alternative, here)
-        if shape.is_root:
-            yield from _declared_outside(alternative, shape, at)
-    for child, here in shape.children(at):
+        if structural.is_root:
+            yield from _declared_outside(alternative, structural, at)
+    for child, here in structural.children(at):
         yield from _structural(child, here)
 
 
-def _resource(shape: Structural, at: FieldPath) -> Causes:
-    props = shape.props
-    if props.type or props.x_kubernetes_embedded_resource or not shape.keeps_unknown:
+def _resource(structural: Structural, at: FieldPath) -> Causes:
+    props = structural.props
+    if props.type or props.x_kubernetes_embedded_resource or not structural.keeps_unknown:
         yield from _must_be("object", props.type, at / "type", "for a resource")
     if props.additional_properties is not None:
         yield (at / "additionalProperties").forbidden("a resource cannot be a map")
-    if props.x_kubernetes_embedded_resource and not (props.properties or shape.keeps_unknown):
+    if props.x_kubernetes_embedded_resource and not (props.properties or structural.keeps_unknown):
         yield (at / "properties").required(f"an embedded resource needs these, or {_PRESERVE}")
     for name, wanted in zip(ENVELOPE, ("string", "string", "object"), strict=True):
         if name in props.properties and props.properties[name].type != wanted:
             yield ((at / "properties")[name] / "type").invalid(f"must be {wanted}", props.properties[name].type)
-    if shape.is_root and (metadata := props.properties.get("metadata")):
+    if structural.is_root and (metadata := props.properties.get("metadata")):
         others = {name: child for name, child in metadata.properties.items() if name not in ("name", "generateName")}
         if metadata.replace(type="", default=None, properties=others) != _BLANK:
             yield (at / "properties")["metadata"].forbidden("of metadata, only name and generateName can be restricted")
 
 
-def _pattern(shape: Structural, at: FieldPath) -> Causes:
+def _pattern(structural: Structural, at: FieldPath) -> Causes:
     try:
-        if shape.props.pattern:
-            regex.compiled(shape.props.pattern)
+        if structural.props.pattern:
+            regex.compiled(structural.props.pattern)
     except ValueError as error:
         yield (at / "pattern").invalid(str(error))
 
 
-def _in_junctor(shape: Structural, at: FieldPath) -> Causes:
-    for word in _said(shape.props, _NOT_IN_JUNCTORS):
+def _in_junctor(structural: Structural, at: FieldPath) -> Causes:
+    for word in _said(structural.props, _NOT_IN_JUNCTORS):
         yield (at / word).forbidden("must stand outside allOf, anyOf, oneOf and not")
-    if "metadata" in shape.properties:
+    if "metadata" in structural.properties:
         yield (at / "properties")["metadata"].forbidden("must stand outside allOf, anyOf, oneOf and not")
-    yield from _pattern(shape, at)
-    for child, here in (*shape.children(at), *_junctors(shape, at)):
-        if child is not shape.others:
+    yield from _pattern(structural, at)
+    for child, here in (*structural.children(at), *_junctors(structural, at)):
+        if child is not structural.others:
             yield from _in_junctor(child, here)
 
 
-def _declared_outside(alternative: Structural, shape: Structural | None, at: FieldPath) -> Causes:
-    if not shape:
+def _declared_outside(alternative: Structural, structural: Structural | None, at: FieldPath) -> Causes:
+    if not structural:
         yield at.required("it is named in allOf, anyOf, oneOf or not, and must be declared outside them too")
         return
     for nested, _ in _junctors(alternative, at):
-        yield from _declared_outside(nested, shape, at)
+        yield from _declared_outside(nested, structural, at)
     if alternative.items:
-        yield from _declared_outside(alternative.items, shape.items, at / "items")
+        yield from _declared_outside(alternative.items, structural.items, at / "items")
     for name, child in alternative.properties.items():
-        yield from _declared_outside(child, shape.child(name), (at / "properties")[name])
+        yield from _declared_outside(child, structural.child(name), (at / "properties")[name])
 
 
 def _defaults(root: Structural, at: FieldPath) -> Causes:
-    for shape, here in _all(root, at) if root.has_defaults else ():
-        if default := shape.props.default:
+    for structural, here in _all(root, at) if root.has_defaults else ():
+        if default := structural.props.default:
             unknown: list[str] = []
             try:
-                pruned(default.value, shape, unknown.append)
+                pruned(default.value, structural, unknown.append)
             except ApiError as error:
                 unknown.append(error.message)
             if unknown:
                 yield (here / "default").invalid(f"must fit its schema: {', '.join(unknown)}", default.value)
-            yield from values.causes(default.value, shape, here / "default")
+            yield from values.causes(default.value, structural, here / "default")

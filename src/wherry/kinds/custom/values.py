@@ -1,4 +1,4 @@
-"""Checks a value against the OpenAPI keywords of its shape.
+"""Checks a value against the OpenAPI keywords of its schema.
 
 On an update, the faults of a part that has not changed are let through: a schema that grows stricter locks nobody out.
 """
@@ -24,14 +24,14 @@ _TYPES: dict[type, str] = {
 _CHECKS = {"null": 0, "boolean": 4, "string": 5, "object": 5, "integer": 6, "number": 6, "array": 6}
 
 
-def is_unchanged(value: Json, old: Json, shape: Structural) -> bool:
-    """Whether ratcheting spares the value. As upstream, it cannot tell for a map with fields that its shape lacks."""
+def is_unchanged(value: Json, old: Json, structural: Structural) -> bool:
+    """Return whether ratcheting spares a value. As upstream, it never spares a map with undeclared fields."""
     if type(value) is not type(old):
         return False
-    is_keyed = isinstance(value, list) and shape.props.x_kubernetes_list_type == "map"
+    is_keyed = isinstance(value, list) and structural.props.x_kubernetes_list_type == "map"
     if not is_keyed and not isinstance(value, dict):
         return bool(value == old and RawExtension.of(value) == RawExtension.of(old))
-    parts = list(shape.correlated(value, old))
+    parts = list(structural.correlated(value, old))
     is_whole = len(parts) == len(value) == len(old)
     return is_whole and all(is_unchanged(part, before, child) for _, part, child, before in parts)
 
@@ -46,21 +46,21 @@ class _Outcome:
         self.checks += other.checks
 
 
-def causes(value: Json, shape: Structural, at: FieldPath, old: Json = ABSENT) -> Causes:
-    yield from keyword_causes(value, shape, at, old)
-    yield from _embedded_resources(value, shape, at)
+def causes(value: Json, structural: Structural, at: FieldPath, old: Json = ABSENT) -> Causes:
+    yield from keyword_causes(value, structural, at, old)
+    yield from _embedded_resources(value, structural, at)
 
 
-def keyword_causes(value: Json, shape: Structural, at: FieldPath, old: Json) -> list[Cause]:
-    return _check(value, shape, at, old).causes
+def keyword_causes(value: Json, structural: Structural, at: FieldPath, old: Json) -> list[Cause]:
+    return _check(value, structural, at, old).causes
 
 
-def _check(value: Json, shape: Structural, at: FieldPath, old: Json = ABSENT) -> _Outcome:
-    props, here, actual = shape.props, at if at.text else NOWHERE, _type_of(value)
+def _check(value: Json, structural: Structural, at: FieldPath, old: Json = ABSENT) -> _Outcome:
+    props, here, actual = structural.props, at if at.text else NOWHERE, _type_of(value)
     outcome = _Outcome(checks=_CHECKS[actual])
     wanted = ("integer", "string") if props.x_kubernetes_int_or_string else (props.type,) if props.type else ()
-    if _has_type(value, actual, wanted, shape):
-        outcome.checks += 1 if value is None else 2 * bool(wanted or shape.format_check)
+    if _has_type(value, actual, wanted, structural):
+        outcome.checks += 1 if value is None else 2 * bool(wanted or structural.format_check)
     else:
         outcome.checks += value is not None
         expected = ",".join(wanted) or props.format
@@ -68,32 +68,32 @@ def _check(value: Json, shape: Structural, at: FieldPath, old: Json = ABSENT) ->
     if props.enum and not _is_among(value, props.enum):
         outcome.causes.append(here.unsupported(value, (choice.value for choice in props.enum)))
     if check := _KEYWORDS.get(actual):
-        outcome.causes += check(value, shape, at)
-    outcome.checks += bool(actual == "string" and shape.format_check)
-    for name, alternatives in shape.junctors.items() if value is not None else ():
+        outcome.causes += check(value, structural, at)
+    outcome.checks += bool(actual == "string" and structural.format_check)
+    for name, alternatives in structural.junctors.items() if value is not None else ():
         outcome.add(_junctor(name, [_check(value, each, at) for each in alternatives], at))
-    for key, part, child, before in shape.correlated(value, old):
+    for key, part, child, before in structural.correlated(value, old):
         outcome.add(_check(part, child, at / key if isinstance(key, str) else at[key], before))
-    return _Outcome() if outcome.causes and is_unchanged(value, old, shape) else outcome
+    return _Outcome() if outcome.causes and is_unchanged(value, old, structural) else outcome
 
 
 def _type_of(value: Json) -> str:
     return "number" if type(value) is int and value not in numbers.INT64 else _TYPES[type(value)]
 
 
-def _has_type(value: Json, actual: str, wanted: tuple[str, ...], shape: Structural) -> bool:
+def _has_type(value: Json, actual: str, wanted: tuple[str, ...], structural: Structural) -> bool:
     if value is None:
-        return not wanted or shape.props.nullable
+        return not wanted or structural.props.nullable
     if actual in wanted or (actual == "integer" and "number" in wanted):
         return True
     if "integer" in wanted or "number" in wanted:
         return actual == "number" and numbers.is_nearly_whole(value)
     # Upstream leaves a string or a list to the format, whatever the type is.
-    return actual in ("string", "array") if shape.format_check else not wanted
+    return actual in ("string", "array") if structural.format_check else not wanted
 
 
 def _is_among(value: Json, choices: Sequence[RawExtension]) -> bool:
-    """Upstream cuts a fraction off before it compares with a whole number, and never finds a null."""
+    """Check an enum. Upstream drops a fraction before it compares with an integer, and never matches null."""
     if isinstance(value, float) and RawExtension.of(int(value)) in choices:
         return True
     return value is not None and RawExtension.of(value) in choices
@@ -116,15 +116,15 @@ def _junctor(name: str, outcomes: list[_Outcome], at: FieldPath) -> _Outcome:
     return whole
 
 
-def _string(value: str, shape: Structural, at: FieldPath) -> Causes:
-    props = shape.props
+def _string(value: str, structural: Structural, at: FieldPath) -> Causes:
+    props = structural.props
     if props.max_length is not None and len(value) > props.max_length:
         yield at.too_long(props.max_length)
     elif len(value) < (props.min_length or 0):
         yield at.invalid(f"{at} in body should be at least {props.min_length} chars long", value)
     elif props.pattern and not regex.compiled(props.pattern).search(value):
         yield at.invalid(f"{at} in body should match '{props.pattern}'", value)
-    if shape.format_check and not shape.format_check(value):
+    if structural.format_check and not structural.format_check(value):
         yield at.wrong_type(f"{at} in body must be of type {props.format}", value)
 
 
@@ -136,24 +136,24 @@ def _count(count: int, least: int | None, most: int | None, noun: str, at: Field
         yield here.too_many(count, most)
 
 
-def _array(value: list[Json], shape: Structural, at: FieldPath) -> Causes:
-    return _count(len(value), shape.props.min_items, shape.props.max_items, "items", at)
+def _array(value: list[Json], structural: Structural, at: FieldPath) -> Causes:
+    return _count(len(value), structural.props.min_items, structural.props.max_items, "items", at)
 
 
-def _object(value: dict[str, Json], shape: Structural, at: FieldPath) -> Causes:
-    props = shape.props
+def _object(value: dict[str, Json], structural: Structural, at: FieldPath) -> Causes:
+    props = structural.props
     yield from _count(len(value), props.min_properties, props.max_properties, "properties", at)
     yield from ((at / name).required() for name in props.required if name not in value)
     if props.additional_properties is False:
         yield from (at.invalid(f"{at / name} in body is a forbidden property", name) for name in value)
 
 
-def _embedded_resources(value: Json, shape: Structural, at: FieldPath) -> Causes:
-    if shape.props.x_kubernetes_embedded_resource and isinstance(value, dict):
+def _embedded_resources(value: Json, structural: Structural, at: FieldPath) -> Causes:
+    if structural.props.x_kubernetes_embedded_resource and isinstance(value, dict):
         yield from _envelope(value, at)
-    for key, part, child, _ in shape.correlated(value, ABSENT) if shape.has_embedded_resources else ():
+    for key, part, child, _ in structural.correlated(value, ABSENT) if structural.has_embedded_resources else ():
         yield from _embedded_resources(
-            part, child, at / key if isinstance(key, str) and key in shape.properties else at[key]
+            part, child, at / key if isinstance(key, str) and key in structural.properties else at[key]
         )
 
 
@@ -185,18 +185,18 @@ _KEYWORDS: dict[str, Json] = {
 }
 
 
-def repeated_elements(value: Json, shape: Structural, at: FieldPath) -> Causes:
-    """In the lists that are sets or have keys."""
-    list_type = shape.props.x_kubernetes_list_type
+def repeated_elements(value: Json, structural: Structural, at: FieldPath) -> Causes:
+    """Yield the duplicates in lists of type `set` or `map`."""
+    list_type = structural.props.x_kubernetes_list_type
     items = value if isinstance(value, list) and list_type == "map" else []
     if strays := [index for index, item in enumerate(items) if not isinstance(item, dict | None)]:
         yield at[strays[0]].invalid("must be an object for an array of list-type map", items[strays[0]])
     elif isinstance(value, list) and list_type in ("set", "map"):
-        identities = map(shape.key_of if list_type == "map" else json.encode, value)
+        identities = map(structural.key_of if list_type == "map" else json.encode, value)
         firsts = {identity: index for index, identity in reversed(list(repeats(identities)))}
         yield from (at[index].duplicate(value[index]) for index in sorted(firsts.values()))
-    for key, part, child, _ in shape.correlated(value, ABSENT):
+    for key, part, child, _ in structural.correlated(value, ABSENT):
         if isinstance(part, dict | list):
             yield from repeated_elements(
-                part, child, at / key if isinstance(key, str) and key in shape.properties else at[key]
+                part, child, at / key if isinstance(key, str) and key in structural.properties else at[key]
             )

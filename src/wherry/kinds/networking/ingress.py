@@ -29,7 +29,7 @@ def typed_reference(reference: TypedLocalObjectReference | IngressClassParameter
 
 
 def _host_pattern(host: str) -> str | None:
-    """A wildcard stands for the first label, and only for that."""
+    """Check a host name, whose first label may be a wildcard."""
     return names.dns_subdomain("a" + host[1:] if host.startswith("*.") else host)
 
 

@@ -27,7 +27,7 @@ def validate_create(ranges: ServiceCIDR) -> Causes:
 
 
 def validate_update(new: ServiceCIDR, old: ServiceCIDR) -> Causes:
-    """A range of the second family may be added, and nothing else change."""
+    """Allow no change but the addition of a range of the second family."""
     cidrs, before = new.spec.cidrs, old.spec.cidrs
     if len(cidrs) not in (len(before), 2):
         yield _CIDRS.immutable(cidrs)

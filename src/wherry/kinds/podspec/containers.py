@@ -64,7 +64,7 @@ def _container(container: AnyContainer, spec: PodSpec, volumes: Mapping[str, Vol
 
 
 def bare_image(container: AnyContainer, at: FieldPath) -> Causes:
-    """Not for templates, where a blank image can be a placeholder."""
+    """Refuse whitespace around an image. Templates skip this, as a blank image can be a placeholder there."""
     if container.image != container.image.strip():
         yield (at / "image").invalid("must not have leading or trailing whitespace", container.image)
 

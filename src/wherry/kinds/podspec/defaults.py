@@ -122,7 +122,7 @@ _ungated_spec = defaults_for(
 
 
 def _without_image_volumes(spec: core.PodSpec) -> core.PodSpec:
-    """Their mounts go with them."""
+    """Drop the image volumes and their mounts."""
     gone = {volume.name for volume in spec.volumes if volume.image}
     if not gone:
         return spec

@@ -25,7 +25,7 @@ def config_maps(pod: Pod) -> Iterator[str]:
 
 
 def _read_as_settings(pod: Pod, kind: str) -> Iterator[str]:
-    """Into variables, or into the files of a projected volume."""
+    """Yield the names of the objects that are read into variables, or into a projected volume."""
     found = [getattr(s, kind) for volume in pod.spec.volumes if volume.projected for s in volume.projected.sources]
     for container in all_containers(pod.spec):
         found += [getattr(source, f"{kind}_ref") for source in container.env_from]

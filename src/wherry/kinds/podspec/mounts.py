@@ -19,7 +19,7 @@ def _place(name: str, path: str, at: FieldPath, path_field: str, volumes: Mappin
 
 
 def _options(mount: VolumeMount, container: AnyContainer, at: FieldPath) -> Causes:
-    """Kubernetes reports these without the mount's index."""
+    """Validate a mount's options, which Kubernetes reports without the mount's index."""
     if mount.sub_path or mount.sub_path_expr:
         yield from paths.descending(mount.sub_path, at / "subPath")
         yield from paths.descending(mount.sub_path_expr, at / "subPathExpr")

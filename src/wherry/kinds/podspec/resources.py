@@ -28,7 +28,7 @@ def is_native(name: str) -> bool:
 
 
 def is_extended(name: str) -> bool:
-    """Such as `example.com/gpu`. A quota must be able to name its requests."""
+    """Return whether a resource is an extended one, such as `example.com/gpu`, that a quota can name."""
     return not (is_native(name) or name.startswith("requests.") or names.qualified_name(f"requests.{name}"))
 
 
@@ -111,7 +111,7 @@ def requirements(
 
 
 def claim_uses(uses: tuple[ResourceClaim, ...], claims: Collection[str], at: FieldPath) -> Causes:
-    """A container uses a claim either whole or request by request."""
+    """Validate a container's resource claims, each of which is used either whole or request by request."""
     seen: set[tuple[str, str]] = set()
     used: set[str] = set()
     for index, use in enumerate(uses):

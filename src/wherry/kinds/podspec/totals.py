@@ -1,4 +1,4 @@
-"""The defaults and the class of service that follow from what a pod's containers ask for."""
+"""The defaults and the QoS class that follow from what a pod's containers ask for."""
 
 from wherry.api.amounts import Amounts, of_containers
 from wherry.api.types.core import PodSpec, ResourceRequirements
@@ -12,12 +12,12 @@ def is_huge_pages(name: str) -> bool:
 
 
 def is_pod_level(name: str) -> bool:
-    """Whether `spec.resources` may name it."""
+    """Return whether `spec.resources` may name a resource."""
     return name in COMPUTE or is_huge_pages(name)
 
 
 def with_requests(resources: ResourceRequirements) -> ResourceRequirements:
-    """A container that sets only a limit asks for all of it."""
+    """Default each missing request to its limit."""
     if resources.limits.keys() <= resources.requests.keys():
         return resources
     return resources.replace(requests={**resources.limits, **resources.requests})

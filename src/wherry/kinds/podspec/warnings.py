@@ -98,7 +98,7 @@ def _scheduling(spec: PodSpec, at: FieldPath) -> Warnings:
 
 
 def _overlaps(paths: Iterable[str], earlier: list[str]) -> Iterator[tuple[str, str]]:
-    """Adds them to `earlier` as it goes."""
+    """Yield the pairs of paths that overlap, and add each path to `earlier`."""
     for path in paths:
         path = path.rstrip("/")
         for other in earlier[-_MOST_PAIRS:]:

@@ -62,7 +62,7 @@ def _allocated(status: ResourceClaimStatus) -> set[str]:
 
 
 def prepare_status(new: ResourceClaim, old: ResourceClaim) -> ResourceClaimStatus:
-    """What drivers said of a device goes when the device does."""
+    """Drop the status of each device that is no longer allocated."""
     freed = _allocated(old.status) - _allocated(new.status)
     kept = tuple(device for device in new.status.devices if _identity(device) not in freed)
     return _without_gated(changed(new.status, devices=kept))

@@ -26,7 +26,7 @@ def pool_name(name: str, at: FieldPath) -> Causes:
 
 
 def attribute_name(name: str, at: FieldPath) -> Causes:
-    """As in `model` or `example.com/model`."""
+    """Validate a name such as `model` or `example.com/model`."""
     *domains, identifier = name.split("/")
     if len(domains) > 1:  # Kubernetes lets such a name pass, though no selector can reach it.
         return

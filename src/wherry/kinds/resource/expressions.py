@@ -22,7 +22,7 @@ ENVIRONMENT = cel.Environment({"device": DEVICE}, bind=True)
 
 
 def compile_selector(source: str) -> cel.Program:
-    """Raises CompileError. The type of an attribute is known only when the selector runs."""
+    """Compile a selector, or raise CompileError. An attribute's type is known only when the selector runs."""
     program = ENVIRONMENT.compile(source)
     if program.result_type not in (cel.BOOL, cel.DYN):
         raise cel.CompileError(f"must evaluate to bool, not {program.result_type}", source, 0)
@@ -40,7 +40,7 @@ def check_selector(source: str, at: FieldPath) -> Causes:
 
 
 def version(text: str) -> str | None:
-    """What is wrong with a version attribute."""
+    """Say what is wrong with a version attribute, if anything is."""
     try:
         cel.Semver.parse(text)
     except ValueError as error:

@@ -38,7 +38,7 @@ without_gated = _each_wish(lambda wish: changed(wish, capacity=None))
 
 
 def names_in(spec: ResourceClaimSpec) -> set[str]:
-    """An alternative goes by `request/alternative`."""
+    """Return the names of a claim's requests. An alternative is named `request/alternative`."""
     requests = spec.devices.requests
     alternatives = (f"{request.name}/{one.name}" for request in requests for one in request.first_available)
     return {*(request.name for request in requests), *alternatives}

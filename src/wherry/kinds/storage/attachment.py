@@ -26,7 +26,7 @@ _without_gated = defaults_for(VolumeAttachmentStatus, attach_error=_error, detac
 
 
 def name_for(handle: str, driver: str, node: str) -> str:
-    """The name by which a node looks for the attachment of a CSI volume."""
+    """Return the name by which a kubelet looks for the attachment of a CSI volume."""
     return f"csi-{hashlib.sha256(f'{handle}{driver}{node}'.encode()).hexdigest()}"
 
 

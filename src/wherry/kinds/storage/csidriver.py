@@ -26,7 +26,7 @@ _without_gated = defaults_for(
 
 
 def prepare_update(new: CSIDriver, old: CSIDriver, _: object) -> CSIDriver:
-    """Unlike other generations, this one starts at 0."""
+    """Raise the generation if the spec changed. Unlike other kinds' generations, this one starts at 0."""
     new = _without_gated(new)
     return new if new.spec == old.spec else new.with_metadata(generation=old.metadata.generation + 1)
 

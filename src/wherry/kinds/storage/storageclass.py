@@ -88,6 +88,10 @@ def is_default(storage: StorageClass) -> bool:
     return any(storage.metadata.annotations.get(mark) == "true" for mark in DEFAULT_MARKS)
 
 
+def _shown_name(storage: StorageClass) -> str:
+    return f"{storage.metadata.name} (default)" if is_default(storage) else storage.metadata.name
+
+
 KIND = Kind(
     StorageClass,
     short_names=("sc",),
@@ -97,7 +101,7 @@ KIND = Kind(
     warn=warn,
     delete_returns_object=True,
     columns=(
-        Column("Name", lambda storage: storage.metadata.name + " (default)" * is_default(storage), format="name"),
+        Column("Name", _shown_name, format="name"),
         Column("Provisioner", lambda storage: storage.provisioner),
         Column("ReclaimPolicy", lambda storage: storage.reclaim_policy),
         Column("VolumeBindingMode", lambda storage: storage.volume_binding_mode),

@@ -20,7 +20,7 @@ _RESERVED_OPTION = re.compile(r"(?:[^/]*\.)?(?:kubernetes|k8s)\.io(?:/|\Z)", re.
 _LONGEST_ISCSI_INTERFACE = 64
 
 
-class Source(Frozen):
+class VolumeSourceRules(Frozen):
     """One type of volume. Kubernetes misspells a few of the paths in its causes, and so they can differ here."""
 
     field: str
@@ -38,8 +38,8 @@ class Source(Frozen):
             yield from self.rules(source, at)
 
 
-def exactly_one(holder: object, sources: Mapping[str, Source], at: FieldPath) -> Causes:
-    """`sources` is by attribute. If several are set, the first counts."""
+def exactly_one(holder: object, sources: Mapping[str, VolumeSourceRules], at: FieldPath) -> Causes:
+    """Check that one volume source is set, and validate the first. `sources` are keyed by attribute."""
     present = [(source, value) for name, source in sources.items() if (value := getattr(holder, name)) is not None]
     if not present:
         yield at.required("must specify a volume type")
@@ -61,7 +61,7 @@ def driver_name(name: str, at: FieldPath) -> Causes:
 
 
 def _secret(source: Any, at: FieldPath) -> Causes:
-    """A PersistentVolume has no namespace, so its reference needs one."""
+    """Validate a reference to a Secret, which needs a namespace because a PersistentVolume has none."""
     for field in ("name", "namespace"):
         if getattr(source.secret_ref, field, None) == "":
             yield (at / "secretRef" / field).required()
@@ -157,28 +157,28 @@ def _storageos(source: core.StorageOSVolumeSource | core.StorageOSPersistentVolu
 
 
 SHARED = {
-    "host_path": Source("hostPath", ("path",), _host_path),
-    "gce_persistent_disk": Source("gcePersistentDisk", ("pdName",), _partition, "persistentDisk"),
-    "aws_elastic_block_store": Source("awsElasticBlockStore", ("volumeID",), _partition),
-    "nfs": Source("nfs", ("server", "path"), _nfs),
-    "iscsi": Source("iscsi", ("targetPortal", "iqn"), _iscsi),
-    "glusterfs": Source("glusterfs", ("endpoints", "path"), _glusterfs),
-    "flocker": Source("flocker", (), _flocker),
-    "rbd": Source("rbd", ("monitors", "image")),
-    "cinder": Source("cinder", ("volumeID",), _secret),
-    "cephfs": Source("cephFS", ("monitors",), None, "cephfs"),
-    "quobyte": Source("quobyte", ("registry", "volume"), _quobyte),
-    "fc": Source("fc", (), _fibre_channel),
-    "flex_volume": Source("flexVolume", ("driver",), _flex),
-    "azure_file": Source("azureFile", ("secretName", "shareName"), _azure_file),
-    "vsphere_volume": Source("vsphereVolume", ("volumePath",)),
-    "photon_persistent_disk": Source("photonPersistentDisk", ("pdID",)),
-    "portworx_volume": Source("portworxVolume", ("volumeID",)),
-    "azure_disk": Source("azureDisk", ("diskName", "diskURI"), _azure_disk),
-    "storageos": Source("storageos", (), _storageos),
-    "scale_io": Source("scaleIO", ("gateway", "system", "volumeName")),
+    "host_path": VolumeSourceRules("hostPath", ("path",), _host_path),
+    "gce_persistent_disk": VolumeSourceRules("gcePersistentDisk", ("pdName",), _partition, "persistentDisk"),
+    "aws_elastic_block_store": VolumeSourceRules("awsElasticBlockStore", ("volumeID",), _partition),
+    "nfs": VolumeSourceRules("nfs", ("server", "path"), _nfs),
+    "iscsi": VolumeSourceRules("iscsi", ("targetPortal", "iqn"), _iscsi),
+    "glusterfs": VolumeSourceRules("glusterfs", ("endpoints", "path"), _glusterfs),
+    "flocker": VolumeSourceRules("flocker", (), _flocker),
+    "rbd": VolumeSourceRules("rbd", ("monitors", "image")),
+    "cinder": VolumeSourceRules("cinder", ("volumeID",), _secret),
+    "cephfs": VolumeSourceRules("cephFS", ("monitors",), None, "cephfs"),
+    "quobyte": VolumeSourceRules("quobyte", ("registry", "volume"), _quobyte),
+    "fc": VolumeSourceRules("fc", (), _fibre_channel),
+    "flex_volume": VolumeSourceRules("flexVolume", ("driver",), _flex),
+    "azure_file": VolumeSourceRules("azureFile", ("secretName", "shareName"), _azure_file),
+    "vsphere_volume": VolumeSourceRules("vsphereVolume", ("volumePath",)),
+    "photon_persistent_disk": VolumeSourceRules("photonPersistentDisk", ("pdID",)),
+    "portworx_volume": VolumeSourceRules("portworxVolume", ("volumeID",)),
+    "azure_disk": VolumeSourceRules("azureDisk", ("diskName", "diskURI"), _azure_disk),
+    "storageos": VolumeSourceRules("storageos", (), _storageos),
+    "scale_io": VolumeSourceRules("scaleIO", ("gateway", "system", "volumeName")),
 }
 
 
-def in_order(order: str, **own: Source) -> Mapping[str, Source]:
+def in_order(order: str, **own: VolumeSourceRules) -> Mapping[str, VolumeSourceRules]:
     return {name: own.get(name) or SHARED[name] for name in order.split()}

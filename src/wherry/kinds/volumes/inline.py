@@ -6,7 +6,7 @@ from wherry.api.types import core
 from wherry.kinds import metadata
 from wherry.kinds.rules import Causes, optional_text, required_text
 from wherry.kinds.volumes import claims, drivers, files, paths
-from wherry.kinds.volumes.drivers import Source
+from wherry.kinds.volumes.drivers import VolumeSourceRules
 
 
 def _empty_dir(source: core.EmptyDirVolumeSource, at: FieldPath) -> Causes:
@@ -35,22 +35,22 @@ _SOURCES = drivers.in_order(
     """empty_dir host_path git_repo gce_persistent_disk aws_elastic_block_store secret nfs iscsi glusterfs flocker
     persistent_volume_claim rbd cinder cephfs quobyte downward_api fc flex_volume config_map azure_file vsphere_volume
     photon_persistent_disk portworx_volume azure_disk storageos projected scale_io csi ephemeral""",
-    empty_dir=Source("emptyDir", (), _empty_dir),
-    git_repo=Source(
+    empty_dir=VolumeSourceRules("emptyDir", (), _empty_dir),
+    git_repo=VolumeSourceRules(
         "gitRepo", ("repository",), lambda source, at: paths.descending(source.directory, at / "directory")
     ),
-    secret=Source("secret", ("secretName",), files.keyed),
-    persistent_volume_claim=Source("persistentVolumeClaim", ("claimName",)),
-    downward_api=Source("downwarAPI", (), files.downward, "downwardAPI"),
-    config_map=Source("configMap", ("name",), files.keyed),
-    projected=Source("projected", (), files.projected),
-    csi=Source("csi", (), _csi),
-    ephemeral=Source("ephemeral", (), _ephemeral),
+    secret=VolumeSourceRules("secret", ("secretName",), files.keyed),
+    persistent_volume_claim=VolumeSourceRules("persistentVolumeClaim", ("claimName",)),
+    downward_api=VolumeSourceRules("downwarAPI", (), files.downward, "downwardAPI"),
+    config_map=VolumeSourceRules("configMap", ("name",), files.keyed),
+    projected=VolumeSourceRules("projected", (), files.projected),
+    csi=VolumeSourceRules("csi", (), _csi),
+    ephemeral=VolumeSourceRules("ephemeral", (), _ephemeral),
 )
 
 
 def volumes(volumes: tuple[core.Volume, ...], pod_name: str, at: FieldPath, usable: dict[str, core.Volume]) -> Causes:
-    """Fills `usable` with those that have no fault: only they can be mounted. A template has no `pod_name`."""
+    """Validate volumes, and put the valid ones, which can be mounted, in `usable`. A template has no `pod_name`."""
     made_claims = {f"{pod_name}-{volume.name}" for volume in volumes if volume.ephemeral and pod_name}
     for index, volume in enumerate(volumes):
         here, name = at[index], volume.name

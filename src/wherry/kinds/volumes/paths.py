@@ -16,7 +16,7 @@ def descending(path: str, at: FieldPath) -> Causes:
 
 
 def file_name(path: str, at: FieldPath) -> Causes:
-    """Of a file that the node writes: names that begin with `..` are its own."""
+    """Validate the path of a file that the kubelet writes. Names that begin with `..` are reserved for it."""
     if not path:
         yield at.required()
     yield from descending(path, at)

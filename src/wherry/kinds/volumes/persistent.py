@@ -9,7 +9,7 @@ from wherry.frozen import replace
 from wherry.kinds.affinity import node_selector
 from wherry.kinds.rules import Causes, one_of, optional_text, positive, required_text
 from wherry.kinds.volumes import claims, drivers, paths
-from wherry.kinds.volumes.drivers import Source
+from wherry.kinds.volumes.drivers import VolumeSourceRules
 
 
 def _csi(source: CSIPersistentVolumeSource, at: FieldPath) -> Causes:
@@ -30,8 +30,8 @@ SOURCES = drivers.in_order(
     flex_volume azure_file vsphere_volume photon_persistent_disk portworx_volume azure_disk scale_io local storageos
     csi""",
     flex_volume=replace(drivers.SHARED["flex_volume"], is_never_surplus=True),
-    local=Source("local", ("path",), lambda source, at: paths.no_backsteps(source.path, at / "path")),
-    csi=Source("csi", ("volumeHandle",), _csi),
+    local=VolumeSourceRules("local", ("path",), lambda source, at: paths.no_backsteps(source.path, at / "path")),
+    csi=VolumeSourceRules("csi", ("volumeHandle",), _csi),
 )
 
 
@@ -72,7 +72,7 @@ def volume_spec(spec: PersistentVolumeSpec, name: str, at: FieldPath) -> Causes:
 
 
 def inline_volume_spec(spec: PersistentVolumeSpec, at: FieldPath) -> Causes:
-    """In a VolumeAttachment, where it stands for a volume that is written into a pod."""
+    """Validate the spec that stands for a pod's inline volume in a VolumeAttachment."""
     yield from _mounting(spec, "", at)
     if not spec.csi:
         yield (at / "csi").required("an inline volume must be a CSI volume")

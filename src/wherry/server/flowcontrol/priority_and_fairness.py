@@ -27,6 +27,8 @@ _LONGEST_USUAL_PATH = 512  # What a longer one asks for is not remembered.
 
 
 class Classification(NamedTuple):
+    """The FlowSchema that matches a request, and the priority level that it names."""
+
     schema: FlowSchema
     level: PriorityLevelConfiguration
 

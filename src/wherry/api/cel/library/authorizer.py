@@ -50,7 +50,7 @@ class Authorizer(_Question):
     cel_type: ClassVar = types.AUTHORIZER
 
     def about(self, check: Check) -> object:
-        """The value of a variable of type RESOURCE_CHECK, such as `authorizer.requestResource`."""
+        """Return the value of a variable of type RESOURCE_CHECK, such as `authorizer.requestResource`."""
         return _ResourceCheck(self.decide, check)
 
 

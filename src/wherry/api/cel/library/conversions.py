@@ -17,7 +17,7 @@ _DOUBLE = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|([
 
 
 def spell_double(number: float) -> str:
-    """The shortest digits that read back as the same number, with an exponent if it is large or small."""
+    """Format a double in the fewest digits that read back the same, with an exponent if it is large or small."""
     if not math.isfinite(number):
         return "NaN" if math.isnan(number) else "+Inf" if number > 0 else "-Inf"
     digits = Decimal(repr(number)).normalize()

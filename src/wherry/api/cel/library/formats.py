@@ -30,7 +30,7 @@ class Format:
         return NOTHING if self.accepts(text) else Maybe([f"must be {self.rule}"])
 
     def as_prefix(self) -> "Format":
-        """A generated suffix will follow, so a dash may come last."""
+        """Return this format for a name's prefix, which may end in a dash because a suffix will follow."""
         return Format(lambda text: self.accepts(text[:-2] + "a" if text[1:].endswith("-") else text), self.rule)
 
 

@@ -1,4 +1,4 @@
-"""`'%s has %d'.format([name, count])`."""
+"""String formatting, as in `'%s has %d'.format([name, count])`."""
 
 import json
 import math
@@ -107,7 +107,7 @@ def _escaped(char: str) -> str:
 
 
 def _nested(value: Any) -> str:
-    """Inside a list or a map, values are written more like literals."""
+    """Format a value inside a list or a map, where it is written more like a literal."""
     match value:
         case str():
             return '"' + "".join(map(_escaped, value)) + '"'

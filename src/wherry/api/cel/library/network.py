@@ -27,7 +27,7 @@ class Ip:
 
 @dataclass(frozen=True, slots=True)
 class Cidr:
-    """Keeps the host bits that it was written with."""
+    """A CIDR range, which keeps the host bits that it was written with."""
 
     cel_type: ClassVar = types.CIDR
     ip: Ip

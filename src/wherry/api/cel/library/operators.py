@@ -34,7 +34,7 @@ _JOIN_LISTS = CallCost(lambda left, right: 1 + bulk(len(left) + len(right)), res
 
 
 def quotient(dividend: int, divisor: int) -> int:
-    """Rounded towards zero."""
+    """Divide two integers, rounding towards zero."""
     if divisor == 0:
         raise EvalError("division by zero")
     return abs(dividend) // abs(divisor) * (1 if (dividend < 0) == (divisor < 0) else -1)
@@ -52,7 +52,7 @@ def _divide_doubles(dividend: float, divisor: float) -> float:
 
 
 def _equal(left: Any, right: Any) -> bool:
-    """The types of Kubernetes' own libraries refuse to be compared with others, but for null."""
+    """Evaluate `==`. The types of Kubernetes' own libraries can be compared only with themselves and null."""
     if (
         type(left) is not type(right)
         and right is not None

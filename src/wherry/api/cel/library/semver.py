@@ -17,7 +17,7 @@ _VERSION = re.compile(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-({_WORDS}))?(?:\+{_W
 
 @dataclass(frozen=True, order=True, slots=True)
 class Semver:
-    """Ordered by precedence, in which build metadata plays no part."""
+    """A semantic version. Versions are ordered by precedence, which ignores build metadata."""
 
     cel_type: ClassVar = types.SEMVER
     major: int
@@ -29,7 +29,7 @@ class Semver:
 
     @staticmethod
     def parse(text: str, normalize: bool = False) -> "Semver":
-        """Raises ValueError. Normalizing allows a leading `v`, leading zeros, and a missing minor or patch."""
+        """Parse a version, or raise ValueError. Normalizing allows a `v`, leading zeros, and no minor or patch."""
         match = _VERSION.fullmatch(_normalized(text) if normalize else text)
         words = match[4].split(".") if match and match[4] else []
         numbers = [*match.groups()[:3], *filter(str.isdigit, words)] if match else []

@@ -58,7 +58,7 @@ def parse_url(text: str) -> Url:
 
 
 def is_url(text: str) -> bool:
-    """Unlike parsing, it knows no fragment, takes a host only after a scheme, and checks escapes only up to a query."""
+    """Evaluate `isURL`. Unlike `url`, it knows no fragment, needs a scheme for a host, and skips a query's escapes."""
     if re.search(r"[\x00-\x1f\x7f]", text):
         return False
     if re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*:[^/]", text):

@@ -50,7 +50,7 @@ def _own_labels(job: Job) -> dict[str, str]:
 
 
 def _with_selector(job: Job) -> Job:
-    """A Job that took its labels from its template also takes those that are added here."""
+    """Generate the selector and labels. A Job that took its labels from its template gets the new ones too."""
     template, selector = job.spec.template, job.spec.selector or LabelSelector()
     labels = _own_labels(job) | dict(template.metadata.labels)
     spec = job.spec.replace(

@@ -6,7 +6,7 @@ _INTERVAL = re.compile(r"(\+?[0-9]{1,10})(?:-(\+?[0-9]{1,10}))?")
 
 
 def parse(text: str, completions: int) -> list[range]:
-    """Raises ValueError."""
+    """Parse a set of indexes into ranges. Raises ValueError."""
     intervals: list[range] = []
     for part in text.split(",") if text else ():
         if not (ends := _INTERVAL.fullmatch(part)):

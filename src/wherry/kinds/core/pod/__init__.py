@@ -12,7 +12,7 @@ from wherry.kinds.status import SPEC, STATUS, spec_of
 
 
 def warn(new: Pod, old: Pod | None) -> Iterator[str]:
-    """Only of a new pod, since little can be put right later."""
+    """Yield warnings for a new pod only, since little can be changed later."""
     if old is None:
         yield from warnings.host_name(new.metadata.name)
         yield from warnings.of(new, FieldPath())

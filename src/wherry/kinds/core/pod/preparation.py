@@ -1,4 +1,4 @@
-"""What the server fills in and resets when a pod, or one of its parts, is written."""
+"""What the server fills in and resets when a pod, or one of its subresources, is written."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -28,7 +28,7 @@ def _with_host_ports(spec: PodSpec) -> PodSpec:
 
 
 def _with_both_ip_fields(status: PodStatus) -> PodStatus:
-    """If they disagree, the older, single field wins."""
+    """Make `podIP` and `podIPs` agree. If they differ, the older, single field wins."""
     first = status.pod_ips[0].ip if status.pod_ips else ""
     if status.pod_ip == first:
         return status
@@ -120,7 +120,7 @@ def for_update(new: Pod, old: Pod, _: RequestContext) -> Pod:
 
 
 def for_status(new: Pod, old: Pod, _: RequestContext) -> Pod:
-    """Clients that predate the class of service or `observedGeneration` must not erase them."""
+    """Prepare a status update. Clients that predate `qosClass` or `observedGeneration` must not erase them."""
 
     def observed(condition: core.PodCondition) -> core.PodCondition:
         before = not condition.observed_generation and conditions.find(old.status.conditions, condition.type)
@@ -164,7 +164,7 @@ def for_resize(new: Pod, old: Pod, _: RequestContext) -> Pod:
 
 
 def grace_period(pod: Pod, asked: int | None) -> int:
-    """A pod that no node is running has nothing to wait for."""
+    """Return a deletion's grace period, which is 0 for a pod that no node is running."""
     if not pod.spec.node_name or has_finished(pod):
         return 0
     return (pod.spec.termination_grace_period_seconds or 0) if asked is None else asked

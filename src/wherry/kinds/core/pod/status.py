@@ -15,7 +15,7 @@ _STATUS = FieldPath("status")
 
 
 def _transitions(new: Sequence[ContainerStatus], old: Sequence[ContainerStatus], policy: str, at: FieldPath) -> Causes:
-    """A container that has ended, and is not to be restarted, stays ended."""
+    """Check that a container that has terminated, and is not to be restarted, stays terminated."""
     for index, before in enumerate(() if policy == "Always" else old):
         ended = before.state.terminated
         is_final = ended and not (ended.exit_code and policy == "OnFailure")

@@ -16,7 +16,7 @@ def _sidecars(pod: Pod) -> set[str]:
 
 
 def _init_progress(pod: Pod) -> tuple[tuple[ContainerStatus, ...], ContainerStatus | None]:
-    """The init containers that are out of the way, and the one that holds up the rest."""
+    """Return the init containers that are done, and the one that the rest are waiting for."""
     statuses, sidecars = pod.status.init_container_statuses, _sidecars(pod)
     for index, status in enumerate(statuses):
         ended = status.state.terminated

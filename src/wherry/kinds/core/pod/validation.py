@@ -70,7 +70,7 @@ def _node_terms(spec: PodSpec) -> tuple[core.NodeSelectorTerm, ...]:
 
 
 def _only_narrower(new: PodSpec, old: PodSpec) -> Causes:
-    """While a pod is gated, the nodes that it accepts can become fewer."""
+    """Check that an update of a gated pod only narrows the nodes that it accepts."""
     if not old.node_selector.items() <= new.node_selector.items():
         yield (_SPEC / "nodeSelector").invalid("only additions are allowed")
     after, before, at = (

@@ -45,7 +45,7 @@ def consistency(spec: ServiceSpec) -> Causes:
 
 
 def settle(spec: ServiceSpec, old: ServiceSpec | None, offered: Sequence[str]) -> tuple[ServiceSpec, list[Cause]]:
-    """The spec with its policy and families filled in, unless there are causes to refuse it."""
+    """Return the spec with its IP family policy and families filled in, and any causes to refuse it."""
     if not old and spec.cluster_ip and not spec.cluster_ips:
         spec = spec.replace(cluster_ips=(spec.cluster_ip,))
     if not needs.cluster_ip(spec) or (old and _stays_as_preferred(spec, old)):
@@ -73,7 +73,7 @@ def settle(spec: ServiceSpec, old: ServiceSpec | None, offered: Sequence[str]) -
 
 
 def _stays_as_preferred(spec: ServiceSpec, old: ServiceSpec) -> bool:
-    """Such a Service neither gains nor loses an address merely because the cluster's families have changed."""
+    """Return whether a PreferDualStack Service is unchanged, and so keeps its families if the cluster's change."""
     fields = ("type", "cluster_ips", "ip_families", "ip_family_policy")
     return spec.ip_family_policy == "PreferDualStack" and all(
         getattr(spec, name) == getattr(old, name) for name in fields

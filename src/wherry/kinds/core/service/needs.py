@@ -4,7 +4,7 @@ from wherry.api.types.core import ServiceSpec
 
 
 def cluster_ip(spec: ServiceSpec) -> bool:
-    """A headless Service counts: its cluster IP is `None`."""
+    """Return whether a Service has a cluster IP. A headless one does, and it is `None`."""
     return spec.type != "ExternalName"
 
 

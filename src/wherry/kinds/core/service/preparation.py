@@ -86,7 +86,7 @@ def _without_idle_policy(spec: ServiceSpec) -> ServiceSpec:
 
 
 def _with_allocations(spec: ServiceSpec, old: ServiceSpec) -> ServiceSpec:
-    """So that sending a manifest again changes nothing."""
+    """Keep the allocated IPs and ports that an update omits, so that resending a manifest changes nothing."""
     if needs.cluster_ip(spec) and needs.cluster_ip(old):
         spec = changed(
             spec, cluster_ip=spec.cluster_ip or old.cluster_ip, cluster_ips=spec.cluster_ips or old.cluster_ips

@@ -125,7 +125,7 @@ def validate_update(new: Service, old: Service) -> Causes:
 
 
 def _kept(values: Sequence[str], before: Sequence[str], at: FieldPath) -> Causes:
-    """A second one may come or go."""
+    """Check that the values of a dual-stack list stay the same. A second one may be added or removed."""
     for index, (value, old) in enumerate(zip(values, before, strict=False)):
         if value != old:
             yield at[index].invalid("may not change once set", value)

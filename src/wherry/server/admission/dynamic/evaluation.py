@@ -10,7 +10,7 @@ from wherry.api.requests import User
 from wherry.api.types.admissionregistration import MatchCondition, Variable
 from wherry.api.types.core import Namespace
 from wherry.api.values import Json
-from wherry.kinds.admissionregistration.expressions import Purpose, Scope
+from wherry.kinds.admissionregistration.expressions import ExpressionCompiler, Purpose
 from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.api import ApiServer
 from wherry.server.authn.serviceaccounts import account_user
@@ -24,13 +24,13 @@ class _Unanswered(Exception):
 
 
 @lru_cache(maxsize=1024)
-def _scope(variables: tuple[Variable, ...], has_params: bool) -> tuple[Scope, dict[str, cel.Program]]:
-    scope = Scope(has_params=has_params)
+def _scope(variables: tuple[Variable, ...], has_params: bool) -> tuple[ExpressionCompiler, dict[str, cel.Program]]:
+    scope = ExpressionCompiler(has_params=has_params)
     return scope, {variable.name: scope.define(variable.name, variable.expression) for variable in variables}
 
 
 @lru_cache(maxsize=4096)
-def _program(scope: Scope, source: str, purpose: Purpose) -> cel.Program:
+def _program(scope: ExpressionCompiler, source: str, purpose: Purpose) -> cel.Program:
     return scope.compile(source, purpose)
 
 
