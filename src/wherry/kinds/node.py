@@ -13,11 +13,9 @@ from wherry.kinds.podspec import resources, scheduling
 from wherry.kinds.podspec.warnings import DEPRECATED_NODE_LABELS
 from wherry.kinds.rules import Causes, distinct, text, unchanged
 
-_HANDLER, _SELECTOR, _TOLERATIONS = (
-    FieldPath("handler"),
-    FieldPath("scheduling.nodeSelector"),
-    FieldPath("scheduling.tolerations"),
-)
+_HANDLER = FieldPath("handler")
+_SELECTOR = FieldPath("scheduling.nodeSelector")
+_TOLERATIONS = FieldPath("scheduling.tolerations")
 
 
 def validate(runtime: RuntimeClass) -> Causes:

@@ -97,7 +97,8 @@ def new_authority(name: str, now: datetime) -> bytes:
 class CertificateAuthority:
     def __init__(self, pem: bytes, clock: Clock) -> None:
         """Load a CA. Raises ValueError unless the PEM holds a certificate and its key."""
-        certificate, key = x509.load_pem_x509_certificate(pem), serialization.load_pem_private_key(pem, None)
+        certificate = x509.load_pem_x509_certificate(pem)
+        key = serialization.load_pem_private_key(pem, None)
         if not isinstance(key, PrivateKey) or key.public_key() != certificate.public_key():
             raise ValueError("it does not hold the certificate's RSA or elliptic-curve key")
         self.key, self.subject, self.expiry = key, certificate.subject, certificate.not_valid_after_utc

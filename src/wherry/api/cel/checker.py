@@ -63,7 +63,8 @@ class Checker:
                 node.items = list(map(self._visit, node.items))
                 found = list_of(self._common(self._entry_types(node.items, node.optional)))
             case syntax.MapLiteral():
-                node.keys, node.values = list(map(self._visit, node.keys)), list(map(self._visit, node.values))
+                node.keys = list(map(self._visit, node.keys))
+                node.values = list(map(self._visit, node.values))
                 key = self._common([key.type for key in node.keys])
                 found = map_of(self._common(self._entry_types(node.values, node.optional)), key)
             case _:
@@ -117,7 +118,9 @@ class Checker:
 
     def _call(self, node: Call) -> Type:
         if node.method and (qualified := f"{syntax.dotted_name(node.args[0])}.{node.function}") in FUNCTIONS:
-            node.function, node.args, node.method = qualified, node.args[1:], False
+            node.function = qualified
+            node.args = node.args[1:]
+            node.method = False
         node.args = list(map(self._visit, node.args))
         if node.function not in FUNCTIONS:
             hint = _suggestion(node.function, list(FUNCTIONS))

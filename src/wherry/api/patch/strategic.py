@@ -156,7 +156,9 @@ def _ordered(items: list[Json], wanted: list[Json], before: list[Json], schema: 
 
 def _merge_in_order(result: dict[str, Json], patch: dict[str, Json], name: str, holder: Schema) -> None:
     """Carry out a `$setElementOrder`, together with the patch of its list."""
-    order, before, items = patch[_ORDER + name], result.get(name, []), patch.get(name, [])
+    order = patch[_ORDER + name]
+    before = result.get(name, [])
+    items = patch.get(name, [])
     schema = _schema_of(name, holder)
     if schema.type != "list" or not all(isinstance(each, list) for each in (order, before, items)):
         raise _malformed(f"{_ORDER}{name} and {name} must be lists")

@@ -73,10 +73,8 @@ def _strategy(strategy: DaemonSetUpdateStrategy) -> Causes:
         at = SPEC / "updateStrategy.rollingUpdate"
         yield from workloads.int_or_percent(rolling.max_unavailable, at / "maxUnavailable")
         yield from workloads.int_or_percent(rolling.max_surge, at / "maxSurge")
-        removes, surges = (
-            workloads.int_or_percent_value(rolling.max_unavailable),
-            workloads.int_or_percent_value(rolling.max_surge),
-        )
+        removes = workloads.int_or_percent_value(rolling.max_unavailable)
+        surges = workloads.int_or_percent_value(rolling.max_surge)
         if removes and surges:
             yield (at / "maxSurge").invalid("must be 0 unless maxUnavailable is", rolling.max_surge)
         elif not (removes or surges):

@@ -19,9 +19,15 @@ def _progress(metric: MetricSpec, status: MetricStatus | None) -> str:
         now, wanted = current.average_value, target.average_value
         unit, remark = "", " (avg)" if metric.type in ("Object", "External") else ""
     elif is_resource:
-        now, wanted, unit, remark = current.average_utilization, target.average_utilization, "%", ""
+        now = current.average_utilization
+        wanted = target.average_utilization
+        unit = "%"
+        remark = ""
     else:
-        now, wanted, unit, remark = current.value, target.value, "", ""
+        now = current.value
+        wanted = target.value
+        unit = ""
+        remark = ""
     progress = f"{'<unknown>' if now is None else f'{now}{unit}'}/{wanted}{unit}{remark}"
     return f"{source.name}: {progress}" if is_resource else progress
 

@@ -76,7 +76,9 @@ def _bounds(name: str, amounts: Mapping[str, Quantity], at: FieldPath) -> Causes
             why = f"{lower} value {amounts[lower]} is greater than {higher} value {amounts[higher]}"
             yield (at / blamed)[name].invalid(why, amounts[blamed])
     if (ratio := amounts.get("maxLimitRequestRatio")) is not None:
-        least, most, here = amounts.get("min"), amounts.get("max"), (at / "maxLimitRequestRatio")[name]
+        least = amounts.get("min")
+        most = amounts.get("max")
+        here = (at / "maxLimitRequestRatio")[name]
         if ratio < _ONE:
             yield here.invalid("must be at least 1", ratio)
         elif least and most is not None and float(ratio) > most.nanos / least.nanos:

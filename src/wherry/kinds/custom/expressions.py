@@ -82,7 +82,9 @@ def field_path(text: str, structural: Structural, at: FieldPath) -> FieldPath | 
         child = structural.child(name) if name else None
         if not (step and name and child):
             return None
-        at, structural, position = at / name if name in structural.properties else at[name], child, step.end()
+        at = at / name if name in structural.properties else at[name]
+        structural = child
+        position = step.end()
     return at
 
 
@@ -201,7 +203,9 @@ def _verdict(
     budget: cel.Budget,
     is_spared: Callable[[], bool],
 ) -> Causes:
-    source, has_old, here = rule.source, old is not ABSENT and old is not None, at if at.text else NOWHERE
+    source = rule.source
+    has_old = old is not ABSENT and old is not None
+    here = at if at.text else NOWHERE
     if "oldSelf" in rule.test.variables and not (has_old or source.optional_old_self):
         return
     variables = {

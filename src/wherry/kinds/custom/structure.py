@@ -185,7 +185,9 @@ def _rule_texts(structural: Structural, at: FieldPath) -> Causes:
     for index, rule in enumerate(structural.props.x_kubernetes_validations):
         from wherry.kinds.custom.expressions import field_path
 
-        here, text, message = at[index], rule.rule.strip(), rule.message.strip()
+        here = at[index]
+        text = rule.rule.strip()
+        message = rule.message.strip()
         if not text:
             yield (here / "rule").required()
         elif (rule.message and not message) or "\n" in message:

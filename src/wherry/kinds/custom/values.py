@@ -56,7 +56,9 @@ def keyword_causes(value: Json, structural: Structural, at: FieldPath, old: Json
 
 
 def _check(value: Json, structural: Structural, at: FieldPath, old: Json = ABSENT) -> _Outcome:
-    props, here, actual = structural.props, at if at.text else NOWHERE, _type_of(value)
+    props = structural.props
+    here = at if at.text else NOWHERE
+    actual = _type_of(value)
     outcome = _Outcome(checks=_CHECKS[actual])
     wanted = ("integer", "string") if props.x_kubernetes_int_or_string else (props.type,) if props.type else ()
     if _has_type(value, actual, wanted, structural):

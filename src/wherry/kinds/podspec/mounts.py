@@ -57,7 +57,9 @@ def devices(container: AnyContainer, volumes: Mapping[str, Volume], at: FieldPat
     mounted = {mount.name: mount.mount_path for mount in container.volume_mounts}
     names, taken = set(mounted), set(mounted.values())
     for index, device in enumerate(container.volume_devices):
-        here, name, path = at[index], device.name, device.device_path
+        here = at[index]
+        name = device.name
+        path = device.device_path
         yield from _place(name, path, here, "devicePath", volumes)
         if name in volumes and not (volumes[name].persistent_volume_claim or volumes[name].ephemeral):
             yield (here / "name").invalid("only a claim or an ephemeral volume can be a block device", name)

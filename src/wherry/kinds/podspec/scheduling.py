@@ -13,7 +13,9 @@ TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 def tolerations(tolerations: Iterable[Toleration], at: FieldPath) -> Causes:
     for index, toleration in enumerate(tolerations):
-        key, operator, value = toleration.key, toleration.operator or "Equal", toleration.value
+        key = toleration.key
+        operator = toleration.operator or "Equal"
+        value = toleration.value
         if key and (problem := names.qualified_name(key)):
             yield (at[index] / "key").invalid(problem, key)
         if not key and operator != "Exists":

@@ -30,7 +30,8 @@ def validate(role: Role | ClusterRole) -> Causes:
     for index, rule in enumerate(role.rules):
         yield from _rule(rule, FieldPath("rules")[index], is_namespaced=role.NAMESPACED)
     if isinstance(role, ClusterRole) and role.aggregation_rule:
-        selectors, at = role.aggregation_rule.cluster_role_selectors, FieldPath("aggregationRule.clusterRoleSelectors")
+        selectors = role.aggregation_rule.cluster_role_selectors
+        at = FieldPath("aggregationRule.clusterRoleSelectors")
         if not selectors:
             yield at.required("list a selector, or remove aggregationRule")
         for index, selector in enumerate(selectors):

@@ -26,11 +26,9 @@ from wherry.kinds.status import SPEC, STATUS, sole_status_subresource
 from wherry.kinds.volumes.drivers import driver_name
 
 _SPEC = FieldPath("spec")
-_ALLOCATION, _RESERVED, _DEVICES = (
-    FieldPath("status.allocation"),
-    FieldPath("status.reservedFor"),
-    FieldPath("status.devices"),
-)
+_ALLOCATION = FieldPath("status.allocation")
+_RESERVED = FieldPath("status.reservedFor")
+_DEVICES = FieldPath("status.devices")
 
 
 def _ungated_result(result: DeviceRequestAllocationResult) -> DeviceRequestAllocationResult:

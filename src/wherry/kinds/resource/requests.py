@@ -94,7 +94,9 @@ def _request(request: DeviceRequest, at: FieldPath) -> Causes:
 
 
 def validate(spec: ResourceClaimSpec, at: FieldPath) -> Causes:
-    claim, known, at = spec.devices, names_in(spec), at / "devices"
+    claim = spec.devices
+    known = names_in(spec)
+    at = at / "devices"
     for field, listed in (("requests", claim.requests), ("constraints", claim.constraints), ("config", claim.config)):
         yield from at_most(listed, devices.MOST, at / field)
     yield from distinct((request.name for request in claim.requests), at / "requests", "name")

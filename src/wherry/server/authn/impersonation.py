@@ -19,7 +19,9 @@ async def impersonated(caller: User, headers: Iterable[tuple[str, str]], authori
             asked.setdefault(header.lower().removeprefix(_PREFIX), []).append(value)
     if not asked:
         return caller
-    name, uid, groups = asked.get("user", [""])[0], asked.get("uid", [""])[0], asked.get("group", [])
+    name = asked.get("user", [""])[0]
+    uid = asked.get("uid", [""])[0]
+    groups = asked.get("group", [])
     if not name:
         raise errors.bad_request("impersonating a group, a UID or extras needs Impersonate-User too")
     extra = {

@@ -56,10 +56,8 @@ class LegacyServiceAccountTokens(Frozen):
         if not claims or claims.get("iss") != ISSUER:
             return None
         namespace, secret_name, name, uid = (claims[key] for key in CLAIMS)
-        secret, account = (
-            self.registry.peek(Secret, secret_name, namespace),
-            self.registry.peek(ServiceAccount, name, namespace),
-        )
+        secret = self.registry.peek(Secret, secret_name, namespace)
+        account = self.registry.peek(ServiceAccount, name, namespace)
         if (
             not secret
             or secret.is_terminating

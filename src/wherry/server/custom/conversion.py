@@ -56,7 +56,8 @@ class VersionConverter:
         others = [obj for obj in objects if obj.api_version != api_version]
         if not others:
             return objects
-        answers, prune = iter(await self._converted(others, api_version)), self._kinds[api_version].prune
+        answers = iter(await self._converted(others, api_version))
+        prune = self._kinds[api_version].prune
         return [obj if obj.api_version == api_version else prune(next(answers), None) for obj in objects]
 
     async def _converted(self, objects: Sequence[CustomObject], api_version: str) -> list[CustomObject]:

@@ -15,7 +15,9 @@ _MOST_ANSWERS = 4096
 
 class Backend:
     def __init__(self, outbound: Outbound, config: Kubeconfig, cache_seconds: int = 0) -> None:
-        self._outbound, self._config, self._tls = outbound, config, config.tls()
+        self._outbound = outbound
+        self._config = config
+        self._tls = config.tls()
         self._cache_life = timedelta(seconds=cache_seconds)
         self._answers: OrderedDict[bytes, tuple[datetime, Json]] = OrderedDict()
 

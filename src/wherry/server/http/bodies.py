@@ -109,7 +109,9 @@ def _unsupported(accepted: list[str]) -> ApiError:
 
 
 async def _write(http: web.BaseRequest, call: Call, storage: RestStorage[Any]) -> Request:
-    request, query, media = call.request, http.query, _media_type(http)
+    request = call.request
+    query = http.query
+    media = _media_type(http)
     cls = storage.body_type(request.subresource).type
     if request.verb == "patch":
         is_custom = request.resource.type is CustomObject

@@ -28,7 +28,9 @@ class Measurement(Frozen):
 
 class Metrics:
     def __init__(self, server: ApiServer, flow_control: PriorityAndFairness) -> None:
-        self._server, self._flow_control, self._clock = server, flow_control, RealClock()
+        self._server = server
+        self._flow_control = flow_control
+        self._clock = RealClock()
         self._started = self._clock.now().timestamp()
         self._requests: Counter[tuple[int, Labels]] = Counter()
         self._open: Counter[Labels] = Counter()

@@ -49,7 +49,9 @@ class Renderer:
     def __init__(self, kind: Kind[Any], accepted: MediaType, include_object: str, collection: Sized) -> None:
         if accepted.view == TABLE and include_object not in ("", "None", "Metadata", "Object"):
             raise errors.bad_request("includeObject must be None, Metadata or Object")
-        self._kind, self._accepted, self._include = kind, accepted, include_object or "Metadata"
+        self._kind = kind
+        self._accepted = accepted
+        self._include = include_object or "Metadata"
         self._collection = collection
         self._has_sent_columns = False  # A watch sends them once.
 
@@ -107,14 +109,16 @@ class Renderer:
             heading = self._table_heading(metadata)
             member, items = b"rows", (self._row(entry, now) for entry in entries)
         elif self._accepted.view and self._accepted.replaces_protobuf:  # As in protobuf, items have no type.
-            member, items = b"items", (json.encode({"metadata": entry.object.metadata}) for entry in entries)
+            member = b"items"
+            items = (json.encode({"metadata": entry.object.metadata}) for entry in entries)
         elif self._accepted.view:
             member, items = b"items", (json.encode(self._partial(entry)) for entry in entries)
         elif self._kind.resource.type is CustomObject:
             heading["metadata"] = {"continue": ""} | json.to_plain(metadata)
             member, items = b"items", (self._json(entry) for entry in entries)
         else:  # The items of a built-in list do not repeat its type, which is how their JSON begins.
-            member, items = b"items", (b"{" + each[each.index(b'"metadata"') :] for each in map(self._json, entries))
+            member = b"items"
+            items = (b"{" + each[each.index(b'"metadata"') :] for each in map(self._json, entries))
         yield b'%s,"%s":[' % (json.encode(heading)[:-1], member)
         for position, item in enumerate(items):
             yield b"," + item if position else item

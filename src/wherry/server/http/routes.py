@@ -39,7 +39,9 @@ def route(method: str, raw_path: str, query: Mapping[str, str]) -> Route:
     root = {"api": 2, "apis": 3}.get(parts[0], len(parts))
     if len(parts) <= root:
         return Route(AccessAttributes(method.lower(), path=unquote(raw_path)))
-    group, version, parts = parts[1] if root == 3 else "", parts[root - 1], parts[root:]
+    group = parts[1] if root == 3 else ""
+    version = parts[root - 1]
+    parts = parts[root:]
     verb = _VERBS.get(method, method.lower())
     if parts[0] == "watch" and verb == "get" and len(parts) > 1:
         verb, parts = "watch", parts[1:]

@@ -73,7 +73,8 @@ async def announce(server: ApiServer, *places: Place) -> None:
     for missing in wanted.values():
         await client.create(missing)
 
-    endpoints, stored = _endpoints(places), registry.peek(core.Endpoints, _METADATA.name, _METADATA.namespace)
+    endpoints = _endpoints(places)
+    stored = registry.peek(core.Endpoints, _METADATA.name, _METADATA.namespace)
     if not endpoints.subsets:
         if stored:
             await client.delete(stored, if_unchanged=True)
@@ -88,7 +89,9 @@ class LeaseEndpointReconciler:
     """Keeps a Lease for this server, and derives the endpoints from the Leases of all servers."""
 
     def __init__(self, server: ApiServer, identity: str, place: Place) -> None:
-        self._server, self._client, self._tasks = server, LocalClient(server), server.tasks.scope()
+        self._server = server
+        self._client = LocalClient(server)
+        self._tasks = server.tasks.scope()
         self._metadata = ObjectMeta(
             name=f"apiserver-{identity}",
             namespace="kube-system",
@@ -136,7 +139,9 @@ class LeaseEndpointReconciler:
         return [lease for lease in leases if lease.metadata.annotations.get(_PORT, "").isdecimal()]
 
     async def _expire(self) -> None:
-        now, earlier, self._seen = self._server.clock.now(), self._seen, {}
+        now = self._server.clock.now()
+        earlier = self._seen
+        self._seen = {}
         for lease in self._leases():
             name, version = lease.metadata.name, lease.metadata.resource_version
             seen = self._seen[name] = earlier[name] if earlier.get(name, ("",))[0] == version else (version, now)

@@ -143,7 +143,8 @@ class Allocator(WriteHooks[Service]):
     def __init__(self, server: ApiServer, offered: Iterable[str]) -> None:
         self._server, self._needs_repair = server, Signal(server.tasks)
         self.offered = tuple(offered)  # The cluster's IP families, the default first.
-        self.ips, self.ports = ClusterIps(server, self._needs_repair), NodePorts(server, self._needs_repair)
+        self.ips = ClusterIps(server, self._needs_repair)
+        self.ports = NodePorts(server, self._needs_repair)
 
     @asynccontextmanager
     async def writing(self, call: Call, new: Service, old: Service | None) -> AsyncIterator[Service]:

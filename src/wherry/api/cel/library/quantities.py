@@ -31,7 +31,9 @@ class _Written(Quantity):
 def _parse(text: str) -> _Written:
     quantity, parts = Quantity.parse(text), _PARTS.fullmatch(text)
     assert parts
-    whole, fraction, suffix = parts[1] or "0", parts[2], parts[3]
+    whole = parts[1] or "0"
+    fraction = parts[2]
+    suffix = parts[3]
     if suffix.endswith("i"):
         return _Written(quantity, 0 if not fraction and len(whole) <= _MOST_BINARY_DIGITS.get(suffix, 0) else None)
     exponent = int(suffix[1:]) if len(suffix) > 1 else len(str(Quantity.parse(f"1{suffix}").nanos)) - 10

@@ -16,7 +16,10 @@ def _matches(text: str, pattern: str) -> bool:
 
 def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
     found: list[str] = []
-    compiled, data, at, previous_end = regex.compiled(pattern), text.encode(), 0, -1
+    compiled = regex.compiled(pattern)
+    data = text.encode()
+    at = 0
+    previous_end = -1
     while len(found) != limit and at <= len(data) and (match := compiled.search(data, at)):
         start, end = match.span()
         # An empty match does not count where it touches the one before, or falls inside a character.

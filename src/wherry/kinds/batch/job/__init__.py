@@ -70,7 +70,9 @@ def prepare_create(job: Job, _: RequestContext) -> Job:
 def _generated_selector(job: Job, *, needs_prefixed: bool = True) -> Causes:
     if job.spec.manual_selector or job.spec.selector is None:
         return
-    expected, labels, at = _own_labels(job), job.spec.template.metadata.labels, TEMPLATE / "metadata.labels"
+    expected = _own_labels(job)
+    labels = job.spec.template.metadata.labels
+    at = TEMPLATE / "metadata.labels"
     expected = {key: value for key, value in expected.items() if needs_prefixed or not key.startswith(_PREFIX)}
     for key, value in expected.items():
         if key not in labels:

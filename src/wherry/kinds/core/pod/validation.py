@@ -73,11 +73,9 @@ def _only_narrower(new: PodSpec, old: PodSpec) -> Causes:
     """Check that an update of a gated pod only narrows the nodes that it accepts."""
     if not old.node_selector.items() <= new.node_selector.items():
         yield (_SPEC / "nodeSelector").invalid("only additions are allowed")
-    after, before, at = (
-        _node_terms(new),
-        _node_terms(old),
-        _SPEC / "affinity.nodeAffinity" / REQUIRED / "nodeSelectorTerms",
-    )
+    after = _node_terms(new)
+    before = _node_terms(old)
+    at = _SPEC / "affinity.nodeAffinity" / REQUIRED / "nodeSelectorTerms"
     if before and len(after) != len(before):
         yield at.invalid("terms can be neither added nor removed")
         return

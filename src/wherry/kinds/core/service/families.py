@@ -10,11 +10,9 @@ from wherry.kinds.defaulting import changed
 from wherry.kinds.rules import Causes, one_of, repeats, text
 
 FAMILIES = ("IPv4", "IPv6")
-CLUSTER_IPS, IP_FAMILIES, POLICY = (
-    FieldPath("spec.clusterIPs"),
-    FieldPath("spec.ipFamilies"),
-    FieldPath("spec.ipFamilyPolicy"),
-)
+CLUSTER_IPS = FieldPath("spec.clusterIPs")
+IP_FAMILIES = FieldPath("spec.ipFamilies")
+POLICY = FieldPath("spec.ipFamilyPolicy")
 
 
 def _families_of(ips: Sequence[str]) -> list[str]:

@@ -11,11 +11,9 @@ from wherry.kinds.core.service import families, needs
 from wherry.kinds.core.service.preparation import TRAFFIC_POLICIES
 from wherry.kinds.rules import Causes, between, one_of, optional_text, repeats, required_text, text
 
-_SPEC, _ANNOTATIONS, _INGRESS = (
-    FieldPath("spec"),
-    FieldPath("metadata.annotations"),
-    FieldPath("status.loadBalancer.ingress"),
-)
+_SPEC = FieldPath("spec")
+_ANNOTATIONS = FieldPath("metadata.annotations")
+_INGRESS = FieldPath("status.loadBalancer.ingress")
 _HINTS, _MODE = "service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode"
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _ONLY_BALANCERS = "may only be used when type is LoadBalancer"

@@ -49,7 +49,8 @@ class Evaluation:
         self._scope, programs = _scope(variables, bool(params))
         self._budget = cel.Budget()
         self._answers: dict[cel.Check, cel.Decision] = {}
-        access, authorizer = AccessAttributes.of(versioned.attributes.call.request), cel.Authorizer(self._answer)
+        access = AccessAttributes.of(versioned.attributes.call.request)
+        authorizer = cel.Authorizer(self._answer)
         about = cel.Check(
             None, "", "", access.group, access.resource, access.subresource, access.namespace, access.name
         )

@@ -48,7 +48,8 @@ class ValidatingAdmissionPolicy(AdmissionPlugin):
             return
         denials: list[ApiError] = []
         for binding in self._registry.peek_all(Binding):
-            policy, binding_match = self._registry.peek(Policy, binding.spec.policy_name), binding.spec.match_resources
+            policy = self._registry.peek(Policy, binding.spec.policy_name)
+            binding_match = binding.spec.match_resources
             if not policy or not policy.spec.match_constraints:
                 continue
             wanted = matching.for_policy(self._registry, attributes, policy.spec.match_constraints)
@@ -96,7 +97,8 @@ class ValidatingAdmissionPolicy(AdmissionPlugin):
         if reference.name:
             entries = list(filter(None, [storage.collection.get(namespace, reference.name)]))
         else:
-            selector, inside = selectors.of(reference.selector), storage.collection.entries(in_namespace(namespace))
+            selector = selectors.of(reference.selector)
+            inside = storage.collection.entries(in_namespace(namespace))
             entries = [entry for entry in inside if selector.matches(entry.object.metadata.labels)]
         if not entries and reference.parameter_not_found_action == "Deny":
             raise errors.bad_request("no params found for policy binding with `Deny` parameterNotFoundAction")

@@ -89,7 +89,8 @@ class PodSecurity(AdmissionPlugin):
             call.warnings.append(f'would violate PodSecurity "{warned}": {violations}')
 
     def _check_namespace(self, attributes: Attributes) -> None:
-        labels, before = attributes.object.metadata.labels, attributes.old.metadata.labels if attributes.old else {}
+        labels = attributes.object.metadata.labels
+        before = attributes.old.metadata.labels if attributes.old else {}
         if (causes := list(_label_causes(labels))) and causes != list(_label_causes(before)):
             raise errors.invalid("", "Namespace", attributes.name, causes)
         standard = self._standard(labels, "enforce")

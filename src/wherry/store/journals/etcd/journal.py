@@ -112,7 +112,9 @@ class EtcdJournal:
     async def _read_heads(self) -> None:
         """Read etcd's revision for barriers. Those that arrive during a read share the next, which is fresh enough."""
         while await self._wanted.wait():
-            outcome, self._next_head, position = self._next_head, None, self._position
+            outcome = self._next_head
+            self._next_head = None
+            position = self._position
             if not outcome:
                 continue
             try:

@@ -57,10 +57,13 @@ class Members:
 
     async def call(self, method: str, request: bytes, *, is_repeatable: bool = True, seconds: float = 0) -> Reply:
         """Call etcd, or raise JournalError. An unrepeatable call is sent again only if it surely had no effect."""
-        clock, seconds = asyncio.get_running_loop(), seconds or (_TRY_SECONDS if is_repeatable else PATIENCE)
+        clock = asyncio.get_running_loop()
+        seconds = seconds or (_TRY_SECONDS if is_repeatable else PATIENCE)
         deadline = clock.time() + PATIENCE
         while True:
-            turn, connection, is_sent = self._turn, self._connection, False
+            turn = self._turn
+            connection = self._connection
+            is_sent = False
             try:
                 await connection.open(_TRY_SECONDS)
                 is_sent = True
