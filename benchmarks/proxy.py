@@ -64,8 +64,8 @@ async def measure(back_end, services, changes):
     """Milliseconds of CPU for each change: from the write to the API until the kernel has it."""
     async with control_plane(Settings(runtime="simulated", nodes=0), MemoryJournal(), Keyring()) as running:
         slices, context = await populate(running.client, services), running.environment.context(NETWORK, "kube-proxy")
-        firewall, residents = await choose(back_end, SITE.tag), PodIpIndex(context, SITE)
-        proxy = Proxier(context, SITE, KernelDataplane(context.tasks, firewall, SITE), residents, serves_services=True)
+        firewall, pod_ips = await choose(back_end, SITE.tag), PodIpIndex(context, SITE)
+        proxy = Proxier(context, SITE, KernelDataplane(context.tasks, firewall, SITE), pod_ips, serves_services=True)
         await proxy.start()
         costs = []
         for change in range(changes):

@@ -103,7 +103,7 @@ async def test_a_start_outlasts_writes_that_etcd_does_not_confirm(member, tmp_pa
 
     async def doubtful_call(self, method, *arguments, **options):
         reply = await call(self, method, *arguments, **options)
-        if method == messages.TRANSACTION and next(writes) in (1, 4, 100):  # The roster, a namespace, a role.
+        if method == messages.TRANSACTION and next(writes) in (1, 4, 100):  # The server registry, a namespace, a role.
             raise Unconfirmed("no answer")
         return reply
 

@@ -21,11 +21,11 @@ def run(options: Options) -> int:
     from wherry.kubelet.runtimes.preflight import preflight_errors
 
     found = preflight_errors()
-    if options.fix and (packages := [obstacle.package for obstacle in found if obstacle.package]):
+    if options.fix and (packages := [error.package for error in found if error.package]):
         _install(packages)
         found = preflight_errors()
-    for obstacle in found:
-        print(f"Problem: {obstacle.problem}.\n    Fix: {obstacle.remedy}.")
+    for error in found:
+        print(f"Problem: {error.problem}.\n    Fix: {error.remedy}.")
     print("Until then, wherry can only simulate pods here." if found else "Containers can run on this machine.")
     return int(bool(found))
 

@@ -40,7 +40,7 @@ class Programs:
     def __init__(self, runner: FunctionRunner, on_usage: Callable[[], object]) -> None:
         self.runner, self.on_usage = runner, on_usage
         self._by_image: list[tuple[str, Function]] = []
-        self.processes: dict[str, Process] = {}  # By run. They outlast their node's agent, for their logs.
+        self.processes: dict[str, Process] = {}  # By run. They outlast their kubelet, for their logs.
 
     def add(self, function: Function, image: str) -> None:
         optional_arguments(function, "container")

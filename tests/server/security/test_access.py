@@ -36,7 +36,7 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 def every_path(running):
-    """From the tables by which the server and the node agent route, so a new route is walked too."""
+    """From the tables by which the server and the kubelet route, so a new route is walked too."""
     front = build_handler_chain(running.server, running.nodes.dial)
     yield from (f"/{first}{rest}" for first in front.paths for rest in ("", "/x") if first or not rest)
     yield from ("/.well-known/openid-configuration", "/openid/v1/jwks")

@@ -49,10 +49,9 @@ def _rank(frontend: Frontend, owner: Service | Pod) -> tuple[bool, str, Key]:
 
 
 class Proxier:
-    """Keeps a dataplane up to date. Without `serves_services` it leaves those to another proxy, and serves only host
-    ports.
+    """Keeps a dataplane up to date with Services, their endpoints, and pods' host ports.
 
-    Without `residents` it needs no right to read pods.
+    Without `serves_services` it leaves Services to another proxy. Without `pod_ips` it needs no right to read pods.
     """
 
     def __init__(

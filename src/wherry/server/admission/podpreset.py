@@ -59,7 +59,7 @@ def _merged(own: tuple[S, ...], given: Sequence[S], key: str) -> tuple[S, ...]:
 
 
 def _applied(preset: _Preset, pod: Pod) -> Pod:
-    def furnished(container: Container) -> Container:
+    def with_preset(container: Container) -> Container:
         return container.replace(
             env=_merged(container.env, preset.env, "name"),
             env_from=tuple(dict.fromkeys((*container.env_from, *preset.env_from))),
@@ -68,8 +68,8 @@ def _applied(preset: _Preset, pod: Pod) -> Pod:
 
     spec = pod.spec.replace(
         volumes=_merged(pod.spec.volumes, preset.volumes, "name"),
-        init_containers=tuple(map(furnished, pod.spec.init_containers)),
-        containers=tuple(map(furnished, pod.spec.containers)),
+        init_containers=tuple(map(with_preset, pod.spec.init_containers)),
+        containers=tuple(map(with_preset, pod.spec.containers)),
     )
     return pod.replace(spec=spec)
 

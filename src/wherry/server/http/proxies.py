@@ -103,7 +103,7 @@ class Proxies:
         if resource == "nodes":
             if port not in ("", _KUBELET_PORT):
                 raise errors.bad_request(
-                    f"only a node's agent can be reached: leave the port out, or say {_KUBELET_PORT}"
+                    f"only a node's kubelet can be reached: leave the port out, or say {_KUBELET_PORT}"
                 )
             return await to_node(self._server, self._dial, http, name, path + query)
         if resource == "pods":
