@@ -69,7 +69,3 @@
   sequences: true
   change: '^APPLY (status .*"spec"|\{.*"status"):.*(\[\]|\{\}|null).*\Z'
   why: An apply whose only change is an empty value, in a part that is then reset, leaves its entry's time as it was.
-- signature: 'APPLY scale: only the subject stored a change'
-  sequences: true
-  change: '^APPLY scale \{"apiVersion":"autoscaling/v1","kind":"Scale"(,"spec":\{\})?\}\Z'
-  why: An apply of a Scale without replicas may be stored, though the count stays.

@@ -300,3 +300,10 @@ equal objects may differ in the name of a null or unknown property:
   - {MERGE widget/x 422: {spec: {a: null, untyped: 1}}}
   - {MERGE widget/x: {spec: {a: null, b: 1}}}
   - {JSONPATCH widget/x: [{op: replace, path: /spec, value: {typed: null}}]}
+
+a write to the scale that changes nothing keeps the time of an entry that stays in its place:
+  - {POST crd: {version.subresources.scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}}}
+  - {'APPLY widget/x?fieldManager=one': {spec.replicas: 1}}
+  - {'MERGE widget/x?fieldManager=two': {spec.replicas: 2}}
+  - {'MERGE widget/x/scale?fieldManager=three': {spec.replicas: 2}}
+  - GET widget/x

@@ -121,12 +121,18 @@ def changes_nothing(new: Object, old: Object) -> bool:
 
     Bytes decide, as equal quantities may differ in text.
     """
-    if _timeless(new.metadata.managed_fields) != _timeless(old.metadata.managed_fields):
+    if not _same_but_for_times(new.metadata.managed_fields, old.metadata.managed_fields):
         return False
     new = new.with_metadata(managed_fields=old.metadata.managed_fields)
     return new == old and json.encode(new) == json.encode(old)
 
 
-def _timeless(entries: Iterable[ManagedFieldsEntry]) -> set[tuple[ManagedFieldsEntry, bool]]:
-    """Drop the entries' times, but note an updater without one: a write to `scale` removes it, which is a change."""
-    return {(entry.replace(time=None), entry.operation == "Update" and entry.time is None) for entry in entries}
+def _same_but_for_times(new: Iterable[ManagedFieldsEntry], old: Iterable[ManagedFieldsEntry]) -> bool:
+    """An updater loses its time when a write to `scale` records it anew. That is a change if it moves the entry."""
+    after, before = _timeless(new), _timeless(old)
+    return list(after) == list(before) or after == before
+
+
+def _timeless(entries: Iterable[ManagedFieldsEntry]) -> dict[ManagedFieldsEntry, bool]:
+    """Each entry without its time, and whether it is an updater's that had none."""
+    return {entry.replace(time=None): entry.operation == "Update" and entry.time is None for entry in entries}
