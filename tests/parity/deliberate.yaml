@@ -69,3 +69,8 @@
   sequences: true
   change: '^APPLY (status .*"spec"|\{.*"status"):.*(\[\]|\{\}|null).*\Z'
   why: An apply whose only change is an empty value, in a part that is then reset, leaves its entry's time as it was.
+- signature: 'APPLY widget: differs at body\.metadata\.(labels|annotations|ownerReferences)'
+  sequences: true
+  change: '^DELETE (.*\n)+APPLY .*"(labels|annotations|ownerReferences)":(\{\}|\[\]).*\Z'
+  details: 'reference has (\{\}|\[\]), subject has nothing'
+  why: The reply to the apply that ends a custom object's deletion leaves out empty metadata, as every other reply does.

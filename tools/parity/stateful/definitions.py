@@ -152,8 +152,7 @@ def _root(rng: Random) -> Json:
             part["default"] = example(part, None)
     if rng.random() < 0.25:
         fixed = rng.choice(list(spec["properties"].values())[:-1])
-        if "type" in fixed or INT_OR_STRING in fixed:  # A rule needs a type.
-            fixed.update(unshared(_TRANSITION))
+        fixed.update(unshared(_TRANSITION))
     root = {"type": "object", "properties": {"spec": spec, "status": status}}
     return root | rng.choice([{}, {}, {}, {"required": ["spec"]}, {RULES: [{"rule": "has(self.spec)"}]}])
 
@@ -162,7 +161,24 @@ def schema_of(version: Json) -> Json:
     return version["schema"]["openAPIV3Schema"]
 
 
+def _is_typed(schema: Json) -> bool:
+    """Whether CEL has a type for the schema. A list or a map has one only if its elements do."""
+    if element := schema.get("items") or schema.get("additionalProperties"):
+        return _is_typed(element)
+    return "type" in schema or INT_OR_STRING in schema
+
+
+def _drop_untyped_rules(schema: Json) -> None:
+    """A server would refuse the definition for them."""
+    if not _is_typed(schema):
+        schema.pop(RULES, None)
+    for child in (*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")):
+        if child:
+            _drop_untyped_rules(child)
+
+
 def _with_schema(version: Json, schema: Json) -> Json:
+    _drop_untyped_rules(schema)
     return version | {"schema": {"openAPIV3Schema": schema}}
 
 
