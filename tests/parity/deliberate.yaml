@@ -74,3 +74,12 @@
   change: '^DELETE (.*\n)+APPLY .*"(labels|annotations|ownerReferences)":(\{\}|\[\]).*\Z'
   details: 'reference has (\{\}|\[\]), subject has nothing'
   why: The reply to the apply that ends a custom object's deletion leaves out empty metadata, as every other reply does.
+- signature: '(APPLY|MERGE|STRATEGIC|JSONPATCH|EDIT|PUT): differs at body\.[\w.]+'
+  sequences: true
+  change: '^DELETE (.*\n)+.*\[\].*\Z'
+  details: 'reference has \[\], subject has null'
+  why: The reply to the write that ends a deletion has `null` for an empty required list, as every other reply does.
+- signature: '(APPLY|MERGE|JSONPATCH|EDIT) widget: reference 422, subject 200'
+  sequences: true
+  details: 'type=(array|object) evaluating rule: self == oldSelf\nsubject: 200'
+  why: A property that no rule can name is compared as JSON, even if a change of schema left it with the wrong type.
