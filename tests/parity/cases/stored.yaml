@@ -307,3 +307,16 @@ a write to the scale that changes nothing keeps the time of an entry that stays 
   - {'MERGE widget/x?fieldManager=two': {spec.replicas: 2}}
   - {'MERGE widget/x/scale?fieldManager=three': {spec.replicas: 2}}
   - GET widget/x
+
+a set of numbers that holds a whole one equals nothing:
+  - POST crd:
+      schema:
+        type: object
+        properties:
+          set: {type: array, maxItems: 9, items: {type: number}, x-kubernetes-list-type: set, x-kubernetes-validations: [{rule: self == oldSelf}]}
+          list: {type: array, maxItems: 9, items: {type: number}, x-kubernetes-validations: [{rule: self == oldSelf}]}
+  - {POST widget: {spec: {set: [1.5, 2.5], list: [1]}}}
+  - {MERGE widget/x: {spec.set: [2.5, 1.5]}}
+  - {POST widget: {metadata.name: whole, spec.set: [1, 2.5]}}
+  - {MERGE widget/whole 422: {labels.a: b}}
+  - {MERGE widget/whole: {spec.set: [1.0, 2.5]}}

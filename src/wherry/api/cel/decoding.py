@@ -78,11 +78,14 @@ def decode(value: Any, declared: Type) -> Any:
 
 
 def _decode_list(items: Any, declared: Type) -> Any:
+    # Kubernetes looks doubles up among a set's items as JSON spelled them, and so never finds a whole number.
+    never_equal = declared.params[0].name == "double" and any(type(item) is int for item in items)
     if not _is_untyped(declared.params[0]):
         items = [_element(item, declared.params[0]) for item in items]
     if declared.list_keys is None:
         return items
-    return KeyedList(items, partial(_keys_of, declared.list_keys) if declared.list_keys else _fingerprint)
+    identity = partial(_keys_of, declared.list_keys) if declared.list_keys else _fingerprint
+    return KeyedList(items, identity, never_equal=never_equal)
 
 
 def _keys_of(keys: tuple[str, ...], item: Any) -> Hashable:

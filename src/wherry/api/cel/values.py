@@ -62,9 +62,10 @@ NOTHING = Maybe(None, present=False)
 class KeyedList(list[Any]):
     """A set or a map list: each item has an identity, and order means nothing."""
 
-    def __init__(self, items: Iterable[Any], identity: Callable[[Any], object]) -> None:
+    def __init__(self, items: Iterable[Any], identity: Callable[[Any], object], *, never_equal: bool = False) -> None:
         super().__init__(items)
         self.identity = identity
+        self.never_equal = never_equal
 
     def merged(self, others: Iterable[Any]) -> "KeyedList":
         items = {self.identity(item): item for item in (*self, *others)}
@@ -213,6 +214,8 @@ def _parts_to_compare(left: Any, right: Any) -> Iterable[tuple[Any, Any]] | None
             return None
         if type(left) is not KeyedList:
             return zip(left, right, strict=True)
+        if left.never_equal:
+            return None
         left, right = ({left.identity(item): item for item in side} for side in (left, right))
     elif kind == "map":
         if type(left) is Record and type(right) is Record:
