@@ -320,3 +320,15 @@ a set of numbers that holds a whole one equals nothing:
   - {POST widget: {metadata.name: whole, spec.set: [1, 2.5]}}
   - {MERGE widget/whole 422: {labels.a: b}}
   - {MERGE widget/whole: {spec.set: [1.0, 2.5]}}
+
+a whole float repeats an integer in a key of two fields:
+  - POST crd:
+      schema:
+        type: object
+        properties:
+          ports:
+            type: array
+            x-kubernetes-list-type: map
+            x-kubernetes-list-map-keys: [name, port]
+            items: {type: object, required: [name, port], properties: {name: {type: string}, port: {type: integer}}}
+  - {POST widget 422: {spec.ports: [{name: a, port: 1.0}, {name: a, port: 1}]}}
