@@ -62,7 +62,7 @@
   why: Upstream keeps a revision's data as it was spelled, so a patch that spells `1.0` as `1` changes it.
 - signature: 'STRATEGIC( status)?: differs at body\.metadata\.finalizers'
   sequences: true
-  change: '^JSONPATCH .*"/metadata/finalizers/'
+  change: '^JSONPATCH .*"/metadata/finalizers/|"finalizers":\[[^\]]*("[^",]+"),[^\]]*\1'
   details: 'finalizers\.\d+: reference has "[^"]+", subject has "'
   why: Among finalizers that hold a duplicate, a strategic patch puts a new one first.
 - signature: 'APPLY( status)?: differs at body\.metadata\.managedFields\.time'

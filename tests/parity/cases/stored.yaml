@@ -332,3 +332,7 @@ a whole float repeats an integer in a key of two fields:
             x-kubernetes-list-map-keys: [name, port]
             items: {type: object, required: [name, port], properties: {name: {type: string}, port: {type: integer}}}
   - {POST widget 422: {spec.ports: [{name: a, port: 1.0}, {name: a, port: 1}]}}
+
+a Service that was created through its status gains no family by preferring two:
+  - {'APPLY svc/x/status?fieldManager=one': {spec.ports: [{port: 80}]}}
+  - {MERGE svc/x: {spec.ipFamilyPolicy: PreferDualStack}}

@@ -72,10 +72,9 @@ def settle(spec: ServiceSpec, old: ServiceSpec | None, offered: Sequence[str]) -
 
 def _stays_as_preferred(spec: ServiceSpec, old: ServiceSpec) -> bool:
     """Return whether a PreferDualStack Service is unchanged, and so keeps its families if the cluster's change."""
-    fields = ("type", "cluster_ips", "ip_families", "ip_family_policy")
-    return spec.ip_family_policy == "PreferDualStack" and all(
-        getattr(spec, name) == getattr(old, name) for name in fields
-    )
+    if spec.ip_family_policy != "PreferDualStack" or old.ip_family_policy not in (None, "PreferDualStack"):
+        return False
+    return all(getattr(spec, name) == getattr(old, name) for name in ("type", "cluster_ips", "ip_families"))
 
 
 def _conflicts(spec: ServiceSpec, old: ServiceSpec | None, offered: Sequence[str]) -> Causes:
