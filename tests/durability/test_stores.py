@@ -196,6 +196,8 @@ def test_wherry_serves_what_upstream_stored_and_upstream_what_wherry_added(membe
     served = everything(server.api)
     # Controllers give a node its range and a role what it aggregates, and a server tells of its own authority.
     changed = {key for key, obj in all_theirs.items() if essence(served[key]) != essence(obj)}
+    # Upstream may have renewed the lease on its own identity before it stopped.
+    changed -= {key for key in changed if key[0] == "leases.coordination.k8s.io" and key[2].startswith("apiserver-")}
     assert {key[2] for key in changed} <= {"theirs", "admin", "edit", "view", "extension-apiserver-authentication"}
     assert {key[0] for key in changed if key[2] == "theirs"} <= {"nodes"}
     ours = fill(server.api, "ours")
