@@ -1,5 +1,6 @@
 """Choosing etcd, moving between it and SQLite, and taking turns on it with upstream's API server."""
 
+import gc
 import itertools
 import json
 import os
@@ -42,6 +43,7 @@ def test_a_cluster_moves_to_an_etcd_with_tls_and_back(binaries, stopped, start, 
         wherry(stopped, "migrate", "--to", store, *tls)
         wherry(stopped, "migrate", "--to", "sqlite")
         assert rows(stopped) == before
+        gc.collect()  # A connection that was left open fails this test, and not a later one.
 
         wherry(stopped, "migrate", "--to", store, *tls)
         server = start(stopped)

@@ -57,6 +57,14 @@ class _UnixChannel(Channel):
             return await super()._create_connection()
 
 
+class _TcpChannel(Channel):
+    def close(self) -> None:
+        # An orderly end of TLS waits for the peer, and would leave the socket open if the event loop ended first.
+        if self._protocol and (transport := getattr(self._protocol.connection, "_transport", None)):
+            transport.abort()
+        super().close()
+
+
 class Connection:
     """A connection to a Unix socket, or to a host and port.
 
@@ -71,7 +79,7 @@ class Connection:
     ) -> None:
         self._address = str(address) if isinstance(address, Path) else f"{address[0]}:{address[1]}"
         self._channel = (
-            _UnixChannel(address) if isinstance(address, Path) else Channel(*address, ssl=tls, codec=_Bytes())
+            _UnixChannel(address) if isinstance(address, Path) else _TcpChannel(*address, ssl=tls, codec=_Bytes())
         )
         self._request = partial(self._channel.request, metadata=metadata)
         self._is_closed = False
