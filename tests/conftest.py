@@ -35,7 +35,7 @@ def pytest_collection_modifyitems(items):
             # Tests that share upstream's control plane go to one worker, so that it is started once.
             group = "reference" if "reference" in item.fixturenames else item.path.stem
             item.add_marker(pytest.mark.xdist_group(group))
-    # The slow tests go first, so that neither worker is left to wait for the other's last one.
+    # The slow tests go first, so that no worker is left to wait for another's last one.
     items.sort(key=lambda item: not item.get_closest_marker("containers"))
 
 
