@@ -24,7 +24,7 @@ async def tasks():
     await tasks.stop()
 
 
-@pytest.fixture(params=["in process", "over HTTPS", "on upstream"])
+@pytest.fixture(params=["in process", "over HTTPS", pytest.param("on upstream", marks=pytest.mark.upstream)])
 def form(request):
     return Kubeconfig.read(request.getfixturevalue("reference")) if request.param == "on upstream" else request.param
 

@@ -18,7 +18,7 @@ from wherry.store.journals.sqlite.journal import SqliteJournal
 A, B = StorageKey("things", "space", "a"), StorageKey("things", "", "b")
 
 
-@pytest.fixture(params=["memory", "sqlite", "etcd"])
+@pytest.fixture(params=["memory", "sqlite", pytest.param("etcd", marks=pytest.mark.upstream)])
 async def journal(request, tmp_path):
     if request.param == "etcd":
         journal = EtcdJournal(Members([("127.0.0.1", request.getfixturevalue("member").port)]))
