@@ -18,6 +18,7 @@ from tests.needs import require
 from tools.reference.processes import StartError
 from tools.robustness.rig import started
 from tools.robustness.servers import Api, Server, until
+from wherry.store.journals.sqlite import acknowledged
 from wherry.store.journals.sqlite import database as sqlite
 
 
@@ -52,6 +53,11 @@ def test_a_power_cut_takes_no_write_that_was_acknowledged(tmp_path):
         server.stop()
         (seen / "unsynced").write_text("this is lost")
         shutil.copy(image, cut)
+
+    # The record of the writes is whole too, so that damage to the log would still be noticed.
+    with mounted(tmp_path / "copy", "-o", "loop", shutil.copy(cut, tmp_path / "copy.img")) as (seen, _):
+        noted = acknowledged.read(seen / "data" / "state.db")
+    assert max(noted.values()) >= max(int(obj["metadata"]["resourceVersion"]) for obj in made)
 
     with serving_from(tmp_path / "after", "-o", "loop", cut) as (_, api, seen):
         assert not (seen / "unsynced").exists()

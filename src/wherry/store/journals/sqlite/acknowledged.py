@@ -47,22 +47,17 @@ class AcknowledgedWrites:
 
     def __init__(self, database: Path) -> None:
         self._file = path_beside(database).open("ab", buffering=0)
-        self._is_first = True
 
     def note(self, records: Iterable[Record]) -> None:
         with suppress(OSError):
             self._file.write(_line([(record.address, record.revision) for record in records]))
-            # One sync shows, even after a power cut, that the log held something. One for each write would halve speed.
-            if self._is_first:
-                os.fsync(self._file)
-            self._is_first = False
+            os.fsync(self._file)  # Or a power cut, and then damage to the log, would lose writes unnoticed.
 
     def clear(self, revision: int) -> None:
         """Forget the writes up to this revision, which are now in the database's own file."""
         with suppress(OSError):
             self._file.truncate(0)
             self._file.write(_line([(NOWHERE, revision)]))
-        self._is_first = True
 
     def close(self) -> None:
         self._file.close()
