@@ -45,7 +45,7 @@ def should_restart(container: Container | None, spec: PodSpec, exit_code: int) -
 def restarts_all_containers(spec: PodSpec) -> bool:
     """Return whether some container's end can start the whole pod anew."""
     rules = (rule for each in (*spec.init_containers, *spec.containers) for rule in each.restart_policy_rules)
-    return any(rule.action == "RestartAllContainers" for rule in rules)
+    return any(rule.action == RESTART_ALL for rule in rules)
 
 
 def node_of(pod: Pod) -> tuple[str]:
@@ -97,13 +97,3 @@ def disrupted(pod: Pod, reason: str, message: str, now: datetime) -> Pod:
         observed_generation=pod.metadata.generation,
     )
     return pod.replace(status=pod.status.replace(conditions=conditions.put(pod.status.conditions, target, now)))
-
-
-def may_restart_all(pod: Pod) -> bool:
-    """Return whether the exit of one of the pod's containers can restart them all."""
-    for container in (*pod.spec.init_containers, *pod.spec.containers):
-        if container.restart_policy_rules and any(
-            rule.action == RESTART_ALL for rule in container.restart_policy_rules
-        ):
-            return True
-    return False

@@ -1,7 +1,7 @@
 """The features that a node declares in its status, and those that a pod needs of its node."""
 
 from wherry.api.level import ApiLevel
-from wherry.api.pods import may_restart_all
+from wherry.api.pods import restarts_all_containers
 from wherry.api.types.core import Pod
 
 _RESTART_ALL = "RestartAllContainersOnContainerExits"
@@ -14,4 +14,4 @@ def of_kubelet(level: ApiLevel) -> tuple[str, ...]:
 
 
 def needed_to_run(pod: Pod) -> tuple[str, ...]:
-    return (_RESTART_ALL,) if may_restart_all(pod) else ()
+    return (_RESTART_ALL,) if restarts_all_containers(pod.spec) else ()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
-from wherry.api.pods import RESTART_ALL, has_finished, may_restart_all
+from wherry.api.pods import RESTART_ALL, has_finished, restart_rule, restarts_all_containers, should_restart
 from wherry.api.types.core import (
     Container,
     ContainerStatus,
@@ -15,7 +15,6 @@ from wherry.api.types.core import (
     ResourceStatus,
 )
 from wherry.frozen import Frozen, field, replace
-from wherry.kubelet.container.restart_policy import policy_of, rule_action
 
 AnyContainer: TypeAlias = Container | EphemeralContainer
 
@@ -157,11 +156,12 @@ class PodState(Frozen, kw_only=True):
         """Tell whether an instance has exited with a code for which a rule restarts all of the pod's containers."""
         if not container.restart_policy_rules or not instance.finished_at or isinstance(container, EphemeralContainer):
             return False
-        return rule_action(container, instance.exit_code) == RESTART_ALL
+        rule = restart_rule(container, instance.exit_code)
+        return rule is not None and rule.action == RESTART_ALL
 
     def is_superseded(self, container: AnyContainer, instance: ContainerInstance) -> bool:
         """Tell whether an instance dates from before the last restart of all containers."""
-        if isinstance(container, EphemeralContainer) or not may_restart_all(self.pod):
+        if isinstance(container, EphemeralContainer) or not restarts_all_containers(self.pod.spec):
             return False
         return instance.round < self.round()
 
@@ -201,16 +201,14 @@ class PodState(Frozen, kw_only=True):
         """Tell whether another instance is to follow this one, unless the pod ends first."""
         if isinstance(container, EphemeralContainer):
             return False
-        policy = policy_of(self.pod, container)
+        policy = container.restart_policy or self.pod.spec.restart_policy
         if self.is_sidecar(container) or self.is_superseded(container, instance):
             return True
         if self.health_of(instance).failure and policy != "Never":
             return True
         if self.is_init(container) and not instance.exit_code:
             return False
-        if rule_action(container, instance.exit_code):
-            return True
-        return policy != "Never" if instance.exit_code else policy == "Always"
+        return should_restart(container, self.pod.spec, instance.exit_code)
 
     def restart_time(self, container: AnyContainer, instance: ContainerInstance) -> datetime | None:
         """Return when the back-off after an instance's exit ends, if it has not yet."""

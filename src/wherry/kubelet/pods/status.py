@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from wherry.api import conditions
 from wherry.api.level import ApiLevel
-from wherry.api.pods import may_restart_all
+from wherry.api.pods import restarts_all_containers
 from wherry.api.types.core import (
     ContainerState,
     ContainerStateRunning,
@@ -240,7 +240,7 @@ def _conditions(state: PodState, status: PodStatus) -> Iterator[PodCondition]:
         yield containers.replace(type="Ready")
     yield containers
     yield _condition("PodScheduled", True)
-    if may_restart_all(state.pod):
+    if restarts_all_containers(state.pod.spec):
         yield _restarting_condition(state, status.phase)
 
 
