@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from wherry.api.pods import disrupted, is_active
+from wherry.api.pods import is_active
 from wherry.api.types.core import Pod
 from wherry.api.types.resource import DeviceRequestAllocationResult, DeviceTaint, ResourceClaim, ResourceSlice
-from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.controller import Controller
+from wherry.client.disruption import disrupt
 from wherry.client.queue import Requeue
 from wherry.placement.devices import newest_slices, pool_of, results_of
 from wherry.placement.taints import tolerates
@@ -58,8 +58,5 @@ class DeviceTaintEvictionController(Controller[ResourceClaim]):
         return None
 
     async def _evict(self, pod: Pod, now: datetime) -> None:
-        marked = disrupted(pod, "DeletionByDeviceTaintManager", "One of its devices has a NoExecute taint", now)
-        with ignoring("NotFound"):
-            await self.client.patch_from(pod, marked, "status")
-        await self.client.delete(pod)
+        await disrupt(self.client, pod, "DeletionByDeviceTaintManager", "One of its devices has a NoExecute taint", now)
         self.events.note(pod, "DeviceTaintManagerEviction", "Marking for deletion")

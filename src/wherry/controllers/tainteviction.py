@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from wherry.api.pods import disrupted, node_of
+from wherry.api.pods import node_of
 from wherry.api.types.core import Node, Pod, Taint
 from wherry.api.types.objects import Key
-from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.controller import Controller
+from wherry.client.disruption import disrupt
 from wherry.client.queue import Requeue
 from wherry.placement.taints import tolerates
 
@@ -57,10 +57,8 @@ class TaintEvictionController(Controller[Node]):
         since = self._since[node.key] = {pod.metadata.uid: earlier.get(pod.metadata.uid, now) for pod, _ in pods}
         deadlines = [(pod, since[pod.metadata.uid] + timedelta(seconds=s)) for pod, s in pods if not pod.is_terminating]
         for pod in (pod for pod, due in deadlines if due <= now):
-            marked = disrupted(pod, "DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint", now)
-            with ignoring("NotFound"):
-                await self.client.patch_from(pod, marked, "status")
-            await self.client.delete(pod)
+            why = "Taint manager: deleting due to NoExecute taint"
+            await disrupt(self.client, pod, "DeletionByTaintManager", why, now)
             self.events.note(pod, "TaintManagerEviction", f"Marking for deletion Pod {'/'.join(pod.key)}")
         next_due = min((due for _, due in deadlines if due > now), default=None)
         return Requeue(next_due) if next_due else None

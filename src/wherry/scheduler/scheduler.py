@@ -7,13 +7,13 @@ from typing import Protocol
 
 from wherry.api import conditions
 from wherry.api.errors import ApiError
-from wherry.api.pods import disrupted, has_finished
+from wherry.api.pods import has_finished
 from wherry.api.types.core import Binding, Node, ObjectReference, Pod, PodCondition
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.objects import Key, Object
 from wherry.api.types.policy import PodDisruptionBudget
-from wherry.client.base import ignoring
 from wherry.client.context import Context
+from wherry.client.disruption import disrupt
 from wherry.client.queue import Lane, WorkQueue
 from wherry.frozen import replace
 from wherry.scheduler import preemption
@@ -197,11 +197,7 @@ class Scheduler:
         await self._mark_unschedulable(pod, refusal.message, plan.node_info.name if plan else "")
         for victim in (victim for victim in plan.victims if not victim.is_terminating) if plan else ():
             why = f"{NAME}: preempting to accommodate a higher priority pod"
-            with ignoring("NotFound"):
-                await self._client.patch_from(
-                    victim, disrupted(victim, "PreemptionByScheduler", why, self._context.clock.now()), "status"
-                )
-            await self._client.delete(victim)
+            await disrupt(self._client, victim, "PreemptionByScheduler", why, self._context.clock.now())
             self._events.note(
                 victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {victim.spec.node_name}"
             )
