@@ -121,6 +121,21 @@ def test_a_pod_has_a_service_a_name_a_policy_a_volume_and_published_ports(alice)
         assert "only root may bind" in ns.event("PortMoved")
         assert "0.0.0.0:8081/TCP for Service shop/web, in place of 81" in alice.run("wherry", "status")
 
+        # A policy goes by the client's own address, though every connection comes to the pod from wherry's.
+        def allow(method, path, *blocks):
+            rule = {"from": [{"ipBlock": block} for block in blocks], "ports": [{"port": 8080}]}
+            policy = {"metadata": {"name": "some"}, "spec": {"podSelector": {}, "ingress": [rule]}}
+            api(method, f"{networking}/networkpolicies{path}", policy)
+
+        allow("POST", "", {"cidr": "0.0.0.0/0", "except": [f"{HOST}/32"]})
+        for port in (30080, 7070, 8081):
+            until(lambda port=port: ask(alice, f"http://{HOST}:{port}") != page)
+        assert ask(alice, "http://127.0.0.1:30080") == ask(alice, f"http://{HOST}:8080") == page
+        allow("PUT", "/some", {"cidr": "10.95.0.1/32"}, {"cidr": "192.0.2.0/24"})
+        for port in (30080, 7070, 8081):
+            until(lambda port=port: ask(alice, f"http://{HOST}:{port}") == page)
+        api("DELETE", f"{networking}/networkpolicies/some")
+
         closed = {"metadata": {"name": "closed"}, "spec": {"podSelector": {"matchLabels": {"app": "web"}}}}
         api("POST", f"{networking}/networkpolicies", closed)
         until(lambda: "timed out" in ask(alice, "http://127.0.0.1:30080"))

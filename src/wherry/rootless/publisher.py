@@ -13,13 +13,13 @@ from wherry.addons.ingress import classes
 from wherry.addons.slices import service_of
 from wherry.api.types.core import Pod, Service
 from wherry.api.types.discovery import EndpointSlice
-from wherry.api.types.networking import Ingress, IngressClass
+from wherry.api.types.networking import Ingress, IngressClass, NetworkPolicy
 from wherry.api.types.objects import Object, T
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.config.settings import Settings
 from wherry.network.node_config import NodeNetworkConfig
-from wherry.rootless import ports
+from wherry.rootless import policies, ports
 from wherry.rootless.host_network import HostNetwork
 from wherry.rootless.ports import EVERYWHERE, HostPort, Route
 from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
@@ -73,6 +73,8 @@ class PortPublisher:
         informers = self._context.informers
         self._classes, self._slices = informers[IngressClass], informers[EndpointSlice].index(service_of)
         await self._classes.synced()
+        await informers[NetworkPolicy].synced()
+        await informers[Pod].synced()
         self._write_list()
         informers[Service].on_change(partial(self._changed, self._of_service))
         informers[Pod].on_change(partial(self._changed, ports.of_pod))
@@ -123,7 +125,8 @@ class PortPublisher:
 
     def _choose(self, port: HostPort, client: str) -> list[Target]:
         targets = (target for claim in self._serving(port) for target in claim.route.targets_for(client, self._chance))
-        return list(dict.fromkeys(targets))
+        is_admitted = partial(policies.admit, self._context.informers, client, port.protocol)
+        return list(filter(is_admitted, dict.fromkeys(targets)))
 
     async def _sync(self, port: HostPort) -> Requeue | None:
         if not self._claims.get(port):

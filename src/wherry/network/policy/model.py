@@ -26,6 +26,11 @@ class AllowRule(NamedTuple):
     peers: tuple[Network, ...] | None  # None is everyone.
     ports: Ports | None  # None is every protocol.
 
+    def allows(self, peer: Address, protocol: str, port: int) -> bool:
+        ports = self.ports
+        is_for_port = ports is None or (ports.protocol == protocol and ports.first <= port <= ports.last)
+        return is_for_port and (self.peers is None or any(peer in each for each in self.peers))
+
 
 Isolation = tuple[AllowRule, ...]  # All else is denied.
 
