@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.builders import deployment
+from wherry.api.level import ApiLevel
 
 KUBERNETES = """
 from kubernetes import client, config, dynamic, watch
@@ -18,7 +19,7 @@ apps.patch_namespaced_deployment_scale("web", "default", {"spec": {"replicas": 2
 for event in watch.Watch().stream(apps.list_namespaced_deployment, "default"):
     if event["object"].status.ready_replicas == 2:
         break
-assert client.VersionApi().get_code().minor.isdigit()
+assert client.VersionApi().get_code().minor == MINOR
 assert len(core.list_node().items) == len(dynamic.DynamicClient(client.ApiClient()).resources.get(api_version="v1", kind="Node").get().items)
 try:
     core.read_namespaced_pod("absent", "default")
@@ -62,7 +63,7 @@ client.delete(Deployment, "web")
 @pytest.mark.parametrize("script", [KUBERNETES, KR8S, LIGHTKUBE], ids=["kubernetes", "kr8s", "lightkube"])
 def test_create_scale_watch_list_and_delete(cluster, script, tmp_path):
     environment = os.environ | {"KUBECONFIG": str(cluster.kubeconfig), "TMPDIR": str(tmp_path)}
-    source = f"WEB = {json.dumps(deployment('web'))}\n{script}"
+    source = f"WEB = {json.dumps(deployment('web'))}\nMINOR = '{ApiLevel.of().minor}'\n{script}"
 
     assert subprocess.check_output([sys.executable, "-c", source], env=environment, timeout=120) == b"404 Running\n"
     cluster.settle()
