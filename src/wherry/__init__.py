@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from wherry.api.errors import ApiError
     from wherry.cluster.async_cluster import AsyncCluster
     from wherry.cluster.cluster import Cluster
+    from wherry.cluster.operator import Operator
     from wherry.cluster.snapshots import Snapshot
     from wherry.extensions.containers import AsyncContainer, Container
 
-__all__ = ["ApiError", "AsyncCluster", "AsyncContainer", "Cluster", "Container", "Snapshot"]
+__all__ = ["ApiError", "AsyncCluster", "AsyncContainer", "Cluster", "Container", "Operator", "Snapshot"]
 
 _HOMES = {
     "ApiError": "api.errors",
@@ -18,6 +19,7 @@ _HOMES = {
     "AsyncContainer": "extensions.containers",
     "Cluster": "cluster.cluster",
     "Container": "extensions.containers",
+    "Operator": "cluster.operator",
     "Snapshot": "cluster.snapshots",
 }
 

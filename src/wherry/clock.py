@@ -44,6 +44,7 @@ class VirtualClock:
 
     def __init__(self, start: datetime) -> None:
         self._now = start.astimezone(UTC)
+        self.elapsed = timedelta()  # How far `step` has moved it. Unlike the date, this never goes back.
         self._timers: list[_VirtualTimer] = []
         self._sequence = itertools.count()
         self._sweep_at = 1024
@@ -73,11 +74,15 @@ class VirtualClock:
         while self._timers and self._timers[0].due <= until:
             timer = heapq.heappop(self._timers)
             if timer.callback:
-                self._now = until = timer.due
+                self._move_to(until := timer.due)
                 timer.callback()
                 has_fired = True
-        self._now = max(self._now, until)
+        self._move_to(max(self._now, until))
         return has_fired
+
+    def _move_to(self, moment: datetime) -> None:
+        self.elapsed += moment - self._now
+        self._now = moment
 
 
 async def checkpoint() -> None:

@@ -162,6 +162,11 @@ class Tasks:
             if activity.starts == starts and not activity.busy:
                 return
 
+    @property
+    def starts(self) -> int:
+        """How often any task of the cluster has turned busy."""
+        return self._activity.starts
+
     def at_work(self) -> list[str]:
         return sorted(set(self._activity.busy.values()))
 

@@ -4,6 +4,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wherry.api.types.core import Node, ServiceAccount
@@ -29,7 +30,7 @@ from wherry.tasks import Signal, Tasks
 
 if TYPE_CHECKING:
     from wherry.assembly.cloud.manager import CloudControllerManager
-    from wherry.wire.http import Connection
+    from wherry.wire.http import Connection, Handler
 
 _LEADER = "kube-controller-manager"  # Upstream's lease, so that its controllers and ours never run at once.
 _SHUTDOWN_SECONDS = 0.5
@@ -52,14 +53,20 @@ class ControlPlane:
     def informers(self) -> Informers:
         return self.environment.informers
 
+    @cached_property
+    def handler(self) -> "Handler":
+        """Answers the API's HTTP requests."""
+        from wherry.server.http.assembly import build_handler_chain
+
+        return build_handler_chain(self.server, self._dial).handle
+
     async def serve(self, *listeners: socket.socket) -> None:
         """Serve the API at these sockets, which all have one port."""
-        from wherry.server.http.assembly import build_handler_chain
         from wherry.wire.http import HttpServer
 
         trusted = b"".join(client_ca.pem for client_ca in self.server.client_cas)
         tls = self.environment.rotation.serving_context(trusted)
-        http = HttpServer(build_handler_chain(self.server, self._dial).handle)
+        http = HttpServer(self.handler)
         self.stack.push_async_callback(http.close)
         await self.advertise(listeners[0].getsockname()[1])
         for listener in listeners:

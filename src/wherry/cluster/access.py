@@ -15,6 +15,11 @@ from wherry.frozen import replace
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.authn.serviceaccounts import account_groups, account_of, account_user
 from wherry.server.chains.authentication import AuthenticationError, Identity
+from wherry.server.chains.authorization import MASTERS
+
+
+def _namespace_of(user: User) -> str:
+    return key[0] if (key := account_of(user.name)) else ""
 
 
 class Access:
@@ -56,16 +61,26 @@ class Access:
         if key := account_of(who.name):
             who = replace(who, groups=(*who.groups, *account_groups(key[0])))
         if service_account:
-            namespace, _, name = (
-                service_account.removeprefix("system:serviceaccount:").replace(":", "/").rpartition("/")
-            )
-            account = await self._plane.client.get(ServiceAccount, name, namespace or "default")
-            who = replace(account_user(*account.key), uid=account.metadata.uid)
+            who = await self._account(service_account)
+        authority = self._plane.keyring.authority().certificate
+        config = Kubeconfig(self._server, authority, token=self._token_for(who), namespace=_namespace_of(who))
+        return self._write(f"kubeconfig-{len(self._users)}", config)
+
+    async def for_operator(self, name: str, service_account: str | None) -> tuple[str, str, str]:
+        """Return an operator's user name, token and namespace. Without a service account it may do anything."""
+        who = await self._account(service_account) if service_account else User(f"wherry:operator:{name}", (MASTERS,))
+        return who.name, self._token_for(who), _namespace_of(who) or "default"
+
+    async def _account(self, named: str) -> User:
+        namespace, _, name = named.removeprefix("system:serviceaccount:").replace(":", "/").rpartition("/")
+        account = await self._plane.client.get(ServiceAccount, name, namespace or "default")
+        return replace(account_user(*account.key), uid=account.metadata.uid)
+
+    def _token_for(self, who: User) -> str:
         if not self._users:
             self._plane.server.authenticator.sources.insert(0, self)
         self._users[token := secrets.token_hex(32)] = who
-        config = Kubeconfig(self._server, self._plane.keyring.authority().certificate, token=token)
-        return self._write(f"kubeconfig-{len(self._users)}", config)
+        return token
 
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
         user = self._users.get(token)

@@ -3,7 +3,7 @@
 import asyncio
 import builtins
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
@@ -25,6 +25,7 @@ from wherry.cluster import explaining, logs, nodes, settling, snapshots
 from wherry.cluster.access import Access
 from wherry.cluster.decorators import Decorators, Registration
 from wherry.cluster.faults import Fault
+from wherry.cluster.operator import AsyncOperator, Word, supervise
 from wherry.cluster.snapshots import Snapshot
 from wherry.cluster.waiting import Wait
 from wherry.config.settings import MOST_NODES, Settings
@@ -40,6 +41,8 @@ from wherry.tasks import first_of
 if TYPE_CHECKING:
     from wherry.explain.explanation import Explanation
     from wherry.explain.history import History
+    from wherry.operators.process import OperatorProcess
+    from wherry.operators.supervisor import Supervisor
 
 Plain = dict[str, Any]
 PatchKind = Literal["strategic", "merge", "json"]
@@ -96,6 +99,7 @@ class AsyncCluster(Decorators):
         self._stack = AsyncExitStack()
         self._started: ControlPlane | None = None
         self._opened: Access | None = None
+        self._supervisor: Supervisor | None = None
 
     async def __aenter__(self) -> Self:
         if self._started:
@@ -108,7 +112,7 @@ class AsyncCluster(Decorators):
             )
             await first_of(plane.start_components(), plane.tasks.raise_failure())
             await plane.tasks.settle()
-            self._started, self._opened = plane, None
+            self._started, self._opened, self._supervisor = plane, None, None
             for registration in self._registrations:
                 registration(plane)
             if self._first_manifests:
@@ -134,6 +138,10 @@ class AsyncCluster(Decorators):
         plane = self._plane
         self._opened = self._opened or Access(plane)
         return self._opened
+
+    @property
+    def _operators(self) -> "builtins.list[OperatorProcess]":
+        return self._supervisor.processes if self._supervisor else []
 
     def _register(self, registration: Registration) -> None:
         if self._started:
@@ -212,6 +220,23 @@ class AsyncCluster(Decorators):
             raise ValueError(f"port must be between 1 and 65535, not {port}")
         async with self._calling():
             self._plane.server.outbound.route(namespace, name, Target("127.0.0.1", port))
+
+    async def run(
+        self,
+        command: Sequence[Word],
+        *,
+        service_account: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: Word | None = None,
+        name: str | None = None,
+    ) -> AsyncOperator:
+        supervisor = self._supervisor = self._supervisor or supervise(self._in_memory("run"), self._seed)
+        async with self._calling():
+            program = supervisor.program(command, env or {}, cwd or "", name)
+            process = supervisor.add(program, *await self._access.for_operator(program.name, service_account))
+        operator = AsyncOperator(self, process)
+        await operator.start()
+        return operator
 
     async def _apply(self, loaded: Sequence[manifests.Manifest], *, creates: bool = False) -> builtins.list[Plain]:
         async with self._calling() as client:
@@ -293,7 +318,7 @@ class AsyncCluster(Decorators):
     async def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:
         plane = self._from_outside("settle")
         try:
-            await settling.settle(plane.server, timeout)
+            await settling.settle(plane.server, timeout, self._supervisor)
         finally:
             self._raise_function_failure()
 
@@ -306,7 +331,10 @@ class AsyncCluster(Decorators):
             raise ValueError("time cannot be moved back")
         until = clock.now() + span
         await self.settle()
-        while clock.step(until):
+        with self._supervisor.advancing(span.total_seconds()) if self._supervisor else nullcontext():
+            while clock.step(until):
+                await self.settle()
+        if self._supervisor:  # The operators' clocks have yet to come the last part of the way.
             await self.settle()
 
     async def wait(

@@ -14,6 +14,7 @@ from wherry.cluster import explaining
 from wherry.cluster.async_cluster import SETTLE_SECONDS, WAIT_SECONDS, AsyncCluster, AsyncNode, PatchKind, Plain
 from wherry.cluster.decorators import Decorators, Registration
 from wherry.cluster.faults import Fault
+from wherry.cluster.operator import Operator, Word
 from wherry.cluster.snapshots import Snapshot
 from wherry.server.faults import Rule
 
@@ -148,6 +149,22 @@ class Cluster(Decorators):
     def route(self, service: str, port: int) -> None:
         """Send the calls of webhooks and aggregated APIs for `namespace/name` to this port of 127.0.0.1."""
         self._call(self._cluster.route(service, port))
+
+    def run(
+        self,
+        command: Sequence[Word],
+        *,
+        service_account: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: Word | None = None,
+        name: str | None = None,
+    ) -> Operator:
+        """Start an operator against this cluster, and return once it is idle. `settle` and `advance` then include it.
+
+        It has the rights of `service_account`, named `namespace/name`, or else all. `env` adds to the test's variables.
+        """
+        running = self._cluster.run(command, service_account=service_account, env=env, cwd=cwd, name=name)
+        return Operator(self._call(running), self._call)
 
     def apply(self, source: Source) -> builtins.list[Plain]:
         """Apply a file, a folder, YAML text, a dict, or a list of these. Returns the objects as stored."""

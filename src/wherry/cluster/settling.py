@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, deque
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wherry.api.codecs import json
 from wherry.api.pods import has_finished
@@ -12,6 +12,9 @@ from wherry.extensions.kinds import describe
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome
 from wherry.store.entry import Entry
+
+if TYPE_CHECKING:
+    from wherry.operators.supervisor import Supervisor
 
 _WINDOW, _FEW_OBJECTS = 2000, 20  # So many writes in a row, to so few objects, lead nowhere.
 _ROUNDS = 50  # Nor does undoing the same thing so often.
@@ -84,7 +87,7 @@ class _LivelockDetector:
         return "\n".join(lines)
 
 
-async def settle(server: ApiServer, seconds: float) -> None:
+async def settle(server: ApiServer, seconds: float, operators: "Supervisor | None" = None) -> None:
     """Wait for the cluster to come to rest.
 
     Raises TimeoutError after so many real seconds, or as soon as it is plain that they would pass.
@@ -96,6 +99,8 @@ async def settle(server: ApiServer, seconds: float) -> None:
         if not (is_fight or patience.expired()) and (is_fight := detector.sees_a_fight(call, outcome)):
             patience.reschedule(0)
 
+    if operators:
+        operators.wake()  # Something outside the cluster may have given them work.
     server.on_write.append(note)
     try:
         async with asyncio.timeout(seconds) as patience:
@@ -103,6 +108,7 @@ async def settle(server: ApiServer, seconds: float) -> None:
     except TimeoutError:
         busy = ", ".join(server.tasks.at_work()[:20]) or "nobody, just now"
         why = ": writers are fighting" if is_fight else f" in {seconds:g} seconds. Still at work: {busy}"
-        raise TimeoutError(f"the cluster did not come to rest{why}. {detector.account()}".rstrip()) from None
+        opening = f"the cluster did not come to rest{why}. {detector.account()}".rstrip()
+        raise TimeoutError(f"{opening}\n{operators.account() if operators else ''}".rstrip()) from None
     finally:
         server.on_write.remove(note)

@@ -154,6 +154,11 @@ class FunctionRunner:
             500, f"the function {name} raised {type(error).__name__}. The cluster's log has its traceback"
         )
 
+    def report(self, error: Exception) -> None:
+        """Have the test's next call raise an error that is no function's, such as an operator's exit."""
+        self._news = self._news or error
+        self.has_news.set()
+
     def raise_failure(self, *, even_if_known: bool = False) -> None:
         """Raise a function's exception, if there is a new one.
 

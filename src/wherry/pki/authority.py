@@ -16,6 +16,7 @@ from wherry.frozen import Frozen
 from wherry.pki.requests import alternative_names
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+Validity = tuple[datetime, datetime]
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 LEAF_LIFE = timedelta(days=365)
@@ -48,7 +49,7 @@ def _certificate(
     subject: x509.Name,
     key: CertificatePublicKeyTypes,
     issuer: tuple[x509.Name, PrivateKey],
-    validity: tuple[datetime, datetime],
+    validity: Validity,
     extensions: Iterable[x509.ExtensionType],
     issuer_id: x509.SubjectKeyIdentifier | None = None,
 ) -> bytes:
@@ -76,8 +77,8 @@ def _key_text(key: PrivateKey) -> bytes:
     return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
 
 
-def _self_signed(name: x509.Name, key: PrivateKey, now: datetime) -> bytes:
-    validity = now - _AUTHORITY_BACKDATING, now + AUTHORITY_LIFE
+def _self_signed(name: x509.Name, key: PrivateKey, now: datetime, validity: Validity | None = None) -> bytes:
+    validity = validity or (now - _AUTHORITY_BACKDATING, now + AUTHORITY_LIFE)
     return _certificate(name, key.public_key(), (name, key), validity, _abilities(is_authority=True)) + _key_text(key)
 
 
@@ -90,8 +91,8 @@ def signing_request(user: User, hosts: Iterable[str] = ()) -> tuple[bytes, bytes
     return builder.sign(key, hashes.SHA256()).public_bytes(_PEM), _key_text(key)
 
 
-def new_authority(name: str, now: datetime) -> bytes:
-    return _self_signed(_name(name), ec.generate_private_key(ec.SECP256R1()), now)
+def new_authority(name: str, now: datetime, validity: Validity | None = None) -> bytes:
+    return _self_signed(_name(name), ec.generate_private_key(ec.SECP256R1()), now, validity)
 
 
 class CertificateAuthority:
@@ -112,16 +113,19 @@ class CertificateAuthority:
         """Renew the CA with the same name and key, so that all it has issued stays valid."""
         return _self_signed(self.subject, self.key, self._clock.now())
 
-    def for_server(self, name: str, hosts: Iterable[str]) -> Credential:
+    def for_server(self, name: str, hosts: Iterable[str], validity: Validity | None = None) -> Credential:
         names = x509.SubjectAlternativeName(map(_alternative_name, dict.fromkeys(hosts)))
-        return self._issue(_name(name), names, x509.ExtendedKeyUsage([_PURPOSES["server auth"]]))
+        return self._issue(_name(name), names, x509.ExtendedKeyUsage([_PURPOSES["server auth"]]), validity=validity)
 
     def for_client(self, user: User) -> Credential:
         return self._issue(_name(user.name, user.groups), x509.ExtendedKeyUsage([_PURPOSES["client auth"]]))
 
-    def _issue(self, subject: x509.Name, *extensions: x509.ExtensionType) -> Credential:
+    def _issue(
+        self, subject: x509.Name, *extensions: x509.ExtensionType, validity: Validity | None = None
+    ) -> Credential:
         key = ec.generate_private_key(ec.SECP256R1())
-        return Credential(self._sign(subject, key.public_key(), LEAF_LIFE, *_abilities(), *extensions), _key_text(key))
+        certificate = self._sign(subject, key.public_key(), LEAF_LIFE, *_abilities(), *extensions, validity=validity)
+        return Credential(certificate, _key_text(key))
 
     def for_request(self, pem: bytes, usages: Collection[str], life: timedelta) -> bytes:
         """Sign a request. Of the extensions that it asks for, it gets only its alternative names."""
@@ -140,7 +144,8 @@ class CertificateAuthority:
         life: timedelta,
         *extensions: x509.ExtensionType,
         backdating: timedelta = _BACKDATING,
+        validity: Validity | None = None,
     ) -> bytes:
         now = self._clock.now()
-        validity = now - backdating, min(now + life, self.expiry)
+        validity = validity or (now - backdating, min(now + life, self.expiry))
         return _certificate(subject, key, (self.subject, self.key), validity, extensions, self._id)

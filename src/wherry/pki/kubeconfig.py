@@ -34,6 +34,7 @@ class Kubeconfig(Frozen):
 
         cluster = {"server": self.server, **embedded(certificate_authority=self.authority)}
         user = embedded(client_certificate=self.certificate, client_key=self.key)
+        context = {"cluster": name, "user": name} | ({"namespace": self.namespace} if self.namespace else {})
         return yaml.encode(
             {
                 "apiVersion": "v1",
@@ -41,7 +42,7 @@ class Kubeconfig(Frozen):
                 "current-context": name,
                 "clusters": [{"name": name, "cluster": cluster}],
                 "users": [{"name": name, "user": user | ({"token": self.token} if self.token else {})}],
-                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+                "contexts": [{"name": name, "context": context}],
             }
         )
 

@@ -3,7 +3,7 @@
 import io
 import posixpath
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import quote, unquote, urlsplit
@@ -72,6 +72,11 @@ class Outbound:
         self._turn = 0
         self._routes: dict[tuple[str, str], Target] = {}
         self.on_route: list[Callable[[str, str], object]] = []
+        # Posts a review to an operator that runs inside the simulation. It returns None for any other webhook.
+        self.local_webhooks: Callable[[WebhookAddress, bytes, float], Awaitable[bytes | None]] | None = None
+
+    def routed(self, namespace: str, name: str) -> Target | None:
+        return self._routes.get((namespace, name))
 
     def route(self, namespace: str, name: str, target: Target) -> None:
         """Send calls for every port of a Service, which need not exist, to `target`."""
@@ -103,7 +108,7 @@ class Outbound:
 
         With `only_pods`, for a caller who chooses the Service, it never leads to an address outside the cluster.
         """
-        if routed := self._routes.get((namespace, name)):
+        if routed := self.routed(namespace, name):
             return routed
         service = self._lister.peek(Service, name, namespace)
         if not service:
@@ -140,6 +145,9 @@ class Outbound:
 
     async def call_webhook(self, address: WebhookAddress, review: Json, seconds: float) -> Json:
         """Send a review to a webhook. Raises a 503 unless JSON comes back within `seconds` of real time."""
+        body = json.encode(review)
+        if self.local_webhooks and (local := await self.local_webhooks(address, body, seconds)) is not None:
+            return json.parse(local)
         url, server_name = address.url or "", ""
         if service := address.service:
             server_name = f"{service.name}.{service.namespace}.svc"
@@ -149,7 +157,7 @@ class Outbound:
         except ValueError as error:
             raise ApiError(503, f'Post "{url}": {error}') from None
         url = f"{url}?timeout={seconds:g}s"
-        reply = await self.fetch(url, trust, seconds, json.encode(review), server_name, is_external=not service)
+        reply = await self.fetch(url, trust, seconds, body, server_name, is_external=not service)
         return json.parse(reply)
 
     async def fetch(

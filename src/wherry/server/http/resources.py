@@ -130,7 +130,8 @@ class ResourceHandler:
 
         task = self._server.tasks.spawn(run(), "a write over HTTP")
         task.add_done_callback(lambda _: write.close())
-        result = await asyncio.shield(task)
+        with self._server.tasks.idle():  # An operator's request counts as work, but not while the write is held.
+            result = await asyncio.shield(task)
         if not isinstance(result, Exception):
             return result
         try:

@@ -23,12 +23,14 @@ _EVENTS_PER_WRITE = 100
 
 
 class EventStream:
-    """Sends one watch to its client. Bookmarks and the timeout follow the real clock, as the client does."""
+    """Sends one watch to its client. Bookmarks and the timeout follow the clock that the client follows."""
 
     def __init__(self, http: web.BaseRequest, call: Call, renderer: Renderer, media: str, clock: Clock) -> None:
         self._http, self._call, self._renderer, self._media, self._clock = http, call, renderer, media, clock
-        # Spread out, so that watches that began together do not come back together.
-        self._seconds = integer(http.query, "timeoutSeconds") or _USUAL_SECONDS * (1 + random.random())
+        self._client_clock: Clock = http.get_extra_info("clock") or RealClock()
+        # Spread out, so that watches that began together do not come back together. A simulated run must repeat.
+        spread = random.random() if isinstance(self._client_clock, RealClock) else 0
+        self._seconds = integer(http.query, "timeoutSeconds") or _USUAL_SECONDS * (1 + spread)
         self._timers: dict[str, Timer] = {}
 
     async def serve(self, opening: AbstractAsyncContextManager[Watch]) -> web.StreamResponse:
@@ -66,8 +68,9 @@ class EventStream:
         begin: Callable[[], Awaitable[object]],
         write: Callable[[list[bytes]], Awaitable[object]],
     ) -> None:
+        patience = self._seconds + _STALL_SECONDS if isinstance(self._client_clock, RealClock) else None
         try:
-            async with asyncio.timeout(self._seconds + _STALL_SECONDS), opening as watch:
+            async with asyncio.timeout(patience), opening as watch:
                 await begin()  # Only now: a client that has the headers may count on seeing its next write.
                 self._set_timers(watch)
                 async for events in watch.batches():
@@ -86,7 +89,7 @@ class EventStream:
                 self._timers.popitem()[1].cancel()
 
     def _set_timers(self, watch: Watch) -> None:
-        self._timers["end"] = RealClock().call_later(self._seconds, lambda: self._end(watch))
+        self._timers["end"] = self._client_clock.call_later(self._seconds, lambda: self._end(watch))
         if self._call.request.query.bookmarks:
             self._mark_later(watch)
 
@@ -95,7 +98,7 @@ class EventStream:
             watch.ask_for_bookmark()
             self._mark_later(watch)
 
-        self._timers["bookmark"] = RealClock().call_later(_BOOKMARK_SECONDS, mark)
+        self._timers["bookmark"] = self._client_clock.call_later(_BOOKMARK_SECONDS, mark)
 
     def _end(self, watch: Watch) -> None:
         if self._call.request.query.bookmarks:

@@ -1,0 +1,47 @@
+"""What a launcher asks of Linux. Where a sandbox refuses, each of these does nothing."""
+
+import ctypes
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+libc = ctypes.CDLL(None, use_errno=True)
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PTRACE_TRACEME, _PTRACE_DETACH = 0, 17
+_CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
+
+
+def adopt_orphans() -> None:
+    libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def children(pid: int, thread: int) -> list[int]:
+    try:
+        return [int(child) for child in Path(f"/proc/{pid}/task/{thread}/children").read_bytes().split()]
+    except OSError:
+        return []
+
+
+def stop_at_exec() -> bool:
+    return not libc.ptrace(_PTRACE_TRACEME, 0, None, None)
+
+
+def leave_stopped(pid: int) -> None:
+    """Stop tracing a child that `stop_at_exec` has stopped. It goes on at SIGCONT."""
+    libc.ptrace(_PTRACE_DETACH, pid, None, ctypes.c_void_p(signal.SIGSTOP))
+
+
+def hide_folder(folder: Path) -> None:
+    """Cover a folder with an empty one, for this process and its children."""
+    user, group = os.geteuid(), os.getegid()
+    if libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNS):
+        return
+    with suppress(OSError):
+        for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
+            Path("/proc/self", name).write_text(text)
+    libc.mount(b"none", bytes(folder), b"tmpfs", 0, None)

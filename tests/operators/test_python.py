@@ -1,0 +1,111 @@
+"""A Python operator follows the cluster's clock exactly."""
+
+import base64
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from wherry import AsyncCluster, Cluster
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def secret(name, size=1):
+    data = {"key": base64.b64encode(b"x" * size).decode()}
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}
+
+
+def test_every_way_to_wait_follows_the_clock(cluster, run):
+    operator = run("timers.py")
+    cluster.advance(minutes=59, seconds=59.99)
+    assert operator.output == ""
+
+    cluster.advance(hours=2, seconds=0.01)
+    ways = ("asyncio", "event", "future", "join", "queue", "select", "simple-queue", "sleep")
+    assert sorted(operator.output.splitlines()) == [
+        f"{way} 2025-01-01 0{hour}:00:00.000000 0{hour}:00:00 {hour * 3600}.0" for way in ways for hour in (1, 2, 3)
+    ]
+
+
+@pytest.mark.parametrize("virtual_time", [True, False])
+async def test_settle_waits_for_the_operator_and_for_large_bodies(virtual_time):
+    async with AsyncCluster(virtual_time=virtual_time, bare=True) as cluster:
+        await cluster.run([sys.executable, "-m", "copier"], cwd=PROGRAMS)
+        await cluster.apply([secret("small"), secret("large", 700_000)])
+        await cluster.settle()
+        assert (await cluster.get("configmap", "small"))["data"] == {"key": "eA=="}
+        assert len((await cluster.get("configmap", "large"))["data"]["key"]) > 900_000
+
+
+def test_a_watch_ends_before_its_client_times_out(cluster, run):
+    run("copier.py")
+    cluster.advance(minutes=10)
+    cluster.apply(secret("late"))
+    assert cluster.get("configmap", "late")
+
+
+def test_a_seeded_run_repeats_and_a_restart_draws_anew():
+    def outputs(seed):
+        with Cluster(virtual_time=True, seed=seed, bare=True) as cluster:
+            operator = cluster.run(["python", PROGRAMS / "gambler.py"])
+            cluster.advance(seconds=1)
+            operator.crash()
+            operator.start()
+            cluster.advance(seconds=1)
+            return operator.output.splitlines()
+
+    first, restarted = outputs(1)
+    assert first != restarted
+    assert outputs(1) == [first, restarted]
+    assert outputs(2)[0] != first
+
+
+def test_each_start_reads_the_source_anew(cluster, tmp_path):
+    (tmp_path / "main.py").write_text("import time, words; print(words.WORD); time.sleep(60)")
+    (tmp_path / "words.py").write_text("WORD = 'one'")
+    operator = cluster.run(["python", tmp_path / "main.py"])
+    (tmp_path / "words.py").write_text("WORD = 'another'")
+    operator.crash()
+    operator.start()
+    assert operator.output == "one\nanother\n"
+
+
+def test_settle_waits_for_a_child_and_for_a_service_of_the_test(cluster, run):
+    class Slow(BaseHTTPRequestHandler):
+        def do_GET(self):
+            time.sleep(0.1)
+            self.send_response_only(200)
+            self.end_headers()
+
+    source = """
+import kube, os, subprocess, sys, time, urllib.request
+urllib.request.urlopen(os.environ["SERVICE"], timeout=5)
+subprocess.check_output([sys.executable, "-Sc", "import kube; kube.create('of-the-child')"])
+subprocess.run(["true"], timeout=5)
+kube.create("of-the-parent")
+time.sleep(60)
+"""
+    with HTTPServer(("127.0.0.1", 0), Slow) as service:
+        threading.Thread(target=service.handle_request).start()
+        run(source, env={"SERVICE": f"http://127.0.0.1:{service.server_port}"})
+    assert cluster.get("configmap", "of-the-child")
+    assert cluster.get("configmap", "of-the-parent")
+
+
+def test_stop_gives_it_time_to_end_and_leaves_the_clock_alone(cluster, run):
+    source = """
+import atexit, signal, sys, time
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+atexit.register(print, "ended")
+try:
+    signal.pause()
+finally:
+    time.sleep(20)
+"""
+    operator, before = run(source), cluster.now
+    operator.stop()
+    assert (operator.output, cluster.now) == ("ended\n", before)
