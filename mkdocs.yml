@@ -28,6 +28,7 @@ nav:
       - tutorial-cluster.md
   - How-to guides:
       - python.md
+      - operators.md
       - explain.md
       - backup.md
       - rootless.md

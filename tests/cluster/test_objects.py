@@ -7,6 +7,7 @@ import pytest
 
 from tests.builders import claim, config_map, definition, deployment, mounting, names, nodes_of, pod, resource, widget
 from wherry import ApiError, AsyncCluster, Cluster
+from wherry.pki.kubeconfig import Kubeconfig
 
 
 def test_both_forms_have_the_same_methods():
@@ -156,3 +157,19 @@ def test_a_wait_that_runs_out_says_what_it_saw(name, wish, says):
     with Cluster(virtual_time=True, seed=1, apply=pod("big", cpu="99")) as cluster, pytest.raises(TimeoutError) as end:
         cluster.wait("pod", name, timeout=0.5, **wish)
     end.match(f"(?s){says}")
+
+
+def test_a_wait_under_a_still_clock_says_to_advance(cluster):
+    with pytest.raises(TimeoutError, match="Virtual time stood still meanwhile"):
+        cluster.wait("configmap", "absent", timeout=0)
+
+
+def test_a_service_accounts_kubeconfig_has_its_namespace(cluster):
+    cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})
+    assert Kubeconfig.read(cluster.kubeconfig_for(service_account="shop/default")).namespace == "shop"
+
+
+def test_a_kustomize_folder_is_named_as_one(cluster, tmp_path):
+    (tmp_path / "kustomization.yaml").write_text("resources: [app.yaml]")
+    with pytest.raises(ApiError, match=r"is a kustomize folder\. Apply the text that `kubectl kustomize"):
+        cluster.apply(tmp_path)

@@ -1,6 +1,7 @@
 """Each runs pytest in a process of its own, as a user would."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -8,13 +9,13 @@ from tests.builders import names
 from wherry import Cluster
 
 CLIENTS = """
-import os, subprocess
-import kr8s, kubernetes, lightkube, pytest
+import asyncio, os, subprocess
+import kr8s, kubernetes, kubernetes_asyncio, lightkube, pytest
 from kr8s.objects import ConfigMap
 from lightkube.resources import core_v1
 
 kubernetes.config.load_kube_config()
-early = kubernetes.client.CoreV1Api(), kr8s.api(), lightkube.Client()
+early = kubernetes.client.CoreV1Api(), kr8s.api(), lightkube.Client(field_manager="early")
 early[0].create_namespaced_config_map("default", {"metadata": {"name": "on-import"}})
 early[1].version()
 
@@ -23,6 +24,11 @@ def write(prefix, core, api, light):
     ConfigMap({"metadata": {"name": f"{prefix}-kr8s"}}, api=api).create()
     light.create(core_v1.ConfigMap.from_dict({"metadata": {"name": f"{prefix}-lightkube"}}))
 
+async def write_without_loading():
+    async with kubernetes_asyncio.client.ApiClient() as api:
+        core = kubernetes_asyncio.client.CoreV1Api(api)
+        await core.create_namespaced_config_map("default", {"metadata": {"name": "a"}})
+
 @pytest.mark.parametrize("turn", [1, 2])
 def test_clients(wherry_cluster, turn):
     write("early", *early)
@@ -30,7 +36,10 @@ def test_clients(wherry_cluster, turn):
     kubernetes.config.load_kube_config()
     write("loaded", kubernetes.client.CoreV1Api(), None, lightkube.Client(trust_env=False))
     subprocess.run([os.environ["KUBECTL"], "create", "configmap", "kubectl"], check=True)
-    assert len(wherry_cluster.list("cm", "default", fields="metadata.name!=kube-root-ca.crt")) == 10
+    asyncio.run(write_without_loading())
+    applied = early[2].apply(core_v1.ConfigMap.from_dict({"metadata": {"name": "a"}, "data": {"k": "v"}}))
+    assert applied.metadata.managedFields[0].manager == "early"
+    assert len(wherry_cluster.list("cm", "default", fields="metadata.name!=kube-root-ca.crt")) == 11
 
 def test_without_the_fixture():
     early[0].create_namespaced_config_map("default", {"metadata": {"name": "afterwards"}})
@@ -50,7 +59,9 @@ def test_nearest_marker(wherry_cluster):
 def test_fails(wherry_cluster):
     wherry_cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "big"}, "spec": BIG})
     wherry_cluster.settle()
-    assert wherry_cluster.get("pod", "big")["status"]["phase"] == "Running"
+    if sys.platform == "linux":
+        wherry_cluster.run(["sh", "-c", "echo last words; sleep 600"], name="shop")
+    wherry_cluster.get("pod", "absent")
 """
 
 
@@ -79,6 +90,8 @@ def test_markers_configure_it_and_a_failure_shows_the_cluster_also_under_xdist(t
     shown = said.partition("wherry cluster -")[2]
     assert "Pod default/big: FailedScheduling: 0/2 nodes are available" in shown
     assert "What to do" in shown
+    assert "last words" in shown.partition("wherry operator shop -")[2] or sys.platform != "linux"
+    assert not re.search(r"(wherry|concurrent)/\S+\.py:\d", said), "a refusal shows only the test's own frame"
 
 
 def test_it_loads_nothing_until_it_is_asked_for(tmp_path):

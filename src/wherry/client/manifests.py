@@ -12,6 +12,7 @@ from wherry.frozen import Frozen, field
 
 Source: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Iterable[Source]"
 _SUFFIXES = (".yaml", ".yml", ".json")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 class Manifest(Frozen):
@@ -53,6 +54,8 @@ def _documents(source: Source) -> Iterator[Manifest]:
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
+    if any((path / name).is_file() for name in _KUSTOMIZATIONS):
+        raise bad_request(f"{path} is a kustomize folder. Apply the text that `kubectl kustomize {path}` prints")
     files = sorted(each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES and each.name[0] != ".")
     if not files:
         raise bad_request(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")

@@ -4,6 +4,7 @@ import asyncio
 import builtins
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from copy import copy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
@@ -49,6 +50,7 @@ PatchKind = Literal["strategic", "merge", "json"]
 SEEDED_START = datetime(2025, 1, 1, tzinfo=UTC)
 SETTLE_SECONDS, WAIT_SECONDS = 120.0, 30.0
 _BRIEF_SECONDS = 2
+_STILL_CLOCK = "Virtual time stood still meanwhile. If this takes a timer or a retry, call `advance` first."
 __tracebackhide__ = True  # From the reports of pytest.
 _PATCH_TYPES = {"strategic": PatchType.STRATEGIC, "merge": PatchType.MERGE, "json": PatchType.JSON}
 
@@ -187,6 +189,8 @@ class AsyncCluster(Decorators):
             yield LocalClient(self._plane.server, listening.ADMINISTRATOR, "wherry", "outside")
         except (ApiError, TimeoutError) as error:
             self._raise_function_failure(even_if_known=isinstance(error, ApiError) and error.code == 500)
+            if isinstance(error, ApiError) and error.code < 500:  # A refusal is about the call, and not about us.
+                raise copy(error) from None
             raise
         self._raise_function_failure()
 
@@ -358,7 +362,8 @@ class AsyncCluster(Decorators):
             if waiting.obstacle and not failure.is_set():  # Or that is raised on the way out.
                 opening = f"waited {timeout:g} seconds for {describe(resource.kind, namespace, name)}"
                 why = await explaining.why_or_refusal(plane, resource, name, namespace)
-                parts = f"{opening}, but {waiting.obstacle.rstrip('.')}.", waiting.last_seen(), why
+                still = _STILL_CLOCK if isinstance(plane.tasks.clock, VirtualClock) else ""
+                parts = f"{opening}, but {waiting.obstacle.rstrip('.')}.", still, waiting.last_seen(), why
                 raise TimeoutError("\n\n".join(filter(None, parts)))
             return waiting.seen or {}
 

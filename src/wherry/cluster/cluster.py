@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from wherry.api.errors import ApiError
 from wherry.assembly.process import new_loop
 from wherry.client.manifests import Source
 from wherry.cluster import explaining
@@ -30,7 +31,8 @@ class Cluster(Decorators):
     """A Kubernetes cluster in memory, with simulated nodes named `node-1` and up. It runs inside a `with` block.
 
     With `virtual_time`, its clock stands still, at `start`, until `advance` moves it. With a `seed` as well, a run
-    repeats exactly. Kinds are named as kubectl names them, objects are plain dicts, and a refusal raises `ApiError`.
+    repeats exactly, and so do the Python operators that `run` starts.
+    Kinds are named as kubectl names them, objects are plain dicts, and a refusal raises `ApiError`.
     `kubernetes_version` is like `"1.35"`, and `feature_gates` like `{"EnvFiles": False}`.
     """
 
@@ -98,6 +100,10 @@ class Cluster(Decorators):
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()
+        except ApiError as error:
+            if error.code < 500 and not hasattr(error, "__notes__"):  # One that a function has raised has a note.
+                raise error.with_traceback(None) from None
+            raise
         finally:
             future.cancel()  # After Ctrl-C.
 
@@ -122,6 +128,9 @@ class Cluster(Decorators):
 
     def _troubles(self) -> str:
         return self._call(explaining.troubles(self._cluster._plane))
+
+    def _operator_outputs(self) -> builtins.list[tuple[str, str]]:
+        return [(process.name, process.last_output()) for process in self._cluster._operators]
 
     @property
     def now(self) -> datetime:

@@ -98,8 +98,11 @@ class OperatorProcess:
     def output(self) -> str:
         return self._output.text()
 
+    def last_output(self) -> str:
+        return self._output.summary()
+
     def describe(self, what: str) -> str:
-        return f"the operator {self.name} {what}. {self._output.summary()}"
+        return f"the operator {self.name} {what}. {self.last_output()}"
 
     async def start(self) -> None:
         """Start the program, unless it runs. `settle` waits for the rest. Raises OperatorError."""

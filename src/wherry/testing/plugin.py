@@ -92,4 +92,5 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         except Exception as error:  # noqa: BLE001
             troubles = f"The cluster could not be examined: {error!r}"  # To raise here would end the whole run.
         report.sections.append(("wherry cluster", troubles))
+        report.sections += [(f"wherry operator {name}", text) for name, text in cluster._operator_outputs()]
     return report
