@@ -118,7 +118,7 @@ def _kr8s(library: Any, kubeconfig: Path, patch: pytest.MonkeyPatch) -> None:
     async def log_in() -> dict[str, Any]:
         api = library.asyncio.Api(kubeconfig=str(kubeconfig), bypass_factory=True)
         await api.auth
-        return vars(api)
+        return dict(vars(api))
 
     _divert(library.asyncio.Api, lambda _: _elsewhere(log_in()), patch)
 
