@@ -9,9 +9,22 @@ if TYPE_CHECKING:
     from wherry.cluster.cluster import Cluster
     from wherry.cluster.operator import Operator
     from wherry.cluster.snapshots import Snapshot
+    from wherry.exploration.explore import explore
+    from wherry.exploration.report import Failure, Report
     from wherry.extensions.containers import AsyncContainer, Container
 
-__all__ = ["ApiError", "AsyncCluster", "AsyncContainer", "Cluster", "Container", "Operator", "Snapshot"]
+__all__ = [
+    "ApiError",
+    "AsyncCluster",
+    "AsyncContainer",
+    "Cluster",
+    "Container",
+    "Failure",
+    "Operator",
+    "Report",
+    "Snapshot",
+    "explore",
+]
 
 _HOMES = {
     "ApiError": "api.errors",
@@ -19,8 +32,11 @@ _HOMES = {
     "AsyncContainer": "extensions.containers",
     "Cluster": "cluster.cluster",
     "Container": "extensions.containers",
+    "Failure": "exploration.report",
     "Operator": "cluster.operator",
+    "Report": "exploration.report",
     "Snapshot": "cluster.snapshots",
+    "explore": "exploration.explore",
 }
 
 

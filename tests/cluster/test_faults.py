@@ -1,6 +1,6 @@
 import asyncio
 import json
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import aiohttp
 import pytest
@@ -168,3 +168,93 @@ async def test_a_route_leads_webhooks_and_aggregated_apis_to_a_local_port():
             await cluster.settle()
             available = cluster.wait("apiservice", "v1.extra.example.com", condition="Available")
             assert (await asyncio.gather(available, cluster.route("shop/api", extra.port)))[0]
+
+
+def test_a_fault_can_be_for_any_kind_and_for_the_nth_request(cluster):
+    with cluster.fail("create", "*", nth=2):
+        codes = [code_of(cluster.create, each) for each in (config_map("a"), pod("b"), config_map("c"))]
+    assert codes == [200, 500, 200]
+
+    with pytest.raises(AssertionError, match="nth is 3, but only 1 asked"), cluster.fail("create", "*", nth=3):
+        cluster.create(config_map("d"))
+
+
+@pytest.mark.parametrize(("when", "made"), [("before", 1), ("after", 2)])
+def test_a_controller_crashes_at_a_write_and_starts_again(cluster, when, made):
+    @cluster.controller("widgets.example.com")
+    def make(widget):
+        if not widget["spec"].get("done"):
+            cluster.create(config_map(None, generateName="part-", labels={"part": "yes"}))
+            cluster.patch("widget", "w", {"spec": {"done": True}})
+
+    cluster.apply(definition())
+    with cluster.fail("create", "configmaps", crash=when):
+        cluster.apply(widget("w"))
+
+    assert cluster.get("widget", "w")["spec"] == {"done": True}
+    assert len(cluster.list("configmaps", labels="part")) == made
+
+
+async def next_event(watch):
+    with closing(watch):
+        event = json.loads(await watch.content.readline())
+    return event["type"], event["object"].get("code") or event["object"]["metadata"]["name"]
+
+
+async def watch_maps(http, version=None):
+    version = version or (await (await http.get(MAPS)).json())["metadata"]["resourceVersion"]
+    return await http.get(MAPS, params={"watch": "1", "resourceVersion": version})
+
+
+async def test_a_429_says_when_to_try_again():
+    async with served() as (cluster, http), cluster.fail("list", "cm", code=429):
+        assert (await http.get(MAPS)).headers["Retry-After"] == "1"
+
+
+def test_an_open_watch_lags_by_the_clusters_clock(cluster):
+    cluster.apply(deployment("web"))
+    with cluster.fail("watch", "deployments", delay=60, user="informers"):
+        cluster.patch("deployment", "web", {"spec": {"replicas": 2}})
+    cluster.advance(seconds=59)
+    assert len(cluster.list("pods")) == 1
+    cluster.advance(seconds=1)
+    assert len(cluster.list("pods")) == 2
+
+
+async def test_merged_changes_reach_a_client_only_through_a_new_list():
+    async with served() as (cluster, http):
+        watch = await watch_maps(http)
+        async with cluster.fail("watch", "cm", merge=True):
+            await cluster.create(config_map("a"))
+            await cluster.delete("cm", "a")
+        assert await events_of(watch) == [("ERROR", 410)]
+
+
+async def test_only_a_list_that_accepts_any_version_is_stale_and_its_watch_catches_up_afterwards():
+    async def listed(**parameters):
+        listing = await (await http.get(MAPS, params=parameters)).json()
+        return "a" in names(listing["items"]), listing["metadata"]["resourceVersion"]
+
+    async with served() as (cluster, http):
+        await cluster.create(config_map("a"))
+        async with cluster.fail("list", "cm", stale=True):
+            await cluster.delete("cm", "a")
+            has_it, version = await listed(resourceVersion="0")
+            assert (has_it, (await listed())[0]) == (True, False)
+            watch = await watch_maps(http, version)
+            assert await next_event(await watch_maps(http, "0")) == ("ADDED", "a")
+        assert await next_event(watch) == ("DELETED", "a")
+
+        with pytest.raises(AssertionError, match="at resourceVersion=0"), cluster.fail("list", "cm", stale=True):
+            await listed()
+
+
+def test_a_partitioned_controller_hangs_and_then_recovers(cluster):
+    with cluster.partition("replicaset-controller"):
+        cluster.apply(deployment("web"))
+        cluster.advance(minutes=5)
+        assert cluster.list("pods") == []
+    cluster.advance(seconds=1)
+
+    assert len(cluster.list("pods")) == 1
+    assert [each.code for each in cluster.requests(user="replicaset-controller", kind="pods")] == [504, 201]

@@ -14,6 +14,7 @@ from wherry.cli import (
     doctor,
     down,
     envtest,
+    explore,
     history,
     image,
     join,
@@ -36,7 +37,7 @@ from wherry.system import system
 _COMMANDS = (
     *(up, status, kubeconfig, kubectl, why, history, dashboard, image),
     *(token, join, service, certs, backup, repair, migrate),
-    *(components, doctor, envtest, restart, down, completion, version),
+    *(components, doctor, envtest, explore, restart, down, completion, version),
 )
 
 

@@ -22,7 +22,7 @@ from wherry.client import applying, manifests
 from wherry.client.base import Client
 from wherry.client.manifests import Source
 from wherry.clock import RealClock, VirtualClock
-from wherry.cluster import explaining, logs, nodes, settling, snapshots
+from wherry.cluster import explaining, logs, nodes, requests, settling, snapshots
 from wherry.cluster.access import Access
 from wherry.cluster.decorators import Decorators, Registration
 from wherry.cluster.faults import Fault
@@ -32,10 +32,12 @@ from wherry.cluster.waiting import Wait
 from wherry.config.settings import MOST_NODES, Settings
 from wherry.extensions.kinds import describe
 from wherry.pki.keyring import Keyring
+from wherry.plans.programs import Programs
 from wherry.server import discovery
 from wherry.server.egress.outbound import Target
 from wherry.server.faults import Rule
 from wherry.server.local import LocalClient
+from wherry.server.request_log import LoggedRequest, RequestLog
 from wherry.store.journals.memory import MemoryJournal
 from wherry.tasks import first_of
 
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from wherry.explain.history import History
     from wherry.operators.process import OperatorProcess
     from wherry.operators.supervisor import Supervisor
+    from wherry.plans.player import Player
 
 Plain = dict[str, Any]
 PatchKind = Literal["strategic", "merge", "json"]
@@ -67,6 +70,13 @@ def _start_time(start: datetime | str | None, seed: int | None) -> datetime | No
     return start if start.tzinfo else start.replace(tzinfo=UTC)
 
 
+def _player_of(plan: "str | Player") -> "Player":
+    from wherry.plans.plan import parse
+    from wherry.plans.player import Player
+
+    return plan if isinstance(plan, Player) else Player(parse(plan))
+
+
 class AsyncCluster(Decorators):
     """`Cluster` for `async with`, with the same arguments and methods."""
 
@@ -81,7 +91,12 @@ class AsyncCluster(Decorators):
         bare: bool = False,
         kubernetes_version: str = "",
         feature_gates: Mapping[str, bool] | None = None,
+        plan: "str | Player | None" = None,
     ) -> None:
+        self._is_replay = isinstance(plan, str)
+        self._unstarted_player = None if plan is None else _player_of(plan)
+        if self._unstarted_player:
+            virtual_time, seed = True, self._unstarted_player.seed(seed)
         if not 0 <= nodes <= MOST_NODES:
             raise ValueError(f"nodes must be between 0 and {MOST_NODES}, not {nodes}")
         if start is not None and not virtual_time:
@@ -102,6 +117,7 @@ class AsyncCluster(Decorators):
         self._started: ControlPlane | None = None
         self._opened: Access | None = None
         self._supervisor: Supervisor | None = None
+        self._player: Player | None = None
 
     async def __aenter__(self) -> Self:
         if self._started:
@@ -115,19 +131,40 @@ class AsyncCluster(Decorators):
             await first_of(plane.start_components(), plane.tasks.raise_failure())
             await plane.tasks.settle()
             self._started, self._opened, self._supervisor = plane, None, None
+            programs = plane.server.faults.programs = Programs(plane, lambda: self._operators)
+            plane.server.request_log = RequestLog(plane.tasks.clock)
             for registration in self._registrations:
                 registration(plane)
             if self._first_manifests:
                 await self._apply(self._first_manifests)
                 await self.settle()
+            if player := self._unstarted_player:
+                await player.begin(plane, programs, self._pass_time)
+                self._player = player
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, error_type: object = None, *_: object) -> None:
         plane = self._started
-        await self._stack.aclose()
+        async with self._stack:
+            await self._end_plan(has_failed=bool(error_type))
         if plane and not error_type:
             plane.functions.runner.raise_failure()
+
+    async def _end_plan(self, *, has_failed: bool) -> None:
+        if not (player := self._player):
+            return
+        try:
+            await player.end(has_failed=has_failed)
+        finally:
+            self._player = None
+        if self._is_replay and not has_failed:
+            player.check_fit()
+
+    def _note_step(self, text: str, seconds: float = 0) -> None:
+        """Tell a plan of something that the test does, other than a write."""
+        if self._player:
+            self._player.note_step(text, seconds)
 
     @property
     def _plane(self) -> ControlPlane:
@@ -238,6 +275,7 @@ class AsyncCluster(Decorators):
         async with self._calling():
             program = supervisor.program(command, env or {}, cwd or "", name)
             process = supervisor.add(program, *await self._access.for_operator(program.name, service_account))
+        self._plane.server.authorizer.needs.setdefault(process.user, {})
         operator = AsyncOperator(self, process)
         await operator.start()
         return operator
@@ -320,6 +358,11 @@ class AsyncCluster(Decorators):
             return AsyncNode(self, await nodes.add(self._plane, client, name, labels or {}, taints, amounts))
 
     async def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:
+        await self._settle(timeout)
+        if self._player:
+            await self._player.checkpoint()
+
+    async def _settle(self, timeout: float = SETTLE_SECONDS) -> None:
         plane = self._from_outside("settle")
         try:
             await settling.settle(plane.server, timeout, self._supervisor)
@@ -333,13 +376,22 @@ class AsyncCluster(Decorators):
             raise RuntimeError("only virtual time can be advanced: pass virtual_time=True")
         if span < timedelta():
             raise ValueError("time cannot be moved back")
-        until = clock.now() + span
         await self.settle()
-        with self._supervisor.advancing(span.total_seconds()) if self._supervisor else nullcontext():
+        self._note_step(f"advance {span}", span.total_seconds())
+        await self._pass_time(span.total_seconds())
+        if self._player:
+            await self._player.checkpoint()
+
+    async def _pass_time(self, seconds: float) -> None:
+        clock = self._plane.tasks.clock
+        assert isinstance(clock, VirtualClock)
+        until = clock.now() + timedelta(seconds=seconds)
+        await self._settle()
+        with self._supervisor.advancing(seconds) if self._supervisor else nullcontext():
             while clock.step(until):
-                await self.settle()
-        if self._supervisor:  # The operators' clocks have yet to come the last part of the way.
-            await self.settle()
+                await self._settle()
+        if self._supervisor and seconds:  # The operators' clocks have yet to come the last part of the way.
+            await self._settle()
 
     async def wait(
         self,
@@ -358,6 +410,7 @@ class AsyncCluster(Decorators):
             resource = self._resolve(kind)
             namespace = namespace if resource.namespaced else ""
             failure = self._function_failure()
+            timeout = self._player.patience(timeout) if self._player else timeout
             await first_of(waiting.run(plane.client, resource, name, namespace, timeout), failure.wait())
             if waiting.obstacle and not failure.is_set():  # Or that is raised on the way out.
                 opening = f"waited {timeout:g} seconds for {describe(resource.kind, namespace, name)}"
@@ -375,6 +428,21 @@ class AsyncCluster(Decorators):
         async with self._calling():
             return await explaining.history(self._plane, self._resolve(kind), name, namespace)
 
+    async def requests(
+        self,
+        *,
+        user: str | None = None,
+        verb: str | None = None,
+        kind: str | None = None,
+        name: str | None = None,
+        namespace: str | None = None,
+        subresource: str | None = None,
+        code: int | None = None,
+    ) -> builtins.list[LoggedRequest]:
+        async with self._calling():
+            fields = {"verb": verb, "name": name, "namespace": namespace, "subresource": subresource, "code": code}
+            return requests.matching(self._plane.server, user, kind, **fields)
+
     async def snapshot(self) -> Snapshot:
         plane = self._in_memory("snapshot")
         await self.settle()
@@ -384,6 +452,7 @@ class AsyncCluster(Decorators):
         plane = self._in_memory("restore")
         with suppress(TimeoutError):  # A fight is a good reason to go back.
             await self._catch_up()
+        self._note_step("restore a snapshot")
         await first_of(snapshots.restore(plane, snapshot), plane.tasks.raise_failure())
         await self.settle()
 
@@ -400,8 +469,10 @@ class AsyncNode:
 
     async def stop(self) -> None:
         async with self._cluster._calling():
+            self._cluster._note_step(f"stop Node {self.name}")
             await nodes.simulated(self._cluster._plane).stop_one(self._cluster.node(self.name).name)
 
     async def start(self) -> None:
         async with self._cluster._calling():
+            self._cluster._note_step(f"start Node {self.name}")
             await nodes.simulated(self._cluster._plane).start_one(self._cluster.node(self.name).name)

@@ -18,10 +18,12 @@ from wherry.cluster.faults import Fault
 from wherry.cluster.operator import Operator, Word
 from wherry.cluster.snapshots import Snapshot
 from wherry.server.faults import Rule
+from wherry.server.request_log import LoggedRequest
 
 if TYPE_CHECKING:
     from wherry.explain.explanation import Explanation
     from wherry.explain.history import History
+    from wherry.plans.player import Player
 
 R = TypeVar("R")
 __tracebackhide__ = True  # From the reports of pytest.
@@ -34,6 +36,7 @@ class Cluster(Decorators):
     repeats exactly, and so do the Python operators that `run` starts.
     Kinds are named as kubectl names them, objects are plain dicts, and a refusal raises `ApiError`.
     `kubernetes_version` is like `"1.35"`, and `feature_gates` like `{"EnvFiles": False}`.
+    A `plan` from `explore` replays its faults, and implies virtual time and a seed.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Cluster(Decorators):
         bare: bool = False,
         kubernetes_version: str = "",
         feature_gates: Mapping[str, bool] | None = None,
+        plan: "str | Player | None" = None,
     ) -> None:
         self._cluster = AsyncCluster(
             nodes=nodes,
@@ -57,6 +61,7 @@ class Cluster(Decorators):
             bare=bare,
             kubernetes_version=kubernetes_version,
             feature_gates=feature_gates,
+            plan=plan,
         )
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -283,6 +288,27 @@ class Cluster(Decorators):
         Print the result, or iterate over it.
         """
         return self._call(self._cluster.history(kind, name, namespace))
+
+    def requests(
+        self,
+        *,
+        user: str | None = None,
+        verb: str | None = None,
+        kind: str | None = None,
+        name: str | None = None,
+        namespace: str | None = None,
+        subresource: str | None = None,
+        code: int | None = None,
+    ) -> builtins.list[LoggedRequest]:
+        """Return the matching requests to the API, oldest first.
+
+        `user` is a name or its end, as in `shop`. Those of built-in components are left out unless it names one.
+        """
+        return self._call(
+            self._cluster.requests(
+                user=user, verb=verb, kind=kind, name=name, namespace=namespace, subresource=subresource, code=code
+            )
+        )
 
     def snapshot(self) -> Snapshot:
         """Settle, and return a snapshot of the objects, the nodes and the virtual time."""

@@ -1,15 +1,15 @@
-"""What `Cluster` and `AsyncCluster` share, since it is not awaited: the decorators, and `fail`."""
+"""What `Cluster` and `AsyncCluster` share, since it is not awaited: the decorators, and the faults."""
 
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from wherry.assembly.control_plane import ControlPlane
 from wherry.assembly.simulated_nodes import SimulatedNodes
 from wherry.cluster import faults
 from wherry.cluster.faults import Fault
-from wherry.server.faults import Rule
+from wherry.server.faults import UNTIL_REMOVED, Rule
 
 log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -91,26 +91,40 @@ class Decorators(ABC):
         *,
         code: int | None = None,
         times: int | None = None,
+        nth: int | None = None,
         delay: float = 0,
         lose_reply: bool = False,
+        crash: Literal["before", "after"] | None = None,
+        merge: bool = False,
+        stale: bool = False,
         name: str | None = None,
         namespace: str | None = None,
         subresource: str | None = None,
         user: str | None = None,
     ) -> Fault:
-        """Make matching requests fail inside a `with` block. They are refused with `code`, are delayed, or lose their
-        reply.
+        """Make matching requests fail inside a `with` block. The verb and the kind may be `*`.
 
-        Open watches are dropped or, with `code=410`, expire. Built-in components are spared unless `user` names one.
-        Raises AssertionError at the block's end if it has hit nothing.
+        They are refused with `code`, are delayed, lose their reply, or crash their caller, which then starts again.
+        With `nth`, the earlier ones are spared.
+
+        Open watches are dropped. With `code=410` they expire, with `delay` they lag, and with `merge` their client
+        learns of all the block's changes as one. A `stale` list shows the state from the start of the block.
+
+        Built-in components are spared unless `user` names one. Raises AssertionError at the block's end if it has hit
+        nothing.
         """
+        has_effect = delay or lose_reply or crash or stale or verb == "watch"
         rule = Rule(
             verb=verb,
             resource=kind,
-            code=500 if code is None and not (delay or lose_reply or verb == "watch") else code,
-            times=times,
-            delay=delay,
+            code=500 if code is None and not has_effect else code,
+            times=1 if times is None and (nth or crash) else times,
+            nth=1 if nth is None else nth,
+            delay=UNTIL_REMOVED if merge or stale else delay,
             loses_reply=lose_reply,
+            crash=crash,
+            merges=merge,
+            as_of=0 if stale else None,
             name=name,
             namespace=namespace,
             subresource=subresource,
@@ -118,3 +132,10 @@ class Decorators(ABC):
         )
         faults.check(rule)
         return self._fault(rule)
+
+    def partition(self, user: str) -> Fault:
+        """Cut a caller off from the API inside a `with` block.
+
+        Its watches go silent and its requests hang. At the block's end the watches catch up, and the requests fail.
+        """
+        return self._fault(Rule(verb="*", resource="*", user=user, delay=UNTIL_REMOVED, code=504))

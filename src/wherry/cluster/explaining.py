@@ -7,7 +7,7 @@ from wherry.api.errors import ApiError
 from wherry.api.types.core import Event, Pod
 from wherry.api.types.objects import Object, Resource
 from wherry.assembly.control_plane import ControlPlane
-from wherry.cluster import logs
+from wherry.cluster import logs, requests
 from wherry.extensions.kinds import describe
 
 if TYPE_CHECKING:
@@ -42,13 +42,13 @@ async def history(plane: ControlPlane, resource: Resource[Object], name: str, na
 
 
 async def troubles(plane: ControlPlane) -> str:
-    """Describe the warnings and the unhealthy objects, for the report of a failed test."""
+    """Describe the refusals, the warnings and the unhealthy objects, for the report of a failed test."""
     from wherry.explain import why
 
     found = await why.unhealthy(plane.client, plane.tasks.clock.now(), partial(_end_of_log, plane))
     more = [f"And {len(found) - _MOST_EXPLANATIONS} more are unhealthy."] * (len(found) > _MOST_EXPLANATIONS)
     explained = [*map(str, found[:_MOST_EXPLANATIONS]), *more] or ["Nothing is unhealthy."]
-    return "\n\n".join((_warnings(plane), *explained))
+    return "\n\n".join(filter(None, (requests.refusals(plane.server), _warnings(plane), *explained)))
 
 
 def _warnings(plane: ControlPlane) -> str:

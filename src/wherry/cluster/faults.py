@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from wherry.extensions.kinds import KindMatcher
 from wherry.server.api import ApiServer
-from wherry.server.faults import VERBS, WRITES, Rule
+from wherry.server.faults import UNTIL_REMOVED, VERBS, WRITES, Rule
 
 _CONDITIONS = ("name", "namespace", "subresource", "user")
 
@@ -21,6 +21,16 @@ def check(rule: Rule) -> None:
         raise ValueError(f"delay must be a number of seconds, not {rule.delay}")
     if rule.loses_reply and rule.verb not in WRITES:
         raise ValueError(f"only a write can lose its reply: {', '.join(WRITES)}")
+    if rule.nth < 1:
+        raise ValueError(f"nth counts from 1, and cannot be {rule.nth}")
+    if rule.crash not in (None, "before", "after"):
+        raise ValueError(f'crash must be "before" or "after", not {rule.crash!r}')
+    if rule.crash and rule.verb not in (*WRITES, "*"):
+        raise ValueError(f"a crash comes before or after a write: {', '.join(WRITES)}")
+    if rule.merges and rule.verb != "watch":
+        raise ValueError("only a watch can merge changes")
+    if rule.as_of is not None and rule.verb != "list":
+        raise ValueError("only a list can be stale")
 
 
 class Fault:
@@ -72,22 +82,35 @@ class Fault:
         self._remove(is_judged=not error_type)
 
     async def _begin(self) -> None:
-        await self._catch_up(self._rule.verb == "watch")  # Or watches that are about to open would be missed.
+        await self._catch_up(
+            self._rule.verb == "watch" or self._rule.delay == UNTIL_REMOVED
+        )  # Or watches that are about to open would be missed.
         self._add()
 
     def _add(self) -> None:
         server = self._server()
-        resource = KindMatcher(self._kind, server.registry).resource
-        self._rule.resource, self._rule.fired = resource.name if resource else self._kind.lower(), 0
-        server.faults.add(self._rule)
+        rule = self._rule
+        resource = None if self._kind == "*" else KindMatcher(self._kind, server.registry).resource
+        rule.resource = resource.name if resource else self._kind.lower()
+        rule.seen = rule.fired = 0
+        if rule.as_of is not None:
+            rule.as_of = server.store.revision
+        server.faults.add(rule)
 
     def _remove(self, *, is_judged: bool) -> None:
         rule = self._rule
-        self._server().faults.rules.remove(rule)
+        self._server().faults.remove(rule)
         if is_judged and not rule.fired:
-            narrowed = ", ".join(f"{key}={value!r}" for key in _CONDITIONS if (value := getattr(rule, key)) is not None)
-            hint = "" if rule.user else ". Built-in controllers are spared unless user= names one"
-            raise AssertionError(
-                f"the fault never fired: nobody asked to {rule.verb} {rule.resource}"
-                f"{f' with {narrowed}' if narrowed else ''}{hint}"
-            )
+            raise AssertionError(f"the fault never fired: {_why_not(rule)}")
+
+
+def _why_not(rule: Rule) -> str:
+    narrowed = ", ".join(f"{key}={value!r}" for key in _CONDITIONS if (value := getattr(rule, key)) is not None)
+    request = f"{rule.verb} {rule.resource}" + (f" with {narrowed}" if narrowed else "")
+    if rule.seen:
+        return f"nth is {rule.nth}, but only {rule.seen} asked to {request}"
+    if rule.as_of is not None:
+        return f"nobody asked to {request} at resourceVersion=0. Kubernetes answers no other list from a stale cache"
+    hint = ". Only what `run` has started, and controllers, can be crashed" if rule.crash else ""
+    hint += "" if rule.user else ". Built-in controllers are spared unless user= names one"
+    return f"nobody asked to {request}{hint}"

@@ -4,9 +4,10 @@ import os
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from wherry.assembly.control_plane import ControlPlane
+from wherry.cluster.rights import Rights, rights
 
 if TYPE_CHECKING:
     from wherry.operators.process import OperatorProcess
@@ -21,6 +22,8 @@ class _Cluster(Protocol):
     def _calling(self) -> AbstractAsyncContextManager[object]: ...
 
     def _from_outside(self, method: str) -> ControlPlane: ...
+
+    def _note_step(self, text: str) -> None: ...
 
     async def settle(self, *, timeout: float) -> None: ...
 
@@ -60,22 +63,29 @@ class AsyncOperator:
 
     async def crash(self) -> None:
         async with self._cluster._calling():
+            self._cluster._note_step(f"crash {self.name}")
             self._process.kill()
 
     async def stop(self) -> None:
         self._cluster._from_outside("stop")
         async with self._cluster._calling():
+            self._cluster._note_step(f"stop {self.name}")
             await self._process.stop()
 
     async def start(self) -> None:
         self._cluster._from_outside("start")
         async with self._cluster._calling():
+            self._cluster._note_step(f"start {self.name}")
             await self._process.start()
         try:
             await self._cluster.settle(timeout=_START_SECONDS)
         except BaseException:
             self._process.kill()  # After a failed `run`, the caller has no handle with which to do so.
             raise
+
+    async def rights(self) -> Rights:
+        async with self._cluster._calling():
+            return rights(self._cluster._from_outside("rights").server, self.user)
 
 
 class Operator:
@@ -110,3 +120,7 @@ class Operator:
     def start(self) -> None:
         """Start it again, unless it runs, and return once it is idle."""
         self._call(self._operator.start())
+
+    def rights(self) -> Rights:
+        """Return the RBAC rules that it has needed so far, those of them that were refused, and those unused."""
+        return cast(Rights, self._call(self._operator.rights()))

@@ -39,6 +39,9 @@ class FunctionControllers:
         if self._new_context:
             _Loop(self._new_context(), self._runner, declaration)
 
+    def names(self) -> list[str]:
+        return [name_of(declaration.function) for declaration in self._declared]
+
     def start(self, new_context: Callable[[], Context]) -> None:
         self._new_context = new_context
         for declaration in self._declared:

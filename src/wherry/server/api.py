@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wherry.api import errors
@@ -31,6 +32,7 @@ from wherry.tasks import Tasks
 
 if TYPE_CHECKING:
     from wherry.server.authn.certificates import ClientCa
+    from wherry.server.request_log import RequestLog
 
 
 class ApiServer:
@@ -53,6 +55,7 @@ class ApiServer:
         self.client_cas: list[ClientCa] = []
         self.authorizer = UnionAuthorizer()
         self.auditor: Auditor | None = None
+        self.request_log: RequestLog | None = None
         self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, ids, level)
         self.faults = Faults(self.registry, tasks)
         self.on_write: list[Callable[[Call, Outcome], object]] = []  # After each request that has changed something.
@@ -79,8 +82,11 @@ class ApiServer:
 
     async def serve(self, call: Call) -> Outcome:
         """Carry out a request about one object."""
+        return await self.faults.around(call, self._serve_and_report)
+
+    async def _serve_and_report(self, call: Call) -> Outcome:
         revision = self.store.revision
-        outcome = await self.faults.around(call, self._serve)
+        outcome = await self._serve(call)
         if self.on_write and self.store.revision != revision and call.request.verb != "get":
             for listener in self.on_write:
                 listener(call, outcome)
@@ -104,7 +110,7 @@ class ApiServer:
         return await self.faults.around(call, self._list)
 
     async def _list(self, call: Call) -> reading.Page:
-        return await reading.page(self.store, call.request, self.storage(call))
+        return await reading.page(self.store, call, self.storage(call))
 
     async def delete_collection(self, call: Call) -> reading.Page:
         """Delete the matching objects, and return them as they were."""
@@ -131,4 +137,4 @@ class ApiServer:
             raise errors.invalid("meta.k8s.io", "ListOptions", "", [cause])
         reading.parse_revision(call.request.query.resource_version)
         selection = Selection(call.request, storage)
-        return self.faults.watching(call, watching.watch(self.store, self.tasks, call.request, storage, selection))
+        return self.faults.watching(call, partial(watching.watch, self.store, self.tasks, call, storage, selection))

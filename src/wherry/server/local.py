@@ -41,7 +41,9 @@ class LocalClient(Client):
         manager = request.manager or self._manager
         call = Call(replace(request, namespace=namespace, manager=manager), self._user, self._origin)
         audit = AuditContext(AccessAttributes.of(call.request), "", self._user, call=call)
-        auditor = self._server.auditor
+        auditor, request_log = self._server.auditor, self._server.request_log
+        if request_log:
+            request_log.begin(audit, is_built_in=self._origin == "component")
         try:
             if auditor:
                 audit.uri = "/" + "/".join(request.resource.path(namespace, request.name, request.subresource))
@@ -57,6 +59,8 @@ class LocalClient(Client):
                 self._refused(error)
             raise
         finally:
+            if request_log:
+                request_log.end(audit)
             if auditor and self._server.auditor:
                 await auditor.end(audit)
 

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from wherry import Cluster
+    from wherry import Cluster, Report
+    from wherry.plans.player import Player
 
 _CLUSTER: "pytest.StashKey[Cluster]" = pytest.StashKey()
+_PLAYER: "pytest.StashKey[Player]" = pytest.StashKey()  # During one run of an exploration.
+_EXPLORED: "pytest.StashKey[Report | BaseException]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -68,6 +71,8 @@ def wherry_cluster(request: pytest.FixtureRequest, wherry_version: str) -> "Iter
     if any(marker.args for marker in request.node.iter_markers("wherry")):
         raise TypeError("the wherry marker takes only keywords, as in @pytest.mark.wherry(nodes=3)")
     arguments: dict[str, Any] = _arguments(request.node) | {"kubernetes_version": wherry_version}
+    if arguments.pop("explore", False):
+        arguments = _for_exploring(arguments, request.node)
     with Cluster(**arguments) as cluster, pytest.MonkeyPatch.context() as patch:
         point_at(cluster.kubeconfig, patch)
         request.node.stash[_CLUSTER] = cluster
@@ -75,18 +80,46 @@ def wherry_cluster(request: pytest.FixtureRequest, wherry_version: str) -> "Iter
         del request.node.stash[_CLUSTER]
 
 
+def _for_exploring(arguments: dict[str, Any], item: pytest.Item) -> dict[str, Any]:
+    """Return the cluster's arguments for one run of an exploration, or for the clean run that pytest reports."""
+    from wherry.exploration.explore import OPTIONS
+
+    own = {name: value for name, value in arguments.items() if name == "seed" or name not in OPTIONS}
+    return own | {"plan": item.stash.get(_PLAYER, "")}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item) -> None:
+    """Explore a test before pytest runs it in the usual way, and so reports on it."""
+    arguments = _arguments(item)
+    if arguments.get("explore") and "wherry_cluster" in getattr(item, "fixturenames", ()):
+        from wherry.testing.exploring import explore
+
+        try:
+            item.stash[_EXPLORED] = explore(item, arguments, _PLAYER)
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:  # noqa: BLE001
+            item.stash[_EXPLORED] = error
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Fail the test, and not its teardown, with what a function raised after its last call."""
+    explored = item.stash.get(_EXPLORED, None)
+    if explored and not isinstance(explored, BaseException):
+        if explored.failures:
+            pytest.fail(str(explored), pytrace=False)
+        print(explored)
     yield
     if cluster := item.stash.get(_CLUSTER, None):
         cluster._raise_failure()
+    if isinstance(explored, BaseException):  # Unless the test has just raised it again, with its own traceback.
+        raise explored
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and (cluster := item.stash.get(_CLUSTER, None)):
+    if report.failed and _PLAYER not in item.stash and (cluster := item.stash.get(_CLUSTER, None)):
         try:
             troubles = cluster._troubles()
         except Exception as error:  # noqa: BLE001

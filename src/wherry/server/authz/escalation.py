@@ -26,7 +26,7 @@ def install(server: ApiServer, rbac: RbacAuthorizer) -> None:
         server.registry[of].hooks = _EscalationCheck(server, rbac)
 
 
-def _permissions(rule: PolicyRule) -> Iterator[AccessAttributes]:
+def permissions(rule: PolicyRule) -> Iterator[AccessAttributes]:
     """Yield each single permission that a rule grants. A `*` is kept, so only another `*` covers it."""
     for verb, group, resource, name in product(
         rule.verbs, rule.api_groups, rule.resources, rule.resource_names or [""]
@@ -78,10 +78,13 @@ class _EscalationCheck(WriteHooks[Any]):
 
     def _require_held(self, call: Call, name: str, wanted: Sequence[PolicyRule]) -> None:
         user, resource = call.user, call.request.resource
-        rights = list(islice((right for rule in wanted for right in _permissions(rule)), _MOST_RIGHTS + 1))
+        rights = list(islice((right for rule in wanted for right in permissions(rule)), _MOST_RIGHTS + 1))
         if len(rights) > _MOST_RIGHTS:
             raise errors.forbidden(resource, name, f"granting over {_MOST_RIGHTS} rights takes `escalate` or `bind`")
         held = [rule for _, rules in self._rbac.granted(user, call.request.namespace) for rule in rules]
+        if user.name in self._authorizer.needs:
+            for right in rights:
+                self._authorizer.note_need(user, right, is_granted=any(_covers(rule, right) for rule in held))
         lacking = (right for right in rights if not any(_covers(rule, right) for rule in held))
         if shown := ", ".join(map(_spelled, islice(lacking, _MOST_SHOWN))):
             why = f'user "{user.name}" is attempting to grant RBAC permissions not currently held: {shown}'

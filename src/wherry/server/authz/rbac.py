@@ -37,7 +37,7 @@ def _lists(values: Sequence[str], value: str) -> bool:
     return value in values or "*" in values
 
 
-def _holder(subject: Subject, namespace: str) -> _Holder:
+def holder_of(subject: Subject, namespace: str) -> _Holder:
     if subject.kind == "ServiceAccount":
         return namespace, "User", account_name(subject.namespace or namespace, subject.name)
     return namespace, subject.kind, subject.name
@@ -58,7 +58,7 @@ class RbacAuthorizer:
     def _follow(self, transition: Transition) -> None:
         for entry, is_new in ((transition.old, False), (transition.new, True)):
             if entry and isinstance(binding := entry.object, Binding):
-                for holder in {_holder(subject, binding.metadata.namespace) for subject in binding.subjects}:
+                for holder in {holder_of(subject, binding.metadata.namespace) for subject in binding.subjects}:
                     held = self._bindings.setdefault(holder, {})
                     held[binding.metadata.name] = binding
                     if not is_new:

@@ -76,6 +76,9 @@ class Decision(Frozen):
     reason: str = ""
 
 
+_ALLOWED = Decision(allowed=True)
+
+
 class Authorizer(Protocol):
     async def decide(self, user: User, access: AccessAttributes) -> Decision: ...
 
@@ -98,10 +101,22 @@ class UnionAuthorizer:
 
     def __init__(self) -> None:
         self.authorizers: list[Authorizer] = []
+        # For each user who is followed: the rights that it has needed, and whether it was always granted them.
+        self.needs: dict[str, dict[AccessAttributes, bool]] = {}
+
+    def note_need(self, user: User, access: AccessAttributes, *, is_granted: bool) -> None:
+        if (needs := self.needs.get(user.name)) is not None:
+            needs[access] = is_granted and needs.get(access, True)
 
     async def decide(self, user: User, access: AccessAttributes) -> Decision:
+        decision = await self._decide(user, access)
+        if decision.allowed:
+            self.note_need(user, access, is_granted=True)
+        return decision
+
+    async def _decide(self, user: User, access: AccessAttributes) -> Decision:
         if MASTERS in user.groups:
-            return Decision(allowed=True)
+            return _ALLOWED
         reasons = []
         for authorizer in self.authorizers:
             decision = await authorizer.decide(user, access)
@@ -112,5 +127,7 @@ class UnionAuthorizer:
 
     async def require(self, user: User, access: AccessAttributes) -> None:
         """Raise a 403 unless the request is allowed."""
-        if MASTERS not in user.groups and not (decision := await self.decide(user, access)).allowed:
+        decision = _ALLOWED if MASTERS in user.groups else await self._decide(user, access)
+        self.note_need(user, access, is_granted=decision.allowed)
+        if not decision.allowed:
             raise access.refusal(user, decision.reason)

@@ -70,14 +70,18 @@ class HandlerChain:
         audit = AuditContext(route.access, http.raw_path)
         measurement = self._metrics.begin(route.access)
         code = 200
+        if request_log := self._server.request_log:
+            request_log.begin(audit)
         try:
             if auditor := self._server.auditor:
                 response = await self._audited(http, route, audit, auditor)
             else:
                 response = await self._answer(http, route, audit)
-            code = response.status
+            code = audit.code = response.status
             return response
         finally:
+            if request_log:
+                request_log.end(audit)
             self._metrics.end(measurement, code)
 
     async def _audited(

@@ -13,6 +13,7 @@ from wherry.api.requests import Request
 from wherry.api.types.meta import ListMeta, StatusDetails
 from wherry.clock import RealClock, checkpoint
 from wherry.frozen import Frozen
+from wherry.server.call import Call
 from wherry.server.registry import RestStorage
 from wherry.server.rest import history
 from wherry.server.rest.scale import read_scale
@@ -84,8 +85,13 @@ async def get(store: Store, request: Request, storage: RestStorage[Any]) -> Entr
     return Entry(read_scale(entry.object, storage.kind)) if request.subresource == "scale" else entry
 
 
-async def page(store: Store, request: Request, storage: RestStorage[Any]) -> Page:
-    query = request.query
+def stale_revision(call: Call, storage: RestStorage[Any]) -> int:
+    """Return the past revision that an injected fault asks for, as far as the history reaches, or else 0."""
+    return call.stale_revision and max(call.stale_revision, storage.collection.history.oldest_revision)
+
+
+async def page(store: Store, call: Call, storage: RestStorage[Any]) -> Page:
+    request, query = call.request, call.request.query
     selection = Selection(request, storage)
     if storage.compute:  # With no history to page through, they all come at once.
         return Page([Entry(obj) for obj in await storage.compute() if selection.matches(obj)], ListMeta())
@@ -97,7 +103,7 @@ async def page(store: Store, request: Request, storage: RestStorage[Any]) -> Pag
     start = _parse_continue_token(query.continue_token) if query.continue_token else _ContinueToken("")
     if start.revision is None:
         is_exact = query.match == "Exact" or (limit and query.resource_version and not query.match)
-        asked = parse_revision(query.resource_version) if is_exact else 0
+        asked = parse_revision(query.resource_version) if is_exact else stale_revision(call, storage)
         start = _ContinueToken(start.after, asked or store.revision, now)
     try:
         if now - start.taken > SNAPSHOT_SECONDS:

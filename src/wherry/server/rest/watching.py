@@ -1,12 +1,13 @@
 """Turns the store's changes into watch events, filtered by one caller's selectors."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from wherry.api.errors import ApiError
-from wherry.api.requests import ChangeType, Request
+from wherry.api.requests import ChangeType
 from wherry.api.types.meta import ObjectMeta
+from wherry.server.call import Call
 from wherry.server.registry import RestStorage
 from wherry.server.rest import reading
 from wherry.server.rest.selection import Selection
@@ -23,10 +24,11 @@ class Watch:
         self, store: Store, storage: RestStorage[Any], selection: Selection, watcher: Watcher, since: int
     ) -> None:
         self._store, self._storage, self._selection, self._watcher = store, storage, selection, watcher
-        self._since = since
+        self.since = since
         self._owes_bookmark = False
         self._error: ApiError | None = None
         self.initial: Events = []
+        self.before_events: Callable[[], Awaitable[None]] | None = None  # By which an injected fault holds them back.
 
     def ask_for_bookmark(self) -> None:
         self._owes_bookmark = True
@@ -49,11 +51,13 @@ class Watch:
             transitions = await self._watcher.take()
             has_ended = self._watcher.has_ended
             # Everything up to this revision has just been taken, unless the watcher was dropped.
-            bookmarks = [self.bookmark(max(self._store.revision, self._since))] if self._owes_bookmark else []
+            bookmarks = [self.bookmark(max(self._store.revision, self.since))] if self._owes_bookmark else []
             self._owes_bookmark = False
             if self._storage.converter:
                 transitions = [await self._converted(each) for each in transitions]
             events = [event for transition in transitions if (event := self._event(transition))]
+            if events and self.before_events:
+                await self.before_events()
             if not self._watcher.has_lost:
                 events += bookmarks
             if events:
@@ -82,19 +86,20 @@ class Watch:
 
 @asynccontextmanager
 async def watch(
-    store: Store, tasks: Tasks, request: Request, storage: RestStorage[Any], selection: Selection
+    store: Store, tasks: Tasks, call: Call, storage: RestStorage[Any], selection: Selection
 ) -> AsyncIterator[Watch]:
     """Open a watch. Raises a 410 if the history does not reach back to the resource version."""
-    query = request.query
+    query = call.request.query
     since = reading.parse_revision(query.resource_version)
     sends_present = not since if query.send_initial_events is None else query.send_initial_events
     if sends_present or not since:
         await reading.wait_until_fresh(store, query.resource_version)
-        since = store.revision
+        since = reading.stale_revision(call, storage) or store.revision
     with storage.collection.watch(since, Signal(tasks), selection.index_query) as watcher:
         opened = Watch(store, storage, selection, watcher, since)
         if sends_present:
-            present = await reading.selected(storage.collection.entries(selection.index_query), selection, storage)
+            entries = storage.collection.entries(selection.index_query, at=since)
+            present = await reading.selected(entries, selection, storage)
             opened.initial = [("ADDED", entry) for entry in present]
         if query.send_initial_events and query.bookmarks:
             opened.initial.append(opened.bookmark(since, {"k8s.io/initial-events-end": "true"}))

@@ -1,0 +1,1 @@
+"""Searches for the faults under which an operator goes wrong."""
