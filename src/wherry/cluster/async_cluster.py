@@ -364,10 +364,11 @@ class AsyncCluster(Decorators):
 
     async def _settle(self, timeout: float = SETTLE_SECONDS) -> None:
         plane = self._from_outside("settle")
-        try:
-            await settling.settle(plane.server, timeout, self._supervisor)
-        finally:
-            self._raise_function_failure()
+        with self._player.settling() if self._player else nullcontext():
+            try:
+                await settling.settle(plane.server, timeout, self._supervisor)
+            finally:
+                self._raise_function_failure()
 
     async def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
         span = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)

@@ -6,7 +6,8 @@ end, time passes, the state is recorded, and faults begin, in that order.
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from wherry.api.types.core import ConfigMap
@@ -81,9 +82,18 @@ class Player:
             self.recording.saw_a_fault = True
 
     def patience(self, seconds: float) -> float:
-        """Return how long a `wait` may take. After a fault the operator has had its time, and the clock stands still."""
+        """Return how long a `wait` may take. After a fault, the operator has already had its time."""
         self.note_read()
         return min(seconds, _WAIT_SECONDS) if self.recording.fired else seconds
+
+    @contextmanager
+    def settling(self) -> Iterator[None]:
+        """Note it if the cluster does not come to rest in this block."""
+        try:
+            yield
+        except TimeoutError:
+            self.recording.is_restless = True
+            raise
 
     def _is_operator(self, user: str) -> bool:
         """Return whether the faults are for this user. Beside a real operator, functions only play other parts."""
