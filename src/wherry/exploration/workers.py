@@ -27,14 +27,16 @@ class Workers(Generic[T, R]):
     def __init__(self, function: Callable[[T], R], count: int) -> None:
         self._function, self._count = function, count if sys.platform == "linux" else 1
         self._processes: dict[Connection, BaseProcess] = {}
+        self._busy: dict[Connection, int] = {}  # With the number of each one's item.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         for connection, process in self._processes.items():
-            connection.close()
-            process.terminate()
+            connection.close()  # That ends an idle one.
+            if connection in self._busy:
+                process.terminate()
         for process in self._processes.values():
             process.join(_STOP_SECONDS)
             process.kill()
@@ -58,6 +60,7 @@ class Workers(Generic[T, R]):
         with suppress(EOFError, OSError, KeyboardInterrupt):
             while True:
                 connection.send(self._function(connection.recv()))
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def map(self, items: Iterable[T]) -> Iterator[R]:
         """Yield the function's results in the order of the items. An item is taken only when a worker is free."""
@@ -65,7 +68,7 @@ class Workers(Generic[T, R]):
             yield from map(self._function, items)
             return
         free = list(self._processes)
-        busy: dict[Connection, int] = {}
+        busy = self._busy
         results: dict[int, R] = {}
         numbered, due = enumerate(items), 0
         while True:
