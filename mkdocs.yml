@@ -29,6 +29,7 @@ nav:
   - How-to guides:
       - python.md
       - operators.md
+      - exploring.md
       - explain.md
       - backup.md
       - rootless.md
