@@ -32,6 +32,7 @@ metadata: {name: website-operator}
 rules:
   - {apiGroups: [example.com], resources: [websites, websites/status], verbs: [list, watch, patch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---

@@ -1,8 +1,5 @@
-"""Run with `pytest examples/operator`. It needs kopf and kubernetes."""
+"""Run with `pytest examples/operator`. It needs Linux, kopf and kubernetes."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,42 +12,40 @@ BLOG = {
     "spec": {"image": "blog:1", "replicas": 3},
 }
 
-pytestmark = pytest.mark.wherry(nodes=3, virtual_time=True, apply=HERE / "install.yaml")
+pytestmark = pytest.mark.wherry(nodes=3, virtual_time=True, seed=1, apply=HERE / "install.yaml")
 
 
 @pytest.fixture
 def cluster(wherry_cluster):
     """With the operator at work, and with no more rights than it would have in production."""
-    kubeconfig = wherry_cluster.kubeconfig_for(service_account="default/website-operator")
-    command = [sys.executable, "-m", "kopf", "run", "--standalone", "--all-namespaces", HERE / "websites.py"]
-    with subprocess.Popen(command, env=os.environ | {"KUBECONFIG": str(kubeconfig)}) as operator:
-        yield wherry_cluster
-        operator.kill()
+    command = ["kopf", "run", "--standalone", "--all-namespaces", HERE / "websites.py"]
+    wherry_cluster.run(command, service_account="default/website-operator")
+    return wherry_cluster
 
 
-def ready(count):
-    return lambda website: website["status"]["ready"] == count
+def ready(cluster):
+    return cluster.get("website", "blog")["status"]["ready"]
 
 
 def test_a_website_is_deployed_scaled_and_removed(cluster):
     cluster.apply(BLOG)
-    cluster.wait("website", "blog", until=ready(3))
+    assert ready(cluster) == 3
 
     cluster.patch("website", "blog", {"spec": {"replicas": 5}})
-    cluster.wait("website", "blog", until=ready(5))
+    assert ready(cluster) == 5
 
     cluster.delete("website", "blog")
-    cluster.wait("deployment", "blog", gone=True)
+    assert cluster.list("deployments", "default") == []
 
 
 def test_a_website_outlives_a_flaky_api_and_a_lost_node(cluster):
     with cluster.fail("create", "deployments", lose_reply=True, times=1):
         cluster.apply(BLOG)
-        cluster.wait("website", "blog", until=ready(3))
+    assert ready(cluster) == 3
 
     cluster.node("node-1").stop()
     cluster.advance(minutes=1)
-    cluster.wait("website", "blog", until=ready(2))
+    assert ready(cluster) == 2
 
     cluster.advance(minutes=5)
-    cluster.wait("website", "blog", until=ready(3))
+    assert ready(cluster) == 3

@@ -115,7 +115,8 @@ class Comparison:
             if not found and self.can_compare(step):
                 found += self._restlessness(step, checkpoint)
                 found += self._surplus_changes(step, checkpoint)
-                found += self._differences(step, checkpoint)
+                told = {finding.subject for finding in found}
+                found += (each for each in self._differences(step, checkpoint) if each.subject not in told)
         error, last_step = self._run.error, len(self._run.steps)
         if error and self._run.is_restless:
             found.append(Finding("NeverRests", last_step, error.text))

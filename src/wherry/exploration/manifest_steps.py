@@ -25,7 +25,7 @@ def read(flags: Sequence[tuple[str, str]]) -> list[ManifestStep]:
     steps = []
     for flag, value in flags:
         if flag == "--advance":
-            steps.append(ManifestStep(seconds=durations.nanoseconds(value) / durations.SECOND))
+            steps.append(ManifestStep(seconds=_seconds(value)))
         elif not (loaded := manifests.load(Path(value))):
             raise ValueError(f"{value} has no objects")
         elif flag == "--step":
@@ -33,6 +33,13 @@ def read(flags: Sequence[tuple[str, str]]) -> list[ManifestStep]:
         else:
             steps.append(ManifestStep(delete=_names(manifest.content for manifest in loaded)))
     return steps
+
+
+def _seconds(duration: str) -> float:
+    try:
+        return durations.nanoseconds(duration) / durations.SECOND
+    except ValueError as error:
+        raise ValueError(f"--advance {duration}: {error}") from None
 
 
 def take(cluster: Cluster, steps: Sequence[ManifestStep]) -> None:

@@ -52,6 +52,7 @@ func laggingCache(database Object) {
 		meta := Meta{GenerateName: database.Metadata.Name + "-", Labels: map[string]string{"database": database.Metadata.UID}}
 		call("POST", maps, ownedBy(database, meta), 0)
 	}
+	call("PATCH", databases+"/"+database.Metadata.Name+"/status", Fields{"status": database.Spec}, 404)
 }
 
 // staleDeletion cleans up by name, and so deletes a newer object's data for an older one.
