@@ -5,12 +5,14 @@ import os
 import re
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
 
 from tests.builders import deployment, pod
+from wherry.api.level import DEFAULT_VERSION
 from wherry.api.requests import User
 from wherry.pki import tls, tokens
 from wherry.pki.keyring import Keyring
@@ -115,6 +117,15 @@ def test_a_suite_gets_an_api_server_with_rbac_and_no_controllers(assets, tmp_pat
         assert "10.0.0.1 " in kubectl(admin, "get service kubernetes")
         assert kubectl(admin, "create token -n kube-system deployment-controller").count(".") == 2
         assert "Forbidden" in kubectl(("dev",), "get pods")
+        assert f"v{DEFAULT_VERSION}." in kubectl(admin, "get --raw /version")
+
+
+def test_a_folder_of_the_last_release_stays_at_its_version(assets, tmp_path):
+    launcher = f'#!/bin/sh\nexec {sys.executable} -P -m wherry.cluster.envtest apiserver "$@"\n'
+    (assets / "kube-apiserver").write_text(launcher)
+
+    with environment(assets, tmp_path) as kubectl:
+        assert "v1.34." in kubectl(("system:masters",), "get --raw /version")
 
 
 def test_a_suite_that_asks_gets_controllers(wherry, assets, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from tests.e2e.machine import until
 from tools.reference.credentials import admin_kubeconfig, write_credentials
 from tools.reference.processes import free_ports
+from wherry.api.level import DEFAULT_VERSION
 
 API_SERVER = """apiserver --bind-address 127.0.0.1 --allow-privileged --client-ca-file ca.crt --token-auth-file tokens
     --tls-cert-file server.crt --tls-private-key-file server.key --service-account-signing-key-file sa.key"""
@@ -65,6 +66,16 @@ def test_an_api_server_keeps_its_objects_in_etcd_and_opens_only_the_ways_that_it
     with folder.server("--authorization-mode Node,RBAC --enable-bootstrap-token-auth"):
         assert "system:bootstrap:abcdef" in folder.kubectl("auth whoami", bootstrap)
         assert "ClusterIP" in folder.kubectl("get services", "of-a-node")
+
+
+def test_an_api_server_keeps_the_version_that_its_etcd_has(folder, member):
+    def version(flags):
+        with folder.server(flags):
+            return f"1.{json.loads(folder.kubectl('get --raw /version'))['minor']}"
+
+    assert version("") == DEFAULT_VERSION
+    member.control("del", "/wherry/kubernetes-version")  # The last release noted none.
+    assert [version(flags) for flags in ("", "--emulated-version 1.35", "")] == ["1.34", "1.35", "1.35"]
 
 
 def test_a_leader_gives_up_its_lease_as_it_stops(folder):

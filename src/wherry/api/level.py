@@ -7,7 +7,7 @@ from wherry.api.gates import CAN_TURN_OFF, CAN_TURN_ON, RELEASES, defaults_of, g
 from wherry.api.version import WHERRY
 from wherry.frozen import Frozen
 
-DEFAULT_VERSION = "1.34"  # Of a new cluster.
+DEFAULT_VERSION = "1.36"  # Of a new cluster.
 KUBELET_SKEW = 3  # By how many minor versions a kubelet may be older than its API server. It may never be newer.
 VERSIONS = tuple(f"1.{minor}" for minor in RELEASES)
 

@@ -29,11 +29,9 @@ def run(options: Options) -> None:
         raise SetupError(f"--nodes must be between 0 and {MOST_NODES}")
     folder = options.folder.absolute()
     own = ["--controllers=true"] * options.controllers + [f"--nodes={options.nodes}"] * (options.nodes is not None)
-    given = given_settings(options)
-    level = Settings().overlaid(given, "the command line").level()
-    if given:
-        own.append(f"--emulated-version={level.version}")
-        own += [f"--feature-gates={gate}={is_on}" for gate, is_on in level.switches().items()]
+    level = Settings().overlaid(given_settings(options), "the command line").level()
+    own.append(f"--emulated-version={level.version}")  # So the folder keeps its version under a newer wherry.
+    own += [f"--feature-gates={gate}={is_on}" for gate, is_on in level.switches().items()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         etcd, apiserver, link = (folder / f"{name}{system.PROGRAM_SUFFIX}" for name in _PROGRAMS)

@@ -80,6 +80,10 @@ class FailoverClient(Client):
             async for change in changes:
                 yield change
 
+    async def version(self) -> str:
+        async with self._call() as server:
+            return await server.version()
+
     async def send_discovery(self) -> Discovery:
         async with self._call() as server:
             return await server.send_discovery()

@@ -11,7 +11,6 @@ from wherry.components import connecting, ports
 from wherry.components.flag_support import ELECTED, FlagSupport, expanded
 from wherry.components.flags import Flags
 from wherry.components.process import Process
-from wherry.components.versions import level_of
 from wherry.config.cloud import LOCAL, CloudSettings
 from wherry.config.errors import SetupError
 from wherry.config.reading import read_config
@@ -76,7 +75,8 @@ async def start(process: Process) -> None:
     if Autoscaler not in without and not cloud.has_node_groups:
         raise SetupError(f"the cloud provider {section.provider} has no node groups. Drop {Autoscaler.name}")
 
-    level = level_of(flags)
+    await ports.serve_health(process, 10258)
+    level = await connecting.level_beside(process, client)
 
     def lead(term: Tasks) -> None:
         informers, ids = Informers(client, term), IdGenerator()
@@ -88,5 +88,4 @@ async def start(process: Process) -> None:
         if Autoscaler not in without:
             manager.autoscale(context(Autoscaler.name), cloud, section)
 
-    await ports.serve_health(process, 10258)
     connecting.elect_leader(process, client, lead)

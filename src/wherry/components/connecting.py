@@ -16,6 +16,7 @@ from wherry.assembly.process import on_shutdown
 from wherry.backoff import back_off
 from wherry.client.base import Client
 from wherry.client.context import Context, Informers
+from wherry.client.failover import FailoverClient
 from wherry.client.leaderelection import LeaderElector
 from wherry.components import versions
 from wherry.components.flags import Flags
@@ -58,13 +59,15 @@ def context_of(client: Client, tasks: Tasks, level: ApiLevel) -> Context:
     return Context(client, Informers(client, tasks.scope()), tasks.scope(), IdGenerator(), level)
 
 
-async def level_beside(process: Process, client: TokenClient) -> ApiLevel:
+async def level_beside(
+    process: Process, client: TokenClient | FailoverClient, most_behind: int = _CONTROL_PLANE_SKEW
+) -> ApiLevel:
     """Return the level that the flags name or, if they name no version, the API server's."""
     if versions.version_of(process.flags):
         return versions.level_of(process.flags)
     version = await retry_until_available(process.tasks, client.version)
     try:
-        usual = beside_server(version, {}, most_behind=_CONTROL_PLANE_SKEW)
+        usual = beside_server(version, {}, most_behind=most_behind)
     except ValueError as error:
         raise SetupError(str(error)) from None
     return versions.level_of(process.flags, usual.version)

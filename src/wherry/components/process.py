@@ -26,6 +26,7 @@ class Process(Frozen):
     tasks: Tasks
     stack: AsyncExitStack  # Unwound at the end, after `tasks` has stopped.
     stopping: asyncio.Event
+    restarting: asyncio.Event  # Set it to have all that was started stopped, and started afresh.
 
 
 def usage(name: str, support: FlagSupport) -> str:
@@ -66,9 +67,10 @@ async def _run(name: str, flags: Flags, start: Callable[[Process], Awaitable[obj
 
     async def work(tasks: Tasks, stack: AsyncExitStack) -> None:
         try:
-            await start(Process(name, flags, tasks, stack, stopping))
+            process = Process(name, flags, tasks, stack, stopping, asyncio.Event())
+            await start(process)
             log.info("%s has started", name)
-            await stopping.wait()
+            await process.restarting.wait()
         finally:
             stack.push_async_callback(tasks.stop)
 

@@ -7,6 +7,7 @@ from ipaddress import IPv4Network, ip_address
 from urllib.parse import urlsplit
 
 from wherry.api.errors import ApiError
+from wherry.api.level import KUBELET_SKEW
 from wherry.api.types.core import Node
 from wherry.api.types.networking import ServiceCIDR
 from wherry.client.base import Client
@@ -14,7 +15,6 @@ from wherry.components import connecting, ports
 from wherry.components.flag_support import CLIENT, CLIENT_FIELDS, EVERY_PROGRAM, FlagSupport
 from wherry.components.flags import Flags
 from wherry.components.process import Process
-from wherry.components.versions import level_of
 from wherry.config.errors import SetupError
 from wherry.kinds.addresses import parse_cidr, parse_ip
 from wherry.network.firewall import choice
@@ -112,7 +112,8 @@ async def start(process: Process) -> None:
     await ports.serve(process, ports.health(is_ready.is_set, ("healthz", "readyz")), listener, None)
     name = flags.text("hostname-override", socket.gethostname()).lower()
     node_config = await connecting.retry_until_available(process.tasks, lambda: _node_config(client, name, pods))
-    context = connecting.context_of(client, process.tasks, level_of(process.flags))
+    level = await connecting.level_beside(process, client, KUBELET_SKEW)
+    context = connecting.context_of(client, process.tasks, level)
     proxy = Proxier(
         context, node_config, KernelDataplane(context.tasks, firewall, node_config), None, serves_services=True
     )

@@ -169,7 +169,7 @@ class KubeadmHost:
             *("--config", self.write("kubelet.yaml", json.dumps(kubelet))),
             *("--bootstrap-kubeconfig", self.write("bootstrap.conf", json.dumps(bootstrap))),
             *("--kubeconfig", self.folder / "kubelet.conf", "--node-ip", ADDRESS),
-            *(["--root-dir", self.root, "--emulated-version=1.34"] if maker == self.wherry else []),
+            *(["--root-dir", self.root] if maker == self.wherry else []),
         )
         self.start(maker / "kube-proxy", "--config", self.write("proxy.yaml", json.dumps(proxy)))
         self.start(self._coredns, "-conf", self.write("Corefile", _COREFILE))

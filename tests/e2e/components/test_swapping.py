@@ -61,6 +61,7 @@ def test_a_deployment_runs_behind_a_service(host, server, others):
             assert held["spec"]["holderIdentity"].startswith("alpha_")
         node = api("GET", "/api/v1/nodes/alpha")
         assert ("wherry" in node["status"]["nodeInfo"]["kubeletVersion"]) == (others == "wherry")
+        assert node["status"]["nodeInfo"]["kubeletVersion"].startswith("v1.34.")
         assert node["spec"]["podCIDR"] == "10.244.0.0/24"
         assert json.loads(machine.kubectl("get", "--raw", "/version"))["gitVersion"].count("wherry") == (
             server == "wherry"

@@ -3,7 +3,6 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from wherry.components import versions
 from wherry.components.flags import Flags
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
@@ -78,10 +77,9 @@ def _server(flags: Flags) -> dict[str, Any]:
 
 
 def settings_of(flags: Flags, usual_address: str, **more: object) -> Settings:
+    """Return the settings that the flags give, but for the version and the gates."""
     _modes(flags)
     changes = {
-        "kubernetes-version": versions.level_of(flags).version,
-        "feature-gates": versions.gates_of(flags),
         "port": flags.number("secure-port", 6443),
         "listen": flags.text("bind-address", usual_address),
         "advertise-address": flags.text("advertise-address"),

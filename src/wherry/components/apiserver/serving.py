@@ -2,22 +2,28 @@
 
 import hashlib
 import socket
+from contextlib import closing
+from typing import TYPE_CHECKING
 
+from wherry.api.level import ApiLevel
 from wherry.api.types.core import Node
 from wherry.assembly import listening
 from wherry.assembly.control_plane import ControlPlane, control_plane
 from wherry.assembly.kubelet_client import KubeletClient, Trust
-from wherry.components import connecting, ports
+from wherry.components import connecting, ports, versions
 from wherry.components.apiserver import options
 from wherry.components.flags import Flags
 from wherry.components.process import Process
 from wherry.config.errors import SetupError
-from wherry.config.settings import Settings
+from wherry.config.settings import UNSTATED_VERSION, Settings
 from wherry.pki import tls
 from wherry.server.http.assembly import build_handler_chain
 from wherry.server.local import LocalClient
 from wherry.store.journals import Journal
 from wherry.wire.http import Connection
+
+if TYPE_CHECKING:
+    from wherry.store.journals.etcd.members import Members
 
 _USUAL_ADDRESS_TYPES = ("Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP")
 
@@ -70,6 +76,19 @@ def _kubelet_client(flags: Flags) -> KubeletClient:
     return KubeletClient(address_types, lambda _: Trust(context), listening.KUBELET_PORT)
 
 
+async def _level_on(members: "Members", flags: Flags) -> ApiLevel:
+    """Return the level that the flags name, and note it. Without one, a cluster stays at the version that it has."""
+    from wherry.store.journals.etcd import contents
+
+    present = await contents.noted_version(members)
+    if not present and await contents.has_objects(members):
+        present = UNSTATED_VERSION
+    level = versions.level_of(flags, present)
+    if level.version != present:
+        await contents.note_version(members, level.version)
+    return level
+
+
 async def start_on_etcd(process: Process) -> None:
     from wherry.controllers.eventttl import EventTTLController
     from wherry.datadir import storage
@@ -85,6 +104,8 @@ async def start_on_etcd(process: Process) -> None:
     if not flags.is_on("allow-privileged"):
         raise SetupError("wherry forbids privileged containers only through Pod Security. Pass --allow-privileged")
     with storage.plain_errors():
+        with closing(storage.members_of(settings)) as members:
+            settings = settings.at_level(await _level_on(members, flags))
         plane = await serve(process, settings, EtcdJournal(storage.members_of(settings)))
     # Upstream leaves this to etcd's leases, so its controller manager does not see to it.
     EventTTLController(connecting.context_of(LocalClient(plane.server), process.tasks, plane.server.level))

@@ -39,7 +39,7 @@ def _write_kubeconfig(path: Path, config: Kubeconfig, store: CertificateStore) -
     write_private(path, yaml.encode(document))
 
 
-async def node_client(process: Process, node: str) -> Client:
+async def node_client(process: Process, node: str) -> FailoverClient:
     flags, tasks = process.flags, process.tasks
     store, path = _store(flags, "client"), Path(flags.required("kubeconfig"))
     if _must_bootstrap(flags, store):

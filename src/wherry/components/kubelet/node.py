@@ -11,9 +11,9 @@ from wherry.client.base import Client
 from wherry.components import connecting, ports
 from wherry.components.flags import Flags
 from wherry.components.kubelet import certificates
+from wherry.components.kubelet.level import level_beside_server
 from wherry.components.kubelet.options import root_of, settings_of
 from wherry.components.process import Process
-from wherry.components.versions import level_of
 from wherry.config.errors import SetupError
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.layout import Layout
@@ -58,15 +58,13 @@ async def start_node(process: Process) -> None:
 
 async def _start(process: Process) -> None:
     flags, settings = process.flags, settings_of(process.flags)
-    level = level_of(flags)  # Static pods start before there is a server to ask.
     listener = ports.bind(process, flags.text("address", "0.0.0.0"), flags.number("port") or KUBELET_PORT)
     client = await certificates.node_client(process, settings.name)
-    context = connecting.context_of(client, process.tasks, level)
+    directory = _directory(flags)
+    context = connecting.context_of(client, process.tasks, await level_beside_server(process, client, directory))
     endpoint = flags.text("container-runtime-endpoint", "unix:///run/containerd/containerd.sock")
     runtime = await process.stack.enter_async_context(
-        open_runtime(
-            context, settings, _directory(flags), endpoint, _LeftToCni(), endpoint_flag="--container-runtime-endpoint"
-        )
+        open_runtime(context, settings, directory, endpoint, _LeftToCni(), endpoint_flag="--container-runtime-endpoint")
     )
     if port := flags.number("healthz-port", 10248):
         health = ports.bind(process, flags.text("healthz-bind-address", "127.0.0.1"), port)

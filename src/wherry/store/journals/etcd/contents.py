@@ -10,6 +10,7 @@ from wherry.store.journals.etcd.messages import Pair
 
 OFFSET = b"/wherry/revision-offset"  # Added to etcd's revisions, so that a cluster that moves in never repeats one.
 FENCE = b"/wherry/fence"  # While this exists, no server can write.
+_VERSION = b"/wherry/kubernetes-version"  # Of the API server that last ran alone, with no data directory.
 _OWN = b"/wherry/"
 _PAGE = 500
 _BULK_SECONDS = 30
@@ -43,6 +44,21 @@ async def _under(members: Members, prefix: bytes, revision: int) -> list[Pair]:
         pairs += reply.pairs
         if not reply.has_more:
             return pairs
+
+
+async def has_objects(members: Members) -> bool:
+    request = messages.read(layout.REGISTRY, messages.end_of(layout.REGISTRY), 1)
+    return bool((await members.call(messages.RANGE, request)).pairs)
+
+
+async def noted_version(members: Members) -> str:
+    """Return the version of Kubernetes that `note_version` stored, or nothing."""
+    pairs = (await members.call(messages.RANGE, messages.read(_VERSION))).pairs
+    return (pairs[0].value or b"").decode(errors="replace") if pairs else ""
+
+
+async def note_version(members: Members, version: str) -> None:
+    await members.call(messages.TRANSACTION, messages.transaction({}, [messages.put(_VERSION, version.encode())]))
 
 
 async def set_fence(members: Members, note: bytes) -> None:
