@@ -31,11 +31,16 @@ async def csi(kubelet, work):
 
     def publish(request):
         (work / "volume/context").write_text(json.dumps(request.mapping(8) | request.mapping(7)))
+        (work / "secrets").write_text(json.dumps(request.mapping(7)))
         if not mounts.is_mounted(target := Path(request.text(4))):
             target.mkdir()
             mounts.bind(Path(request.text(3) or work / "volume"), target)
         mode = "ro" if (work / "broken").exists() else "rw"
         subprocess.run(["mount", "-o", f"remount,bind,{mode}", target], check=True)
+
+    def info(_request):
+        most = int((work / "most").read_text()) if (work / "most").exists() else 0
+        return pack({1: "id-7", 2: most, 3: pack({1: {"example.com/zone": "a"}})})
 
     actions = {
         "NodeStageVolume": lambda request: mounts.bind(work / "volume", Path(request.text(3))),
@@ -44,7 +49,7 @@ async def csi(kubelet, work):
         "NodeUnpublishVolume": lambda request: mounts.unmount_all(Path(request.text(2))),
     }
     methods = {f"/csi.v1.Node/{name}": logged(name, act) for name, act in actions.items()} | {
-        "/csi.v1.Node/NodeGetInfo": answering(lambda _: pack({1: "id-7", 3: pack({1: {"example.com/zone": "a"}})})),
+        "/csi.v1.Node/NodeGetInfo": answering(info),
         "/csi.v1.Node/NodeGetCapabilities": answering(lambda _: pack({1: pack({1: pack({1: 1})})})),
         "/pluginregistration.Registration/GetInfo": answering(
             lambda _: pack({1: "CSIPlugin", 2: DRIVER, 4: ["1.0.0"]})

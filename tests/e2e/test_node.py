@@ -50,6 +50,42 @@ def test_a_pod_waits_for_its_volume_to_be_attached(ns, tmp_path):
         assert (tmp_path / "calls").read_text().split()[-1] == "NodeUnstageVolume"
 
 
+def test_a_pod_fails_if_the_node_has_no_room_for_its_volume_and_the_limit_is_lowered(ns, tmp_path):
+    with csi_driver(ns, tmp_path, {"attachRequired": True, "nodeAllocatableUpdatePeriodSeconds": 600}):
+        claim = ns.bound_claim(csi={"driver": DRIVER, "volumeHandle": "one"})
+        ns.start(container(volumeMounts=[mount("data")]), volumes=[claim])
+        name = until(lambda: ns.api("GET", f"{STORAGE}/volumeattachments")["items"][0])["metadata"]["name"]
+
+        (tmp_path / "most").write_text("3")
+        exhausted = {"status": {"attachError": {"errorCode": 8, "message": "no slot is free"}}}
+        ns.api("PATCH", f"{STORAGE}/volumeattachments/{name}/status", exhausted, "application/merge-patch+json")
+
+        assert ns.finished()["status"]["reason"] == "VolumeAttachmentLimitExceeded"
+        assert ns.api("GET", f"{STORAGE}/csinodes/alpha")["spec"]["drivers"][0]["allocatable"] == {"count": 3}
+        ns.delete()
+        until(lambda: not ns.api("GET", f"{STORAGE}/volumeattachments")["items"])
+
+
+def test_a_csi_driver_gets_tokens_and_is_asked_again_as_it_wants(ns, tmp_path):
+    spec = {"volumeLifecycleModes": ["Ephemeral"], "requiresRepublish": True, "nodeAllocatableUpdatePeriodSeconds": 10}
+    spec |= {"tokenRequests": [{"audience": "vault"}], "serviceAccountTokenInSecrets": True}
+    with csi_driver(ns, tmp_path, spec):
+        (tmp_path / "most").write_text("5")
+        ns.start(container(volumeMounts=[mount("data")]), volumes=[{"name": "data", "csi": {"driver": DRIVER}}])
+        ns.ready()
+        (tmp_path / "secrets").unlink()
+        ns.patch("pods/pod", {"metadata": {"labels": {"changed": "yes"}}})
+        secrets = json.loads(until(lambda: (tmp_path / "secrets").exists() and (tmp_path / "secrets").read_text()))
+
+        given = json.loads(secrets["csi.storage.k8s.io/serviceAccount.tokens"])["vault"]
+        asked = {"spec": {"token": given["token"], "audiences": ["vault"]}}
+        user = ns.api("POST", "/apis/authentication.k8s.io/v1/tokenreviews", asked)["status"]["user"]
+        assert user["extra"]["authentication.kubernetes.io/pod-name"] == ["pod"]
+        assert given["expirationTimestamp"].endswith("Z")
+        until(lambda: ns.api("GET", f"{STORAGE}/csinodes/alpha")["spec"]["drivers"][0]["allocatable"] == {"count": 5})
+        ns.delete()
+
+
 def test_a_csi_driver_stages_once_and_publishes_for_each_pod(ns, tmp_path):
     spec = {"attachRequired": False, "podInfoOnMount": True, "volumeLifecycleModes": ["Persistent", "Ephemeral"]}
     ns.create("secrets", "key", stringData={"password": "sesame"})

@@ -9,8 +9,8 @@ from wherry.api.types.core import Pod, ServiceAccountTokenProjection
 from wherry.api.values import Time
 from wherry.clock import VirtualClock
 from wherry.kubelet.container.projection import File
+from wherry.kubelet.container.tokens import Tokens
 from wherry.kubelet.volumes.files import publish
-from wherry.kubelet.volumes.tokens import Tokens
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 

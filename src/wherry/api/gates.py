@@ -16,8 +16,9 @@ RELEASES: Mapping[int, str] = {int(release.split(".")[1]): release for release i
 _BOTH_WAYS = """AuthorizePodWebsocketUpgradeCreatePermission CRDObservedGenerationTracking CSIServiceAccountTokenSecrets
     ClearingNominatedNodeNameAfterBinding ComponentFlagz ComponentStatusz ConstrainedImpersonation ContainerRestartRules
     DeploymentReplicaSetTerminatingReplicas EnvFiles HPAConfigurableTolerance HostnameOverride ImageVolume
-    InPlacePodLevelResourcesVerticalScaling MutableCSINodeAllocatableCount MutablePodResourcesForSuspendedJobs
-    MutableSchedulingDirectivesForSuspendedJobs NodeDeclaredFeatures PodTopologyLabelsAdmission
+    InPlacePodLevelResourcesVerticalScaling KubeletEnsureSecretPulledImages MutableCSINodeAllocatableCount
+    MutablePodResourcesForSuspendedJobs MutableSchedulingDirectivesForSuspendedJobs NodeDeclaredFeatures
+    NominatedNodeNameForExpectation PodTopologyLabelsAdmission
     RelaxedServiceNameValidation ResourceHealthStatus RestartAllContainersOnContainerExits StrictIPCIDRValidation"""
 # These can be turned off, but not on before their time: earlier releases lack their roles or their stable API.
 _ONLY_OFF = """DRAAdminAccess DRAConsumableCapacity DRADeviceBindingConditions DRADeviceTaints DRAExtendedResource
@@ -31,7 +32,7 @@ _INTERNAL = """APIServingWithRoutine ConcurrentWatchObjectDecode ContextualLoggi
     OpportunisticBatching PLEGOnDemandRelist SchedulerAsyncAPICalls SchedulerAsyncPreemption SchedulerPopFromBackoffQ
     SeparateCacheWatchRPC SizeBasedListCostEstimate StaleControllerConsistencyDaemonSet StaleControllerConsistencyJob
     StaleControllerConsistencyReplicaSet StaleControllerConsistencyStatefulSet StorageNamespaceIndex
-    WatchCacheInitializationPostStartHook"""
+    ExtendWebSocketsToKubelet UnknownVersionInteroperabilityProxy WatchCacheInitializationPostStartHook"""
 CAN_TURN_ON = frozenset(f"{_BOTH_WAYS} {_INTERNAL}".split())
 CAN_TURN_OFF = CAN_TURN_ON | frozenset(_ONLY_OFF.split())
 

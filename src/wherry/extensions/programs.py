@@ -28,10 +28,10 @@ from wherry.kubelet.container.state import (
     containers_of,
     statuses_of,
 )
+from wherry.kubelet.container.tokens import Tokens
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.runtimes.simulated import SimulatedPod, SimulatedRuntime
 from wherry.kubelet.settings import NodeSettings
-from wherry.kubelet.volumes.tokens import Tokens
 
 
 class Programs:

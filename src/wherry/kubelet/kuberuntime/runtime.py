@@ -105,7 +105,7 @@ class CriRuntime(Runtime):
             and settings.image_pull_credentials_verification_policy != "NeverVerify"
         )
         records = PullRecords(layout.directory / "pulls")
-        csi = CsiDrivers(client, kubelet, settings.name, layout)
+        csi = CsiDrivers(client, tasks, kubelet, settings.name, layout)
         node = self._node = Dependencies(
             kubelet=kubelet,
             level=level,

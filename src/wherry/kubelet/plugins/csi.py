@@ -4,44 +4,46 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
+from wherry.api.codecs.json import encode
 from wherry.api.codecs.protobuf_fields import Fields, Value, pack
 from wherry.api.types.core import (
     CSIPersistentVolumeSource,
     CSIVolumeSource,
-    Node,
     PersistentVolumeSpec,
     Pod,
     Secret,
     SecretReference,
 )
-from wherry.api.types.meta import ObjectMeta, OwnerReference
 from wherry.api.types.storage import (
     CSIDriver,
     CSIDriverSpec,
-    CSINode,
-    CSINodeDriver,
-    CSINodeSpec,
     VolumeAttachment,
-    VolumeNodeResources,
 )
 from wherry.client.base import Client
+from wherry.files import write_private
 from wherry.frozen import Frozen
 from wherry.host import mounts
 from wherry.kinds.storage.attachment import name_for
 from wherry.kubelet.container.runtime import RuntimeHelper
 from wherry.kubelet.container.sources import Missing, Sources
+from wherry.kubelet.container.state import PodFailure
+from wherry.kubelet.container.tokens import Tokens
 from wherry.kubelet.layout import Layout
+from wherry.kubelet.plugins.csi_node import DriverInfo, NodeInfoManager
+from wherry.tasks import Tasks
 from wherry.wire.grpc import Connection, GrpcError
 
 _STAGES, _TELLS_WRITERS_APART, _APPLIES_GROUP = 1, 5, 6  # A plugin's capabilities.
 _ACCESS_MODES = {"ReadWriteOnce": 1, "ReadWriteOncePod": 1, "ReadOnlyMany": 3, "ReadWriteMany": 5}
 _FINER_ACCESS_MODES = _ACCESS_MODES | {"ReadWriteOncePod": 6, "ReadWriteOnce": 7}
 _RECORD = "vol_data.json"
-_NODE_IDS = "csi.volume.kubernetes.io/nodeid"
+_TOKENS = "csi.storage.k8s.io/serviceAccount.tokens"
+_RESOURCE_EXHAUSTED = 8  # A code of gRPC.
 
 
 class CsiVolume(Frozen, kw_only=True):
@@ -86,9 +88,22 @@ class CsiVolume(Frozen, kw_only=True):
         )
 
 
+class CsiUse(NamedTuple):
+    """One pod's use of a volume."""
+
+    pod: Pod
+    volume: CsiVolume
+    target: Path
+    sources: Sources
+    tokens: Tokens
+
+    async def driver_spec(self) -> CSIDriverSpec:
+        declared = await self.sources.find(CSIDriver, self.volume.driver)
+        return declared.spec if declared else CSIDriverSpec()
+
+
 class _Driver(NamedTuple):
     socket: Path
-    node_id: str
     capabilities: frozenset[int]
 
 
@@ -112,9 +127,14 @@ async def _call(socket: Path, method: str, fields: Mapping[int, Value]) -> Field
         raise OSError(f"the CSI driver's {method} failed: {error}") from None
 
 
+async def _info_of(socket: Path) -> DriverInfo:
+    info = await _call(socket, "NodeGetInfo", {})
+    return DriverInfo(info.text(1), info.number(2), info.message(3).mapping(1))
+
+
 class CsiDrivers:
-    def __init__(self, client: Client, kubelet: RuntimeHelper, node_name: str, layout: Layout) -> None:
-        self._client = client
+    def __init__(self, client: Client, tasks: Tasks, kubelet: RuntimeHelper, node_name: str, layout: Layout) -> None:
+        self._node_info = NodeInfoManager(client, tasks, node_name)
         self._kubelet = kubelet
         self._node_name = node_name
         self._layout = layout
@@ -132,69 +152,50 @@ class CsiDrivers:
         if not any(version.lstrip("v").startswith("1") for version in versions):
             raise ValueError(f"{name} does not speak version 1 of CSI")
         try:
-            info = await _call(socket, "NodeGetInfo", {})
             listed = await _call(socket, "NodeGetCapabilities", {})
+            capabilities = frozenset(each.message(1).number(1) for each in listed.messages(1))
+            self._drivers[name] = _Driver(socket, capabilities)
+            await self._node_info.install(name, partial(_info_of, socket))
         except OSError as error:
+            self._drivers.pop(name, None)
             raise ValueError(str(error)) from None
-        topology = info.message(3).mapping(1)
-        most = info.number(2)
-        capabilities = frozenset(each.message(1).number(1) for each in listed.messages(1))
-        self._drivers[name] = _Driver(socket, info.text(1), capabilities)
-        limit = VolumeNodeResources(count=min(most, 2**31 - 1)) if most else None
-        entry = CSINodeDriver(name=name, node_id=info.text(1), topology_keys=tuple(topology), allocatable=limit)
-        await self._announce(name, (entry,), topology)
 
     async def remove(self, name: str) -> None:
         self._drivers.pop(name, None)
-        await self._announce(name, (), {})
-
-    async def _announce(self, name: str, entries: tuple[CSINodeDriver, ...], topology: Mapping[str, str]) -> None:
-        node = await self._client.get(Node, self._node_name)
-        ids = json.dumps({key: driver.node_id for key, driver in self._drivers.items()}, separators=(",", ":"))
-        labels = {**node.metadata.labels, **topology}
-        annotations = {**node.metadata.annotations, _NODE_IDS: ids}
-        await self._client.patch_from(
-            node, node.with_metadata(labels=labels, annotations=annotations), if_unchanged=False
-        )
-        if listing := await self._client.find(CSINode, self._node_name):
-            others = tuple(driver for driver in listing.spec.drivers if driver.name != name)
-            await self._client.patch_from(listing, listing.replace(spec=CSINodeSpec(drivers=others + entries)))
-        else:
-            owner = OwnerReference(api_version="v1", kind="Node", name=self._node_name, uid=node.metadata.uid)
-            metadata = ObjectMeta(name=self._node_name, owner_references=(owner,))
-            await self._client.create(CSINode(metadata=metadata, spec=CSINodeSpec(drivers=entries)))
+        await self._node_info.uninstall(name)
 
     def _driver(self, name: str) -> _Driver:
         if name not in self._drivers:
             raise OSError(f"driver name {name} not found in the list of registered CSI drivers")
         return self._drivers[name]
 
-    async def publish(self, pod: Pod, volume: CsiVolume, target: Path, sources: Sources) -> bool:
+    async def publish(self, use: CsiUse, *, stages: bool = True) -> bool:
         """Stage and publish a volume, and tell whether the node is to apply the pod's `fsGroup`.
 
         It is safe to repeat.
         """
+        pod, volume, target, sources, _ = use
         driver = self._driver(volume.driver)
-        declared = await sources.find(CSIDriver, volume.driver)
-        spec = declared.spec if declared else CSIDriverSpec()
+        spec = await use.driver_spec()
         if ("Ephemeral" if volume.is_inline else "Persistent") not in (spec.volume_lifecycle_modes or ["Persistent"]):
             raise Missing(f"the volumeLifecycleModes of the CSIDriver {volume.driver} do not allow this use")
-        if spec.token_requests or spec.requires_republish:
-            raise Missing(f"wherry cannot serve the tokenRequests or requiresRepublish of {volume.driver}")
         staging = self._staging(volume) if _STAGES in driver.capabilities and not volume.is_inline else ""
         self._record(target, _VolumeData(volume.driver, volume.handle, staging))
-        attached = {} if volume.is_inline or spec.attach_required is False else await self._attachment(volume, sources)
+        attached = {} if volume.is_inline or spec.attach_required is False else await self._attachment(use, spec)
         capability = _capability(pod, volume, driver)
         context = {**volume.attributes, **(_pod_info(pod, volume) if spec.pod_info_on_mount else {})}
         async with self._locks.setdefault((volume.driver, volume.handle), asyncio.Lock()):
             common: dict[int, Value] = {1: volume.handle, 2: attached, 3: staging}
-            if staging:
+            if staging and stages:
                 await asyncio.to_thread(Path(staging).mkdir, parents=True, exist_ok=True)
                 secrets = await _secrets(volume.stage_secret, sources)
                 await _call(
                     driver.socket, "NodeStageVolume", common | {4: capability, 5: secrets, 6: volume.attributes}
                 )
             secrets = await _secrets(volume.publish_secret, sources)
+            if spec.token_requests:
+                holder = secrets if spec.service_account_token_in_secrets else context
+                holder[_TOKENS] = await _tokens(use, spec)
             own: dict[int, Value] = {4: str(target), 5: capability, 6: int(volume.read_only), 7: secrets, 8: context}
             await _call(driver.socket, "NodePublishVolume", common | own)
         if volume.is_block or volume.read_only or _APPLIES_GROUP in driver.capabilities:
@@ -208,18 +209,25 @@ class CsiDrivers:
         )
 
     def _record(self, target: Path, record: _VolumeData) -> None:
+        if self._records.get(target) == record:
+            return
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name("draft")
-        draft.write_text(json.dumps(record))
-        draft.replace(target.with_name(_RECORD))
+        write_private(target.with_name(_RECORD), json.dumps(record).encode())
         self._records[target] = record
         self._kubelet.machine_changed()
 
-    async def _attachment(self, volume: CsiVolume, sources: Sources) -> Mapping[str, str]:
-        attachment = await sources.find(VolumeAttachment, name_for(volume.handle, volume.driver, self._node_name))
-        if not attachment or not attachment.status.attached:
-            raise Missing("the volume is not yet attached to the node")
-        return attachment.status.attachment_metadata
+    async def _attachment(self, use: CsiUse, spec: CSIDriverSpec) -> Mapping[str, str]:
+        volume = use.volume
+        attachment = await use.sources.find(VolumeAttachment, name_for(volume.handle, volume.driver, self._node_name))
+        if attachment and attachment.status.attached:
+            return attachment.status.attachment_metadata
+        error = attachment.status.attach_error if attachment else None
+        if error and error.error_code == _RESOURCE_EXHAUSTED and spec.node_allocatable_update_period_seconds:
+            # The limit comes first, or the pod's replacement would be sent here too.
+            await self._node_info.refresh(volume.driver)
+            message = f"The node can attach no further volume of {volume.driver}: {error.message}"
+            self._kubelet.end(use.pod.metadata.uid, PodFailure("VolumeAttachmentLimitExceeded", message))
+        raise Missing("the volume is not yet attached to the node")
 
     async def unpublish(self, target: Path) -> None:
         if not (record := self._records.get(target)):
@@ -252,6 +260,15 @@ def _pod_info(pod: Pod, volume: CsiVolume) -> dict[str, str]:
         "ephemeral": str(volume.is_inline).lower(),
     }
     return {f"csi.storage.k8s.io/{key}": value for key, value in info.items()}
+
+
+async def _tokens(use: CsiUse, spec: CSIDriverSpec) -> str:
+    """Return the tokens that a driver asks for, as JSON by audience."""
+    by_audience = {}
+    for request in spec.token_requests:
+        status = await use.tokens.status(use.pod, request.audience, request.expiration_seconds)
+        by_audience[request.audience] = status
+    return encode(by_audience).decode()
 
 
 async def _secrets(reference: SecretReference | None, sources: Sources) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -32,15 +32,16 @@ from wherry.kubelet.container.projection import as_projected, project
 from wherry.kubelet.container.runtime import RuntimeHelper
 from wherry.kubelet.container.sources import Missing, Sources
 from wherry.kubelet.container.state import AnyContainer, PodFailure, SyncError
+from wherry.kubelet.container.tokens import Tokens
 from wherry.kubelet.container_manager import pod_limit
 from wherry.kubelet.cri import messages as m
-from wherry.kubelet.plugins.csi import CsiDrivers, CsiVolume
+from wherry.kubelet.plugins.csi import CsiDrivers, CsiUse, CsiVolume
 from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.volumes import files, flex
-from wherry.kubelet.volumes.tokens import Tokens
 from wherry.placement import localpath
 from wherry.placement.affinity import selector_matches
 
+_REPUBLISH_PERIOD = timedelta(minutes=1)
 _PROPAGATIONS = {None: 0, "None": 0, "HostToContainer": 1, "Bidirectional": 2}
 # The folders under `volumes`, by the names that drivers and backup tools know.
 _PROJECTED = {"config_map": "configmap", "secret": "secret", "downward_api": "downward-api", "projected": "projected"}
@@ -82,7 +83,9 @@ class VolumeManager:
         self._folder = folder
         self._sources = sources
         self._tokens = Tokens(host.client, host.clock)
+        self._driver_tokens = Tokens(host.client, host.clock)  # These are renewed only as a volume is published.
         self._ready: dict[str, _Ready] = {}
+        self._republished: dict[str, CsiUse] = {}  # The volumes whose drivers have `requiresRepublish`.
         self._writing = asyncio.Lock()  # A thread goes on when its task is cancelled, and `release` must wait for it.
 
     def path_of(self, name: str) -> Path | None:
@@ -106,10 +109,11 @@ class VolumeManager:
         self._ready[volume] = _Ready(target, is_read_only=True, image=image)
 
     async def prepare(self, pod: Pod) -> datetime | None:
-        """Set up the volumes, and return when a token is next due.
+        """Set up the volumes, and return when one is next due to be brought up to date.
 
         One volume that fails keeps no other from being brought up to date.
         """
+        await self._republish()
         sync_errors = []
         for volume in pod.spec.volumes:
             try:
@@ -124,7 +128,16 @@ class VolumeManager:
                 )
         if sync_errors:
             raise min(sync_errors, key=lambda sync_error: sync_error.awaits_change)
-        return self._tokens.next_renewal()
+        republish_at = self._host.clock.now() + _REPUBLISH_PERIOD if self._republished else None
+        return min(filter(None, (self._tokens.next_renewal(), republish_at)), default=None)
+
+    async def _republish(self) -> None:
+        """Publish again where a driver asks for that. A failure does not hold the pod up, as the volume is there."""
+        for name, use in self._republished.items():
+            try:
+                await self._host.csi.publish(use, stages=False)
+            except (Missing, OSError, ApiError) as error:
+                self._host.kubelet.events.warn(use.pod, "FailedMount", _failed_mount(name, error))
 
     async def _in_thread(self, work: Callable[[], object]) -> None:
         await self._writing.acquire()
@@ -234,7 +247,10 @@ class VolumeManager:
 
     async def _csi(self, pod: Pod, volume: CsiVolume, name: str) -> _Ready:
         target = self._place("kubernetes.io/csi", name) / "mount"
-        await self._mount_once(pod, target, partial(self._host.csi.publish, pod, volume, target, self._sources))
+        use = CsiUse(pod, volume, target, self._sources, self._driver_tokens)
+        await self._mount_once(pod, target, partial(self._host.csi.publish, use))
+        if (await use.driver_spec()).requires_republish:
+            self._republished[name] = use
         return self._from_driver(target, volume.read_only)
 
     async def _flex(self, pod: Pod, name: str, source: FlexVolumeSource | FlexPersistentVolumeSource) -> _Ready:
@@ -305,6 +321,7 @@ class VolumeManager:
 
         It goes by what is on disk, so it also serves for a pod that was deleted while no kubelet ran.
         """
+        self._republished.clear()
         volumes = self._folder / "volumes"
         await self._in_thread(partial(mounts.unmount_all, self._folder / "volume-subpaths"))
         for folder in volumes.glob("kubernetes.io~csi/*"):
