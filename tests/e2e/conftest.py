@@ -1,7 +1,6 @@
 """Fixtures for tests with real containers."""
 
 import json
-import uuid
 
 import pytest
 
@@ -54,7 +53,7 @@ def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
         "image-credential-provider-bin-dir": str(folder),
     }
     with new_machine(folder, kubectl) as machine:
-        machine.up(node=node, **{"kubernetes-version": "1.36"})
+        machine.up(node=node)
         machine.load_busybox()
         with machine.api() as api:
             yield machine, api
@@ -63,7 +62,6 @@ def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
 @pytest.fixture
 def ns(shared_cluster):
     """A namespace of its own in a cluster that tests share."""
-    made = Namespace(*shared_cluster, f"test-{uuid.uuid4().hex[:8]}")
-    yield made
-    made.api("DELETE", f"{made.root}/pods?gracePeriodSeconds=0")
+    with Namespace.for_a_test(*shared_cluster) as made:
+        yield made
     until(lambda: not any(made.machine.layout.pods.iterdir()))

@@ -1,5 +1,8 @@
 """One test's namespace in a running cluster, and short ways to make and watch pods there."""
 
+import uuid
+from contextlib import contextmanager
+
 from tests.e2e.machine import IMAGE, until
 
 SLEEP = "trap exit TERM; sleep 1000 & wait"
@@ -27,6 +30,14 @@ class Namespace:
         self.root = f"/api/v1/namespaces/{name}"
         api("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
         until(lambda: api("GET", f"{self.root}/serviceaccounts/default"))
+
+    @classmethod
+    @contextmanager
+    def for_a_test(cls, machine, api):
+        """A new one, whose pods are killed afterwards."""
+        made = cls(machine, api, f"test-{uuid.uuid4().hex[:8]}")
+        yield made
+        api("DELETE", f"{made.root}/pods?gracePeriodSeconds=0")
 
     def kubectl(self, *arguments, stdin=""):
         return self.machine.kubectl("--namespace", self.name, *arguments, stdin=stdin)

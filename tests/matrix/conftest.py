@@ -1,6 +1,5 @@
 """Tests that use a whole machine, with its systemd and its firewall. They exist only in a guest of `tools.matrix`."""
 
-import uuid
 from pathlib import Path
 
 import pytest
@@ -26,6 +25,5 @@ def cluster(kubectl, tmp_path_factory):
 
 @pytest.fixture
 def ns(cluster):
-    made = Namespace(*cluster, f"test-{uuid.uuid4().hex[:8]}")
-    yield made
-    made.api("DELETE", f"{made.root}/pods?gracePeriodSeconds=0")
+    with Namespace.for_a_test(*cluster) as made:
+        yield made

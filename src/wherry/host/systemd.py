@@ -1,10 +1,11 @@
-"""Makes and ends transient units of the machine's systemd. Everything here blocks, and raises OSError."""
+"""Makes and ends transient units of systemd. Everything here blocks, and raises OSError."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from wherry.frozen import replace
 from wherry.host.dbus import Interface
 from wherry.host.facts import first_line, text_of
 
@@ -42,6 +43,12 @@ def start_unit(unit: str, properties: Properties, until: Callable[[], bool]) -> 
 
 def change_unit(unit: str, properties: Properties) -> None:
     _MANAGER.call("SetUnitProperties", "sba(sv)", unit, 1, *_encoded(properties))
+
+
+def attach_to_unit(unit: str, below: str, bus: str) -> None:
+    """Move this process to a cgroup below that of a unit, through the manager on that bus."""
+    manager = replace(_MANAGER, address=bus, is_awaited=True)  # A user's bus starts only at its first use.
+    manager.call("AttachProcessesToUnit", "ssau", unit, below, 1, os.getpid())
 
 
 def stop_unit(unit: str, until: Callable[[], bool]) -> None:

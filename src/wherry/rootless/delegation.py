@@ -1,16 +1,14 @@
 """Asks systemd's user manager for a cgroup in which the user may set limits."""
 
 import os
-import subprocess
 from pathlib import Path
 
-from wherry.host import facts, processes
+from wherry.host import facts, processes, systemd
 from wherry.kubelet.runtimes.preflight import PreflightError
 
 CGROUPS = Path("/sys/fs/cgroup")
 _LEAF = "wherry"  # A cgroup that hands controllers down may hold no process itself.
 _NEEDED = ("cpu", "memory", "pids")
-_MANAGER = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager")
 _DROP_IN = "/etc/systemd/system/user@.service.d"
 
 
@@ -19,9 +17,8 @@ def _runtime_folder() -> str:
     return f"/run/user/{os.geteuid()}"
 
 
-def _with_bus(*command: str) -> list[str]:
-    folder = _runtime_folder()
-    return ["env", f"XDG_RUNTIME_DIR={folder}", f"DBUS_SESSION_BUS_ADDRESS=unix:path={folder}/bus", *command]
+def _bus() -> str:
+    return f"unix:path={_runtime_folder()}/bus"
 
 
 def obstacle() -> PreflightError | None:
@@ -56,7 +53,18 @@ def obstacle() -> PreflightError | None:
 def in_new_scope(unit: str) -> list[str]:
     """Return the start of a command that runs another in a delegated scope, which ends with its last process."""
     properties = ("--property=Delegate=yes", "--property=TasksMax=infinity")
-    return _with_bus("systemd-run", "--user", "--scope", "--quiet", "--collect", f"--unit={unit}", *properties)
+    variables = (f"XDG_RUNTIME_DIR={_runtime_folder()}", f"DBUS_SESSION_BUS_ADDRESS={_bus()}")
+    return [
+        "env",
+        *variables,
+        "systemd-run",
+        "--user",
+        "--scope",
+        "--quiet",
+        "--collect",
+        f"--unit={unit}",
+        *properties,
+    ]
 
 
 def move_to_leaf(pid: int) -> Path:
@@ -77,9 +85,4 @@ def join(holder: int) -> None:
 
     Only systemd can take a process out of a login session's cgroup.
     """
-    unit = _cgroup_of(holder).parent.name
-    call = ("AttachProcessesToUnit", "ssau", unit, f"/{_LEAF}", "1", str(os.getpid()))
-    command = _with_bus("busctl", "--user", "call", *_MANAGER, *call)
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise OSError(f"systemd does not let wherry into {unit}: {' '.join(result.stderr.split())}")
+    systemd.attach_to_unit(_cgroup_of(holder).parent.name, f"/{_LEAF}", _bus())

@@ -13,6 +13,7 @@ import uvloop
 
 from wherry.kinds.addresses import parse_ip
 from wherry.rootless.namespaces import Holder
+from wherry.wire.forwarding import connected
 
 R = TypeVar("R")
 _UNANSWERED = (errno.ECONNREFUSED, errno.EADDRNOTAVAIL, None)  # The last if several addresses failed.
@@ -106,11 +107,4 @@ class _Loop(uvloop.Loop):
         return None
 
     async def _connect_on_host(self, address: str, port: int) -> socket.socket:
-        made = self._host.new_socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_STREAM)
-        try:
-            made.setblocking(False)
-            await super().sock_connect(made, (address, port))
-        except BaseException:
-            made.close()
-            raise
-        return made
+        return await connected((address, port), self._host.new_socket, super().sock_connect)

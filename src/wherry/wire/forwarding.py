@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 
@@ -47,15 +47,18 @@ async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         writer.transport.abort()
 
 
-async def _connect(target: Target, new_socket: NewSocket) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    far = new_socket(socket.AF_INET6 if ":" in target[0] else socket.AF_INET, socket.SOCK_STREAM)
+async def connected(
+    target: Target, new_socket: NewSocket, connect: Callable[[socket.socket, Target], Awaitable[None]]
+) -> socket.socket:
+    """Return a new socket that `connect`, a loop's `sock_connect`, has connected to the target."""
+    made = new_socket(socket.AF_INET6 if ":" in target[0] else socket.AF_INET, socket.SOCK_STREAM)
     try:
-        far.setblocking(False)
-        await asyncio.get_running_loop().sock_connect(far, target)
+        made.setblocking(False)
+        await connect(made, target)
     except BaseException:
-        far.close()
+        made.close()
         raise
-    return await asyncio.open_connection(sock=far)
+    return made
 
 
 async def forward_streams(
@@ -69,7 +72,9 @@ async def forward_streams(
             targets = choose(peer[0]) if peer else ()
             for target in targets:
                 try:
-                    far_reader, far_writer = await asyncio.wait_for(_connect(target, new_socket), _CONNECT_SECONDS)
+                    async with asyncio.timeout(_CONNECT_SECONDS):
+                        far = await connected(target, new_socket, asyncio.get_running_loop().sock_connect)
+                    far_reader, far_writer = await asyncio.open_connection(sock=far)
                 except OSError:
                     continue
                 with closing(far_writer):

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import uuid
 from contextlib import contextmanager
 
 from tests.e2e.machine import IMAGE, new_machine, until
@@ -118,10 +117,9 @@ class NetworkCluster:
 
     @contextmanager
     def ns(self):
-        made = WebNamespace(self.machine, self.api, f"test-{uuid.uuid4().hex[:8]}")
-        yield made
-        for plural in ("pods?gracePeriodSeconds=0", "services"):
-            self.api("DELETE", f"{made.root}/{plural}")
+        with WebNamespace.for_a_test(self.machine, self.api) as made:
+            yield made
+        self.api("DELETE", f"{made.root}/services")
         self.api("DELETE", made.root)
 
 

@@ -13,11 +13,11 @@ from wherry.api.types.admissionregistration import (
 )
 from wherry.kinds import metadata
 from wherry.kinds.admissionregistration import matching
+from wherry.kinds.admissionregistration.policy_kind import policy_kind
 from wherry.kinds.columns import AGE
 from wherry.kinds.defaulting import defaults_for
-from wherry.kinds.kind import Column, Kind
+from wherry.kinds.kind import Column
 from wherry.kinds.rules import Causes, distinct, indexed, one_of, optional_text, required_choice, required_text
-from wherry.kinds.status import spec_of
 
 Binding = MutatingAdmissionPolicyBinding | ValidatingAdmissionPolicyBinding
 _SPEC = FieldPath("spec")
@@ -70,29 +70,17 @@ _COLUMNS: tuple[Column[Any], ...] = (
     Column("ParamRef", _shown_parameters),
     AGE,
 )
-VALIDATING = Kind(
+VALIDATING = policy_kind(
     ValidatingAdmissionPolicyBinding,
-    categories=("api-extensions",),
-    default=defaults_for(
-        ValidatingAdmissionPolicyBinding,
-        spec=defaults_for(ValidatingAdmissionPolicyBindingSpec, match_resources=matching.default_resources),
-    ),
-    generation=spec_of,
+    defaults_for(ValidatingAdmissionPolicyBindingSpec, match_resources=matching.default_resources),
     validate=_validate_validating,
-    update_needs_version=True,
     columns=_COLUMNS,
 )
-MUTATING = Kind(
+MUTATING = policy_kind(
     MutatingAdmissionPolicyBinding,
+    defaults_for(MutatingAdmissionPolicyBindingSpec, match_resources=matching.default_resources),
     gate="MutatingAdmissionPolicy",
     storage_version="v1beta1",
-    categories=("api-extensions",),
-    default=defaults_for(
-        MutatingAdmissionPolicyBinding,
-        spec=defaults_for(MutatingAdmissionPolicyBindingSpec, match_resources=matching.default_resources),
-    ),
-    generation=spec_of,
     validate=_validate_mutating,
-    update_needs_version=True,
     columns=_COLUMNS,
 )

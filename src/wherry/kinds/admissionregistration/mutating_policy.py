@@ -6,11 +6,11 @@ from wherry.api.causes import FieldPath
 from wherry.api.types.admissionregistration import MutatingAdmissionPolicy as Policy
 from wherry.api.types.admissionregistration import MutatingAdmissionPolicySpec, Mutation
 from wherry.kinds.admissionregistration import matching, policy_spec
+from wherry.kinds.admissionregistration.policy_kind import policy_kind
 from wherry.kinds.columns import AGE
 from wherry.kinds.defaulting import defaults_for
-from wherry.kinds.kind import Column, Kind
+from wherry.kinds.kind import Column
 from wherry.kinds.rules import Causes, indexed, required_choice
-from wherry.kinds.status import spec_of
 
 _SPEC = FieldPath("spec")
 
@@ -47,19 +47,11 @@ def validate(policy: Policy) -> Causes:
     yield from required_choice(spec.reinvocation_policy, ("IfNeeded", "Never"), _SPEC / "reinvocationPolicy")
 
 
-KIND = Kind(
+KIND = policy_kind(
     Policy,
+    defaults_for(MutatingAdmissionPolicySpec, failure_policy="Fail", match_constraints=matching.default_resources),
     gate="MutatingAdmissionPolicy",
     storage_version="v1beta1",
-    categories=("api-extensions",),
-    default=defaults_for(
-        Policy,
-        spec=defaults_for(
-            MutatingAdmissionPolicySpec, failure_policy="Fail", match_constraints=matching.default_resources
-        ),
-    ),
-    generation=spec_of,
     validate=validate,
-    update_needs_version=True,
     columns=(Column("Mutations", lambda policy: len(policy.spec.mutations), "integer"), policy_spec.PARAM_KIND, AGE),
 )

@@ -9,11 +9,12 @@ from wherry.api.types.admissionregistration import ValidatingAdmissionPolicy as 
 from wherry.api.types.admissionregistration import ValidatingAdmissionPolicySpec
 from wherry.kinds import metadata
 from wherry.kinds.admissionregistration import matching, policy_spec
+from wherry.kinds.admissionregistration.policy_kind import policy_kind
 from wherry.kinds.columns import AGE
 from wherry.kinds.defaulting import defaults_for
-from wherry.kinds.kind import Column, Kind
+from wherry.kinds.kind import Column
 from wherry.kinds.rules import Causes, distinct, indexed, one_of, optional_text, required_text, text
-from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_subresource, spec_of
+from wherry.kinds.status import STATUS, clear_status, keep_status, sole_status_subresource
 
 _SPEC = FieldPath("spec")
 _VALIDATIONS, _ANNOTATIONS = _SPEC / "validations", _SPEC / "auditAnnotations"
@@ -72,22 +73,14 @@ def validate_status(policy: Policy, _: Policy) -> Causes:
             yield (at / "warning").required()
 
 
-KIND = Kind(
+KIND = policy_kind(
     Policy,
-    categories=("api-extensions",),
-    default=defaults_for(
-        Policy,
-        spec=defaults_for(
-            ValidatingAdmissionPolicySpec, failure_policy="Fail", match_constraints=matching.default_resources
-        ),
-    ),
+    defaults_for(ValidatingAdmissionPolicySpec, failure_policy="Fail", match_constraints=matching.default_resources),
     prepare_create=clear_status,
     prepare_update=keep_status,
-    generation=spec_of,
     validate=validate,
     reset_fields=STATUS,
     subresources=(sole_status_subresource(validate_status),),
-    update_needs_version=True,
     columns=(
         Column("Validations", lambda policy: len(policy.spec.validations), "integer"),
         policy_spec.PARAM_KIND,

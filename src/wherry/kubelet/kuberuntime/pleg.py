@@ -12,6 +12,7 @@ from pathlib import Path
 from wherry.api.codecs import json
 from wherry.api.types.core import ResourceRequirements
 from wherry.backoff import back_off
+from wherry.files import write_private
 from wherry.frozen import replace
 from wherry.host.processes import exit_of
 from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeUnavailable
@@ -67,10 +68,7 @@ class Pleg:
 
     def note_resize(self, instance: ContainerInstance, own: ResourceRequirements, of_pod: ResourceRequirements) -> None:
         for what, resources in (("resources", own), ("pod-resources", of_pod)):
-            file = self.file_of(instance.name, instance.attempt, what)
-            draft = file.with_suffix(".new")
-            draft.write_bytes(json.encode(resources))
-            draft.replace(file)
+            write_private(self.file_of(instance.name, instance.attempt, what), json.encode(resources))
         if latest := self.instances.get(bare_id(instance)):
             self.instances[bare_id(instance)] = replace(latest, resources=own, pod_resources=of_pod)
 
