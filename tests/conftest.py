@@ -1,9 +1,13 @@
 """Fixtures that any test may use."""
 
 import gc
+import io
 import logging
 import os
+import subprocess
 import sys
+import tarfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,6 +26,7 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+LAST_RELEASE = "b6c71b630bfba03e196dd63581383646d9a7c1d2"
 # A test that uses one of these fixtures gets that marker, and `scripts/test --fast` leaves it out.
 MARKERS = {"as_root": "root", "containers_can_run": "containers", "binaries": "upstream", "browser": "browser"}
 
@@ -83,6 +88,17 @@ def reference(binaries, tmp_path_factory):
     """The kubeconfig of an upstream control plane, with controllers and no nodes. Tests share it: use unique names."""
     with tools.reference.control_plane(tmp_path_factory.mktemp("reference")) as kubeconfig:
         yield kubeconfig
+
+
+@pytest.fixture(scope="session")
+def last_release(tmp_path_factory):
+    """The folder from which to import the wherry of the last release."""
+    export = subprocess.run(["git", "archive", LAST_RELEASE, "src"], cwd=Path(__file__).parents[1], capture_output=True)
+    if export.returncode:
+        pytest.skip("this copy of the project lacks its history")
+    with tarfile.open(fileobj=io.BytesIO(export.stdout)) as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("release"), filter="data")
+    return folder / "src"
 
 
 @pytest.fixture

@@ -1,41 +1,80 @@
-"""Runs a module as `python -m` does, in a fork of a process that has wherry imported already.
+"""Runs Python programs in forks of a process that has wherry imported already.
 
-Imports are most of what a command costs. The tests with containers and those of durability start it for real.
+Imports are most of what a short run costs. The tests with containers, and those of robustness, start it for real.
 """
 
 import multiprocessing
 import os
 import runpy
+import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["aiohttp.web", "wherry.cli.process", "wherry.daemon.server", "wherry.cluster.cluster"])
+_CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
 
-def run(module, *arguments, env=None, cwd=None, input="", timeout=120):
-    """As `subprocess.run`, with the output captured as text."""
-    command = [module, *map(str, arguments)]
+def run(*arguments, env=None, cwd=None, input="", timeout=300):
+    """As `subprocess.run` of `python`, with the output captured as text. The first argument is `-m`, `-c` or a file."""
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
         streams[0].write_text(input)
-        process = _CONTEXT.Process(target=_main, args=(command, dict(env or os.environ), cwd or Path.cwd(), streams))
-        process.start()
+        process = _start(arguments, env, cwd, streams)
         process.join(timeout)
         if process.is_alive():
             process.kill()
-            raise subprocess.TimeoutExpired(command, timeout)
-        return subprocess.CompletedProcess(command, process.exitcode, streams[1].read_text(), streams[2].read_text())
+            raise subprocess.TimeoutExpired(arguments, timeout)
+        return subprocess.CompletedProcess(arguments, process.exitcode, streams[1].read_text(), streams[2].read_text())
 
 
-def _main(command, variables, folder, streams):
-    for descriptor, path in enumerate(streams):
-        os.dup2(os.open(path, os.O_RDWR | os.O_CREAT), descriptor)
+class Popen:
+    """As `subprocess.Popen` of `sys.executable`, for a server: its output is a pipe, and its errors go to a file."""
+
+    def __init__(self, command, stdout, stderr):
+        assert (command[0], stdout) == (sys.executable, subprocess.PIPE)
+        reader, writer = _CONTEXT.Pipe(duplex=False)
+        with reader, writer:
+            self._process = _start(command[1:], None, None, [Path(os.devnull), writer, Path(stderr.name)])
+            self.stdout = os.fdopen(os.dup(reader.fileno()), "rb")
+
+    def poll(self):
+        return self._process.exitcode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self._process.pid, number)
+
+    def communicate(self):
+        with self.stdout:
+            self.stdout.read()
+        self._process.join()
+
+
+def _start(arguments, variables, folder, streams):
+    setting = dict(variables or os.environ), folder or Path.cwd(), streams
+    process = _CONTEXT.Process(target=_main, args=(list(map(str, arguments)), *setting))
+    process.start()
+    return process
+
+
+def _main(arguments, variables, folder, streams):
+    for descriptor, stream in enumerate(streams):
+        source = os.open(stream, os.O_RDWR | os.O_CREAT | os.O_APPEND) if isinstance(stream, Path) else stream.fileno()
+        os.dup2(source, descriptor)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115 - It lasts as long as the process.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.clear()
     os.environ.update(variables)
     os.chdir(folder)
-    sys.argv = command
-    runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+    tempfile.tempdir = None
+    if arguments[0] == "-m":
+        sys.argv = arguments[1:]
+        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+    elif arguments[0] == "-c":
+        sys.argv = ["-c", *arguments[2:]]
+        exec(arguments[1], {"__name__": "__main__"})
+    else:
+        sys.argv = arguments
+        runpy.run_path(arguments[0], run_name="__main__")

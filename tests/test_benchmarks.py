@@ -1,10 +1,11 @@
 """The benchmarks still run. At this size their figures mean nothing."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests import forking
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="they read /proc")
@@ -18,8 +19,5 @@ import pytest
     ],
 )
 def test_a_benchmark_runs_to_its_end(command, last_words):
-    root = Path(__file__).parents[1]
-    done = subprocess.run(
-        [sys.executable, "-m", *command.split()], cwd=root, capture_output=True, text=True, check=False
-    )
+    done = forking.run("-m", *command.split(), cwd=Path(__file__).parents[1])
     assert last_words in done.stdout.rstrip().rpartition("\n")[2], done.stderr

@@ -1,11 +1,11 @@
 """The manual's Python runs, and its links lead somewhere."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from tests import forking
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,7 +21,8 @@ def test_page(page, monkeypatch, tmp_path):
         exec(snippet, {})
     if tests := [snippet for snippet in snippets if "def test_" in snippet]:
         (tmp_path / "test_snippets.py").write_text("\n".join(tests))
-        subprocess.run([sys.executable, "-m", "pytest", "-q", tmp_path], check=True)
+        done = forking.run("-m", "pytest", "-q", tmp_path)
+        assert done.returncode == 0, done.stdout + done.stderr
 
     assert [target for target in re.findall(r"\]\(([\w./-]+)[#)]", text) if not (page.parent / target).exists()] == []
 

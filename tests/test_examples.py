@@ -1,10 +1,10 @@
 """The examples run as a user runs them, and the benchmark of `Cluster` still works."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from tests import forking
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
     ids=["node loss", "CronJob", "capacity", "operator", "benchmark"],
 )
 def test_example(command, says):
-    done = subprocess.run([sys.executable, *command.split()], cwd=ROOT, capture_output=True, text=True, check=False)
+    done = forking.run(*command.split(), cwd=ROOT)
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert [words for words in says if words not in done.stdout] == [], done.stdout

@@ -19,7 +19,7 @@ class Shell:
         return [sys.executable, "-m", "wherry", *line.split(), *map(str, more)]
 
     def run(self, line, *more, input=""):
-        return forking.run("wherry", *line.split(), *more, env=self.variables, input=input)
+        return forking.run("-m", "wherry", *line.split(), *more, env=self.variables, input=input)
 
     def __call__(self, line, *more, status=0, input=""):
         done = self.run(line, *more, input=input)

@@ -1,9 +1,11 @@
 import shutil
 import signal
+import subprocess
 from contextlib import ExitStack
 
 import pytest
 
+from tests import forking
 from tests.durability.contents import fill
 from tools.robustness.rig import started
 from tools.robustness.servers import Server
@@ -41,7 +43,8 @@ def start():
     with ExitStack() as stack:
 
         def start(directory, *flags, within=()):
-            stack.enter_context(started(server := Server(directory, *flags, within=within)))
+            server = Server(directory, *flags, within=within, popen=subprocess.Popen if within else forking.Popen)
+            stack.enter_context(started(server))
             return server
 
         yield start
@@ -49,7 +52,7 @@ def start():
 
 @pytest.fixture(scope="session")
 def _filled(tmp_path_factory):
-    with started(server := Server(tmp_path_factory.mktemp("filled") / "data")):
+    with started(server := Server(tmp_path_factory.mktemp("filled") / "data", popen=forking.Popen)):
         fill(server.api, "ours")
         server.stop(signal.SIGTERM)
     return server.directory

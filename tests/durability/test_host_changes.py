@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,33 +19,37 @@ from wherry.pki.kubeconfig import Kubeconfig
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap another process")
 WEB = Path(__file__).parents[2] / "examples" / "hello" / "hello.yaml"
-# A client that lives by the machine's clock, as kubectl would.
+# A client that lives by the machine's clock, as kubectl would. It answers each path with a line of JSON.
 READ = """
-import pathlib, sys, urllib.request
+import json, pathlib, sys, urllib.request
 from wherry.pki.kubeconfig import Kubeconfig
-config = Kubeconfig.read(pathlib.Path(sys.argv[1]))
-opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=config.tls()))
-print(opener.open(config.server + sys.argv[2], timeout=30).read().decode())
+for path in sys.stdin:
+    try:
+        config = Kubeconfig.read(pathlib.Path(sys.argv[1]))
+        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=config.tls())
+        reply = urllib.request.build_opener(*handlers).open(config.server + path.strip(), timeout=30)
+        print(json.dumps(json.load(reply)["items"]), flush=True)
+    except Exception:
+        print([], flush=True)
 """
 
 
 @contextmanager
 def running(folder, variables):
     flags = ["--runtime", "simulated", "--nodes", "2", "--port", "0", "--data-dir", folder / "data", "--apply", WEB]
+    start = partial(subprocess.Popen, env=variables, stdout=subprocess.PIPE, text=True)
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen(
-            [sys.executable, "-m", "wherry", "up", *flags], env=variables, stdout=subprocess.PIPE, stderr=log
-        ) as server,
+        start([sys.executable, "-m", "wherry", "up", *flags], stderr=log) as server,
+        start([sys.executable, "-c", READ, folder / "data" / "kubeconfig"], stdin=subprocess.PIPE) as client,
     ):
 
         def items(path):
-            command = [sys.executable, "-c", READ, folder / "data" / "kubeconfig", path]
-            done = subprocess.run(command, env=variables, capture_output=True, check=False)
-            return [] if done.returncode else json.loads(done.stdout)["items"]
+            print(path, file=client.stdin, flush=True)
+            return json.loads(client.stdout.readline())
 
         try:
-            assert b"ready" in server.stdout.readline()
+            assert "ready" in server.stdout.readline()
             yield server, items
         finally:
             server.terminate()

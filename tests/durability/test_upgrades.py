@@ -1,14 +1,12 @@
 """What the last release stored opens whole, and the upgrade can be rolled back."""
 
 import gzip
-import io
 import json
 import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
-import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -19,8 +17,6 @@ from tools.reference.processes import StartError
 from wherry.datadir.directory import DataDirectory
 from wherry.store.journals.sqlite import acknowledged, database
 
-FORMAT_1 = "b6c71b630bfba03e196dd63581383646d9a7c1d2"
-
 
 @pytest.fixture
 def old(tmp_path):
@@ -29,17 +25,6 @@ def old(tmp_path):
     (data / "state.db").write_bytes(gzip.decompress((data / "state.db.gz").read_bytes()))
     (data / "state.db.gz").unlink()
     return data
-
-
-@pytest.fixture(scope="module")
-def last_release(tmp_path_factory):
-    """A command that runs another with the wherry of format 1."""
-    export = subprocess.run(["git", "archive", FORMAT_1, "src"], cwd=Path(__file__).parents[2], capture_output=True)
-    if export.returncode:
-        pytest.skip("this copy of the project lacks its history")
-    with tarfile.open(fileobj=io.BytesIO(export.stdout)) as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp("release"), filter="data")
-    return ["env", "--unset=PYTHONDONTWRITEBYTECODE", f"PYTHONPATH={folder / 'src'}"]
 
 
 def test_a_directory_of_format_1_opens_with_every_object(old, start):
@@ -84,11 +69,13 @@ def test_damage_from_before_the_checksums_is_refused_and_can_be_repaired(old, st
 
 
 def test_the_last_release_is_upgraded_from_and_rolled_back_to(last_release, start, wherry, tmp_path):
+    within = ["env", "--unset=PYTHONDONTWRITEBYTECODE", f"PYTHONPATH={last_release}"]
+
     def older(*words):
-        command = [*last_release, sys.executable, "-m", "wherry", *words, "--data-dir", data]
+        command = [*within, sys.executable, "-m", "wherry", *words, "--data-dir", data]
         return subprocess.run(command, capture_output=True, text=True)
 
-    server = start(data := tmp_path / "data", within=last_release)
+    server = start(data := tmp_path / "data", within=within)
     before = server.api("POST", MAPS, {"metadata": {"name": "before"}})
     assert older("backup", "create", tmp_path / "old.zip").returncode == 0
     logged = server.api("POST", MAPS, {"metadata": {"name": "only-in-the-log"}})
@@ -103,7 +90,7 @@ def test_the_last_release_is_upgraded_from_and_rolled_back_to(last_release, star
     assert "has format 2" in older("backup", "restore", tmp_path / "new.zip", "--yes").stderr
 
     assert older("backup", "restore", data / "backups" / "format-1.zip", "--yes").returncode == 0
-    server = start(data, within=last_release)
+    server = start(data, within=within)
     assert server.api("GET", f"{MAPS}/only-in-the-log") == logged
     assert version(server.api) > last
     server.stop()

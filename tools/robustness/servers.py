@@ -58,8 +58,11 @@ def exchange(connection: http.client.HTTPConnection, method: str, path: str, bod
 class Server:
     """It has simulated nodes, and keeps its port when it starts again."""
 
-    def __init__(self, directory: Path, *flags: object, within: Sequence[str] = ()) -> None:
+    def __init__(
+        self, directory: Path, *flags: object, within: Sequence[str] = (), popen: Any = subprocess.Popen
+    ) -> None:
         """`within` is a command that runs it elsewhere, as in another namespace."""
+        self._popen = popen
         self.directory, self._flags = directory, ["--runtime", "simulated", "--port", "0", *map(str, flags)]
         self.log, self._within = (
             Path(f"{directory.parent}.{directory.name}.log" if within else f"{directory}.log"),
@@ -74,7 +77,7 @@ class Server:
     def launch(self) -> None:
         command = [*self._within, sys.executable, "-m", "wherry", "up", "--data-dir", self.directory, *self._flags]
         with self.log.open("ab") as log:
-            self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log)
+            self._process = self._popen(command, stdout=subprocess.PIPE, stderr=log)
         self._flags = []
 
     def wait_until_ready(self) -> None:
