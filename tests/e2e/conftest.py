@@ -37,6 +37,7 @@ def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
         "containerLogMonitorInterval": "1s",
         "allowedUnsafeSysctls": ["kernel.msg*"],
         "evictionHard": {},
+        "cpuCFSQuotaPeriod": "50ms",
     }
     providers = [{"name": "provider", "matchImages": ["127.0.0.1:5000/provided"], "apiVersion": PROVIDER_API}]
     (folder / "kubelet.yaml").write_text(json.dumps(kubelet))

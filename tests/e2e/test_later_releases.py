@@ -65,6 +65,12 @@ def test_a_pod_level_limit_is_resized_in_place(ns):
     assert ns.main()["restartCount"] == 0
 
 
+def test_a_limit_on_cpu_has_the_nodes_own_period(ns):
+    files = "cpu.max cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us"
+    reader = container(f"cd /sys/fs/cgroup; cat {files} 2>/dev/null | xargs", resources={"limits": {"cpu": "500m"}})
+    assert ns.output(reader) == ["25000 50000"]
+
+
 def test_a_pod_has_a_user_namespace_or_fails_if_the_runtime_cannot_make_one(ns):
     handlers = ns.api("GET", "/api/v1/nodes/alpha")["status"].get("runtimeHandlers", [])
     if any(handler["features"]["userNamespaces"] for handler in handlers):

@@ -1,4 +1,4 @@
-"""`wherry doctor --fix` with the real apt. A guest has no route out, so its archive is made of what it has installed."""
+"""`wherry doctor --fix` with the real apt. A guest has no route out, so its archive is made of its own packages."""
 
 from pathlib import Path
 

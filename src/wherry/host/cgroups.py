@@ -19,6 +19,7 @@ class Limits(Frozen, kw_only=True):
 
     cpu_shares: int = 2
     cpu_quota: int = 0
+    cpu_period: int = CPU_PERIOD
     memory: int = 0
     pids: int = 0
 
@@ -95,12 +96,13 @@ class Cgroups:
         if self.is_unified:
             return {
                 "cpu.weight": cpu_weight(limits.cpu_shares),
-                "cpu.max": f"{limits.cpu_quota or 'max'} {CPU_PERIOD}",
+                "cpu.max": f"{limits.cpu_quota or 'max'} {limits.cpu_period}",
                 "memory.max": limits.memory or "max",
                 "pids.max": limits.pids,
             }
         return {
             "cpu.shares": limits.cpu_shares,
+            "cpu.cfs_period_us": limits.cpu_period,
             "cpu.cfs_quota_us": limits.cpu_quota or -1,
             "memory.limit_in_bytes": limits.memory or -1,
             "pids.max": limits.pids,

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path, PurePosixPath
 
 from wherry.host import systemd
-from wherry.host.cgroups import CPU_PERIOD, Cgroups, Limits, cpu_weight
+from wherry.host.cgroups import Cgroups, Limits, cpu_weight
 
 
 def slice_path(group: str) -> str:
@@ -16,7 +16,8 @@ def slice_path(group: str) -> str:
 def _properties(limits: Limits) -> systemd.Properties:
     return {
         "CPUWeight": cpu_weight(limits.cpu_shares),
-        "CPUQuotaPerSecUSec": limits.cpu_quota * 10**6 // CPU_PERIOD or systemd.INFINITY,
+        "CPUQuotaPerSecUSec": limits.cpu_quota * 10**6 // limits.cpu_period or systemd.INFINITY,
+        "CPUQuotaPeriodUSec": limits.cpu_period,
         "MemoryAccounting": True,
         "MemoryMax": limits.memory or systemd.INFINITY,
         "TasksMax": limits.pids or systemd.INFINITY,

@@ -68,6 +68,13 @@ def _longest_back_off(value: Json) -> float:
     return seconds
 
 
+def _cfs_period(value: Json) -> int:
+    seconds = _seconds(value) or 0.1
+    if not 0.001 <= seconds <= 1:
+        raise ValueError("it must be from 1ms to 1s")
+    return round(seconds * 10**6)
+
+
 SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "allowedUnsafeSysctls": ("allowed_unsafe_sysctls", _as(tuple[str, ...])),
     "clusterDNS": ("cluster_dns", _as(tuple[str, ...])),
@@ -76,6 +83,7 @@ SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "containerLogMaxSize": ("container_log_max_size", _quantity),
     "containerLogMonitorInterval": ("housekeeping_seconds", lambda value: _seconds(value) or 10),
     "cpuCFSQuota": ("cpu_cfs_quota", _as(bool)),
+    "cpuCFSQuotaPeriod": ("cpu_cfs_period", _cfs_period),
     "crashLoopBackOff": ("max_container_restart_seconds", _longest_back_off),
     "evictionHard": ("eviction_hard", _thresholds),
     "evictionPressureTransitionPeriod": (

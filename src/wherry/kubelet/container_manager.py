@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Pod
 from wherry.frozen import replace
-from wherry.host.cgroups import CPU_PERIOD, Limits
+from wherry.host.cgroups import Limits
 from wherry.kubelet.container.state import AnyContainer
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.settings import NodeSettings
@@ -29,7 +29,7 @@ def _shares(milli_cpu: int) -> int:
 
 
 def _quota(milli_cpu: int, settings: NodeSettings) -> int:
-    return max(milli_cpu * CPU_PERIOD // 1000, 1000) if milli_cpu and settings.cpu_cfs_quota else 0
+    return max(milli_cpu * settings.cpu_cfs_period // 1000, 1000) if milli_cpu and settings.cpu_cfs_quota else 0
 
 
 def _own_limit(pod: Pod, name: str) -> Quantity:
@@ -47,6 +47,7 @@ def pod_limits(pod: Pod, settings: NodeSettings) -> Limits:
     return Limits(
         cpu_shares=_shares(requests(pod).get("cpu", 0)),
         cpu_quota=_quota(pod_limit(pod, "cpu").milli, settings),
+        cpu_period=settings.cpu_cfs_period,
         memory=pod_limit(pod, "memory").value,
         pids=max(settings.pod_pids_limit, 0),
     )
@@ -91,7 +92,7 @@ def container_resources(
     wanted = container.resources
     cpu, memory = (wanted.limits.get(name) or _own_limit(pod, name) for name in ("cpu", "memory"))
     return m.LinuxContainerResources(
-        cpu_period=CPU_PERIOD,
+        cpu_period=settings.cpu_cfs_period,
         cpu_quota=_quota(cpu.milli, settings),
         cpu_shares=_shares(wanted.requests.get("cpu", cpu).milli),
         memory_limit_in_bytes=memory.value,

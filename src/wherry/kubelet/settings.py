@@ -69,6 +69,7 @@ class NodeSettings(Frozen, kw_only=True):
     qos_reserved: Mapping[str, str] = field(default_factory=dict)
     pod_pids_limit: int = -1
     cpu_cfs_quota: bool = True
+    cpu_cfs_period: int = 100_000  # Microseconds.
     allowed_unsafe_sysctls: tuple[str, ...] = ()
     seccomp_default: bool = False
     max_container_restart_seconds: float = 300

@@ -68,6 +68,11 @@ def test_a_deployment_runs_behind_a_service(host, server, others):
         )
         machine.run("python", "-c", FETCH, *HEALTH)
 
+        if others == "wherry":
+            machine.run("sh", "-c", f"cat {ETC}/pki/front-proxy-ca.crt >>{ETC}/pki/ca.crt")
+            host.until(lambda: host.log("kubelet").count("kubelet has started") == 2)
+            assert ns.kubectl("logs", pods[1]) == "serving\n"
+
         api("DELETE", f"{deployments}/web")
         host.until(lambda: not ns.names())
 

@@ -11,11 +11,11 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     allowed-unsafe-sysctls cluster-{dns,domain} container-log-max-{files,size} cpu-cfs-quota? seccomp-default?
     eviction-{hard,pressure-transition-period} image-gc-{high,low}-threshold {kube,system,qos}-reserved max-pods
     pod-{cidr,manifest-path,max-pids} register-with-taints resolv-conf volume-plugin-dir authorization-mode
-    cgroup-driver .podLogsDir """
+    cgroup-driver cpu-cfs-quota-period .podLogsDir """
     + " ".join(f".{field}" for field in SUPPORTED),
     ignored="""anonymous-auth? authentication-token-webhook-cache-ttl authorization-webhook-cache-{,un}authorized-ttl
     application-metrics-count-limit {boot,machine}-id-file cgroup-root cgroups-per-qos? container-hints containerd
-    containerd-namespace contention-profiling? cpu-cfs-quota-period cpu-manager-{policy{,-options},reconcile-period}
+    containerd-namespace contention-profiling? cpu-manager-{policy{,-options},reconcile-period}
     enable-load-reader? enforce-node-allocatable event-{burst,qps,storage-{age,event}-limit} fail-{cgroupv1,swap-on}?
     eviction-{max-pod-grace-period,minimum-reclaim,soft,soft-grace-period} experimental-allocatable-ignore-eviction?
     experimental-mounter-path {file,http}-check-frequency {,global-}housekeeping-interval hairpin-mode oom-score-adj
@@ -26,7 +26,7 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     runtime-request-timeout serialize-image-pulls? streaming-connection-idle-timeout volume-stats-agg-period
     storage-driver-{buffer-duration,db,host,password,secure?,table,user} topology-manager-{policy{,-options},scope}
     .authentication.{anonymous.enabled,webhook.cacheTTL} .authorization.webhook.cache{A,Una}uthorizedTTL .cgroupRoot
-    .cgroupsPerQOS .configMapAndSecretChangeDetectionStrategy .containerLogMaxWorkers .contentType .cpuCFSQuotaPeriod
+    .cgroupsPerQOS .configMapAndSecretChangeDetectionStrategy .containerLogMaxWorkers .contentType
     .cpuManager{Policy{,Options},ReconcilePeriod} .crashLoopBackOff .enforceNodeAllocatable .event{Burst,RecordQPS}
     .enable{ContentionProfiling,DebugFlagsHandler,ProfilingHandler,SystemLog{Handler,Query}} .fail{CgroupV1,SwapOn}
     .eviction{MaxPodGracePeriod,MinimumReclaim,Soft,SoftGracePeriod} .{file,http}CheckFrequency

@@ -1,7 +1,9 @@
 """A kubelet's two certificates: given to it, or asked for by signing request and then renewed."""
 
+import logging
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +14,18 @@ from wherry.components import connecting, ports
 from wherry.components.flags import Flags
 from wherry.components.kubelet.options import root_of
 from wherry.components.process import Process
+from wherry.config.errors import SetupError
 from wherry.files import write_private
 from wherry.frozen import replace
+from wherry.host.inotify import watching
 from wherry.kubelet.certificate_manager import CertificateStore, request_certificate, rotate
 from wherry.pki import tls
 from wherry.pki.authority import Credential
 from wherry.pki.kubeconfig import Kubeconfig
+from wherry.tasks import Signal
+
+log = logging.getLogger(__name__)
+_SERVING_FILES = ("client-ca-file", "tls-cert-file", "tls-private-key-file")
 
 
 def _store(flags: Flags, purpose: str) -> CertificateStore:
@@ -59,6 +67,26 @@ async def node_client(process: Process, node: str) -> FailoverClient:
         renewing = rotate(store, ask, lambda new: client.present(new.certificate, new.key), tasks)
         tasks.spawn(renewing, "rotation of the client certificate")
     return client
+
+
+async def restart_at_new_files(process: Process) -> None:
+    """Start the kubelet afresh once its client authority or its given certificate has been replaced by a fit one."""
+    flags, changed = process.flags, Signal(process.tasks)
+    names = [name for name in _SERVING_FILES if flags.text(name)]
+    if not names:
+        return
+    contents = [flags.file(name) for name in names]
+    with watching(Path(flags.path(names[0])).parent, changed.set) as watch:
+        for name in names:
+            watch(Path(flags.path(name)).parent)
+        while not process.restarting.is_set():
+            await changed.wait()
+            with suppress(SetupError):  # The files may be only half written.
+                present = [flags.file(name) for name in names]
+                if present != contents and all(present):
+                    ports.serving_context(flags, ports.serving_pair(flags, "kubelet"), flags.file("client-ca-file"))
+                    log.info("starting afresh, as a certificate has been replaced")
+                    process.restarting.set()
 
 
 def serving_context(process: Process, client: Client, hosts: Sequence[str]) -> ssl.SSLContext:

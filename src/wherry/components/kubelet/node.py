@@ -74,6 +74,7 @@ async def _start(process: Process) -> None:
         return Port(listener, certificates.serving_context(process, client, (settings.name, address)))
 
     await start_kubelet(context, settings, runtime, open_port, process.stack)
+    process.tasks.spawn(certificates.restart_at_new_files(process), "watch for new certificates")
     if provider_id := flags.text("provider-id"):
         name_instance = partial(_name_instance, client, settings.name, provider_id)
         await connecting.retry_until_available(process.tasks, name_instance)

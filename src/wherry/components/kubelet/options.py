@@ -32,6 +32,7 @@ _FIELDS: Mapping[str, tuple[str, Callable[[Flags, str], object]]] = {
     "container-log-max-files": ("containerLogMaxFiles", Flags.number),
     "container-log-max-size": ("containerLogMaxSize", Flags.text),
     "cpu-cfs-quota": ("cpuCFSQuota", Flags.is_on),
+    "cpu-cfs-quota-period": ("cpuCFSQuotaPeriod", Flags.text),
     "eviction-hard": ("evictionHard", lambda flags, name: flags.pairs(name, "<")),
     "eviction-pressure-transition-period": ("evictionPressureTransitionPeriod", Flags.text),
     "image-gc-high-threshold": ("imageGCHighThresholdPercent", Flags.number),
