@@ -1,6 +1,7 @@
 """The certificate with which the API serves operators, and with which they serve their webhooks."""
 
 import ssl
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 
@@ -24,7 +25,12 @@ def certificates() -> Certificates:
     """Return this process's certificates. They are trusted for nothing but its operators' connections."""
     authority = CertificateAuthority(new_authority("wherry-operators", RealClock().now(), _ALWAYS), RealClock())
     api, webhooks = (authority.for_server(name, ("127.0.0.1", "localhost"), _ALWAYS) for name in ("api", "webhooks"))
-    return Certificates(authority.certificate, tls.for_server(api.certificate, api.key), webhooks)
+    context = tls.for_server(api.certificate, api.key)
+    # kopf opens dozens of connections at each start, and their handshakes would be half of its cost.
+    context.num_tickets = 0
+    with suppress(ssl.SSLError):  # OpenSSL 1.1 cannot be given this curve.
+        context.set_ecdh_curve("X25519")
+    return Certificates(authority.certificate, context, webhooks)
 
 
 @cache

@@ -101,8 +101,17 @@ class OperatorProcess:
     def last_output(self) -> str:
         return self._output.summary()
 
-    def describe(self, what: str) -> str:
+    def _describe(self, what: str) -> str:
         return f"the operator {self.name} {what}. {self.last_output()}"
+
+    def account(self) -> str:
+        """Describe it while it runs, for a `settle` that has run out of time."""
+        if not (self.run and self.is_in_turn):
+            return f"The operator {self.name} is running. {self.last_output()}"
+        stack = "".join(f"\n  {place}" for place in self.run.turns.stack)
+        return f"The operator {self.name} has not come to rest. {self.last_output()}" + (
+            stack and f"\nIt is at:{stack}"
+        )
 
     async def start(self) -> None:
         """Start the program, unless it runs. `settle` waits for the rest. Raises OperatorError."""
@@ -170,7 +179,7 @@ class OperatorProcess:
             await pause(_LATEST_TIMER, launcher.channel)
             if not (answer := launcher.channel.receive()):
                 self._output.add(launcher.log())
-                raise OperatorError(self.describe(f"cannot start with {shlex.join(self._program.words)}"))
+                raise OperatorError(self._describe(f"cannot start with {shlex.join(self._program.words)}"))
             undo.pop_all()
         return Child(launcher, answer["pid"], pipe, Channel(near), self._output, self.selectors[0])
 
@@ -262,7 +271,7 @@ class OperatorProcess:
             return
         if not self.restarts:
             how = f"exited with code {code}" if code >= 0 else f"was ended by {signal.Signals(-code).name}"
-            self._around.report(OperatorError(self.describe(how)))
+            self._around.report(OperatorError(self._describe(how)))
             return
         if (self._clock.now() - self._started_at).total_seconds() >= _BACK_OFF_RESET:
             self._back_off = 0
@@ -289,4 +298,4 @@ class OperatorProcess:
     def _floods(self, how: str) -> None:
         if self.run:
             self.kill()
-            self._around.report(TimeoutError(self.describe(f"did not come to rest: it {how} without a pause")))
+            self._around.report(TimeoutError(self._describe(f"did not come to rest: it {how} without a pause")))

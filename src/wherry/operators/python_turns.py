@@ -44,6 +44,7 @@ class PythonTurns(Turns):
 
     async def _report(self) -> Message:
         child, blocks_until = self._child, real_seconds() + _BLOCKING_SECONDS
+        self.stack = []
         while not child.has_ended:
             while child.messages:
                 message = child.messages.pop(0)
@@ -53,6 +54,7 @@ class PythonTurns(Turns):
                     await child.fall_asleep()
                     self.has_left_python = not child.has_ended
                     return {}
+                self.stack = message.get("stack") or self.stack
                 if "is_waiting" in message:  # The service that it waits for may run on this loop.
                     blocks_until = 0
             if (seconds := blocks_until - real_seconds()) > 0:

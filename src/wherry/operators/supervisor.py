@@ -73,9 +73,8 @@ class Supervisor:
     def account(self) -> str:
         """Describe the operators, for a `settle` that has run out of time."""
         running = [process for process in self.processes if process.is_running]
-        hanging = [process.describe("has not come to rest") for process in running if process.is_in_turn]
-        texts = hanging or [process.describe("is running") for process in running]
-        return "\n".join(f"T{text[1:]}" for text in texts)
+        hanging = [process for process in running if process.is_in_turn]
+        return "\n".join(process.account() for process in hanging or running)
 
     async def _supervise(self) -> None:
         while True:

@@ -15,6 +15,7 @@ class Turns(ABC):
         self._child, self._link = child, link
         self._virtual = clock if isinstance(clock, VirtualClock) else None
         self.allowance = 0.0  # Seconds that its clock may run ahead, while something waits that moves no time.
+        self.stack: list[str] = []  # Where it is, if that is known, in a turn that takes long.
 
     def _time(self) -> tuple[int, int]:
         """Return the virtual date, and how far the clock has been advanced, both in microseconds."""

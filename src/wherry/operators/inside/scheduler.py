@@ -6,6 +6,7 @@ A thread runs until it waits. Every wait comes here, so the scheduler knows when
 import os
 import select
 import sys
+import threading
 import time
 from _thread import allocate_lock, get_ident, get_native_id, start_new_thread
 from collections.abc import Callable, Mapping
@@ -17,7 +18,8 @@ from wherry.operators.inside.times import clock
 
 _poll, real_seconds = select.poll, time.monotonic
 _ROUNDING = 100  # Microseconds. Sums of floats can put a timer just after the moment that was meant.
-_BLOCKED_SECONDS, _GLANCE_SECONDS = 0.05, 0.01
+_BLOCKED_SECONDS, _GLANCE_SECONDS, _SPINNING_SECONDS = 0.05, 0.01, 2
+_POLLS_IN_A_ROW, _SHOWN_FRAMES = 100, 6
 
 
 def poll_now(descriptors: Mapping[int, int], seconds: "float | None" = 0) -> list[tuple[int, int]]:
@@ -61,6 +63,7 @@ class Scheduler:
         self.signal_handlers: list[Callable[[], object]] = []  # Those that wait for the main thread to run.
         self._waiters: list[Waiter] = []
         self._running: dict[int, bool] = {}  # By the system's id of a thread: whether the scheduler waits for it.
+        self._polls = 0  # Those of the running thread.
         self._returned = allocate_lock()
         self._returned.acquire()
 
@@ -118,8 +121,9 @@ class Scheduler:
             self.signal_handlers.pop(0)()
 
     def give_way(self) -> None:
-        """Let the threads run that can, so that one which polls does not starve them."""
-        if self.is_active and any(waiter.is_ready() for waiter in list(self._waiters)):
+        """Now and then let the other threads run, so that one which polls without waiting does not starve them."""
+        self._polls += 1
+        if self.is_active and self._polls % _POLLS_IN_A_ROW == 0 and self._next():
             self.wait(clock.elapsed())
 
     def _take_turns(self) -> None:
@@ -154,15 +158,19 @@ class Scheduler:
         return next((waiter for waiter in list(self._waiters) if waiter.is_ready()), None)
 
     def _run(self, waiter: Waiter) -> None:
-        """Run a thread until it waits. One that blocks in compiled code is left to go on by itself."""
+        """Run a thread until it waits. One that blocks in compiled code, or spins, is left to go on by itself."""
         self._waiters.remove(waiter)
+        self._polls = clock.readings = 0
         waiter.gate.release()
-        switches = None
+        start, switches = time.process_time(), None
         while not self._returned.acquire(timeout=_BLOCKED_SECONDS):
-            thread = next((thread for thread, is_awaited in list(self._running.items()) if is_awaited), None)
-            before, switches = switches, thread and _switches_if_asleep(thread)
-            # No other thread runs between the test and the change, as neither calls a function.
-            if thread and switches and switches == before and thread in self._running:
+            if not (thread := next((each for each, is_awaited in list(self._running.items()) if is_awaited), None)):
+                continue
+            self._test.send({"stack": _stack_of(thread)})
+            before, switches = switches, _switches_if_asleep(thread)
+            is_spinning = time.process_time() - start > _SPINNING_SECONDS and self._next()
+            # No other thread runs between the last test and the change, as neither calls a function.
+            if (is_spinning or (switches and switches == before)) and thread in self._running:
                 self._running[thread] = False
                 return
 
@@ -197,6 +205,17 @@ class Scheduler:
             if self._next():
                 self._test.send({"wants_turn": True})
                 return
+
+
+def _stack_of(thread: int) -> list[str]:
+    """Say where a thread is, from the innermost call."""
+    known = (each.ident for each in list(vars(threading)["_active"].values()) if each.native_id == thread)
+    frame, places = sys._current_frames().get(next(known, threading.main_thread().ident) or 0), list[str]()
+    while frame and len(places) < _SHOWN_FRAMES:
+        if frame.f_globals.get("__package__") != __package__:
+            places.append(f"{frame.f_code.co_filename}:{frame.f_lineno} in {frame.f_code.co_name}")
+        frame = frame.f_back
+    return places
 
 
 def _switches_if_asleep(thread: int) -> bytes:

@@ -7,6 +7,7 @@ import ssl
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from select import POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, POLLPRI
+from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any
 
 from wherry.operators.inside.scheduler import poll_now, real_seconds, scheduler
@@ -14,6 +15,7 @@ from wherry.operators.inside.times import clock
 
 # For so many real seconds, another service may be about to answer, or to send the rest of an answer.
 _ANSWER_SECONDS, _BLOCKED_READ_SECONDS, _READ_SECONDS = 2.0, 0.5, 0.06
+_POLL_EVENTS = {EVENT_READ: POLLIN, EVENT_WRITE: POLLOUT, EVENT_READ | EVENT_WRITE: POLLIN | POLLOUT}
 _connect, _close = socket.socket.connect, socket.socket.close
 api_ports: set[int] = set()
 
@@ -78,9 +80,17 @@ class Poll:
 
 
 class Selector(selectors.SelectSelector):
-    """Unlike the other selectors, this one does not round a time-out up to milliseconds."""
+    """Unlike `PollSelector`, it does not round a time-out up to milliseconds."""
 
-    _select = staticmethod(_select)
+    def select(self, timeout: "float | None" = None) -> list[tuple[selectors.SelectorKey, int]]:
+        keys = dict(vars(self)["_fd_to_key"])
+        ready = _ready({number: _POLL_EVENTS[key.events] for number, key in keys.items()}, timeout)
+        return [(keys[number], _selector_events(events) & keys[number].events) for number, events in ready]
+
+
+def _selector_events(events: int) -> int:
+    """Translate `poll`'s events. A socket that is broken is ready for both reading and writing."""
+    return (EVENT_READ if events & ~POLLOUT else 0) | (EVENT_WRITE if events & ~POLLIN else 0)
 
 
 def _in_turn(method: Callable[..., Any], event: int) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 MICROSECONDS = 10**6
 _UPTIME = 1000 * MICROSECONDS  # Programs take a monotonic time near zero for "never".
+_SPINNING_READINGS = 10_000
 _real_time_ns, _real_monotonic_ns = time.time_ns, time.monotonic_ns
 
 
@@ -18,6 +19,7 @@ class OperatorClock:
     def __init__(self) -> None:
         self.is_virtual = False
         self._elapsed = self._epoch = 0
+        self.readings = 0  # Since a thread last waited.
 
     def set(self, elapsed: int, now: int) -> None:
         """Follow the cluster's clock. Only the date can go back, as when a snapshot is restored."""
@@ -38,14 +40,21 @@ class OperatorClock:
     def has_passed(self, deadline: "int | None") -> bool:
         return deadline is not None and deadline <= self.elapsed()
 
+    def _read(self) -> int:
+        """Tick for a program that spins until the time changes, as kopf does over a float's last digit."""
+        self.readings += 1
+        if self.readings % _SPINNING_READINGS == 0:
+            self._elapsed += 1
+        return self._elapsed
+
     def time_ns(self) -> int:
-        return (self._epoch + self._elapsed) * 1000 if self.is_virtual else _real_time_ns()
+        return (self._epoch + self._read()) * 1000 if self.is_virtual else _real_time_ns()
 
     def time(self) -> float:
         return self.time_ns() / 10**9
 
     def monotonic_ns(self) -> int:
-        return (_UPTIME + self._elapsed) * 1000 if self.is_virtual else _real_monotonic_ns()
+        return (_UPTIME + self._read()) * 1000 if self.is_virtual else _real_monotonic_ns()
 
     def monotonic(self) -> float:
         return self.monotonic_ns() / 10**9
