@@ -83,8 +83,8 @@ def test_one_that_hangs_is_named_with_its_output():
         source = "import kube\nnext(kube.watch('/api/v1/secrets'))\nprint('spinning')\nwhile True: pass"
         cluster.run(["python", "-c", source], cwd=Path(__file__).with_name("programs"), name="stuck")
         cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "cause"}})
-        with pytest.raises(TimeoutError, match="The operator stuck has not come to rest"):
-            cluster.settle(timeout=0.6)
+        with pytest.raises(TimeoutError, match=r"(?s)stuck has not come to rest.*spinning.*It is at:\n  <string>:4"):
+            cluster.settle(timeout=1.5)
 
 
 def test_a_flood_of_requests_is_named(run, monkeypatch):

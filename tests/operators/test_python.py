@@ -64,6 +64,23 @@ def test_a_seeded_run_repeats_and_a_restart_draws_anew():
     assert outputs(2)[0] != first
 
 
+def test_it_can_spin_until_a_thread_is_up_or_the_time_has_changed(run):
+    source = """
+import asyncio, signal, threading, time
+async def up():
+    await asyncio.sleep(0)
+    done.append(True)
+done = []
+threading.Thread(target=asyncio.run, args=[up()]).start()
+while not done: pass  # As kr8s does.
+start = time.monotonic()
+while time.monotonic() == start: pass  # As kopf does.
+print(round(time.monotonic() - start, 3))
+signal.pause()
+"""
+    assert run(source).output == "0.0\n"
+
+
 def test_each_start_reads_the_source_anew(cluster, tmp_path):
     (tmp_path / "main.py").write_text("import time, words; print(words.WORD); time.sleep(60)")
     (tmp_path / "words.py").write_text("WORD = 'one'")

@@ -11,6 +11,7 @@ from wherry.files import write_private
 from wherry.pki.authority import Credential
 
 POD_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"  # Where a test that runs in a pod has that pod's token.
+CERTIFICATES = "/tmp/k8s-webhook-server"  # controller-runtime heeds TMPDIR, but some operators spell this out.
 _OTHER_CLUSTERS = ("KUBERNETES_SERVICE_", "KUBERNETES_PORT", "KUBERNETES_MASTER", "HELM_KUBE", "KUBECACHEDIR")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
@@ -36,12 +37,29 @@ def places(folder: Path) -> dict[str, str]:
     return {"HOME": str(home), "KUBECONFIG": str(home / ".kube" / "config"), "TMPDIR": str(folder / "tmp")}
 
 
+def expand(text: str, folder: Path) -> str:
+    """Replace `$(KUBECONFIG)` and the like, as Kubernetes does in a container's arguments."""
+    for name, value in places(folder).items():
+        text = text.replace(f"$({name})", value)
+    return text
+
+
+def covers(folder: Path, *, has_fixed_certificates: bool) -> dict[str, str]:
+    """Return the machine's folders in whose place an operator is to see its own."""
+    found = {POD_ACCOUNT: str(folder / "empty")} if Path(POD_ACCOUNT).exists() else {}
+    if has_fixed_certificates:
+        with suppress(OSError):
+            Path(CERTIFICATES).mkdir(exist_ok=True)  # Something must be there to be covered.
+            found[CERTIFICATES] = str(folder / CERTIFICATES.lstrip("/"))
+    return found
+
+
 def fill(folder: Path, real_home: str, kubeconfig: bytes, webhooks: Credential) -> None:
     """Make the home and the temporary folder. The home has links to all of the real one's entries but `.kube`."""
     home = folder / "home"
-    certificates = folder / "tmp" / "k8s-webhook-server" / "serving-certs"  # Where controller-runtime looks.
-    for each in (home / ".kube", certificates):
-        each.mkdir(parents=True)
+    certificates = folder / CERTIFICATES.lstrip("/") / "serving-certs"
+    for each in (home / ".kube", certificates, folder / "empty"):
+        each.mkdir(parents=True, exist_ok=True)
     write_private(home / ".kube" / "config", kubeconfig)
     write_private(certificates / "tls.crt", webhooks.certificate)
     write_private(certificates / "tls.key", webhooks.key)

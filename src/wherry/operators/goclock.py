@@ -1,9 +1,8 @@
 """Moves the clock of a running Go program, on Linux for x86-64.
 
 Go reads the time through the vDSO, a page of code that the kernel maps into each process. That process's own copy of
-`clock_gettime` is replaced by code which reads two numbers that are kept beside it. The date is then the cluster's.
-The monotonic clock is moved with the cluster's, and by itself crawls at 1/64 of real speed: Go's scheduler and
-collector wait on it for microseconds, and would hang if it stood still.
+`clock_gettime` is replaced by code which adds the cluster's time, kept beside it, to a clock that crawls. Neither clock
+can stand quite still: Go's scheduler and collector wait for microseconds, and client-go names Events by the nanosecond.
 """
 
 import ctypes
@@ -22,20 +21,32 @@ from wherry.operators import procfs
 _IS_POSSIBLE = platform.machine() == "x86_64"
 _GO_MARK = b"\xff Go buildinf:"
 _TGKILL, _EPOLL_WAITS = 234, (b"232", b"281")
-_CRAWL_SHIFT = 6
-# The two numbers come first: the date, and what is added to the crawling clock, both in nanoseconds.
-_NUMBERS = struct.Struct("<qq")
+_MONOTONIC_SHIFT, _DATE_SHIFT = 6, 12  # They crawl at 1/64 and 1/4096 of real speed.
+_NUMBERS = struct.Struct("<qq")  # What is added to the date and to the monotonic clock. The code follows them.
 _CODE = bytes.fromhex(
-    "488b05e9ffffff"  # mov rax, [date]
-    "85ff 7422"  # If the clock is CLOCK_REALTIME, go to `split`.
-    "b8e4000000 0f05"  # Ask the kernel.
-    "83ff01 7529"  # If the clock is not CLOCK_MONOTONIC, return.
-    "48690600ca9a3b 48034608"  # rax = the answer in nanoseconds
+    "4189f8"  # mov r8d, edi          The clock that is asked for: 0 is the date, and 1 the monotonic one.
+    "83ff01"  # cmp edi, 1
+    "83d700"  # adc edi, 0            For either, ask the kernel for its monotonic time.
+    "b8e4000000"  # mov eax, 228
+    "0f05"  # syscall
+    "4183f801"  # cmp r8d, 1
+    "773b"  # ja done
+    "48690600ca9a3b"  # imul rax, [rsi], 1000000000
+    "48034608"  # add rax, [rsi + 8]
     "48c1e806"  # shr rax, 6
-    "480305cbffffff"  # add rax, [offset]
-    "31d2 b900ca9a3b 48f7f1"  # split: divide by a billion
-    "488906 48895608 31c0"  # Store the seconds and nanoseconds.
-    "c3"
+    "4585c0"  # test r8d, r8d
+    "7409"  # jz date
+    "480305c7ffffff"  # add rax, [the second number]
+    "eb0b"  # jmp split
+    "48c1e806"  # date: shr rax, 6
+    "480305b2ffffff"  # add rax, [the first number]
+    "31d2"  # split: xor edx, edx
+    "b900ca9a3b"  # mov ecx, 1000000000
+    "48f7f1"  # div rcx
+    "488906"  # mov [rsi], rax
+    "48895608"  # mov [rsi + 8], rdx
+    "31c0"  # xor eax, eax
+    "c3"  # done: ret
 )
 _ROOM = 128  # At the end of the vDSO, where there is only padding and tables that nothing reads at run time.
 
@@ -74,50 +85,59 @@ class GoClock:
     def __init__(self, pid: int, date: int, elapsed: int) -> None:
         """Take the clock over. Times are in nanoseconds. Raises OSError if the system does not allow it."""
         self._pid, self._poller = pid, 0
+        self.wait: float | None = None  # The seconds until the runtime's next timer.
         maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
         if not (ranges := [line.split()[0] for line in maps if line.endswith("[vdso]")]):
             raise OSError("the process has no vDSO")
         start, end = (int(address, 16) for address in ranges[0].split("-"))
         now = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
-        self._origin = now - (now >> _CRAWL_SHIFT) - elapsed  # The monotonic clock goes on from where it is.
+        # The monotonic clock goes on from where it is.
+        self._origins = -(now >> _DATE_SHIFT), now - (now >> _MONOTONIC_SHIFT) - elapsed
         self._numbers = end - _ROOM
         self._shown = date, elapsed
         with Path(f"/proc/{pid}/mem").open("r+b", buffering=0) as memory:
             entry = start + _find_function(os.pread(memory.fileno(), end - start, start), b"__vdso_clock_gettime")
-            os.pwrite(memory.fileno(), _NUMBERS.pack(date, self._origin + elapsed) + _CODE, self._numbers)
+            os.pwrite(memory.fileno(), self._packed() + _CODE, self._numbers)
             jump = b"\xe9" + struct.pack("<i", self._numbers + _NUMBERS.size - entry - 5)
             os.pwrite(memory.fileno(), jump, entry)
             self._memory = os.dup(memory.fileno())  # It stays with this program, whatever the process executes later.
+
+    def _packed(self) -> bytes:
+        return _NUMBERS.pack(*(origin + value for origin, value in zip(self._origins, self._shown, strict=True)))
 
     def close(self) -> None:
         os.close(self._memory)
 
     def set(self, date: int, elapsed: int) -> bool:
-        """Set the clock, and have the runtime look at its timers. Return whether the clock has changed."""
+        """Set the clock, and return whether it has changed. The runtime notices only after `wake`."""
         if (date, elapsed) == self._shown:
             return False
         self._shown = date, elapsed
         with suppress(OSError):
-            os.pwrite(self._memory, _NUMBERS.pack(date, self._origin + elapsed), self._numbers)
-        if self.next_timer() is not None:
-            _libc().syscall(_TGKILL, self._pid, self._poller, signal.SIGURG)  # Go's own signal, which is harmless.
+            os.pwrite(self._memory, self._packed(), self._numbers)
         return True
 
-    def next_timer(self) -> float | None:
-        """Return the seconds until the runtime's next timer, which one thread gives to `epoll` as its time-out."""
-        if wait := _timeout_of(f"/proc/{self._pid}/task/{self._poller}"):  # It is mostly the same thread.
-            return wait
-        for thread in procfs.threads(self._pid):
-            if wait := _timeout_of(thread):
-                self._poller = int(thread.rpartition("/")[2])
-                return wait
-        return None
+    def wake(self) -> None:
+        """Have the runtime look at its timers."""
+        if self._poller:
+            _libc().syscall(_TGKILL, self._pid, self._poller, signal.SIGURG)  # Go's own signal, which is harmless.
 
+    def find_timer(self) -> bool:
+        """Set `wait` from the time-out that one thread of an idle runtime gives to `epoll`.
 
-def _timeout_of(thread: str) -> float:
-    call = procfs.read(f"{thread}/syscall").split()
-    milliseconds = int(call[4], 16) if call and call[0] in _EPOLL_WAITS else 0
-    return milliseconds / 1000 if milliseconds < 2**31 else 0  # Without a timer it is -1.
+        Return False if that thread is not there just now, although it has been.
+        """
+        if self._read_timeout(f"/proc/{self._pid}/task/{self._poller}"):  # It is mostly the same thread.
+            return True
+        return any(map(self._read_timeout, procfs.threads(self._pid))) or not self._poller
+
+    def _read_timeout(self, thread: str) -> bool:
+        call = procfs.read(f"{thread}/syscall").split()
+        if not call or call[0] not in _EPOLL_WAITS or not (milliseconds := int(call[4], 16)):
+            return False
+        self._poller = int(thread.rpartition("/")[2])
+        self.wait = milliseconds / 1000 if milliseconds < 2**31 else None  # Without a timer it is -1.
+        return True
 
 
 @lru_cache

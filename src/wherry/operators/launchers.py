@@ -15,7 +15,7 @@ from wherry.operators.inside.channel import Channel
 
 _MOST_SPARE = 4
 # An interpreter, or a library as it is imported, reads these. Every other variable can be set after the fork.
-_READ_EARLY = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "SSL_", "OPENSSL_", "AIOHTTP_", "HOME")
+_READ_EARLY = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "SSL_", "OPENSSL_", "AIOHTTP_", "DASK_", "HOME")
 # It finds this copy of wherry, and nothing else that is installed beside it.
 _BOOTSTRAP = """
 import sys

@@ -15,7 +15,7 @@ from wherry.operators.waits import pause, real_seconds
 # Clients poll for a full cache, and limit their rate, with short sleeps. Those belong to the work that is in hand.
 _SHORT_SLEEP, _MOST_SHORT_SLEEPS = 0.25, 5.0
 _ROUNDING = 0.02  # Go tells its next timer in whole milliseconds, and errors add up along a chain of timers.
-_STARVING_SECONDS = 1
+_STARVING_SECONDS, _MOST_LOOKS = 1, 10
 # Go's libraries tick twice a second for nothing. The longer an operator has been quiet, the more ticks are joined.
 _STRIDES = (60, 30, 10, 5, 1)
 _FINEST_STRIDE, _MOST_LATENESS, _ENOUGH_STEPS = 0.01, 0.05, 200
@@ -45,7 +45,7 @@ class ObservedTurns(Turns):
     def _find_clocks(self) -> None:
         """Take over the clock of each new Go process, such as one that a script or `go run` has started."""
         had_clocks = bool(self._clocks)
-        for pid in [pid for pid in self._clocks if pid not in self._child.pids]:
+        for pid in [pid for pid in self._clocks if pid not in self._child.pids or self._child.has_ended]:
             self._clocks.pop(pid).close()
         for pid in self._child.pids if self._virtual else ():
             if pid not in self._clocks and pid not in self._refused and goclock.is_go(f"/proc/{pid}/exe"):
@@ -58,12 +58,22 @@ class ObservedTurns(Turns):
             self._heard = self._worked = self._seconds()
 
     async def _fall_asleep(self) -> bool:
-        return await self._child.fall_asleep(lambda waited: waited > _STARVING_SECONDS and self._link.has_input())
+        """Wait until it is idle, or has been at work for long while its requests wait."""
+        for attempt in range(_MOST_LOOKS):
+            if not await self._child.fall_asleep(lambda waited: waited > _STARVING_SECONDS and self._link.has_input()):
+                return False
+            self._find_clocks()
+            if all(clock.find_timer() for clock in self._clocks.values()):
+                break
+            await pause(attempt / 1000)
+        return True
 
     async def take(self) -> bool:
+        has_moved = [clock for clock in self._clocks.values() if clock.set(*self._go_time())]
         is_asleep = await self._fall_asleep()
-        self._find_clocks()
-        if [clock for clock in self._clocks.values() if clock.set(*self._go_time())]:
+        for clock in has_moved:  # Only now, as one that was awake may have read the old time.
+            clock.wake()
+        if has_moved:
             is_asleep = await self._fall_asleep()
         is_backed_up = False
         for connection in self._link.output():  # One by one, so that its threads do not race each other.
@@ -111,7 +121,7 @@ class ObservedTurns(Turns):
         return True
 
     def _go_timer(self) -> float | None:
-        return min((wait for clock in self._clocks.values() if (wait := clock.next_timer())), default=None)
+        return min((clock.wait for clock in self._clocks.values() if clock.wait), default=None)
 
     def next_timer(self, advancing: float) -> float | None:
         if (wait := self._go_timer()) is None:

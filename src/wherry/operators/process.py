@@ -46,6 +46,7 @@ class Program(Frozen):
     words: Sequence[str]
     variables: Mapping[str, str]
     cwd: Path
+    has_fixed_certificates: bool  # Whether it may look for them in /tmp itself.
 
 
 class Account(Frozen):
@@ -82,7 +83,7 @@ class OperatorProcess:
         self._output = Output()
         self._launcher: Launcher | None = None
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self._server = serving.server(surroundings.handler, surroundings.tasks, self.name, self._note_request)
+        self._server = serving.OperatorServer(surroundings.handler, surroundings.tasks, self.name, self._note_request)
         self._starting = asyncio.Lock()
         self._timer: Timer | None = None  # For its next turn, or its restart.
         self._starts = self._kills = self._back_off = self._output_at_rest = 0
@@ -136,12 +137,14 @@ class OperatorProcess:
             raise FileNotFoundError(f"there is no folder {program.cwd}")
         found = command.resolve(program.words, program.variables["PATH"], program.cwd)
         launcher = self._launcher = self._launcher or self._prepare_launcher(found.python)
-        variables = {**program.variables, **environment.places(launcher.folder)}
+        folder = launcher.folder
+        variables = {name: environment.expand(value, folder) for name, value in program.variables.items()}
         is_virtual = isinstance(self._clock, VirtualClock)
         seed = self._around.seed
         order = {
-            "arguments": [word.replace("$(KUBECONFIG)", variables["KUBECONFIG"]) for word in found.arguments],
-            "env": variables,
+            "arguments": [environment.expand(word, folder) for word in found.arguments],
+            "env": variables | environment.places(folder),
+            "covers": environment.covers(folder, has_fixed_certificates=program.has_fixed_certificates),
             "cwd": str(program.cwd),
             "is_python": bool(found.python),
             "imports": launcher.imports,
@@ -252,6 +255,13 @@ class OperatorProcess:
         finally:
             self.is_in_turn = False
 
+    async def linger(self, advancing: float) -> bool:
+        """Return whether an idle operator has more to do after all."""
+        if self.run and self._server.has_new_stream:
+            await pause(0.002)
+            return True
+        return bool(self.run and await self.run.turns.linger(advancing))
+
     def rest(self, advancing: float) -> None:
         """Note that the whole cluster is at rest, and ask for a turn at the operator's next timer."""
         self._requests.clear()
@@ -284,9 +294,9 @@ class OperatorProcess:
         except OperatorError as error:
             self._around.report(error)
 
-    def _note_request(self, http: web.BaseRequest, is_watch: bool) -> None:
+    def _note_request(self, http: web.BaseRequest) -> None:
         if self.run:
-            self.run.turns.note_request(is_routine=is_watch or "/leases" in http.path)
+            self.run.turns.note_request(is_routine=serving.is_watch(http) or "/leases" in http.path)
         self._requests[request := f"{http.method} {http.path}"] += 1
         if self._requests[request] == _MOST_REPEATS:
             self._floods(f"sent {request} {_MOST_REPEATS:,} times")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from wherry.api.types.core import Pod
 from wherry.operators import environment
 from wherry.operators.command import Word, default_name, words_of
 from wherry.operators.process import Account, OperatorProcess, Program, Surroundings
@@ -25,7 +26,7 @@ class Supervisor:
         self.processes: list[OperatorProcess] = []
         self._tasks, self._server = tasks, server
         self._surroundings = Surroundings(tasks, handler, seed, self.wake, report)
-        self._webhooks = Webhooks(server, self.processes)
+        self._webhooks = Webhooks(server, self.processes, self.wake)
         self._woken = Signal(tasks)
         self._is_due = False
         self._advancing = 0.0
@@ -49,7 +50,11 @@ class Supervisor:
         usual = default_name(words)
         names = (usual, *(f"{usual}-{number}" for number in range(2, len(taken) + 2)))
         name = name or next(each for each in names if each not in taken)
-        return Program(name, words, environment.variables(env), Path.cwd() / cwd)
+        variables = environment.variables(env)
+        containers = [container for pod in self._server.registry.peek_all(Pod) for container in pod.spec.containers]
+        mounts = [mount.mount_path for container in containers for mount in container.volume_mounts]
+        is_named = any(environment.CERTIFICATES in text for text in (*words, *env.values(), *mounts))
+        return Program(name, words, variables, Path.cwd() / cwd, is_named)
 
     def add(self, program: Program, user: str, token: str, namespace: str) -> OperatorProcess:
         self.processes.append(process := OperatorProcess(program, Account(user, token, namespace), self._surroundings))
@@ -91,7 +96,7 @@ class Supervisor:
 
     async def _linger(self) -> None:
         for process in list(self.processes):
-            if not self._is_due and process.run and await process.run.turns.linger(self._advancing):
+            if not self._is_due and await process.linger(self._advancing):
                 self._is_due = True
         if not self._is_due and await self._webhooks.linger():
             self._is_due = True

@@ -4,7 +4,7 @@ import asyncio
 import http.client
 import io
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -21,6 +21,7 @@ from wherry.server.egress.outbound import ServiceReference, WebhookAddress
 from wherry.tasks import Signal
 
 _USUAL_PORT = 9443  # controller-runtime's.
+_STARTING_SECONDS = 5  # Operators that make their own certificate poll for it, at first after a second or two.
 _THIS_MACHINE = ("127.0.0.1", "localhost", "::1", "0.0.0.0", "host.docker.internal", socket.gethostname())
 
 
@@ -55,14 +56,19 @@ class _Reply(asyncio.Protocol):
 
 
 class Webhooks:
-    def __init__(self, server: ApiServer, processes: Sequence[OperatorProcess]) -> None:
-        self._server, self._processes = server, processes
+    def __init__(self, server: ApiServer, processes: Sequence[OperatorProcess], wake: Callable[[], None]) -> None:
+        self._server, self._processes, self._wake = server, processes, wake
+        self._hurried: dict[OperatorProcess, Run] = {}
+        self._waiting_for_rest: list[Signal] = []
         self._listeners: dict[OperatorProcess, tuple[Run, dict[int, str]]] = {}
         self._calls: list[Run] = []  # Those that wait for a reply.
 
     async def call(self, address: WebhookAddress, review: bytes, seconds: float) -> bytes | None:
         """Post a review if an operator serves this webhook, and return the reply. Raises a 503."""
-        if not (found := self._find(address, may_be_stale=True) or self._find(address, may_be_stale=False)):
+        found = self._find(address, may_be_stale=True) or self._find(address, may_be_stale=False)
+        if not found and await self._let_finish_starting(address):
+            found = self._find(address, may_be_stale=False)
+        if not found:
             return None
         run, host, port = found
         if service := address.service:
@@ -78,6 +84,24 @@ class Webhooks:
             raise ApiError(503, f'Post "https://{name}{target}": context deadline exceeded') from None
         except (OSError, http.client.HTTPException) as error:
             raise ApiError(503, f'Post "https://{name}{target}": {error}') from None
+
+    async def _let_finish_starting(self, address: WebhookAddress) -> bool:
+        """Give each operator, once, the seconds that it may sleep before it listens. Return whether any got them."""
+        service = address.service
+        if not service or self._server.outbound.routed(service.namespace, service.name):
+            return False
+        runs = {each: each.run for each, _ in self._behind(service) if each.run and each.run != self._hurried.get(each)}
+        if not runs:
+            return False
+        self._hurried |= runs
+        for run in runs.values():
+            run.turns.allowance = _STARTING_SECONDS
+        self._waiting_for_rest.append(rested := Signal(self._server.tasks))
+        self._wake()
+        await rested.wait()
+        for run in runs.values():
+            run.turns.allowance = 0
+        return True
 
     async def _post(self, run: Run, place: tuple[str, int], bundle: bytes, request: bytes, seconds: float) -> bytes:
         reply = _Reply(Signal(self._server.tasks))
@@ -96,7 +120,10 @@ class Webhooks:
         return reply.body()
 
     async def linger(self) -> bool:
-        """Wait a little for an operator that seems idle but owes a reply, and return whether there is one."""
+        """Hear that the operators are idle, and return whether a call is still open."""
+        if self._waiting_for_rest:
+            self._waiting_for_rest.pop().set()
+            return True
         if not self._calls:
             return False
         await pause(0.01, self._calls[0].link)

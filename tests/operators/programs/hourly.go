@@ -20,6 +20,8 @@ func setting(name string) string {
 
 func main() {
 	fmt.Println("started", time.Now().UTC().Format(time.DateOnly))
+	for first := time.Now().UnixNano(); time.Now().UnixNano() == first; { // client-go names Events by it.
+	}
 	authority, _ := base64.StdEncoding.DecodeString(setting("certificate-authority-data"))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)

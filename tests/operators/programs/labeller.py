@@ -24,6 +24,7 @@ class Webhook(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(review).encode())
 
 
+time.sleep(1)  # As while it waits for a certificate of its own.
 folder = f"{tempfile.gettempdir()}/k8s-webhook-server/serving-certs"
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain(f"{folder}/tls.crt", f"{folder}/tls.key")

@@ -11,7 +11,6 @@ import socket
 import sys
 import traceback
 from contextlib import suppress
-from pathlib import Path
 from typing import NoReturn
 
 from wherry.operators.inside import linux, python
@@ -122,8 +121,7 @@ def _become_operator(order: Message, descriptors: list[int], launcher: Channel) 
         os.dup2(output, 2)
         os.close(output)
         os.set_inheritable(turns, False)
-        if (account := Path(order["pod_account"])).exists():
-            linux.hide_folder(account)
+        linux.cover_folders(order["covers"])
         linux.die_with_parent()
         listeners = pause_binds()
         launcher.send({"is_ready": True}, listeners)

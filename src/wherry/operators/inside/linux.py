@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _PTRACE_TRACEME, _PTRACE_DETACH = 0, 17
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
+_MS_BIND = 0x1000
 
 
 def adopt_orphans() -> None:
@@ -36,12 +38,13 @@ def leave_stopped(pid: int) -> None:
     libc.ptrace(_PTRACE_DETACH, pid, None, ctypes.c_void_p(signal.SIGSTOP))
 
 
-def hide_folder(folder: Path) -> None:
-    """Cover a folder with an empty one, for this process and its children."""
+def cover_folders(covers: Mapping[str, str]) -> None:
+    """Cover each folder with another, for this process and its children."""
     user, group = os.geteuid(), os.getegid()
-    if libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNS):
+    if not covers or libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNS):
         return
     with suppress(OSError):
         for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
             Path("/proc/self", name).write_text(text)
-    libc.mount(b"none", bytes(folder), b"tmpfs", 0, None)
+    for folder, cover in covers.items():
+        libc.mount(os.fsencode(cover), os.fsencode(folder), None, _MS_BIND, None)

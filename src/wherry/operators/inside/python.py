@@ -21,7 +21,7 @@ _LIBRARIES = frozenset(
     (
         *("kopf", "kr8s", "kubernetes", "kubernetes_asyncio", "lightkube", "pykube"),
         *("aiohttp", "anyio", "httpcore", "httpcore2", "httpx", "httpx2", "requests", "urllib3"),
-        *("boto3", "botocore", "click", "cryptography", "jinja2", "pydantic", "yaml"),
+        *("boto3", "botocore", "click", "cryptography", "dask", "distributed", "jinja2", "pydantic", "rich", "yaml"),
     )
 )
 
