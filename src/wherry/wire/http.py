@@ -13,7 +13,7 @@ from aiohttp import web
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
-_HANDSHAKE_SECONDS = 10
+_HANDSHAKE_SECONDS = 32  # As upstream's. On a busy machine either side can stand still for many seconds.
 _HANDLER_SECONDS = 0.2  # How long a closing server waits for its cancelled handlers.
 
 # aiohttp logs each malformed request with a traceback, and anyone can send one. Handlers log their own faults.
