@@ -6,6 +6,7 @@ from wherry.api import conditions
 from wherry.api.types.core import Container, ContainerRestartRule, Pod, PodCondition, PodSpec
 
 EXTENDED_RESOURCE_CLAIM = "resource.kubernetes.io/extended-resource-claim"  # It marks a claim that the scheduler made.
+IMPLICIT_EXTENDED_RESOURCE = "deviceclass.resource.kubernetes.io/"  # The name of a DeviceClass follows it.
 RESTART_ALL = "RestartAllContainers"  # The action of a restart rule.
 SIMULATED = "wherry.dev/simulated"  # The label of a node whose pods run nothing.
 

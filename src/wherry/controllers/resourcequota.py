@@ -2,18 +2,32 @@
 
 from datetime import timedelta
 
+from wherry.api.amounts import Amounts, added
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import ResourceQuota, ResourceQuotaStatus
-from wherry.api.types.objects import Object, Resource
-from wherry.client.context import Context
+from wherry.api.types.objects import Object, Resource, T
+from wherry.api.types.resource import DeviceClass
+from wherry.client.context import Context, Informers
 from wherry.client.informer import Informer
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.controllers.util.dynamic_informers import DynamicInformers
-from wherry.kinds import quota_usage
+from wherry.kinds.quota_evaluator import QuotaEvaluator
+from wherry.kinds.quota_usage import DEVICE_CLAIMS
 
 # Admission charges a status before the object is stored, so to recount at once would take the charge back.
 _AFTER_A_CHARGE = timedelta(seconds=30)
 _MOMENT = timedelta(seconds=1)
+
+
+class _InformerLister:
+    def __init__(self, informers: Informers) -> None:
+        self._informers = informers
+
+    def peek(self, of: type[T], name: str, namespace: str = "") -> T | None:
+        return self._informers[of].get(name, namespace)
+
+    def peek_all(self, of: type[T], namespace: str = "") -> list[T]:
+        return self._informers[of].in_namespace(namespace) if namespace else list(self._informers[of])
 
 
 class ResourceQuotaController:
@@ -21,6 +35,7 @@ class ResourceQuotaController:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._evaluator = QuotaEvaluator(context.level, _InformerLister(context.informers), context.clock)
         self._queue = WorkQueue(context.tasks, self.name, self._recount)
         self._quotas = context.informers[ResourceQuota]
         self._quotas.on_change(self._quota_changed)
@@ -43,9 +58,17 @@ class ResourceQuotaController:
         obj = new or old
         if not obj or not len(self._quotas) or (old and new and resource.type is ResourceQuota):
             return
-        for quota in self._quotas.in_namespace(obj.metadata.namespace):
-            if resource.name in map(quota_usage.resource_counted_by, quota.spec.hard):
+        is_class = resource.type is DeviceClass  # It says under which name its devices count.
+        for quota in self._quotas if is_class else self._quotas.in_namespace(obj.metadata.namespace):
+            if (DEVICE_CLAIMS if is_class else resource.name) in self._names_by_resource(quota):
                 self._queue.add(quota.key)
+
+    def _names_by_resource(self, quota: ResourceQuota) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in quota.spec.hard:
+            for resource in self._evaluator.resources_counted_by(name):
+                names.setdefault(resource, []).append(name)
+        return names
 
     def _informer(self, name: str) -> Informer[Object] | None:
         watched = self._dynamic.watched.items()
@@ -55,19 +78,18 @@ class ResourceQuotaController:
         await self._quotas.caught_up()
         if not (quota := self._quotas.get(key[1], key[0])):
             return None
-        used = {name: amount for name, amount in quota.status.used.items() if name in quota.spec.hard}
-        measured = list(filter(quota_usage.is_measured, quota.spec.hard))
+        known = {name: amount for name, amount in quota.status.used.items() if name in quota.spec.hard}
+        used: Amounts = {}
         deadlines = []
         now = self._context.clock.now()
-        for resource in dict.fromkeys(map(quota_usage.resource_counted_by, measured)):
+        for resource, names in self._names_by_resource(quota).items():
             if (informer := self._informer(resource)) is None:  # It is not served, so its use is not known.
                 continue
             await informer.synced_or_failing()
             objects = informer.in_namespace(key[0])
-            total = quota_usage.of_all(resource, objects, quota.spec, now)
-            names = (name for name in measured if quota_usage.resource_counted_by(name) == resource)
-            used |= {name: total.get(name, Quantity()) for name in names}
+            total = self._evaluator.of_all(resource, objects, quota.spec)
+            used = added(used, {name: total.get(name, Quantity()) for name in names})
             deadlines += [due for obj in objects if (due := obj.metadata.deletion_timestamp) and due >= now]
-        status = ResourceQuotaStatus(hard=quota.spec.hard, used=used)
+        status = ResourceQuotaStatus(hard=quota.spec.hard, used={**known, **used})
         await self._context.client.patch_from(quota, quota.replace(status=status), "status")
         return Requeue(min(deadlines) + _MOMENT) if deadlines else None

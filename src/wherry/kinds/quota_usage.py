@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from functools import reduce
 from typing import Any
 
 from wherry.api.amounts import Amounts, added, of_containers
@@ -17,8 +16,8 @@ from wherry.kinds.core.service import needs
 from wherry.kinds.podspec import resources, totals
 
 _ONE = Quantity.of(1)
-_CLAIMS, _DEVICE_CLAIMS = "persistentvolumeclaims", "resourceclaims.resource.k8s.io"
-_BY_STORAGE_CLASS, _BY_DEVICE_CLASS = ".storageclass.storage.k8s.io/", ".deviceclass.resource.k8s.io/devices"
+_CLAIMS, DEVICE_CLAIMS = "persistentvolumeclaims", "resourceclaims.resource.k8s.io"
+_BY_STORAGE_CLASS, BY_DEVICE_CLASS = ".storageclass.storage.k8s.io/", ".deviceclass.resource.k8s.io/devices"
 _COUNTED_BY_PLAIN_NAME = ("configmaps", _CLAIMS, "replicationcontrollers", "resourcequotas", "secrets", "services")
 _LIMITED = ("cpu", "memory", "ephemeral-storage")
 _EVENTS = ("events", "events.events.k8s.io")  # No quota counts them.
@@ -31,13 +30,13 @@ def resource_counted_by(name: str) -> str:
         return name.removeprefix("count/")
     if name == "requests.storage" or _BY_STORAGE_CLASS in name:
         return _CLAIMS
-    return "services" if name.startswith("services.") else _DEVICE_CLAIMS if name.endswith(_BY_DEVICE_CLASS) else "pods"
+    return "services" if name.startswith("services.") else DEVICE_CLAIMS if name.endswith(BY_DEVICE_CLASS) else "pods"
 
 
 def is_measured(name: str) -> bool:
     """Return whether anything counts towards a name in `spec.hard`. Nothing does for `limits.example.com/gpu`."""
     resource = resource_counted_by(name)
-    if name.startswith("count/") or resource == _DEVICE_CLAIMS:
+    if name.startswith("count/") or resource == DEVICE_CLAIMS:
         return True
     if resource == _CLAIMS:
         return name.rpartition(_BY_STORAGE_CLASS)[2] in (_CLAIMS, "requests.storage")
@@ -65,11 +64,6 @@ def of_object(resource: str, obj: Object, quota: ResourceQuotaSpec, now: datetim
     return {**counted, **measure(obj)} if measure else counted
 
 
-def of_all(resource: str, objects: Iterable[Object], quota: ResourceQuotaSpec, now: datetime) -> Amounts:
-    nothing: Amounts = {}
-    return reduce(added, (of_object(resource, obj, quota, now) for obj in objects), nothing)
-
-
 def _of_pod(pod: Pod) -> Amounts:
     used, spec = {"pods": _ONE}, pod.spec
     requests, limits = (
@@ -77,7 +71,7 @@ def _of_pod(pod: Pod) -> Amounts:
     )
     for name, amount in added(requests, spec.overhead).items():
         used[f"requests.{name}"] = amount
-        if not resources.is_extended(name):
+        if "/" not in name:
             used[name] = amount
     with_overhead = added(limits, spec.overhead)
     return used | {f"limits.{name}": with_overhead[name] for name in _LIMITED if name in limits}
@@ -110,7 +104,7 @@ def _of_device_claim(claim: ResourceClaim) -> Amounts:
             count = _MOST_DEVICES if option.allocation_mode == "All" else option.count
             largest |= Counter({option.device_class_name: count})
         counts += largest
-    return {name + _BY_DEVICE_CLASS: Quantity.of(count) for name, count in counts.items()}
+    return {name + BY_DEVICE_CLASS: Quantity.of(count) for name, count in counts.items()}
 
 
 _MEASURES: Mapping[type[Object], Callable[[Any], Amounts]] = {

@@ -7,7 +7,7 @@ true use: its last count, and all that it has admitted since. It counts again on
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,9 +15,11 @@ from wherry.api.amounts import Amounts, added
 from wherry.api.quantity import Quantity
 from wherry.api.types import core
 from wherry.api.types.core import Pod
+from wherry.api.types.resource import ResourceClaim
 from wherry.client.base import ignoring
 from wherry.kinds import quota_usage
 from wherry.kinds.podspec.totals import COMPUTE
+from wherry.kinds.quota_evaluator import QuotaEvaluator
 from wherry.server.api import ApiServer
 from wherry.server.chains.admission import AdmissionPlugin, Attributes
 from wherry.store.collection import Collection, in_namespace
@@ -45,6 +47,7 @@ class ResourceQuota(AdmissionPlugin):
 
     def __init__(self, server: ApiServer) -> None:
         self._server, self._quotas = server, server.registry[Quota]
+        self._evaluator = QuotaEvaluator(server.level, server.registry, server.clock)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # By namespace.
         self._admitted: list[_Write] = []
         self._ceilings: dict[str, dict[str, Amounts]] = {}  # By the quota's UID, and the resource that uses it.
@@ -92,23 +95,35 @@ class ResourceQuota(AdmissionPlugin):
 
     def _growth(self, write: _Write, quota: Quota) -> Amounts:
         new, old = (
-            quota_usage.of_object(write.collection.name, obj, quota.spec, self._server.clock.now()) if obj else {}
+            self._evaluator.of_object(write.collection.name, obj, quota.spec) if obj else {}
             for obj in (write.attributes.object, write.attributes.old)
         )
-        changes = {name: new[name] - old.get(name, _ZERO) for name in quota.status.hard if name in new}
+        names = (name for name in quota.status.hard if name in new and self._evaluator.resources_counted_by(name))
+        changes = {name: new[name] - old.get(name, _ZERO) for name in names}
         return {name: change for name, change in changes.items() if change > _ZERO}
 
     def _ceiling(self, write: _Write, quota: Quota, charge: Amounts) -> Amounts:
-        collection, namespace = write.collection, write.attributes.namespace
+        collections = {write.collection.name: write.collection}
+        if any(len(self._evaluator.resources_counted_by(name)) > 1 for name in charge):
+            sharing = (self._server.registry[of].collection for of in (Pod, ResourceClaim))
+            collections = {collection.name: collection for collection in sharing}
         ceilings = self._ceilings.setdefault(quota.metadata.uid, {})
-        if collection.name not in ceilings or _exceeded(quota, ceilings[collection.name], charge):
-            stored = (entry.object for entry in collection.entries(in_namespace(namespace)))
-            used = quota_usage.of_all(collection.name, stored, quota.spec, self._server.clock.now())
-            for other in self._admitted:
-                if other.collection is collection and other.attributes.namespace == namespace and other.is_under_way:
-                    used = added(used, self._growth(other, quota))
-            ceilings[collection.name] = used
-        return ceilings[collection.name]
+
+        def total() -> Amounts:
+            return reduce(added, (ceilings[name] for name in collections))
+
+        if collections.keys() - ceilings.keys() or _exceeded(quota, total(), charge):
+            ceilings |= {name: self._count(collection, quota) for name, collection in collections.items()}
+        return total()
+
+    def _count(self, collection: Collection, quota: Quota) -> Amounts:
+        namespace = quota.metadata.namespace
+        stored = (entry.object for entry in collection.entries(in_namespace(namespace)))
+        used = self._evaluator.of_all(collection.name, stored, quota.spec)
+        for other in self._admitted:
+            if other.collection is collection and other.attributes.namespace == namespace and other.is_under_way:
+                used = added(used, self._growth(other, quota))
+        return used
 
 
 def _exceeded(quota: Quota, used: Amounts, charge: Amounts) -> list[str]:
