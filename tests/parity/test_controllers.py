@@ -31,8 +31,17 @@ async def search_on(reference, subject):
         yield Search([first, second], asyncio.Semaphore(40))
 
 
+def updated_on_tainted_nodes(surge, unavailable):
+    """A DaemonSet, with one pod that is not ready, is updated when none of its nodes would get a new pod."""
+    pace = {"maxSurge": surge, "maxUnavailable": unavailable}
+    update = ("edit", {"pod.containers": [{"name": "c", "image": "app:2"}]})
+    actions = [*[("start", 0)] * 3, ("unready", 0), *(("node", [index, "NoSchedule"]) for index in range(3)), update]
+    return Sequence("ds", {"spec.updateStrategy": {"type": "RollingUpdate", "rollingUpdate": pace}}, actions)
+
+
 async def test_seeded_sequences(reference, subject):
     sequences = [generate(seed, length=10) for seed in range(13)]
+    sequences += [updated_on_tainted_nodes(*pace) for pace in ((1, 0), ("50%", 0), (0, "100%"))]
     async with search_on(reference, subject) as search:
         differences = await asyncio.gather(*map(search.check, sequences))
 

@@ -58,5 +58,7 @@ class DeviceTaintEvictionController(Controller[ResourceClaim]):
         return None
 
     async def _evict(self, pod: Pod, now: datetime) -> None:
-        await disrupt(self.client, pod, "DeletionByDeviceTaintManager", "One of its devices has a NoExecute taint", now)
+        why = "One of its devices has a NoExecute taint"
+        unnumbered = pod.with_metadata(generation=0)  # Of upstream's evictions, this alone records no generation.
+        await disrupt(self.client, unnumbered, "DeletionByDeviceTaintManager", why, now)
         self.events.note(pod, "DeviceTaintManagerEviction", "Marking for deletion")

@@ -14,7 +14,7 @@ from tools.parity import Failure
 from tools.parity.cases import PATCH_TYPES, load_resources
 from tools.parity.player import Player
 from tools.parity.server import Reply, Server
-from tools.parity.trees import Json, overlay
+from tools.parity.trees import Json, overlay, select
 
 RESOURCES = load_resources()
 WORKLOADS = ("deploy", "rs", "rc", "sts", "ds", "job", "cronjob")
@@ -42,6 +42,19 @@ class Contents:
 
     objects: dict[str, dict[str, Json]] = field(default_factory=lambda: {kind: {} for kind in _WATCHED})
     changed_at: float = field(default_factory=time.monotonic)
+
+    def note(self, kind: str, event: Json) -> None:
+        name = event["object"]["metadata"]["name"]
+        self.objects[kind][name] = event["object"]
+        if event["type"] == "DELETED":
+            del self.objects[kind][name]
+        # Upstream makes such a StatefulSet's revision anew as often as its collector deletes it, and may never rest.
+        finalizers = select(self.objects["sts"], "*.metadata.finalizers.*")
+        if "foregroundDeletion" in finalizers:
+            self.objects["revision"].clear()
+            if kind == "revision":
+                return
+        self.changed_at = time.monotonic()
 
 
 class Plane:
@@ -96,10 +109,7 @@ class Plane:
         metadata = event["object"]["metadata"]
         self._versions[kind] = int(metadata["resourceVersion"])
         if contents := self.namespaces.get(metadata.get("namespace") or metadata.get("labels", {}).get(SEQUENCE)):
-            contents.changed_at = time.monotonic()
-            contents.objects[kind][metadata["name"]] = event["object"]
-            if event["type"] == "DELETED":
-                del contents.objects[kind][metadata["name"]]
+            contents.note(kind, event)
 
     async def _probe(self) -> None:
         """Keep changing a Deployment, and wait each time until its ReplicaSet has followed.

@@ -173,3 +173,5 @@ class DaemonSetGeneration:
         elif old and old.key in serving:
             state.outdated = old
             state.flags.add(NodeFlag.OLD_AND_UNWANTED)
+        elif old:  # It does not serve, and will get no successor.
+            state.surplus = [*state.surplus, old]

@@ -52,8 +52,16 @@ class StatusCounts:
         else:
             allowed = rolling_update.max_unavailable
             under_way = self.count(NodeFlag.UNAVAILABLE)
-        room = max(scaled(allowed, desired, round_up=True), 1) - under_way
+        room = max(scaled(allowed, desired, round_up=True), min(desired, 1)) - under_way
         return self.having(NodeFlag.OLD_AND_BROKEN) | self.having(NodeFlag.OLD_AND_SERVING, room)
+
+    def _without_successor(self) -> dict[str, NodeState]:
+        """Return the nodes whose old pod goes though it gets no successor, since enough others serve."""
+        assert self.daemon.rolling_update
+        desired = self.count(NodeFlag.DESIRED)
+        if not scaled(self.daemon.rolling_update.max_surge, desired, round_up=True):  # It is a percentage of none.
+            return {}
+        return self.having(NodeFlag.OLD_AND_UNWANTED, self.count(NodeFlag.SERVING) - desired)
 
     def manage(self) -> tuple[list[Pod], list[Pod]]:
         """Return the pods to delete and to create so that each eligible node has one, of whatever revision."""
@@ -64,11 +72,9 @@ class StatusCounts:
         """Return the pods to delete and to create for the next step of a rolling update."""
         replaced = self._to_update()
         created = []
-        if self.daemon.surges:  # An old pod that gets no successor goes once enough others serve.
+        if self.daemon.surges:
             created = list(map(self.daemon.pod_for, replaced))
-            replaced = self.having(
-                NodeFlag.OLD_AND_UNWANTED, self.count(NodeFlag.SERVING) - self.count(NodeFlag.DESIRED)
-            )
+            replaced = self._without_successor()
         return [state.outdated for state in replaced.values() if state.outdated], created
 
     def status(self, daemon_set: DaemonSet) -> DaemonSetStatus:

@@ -56,7 +56,8 @@ class JobController(OwnerController[Job, Pod]):
             return None
         progress = JobProgress(job, await self.claim(job), self.clock.now())
         self._remember_failures(progress)
-        self._announce(job, await self.client.patch_from(job, job.replace(status=present_status(progress)), "status"))
+        status = present_status(progress, self.context.level)
+        self._announce(job, await self.client.patch_from(job, job.replace(status=status), "status"))
         released = await self._patch_pods(to_release(progress), attempts.untracked)
         if job.is_terminating:
             return None

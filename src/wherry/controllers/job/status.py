@@ -6,6 +6,7 @@ A pod that has ended is first recorded, by its UID or its index. Then it loses i
 from datetime import datetime
 
 from wherry.api import conditions
+from wherry.api.level import ApiLevel
 from wherry.api.pods import is_ready
 from wherry.api.types.batch import JobCondition, JobStatus, UncountedTerminatedPods
 from wherry.api.types.core import Pod
@@ -26,7 +27,7 @@ def to_release(progress: JobProgress) -> list[Pod]:
     return [pod for pod in ended if pod.metadata.uid not in kept][:MOST_AT_ONCE]
 
 
-def present_status(progress: JobProgress) -> JobStatus:
+def present_status(progress: JobProgress, level: ApiLevel) -> JobStatus:
     status = _counted(progress).replace(
         active=len(progress.active), ready=sum(map(is_ready, progress.active)), terminating=len(progress.terminating)
     )
@@ -34,7 +35,7 @@ def present_status(progress: JobProgress) -> JobStatus:
     if not progress.job.spec.suspend:
         status = status.replace(start_time=status.start_time or Time.of(now))
     if not outcome:
-        return _with_suspension(progress, status)
+        return _with_suspension(progress, status, level)
     status = _with_condition(status, now, "True", *outcome)
     if progress.active or progress.terminating or progress.tracked:
         return status
@@ -71,14 +72,17 @@ def _counted(progress: JobProgress) -> JobStatus:
     )
 
 
-def _with_suspension(progress: JobProgress, status: JobStatus) -> JobStatus:
+def _with_suspension(progress: JobProgress, status: JobStatus, level: ApiLevel) -> JobStatus:
     """Set the `Suspended` condition. A resumed Job gets a new start time, so that its deadline starts again."""
     now = progress.now
     if progress.job.spec.suspend and progress.active:  # As upstream, it says so once it has deleted its pods.
         return status
+    was_suspended = conditions.is_true(status.conditions, "Suspended")
     if progress.job.spec.suspend:
+        if not was_suspended and level.has("MutableSchedulingDirectivesForSuspendedJobs"):
+            status = status.replace(start_time=None)
         return _with_condition(status, now, "True", "Suspended", "JobSuspended", "Job suspended")
-    if conditions.is_true(status.conditions, "Suspended"):
+    if was_suspended:
         return _with_condition(
             status.replace(start_time=Time.of(now)), now, "False", "Suspended", "JobResumed", "Job resumed"
         )

@@ -75,7 +75,7 @@ def validate(level: ApiLevel, new: Pod, old: Pod) -> Causes:
     if why := _obstacle(old):
         yield _NOWHERE.forbidden(why)
         return
-    if is_locked and level.minor < 36:
+    if is_locked and level.minor < 35:
         yield locked
         return
     yield from whole(new)

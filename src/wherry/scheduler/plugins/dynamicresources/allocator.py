@@ -132,19 +132,22 @@ def _is_named(request: str, names: Sequence[str]) -> bool:
 
 
 def allocation_result(
-    claim: ResourceClaim, picks: Sequence[AllocatedDevice], ids: IdGenerator
+    claim: ResourceClaim, picks: Sequence[AllocatedDevice], ids: IdGenerator, minor: int
 ) -> resource.DeviceAllocationResult:
     classes = {pick.request: pick.device_class for pick in picks}
+    sharing: dict[str, list[str]] = {}  # From 1.35 the requests of one class share its configuration.
+    for request, device_class in classes.items():
+        sharing.setdefault(device_class.metadata.name if minor >= 35 else request, []).append(request)
     from_classes = [
-        resource.DeviceAllocationConfiguration(source="FromClass", requests=(request,), opaque=each.opaque)
-        for request, device_class in classes.items()
-        for each in device_class.spec.config
+        resource.DeviceAllocationConfiguration(source="FromClass", requests=tuple(requests), opaque=each.opaque)
+        for requests in sharing.values()
+        for each in classes[requests[0]].spec.config
     ]
-    from_claim = [
-        resource.DeviceAllocationConfiguration(source="FromClaim", requests=each.requests, opaque=each.opaque)
-        for each in claim.spec.devices.config
-        if any(_is_named(request, each.requests) for request in classes)
-    ]
+    from_claim = []
+    for each in claim.spec.devices.config:  # As in Kubernetes, one stands once for each request that it names.
+        times = sum(_is_named(request, each.requests) for request in classes) if each.requests else 1
+        config = resource.DeviceAllocationConfiguration(source="FromClaim", requests=each.requests, opaque=each.opaque)
+        from_claim += [config] * times
     results = tuple(_result(pick, ids) for pick in picks)
     return resource.DeviceAllocationResult(results=results, config=(*from_classes, *from_claim))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from wherry.api.pods import EXTENDED_RESOURCE_CLAIM, claimed_resources, is_sidecar
+from wherry.api.pods import EXTENDED_RESOURCE_CLAIM, IMPLICIT_EXTENDED_RESOURCE, claimed_resources, is_sidecar
 from wherry.api.types import resource
 from wherry.api.types.core import ContainerExtendedResourceRequest, Pod, PodExtendedResourceClaimStatus
 from wherry.api.types.meta import ObjectMeta
@@ -11,11 +11,10 @@ from wherry.placement import resources
 from wherry.scheduler.cache import NodeInfo
 from wherry.scheduler.framework import Handle
 
-_IMPLICIT = "deviceclass.resource.kubernetes.io/"
-
 
 def _resource_names(device_class: DeviceClass) -> list[str]:
-    return [_IMPLICIT + device_class.metadata.name, *filter(None, [device_class.spec.extended_resource_name])]
+    implicit = IMPLICIT_EXTENDED_RESOURCE + device_class.metadata.name
+    return [implicit, *filter(None, [device_class.spec.extended_resource_name])]
 
 
 def classes_for(pod: Pod, handle: Handle) -> dict[str, str]:
@@ -50,8 +49,10 @@ def new_claim(pod: Pod, classes: Mapping[str, str]) -> tuple[ResourceClaim, PodE
     requests = tuple(
         _device_request(request, classes[name], count) for (request, name), count in sorted(counts.items())
     )
+    prefix = f"{pod.metadata.name[:200].rstrip('.-')}-extended-resources-"
     metadata = ObjectMeta(
-        name=f"{pod.metadata.name[:200].rstrip('.-')}-extended-resources-{pod.metadata.uid[:5]}",
+        name=prefix[:58] + pod.metadata.uid[:5],  # It is like a generated one, but a second try finds the first.
+        generate_name=prefix,
         namespace=pod.metadata.namespace,
         annotations={EXTENDED_RESOURCE_CLAIM: "true"},
         owner_references=(pod.as_controller().replace(block_owner_deletion=None),),
