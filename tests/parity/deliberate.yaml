@@ -27,10 +27,6 @@
   change: ^apiVersion =
   kinds: event|event1|hpa|hpa1
   why: An object that is sent to the other form's URL is refused for that alone, without being read as the other form.
-- signature: missing cause status\.allocation FieldValueInvalid
-  change: adminAccess = true$
-  kinds: claim
-  why: Administrative access to a device that the namespace does not allow is refused for that alone.
 - signature: differs at body\.status\.(audiences|authenticated|user\..*|evaluationError)
   change: ^status
   kinds: tokenreview|.*access

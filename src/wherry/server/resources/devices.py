@@ -14,6 +14,7 @@ from wherry.server.authn.serviceaccounts import node_of_account
 from wherry.server.call import Call
 from wherry.server.chains.authorization import AccessAttributes
 from wherry.server.registry import WriteHooks
+from wherry.server.rest import preparation
 
 Claim = ResourceClaim | ResourceClaimTemplate
 
@@ -54,6 +55,28 @@ class ClaimAccess(WriteHooks[Any]):
 
     @asynccontextmanager
     async def writing(self, call: Call, new: Claim, old: Claim | None) -> AsyncIterator[Claim]:
+        causes = [cause async for cause in self._admin_access(new, old)]
+        is_granular = self._server.level.has("DRAResourceClaimGranularStatusAuthorization")
+        if is_granular and isinstance(new, ResourceClaim) and isinstance(old, ResourceClaim):
+            causes += [cause async for cause in self._unauthorized(call, new.status, old.status)]
+        if causes:
+            causes += self._other_faults(call, new, old)
+            raise errors.invalid("resource.k8s.io", new.kind, new.metadata.name, causes)
+        yield new
+
+    def _other_faults(self, call: Call, new: Claim, old: Claim | None) -> tuple[Cause, ...]:
+        """Return what validation would find, so that one refusal names all."""
+        kind, level = self._server.registry[call.request.resource].kind, self._server.level
+        try:
+            if old:
+                preparation.validate_update(new, old, kind, call, level)
+            else:
+                preparation.validate_create(new, kind, call, level)
+        except errors.ApiError as error:
+            return error.causes
+        return ()
+
+    async def _admin_access(self, new: Claim, old: Claim | None) -> AsyncIterator[Cause]:
         """Check a spec or an allocation when it is first written, since neither can change afterwards."""
         places = _asked(new) if old is None else [] if _granted(old) else _granted(new)
         if places:
@@ -61,14 +84,7 @@ class ClaimAccess(WriteHooks[Any]):
             namespace = self._server.registry.peek(Namespace, new.metadata.namespace)
             if not namespace or namespace.metadata.labels.get(_LABEL) != "true":
                 why = f"admin access to devices requires the `{_LABEL}: true` label on the containing namespace"
-                cause = (places[0] / "adminAccess").forbidden(why)
-                raise errors.invalid("resource.k8s.io", new.kind, new.metadata.name, [cause])
-        is_granular = self._server.level.has("DRAResourceClaimGranularStatusAuthorization")
-        if is_granular and isinstance(new, ResourceClaim) and isinstance(old, ResourceClaim):
-            causes = [cause async for cause in self._unauthorized(call, new.status, old.status)]
-            if causes:
-                raise errors.invalid("resource.k8s.io", new.kind, new.metadata.name, causes)
-        yield new
+                yield (places[0] / "adminAccess").forbidden(why)
 
     async def _unauthorized(
         self, call: Call, new: ResourceClaimStatus, old: ResourceClaimStatus
