@@ -7,7 +7,9 @@ from aiohttp import web
 
 from tests.builders import condition, definition, names, widget
 from tests.serving import backend
+from wherry.api.codecs import json
 from wherry.api.requests import User
+from wherry.api.types.apiextensions import CustomResourceDefinition
 from wherry.api.types.apiregistration import APIService
 
 WIDGETS = "/apis/example.com/{}/namespaces/default/widgets"
@@ -153,3 +155,38 @@ async def test_a_certificate_for_another_name_leaves_it_unavailable(api, aggrega
     assert (available["status"], available["reason"]) == ("False", "FailedDiscoveryCheck")
     assert "far.default.svc" in available["message"]
     await api.call("GET", "/apis/far.example.com/v1", expect=503)
+
+
+async def test_a_changed_definition_is_served_by_the_time_that_its_write_is_answered(api):
+    await api.apply(definition(), widget("w", {"size": 1}))
+    client = api.running.client
+    stored = await client.get(CustomResourceDefinition, "widgets.example.com")
+    resource = api.running.server.registry.find("example.com", "v1", "widgets").kind.resource
+    schema = {"type": "object", "properties": {"colour": {"type": "string", "default": "red"}}}
+    changed = definition(schema)
+
+    await client.update(stored.replace(spec=json.from_plain(changed["spec"], type(stored.spec))))
+
+    assert (await client.get(resource, "w", "default")).body["spec"] == {"colour": "red"}
+
+
+async def test_an_apply_that_the_stored_object_or_its_scale_cannot_take_is_refused_cleanly(api):
+    def typed(name):
+        made = definition({"type": "object", "properties": {"size": {"type": name}, "replicas": {"type": "integer"}}})
+        scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
+        made["spec"]["versions"][0]["subresources"] = {"scale": scale}
+        return made
+
+    async def refusal(subresource, body, code):
+        url, headers = f"{path}{subresource}?fieldManager=m", {"Content-Type": "application/apply-patch+yaml"}
+        return (await api.call("PATCH", url, body, code, headers=headers))["message"]
+
+    path = WIDGETS.format("v1") + "/w"
+    await api.apply(typed("integer"), widget("w", {"size": 1}))
+    await api.apply(typed("string"))
+
+    assert ".spec.size: expected string" in await refusal("", widget("w", {"size": "large"}), 422)
+    assert ".spec.replicas" in (await api.call("GET", f"{path}/scale", expect=400))["message"]
+    scale = {"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {"name": "w"}, "spec": {"replicas": 2}}
+    assert "merge patch" in await refusal("/scale", scale, 400)
+    await api.call("PATCH", path, {"spec": {"size": "large"}}, headers=MERGE)

@@ -23,6 +23,10 @@ _CLEARING = (ManagedFieldsEntry(),)
 _MANAGED_FIELDS = ("metadata", "managedFields")
 
 
+class _ConversionError(SchemaMismatch):
+    """A conversion webhook has failed, which is no fault of the request."""
+
+
 class ApiVersions(Frozen):
     """The kinds under which one resource is served, by API version, and the conversion between them."""
 
@@ -73,9 +77,12 @@ class FieldManager(Generic[T]):
             return value
         try:
             obj = json.from_plain(value, self._versions.kinds[source].resource.type)
-            converted = await self._versions.convert(obj, target)
         except ApiError as error:
             raise SchemaMismatch(error.message) from None
+        try:
+            converted = await self._versions.convert(obj, target)
+        except ApiError as error:
+            raise _ConversionError(error.message) from None
         plain = _plain(converted)
         if self._is_custom:
             plain["metadata"] = value.get("metadata")
@@ -102,6 +109,12 @@ class FieldManager(Generic[T]):
             elif self._is_custom:
                 managed_fields.put(owned.manager, fields.reconciled(owned.fields, kind.schema), owned.time)
 
+    def _check_configuration(self, configuration: Json) -> None:
+        try:
+            fields.check(configuration, self._kind.schema)
+        except SchemaMismatch as error:  # The code and the opening words are upstream's, which clients match on.
+            raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
+
     async def apply(self, old: T | None, configuration: Json, *, force: bool) -> tuple[Json, ManagedFields]:
         """Return the merged object, or None if it equals the old one, and the new managed fields."""
         version = self._manager.api_version
@@ -118,10 +131,14 @@ class FieldManager(Generic[T]):
             self._reconcile(managed_fields)
             for other in managed_fields.api_versions:
                 await self.convert(live, version, other)  # The object must fit each version that a manager has used.
+            self._check_configuration(configuration)
             request = ApplyRequest(self._manager, configuration, force)
             merged = await apply(live, request, managed_fields, self, self._time)
+        except _ConversionError as error:
+            raise ApiError(500, str(error), reason="") from None
         except SchemaMismatch as error:
-            raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
+            why = "the object does not fit its schema, in this version or in one that a manager has used"
+            raise ApiError(422, f"{why}. Mend it with an update or a merge patch: {error}") from None
         if old and is_same(merged, live):
             return None, managed_fields
         return merged, managed_fields

@@ -22,6 +22,7 @@ def summary(search: Search, seconds: float) -> str:
         *(f"{count:5} {signature}" for signature, count in search.differences.most_common()),
         *(f"a batch was not played: {reason}" for reason in search.unplayed),
         f"{search.played} sequences in {seconds:.0f} s; the subject answered {statuses}",
+        *(f"{count:5} x 500: {complaint}" for complaint, count in totals.server_errors.most_common()),
         f"it refused {totals.refused_cleanly} requests on which the reference answered 500 or hung up",
         f"{search.differences.total()} sequences differ, in {len(search.differences)} ways",
         f"{search.deliberate} more end in a deliberate difference",

@@ -35,6 +35,7 @@ class Outcome:
 @dataclass
 class Totals:
     statuses: Counter[int] = field(default_factory=Counter)  # Of the subject's answers.
+    server_errors: Counter[str] = field(default_factory=Counter)  # The subject's 500s, by their opening words.
     refused_cleanly: int = 0  # Requests that the subject refused, where the reference failed with a 500 or hung up.
 
 
@@ -79,6 +80,8 @@ class Comparison:
                 replies = await both(_send(player, step) for player in players)
                 outcome.statuses.append(replies[0].status)
                 totals.statuses[replies[1].status] += 1
+                if replies[1].status == 500:
+                    totals.server_errors[replies[1].body["message"].partition(":")[0]] += 1
                 stored = _were_stored(outcome, request, replies)
                 if replies[0].status in (0, 500) and 400 <= replies[1].status < 500:
                     totals.refused_cleanly += 1

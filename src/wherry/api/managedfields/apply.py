@@ -1,6 +1,7 @@
 """Server-side apply: merges a manager's configuration into the live object, and prunes what it no longer applies."""
 
 from collections import deque
+from collections.abc import Mapping
 
 import msgspec
 
@@ -31,10 +32,12 @@ class ApplyRequest(Frozen):
 async def apply(
     live: Json, request: ApplyRequest, managed_fields: ManagedFields, versions: Versions, time: Time | None
 ) -> Json:
-    """Return the merged object, and update `managed_fields` in place. Raises a 409, or SchemaMismatch."""
+    """Return the merged object, and update `managed_fields` in place. Raises a 409, or SchemaMismatch.
+
+    The configuration must have passed `check`.
+    """
     manager, version = request.manager, request.manager.api_version
     schema = versions.schema(version)
-    check(request.configuration, schema)
     wanted = fieldpath.outside(fields_of(request.configuration, schema), versions.reset_fields(version))
     before = managed_fields.by_manager.pop(manager.identity, None)
     merged = merge(live, request.configuration, schema)
@@ -56,7 +59,7 @@ async def apply(
     if is_same(merged, live):
         time = before.time if before else None
     managed_fields.put(manager, ownable(wanted, ()), time)
-    return _note_last_applied(merged, request.configuration) if manager.name == "kubectl" else merged
+    return merged
 
 
 def merge(live: Json, wanted: Json, schema: Schema) -> Json:
@@ -151,10 +154,6 @@ def _annotations(obj: Json) -> dict[str, Json]:
     return dict((obj.get("metadata") or {}).get("annotations") or {})
 
 
-def _with_annotations(obj: Json, annotations: dict[str, Json]) -> Json:
-    return obj | {"metadata": obj.get("metadata", {}) | {"annotations": annotations}}
-
-
 def _applied_client_side(live: Json, schema: Schema) -> FieldSet:
     """Return the fields that a client-side `kubectl apply` set, and that nobody has changed since."""
     try:
@@ -170,15 +169,15 @@ def _applied_client_side(live: Json, schema: Schema) -> FieldSet:
         return frozenset()
 
 
-def _note_last_applied(merged: Json, configuration: Json) -> Json:
+def with_last_applied(present: Mapping[str, str], configuration: Json) -> Mapping[str, str]:
     """Update the last-applied annotation, so that a user can go back to client-side apply."""
-    if not _annotations(merged).get(LAST_APPLIED):
-        return merged
+    if not present.get(LAST_APPLIED):
+        return present
     metadata = dict(configuration.get("metadata") or {})
     if (annotations := metadata.pop("annotations", None)) is not None:
         metadata["annotations"] = {key: value or "" for key, value in annotations.items() if key != LAST_APPLIED}
     configuration = configuration | {"metadata": metadata}
-    noted = _annotations(merged) | {LAST_APPLIED: fieldpath.spell(configuration) + "\n"}
-    if sum(len(key) + len(str(value).encode()) for key, value in noted.items()) > _MOST_ANNOTATION_BYTES:
+    noted = {**present, LAST_APPLIED: fieldpath.spell(configuration) + "\n"}
+    if sum(len(key) + len(value.encode()) for key, value in noted.items()) > _MOST_ANNOTATION_BYTES:
         del noted[LAST_APPLIED]
-    return _with_annotations(merged, noted)
+    return noted

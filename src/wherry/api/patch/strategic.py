@@ -16,6 +16,11 @@ _DELETE = "$deleteFromPrimitiveList/"
 
 
 def _malformed(why: str) -> ApiError:
+    return bad_request(f"the strategic merge patch cannot be applied: {why}")
+
+
+def _unmergeable(why: str) -> ApiError:
+    """Refuse one of the two commonest mistakes in a patch, with the code that clients know from upstream."""
     return ApiError(500, f"the strategic merge patch cannot be applied: {why}", reason="")
 
 
@@ -23,7 +28,7 @@ def apply(original: dict[str, Json], patch: dict[str, Json], schema: Schema) -> 
     """Apply a patch. A directive with nothing to merge with is left in place, as an unknown field."""
     if _DIRECTIVE in patch:
         if patch[_DIRECTIVE] not in ("replace", "delete"):
-            raise _malformed(f"unknown patch type: {patch[_DIRECTIVE]}")
+            raise _unmergeable(f"unknown patch type: {patch[_DIRECTIVE]}")
         return {} if patch[_DIRECTIVE] == "delete" else {k: v for k, v in patch.items() if k != _DIRECTIVE}
     result = _retained(original, patch)
     for key, value in patch.items():
@@ -90,7 +95,7 @@ def _identity(item: Json, schema: Schema) -> Hashable:
     """Return what identifies a list element. The type counts, so the key `80.0` does not match `80`."""
     if schema.merge_key:
         if not isinstance(item, dict) or schema.merge_key not in item:
-            raise _malformed(f"an element of a list does not contain declared merge key: {schema.merge_key}")
+            raise _unmergeable(f"an element of a list does not contain declared merge key: {schema.merge_key}")
         item = item[schema.merge_key]
     if isinstance(item, dict | list):
         raise bad_request("a strategic merge patch can match a list's maps only by a merge key, and this list has none")
@@ -111,7 +116,7 @@ def _merge_lists(original: list[Json], patch: list[Json], schema: Schema) -> tup
     items = [item for item in patch if not _is_directive(item)]
     for directive in directives:
         if directive[_DIRECTIVE] not in ("replace", "delete") or not schema.merge_key:
-            raise _malformed(f"unknown patch type: {directive[_DIRECTIVE]}")
+            raise _unmergeable(f"unknown patch type: {directive[_DIRECTIVE]}")
     deleted = {_identity(directive, schema) for directive in directives if directive[_DIRECTIVE] == "delete"}
     kept = [item for item in original if _identity(item, schema) not in deleted]
     if any(directive[_DIRECTIVE] == "replace" for directive in directives):

@@ -1,8 +1,6 @@
 """The autoscaling group. Version 2 is stored."""
 
-from typing import Any
-
 from wherry.kinds.autoscaling import v1, v2
-from wherry.kinds.kind import Kind
+from wherry.kinds.kind import Declared
 
-KINDS: tuple[Kind[Any], ...] = (v2.KIND, v1.KIND)
+KINDS: tuple[Declared, ...] = (v2.KIND, v1.kind)

@@ -7,12 +7,15 @@ import msgspec
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
+from wherry.api.level import ApiLevel
+from wherry.api.quantity import Quantity
 from wherry.api.types import autoscaling as newer
 from wherry.api.types import autoscaling_v1 as older
 from wherry.api.types.objects import resource_of
 from wherry.api.values import Json, Struct
 from wherry.kinds.autoscaling import table, v2, validation
 from wherry.kinds.columns import through
+from wherry.kinds.defaulting import defaults_for, each
 from wherry.kinds.kind import Conversion, Kind, Subresource
 from wherry.kinds.status import SPEC, STATUS, keep_spec
 
@@ -182,34 +185,54 @@ def from_v2(autoscaler: newer.HorizontalPodAutoscaler) -> older.HorizontalPodAut
     )
 
 
-def _as_v2(prepare: Callable[..., newer.HorizontalPodAutoscaler]) -> Callable[..., older.HorizontalPodAutoscaler]:
-    """Run a preparation in version 2, since version 1's annotations mix parts of the spec and the status."""
-
-    def prepared(*arguments: Any) -> older.HorizontalPodAutoscaler:
-        *objects, context = arguments
-        return KIND.resource.stamp(from_v2(prepare(*map(to_v2, objects), context)))
-
-    return prepared
+def _without_filler(metric: newer.MetricSpec) -> newer.MetricSpec:
+    """Drop the zero that stands beside an average target only because version 1 requires a `targetValue`."""
+    source = metric.object
+    if not source or source.target.average_value is None or source.target.value != Quantity():
+        return metric
+    return metric.replace(object=source.replace(target=source.target.replace(value=None)))
 
 
-KIND: Kind[older.HorizontalPodAutoscaler] = Kind(
-    older.HorizontalPodAutoscaler,
-    short_names=v2.KIND.short_names,
-    categories=v2.KIND.categories,
-    default=lambda autoscaler: KIND.resource.stamp(from_v2(v2.default(to_v2(autoscaler)))),
-    prepare_create=_as_v2(v2.KIND.prepare_create),
-    prepare_update=_as_v2(v2.KIND.prepare_update),
-    update_checks_prefix=False,
-    validate=lambda autoscaler: validation.validate(to_v2(autoscaler)),
-    reset_fields=STATUS,
-    subresources=(
-        Subresource(
-            "status",
-            prepare=_as_v2(keep_spec),
-            validate=lambda new, old: validation.validate_status(to_v2(new), to_v2(old)),
-            reset_fields=SPEC,
-        ),
-    ),
-    conversion=Conversion(resource_of(newer.HorizontalPodAutoscaler), to_v2, from_v2),
-    columns=through(to_v2, table.COLUMNS),
+_without_fillers = defaults_for(
+    newer.HorizontalPodAutoscaler, spec=defaults_for(newer.HorizontalPodAutoscalerSpec, metrics=each(_without_filler))
 )
+
+
+def kind(level: ApiLevel) -> Kind[older.HorizontalPodAutoscaler]:
+    def stored(autoscaler: older.HorizontalPodAutoscaler) -> newer.HorizontalPodAutoscaler:
+        converted = to_v2(autoscaler)
+        return _without_fillers(converted) if level.minor >= 36 else converted
+
+    def served(autoscaler: newer.HorizontalPodAutoscaler) -> older.HorizontalPodAutoscaler:
+        return resource_of(older.HorizontalPodAutoscaler).stamp(from_v2(autoscaler))
+
+    def as_v2(prepare: Callable[..., newer.HorizontalPodAutoscaler]) -> Callable[..., older.HorizontalPodAutoscaler]:
+        """Run a preparation in version 2, since version 1's annotations mix parts of the spec and the status."""
+
+        def prepared(*arguments: Any) -> older.HorizontalPodAutoscaler:
+            *objects, context = arguments
+            return served(prepare(*map(stored, objects), context))
+
+        return prepared
+
+    return Kind(
+        older.HorizontalPodAutoscaler,
+        short_names=v2.KIND.short_names,
+        categories=v2.KIND.categories,
+        default=lambda autoscaler: served(v2.default(stored(autoscaler))),
+        prepare_create=as_v2(v2.KIND.prepare_create),
+        prepare_update=as_v2(v2.KIND.prepare_update),
+        update_checks_prefix=False,
+        validate=lambda autoscaler: validation.validate(stored(autoscaler)),
+        reset_fields=STATUS,
+        subresources=(
+            Subresource(
+                "status",
+                prepare=as_v2(keep_spec),
+                validate=lambda new, old: validation.validate_status(stored(new), stored(old)),
+                reset_fields=SPEC,
+            ),
+        ),
+        conversion=Conversion(resource_of(newer.HorizontalPodAutoscaler), stored, from_v2),
+        columns=through(stored, table.COLUMNS),
+    )

@@ -134,7 +134,7 @@ def _scaling(scale: CustomResourceSubresourceScale) -> Scaling[CustomObject]:
     def read(obj: CustomObject) -> Scale:
         for cause in _scale_causes(scale, obj):  # It was stored before the definition had a scale.
             if type(_at(obj, cause.field)) is not int or cause.field == scale.label_selector_path:
-                raise ApiError(500, f"{cause.field}: {cause.message}", reason="")
+                raise ApiError(400, f"the object has no scale, for {cause.field}: {cause.message}")
         status = ScaleStatus(
             replicas=_at(obj, scale.status_replicas_path) or 0, selector=_at(obj, scale.label_selector_path) or ""
         )

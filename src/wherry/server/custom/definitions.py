@@ -1,6 +1,6 @@
 """Keeps the registry in step with the CustomResourceDefinitions, and finalizes the ones that are deleted."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -59,6 +59,20 @@ class _TerminationHooks(WriteHooks[CustomObject]):
             self._definitions.queue.add(("", self._name))
 
 
+class _DefinitionHooks(WriteHooks[CustomResourceDefinition]):
+    """Serves a changed definition before its write is answered, so that the caller's next request meets it."""
+
+    def __init__(self, serve_stored: Callable[[str], None]) -> None:
+        self._serve_stored = serve_stored
+
+    @asynccontextmanager
+    async def writing(
+        self, call: Call, new: CustomResourceDefinition, old: CustomResourceDefinition | None
+    ) -> AsyncIterator[CustomResourceDefinition]:
+        yield new
+        self._serve_stored(new.metadata.name)
+
+
 class Definitions(Controller[CustomResourceDefinition]):
     name = "crd-controller"
 
@@ -73,8 +87,12 @@ class Definitions(Controller[CustomResourceDefinition]):
         )
         for definition in server.registry.peek_all(CustomResourceDefinition):  # Before the first request can miss them.
             self._serve(definition)
+        server.registry[CustomResourceDefinition].hooks = _DefinitionHooks(self._serve_stored)
 
     async def reconcile(self, definition: CustomResourceDefinition) -> None:
+        stored = self._server.registry.peek(CustomResourceDefinition, definition.metadata.name)
+        if stored and stored.metadata.generation != definition.metadata.generation:
+            return  # The informer is behind, and will queue it again. To go on would serve an earlier schema.
         group = definition.spec.group
         taken = [each.status.accepted_names for each in self._by_group[group] if each.key != definition.key]
         taken += [
@@ -94,6 +112,12 @@ class Definitions(Controller[CustomResourceDefinition]):
     def _withdraw(self, name: str) -> None:
         for storage in self._serving.pop(name).storages if name in self._serving else ():
             self._server.registry.remove(storage.kind.resource)
+
+    def _serve_stored(self, name: str) -> None:
+        """Catch up with a change of the spec. New names wait until the controller has accepted them."""
+        stored, serving = self._server.registry.peek(CustomResourceDefinition, name), self._serving.get(name)
+        if stored and serving and stored.metadata.uid == serving.definition.metadata.uid:
+            self._serve(stored.replace(status=serving.definition.status))
 
     def _serve(self, definition: CustomResourceDefinition) -> None:
         name, registry = definition.metadata.name, self._server.registry

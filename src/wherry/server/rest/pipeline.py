@@ -121,6 +121,8 @@ class Pipeline:
     ) -> Entry:
         """Store an object by compare-and-swap. A write that changes nothing keeps its resource version."""
         stored = await storage.stored(new)
+        if over and by and storage.kind.conversion:
+            stored = preparation.with_reset_fields_of(over.object, stored, storage.kind, by.request.subresource)
         if over and preparation.changes_nothing(stored, over.object):
             if storage.collection.get(*new.key) is not over:
                 raise RevisionConflict

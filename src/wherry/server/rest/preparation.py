@@ -67,6 +67,12 @@ def _as_sent(new: T, kind: Kind[T], call: Call) -> T:
     return as_sent.with_details(new, details, kind.undefaulted_if_empty)
 
 
+def with_reset_fields_of(old: Object, new: Object, kind: Kind[T], subresource: str) -> Object:
+    """Put back, in the stored version, what a write cannot change. The way through another version may have."""
+    reset = (kind.subresource(subresource) or kind).reset_fields
+    return new.replace(**{name: getattr(old, name) for name in ("spec", "status") if (name,) in reset})
+
+
 def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> None:
     meta, before, resource = new.metadata, old.metadata, kind.resource
     if request.verb == "update" and meta.uid and meta.uid != before.uid:

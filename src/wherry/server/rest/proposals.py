@@ -7,6 +7,7 @@ from wherry.api import errors
 from wherry.api.causes import FieldPath
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
+from wherry.api.managedfields.apply import with_last_applied
 from wherry.api.managedfields.managers import Manager
 from wherry.api.patch import json_patch, merge, strategic
 from wherry.api.patch.merge_from import MergeFromPatch
@@ -187,12 +188,19 @@ class ProposedObject(Generic[T]):
         assert call.request.patch
         configuration = check_configuration(call, resource)
         merged, managed_fields = await self._field_manager.apply(old, configuration, force=call.request.patch.force)
-        if old and merged is None:  # It gets no defaults either, which shows if it was stored in another version.
-            return old.with_metadata(managed_fields=managed_fields.entries())
+        # An unchanged object gets no defaults either, which shows if it was stored in another version.
+        new = old if old and merged is None else self.kind.default(self._from_merged(merged))
+        annotations = new.metadata.annotations
+        if call.request.manager == "kubectl":
+            annotations = with_last_applied(annotations, configuration)
+        return new.with_metadata(annotations=annotations, managed_fields=managed_fields.entries())
+
+    def _from_merged(self, merged: Json) -> T:
+        resource = self.kind.resource
         try:
             new = json.from_plain(merged, resource.type)
         except ApiError as error:
-            raise ApiError(500, error.message, reason="") from None
+            raise ApiError(500, f"failed to convert new object: {error}", reason="") from None
         if resource.type is not CustomObject:
-            call.details = as_sent.details_in(merged)
-        return self.kind.default(new.with_metadata(managed_fields=managed_fields.entries()))
+            self.call.details = as_sent.details_in(merged)
+        return new

@@ -34,7 +34,7 @@ def scale_kind(kind: Kind[Any]) -> Kind[Scale]:
 def read_scale(obj: T, kind: Kind[T]) -> Scale:
     assert kind.scaling
     if not kind.scaling.has_replicas(obj):
-        raise errors.internal(f'the spec replicas field ".{".".join(kind.scaling.replicas)}" does not exist')
+        raise errors.bad_request(f'the spec replicas field ".{".".join(kind.scaling.replicas)}" does not exist')
     return scale_of(obj, kind)
 
 
@@ -53,7 +53,7 @@ def scale_of(obj: T, kind: Kind[T]) -> Scale:
 
 def _no_apply() -> ApiError:
     why = "as in Kubernetes, an apply cannot change the scale of a custom object"
-    return ApiError(500, f"{why}: send a merge patch, or apply the replicas to the object itself", reason="")
+    return errors.bad_request(f"{why}: send a merge patch, or apply the replicas to the object itself")
 
 
 class ProposedScale(ProposedObject[T]):
