@@ -12,6 +12,7 @@ from tools.parity import DATA, golden
 from tools.parity.cases import load
 from tools.parity.server import Server
 from tools.reference import VERSION
+from wherry import Cluster
 from wherry.api.level import VERSIONS
 
 REFERENCE = VERSION.rpartition(".")[0]  # Anyone can record this release, since conda-forge has it.
@@ -32,7 +33,7 @@ async def subject(directory, version):
             yield server
 
 
-def recordings(version):
+def recordings(version, key="replies"):
     """Each case that has replies of this release, with those."""
     for file in golden.CASE_FILES:
         cases, recording = cases_in(file), recorded(file, version)
@@ -40,13 +41,24 @@ def recordings(version):
         if missing and version == REFERENCE:
             pytest.fail(f"{file.name} has cases with no recording: {missing}. Run `{golden.COMMAND}`.")
         present = (case for case in cases if case.name not in missing)
-        yield from ((case, replies) for case in present if (replies := recording[case.name]["replies"]))
+        yield from ((case, replies) for case in present if (replies := recording[case.name].get(key)))
 
 
-def is_particular(case, replies):
-    """Whether the oldest or the newest release answers a case otherwise."""
-    others = (recorded(case.file, version).get(case.name, {}) for version in (VERSIONS[0], VERSIONS[-1]))
-    return any(other.get("replies") != replies for other in others)
+def is_particular(case, replies, key="replies", releases=(VERSIONS[0], VERSIONS[-1])):
+    """Whether one of these releases answers a case otherwise."""
+    others = (recorded(case.file, version).get(case.name, {}) for version in releases)
+    return any(other.get(key) != replies for other in others)
+
+
+async def differences(server, playable):
+    turns = asyncio.Semaphore(32)
+
+    async def play(case, replies):
+        async with turns:
+            return f"{case.file.name}: {case.name}", await golden.difference(server, case, replies)
+
+    results = await asyncio.gather(*(play(*each) for each in playable))
+    return {name: difference for name, difference in results if difference}
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -57,16 +69,21 @@ async def test_recorded_cases(tmp_path, version):
     else:  # What all releases answer alike is played at those two.
         playable = [each for each in playable if is_particular(*each)]
         assert len(playable) > 20
-    turns = asyncio.Semaphore(32)
-
-    async def play(case, replies):
-        async with turns:
-            return f"{case.file.name}: {case.name}", await golden.difference(server, case, replies)
-
     async with subject(tmp_path, version) as server:
-        results = await asyncio.gather(*(play(*each) for each in playable))
+        assert await differences(server, playable) == {}
 
-    assert {name: difference for name, difference in results if difference} == {}
+
+@pytest.mark.parametrize("version", [version for version in VERSIONS if version != REFERENCE])
+async def test_recorded_cases_with_controllers(version):
+    """What the reference answers alike is left to tests/parity, which plays it against the reference itself."""
+    key = golden.WITH_CONTROLLERS
+    playable = [each for each in recordings(version, key) if is_particular(*each, key, [REFERENCE])]
+    assert playable
+
+    with Cluster(nodes=0, bare=True, kubernetes_version=version) as cluster:
+        server = Server("subject", cluster.kubeconfig, timeout=60, patience=30)
+        async with server.http:
+            assert await differences(server, playable) == {}
 
 
 async def test_a_changed_case_and_a_changed_answer_are_both_noticed(tmp_path):

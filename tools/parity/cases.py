@@ -52,6 +52,7 @@ class Step:
     only: str = ""
     ignore: str = ""
     unordered: bool = False
+    since: int = field(default=0, repr=False)  # The first minor version at which the case is played.
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ class Case:
 
     @property
     def since(self) -> int:
-        """The first minor version that serves all of its kinds."""
-        return max(step.resource.since for step in self.steps)
+        """The first minor version that has all that it needs."""
+        return max(max(step.since, step.resource.since) for step in self.steps)
 
 
 def load_resources() -> dict[str, Resource]:

@@ -18,10 +18,11 @@ from tools.reference import binaries, control_plane
 
 COMMAND = "python -m tools.parity.golden"
 CASE_FILES = sorted((DATA / "cases").glob("*.yaml"))
+WITH_CONTROLLERS = "replies with controllers"
 _RECORDINGS = DATA / "golden"
 _CASES_AT_ONCE = 32
 _REQUEST_SECONDS = 60
-_UNTIL_SECONDS = 15
+_UNTIL_SECONDS = {"replies": 15, WITH_CONTROLLERS: 60}
 
 
 class Unmet(Failure):
@@ -33,7 +34,10 @@ def recording_of(cases: Path, version: str) -> Path:
 
 
 def recorded(cases: Path, version: str) -> dict[str, Json]:
-    """By case, the digest of its `steps`, and its `replies`. Those are None if it cannot be played there."""
+    """By case, the digest of its `steps`, and the `replies` of an API server alone.
+
+    Those are None if the case cannot be played there. It may then have `replies with controllers`.
+    """
     file = recording_of(cases, version)
     return json.loads(lzma.decompress(file.read_bytes())) if file.exists() else {}
 
@@ -87,31 +91,46 @@ async def difference(server: Server, case: Case, replies: list[Json]) -> str | N
     return None
 
 
-async def _record(kubeconfig: Path, version: str, files: list[Path]) -> None:
-    server = Server("reference", kubeconfig, _REQUEST_SECONDS, _UNTIL_SECONDS)
+async def _record(kubeconfig: Path, cases: list[Case], patience: float) -> list[list[Json] | Unmet]:
+    server = Server("reference", kubeconfig, _REQUEST_SECONDS, patience)
     turns = asyncio.Semaphore(_CASES_AT_ONCE)
 
-    async def record_case(case: Case) -> tuple[str, Json]:
-        if case.since > await server.minor():
-            return case.name, {"steps": digest(case), "replies": None}
+    async def record(case: Case) -> list[Json] | Unmet:
         async with turns:
             try:
-                replies = [view for _, view in await replies_of(server, case)]
+                return [view for _, view in await replies_of(server, case)]
             except Unmet as unmet:
-                print(
-                    f"not recorded, as it needs a controller or another release: {case.file.name}: {case.name}: {unmet}"
-                )
-                replies = None
+                return unmet
             except Failure as failure:
                 raise Failure(f"{case.file.name}: {case.name}: {failure}") from None
-        return case.name, {"steps": digest(case), "replies": replies}
-
-    async def record_file(file: Path) -> None:
-        recording = dict(await asyncio.gather(*map(record_case, load([file])[0])))
-        recording_of(file, version).write_bytes(lzma.compress(canonical(recording).encode()))
 
     async with server.http:
-        await asyncio.gather(*map(record_file, files))
+        return await asyncio.gather(*map(record, cases))
+
+
+def _record_files(files: list[Path], version: str, programs: Path | None) -> None:
+    """Play each case on an API server alone and, if it cannot be played there, on one with controllers."""
+    cases = load(files)[0]
+    recordings: dict[Path, dict[str, Json]] = {file: {} for file in files}
+    for case in cases:
+        recordings[case.file][case.name] = {"steps": digest(case), "replies": None}
+    left = [case for case in cases if case.since <= int(version.partition(".")[2])]
+    for key, patience in _UNTIL_SECONDS.items():
+        if not left:
+            break
+        with (
+            TemporaryDirectory() as directory,
+            control_plane(Path(directory), api_only=key == "replies", programs=programs) as kubeconfig,
+        ):
+            results = list(zip(left, asyncio.run(_record(kubeconfig, left, patience)), strict=True))
+        left = [case for case, result in results if isinstance(result, Unmet)]
+        for case, result in results:
+            if not isinstance(result, Unmet):
+                recordings[case.file][case.name][key] = result
+            elif key == WITH_CONTROLLERS:
+                print(f"not recorded, as this release answers otherwise: {case.file.name}: {case.name}: {result}")
+    for file, recording in recordings.items():
+        recording_of(file, version).write_bytes(lzma.compress(canonical(recording).encode()))
 
 
 def main() -> None:
@@ -126,15 +145,10 @@ def main() -> None:
     for left_over in set(folder.iterdir()) - {recording_of(file, version) for file in CASE_FILES}:
         left_over.unlink()
     files = [file for file in CASE_FILES if options.all or unrecorded(load([file])[0], recorded(file, version))]
-    if files:
-        with (
-            TemporaryDirectory() as directory,
-            control_plane(Path(directory), api_only=True, programs=options.binaries) as kubeconfig,
-        ):
-            try:
-                asyncio.run(_record(kubeconfig, version, files))
-            except Failure as failure:
-                parser.exit(2, f"golden: {failure}\n")
+    try:
+        _record_files(files, version, options.binaries)
+    except Failure as failure:
+        parser.exit(2, f"golden: {failure}\n")
     print(f"recorded {len(files)} of {len(CASE_FILES)} files in {folder}")
 
 

@@ -50,3 +50,19 @@ the status of an autoscaler in both forms:
 an annotation that cannot be read is dropped:
   - {POST hpa1: {annotations: {autoscaling.alpha.kubernetes.io/metrics: "[", autoscaling.alpha.kubernetes.io/behavior: "1"}}}
   - POST hpa: {name: y, annotations: {autoscaling.alpha.kubernetes.io/metrics: "[]", a: b}}
+
+a write through autoscaling/v1 leaves alone what it cannot change:
+  - POST hpa: {spec.metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}, {type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1Gi}}}]}
+  - {MERGE hpa1/x/status: {status.currentReplicas: 1}, only: spec}
+  - {GET hpa/x: , only: spec}
+  - {MERGE hpa/x/status: {status.currentMetrics: [{type: Resource, resource: {name: cpu, current: {averageUtilization: 7}}}]}, only: kind}
+  - {MERGE hpa1/x: {labels.a: b}, only: spec}
+  - {GET hpa/x: , only: status.currentMetrics}
+
+an apply that changes only the last-applied annotation brings no defaults:
+  - POST crd:
+      spec.versions:
+        - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object}}}}}
+        - {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {a: {type: integer, default: 1}}}}}}}
+  - POST widget2: {spec: {}, annotations: {kubectl.kubernetes.io/last-applied-configuration: "{}"}}
+  - {'APPLY widget2/x?fieldManager=kubectl': {}, expect: {metadata.generation: 1}}

@@ -72,7 +72,7 @@ an owner of an unknown kind keeps its dependent whole:
 a suspended job with no completions ends without starting:
   - POST job: {spec.completions: 0, spec.suspend: true}
   - {UNTIL GET job/x: {status.conditions.type=Complete.status: "True"}, only: status}
-a job keeps its start time while it is suspended:
+the start time of a job that is suspended:
   - POST job
   - {UNTIL GET job/x: {status.active: 1}, only: status}
   - MERGE job/x: {spec.suspend: true}
@@ -103,7 +103,7 @@ preemption spares a budget, and marks its victim with a generation:
   - POST pod: {name: low, labels.app: x, spec.nodeName: $u-a, container.resources.requests.cpu: "2"}
   - POST pod: {name: mid, labels.app: x, spec.nodeName: $u-b, spec.priorityClassName: $u-mid, container.resources.requests.cpu: "4"}
   - POST pdb: {spec.minAvailable: 2}
-  - PAUSE: 2
+  - {UNTIL GET pdb/x: {status.expectedPods: 2}, only: status.expectedPods}
   - POST pod: {spec.schedulerName: null, spec.nodeSelector.pool: $u, spec.tolerations: [{operator: Exists}], spec.priorityClassName: $u-top, container.resources.requests.cpu: "4"}
   - {UNTIL GET pod/x: {status.nominatedNodeName: $u-b}, only: status}
   - {UNTIL GET pod/mid: {metadata.deletionGracePeriodSeconds: 30}, only: status}

@@ -154,3 +154,7 @@ what a cluster starts with:
   - {GET prioritylevel/workload-low: , only: spec}
   - GET /apis/admissionregistration.k8s.io/v1
   - {GET /apis/resource.k8s.io/v1: , ignore: resources.*.storageVersionHash}
+an average target of an object, through autoscaling/v1:
+  - POST hpa: {spec.metrics: [{type: Object, object: {describedObject: {kind: Service, name: s}, metric: {name: m}, target: {type: AverageValue, averageValue: "2"}}}]}
+  - {EDIT hpa1/x ANY: {spec.maxReplicas: 4}, only: spec}
+  - {GET hpa/x: , only: spec}

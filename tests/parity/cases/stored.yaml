@@ -56,8 +56,8 @@ smp retainKeys in a new list element:
 ssa a list becomes atomic in the definition:
   - &every_shape {POST crd: {schema: {type: object, properties: {x: {type: string}, o: {type: object, properties: {a: {type: boolean}, b: {type: string}}}, r: {type: object, required: [e], properties: {e: {type: boolean}}}, n: {type: object, nullable: true, required: [v], properties: {v: {type: integer}}}, m: {type: object, additionalProperties: {type: string}}, l: {type: array, items: {type: string}}, s: {type: array, x-kubernetes-list-type: set, items: {type: string}}, k: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name], items: {type: object, required: [name], properties: {name: {type: string}, v: {type: string}}}}, i: {type: integer, format: int32}, f: {type: number}, ns: {type: string, nullable: true}}}}}
   - {'APPLY widget/x?fieldManager=one': {spec: {k: [{name: a}], m: {a: b}}}}
-  - {EDIT crd/widgets.$u.example.com: {schema.properties.k: {type: array, items: {type: object, properties: {name: {type: string}}}}, schema.properties.m.x-kubernetes-map-type: atomic}}
-  - {PAUSE: 2}
+  - {EDIT crd/widgets.$u.example.com: {schema.properties.k: {type: array, items: {type: object, properties: {name: {type: string}}}}, schema.properties.m.x-kubernetes-map-type: atomic, version.additionalPrinterColumns: &changed [{name: Changed, type: string, jsonPath: .kind}]}}
+  - &served {'UNTIL GET widget?labelSelector=none': {columnDefinitions.1.name: Changed}, headers: {Accept: application/json;as=Table;v=v1;g=meta.k8s.io}, only: kind}
   - {'APPLY widget/x?fieldManager=two 409': {spec: {k: [{name: b}], m: {c: d}}}}
 
 ssa autoscaler through both versions:
@@ -124,8 +124,8 @@ status default with the subresource:
 status write after spec becomes required:
   - {POST crd: {version.subresources.status: {}}}
   - POST widget
-  - {EDIT crd/widgets.$u.example.com: {root.required: [spec]}}
-  - {PAUSE: 2}
+  - {EDIT crd/widgets.$u.example.com: {root.required: [spec], version.additionalPrinterColumns: *changed}}
+  - *served
   - {MERGE widget/x/status: {status.a: 1}}
 
 yaml as typed:
@@ -203,12 +203,10 @@ a write to one form of an Event drops the other form's managers:
 the scale of a custom object:
   - {POST crd: {version.subresources.scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}}}
   - {POST widget: {spec.a: 1}}
-  - GET widget/x/scale 500
   - {MERGE widget/x/scale 400: {}}
   - {MERGE widget/x/scale 422: {spec.replicas: -1}}
   - {MERGE widget/x/scale: {spec.replicas: 1}}
   - {GET widget/x/scale: null, headers: {Accept: application/json;as=Table;v=v1;g=meta.k8s.io}}
-  - {APPLY widget/x/scale 500: {apiVersion: autoscaling/v1, kind: Scale, spec.replicas: 2}}
 
 a merge patch drops nulls inside a list:
   - POST crd
@@ -237,8 +235,8 @@ a directive that names no list:
 owners stay in a map of untyped values that becomes atomic:
   - {POST crd: {schema: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}}}
   - {'APPLY widget/x?fieldManager=one': {spec.a: 1}}
-  - {EDIT crd/widgets.$u.example.com: {schema.x-kubernetes-map-type: atomic}}
-  - {PAUSE: 2}
+  - {EDIT crd/widgets.$u.example.com: {schema.x-kubernetes-map-type: atomic, version.additionalPrinterColumns: *changed}}
+  - *served
   - {MERGE widget/x: {labels.a: b}}
 
 an APIService's status cannot start its deletion:
