@@ -28,7 +28,7 @@ a budget counts from the workload:
   - POST pdb: {spec.maxUnavailable: 34%}
   - {UNTIL GET pdb/x: {status.expectedPods: 3}, only: status}
 a budget cannot count from a job:
-  - POST job: {spec.template.metadata.labels.app: x}
-  - {UNTIL GET pod: {items.#: 1}, only: kind}
   - POST pdb: {spec.maxUnavailable: 1}
+  - {UNTIL GET pdb/x: {status.observedGeneration: 1}, only: kind}
+  - POST job: {spec.template.metadata.labels.app: x}
   - {UNTIL GET pdb/x: {status.conditions.0.reason: SyncFailed}, only: status}
