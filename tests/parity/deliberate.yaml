@@ -40,9 +40,12 @@
   why: A template's `fieldsV1` that is not a map makes upstream drop the record of the whole object, which wherry keeps.
 - signature: '[A-Z]+( status)?: differs at body\.(metadata\.managedFields\.fieldsV1\.f:spec\.f:|spec\.)internalTrafficPolicy'
   sequences: true
+  kinds: svc
+  change: '"ExternalName"'
   why: An ExternalName Service loses its internalTrafficPolicy, which upstream keeps and mostly hides.
 - signature: 'STRATEGIC: missing warning unknown field \\"spec\.devices\.(attributes|capacity)\.\$.*'
   sequences: true
+  kinds: resourceslice
   why: After a strategic patch, upstream leaves a map's key out of the path of an unknown field.
 - signature: '(MERGE|STRATEGIC|JSONPATCH|EDIT|PUT): differs at body\.metadata\.managedFields'
   sequences: true
@@ -50,12 +53,6 @@
   change: '^APPLY .*"secrets":\[[^\]]*"name":null'
   details: reference has nothing
   why: Once a secret without a name was applied, any update makes upstream drop the record, which wherry keeps.
-- signature: '(APPLY|MERGE|STRATEGIC|JSONPATCH|EDIT|PUT): reference 422, subject 200'
-  sequences: true
-  kinds: revision
-  change: '"data":\{.*\d\.0\b'
-  details: 'reference has \["data FieldValueInvalid"\]'
-  why: Upstream keeps a revision's data as it was spelled, so a patch that spells `1.0` as `1` changes it.
 - signature: 'STRATEGIC( status)?: differs at body\.metadata\.finalizers'
   sequences: true
   change: '^JSONPATCH .*"/metadata/finalizers/|"finalizers":\[[^\]]*("[^",]+"),[^\]]*\1'
@@ -76,21 +73,12 @@
   change: '^DELETE (.*\n)+.*\[\].*\Z'
   details: 'reference has \[\], subject has null'
   why: The reply to the write that ends a deletion has `null` for an empty required list, as every other reply does.
-- signature: '(APPLY|MERGE|JSONPATCH|EDIT) widget: reference 422, subject 200'
-  sequences: true
-  details: 'type=(array|object) evaluating rule: self == oldSelf\nsubject: 200'
-  why: A property that no rule can name is compared as JSON, even if a change of schema left it with the wrong type.
 - signature: 'APPLY: (reference 200, subject (409|422)|differs at body\.metadata\.managedFields\S+f:behavior\S+)'
   sequences: true
   kinds: hpa1?
   change: '"behavior":.*(\[\]|\{\}|null).*\Z'
   details: 'spec\.(f:)?behavior\.'
   why: Upstream passes an apply through each version that a manager has used, and autoscaling/v1 loses what is empty.
-- signature: 'APPLY( status)?: differs at body\.[\w.]+'
-  sequences: true
-  change: '^APPLY .*[\[,]\{\}[\],].*\Z'
-  details: 'reference has nothing, subject has \[\{'
-  why: An empty element of a keyed list stays when it is applied again. Upstream takes it for one that was dropped.
 - signature: 'APPLY widget: differs at body\.metadata\.(labels|annotations)\.\S+'
   sequences: true
   change: '^DELETE (.*\n)+APPLY .*:null.*\Z'

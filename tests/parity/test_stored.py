@@ -37,12 +37,17 @@ async def test_seeded_sequences(kubeconfigs):
 
 
 @pytest.mark.parametrize(
-    ("number", "field", "is_excused"), [(1.0, "data", True), (1, "data", False), (1.0, "revision", False)]
+    ("kind", "name", "side", "is_excused"),
+    [
+        ("sa", None, "reference", True),
+        ("sa", "a", "reference", False),
+        ("sa", None, "subject", False),
+        ("cm", None, "reference", False),
+    ],
 )
-def test_an_excuse_holds_only_for_what_it_names(number, field, is_excused):
-    sequence = Request("POST", "revision", {"data": {"a": number}}), Request("APPLY", "revision", {"revision": 2})
-    details = f'causes: reference has ["{field} FieldValueInvalid"], subject has []'
-    outcome = Outcome(sequence, [201, 422], "APPLY: reference 422, subject 200", details)
+def test_an_excuse_holds_only_for_what_it_names(kind, name, side, is_excused):
+    sequence = Request("APPLY", kind, {"secrets": [{"name": name}]}), Request("MERGE", kind, {})
+    outcome = Outcome(sequence, [201, 200], "MERGE: differs at body.metadata.managedFields", f"{side} has nothing")
 
     assert any(excuses(rule, outcome) for rule in deliberate_differences()) == is_excused
 

@@ -101,6 +101,7 @@ class Kind(Generic[T]):
     blank: Callable[[T], T] = _same  # Completes the empty object that a new one's managed fields are measured from.
     undefaulted_if_empty: tuple[FieldNames, ...] = ()  # Fields that get their default only if they are absent.
     drop_disabled: Callable[[T, T | None], T] = _same  # The fields of gates that are off. `builtin.kinds` fills it in.
+    has_raw_json: bool = False  # Whether it holds JSON whose spelling counts, which some patches change.
     dropping_is_change: bool = False  # Whether fields that are then dropped still raise the generation.
     prepare_create: Callable[[T, RequestContext], T] = _same  # Resets what the caller may not set, such as status.
     prepare_update: Callable[[T, T, RequestContext], T] = _same

@@ -343,3 +343,41 @@ kubectl takes over a whole number that a client-side apply spelled as a float:
 
 init containers without names are no duplicates of each other:
   - POST pod 422: {spec.initContainers: [{image: a}, {image: a}]}
+
+an apply or a strategic patch respells a whole float in raw JSON, which is a change:
+  - POST revision: {data.a: 1.0}
+  - MERGE revision/x: {labels.a: b}
+  - STRATEGIC revision/x 422: {labels.a: c}
+  - APPLY revision/x 422: {labels.b: c}
+  - APPLY revision/x: {labels.a: b}
+  - POST claim: {spec.devices.config: &opaque [{opaque: {driver: example.com, parameters: {a: 1.0}}}]}
+  - STRATEGIC claim/x 422: {labels.a: c}
+  - POST claimtemplate: {spec.spec.devices.config: *opaque}
+  - APPLY claimtemplate/x 422: {labels.a: c}
+  - POST deviceclass: {spec.config: *opaque}
+  - STRATEGIC deviceclass/$u: {labels.a: c}
+
+a property that no rule can name must still have its type to be compared:
+  - POST crd:
+      schema: {type: object, x-kubernetes-validations: [{rule: self == oldSelf}], properties: {a: &untyped {x-kubernetes-preserve-unknown-fields: true}}}
+  - POST widget: {spec.a: 1}
+  - POST widget: {name: nested, spec.a: {b: 1}}
+  - POST widget: {name: fit, spec.a: {b: [1, {c: 1}]}}
+  - EDIT crd/widgets.$u.example.com:
+      schema.properties.a: {type: object, additionalProperties: {type: array, items: *untyped}}
+      version.additionalPrinterColumns: *changed
+  - *served
+  - MERGE widget/x 422: {labels.a: b}
+  - MERGE widget/nested 422: {labels.a: b}
+  - MERGE widget/fit: {labels.a: b}
+  - MERGE widget/fit 422: {spec.a.b: [1.0, {c: 1}]}
+
+an element that is applied without any field goes at the next apply:
+  - POST crd: {schema: {type: object, properties: {l: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [port], items: {type: object, properties: {port: {type: integer, default: 1}}}}}}}
+  - APPLY widget/x: {spec.l: [{}, {port: 2}]}
+  - APPLY widget/x: {spec.l: [{}, {port: 2}]}
+  - APPLY widget/alone: {spec.l: [{}]}
+  - APPLY widget/alone 422: {spec.l: [{}]}
+  - {APPLY pvc/x: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, storageClassName: none}}, only: kind}
+  - {APPLY pvc/x/status: {status.conditions: [{type: "", reason: a}, {type: a}]}, only: status.conditions}
+  - {APPLY pvc/x/status: {status.conditions: [{}, {type: a}]}, only: status.conditions}

@@ -31,7 +31,7 @@ class Search:
         self.played = 0
         self.unplayed: list[str] = []  # Why batches could not be played.
         self.differences: Counter[str] = Counter()  # By signature.
-        self.deliberate = 0  # Sequences that ended in a difference that the docs list.
+        self.deliberate: Counter[str] = Counter()  # Sequences that ended in a listed difference, by its reason.
         self._deliberate = [rule for rule in deliberate_differences() if rule.get("sequences")]
         self._shortest: dict[str, tuple[Batch, Outcome]] = {}
 
@@ -52,8 +52,8 @@ class Search:
     def _note(self, batch: Batch, outcome: Outcome) -> None:
         if not outcome.signature:
             return
-        if any(excuses(rule, outcome) for rule in self._deliberate):
-            self.deliberate += 1
+        if rule := next((rule for rule in self._deliberate if excuses(rule, outcome)), None):
+            self.deliberate[rule["why"]] += 1
             return
         self.differences[outcome.signature] += 1
         known = self._shortest.get(outcome.signature)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from wherry.api.cel import times
 from wherry.api.cel.errors import EvalError
 from wherry.api.cel.types import Type
@@ -57,6 +59,8 @@ def decode(value: Any, declared: Type) -> Any:
         raise EvalError(f"invalid data, expected {declared.name}, got {shown(value)}")
     if declared.encoding == "int-or-string" and form in (float, bool, list, dict):
         raise EvalError(f"invalid data, expected an integer or a string, got {shown(value)}")
+    if declared.encoding == "json":
+        return msgspec.json.encode(value, order="sorted")
     if declared.name in _AS_THEY_ARE:
         return value
     if form is dict and declared.fields is not None:

@@ -10,7 +10,7 @@ from wherry.frozen import replace
 
 _ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
 _ESCAPABLE = re.compile(r"[a-zA-Z_./-][a-zA-Z0-9_./-]*")
-Encoding = Literal["base64", "date", "date-time", "duration", "int-or-string"]
+Encoding = Literal["base64", "date", "date-time", "duration", "int-or-string", "json"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,8 +21,8 @@ class Type:
     params: tuple["Type", ...] = ()
     # Only objects have fields. They are keyed by the names that expressions use.
     fields: Mapping[str, "Field"] | None = field(default=None, compare=False, repr=False)
-    # The JSON names of all of a custom object's properties, even of those that no expression can reach.
-    properties: frozenset[str] | None = field(default=None, compare=False, repr=False)
+    # All of a custom object's properties by their JSON names, even those that no expression can reach.
+    properties: Mapping[str, "Type"] | None = field(default=None, compare=False, repr=False)
     max_size: int | None = field(default=None, compare=False)
     encoding: Encoding | None = field(default=None, compare=False)
     # None for an ordinary list, empty for a set, and the properties that identify an item for a map list.
@@ -44,6 +44,7 @@ class Field:
 
 DYN = Type("dyn")
 INT_OR_STRING = Type("dyn", encoding="int-or-string")
+UNTYPED = Type("dyn", encoding="json")  # No expression can read it, and it is compared as JSON.
 NULL = Type("null_type")
 BOOL = Type("bool")
 INT = Type("int")

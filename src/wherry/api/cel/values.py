@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import msgspec
-
 from wherry.api.cel import types
 from wherry.api.cel.errors import CostError, EvalError
 from wherry.api.cel.types import Type
@@ -103,8 +101,8 @@ class Record(Mapping[str, Any]):
     def decoded(self) -> dict[str, Any]:
         """Return every property by its JSON name, for comparing. Undeclared ones stay encoded."""
         known = {self.fields[name].key: self[name] for name in self}
-        unknown = self.data.keys() - known.keys()
-        return known | {key: msgspec.json.encode(self.data[key], order="sorted") for key in unknown}
+        hidden, declared = self.data.keys() - known.keys(), self.properties or {}
+        return known | {key: self.decode(self.data[key], declared.get(key, types.UNTYPED)) for key in hidden}
 
     def may_be_unmatched(self, key: str) -> bool:
         """As in Kubernetes, `==` passes over a null or unknown property that the right side lacks."""

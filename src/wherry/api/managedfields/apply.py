@@ -113,7 +113,7 @@ async def _pruned(
     for each in (now, *others.by_manager.values()):
         version = each.manager.api_version
         owned[version] = owned.get(version, frozenset()) | each.fields
-    if owned.keys() == {last_version} and before.fields <= now.fields:
+    if owned.keys() == {last_version} and before.fields <= now.fields and not _has_bare_element(now.fields):
         return merged
 
     def present(value: Json, version: str) -> set[ElementPath]:
@@ -137,6 +137,12 @@ async def _pruned(
     lost = present(converted, last_version) - present(kept, last_version)
     pruned = without(converted, lost & last_applied, versions.schema(last_version))
     return await versions.convert(pruned, last_version, target)
+
+
+def _has_bare_element(fields: FieldSet) -> bool:
+    """Return whether an element is owned without any of its fields. It goes with the fields that defaults gave it."""
+    keyed = {path for path in fields if path and path[-1].startswith("k:")}
+    return not keyed <= {path[:-1] for path in fields}
 
 
 def _conflict(conflicts: list[tuple[Manager, ElementPath]]) -> ApiError:

@@ -74,7 +74,10 @@ def with_declared_parents(fields: Iterable[ElementPath], schema: Schema) -> set[
 
 
 def without(value: Json, fields: Set[ElementPath], schema: Schema) -> Json:
-    """Copy a value without these fields. A map or a list that loses its last part becomes `null`."""
+    """Copy a value without these fields.
+
+    A map or a list that loses its last part becomes `null`, but an element that does leaves its list.
+    """
     parents = fieldpath.ancestors(fields)
 
     def rest(value: Json, schema: Schema, at: ElementPath) -> Json:
@@ -84,7 +87,8 @@ def without(value: Json, fields: Set[ElementPath], schema: Schema) -> Json:
             return None
         if isinstance(value, list):
             located = [(item, (*at, step_to(item, schema))) for item in value]
-            return [rest(item, schema.items or ANY, here) for item, here in located if here not in fields] or None
+            left = (rest(item, schema.items or ANY, here) for item, here in located if here not in fields)
+            return [item for item in left if item is not None] or None
         return {
             key: rest(child, schema.child(key) or ANY, here)
             for key, child in value.items()

@@ -30,6 +30,7 @@ def _controller(revision: ControllerRevision) -> str:
 
 KIND = Kind(
     ControllerRevision,
+    has_raw_json=True,
     validate=validate,
     validate_create=validate_create,
     validate_update=lambda new, old: unchanged(new.data, old.data, _DATA),

@@ -71,7 +71,15 @@ def _object_type(structural: Structural, name: str) -> tuple[cel.Type, int]:
         if declared := _declared(child, f"{name}.{key}"):
             fields[key] = declared[0]
             smallest += (len(key) + declared[1] + 4) * (key in structural.props.required and not child.props.default)
-    return replace(cel.object_of(name, fields), properties=frozenset(properties)), smallest
+    compared = {key: fields.get(key) or _hidden_type(child) for key, child in properties.items()}
+    return replace(cel.object_of(name, fields), properties=compared), smallest
+
+
+def _hidden_type(structural: Structural) -> cel.Type:
+    """Return the type by which `==` compares a property that rules cannot see."""
+    if structural.items:
+        return cel.list_of(_hidden_type(structural.items))
+    return cel.map_of(_hidden_type(structural.others)) if structural.others else cel.UNTYPED
 
 
 def field_path(text: str, structural: Structural, at: FieldPath) -> FieldPath | None:

@@ -164,6 +164,7 @@ def _state(claim: ResourceClaim) -> str:
 
 _KIND = Kind(
     ResourceClaim,
+    has_raw_json=True,
     default=defaults_for(ResourceClaim, spec=requests.default, status=_default_status),
     prepare_create=clear_status,
     prepare_update=keep_status,

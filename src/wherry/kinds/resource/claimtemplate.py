@@ -20,6 +20,7 @@ def validate(template: ResourceClaimTemplate) -> Causes:
 
 KIND = Kind(
     ResourceClaimTemplate,
+    has_raw_json=True,
     default=defaults_for(ResourceClaimTemplate, spec=defaults_for(ResourceClaimTemplateSpec, spec=requests.default)),
     validate=validate,
     validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),

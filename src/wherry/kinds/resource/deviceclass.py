@@ -26,6 +26,7 @@ def validate(device_class: DeviceClass) -> Causes:
 
 KIND = Kind(
     DeviceClass,
+    has_raw_json=True,
     generation=spec_of,
     validate=validate,
     delete_returns_object=True,

@@ -12,7 +12,6 @@ from wherry.api.managedfields.managers import Manager
 from wherry.api.patch import json_patch, merge, strategic
 from wherry.api.patch.merge_from import MergeFromPatch
 from wherry.api.requests import Patch, PatchType
-from wherry.api.schema import Schema
 from wherry.api.types.objects import CustomObject, Object, Resource, T
 from wherry.api.values import Json, Time
 from wherry.kinds import as_sent
@@ -78,9 +77,9 @@ def _bad_patch(why: str) -> ApiError:
     return errors.invalid("", "", "", [FieldPath("patch").invalid(why)])
 
 
-def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], call: Call) -> T:
+def patched(old: T, patch: Patch, kind: Kind[T], call: Call) -> T:
     """Apply a patch. Top-level fields that it does not mention are never converted, and stay shared."""
-    cls = type(old)
+    cls, schema, resource = type(old), kind.schema, kind.resource
     # A custom object takes no short cut, since its caller may yet change its body.
     if isinstance(patch, MergeFromPatch) and patch.old is old and cls is not CustomObject:
         return check_type(cast(T, patch.new), resource).with_metadata(resource_version=old.metadata.resource_version)
@@ -89,7 +88,8 @@ def patched(old: T, patch: Patch, schema: Schema, resource: Resource[Object], ca
     if patch.type != PatchType.JSON:
         if not isinstance(document, dict):
             raise errors.bad_request("a merge patch must be a map")
-        if cls is not CustomObject and not any(key.startswith("$") for key in document):
+        may_reach_all = kind.has_raw_json or any(key.startswith("$") for key in document)
+        if cls is not CustomObject and not may_reach_all:
             names = zip(touched, cls.__struct_encode_fields__, strict=True)
             touched = tuple(name for name, key in names if key in document or name in _WHOLE_OBJECT)
         if isinstance(metadata := document.get("metadata", {}), dict) and "managedFields" not in metadata:
@@ -152,7 +152,7 @@ class ProposedObject(Generic[T]):
         if self.is_apply:  # What is applied is validated as it stands, and pruned only when it is read again.
             new = await self._applied(old)
         elif old and request.patch:
-            new = self._decoded(patched(old, request.patch, kind.schema, kind.resource, call))
+            new = self._decoded(patched(old, request.patch, kind, call))
         else:
             if request.document and kind.resource.type is not CustomObject:
                 call.details = as_sent.details_in(request.document)
@@ -197,6 +197,8 @@ class ProposedObject(Generic[T]):
 
     def _from_merged(self, merged: Json) -> T:
         resource = self.kind.resource
+        if self.kind.has_raw_json:
+            merged = json.with_whole_numbers(merged)
         try:
             new = json.from_plain(merged, resource.type)
         except ApiError as error:
