@@ -28,6 +28,7 @@ nav:
       - tutorial-cluster.md
   - How-to guides:
       - python.md
+      - pods.md
       - operators.md
       - exploring.md
       - explain.md

@@ -7,18 +7,22 @@ if TYPE_CHECKING:
     from wherry.api.errors import ApiError
     from wherry.cluster.async_cluster import AsyncCluster
     from wherry.cluster.cluster import Cluster
+    from wherry.cluster.containers import ExecResult
     from wherry.cluster.operator import Operator
     from wherry.cluster.snapshots import Snapshot
     from wherry.exploration.explore import explore
     from wherry.exploration.report import Failure, Report
-    from wherry.extensions.containers import AsyncContainer, Container
+    from wherry.extensions.simulation.containers import AsyncContainer, AsyncExecProcess, Container, ExecProcess
 
 __all__ = [
     "ApiError",
     "AsyncCluster",
     "AsyncContainer",
+    "AsyncExecProcess",
     "Cluster",
     "Container",
+    "ExecProcess",
+    "ExecResult",
     "Failure",
     "Operator",
     "Report",
@@ -29,9 +33,12 @@ __all__ = [
 _HOMES = {
     "ApiError": "api.errors",
     "AsyncCluster": "cluster.async_cluster",
-    "AsyncContainer": "extensions.containers",
+    "AsyncContainer": "extensions.simulation.containers",
+    "AsyncExecProcess": "extensions.simulation.containers",
     "Cluster": "cluster.cluster",
-    "Container": "extensions.containers",
+    "Container": "extensions.simulation.containers",
+    "ExecProcess": "extensions.simulation.containers",
+    "ExecResult": "cluster.containers",
     "Failure": "exploration.report",
     "Operator": "cluster.operator",
     "Report": "exploration.report",

@@ -68,6 +68,11 @@ class VirtualClock:
             timer.due += to - self._now
         self._now = to
 
+    def next_due(self) -> datetime | None:
+        while self._timers and not self._timers[0].callback:
+            heapq.heappop(self._timers)
+        return self._timers[0].due if self._timers else None
+
     def step(self, until: datetime) -> bool:
         """Move to the next timer, and fire all that are due then. With none by `until`, move there and return False."""
         has_fired = False

@@ -6,8 +6,8 @@ or a `Tasks.idle` block. A wait of any other kind therefore holds `settle` up, a
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from wherry.clock import Clock, checkpoint
@@ -104,6 +104,28 @@ class Tasks:
 
     async def sleep(self, seconds: float) -> None:
         await Signal(self).wait(seconds)
+
+    @asynccontextmanager
+    async def timeout(self, seconds: float) -> AsyncIterator[None]:
+        """`asyncio.timeout`, by the cluster's clock."""
+        async with asyncio.timeout(None) as limit:
+            timer = self.clock.call_later(seconds, lambda: limit.reschedule(0))
+            try:
+                yield
+            finally:
+                timer.cancel()
+
+    def excuse_if_stuck(self, task: asyncio.Task[Any], seconds: float) -> None:
+        """Stop counting a task as busy once it has gone so many real seconds without an idle wait."""
+        busy, loop = self._activity.busy, asyncio.get_running_loop()
+
+        def look(was_busy: bool) -> None:
+            if was_busy and task in busy:
+                self._activity.stop(task)
+            elif not task.done():
+                loop.call_later(seconds, look, task in busy)
+
+        look(False)
 
     async def gather(self, works: Iterable[Coroutine[Any, Any, R]]) -> list[R]:
         """Run side by side. All run to their end before the first exception, if any, is raised."""

@@ -167,9 +167,3 @@ def test_a_wait_under_a_still_clock_says_to_advance(cluster):
 def test_a_service_accounts_kubeconfig_has_its_namespace(cluster):
     cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})
     assert Kubeconfig.read(cluster.kubeconfig_for(service_account="shop/default")).namespace == "shop"
-
-
-def test_a_kustomize_folder_is_named_as_one(cluster, tmp_path):
-    (tmp_path / "kustomization.yaml").write_text("resources: [app.yaml]")
-    with pytest.raises(ApiError, match=r"is a kustomize folder\. Apply the text that `kubectl kustomize"):
-        cluster.apply(tmp_path)

@@ -96,12 +96,26 @@ PORT = {"ports": [{"containerPort": 80, "hostPort": 80}]}
         ({"main": PORT}, "NodePorts"),
         ({"nodeSelector": {"disk": "fast"}}, "NodeAffinity"),
         ({"os": {"name": "windows"}}, "PodOSNotSupported"),
+        ({"securityContext": {"sysctls": [{"name": "kernel.msgmax", "value": "1"}]}}, "SysctlForbidden"),
     ],
 )
 def test_a_pod_that_does_not_fit_is_rejected(cluster, second, reason):
     status_after(cluster, pod(cpu="20", main=PORT))
     status = status_after(cluster, pod("second", **second), "second")
     assert (status["phase"], status["reason"]) == ("Failed", reason)
+
+
+@pytest.mark.parametrize(
+    ("main", "reason"),
+    [
+        ({"image": "Web:1"}, "InvalidImageName"),
+        ({"securityContext": {"runAsNonRoot": True, "runAsUser": 0}}, "CreateContainerConfigError"),
+        ({"volumeMounts": [{"name": "v", "mountPath": "/v", "subPathExpr": "$(UNSET)"}]}, "CreateContainerConfigError"),
+    ],
+)
+def test_a_container_that_a_real_node_refuses_does_not_start(cluster, main, reason):
+    status = status_after(cluster, pod(main=main, volumes=[{"name": "v", "emptyDir": {}}]))
+    assert status["containerStatuses"][0]["state"]["waiting"]["reason"] == reason
 
 
 def test_a_simulated_node_loads_nothing_of_linux_or_the_network():

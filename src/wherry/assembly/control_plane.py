@@ -58,15 +58,15 @@ class ControlPlane:
         """Answers the API's HTTP requests."""
         from wherry.server.http.assembly import build_handler_chain
 
-        return build_handler_chain(self.server, self._dial).handle
+        return build_handler_chain(self.server, self.dial).handle
 
-    async def serve(self, *listeners: socket.socket) -> None:
-        """Serve the API at these sockets, which all have one port."""
+    async def serve(self, *listeners: socket.socket, handler: "Handler | None" = None) -> None:
+        """Serve the API at these sockets, which all have one port. A `handler` must wrap the control plane's own."""
         from wherry.wire.http import HttpServer
 
         trusted = b"".join(client_ca.pem for client_ca in self.server.client_cas)
         tls = self.environment.rotation.serving_context(trusted)
-        http = HttpServer(self.handler)
+        http = HttpServer(handler or self.handler)
         self.stack.push_async_callback(http.close)
         await self.advertise(listeners[0].getsockname()[1])
         for listener in listeners:
@@ -82,7 +82,8 @@ class ControlPlane:
         on_shutdown(self.stack, presence.end, shutdown_seconds)
         await presence.begin()
 
-    async def _dial(self, node: Node) -> "Connection":
+    async def dial(self, node: Node) -> "Connection":
+        """Connect to a node's kubelet, in this process or in another."""
         has_port = node.status.daemon_endpoints.kubelet_endpoint.port
         if has_port and node.metadata.name not in self.nodes.kubelets:
             return await self.environment.kubelet_client.dial(node)

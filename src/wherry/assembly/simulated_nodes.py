@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from wherry.api.types.core import Node
 from wherry.assembly.environment import Environment
 from wherry.assembly.node_pool import AddOnSupport, Machines
-from wherry.extensions.programs import ProgrammedRuntime
+from wherry.extensions.simulation.runtime import ProgrammedRuntime
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.settings import NodeSettings
 from wherry.server.authz.node import node_user
@@ -28,6 +28,7 @@ class SimulatedNodes:
         self.settings = {name: self.settings_for(name, index, {}) for index, name in enumerate(names)}
         self.kubelets: dict[str, Kubelet] = {}
         self.stopped: set[str] = set()
+        environment.server.outbound.stand_in = environment.functions.programs.stand_in
 
     def __contains__(self, name: object) -> bool:
         return name in self.settings
@@ -66,10 +67,17 @@ class SimulatedNodes:
             self.kubelets[name] = Kubelet(context, settings, runtime)
         return self.kubelets[name]
 
-    def launch_new_programs(self) -> None:
+    def follow_images(self) -> None:
+        """Apply new programs and life cycles to the containers that are already running."""
         for kubelet in self.kubelets.values():
             assert isinstance(kubelet.runtime, ProgrammedRuntime)
-            kubelet.runtime.launch_new_programs()
+            kubelet.runtime.follow_images()
+
+    def put_under_pressure(self, name: str, signals: tuple[str, ...]) -> None:
+        self._environment.functions.programs.pressures[name] = signals
+        if kubelet := self.kubelets.get(name):
+            assert isinstance(kubelet.runtime, ProgrammedRuntime)
+            kubelet.runtime.follow_pressure()
 
     @cached_property
     def _server(self) -> "HttpServer":

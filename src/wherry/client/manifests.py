@@ -3,16 +3,16 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError, bad_request
 from wherry.api.values import Json
+from wherry.client import tools
 from wherry.frozen import Frozen, field
 
 Source: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Iterable[Source]"
 _SUFFIXES = (".yaml", ".yml", ".json")
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 class Manifest(Frozen):
@@ -35,13 +35,23 @@ def load(source: Source) -> list[Manifest]:
     return [item for manifest in _documents(source) for item in _objects(manifest)]
 
 
+def is_kustomization(source: Source) -> bool:
+    """Tell whether a source is one kustomize folder, so that loading it runs a program."""
+    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source))
+    return is_path and tools.kustomize_folder(Path(cast(str, source))) is not None
+
+
+def _is_text(source: str) -> bool:
+    return "\n" in source or source.lstrip().startswith("{")
+
+
 def _documents(source: Source) -> Iterator[Manifest]:
     if isinstance(source, Mapping):
         yield Manifest(json.parse(json.encode(dict(source))))
-    elif isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
+    elif isinstance(source, str) and _is_text(source):
         yield from _parse(source, "")
     elif isinstance(source, str | os.PathLike):
-        if not (found := [manifest for path in _files(Path(source)) for manifest in _read(path)]):
+        if not (found := _at(Path(source))):
             raise bad_request(f"{source} holds no object")
         yield from found
     elif isinstance(source, bytes):
@@ -51,11 +61,15 @@ def _documents(source: Source) -> Iterator[Manifest]:
             yield from _documents(part)
 
 
+def _at(path: Path) -> list[Manifest]:
+    if folder := tools.kustomize_folder(path):
+        return _parse(tools.kustomize(folder), f"what {folder} builds, ")
+    return [manifest for file in _files(path) for manifest in _read(file)]
+
+
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if any((path / name).is_file() for name in _KUSTOMIZATIONS):
-        raise bad_request(f"{path} is a kustomize folder. Apply the text that `kubectl kustomize {path}` prints")
     files = sorted(each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES and each.name[0] != ".")
     if not files:
         raise bad_request(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")

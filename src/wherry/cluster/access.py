@@ -1,10 +1,12 @@
 """The ways in from outside: a loopback port, and kubeconfigs that lead to it."""
 
 import secrets
+import socket
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wherry.api.requests import User
 from wherry.api.types.core import ServiceAccount
@@ -16,6 +18,10 @@ from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.authn.serviceaccounts import account_groups, account_of, account_user
 from wherry.server.chains.authentication import AuthenticationError, Identity
 from wherry.server.chains.authorization import MASTERS
+from wherry.server.egress.outbound import Target
+
+if TYPE_CHECKING:
+    from wherry.cluster.auto_advance import AutoAdvance
 
 
 def _namespace_of(user: User) -> str:
@@ -25,22 +31,28 @@ def _namespace_of(user: User) -> str:
 class Access:
     """Gives out kubeconfigs. Their tokens last as long as the cluster, wherever the clock is moved."""
 
-    def __init__(self, plane: ControlPlane, url: str = "") -> None:
-        """Take the `url` at which the control plane already serves.
+    def __init__(self, plane: ControlPlane, port: int = 0, clock: "AutoAdvance | None" = None) -> None:
+        """Take the `port` at which the control plane already serves.
 
-        Without one, a port opens when it is first needed.
+        Without one, a port opens when it is first needed, and a `clock` hears who waits there.
         """
-        self._plane, self._url = plane, url
+        self._plane, self._port, self._clock = plane, port, clock
         self._users: dict[str, User] = {}
 
-    @cached_property
-    def _server(self) -> str:
+    def address(self) -> Target:
         plane = self._plane
-        if self._url:
-            return self._url
-        listener = plane.stack.enter_context(listening.bind(plane.settings))
-        plane.tasks.spawn(plane.serve(listener), "start of the listener")  # Until then, callers queue.
-        return listening.url(plane.settings, listener.getsockname()[1])
+        if not self._port:
+            listener = plane.stack.enter_context(listening.bind(plane.settings))
+            self._port = listener.getsockname()[1]
+            plane.tasks.spawn(self._serve(listener), "start of the listener")  # Until then, callers queue.
+        return Target(listening.local_address(plane.settings), self._port)
+
+    async def _serve(self, listener: socket.socket) -> None:
+        await self._plane.serve(listener, handler=self._clock.observing(self._plane.handler) if self._clock else None)
+
+    @property
+    def _server(self) -> str:
+        return f"https://{self.address()}"
 
     @cached_property
     def _folder(self) -> Path:

@@ -2,35 +2,40 @@
 
 import asyncio
 import builtins
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+import os
+import warnings
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from copy import copy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.requests import Patch, PatchType, Request
-from wherry.api.types.core import Pod
+from wherry.api.types.core import Pod, Service
 from wherry.api.types.meta import DeleteOptions
 from wherry.api.types.objects import CustomObject, Object, Resource
 from wherry.assembly import listening
 from wherry.assembly.control_plane import ControlPlane, control_plane
-from wherry.assembly.simulated_nodes import SimulatedNodes
 from wherry.client import applying, manifests
 from wherry.client.base import Client
 from wherry.client.manifests import Source
 from wherry.clock import RealClock, VirtualClock
-from wherry.cluster import explaining, logs, nodes, requests, settling, snapshots
+from wherry.cluster import containers, explaining, helm, nodes, requests, settling, snapshots
 from wherry.cluster.access import Access
+from wherry.cluster.containers import ExecResult
 from wherry.cluster.decorators import Decorators, Registration
 from wherry.cluster.faults import Fault
+from wherry.cluster.helm import Values
+from wherry.cluster.network import Address, Network, service_key
+from wherry.cluster.node import AsyncNode
 from wherry.cluster.operator import AsyncOperator, Word, supervise
 from wherry.cluster.snapshots import Snapshot
 from wherry.cluster.waiting import Wait
 from wherry.config.settings import MOST_NODES, Settings
-from wherry.extensions.kinds import describe
+from wherry.extensions.simulation.life_cycle import LifeCycle
 from wherry.pki.keyring import Keyring
 from wherry.plans.programs import Programs
 from wherry.server import discovery
@@ -42,6 +47,7 @@ from wherry.store.journals.memory import MemoryJournal
 from wherry.tasks import first_of
 
 if TYPE_CHECKING:
+    from wherry.cluster.auto_advance import AutoAdvance
     from wherry.explain.explanation import Explanation
     from wherry.explain.history import History
     from wherry.operators.process import OperatorProcess
@@ -49,17 +55,32 @@ if TYPE_CHECKING:
     from wherry.plans.player import Player
 
 Plain = dict[str, Any]
+Labels = str | Mapping[str, str]
 PatchKind = Literal["strategic", "merge", "json"]
 SEEDED_START = datetime(2025, 1, 1, tzinfo=UTC)
 SETTLE_SECONDS, WAIT_SECONDS = 120.0, 30.0
 _BRIEF_SECONDS = 2
-_STILL_CLOCK = "Virtual time stood still meanwhile. If this takes a timer or a retry, call `advance` first."
+_STILL_CLOCK = (
+    "Virtual time stood still meanwhile. If this takes a timer or a retry, call `advance` first, "
+    'or pass virtual_time="auto".'
+)
 __tracebackhide__ = True  # From the reports of pytest.
 _PATCH_TYPES = {"strategic": PatchType.STRATEGIC, "merge": PatchType.MERGE, "json": PatchType.JSON}
 
 
 def _plain(obj: Object | None) -> Plain:
     return cast(Plain, json.to_plain(obj))
+
+
+def _selector(labels: Labels) -> str:
+    return labels if isinstance(labels, str) else ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+class _Done:
+    """The result of a method that has already taken effect, for a caller who awaits it anyway."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
 
 
 def _start_time(start: datetime | str | None, seed: int | None) -> datetime | None:
@@ -84,7 +105,7 @@ class AsyncCluster(Decorators):
         self,
         *,
         nodes: int = 1,
-        virtual_time: bool = False,
+        virtual_time: bool | Literal["auto"] = False,
         seed: int | None = None,
         start: datetime | str | None = None,
         apply: Source = (),
@@ -96,7 +117,9 @@ class AsyncCluster(Decorators):
         self._is_replay = isinstance(plan, str)
         self._unstarted_player = None if plan is None else _player_of(plan)
         if self._unstarted_player:
-            virtual_time, seed = True, self._unstarted_player.seed(seed)
+            virtual_time, seed = virtual_time or True, self._unstarted_player.seed(seed)
+        if virtual_time not in (False, True, "auto"):
+            raise ValueError(f'virtual_time is False, True or "auto", not {virtual_time!r}')
         if not 0 <= nodes <= MOST_NODES:
             raise ValueError(f"nodes must be between 0 and {MOST_NODES}, not {nodes}")
         if start is not None and not virtual_time:
@@ -109,13 +132,15 @@ class AsyncCluster(Decorators):
             kubernetes_version=kubernetes_version,
             feature_gates=dict(feature_gates or {}),
         )
-        self._seed, self._is_virtual = seed, virtual_time
+        self._seed, self._is_virtual, self._is_auto = seed, bool(virtual_time), virtual_time == "auto"
         self._start = _start_time(start, seed)
         self._first_manifests = manifests.load(apply)
         self._registrations: builtins.list[Registration] = []
         self._stack = AsyncExitStack()
         self._started: ControlPlane | None = None
         self._opened: Access | None = None
+        self._connected: Network | None = None
+        self._auto: AutoAdvance | None = None
         self._supervisor: Supervisor | None = None
         self._player: Player | None = None
 
@@ -130,7 +155,9 @@ class AsyncCluster(Decorators):
             )
             await first_of(plane.start_components(), plane.tasks.raise_failure())
             await plane.tasks.settle()
-            self._started, self._opened, self._supervisor = plane, None, None
+            self._started, self._opened, self._connected, self._supervisor = plane, None, None, None
+            if clock and self._is_auto:
+                self._auto = self._start_clock(clock, stack)
             programs = plane.server.faults.programs = Programs(plane, lambda: self._operators)
             plane.server.request_log = RequestLog(plane.tasks.clock)
             for registration in self._registrations:
@@ -144,12 +171,31 @@ class AsyncCluster(Decorators):
             self._stack = stack.pop_all()
         return self
 
+    def _start_clock(self, clock: VirtualClock, stack: AsyncExitStack) -> "AutoAdvance":
+        from wherry.cluster.auto_advance import AutoAdvance
+
+        auto = AutoAdvance(self._plane, clock, lambda: self._supervisor.wake() if self._supervisor else None)
+        auto.start()
+        stack.push_async_callback(auto.stop)
+        return auto
+
     async def __aexit__(self, error_type: object = None, *_: object) -> None:
+        self._warn(await self._close(error_type))
+
+    def _warn(self, unmatched: str) -> None:
+        if unmatched:
+            warnings.warn(unmatched, stacklevel=3)
+
+    async def _close(self, error_type: object) -> str:
+        """Stop the cluster, and describe the patterns that have matched nothing, unless the test has failed anyway."""
         plane = self._started
+        is_faulty = error_type or (self._player and self._player.plan.faults)
+        unmatched = explaining.unmatched(plane) if plane and not is_faulty else ""
         async with self._stack:
             await self._end_plan(has_failed=bool(error_type))
         if plane and not error_type:
             plane.functions.runner.raise_failure()
+        return unmatched
 
     async def _end_plan(self, *, has_failed: bool) -> None:
         if not (player := self._player):
@@ -175,8 +221,19 @@ class AsyncCluster(Decorators):
     @property
     def _access(self) -> Access:
         plane = self._plane
-        self._opened = self._opened or Access(plane)
+        self._opened = self._opened or Access(plane, clock=self._auto)
         return self._opened
+
+    def _api_address(self) -> Target:
+        return self._access.address()
+
+    @property
+    def _network(self) -> Network:
+        self._connected = self._connected or self._new_network()
+        return self._connected
+
+    def _new_network(self) -> Network:
+        return Network(self._plane)
 
     @property
     def _operators(self) -> "builtins.list[OperatorProcess]":
@@ -254,13 +311,17 @@ class AsyncCluster(Decorators):
             return await self._access.kubeconfig_for(user, groups, service_account)
 
     async def route(self, service: str, port: int) -> None:
-        namespace, _, name = service.partition("/")
-        if not namespace or not name or "/" in name:
-            raise ValueError(f"a service is named as namespace/name, not {service!r}")
+        namespace, name = service_key(service)
         if not 0 < port < 65536:
             raise ValueError(f"port must be between 1 and 65535, not {port}")
         async with self._calling():
             self._plane.server.outbound.route(namespace, name, Target("127.0.0.1", port))
+
+    async def connect(self, service: str, port: int | str) -> Address:
+        namespace, name = service_key(service)
+        await self._settle_briefly()
+        async with self._calling() as client:
+            return self._network.of_service(await client.get(Service, name, namespace), port)
 
     async def run(
         self,
@@ -271,7 +332,7 @@ class AsyncCluster(Decorators):
         cwd: Word | None = None,
         name: str | None = None,
     ) -> AsyncOperator:
-        supervisor = self._supervisor = self._supervisor or supervise(self._in_memory("run"), self._seed)
+        supervisor = self._supervisor = self._supervisor or supervise(self._in_memory("run"), self._seed, self._network)
         async with self._calling():
             program = supervisor.program(command, env or {}, cwd or "", name)
             process = supervisor.add(program, *await self._access.for_operator(program.name, service_account))
@@ -285,7 +346,25 @@ class AsyncCluster(Decorators):
             return [*map(_plain, await applying.apply(client, loaded, lambda: self._catch_up(True), creates=creates))]
 
     async def apply(self, source: Source) -> builtins.list[Plain]:
-        return await self._apply(manifests.load(source))
+        is_built = manifests.is_kustomization(source)
+        return await self._apply(
+            await asyncio.to_thread(manifests.load, source) if is_built else manifests.load(source)
+        )
+
+    async def helm(
+        self,
+        chart: Word,
+        *,
+        values: Values | None = None,
+        name: str | None = None,
+        namespace: str = "default",
+        wait: bool = False,
+        timeout: float = SETTLE_SECONDS,
+    ) -> str:
+        self._from_outside("helm")
+        async with self._calling():
+            chart = os.fspath(chart)
+            return await helm.install(self.kubeconfig, chart, name, namespace, values, wait=wait, seconds=timeout)
 
     async def create(self, source: Source) -> Plain:
         if len(loaded := manifests.load(source)) != 1:
@@ -297,11 +376,10 @@ class AsyncCluster(Decorators):
             return _plain(await client.get(self._resolve(kind), name, namespace))
 
     async def list(
-        self, kind: str, namespace: str | None = None, *, labels: str | Mapping[str, str] = "", fields: str = ""
+        self, kind: str, namespace: str | None = None, *, labels: Labels = "", fields: str = ""
     ) -> builtins.list[Plain]:
-        labels = labels if isinstance(labels, str) else ",".join(f"{key}={value}" for key, value in labels.items())
         async with self._calling() as client:
-            listing = await client.list(self._resolve(kind), namespace or "", labels=labels, fields=fields)
+            listing = await client.list(self._resolve(kind), namespace or "", labels=_selector(labels), fields=fields)
             return [_plain(obj) for obj in listing.items]
 
     async def patch(
@@ -335,12 +413,48 @@ class AsyncCluster(Decorators):
         self, pod: str, namespace: str = "default", *, container: str | None = None, previous: bool = False
     ) -> str:
         async with self._calling() as client:
-            return await logs.read(self._plane, await client.get(Pod, pod, namespace), container, previous=previous)
+            return await containers.read_log(
+                self._plane, await client.get(Pod, pod, namespace), container, previous=previous
+            )
 
-    def node(self, name: str) -> "AsyncNode":
-        pool = self._plane.nodes
-        if not (isinstance(pool, SimulatedNodes) and name in pool):
-            raise KeyError(f"the cluster simulates no node {name!r}: its own are named node-1 and up")
+    async def exec(
+        self,
+        pod: str,
+        command: Sequence[str],
+        namespace: str = "default",
+        *,
+        container: str | None = None,
+        stdin: str | bytes | None = None,
+        timeout: float = WAIT_SECONDS,
+    ) -> ExecResult:
+        containers.check_command(command)
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        await self._settle_briefly()
+        async with self._calling() as client:
+            found = await client.get(Pod, pod, namespace)
+            try:
+                async with asyncio.timeout(timeout):
+                    return await containers.execute(self._plane, found, container, command, data)
+            except TimeoutError:
+                opening = f"{list(command)} in Pod {namespace}/{pod} did not end in {timeout:g} seconds."
+                raise TimeoutError(f"{opening}\n\n{self._about_the_clock()}".rstrip()) from None
+
+    def image(
+        self,
+        pattern: str,
+        *,
+        pull_error: str | None = None,
+        starts_in: float = 0,
+        stops_in: float = 0,
+        exits: int | None = None,
+        runs_for: float | None = None,
+    ) -> Awaitable[None]:
+        life = LifeCycle(pull_error=pull_error, starts_in=starts_in, stops_in=stops_in, exits=exits, runs_for=runs_for)
+        self._describe(pattern, life)
+        return _Done()
+
+    def node(self, name: str) -> AsyncNode:
+        nodes.check_own(self._plane, name)
         return AsyncNode(self, name)
 
     async def add_node(
@@ -352,7 +466,7 @@ class AsyncCluster(Decorators):
         labels: Mapping[str, str] | None = None,
         taints: Iterable[str | Mapping[str, Any]] = (),
         capacity: Mapping[str, str | float] | None = None,
-    ) -> "AsyncNode":
+    ) -> AsyncNode:
         amounts = {"cpu": cpu, "memory": memory, **(capacity or {})}
         async with self._calling() as client:
             return AsyncNode(self, await nodes.add(self._plane, client, name, labels or {}, taints, amounts))
@@ -377,9 +491,10 @@ class AsyncCluster(Decorators):
             raise RuntimeError("only virtual time can be advanced: pass virtual_time=True")
         if span < timedelta():
             raise ValueError("time cannot be moved back")
-        await self.settle()
-        self._note_step(f"advance {span}", span.total_seconds())
-        await self._pass_time(span.total_seconds())
+        with self._holding_the_clock():
+            await self.settle()
+            self._note_step(f"advance {span}", span.total_seconds())
+            await self._pass_time(span.total_seconds())
         if self._player:
             await self._player.checkpoint()
 
@@ -394,32 +509,79 @@ class AsyncCluster(Decorators):
         if self._supervisor and seconds:  # The operators' clocks have yet to come the last part of the way.
             await self._settle()
 
+    @overload
     async def wait(
         self,
         kind: str,
         name: str,
+        namespace: str = ...,
+        *,
+        condition: str | None = ...,
+        until: Callable[[Plain], object] | None = ...,
+        gone: bool = ...,
+        timeout: float = ...,
+    ) -> Plain: ...
+
+    @overload
+    async def wait(
+        self,
+        kind: str,
+        name: None = ...,
+        namespace: str = ...,
+        *,
+        labels: Labels = ...,
+        count: int | None = ...,
+        condition: str | None = ...,
+        until: Callable[[Plain], object] | None = ...,
+        gone: bool = ...,
+        timeout: float = ...,
+    ) -> builtins.list[Plain]: ...
+
+    async def wait(
+        self,
+        kind: str,
+        name: str | None = None,
         namespace: str = "default",
         *,
+        labels: Labels = "",
+        count: int | None = None,
         condition: str | None = None,
         until: Callable[[Plain], object] | None = None,
         gone: bool = False,
         timeout: float = WAIT_SECONDS,
-    ) -> Plain:
+    ) -> Plain | builtins.list[Plain]:
         plane = self._from_outside("wait")
-        waiting = Wait(plane.functions.runner, condition, until, gone)
         async with self._calling():
             resource = self._resolve(kind)
             namespace = namespace if resource.namespaced else ""
-            failure = self._function_failure()
+            runner, selector = plane.functions.runner, _selector(labels)
+            waiting = Wait(runner, resource, namespace, name, selector, count, condition, until, gone)
             timeout = self._player.patience(timeout) if self._player else timeout
-            await first_of(waiting.run(plane.client, resource, name, namespace, timeout), failure.wait())
-            if waiting.obstacle and not failure.is_set():  # Or that is raised on the way out.
-                opening = f"waited {timeout:g} seconds for {describe(resource.kind, namespace, name)}"
-                why = await explaining.why_or_refusal(plane, resource, name, namespace)
-                still = _STILL_CLOCK if isinstance(plane.tasks.clock, VirtualClock) else ""
-                parts = f"{opening}, but {waiting.obstacle.rstrip('.')}.", still, waiting.last_seen(), why
+            await self._wait_for(waiting.run(plane.client, timeout))
+            if not (waiting.is_over or self._function_failure().is_set()):  # Or that is raised on the way out.
+                opening = f"waited {timeout:g} seconds for {waiting.subject()}, but {waiting.obstacle().rstrip('.')}."
+                example = waiting.example()
+                why = await explaining.why_or_refusal(plane, resource, example, namespace) if example else ""
+                parts = opening, self._about_the_clock(), waiting.last_seen(), why
                 raise TimeoutError("\n\n".join(filter(None, parts)))
-            return waiting.seen or {}
+            return cast("Plain | builtins.list[Plain]", waiting.result())
+
+    async def _wait_for(self, work: Coroutine[Any, Any, None]) -> None:
+        """Do work that waits for the cluster, unless a function fails first."""
+        await first_of(self._auto.wait_for(work) if self._auto else work, self._function_failure().wait())
+
+    @property
+    def _clock_stands_still(self) -> bool:
+        return self._is_virtual and not self._auto
+
+    def _about_the_clock(self) -> str:
+        """Say what became of virtual time during a wait that has timed out."""
+        if self._auto:
+            return f"Virtual time has moved on by itself, to {self.now:%Y-%m-%d %H:%M:%S}."
+        return _STILL_CLOCK if self._is_virtual else ""
+
+    def _holding_the_clock(self) -> AbstractContextManager[None]:
+        return self._auto.held() if self._auto else nullcontext()
 
     async def why(self, kind: str, name: str, namespace: str = "default") -> "Explanation":
         async with self._calling():
@@ -454,26 +616,10 @@ class AsyncCluster(Decorators):
         with suppress(TimeoutError):  # A fight is a good reason to go back.
             await self._catch_up()
         self._note_step("restore a snapshot")
-        await first_of(snapshots.restore(plane, snapshot), plane.tasks.raise_failure())
-        await self.settle()
+        with self._holding_the_clock():
+            await first_of(snapshots.restore(plane, snapshot), plane.tasks.raise_failure())
+            await self.settle()
 
     def _in_memory(self, method: str) -> ControlPlane:
         """Return the control plane, for a method that only a cluster in memory has."""
         return self._from_outside(method)
-
-
-class AsyncNode:
-    """`Node` for an `AsyncCluster`."""
-
-    def __init__(self, cluster: AsyncCluster, name: str) -> None:
-        self._cluster, self.name = cluster, name
-
-    async def stop(self) -> None:
-        async with self._cluster._calling():
-            self._cluster._note_step(f"stop Node {self.name}")
-            await nodes.simulated(self._cluster._plane).stop_one(self._cluster.node(self.name).name)
-
-    async def start(self) -> None:
-        async with self._cluster._calling():
-            self._cluster._note_step(f"start Node {self.name}")
-            await nodes.simulated(self._cluster._plane).start_one(self._cluster.node(self.name).name)

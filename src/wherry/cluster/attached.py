@@ -3,11 +3,12 @@
 import asyncio
 import threading
 
-from wherry.assembly import listening
 from wherry.assembly.control_plane import ControlPlane
+from wherry.assembly.simulated_nodes import SimulatedNodes
 from wherry.cluster.access import Access
 from wherry.cluster.async_cluster import AsyncCluster
 from wherry.cluster.cluster import Cluster
+from wherry.cluster.network import Network
 
 
 class AttachedAsyncCluster(AsyncCluster):
@@ -16,7 +17,7 @@ class AttachedAsyncCluster(AsyncCluster):
     def __init__(self, plane: ControlPlane) -> None:
         super().__init__()
         self._started = plane
-        self._opened = Access(plane, listening.url(plane.settings, plane.settings.port))
+        self._opened = Access(plane, plane.settings.port)
 
     async def _catch_up(self, is_needed: bool = False) -> None:
         if is_needed:
@@ -27,6 +28,10 @@ class AttachedAsyncCluster(AsyncCluster):
 
     def _function_failure(self) -> asyncio.Event:
         return asyncio.Event()
+
+    def _new_network(self) -> Network:
+        is_real = not isinstance(self._plane.nodes, SimulatedNodes)
+        return Network(self._plane, (lambda to: asyncio.open_connection(to.host, to.port)) if is_real else None)
 
     def _in_memory(self, method: str) -> ControlPlane:
         raise RuntimeError(f"`{method}` is for a Cluster in memory, not for one that `wherry up` runs")

@@ -6,17 +6,23 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
 from wherry.api.errors import ApiError
 from wherry.assembly.process import new_loop
 from wherry.client.manifests import Source
 from wherry.cluster import explaining
-from wherry.cluster.async_cluster import SETTLE_SECONDS, WAIT_SECONDS, AsyncCluster, AsyncNode, PatchKind, Plain
+from wherry.cluster.async_cluster import SETTLE_SECONDS, WAIT_SECONDS, AsyncCluster, Labels, PatchKind, Plain
+from wherry.cluster.containers import ExecResult
 from wherry.cluster.decorators import Decorators, Registration
 from wherry.cluster.faults import Fault
+from wherry.cluster.helm import Values
+from wherry.cluster.network import Address
+from wherry.cluster.node import Node
 from wherry.cluster.operator import Operator, Word
 from wherry.cluster.snapshots import Snapshot
+from wherry.extensions.simulation.life_cycle import LifeCycle
+from wherry.server.egress.outbound import Target
 from wherry.server.faults import Rule
 from wherry.server.request_log import LoggedRequest
 
@@ -32,8 +38,9 @@ __tracebackhide__ = True  # From the reports of pytest.
 class Cluster(Decorators):
     """A Kubernetes cluster in memory, with simulated nodes named `node-1` and up. It runs inside a `with` block.
 
-    With `virtual_time`, its clock stands still, at `start`, until `advance` moves it. With a `seed` as well, a run
-    repeats exactly, and so do the Python operators that `run` starts.
+    With `virtual_time`, its clock stands still, at `start`, until `advance` moves it. With `"auto"`, it also moves
+    by itself while someone waits. With a `seed` as well, a run repeats exactly, and so do the Python operators that
+    `run` starts.
     Kinds are named as kubectl names them, objects are plain dicts, and a refusal raises `ApiError`.
     `kubernetes_version` is like `"1.35"`, and `feature_gates` like `{"EnvFiles": False}`.
     A `plan` from `explore` replays its faults, and implies virtual time and a seed.
@@ -43,7 +50,7 @@ class Cluster(Decorators):
         self,
         *,
         nodes: int = 1,
-        virtual_time: bool = False,
+        virtual_time: bool | Literal["auto"] = False,
         seed: int | None = None,
         start: datetime | str | None = None,
         apply: Source = (),
@@ -81,7 +88,7 @@ class Cluster(Decorators):
     def __exit__(self, error_type: object = None, *_: object) -> None:
         assert self._loop
         try:
-            self._call(self._cluster.__aexit__(error_type))
+            unmatched = self._call(self._cluster._close(error_type))
         finally:
             try:
                 self._call(self._loop.shutdown_asyncgens())
@@ -91,6 +98,7 @@ class Cluster(Decorators):
                 loop.call_soon_threadsafe(loop.stop)
                 self._thread.join()
                 loop.close()
+        self._cluster._warn(unmatched)
 
     def _call(self, work: Coroutine[Any, Any, R]) -> R:
         plane = self._cluster._started
@@ -124,6 +132,9 @@ class Cluster(Decorators):
 
     def _fault(self, rule: Rule) -> Fault:
         return Fault(rule, lambda: self._cluster._plane.server, self._cluster._catch_up, self._call)
+
+    def _api_address(self) -> Target:
+        return self._cluster._api_address()
 
     def _raise_failure(self) -> None:
         async def check() -> None:
@@ -164,6 +175,13 @@ class Cluster(Decorators):
         """Send the calls of webhooks and aggregated APIs for `namespace/name` to this port of 127.0.0.1."""
         self._call(self._cluster.route(service, port))
 
+    def connect(self, service: str, port: int | str) -> Address:
+        """Return a loopback address for a port of the Service `namespace/name`, given by its number or its name.
+
+        Each connection to it goes to one of the Service's ready pods, and is closed at once if there is none.
+        """
+        return self._call(self._cluster.connect(service, port))
+
     def run(
         self,
         command: Sequence[Word],
@@ -181,8 +199,30 @@ class Cluster(Decorators):
         return Operator(self._call(running), self._call)
 
     def apply(self, source: Source) -> builtins.list[Plain]:
-        """Apply a file, a folder, YAML text, a dict, or a list of these. Returns the objects as stored."""
+        """Apply a file, a folder, a kustomize folder, YAML text, a dict, or a list of these.
+
+        Returns the objects as stored.
+        """
         return self._call(self._cluster.apply(source))
+
+    def helm(
+        self,
+        chart: Word,
+        *,
+        values: Values | None = None,
+        name: str | None = None,
+        namespace: str = "default",
+        wait: bool = False,
+        timeout: float = SETTLE_SECONDS,
+    ) -> str:
+        """Install or upgrade a chart with the Helm on the PATH, and return what it prints.
+
+        `values` is a dict or a file. The release has the chart's name unless given one. Raises RuntimeError.
+        """
+        installing = self._cluster.helm(
+            chart, values=values, name=name, namespace=namespace, wait=wait, timeout=timeout
+        )
+        return self._call(installing)
 
     def create(self, source: Source) -> Plain:
         """Create one object, which must not exist yet, and return it as stored."""
@@ -193,7 +233,7 @@ class Cluster(Decorators):
         return self._call(self._cluster.get(kind, name, namespace))
 
     def list(
-        self, kind: str, namespace: str | None = None, *, labels: str | Mapping[str, str] = "", fields: str = ""
+        self, kind: str, namespace: str | None = None, *, labels: Labels = "", fields: str = ""
     ) -> builtins.list[Plain]:
         """List the objects of a kind, in one namespace or in all.
 
@@ -227,9 +267,42 @@ class Cluster(Decorators):
         """Return the log of a pod's container or, with `previous`, of its last run before a restart."""
         return self._call(self._cluster.logs(pod, namespace, container=container, previous=previous))
 
-    def node(self, name: str) -> "Node":
-        """Return one of the simulated nodes, to stop or start it."""
-        return Node(self, self._cluster.node(name))
+    def exec(
+        self,
+        pod: str,
+        command: Sequence[str],
+        namespace: str = "default",
+        *,
+        container: str | None = None,
+        stdin: str | bytes | None = None,
+        timeout: float = WAIT_SECONDS,
+    ) -> ExecResult:
+        """Run a command in a pod's container. Raises TimeoutError after so many real seconds."""
+        return self._call(
+            self._cluster.exec(pod, command, namespace, container=container, stdin=stdin, timeout=timeout)
+        )
+
+    def image(
+        self,
+        pattern: str,
+        *,
+        pull_error: str | None = None,
+        starts_in: float = 0,
+        stops_in: float = 0,
+        exits: int | None = None,
+        runs_for: float | None = None,
+    ) -> None:
+        """Give a life cycle to each simulated container whose image matches, as in `db:*`. The newest match counts.
+
+        The image's pull fails with `pull_error`. A container starts `starts_in` seconds after its pull, and exits
+        with the code `exits` after `runs_for` seconds. Told to stop, it takes `stops_in` seconds.
+        """
+        life = LifeCycle(pull_error=pull_error, starts_in=starts_in, stops_in=stops_in, exits=exits, runs_for=runs_for)
+        self._describe(pattern, life)
+
+    def node(self, name: str) -> Node:
+        """Return one of the cluster's own nodes, such as `node-1`."""
+        return Node(self._cluster.node(name), self._call)
 
     def add_node(
         self,
@@ -240,13 +313,13 @@ class Cluster(Decorators):
         labels: Mapping[str, str] | None = None,
         taints: Iterable[str | Mapping[str, Any]] = (),
         capacity: Mapping[str, str | float] | None = None,
-    ) -> "Node":
+    ) -> Node:
         """Add a simulated node, and return it.
 
         A taint is written as for kubectl, `gpu=true:NoSchedule`. `capacity` is for resources other than CPU and memory.
         """
         adding = self._cluster.add_node(name, cpu=cpu, memory=memory, labels=labels, taints=taints, capacity=capacity)
-        return Node(self, self._call(adding))
+        return Node(self._call(adding), self._call)
 
     def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:
         """Return once nothing is left to do at the present time.
@@ -259,24 +332,57 @@ class Cluster(Decorators):
         """Move virtual time on. Every timer on the way fires, in order, and the cluster settles after each."""
         self._call(self._cluster.advance(days=days, hours=hours, minutes=minutes, seconds=seconds))
 
+    @overload
     def wait(
         self,
         kind: str,
         name: str,
+        namespace: str = ...,
+        *,
+        condition: str | None = ...,
+        until: Callable[[Plain], object] | None = ...,
+        gone: bool = ...,
+        timeout: float = ...,
+    ) -> Plain: ...
+
+    @overload
+    def wait(
+        self,
+        kind: str,
+        name: None = ...,
+        namespace: str = ...,
+        *,
+        labels: Labels = ...,
+        count: int | None = ...,
+        condition: str | None = ...,
+        until: Callable[[Plain], object] | None = ...,
+        gone: bool = ...,
+        timeout: float = ...,
+    ) -> builtins.list[Plain]: ...
+
+    def wait(
+        self,
+        kind: str,
+        name: str | None = None,
         namespace: str = "default",
         *,
+        labels: Labels = "",
+        count: int | None = None,
         condition: str | None = None,
         until: Callable[[Plain], object] | None = None,
         gone: bool = False,
         timeout: float = WAIT_SECONDS,
-    ) -> Plain:
+    ) -> Plain | builtins.list[Plain]:
         """Return the object once it exists, has the `condition` (`Ready`, `Ready=False`), and satisfies `until`.
 
         With `gone`, return an empty dict once it does not exist. Raises TimeoutError after so many real seconds.
+
+        Without a name, return a list of the objects that have the `labels`: once exactly `count` of them are as asked
+        or, without a count, once there are some and all are.
         """
-        return self._call(
-            self._cluster.wait(kind, name, namespace, condition=condition, until=until, gone=gone, timeout=timeout)
-        )
+        state: dict[str, Any] = {"labels": labels, "count": count, "condition": condition, "until": until, "gone": gone}
+        waiting = self._cluster.wait(kind, name, namespace, timeout=timeout, **state)
+        return cast("Plain | builtins.list[Plain]", self._call(waiting))
 
     def why(self, kind: str, name: str, namespace: str = "default") -> "Explanation":
         """Explain the root cause of an object's state, and what to do. Print the result, or take its `to_dict()`."""
@@ -317,18 +423,3 @@ class Cluster(Decorators):
     def restore(self, snapshot: Snapshot) -> None:
         """Take the cluster back to a snapshot. Every object gets a new resource version, and every watch expires."""
         self._call(self._cluster.restore(snapshot))
-
-
-class Node:
-    """One of a cluster's simulated nodes."""
-
-    def __init__(self, cluster: Cluster, node: AsyncNode) -> None:
-        self._cluster, self._node, self.name = cluster, node, node.name
-
-    def stop(self) -> None:
-        """Make the node go silent, as if it had lost its power. The cluster notices in its own time."""
-        self._cluster._call(self._node.stop())
-
-    def start(self) -> None:
-        """Bring a stopped node back."""
-        self._cluster._call(self._node.start())

@@ -9,6 +9,8 @@ from wherry.assembly.control_plane import ControlPlane
 from wherry.assembly.simulated_nodes import SimulatedNodes
 from wherry.cluster import faults
 from wherry.cluster.faults import Fault
+from wherry.extensions.simulation.life_cycle import LifeCycle
+from wherry.server.egress.outbound import Target
 from wherry.server.faults import UNTIL_REMOVED, Rule
 
 log = logging.getLogger(__name__)
@@ -17,12 +19,22 @@ Registration = Callable[[ControlPlane], object]
 _WRITES = ("create", "update")
 
 
+def _pool_to_simulate(plane: ControlPlane, image: str) -> SimulatedNodes | None:
+    if isinstance(plane.nodes, SimulatedNodes):
+        return plane.nodes
+    log.warning("this cluster's nodes are real, so they run %s itself, and not its simulation", image)
+    return None
+
+
 class Decorators(ABC):
     @abstractmethod
     def _register(self, registration: Registration) -> None: ...
 
     @abstractmethod
     def _fault(self, rule: Rule) -> Fault: ...
+
+    @abstractmethod
+    def _api_address(self) -> Target: ...
 
     def _decorator(self, about: object, add: Callable[[ControlPlane, F], object]) -> Callable[[F], F]:
         if not isinstance(about, str):
@@ -76,13 +88,22 @@ class Decorators(ABC):
         """
 
         def add(plane: ControlPlane, function: F) -> None:
-            plane.functions.programs.add(function, image)
-            if isinstance(plane.nodes, SimulatedNodes):
-                plane.nodes.launch_new_programs()
-            else:
-                log.warning("this cluster's nodes are real, so they run %s itself, and not its simulation", image)
+            if pool := _pool_to_simulate(plane, image):
+                plane.functions.programs.add(function, image, self._api_address)
+                pool.follow_images()
 
         return self._decorator(image, add)
+
+    def _describe(self, image: str, life_cycle: LifeCycle) -> None:
+        if not isinstance(image, str):
+            raise TypeError(f'the first argument is a pattern for images, such as "db:*", not {image!r}')
+
+        def add(plane: ControlPlane) -> None:
+            if pool := _pool_to_simulate(plane, image):
+                plane.functions.programs.describe(image, life_cycle)
+                pool.follow_images()
+
+        self._register(add)
 
     def fail(
         self,

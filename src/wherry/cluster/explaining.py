@@ -7,8 +7,9 @@ from wherry.api.errors import ApiError
 from wherry.api.types.core import Event, Pod
 from wherry.api.types.objects import Object, Resource
 from wherry.assembly.control_plane import ControlPlane
-from wherry.cluster import logs, requests
+from wherry.cluster import containers, requests
 from wherry.extensions.kinds import describe
+from wherry.kubelet.container.state import containers_of
 
 if TYPE_CHECKING:
     from wherry.explain.explanation import Explanation
@@ -18,7 +19,7 @@ _MOST_WARNINGS, _MOST_EXPLANATIONS, _LOG_LINES = 30, 10, 10
 
 
 async def _end_of_log(plane: ControlPlane, pod: Pod, container: str, previous: bool) -> str:
-    return "".join((await logs.read(plane, pod, container, previous=previous)).splitlines(True)[-_LOG_LINES:])
+    return "".join((await containers.read_log(plane, pod, container, previous=previous)).splitlines(True)[-_LOG_LINES:])
 
 
 async def why(plane: ControlPlane, resource: Resource[Object], name: str, namespace: str) -> "Explanation":
@@ -48,7 +49,16 @@ async def troubles(plane: ControlPlane) -> str:
     found = await why.unhealthy(plane.client, plane.tasks.clock.now(), partial(_end_of_log, plane))
     more = [f"And {len(found) - _MOST_EXPLANATIONS} more are unhealthy."] * (len(found) > _MOST_EXPLANATIONS)
     explained = [*map(str, found[:_MOST_EXPLANATIONS]), *more] or ["Nothing is unhealthy."]
-    return "\n\n".join(filter(None, (requests.refusals(plane.server), _warnings(plane), *explained)))
+    return "\n\n".join(filter(None, (unmatched(plane), requests.refusals(plane.server), _warnings(plane), *explained)))
+
+
+def unmatched(plane: ControlPlane) -> str:
+    """Describe the patterns of `simulate` and `image` that have matched no container. Empty if there are none."""
+
+    def images() -> list[str]:
+        return [each.image for pod in plane.server.registry.peek_all(Pod) for each in containers_of(pod)]
+
+    return plane.functions.programs.unmatched(images)
 
 
 def _warnings(plane: ControlPlane) -> str:

@@ -38,10 +38,16 @@ def _amount(name: str, amount: object) -> str:
     raise ValueError(f"a node's {name} must be a quantity such as 4 or 16Gi, not {amount!r}")
 
 
-def simulated(plane: ControlPlane) -> SimulatedNodes:
+def simulated(plane: ControlPlane, method: str) -> SimulatedNodes:
     if not isinstance(plane.nodes, SimulatedNodes):
-        raise RuntimeError("a simulated node cannot join real ones")
+        raise RuntimeError(f"`{method}` is for simulated nodes, and this cluster's are real")
     return plane.nodes
+
+
+def check_own(plane: ControlPlane, name: str) -> None:
+    own = plane.nodes.settings if isinstance(plane.nodes, SimulatedNodes) else plane.settings.node_names()
+    if name not in own:
+        raise KeyError(f"the cluster simulates no node {name!r}: its own are named node-1 and up")
 
 
 async def add(
@@ -52,7 +58,7 @@ async def add(
     taints: Iterable[str | Mapping[str, Any]],
     capacity: Mapping[str, object],
 ) -> str:
-    nodes = simulated(plane)
+    nodes = simulated(plane, "add_node")
     if len(nodes.settings) >= MOST_NODES:
         raise ValueError(f"a cluster has at most {MOST_NODES} nodes")
     numbered = (f"node-{number}" for number in itertools.count(len(nodes.settings) + 1))

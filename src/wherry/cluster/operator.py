@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from wherry.assembly.control_plane import ControlPlane
+from wherry.cluster.network import Network
 from wherry.cluster.rights import Rights, rights
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class _Cluster(Protocol):
     async def settle(self, *, timeout: float) -> None: ...
 
 
-def supervise(plane: ControlPlane, seed: int | None) -> "Supervisor":
+def supervise(plane: ControlPlane, seed: int | None, network: Network) -> "Supervisor":
     """Start what a cluster needs for its first operator."""
     if sys.platform != "linux":
         raise NotImplementedError(
@@ -37,7 +38,9 @@ def supervise(plane: ControlPlane, seed: int | None) -> "Supervisor":
         )
     from wherry.operators.supervisor import Supervisor
 
-    supervisor = Supervisor(plane.server, plane.tasks.scope(), plane.handler, seed, plane.functions.runner.report)
+    supervisor = Supervisor(
+        plane.server, plane.tasks.scope(), plane.handler, seed, plane.functions.runner.report, network
+    )
     plane.stack.push_async_callback(supervisor.close)
     supervisor.start()
     return supervisor

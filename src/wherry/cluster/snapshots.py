@@ -12,13 +12,13 @@ class Snapshot:
     """A cluster's objects, nodes and virtual time at one moment. It can be restored any number of times."""
 
     def __init__(self, plane: ControlPlane) -> None:
-        server, nodes = plane.server, simulated(plane)
+        server, nodes = plane.server, simulated(plane, "snapshot")
         self._plane, self._time = plane, server.clock.now()
         self._contents = server.store.contents()  # Objects are immutable, so this copies none.
         self._ids = server.ids.getstate(), dict(vars(server.ids))
         self._machines = dict(nodes.settings)
         self._stopped = nodes.stopped | {name for name in nodes.settings if not server.registry.peek(Node, name)}
-        self._processes = dict(plane.functions.programs.processes)
+        self._simulation = plane.functions.programs.save()
 
     def __repr__(self) -> str:
         return f"<Snapshot of {sum(map(len, self._contents.values()))} objects at {self._time:%Y-%m-%d %H:%M:%S}>"
@@ -27,8 +27,7 @@ class Snapshot:
 async def restore(plane: ControlPlane, snapshot: Snapshot) -> None:
     if not isinstance(snapshot, Snapshot) or snapshot._plane is not plane:
         raise ValueError("a cluster can restore only what its own `snapshot` returned")
-    server, processes = plane.server, plane.functions.programs.processes
-    nodes = simulated(plane)
+    server, nodes = plane.server, simulated(plane, "snapshot")
     await plane.environment.stop_components()
     nodes.kubelets.clear()
     await plane.tasks.settle()
@@ -44,6 +43,5 @@ async def restore(plane: ControlPlane, snapshot: Snapshot) -> None:
         vars(server.ids).clear()
         vars(server.ids).update(snapshot._ids[1])
     nodes.settings, nodes.stopped = dict(snapshot._machines), set(snapshot._stopped)
-    processes.clear()
-    processes.update(snapshot._processes)
+    plane.functions.programs.restore(snapshot._simulation)
     await plane.start_components()

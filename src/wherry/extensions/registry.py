@@ -1,12 +1,17 @@
 """All the functions of one cluster."""
 
+from typing import TYPE_CHECKING
+
 from wherry.extensions.admission import FunctionAdmission
 from wherry.extensions.controllers import FunctionControllers
-from wherry.extensions.metrics import SimulatedMetrics
-from wherry.extensions.programs import Programs
 from wherry.extensions.runner import FunctionRunner
 from wherry.extensions.scheduling import FunctionExtender
+from wherry.extensions.simulation.metrics import SimulatedMetrics
+from wherry.extensions.simulation.programs import Programs
 from wherry.server.api import ApiServer
+
+if TYPE_CHECKING:
+    from wherry.extensions.simulation.process import Process
 
 
 class Functions:
@@ -15,5 +20,5 @@ class Functions:
         self.admission = FunctionAdmission(server, runner)
         self.controllers = FunctionControllers(server.registry, runner)
         self.scheduling = FunctionExtender(runner)
-        self.programs = Programs(runner, lambda: self.usage.reported())
+        self.programs: Programs[Process] = Programs(runner, lambda: self.usage.reported())
         self.usage: SimulatedMetrics = SimulatedMetrics(server, self.programs.processes, is_wanted=serves_metrics)

@@ -134,8 +134,13 @@ class FunctionRunner:
                 log.warning("%s is still running: it waits for something other than the cluster", thread.name)
                 return
 
-    def failed(self, function: Function, about: str, error: BaseException) -> FunctionFailed:
-        """Report a function's exception, and return the error for whoever asked."""
+    def failed(
+        self, function: Function, about: str, error: BaseException, *, is_retried: bool = True
+    ) -> FunctionFailed:
+        """Report a function's exception, and return the error for whoever asked.
+
+        If the cluster itself will try again, the same exception is reported only once.
+        """
         name = name_of(function)
         if isinstance(error, FunctionFailed):
             return error
@@ -145,7 +150,7 @@ class FunctionRunner:
         error.add_note(f"Raised by {name}, which the cluster called for {about}.")
         log.error("%s failed on %s", name, about, exc_info=error)
         place = id(function), type(error), tuple(line for _, line in traceback.walk_tb(error.__traceback__))
-        if place not in self._known and not self._news:
+        if not (is_retried and place in self._known) and not self._news:
             self._known.add(place)
             self._news = error
             self.has_news.set()

@@ -12,11 +12,13 @@ from yarl import URL
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError, bad_request
 from wherry.api.values import Time
-from wherry.kubelet.container.runtime import LogEntry, LogQuery, RuntimeFailure, StreamOptions
+from wherry.kubelet.container.runtime import LogEntry, LogQuery, RuntimeFailure
 from wherry.kubelet.container.state import ContainerInstance, containers_of, statuses_of
+from wherry.kubelet.container.terminal import StreamOptions
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.metrics import kubelet_metrics, resource_metrics
 from wherry.kubelet.pods.pod_workers import PodWorker
+from wherry.kubelet.streaming import port_forward, remote_command
 from wherry.wire.relay import relay
 
 # The runtime needs only these of a client's headers, and must never see its credentials.
@@ -163,16 +165,19 @@ async def _stream(
         raise bad_request("exec needs a command")
     if not (stream.stdin or stream.stdout or stream.stderr):
         raise bad_request("ask for at least one of stdin, stdout and stderr")
-    return await _connect(request, await worker.runtime.stream_url(instance, stream))
+    target = await worker.runtime.stream(instance, stream)
+    return await (
+        _connect(request, target) if isinstance(target, str) else remote_command.serve(request, stream, target)
+    )
 
 
 async def _port_forward(kubelet: Kubelet, request: web.BaseRequest, namespace: str, pod: str) -> web.StreamResponse:
     words = [word for listed in request.query.getall("port", ()) for word in listed.split(",")]
     if not all(word.isdecimal() and len(word) <= 5 and 0 < int(word) < 2**16 for word in words):
         raise bad_request(f"ports are numbers from 1 to 65535, not {','.join(words)}")
-    return await _connect(
-        request, await _worker(kubelet, namespace, pod).runtime.port_forward_url(list(map(int, words)))
-    )
+    ports = list(map(int, words))
+    target = await _worker(kubelet, namespace, pod).runtime.port_forward(ports)
+    return await (_connect(request, target) if isinstance(target, str) else port_forward.serve(request, ports, target))
 
 
 async def _connect(request: web.BaseRequest, address: str) -> web.StreamResponse:

@@ -22,6 +22,7 @@ from wherry.operators.child import Child
 from wherry.operators.inside.channel import Channel, Message
 from wherry.operators.launchers import Launcher
 from wherry.operators.link import Link
+from wherry.operators.names import ClusterNetwork, NameServer
 from wherry.operators.observed_turns import ObservedTurns
 from wherry.operators.output import Output
 from wherry.operators.python_turns import PythonTurns
@@ -63,6 +64,7 @@ class Surroundings(Frozen):
     seed: int | None
     wake: Callable[[], None]  # Asks for another round of turns.
     report: Callable[[Exception], None]  # Has the test's next call raise.
+    network: ClusterNetwork
 
 
 class Run(NamedTuple):
@@ -83,6 +85,7 @@ class OperatorProcess:
         self._output = Output()
         self._launcher: Launcher | None = None
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self._names = NameServer(surroundings.network, self.namespace)
         self._server = serving.OperatorServer(surroundings.handler, surroundings.tasks, self.name, self._note_request)
         self._starting = asyncio.Lock()
         self._timer: Timer | None = None  # For its next turn, or its restart.
@@ -151,10 +154,12 @@ class OperatorProcess:
             "stops_at_exec": is_virtual and not found.python and goclock.is_go(found.arguments[0]),
             "seed": "" if seed is None else f"{seed} {self.name} {self._starts}",
             "api_port": self._listener.getsockname()[1],
+            "names_port": self._names.socket.getsockname()[1],
             "pod_account": environment.POD_ACCOUNT,
         }
         child = await self._fork(launcher, order)
         child.on_output = self._check_output
+        self.selectors[0].register(self._names.socket, selectors.EVENT_READ, self._names.answer)
         # A watch's time-out must come before the client's own, and so by the same clock.
         extra = {"clock": self._clock} if found.python else {}
         link = Link(self._listener, self.selectors[1], self._server, self._around.wake, extra)
@@ -198,6 +203,7 @@ class OperatorProcess:
         if run := self.run:
             self.run = None
             run.child.kill()
+            self.selectors[0].unregister(self._names.socket)
             run.link.close()
             run.turns.close()
             if self._launcher and not self._launcher.is_alive():
@@ -219,6 +225,7 @@ class OperatorProcess:
     async def close(self) -> None:
         self.kill()
         self._listener.close()
+        self._names.socket.close()
         for selector in self.selectors:
             selector.close()
         if self._launcher:

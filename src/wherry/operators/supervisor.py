@@ -8,6 +8,7 @@ from pathlib import Path
 from wherry.api.types.core import Pod
 from wherry.operators import environment
 from wherry.operators.command import Word, default_name, words_of
+from wherry.operators.names import ClusterNetwork
 from wherry.operators.process import Account, OperatorProcess, Program, Surroundings
 from wherry.operators.waits import reading
 from wherry.operators.webhooks import Webhooks
@@ -21,11 +22,17 @@ _LONGEST_SHARED_SPAN = 1000  # Its strides are shorter than a lease, which a sec
 
 class Supervisor:
     def __init__(
-        self, server: ApiServer, tasks: Tasks, handler: Handler, seed: int | None, report: Callable[[Exception], None]
+        self,
+        server: ApiServer,
+        tasks: Tasks,
+        handler: Handler,
+        seed: int | None,
+        report: Callable[[Exception], None],
+        network: ClusterNetwork,
     ) -> None:
         self.processes: list[OperatorProcess] = []
         self._tasks, self._server = tasks, server
-        self._surroundings = Surroundings(tasks, handler, seed, self.wake, report)
+        self._surroundings = Surroundings(tasks, handler, seed, self.wake, report, network)
         self._webhooks = Webhooks(server, self.processes, self.wake)
         self._woken = Signal(tasks)
         self._is_due = False

@@ -47,6 +47,14 @@ async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         writer.transport.abort()
 
 
+async def splice(
+    near: tuple[asyncio.StreamReader, asyncio.StreamWriter], far: tuple[asyncio.StreamReader, asyncio.StreamWriter]
+) -> None:
+    """Copy each connection's bytes to the other until both have ended, and close them."""
+    with closing(near[1]), closing(far[1]):
+        await asyncio.gather(_pump(near[0], far[1]), _pump(far[0], near[1]))
+
+
 async def connected(
     target: Target, new_socket: NewSocket, connect: Callable[[socket.socket, Target], Awaitable[None]]
 ) -> socket.socket:
@@ -74,11 +82,10 @@ async def forward_streams(
                 try:
                     async with asyncio.timeout(_CONNECT_SECONDS):
                         far = await connected(target, new_socket, asyncio.get_running_loop().sock_connect)
-                    far_reader, far_writer = await asyncio.open_connection(sock=far)
+                    onward = await asyncio.open_connection(sock=far)
                 except OSError:
                     continue
-                with closing(far_writer):
-                    await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
+                await splice((reader, writer), onward)
                 return
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -116,12 +116,8 @@ async def read_bytes(reader: asyncio.StreamReader, count: int | None) -> AsyncIt
 async def _tunnel(
     request: web.BaseRequest, head: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> web.StreamResponse:
-    if transport := request.transport:
-        client_reader = asyncio.StreamReader()
-        protocol = _TakenOver(client_reader, request.protocol)
-        transport.set_protocol(protocol)
-        protocol.connection_made(transport)
-        client_writer = asyncio.StreamWriter(transport, protocol, client_reader, asyncio.get_running_loop())
+    if request.transport:
+        client_reader, client_writer = take_over(request)
         client_writer.write(head)
         copies = [asyncio.create_task(_copy(*ends)) for ends in ((client_reader, writer), (reader, client_writer))]
         try:
@@ -130,7 +126,18 @@ async def _tunnel(
             for copy in copies:
                 copy.cancel()
             client_writer.close()
-    return _Sent(status=101)
+    return Sent(status=101)
+
+
+def take_over(request: web.BaseRequest) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """Take a request's connection from the HTTP server. The handler then returns a `Sent`."""
+    if not (transport := request.transport):
+        raise ConnectionResetError
+    reader = asyncio.StreamReader()
+    protocol = _TakenOver(reader, request.protocol)
+    transport.set_protocol(protocol)
+    protocol.connection_made(transport)
+    return reader, asyncio.StreamWriter(transport, protocol, reader, asyncio.get_running_loop())
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -153,7 +160,7 @@ class _TakenOver(asyncio.StreamReaderProtocol):
         asyncio.get_running_loop().call_soon(self._server.connection_lost, error)
 
 
-class _Sent(web.StreamResponse):
+class Sent(web.StreamResponse):
     """Stands for a reply that has gone out as raw bytes."""
 
     async def prepare(self, request: web.BaseRequest) -> None:

@@ -14,9 +14,9 @@ from wherry.api.errors import ApiError
 from wherry.wire import spdy
 from wherry.wire.relay import Translation, read_bytes
 
-_LARGEST_MESSAGE = 32 * 2**20
+LARGEST_MESSAGE = 32 * 2**20
 # To hang up on a client that still has output to read would reset the connection, and lose that output.
-_CLOSE_SECONDS = 600
+CLOSE_SECONDS = 600
 _END_OF = b"\xff"  # Followed by a channel's number.
 _Carry = Callable[[web.WebSocketResponse, asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
@@ -53,7 +53,7 @@ def _if_offered(request: web.BaseRequest, ours: str, theirs: str, carry: _Carry)
     if ours not in map(str.strip, request.headers.get("Sec-WebSocket-Protocol", "").split(",")):
         return None
     socket = web.WebSocketResponse(
-        protocols=[ours], timeout=_CLOSE_SECONDS, autoping=False, compress=False, max_msg_size=_LARGEST_MESSAGE
+        protocols=[ours], timeout=CLOSE_SECONDS, autoping=False, compress=False, max_msg_size=LARGEST_MESSAGE
     )
     if not socket.can_prepare(request):
         return None
@@ -72,7 +72,7 @@ async def _carry_bytes(
     socket: web.WebSocketResponse, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     async def inward() -> None:
-        async for data in _messages(socket):
+        async for data in messages(socket):
             if not writer.is_closing():
                 writer.write(data)
                 await writer.drain()
@@ -81,7 +81,7 @@ async def _carry_bytes(
         async for data in read_bytes(reader, None):
             await socket.send_bytes(data)
 
-    await _until_one_ends(inward(), outward())
+    await until_one_ends(inward(), outward())
 
 
 async def _carry_channels(
@@ -97,7 +97,7 @@ async def _carry_channels(
     inputs = {prefix: stream for prefix, stream in streams.items() if prefix[0] in (Channel.STDIN, Channel.RESIZE)}
 
     async def inward() -> None:
-        async for data in _messages(socket, session.ping):  # Or the runtime ends a quiet session as abandoned.
+        async for data in messages(socket, session.ping):  # Or the runtime ends a quiet session as abandoned.
             if data[:1] in inputs:
                 await session.send(inputs[data[:1]], data[1:])
             elif data[:1] == _END_OF and data[1:] in inputs:
@@ -116,10 +116,10 @@ async def _carry_channels(
             lost = ApiError(502, "the connection to the node ended before the command did")
             await socket.send_bytes(status + json.encode(lost.status()))
 
-    await _until_one_ends(inward(), outward())
+    await until_one_ends(inward(), outward())
 
 
-async def _messages(
+async def messages(
     socket: web.WebSocketResponse, on_ping: Callable[[], Awaitable[None]] | None = None
 ) -> AsyncIterator[bytes]:
     async for message in socket:
@@ -133,7 +133,7 @@ async def _messages(
                 await on_ping()
 
 
-async def _until_one_ends(*directions: Coroutine[Any, Any, None]) -> None:
+async def until_one_ends(*directions: Coroutine[Any, Any, None]) -> None:
     tasks = [asyncio.create_task(direction) for direction in directions]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -1,15 +1,27 @@
 """Works out a container's environment variables."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 
 from wherry.api.quantity import Quantity
-from wherry.api.types.core import ConfigMap, EnvVarSource, FileKeySelector, Pod, Secret, Service
+from wherry.api.types.core import (
+    ConfigMap,
+    EnvVarSource,
+    FileKeySelector,
+    HostIP,
+    Pod,
+    PodIP,
+    Secret,
+    Service,
+    VolumeMount,
+)
+from wherry.client.informer import Informer
 from wherry.kubelet.container import env_files
 from wherry.kubelet.container.sources import Missing, Sources, field_value, resource_value
 from wherry.kubelet.container.state import AnyContainer, SyncError
 
-FileReader = Callable[[str, str], Awaitable[bytes]]  # Of a volume's name and a path in it. Raises OSError.
+# Of a volume's name and a path in it. It raises OSError, and returns None for a file that nothing has simulated.
+FileReader = Callable[[str, str], Awaitable[bytes | None]]
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 
 
@@ -53,6 +65,8 @@ async def _from_file(selector: FileKeySelector, read_file: FileReader) -> str:
     file = f'{selector.path} in the volume "{selector.volume_name}"'
     try:
         content = await read_file(selector.volume_name, selector.path)
+        if content is None:
+            return ""
         value = env_files.value_of(content.decode(errors="replace"), selector.key)
     except (OSError, ValueError) as error:
         raise SyncError("Failed", f"couldn't parse env file {file}: {error}", "CreateContainerConfigError") from None
@@ -79,6 +93,38 @@ async def _value(
     if selector.optional:
         return None
     raise Missing(f"couldn't find key {selector.key} in {of.__name__} {pod.metadata.namespace}/{selector.name}")
+
+
+def with_addresses(pod: Pod, host_ip: str, ips: Sequence[str]) -> Pod:
+    """Return the pod with these addresses in its status. The API may not have heard of them yet."""
+    status = pod.status.replace(
+        host_ip=host_ip,
+        host_ips=(HostIP(ip=host_ip),),
+        pod_ip=ips[0] if ips else "",
+        pod_ips=tuple(PodIP(ip=ip) for ip in ips),
+    )
+    return pod.replace(status=status)
+
+
+def sub_path_of(mount: VolumeMount, variables: Mapping[str, str]) -> str:
+    """Return the part of its volume that a mount shows. Raises OSError."""
+    if not mount.sub_path_expr:
+        return mount.sub_path
+    path = expand(mount.sub_path_expr, {name: value for name, value in variables.items() if value})
+    if "$(" in path:
+        raise OSError(f"a variable in {mount.sub_path_expr} has no value")
+    return path
+
+
+def sub_path_failure(mount: VolumeMount, error: OSError) -> SyncError:
+    message = f'failed to prepare subPath for volumeMount "{mount.name}": {error}'
+    return SyncError("Failed", message, "CreateContainerConfigError")
+
+
+def linked_services(pod: Pod, services: Informer[Service]) -> list[Service]:
+    """Return the Services for which a pod gets variables."""
+    own = services.in_namespace(pod.metadata.namespace) if pod.spec.enable_service_links is not False else []
+    return [*filter(None, [services.get("kubernetes", "default")]), *own]
 
 
 def service_variables(service: Service) -> Iterator[tuple[str, str]]:

@@ -1,19 +1,31 @@
 """What the kubelet asks of a runtime, real or simulated. Upstream's counterpart is `container.Runtime`."""
 
+import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
 from wherry.api.quantity import Quantity
-from wherry.api.types.core import ContainerImage, NodeCondition, NodeRuntimeHandler, NodeSystemInfo, Pod
+from wherry.api.types.core import (
+    ContainerImage,
+    LifecycleHandler,
+    NodeCondition,
+    NodeRuntimeHandler,
+    NodeSystemInfo,
+    Pod,
+    Probe,
+)
 from wherry.api.values import Json
 from wherry.client.events import EventRecorder
 from wherry.frozen import Frozen, field
 from wherry.kubelet.container.sources import Sources
-from wherry.kubelet.container.state import AnyContainer, Attempt, ContainerInstance, Observed, PodFailure
+from wherry.kubelet.container.state import AnyContainer, Attempt, ContainerInstance, Observed, PodFailure, field_path
+from wherry.kubelet.container.terminal import StreamOptions, Terminal
 
+Command = Callable[[Terminal], object]  # Sets an exec or an attach going, which ends with the terminal's `exit`.
+PortDialer = Callable[[int], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]  # Raises OSError.
 progress = logging.getLogger("wherry.progress")  # Commands show its lines on the terminal.
 
 
@@ -51,16 +63,6 @@ class LogEntry(Frozen):
     text: bytes  # A part of a long line has no newline.
 
 
-class StreamOptions(Frozen, kw_only=True):
-    """The options of an exec if there is a command, and otherwise of an attach."""
-
-    command: tuple[str, ...] = ()
-    stdin: bool = False
-    stdout: bool = False
-    stderr: bool = False
-    tty: bool = False
-
-
 class RuntimeHelper(Protocol):
     """What a runtime may ask of its kubelet."""
 
@@ -73,6 +75,10 @@ class RuntimeHelper(Protocol):
     def machine_changed(self) -> None: ...
     def end(self, uid: str, failure: PodFailure) -> None: ...
     def set_static_pods(self, pods: Iterable[Pod]) -> None: ...
+
+
+def note_creation(kubelet: RuntimeHelper, pod: Pod, container: AnyContainer) -> None:
+    kubelet.events.note(pod, "Created", f"Created container: {container.name}", field_path(pod, container.name))
 
 
 class PodNetwork(Protocol):
@@ -136,10 +142,24 @@ class RuntimePod(ABC):
         """Run a command, and return its exit code and output. A timeout of 0 is none."""
 
     @abstractmethod
-    async def stream_url(self, instance: ContainerInstance, stream: StreamOptions) -> str: ...
+    async def stream(self, instance: ContainerInstance, stream: StreamOptions) -> str | Command:
+        """Return the URL at which the runtime serves an exec or an attach, or else what the kubelet is to serve."""
 
     @abstractmethod
-    async def port_forward_url(self, ports: Sequence[int]) -> str: ...
+    async def port_forward(self, ports: Sequence[int]) -> str | PortDialer:
+        """Return the URL at which the runtime serves a port forward, or else how the kubelet is to connect."""
+
+    def runs(self, container: AnyContainer) -> bool:
+        """Tell whether a container does anything, or only counts as running."""
+        return True
+
+    def answers(self, instance: ContainerInstance, action: Probe | LifecycleHandler) -> bool:
+        """Tell whether a probe or a hook can be run. One that cannot counts as passed."""
+        return True
+
+    def locate(self, host: str, port: int) -> tuple[str, int]:
+        """Return where a probe or a hook finds an address. Raises OSError."""
+        return host, port
 
 
 class Runtime(ABC):

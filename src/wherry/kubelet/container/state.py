@@ -75,6 +75,7 @@ class Observed(Frozen):
     instances: Mapping[str, tuple[ContainerInstance, ...]] = field(default_factory=dict)
     devices: Mapping[str, tuple[ResourceStatus, ...]] = field(default_factory=dict)  # Their health, by container.
     has_recursive_read_only: bool = False  # Whether the pod's runtime handler can make such mounts.
+    unready: frozenset[str] = frozenset()  # The instances that say so themselves, as only a simulated one can.
 
 
 class Health(Frozen):
@@ -171,7 +172,8 @@ class PodState(Frozen, kw_only=True):
         ]
 
     def health_of(self, instance: ContainerInstance) -> Health:
-        return self.health.get(instance.id) or Health()
+        health = self.health.get(instance.id) or Health()
+        return replace(health, ready=False) if instance.id in self.observed.unready else health
 
     def has_started(self, container: AnyContainer) -> bool:
         instance = self.latest(container)

@@ -8,13 +8,12 @@ from wherry.api.types.core import ContainerImage, Pod, Secret
 from wherry.clock import Clock
 from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeHelper, RuntimeUnavailable
 from wherry.kubelet.container.sources import Sources
-from wherry.kubelet.container.state import SyncError
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import Cri
 from wherry.kubelet.images.credentials import ImageKeyring, secret_credentials
 from wherry.kubelet.images.image_gc import ImageGarbageCollector
+from wherry.kubelet.images.pull_policy import ImageRequest, checked_repository
 from wherry.kubelet.images.pull_records import PullRecords
-from wherry.kubelet.images.references import repository_of
 
 _MOST_REPORTED = 50
 
@@ -40,30 +39,21 @@ class ImageManager:
 
     async def ensure(self, pod: Pod, name: str, policy: str, sources: Sources, path: str) -> None:
         """Have an image on the node for a pod. Events about it name the field at `path`."""
-        repository = repository_of(name)
-        if not repository:
-            raise SyncError(
-                "InspectFailed", f'"{name}" is not an image\'s name', "InvalidImageName", awaits_change=True
-            )
+        repository = checked_repository(name)
         image = await self._cri.image(name)
-        is_usable = image and await self._may_use(pod, image, repository, sources)
-        if is_usable and policy != "Always":
-            self._kubelet.events.note(pod, "Pulled", f'Container image "{name}" already present on machine', path)
-        elif policy == "Never":
-            message = f'Container image "{name}" is not present with pull policy of Never'
-            raise SyncError("ErrImageNeverPull", f"{message}: `wherry image import` loads it", "ErrImageNeverPull")
-        else:
-            self._kubelet.events.note(pod, "Pulling", f'Pulling image "{name}"', path)
-            began = self._clock.now()
+        is_usable = bool(image and await self._may_use(pod, image, repository, sources))
+
+        async def pull() -> str | None:
+            nonlocal image
             own = await self._own_credentials(pod, repository, sources)
             with self._records.pulling(repository) if own else nullcontext():
                 problem = await self._pull(name, repository, own)
-            if problem:
-                hint = ". The node has it: set imagePullPolicy to IfNotPresent to use that copy" if is_usable else ""
-                raise SyncError("Failed", f'Failed to pull image "{name}": {problem}{hint}', "ErrImagePull")
-            seconds = (self._clock.now() - began).total_seconds()
             image = await self._cri.image(name)
-            self._kubelet.events.note(pod, "Pulled", f'Successfully pulled image "{name}" in {seconds:.3f}s', path)
+            return problem
+
+        await ImageRequest(pod, name, policy, path).fulfil(
+            self._kubelet.events, self._clock, pull, is_present=is_usable
+        )
         if image:
             self._gc.mark_used(image.id)
 

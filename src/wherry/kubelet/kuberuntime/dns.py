@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from wherry.api.types.core import Pod
-from wherry.kubelet.container.runtime import RuntimeFailure
+from wherry.kubelet.container.host_names import host_names
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.settings import NodeSettings
 
 _MOST_SERVERS = 3
 _MOST_SEARCHES = 32
-_LONGEST_HOST_NAME = 64
 _LOCAL_HOSTS = (
     "127.0.0.1\tlocalhost",
     "::1\tlocalhost ip6-localhost ip6-loopback",
@@ -20,29 +19,11 @@ _LOCAL_HOSTS = (
 )
 
 
-def _names(pod: Pod, settings: NodeSettings) -> tuple[str, ...]:
-    """Return the pod's host names, the longest first."""
-    if override := pod.spec.hostname_override:
-        return (override[:63].rstrip("-."),)
-    short = pod.spec.hostname or pod.metadata.name[:63].rstrip("-.")
-    domain = f"{pod.spec.subdomain}.{pod.metadata.namespace}.svc.{settings.cluster_domain}"
-    return (f"{short}.{domain}", short) if pod.spec.subdomain else (short,)
-
-
-def host_name(pod: Pod, settings: NodeSettings) -> str:
-    if pod.spec.host_network:
-        return ""
-    name = _names(pod, settings)[0 if pod.spec.set_hostname_as_fqdn else -1]
-    if len(name) > _LONGEST_HOST_NAME:
-        raise RuntimeFailure(f"the FQDN {name} is too long for a host name ({_LONGEST_HOST_NAME} characters at most)")
-    return name
-
-
 def hosts_file(pod: Pod, settings: NodeSettings, ips: Sequence[str], of_node: str) -> str:
     if pod.spec.host_network:
         lines = ["# Kubernetes-managed hosts file (host network).", *of_node.splitlines()]
     else:
-        own = ("\t".join((ip, *_names(pod, settings))) for ip in ips)
+        own = ("\t".join((ip, *host_names(pod, settings))) for ip in ips)
         lines = ["# Kubernetes-managed hosts file.", *_LOCAL_HOSTS, *own]
     if aliases := ["\t".join((alias.ip, *alias.hostnames)) for alias in pod.spec.host_aliases]:
         lines += ["", "# Entries added by HostAliases.", *aliases]

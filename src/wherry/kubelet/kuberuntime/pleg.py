@@ -7,6 +7,7 @@ import asyncio
 import json as plain_json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from wherry.api.codecs import json
@@ -17,6 +18,7 @@ from wherry.frozen import replace
 from wherry.host.processes import exit_of
 from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeUnavailable
 from wherry.kubelet.container.state import ContainerInstance, Observed, Sandbox, lost
+from wherry.kubelet.container.termination_message import LONGEST_MESSAGE, termination_message
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import CREATED, EXITED, OWNER, POD_UID, READY, RUNNING, NotFound, moment
 from wherry.kubelet.cri.logs import last_lines
@@ -29,9 +31,6 @@ ROUND = "wherry.dev/round"
 RESOURCES = "wherry.dev/resources"
 POD_RESOURCES = "wherry.dev/pod-resources"
 MESSAGE_POLICY = "wherry.dev/termination-message-policy"
-_LONGEST_MESSAGE = 4096
-_LONGEST_LOG_MESSAGE = 2048
-_MOST_LOG_LINES = 80
 
 
 def bare_id(instance: ContainerInstance) -> str:
@@ -171,13 +170,10 @@ class Pleg:
     def _termination_message(self, instance: ContainerInstance, status: m.ContainerStatus) -> str:
         text = b""
         with suppress(FileNotFoundError), self.file_of(instance.name, instance.attempt, "message").open("rb") as file:
-            file.seek(max(file.seek(0, 2) - _LONGEST_MESSAGE, 0))
-            text = file.read(_LONGEST_MESSAGE)
-        if not text and status.exit_code and status.annotations[MESSAGE_POLICY] == "FallbackToLogsOnError":
-            text = b"".join(last_lines(self.log_of(instance.name, instance.attempt), _MOST_LOG_LINES))[
-                -_LONGEST_LOG_MESSAGE:
-            ]
-        return text.decode(errors="replace")
+            file.seek(max(file.seek(0, 2) - LONGEST_MESSAGE, 0))
+            text = file.read(LONGEST_MESSAGE)
+        log = partial(last_lines, self.log_of(instance.name, instance.attempt))
+        return termination_message(text, status.exit_code, status.annotations.get(MESSAGE_POLICY, ""), log)
 
     async def _sandbox_status(self, key: str, verbose: bool = True) -> m.PodSandboxStatusResponse:
         request = m.PodSandboxStatusRequest(pod_sandbox_id=key, verbose=verbose)

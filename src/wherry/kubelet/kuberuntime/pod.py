@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from wherry.api.codecs import json
-from wherry.api.types.core import EphemeralContainer, HostIP, Pod, PodIP, Service
+from wherry.api.types.core import EphemeralContainer, Pod
 from wherry.api.types.node import RuntimeClass
 from wherry.frozen import replace
 from wherry.host import facts
@@ -16,14 +16,15 @@ from wherry.host.cgroups import Limits
 from wherry.host.mounts import remove_tree
 from wherry.host.processes import exit_of
 from wherry.kubelet import container_manager
-from wherry.kubelet.container.environment import environment, expand
+from wherry.kubelet.container.environment import environment, expand, linked_services, with_addresses
+from wherry.kubelet.container.host_names import host_name
 from wherry.kubelet.container.runtime import (
     LogEntry,
     LogQuery,
     RuntimeFailure,
     RuntimePod,
     RuntimeUnavailable,
-    StreamOptions,
+    note_creation,
 )
 from wherry.kubelet.container.sources import Sources
 from wherry.kubelet.container.state import (
@@ -36,6 +37,7 @@ from wherry.kubelet.container.state import (
     field_path,
     pod_level_resources,
 )
+from wherry.kubelet.container.terminal import StreamOptions
 from wherry.kubelet.cri import logs
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import CONTAINER_NAME, POD_NAME, POD_NAMESPACE
@@ -156,7 +158,7 @@ class CriPod(RuntimePod):
             metadata=m.PodSandboxMetadata(
                 name=metadata.name, namespace=metadata.namespace, uid=self._uid, attempt=attempt
             ),
-            hostname=dns.host_name(pod, settings),
+            hostname=host_name(pod, settings),
             log_directory=str(self.log_folder),
             dns_config=dns.resolver(pod, settings, _node_resolver(settings.resolv_conf)),
             port_mappings=tuple(
@@ -205,15 +207,13 @@ class CriPod(RuntimePod):
             raise SyncError(failure.reason, failure.message, "CreateContainerConfigError", awaits_change=True)
         await self._join_network(pod, sandbox)
         self._fit_cgroup(pod)  # It may have been resized since the container last ran.
-        pod = _with_addresses(pod, node.ip, sandbox.ips)
+        pod = with_addresses(pod, node.ip, sandbox.ips)
         config = await self._container_config(pod, container, attempt)
         request = m.CreateContainerRequest(
             pod_sandbox_id=sandbox.id, config=config, sandbox_config=self._sandbox_config(pod, sandbox.attempt)
         )
         key = (await self._cri.call(request, m.CreateContainerResponse)).container_id
-        node.kubelet.events.note(
-            pod, "Created", f"Created container: {container.name}", field_path(pod, container.name)
-        )
+        note_creation(node.kubelet, pod, container)
         try:
             with self.pleg.starting(key, container.name, attempt.number):
                 await self._cri.call(m.StartContainerRequest(container_id=key), m.StartContainerResponse)
@@ -234,8 +234,9 @@ class CriPod(RuntimePod):
         target_id = self._target_id(container)
         profiles = node.layout.kubelet / "seccomp"
         context = security.container_security(pod, container, image, node.settings, profiles, target_id, ids)
+        services = linked_services(pod, node.services)
         variables = await environment(
-            pod, container, self._sources, node.kubelet.allocatable, self._linked_services(pod), self.volumes.read_file
+            pod, container, self._sources, node.kubelet.allocatable, services, self.volumes.read_file
         )
         granted = await node.devices.allocate(pod, container)
         mounts = await asyncio.to_thread(self._mounts, pod, container, attempt.number, variables)
@@ -273,11 +274,6 @@ class CriPod(RuntimePod):
             if instance.name == container.target_container_name and instance.is_running:
                 return key
         raise RuntimeFailure(f"the target container {container.target_container_name} is not running")
-
-    def _linked_services(self, pod: Pod) -> list[Service]:
-        services = self._node.services
-        own = services.in_namespace(pod.metadata.namespace) if pod.spec.enable_service_links is not False else []
-        return [*filter(None, [services.get("kubernetes", "default")]), *own]
 
     def _resources(self, pod: Pod, container: AnyContainer) -> m.LinuxContainerResources:
         memory = facts.memory()["MemTotal"]
@@ -381,7 +377,7 @@ class CriPod(RuntimePod):
     async def execute(self, instance: ContainerInstance, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
         return await self._cri.execute(bare_id(instance), command, timeout)
 
-    async def stream_url(self, instance: ContainerInstance, stream: StreamOptions) -> str:
+    async def stream(self, instance: ContainerInstance, stream: StreamOptions) -> str:
         key = bare_id(instance)
         stdin = stream.stdin
         stdout = stream.stdout
@@ -395,7 +391,7 @@ class CriPod(RuntimePod):
         request = m.AttachRequest(container_id=key, stdin=stdin, stdout=stdout, stderr=stderr, tty=tty)
         return (await self._cri.call(request, m.AttachResponse)).url
 
-    async def port_forward_url(self, ports: Sequence[int]) -> str:
+    async def port_forward(self, ports: Sequence[int]) -> str:
         sandbox = self.pleg.sandbox
         if not sandbox or not sandbox.is_ready:
             raise RuntimeFailure("the pod is not running")
@@ -406,17 +402,6 @@ class CriPod(RuntimePod):
 def _only(pod: Pod, container: AnyContainer) -> Pod:
     others = tuple(each for each in pod.spec.ephemeral_containers if each is container)
     return pod.replace(spec=pod.spec.replace(ephemeral_containers=others))
-
-
-def _with_addresses(pod: Pod, host_ip: str, ips: Sequence[str]) -> Pod:
-    """Return the pod with these addresses in its status. The API may not have heard of them yet."""
-    status = pod.status.replace(
-        host_ip=host_ip,
-        host_ips=(HostIP(ip=host_ip),),
-        pod_ip=ips[0] if ips else "",
-        pod_ips=tuple(PodIP(ip=ip) for ip in ips),
-    )
-    return pod.replace(status=status)
 
 
 def _read(file: Path) -> str:

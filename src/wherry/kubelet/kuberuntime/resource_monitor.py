@@ -10,8 +10,8 @@ from wherry.kubelet import container_manager
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.cri import logs
 from wherry.kubelet.cri import messages as m
+from wherry.kubelet.eviction_manager import EvictionManager
 from wherry.kubelet.kuberuntime.dependencies import Dependencies
-from wherry.kubelet.kuberuntime.eviction_manager import EvictionManager
 from wherry.kubelet.kuberuntime.pleg import bare_id
 from wherry.kubelet.kuberuntime.pod import CriPod
 from wherry.kubelet.kuberuntime.stats_provider import StatsProvider
@@ -26,7 +26,9 @@ class ResourceMonitor:
         self._node = node
         self._pods = pods
         self._stats_provider = stats_provider
-        self.eviction = EvictionManager(node, stats_provider)
+        self.eviction = EvictionManager(
+            node.kubelet, node.settings, node.tasks.clock, stats_provider, node.image_gc.collect
+        )
         self.conditions: tuple[NodeCondition, ...] = ()
         self.images: tuple[ContainerImage, ...] = ()
 

@@ -1,14 +1,13 @@
 """Turns security contexts into the runtime's terms, and names what this host cannot honour."""
 
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from wherry.api.types.core import AppArmorProfile, Pod, PodSecurityContext, SeccompProfile, SecurityContext
 from wherry.frozen import Frozen, field
 from wherry.host.profile import HostProfile
-from wherry.kubelet.container.state import AnyContainer, PodFailure, SyncError, containers_of
+from wherry.kubelet.container.security_context import check_non_root, forbidden_sysctls, inherited, sysctls_of
+from wherry.kubelet.container.state import AnyContainer, PodFailure, containers_of
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.settings import NodeSettings
 
@@ -21,14 +20,6 @@ _MASKED = (
     *("/sys/firmware", "/sys/devices/virtual/powercap"),
 )
 _READ_ONLY = tuple(f"/proc/{name}" for name in ("bus", "fs", "irq", "sys", "sysrq-trigger"))
-_SAFE_SYSCTLS = (
-    "kernel.shm_rmid_forced",
-    *(f"net.ipv4.ip_{name}" for name in ("local_port_range", "unprivileged_port_start", "local_reserved_ports")),
-    *(f"net.ipv4.tcp_{name}" for name in ("syncookies", "fin_timeout", "rmem", "wmem")),
-    *(f"net.ipv4.tcp_keepalive_{name}" for name in ("time", "intvl", "probes")),
-    "net.ipv4.ping_group_range",
-)
-_IPC_SYSCTLS = ("kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue.")
 
 
 class HostFeatures(Frozen, kw_only=True):
@@ -42,13 +33,7 @@ class HostFeatures(Frozen, kw_only=True):
 def unsupported(pod: Pod, settings: NodeSettings, features: HostFeatures) -> Iterator[PodFailure]:
     spec = pod.spec
     context = pod.spec.security_context or PodSecurityContext()
-    for name in _sysctls(pod):
-        is_network = name.startswith("net.")
-        is_ipc = name.startswith(_IPC_SYSCTLS)
-        if not any(fnmatchcase(name, allowed) for allowed in (*_SAFE_SYSCTLS, *settings.allowed_unsafe_sysctls)):
-            yield PodFailure("SysctlForbidden", f"the sysctl {name} is not among the node's allowed unsafe sysctls")
-        elif not ((is_network and not spec.host_network) or (is_ipc and not spec.host_ipc)):
-            yield PodFailure("SysctlForbidden", f"the sysctl {name} would apply to the whole node")
+    yield from forbidden_sysctls(pod, settings)
     if spec.host_users is False and features.profile.is_rootless:
         yield PodFailure("UserNamespacesNotSupported", "without root, there are too few ids for hostUsers: false")
     elif spec.host_users is False and not any(each.user_namespaces for each in features.handlers.values()):
@@ -66,7 +51,7 @@ def unsupported(pod: Pod, settings: NodeSettings, features: HostFeatures) -> Ite
 def _unsupported_in(pod: Pod, container: AnyContainer, features: HostFeatures) -> Iterator[PodFailure]:
     if (profile := _apparmor_profile(pod, container)) and profile.type != "Unconfined" and not features.apparmor:
         yield PodFailure("AppArmor", "Cannot enforce AppArmor: it is not enabled on the host")
-    ids = (*(_inherited(pod, container, name) or 0 for name in ("run_as_user", "run_as_group")), *_groups(pod))
+    ids = (*(inherited(pod, container, name) or 0 for name in ("run_as_user", "run_as_group")), *_groups(pod))
     if max(ids) > (highest := features.profile.highest_id):
         remedy = "Use a lower one, or give wherry's user more in /etc/subuid and /etc/subgid"
         yield PodFailure("IDNotMapped", f"without root, ids end at {highest}, and the pod has {max(ids)}. {remedy}")
@@ -79,28 +64,13 @@ def wants_selinux(pod: Pod) -> bool:
     return any(_selinux(pod, container) for container in containers_of(pod))
 
 
-def _sysctls(pod: Pod) -> dict[str, str]:
-    """Return the pod's sysctls by their dotted names.
-
-    A name may be spelled with slashes, and its dots are then part of a word.
-    """
-    swap = str.maketrans("./", "/.")
-    sysctls = pod.spec.security_context.sysctls if pod.spec.security_context else ()
-    return {(s.name.translate(swap) if "/" in s.name.partition(".")[0] else s.name): s.value for s in sysctls}
-
-
-def _inherited(pod: Pod, container: AnyContainer | None, name: str) -> Any:
-    own = getattr(container.security_context, name, None) if container else None
-    return getattr(pod.spec.security_context, name, None) if own is None else own
-
-
 def _apparmor_profile(pod: Pod, container: AnyContainer) -> AppArmorProfile | None:
-    profile: AppArmorProfile | None = _inherited(pod, container, "app_armor_profile")
+    profile: AppArmorProfile | None = inherited(pod, container, "app_armor_profile")
     return profile
 
 
 def _selinux(pod: Pod, container: AnyContainer | None) -> m.SELinuxOption | None:
-    given = _inherited(pod, container, "se_linux_options")
+    given = inherited(pod, container, "se_linux_options")
     if not given or not (given.user or given.role or given.type or given.level):
         return None
     return m.SELinuxOption(user=given.user, role=given.role, type=given.type, level=given.level)
@@ -138,17 +108,17 @@ def _namespaces(pod: Pod, ids: IdMappings, target_id: str = "") -> m.NamespaceOp
 
 
 def sandbox_security(pod: Pod, cgroup: str, ids: IdMappings) -> m.LinuxPodSandboxConfig:
-    user = _inherited(pod, None, "run_as_user")
+    user = inherited(pod, None, "run_as_user")
     context = m.LinuxSandboxSecurityContext(
         namespace_options=_namespaces(pod, ids),
         selinux_options=_selinux(pod, None),
         run_as_user=_number(user),
-        run_as_group=None if user is None else _number(_inherited(pod, None, "run_as_group")),
+        run_as_group=None if user is None else _number(inherited(pod, None, "run_as_group")),
         supplemental_groups=_groups(pod),
         privileged=any(each.security_context and each.security_context.privileged for each in containers_of(pod)),
         seccomp=m.SecurityProfile(profile_type=_PROFILES["RuntimeDefault"]),
     )
-    return m.LinuxPodSandboxConfig(cgroup_parent=cgroup, security_context=context, sysctls=_sysctls(pod))
+    return m.LinuxPodSandboxConfig(cgroup_parent=cgroup, security_context=context, sysctls=sysctls_of(pod))
 
 
 def container_security(
@@ -175,33 +145,26 @@ def container_security(
         selinux_options=_selinux(pod, container),
         run_as_user=_number(user),
         run_as_username=name,
-        run_as_group=_number(_inherited(pod, container, "run_as_group")),
+        run_as_group=_number(inherited(pod, container, "run_as_group")),
         readonly_rootfs=bool(own.read_only_root_filesystem),
         supplemental_groups=_groups(pod),
-        supplemental_groups_policy=int(_inherited(pod, None, "supplemental_groups_policy") == "Strict"),
+        supplemental_groups_policy=int(inherited(pod, None, "supplemental_groups_policy") == "Strict"),
         no_new_privs=own.allow_privilege_escalation is False,
         masked_paths=_MASKED if is_masked else (),
         readonly_paths=_READ_ONLY if is_masked else (),
-        seccomp=_profile(_inherited(pod, container, "seccomp_profile") or default_seccomp, profiles),
+        seccomp=_profile(inherited(pod, container, "seccomp_profile") or default_seccomp, profiles),
         apparmor=_profile(apparmor) if apparmor else None,
     )
 
 
 def _user(pod: Pod, container: AnyContainer, image: m.Image) -> tuple[int | None, str]:
     """Return the container's user: a number, or else a name that the image gives."""
-    stated = _inherited(pod, container, "run_as_user")
+    stated = inherited(pod, container, "run_as_user")
     if stated is not None:
         user = stated
     elif image.uid:
         user = image.uid.value
     else:
         user = None if image.username else 0
-    if _inherited(pod, container, "run_as_non_root") and not user:
-        if stated is not None:
-            problem = "container's runAsUser breaks non-root policy"
-        elif user is None:
-            problem = f"container has runAsNonRoot and image has non-numeric user ({image.username}): set runAsUser"
-        else:
-            problem = "container has runAsNonRoot and image will run as root: set runAsUser"
-        raise SyncError("Failed", problem, "CreateContainerConfigError", awaits_change=True)
+    check_non_root(pod, container, user, image.username)
     return user, image.username if user is None else ""

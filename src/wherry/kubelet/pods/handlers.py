@@ -32,6 +32,7 @@ class HandlerRunner(Frozen):
     warn: Callable[[str, str], object]  # Of a reason and a message.
     started_at: datetime | None = None
     level: ApiLevel = NEWEST  # For the User-Agent. A teardown has no cluster to take it from.
+    locate: Callable[[str, int], tuple[str, int]] | None = None  # As in `RuntimePod`.
 
     async def probe(self, probe: Probe) -> str | None:
         """Run a probe, and return what is wrong, if anything is."""
@@ -45,7 +46,7 @@ class HandlerRunner(Frozen):
                     status = await self._get(probe.http_get, f"kube-probe/{self.level.version}")
                     return None if 200 <= status < 400 else f"HTTP probe failed with statuscode: {status}"
                 if tcp := probe.tcp_socket:
-                    _, writer = await asyncio.open_connection(tcp.host or self.ip, self._port(tcp.port))
+                    _, writer = await asyncio.open_connection(*self._address(tcp.host, tcp.port))
                     writer.close()
                 return await self._check_health(probe.grpc) if probe.grpc else None
         except TimeoutError:
@@ -85,12 +86,17 @@ class HandlerRunner(Frozen):
             raise ValueError(f"the container has no port named {port}")
         return named[port] if isinstance(port, str) else port
 
+    def _address(self, host: str, port: int | str) -> tuple[str, int]:
+        address = host or self.ip, self._port(port)
+        return self.locate(*address) if self.locate else address
+
     async def _get(self, action: HTTPGetAction, user_agent: str) -> int:
         import aiohttp
         from yarl import URL
 
-        origin = URL.build(scheme=action.scheme.lower() or "http", host=action.host or self.ip)
-        url = URL(f"{origin.with_port(self._port(action.port))}/{action.path.removeprefix('/')}")
+        host, port = self._address(action.host, action.port)
+        origin = URL.build(scheme=action.scheme.lower() or "http", host=host)
+        url = URL(f"{origin.with_port(port)}/{action.path.removeprefix('/')}")
         own = {header.name.lower() for header in action.http_headers}
         headers = [pair for pair in (("User-Agent", user_agent), ("Accept", "*/*")) if pair[0].lower() not in own]
         headers += [(header.name, header.value) for header in action.http_headers if header.value]
@@ -108,7 +114,7 @@ class HandlerRunner(Frozen):
         from wherry.wire.grpc import Connection, GrpcError
 
         request = tagged(1, (action.service or "").encode())
-        with Connection((self.ip, action.port)) as connection:
+        with Connection(self._address("", action.port)) as connection:
             try:
                 reply = await connection.send("/grpc.health.v1.Health/Check", request)
             except GrpcError as error:

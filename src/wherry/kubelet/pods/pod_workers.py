@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any, cast
 
 from wherry.api.errors import ApiError
 from wherry.api.level import ApiLevel
@@ -48,6 +49,7 @@ from wherry.kubelet.pods.sync_pod import (
 from wherry.tasks import Tasks
 
 _PULL_ERROR_SHOWN = 3  # Seconds before ErrImagePull gives way to ImagePullBackOff.
+_PROBES = ("startup_probe", "liveness_probe", "readiness_probe")
 _FAILURES: dict[object, tuple[str, str]] = {
     PodStep.PREPARE: ("FailedMount", ""),
     PodStep.START_SANDBOX: ("FailedCreatePodSandBox", ""),
@@ -99,12 +101,13 @@ class PodWorker:
         self._interruptible: dict[asyncio.Task[object], None] = {}
         self._backoffs: dict[object, StepBackoff] = {}
         self._health: dict[str, Health] = {}
-        self._probers: dict[str, Tasks] = {}
+        self._probers: dict[str, tuple[Tasks, set[str]]] = {}  # With the names of the probes that they run.
         self._announced: set[tuple[str, str]] = set()  # An instance, and the reason of an event that it gets once.
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._doing)
+        """Whether steps are under way that will soon change its status. In a simulation, one may wait for `advance`."""
+        return bool(self._doing) and not (self._is_simulated and any(map(self.runtime.runs, containers_of(self.pod))))
 
     def update(self, pod: Pod) -> None:
         old = self.pod
@@ -197,31 +200,42 @@ class PodWorker:
     def _keep_probing(self, state: PodState) -> None:
         running = {instance.id: instance for instance in state.running() if instance.name != state.starting}
         for ended in [key for key in self._probers if key not in running]:
-            self._tasks.spawn(self._probers.pop(ended).stop(), "end of probes")
+            self._tasks.spawn(self._probers.pop(ended)[0].stop(), "end of probes")
         known = {instance.id for instances in state.observed.instances.values() for instance in instances}
         if not state.starting:
             for forgotten in self._health.keys() - known:
                 del self._health[forgotten]
         self._announced = {entry for entry in self._announced if entry[0] in known}
         for instance in running.values():
-            if instance.id not in self._health and (container := self._container(instance)):
-                self._health[instance.id] = health = self._first_health(container, instance)
-                probes = container.startup_probe or container.liveness_probe or container.readiness_probe
-                if probes and not self._is_simulated:
-                    scope = self._probers[instance.id] = self._tasks.scope()
-                    warn = partial(self._warn, "Unhealthy", container=instance.name)
-                    Prober(
-                        self._runner(container, instance, scope), health, partial(self.health_changed, instance), warn
-                    )
+            if container := self._container(instance):
+                self._probe(container, instance)
+
+    def _probe(self, container: AnyContainer, instance: ContainerInstance) -> None:
+        """Start the probes that an instance answers. A simulated one may begin to answer more at any time."""
+        stated = {name: getattr(container, name) for name in _PROBES}
+        answered = {name for name, probe in stated.items() if probe and self.runtime.answers(instance, probe)}
+        scope, probed = self._probers.get(instance.id, (None, set()))
+        health = self._health.get(instance.id)
+        if health and (health.failure or answered == probed):
+            return
+        if scope:
+            self._tasks.spawn(self._probers.pop(instance.id)[0].stop(), "end of probes")
+        if unanswered := {name: cast(Any, None) for name, probe in stated.items() if probe and name not in answered}:
+            container = container.replace(**unanswered)
+        health = self._health[instance.id] = self._first_health(container, instance)
+        if answered:
+            scope = self._tasks.scope()
+            self._probers[instance.id] = scope, answered
+            runner, changed = self._runner(container, instance, scope), partial(self._health_changed, instance)
+            warn = partial(self._warn, "Unhealthy", container=instance.name)
+            Prober(runner, health, changed, warn, is_listening=self._is_simulated)
 
     def _first_health(self, container: AnyContainer, instance: ContainerInstance) -> Health:
-        if self._is_simulated:
-            return Health(started=True, ready=True)
         earlier = next((each for each in statuses_of(self.pod.status) if each.container_id == instance.id), None)
         started = not container.startup_probe or bool(earlier and earlier.started)
         return Health(started, started and (not container.readiness_probe or bool(earlier and earlier.ready)))
 
-    def health_changed(self, instance: ContainerInstance, health: Health) -> None:
+    def _health_changed(self, instance: ContainerInstance, health: Health) -> None:
         self._health[instance.id] = replace(
             health, failure=self._health.get(instance.id, health).failure or health.failure
         )
@@ -331,7 +345,7 @@ class PodWorker:
         with self._unless_ending():
             await self.runtime.fetch_image(self.pod, container)
         instance = await self.runtime.start(self.pod, container, step.attempt)
-        message = f"{'Simulating' if self._is_simulated else 'Started'} container {container.name}"
+        message = f"{'Started' if self.runtime.runs(container) else 'Simulating'} container {container.name}"
         self._events.note(self.pod, "Started", message, field_path(self.pod, container.name))
         if container.lifecycle and (hook := container.lifecycle.post_start):
             with self._unless_ending():
@@ -350,7 +364,7 @@ class PodWorker:
         hook = container and container.lifecycle and container.lifecycle.pre_stop
         if container and hook and is_first_try and self._seconds_until(step.deadline) > 0:
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._seconds_until(step.deadline)):
+                async with self._tasks.timeout(self._seconds_until(step.deadline)):
                     if problem := await self._hook(hook, container, instance):
                         self._warn("FailedPreStopHook", f"PreStopHook failed: {problem}", instance.name)
         is_superseded = container and self.state and self.state.is_superseded(container, instance)
@@ -358,14 +372,18 @@ class PodWorker:
         await self.runtime.stop(instance, seconds)
 
     async def _hook(self, hook: LifecycleHandler, container: AnyContainer, instance: ContainerInstance) -> str | None:
-        return None if self._is_simulated else await self._runner(container, instance, self._tasks).hook(hook)
+        if not self.runtime.answers(instance, hook):
+            return None
+        return await self._runner(container, instance, self._tasks).hook(hook)
 
     def _runner(self, container: AnyContainer, instance: ContainerInstance, tasks: Tasks) -> HandlerRunner:
         sandbox = self.state and self.state.observed.sandbox
         address = sandbox.ips[0] if sandbox and sandbox.ips else ""
         execute = partial(self.runtime.execute, instance)
         warn = partial(self._warn, container=instance.name)
-        return HandlerRunner(execute, tasks, container, address, warn, instance.started_at, self._level)
+        return HandlerRunner(
+            execute, tasks, container, address, warn, instance.started_at, self._level, self.runtime.locate
+        )
 
     def _container(self, instance: ContainerInstance) -> AnyContainer | None:
         return next((container for container in containers_of(self.pod) if container.name == instance.name), None)

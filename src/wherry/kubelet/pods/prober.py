@@ -8,13 +8,23 @@ from wherry.kubelet.container.runtime import RuntimeUnavailable
 from wherry.kubelet.container.state import Health
 from wherry.kubelet.pods.handlers import HandlerRunner
 
+_OPENING_SECONDS = 0.25
+
 
 class Prober:
     """Runs a container's probes until its runner's tasks stop."""
 
     def __init__(
-        self, runner: HandlerRunner, health: Health, changed: Callable[[Health], object], warn: Callable[[str], object]
+        self,
+        runner: HandlerRunner,
+        health: Health,
+        changed: Callable[[Health], object],
+        warn: Callable[[str], object],
+        *,
+        is_listening: bool,
     ) -> None:
+        """Start the probes. `is_listening` says that the container is known to have opened its ports."""
+        self._opening_seconds = 0 if is_listening else _OPENING_SECONDS
         self._runner = runner
         self._health = health
         self._changed = changed
@@ -47,7 +57,7 @@ class Prober:
         period = probe.period_seconds or 10
         age = tasks.clock.now() - (self._runner.started_at or tasks.clock.now())
         # A program gets a moment to open its port, and a whole period before a probe may count against its life.
-        least_delay = 0.25 if kind == "Readiness" else period
+        least_delay = self._opening_seconds if kind == "Readiness" else period
         await tasks.sleep(max(probe.initial_delay_seconds, least_delay) - age.total_seconds())
         last = None
         row = 0

@@ -5,32 +5,46 @@ from collections.abc import AsyncGenerator, Sequence
 
 from wherry.api.pods import SIMULATED
 from wherry.api.quantity import Quantity
-from wherry.api.types.core import NodeCondition, NodeSystemInfo, PersistentVolumeClaim, Pod, Volume
+from wherry.api.types.core import (
+    LifecycleHandler,
+    NodeCondition,
+    NodeSystemInfo,
+    PersistentVolumeClaim,
+    Pod,
+    Probe,
+    Volume,
+)
 from wherry.client.context import Context
 from wherry.frozen import replace
-from wherry.kubelet.container.environment import environment
+from wherry.kubelet.container.environment import environment, sub_path_failure, sub_path_of, with_addresses
+from wherry.kubelet.container.host_names import host_name
 from wherry.kubelet.container.projection import as_projected, keyed_files
 from wherry.kubelet.container.runtime import (
+    Command,
     LogEntry,
     LogQuery,
     MachineInfo,
+    PortDialer,
     Runtime,
     RuntimeFailure,
     RuntimeHelper,
     RuntimePod,
-    StreamOptions,
 )
+from wherry.kubelet.container.security_context import check_non_root, forbidden_sysctls, inherited
 from wherry.kubelet.container.sources import Missing, Sources
 from wherry.kubelet.container.state import (
     AnyContainer,
     Attempt,
     ContainerInstance,
     Observed,
+    PodFailure,
     Sandbox,
     SyncError,
     pod_level_resources,
     reported_instances,
 )
+from wherry.kubelet.container.terminal import StreamOptions
+from wherry.kubelet.images.pull_policy import checked_repository
 from wherry.kubelet.settings import NodeSettings
 
 _REMEDY = "For real containers, run `wherry up --runtime containerd` as root on Linux; `wherry doctor` checks the host."
@@ -49,6 +63,7 @@ class SimulatedRuntime(Runtime):
     def __init__(self, context: Context, settings: NodeSettings) -> None:
         self.clock = context.clock
         self.ids = context.ids
+        self.settings = settings
         self._network = ipaddress.ip_network(settings.pod_cidr)
         self._leased: set[str] = set()
         self._cursor = 0
@@ -76,6 +91,9 @@ class SimulatedRuntime(Runtime):
 
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
         return SimulatedPod(self, pod, sources)
+
+    def refusal(self, pod: Pod) -> PodFailure | None:
+        return next(forbidden_sysctls(pod, self.settings), None)
 
     def lease_address(self, wanted: str = "") -> str:
         """Give a pod an address. Addresses go round, so that a new pod does not get that of one just deleted."""
@@ -132,13 +150,31 @@ class SimulatedPod(RuntimePod):
                 await keyed_files(source, self._sources, 0)
 
     async def start_sandbox(self, pod: Pod, attempt: int) -> None:
+        host_name(pod, self._runtime.settings)  # It may be too long.
         self._open_sandbox(pod, attempt)
 
+    def _with_addresses(self, pod: Pod) -> Pod:
+        host = self._runtime.machine().ip
+        return with_addresses(pod, host, self._sandbox.ips if self._sandbox and self._sandbox.ips else (host,))
+
     async def fetch_image(self, pod: Pod, container: AnyContainer) -> None:
-        """Do nothing, as every image is there."""
+        checked_repository(container.image)  # Every image is there.
+
+    async def _check_container(self, pod: Pod, container: AnyContainer) -> None:
+        """Raise SyncError for a container that a real node could not create. Its image's own user is not known."""
+        if (user := inherited(pod, container, "run_as_user")) is not None:
+            check_non_root(pod, container, user)
+        variable_mounts = [mount for mount in container.volume_mounts if mount.sub_path_expr]
+        pod = self._with_addresses(pod) if variable_mounts else pod
+        variables = await environment(pod, container, self._sources, self._runtime.machine().capacity, ())
+        for mount in variable_mounts:
+            try:
+                sub_path_of(mount, variables)
+            except OSError as error:
+                raise sub_path_failure(mount, error) from None
 
     async def start(self, pod: Pod, container: AnyContainer, attempt: Attempt) -> ContainerInstance:
-        await environment(pod, container, self._sources, self._runtime.machine().capacity, ())
+        await self._check_container(pod, container)
         instance = ContainerInstance(
             id=f"simulated://{self._runtime.ids.getrandbits(128):032x}",
             name=container.name,
@@ -157,7 +193,7 @@ class SimulatedPod(RuntimePod):
         return instance
 
     async def _begin(self, pod: Pod, container: AnyContainer, instance: ContainerInstance) -> None:
-        if _is_meant_to_finish(pod, container):
+        if is_meant_to_finish(pod, container):
             await self.stop(instance, 0)
 
     async def resize(self, pod: Pod, container: AnyContainer, instance: ContainerInstance) -> None:
@@ -189,20 +225,36 @@ class SimulatedPod(RuntimePod):
         self._instances.clear()
 
     async def logs(self, instance: ContainerInstance, query: LogQuery) -> AsyncGenerator[Sequence[LogEntry], None]:
-        text = f"This pod is simulated: {instance.image} did not run, so it wrote nothing. {_REMEDY}\n"
+        text = empty_log(instance.image)
         yield [LogEntry(f"{instance.started_at:%Y-%m-%dT%H:%M:%S.%f}000Z", text.encode())]
 
     async def execute(self, instance: ContainerInstance, command: Sequence[str], timeout: int) -> tuple[int, bytes]:
         raise RuntimeFailure(_NOTICE)
 
-    async def stream_url(self, instance: ContainerInstance, stream: StreamOptions) -> str:
-        raise RuntimeFailure(_NOTICE)
+    async def stream(self, instance: ContainerInstance, stream: StreamOptions) -> str | Command:
+        if not stream.command:
+            raise RuntimeFailure(f"This node is simulated, and {instance.image} has no program to attach to. {_REMEDY}")
+        how = f'In a function under @cluster.simulate(image="{instance.image}"), add one with @container.on_exec.'
+        raise RuntimeFailure(
+            f"This node is simulated, and container {instance.name} has no exec handler. {how} {_REMEDY}"
+        )
 
-    async def port_forward_url(self, ports: Sequence[int]) -> str:
-        raise RuntimeFailure(_NOTICE)
+    async def port_forward(self, ports: Sequence[int]) -> str | PortDialer:
+        how = "In a function under @cluster.simulate, open one with container.serve."
+        raise RuntimeFailure(f"This node is simulated, and the pod serves no port. {how} {_REMEDY}")
+
+    def runs(self, container: AnyContainer) -> bool:
+        return False
+
+    def answers(self, instance: ContainerInstance, action: Probe | LifecycleHandler) -> bool:
+        return False
 
 
-def _is_meant_to_finish(pod: Pod, container: AnyContainer) -> bool:
+def empty_log(image: str) -> str:
+    return f"This pod is simulated: {image} did not run, so it wrote nothing. {_REMEDY}\n"
+
+
+def is_meant_to_finish(pod: Pod, container: AnyContainer) -> bool:
     if container in pod.spec.init_containers:
         return container.restart_policy != "Always"
     is_of_job = pod.controlled_by is not None and pod.controlled_by.kind == "Job"

@@ -27,7 +27,7 @@ from wherry.client.base import Client
 from wherry.clock import Clock
 from wherry.frozen import Frozen
 from wherry.host import mounts
-from wherry.kubelet.container.environment import expand
+from wherry.kubelet.container.environment import sub_path_failure, sub_path_of
 from wherry.kubelet.container.projection import as_projected, project
 from wherry.kubelet.container.runtime import RuntimeHelper
 from wherry.kubelet.container.sources import Missing, Sources
@@ -292,10 +292,9 @@ class VolumeManager:
             if mount.sub_path or mount.sub_path_expr:
                 pinned = self._folder / "volume-subpaths" / mount.name / container.name / str(index)
                 try:
-                    files.pin_sub_path(path, _sub_path(mount, variables), pinned)
+                    files.pin_sub_path(path, sub_path_of(mount, variables), pinned)
                 except OSError as error:
-                    message = f'failed to prepare subPath for volumeMount "{mount.name}": {error}'
-                    raise SyncError("Failed", message, "CreateContainerConfigError") from None
+                    raise sub_path_failure(mount, error) from None
                 path = pinned
             yield m.Mount(
                 container_path=str(Path("/", mount.mount_path)),
@@ -341,7 +340,7 @@ class VolumeManager:
 
 def _image_mount(mount: VolumeMount, image: m.ImageSpec, variables: Mapping[str, str]) -> m.Mount:
     target = str(Path("/", mount.mount_path))
-    return m.Mount(container_path=target, readonly=True, image=image, image_sub_path=_sub_path(mount, variables))
+    return m.Mount(container_path=target, readonly=True, image=image, image_sub_path=sub_path_of(mount, variables))
 
 
 def _failed_mount(volume: str, error: Exception) -> str:
@@ -371,12 +370,3 @@ def _make_folder(path: Path, memory_bytes: int, group: int | None) -> None:
     path.chmod(0o1777 if memory_bytes else 0o777)
     if group is not None:
         files.give_to_group(path, group)
-
-
-def _sub_path(mount: VolumeMount, variables: Mapping[str, str]) -> str:
-    if not mount.sub_path_expr:
-        return mount.sub_path
-    path = expand(mount.sub_path_expr, {name: value for name, value in variables.items() if value})
-    if "$(" in path:
-        raise OSError(f"a variable in {mount.sub_path_expr} has no value")
-    return path

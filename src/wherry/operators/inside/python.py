@@ -28,11 +28,12 @@ _LIBRARIES = frozenset(
 
 def prepare() -> None:
     """Replace the clock and the waits, before any library can keep a reference to the real ones."""
-    from wherry.operators.inside import chance, sockets, threads, times
+    from wherry.operators.inside import chance, names, sockets, threads, times
 
     times.install()
     threads.install()
     sockets.install()
+    names.install()
     sys.modules["_asyncio"] = None  # type: ignore[assignment]  # The compiled tasks cannot be given another hash.
     import asyncio
     import concurrent.futures
@@ -73,12 +74,13 @@ def import_libraries(names: list[str]) -> None:
 
 
 def run(order: Message, test: Channel) -> NoReturn:
-    from wherry.operators.inside import chance, sockets, threads
+    from wherry.operators.inside import chance, names, sockets, threads
 
     os.environ.clear()
     os.environ.update(order["env"])
     importlib.invalidate_caches()
     sockets.api_ports.add(order["api_port"])
+    names.server_ports.append(order["names_port"])
     if any(Path(order["pod_account"]).glob("*")):
         _hide(order["pod_account"])
     if order["seed"]:

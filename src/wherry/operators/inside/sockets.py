@@ -10,6 +10,7 @@ from select import POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, POLLPRI
 from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any
 
+from wherry.operators.inside import names
 from wherry.operators.inside.scheduler import poll_now, real_seconds, scheduler
 from wherry.operators.inside.times import clock
 
@@ -137,6 +138,7 @@ def _sendall(connection: socket.socket, data: Any, flags: int = 0) -> None:
 
 
 def _connect_socket(connection: socket.socket, address: Any) -> None:
+    address = names.redirected(connection, address)
     if isinstance(address, tuple) and address[1] in api_ports:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or bytes could stay behind after a turn.
     else:

@@ -74,6 +74,8 @@ class Outbound:
         self.on_route: list[Callable[[str, str], object]] = []
         # Posts a review to an operator that runs inside the simulation. It returns None for any other webhook.
         self.local_webhooks: Callable[[WebhookAddress, bytes, float], Awaitable[bytes | None]] | None = None
+        # Returns the loopback address that stands for a pod's or a node's, where that itself cannot be dialled.
+        self.stand_in: Callable[[Target], Target | None] = lambda _: None
 
     def routed(self, namespace: str, name: str) -> Target | None:
         return self._routes.get((namespace, name))
@@ -97,24 +99,34 @@ class Outbound:
         if self._session:
             await self._session.close()
 
-    def refuse_if_simulated(self, node_name: str, what: str) -> None:
-        """Raise a 503 for a simulated node, whose pods' addresses are made up and could be anyone's."""
+    def reach(self, endpoint: Target, node_name: str, what: str) -> Target:
+        """Return the address to dial for an endpoint.
+
+        Raises a 503 for a simulated one that nothing stands in for: its address is made up, and could be anyone's.
+        """
+        if local := self.stand_in(endpoint):
+            return local
         node = self._lister.peek(Node, node_name) if node_name else None
         if node and SIMULATED in node.metadata.labels:
             raise ApiError(503, f"{what} is simulated, so nothing listens there")
+        return endpoint
 
     def resolve(self, namespace: str, name: str, port: int | str, *, only_pods: bool = False) -> Target:
-        """Choose an endpoint for a Service's port, given by number or name. Raises a 404 or a 503.
+        """Return an address to dial for a Service's port, given by number or name. Raises a 404 or a 503.
 
         With `only_pods`, for a caller who chooses the Service, it never leads to an address outside the cluster.
         """
         if routed := self.routed(namespace, name):
             return routed
+        return self.reach(*self.endpoint(namespace, name, port, only_pods=only_pods), f"the pod behind service {name}")
+
+    def endpoint(self, namespace: str, name: str, port: int | str, *, only_pods: bool) -> tuple[Target, str]:
+        """Choose one of a Service's ready endpoints, and return it with the name of its node."""
         service = self._lister.peek(Service, name, namespace)
         if not service:
             raise errors.not_found(resource_of(Service), name)
         if service.spec.type == "ExternalName" and isinstance(port, int) and not only_pods:
-            return Target(service.spec.external_name, port)
+            return Target(service.spec.external_name, port), ""
         chosen = next((each for each in service.spec.ports if port in (each.port, each.name)), None)
         if not chosen:
             raise ApiError(503, f'no service port {port} found for service "{name}"')
@@ -125,9 +137,7 @@ class Outbound:
         if not backends:
             raise ApiError(503, f'no endpoints available for service "{name}"')
         self._turn += 1
-        target, node_name = backends[self._turn % len(backends)]
-        self.refuse_if_simulated(node_name, f"the pod behind service {name}")
-        return target
+        return backends[self._turn % len(backends)]
 
     def _in_slices(self, service: Service, port: ServicePort) -> Iterator[tuple[Target, str]]:
         owned = selectors.of_labels({"kubernetes.io/service-name": service.metadata.name})

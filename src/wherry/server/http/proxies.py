@@ -125,7 +125,6 @@ class Proxies:
         pod = self._server.registry.peek(Pod, name, namespace)
         if not pod:
             raise errors.not_found(resource_of(Pod), name)
-        self._server.outbound.refuse_if_simulated(pod.spec.node_name, f"pod {name}")
         address = ipaddress.ip_address(pod.status.pod_ip or "0.0.0.0")
         address = getattr(address, "ipv4_mapped", None) or address
         if address.is_unspecified or address.is_loopback or address.is_link_local or address.is_multicast:
@@ -133,7 +132,9 @@ class Proxies:
         declared = next((each.container_port for container in pod.spec.containers for each in container.ports), 80)
         if port and not (port.isdecimal() and 0 < int(port[:6]) < 65536):
             raise errors.bad_request(f"a pod's port is given by its number, not as {port!r}")
-        return Target(str(address), int(port or declared))
+        return self._server.outbound.reach(
+            Target(str(address), int(port or declared)), pod.spec.node_name, f"pod {name}"
+        )
 
     async def _fetch(
         self, http: web.BaseRequest, target: Target, url: URL, prefix: str, context: ssl.SSLContext | None

@@ -1,6 +1,7 @@
 """Serves `metrics.k8s.io` for simulated nodes, once a program has said what it uses."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from wherry.addons import metrics
 from wherry.api.quantity import Quantity
@@ -9,10 +10,12 @@ from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.objects import CustomObject, Object
 from wherry.api.values import Json, Time
 from wherry.client.queue import WorkQueue
-from wherry.extensions.containers import Process
 from wherry.kinds.kind import Kind
 from wherry.server.api import ApiServer
 from wherry.server.local import LocalClient
+
+if TYPE_CHECKING:
+    from wherry.extensions.simulation.process import Process
 
 _Amounts = Mapping[str, Quantity]
 
@@ -24,7 +27,7 @@ def _total(parts: Iterable[_Amounts]) -> Json:
 
 
 class SimulatedMetrics:
-    def __init__(self, server: ApiServer, processes: Mapping[str, Process], *, is_wanted: bool) -> None:
+    def __init__(self, server: ApiServer, processes: "Mapping[str, Process]", *, is_wanted: bool) -> None:
         self._server, self._processes, self._is_wanted = server, processes, is_wanted
         self._is_served = False
         self._offers: WorkQueue[None] = WorkQueue(server.tasks, "simulated metrics", self._offer)

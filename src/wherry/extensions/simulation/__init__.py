@@ -1,0 +1,1 @@
+"""Simulated containers that do something: they run users' programs, or go through a described life cycle."""
