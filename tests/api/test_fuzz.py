@@ -1,10 +1,13 @@
-"""Whatever our own parsers are given, only their documented error comes out."""
+"""Whatever our own parsers are given, only their documented error comes out.
 
+The inputs are too short to need shrinking, and Hypothesis would take fifty times as long to make one as it takes to
+parse it. So they come from a seeded generator.
+"""
+
+import random
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from wherry.api import cel, cron, selectors
 from wherry.api.codecs import json, protobuf, yaml
@@ -17,22 +20,32 @@ from wherry.api.schema import schema_of
 from wherry.api.types.core import Pod
 from wherry.api.values import RawExtension, Time
 
-EXAMPLES = settings(max_examples=400)
 ODD = ["", " ", "\n", "\0", "é", "٣", "²", "\U0001f600", "9" * 30, "9" * 5000, "-", "\\"]
 
 
-def texts(words, most=12):
-    """Random letters seldom get past a first token, so these are made of a language's own words."""
-    return st.lists(st.sampled_from(words.split() + ODD), max_size=most).map("".join)
+def check_each(make, check, count=2000):
+    rng = random.Random(1)
+    for _ in range(count):
+        example = make(rng)
+        try:
+            check(example)
+        except Exception as error:
+            error.add_note(f"The input was {example!r}")
+            raise
 
 
-def documents(keys, leaves):
-    scalars = st.sampled_from([None, True, 0, -1, 2**70, 1.5, "", *leaves.split()])
-    return st.recursive(
-        scalars,
-        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(keys.split()), inner, max_size=3),
-        max_leaves=12,
-    )
+def text(rng, words, most=12):
+    """Random letters seldom get past a first token, so this is made of a language's own words."""
+    choices = words.split() + (ODD if rng.random() < 0.5 else [])
+    return "".join(rng.choices(choices, k=rng.randint(0, rng.randint(1, most))))
+
+
+def document(rng, keys, leaves, depth=4):
+    shape = rng.choice([None, list, dict, dict]) if depth else None
+    if not shape:
+        return rng.choice([None, True, 0, -1, 2**70, 1.5, "", *leaves.split()])
+    parts = [document(rng, keys, leaves, depth - 1) for _ in range(rng.randint(0, 3))]
+    return parts if shape is list else {rng.choice(keys.split()): part for part in parts}
 
 
 TEXTS = {
@@ -40,7 +53,7 @@ TEXTS = {
     "labels": (selectors.parse_labels, ApiError, "a b/c = == != ! in notin ( ) , < > 1"),
     "fields": (selectors.parse_fields, ApiError, r"a.b = == != , \, \= 1"),
     "schedule": (cron.parse, ValueError, "* / , ? 0 1 60 mon jan @every @daily 1h TZ=UTC *\x20 \x20*"),
-    "time": (Time.parse, ValueError, "0000 2030 9999 -01-01T -13-32T 00:00:00 23:59:60 .5 Z +99:99 -23:59"),
+    "time": (Time.parse, ValueError, "0000-01-01T00:00:00 9999-12-31T23:59:59 2030-13-32T 23:59:60 .5 Z +99:99 -23:59"),
     "yaml": (
         lambda text: yaml.parse_all(text, len),
         ApiError,
@@ -51,15 +64,19 @@ TEXTS = {
 
 
 @pytest.mark.parametrize("language", TEXTS)
-@EXAMPLES
-@given(st.data())
-def test_a_text_is_read_or_refused(language, data):
+def test_a_text_is_read_or_refused(language):
     parse, refusal, words = TEXTS[language]
-    text = data.draw(texts(words) | st.lists(texts(words, 3), min_size=5, max_size=5).map(" ".join))
-    try:
-        assert parse(text) == parse(text)
-    except refusal as error:
-        assert str(error)  # noqa: PT017
+
+    def make(rng):
+        return text(rng, words) if rng.random() < 0.6 else " ".join(text(rng, words, 2) or "*" for _ in range(5))
+
+    def check(example):
+        try:
+            assert parse(example) == parse(example)
+        except refusal as error:
+            assert str(error)  # noqa: PT017
+
+    check_each(make, check)
 
 
 ATOMS = "0 -1 9223372036854775807 1u 0.0 1e308 '' 'a' '%s' '(' b'x' true null x [] {} [1] ['a'] {'a':1} optional.none()"
@@ -77,32 +94,31 @@ CALLS += "".join(
 CALLS += "".join(
     f" {{0}}.{name}({{1}})" for name in ("matches", "format", "charAt", "substring", "split", "join", "add", "find")
 )
-expressions = st.recursive(
-    st.sampled_from(ATOMS.split()),
-    lambda inner: st.builds(
-        lambda call, one, other, form: call.format(form.format(one), form.format(other)),
-        st.sampled_from(CALLS.split()),
-        inner,
-        inner,
-        st.sampled_from(["dyn({})", "({})"]),
-    ),
-    max_leaves=4,
-)
+TOKENS = "x . ( ) [ ] { } ? : , ' \" ''' r b \\u \\x 0x 1 1e . u in all has // &&"
 
 
-@settings(max_examples=1500)
-@given(
-    expressions | texts("x . ( ) [ ] { } ? : , ' \" ''' r b \\u \\x 0x 1 1e . u in all has // &&"),
-    documents("a b", "a"),
-)
-def test_an_expression_has_a_value_or_an_error_of_cel(source, value):
-    def outcome():
+def expression(rng, depth):
+    if not depth:
+        return rng.choice(ATOMS.split())
+    form = rng.choice(["dyn({})", "({})"])
+    return rng.choice(CALLS.split()).format(*(form.format(expression(rng, rng.randrange(depth))) for _ in range(2)))
+
+
+def test_an_expression_has_a_value_or_an_error_of_cel():
+    def make(rng):
+        source = expression(rng, rng.randint(1, 3)) if rng.random() < 0.6 else text(rng, TOKENS)
+        return source, document(rng, "a b", "a", depth=2)
+
+    def outcome(source, value):
         try:
             return repr(cel.Environment({"x": cel.DYN}).compile(source).evaluate({"x": value}))[:12]
         except cel.CelError as error:
             return str(error)
 
-    assert outcome() == outcome()
+    def check(example):
+        assert outcome(*example) == outcome(*example)
+
+    check_each(make, check, 1500)
 
 
 POD = {
@@ -113,33 +129,35 @@ KEYS = "metadata spec containers ports name containerPort finalizers $patch $ret
 KEYS += " $deleteFromPrimitiveList/finalizers $setElementOrder/finalizers"
 
 
-@EXAMPLES
-@given(st.sampled_from(["metadata", "spec"]), documents(KEYS, "a x delete replace merge"))
-def test_a_patch_gives_a_pod_or_is_refused(part, patch):
+def test_a_patch_gives_a_pod_or_is_refused():
     schema, original = schema_of(Pod), json.to_plain(POD)
-    with suppress(ApiError, fieldpath.SchemaMismatch):
-        patched = strategic.apply(original, {part: patch}, schema)
-        compare(original, patched, schema)
-        pod = json.from_plain(patched, Pod)
-        assert protobuf.decode(protobuf.encode(pod), Pod).metadata.name == pod.metadata.name
-    assert original == POD
+
+    def check(patch):
+        with suppress(ApiError, fieldpath.SchemaMismatch):
+            patched = strategic.apply(original, patch, schema)
+            compare(original, patched, schema)
+            pod = json.from_plain(patched, Pod)
+            assert protobuf.decode(protobuf.encode(pod), Pod).metadata.name == pod.metadata.name
+        assert original == POD
+
+    check_each(lambda rng: {rng.choice(["metadata", "spec"]): document(rng, KEYS, "a x delete replace merge")}, check)
 
 
-@EXAMPLES
-@given(documents('. f:a f: k:{"a":1} k:1 k:{ v:1 v:"a" v: i:0 x f', "a"))
-def test_field_paths_are_read_back_or_refused(tree):
-    with suppress(fieldpath.SchemaMismatch):
-        found = fieldpath.decode(RawExtension(json.encode(tree)))
-        assert fieldpath.decode(fieldpath.encode(found)) == found
-        assert all(map(fieldpath.show, found))
+def test_field_paths_are_read_back_or_refused():
+    def check(tree):
+        with suppress(fieldpath.SchemaMismatch):
+            found = fieldpath.decode(RawExtension(json.encode(tree)))
+            assert fieldpath.decode(fieldpath.encode(found)) == found
+            assert all(map(fieldpath.show, found))
+
+    check_each(lambda rng: document(rng, '. f:a f: k:{"a":1} k:1 k:{ v:1 v:"a" v: i:0 x f', "a"), check)
 
 
-@EXAMPLES
-@given(
-    st.lists(
-        st.sampled_from([b"\x0a", b"\x12", b"\x08", b"\x42", b"\x00", b"\x02", b"\x04", b"\xff" * 9, b"\x0d"])
-    ).map(b"".join)
-)
-def test_any_bytes_are_a_pod_or_refused(data):
-    with suppress(ApiError):
-        assert json.encode(protobuf.decode(data, Pod))
+def test_any_bytes_are_a_pod_or_refused():
+    pieces = [b"\x0a", b"\x12", b"\x08", b"\x42", b"\x00", b"\x02", b"\x04", b"\xff" * 9, b"\x0d"]
+
+    def check(data):
+        with suppress(ApiError):
+            assert json.encode(protobuf.decode(data, Pod))
+
+    check_each(lambda rng: b"".join(rng.choices(pieces, k=rng.randint(0, 12))), check)
