@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from datetime import timedelta
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.e2e.conftest import PROVIDER_API
 from tests.e2e.machine import IMAGE, until
 from tests.e2e.namespace import container
 from tests.needs import require
-from wherry.clock import RealClock
+from wherry.clock import RealClock, VirtualClock
 from wherry.kubelet.cri.client import Cri
 from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
@@ -94,6 +95,23 @@ async def test_only_unused_images_that_can_be_pulled_again_are_collected(ns):
         assert "mirrored.invalid/private:1" in await collect(cri)
         ns.delete()
         assert await collect(cri) - IMPORTED_BY_OTHERS == {f"docker.io/library/{IMAGE}", SANDBOX_IMAGE}
+
+
+async def test_an_image_is_collected_once_it_has_been_unused_for_the_maximum_age(ns):
+    image = "mirrored.invalid/private:1"
+    clock = VirtualClock(RealClock().now())
+
+    async def is_kept_after(minutes):
+        clock.jump(clock.now() + timedelta(minutes=minutes))
+        await collector.collect(0, timedelta(hours=1))
+        return bool(await cri.image(image))
+
+    ns.output(pulling(image))
+    ns.delete()
+    with Cri(ns.machine.layout.socket) as cri:
+        collector = ImageGarbageCollector(cri, clock)
+        assert [await is_kept_after(minutes) for minutes in (0, 59, 2)] == [True, True, False]
+        assert await cri.image(IMAGE)
 
 
 @pytest.mark.parametrize(("image", "reason"), [("absent:1", "ErrImageNeverPull"), ("Not:an:image", "InvalidImageName")])

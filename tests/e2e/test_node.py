@@ -127,6 +127,9 @@ def test_a_device_plugin_gives_each_pod_its_own_healthy_device(ns, tmp_path):
             ns.start(wanting, name=name)
         assert {until(lambda name=name: ns.logs(name)) for name in ("first", "second")} == {"a\n", "c\n"}
         assert ns.finished("third")["status"]["reason"] == f"OutOf{RESOURCE}"
+        [held] = until(lambda: ns.main("first")["allocatedResourcesStatus"])
+        device = ns.logs("first").strip()
+        assert held == {"name": RESOURCE, "resources": [{"resourceID": device, "health": "Healthy"}]}
     until(lambda: ns.api("GET", NODE)["status"]["allocatable"][RESOURCE] == "0")
 
 

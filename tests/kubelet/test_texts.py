@@ -115,6 +115,8 @@ def test_a_harmless_setting_that_wherry_lacks_gets_a_warning(tmp_path):
         {"evictionHard": {"luck.available": "1"}},
         {"kubeReserved": {"cpu": "some"}},
         {"qosReserved": {"memory": "150%"}},
+        {"imageMaximumGCAge": "1m"},
+        {"crashLoopBackOff": {"maxContainerRestartPeriod": "6m"}},
     ],
 )
 def test_a_grave_or_wrong_setting_is_refused_by_name(tmp_path, setting):

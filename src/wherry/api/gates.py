@@ -19,7 +19,8 @@ _BOTH_WAYS = """AuthorizePodWebsocketUpgradeCreatePermission CRDObservedGenerati
     InPlacePodLevelResourcesVerticalScaling KubeletEnsureSecretPulledImages MutableCSINodeAllocatableCount
     MutablePodResourcesForSuspendedJobs MutableSchedulingDirectivesForSuspendedJobs NodeDeclaredFeatures
     NominatedNodeNameForExpectation PodTopologyLabelsAdmission
-    RelaxedServiceNameValidation ResourceHealthStatus RestartAllContainersOnContainerExits StrictIPCIDRValidation"""
+    RelaxedServiceNameValidation ResourceHealthStatus RestartAllContainersOnContainerExits StrictIPCIDRValidation
+    StructuredAuthenticationConfigurationJWKSMetrics"""
 # These can be turned off, but not on before their time: earlier releases lack their roles or their stable API.
 _ONLY_OFF = """DRAAdminAccess DRAConsumableCapacity DRADeviceBindingConditions DRADeviceTaints DRAExtendedResource
     DRAPartitionableDevices DRAPrioritizedList DRAResourceClaimDeviceStatus DRAResourceClaimGranularStatusAuthorization

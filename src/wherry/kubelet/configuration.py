@@ -17,7 +17,7 @@ from wherry.api.values import Json
 from wherry.frozen import replace
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.eviction import parse_thresholds
-from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.settings import MINIMUM_IMAGE_AGE_SECONDS, NodeSettings
 
 
 class ConfigurationError(RuntimeFailure):
@@ -75,6 +75,13 @@ def _cfs_period(value: Json) -> int:
     return round(seconds * 10**6)
 
 
+def _maximum_image_age(value: Json) -> float:
+    seconds = _seconds(value)
+    if seconds and seconds <= MINIMUM_IMAGE_AGE_SECONDS:
+        raise ValueError("it must be over 2m, or 0s for no limit")
+    return seconds
+
+
 SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "allowedUnsafeSysctls": ("allowed_unsafe_sysctls", _as(tuple[str, ...])),
     "clusterDNS": ("cluster_dns", _as(tuple[str, ...])),
@@ -92,6 +99,7 @@ SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     ),
     "imageGCHighThresholdPercent": ("image_gc_high_threshold_percent", _as(int)),
     "imageGCLowThresholdPercent": ("image_gc_low_threshold_percent", _as(int)),
+    "imageMaximumGCAge": ("image_maximum_gc_age_seconds", _maximum_image_age),
     "imagePullCredentialsVerificationPolicy": (
         "image_pull_credentials_verification_policy",
         _as(Literal["", "NeverVerify", "NeverVerifyPreloadedImages"]),

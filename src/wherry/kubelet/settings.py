@@ -11,6 +11,7 @@ from wherry.frozen import Frozen, field
 from wherry.paths import InputFile, OutputFile
 
 KERNEL_LOG = "/dev/kmsg"
+MINIMUM_IMAGE_AGE_SECONDS = 120  # An image that was in use this recently is never collected.
 
 
 class ImageRegistry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
@@ -91,6 +92,7 @@ class NodeSettings(Frozen, kw_only=True):
     image_pull_credentials_verification_policy: str = ""  # Empty: the default of the version of Kubernetes.
     image_gc_high_threshold_percent: int = 85
     image_gc_low_threshold_percent: int = 80
+    image_maximum_gc_age_seconds: float = 0  # For how long an image may be unused. Zero is for ever.
 
     container_log_max_size: str = "10Mi"
     container_log_max_files: int = 5

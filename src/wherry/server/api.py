@@ -1,6 +1,6 @@
 """`ApiServer` passes each request, from HTTP or from its own process, to the code for its verb."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -59,6 +59,7 @@ class ApiServer:
         self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, ids, level)
         self.faults = Faults(self.registry, tasks)
         self.on_write: list[Callable[[Call, Outcome], object]] = []  # After each request that has changed something.
+        self.metrics: list[Callable[[], Iterable[str]]] = []  # Each gives further lines for `/metrics`.
 
     async def close(self) -> None:
         if auditor := self.auditor:

@@ -1,7 +1,7 @@
 """Reads the files that the security settings name, and installs what they configure in a server."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from wherry.frozen import Frozen
@@ -91,10 +91,13 @@ class Security(Frozen):
             LegacyServiceAccountTokens(server.registry, keyring),
         ]
         authenticator.sources += filter(None, [self.tokens])
-        for provider in self.providers:
-            from wherry.server.authn.oidc import OidcTokens
+        if self.providers:
+            from wherry.server.authn import oidc
 
-            authenticator.sources.append(OidcTokens(provider, server.outbound, server.tasks))
+            sources = [oidc.OidcTokens(provider, server.outbound, server.tasks) for provider in self.providers]
+            authenticator.sources += sources
+            if server.level.has("StructuredAuthenticationConfigurationJWKSMetrics"):
+                server.metrics.append(partial(oidc.metrics, sources))
         if config := self.authentication_webhook:
             backend = Backend(server.outbound, config, settings.webhook_cache_seconds)
             authenticator.sources.append(WebhookTokens(backend, settings.service_account_issuer))

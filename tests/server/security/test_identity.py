@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import hashlib
+import re
 import time
 from datetime import timedelta
 
@@ -156,6 +158,12 @@ async def test_a_token_of_an_openid_provider_passes_only_if_all_of_it_holds(tmp_
             assert await whoami(session, signer.sign(claims | {"nbf": int(time.time()) + 200})) != 401
             for token in (*forged, *(signer.sign(claims | flaw) for flaw in flaws)):
                 assert await whoami(session, token) == 401
+
+            async with api.http.get("/metrics") as reply:
+                metrics = await reply.text()
+    issuer = f'jwt_issuer_hash="sha256:{hashlib.sha256(url.encode()).hexdigest()}"'
+    assert f'jwks_fetch_last_timestamp_seconds{{{issuer},result="success"}}' in metrics
+    assert re.search(f'jwks_fetch_last_key_set_info{{hash="sha256:.*",{issuer}}} 1', metrics)
 
 
 async def test_an_openid_provider_that_hangs_holds_up_only_the_tokens_of_unknown_keys(tmp_path, monkeypatch):

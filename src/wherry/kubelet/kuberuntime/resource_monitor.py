@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import timedelta
 
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import ContainerImage, NodeCondition
@@ -84,5 +85,7 @@ class ResourceMonitor:
         settings = self._node.settings
         disk = self._stats_provider.levels()["imagefs.available"]
         used = disk.capacity - disk.available
+        if seconds := settings.image_maximum_gc_age_seconds:
+            used -= await self._node.image_gc.collect(0, timedelta(seconds=seconds))
         if used * 100 > disk.capacity * settings.image_gc_high_threshold_percent:
             await self._node.image_gc.collect(used - disk.capacity * settings.image_gc_low_threshold_percent // 100)

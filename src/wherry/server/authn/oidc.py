@@ -1,8 +1,9 @@
 """Tokens of OpenID Connect providers, set up by an AuthenticationConfiguration. This loads CEL, so import it late."""
 
 import asyncio
+import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -22,9 +23,10 @@ from wherry.server.chains.authentication import AuthenticationError, Identity
 from wherry.server.config.files import ConfigSection
 from wherry.server.egress.outbound import Outbound
 from wherry.tasks import Tasks
+from wherry.wire.metrics import Labels, family
 
 log = logging.getLogger(__name__)
-_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "ES", "PS") for bits in (256, 384, 512)]
+_ALGORITHMS = [f"{scheme}{bits}" for scheme in ("RS", "ES", "PS") for bits in (256, 384, 512)]
 _SECONDS = 10
 _KEYS_LAST, _BETWEEN_FETCHES = timedelta(hours=1), timedelta(seconds=10)
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -167,6 +169,9 @@ class OidcTokens:
         self._fetched: datetime | None = None
         self._tasks = tasks
         self._fetch: asyncio.Task[None] | None = None
+        self.issuer_hash = _hash(self._issuer.url.encode())
+        self.key_set_hash = ""
+        self.last_fetches: dict[str, float] = {}  # When the last success and the last failure were.
 
     async def identify(self, token: str, audiences: Sequence[str]) -> Identity | None:
         try:
@@ -218,16 +223,37 @@ class OidcTokens:
             self._fetch = self._tasks.spawn(self._replace_keys(), f"keys of {self._issuer.url}")
 
     async def _replace_keys(self) -> None:
+        result = "success"
         try:
-            self._keys = await self._fetch_keys()
+            key_set = await self._fetch_key_set()
+            self._keys = list(map(dict, json.parse(key_set)["keys"]))
+            self.key_set_hash = _hash(key_set)
         except (ApiError, KeyError, TypeError, ValueError) as error:
             log.warning("cannot get the keys of %s: %r", self._issuer.url, error)
+            result = "failure"
+        self.last_fetches[result] = RealClock().now().timestamp()
 
-    async def _fetch_keys(self) -> list[dict[str, Any]]:
+    async def _fetch_key_set(self) -> bytes:
         url = self._issuer.discovery_url or f"{self._issuer.url.rstrip('/')}/.well-known/openid-configuration"
         document = json.parse(await self._outbound.fetch(url, self._tls, _SECONDS))
         if document["issuer"] != self._issuer.url or not str(document["jwks_uri"]).startswith("https://"):
             raise ValueError(f"{url} names another issuer, or keys that are not behind HTTPS")
-        return list(
-            map(dict, json.parse(await self._outbound.fetch(document["jwks_uri"], self._tls, _SECONDS))["keys"])
-        )
+        return await self._outbound.fetch(document["jwks_uri"], self._tls, _SECONDS)
+
+
+def _hash(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def metrics(sources: Sequence[OidcTokens]) -> Iterator[str]:
+    """Yield the metrics that say when each issuer's keys were last fetched, and which they were."""
+    times: dict[Labels, float] = {}
+    key_sets: dict[Labels, float] = {}
+    for source in sources:
+        issuer = ("jwt_issuer_hash", source.issuer_hash)
+        times |= {(issuer, ("result", result)): time for result, time in source.last_fetches.items()}
+        if source.key_set_hash:
+            key_sets[("hash", source.key_set_hash), issuer] = 1
+    prefix = "apiserver_authentication_jwt_authenticator_jwks_fetch_last"
+    yield from family(f"{prefix}_timestamp_seconds", "gauge", "When an issuer's keys were last asked for.", times)
+    yield from family(f"{prefix}_key_set_info", "gauge", "A hash of the keys that an issuer last gave.", key_sets)

@@ -93,6 +93,7 @@ class Metrics:
             *family("apiserver_longrunning_requests", "gauge", "Open watches and streams.", self._open),
             *family("apiserver_storage_objects", "gauge", "Stored objects.", stored),
             *self._flow_control.metrics(),
+            *(line for source in self._server.metrics for line in source()),
             *family("kubernetes_build_info", "gauge", "The version.", {(("git_version", level.git_version),): 1}),
             *family("kubernetes_feature_enabled", "gauge", "Whether each feature gate is on.", gates),
             *family("process_cpu_seconds_total", "counter", "CPU time of the process.", {(): sum(os.times()[:2])}),
