@@ -211,6 +211,7 @@ class Faults:
                 yield watch
             finally:
                 del self.watches[watch]
+                watch.before_events = None  # It refers to the watch, and a request must leave no cycle.
 
     async def _hold_events(self, call: Call, watch: Watch) -> None:
         """Wait while a rule keeps a watch's next events from its client."""
