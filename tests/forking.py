@@ -1,6 +1,6 @@
 """Runs Python programs in forks of a process that has wherry imported already.
 
-Imports are most of what a short run costs. The tests with containers, and those of robustness, start it for real.
+Imports are most of what a short run costs. The tests with containers start it for real.
 """
 
 import multiprocessing
@@ -32,24 +32,45 @@ def run(*arguments, env=None, cwd=None, input="", timeout=300):
 class Popen:
     """As `subprocess.Popen` of `sys.executable`, for a server: its output is a pipe, and its errors go to a file."""
 
-    def __init__(self, command, stdout, stderr):
+    def __init__(self, command, stdout, stderr=None, env=None):
         assert (command[0], stdout) == (sys.executable, subprocess.PIPE)
         reader, writer = _CONTEXT.Pipe(duplex=False)
+        errors = Path(stderr.name if stderr else os.devnull)
         with reader, writer:
-            self._process = _start(command[1:], None, None, [Path(os.devnull), writer, Path(stderr.name)])
+            self._process = _start(command[1:], env, None, [Path(os.devnull), writer, errors])
             self.stdout = os.fdopen(os.dup(reader.fileno()), "rb")
+        self.pid = self._process.pid
 
-    def poll(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.communicate()
+
+    @property
+    def returncode(self):
         return self._process.exitcode
 
+    def poll(self):
+        return self.returncode
+
     def send_signal(self, number):
-        if self.poll() is None:
-            os.kill(self._process.pid, number)
+        if self.returncode is None:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
 
     def communicate(self):
         with self.stdout:
             self.stdout.read()
         self._process.join()
+
+
+def run_pytest(*arguments, **options):
+    """pytest would warn that it cannot rewrite wherry's assertions, since the fork has wherry imported."""
+    quiet = ("-W", "ignore::pytest.PytestAssertRewriteWarning", "-p", "no:cacheprovider", "-p", "no:hypothesispytest")
+    return run("-m", "pytest", *quiet, *arguments, **options)
 
 
 def _start(arguments, variables, folder, streams):

@@ -21,7 +21,7 @@ def test_page(page, monkeypatch, tmp_path):
         exec(snippet, {})
     if tests := [snippet for snippet in snippets if "def test_" in snippet]:
         (tmp_path / "test_snippets.py").write_text("\n".join(tests))
-        done = forking.run("-m", "pytest", "-q", tmp_path)
+        done = forking.run_pytest("-q", tmp_path)
         assert done.returncode == 0, done.stdout + done.stderr
 
     assert [target for target in re.findall(r"\]\(([\w./-]+)[#)]", text) if not (page.parent / target).exists()] == []

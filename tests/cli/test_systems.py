@@ -1,17 +1,18 @@
 """What keeps the simulation working on Windows and macOS, as far as Linux can show it."""
 
+import json
 import subprocess
 import sys
 
 LINUX_ONLY = ("wherry.host.mounts", "wherry.host.syscalls", "wherry.host.inotify")
 UNIX_ONLY = ("fcntl", "grp", "pwd", "resource", "termios", "uvloop", "wherry.system.posix", *LINUX_ONLY)
 AS_ON_MACOS = f"""
-import sys
+import json, sys
 sys.modules.update(dict.fromkeys({LINUX_ONLY}), pyrage=None)  # Windows on Arm lacks the last.
 from wherry.system import system
 system.CAN_FORK = False
 from wherry.cli import main
-sys.exit(main())
+print(*[main(arguments) for arguments in json.loads(sys.argv[1])])
 """
 
 
@@ -32,27 +33,28 @@ asyncio.run(main())
 
 
 def test_the_commands_work_without_fork_and_without_what_only_linux_has(wherry, tmp_path):
-    def run(*arguments):
-        command = [sys.executable, "-c", AS_ON_MACOS, *arguments]
-        return subprocess.run(command, env=wherry.variables, capture_output=True, text=True)
-
     up = ("up", "--detach", "--runtime", "simulated")
-    refused = run(*up, "--nodes", "-1")
-    assert (refused.returncode, refused.stderr.count("wherry: ")) == (1, 1)
-    assert "nodes" in refused.stderr
+    backup = str(tmp_path / "backup.zip")
+    statuses = {
+        (*up, "--nodes", "-1"): "1",
+        (*up, "--port", "0"): "0",
+        ("status",): "0",
+        ("backup", "create", backup, "--recipient", "age1"): "1",
+        ("backup", "create", backup): "0",
+        ("down",): "0",
+        ("backup", "restore", backup, "--yes"): "0",
+        ("reset", "--yes"): "0",
+    }
 
-    assert run(*up, "--port", "0").stdout.startswith("wherry is ready at https://127.0.0.1:")
-    assert "1 of 1 ready" in run("status").stdout
-    backup = tmp_path / "backup.zip"
-    assert "needs pyrage" in run("backup", "create", backup, "--recipient", "age1").stderr
-    for arguments in (
-        ("backup", "create", backup),
-        ("down",),
-        ("backup", "restore", backup, "--yes"),
-        ("reset", "--yes"),
-    ):
-        done = run(*arguments)
-        assert done.returncode == 0, done.stderr
+    command = [sys.executable, "-c", AS_ON_MACOS, json.dumps(list(statuses))]
+    done = subprocess.run(command, env=wherry.variables, capture_output=True, text=True)
+
+    assert done.stdout.splitlines()[-1].split() == list(statuses.values()), done.stderr
+    assert done.stdout.startswith("wherry is ready at https://127.0.0.1:")
+    assert "1 of 1 ready" in done.stdout
+    _, of_nodes, of_backup = done.stderr.split("wherry: ")
+    assert "nodes" in of_nodes
+    assert "needs pyrage" in of_backup
 
 
 def test_a_first_start_that_fails_records_nothing_and_its_warnings_reach_the_terminal(wherry, tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import forking
 from tests.builders import condition, node, service
 from tests.cloud import clouds
 from wherry import Cluster
@@ -40,6 +41,6 @@ def test_it_runs_the_controllers_of_a_provider_against_any_server(tmp_path):
     [(["--cloud-provider=local"], "only in `wherry up`"), (["--cloud-provider=a", "--controllers=rout"], "no such")],
 )
 def test_what_it_cannot_do_is_refused(flags, complaint):
-    done = subprocess.run([*COMMAND, *flags], capture_output=True, text=True, timeout=60)
+    done = forking.run(*COMMAND[1:], *flags, timeout=60)
     assert done.returncode
     assert complaint in done.stderr

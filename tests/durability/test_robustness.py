@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests import forking
 from tests.durability.contents import fill
 from tools.robustness import faults, rig
 from tools.robustness.checker import violations
@@ -21,7 +22,7 @@ LEADER = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-contro
 
 @pytest.fixture(scope="module")
 def history(tmp_path_factory):
-    with rig.on_sqlite(tmp_path_factory.mktemp("sqlite")) as one:
+    with rig.on_sqlite(tmp_path_factory.mktemp("sqlite"), forking.Popen) as one:
         return faults.endure(one, faults.OF_SQLITE, seed=1)
 
 
@@ -37,7 +38,7 @@ def test_a_server_on_sqlite_is_killed_and_paused_and_loses_nothing(history):
 
 
 def test_the_checker_catches_a_disk_that_forgets(tmp_path):
-    with rig.on_sqlite(tmp_path) as one:
+    with rig.on_sqlite(tmp_path, forking.Popen) as one:
         found = "\n".join(violations(faults.endure(one, [faults.Faults.forget], seed=1)))
 
     assert "revisions fell back" in found

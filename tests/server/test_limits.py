@@ -9,6 +9,7 @@ import sys
 import aiohttp
 import pytest
 
+from tests import forking
 from tests.securing import MAPS, cluster_with, manifest, status
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.http import bodies
@@ -47,7 +48,7 @@ def capped(tmp_path_factory):
     objects = [definition("things", **properties), manifest("v1", "ConfigMap", "target", data={"a": "b" * 1000})]
     (folder / "objects.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
     flags = ["--runtime", "simulated", "--port", "0", "--data-dir", folder / "data", "--apply", folder / "objects.json"]
-    with subprocess.Popen([sys.executable, "-m", "wherry", "up", *flags], stdout=subprocess.PIPE) as server:
+    with forking.Popen([sys.executable, "-m", "wherry", "up", *flags], stdout=subprocess.PIPE) as server:
         try:
             assert b"ready" in server.stdout.readline()
             resource.prlimit(server.pid, resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+from tests import forking
 from tests.builders import names
 from wherry import Cluster
 
@@ -113,7 +114,9 @@ def test_pinned(wherry_version):
 
 
 def test_each_test_runs_at_each_version_unless_it_names_one(tmp_path):
-    said = pytest_on(VERSIONED, tmp_path, "--wherry-version", "1.34,1.36", "-v")
+    (tmp_path / "test_it.py").write_text(VERSIONED)
+
+    said = forking.run_pytest("--strict-markers", "--wherry-version", "1.34,1.36", "-v", cwd=tmp_path).stdout
 
     assert " 3 passed" in said, said
     assert "test_each[1.34] PASSED" in said

@@ -1,10 +1,12 @@
 """The processes under test: one server on SQLite, or three on an etcd of three members."""
 
 import itertools
+import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tools.reference.etcd import Member, etcd, store_of
 from tools.robustness.network import Network, network
@@ -34,8 +36,8 @@ def started(*servers: Server) -> Iterator[None]:
 
 
 @contextmanager
-def on_sqlite(folder: Path) -> Iterator[Rig]:
-    with started(server := Server(folder / "server")):
+def on_sqlite(folder: Path, popen: Any = subprocess.Popen) -> Iterator[Rig]:
+    with started(server := Server(folder / "server", popen=popen)):
         yield Rig([server])
 
 
