@@ -37,7 +37,7 @@ def until(condition, seconds=TIMEOUT):
 
 
 @cache
-def _busybox_archive():
+def busybox_archive():
     layer = archives.busybox_layer(archives.static_program("busybox"))
     return archives.image_archive(f"docker.io/library/{IMAGE}", [layer])
 
@@ -91,7 +91,7 @@ class Machine:
     def load_busybox(self):
         """Give the first node the usual image. It costs much less than `wherry image pack`, which serves every node."""
         archive = self.folder / "busybox.tar"
-        archive.write_bytes(_busybox_archive())
+        archive.write_bytes(busybox_archive())
         address = self.layout.shortcut / "containerd.sock"
         command = ("ctr", "--address", address, "--namespace", ctr.NAMESPACE, "images", "import")
         self.run(*command, "--snapshotter", ctr.snapshotter(self.layout.containerd), archive)

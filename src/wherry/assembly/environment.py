@@ -56,7 +56,8 @@ class Environment:
     def kubelet_client(self) -> "KubeletClient":
         from wherry.assembly.kubelet_client import ClusterTrust, KubeletClient
 
-        return KubeletClient(("InternalIP",), ClusterTrust(self.server.keyring.authority(), self.rotation))
+        trust = ClusterTrust(self.server.keyring.authority(), self.rotation)
+        return KubeletClient(("InternalIP",), trust, stand_in=self.server.outbound.stand_in)
 
 
 @asynccontextmanager

@@ -19,6 +19,7 @@ from wherry.assembly.certificates import CertificateRotation
 from wherry.pki import tls
 from wherry.pki.authority import CertificateAuthority
 from wherry.server.chains.authorization import MASTERS
+from wherry.server.egress.outbound import Target
 from wherry.wire.http import Connection
 
 _CALLER = User("kube-apiserver-kubelet-client", (MASTERS,))
@@ -31,9 +32,16 @@ class Trust(NamedTuple):
 
 
 class KubeletClient:
-    def __init__(self, address_types: Sequence[str], trust_for: Callable[[Node], Trust], usual_port: int = 0) -> None:
+    def __init__(
+        self,
+        address_types: Sequence[str],
+        trust_for: Callable[[Node], Trust],
+        usual_port: int = 0,
+        stand_in: Callable[[Target], Target | None] = lambda _: None,
+    ) -> None:
         """Make a client that calls a node at the first of its addresses that has one of `address_types`."""
         self._address_types, self._trust_for, self._usual_port = address_types, trust_for, usual_port
+        self._stand_in = stand_in
 
     def _address_of(self, node: Node) -> tuple[str, int]:
         name, addresses = node.metadata.name, node.status.addresses
@@ -43,7 +51,8 @@ class KubeletClient:
             raise ApiError(503, f"node {name} has no address of the types {', '.join(self._address_types)}")
         if not port:
             raise ApiError(503, f"the kubelet of node {name} has no port")
-        return hosts[0], port
+        local = self._stand_in(Target(hosts[0], port))
+        return (local.host, local.port) if local else (hosts[0], port)
 
     async def dial(self, node: Node) -> Connection:
         host, port = self._address_of(node)

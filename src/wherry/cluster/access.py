@@ -31,12 +31,15 @@ def _namespace_of(user: User) -> str:
 class Access:
     """Gives out kubeconfigs. Their tokens last as long as the cluster, wherever the clock is moved."""
 
-    def __init__(self, plane: ControlPlane, port: int = 0, clock: "AutoAdvance | None" = None) -> None:
+    def __init__(
+        self, plane: ControlPlane, port: int = 0, clock: "AutoAdvance | None" = None, parent: Path | None = None
+    ) -> None:
         """Take the `port` at which the control plane already serves.
 
-        Without one, a port opens when it is first needed, and a `clock` hears who waits there.
+        Without one, a port opens when it is first needed, and a `clock` hears who waits there. Kubeconfigs go
+        below `parent`, or else the system's temporary folder.
         """
-        self._plane, self._port, self._clock = plane, port, clock
+        self._plane, self._port, self._clock, self._parent = plane, port, clock, parent
         self._users: dict[str, User] = {}
 
     def address(self) -> Target:
@@ -56,7 +59,7 @@ class Access:
 
     @cached_property
     def _folder(self) -> Path:
-        return Path(self._plane.stack.enter_context(tempfile.TemporaryDirectory(prefix="wherry-")))
+        return Path(self._plane.stack.enter_context(tempfile.TemporaryDirectory(prefix="wherry-", dir=self._parent)))
 
     @cached_property
     def kubeconfig(self) -> Path:

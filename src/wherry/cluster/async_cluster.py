@@ -3,9 +3,17 @@
 import asyncio
 import builtins
 import os
+import sys
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+    suppress,
+)
 from copy import copy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -34,7 +42,7 @@ from wherry.cluster.node import AsyncNode
 from wherry.cluster.operator import AsyncOperator, Word, supervise
 from wherry.cluster.snapshots import Snapshot
 from wherry.cluster.waiting import Wait
-from wherry.config.settings import MOST_NODES, Settings
+from wherry.config.settings import MOST_NODES, MOST_REAL_NODES, Settings
 from wherry.extensions.simulation.life_cycle import LifeCycle
 from wherry.pki.keyring import Keyring
 from wherry.plans.programs import Programs
@@ -50,6 +58,8 @@ if TYPE_CHECKING:
     from wherry.cluster.auto_advance import AutoAdvance
     from wherry.explain.explanation import Explanation
     from wherry.explain.history import History
+    from wherry.isolated.machine import Machines
+    from wherry.isolated.pool import IsolatedNodes
     from wherry.operators.process import OperatorProcess
     from wherry.operators.supervisor import Supervisor
     from wherry.plans.player import Player
@@ -60,6 +70,7 @@ PatchKind = Literal["strategic", "merge", "json"]
 SEEDED_START = datetime(2025, 1, 1, tzinfo=UTC)
 SETTLE_SECONDS, WAIT_SECONDS = 120.0, 30.0
 _BRIEF_SECONDS = 2
+_MOST_NODES = {"simulated": MOST_NODES, "containerd": MOST_REAL_NODES}
 _STILL_CLOCK = (
     "Virtual time stood still meanwhile. If this takes a timer or a retry, call `advance` first, "
     'or pass virtual_time="auto".'
@@ -74,6 +85,14 @@ def _plain(obj: Object | None) -> Plain:
 
 def _selector(labels: Labels) -> str:
     return labels if isinstance(labels, str) else ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def _archive_at(path: Word) -> Path:
+    if not Path(path).is_file():
+        raise FileNotFoundError(
+            f"there is no file {path}. Make one with `docker save`, or `wherry image pack --output`"
+        )
+    return Path(path).resolve()
 
 
 class _Done:
@@ -105,6 +124,7 @@ class AsyncCluster(Decorators):
         self,
         *,
         nodes: int = 1,
+        runtime: Literal["simulated", "containerd"] = "simulated",
         virtual_time: bool | Literal["auto"] = False,
         seed: int | None = None,
         start: datetime | str | None = None,
@@ -120,12 +140,16 @@ class AsyncCluster(Decorators):
             virtual_time, seed = virtual_time or True, self._unstarted_player.seed(seed)
         if virtual_time not in (False, True, "auto"):
             raise ValueError(f'virtual_time is False, True or "auto", not {virtual_time!r}')
-        if not 0 <= nodes <= MOST_NODES:
-            raise ValueError(f"nodes must be between 0 and {MOST_NODES}, not {nodes}")
+        if runtime not in _MOST_NODES:
+            raise ValueError(f'runtime is "simulated" or "containerd", not {runtime!r}')
+        if runtime == "containerd" and virtual_time:
+            raise ValueError("real containers keep real time, so they go with neither virtual_time nor a plan")
+        if not 0 <= nodes <= _MOST_NODES[runtime]:
+            raise ValueError(f"nodes must be between 0 and {_MOST_NODES[runtime]}, not {nodes}")
         if start is not None and not virtual_time:
             raise ValueError("only virtual time has a start: pass virtual_time=True")
         self._settings = Settings(
-            runtime="simulated",
+            runtime=runtime,
             nodes=nodes,
             port=0,
             bare=bare,
@@ -141,6 +165,7 @@ class AsyncCluster(Decorators):
         self._opened: Access | None = None
         self._connected: Network | None = None
         self._auto: AutoAdvance | None = None
+        self._kept_machines: Machines | None = None  # Given by the fixture whose tests share their real nodes.
         self._supervisor: Supervisor | None = None
         self._player: Player | None = None
 
@@ -150,9 +175,7 @@ class AsyncCluster(Decorators):
         clock = VirtualClock(self._start or RealClock().now().replace(microsecond=0)) if self._is_virtual else None
         async with AsyncExitStack() as stack:
             stack.callback(setattr, self, "_started", None)
-            plane = await stack.enter_async_context(
-                control_plane(self._settings, MemoryJournal(), Keyring(), clock, self._seed)
-            )
+            plane = await stack.enter_async_context(self._control_plane(clock))
             await first_of(plane.start_components(), plane.tasks.raise_failure())
             await plane.tasks.settle()
             self._started, self._opened, self._connected, self._supervisor = plane, None, None, None
@@ -170,6 +193,19 @@ class AsyncCluster(Decorators):
                 self._player = player
             self._stack = stack.pop_all()
         return self
+
+    def _control_plane(self, clock: VirtualClock | None) -> AbstractAsyncContextManager[ControlPlane]:
+        if self._settings.runtime == "simulated":
+            return control_plane(self._settings, MemoryJournal(), Keyring(), clock, self._seed)
+        if sys.platform != "linux":
+            raise RuntimeError('runtime="containerd" needs Linux, as in WSL or a virtual machine')
+        from wherry.isolated import pool
+
+        return pool.control_plane(self._settings, self._seed, self._kept_machines)
+
+    @property
+    def _real_nodes(self) -> "IsolatedNodes | None":
+        return cast("IsolatedNodes", self._plane.nodes) if self._settings.runtime == "containerd" else None
 
     def _start_clock(self, clock: VirtualClock, stack: AsyncExitStack) -> "AutoAdvance":
         from wherry.cluster.auto_advance import AutoAdvance
@@ -221,7 +257,8 @@ class AsyncCluster(Decorators):
     @property
     def _access(self) -> Access:
         plane = self._plane
-        self._opened = self._opened or Access(plane, clock=self._auto)
+        folder = self._real_nodes.folder if self._real_nodes else None
+        self._opened = self._opened or Access(plane, plane.settings.port, self._auto, folder)
         return self._opened
 
     def _api_address(self) -> Target:
@@ -233,7 +270,7 @@ class AsyncCluster(Decorators):
         return self._connected
 
     def _new_network(self) -> Network:
-        return Network(self._plane)
+        return Network(self._plane, self._real_nodes.connect if self._real_nodes else None)
 
     @property
     def _operators(self) -> "builtins.list[OperatorProcess]":
@@ -452,6 +489,11 @@ class AsyncCluster(Decorators):
         life = LifeCycle(pull_error=pull_error, starts_in=starts_in, stops_in=stops_in, exits=exits, runs_for=runs_for)
         self._describe(pattern, life)
         return _Done()
+
+    async def load_image(self, path: Word) -> builtins.list[str]:
+        archive = _archive_at(path)
+        async with self._calling():
+            return await asyncio.to_thread(self._real_nodes.machine.load_image, archive) if self._real_nodes else []
 
     def node(self, name: str) -> AsyncNode:
         nodes.check_own(self._plane, name)

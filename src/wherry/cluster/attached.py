@@ -33,6 +33,9 @@ class AttachedAsyncCluster(AsyncCluster):
         is_real = not isinstance(self._plane.nodes, SimulatedNodes)
         return Network(self._plane, (lambda to: asyncio.open_connection(to.host, to.port)) if is_real else None)
 
+    async def load_image(self, path: object) -> list[str]:
+        raise RuntimeError("`load_image` is for a Cluster in memory. Use `wherry image import`")
+
     def _in_memory(self, method: str) -> ControlPlane:
         raise RuntimeError(f"`{method}` is for a Cluster in memory, not for one that `wherry up` runs")
 

@@ -36,7 +36,9 @@ __tracebackhide__ = True  # From the reports of pytest.
 
 
 class Cluster(Decorators):
-    """A Kubernetes cluster in memory, with simulated nodes named `node-1` and up. It runs inside a `with` block.
+    """A Kubernetes cluster in memory, with nodes named `node-1` and up. It runs inside a `with` block.
+
+    The nodes are simulated, or with `runtime="containerd"` run real containers, in namespaces that end with the block.
 
     With `virtual_time`, its clock stands still, at `start`, until `advance` moves it. With `"auto"`, it also moves
     by itself while someone waits. With a `seed` as well, a run repeats exactly, and so do the Python operators that
@@ -50,6 +52,7 @@ class Cluster(Decorators):
         self,
         *,
         nodes: int = 1,
+        runtime: Literal["simulated", "containerd"] = "simulated",
         virtual_time: bool | Literal["auto"] = False,
         seed: int | None = None,
         start: datetime | str | None = None,
@@ -61,6 +64,7 @@ class Cluster(Decorators):
     ) -> None:
         self._cluster = AsyncCluster(
             nodes=nodes,
+            runtime=runtime,
             virtual_time=virtual_time,
             seed=seed,
             start=start,
@@ -299,6 +303,13 @@ class Cluster(Decorators):
         """
         life = LifeCycle(pull_error=pull_error, starts_in=starts_in, stops_in=stops_in, exits=exits, runs_for=runs_for)
         self._describe(pattern, life)
+
+    def load_image(self, path: Word) -> builtins.list[str]:
+        """Load a tar, as `docker save` writes it or OCI's, onto every real node, and return its tags.
+
+        Simulated nodes have every image already, so for them it returns none.
+        """
+        return self._call(self._cluster.load_image(path))
 
     def node(self, name: str) -> Node:
         """Return one of the cluster's own nodes, such as `node-1`."""

@@ -47,7 +47,7 @@ def simulated(plane: ControlPlane, method: str) -> SimulatedNodes:
 def check_own(plane: ControlPlane, name: str) -> None:
     own = plane.nodes.settings if isinstance(plane.nodes, SimulatedNodes) else plane.settings.node_names()
     if name not in own:
-        raise KeyError(f"the cluster simulates no node {name!r}: its own are named node-1 and up")
+        raise KeyError(f"the cluster has no node {name!r}: its own are named node-1 and up")
 
 
 async def add(

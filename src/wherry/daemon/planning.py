@@ -12,14 +12,12 @@ from msgspec.structs import replace
 from wherry.config import ranges
 from wherry.config.errors import SetupError
 from wherry.config.reading import read_config
-from wherry.config.settings import STATE_KEYS, Settings
+from wherry.config.settings import MOST_REAL_NODES, STATE_KEYS, Settings
 from wherry.datadir.upgrading import check_not_lowered
 from wherry.frozen import Frozen
 from wherry.server.admission import plugins
 from wherry.server.admission.noderestriction import is_reserved_label
 from wherry.server.security import Security
-
-_MOST_REAL_NODES = 32  # Each is a Python process and a containerd.
 
 
 class Plan(Frozen):
@@ -92,8 +90,8 @@ def _check_recipients(settings: Settings) -> None:
 
 
 def _obstacle(settings: Settings) -> str:
-    if settings.nodes > _MOST_REAL_NODES:
-        return f"one machine runs at most {_MOST_REAL_NODES} real nodes. Pass --runtime simulated for more"
+    if settings.nodes > MOST_REAL_NODES:
+        return f"one machine runs at most {MOST_REAL_NODES} real nodes. Pass --runtime simulated for more"
     if settings.nodes > 1 and (settings.runtime_endpoint or settings.node_ip or settings.node.port == 0):
         return "several nodes each need their own runtime, address and port. Drop runtime-endpoint, node-ip, node.port"
     if sys.platform != "linux":

@@ -13,9 +13,11 @@ from typing import NamedTuple
 _READ_ONLY = 1
 _NOSUID = 2
 _NODEV = 4
+_NOEXEC = 8
 _REMOUNT = 32
 _BIND = 4096
 _RECURSIVE = 16384
+_SLAVE = 1 << 19
 _SHARED = 1 << 20
 _DETACH, _NO_FOLLOW = 2, 8
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -130,6 +132,16 @@ def share(folder: Path) -> None:
 def share_all() -> None:
     """Let every mount pass what is mounted below it on to the namespaces that are made from now on."""
     _mount("", Path("/"), "", _SHARED | _RECURSIVE)
+
+
+def keep_to_ourselves() -> None:
+    """Let nothing that is mounted in this namespace show in the one that it was copied from."""
+    _mount("", Path("/"), "", _SLAVE | _RECURSIVE)
+
+
+def mount_processes() -> None:
+    """Have /proc show the caller's PID namespace."""
+    _mount("proc", Path("/proc"), "proc", _NOSUID | _NODEV | _NOEXEC)
 
 
 def unmount_all(folder: Path) -> None:

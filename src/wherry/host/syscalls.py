@@ -2,11 +2,14 @@
 
 import ctypes
 import os
+import signal
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _PIDFD_OPEN = 434  # Calls as new as these have one number on every architecture.
 _PIDFD_GETFD = 438
 _MFD_CLOEXEC = 1
+_PR_SET_PDEATHSIG = 1
+NEW_MOUNTS, NEW_HOST_NAME, NEW_IPC, NEW_PIDS = 0x20000, 0x4000000, 0x8000000, 0x20000000
 
 
 def _checked(result: int) -> int:
@@ -30,3 +33,12 @@ def pidfd_getfd(pidfd: int, descriptor: int) -> int:
 def enter_namespace(descriptor: int) -> None:
     """Enter a namespace of any kind. For one of users or mounts, the process must have a single thread."""
     _checked(_libc.setns(descriptor, 0))
+
+
+def unshare(kinds: int) -> None:
+    """Enter new namespaces. One of processes is for the children that are yet to come."""
+    _checked(_libc.unshare(kinds))
+
+
+def end_with_parent() -> None:
+    _checked(_libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0))

@@ -39,7 +39,11 @@ class _Records(logging.Formatter):
         return json.dumps([record.levelno, record.name, super().format(record)])
 
 
-async def _start(spec: NodeProcessSpec, credentials: NodeCredentials, tasks: Tasks, stack: AsyncExitStack) -> None:
+async def start_remote_node(
+    spec: NodeProcessSpec, credentials: NodeCredentials, tasks: Tasks, stack: AsyncExitStack
+) -> Context:
+    """Start a node whose API server is in another process, and return the context of its network."""
+
     def context(config: Kubeconfig, manager: str) -> Context:
         client = RemoteClient.of(config, tasks, manager)
         stack.push_async_callback(client.close)
@@ -53,6 +57,7 @@ async def _start(spec: NodeProcessSpec, credentials: NodeCredentials, tasks: Tas
     own, network = context(credentials.kubelet, "kubelet"), context(credentials.network, "kube-proxy")
     stack.push_async_callback(tasks.stop)  # Before the clients that they use are closed.
     await start_node(spec.settings, spec.node, own, network, open_port, stack)
+    return network
 
 
 async def _run(spec: NodeProcessSpec, credentials: NodeCredentials) -> None:
@@ -63,7 +68,7 @@ async def _run(spec: NodeProcessSpec, credentials: NodeCredentials) -> None:
         stopping.set()
 
     async def run(tasks: Tasks, stack: AsyncExitStack) -> None:
-        await _start(spec, credentials, tasks, stack)
+        await start_remote_node(spec, credentials, tasks, stack)
         print(flush=True)
         await trim_heap(tasks)
 

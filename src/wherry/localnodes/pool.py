@@ -33,7 +33,7 @@ from wherry.localnodes.machines import LocalMachines
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.localnodes.node import node_settings, start_node
 from wherry.localnodes.ranges import check_free
-from wherry.localnodes.supervisor import NodeCredentials, NodeProcessSpec, NodeSupervisor
+from wherry.localnodes.supervisor import NodeProcessSpec, NodeSupervisor, node_credentials
 from wherry.network.dns import service as dns_service
 from wherry.network.node_config import SERVER_LABEL, ingress_alias
 from wherry.server.authz.components import NETWORK
@@ -184,11 +184,7 @@ class LocalNodes:
     def _process_spec(self, settings: Settings, spec: LocalNodeSpec) -> NodeProcessSpec:
         authority = self._environment.server.keyring.authority()
         server = f"https://{settings.addresses().machine}:{settings.port}"
-        credentials = NodeCredentials(
-            kubelet=listening.kubeconfig(authority, server, node_user(spec.name)),
-            network=listening.kubeconfig(authority, server, NETWORK),
-            serving=authority.for_server(f"system:node:{spec.name}", (spec.name, spec.address)),
-        )
+        credentials = node_credentials(authority, server, spec.name, spec.address)
         return NodeProcessSpec(settings, spec, credentials, str(Path.cwd()))
 
     def machines(self) -> Machines:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from wherry.api.types.core import Pod
 from wherry.assembly.environment import Environment
+from wherry.client.informer import Informer
 from wherry.clock import RealClock
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
@@ -52,7 +53,11 @@ class Gateway:
         environment.stack.push_async_callback(context.tasks.stop)
         await publisher.start()
         if not environment.settings.nodes_are_namespaced():
-            self._loopback.follow_images(context.informers[Pod])
+            self.follow_images(context.informers[Pod])
+
+    def follow_images(self, pods: Informer[Pod]) -> None:
+        """Let the node pull these pods' images from registries on the host's loopback."""
+        self._loopback.follow_images(pods)
 
 
 @asynccontextmanager

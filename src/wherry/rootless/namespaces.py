@@ -45,6 +45,12 @@ class Holder(Frozen):
             raise
         return holder
 
+    @classmethod
+    def of_new_network(cls, name: str) -> "Holder":
+        """Make a network namespace alone, as root of the present user namespace. Raises OSError."""
+        pid = holders.start(f"network of {name}", entry=["unshare", "--net"])
+        return cls(pid, _birth_of(pid), Path(f"/proc/{pid}/ns/user").stat().st_ino)
+
     def is_alive(self) -> bool:
         return _birth_of(self.pid) == self.birth
 

@@ -1,12 +1,16 @@
 """The `wherry_cluster` fixture. pytest loads this at every start, so the rest is imported only when it is asked for."""
 
-from collections.abc import Generator, Iterator
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
     from wherry import Cluster, Report
+    from wherry.isolated.machine import Machines
     from wherry.plans.player import Player
 
 _CLUSTER: "pytest.StashKey[Cluster]" = pytest.StashKey()
@@ -65,15 +69,44 @@ def wherry_version(request: pytest.FixtureRequest) -> str:
 @pytest.fixture
 def wherry_cluster(request: pytest.FixtureRequest, wherry_version: str) -> "Iterator[Cluster]":
     """A fresh cluster, to which KUBECONFIG and the common clients lead. `@pytest.mark.wherry(...)` configures it."""
+    yield from _cluster_for(request, wherry_version, None)
+
+
+@pytest.fixture(scope="session")
+def _wherry_machines() -> "Iterator[Callable[[], Machines]]":
+    """Yield what returns the run's machines for real nodes. Simulated clusters never load their code."""
+
+    @cache
+    def machines() -> "Machines":
+        from wherry.isolated.machine import Machines
+
+        return stack.enter_context(closing(Machines()))
+
+    with ExitStack() as stack:
+        yield machines
+
+
+@pytest.fixture
+def wherry_shared_cluster(
+    request: pytest.FixtureRequest, wherry_version: str, _wherry_machines: "Callable[[], Machines]"
+) -> "Iterator[Cluster]":
+    """`wherry_cluster`, on real nodes that start once for the whole run. Of earlier tests, they keep only images."""
+    is_real = _arguments(request.node).get("runtime") == "containerd" and sys.platform == "linux"
+    yield from _cluster_for(request, wherry_version, _wherry_machines() if is_real else None)
+
+
+def _cluster_for(request: pytest.FixtureRequest, version: str, machines: "Machines | None") -> "Iterator[Cluster]":
     from wherry import Cluster
     from wherry.testing.clients import point_at
 
     if any(marker.args for marker in request.node.iter_markers("wherry")):
         raise TypeError("the wherry marker takes only keywords, as in @pytest.mark.wherry(nodes=3)")
-    arguments: dict[str, Any] = _arguments(request.node) | {"kubernetes_version": wherry_version}
+    arguments: dict[str, Any] = _arguments(request.node) | {"kubernetes_version": version}
     if arguments.pop("explore", False):
         arguments = _for_exploring(arguments, request.node)
-    with Cluster(**arguments) as cluster, pytest.MonkeyPatch.context() as patch:
+    cluster = Cluster(**arguments)
+    cluster._cluster._kept_machines = machines
+    with cluster, pytest.MonkeyPatch.context() as patch:
         point_at(cluster.kubeconfig, patch)
         request.node.stash[_CLUSTER] = cluster
         yield cluster
@@ -92,7 +125,9 @@ def _for_exploring(arguments: dict[str, Any], item: pytest.Item) -> dict[str, An
 def pytest_runtest_protocol(item: pytest.Item) -> None:
     """Explore a test before pytest runs it in the usual way, and so reports on it."""
     arguments = _arguments(item)
-    if arguments.get("explore") and "wherry_cluster" in getattr(item, "fixturenames", ()):
+    if arguments.get("explore") and {"wherry_cluster", "wherry_shared_cluster"} & set(
+        getattr(item, "fixturenames", ())
+    ):
         from wherry.testing.exploring import explore
 
         try:

@@ -18,12 +18,14 @@ _MOST_FLOWS = 1024
 _CHUNK = 2**16
 
 
-def bound(kind: int, address: str, port: int, *, shared: bool = False) -> socket.socket:
+def bound(
+    kind: int, address: str, port: int, *, shared: bool = False, new_socket: NewSocket = socket.socket
+) -> socket.socket:
     """Return a bound socket.
 
     The machine need not have the address yet. `shared` lets a port be bound for one address and for all.
     """
-    made = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+    made = new_socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
     try:
         made.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
         made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wherry.clock import RealClock
 from wherry.host import processes, slices
+from wherry.host.cgroups import Cgroups
 from wherry.host.mounts import remove_tree, unmount_all
 from wherry.kubelet.container.runtime import RuntimeFailure, progress
 from wherry.kubelet.cri.client import EXITED, OWNER, READY, RUNNING, Cri
@@ -38,6 +39,17 @@ async def clean_up(layout: Layout, socket: Path, *, is_own: bool, gracefully: bo
     for cgroups in drivers:
         cgroups.remove(layout.cgroup)
     _clear_files(layout)
+
+
+async def remove_all_pods(layout: Layout) -> None:
+    """Kill and remove every pod of a node whose kubelet has stopped. Its containerd goes on."""
+    with Cri(layout.socket) as cri:
+        while await cri.sandboxes({OWNER: layout.name}):  # One that was being made shows late.
+            await _remove_pods(cri, layout, False, kept=set())
+    cgroups = Cgroups()
+    for pid in cgroups.kill(layout.cgroup):
+        await processes.exit_of(pid)
+    cgroups.remove(layout.cgroup)
 
 
 def _has_sandboxes(layout: Layout) -> bool:
