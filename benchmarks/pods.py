@@ -16,7 +16,7 @@ from pathlib import Path
 import tools.reference
 from benchmarks.__main__ import show
 from benchmarks.load.tree import ProcessTree
-from tests.e2e.components.kubeadm import new_yard
+from tests.e2e.components.kubeadm import new_kubeadm_host
 from tests.e2e.machine import IMAGE, new_machine
 from tests.e2e.namespace import Space, condition
 from wherry.kubelet.cri import messages as m
@@ -32,17 +32,17 @@ ROWS = (
 @contextmanager
 def upstream(folder, binaries):
     """As kubeadm sets it up, and with the image at hand. The clock starts after that."""
-    with new_yard(folder, binaries, "true") as yard:
-        yard.start_runtime()
+    with new_kubeadm_host(folder, binaries, "true") as host:
+        host.start_runtime()
         began = time.perf_counter()
-        yard.from_manifest(binaries, "etcd")
-        yard.from_manifest(binaries, "kube-apiserver", "--feature-gates=WatchList=false")
-        soon(lambda: yard.succeeds("kubectl", "get", "--raw", "/readyz"))
+        host.from_manifest(binaries, "etcd")
+        host.from_manifest(binaries, "kube-apiserver", "--feature-gates=WatchList=false")
+        soon(lambda: host.succeeds("kubectl", "get", "--raw", "/readyz"))
         for name in ("kube-controller-manager", "kube-scheduler"):
-            yard.from_manifest(binaries, name, "--leader-elect=false")
-        yard.kubeadm("init phase bootstrap-token")
-        yard.start_node(binaries)
-        yield yard.machine, began
+            host.from_manifest(binaries, name, "--leader-elect=false")
+        host.kubeadm("init phase bootstrap-token")
+        host.start_node(binaries)
+        yield host.machine, began
 
 
 @contextmanager

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from wherry.clock import VirtualClock, checkpoint
+from wherry.clock import RealClock, VirtualClock, checkpoint
 from wherry.tasks import Signal, Tasks
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -97,3 +97,22 @@ async def test_a_stopped_scope_stays_stopped_and_spares_its_parent(tasks):
     await tasks.settle()
 
     assert (inner.cancelled(), late.cancelled(), outer.done()) == (True, True, False)
+
+
+async def test_only_a_task_that_never_waits_is_excused_and_only_until_it_does():
+    tasks, may_go_on, steps = Tasks(RealClock()), asyncio.Event(), []
+    woken = Signal(tasks)
+
+    async def work():
+        await may_go_on.wait()
+        await woken.wait()
+        await asyncio.sleep(0)
+        steps.append(tasks.at_work())
+
+    tasks.excuse_if_stuck(task := tasks.spawn(work(), "work"), 0.01)
+    await tasks.settle()
+    may_go_on.set()
+    await tasks.settle()
+    woken.set()
+    await task
+    assert steps == [["work"]]

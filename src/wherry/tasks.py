@@ -21,6 +21,7 @@ class _Activity:
 
     def __init__(self) -> None:
         self.busy: dict[object, str] = {}
+        self.restless: dict[object, str] = {}  # Of those that may be excused: busy since they were last looked at.
         self.starts = 0  # How often anything has turned busy.
         self.yielding = 0  # How many tasks will go on as soon as the others rest.
         self.at_rest = asyncio.Event()
@@ -95,7 +96,8 @@ class Tasks:
     def idle(self) -> Iterator[None]:
         """The present task only waits for something to happen."""
         task = asyncio.current_task()
-        name = self._activity.stop(task)
+        name = self._activity.restless.pop(task, None)
+        name = self._activity.stop(task) or name
         try:
             yield
         finally:
@@ -116,16 +118,24 @@ class Tasks:
                 timer.cancel()
 
     def excuse_if_stuck(self, task: asyncio.Task[Any], seconds: float) -> None:
-        """Stop counting a task as busy once it has gone so many real seconds without an idle wait."""
-        busy, loop = self._activity.busy, asyncio.get_running_loop()
+        """Count a task as idle whenever it has gone so many real seconds without an idle wait, until its next one."""
+        activity, loop = self._activity, asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
-        def look(was_busy: bool) -> None:
-            if was_busy and task in busy:
-                self._activity.stop(task)
-            elif not task.done():
-                loop.call_later(seconds, look, task in busy)
+        def look() -> None:
+            nonlocal timer
+            if task in activity.restless:
+                activity.stop(task)
+            elif task in activity.busy:
+                activity.restless[task] = activity.busy[task]
+            timer = loop.call_later(seconds, look)
 
-        look(False)
+        def forget(_: object) -> None:
+            timer.cancel()
+            activity.restless.pop(task, None)
+
+        timer = loop.call_later(seconds, look)
+        task.add_done_callback(forget)
 
     async def gather(self, works: Iterable[Coroutine[Any, Any, R]]) -> list[R]:
         """Run side by side. All run to their end before the first exception, if any, is raised."""

@@ -66,7 +66,7 @@ with Cluster(runtime="containerd") as cluster:
     cluster.apply(web())
     cluster.wait("pods", labels="seen=yes", condition="Ready", timeout=90)
     assert urllib.request.urlopen(f"http://{cluster.connect('default/web', 80)}").read() == b"web\\n"
-    script = "cat; until wget -qO- web; do sleep 0.1; done; echo no TLS | nc 10.96.0.1 443 >&2 && exit 3"
+    script = "cat; until wget -qO- web.default; do sleep 0.1; done; echo no TLS | nc 10.96.0.1 443 >&2 && exit 3"
     result = cluster.exec("web", ["sh", "-c", script], stdin="in ")
     assert (result.stdout, result.code) == ("in web\\n", 3), result
     with pytest.raises(RuntimeError, match="docker save"):

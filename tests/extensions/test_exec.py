@@ -147,6 +147,24 @@ async def test_an_async_handler_in_real_time():
         assert results == [ExecResult(f"A\n{n}", "", 2) for n in range(3)]
 
 
+def test_a_plain_program_can_have_an_async_handler_and_be_steered_by_the_test():
+    with Cluster(virtual_time="auto", seed=1, apply=pod("p")) as cluster:
+        containers = []
+
+        @cluster.simulate("app:1")
+        def program(container):
+            containers.append(container)
+
+            @container.on_exec
+            async def run(_):
+                await container.sleep(5)
+                return 5
+
+        assert cluster.exec("p", ["x"]).code == 5
+        containers[0].ready(False)
+        assert not cluster.get("pod", "p")["status"]["containerStatuses"][0]["ready"]
+
+
 def test_the_official_client_gets_there(shell):
     with config.new_client_from_config(str(shell.kubeconfig)) as api:
 

@@ -1,5 +1,6 @@
 """The ports, probes, hooks and files of a simulated container."""
 
+import asyncio
 import base64
 import json
 import socket
@@ -97,6 +98,19 @@ def test_the_official_client_reaches_a_port_by_proxy_and_by_port_forward(cluster
         assert "connection refused" in forward.error(81)
         forward.close()
         forward.websocket.shutdown()
+
+
+@pytest.mark.filterwarnings("ignore:Kubernetes version")
+async def test_kr8s_takes_a_large_reply_through_a_port_forward(cluster, local_server):
+    import kr8s.asyncio
+
+    serving(cluster, local_server(lambda *_: (200, bytes(10**6))))
+    cluster.apply(pod_with())
+    cluster.settle()
+    found = await kr8s.asyncio.objects.Pod.get("p", api=await kr8s.asyncio.api(kubeconfig=str(cluster.kubeconfig)))
+    async with found.portforward(80, local_port="auto") as port:
+        with await asyncio.to_thread(urllib.request.urlopen, f"http://127.0.0.1:{port}") as reply:
+            assert await asyncio.to_thread(reply.read) == bytes(10**6)
 
 
 @pytest.mark.parametrize("spdy", [False, True], ids=["websocket", "spdy"])

@@ -23,7 +23,7 @@ def start(process: Process, terminal: Terminal, *, is_probe: bool = False) -> as
     running = _run(process, process.exec_handler, terminal, is_probe)
     task = process.tasks.spawn(running, f"an exec in {process.pod.metadata.name}")
     task.add_done_callback(lambda _: terminal.exit(_KILLED))
-    process.tasks.excuse_if_stuck(task, PATIENCE / 2)
+    process.tasks.excuse_if_stuck(task, PATIENCE)
     if not is_probe:
         process.execs.add(task)
         task.add_done_callback(process.execs.discard)

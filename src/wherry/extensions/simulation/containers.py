@@ -1,15 +1,17 @@
 """What the program of a simulated container is given, and what its exec handler is."""
 
+import asyncio
 import threading
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Coroutine, Mapping, MutableMapping
 from contextlib import suppress
 from ipaddress import ip_address
-from typing import Any, NoReturn, TypeGuard, TypeVar
+from typing import Any, NoReturn, TypeGuard, TypeVar, cast
 
 from wherry.api.quantity import Quantity
 from wherry.extensions.runner import optional_arguments
 from wherry.extensions.simulation.process import Process
 from wherry.extensions.simulation.streams import AsyncInput, AsyncOutput, Output, blocking_input, on_the_loop
+from wherry.extensions.threads import FunctionThread
 from wherry.kubelet.container.terminal import STDERR, STDOUT, Terminal
 from wherry.server.egress.outbound import Target
 
@@ -47,7 +49,8 @@ def _on_loopback(to: object) -> Target:
 
 class _Container:
     def __init__(self, process: Process, pod: dict[str, Any], args: list[str]) -> None:
-        self._process, self._loop_thread = process, threading.current_thread()
+        self._process = process
+        self._loop, self._loop_thread = asyncio.get_running_loop(), threading.current_thread()
         self.pod = pod  # As it was at the start.
         self.name, self.image = process.container.name, process.instance.image
         self.restart_count = process.instance.attempt
@@ -101,10 +104,17 @@ class _Container:
         async def act() -> None:
             action()
 
-        if threading.current_thread() is self._loop_thread:
-            action()
-        else:
+        if isinstance(threading.current_thread(), FunctionThread):
             on_the_loop(act())
+        elif threading.current_thread() is self._loop_thread:
+            action()
+        else:  # The test's own thread, or that of a fake server.
+            self._loop.call_soon_threadsafe(action)
+
+    def _sleep(self, seconds: float) -> Any:
+        """Block on a plain function's thread, and elsewhere return what to await. A handler may be of either kind."""
+        sleeping = self._process.sleep(seconds)
+        return sleeping if threading.current_thread() is self._loop_thread else on_the_loop(sleeping)
 
 
 class AsyncContainer(_Container):
@@ -114,9 +124,9 @@ class AsyncContainer(_Container):
         super().__init__(process, pod, args)
         self.stdin = AsyncInput(process, process.stdin.reader)
 
-    async def sleep(self, seconds: float) -> None:
-        """Wait for so many seconds of the cluster's clock."""
-        await self._process.sleep(seconds)
+    def sleep(self, seconds: float) -> Coroutine[Any, Any, None]:
+        """Wait, if awaited, for so many seconds of the cluster's clock."""
+        return cast(Coroutine[Any, Any, None], self._sleep(seconds))
 
 
 class Container(_Container):
@@ -128,7 +138,7 @@ class Container(_Container):
 
     def sleep(self, seconds: float) -> None:
         """Wait for so many seconds of the cluster's clock."""
-        on_the_loop(self._process.sleep(seconds))
+        return cast(None, self._sleep(seconds))
 
 
 class AsyncExecProcess:

@@ -116,7 +116,7 @@ class Process:
     def _begin_to_serve(self) -> None:
         # From here the program may block for good, as in a server's own loop.
         if self.task and not self.serves:
-            self.tasks.excuse_if_stuck(self.task, PATIENCE / 2)
+            self.tasks.excuse_if_stuck(self.task, PATIENCE)
         asyncio.get_running_loop().call_later(PATIENCE / 4, self.pause)
 
     def pause(self) -> None:
@@ -148,7 +148,8 @@ class Process:
             await self.volumes.renew_tokens()
 
     async def refresh_files(self, pod: Pod) -> None:
-        await self.volumes.refresh(pod.replace(status=self.pod.status))
+        with suppress(Missing):  # The pod's own check of its volumes tells of that.
+            await self.volumes.refresh(pod.replace(status=self.pod.status))
 
     async def connect(self, port: int) -> "Connection":
         """Connect to a port that it serves. The connection breaks when the container ends. Raises OSError."""

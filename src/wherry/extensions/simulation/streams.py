@@ -17,7 +17,7 @@ _CHUNK = 2**16
 def on_the_loop(work: Coroutine[Any, Any, R]) -> R:
     if not isinstance(thread := threading.current_thread(), FunctionThread):
         work.close()
-        raise RuntimeError("a container can only be used by its own program, and by its exec handler")
+        raise RuntimeError("only a container's own program and its exec handler can sleep, and use its streams")
     return thread.ask(work)
 
 

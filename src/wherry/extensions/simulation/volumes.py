@@ -76,7 +76,7 @@ class Volumes:
     async def refresh(self, pod: Pod) -> None:
         """Bring the files from ConfigMaps, Secrets, the downward API and tokens up to date."""
         self._pod = pod
-        for source, files in self._projected.values():
+        for source, files in list(self._projected.values()):
             found = await project(pod, source, self._sources, self._kubelet.allocatable, self._tokens.get)
             texts = {absolute(path): file.content.decode(errors="surrogateescape") for path, file in found.items()}
             files.update(texts)  # In place and never empty, since a program's thread may be reading.

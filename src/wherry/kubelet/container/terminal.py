@@ -8,8 +8,9 @@ from typing import Any, cast
 from wherry.frozen import Frozen
 
 STDOUT, STDERR = 1, 2
+CHUNK = 2**15  # Of one message, as under containerd. Some clients take none of over 64 KiB.
 _LONGEST_LINE = 2**24  # Twice as much input can wait to be read.
-_MOST_UNSENT, _CHUNK = 2**20, 2**15
+_MOST_UNSENT = 2**20
 _END_OF_INPUT = b"\x04"  # Ctrl-D.
 
 
@@ -82,7 +83,7 @@ class Terminal:
         if self.options.tty:
             stream, data = STDOUT, data.replace(b"\n", b"\r\n")
         if self.options.stdout if stream == STDOUT else self.options.stderr:
-            self._unsent.extend((stream, data[at : at + _CHUNK]) for at in range(0, len(data), _CHUNK))
+            self._unsent.extend((stream, data[at : at + CHUNK]) for at in range(0, len(data), CHUNK))
             self._unsent_bytes += len(data)
             self._has_news.set()
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from wherry.api.errors import bad_request
 from wherry.kubelet.container.runtime import PortDialer
-from wherry.kubelet.container.terminal import Pipe
+from wherry.kubelet.container.terminal import CHUNK, Pipe
 from wherry.kubelet.streaming import upgrades
 from wherry.wire import spdy
 from wherry.wire.relay import Sent, read_bytes
@@ -47,7 +47,7 @@ async def _forward(dial: PortDialer, port: int, inward: Pipe, send: _Send, send_
         await asyncio.Event().wait()  # The answer may be yet to come.
 
     async def pass_back() -> None:
-        async for data in read_bytes(reader, None):
+        while data := await reader.read(CHUNK):
             await send(data)
 
     with closing(writer), closing(inward):
