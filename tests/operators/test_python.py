@@ -31,6 +31,31 @@ def test_every_way_to_wait_follows_the_clock(cluster, run):
     ]
 
 
+def test_the_present_is_written_with_the_fraction_that_a_lease_demands(run):
+    source = """
+import datetime, signal
+now = datetime.datetime.now(datetime.UTC)
+print(now.isoformat(), now.replace(microsecond=0).isoformat(), now.isoformat(timespec="seconds"))
+signal.pause()
+"""
+    whole = "2025-01-01T00:00:00+00:00"
+    assert run(source).output.split() == ["2025-01-01T00:00:00.000000+00:00", whole, whole]
+
+
+def test_only_the_batch_window_of_older_kopf_passes_without_an_advance(run):
+    source = """
+import asyncio, contextlib, signal
+async def wait():
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.Queue().get(), timeout=0.1)
+    print(__name__)
+for __name__ in ("kopf._core.reactor.queueing", "handlers"):
+    asyncio.run(wait())
+signal.pause()
+"""
+    assert run(source).output == "kopf._core.reactor.queueing\n"
+
+
 @pytest.mark.parametrize("virtual_time", [True, False])
 async def test_settle_waits_for_the_operator_and_for_large_bodies(virtual_time):
     async with AsyncCluster(virtual_time=virtual_time, bare=True) as cluster:

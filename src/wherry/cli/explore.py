@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from wherry.exploration.report import Report
 
 FOUND, CANNOT_TELL = 1, 2
+_PAUSE = "wait 10s after each step"  # Operators often ask to be called again in a few seconds.
 
 
 class _AddStep(argparse.Action):
@@ -73,6 +74,7 @@ def _explore(options: Options) -> "Report":
             manifest_steps.take(cluster, steps)
 
     given = {name: value for name in OPTIONS if (value := getattr(options, name, None)) is not None}
+    given["plan"] = options.plan or _PAUSE
     return Explorer(play, options_of(**given), lambda plan: _replay_line(options, plan)).explore()
 
 

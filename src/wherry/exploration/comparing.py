@@ -80,9 +80,14 @@ class Comparison:
         self._with_written_status = {change.key for change in written if change.subresource == "status"}
 
     def can_compare(self, step: int) -> bool:
-        """Return whether the test has taken the same steps in both runs, up to this one."""
-        texts = ([each.text for each in recording.steps[:step]] for recording in (self._clean, self._run))
-        return step in self._clean.checkpoints and len({tuple(map(_verb_and_kind, each)) for each in texts}) == 1
+        return step in self._clean.checkpoints and self._has_same_steps(step)
+
+    def _has_same_steps(self, step: int) -> bool:
+        """Return whether the test has done the same in both runs, up to this step.
+
+        An apply that comes before the operator has let go of a deleted object changes that one, and makes no new one.
+        """
+        return _steps(self._clean, self._clean_changes, step) == _steps(self._run, self._changes, step)
 
     def states(self, step: int, checkpoint: Checkpoint) -> tuple[State, State]:
         expected = self._clean_normalizer.state(self._clean.checkpoints[step], self._keys)
@@ -120,11 +125,18 @@ class Comparison:
         error, last_step = self._run.error, len(self._run.steps)
         if error and self._run.is_restless:
             found.append(Finding("NeverRests", last_step, error.text))
-        elif error and not self._run.saw_a_fault and error != self._clean.error:
+        elif error and error != self._clean.error and not self._run.saw_a_fault and self._has_same_steps(last_step - 1):
             found.append(
                 Finding("TestFailed", last_step, f"the test fails at {error.place}: {error.text}", error.place)
             )
         return sorted(found, key=lambda finding: finding.order)
+
+    def ends_wrong(self) -> bool:
+        """Return whether the test has failed or the final state differs. Later steps can hide what went wrong."""
+        step = len(self._run.steps)
+        if not self._run.is_complete or not self.can_compare(step):
+            return self._run.error is not None
+        return not self.has_recovered(self._run.checkpoints[step])
 
     def _restlessness(self, step: int, checkpoint: Checkpoint) -> Iterator[Finding]:
         is_end = step > 0 and self._run.steps[step - 1].text == END
@@ -214,8 +226,10 @@ class Comparison:
         return False
 
 
-def _verb_and_kind(step: str) -> str:
-    return " ".join(step.split()[:2])
+def _steps(recording: Recording, changes: Sequence[Change], last: int) -> list[tuple[list[str], bool]]:
+    """Return each step's verb and kind, and whether it has made an object."""
+    creating = {change.step for change in changes if change.writer == "test" and change.action == "create"}
+    return [(step.text.split()[:2], number in creating) for number, step in enumerate(recording.steps[:last], 1)]
 
 
 def _renamed(change: Change, normalizer: Normalizer) -> Change:

@@ -27,7 +27,8 @@ from wherry.plans.recording import Checkpoint, Recording
 BUDGET, TIMEOUT_SECONDS = 200, 600.0
 _ROUND = 24  # So many plans are tried side by side, before their suspects are examined one by one.
 _MOST_FAILURES = 10
-_MOST_DOUBTS = 3  # After so many suspects of one kind have come to nothing, others of that kind are passed over.
+_MOST_EXAMINED = 4  # After so many suspects of one kind have come to nothing, others of that kind are passed over.
+_Kind = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class _Trial(NamedTuple):
     plan: Plan  # With the waits that the run has found.
     recording: Recording
     findings: list[Finding]
+    ends_wrong: bool
 
 
 class Explorer:
@@ -61,8 +63,9 @@ class Explorer:
         self._masks = Masks(options.ignore)
         self._runs = self._tried = 0
         self._controls: dict[str, Recording] = {}
-        self._failures: dict[tuple[int, str], Failure] = {}
-        self._doubts: Counter[tuple[int, str]] = Counter()
+        self._failures: dict[_Kind, Failure] = {}
+        self._ending_wrong: set[_Kind] = set()  # Of the failures.
+        self._examined: Counter[tuple[_Kind, bool]] = Counter()
         self._unconfirmed: list[str] = []
 
     def explore(self) -> Report:
@@ -124,14 +127,14 @@ class Explorer:
                 advance_progress()
                 trials.append(trial)
             # Nothing else runs meanwhile, so runs that share a file or a port cannot cause a false report.
-            for trial in sorted(trials, key=lambda each: (each.plan.faults[0].until > 0, len(str(each.plan)))):
+            for trial in sorted(trials, key=_plainest_first):
                 self._examine(trial)
             yield from trials
 
     def _within_budget(self, plans: list[Plan]) -> Iterator[Plan]:
         for plan in plans:
             is_late = RealClock().now() > self._deadline
-            if is_late or self._tried == self._options.budget or len(self._failures) >= _MOST_FAILURES:
+            if is_late or self._tried == self._options.budget or self._has_found_enough:
                 return
             self._tried += 1
             self._runs += 1
@@ -140,9 +143,11 @@ class Explorer:
     def _try(self, plan: Plan) -> _Trial:
         """Run a plan, with as much time for recovery as it turns out to need."""
         recording = record(self._play, Player(replace(plan, waits={}), self._has_recovered))
-        findings = Comparison(self._clean, recording, self._masks).findings() if recording.fired else []
+        comparison = Comparison(self._clean, recording, self._masks)
+        findings = comparison.findings() if recording.fired else []
+        ends_wrong = bool(findings) and comparison.ends_wrong()
         recording.checkpoints, recording.changes = {}, []  # They are large, and a replay gives them again.
-        return _Trial(replace(plan, waits=recording.waits), recording, findings)
+        return _Trial(replace(plan, waits=recording.waits), recording, findings, ends_wrong)
 
     def _has_recovered(self, recording: Recording, checkpoint: Checkpoint) -> bool:
         return Comparison(self._clean, recording, self._masks).has_recovered(checkpoint)
@@ -165,25 +170,33 @@ class Explorer:
         if not trial.findings:
             return
         kind = _kind_of(trial.findings)
-        if kind in self._failures or self._doubts[kind] == _MOST_DOUBTS or len(self._failures) >= _MOST_FAILURES:
+        is_known = kind in self._ending_wrong or (kind in self._failures and not trial.ends_wrong)
+        if is_known or self._examined[kind, trial.ends_wrong] == _MOST_EXAMINED or self._has_found_enough:
             return
-        trial = self._shrunk(trial)
-        recording = self._run(trial.plan)
-        findings = Comparison(self._control(trial.plan), recording, self._masks).findings()
-        if not findings and not Comparison(self._clean, recording, self._masks).findings():
-            self._unconfirmed.append(str(trial.plan))
-        if not findings or self._only_needed_time(trial.plan, recording, findings):
-            self._doubts[kind] += 1
-            return
-        self._add(trial.plan, recording, findings)
-        self._doubts[kind] = _MOST_DOUBTS
+        self._examined[kind, trial.ends_wrong] += 1
+        plan = self._shrunk(trial).plan
+        recording = self._run(plan)
+        comparison = Comparison(self._control(plan), recording, self._masks)
+        findings = comparison.findings()
+        if findings and not self._only_needed_time(plan, recording, findings):
+            self._add(plan, recording, findings, ends_wrong=comparison.ends_wrong())
+        elif not findings and not Comparison(self._clean, recording, self._masks).findings():
+            self._unconfirmed.append(str(plan))
+
+    @property
+    def _has_found_enough(self) -> bool:
+        return len(self._failures) >= _MOST_FAILURES
 
     def _shrunk(self, trial: _Trial) -> _Trial:
         """Return the trial with as few faults, lasting as briefly, as still go wrong in the same way."""
         for simpler in _simpler(trial.plan):
             self._runs += 1
             candidate = self._try(simpler)
-            if candidate.findings and _kind_of(candidate.findings) == _kind_of(trial.findings):
+            if (
+                candidate.findings
+                and _kind_of(candidate.findings) == _kind_of(trial.findings)
+                and candidate.ends_wrong >= trial.ends_wrong
+            ):
                 return self._shrunk(candidate)
         return trial
 
@@ -198,21 +211,28 @@ class Explorer:
         # The test may go on to fail for the time that has been added.
         return not error or error == self._control(patient).error
 
-    def _add(self, plan: Plan, recording: Recording, findings: list[Finding]) -> None:
-        last_step = max(finding.step for finding in findings)
-        plan = replace(plan, waits={step: seconds for step, seconds in plan.waits.items() if step <= last_step})
-        failure = story.failure(plan, recording, findings, self._replay_line(str(plan)))
-        self._failures.setdefault(_kind_of(findings), failure)
+    def _add(self, plan: Plan, recording: Recording, findings: list[Finding], *, ends_wrong: bool = True) -> None:
+        """Keep the first failure of each kind, or else the first that still shows at the test's end."""
+        kind = _kind_of(findings)
+        if kind not in self._failures or (ends_wrong and kind not in self._ending_wrong):
+            self._failures[kind] = story.failure(plan, recording, findings, self._replay_line(str(plan)))
+        if ends_wrong:
+            self._ending_wrong.add(kind)
 
     def _report(self, untried: int) -> Report:
-        failures = [self._failures[kind] for kind in sorted(self._failures, key=lambda kind: kind[0])]
+        kinds = sorted(self._failures, key=lambda kind: (kind not in self._ending_wrong, kind[0]))
+        failures = [self._failures[kind] for kind in kinds]
         masked = sorted(f"{subject_of(key)} {path}" for key, paths in self._masks.paths.items() for path in paths)
         return Report(self._runs, failures, untried, masked, self._unconfirmed)
 
 
-def _kind_of(findings: list[Finding]) -> tuple[int, str]:
+def _kind_of(findings: list[Finding]) -> _Kind:
     """Return what failures have in common if they count as one: the gravest thing wrong, and with which object."""
     return findings[0].order[:2]
+
+
+def _plainest_first(trial: _Trial) -> tuple[bool, bool, int]:
+    return not trial.ends_wrong, any(fault.until for fault in trial.plan.faults), len(str(trial.plan))
 
 
 def _simpler(plan: Plan) -> Iterator[Plan]:

@@ -8,6 +8,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from wherry.plans.recording import Checkpoint, Key, Recording
@@ -96,8 +97,7 @@ class Normalizer:
         return _WORD.sub(lambda word: self._names.get(word[0], word[0]), text) if self._names else text
 
     def key(self, key: Key) -> Key:
-        namespace, name = (_UID.sub("*", self._names.get(part, part)) for part in (key.namespace, key.name))
-        return key._replace(namespace=namespace, name=name)
+        return _without_uids(key, self._names.get(key.namespace), self._names.get(key.name))
 
     def state(self, checkpoint: Checkpoint, wanted: Collection[Key]) -> State:
         """Return the objects of a checkpoint that have one of these normalized keys."""
@@ -124,6 +124,11 @@ class Normalizer:
         is_deleted = self._deleted_at.get(uid, revision + 1) <= revision
         name = re.sub(r"[^\w.*:-]", "?", self.key(key).name)  # It goes into JSON text.
         return f"<the UID of {'a deleted ' * is_deleted}{key.kind} {name}>"
+
+
+@lru_cache(maxsize=4096)
+def _without_uids(key: Key, namespace: str | None, name: str | None) -> Key:
+    return key._replace(namespace=_UID.sub("*", namespace or key.namespace), name=_UID.sub("*", name or key.name))
 
 
 def _fields(value: Any, path: str, generation: int | None) -> Iterator[tuple[str, object]]:

@@ -33,7 +33,7 @@ class Report:
     runs: int
     """How often the scenario was run."""
     failures: list[Failure]
-    """One for each distinct thing that went wrong, the gravest first."""
+    """One for each distinct thing that went wrong, the gravest first. Those that later steps hide come last."""
     untried: int
     """How many single faults were left untried."""
     masked: list[str]

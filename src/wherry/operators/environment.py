@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wherry.files import write_private
 from wherry.pki.authority import Credential
+from wherry.pki.kubeconfig import Kubeconfig
 
 POD_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"  # Where a test that runs in a pod has that pod's token.
 CERTIFICATES = "/tmp/k8s-webhook-server"  # controller-runtime heeds TMPDIR, but some operators spell this out.
@@ -46,7 +47,7 @@ def expand(text: str, folder: Path) -> str:
 
 def covers(folder: Path, *, has_fixed_certificates: bool) -> dict[str, str]:
     """Return the machine's folders in whose place an operator is to see its own."""
-    found = {POD_ACCOUNT: str(folder / "empty")} if Path(POD_ACCOUNT).exists() else {}
+    found = {POD_ACCOUNT: str(folder / "account")} if Path(POD_ACCOUNT).exists() else {}
     if has_fixed_certificates:
         with suppress(OSError):
             Path(CERTIFICATES).mkdir(exist_ok=True)  # Something must be there to be covered.
@@ -54,13 +55,14 @@ def covers(folder: Path, *, has_fixed_certificates: bool) -> dict[str, str]:
     return found
 
 
-def fill(folder: Path, real_home: str, kubeconfig: bytes, webhooks: Credential) -> None:
+def fill(folder: Path, real_home: str, kubeconfig: Kubeconfig, webhooks: Credential) -> None:
     """Make the home and the temporary folder. The home has links to all of the real one's entries but `.kube`."""
     home = folder / "home"
     certificates = folder / CERTIFICATES.lstrip("/") / "serving-certs"
-    for each in (home / ".kube", certificates, folder / "empty"):
+    for each in (home / ".kube", certificates, folder / "account"):
         each.mkdir(parents=True, exist_ok=True)
-    write_private(home / ".kube" / "config", kubeconfig)
+    write_private(home / ".kube" / "config", kubeconfig.text())
+    write_private(folder / "account" / "namespace", kubeconfig.namespace.encode())
     write_private(certificates / "tls.crt", webhooks.certificate)
     write_private(certificates / "tls.key", webhooks.key)
     with suppress(OSError):  # A user need not have a home.

@@ -172,7 +172,7 @@ class OperatorProcess:
         launcher = launchers.take(python, program.variables, program.cwd)
         url = f"https://127.0.0.1:{self._listener.getsockname()[1]}"
         kubeconfig = Kubeconfig(url, issued.authority, token=self._token, namespace=self.namespace)
-        environment.fill(launcher.folder, program.variables.get("HOME", ""), kubeconfig.text(), issued.webhooks)
+        environment.fill(launcher.folder, program.variables.get("HOME", ""), kubeconfig, issued.webhooks)
         return launcher
 
     async def _fork(self, launcher: Launcher, order: Message) -> Child:

@@ -66,6 +66,7 @@ _STEP_FAULT = re.compile(
     rf" after step (?P<after>\d+){_UNTIL}(?: as of step (?P<as_of>\d+))?"
 )
 _WAIT = re.compile(r"wait (?P<seconds>\d{1,9})s after step (?P<after>\d+)")
+_PAUSE = re.compile(r"wait (?P<seconds>\d{1,9})s after each step")
 _SEED = re.compile(r"seed (?P<seed>-?\d+)")
 _CONTROLLERS = re.compile(r"controllers (?P<names>.+)")
 
@@ -76,10 +77,13 @@ class Plan:
     waits: Mapping[int, int] = field(default_factory=dict)  # By step: the seconds that pass after it, for recovery.
     seed: int | None = None
     controllers: tuple[str, ...] = ()  # The built-in controllers that the faults are for, if any.
+    pause: int = 0  # The seconds that pass after every step, for work that the operator has put off.
 
     def __str__(self) -> str:
         clauses = [str(fault) for fault in self.faults]
         clauses += [f"wait {seconds}s after step {step}" for step, seconds in sorted(self.waits.items()) if seconds]
+        if self.pause:
+            clauses.append(f"wait {self.pause}s after each step")
         if self.seed not in (None, USUAL_SEED):
             clauses.append(f"seed {self.seed}")
         if self.controllers:
@@ -93,7 +97,7 @@ def parse(text: str) -> Plan:
         raise TypeError(f"a plan is the text of a failure's `plan`, not {type(text).__name__}")
     faults: list[Fault] = []
     waits: dict[int, int] = {}
-    seed = None
+    seed, pause = None, 0
     controllers: tuple[str, ...] = ()
     for clause in filter(None, (" ".join(part.split()) for part in text.split(";"))):
         if found := _STEP_FAULT.fullmatch(clause):
@@ -104,10 +108,12 @@ def parse(text: str) -> Plan:
             faults.append(RequestFault(cast(RequestAction, found["action"]), point, int(found["until"] or 0)))
         elif found := _WAIT.fullmatch(clause):
             waits[int(found["after"])] = int(found["seconds"])
+        elif found := _PAUSE.fullmatch(clause):
+            pause = int(found["seconds"])
         elif found := _SEED.fullmatch(clause):
             seed = int(found["seed"])
         elif found := _CONTROLLERS.fullmatch(clause):
             controllers = tuple(found["names"].split())
         else:
             raise ValueError(f"{clause[:200]!r} is no part of a plan. Copy the plan from the report, unchanged")
-    return Plan(tuple(faults), waits, seed, controllers)
+    return Plan(tuple(faults), waits, seed, controllers, pause)

@@ -207,6 +207,8 @@ class Player:
             if (step := self._step) == self._checked_step:
                 return
             self._checked_step = step
+            if step and self.plan.pause and not self.recording.steps[-1].seconds:
+                await self._advance(self.plan.pause)
             due = [fault for fault in self.plan.faults if isinstance(fault, StepFault) and fault.after == step]
             for fault in due:
                 if not fault.until:

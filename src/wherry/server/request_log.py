@@ -34,7 +34,7 @@ class LoggedRequest:
 
     def __str__(self) -> str:
         resource = "/".join(filter(None, (self.resource, self.subresource)))
-        name = "/".join(filter(None, (self.namespace, self.name)))
+        name = self.name if self.resource == "namespaces" else "/".join(filter(None, (self.namespace, self.name)))
         return " ".join(filter(None, (self.verb, resource, name, f"by {self.user}: {self.code}", self.message)))
 
 

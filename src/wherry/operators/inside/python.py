@@ -24,6 +24,7 @@ _LIBRARIES = frozenset(
         *("boto3", "botocore", "click", "cryptography", "dask", "distributed", "jinja2", "pydantic", "rich", "yaml"),
     )
 )
+_KOPF_QUEUES, _KOPF_BATCH_WINDOW = "kopf._core.reactor.queueing", 0.1
 
 
 def prepare() -> None:
@@ -48,6 +49,18 @@ def prepare() -> None:
 
     setattr(asyncio.BaseEventLoop, "__init__", start_coarser_loop)  # noqa: B010
     sys.modules["uvloop"] = _plain_uvloop(asyncio)
+    _skip_kopf_batch_window(asyncio)
+
+
+def _skip_kopf_batch_window(asyncio: Any) -> None:
+    """Older releases of kopf wait a tenth of a second for more events before they handle one. None can come by then."""
+    wait_for = asyncio.wait_for
+
+    def wait_for_unless_batching(fut: Any, timeout: "float | None") -> Any:
+        is_batching = timeout == _KOPF_BATCH_WINDOW and sys._getframe(1).f_globals.get("__name__") == _KOPF_QUEUES
+        return wait_for(fut, 1e-9 if is_batching else timeout)
+
+    asyncio.wait_for = wait_for_unless_batching
 
 
 def _plain_uvloop(asyncio: Any) -> types.ModuleType:
@@ -81,7 +94,7 @@ def run(order: Message, test: Channel) -> NoReturn:
     importlib.invalidate_caches()
     sockets.api_ports.add(order["api_port"])
     names.server_ports.append(order["names_port"])
-    if any(Path(order["pod_account"]).glob("*")):
+    if Path(order["pod_account"], "token").exists():
         _hide(order["pod_account"])
     if order["seed"]:
         chance.seed(order["seed"])

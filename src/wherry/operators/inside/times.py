@@ -4,6 +4,7 @@ import ctypes
 import datetime
 import gc
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,8 @@ MICROSECONDS = 10**6
 _UPTIME = 1000 * MICROSECONDS  # Programs take a monotonic time near zero for "never".
 _SPINNING_READINGS = 10_000
 _real_time_ns, _real_monotonic_ns = time.time_ns, time.monotonic_ns
+_real_isoformat = datetime.datetime.isoformat
+_presents: "deque[datetime.datetime]" = deque(maxlen=100)  # The latest results of `now`.
 
 
 class OperatorClock:
@@ -79,6 +82,7 @@ def install() -> None:
         asctime=_Defaulting(time.asctime, 0, time.localtime), strftime=_Defaulting(time.strftime, 1, time.localtime)
     )
     _set_class_methods(datetime.datetime, now=_now, utcnow=_utcnow)
+    _set_attributes(datetime.datetime, isoformat=_isoformat)
     _set_class_methods(datetime.date, today=lambda cls: cls.fromtimestamp(clock.time()))
 
 
@@ -96,15 +100,30 @@ class _Defaulting:
 
 def _now(cls: type[datetime.datetime], tz: "datetime.tzinfo | None" = None) -> datetime.datetime:
     seconds, microseconds = divmod(clock.time_ns() // 1000, MICROSECONDS)
-    return cls.fromtimestamp(seconds, tz).replace(microsecond=microseconds)
+    return _remembered(cls.fromtimestamp(seconds, tz).replace(microsecond=microseconds))
 
 
 def _utcnow(cls: type[datetime.datetime]) -> datetime.datetime:
-    return _now(cls, datetime.timezone(datetime.timedelta())).replace(tzinfo=None)
+    return _remembered(_now(cls, datetime.timezone(datetime.timedelta())).replace(tzinfo=None))
+
+
+def _remembered(present: datetime.datetime) -> datetime.datetime:
+    _presents.append(present)
+    return present
+
+
+def _isoformat(self: datetime.datetime, sep: str = "T", timespec: str = "auto") -> str:
+    """Write the present with its fraction, which a real clock nearly always has and a Lease or an Event demands."""
+    is_present = timespec == "auto" and any(self is present for present in list(_presents))
+    return _real_isoformat(self, sep, "microseconds" if is_present else timespec)
 
 
 def _set_class_methods(cls: type, **methods: Callable[..., Any]) -> None:
+    _set_attributes(cls, **{name: classmethod(method) for name, method in methods.items()})
+
+
+def _set_attributes(cls: type, **values: object) -> None:
     """Change a built-in class in place. A subclass would not pass for it with YAML's and pydantic's tables of types."""
     (attributes,) = gc.get_referents(vars(cls))
-    attributes.update({name: classmethod(method) for name, method in methods.items()})
+    attributes.update(values)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
