@@ -155,7 +155,8 @@ class Comparison:
         expected = _count(self._clean_changes, clean_checkpoint.revision)
         actual = _count(self._changes, checkpoint.revision)
         staying = {self._clean_normalizer.key(key) for key in clean_checkpoint.objects}
-        for key in sorted(self._keys):
+        left = {self._normalizer.key(key) for key in checkpoint.objects} - staying  # That they are left says more.
+        for key in sorted(self._keys - left):
             made, should_be_made = actual[key, "create"], expected[key, "create"]
             deleted, should_be_deleted = actual[key, "delete"], expected[key, "delete"]
             is_surplus_removed = "*" in key.name and made - should_be_made >= deleted - should_be_deleted
