@@ -22,8 +22,9 @@ class Finding:
     path: str = ""
 
     @property
-    def order(self) -> tuple[int, str, str]:
-        return _GRAVITY.index(self.reason), self.subject, self.path
+    def order(self) -> tuple[int, str, bool, str]:
+        """Annotations come last, as a framework's own only follow from what else differs."""
+        return _GRAVITY.index(self.reason), self.subject, self.path.startswith("metadata.annotations"), self.path
 
 
 def subject_of(key: Key) -> str:
