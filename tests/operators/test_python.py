@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.builders import pod
 from wherry import AsyncCluster, Cluster
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -54,6 +55,23 @@ for __name__ in ("kopf._core.reactor.queueing", "handlers"):
 signal.pause()
 """
     assert run(source).output == "kopf._core.reactor.queueing\n"
+
+
+def test_an_operator_can_exec_into_a_simulated_container(cluster, run):
+    @cluster.simulate(image="db:*")
+    def database(container):
+        container.on_exec(lambda process: process.stdout.write(b"primary") and 0)
+
+    cluster.apply(pod("db", image="db:1"))
+    source = """
+import signal
+from kubernetes import client, config, stream
+config.load_kube_config()
+connect = client.CoreV1Api().connect_get_namespaced_pod_exec
+print(stream.stream(connect, "db", "default", command=["role"], stdout=True, stderr=True))
+signal.pause()
+"""
+    assert run(source).output == "primary\n"
 
 
 @pytest.mark.parametrize("virtual_time", [True, False])

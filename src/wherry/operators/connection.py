@@ -51,6 +51,14 @@ class Connection(asyncio.Transport):
     def is_closing(self) -> bool:
         return self._is_closing
 
+    def set_protocol(self, protocol: asyncio.BaseProtocol) -> None:
+        """An exec or a port-forward takes the connection over."""
+        assert isinstance(protocol, asyncio.Protocol)
+        self._protocol = protocol
+
+    def can_write_eof(self) -> bool:
+        return False
+
     def get_write_buffer_size(self) -> int:
         return 0
 
