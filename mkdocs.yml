@@ -31,6 +31,7 @@ nav:
       - pods.md
       - operators.md
       - exploring.md
+      - what-if.md
       - explain.md
       - backup.md
       - rootless.md

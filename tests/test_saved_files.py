@@ -7,7 +7,8 @@ from wherry.config.reading import read_config
 from wherry.kubelet.configuration import ConfigurationError, configured
 from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.static_pods import static_pod
-from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+from wherry.pki.contexts import KubeconfigError
+from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.audit.policy import Policy
 from wherry.server.config.files import FileError, read_yaml
 

@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from wherry.exploration.explore import explore
     from wherry.exploration.report import Failure, Report
     from wherry.extensions.simulation.containers import AsyncContainer, AsyncExecProcess, Container, ExecProcess
+    from wherry.whatif.answer import Answer
+    from wherry.whatif.findings import Finding
 
 __all__ = [
+    "Answer",
     "ApiError",
     "AsyncCluster",
     "AsyncContainer",
@@ -24,6 +27,7 @@ __all__ = [
     "ExecProcess",
     "ExecResult",
     "Failure",
+    "Finding",
     "Operator",
     "Report",
     "Snapshot",
@@ -31,6 +35,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Answer": "whatif.answer",
     "ApiError": "api.errors",
     "AsyncCluster": "cluster.async_cluster",
     "AsyncContainer": "extensions.simulation.containers",
@@ -40,6 +45,7 @@ _HOMES = {
     "ExecProcess": "extensions.simulation.containers",
     "ExecResult": "cluster.containers",
     "Failure": "exploration.report",
+    "Finding": "whatif.findings",
     "Operator": "cluster.operator",
     "Report": "exploration.report",
     "Snapshot": "cluster.snapshots",

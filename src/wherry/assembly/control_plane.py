@@ -1,7 +1,7 @@
 """`ControlPlane`: the API server, the controllers, the scheduler and the add-ons of one process, with its nodes."""
 
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import cached_property
@@ -30,6 +30,7 @@ from wherry.tasks import Signal, Tasks
 
 if TYPE_CHECKING:
     from wherry.assembly.cloud.manager import CloudControllerManager
+    from wherry.snapshots.contents import Unread
     from wherry.wire.http import Connection, Handler
 
 _LEADER = "kube-controller-manager"  # Upstream's lease, so that its controllers and ours never run at once.
@@ -48,6 +49,11 @@ class ControlPlane:
         self.settings, self.server, self.functions = environment.settings, environment.server, environment.functions
         self.tasks, self.stack, self.client = environment.tasks, environment.stack, environment.client
         self.keyring = environment.server.keyring
+
+    @property
+    def unread(self) -> "Mapping[str, Unread]":
+        """What a copy lacks of its source."""
+        return {}
 
     @property
     def informers(self) -> Informers:
@@ -85,7 +91,7 @@ class ControlPlane:
     async def dial(self, node: Node) -> "Connection":
         """Connect to a node's kubelet, in this process or in another."""
         has_port = node.status.daemon_endpoints.kubelet_endpoint.port
-        if has_port and node.metadata.name not in self.nodes.kubelets:
+        if has_port and not self.server.outbound.is_sealed and node.metadata.name not in self.nodes.kubelets:
             return await self.environment.kubelet_client.dial(node)
         return await self.nodes.dial(node)
 
@@ -124,9 +130,13 @@ class ControlPlane:
             self.keyring,
             timedelta(seconds=self.settings.server.signing_seconds),
             self.settings.network.pod_range(),
+            self._without_controllers(),
         )
         Scheduler(context(SCHEDULER, "kube-scheduler", informers), self.functions.scheduling)
         self.functions.controllers.start(lambda: context(SERVER_ITSELF, "wherry", informers))
+
+    def _without_controllers(self) -> Collection[type]:
+        return ()
 
     def _stand_for_election(self, add_ons: AddOns) -> None:
         def lead(term: Tasks) -> None:

@@ -62,7 +62,13 @@ class Environment:
 
 @asynccontextmanager
 async def environment(
-    settings: Settings, journal: Journal, keyring: Keyring, tasks: Tasks, seed: int | None = None
+    settings: Settings,
+    journal: Journal,
+    keyring: Keyring,
+    tasks: Tasks,
+    seed: int | None = None,
+    *,
+    is_sealed: bool = False,
 ) -> AsyncIterator[Environment]:
     """Open the store and start the API server. On the way out, whatever was started last stops first."""
     async with AsyncExitStack() as stack:
@@ -73,7 +79,9 @@ async def environment(
         stack.push_async_callback(tasks.stop)
         await store.open()
         ids = IdGenerator(seed)
-        server = await assemble(settings.server, settings.level(), store, tasks.scope(), ids, keyring, security)
+        server = await assemble(
+            settings.server, settings.level(), store, tasks.scope(), ids, keyring, security, is_sealed=is_sealed
+        )
         stack.push_async_callback(server.close)
         is_repeatable = seed is not None and isinstance(tasks.clock, VirtualClock)
         functions = Functions(server, is_repeatable=is_repeatable, serves_metrics=settings.runs(metrics.NAME))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from wherry.api.types.core import Node
 from wherry.assembly.environment import Environment
 from wherry.assembly.node_pool import AddOnSupport, Machines
+from wherry.client.context import Context
 from wherry.extensions.simulation.runtime import ProgrammedRuntime
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.settings import NodeSettings
@@ -63,9 +64,12 @@ class SimulatedNodes:
     def _start(self, name: str) -> Kubelet:
         if name not in self.kubelets:
             context, settings = self._environment.context(node_user(name), "kubelet"), self.settings[name]
-            runtime = ProgrammedRuntime(context, settings, self._environment.functions.programs)
+            runtime = self.runtime_for(context, settings)
             self.kubelets[name] = Kubelet(context, settings, runtime)
         return self.kubelets[name]
+
+    def runtime_for(self, context: Context, settings: NodeSettings) -> ProgrammedRuntime:
+        return ProgrammedRuntime(context, settings, self._environment.functions.programs)
 
     def follow_images(self) -> None:
         """Apply new programs and life cycles to the containers that are already running."""

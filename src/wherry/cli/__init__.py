@@ -24,10 +24,12 @@ from wherry.cli import (
     repair,
     restart,
     service,
+    snapshot,
     status,
     token,
     up,
     version,
+    what_if,
     why,
 )
 from wherry.cli.parsing import Parser, add_data_dir
@@ -35,7 +37,7 @@ from wherry.config.errors import SetupError
 from wherry.system import system
 
 _COMMANDS = (
-    *(up, status, kubeconfig, kubectl, why, history, dashboard, image),
+    *(up, status, kubeconfig, kubectl, why, history, dashboard, what_if, snapshot, image),
     *(token, join, service, certs, backup, repair, migrate),
     *(components, doctor, envtest, explore, restart, down, completion, version),
 )

@@ -40,7 +40,8 @@ def add_subject(parser: Parser) -> None:
 
 def credentials(options: Options) -> "Kubeconfig":
     """Return the caller's kubeconfig. With --data-dir, $KUBECONFIG counts only if it is about that same cluster."""
-    from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+    from wherry.pki.contexts import KubeconfigError
+    from wherry.pki.kubeconfig import Kubeconfig
 
     named = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
     path = options.kubeconfig or next((path for path in named if path.exists()), named[0] if named else None)

@@ -22,8 +22,9 @@ def show(options: Options) -> None:
     from cryptography import x509
 
     from wherry.clock import RealClock
+    from wherry.pki.contexts import KubeconfigError
     from wherry.pki.keyring import SERVING
-    from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+    from wherry.pki.kubeconfig import Kubeconfig
 
     directory = data_directory(options)
     directory.existing_settings()

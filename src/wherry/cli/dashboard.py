@@ -1,6 +1,7 @@
 """`wherry dashboard`: serve a live, read-only page about the cluster."""
 
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, TextIO
 
 from wherry.cli import asking
 from wherry.cli.parsing import Commands, Options, command
@@ -8,6 +9,8 @@ from wherry.config.errors import SetupError
 from wherry.system import system
 
 if TYPE_CHECKING:
+    import socket
+
     from wherry.client.remote import RemoteClient
     from wherry.tasks import Tasks
 
@@ -19,12 +22,8 @@ def register(commands: Commands) -> None:
 
 
 def run(options: Options) -> None:
-    import asyncio
     import os
     import socket
-
-    from wherry.dashboard.site import serving
-    from wherry.tasks import first_of
 
     if not 0 <= options.port < 65536:
         raise SetupError(f"--port must be between 0 and 65535, not {options.port}")
@@ -35,12 +34,28 @@ def run(options: Options) -> None:
         why = os.strerror(error.errno or 0).lower()
         raise SetupError(f"cannot listen on 127.0.0.1:{options.port}: {why}. Pass --port 0 for a free one") from None
 
-    async def work(client: "RemoteClient", tasks: "Tasks") -> None:
-        stopped = asyncio.Event()
-        system.on_stop_signal(stopped.set)
-        async with serving(client, tasks, listener, options.namespace, config.namespace or "default") as url:
-            print(f"Dashboard: {url}\nWhoever has this address sees what you may see. Ctrl-C stops it.", flush=True)
-            await first_of(stopped.wait(), tasks.raise_failure())
-
     with listener:
-        asking.connected(config, work)
+        home = config.namespace or "default"
+        asking.connected(
+            config, lambda client, tasks: serve(client, tasks, listener, options.namespace, home, sys.stdout)
+        )
+
+
+async def serve(
+    client: "RemoteClient", tasks: "Tasks", listener: "socket.socket", namespace: str, home: str, output: TextIO
+) -> None:
+    """Print the page's address, and serve it until Ctrl-C."""
+    import asyncio
+
+    from wherry.dashboard.site import serving
+    from wherry.tasks import first_of
+
+    stopped = asyncio.Event()
+    system.on_stop_signal(stopped.set)
+    async with serving(client, tasks, listener, namespace, home) as url:
+        print(
+            f"Dashboard: {url}\nWhoever has this address sees what you may see. Ctrl-C stops it.",
+            file=output,
+            flush=True,
+        )
+        await first_of(stopped.wait(), tasks.raise_failure())

@@ -27,7 +27,8 @@ def run(options: Options) -> int:
     import asyncio
 
     from wherry.datadir import health
-    from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+    from wherry.pki.contexts import KubeconfigError
+    from wherry.pki.kubeconfig import Kubeconfig
 
     directory = data_directory(options)
     settings = directory.existing_settings()

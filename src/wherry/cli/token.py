@@ -37,7 +37,8 @@ def _with_client(action: "Callable[[Options, Client], Awaitable[None]]") -> Call
         from wherry.api.errors import ApiError
         from wherry.client.remote import RemoteClient
         from wherry.clock import RealClock
-        from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+        from wherry.pki.contexts import KubeconfigError
+        from wherry.pki.kubeconfig import Kubeconfig
         from wherry.tasks import Tasks
 
         if data_directory(options).existing_settings().joined:

@@ -63,6 +63,7 @@ if TYPE_CHECKING:
     from wherry.operators.process import OperatorProcess
     from wherry.operators.supervisor import Supervisor
     from wherry.plans.player import Player
+    from wherry.whatif.answer import Answer
 
 Plain = dict[str, Any]
 Labels = str | Mapping[str, str]
@@ -133,7 +134,15 @@ class AsyncCluster(Decorators):
         kubernetes_version: str = "",
         feature_gates: Mapping[str, bool] | None = None,
         plan: "str | Player | None" = None,
+        snapshot: Snapshot | str | os.PathLike[str] | None = None,
     ) -> None:
+        if snapshot is not None and runtime != "simulated":
+            raise ValueError("a copy of a cluster is always simulated: its pods must not run a second time")
+        if snapshot is not None and not isinstance(snapshot, Snapshot):
+            snapshot = Snapshot.load(snapshot)
+        self._copied = snapshot._contents if snapshot else None
+        if self._copied:
+            kubernetes_version = kubernetes_version or self._copied.level.version
         self._is_replay = isinstance(plan, str)
         self._unstarted_player = None if plan is None else _player_of(plan)
         if self._unstarted_player:
@@ -157,7 +166,7 @@ class AsyncCluster(Decorators):
             feature_gates=dict(feature_gates or {}),
         )
         self._seed, self._is_virtual, self._is_auto = seed, bool(virtual_time), virtual_time == "auto"
-        self._start = _start_time(start, seed)
+        self._start = _start_time(start or (self._copied.time if self._copied else None), seed)
         self._first_manifests = manifests.load(apply)
         self._registrations: builtins.list[Registration] = []
         self._stack = AsyncExitStack()
@@ -195,6 +204,10 @@ class AsyncCluster(Decorators):
         return self
 
     def _control_plane(self, clock: VirtualClock | None) -> AbstractAsyncContextManager[ControlPlane]:
+        if self._copied:
+            from wherry.assembly.copies.control_plane import copied_control_plane
+
+            return copied_control_plane(self._copied, self._settings, clock or RealClock(), self._seed)
         if self._settings.runtime == "simulated":
             return control_plane(self._settings, MemoryJournal(), Keyring(), clock, self._seed)
         if sys.platform != "linux":
@@ -651,7 +664,30 @@ class AsyncCluster(Decorators):
     async def snapshot(self) -> Snapshot:
         plane = self._in_memory("snapshot")
         await self.settle()
-        return Snapshot(plane)
+        return snapshots.take(plane)
+
+    async def what_if(
+        self,
+        *,
+        apply: Source = (),
+        delete: Source = (),
+        scale: Mapping[str, int] | None = None,
+        drain: str | Iterable[str] = (),
+        lose: str | Iterable[str] = (),
+        lose_each: str = "",
+        namespace: str = "",
+    ) -> "Answer":
+        from wherry.whatif import asking
+        from wherry.whatif.change import change_of
+
+        plane = self._from_outside("what_if")
+        change = change_of(
+            apply=apply, delete=delete, scale=scale, drain=drain, lose=lose, lose_each=lose_each, namespace=namespace
+        )
+        await self._catch_up(True)
+        contents = snapshots.contents_of(plane, plane.server.store.contents(), self.now)
+        question = asking.Question.of(contents, change, dict(plane.server.outbound.routes))
+        return await asyncio.to_thread(asking.answer, question)
 
     async def restore(self, snapshot: Snapshot) -> None:
         plane = self._in_memory("restore")

@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from wherry.explain.explanation import Explanation
     from wherry.explain.history import History
     from wherry.plans.player import Player
+    from wherry.whatif.answer import Answer
 
 R = TypeVar("R")
 __tracebackhide__ = True  # From the reports of pytest.
@@ -46,6 +48,7 @@ class Cluster(Decorators):
     Kinds are named as kubectl names them, objects are plain dicts, and a refusal raises `ApiError`.
     `kubernetes_version` is like `"1.35"`, and `feature_gates` like `{"EnvFiles": False}`.
     A `plan` from `explore` replays its faults, and implies virtual time and a seed.
+    With a `snapshot`, or the path of one, it is a copy of another cluster, and has that cluster's nodes and version.
     """
 
     def __init__(
@@ -61,6 +64,7 @@ class Cluster(Decorators):
         kubernetes_version: str = "",
         feature_gates: Mapping[str, bool] | None = None,
         plan: "str | Player | None" = None,
+        snapshot: Snapshot | str | os.PathLike[str] | None = None,
     ) -> None:
         self._cluster = AsyncCluster(
             nodes=nodes,
@@ -73,6 +77,7 @@ class Cluster(Decorators):
             kubernetes_version=kubernetes_version,
             feature_gates=feature_gates,
             plan=plan,
+            snapshot=snapshot,
         )
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -430,6 +435,27 @@ class Cluster(Decorators):
     def snapshot(self) -> Snapshot:
         """Settle, and return a snapshot of the objects, the nodes and the virtual time."""
         return self._call(self._cluster.snapshot())
+
+    def what_if(
+        self,
+        *,
+        apply: Source = (),
+        delete: Source = (),
+        scale: Mapping[str, int] | None = None,
+        drain: str | Iterable[str] = (),
+        lose: str | Iterable[str] = (),
+        lose_each: str = "",
+        namespace: str = "",
+    ) -> "Answer":
+        """Try a change on a copy of this cluster, which itself stays as it is, and return what gets worse.
+
+        `delete` takes `"kind/name"` or manifests, and `scale` is like `{"deployment/web": 200}`. `drain` and `lose`
+        take names of nodes or selectors of labels. `lose_each` is `"node"`, `"zone"` or the key of a label.
+        """
+        asking = self._cluster.what_if(
+            apply=apply, delete=delete, scale=scale, drain=drain, lose=lose, lose_each=lose_each, namespace=namespace
+        )
+        return self._call(asking)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Take the cluster back to a snapshot. Every object gets a new resource version, and every watch expires."""

@@ -24,7 +24,8 @@ from wherry.components.identities import TokenClient, token_in
 from wherry.components.process import Process
 from wherry.config.errors import SetupError
 from wherry.frozen import replace
-from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+from wherry.pki.contexts import KubeconfigError
+from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)

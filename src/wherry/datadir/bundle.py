@@ -13,8 +13,9 @@ from wherry.config.settings import Settings
 from wherry.datadir.directory import DataDirectory
 from wherry.files import write_private
 from wherry.paths import INPUT, KUBECONFIG
+from wherry.pki.contexts import KubeconfigError
 from wherry.pki.keyring import SERVING, Keyring
-from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+from wherry.pki.kubeconfig import Kubeconfig
 from wherry.server.egress.delegate import FRONT_PROXY_CA
 
 _FileName = Annotated[str, msgspec.Meta(pattern=r"\A[^./\x00][^/\x00]{0,250}\Z")]  # None can lead out of its folder.

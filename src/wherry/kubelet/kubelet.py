@@ -205,7 +205,7 @@ class Kubelet:
         elif old:
             self._stored.pop(old.key, None)
             self._drop(old.metadata.uid, old)
-        if (pod := new or old) and mirrored_uid(pod):
+        if (pod := new or old) and mirrored_uid(pod) and not self.runtime.leaves_alone(pod):
             self._reports.add(pod.key)
 
     def _put(self, pod: Pod) -> None:
@@ -213,7 +213,11 @@ class Kubelet:
         if worker := self._workers.get(uid):
             if self._update(worker, pod):
                 self._retry_resizes()
+        elif self.runtime.leaves_alone(pod):
+            if not has_finished(pod):
+                self._allocated.add(pod)
         elif has_finished(pod):
+            self._release_resources(uid)
             self._start_worker(pod)
         elif pod.status.start_time:  # An earlier kubelet admitted it.
             self._allocated.add(self._start_worker(as_allocated(pod)).pod)
@@ -275,8 +279,8 @@ class Kubelet:
         if worker := self._workers.get(uid):
             worker.pod = worker.pod.replace(metadata=last_seen.metadata) if last_seen else worker.pod
             worker.is_gone = True
-            self._release_resources(uid)
             self.pod_changed(uid)
+        self._release_resources(uid)
 
     def _release_resources(self, uid: str) -> None:
         self._pending_resizes.pop(uid, None)

@@ -233,6 +233,8 @@ class NodeStatusManager:
         with ignoring("AlreadyExists"):
             return await self._client.create(wanted)
         node = await self._client.get(Node, wanted.metadata.name)
+        if self._runtime.machine().is_copied:
+            return node
         labels = {**node.metadata.labels, **wanted.metadata.labels}
         notes = {**node.metadata.annotations, **wanted.metadata.annotations}
         return await self._client.patch_from(node, node.with_metadata(labels=labels, annotations=notes))

@@ -40,8 +40,11 @@ async def assemble(
     ids: IdGenerator,
     keyring: Keyring | None = None,
     security: Security | None = None,
+    *,
+    is_sealed: bool = False,
 ) -> ApiServer:
     server = ApiServer(settings, level, store, tasks, ids, keyring or Keyring())
+    server.outbound.is_sealed = is_sealed
     for kind in kinds(level):
         server.registry.add(kind)
     chosen = (make(server) for make in plugins.chosen(settings))

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
+from wherry.api import conditions
 from wherry.api.errors import ApiError
 from wherry.api.requests import Change, Listing, Request, User
 from wherry.api.types.apiregistration import APIService
@@ -108,6 +109,9 @@ class LocalClient(Client):
     async def send_discovery(self) -> Discovery:
         registry = self._server.registry
         # The stored APIServices count, since just after a start they have no delegates yet.
-        remote = [(api.spec.group, api.spec.version) for api in registry.peek_all(APIService) if api.spec.service]
+        apis = [api for api in registry.peek_all(APIService) if api.spec.service]
+        if self._server.outbound.is_sealed:  # A copy calls none, and so goes by what its source has found.
+            apis = [api for api in apis if not conditions.is_true(api.status.conditions, "Available")]
+        remote = [(api.spec.group, api.spec.version) for api in apis]
         available = {key for key, delegate in registry.delegates.items() if delegate.listing}
         return Discovery(discovery.preferred(registry), tuple("/".join(key) for key in remote if key not in available))

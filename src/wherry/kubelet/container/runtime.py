@@ -50,6 +50,7 @@ class MachineInfo(Frozen, kw_only=True):
     images: tuple[ContainerImage, ...] = ()
     volumes_in_use: tuple[str, ...] = ()
     runtime_handlers: tuple[NodeRuntimeHandler, ...] = ()
+    is_copied: bool = False  # Whether it stands for another cluster's node, whose labels stay as they are.
 
 
 class LogQuery(Frozen, kw_only=True):
@@ -174,6 +175,10 @@ class Runtime(ABC):
 
     @abstractmethod
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod: ...
+
+    def leaves_alone(self, pod: Pod) -> bool:
+        """Return whether a pod only takes up its room for now, with no worker and with the status that it has."""
+        return False
 
     def refusal(self, pod: Pod) -> PodFailure | None:
         """Return why the pod must not start here, if it must not. What is merely ignored gets a warning event."""

@@ -118,9 +118,12 @@ class ApiServices(Controller[APIService]):
             registry.delegate(spec.group, spec.version, None)
             await self._report(api, True, "Local", "Local APIServices are always available")
             return None
+        outbound = self._server.outbound
+        if outbound.is_sealed and not outbound.routed(spec.service.namespace, spec.service.name):
+            return None  # A copy leaves it as its source has found it.
         remote = registry.delegates.get((spec.group, spec.version))
         if not remote or remote.spec != spec:
-            remote = Delegate(spec, self._server.outbound, self._server.keyring, self.context.tasks)
+            remote = Delegate(spec, outbound, self._server.keyring, self.context.tasks)
             registry.delegate(spec.group, spec.version, remote)
         listing, reason, message = await _probe(remote)
         if listing != remote.listing:

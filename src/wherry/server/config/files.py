@@ -8,7 +8,8 @@ from typing import TypeVar
 import msgspec
 
 from wherry.api.errors import ApiError
-from wherry.pki.kubeconfig import Kubeconfig, KubeconfigError
+from wherry.pki.contexts import KubeconfigError
+from wherry.pki.kubeconfig import Kubeconfig
 
 S = TypeVar("S")
 

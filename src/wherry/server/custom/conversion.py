@@ -11,6 +11,7 @@ from wherry.api.values import Json
 from wherry.kinds import metadata
 from wherry.kinds.kind import Kind
 from wherry.server.api import ApiServer
+from wherry.server.egress.outbound import NotCalled
 from wherry.store.entry import Entry
 
 _WEBHOOK_SECONDS = 30
@@ -63,6 +64,9 @@ class VersionConverter:
     async def _converted(self, objects: Sequence[CustomObject], api_version: str) -> list[CustomObject]:
         try:
             answers = await self._ask(objects, api_version) if self._webhook else objects
+        except NotCalled:
+            self._server.outbound.note_skipped(f"that converts {objects[0].kind}", None)
+            answers = objects
         except ApiError as error:
             raise ApiError(
                 500, f"conversion webhook for {objects[0].api_version}, Kind={objects[0].kind} failed: {error}", ""

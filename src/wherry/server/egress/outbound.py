@@ -18,6 +18,7 @@ from wherry.api.types.objects import resource_of
 from wherry.api.values import Json
 from wherry.frozen import Frozen
 from wherry.pki import tls
+from wherry.server.call import Call
 from wherry.server.lister import Lister
 
 if TYPE_CHECKING:
@@ -63,6 +64,10 @@ def _normalized(url: str) -> str:
 _trusting = lru_cache(maxsize=64)(tls.trusting)
 
 
+class NotCalled(ApiError):
+    """A copy of a cluster has not called a webhook, since nobody has routed it."""
+
+
 class Outbound:
     """Makes the server's HTTP calls. It dials a Service's endpoints directly, so it needs no service proxy."""
 
@@ -70,19 +75,22 @@ class Outbound:
         self._lister = lister
         self._session: aiohttp.ClientSession | None = None
         self._turn = 0
-        self._routes: dict[tuple[str, str], Target] = {}
+        self.routes: dict[tuple[str, str], Target] = {}
         self.on_route: list[Callable[[str, str], object]] = []
         # Posts a review to an operator that runs inside the simulation. It returns None for any other webhook.
         self.local_webhooks: Callable[[WebhookAddress, bytes, float], Awaitable[bytes | None]] | None = None
         # Returns the loopback address that stands for a pod's or a node's, where that itself cannot be dialled.
         self.stand_in: Callable[[Target], Target | None] = lambda _: None
+        # In a copy of another cluster, every address is one of that cluster's. So only what is routed gets called.
+        self.is_sealed = False
+        self.on_skipped: list[Callable[[str, Call | None], object]] = []  # Told of each webhook that is not called.
 
     def routed(self, namespace: str, name: str) -> Target | None:
-        return self._routes.get((namespace, name))
+        return self.routes.get((namespace, name))
 
     def route(self, namespace: str, name: str, target: Target) -> None:
         """Send calls for every port of a Service, which need not exist, to `target`."""
-        self._routes[namespace, name] = target
+        self.routes[namespace, name] = target
         for listener in self.on_route:
             listener(namespace, name)
 
@@ -107,7 +115,7 @@ class Outbound:
         if local := self.stand_in(endpoint):
             return local
         node = self._lister.peek(Node, node_name) if node_name else None
-        if node and SIMULATED in node.metadata.labels:
+        if self.is_sealed or (node and SIMULATED in node.metadata.labels):
             raise ApiError(503, f"{what} is simulated, so nothing listens there")
         return endpoint
 
@@ -158,6 +166,8 @@ class Outbound:
         body = json.encode(review)
         if self.local_webhooks and (local := await self.local_webhooks(address, body, seconds)) is not None:
             return json.parse(local)
+        if self.is_sealed and not (address.service and self.routed(address.service.namespace, address.service.name)):
+            raise NotCalled(503, "a copy of a cluster calls only the webhooks that are routed")
         url, server_name = address.url or "", ""
         if service := address.service:
             server_name = f"{service.name}.{service.namespace}.svc"
@@ -169,6 +179,10 @@ class Outbound:
         url = f"{url}?timeout={seconds:g}s"
         reply = await self.fetch(url, trust, seconds, body, server_name, is_external=not service)
         return json.parse(reply)
+
+    def note_skipped(self, webhook: str, call: Call | None) -> None:
+        for listener in self.on_skipped:
+            listener(webhook, call)
 
     async def fetch(
         self,

@@ -17,6 +17,7 @@ from wherry.server.admission.dynamic.matching import Webhook
 from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.api import ApiServer
 from wherry.server.chains.admission import AdmissionPlugin, Attributes
+from wherry.server.egress.outbound import NotCalled
 
 log = logging.getLogger(__name__)
 _USUAL_SECONDS = 10
@@ -47,15 +48,19 @@ class _Webhooks(AdmissionPlugin):
         """Call a webhook, and raise if it denies. Return None if it was skipped, or its failure is ignored."""
         if webhook.match_conditions and not await self._meets_conditions(webhook, versioned, objects):
             return None
+        call = versioned.attributes.call
         try:
             response = await self._call(webhook, versioned.request() | objects)
+        except NotCalled as error:
+            call.warnings.append(f'the webhook "{webhook.name}" was not called: {error}')
+            self._server.outbound.note_skipped(webhook.name, call)
+            return None
         except ApiError as error:
             failure = f'failed calling webhook "{webhook.name}": {error}'
             if webhook.failure_policy != "Ignore":
                 raise errors.internal(failure) from None
             log.warning("%s. Its failure policy lets the request pass", failure)
             return None
-        call = versioned.attributes.call
         call.warnings += response.warnings
         call.annotations |= {f"{webhook.name}/{key}": value for key, value in response.audit_annotations.items()}
         if not response.allowed:

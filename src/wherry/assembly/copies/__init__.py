@@ -1,0 +1,1 @@
+"""A simulated cluster that begins with the objects of another, and never calls out."""
