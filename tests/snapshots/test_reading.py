@@ -95,6 +95,7 @@ def test_a_proxy_is_used_and_a_listing_whose_page_expires_begins_again(cluster, 
     ("code", "words", "attempts"),
     [
         (429, "throttles the requests for /api/v1/pods: planted .tried 6 times", 6),
+        (500, "answers 500 for pods: planted", 3),
         (410, "pages of pods expired 3 times", 3),
         (401, "does not accept the kubeconfig's credentials", 2),
     ],

@@ -51,6 +51,15 @@ def test_what_would_go_wrong_anyway_is_not_put_down_to_the_change(cluster):
     assert cluster.list("pods") == before
 
 
+def test_a_policy_that_refuses_every_new_object_does_not_keep_the_copy_from_starting(cluster):
+    rules = [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]}]
+    policy = {"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "false"}]}
+    binding = {"policyName": "freeze", "validationActions": ["Deny"]}
+    cluster.apply(resource("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "freeze", spec=policy))
+    cluster.apply(resource("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "all", spec=binding))
+    assert reasons(cluster.what_if(apply=config_map("new"))) == [("Refused", "new")]
+
+
 def test_new_jobs_and_init_containers_finish(cluster):
     job = resource("batch/v1", "Job", "migrate", spec={"template": {"spec": pod_spec(restartPolicy="Never")}})
     web = deployment("web", pod={"initContainers": [{"name": "first", "image": "tool:1"}]})

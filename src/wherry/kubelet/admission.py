@@ -58,8 +58,11 @@ class AllocatedResources:
         return failure and PodFailure(failure.reason, f"Pod was rejected: {failure.message}")
 
     def _predicate_failures(self, pod: Pod, node: Node) -> Iterator[PodFailure]:
-        if pod.spec.os and pod.spec.os.name != "linux":
-            yield PodFailure("PodOSNotSupported", f"it is made for {pod.spec.os.name}, and this node runs Linux")
+        system = node.status.node_info.operating_system or "linux"  # A copy of a cluster can have Windows nodes.
+        if pod.spec.os and pod.spec.os.name != system:
+            yield PodFailure(
+                "PodOSNotSupported", f"it is made for {pod.spec.os.name}, and this node runs {system.title()}"
+            )
         if not admits(pod.spec, node):
             yield PodFailure("NodeAffinity", "Predicate NodeAffinity failed: the node's labels do not match")
         if port := first_taken(host_ports(pod), self.pods.values()):

@@ -213,7 +213,7 @@ class NodeStatusManager:
         if self.is_shutting_down:
             machine = replace(machine, conditions=(*machine.conditions, _SHUTTING_DOWN))
         node = await self._pod_source.read(Node, settings.name, "", self.refresh)
-        if not self._node:
+        if not (self._node or (node and machine.is_copied)):
             node = await self._register()
         if not node:
             return
@@ -233,8 +233,6 @@ class NodeStatusManager:
         with ignoring("AlreadyExists"):
             return await self._client.create(wanted)
         node = await self._client.get(Node, wanted.metadata.name)
-        if self._runtime.machine().is_copied:
-            return node
         labels = {**node.metadata.labels, **wanted.metadata.labels}
         notes = {**node.metadata.annotations, **wanted.metadata.annotations}
         return await self._client.patch_from(node, node.with_metadata(labels=labels, annotations=notes))

@@ -20,7 +20,7 @@ from wherry.snapshots.contents import LEFT_OUT, Contents, SnapshotError, Unread,
 from wherry.snapshots.file import MOST_OBJECTS
 from wherry.snapshots.source import Source
 
-_PAGE, _MOST_EXPIRIES = 500, 3
+_PAGE, _MOST_PAGES, _MOST_EXPIRIES = 500, 10_000, 3
 _DEFINITIONS, _API_SERVICES = resource_of(CustomResourceDefinition), resource_of(APIService)
 # Dependents are read before their owners. An owner that is then missing has really been deleted meanwhile.
 _FIRST = ("pods", "replicasets.apps", "jobs.batch", "controllerrevisions.apps", "endpointslices.discovery.k8s.io")
@@ -104,6 +104,9 @@ class _Reader:
             except ApiError as error:
                 if error.code == 410:
                     continue
+                # A custom resource may be unreadable for good, while its conversion webhook is down.
+                if error.code not in (403, 404) and resource.type is not CustomObject:
+                    raise SnapshotError(f"the source answers {error.code} for {resource.name}: {error}") from None
                 why = "you may not list it" if error.code == 403 else f"the source answers {error.code}: {error}"
                 self._unread[resource.name] = Unread(resource.kind, why)
             return plain
@@ -114,7 +117,7 @@ class _Reader:
         room = MOST_OBJECTS - sum(map(len, self._objects.values()))
         envelope = {"apiVersion": resource.api_version, "kind": resource.kind}
         query = {"limit": str(_PAGE)}
-        while True:
+        for _ in range(_MOST_PAGES):
             page = await self._source.get("/" + "/".join(resource.path()), query)
             items = [envelope | item for item in page.get("items") or ()]
             objects += map(kept_form, items)
@@ -126,8 +129,9 @@ class _Reader:
             if not (token := page["metadata"].get("continue")):
                 return objects
             if token == query.get("continue"):
-                raise SnapshotError(f"the source gives the same page of {resource.name} again and again")
+                break
             query["continue"] = token
+        raise SnapshotError(f"the source's pages of {resource.name} never end")
 
 
 def _stored_resource(definition: Json) -> Resource[Object] | None:

@@ -20,7 +20,7 @@ from wherry.tasks import Tasks
 from wherry.wire.http_proxy import proxy_for
 
 _ATTEMPTS, _MOST_SILENCES, _LONGEST_WAIT = 6, 2, 10
-_BUSY = (429, 502, 503, 504)
+_BUSY, _ATTEMPTS_AT_A_FAULT = (429, 502, 503, 504), 3
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10, sock_read=65)  # A server gives up after 60 seconds.
 _NO_ANSWER = (aiohttp.ClientError, OSError, ProxyError, ProxyConnectionError, ProxyTimeoutError)
 
@@ -64,6 +64,8 @@ class Source:
                 if code == 401 and not has_logged_in_again:  # A plugin's token may have expired meanwhile.
                     self._credentials, has_logged_in_again = await asyncio.to_thread(credentials, self._context), True
                     continue
+                if code not in (401, *_BUSY) and (code != 500 or attempt >= _ATTEMPTS_AT_A_FAULT):
+                    raise ApiError(code, _message(body))
                 problem = self._problem(code, path, body)
                 wait = max(wait, min(retry_after, _LONGEST_WAIT))
             if attempt == _ATTEMPTS or silences == _MOST_SILENCES:
@@ -92,11 +94,9 @@ class Source:
             raise SnapshotError(f"{self._url} does not answer {path} as Kubernetes does: {error}") from None
 
     def _problem(self, code: int, path: str, body: bytes) -> str:
-        """Describe a refusal that may pass, and raise any other."""
+        """Describe a refusal that may pass. That of the credentials will not."""
         if code == 401:
             raise SnapshotError(f"{self._url} does not accept the kubeconfig's credentials")
-        if code not in _BUSY:
-            raise ApiError(code, _message(body))
         what = "throttles the requests" if code == 429 else f"answers {code}"
         return f"{self._url} {what} for {path}: {_message(body)}"
 

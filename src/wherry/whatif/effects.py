@@ -53,7 +53,7 @@ class Effects:
     def __init__(self, plane: ControlPlane, workloads: Workloads, observer: Observer) -> None:
         self._plane, self._lister = plane, plane.server.registry
         self._workloads, self._observer = workloads, observer
-        self._first_shortfalls = workloads.shortfalls(workloads.pods(), ())
+        self._first_shortfalls = workloads.shortfalls(workloads.pods(), (), plane.tasks.clock.now())
         self._explained = 0
 
     async def findings(self, writes: Sequence[Write], drain: Drain, undecided: Collection[Subject]) -> list[Sized]:
@@ -96,7 +96,8 @@ class Effects:
             yield finding(Subject("Node", "", lost[0]), "ControlPlaneLost", state, cause), 1
 
     async def _shortfalls(self, pods: dict[Subject, list[Pod]], undecided: Collection[Subject]) -> AsyncIterator[Sized]:
-        for workload, now in self._workloads.shortfalls(pods, self._observer.lost).items():
+        shortfalls = self._workloads.shortfalls(pods, self._observer.lost, self._plane.tasks.clock.now())
+        for workload, now in shortfalls.items():
             first = self._first_shortfalls.get(workload, _NOTHING)
             pending = sum(is_active(pod) and not pod.spec.node_name for pod in pods.get(workload, ()))
             is_rolling_out = now.outdated > max(first.outdated, now.missing)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from wherry.api import conditions
@@ -18,6 +19,7 @@ TYPES: dict[str, type[Object]] = {
     resource_of(cls).kind: cls
     for cls in (Deployment, StatefulSet, DaemonSet, ReplicaSet, ReplicationController, CronJob, Job, Pod)
 }
+_USUAL_START = timedelta(minutes=2)
 
 
 def is_built_in(owner: OwnerReference) -> bool:
@@ -56,12 +58,15 @@ class Workloads:
             found[self.of(pod)].append(pod)
         return found
 
-    def shortfalls(self, pods: dict[Subject, list[Pod]], lost: Collection[str]) -> "dict[Subject, Shortfall]":
+    def shortfalls(
+        self, pods: dict[Subject, list[Pod]], lost: Collection[str], now: datetime
+    ) -> "dict[Subject, Shortfall]":
         """Return what each workload lacks. A CronJob answers for its Jobs."""
         found: dict[Subject, Shortfall] = {}
         for obj in self._answerable():
             workload = self.of(obj)
-            shortfall = _shortfall(obj, pods.get(workload, []), lost)
+            own = pods.get(workload, [])
+            shortfall = _of_job(obj, own, now) if isinstance(obj, Job) else _shortfall(obj, own, lost)
             found[workload] = max(shortfall, found.get(workload, shortfall))
         return found
 
@@ -97,8 +102,6 @@ def _shortfall(obj: Object, pods: list[Pod], lost: Collection[str]) -> Shortfall
         case ReplicaSet() | ReplicationController():
             wanted = obj.spec.replicas or 0
             return Shortfall(max(wanted - obj.status.ready_replicas, 0), 0, wanted)
-        case Job():
-            return _of_job(obj, pods)
     assert isinstance(obj, Pod)
     return Shortfall(int(not is_ready(obj) and obj.status.phase != "Succeeded"), 0, 1)
 
@@ -113,9 +116,11 @@ def _of_daemon_set(daemon_set: DaemonSet, pods: list[Pod], lost: Collection[str]
     return Shortfall(unready + unmade, max(outdated, 0) * is_rolling, status.desired_number_scheduled)
 
 
-def _of_job(job: Job, pods: list[Pod]) -> Shortfall:
+def _of_job(job: Job, pods: list[Pod], now: datetime) -> Shortfall:
+    """A CronJob starts pods at any moment, so one that has only just come to its node is not missed."""
     own = [pod for pod in pods if pod.controlled_by and pod.controlled_by.uid == job.metadata.uid and is_active(pod)]
     if job.spec.suspend or conditions.is_true(job.status.conditions, "Complete"):
         return Shortfall(0, 0, 0)
-    missing = sum(pod.status.phase == "Pending" for pod in own) if own else 1
+    starting = [pod for pod in own if pod.status.start_time and now - pod.status.start_time < _USUAL_START]
+    missing = sum(pod.status.phase == "Pending" and pod not in starting for pod in own) if own else 1
     return Shortfall(missing, 0, max(len(own), 1))

@@ -8,7 +8,9 @@ import msgspec
 
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
+from wherry.api.types.coordination import Lease
 from wherry.api.types.core import Node, Pod, Service
+from wherry.api.types.meta import ObjectMeta, OwnerReference
 from wherry.api.types.networking import ServiceCIDR
 from wherry.api.types.objects import T, resource_of
 from wherry.assembly.control_plane import ControlPlane
@@ -20,11 +22,13 @@ from wherry.clock import Clock
 from wherry.config.settings import Settings
 from wherry.controllers.garbagecollector import GarbageCollector
 from wherry.controllers.nodeipam import NodeIpamController
+from wherry.controllers.nodelifecycle.controller import LEASES
 from wherry.controllers.podgc import PodGCController
 from wherry.controllers.volume.attachdetach import AttachDetachController
 from wherry.pki.keyring import Keyring
 from wherry.server.config.settings import ServerSettings
 from wherry.server.local import SERVER_ITSELF
+from wherry.server.resources import bootstrap
 from wherry.snapshots.contents import Contents, SnapshotError, Unread
 from wherry.store.journals import JournalError, Record, StorageKey
 from wherry.store.journals.memory import MemoryJournal
@@ -67,6 +71,9 @@ class CopiedControlPlane(ControlPlane):
         return AttachDetachController, NodeIpamController, *collectors
 
     async def start_components(self) -> None:
+        # These skip admission. A policy of the source might refuse a new Lease, and its node would never be ready.
+        nodes = self.server.registry.peek_all(Node)
+        await bootstrap.ensure(self.server, map(_lease_of, nodes))
         await self.nodes.start()
         self.start_controllers()
         AssumedProvisioner(self.environment.context(SERVER_ITSELF, "wherry"))
@@ -74,6 +81,12 @@ class CopiedControlPlane(ControlPlane):
             Placeholders(self.environment.context(SERVER_ITSELF, "wherry"), self._unread)
         self.functions.usage.renew_offer()
         self.stack.push_async_callback(lambda: self.environment.component_tasks.stop())
+
+
+def _lease_of(node: Node) -> Lease:
+    name = node.metadata.name
+    owner = OwnerReference(api_version="v1", kind="Node", name=name, uid=node.metadata.uid)
+    return Lease(metadata=ObjectMeta(name=name, namespace=LEASES, owner_references=(owner,)))
 
 
 @asynccontextmanager

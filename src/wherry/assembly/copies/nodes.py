@@ -10,8 +10,10 @@ from wherry.api.types.core import Node, Pod
 from wherry.assembly.environment import Environment
 from wherry.assembly.simulated_nodes import SimulatedNodes
 from wherry.client.context import Context
+from wherry.clock import checkpoint
 from wherry.extensions.simulation.runtime import ProgrammedRuntime
 from wherry.kubelet.container.runtime import MachineInfo
+from wherry.kubelet.container.state import PodFailure
 from wherry.kubelet.mirror_pods import mirrored_uid
 from wherry.kubelet.settings import NodeSettings
 
@@ -28,6 +30,13 @@ class CopiedNodes(SimulatedNodes):
             self._pods.get(pod.spec.node_name, {})[pod.metadata.uid] = pod
         self.settings = {node.metadata.name: _settings(node, number) for number, node in enumerate(nodes)}
         self.stopped = {node.metadata.name for node in nodes if _is_silent(node)}
+
+    async def start(self) -> None:
+        """Do not wait for the kubelets, since a policy of the source could keep one from ever being ready."""
+        for name in self.settings:
+            if name not in self.stopped:
+                self._start(name)
+                await checkpoint()
 
     def runtime_for(self, context: Context, settings: NodeSettings) -> ProgrammedRuntime:
         if node := self._nodes.get(settings.name):
@@ -80,6 +89,10 @@ class _CopiedRuntime(ProgrammedRuntime):
         for pod in pods.values():
             if pod.status.pod_ip and not has_finished(pod):
                 self.lease_address(pod.status.pod_ip)
+
+    def refusal(self, pod: Pod) -> PodFailure | None:
+        """The source's kubelet may allow what a default one refuses, such as an unsafe sysctl."""
+        return None
 
     def leaves_alone(self, pod: Pod) -> bool:
         """A copied pod is taken over only when it changes. Or one that crashes in the source would be mended here."""
