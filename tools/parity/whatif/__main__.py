@@ -1,4 +1,4 @@
-"""Sets every scenario up on upstream's control plane, asks `what-if`, makes the changes for real, and compares.
+"""Sets every scenario up on upstream's control plane, makes the changes there, and compares `what-if`'s answers.
 
 It takes about ten minutes, as it waits for the eviction of lost nodes' pods. With --install, run it where there is no
 route out: upstream dials the webhooks and the aggregated APIs that the manifests bring.
@@ -24,6 +24,7 @@ from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Tasks
 from wherry.whatif.change import nodes_named
 
+WHERRY = (sys.executable, "-m", "wherry")
 SECONDS_TO_EVICT = 450
 SHARED_NODES = ("shared-1", "shared-2", "shared-3")
 INSTALLED = "installed"  # The scenario that drains a node of what --install has brought.
@@ -68,6 +69,8 @@ class Comparison:
             await self._kubectl(
                 "apply", "--validate=false", "--server-side", "-f", path, *(["-n", namespace] if namespace else [])
             )
+            established = ("--for=condition=Established", "crd", "--all", "--timeout=5m")
+            await self._kubectl("wait", *established, must_succeed=False)  # It fails while there is none.
         if installs:
             self._scenarios[INSTALLED] = scenarios.Scenario([], {"drain": [SHARED_NODES[0]]})
         short = None
@@ -75,11 +78,12 @@ class Comparison:
             await asyncio.sleep(4 * START_SECONDS)
         print(f"Not ready before any change: {sorted(short)}", flush=True)
 
-    async def ask(self):
-        wherry = (sys.executable, "-m", "wherry")
-        code, _, complaint = await run(*wherry, "snapshot", self._snapshot, "--kubeconfig", self._kubeconfig, "--yes")
+    async def take_snapshot(self):
+        code, _, complaint = await run(*WHERRY, "snapshot", self._snapshot, "--kubeconfig", self._kubeconfig, "--yes")
         if code:
             raise SystemExit(complaint)
+
+    async def ask(self):
         answers = {}
         for name, scenario in self._scenarios.items():
             change = scenario.change
@@ -92,7 +96,7 @@ class Comparison:
             flags += [f"--scale={target}={count}" for target, count in change.get("scale", {}).items()]
             flags += ["--apply", "-"] * ("apply" in change)
             stdin = "\n---\n".join(map(json.dumps, change.get("apply", ()))).encode()
-            command = (*wherry, "what-if", "--snapshot", self._snapshot, "-n", name, "-o", "json", *flags)
+            command = (*WHERRY, "what-if", "--snapshot", self._snapshot, "-n", name, "-o", "json", *flags)
             code, printed, complaint = await run(*command, stdin=stdin)
             answers[name] = code, json.loads(printed)["findings"] if printed else sys.exit(complaint)
         return answers
@@ -142,7 +146,7 @@ class Comparison:
         return {name for namespace, name in names if namespace == scenario}
 
 
-async def compare(kubeconfig, installs):
+async def play(kubeconfig, installs):
     tasks = Tasks(RealClock())
     async with aclosing(RemoteClient.of(Kubeconfig.read(kubeconfig), tasks)) as client:
         try:
@@ -150,9 +154,9 @@ async def compare(kubeconfig, installs):
             await watcher.synced()
             comparison = Comparison(kubeconfig, client, Nodes(client, tasks, await client.version()), watcher)
             await comparison.set_up(installs)
-            answers = await comparison.ask()
+            await comparison.take_snapshot()
             await asyncio.gather(comparison.change(), asyncio.sleep(SECONDS_TO_EVICT))
-            return comparison.report(answers)
+            return comparison
         finally:
             await tasks.stop()
 
@@ -161,8 +165,10 @@ def main():
     parser = argparse.ArgumentParser("python -m tools.parity.whatif", description=__doc__)
     parser.add_argument("--install", action="append", default=[], metavar="[NAMESPACE=]PATH", help="further manifests")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, control_plane(Path(folder)) as kubeconfig:
-        return bool(asyncio.run(compare(kubeconfig, options.install)))
+    with tempfile.TemporaryDirectory() as folder:
+        with control_plane(Path(folder)) as kubeconfig:
+            comparison = asyncio.run(play(kubeconfig, options.install))
+        return bool(comparison.report(asyncio.run(comparison.ask())))
 
 
 if __name__ == "__main__":
