@@ -156,3 +156,10 @@ of equal victims, preemption takes the one that started last:
   - PAUSE: 2
   - POST pod: {spec.schedulerName: null, spec.nodeSelector.pool: $u, spec.tolerations: [{operator: Exists}], spec.priorityClassName: $u, container.resources.requests.cpu: "4"}
   - {UNTIL GET pod/x: {status.nominatedNodeName: $u-b}, only: status.nominatedNodeName}
+a deployment that adopts a larger replica set has found it, and made no progress:
+  - POST deploy: {spec.replicas: 4}
+  - {UNTIL GET deploy/x: {status.replicas: 4}, only: kind}
+  - {DELETE deploy/x?propagationPolicy=Orphan: , only: kind}
+  - UNTIL GET deploy/x 404
+  - POST deploy: {spec.replicas: 2}
+  - {UNTIL GET deploy/x: {status.replicas: 2}, only: status.conditions}

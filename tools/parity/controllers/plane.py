@@ -36,6 +36,10 @@ def is_observed(obj: Json) -> bool:
     return obj.get("status", {}).get("observedGeneration") == obj["metadata"].get("generation")
 
 
+def _is_heartbeat(old: Json, new: Json) -> bool:
+    return (old["spec"], old["metadata"]["labels"]) == (new["spec"], new["metadata"]["labels"])
+
+
 @dataclass
 class Contents:
     """What one namespace holds."""
@@ -45,9 +49,12 @@ class Contents:
 
     def note(self, kind: str, event: Json) -> None:
         name = event["object"]["metadata"]["name"]
-        self.objects[kind][name] = event["object"]
+        old, new = self.objects[kind].get(name), event["object"]
+        self.objects[kind][name] = new
         if event["type"] == "DELETED":
             del self.objects[kind][name]
+        elif kind == "node" and old and _is_heartbeat(old, new):
+            return
         # Upstream makes such a StatefulSet's revision anew as often as its collector deletes it, and may never rest.
         finalizers = select(self.objects["sts"], "*.metadata.finalizers.*")
         if "foregroundDeletion" in finalizers:

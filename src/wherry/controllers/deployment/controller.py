@@ -33,10 +33,11 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
 
     async def reconcile(self, deployment: Deployment) -> Requeue | None:
         rollout = Rollout.of(deployment, await self.claim(deployment))
-        had_current = bool(rollout.current)
+        had_current, was_scaled = bool(rollout.current), sizing.was_scaled(rollout)
         if not deployment.is_terminating:
             rollout = await self._step(rollout)
-        status = present_status(rollout, self.clock.now(), is_set_new=bool(rollout.current) and not had_current)
+        is_set_new = bool(rollout.current) and not had_current
+        status = present_status(rollout, self.clock.now(), is_set_new=is_set_new, was_scaled=was_scaled)
         status = status.replace(
             terminating_replicas=terminating_replicas(rollout.sets) if self._counts_terminating else None
         )

@@ -32,7 +32,7 @@ def terminating_replicas(sets: Sequence[ReplicaSet]) -> int | None:
     return None if None in counts else sum(filter(None, counts))
 
 
-def present_status(rollout: Rollout, now: datetime, *, is_set_new: bool) -> DeploymentStatus:
+def present_status(rollout: Rollout, now: datetime, *, is_set_new: bool, was_scaled: bool) -> DeploymentStatus:
     sets, current = rollout.sets, rollout.current
     available = sum(each.status.available_replicas for each in sets)
     status = rollout.deployment.status.replace(
@@ -48,7 +48,7 @@ def present_status(rollout: Rollout, now: datetime, *, is_set_new: bool) -> Depl
     else:
         verdict = "False", "MinimumReplicasUnavailable", "Deployment does not have minimum availability."
     status = _with_condition(status, _condition("Available", *verdict), now)
-    status = _with_progress(rollout, status, now, is_set_new=is_set_new)
+    status = _with_progress(rollout, status, now, is_set_new=is_set_new, was_scaled=was_scaled)
     for each in reversed(sets):
         if failure := conditions.find(each.status.conditions, "ReplicaFailure"):
             return _with_condition(
@@ -68,7 +68,7 @@ def _condition(type: str, status: str, reason: str, message: str) -> DeploymentC
     return DeploymentCondition(type=type, status=status, reason=reason, message=message)
 
 
-def _with_progress(rollout: Rollout, status: DeploymentStatus, now: datetime, *, is_set_new: bool) -> DeploymentStatus:
+def _with_progress(rollout: Rollout, status: DeploymentStatus, now: datetime, *, is_set_new: bool, was_scaled: bool) -> DeploymentStatus:
     spec, current = rollout.deployment.spec, rollout.current
     if spec.progress_deadline_seconds in (None, _NO_DEADLINE):
         return status.replace(conditions=conditions.without(status.conditions, "Progressing"))
@@ -90,7 +90,8 @@ def _with_progress(rollout: Rollout, status: DeploymentStatus, now: datetime, *,
         return say("Unknown", "DeploymentResumed", "Deployment is resumed")
     if reason == _DONE and status.replicas == status.updated_replicas:  # A pod lost after a rollout is no new one.
         return status
-    if _has_progressed(rollout.deployment.status, status):
+    is_first_sight = was_scaled and not last  # Pods that it adopts and rescales are no progress of its own.
+    if _has_progressed(rollout.deployment.status, status) and not is_first_sight:
         return say("True", "ReplicaSetUpdated", f"{subject} is progressing.", anew=True)
     if not last:
         return say("True", "FoundNewReplicaSet", f"Found new {subject}")
