@@ -12,7 +12,7 @@ from wherry.client.informer import Informer
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.controllers.util.dynamic_informers import DynamicInformers
 from wherry.kinds.quota_evaluator import QuotaEvaluator
-from wherry.kinds.quota_usage import DEVICE_CLAIMS
+from wherry.kinds.quota_usage import DEVICE_CLAIMS, counted_until
 
 # Admission charges a status before the object is stored, so to recount at once would take the charge back.
 _AFTER_A_CHARGE = timedelta(seconds=30)
@@ -89,7 +89,7 @@ class ResourceQuotaController:
             objects = informer.in_namespace(key[0])
             total = self._evaluator.of_all(resource, objects, quota.spec)
             used = added(used, {name: total.get(name, Quantity()) for name in names})
-            deadlines += [due for obj in objects if (due := obj.metadata.deletion_timestamp) and due >= now]
+            deadlines += [due for obj in objects if (due := counted_until(obj)) and due >= now]
         status = ResourceQuotaStatus(hard=quota.spec.hard, used={**known, **used})
         await self._context.client.patch_from(quota, quota.replace(status=status), "status")
         return Requeue(min(deadlines) + _MOMENT) if deadlines else None

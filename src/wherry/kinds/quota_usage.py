@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from wherry.api.amounts import Amounts, added, of_containers
@@ -48,6 +48,12 @@ def is_measured(name: str) -> bool:
     return amount in _LIMITED or totals.is_huge_pages(amount) or (amount != name and not resources.is_native(name))
 
 
+def counted_until(obj: Object) -> datetime | None:
+    """Return when a terminating pod is taken for stuck: a second grace period after its deletion was due."""
+    due, grace = obj.metadata.deletion_timestamp, obj.metadata.deletion_grace_period_seconds
+    return due + timedelta(seconds=grace) if due and grace is not None else None
+
+
 def of_object(resource: str, obj: Object, quota: ResourceQuotaSpec, now: datetime) -> Amounts:
     """Return what an object uses of a quota, which is nothing if the quota's scopes leave it out."""
     if not in_scope(obj, quota):
@@ -57,7 +63,7 @@ def of_object(resource: str, obj: Object, quota: ResourceQuotaSpec, now: datetim
     counted = {f"count/{resource}": _ONE}
     if resource in _COUNTED_BY_PLAIN_NAME:
         counted[resource] = _ONE
-    deadline = obj.metadata.deletion_timestamp
+    deadline = counted_until(obj)
     if isinstance(obj, Pod) and (has_finished(obj) or (deadline and now > deadline)):
         return counted
     measure = _MEASURES.get(type(obj))

@@ -51,6 +51,20 @@ def test_a_quota_counts_what_is_in_its_scope_until_that_is_gone(cluster):
     assert cluster.get("quota", "brief")["status"]["used"] == {"pods": "0", "requests.cpu": "0"}
 
 
+def test_a_pod_that_does_not_stop_counts_for_two_grace_periods(cluster):
+    cluster.apply([QUOTA, pod("stuck", nodeName="node-1", terminationGracePeriodSeconds=20)])
+    cluster.settle()
+    cluster.node("node-1").stop()
+
+    cluster.delete("pod", "stuck")
+    cluster.advance(seconds=35)
+    assert cluster.get("quota", "ten")["status"]["used"] == {"pods": "1"}
+
+    cluster.advance(seconds=10)
+    assert cluster.get("quota", "ten")["status"]["used"] == {"pods": "0"}
+    assert cluster.get("pod", "stuck")
+
+
 async def test_a_level_that_only_warns_lets_pods_in_and_a_stricter_one_names_them():
     def labelled(mode):
         return {"metadata": {"name": "default", "labels": {f"pod-security.kubernetes.io/{mode}": "baseline"}}}

@@ -68,7 +68,9 @@ def _condition(type: str, status: str, reason: str, message: str) -> DeploymentC
     return DeploymentCondition(type=type, status=status, reason=reason, message=message)
 
 
-def _with_progress(rollout: Rollout, status: DeploymentStatus, now: datetime, *, is_set_new: bool, was_scaled: bool) -> DeploymentStatus:
+def _with_progress(
+    rollout: Rollout, status: DeploymentStatus, now: datetime, *, is_set_new: bool, was_scaled: bool
+) -> DeploymentStatus:
     spec, current = rollout.deployment.spec, rollout.current
     if spec.progress_deadline_seconds in (None, _NO_DEADLINE):
         return status.replace(conditions=conditions.without(status.conditions, "Progressing"))
