@@ -63,24 +63,8 @@
   change: '^APPLY (status .*"spec"|\{.*"status"):.*\Z'
   details: 'reference has "<time>", subject has nothing'
   why: An apply whose only change is in a part that is then reset, leaves its entry's time as it was.
-- signature: 'APPLY widget: differs at body\.metadata\.(labels|annotations|ownerReferences)'
-  sequences: true
-  change: '^DELETE (.*\n)+APPLY .*"(labels|annotations|ownerReferences)":(\{\}|\[\]|null).*\Z'
-  details: 'reference has (\{\}|\[\]|null), subject has nothing'
-  why: The reply to the apply that ends a custom object's deletion leaves out empty metadata, as every other reply does.
 - signature: '(APPLY|MERGE|STRATEGIC|JSONPATCH|EDIT|PUT): differs at body\.[\w.]+'
   sequences: true
   change: '^DELETE (.*\n)+.*\[\].*\Z'
   details: 'reference has \[\], subject has null'
   why: The reply to the write that ends a deletion has `null` for an empty required list, as every other reply does.
-- signature: 'APPLY: (reference 200, subject (409|422)|differs at body\.metadata\.managedFields\S+f:behavior\S+)'
-  sequences: true
-  kinds: hpa1?
-  change: '"behavior":.*(\[\]|\{\}|null).*\Z'
-  details: 'spec\.(f:)?behavior\.'
-  why: Upstream passes an apply through each version that a manager has used, and autoscaling/v1 loses what is empty.
-- signature: 'APPLY widget: differs at body\.metadata\.(labels|annotations)\.\S+'
-  sequences: true
-  change: '^DELETE (.*\n)+APPLY .*:null.*\Z'
-  details: 'reference has null, subject has ""'
-  why: The reply to the apply that ends a custom object's deletion has an empty text for a null label, as others do.

@@ -14,6 +14,7 @@ import msgspec
 
 from wherry.api.codecs import json
 from wherry.api.schema import ANY, Schema, schema_of
+from wherry.api.types.objects import CustomObject
 from wherry.api.values import Json, Struct, Time
 
 S = TypeVar("S", bound=Struct)
@@ -82,6 +83,16 @@ def whole_floats_in(body: Json, at: Route = ()) -> dict[Route, Json]:
         elif type(child) is float and child.is_integer() and abs(child) < 2**63:
             found[*at, key] = child
     return found
+
+
+def with_empty_metadata(obj: CustomObject, sent: Json) -> CustomObject:
+    """Return a copy, only to be encoded, whose metadata has the empty and `null` values that were sent."""
+    metadata = {key: value for key, value in sent.items() if not value} | json.to_plain(obj.metadata)
+    for name in ("labels", "annotations"):
+        for key, value in (sent.get(name) or {}).items():
+            if value is None and (metadata.get(name) or {}).get(key) == "":
+                metadata[name][key] = None
+    return obj.replace(body={**obj.body, "metadata": metadata})  # In the encoding, the body's keys count.
 
 
 def with_details(obj: S, details: Details, undefaulted: Collection[Route]) -> S:

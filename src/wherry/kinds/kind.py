@@ -108,6 +108,7 @@ class Kind(Generic[T]):
     generation: Callable[[T], object] | None = None  # Generation starts at 1, and rises when this value changes.
     name_rule: names.Rule = names.dns_subdomain
     update_checks_prefix: bool = True  # Whether an update holds `generateName` to the name rule, or only to a URL's.
+    checks_metadata_last: bool = False  # Whether a create names faults of its metadata only if it has no others.
     validate: Callable[[T], Iterable[Cause]] = _none  # On create and on update.
     validate_create: Callable[[T], Iterable[Cause]] = _none
     validate_update: Callable[[T, T], Iterable[Cause]] = _none

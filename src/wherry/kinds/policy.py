@@ -43,6 +43,7 @@ KINDS = (
         prepare_update=keep_status,
         generation=spec_of,
         name_rule=names.path_segment,
+        checks_metadata_last=True,
         validate=validate,
         reset_fields=STATUS,
         subresources=(status_subresource(validate_status),),

@@ -66,3 +66,22 @@ an apply that changes only the last-applied annotation brings no defaults:
         - {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {a: {type: integer, default: 1}}}}}}}
   - POST widget2: {spec: {}, annotations: {kubectl.kubernetes.io/last-applied-configuration: "{}"}}
   - {'APPLY widget2/x?fieldManager=kubectl': {}, expect: {metadata.generation: 1}}
+
+an empty part of a behavior is lost on the way through autoscaling/v1, and so is no conflict:
+  - {'APPLY hpa1/x?fieldManager=one': {spec: &scaled {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: absent}}}}
+  - MERGE hpa/x?fieldManager=two: {spec.behavior.scaleUp.policies: [{type: Pods, value: 1, periodSeconds: 11}]}
+  - APPLY hpa/x?fieldManager=one: {spec: {<<: *scaled, behavior: {scaleUp: {policies: []}}}}
+
+a budget and a core Event name the faults of their metadata last:
+  - POST pdb 422: {spec.minAvailable: -1, labels.a/b/c: d}
+  - POST pdb 422: {labels.a/b/c: d}
+  - POST event 422: {involvedObject.namespace: other, labels.a/b/c: d}
+  - POST event 422: {labels.a/b/c: d}
+  - POST event1 422: {type: Other, labels.a/b/c: d}
+
+the apply that ends a custom object's deletion is echoed:
+  - POST crd
+  - APPLY widget/x: {finalizers: [example.com/a]}
+  - DELETE widget/x
+  - APPLY widget/x: {finalizers: null, ownerReferences: [], labels: {a: null}, annotations: {}}
+  - GET widget/x 404

@@ -128,7 +128,7 @@ def to_v2(autoscaler: older.HorizontalPodAutoscaler) -> newer.HorizontalPodAutos
         current = [newer.MetricStatus(type="Resource", resource=cpu)]
     return newer.HorizontalPodAutoscaler(
         metadata=autoscaler.metadata.replace(annotations=v2.without_carriers(autoscaler.metadata.annotations)),
-        spec=v2.default_scaling(
+        spec=v2.default_metrics(
             _recast(
                 spec,
                 newer.HorizontalPodAutoscalerSpec,

@@ -47,8 +47,10 @@ _default_behavior = compose(
         scale_down=defaults_for(HPAScalingRules, select_policy="Max", policies=(_ALL_AT_ONCE,)),
     ),
 )
-default_scaling = defaults_for(HorizontalPodAutoscalerSpec, metrics=(cpu_metric(80),), behavior=_default_behavior)
-_default_spec = compose(defaults_for(HorizontalPodAutoscalerSpec, min_replicas=1), default_scaling)
+default_metrics = defaults_for(HorizontalPodAutoscalerSpec, metrics=(cpu_metric(80),))
+_default_spec = compose(
+    defaults_for(HorizontalPodAutoscalerSpec, min_replicas=1, behavior=_default_behavior), default_metrics
+)
 
 
 def default(autoscaler: HorizontalPodAutoscaler) -> HorizontalPodAutoscaler:

@@ -100,6 +100,7 @@ KIND = Kind(
     Event,
     short_names=("ev",),
     name_rule=names.path_segment,
+    checks_metadata_last=True,
     validate=validate,
     update_creates=True,
     default_propagation=None,

@@ -110,7 +110,7 @@ class Pipeline:
             await self.admission.validate(call, proposed.shown(new), proposed.shown(old))
             if preparation.is_released(new, kind):
                 await self.remove(call, storage, entry, old, dry_run=dry_run)
-                result = Entry(new)
+                result = Entry(proposed.unstored(new))
             else:
                 result = await self.commit(storage, new, entry, call, dry_run=dry_run)
         shown = proposed.shown(result.object)  # type: ignore[arg-type]

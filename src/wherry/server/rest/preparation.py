@@ -90,8 +90,10 @@ def _check_preconditions(new: T, old: T, kind: Kind[T], request: Request) -> Non
 
 def validate_create(new: T, kind: Kind[T], call: Call, level: ApiLevel) -> None:
     new = _as_sent(new, kind, call)
-    causes = chain(metadata.on_create(new.metadata, kind.name_rule), kind.validate(new), kind.validate_create(new))
-    _refuse(new, kind, at_level(level, causes))
+    causes = list(at_level(level, chain(kind.validate(new), kind.validate_create(new))))
+    if not (causes and kind.checks_metadata_last):
+        causes = [*at_level(level, metadata.on_create(new.metadata, kind.name_rule)), *causes]
+    _refuse(new, kind, causes)
     call.warnings += kind.warn(new, None)
 
 

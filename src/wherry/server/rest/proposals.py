@@ -137,6 +137,7 @@ class ProposedObject(Generic[T]):
         self.versions = versions or built_in_versions({api_version: kind})
         self.is_apply = bool(request.patch and request.patch.type == PatchType.APPLY)
         manager = Manager(request.manager, "Apply" if self.is_apply else "Update", api_version, request.subresource)
+        self._applied_metadata: Json = None
         self._field_manager = FieldManager(kind, self.versions, manager, Time.of(now))
 
     def shown(self, obj: T) -> Any:
@@ -146,6 +147,12 @@ class ProposedObject(Generic[T]):
     def from_shown(self, shown: Any, proposed: T, old: T | None) -> T:
         """Return the object to store, after an admission plugin has changed what it was shown."""
         return self.kind.default(cast(T, shown))
+
+    def unstored(self, new: T) -> T:
+        """Return the reply to a write that ends a deletion. As it is never stored, what was applied stays as it was."""
+        if isinstance(new, CustomObject) and self._applied_metadata:
+            return cast(T, as_sent.with_empty_metadata(new, self._applied_metadata))
+        return new
 
     async def propose(self, old: T | None) -> T:
         call, kind, request = self.call, self.kind, self.call.request
@@ -205,4 +212,5 @@ class ProposedObject(Generic[T]):
             raise ApiError(500, f"failed to convert new object: {error}", reason="") from None
         if resource.type is not CustomObject:
             self.call.details = as_sent.details_in(merged)
+        self._applied_metadata = merged.get("metadata")
         return new
