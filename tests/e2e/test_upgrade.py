@@ -40,6 +40,8 @@ def changes(old, new, at=""):
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old.keys() - {"resourceVersion", "managedFields"}:
             yield from changes(old[key], new.get(key), f"{at}/{key}")
+    elif at.endswith("'wherry:event-recorder')/subjects"):  # It gains the controllers that a release brings.
+        yield from changes(old, new[: len(old)], f"{at}/old")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from changes(*pair, f"{at}/{index}")
@@ -57,6 +59,8 @@ def test_its_containers_run_on_and_no_object_changes(machine, last_release):
         ns = WebNamespace(machine, api, "shop")
         start_workloads(ns)
         pods = ns.names()
+        # The last release turned forwarding on and kept no note of that, so it stays on.
+        untouched["forwarding"] = machine.traces()["forwarding"]
         before = {key: obj for key, obj in everything(api).items() if key[0].partition(".")[0] not in OF_THE_SYSTEM}
 
         machine.environment = own
