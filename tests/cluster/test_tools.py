@@ -54,7 +54,7 @@ def test_helm_installs_waits_and_upgrades(chart, on_the_path, tmp_path):
         cluster.helm(chart, values={"replicas": 2}, namespace="new", wait=True, timeout=60)
         assert cluster.get("deployment", "shop", "new")["status"]["readyReplicas"] == 2
 
-        (tmp_path / "values.yaml").write_text("replicas: 3")
-        assert "REVISION: 2" in cluster.helm(chart, values=tmp_path / "values.yaml", namespace="new")
+        (tmp_path / "a, b.yaml").write_text("replicas: 3")
+        assert "REVISION: 2" in cluster.helm(chart, values=tmp_path / "a, b.yaml", namespace="new")
         with pytest.raises(RuntimeError, match=r"(?s)helm failed.*replicas"):
             cluster.helm(chart, values={"replicas": -1}, name="broken")

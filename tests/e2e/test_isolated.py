@@ -1,5 +1,6 @@
 """`Cluster(runtime="containerd")`, and the contract between simulated and real nodes."""
 
+import gzip
 import json
 import subprocess
 
@@ -17,7 +18,7 @@ import pytest
 from tests.builders import *
 from wherry import ApiError, Cluster
 
-ARCHIVE = os.path.join(os.environ["TMPDIR"], "..", "busybox.tar")
+ARCHIVE = os.path.join(os.environ["TMPDIR"], "..", "busybox.tar.gz")
 
 def web(name="web", script="ls /data; hostname >/data/index.html; httpd -f -p 8080 -h /data", **spec):
     main = {"name": "main", "image": "busybox:1", "command": ["sh", "-c", script]}
@@ -34,7 +35,7 @@ def anyone(request, machine):
 
 
 def _prepared(machine):
-    (machine.folder / "busybox.tar").write_bytes(busybox_archive())
+    (machine.folder / "busybox.tar.gz").write_bytes(gzip.compress(busybox_archive(), 1))
     machine.environment["TMPDIR"] = str(machine.folder / "tmp")
     machine.run("mkdir", machine.folder / "tmp")
     return machine

@@ -25,11 +25,15 @@ async def install(
         f"--timeout={seconds:f}s",
         *["--wait"] * wait,
     ]
-    return await tools.helm(["upgrade", *flags, "--values=-", "--", name, chart], _text_of(values or {}), variables)
+    source, stdin = _source_of(values or {})
+    return await tools.helm(["upgrade", *flags, f"--values={source}", "--", name, chart], stdin, variables)
 
 
-def _text_of(values: Values) -> bytes:
-    return Path(values).read_bytes() if isinstance(values, str | os.PathLike) else json.encode(dict(values))
+def _source_of(values: Values) -> tuple[str, bytes]:
+    """Return what to name in `--values`, which Helm reads as a line of CSV, and its input."""
+    if isinstance(values, str | os.PathLike):
+        return '"' + str(Path(values).absolute()).replace('"', '""') + '"', b""
+    return "-", json.encode(dict(values))
 
 
 async def _name_of(chart: str, variables: Mapping[str, str]) -> str:

@@ -1,9 +1,12 @@
 """The agent: runs the real nodes of one `Cluster` after another, inside the namespaces."""
 
 import asyncio
+import gzip
 import logging
+import shutil
 import socket
 import threading
+import zlib
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
@@ -67,12 +70,16 @@ class _Nodes:
 
     async def load(self, archive: str) -> list[str]:
         sockets = [Layout(spec.directory).socket for spec in self._specs]
+        spare = self._directory.path / "image.tar"
         try:
-            tags = await self._tasks.gather(ctr.import_archive(each, Path(archive)) for each in sockets)
-        except OSError as error:
+            plain = await asyncio.to_thread(_unzipped, Path(archive), spare)
+            tags = await self._tasks.gather(ctr.import_archive(each, plain) for each in sockets)
+        except (OSError, EOFError, zlib.error) as error:
             raise OSError(
                 f"cannot load {archive} ({error}). It must be a tar as `docker save` writes, or OCI's"
             ) from None
+        finally:
+            spare.unlink(missing_ok=True)
         if tags and not tags[0]:
             raise OSError(f"no image in {archive} has a name. Save it by its tag, as in `docker save app:1`")
         return next(iter(tags), [])
@@ -89,6 +96,15 @@ class _Nodes:
                 mounts.unmount_all(folder)
                 mounts.remove_tree(folder)
         mounts.remove_tree(self._directory.volumes)
+
+
+def _unzipped(archive: Path, spare: Path) -> Path:
+    """Return the archive as a plain tar. `docker load` takes one that is gzipped, and containerd 1.6 does not."""
+    if archive.suffix not in (".gz", ".tgz"):
+        return archive
+    with gzip.open(archive) as source, spare.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return spare
 
 
 async def _obey(nodes: _Nodes, orders: Channel) -> None:

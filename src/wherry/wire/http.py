@@ -6,6 +6,7 @@ import math
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -14,6 +15,7 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 _HANDSHAKE_SECONDS = 32  # As upstream's. On a busy machine either side can stand still for many seconds.
+_CLOSING_SECONDS = 120  # For a slow client to take what is still unsent. After that, the rest is lost.
 _HANDLER_SECONDS = 0.2  # How long a closing server waits for its cancelled handlers.
 
 # aiohttp logs each malformed request with a traceback, and anyone can send one. Handlers log their own faults.
@@ -41,6 +43,7 @@ class _Server(web.Server):
 
     def __init__(self, handler: Handler, limits: ConnectionLimits) -> None:
         self._limits = limits
+        self.transports: dict[web.RequestHandler, asyncio.Transport] = {}  # Also those that are closing.
         self._unheard: dict[web.RequestHandler, asyncio.TimerHandle] = {}
 
         def heard(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
@@ -63,12 +66,14 @@ class _Server(web.Server):
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
+        self.transports[handler] = transport
         self._unheard[handler] = asyncio.get_running_loop().call_later(
             self._limits.first_request_seconds, transport.abort
         )
 
     def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
         self._cancel_timer(handler)
+        self.transports.pop(handler, None)
         super().connection_lost(handler, exc)
 
     def _cancel_timer(self, handler: web.RequestHandler) -> None:
@@ -91,7 +96,7 @@ class HttpServer:
                 ssl=tls,
                 backlog=1024,
                 ssl_handshake_timeout=_HANDSHAKE_SECONDS if tls else None,
-                ssl_shutdown_timeout=1 if tls else None,
+                ssl_shutdown_timeout=_CLOSING_SECONDS if tls else None,
             )
         )
 
@@ -103,8 +108,7 @@ class HttpServer:
 
     async def close(self) -> None:
         """Close every connection at once, as watches never end by themselves and their clients resume."""
-        for transport in self._stop_listening():
-            transport.abort()
+        _abort(self._stop_listening())
         await self._server.shutdown(_HANDLER_SECONDS)
 
     async def drain(self, seconds: float) -> None:
@@ -112,11 +116,16 @@ class HttpServer:
         transports = self._stop_listening()
         self._server.pre_shutdown()
         await self._server.shutdown(seconds)
-        for transport in transports:
-            transport.abort()
+        _abort(transports)
 
     def _stop_listening(self) -> list[asyncio.Transport]:
         """Close the listeners, and return the connections that are still open."""
         for listener in self._listeners:
             listener.close()
-        return [connection.transport for connection in self._server.connections if connection.transport]
+        return list(self._server.transports.values())
+
+
+def _abort(transports: list[asyncio.Transport]) -> None:
+    for transport in transports:
+        with suppress(AttributeError):  # Python before 3.11.8 raises it for a TLS transport that was closed twice.
+            transport.abort()
