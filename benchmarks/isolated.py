@@ -14,7 +14,7 @@ from benchmarks import pods
 from benchmarks.__main__ import show
 from tests.builders import pod
 from tests.e2e.machine import IMAGE, busybox_archive
-from tests.e2e.namespace import Space
+from tests.e2e.namespace import Namespace
 from wherry import Cluster
 from wherry.isolated.machine import Machines
 
@@ -25,7 +25,7 @@ def upstream():
     with tempfile.TemporaryDirectory() as folder, pods.upstream(Path(folder), tools.reference.binaries()) as started:
         machine, began = started
         with machine.api() as api:
-            pods.one_pod(Space(machine, api, "bench"), "first")
+            pods.one_pod(Namespace(machine, api, "bench"), "first")
             return {"first": 1000 * (time.perf_counter() - began)}
 
 

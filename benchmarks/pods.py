@@ -18,7 +18,7 @@ from benchmarks.__main__ import show
 from benchmarks.load.tree import ProcessTree
 from tests.e2e.components.kubeadm import new_kubeadm_host
 from tests.e2e.machine import IMAGE, new_machine
-from tests.e2e.namespace import Space, condition
+from tests.e2e.namespace import Namespace, condition
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import Cri
 
@@ -92,7 +92,7 @@ def one_round(subject, options):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         machine, began = stack.enter_context(subject(folder, tools.reference.binaries()))
-        space = Space(machine, stack.enter_context(machine.api()), "bench")
+        space = Namespace(machine, stack.enter_context(machine.api()), "bench")
         one_pod(space, "first")
         results = {"first": 1000 * (time.perf_counter() - began)}
         tree = ProcessTree(os.getpid())
