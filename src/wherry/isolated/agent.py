@@ -45,6 +45,7 @@ class _Nodes:
         self._directory, self._settings, self._gateway, self._tasks = directory, settings, gateway, tasks
         self._specs = configured_node_specs(settings, directory)
         self._stack = AsyncExitStack()  # Of the present cluster.
+        self._clearing: asyncio.Task[None] | None = None  # Of the one before.
 
     async def start(self, order: str) -> str:
         """Start the nodes for one cluster, and return their folder."""
@@ -55,7 +56,7 @@ class _Nodes:
         if settings.nodes_are_namespaced():
             await self._start_namespaced(settings, specs, tasks)
         elif specs:
-            network = await start_remote_node(specs[0], credentials[0], tasks, self._stack)
+            network = await start_remote_node(specs[0], credentials[0], tasks, self._stack, self._clearing)
             if self._gateway:
                 self._gateway.follow_images(network.informers[Pod])
         return str(self._directory.path)
@@ -85,13 +86,20 @@ class _Nodes:
         return next(iter(tags), [])
 
     async def clear(self, _: None) -> None:
-        """Remove every pod and volume. A single node keeps its containerd running."""
+        """Remove every pod and volume. A single node keeps its containerd, and is cleared in the background."""
         await self._stack.aclose()
         if self._settings.nodes_are_namespaced():
             await teardown.remove_all(self._settings, self._directory, gracefully=False)
+            self._remove_files()
+        elif self._specs:
+            self._clearing = asyncio.create_task(self._clear_single_node())
+
+    async def _clear_single_node(self) -> None:
+        await remove_all_pods(Layout(self._directory.node))
+        await asyncio.to_thread(self._remove_files)
+
+    def _remove_files(self) -> None:
         for layout in (Layout(spec.directory) for spec in self._specs):
-            if not self._settings.nodes_are_namespaced():
-                await remove_all_pods(layout)
             for folder in (layout.pods, layout.logs):
                 mounts.unmount_all(folder)
                 mounts.remove_tree(folder)

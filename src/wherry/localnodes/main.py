@@ -11,6 +11,7 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 
 import msgspec
@@ -40,7 +41,11 @@ class _Records(logging.Formatter):
 
 
 async def start_remote_node(
-    spec: NodeProcessSpec, credentials: NodeCredentials, tasks: Tasks, stack: AsyncExitStack
+    spec: NodeProcessSpec,
+    credentials: NodeCredentials,
+    tasks: Tasks,
+    stack: AsyncExitStack,
+    cleared: Awaitable[None] | None = None,
 ) -> Context:
     """Start a node whose API server is in another process, and return the context of its network."""
 
@@ -56,7 +61,7 @@ async def start_remote_node(
 
     own, network = context(credentials.kubelet, "kubelet"), context(credentials.network, "kube-proxy")
     stack.push_async_callback(tasks.stop)  # Before the clients that they use are closed.
-    await start_node(spec.settings, spec.node, own, network, open_port, stack)
+    await start_node(spec.settings, spec.node, own, network, open_port, stack, cleared)
     return network
 
 

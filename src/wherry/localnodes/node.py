@@ -1,6 +1,7 @@
 """Starts one real node in this process: its network, its runtime and its kubelet."""
 
 import logging
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from ipaddress import ip_address, ip_network
 from pathlib import Path
@@ -61,8 +62,12 @@ async def start_node(
     network_context: Context,
     open_port: OpenPort,
     stack: AsyncExitStack,
+    cleared: Awaitable[None] | None = None,
 ) -> Kubelet:
-    """Start the node's network, runtime and kubelet, and return once it is registered. Raises RuntimeFailure."""
+    """Start the node's network, runtime and kubelet, and return once it is registered. Raises RuntimeFailure.
+
+    If an earlier cluster's pods are still being removed, the runtime waits for that to be `cleared`.
+    """
     settings, _ = node_settings(cluster, spec)
     node_config = NodeNetworkConfig(
         node=spec.name,
@@ -90,6 +95,8 @@ async def start_node(
     except OSError as error:
         raise RuntimeFailure(f"cannot set up the network of node {spec.name}: {error}") from None
     settings = replace(settings, pod_mtu=mtu)
+    if cleared:
+        await cleared
     opening = open_runtime(context, settings, spec.directory, cluster.runtime_endpoint or None, network)
     runtime = await stack.enter_async_context(opening)
     kubelet = await start_kubelet(context, settings, runtime, open_port, stack)

@@ -9,6 +9,7 @@ from wherry.host import processes, slices
 from wherry.host.cgroups import Cgroups
 from wherry.host.mounts import remove_tree, unmount_all
 from wherry.kubelet.container.runtime import RuntimeFailure, progress
+from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import EXITED, OWNER, READY, RUNNING, Cri
 from wherry.kubelet.kuberuntime.shutdown import stop_pods
 from wherry.kubelet.layout import Layout
@@ -43,12 +44,16 @@ async def clean_up(layout: Layout, socket: Path, *, is_own: bool, gracefully: bo
 
 async def remove_all_pods(layout: Layout) -> None:
     """Kill and remove every pod of a node whose kubelet has stopped. Its containerd goes on."""
-    with Cri(layout.socket) as cri:
-        while await cri.sandboxes({OWNER: layout.name}):  # One that was being made shows late.
-            await _remove_pods(cri, layout, False, kept=set())
     cgroups = Cgroups()
-    for pid in cgroups.kill(layout.cgroup):
+    for pid in cgroups.kill(layout.cgroup):  # The runtime would start a program for each kill.
         await processes.exit_of(pid)
+    with Cri(layout.socket) as cri:
+        while sandboxes := await cri.sandboxes({OWNER: layout.name}):  # One that was being made shows late.
+            # containerd stops a sandbox as it removes it, so a stop of our own would undo its network twice.
+            requests = (m.RemovePodSandboxRequest(pod_sandbox_id=each.id) for each in sandboxes)
+            removals = (cri.call(request, m.RemovePodSandboxResponse) for request in requests)
+            if any(isinstance(each, Exception) for each in await asyncio.gather(*removals, return_exceptions=True)):
+                await _remove_pods(cri, layout, False, kept=set())  # A container may have been about to start.
     cgroups.remove(layout.cgroup)
 
 
