@@ -97,7 +97,7 @@ def test_a_life_cycle_that_makes_no_sense_is_refused(wrong):
         Cluster().image("app:*", **wrong)
 
 
-def test_a_pattern_that_matched_nothing_is_reported():
+def test_a_pattern_that_matched_nothing_is_reported(caplog):
     def run():
         with Cluster(apply=pod("p")) as cluster:
             cluster.image("app:*")
@@ -105,6 +105,8 @@ def test_a_pattern_that_matched_nothing_is_reported():
 
     with pytest.warns(UserWarning, match=r"pattern 'ap:\*' matched no container. The images were: app:1"):
         run()
+    run()  # Here warnings are errors.
+    assert "'ap:*' matched no container" in caplog.text
 
 
 def test_a_drain_keeps_to_a_budget_and_spares_daemons():

@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import logging
 import os
 import sys
 import warnings
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from wherry.plans.player import Player
     from wherry.whatif.answer import Answer
 
+log = logging.getLogger(__name__)
 Plain = dict[str, Any]
 Labels = str | Mapping[str, str]
 PatchKind = Literal["strategic", "merge", "json"]
@@ -232,8 +234,12 @@ class AsyncCluster(Decorators):
         self._warn(await self._close(error_type))
 
     def _warn(self, unmatched: str) -> None:
-        if unmatched:
+        if not unmatched:
+            return
+        try:
             warnings.warn(unmatched, stacklevel=3)
+        except UserWarning:  # A fixture may well give programs to more images than each of its tests runs.
+            log.warning("%s", unmatched)
 
     async def _close(self, error_type: object) -> str:
         """Stop the cluster, and describe the patterns that have matched nothing, unless the test has failed anyway."""
