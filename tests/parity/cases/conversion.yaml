@@ -85,3 +85,8 @@ the apply that ends a custom object's deletion is echoed:
   - DELETE widget/x
   - APPLY widget/x: {finalizers: null, ownerReferences: [], labels: {a: null}, annotations: {}}
   - GET widget/x 404
+
+an apply that a default undoes is stored if its first time moves its entry:
+  - APPLY rc/x?fieldManager=one: {spec.template: &template {metadata: {labels: {app: x}}, spec: {containers: [{name: c, image: "app:1"}]}}}
+  - APPLY rc/x?fieldManager=two: {spec.template: *template, spec.replicas: 1}
+  - APPLY rc/x?fieldManager=two: {spec.template: *template, spec.replicas: null}

@@ -147,11 +147,11 @@ def changes_nothing(new: Object, old: Object) -> bool:
 
 
 def _same_but_for_times(new: Iterable[ManagedFieldsEntry], old: Iterable[ManagedFieldsEntry]) -> bool:
-    """An updater loses its time when a write to `scale` records it anew. That is a change if it moves the entry."""
+    """An entry that gains or loses its time, as one does in a write to `scale`, is a change if that moves it."""
     after, before = _timeless(new), _timeless(old)
     return list(after) == list(before) or after == before
 
 
 def _timeless(entries: Iterable[ManagedFieldsEntry]) -> dict[ManagedFieldsEntry, bool]:
-    """Each entry without its time, and whether it is an updater's that had none."""
-    return {entry.replace(time=None): entry.operation == "Update" and entry.time is None for entry in entries}
+    """Each entry without its time, and whether it had none."""
+    return {entry.replace(time=None): entry.time is None for entry in entries}
