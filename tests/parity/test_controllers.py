@@ -39,9 +39,25 @@ def updated_on_tainted_nodes(surge, unavailable):
     return Sequence("ds", {"spec.updateStrategy": {"type": "RollingUpdate", "rollingUpdate": pace}}, actions)
 
 
+CLAIM = {"storageClassName": "none", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+PAUSED_UNDER_A_QUOTA = Sequence(
+    "deploy", {"spec.paused": True}, [("quota", {"pods": "1"}), ("edit", {"spec.replicas": 3})]
+)
+GIVEN_A_CLAIM_THAT_ITS_POD_LACKS = Sequence(
+    "sts",
+    {},
+    [
+        ("start", 0),
+        ("recreate", {"spec.volumeClaimTemplates": [{"metadata": {"name": "d"}, "spec": CLAIM}]}),
+        ("edit", {"spec.persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}),
+    ],
+)
+
+
 async def test_seeded_sequences(reference, subject):
     sequences = [generate(seed, length=10) for seed in range(13)]
     sequences += [updated_on_tainted_nodes(*pace) for pace in ((1, 0), ("50%", 0), (0, "100%"))]
+    sequences += [PAUSED_UNDER_A_QUOTA, GIVEN_A_CLAIM_THAT_ITS_POD_LACKS]
     async with search_on(reference, subject) as search:
         differences = await asyncio.gather(*map(search.check, sequences))
 

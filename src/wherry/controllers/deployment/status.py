@@ -49,6 +49,8 @@ def present_status(rollout: Rollout, now: datetime, *, is_set_new: bool, was_sca
         verdict = "False", "MinimumReplicasUnavailable", "Deployment does not have minimum availability."
     status = _with_condition(status, _condition("Available", *verdict), now)
     status = _with_progress(rollout, status, now, is_set_new=is_set_new, was_scaled=was_scaled)
+    if rollout.deployment.spec.paused or rollout.deployment.is_terminating:  # Only a rollout reports failures.
+        return status
     for each in reversed(sets):
         if failure := conditions.find(each.status.conditions, "ReplicaFailure"):
             return _with_condition(

@@ -90,8 +90,7 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
             await self.client.patch_from(pod, identity.labelled(pod))
         for wanted in identity.new_claims(stateful_set, pod):
             if claim := self._claims.get(wanted.metadata.name, wanted.metadata.namespace):
-                if not is_stuck:
-                    await self.client.patch_from(claim, identity.with_policy_owner(claim, stateful_set, pod))
+                await self.client.patch_from(claim, identity.with_policy_owner(claim, stateful_set, pod))
             elif is_stuck:
                 await self._create_claim(stateful_set, wanted.with_metadata(owner_references=()))
 
