@@ -62,6 +62,22 @@ def test_a_sound_operator_has_time_to_recover_before_the_tests_own_assertions():
     assert report.runs > 8
 
 
+def test_an_operator_that_has_missed_a_step_may_count_fewer_revisions():
+    def record(cluster, widget):
+        size = str(widget["spec"].get("size", 0))
+        past = cluster.list("configmaps", labels="revision")
+        if size not in [each["data"]["size"] for each in past]:
+            number = str(len(past) + 1)
+            cluster.apply(config_map(f"w-{number}", {"size": size}, labels={"revision": number}))
+            cluster.patch("widget", "w", {"spec": {"revision": len(past) + 1}})
+
+    def change_twice(cluster):
+        for size in (1, 2):
+            cluster.patch("widget", "w", {"spec": {"size": size}})
+
+    assert explore(with_controller(record, change_twice), plan="crash after step 1 until step 3").failures == []
+
+
 def test_the_tests_own_assertions_count():
     def scenario(cluster):
         mails = []

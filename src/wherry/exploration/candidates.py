@@ -116,7 +116,12 @@ class Candidates:
         faults = [
             StepFault("stale restart", after, as_of=as_of) for after in writes for as_of in writes if as_of <= after
         ]
-        return sorted(faults, key=lambda fault: abs(fault.after - fault.as_of - 1))
+        # A list that is one write behind comes first. It does most harm if it shows an object in its deletion.
+        ranks = {number: rank for rank, number in enumerate(writes)}
+        deletions = {number for number in writes if self._clean.steps[number - 1].text.startswith("delete")}
+        return sorted(
+            faults, key=lambda each: (abs(ranks[each.after] - ranks[each.as_of] - 1), each.as_of not in deletions)
+        )
 
 
 def _subjects(attempts: Collection[Attempt]) -> set[tuple[str, str]]:

@@ -55,6 +55,16 @@ def _is_history(key: Key, fields: Fields) -> bool:
     return key.kind == "ControllerRevision" or (key.kind == "ReplicaSet" and not fields.get("spec.replicas"))
 
 
+def _is_numbered_revision(key: Key, fields: Fields) -> bool:
+    """Return whether an object's name ends in its number among the revisions, as a CertificateRequest's does."""
+    number = key.name.rpartition("-")[2]
+    return any(path.startswith("metadata.") and _is_revision(path) and fields[path] == number for path in fields)
+
+
+def _is_revision(path: str) -> bool:
+    return path.endswith((".revision", "-revision", "/revision"))
+
+
 def _shown(value: object) -> str:
     if value is None:
         return "absent"
@@ -102,7 +112,8 @@ class Comparison:
                 is_built_in = "." not in key.resource or key.resource.endswith((".apps", ".batch", ".policy"))
                 if is_built_in and key not in self._with_written_status:
                     fields = {path: value for path, value in fields.items() if not path.startswith("status.")}
-                if not _is_history(key, fields):
+                # An operator that has missed a step counts fewer revisions.
+                if not _is_history(key, fields) and not (self._missed_a_step and _is_numbered_revision(key, fields)):
                     results.setdefault(key, []).append(fields)
         return results
 
@@ -200,7 +211,8 @@ class Comparison:
             is_trace = path not in actual and (
                 self._missed_an_object or (self._missed_a_step and path.startswith("status."))
             )
-            if is_trace or self._masks.covers(key, path):
+            is_count = self._missed_a_step and _is_revision(path) and str(actual.get(path)).isdecimal()
+            if is_trace or is_count or self._masks.covers(key, path):
                 continue
             if key.kind == "Secret" and path.startswith("data."):
                 text = f"has another {path} than in the clean run"

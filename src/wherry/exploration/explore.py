@@ -80,8 +80,14 @@ def _several(texts: Sequence[str]) -> tuple[str, ...]:
     return (texts,) if isinstance(texts, str) else tuple(texts)
 
 
+def _as_text(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_text(each) for each in value]
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
 def spelled(arguments: Mapping[str, Any]) -> str:
     """Write keyword arguments as Python, but for those that are too long to read."""
-    texts = {name: repr(fspath(value) if isinstance(value, PathLike) else value) for name, value in arguments.items()}
+    texts = {name: repr(_as_text(value)) for name, value in arguments.items()}
     is_shown = {name: name == "plan" or len(text) <= _LONGEST_ARGUMENT for name, text in texts.items()}
     return ", ".join(f"{name}={text if is_shown[name] else '...'}" for name, text in texts.items())
