@@ -24,7 +24,7 @@ from wherry.isolated import machine as machines
 from wherry.isolated.machine import IsolatedMachine
 from wherry.kinds.addresses import parse_ip
 from wherry.kubelet.kubelet import Kubelet
-from wherry.localnodes.supervisor import node_credentials
+from wherry.localnodes.credentials import node_credentials
 from wherry.network.dns import service as dns_service
 from wherry.pki.keyring import Keyring
 from wherry.rootless import slirp

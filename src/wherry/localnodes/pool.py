@@ -27,13 +27,14 @@ from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.layout import Layout
 from wherry.localnodes import bridge, single, teardown
+from wherry.localnodes.credentials import node_credentials
 from wherry.localnodes.images import copy_images
 from wherry.localnodes.ingress import IngressListeners
 from wherry.localnodes.machines import LocalMachines
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.localnodes.node import node_settings, start_node
 from wherry.localnodes.ranges import check_free
-from wherry.localnodes.supervisor import NodeProcessSpec, NodeSupervisor, node_credentials
+from wherry.localnodes.supervisor import NodeProcessSpec, NodeSupervisor
 from wherry.network.dns import service as dns_service
 from wherry.network.node_config import SERVER_LABEL, ingress_alias
 from wherry.server.authz.components import NETWORK

@@ -10,16 +10,13 @@ from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
-from wherry.assembly import listening
 from wherry.backoff import back_off
 from wherry.config.settings import Settings
 from wherry.datadir.nodes import LocalNodeSpec
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.localnodes.namespaces import NodeNamespaces
-from wherry.pki.authority import CertificateAuthority, Credential
+from wherry.pki.authority import Credential
 from wherry.pki.kubeconfig import Kubeconfig
-from wherry.server.authz.components import NETWORK
-from wherry.server.authz.node import node_user
 from wherry.tasks import Signal, Tasks
 
 log = logging.getLogger(__name__)
@@ -31,14 +28,6 @@ class NodeCredentials(msgspec.Struct, frozen=True):
     kubelet: Kubeconfig
     network: Kubeconfig
     serving: Credential
-
-
-def node_credentials(authority: CertificateAuthority, server: str, name: str, *addresses: str) -> NodeCredentials:
-    return NodeCredentials(
-        kubelet=listening.kubeconfig(authority, server, node_user(name)),
-        network=listening.kubeconfig(authority, server, NETWORK),
-        serving=authority.for_server(f"system:node:{name}", (name, *addresses)),
-    )
 
 
 class NodeProcessSpec(msgspec.Struct, frozen=True):
