@@ -113,11 +113,12 @@ async def _pruned(
     for each in (now, *others.by_manager.values()):
         version = each.manager.api_version
         owned[version] = owned.get(version, frozenset()) | each.fields
-    if owned.keys() == {last_version} and before.fields <= now.fields and not _has_bare_element(now.fields):
-        return merged
+    if owned.keys() == {last_version}:
+        at_stake = (before.fields - now.fields) | _bare_elements(now.fields)
+        return _pruned_in_one_version(merged, before.fields, owned[target], at_stake, versions.schema(target))
 
     def present(value: Json, version: str) -> set[ElementPath]:
-        return with_declared_parents(fields_of(value, versions.schema(version)), versions.schema(version))
+        return _present(value, versions.schema(version))
 
     converted = await versions.convert(merged, target, last_version)
     last_applied = with_declared_parents(before.fields, versions.schema(last_version))
@@ -139,10 +140,34 @@ async def _pruned(
     return await versions.convert(pruned, last_version, target)
 
 
-def _has_bare_element(fields: FieldSet) -> bool:
-    """Return whether an element is owned without any of its fields. It goes with the fields that defaults gave it."""
+def _pruned_in_one_version(merged: Json, last: FieldSet, owned: FieldSet, at_stake: FieldSet, schema: Schema) -> Json:
+    """Prune as `_pruned` does, but look only at the top-level fields in which something is at stake."""
+    if not at_stake:
+        return merged
+    # A field that was applied empty goes too, if all that it holds now has no owner.
+    filled = (last - fieldpath.ancestors(last)) & fieldpath.ancestors(fields_of(merged, schema))
+    tops = {path[:1] for path in at_stake | filled}
+
+    def within(fields: FieldSet) -> set[ElementPath]:
+        return with_declared_parents((path for path in fields if path[:1] in tops), schema)
+
+    part = {key: value for key, value in merged.items() if (f"f:{key}",) in tops}
+    last_applied = within(last)
+    present = _present(part, schema)
+    unwanted = present - _present(without(part, last_applied, schema), schema) - within(owned)
+    lost = present - _present(without(part, unwanted, schema), schema)
+    others = {key: value for key, value in merged.items() if key not in part}
+    return others | without(part, lost & last_applied, schema)
+
+
+def _present(value: Json, schema: Schema) -> set[ElementPath]:
+    return with_declared_parents(fields_of(value, schema), schema)
+
+
+def _bare_elements(fields: FieldSet) -> set[ElementPath]:
+    """Return the elements that are owned without any of their fields. Each goes with its defaulted fields."""
     keyed = {path for path in fields if path and path[-1].startswith("k:")}
-    return not keyed <= {path[:-1] for path in fields}
+    return keyed - {path[:-1] for path in fields}
 
 
 def _conflict(conflicts: list[tuple[Manager, ElementPath]]) -> ApiError:

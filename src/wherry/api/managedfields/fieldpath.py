@@ -73,7 +73,11 @@ def show(steps: ElementPath) -> str:
 
 
 def ancestors(paths: Iterable[ElementPath]) -> set[ElementPath]:
-    return {steps[:length] for steps in paths for length in range(1, len(steps))}
+    found: set[ElementPath] = set()
+    for steps in paths:
+        while (steps := steps[:-1]) and steps not in found:
+            found.add(steps)
+    return found
 
 
 def outside(paths: Iterable[ElementPath], roots: Iterable[ElementPath]) -> FieldSet:

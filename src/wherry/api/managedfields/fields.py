@@ -1,6 +1,6 @@
 """What a schema says of the fields of a value: whether they fit it, which can be owned, and how they are removed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from functools import lru_cache
 
 from wherry.api.managedfields import fieldpath
@@ -40,21 +40,29 @@ def check(value: Json, schema: Schema, *, allow_duplicates: bool = False, at: El
             check(item, schema.items or ANY, allow_duplicates=allow_duplicates, at=(*at, f"i:{index}"))
 
 
-def fields_of(value: Json, schema: Schema, at: ElementPath = ()) -> Iterator[ElementPath]:
-    """Yield the fields that a configuration sets. A declared field that only holds others is not among them."""
+def fields_of(value: Json, schema: Schema) -> list[ElementPath]:
+    """Return the fields that a configuration sets. A declared field that only holds others is not among them."""
+    found: list[ElementPath] = []
+    _collect_fields(value, schema, (), found)
+    return found
+
+
+def _collect_fields(value: Json, schema: Schema, at: ElementPath, found: list[ElementPath]) -> None:
     if not is_divisible(value, schema):
-        yield at
+        found.append(at)
     elif isinstance(value, list):
         for step, items in elements(value, schema).items():
-            yield (*at, step)
+            found.append((*at, step))
             if len(items) == 1:
-                yield from fields_of(items[0], schema.items or ANY, (*at, step))
+                _collect_fields(items[0], schema.items or ANY, (*at, step), found)
     else:
         for key, child in value.items():
             here = (*at, f"f:{key}")
-            if child == {} or key not in schema.fields:
-                yield here
-            yield from fields_of(child, schema.child(key) or ANY, here)
+            holds_others = isinstance(child, dict | list)
+            if not holds_others or child == {} or key not in schema.fields:
+                found.append(here)
+            if holds_others:
+                _collect_fields(child, schema.child(key) or ANY, here, found)
 
 
 def _below(schema: Schema, step: str) -> Schema:
