@@ -41,7 +41,13 @@ def pytest_collection_modifyitems(items):
             group = "reference" if "reference" in item.fixturenames else item.path.stem
             item.add_marker(pytest.mark.xdist_group(group))
     # The slow tests go first, so that no worker is left to wait for another's last one.
-    items.sort(key=lambda item: ("reference" not in item.fixturenames, not item.get_closest_marker("containers")))
+    items.sort(key=_is_quick)
+
+
+def _is_quick(item):
+    """The files beside this one run whole programs, such as the tutorial, the examples and the benchmarks."""
+    runs_programs = item.path.parent == Path(__file__).parent
+    return "reference" not in item.fixturenames, not item.get_closest_marker("containers"), not runs_programs
 
 
 def pytest_collection_finish():

@@ -100,7 +100,8 @@ def test_the_official_client_reaches_a_port_by_proxy_and_by_port_forward(cluster
         forward.websocket.shutdown()
 
 
-@pytest.mark.filterwarnings("ignore:Kubernetes version")
+@pytest.mark.filterwarnings("ignore:Kubernetes version", "ignore:.asyncio.iscoroutinefunction. is deprecated")
+@pytest.mark.filterwarnings("ignore:Implicitly cleaning up <_TemporaryFileWrapper")  # kr8s closes none of its own.
 async def test_kr8s_takes_a_large_reply_through_a_port_forward(cluster, local_server):
     import kr8s.asyncio
 
