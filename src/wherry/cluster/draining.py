@@ -3,23 +3,14 @@
 import asyncio
 
 from wherry.api.errors import ApiError
-from wherry.api.types.core import Node, Pod
+from wherry.api.types.core import Pod
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.policy import Eviction
+from wherry.assembly.draining import cordon, stays
 from wherry.client.base import Client
-from wherry.kubelet.mirror_pods import mirrored_uid
 from wherry.server.api import ApiServer
 from wherry.server.call import Call, Outcome
 from wherry.tasks import Signal
-
-
-async def cordon(client: Client, name: str, *, is_cordoned: bool) -> None:
-    node = await client.get(Node, name)
-    await client.patch_from(node, node.replace(spec=node.spec.replace(unschedulable=is_cordoned)), if_unchanged=False)
-
-
-def _stays(pod: Pod) -> bool:
-    return bool(mirrored_uid(pod) or (pod.controlled_by and pod.controlled_by.kind == "DaemonSet"))
 
 
 async def _evict(client: Client, pod: Pod) -> str:
@@ -37,7 +28,7 @@ async def drain(server: ApiServer, client: Client, name: str, seconds: float, *,
     """Cordon a node and evict its pods, as their budgets allow. Raises TimeoutError after so many real seconds."""
     await cordon(client, name, is_cordoned=True)
     listing = await client.list(Pod, fields=f"spec.nodeName={name}")
-    left = {pod.key: pod.metadata.uid for pod in listing.items if not _stays(pod)}
+    left = {pod.key: pod.metadata.uid for pod in listing.items if not stays(pod)}
     obstacles: dict[str, str] = {}
     changed = Signal(server.tasks)
 

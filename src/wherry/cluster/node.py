@@ -77,7 +77,7 @@ class AsyncNode:
         await cluster.settle()
 
     async def uncordon(self) -> None:
-        from wherry.cluster.draining import cordon
+        from wherry.assembly.draining import cordon
 
         async with self._cluster._calling() as client:
             await cordon(client, self.name, is_cordoned=False)

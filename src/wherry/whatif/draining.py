@@ -2,10 +2,10 @@
 
 from wherry.api.errors import ApiError
 from wherry.api.pods import node_of
-from wherry.api.types.core import Node, Pod
+from wherry.api.types.core import Pod
 from wherry.api.types.policy import Eviction
 from wherry.assembly.control_plane import ControlPlane
-from wherry.kubelet.mirror_pods import mirrored_uid
+from wherry.assembly.draining import cordon, stays
 
 RETRY_SECONDS = 5
 
@@ -19,13 +19,11 @@ class Drain:
 
     async def cordon(self, name: str) -> None:
         self.nodes.append(name)
-        node = await self._client.get(Node, name)
-        await self._client.patch_from(node, node.replace(spec=node.spec.replace(unschedulable=True)))
+        await cordon(self._client, name, is_cordoned=True)
 
     def begin(self, node: str) -> None:
         """Choose the pods to evict. As with kubectl, one that comes later is not waited for."""
-        pods = (pod for pod in self._by_node[node] if not mirrored_uid(pod) and not _is_daemon(pod))
-        self._chosen.update(pod.metadata.uid for pod in pods)
+        self._chosen.update(pod.metadata.uid for pod in self._by_node[node] if not stays(pod))
 
     def remaining(self, node: str) -> list[Pod]:
         return [pod for pod in self._by_node[node] if pod.metadata.uid in self._chosen]
@@ -40,7 +38,3 @@ class Drain:
                 self.refusals[pod.metadata.uid] = error
             else:
                 self.refusals.pop(pod.metadata.uid, None)
-
-
-def _is_daemon(pod: Pod) -> bool:
-    return bool(pod.controlled_by and pod.controlled_by.kind == "DaemonSet")

@@ -139,7 +139,7 @@ class Unknowns:
     def gaps(self, writes: Writes, *, has_drained: bool) -> list[NotModelled]:
         found = [
             *self._unread(writes, has_drained=has_drained),
-            *self._webhooks(),
+            *self._webhooks(writes.done),
             *self.undecided().values(),
             *filter(None, map(self.excuses, writes.done)),
             *self._operators(writes.done),
@@ -170,10 +170,13 @@ class Unknowns:
             text = f"{what} is not in the copy: {unread.why}."
             yield NotModelled("Unread", text, name in ESSENTIAL or name in named or decides)
 
-    def _webhooks(self) -> Iterator[NotModelled]:
+    def _webhooks(self, writes: Sequence[Write]) -> Iterator[NotModelled]:
+        # A CronJob's pods meet a webhook in a copy that is left alone too. That must not excuse a change to them.
+        changed = {f"the pods of {write.subject}" for write in writes}
         for webhook, subjects in self._skipped.items():
             for subject in subjects:
-                yield NotModelled("Webhook", f"The webhook {webhook} would have been called for {subject}.", True)
+                about = f"{subject} as changed" if subject in changed else subject
+                yield NotModelled("Webhook", f"The webhook {webhook} would have been called for {about}.", True)
 
     def _operators(self, writes: Sequence[Write]) -> Iterator[NotModelled]:
         for custom in self._custom_changes:
