@@ -90,3 +90,10 @@ an apply that a default undoes is stored if its first time moves its entry:
   - APPLY rc/x?fieldManager=one: {spec.template: &template {metadata: {labels: {app: x}}, spec: {containers: [{name: c, image: "app:1"}]}}}
   - APPLY rc/x?fieldManager=two: {spec.template: *template, spec.replicas: 1}
   - APPLY rc/x?fieldManager=two: {spec.template: *template, spec.replicas: null}
+
+an established definition cannot gain a placeholder for its authority:
+  - POST crd: {spec.conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1/"}}}}
+  - MERGE crd/widgets.$u.example.com 422: {spec.conversion.webhook.clientConfig.caBundle: Cg==}
+
+a review tells of a field requirement that it cannot use:
+  - {POST selfaccess: {spec.resourceAttributes: {verb: list, resource: pods, fieldSelector: {requirements: [{key: a, operator: Exists}]}}}, only: status.evaluationError}

@@ -1,4 +1,4 @@
-"""Whether the PEM in a CertificateSigningRequest can be read. Each rule returns what is wrong, or None."""
+"""Whether the PEM in an object can be read. Each rule returns what is wrong, or None."""
 
 import binascii
 import re
@@ -43,3 +43,15 @@ def chain_problem(data: bytes) -> str | None:
         except (ValueError, x509.InvalidVersion) as error:
             return f"a certificate cannot be read: {error}"
     return None if blocks else "must contain at least one CERTIFICATE PEM block"
+
+
+def bundle_problem(data: bytes) -> str | None:
+    """Check a bundle of authorities, in which one certificate that can be read is enough."""
+    from cryptography import x509
+
+    for label, has_headers, content in _blocks(data):
+        if label == b"CERTIFICATE" and not has_headers:
+            with suppress(ValueError, x509.InvalidVersion):
+                x509.load_der_x509_certificate(content)
+                return None
+    return "must hold a certificate in PEM: leave it out until there is one"

@@ -15,6 +15,7 @@ from wherry.api.types.apiextensions import (
 )
 from wherry.kinds import metadata
 from wherry.kinds.admissionregistration.webhooks import client_config
+from wherry.kinds.certificates import pem
 from wherry.kinds.custom import structure
 from wherry.kinds.custom.structural import Structural
 from wherry.kinds.rules import Causes, one_of, optional_text, repeats, text, unchanged
@@ -82,6 +83,15 @@ def validate_update(new: CustomResourceDefinition, old: CustomResourceDefinition
     if conditions.is_true(old.status.conditions, "Established"):
         yield from unchanged(new.spec.scope, old.spec.scope, _SPEC / "scope")
         yield from unchanged(new.spec.names.kind, old.spec.names.kind, _SPEC / "names.kind")
+        if (problem := _bundle_problem(new)) and not _bundle_problem(old):  # A placeholder may be there from the start.
+            yield (_SPEC / "conversion.webhookClientConfig.caBundle").invalid(problem)
+
+
+def _bundle_problem(definition: CustomResourceDefinition) -> str | None:
+    conversion = definition.spec.conversion
+    webhook = conversion.webhook if conversion and conversion.strategy == "Webhook" else None
+    bundle = webhook.client_config.ca_bundle if webhook and webhook.client_config else b""
+    return pem.bundle_problem(bundle) if bundle else None
 
 
 def warnings(minor: int, new: CustomResourceDefinition, old: CustomResourceDefinition | None) -> list[str]:

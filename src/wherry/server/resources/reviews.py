@@ -74,11 +74,18 @@ async def _access(server: ApiServer, review: AccessReview, user: User) -> Access
         except errors.ApiError:
             access = replace(access, **{attribute: ""})
             ignored.append(f"spec.resourceAttributes.{field} cannot be parsed, and was left out")
+    selector = spec.resource_attributes and spec.resource_attributes.field_selector
+    if selector and not all(map(_is_comparison, selector.requirements)):
+        ignored.append("spec.resourceAttributes.fieldSelector takes only In and NotIn, with one value each")
     decision = await server.authorizer.decide(user, access)
     status = authz.SubjectAccessReviewStatus(
         allowed=decision.allowed, denied=decision.denied, reason=decision.reason, evaluation_error="; ".join(ignored)
     )
     return review.replace(status=status)
+
+
+def _is_comparison(requirement: FieldSelectorRequirement) -> bool:
+    return requirement.operator in ("In", "NotIn") and len(requirement.values) == 1
 
 
 def _asked(resource: authz.ResourceAttributes | None, other: authz.NonResourceAttributes | None) -> AccessAttributes:
@@ -88,9 +95,7 @@ def _asked(resource: authz.ResourceAttributes | None, other: authz.NonResourceAt
     terms = (
         f"{each.key}{'=' if each.operator == 'In' else '!='}{each.values[0]}"
         for each in (fields.requirements if fields else ())
-        if each.operator in ("In", "NotIn")
-        and len(each.values) == 1
-        and not set(each.key + each.values[0]) & set(",=\\")
+        if _is_comparison(each) and not set(each.key + each.values[0]) & set(",=\\")
     )
     return AccessAttributes(
         resource.verb,
