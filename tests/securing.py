@@ -32,9 +32,9 @@ def grant(user, verbs, resources, group=""):
 
 
 @asynccontextmanager
-async def cluster_with(journal=None, **server):
+async def cluster_with(journal=None, version="", **server):
     """Controllers and an API, but no nodes."""
-    async with serving(journal, server=ServerSettings(**server)) as api:
+    async with serving(journal, kubernetes_version=version, server=ServerSettings(**server)) as api:
         await api.running.start_components()
         await api.running.tasks.settle()
         yield api

@@ -100,9 +100,11 @@ class Cgroups:
                 "memory.max": limits.memory or "max",
                 "pids.max": limits.pids,
             }
+        # The kernel can refuse a period while the old quota stands, so lifting a quota must not begin with one.
+        period = {"cpu.cfs_period_us": limits.cpu_period} if limits.cpu_quota else {}
         return {
             "cpu.shares": limits.cpu_shares,
-            "cpu.cfs_period_us": limits.cpu_period,
+            **period,
             "cpu.cfs_quota_us": limits.cpu_quota or -1,
             "memory.limit_in_bytes": limits.memory or -1,
             "pids.max": limits.pids,

@@ -9,6 +9,7 @@ import pytest
 from tests.builders import pod
 from tests.securing import MAPS, PODS, SECRETS, WHOAMI, answering, cluster_with, manifest, secret, status
 from tests.serving import backend
+from tools.reference import VERSION
 from wherry.api.errors import ApiError
 from wherry.api.requests import User
 from wherry.api.types.authentication import TokenRequest
@@ -176,7 +177,7 @@ async def test_the_default_roles_equal_those_of_upstream(reference):
                 found[of.__name__, obj.key] = getattr(obj, "aggregation_rule", None) or content
         return found
 
-    async with cluster_with() as api:
+    async with cluster_with(version=VERSION) as api:
         upstream = RemoteClient.of(Kubeconfig.read(reference), api.running.tasks)
         try:
             theirs = await roles(upstream)

@@ -132,12 +132,12 @@ def _is_named(request: str, names: Sequence[str]) -> bool:
 
 
 def allocation_result(
-    claim: ResourceClaim, picks: Sequence[AllocatedDevice], ids: IdGenerator, minor: int
+    claim: ResourceClaim, picks: Sequence[AllocatedDevice], ids: IdGenerator
 ) -> resource.DeviceAllocationResult:
     classes = {pick.request: pick.device_class for pick in picks}
-    sharing: dict[str, list[str]] = {}  # From 1.35 the requests of one class share its configuration.
+    sharing: dict[str, list[str]] = {}  # The requests of one class share its configuration.
     for request, device_class in classes.items():
-        sharing.setdefault(device_class.metadata.name if minor >= 35 else request, []).append(request)
+        sharing.setdefault(device_class.metadata.name, []).append(request)
     from_classes = [
         resource.DeviceAllocationConfiguration(source="FromClass", requests=tuple(requests), opaque=each.opaque)
         for requests in sharing.values()

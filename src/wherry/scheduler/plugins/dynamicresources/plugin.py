@@ -109,7 +109,7 @@ class DynamicResources(Plugin):
 
         context = self.handle.context
         allocation = claim.status.allocation or AllocationResult(
-            devices=allocation_result(claim, picks, context.ids, context.level.minor),
+            devices=allocation_result(claim, picks, context.ids),
             node_selector=_node_selector(picks, node_info),
             allocation_timestamp=Time.of(self._now) if context.level.has("DRADeviceBindingConditions") else None,
         )
