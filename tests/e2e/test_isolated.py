@@ -72,6 +72,11 @@ with Cluster(runtime="containerd") as cluster:
     assert (result.stdout, result.code) == ("in web\\n", 3), result
     with pytest.raises(RuntimeError, match="docker save"):
         cluster.load_image(sys.executable)
+    assert "v1beta1.metrics.k8s.io" not in names(cluster.list("apiservices"))
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    autoscaling = {"scaleTargetRef": target, "maxReplicas": 2}
+    cluster.apply(resource("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec=autoscaling))
+    cluster.wait("apiservice", "v1beta1.metrics.k8s.io")
     print(cluster.kubeconfig, flush=True)
     sys.stdin.read()
 """

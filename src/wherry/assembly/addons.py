@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING
 
 from wherry.addons import ingress, loadbalancer, localpath, metrics
+from wherry.api.types.autoscaling import HorizontalPodAutoscaler
 from wherry.assembly.environment import Environment
 from wherry.assembly.node_pool import AddOnSupport, NodePool
 from wherry.client.context import Context, Informers
 from wherry.server.authz.components import INFORMERS, controller_user
+from wherry.tasks import Signal
 
 if TYPE_CHECKING:
     from wherry.assembly.cloud.manager import CloudControllerManager
@@ -27,7 +29,10 @@ class AddOns:
         """Start the parts that run on every server."""
         support = self._nodes.add_on_support()
         await self._start_local_path()
-        await self._start_metrics(support)
+        if support.defers_metrics:
+            self._environment.component_tasks.spawn(self._start_metrics_when_needed(support), "the start of metrics")
+        else:
+            await self._start_metrics(support)
         await self._start_ingress(support)
 
     def lead(self, informers: Informers) -> None:
@@ -71,6 +76,12 @@ class AddOns:
             source=support.ingress_source or (lambda _: ""),
         )
         self._environment.stack.push_async_callback(controller.close)
+
+    async def _start_metrics_when_needed(self, support: AddOnSupport) -> None:
+        autoscalers, changed = self._environment.informers[HorizontalPodAutoscaler], Signal(self._environment.tasks)
+        autoscalers.on_change(lambda *_: changed.set())
+        await changed.until(lambda: len(autoscalers))
+        await self._start_metrics(support)
 
     async def _start_metrics(self, support: AddOnSupport) -> None:
         if not (support.summaries and self._settings.runs(metrics.NAME)):

@@ -39,6 +39,7 @@ class AddOnSupport(Frozen, kw_only=True):
     ingress_node_label: str = ""  # Only the nodes with this label serve Ingresses.
     ingress_source: Callable[[str], str] | None = None  # The address from which to connect to an endpoint.
     summaries: Callable[[], Awaitable[list[Json]]] | None = None  # For `metrics.k8s.io`.
+    defers_metrics: bool = False  # Whether that is served only once there is a HorizontalPodAutoscaler.
 
 
 class NodePool(Protocol):

@@ -87,7 +87,7 @@ class IsolatedNodes:
 
     def add_on_support(self) -> AddOnSupport:
         reserved = frozenset({self._settings.port, listening.KUBELET_PORT})
-        return AddOnSupport(reserved_ports=reserved, summaries=self._summaries)
+        return AddOnSupport(reserved_ports=reserved, summaries=self._summaries, defers_metrics=True)
 
     async def _summaries(self) -> list[Json]:
         asked = map(self._environment.kubelet_client.summary, self._environment.informers[Node])
