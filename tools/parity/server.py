@@ -24,6 +24,14 @@ class HungUp(Failure):
     """The server took a request and closed the connection, as upstream does when a handler panics."""
 
 
+class _Response(aiohttp.ClientResponse):
+    def close(self) -> None:
+        """Abort a watch's connection, as an orderly end of TLS may outlast the event loop and leave the socket open."""
+        if self.connection and self.connection.transport:
+            self.connection.transport.abort()
+        super().close()
+
+
 @dataclass
 class Reply:
     status: int
@@ -54,7 +62,7 @@ class Server:
         except (OSError, LookupError, TypeError, ValueError, yaml.YAMLError) as error:
             raise Failure(f"cannot use the {role}'s kubeconfig: {error!r}") from error
         self.url, self.token = config.url, config.token
-        self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), response_class=_Response)
 
     async def minor(self) -> int:
         """The minor version of Kubernetes that the server answers as."""

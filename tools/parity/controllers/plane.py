@@ -6,7 +6,7 @@ import json
 import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -106,7 +106,7 @@ class Plane:
             reply = await self.server.send("GET", f"{path}?{query}", stream=True)
             if not reply.stream:
                 raise Failure(f"the {self.server.role} refused a watch of {path}: {reply}")
-            async with reply.stream:
+            with closing(reply.stream):
                 async for line in reply.stream.content:
                     self._note(kind, json.loads(line))
 
