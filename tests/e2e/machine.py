@@ -101,12 +101,9 @@ class Machine:
         self.run("wherry", "image", "pack", self.folder / "nothing", "--busybox", "--tag", tag, *flags)
 
     def stop_wherry(self, how):
-        """It promises to be gone within two seconds, if other tests do not take its CPU."""
         pid = (self.data / "wherry.pid").read_text().strip()
-        self.attempt(
-            "sh", "-c", f"for each in {pid} $(pgrep -f 'm [w]herry'); do renice -15 $(ls /proc/$each/task); done"
-        )
-        self.run("sh", "-c", f"kill -{how} {pid} && timeout 2 tail --pid={pid} --sleep-interval=0.02 -f /dev/null")
+        self.run("kill", f"-{how}", pid)
+        until(lambda: not Path(f"/proc/{self._init}/root/proc/{pid}").exists())
 
     def layouts(self):
         """Of every node that a test may have."""
@@ -129,7 +126,7 @@ class Machine:
                 for depth in ("", "*/")
                 for path in Path("/sys/fs/cgroup").glob(depth + layout.name)
             ],
-            "processes": sorted(self.run("sh", "-c", "cat /proc/[0-9]*/comm").split()),
+            "processes": sorted(self.run("ps", "-e", "-o", "comm=").split()),
         }
 
     def traces_of(self, uid):
