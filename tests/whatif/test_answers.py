@@ -118,6 +118,24 @@ def test_an_autoscaler_and_a_provisioner_are_named(cluster):
     assert (answer.verdict, bearing(answer)) == ("worse", ["Autoscaler"])
 
 
+def test_flags_of_the_sources_control_plane_that_the_copy_lacks_bear_on_what_they_would_decide(cluster):
+    def run(component, *flags):
+        containers = [{"name": "main", "image": "control-plane", "command": [component, *flags]}]
+        made = pod(f"{component}-{len(flags)}", {"component": component}, containers=containers)
+        cluster.apply(made | {"metadata": made["metadata"] | {"namespace": "kube-system"}})
+
+    run("kube-apiserver", "--enable-admission-plugins=NodeRestriction,ResourceQuota")
+    answer = cluster.what_if(apply=deployment("web"))
+    assert (answer.verdict, [gap.reason for gap in answer.not_modelled]) == ("safe", ["Image"])
+
+    run("kube-apiserver", "--enable-admission-plugins", "PodNodeSelector")
+    run("kube-scheduler", "--config=/etc/kubernetes/scheduler.yaml")
+    assert bearing(cluster.what_if(apply=config_map("new"))) == ["Admission"]
+    answer = cluster.what_if(apply=deployment("web"))
+    assert (answer.verdict, bearing(answer)) == ("unknown", ["Admission", "Scheduler"])
+    assert "PodNodeSelector on" in answer.not_modelled[0].summary
+
+
 def test_a_kind_that_may_not_be_read_bears_only_on_the_changes_that_it_decides(cluster):
     def with_secret(name, replicas=1):
         return deployment("web", replicas, pod={"volumes": [{"name": "key", "secret": {"secretName": name}}]})

@@ -57,7 +57,7 @@ class NotModelled:
     """Something of the real cluster that the copy lacks."""
 
     reason: str
-    """`Unread`, `Webhook`, `Operator`, `Scheduler`, `Provisioner`, `Autoscaler`, `Metrics`, `Secret` or `Version`."""
+    """One word for programs, such as `Webhook` or `Operator`."""
     summary: str
     bears_on_change: bool = False
 

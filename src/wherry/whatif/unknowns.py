@@ -21,6 +21,7 @@ from wherry.server.call import Call, Outcome
 from wherry.snapshots.contents import Contents
 from wherry.snapshots.newer_fields import Name
 from wherry.store.entry import Entry
+from wherry.whatif import source_flags
 from wherry.whatif.findings import NotModelled
 from wherry.whatif.observer import Observer
 from wherry.whatif.workloads import TYPES, Workloads, is_built_in
@@ -61,6 +62,7 @@ class Unknowns:
         self._skipped: dict[str, dict[str, None]] = {}  # What each webhook would have been asked about.
         self._custom_changes: dict[str, None] = {}
         self._deleted: dict[str, tuple[Request, Key]] = {}  # By UID.
+        self._first_images = _images(self._lister.peek_all(Pod))
         reads_all = {"secrets", "configmaps"}.isdisjoint(contents.unread)
         self._first_needs = set() if reads_all else _needs(self._lister.peek_all(Pod))
         plane.server.outbound.on_skipped.append(self._note_skipped)
@@ -143,6 +145,8 @@ class Unknowns:
             *self.undecided().values(),
             *filter(None, map(self.excuses, writes.done)),
             *self._operators(writes.done),
+            *self._flags(writes.done),
+            *self._images(),
             *self._provisioners(),
             *self._autoscalers(writes.done),
             *self._versions(writes.done),
@@ -196,6 +200,23 @@ class Unknowns:
         ):
             yield NotModelled("Operator", f"The operators of {listed(groups)} are not running.")
 
+    def _flags(self, writes: Sequence[Write]) -> Iterator[NotModelled]:
+        pods = list(self._lister.peek_all(Pod, "kube-system"))
+        placed = sorted(map(str, self._observer.new_pods))
+        admitted = sorted({*placed, *(str(write.subject) for write in writes)})
+        if differences := source_flags.admission_differences(pods):
+            text = f"The source's admission has {listed(differences)}, unlike the copy's"
+            decides = f", and would judge {listed(admitted, 3)}" if admitted else ""
+            yield NotModelled("Admission", f"{text}{decides}.", bool(admitted))
+        if source_flags.has_scheduler_config(pods):
+            text = "The source's scheduler has a configuration file, unlike the copy's"
+            decides = f", and would place {listed(placed, 3)}" if placed else ""
+            yield NotModelled("Scheduler", f"{text}{decides}.", bool(placed))
+
+    def _images(self) -> Iterator[NotModelled]:
+        if images := sorted(_images(self._new_pods()) - self._first_images):
+            yield NotModelled("Image", f"No pod of the source has {listed(images, 3)}. Each is taken to start.")
+
     def _provisioners(self) -> Iterator[NotModelled]:
         made = {
             each.metadata.name
@@ -248,6 +269,10 @@ class Unknowns:
             affected = [] if path.startswith("status.") else [*touched.intersection(subjects), *deciding]
             text = f"wherry does not know the field {path} of {listed(map(str, sorted({*affected}) or subjects), 3)}."
             yield NotModelled("Version", text, bool(affected))
+
+
+def _images(pods: Iterable[Pod]) -> set[str]:
+    return {container.image for pod in pods for container in (*pod.spec.init_containers, *pod.spec.containers)}
 
 
 def _needs(pods: Iterable[Pod]) -> set[tuple[str, ...]]:
