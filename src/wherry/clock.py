@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -88,6 +89,11 @@ class VirtualClock:
     def _move_to(self, moment: datetime) -> None:
         self.elapsed += moment - self._now
         self._now = moment
+
+
+def stopwatch() -> float:
+    """Return real seconds since some fixed moment, for measuring how long work takes."""
+    return time.perf_counter()
 
 
 async def checkpoint() -> None:

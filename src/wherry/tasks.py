@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from wherry.clock import Clock, checkpoint
+from wherry.metrics import Metrics
 
 R = TypeVar("R")
 log = logging.getLogger(__name__)
@@ -44,17 +45,18 @@ class _Activity:
 class Tasks:
     """A scope of tasks. An exception that leaves one of them is a fault in the whole cluster: `settle` raises it."""
 
-    def __init__(self, clock: Clock, parent: "Tasks | None" = None) -> None:
+    def __init__(self, clock: Clock, parent: "Tasks | None" = None, metrics: Metrics | None = None) -> None:
         self.clock = clock
+        self.metrics: Metrics = metrics or (parent.metrics if parent else Metrics())  # Of the component at work here.
         self._parent = parent
         self._activity: _Activity = parent._activity if parent else _Activity()
         self._running: dict[asyncio.Task[Any], None] = {}
         self._scopes: dict[Tasks, None] = {}
         self.stopped = False
 
-    def scope(self) -> "Tasks":
+    def scope(self, metrics: Metrics | None = None) -> "Tasks":
         """Tasks that can be stopped by themselves, and are stopped with these."""
-        scope = Tasks(self.clock, self)
+        scope = Tasks(self.clock, self, metrics)
         self._scopes[scope] = None
         return scope
 

@@ -1,12 +1,17 @@
-"""`kubectl top` and autoscaling work on a real node with nothing installed."""
+"""`kubectl top`, autoscaling and scrapes work on a real node with nothing installed."""
 
 import json
+import shutil
+from pathlib import Path
 
 from tests.e2e.machine import until
-from tests.e2e.namespace import container
+from tests.e2e.namespace import container, mount, shell
+from tests.scrapes import Page
 from wherry.api.quantity import Quantity
+from wherry.host.cgroups import Cgroups
 
 API = "/apis/metrics.k8s.io/v1beta1"
+NODE = "/api/v1/nodes/alpha/proxy"
 SERVICE = "apiservice/v1beta1.metrics.k8s.io"
 BUSY = container("while :; do :; done", resources={"limits": {"cpu": "100m"}})
 
@@ -39,6 +44,39 @@ def test_top_shows_what_pods_and_nodes_use(ns):
     assert Quantity.parse(memory).value > 2**24
     assert ns.kubectl("get", "podmetrics").split()[:5] == ["NAME", "CPU", "MEMORY", "WINDOW", "busy"]
     assert "PodMetrics" in ns.kubectl("explain", "podmetrics")
+
+
+def test_a_scrape_agrees_with_the_pods_cgroup(ns, tmp_path):
+    def scrape(page=""):
+        return Page(ns.api("GET", f"{NODE}/metrics{page}"))
+
+    volume = ns.bound_claim(hostPath={"path": str(tmp_path)})
+    probed = {"readinessProbe": shell("true"), "volumeMounts": [mount("data")]}
+    ns.start(BUSY | probed, volumes=[volume])
+    uid = ns.ready()["metadata"]["uid"]
+    own, group = {"namespace": ns.name, "pod": "pod"}, f"{ns.machine.layout.cgroup}/burstable/pod{uid}"
+    until(lambda: scrape("/cadvisor").value("container_cpu_cfs_throttled_periods_total", **own, container="main"))
+
+    before, page, after = Cgroups().usage(group), scrape("/cadvisor"), Cgroups().usage(group)
+
+    seconds = page.value("container_cpu_usage_seconds_total", id=group)
+    assert before.cpu_nanoseconds / 10**9 <= seconds <= after.cpu_nanoseconds / 10**9
+    assert 0 < page.value("container_cpu_usage_seconds_total", **own, container="main") < seconds + 0.1
+    assert page.value("container_memory_rss", id=group) > 0
+    assert page.value("container_spec_cpu_quota", **own, container="main") == 5000
+    assert page.value("container_network_transmit_packets_total", **own, interface="eth0") >= 0
+    assert scrape("/probes").value("prober_probe_total", **own, probe_type="Readiness", result="successful") >= 1
+    capacity = scrape().value("kubelet_volume_stats_capacity_bytes", namespace=ns.name, persistentvolumeclaim="data")
+    assert capacity == shutil.disk_usage(tmp_path).total
+
+    summary = ns.api("GET", f"{NODE}/stats/summary")
+    (pod,) = [each for each in summary["pods"] if each["podRef"]["uid"] == uid]
+    assert [each["pvcRef"]["name"] for each in pod["volume"]] == ["data"]
+    if Path("/proc/pressure/cpu").exists() and "unified" in Cgroups().homes:  # A throttled container waits for CPU.
+        assert page.value("container_pressure_cpu_waiting_seconds_total", **own, container="main") > 0
+        for stats in (summary["node"], pod, pod["containers"][0]):
+            assert stats["cpu"]["psi"]["some"]["total"] > 0
+            assert stats["io"]["psi"].keys() == stats["memory"]["psi"].keys() == {"some", "full"}
 
 
 def test_metrics_are_for_those_who_may_view(ns):

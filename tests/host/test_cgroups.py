@@ -2,6 +2,7 @@
 
 import pytest
 
+from wherry.host.cgroup_stats import CgroupReader, DiskIo, Pressure, Stall
 from wherry.host.cgroups import Cgroups, Limits, Usage
 
 
@@ -26,6 +27,37 @@ def test_the_working_set_leaves_out_idle_cache(root):
     for name, text in files.items():
         (root / "node" / name).write_text(text)
     assert (Cgroups(root).usage("/node"), Cgroups(root).usage("/gone")) == (Usage(7000, 1000, 700, 1, 5, 2), None)
+
+
+def test_a_scrape_reads_throttling_disks_and_pressure(root):
+    files = {
+        "cpu.stat": "usage_usec 7\nnr_periods 10\nnr_throttled 4\nthrottled_usec 9\n",
+        "memory.current": "1000\n",
+        "memory.stat": "anon 1\nfile 500\nfile_mapped 6\ninactive_file 300\npgfault 5\npgmajfault 2\n",
+        "memory.events": "oom 3\noom_kill 1\n",
+        "io.stat": "999:9 rbytes=4096 wbytes=512 rios=2 wios=1 dbytes=0 dios=0\n999:8 \n",
+        "cpu.pressure": "some avg10=1.50 avg60=0.25 avg300=0.00 total=1234\n",
+        "io.pressure": "some avg10=0 avg60=0 avg300=0 total=8\nfull avg10=0 avg60=0 avg300=2.00 total=3\n",
+    }
+    for name, text in files.items():
+        (root / "node" / name).write_text(text)
+    reader = CgroupReader(Cgroups(root))
+
+    stats = reader.stats("/node")
+
+    assert (stats.cpu_nanoseconds, stats.periods, stats.throttled_periods, stats.throttled_nanoseconds) == (
+        7000,
+        10,
+        4,
+        9000,
+    )
+    assert (stats.working_set, stats.cache, stats.mapped, stats.oom_kills) == (700, 500, 6, 1)
+    assert stats.disks == {"999:9": DiskIo(reads=2, writes=1, read_bytes=4096, written_bytes=512)}
+    assert reader.pressure("/node") == {
+        "cpu": Pressure(some=Stall(1.5, 0.25, 0, 1234), full=Stall()),
+        "io": Pressure(some=Stall(total=8), full=Stall(avg300=2, total=3)),
+    }
+    assert (reader.stats("/gone"), reader.pressure("/gone")) == (None, {})
 
 
 def test_only_the_root_of_a_container_can_be_in_the_way(root):

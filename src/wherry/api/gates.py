@@ -16,7 +16,7 @@ RELEASES: Mapping[int, str] = {int(release.split(".")[1]): release for release i
 _BOTH_WAYS = """AuthorizePodWebsocketUpgradeCreatePermission CRDObservedGenerationTracking CSIServiceAccountTokenSecrets
     ClearingNominatedNodeNameAfterBinding ComponentFlagz ComponentStatusz ConstrainedImpersonation ContainerRestartRules
     DeploymentReplicaSetTerminatingReplicas EnvFiles HPAConfigurableTolerance HostnameOverride ImageVolume
-    InPlacePodLevelResourcesVerticalScaling KubeletEnsureSecretPulledImages MutableCSINodeAllocatableCount
+    InPlacePodLevelResourcesVerticalScaling KubeletEnsureSecretPulledImages KubeletPSI MutableCSINodeAllocatableCount
     MutablePodResourcesForSuspendedJobs MutableSchedulingDirectivesForSuspendedJobs NodeDeclaredFeatures
     NominatedNodeNameForExpectation PodTopologyLabelsAdmission
     RelaxedServiceNameValidation ResourceHealthStatus RestartAllContainersOnContainerExits StrictIPCIDRValidation

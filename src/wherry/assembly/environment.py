@@ -15,6 +15,7 @@ from wherry.client.context import Context, Informers
 from wherry.clock import VirtualClock
 from wherry.config.settings import Settings
 from wherry.extensions.registry import Functions
+from wherry.metrics import Metrics
 from wherry.pki.keyring import Keyring
 from wherry.server.api import ApiServer
 from wherry.server.assembly import assemble
@@ -28,6 +29,8 @@ from wherry.tasks import Tasks
 if TYPE_CHECKING:
     from wherry.assembly.kubelet_client import KubeletClient
 
+SCHEDULER, CONTROLLER_MANAGER = "kube-scheduler", "kube-controller-manager"
+
 
 class Environment:
     def __init__(
@@ -37,14 +40,21 @@ class Environment:
         self.tasks, self.stack = tasks, stack
         self.client: Client = LocalClient(server, listening.ADMINISTRATOR, "wherry")
         self.rotation = CertificateRotation(server.keyring, settings)
+        server.component_metrics |= {SCHEDULER: Metrics(), CONTROLLER_MANAGER: Metrics()}
         self.component_tasks = tasks.scope()
         self.informers = Informers(ComponentClient(server, INFORMERS, "wherry"), self.component_tasks)
 
-    def context(self, user: User, manager: str, informers: Informers | None = None) -> Context:
-        """Return what a component needs to act as this user, under this field manager's name."""
+    def context(
+        self, user: User, manager: str, informers: Informers | None = None, metrics: Metrics | None = None
+    ) -> Context:
+        """Return what a component needs to act as this user, under this field manager's name.
+
+        Unless it is given `metrics`, it counts as the scheduler or as a part of the controller manager.
+        """
+        metrics = metrics or self.server.component_metrics[manager if manager == SCHEDULER else CONTROLLER_MANAGER]
         client = ComponentClient(self.server, user, manager)
         informers = informers or self.informers
-        return Context(client, informers, informers.tasks.scope(), self.server.ids, self.server.level)
+        return Context(client, informers, informers.tasks.scope(metrics), self.server.ids, self.server.level)
 
     async def stop_components(self) -> None:
         """Stop all that was given a context. Contexts that are made afterwards have fresh informers."""

@@ -11,6 +11,7 @@ from wherry.client.context import Context
 from wherry.extensions.simulation.runtime import ProgrammedRuntime
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.settings import NodeSettings
+from wherry.metrics import Metrics
 from wherry.server.authz.node import node_user
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ class SimulatedNodes:
 
     def _start(self, name: str) -> Kubelet:
         if name not in self.kubelets:
-            context, settings = self._environment.context(node_user(name), "kubelet"), self.settings[name]
+            context = self._environment.context(node_user(name), "kubelet", metrics=Metrics())
+            settings = self.settings[name]
             runtime = self.runtime_for(context, settings)
             self.kubelets[name] = Kubelet(context, settings, runtime)
         return self.kubelets[name]

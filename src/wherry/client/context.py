@@ -11,7 +11,9 @@ from wherry.api.types.objects import Object, Of, Resource, T, resource_of
 from wherry.client.base import Client, Discovery
 from wherry.client.events import EventRecorder
 from wherry.client.informer import Informer
+from wherry.client.request_metrics import measured
 from wherry.clock import Clock
+from wherry.metrics import Metrics
 from wherry.tasks import Tasks
 
 S = TypeVar("S")
@@ -51,17 +53,19 @@ class Informers:
 class _Expecting(Client):
     """Tells the informers of each write, so that `Informer.caught_up` knows what to wait for."""
 
-    def __init__(self, client: Client, informers: Informers) -> None:
-        self._client, self._informers = client, informers
+    def __init__(self, client: Client, informers: Informers, metrics: Metrics) -> None:
+        self._client, self._informers, self._metrics = client, informers, metrics
 
     async def send(self, request: Request) -> Object | None:
-        reply = await self._client.send(request)
+        sending = self._client.send(request)
+        reply = await (measured(self._metrics, request, sending) if self._metrics.is_on else sending)
         if reply and not request.dry_run and request.verb != "get":
             self._informers.expect(request.resource, reply.metadata.resource_version)
         return reply
 
     async def send_list(self, request: Request) -> Listing[Object]:
-        return await self._client.send_list(request)
+        sending = self._client.send_list(request)
+        return await (measured(self._metrics, request, sending) if self._metrics.is_on else sending)
 
     def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
         return self._client.send_watch(request)
@@ -79,7 +83,7 @@ class Context:
     level: ApiLevel
 
     def __post_init__(self) -> None:
-        self.client = _Expecting(self.client, self.informers)
+        self.client = _Expecting(self.client, self.informers, self.tasks.metrics)
 
     @property
     def clock(self) -> Clock:

@@ -20,12 +20,12 @@ from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.meta import APIResourceList, ListMeta, Status
 from wherry.api.types.objects import CustomObject, Object, Resource, resource_of
 from wherry.client.base import Client, Discovery
+from wherry.client.request_metrics import METHODS
 from wherry.kinds.builtin import RESOURCES
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Tasks
 
 _JSON = "application/json"
-_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE", "deletecollection": "DELETE"}
 _WATCH_SECONDS = 600
 _WATCH = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=10)  # Finds a connection that died silently.
 
@@ -124,7 +124,7 @@ class RemoteClient(Client):
             body = request.deletion.replace(dry_run=("All",)) if request.dry_run else request.deletion
         namespace = request.namespace or ("" if request.verb in ("list", "watch") else "default")
         return self._exchange(
-            _METHODS.get(request.verb, "GET"),
+            METHODS.get(request.verb, "GET"),
             resource.path(namespace, request.name, request.subresource),
             params={name: value for name, value in parameters.items() if value},
             data=None if body is None else json.encode(body),

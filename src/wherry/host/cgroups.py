@@ -51,6 +51,11 @@ class Cgroups:
         self._homes = {name: mount.path for mount in mounts for name in _CONTROLLERS if name in mount.options}
         if self.is_unified:
             self._homes = dict.fromkeys(_CONTROLLERS, root)
+        # For reading, also the hierarchies in which only the runtime makes groups.
+        self.homes = self._homes | ({"unified": root} if self.is_unified else {})
+        for mount in () if self.is_unified else mounts:
+            if mount.type == "cgroup2" or "blkio" in mount.options:
+                self.homes["unified" if mount.type == "cgroup2" else "blkio"] = mount.path
 
     def lacking(self) -> list[str]:
         """Return the controllers that are needed and cannot be used."""

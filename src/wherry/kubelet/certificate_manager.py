@@ -5,6 +5,7 @@ import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from cryptography import x509
@@ -19,12 +20,17 @@ from wherry.client.base import Client
 from wherry.clock import RealClock
 from wherry.files import write_private
 from wherry.frozen import Frozen
+from wherry.metrics import counter, gauge
 from wherry.pki.authority import Credential, signing_request
 from wherry.pki.requests import NODE_CLIENT_SIGNER, NODE_PREFIX, NODE_SERVING_SIGNER, NODES, SIGNERS
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
 _LONGEST_WAIT = 3600  # Seconds. Timers stand still while a machine sleeps, and certificates age.
+_RENEWAL_ERRORS = {
+    "client": counter("kubelet_certificate_manager_client_expiration_renew_errors", "Renewals that failed."),
+    "server": counter("kubelet_server_expiration_renew_errors", "Renewals that failed."),
+}
 
 
 async def request_certificate(client: Client, node: str, hosts: Sequence[str] = ()) -> Credential:
@@ -99,6 +105,12 @@ class CertificateStore(Frozen):
         return (due - now).total_seconds()
 
 
+def _life_left(store: CertificateStore) -> list[str]:
+    certificate = store.certificate()
+    seconds = (certificate.not_valid_after_utc - RealClock().now()).total_seconds() if certificate else 0
+    return [gauge(f"kubelet_certificate_manager_{store.purpose}_ttl_seconds", "Life left.").line(int(seconds))]
+
+
 async def rotate(
     store: CertificateStore,
     ask: Callable[[], Awaitable[Credential]],
@@ -111,6 +123,9 @@ async def rotate(
     """
     failures = 0
     share = random.uniform(0.6, 0.8)
+    errors = _RENEWAL_ERRORS[store.purpose]
+    tasks.metrics.set(errors, 0)
+    tasks.metrics.collectors.append(partial(_life_left, store))
     while True:
         if (wait := store.seconds_until_due(share)) > 0:
             await tasks.sleep(min(wait, _LONGEST_WAIT))
@@ -121,6 +136,7 @@ async def rotate(
             await use(credential)
         except (ApiError, OSError) as error:
             failures += 1
+            tasks.metrics.add(errors)
             log.warning("the node's %s certificate could not be renewed: %s", store.purpose, error)
             await tasks.sleep(back_off(failures, first=0.2, longest=60))
         else:

@@ -6,17 +6,19 @@ from typing import Protocol
 
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import NodeCondition, Pod
-from wherry.clock import Clock
 from wherry.kubelet import eviction
 from wherry.kubelet.container.runtime import RuntimeHelper
 from wherry.kubelet.eviction import SIGNALS, PodUsage, SignalObservation
 from wherry.kubelet.settings import NodeSettings
+from wherry.metrics import counter
+from wherry.tasks import Tasks
 
 _REASONS = {
     "MemoryPressure": "KubeletHasInsufficientMemory",
     "DiskPressure": "KubeletHasDiskPressure",
     "PIDPressure": "KubeletHasInsufficientPID",
 }
+_EVICTIONS = counter("kubelet_evictions", "Pods evicted for a shortage of the node.", "eviction_signal")
 
 
 class Stats(Protocol):
@@ -30,19 +32,22 @@ class EvictionManager:
         self,
         kubelet: RuntimeHelper,
         settings: NodeSettings,
-        clock: Clock,
+        tasks: Tasks,
         stats_provider: Stats,
         free_images: Callable[[int], Awaitable[object]],
     ) -> None:
         """`free_images` removes unused images of up to so many bytes, and is true if there were any."""
         self._kubelet = kubelet
         self._settings = settings
-        self._clock = clock
+        self._clock = tasks.clock
+        self._metrics = tasks.metrics
         self._free_images = free_images
         self._stats_provider = stats_provider
         self._thresholds = eviction.parse_thresholds(settings.eviction_hard)
         self._last_pressed: dict[str, datetime] = {}  # By condition.
         self._evicting = ""
+        for signal in self._thresholds:  # So that the first eviction shows as an increase.
+            self._metrics.add(_EVICTIONS, signal, amount=0)
 
     def withheld(self) -> dict[str, Quantity]:
         """Return what the thresholds keep free, which is not there for pods."""
@@ -72,6 +77,7 @@ class EvictionManager:
             return
         if pod := eviction.pod_to_evict(SIGNALS[signal].resource, uses):
             self._evicting = pod.metadata.uid
+            self._metrics.add(_EVICTIONS, signal)
             kubelet.end(self._evicting, eviction.shortage_failure(signal, self._thresholds[signal], levels[signal]))
 
     def pressures(self) -> list[NodeCondition]:

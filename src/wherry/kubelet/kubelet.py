@@ -3,8 +3,9 @@
 `Kubelet._sync` is the counterpart of upstream's `syncLoop`, and `Kubelet._report` of its status manager.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from wherry.api.pods import has_finished, is_ready
@@ -14,6 +15,7 @@ from wherry.api.types.objects import Key
 from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
+from wherry.clock import stopwatch
 from wherry.kubelet.admission import AllocatedResources, resize_rank
 from wherry.kubelet.container.runtime import Runtime, RuntimeFailure
 from wherry.kubelet.container.state import ContainerInstance, PodFailure, statuses_of
@@ -25,6 +27,7 @@ from wherry.kubelet.pods.resources import as_allocated, with_resources_of
 from wherry.kubelet.pods.status import pod_status
 from wherry.kubelet.pods.sync_pod import is_critical
 from wherry.kubelet.settings import NodeSettings
+from wherry.metrics import SLOW, histogram
 from wherry.tasks import Signal
 
 _REPORT_DELAY = timedelta(seconds=0.5)  # How long a report waits for steps under way, which will soon change it.
@@ -36,6 +39,8 @@ _CONCURRENT_SYNCS = 64
 _SHUTDOWN = PodFailure("Terminated", "The node is shutting down")
 _SHUTDOWN_SECONDS = {False: 45, True: 15}  # By whether the pods are critical.
 _NOT_READY_TIMEOUT = timedelta(seconds=2)  # How long a pause waits for the API, which may be away.
+_SYNC_DURATION = histogram("kubelet_pod_worker_duration_seconds", "Time to plan a pod's next steps.", "operation_type")
+_START_DURATION = histogram("kubelet_pod_start_duration_seconds", "From first seeing a pod until it runs.", bounds=SLOW)
 
 
 class Kubelet:
@@ -146,6 +151,9 @@ class Kubelet:
             for state in states
         )
         return [(pod, instances) for pod, instances in found if instances]
+
+    def probe_results(self) -> list[tuple[Pod, Counter[tuple[str, str, str]]]]:
+        return [(worker.pod, worker.probe_results) for worker in self._workers.values() if worker.probe_results]
 
     def worker(self, namespace: str, name: str) -> PodWorker | None:
         pod = self._stored.get((namespace, name))
@@ -296,7 +304,7 @@ class Kubelet:
             self._reports.add(worker.pod.key)
             return None
         try:
-            due = await worker.sync()
+            due = await (self._timed_sync(worker) if self.tasks.metrics.is_on else worker.sync())
         except RuntimeFailure:  # The Node's Ready condition tells of it.
             return Requeue(self._clock.now() + _RETRY)
         if worker.state and worker.state.has_ended():
@@ -306,6 +314,10 @@ class Kubelet:
         else:
             self._reports.add(worker.pod.key)
         return Requeue(due) if due else None
+
+    async def _timed_sync(self, worker: PodWorker) -> datetime | None:
+        with self.tasks.metrics.timing(_SYNC_DURATION, "sync" if worker.state else "create"):
+            return await worker.sync()
 
     async def _report(self, key: Key) -> None:
         stored = self._stored.get(key)
@@ -326,6 +338,8 @@ class Kubelet:
                 status = pod_status(state, stored.status, host_ip, self._pending_resizes.get(uid), self.level)
                 with ignoring("NotFound"):
                     reply = await self._client.patch_from(stored, stored.replace(status=status), "status")
+                    if status.phase == "Running" and stored.status.phase == "Pending":
+                        self.tasks.metrics.observe(_START_DURATION, stopwatch() - worker.first_seen)
                     if self._stored.get(key) is stored:
                         self._stored[key] = reply
             awaits_us = stored.metadata.deletion_grace_period_seconds or not stored.metadata.finalizers

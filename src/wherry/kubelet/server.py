@@ -2,9 +2,10 @@
 
 import asyncio
 import base64
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from datetime import timedelta
+from itertools import chain
 
 from aiohttp import web
 from yarl import URL
@@ -16,10 +17,11 @@ from wherry.kubelet.container.runtime import LogEntry, LogQuery, RuntimeFailure
 from wherry.kubelet.container.state import ContainerInstance, containers_of, statuses_of
 from wherry.kubelet.container.terminal import StreamOptions
 from wherry.kubelet.kubelet import Kubelet
-from wherry.kubelet.metrics import kubelet_metrics, resource_metrics
+from wherry.kubelet.metrics import pod_counts, probe_metrics, resource_metrics
 from wherry.kubelet.pods.pod_workers import PodWorker
 from wherry.kubelet.streaming import port_forward, remote_command
 from wherry.wire.relay import relay
+from wherry.wire.scraping import HEALTH, process_lines, send_page
 
 # The runtime needs only these of a client's headers, and must never see its credentials.
 _STREAM_HEADERS = ("sec-websocket-", "x-stream-protocol-version")
@@ -216,16 +218,34 @@ async def _health(_kubelet: Kubelet, _request: web.BaseRequest) -> web.Response:
     return web.Response(text="ok")
 
 
-async def _kubelet_metrics(kubelet: Kubelet, _request: web.BaseRequest) -> web.Response:
-    return web.Response(text=kubelet_metrics(kubelet.settings.name, kubelet.stored_pods()))
+async def _kubelet_metrics(kubelet: Kubelet, request: web.BaseRequest) -> web.StreamResponse:
+    counts = pod_counts(kubelet.settings.name, kubelet.stored_pods())
+    of_runtime = await kubelet.runtime.metrics()
+    return await send_page(
+        request, chain(counts, of_runtime, kubelet.tasks.metrics.scrape(), process_lines(kubelet.level))
+    )
+
+
+async def _further_metrics(kubelet: Kubelet, request: web.BaseRequest, page: str) -> web.StreamResponse:
+    lines: Iterable[str]
+    match page:
+        case "cadvisor":
+            lines = await kubelet.runtime.cadvisor()
+        case "probes":
+            lines = probe_metrics(kubelet.probe_results())
+        case "resource":
+            lines = resource_metrics(await kubelet.runtime.summary())
+        case "slis":
+            lines = HEALTH.lines({("ping", "healthz"): 1})  # A fault in any task ends the process.
+        case _:
+            raise ApiError(404, f"under /metrics a node has cadvisor, probes, resource and slis, but not {page}")
+    return await send_page(request, lines)
 
 
 async def _stats(kubelet: Kubelet, request: web.BaseRequest, _name: str) -> web.Response:
     if request.path == "/stats/summary":
         return _json(await kubelet.runtime.summary())
-    if request.path == "/metrics/resource":
-        return web.Response(text=resource_metrics(await kubelet.runtime.summary()))
-    raise ApiError(404, f"a node has /stats/summary and /metrics/resource, but not {request.path}")
+    raise ApiError(404, f"a node has /stats/summary, but not {request.path}")
 
 
 # By the first segment of the path, and the number of segments that follow.
@@ -241,5 +261,5 @@ ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] =
     ("healthz", 0): _health,
     ("stats", 1): _stats,
     ("metrics", 0): _kubelet_metrics,
-    ("metrics", 1): _stats,
+    ("metrics", 1): _further_metrics,
 }

@@ -35,6 +35,7 @@ from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.localnodes.node import node_settings, start_node
 from wherry.localnodes.ranges import check_free
 from wherry.localnodes.supervisor import NodeProcessSpec, NodeSupervisor
+from wherry.metrics import Metrics
 from wherry.network.dns import service as dns_service
 from wherry.network.node_config import SERVER_LABEL, ingress_alias
 from wherry.server.authz.components import NETWORK
@@ -122,7 +123,8 @@ class LocalNodes:
             hosts = (name, address, listening.local_address(settings))
             return Port(listener, environment.rotation.node_context(name, hosts)) if listener else None
 
-        own, network = environment.context(node_user(name), "kubelet"), environment.context(NETWORK, "kube-proxy")
+        own = environment.context(node_user(name), "kubelet", metrics=Metrics())
+        network = environment.context(NETWORK, "kube-proxy", metrics=own.tasks.metrics)
         if settings.store or (await environment.client.list(Node)).items:  # Others may have our range.
             spec = await single.with_claimed_range(settings, spec, own.client)
         self.kubelets[name] = await start_node(settings, spec, own, network, open_port, self._stack)

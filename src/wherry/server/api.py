@@ -1,6 +1,6 @@
 """`ApiServer` passes each request, from HTTP or from its own process, to the code for its verb."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from wherry.api.level import ApiLevel
 from wherry.api.requests import PatchType
 from wherry.api.types.objects import CustomObject
 from wherry.frozen import replace
+from wherry.metrics import Metrics
 from wherry.pki.keyring import Keyring
 from wherry.server.audit.auditor import Auditor
 from wherry.server.call import Call, Outcome
@@ -56,10 +57,10 @@ class ApiServer:
         self.authorizer = UnionAuthorizer()
         self.auditor: Auditor | None = None
         self.request_log: RequestLog | None = None
-        self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, ids, level)
+        self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, ids, level, tasks.metrics)
         self.faults = Faults(self.registry, tasks)
         self.on_write: list[Callable[[Call, Outcome], object]] = []  # After each request that has changed something.
-        self.metrics: list[Callable[[], Iterable[str]]] = []  # Each gives further lines for `/metrics`.
+        self.component_metrics: dict[str, Metrics] = {}  # Of the other components in this process, by their names.
 
     async def close(self) -> None:
         if auditor := self.auditor:

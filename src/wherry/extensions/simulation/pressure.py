@@ -22,7 +22,7 @@ class Pressure:
         self._changed = Signal(kubelet.tasks)
         self._is_watching = False
         settings = replace(kubelet.settings, eviction_hard={"pid.available": "5%", **kubelet.settings.eviction_hard})
-        self._manager = EvictionManager(kubelet, settings, kubelet.tasks.clock, self, self._free_images)
+        self._manager = EvictionManager(kubelet, settings, kubelet.tasks, self, self._free_images)
 
     def look(self) -> None:
         """Have the node measured at once, and then at each housekeeping for as long as it has a condition."""

@@ -188,6 +188,14 @@ class Runtime(ABC):
         """Stop every container gracefully, while the kubelet is paused. `report` gets lines of progress."""
         raise RuntimeFailure("this node is simulated: nothing runs on it, so there is nothing to stop")
 
+    async def metrics(self) -> Sequence[str]:
+        """Return the runtime's lines of the kubelet's `/metrics`."""
+        return ()
+
+    async def cadvisor(self) -> Sequence[str]:
+        """Return the lines of `/metrics/cadvisor`."""
+        return ()
+
     async def summary(self) -> Json:
         """Return the use of resources, in the form of the kubelet's `/stats/summary`."""
         raise RuntimeFailure("this node is simulated: nothing runs on it, so there is nothing to measure")

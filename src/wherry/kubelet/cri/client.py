@@ -1,8 +1,10 @@
 """Calls a runtime over the Container Runtime Interface."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -10,6 +12,7 @@ from wherry.api.codecs import protobuf
 from wherry.api.values import Struct
 from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeUnavailable
 from wherry.kubelet.cri import messages as m
+from wherry.metrics import SLOW, Metrics, counter, histogram
 from wherry.wire.grpc import Connection, GrpcError
 
 R = TypeVar("R", bound=Struct)
@@ -22,6 +25,9 @@ CONTAINER_NAME = "io.kubernetes.container.name"
 CREATED, RUNNING, EXITED, UNKNOWN = range(4)  # A container's states.
 READY = 0  # A sandbox's.
 _TIMEOUT_SECONDS = 120
+_OPERATIONS = counter("kubelet_runtime_operations_total", "Calls to the runtime.", "operation_type")
+_ERRORS = counter("kubelet_runtime_operations_errors_total", "Calls to the runtime that failed.", "operation_type")
+_DURATION = histogram("kubelet_runtime_operations_duration_seconds", "Time of a call.", "operation_type", bounds=SLOW)
 
 
 class NotFound(RuntimeFailure):
@@ -32,9 +38,16 @@ def moment(nanoseconds: int) -> datetime | None:
     return datetime.fromtimestamp(nanoseconds / 10**9, UTC) if nanoseconds > 0 else None
 
 
+@cache
+def _operation(method: str) -> str:
+    """Return the name by which upstream's metrics know a method, such as `run_podsandbox`."""
+    return "_".join(re.findall("[A-Z][a-z]*", method.replace("PodSandbox", "Podsandbox"))).lower()
+
+
 class Cri:
-    def __init__(self, socket: Path) -> None:
+    def __init__(self, socket: Path, metrics: Metrics | None = None) -> None:
         self.socket = socket
+        self._metrics = metrics or Metrics()
         self._connection = Connection(socket)
 
     def __enter__(self) -> Self:
@@ -47,9 +60,13 @@ class Cri:
         """Call the runtime. The request's class names the method."""
         method = type(request).__name__.removesuffix("Request")
         service = "ImageService" if "Image" in method else "RuntimeService"
+        path, operation = f"/runtime.v1.{service}/{method}", _operation(method)
+        self._metrics.add(_OPERATIONS, operation)
         try:
-            data = await self._connection.send(f"/runtime.v1.{service}/{method}", protobuf.encode(request), timeout)
+            with self._metrics.timing(_DURATION, operation):
+                data = await self._connection.send(path, protobuf.encode(request), timeout)
         except GrpcError as error:
+            self._metrics.add(_ERRORS, operation)
             failures = {"UNAVAILABLE": RuntimeUnavailable, "NOT_FOUND": NotFound}
             raise failures.get(error.code, RuntimeFailure)(error) from None
         return protobuf.decode(data, reply)

@@ -9,9 +9,11 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from wherry.api.codecs import json
 from wherry.api.types.core import ResourceRequirements
+from wherry.api.values import Json
 from wherry.backoff import back_off
 from wherry.files import write_private
 from wherry.frozen import replace
@@ -23,6 +25,7 @@ from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import CREATED, EXITED, OWNER, POD_UID, READY, RUNNING, NotFound, moment
 from wherry.kubelet.cri.logs import last_lines
 from wherry.kubelet.kuberuntime.dependencies import Dependencies
+from wherry.metrics import SLOW, histogram
 
 # A container's annotations: with them, a kubelet that starts again knows all that the last one did.
 IMAGE = "wherry.dev/image"
@@ -31,6 +34,13 @@ ROUND = "wherry.dev/round"
 RESOURCES = "wherry.dev/resources"
 POD_RESOURCES = "wherry.dev/pod-resources"
 MESSAGE_POLICY = "wherry.dev/termination-message-policy"
+_RELIST_DURATION = histogram("kubelet_pleg_relist_duration_seconds", "Time to list one pod's containers.", bounds=SLOW)
+
+
+class SandboxProcess(NamedTuple):
+    id: str
+    pid: int
+    image: str
 
 
 def bare_id(instance: ContainerInstance) -> str:
@@ -46,6 +56,7 @@ class Pleg:
         self.labels = {OWNER: node.layout.name, POD_UID: uid}
         self.sandboxes: dict[str, Sandbox] = {}
         self.instances: dict[str, ContainerInstance] = {}  # By bare ID.
+        self.sandbox_process: SandboxProcess | None = None  # Of the last sandbox that was ready.
         self.listeners: set[asyncio.Event] = set()  # Set when an instance changes.
         self._states: dict[str, int] = {}
         self._watches = node.tasks.scope()
@@ -93,8 +104,9 @@ class Pleg:
 
     async def observe(self) -> Observed:
         async with self._one_at_a_time:
-            await self._refresh_sandboxes()
-            await self._refresh_instances()
+            with self._node.tasks.metrics.timing(_RELIST_DURATION):
+                await self._refresh_sandboxes()
+                await self._refresh_instances()
         instances: dict[str, tuple[ContainerInstance, ...]] = {}
         for instance in sorted(self.instances.values(), key=lambda instance: -instance.attempt):
             instances[instance.name] = (*instances.get(instance.name, ()), instance)
@@ -116,7 +128,9 @@ class Pleg:
                 ips = (self._node.ip,)
             self.sandboxes[key] = Sandbox(key, item.metadata.attempt if item.metadata else 0, ips, is_ready)
             if is_ready:
-                self._watch(reply.info, key, self._sandbox_lives)
+                info = _verbose(reply.info)
+                self.sandbox_process = SandboxProcess(key, info.get("pid", 0), info.get("image", ""))
+                self._watch(info, key, self._sandbox_lives)
 
     async def _refresh_instances(self) -> None:
         listed = {item.id: item for item in await self._cri.containers(self.labels)}
@@ -130,7 +144,7 @@ class Pleg:
                     self.instances[item.id] = self._instance_of(status, item.pod_sandbox_id)
                     self._states[item.id] = status.state
                     if status.state == RUNNING:
-                        self._watch(reply.info, item.id, self._container_lives)
+                        self._watch(_verbose(reply.info), item.id, self._container_lives)
         for listener in self.listeners:
             listener.set()
 
@@ -191,9 +205,8 @@ class Pleg:
         status = (await self._container_status(key, verbose=False)).status
         return status is not None and status.state == RUNNING
 
-    def _watch(self, info: Mapping[str, str], key: str, lives: Callable[[str], Awaitable[bool]]) -> None:
-        pid = plain_json.loads(info.get("info", "{}")).get("pid", 0)
-        self._watches.spawn(self._await_exit(pid, key, lives), "watch for an exit")
+    def _watch(self, info: Json, key: str, lives: Callable[[str], Awaitable[bool]]) -> None:
+        self._watches.spawn(self._await_exit(info.get("pid", 0), key, lives), "watch for an exit")
 
     async def _await_exit(self, pid: int, key: str, lives: Callable[[str], Awaitable[bool]]) -> None:
         """Wake the pod's worker once the runtime knows of an exit.
@@ -214,6 +227,10 @@ class Pleg:
             except RuntimeFailure:
                 continue
         self._node.kubelet.pod_changed(self._uid)
+
+
+def _verbose(info: Mapping[str, str]) -> Json:
+    return plain_json.loads(info.get("info", "{}"))
 
 
 def _is_on_host_network(status: m.LinuxPodSandboxStatus) -> bool:

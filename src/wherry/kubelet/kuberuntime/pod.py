@@ -55,9 +55,11 @@ from wherry.kubelet.kuberuntime.pleg import (
 )
 from wherry.kubelet.pods.resources import as_running
 from wherry.kubelet.volumes.volume_manager import VolumeManager
+from wherry.metrics import histogram
 
 _PROTOCOLS = {"TCP": 0, "UDP": 1, "SCTP": 2}
 _SYSTEMD_RESOLVER = Path("/run/systemd/resolve/resolv.conf")
+_CGROUP_DURATION = histogram("kubelet_cgroup_manager_duration_seconds", "Time for a pod's cgroup.", "operation_type")
 
 
 class CriPod(RuntimePod):
@@ -106,7 +108,8 @@ class CriPod(RuntimePod):
                 pod, "MissingClusterDNS", "The node knows no cluster DNS: the pod gets the node's own"
             )
         await self._remove_empty_sandboxes()
-        await asyncio.to_thread(self._create_cgroup, pod)
+        with node.tasks.metrics.timing(_CGROUP_DURATION, "create"):
+            await asyncio.to_thread(self._create_cgroup, pod)
         request = m.RunPodSandboxRequest(config=self._sandbox_config(pod, attempt), runtime_handler=handler)
         await self._cri.call(request, m.RunPodSandboxResponse, timeout=240)
 
@@ -344,10 +347,11 @@ class CriPod(RuntimePod):
     async def release(self) -> None:
         await self.volumes.release()
         self._node.devices.release(self._uid)
-        for group in container_manager.pod_cgroups(self._node.layout.cgroup, self._uid):
-            for pid in await asyncio.to_thread(self._node.cgroups.kill, group):
-                await exit_of(pid)
-            await asyncio.to_thread(self._node.cgroups.remove, group)
+        with self._node.tasks.metrics.timing(_CGROUP_DURATION, "destroy"):
+            for group in container_manager.pod_cgroups(self._node.layout.cgroup, self._uid):
+                for pid in await asyncio.to_thread(self._node.cgroups.kill, group):
+                    await exit_of(pid)
+                await asyncio.to_thread(self._node.cgroups.remove, group)
 
     async def remove(self) -> None:
         for sandbox in await self._cri.sandboxes(self.pleg.labels):

@@ -27,9 +27,7 @@ class ResourceMonitor:
         self._node = node
         self._pods = pods
         self._stats_provider = stats_provider
-        self.eviction = EvictionManager(
-            node.kubelet, node.settings, node.tasks.clock, stats_provider, node.image_gc.collect
-        )
+        self.eviction = EvictionManager(node.kubelet, node.settings, node.tasks, stats_provider, node.image_gc.collect)
         self.conditions: tuple[NodeCondition, ...] = ()
         self.images: tuple[ContainerImage, ...] = ()
 

@@ -123,7 +123,14 @@ class CriRuntime(Runtime):
             image_folder=self._image_folder,
             services=self._context.informers[Service],
             volume_host=VolumeHost(
-                kubelet, client, tasks.clock, settings, csi, self._features.selinux, self._image_mounter()
+                kubelet,
+                client,
+                tasks.clock,
+                tasks.metrics,
+                settings,
+                csi,
+                self._features.selinux,
+                self._image_mounter(),
             ),
             devices=DeviceManager(tasks, kubelet, layout.kubelet / "device-plugins"),
         )
@@ -199,6 +206,12 @@ class CriRuntime(Runtime):
 
     async def stop_pods(self, report: Callable[[str], object]) -> None:
         await stop_pods(self._cri, self._layout, self._tasks, report)
+
+    async def metrics(self) -> Sequence[str]:
+        return await self._stats_provider.volume_metrics()
+
+    async def cadvisor(self) -> Sequence[str]:
+        return await self._stats_provider.cadvisor()
 
     async def summary(self) -> Json:
         return await self._stats_provider.summary()

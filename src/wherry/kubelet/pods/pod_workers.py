@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from wherry.api.level import ApiLevel
 from wherry.api.types.core import LifecycleHandler, Pod
 from wherry.backoff import back_off
 from wherry.client.events import EventRecorder
+from wherry.clock import stopwatch
 from wherry.frozen import replace
 from wherry.kubelet.container.runtime import Runtime, RuntimeFailure
 from wherry.kubelet.container.sources import Sources
@@ -82,6 +84,8 @@ class PodWorker:
         self.state: PodState | None = None  # As of the last `sync`.
         self.failure: PodFailure | None = None
         self.is_gone = self.is_removed = False
+        self.first_seen = stopwatch()
+        self.probe_results: Counter[tuple[str, str, str]] | None = None  # By container, kind and result.
         self._tasks = tasks
         self._events = events
         self._wake = wake
@@ -228,7 +232,9 @@ class PodWorker:
             self._probers[instance.id] = scope, answered
             runner, changed = self._runner(container, instance, scope), partial(self._health_changed, instance)
             warn = partial(self._warn, "Unhealthy", container=instance.name)
-            Prober(runner, health, changed, warn, is_listening=self._is_simulated)
+            if self.probe_results is None:
+                self.probe_results = Counter()
+            Prober(runner, health, changed, warn, self.probe_results, is_listening=self._is_simulated)
 
     def _first_health(self, container: AnyContainer, instance: ContainerInstance) -> Health:
         earlier = next((each for each in statuses_of(self.pod.status) if each.container_id == instance.id), None)

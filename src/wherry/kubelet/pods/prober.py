@@ -1,5 +1,6 @@
 """Keeps the health of one running container up to date, as upstream's prober does."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 
 from wherry.api.types.core import Probe
@@ -20,6 +21,7 @@ class Prober:
         health: Health,
         changed: Callable[[Health], object],
         warn: Callable[[str], object],
+        results: Counter[tuple[str, str, str]],
         *,
         is_listening: bool,
     ) -> None:
@@ -29,6 +31,7 @@ class Prober:
         self._health = health
         self._changed = changed
         self._warn = warn
+        self._counts = results
         runner.tasks.spawn(self._begin(), f"probes of {runner.container.name}")
 
     async def _begin(self) -> None:
@@ -71,6 +74,7 @@ class Prober:
             if problem is not None:
                 self._warn(f"{kind} probe failed: {problem}")
             passed = problem is None
+            self._counts[self._runner.container.name, kind, "successful" if passed else "failed"] += 1
             row = row + 1 if passed == last else 1
             last = passed
             threshold = (probe.success_threshold or 1) if passed else (probe.failure_threshold or 3)

@@ -40,8 +40,9 @@ async def open_runtime(
 
     layout = _layout(directory)
     tasks = context.tasks.scope()
+    tasks.metrics.is_on = True  # Beside a call to a real runtime, counting it costs nothing.
     async with AsyncExitStack() as stack:
-        cri = stack.enter_context(Cri(socket_of(directory, endpoint)))
+        cri = stack.enter_context(Cri(socket_of(directory, endpoint), tasks.metrics))
         stack.push_async_callback(tasks.stop)
         try:
             runtime = CriRuntime(context, tasks, settings, layout, cri, network)

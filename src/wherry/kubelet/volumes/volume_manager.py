@@ -24,7 +24,7 @@ from wherry.api.types.core import (
     VolumeMount,
 )
 from wherry.client.base import Client
-from wherry.clock import Clock
+from wherry.clock import Clock, stopwatch
 from wherry.frozen import Frozen
 from wherry.host import mounts
 from wherry.kubelet.container.environment import sub_path_failure, sub_path_of
@@ -38,6 +38,7 @@ from wherry.kubelet.cri import messages as m
 from wherry.kubelet.plugins.csi import CsiDrivers, CsiUse, CsiVolume
 from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.volumes import files, flex
+from wherry.metrics import SLOW, Metrics, histogram
 from wherry.placement import localpath
 from wherry.placement.affinity import selector_matches
 
@@ -46,6 +47,14 @@ _PROPAGATIONS = {None: 0, "None": 0, "HostToContainer": 1, "Bidirectional": 2}
 # The folders under `volumes`, by the names that drivers and backup tools know.
 _PROJECTED = {"config_map": "configmap", "secret": "secret", "downward_api": "downward-api", "projected": "projected"}
 _KNOWN = ("empty_dir", "host_path", "persistent_volume_claim", "ephemeral", "csi", "flex_volume", "image", *_PROJECTED)
+_DURATION = histogram(
+    "storage_operation_duration_seconds",
+    "Time to set up a volume.",
+    "operation_name",
+    "status",
+    "volume_plugin",
+    bounds=SLOW,
+)
 
 
 class VolumeHost(Frozen):
@@ -54,6 +63,7 @@ class VolumeHost(Frozen):
     kubelet: RuntimeHelper
     client: Client
     clock: Clock
+    metrics: Metrics
     settings: NodeSettings
     csi: CsiDrivers
     has_selinux: bool
@@ -67,6 +77,12 @@ class _Ready(NamedTuple):
     local_volume: str = ""  # The PersistentVolume whose folder it is.
     is_relabelled: bool = False  # Whether it gets the pod's SELinux label.
     image: m.ImageSpec | None = None  # If it is an image's. Without `mount_image`, it has no path.
+
+
+def plugin_of(volume: Volume) -> str:
+    """Return the kind of a pod's volume, as metrics name it. All claims are of one kind."""
+    field = next((field for field in _KNOWN if getattr(volume, field)), "empty_dir")
+    return f"kubernetes.io/{_PROJECTED.get(field, field.replace('_', '-'))}"
 
 
 def unknown_volumes(pod: Pod) -> Iterator[PodFailure]:
@@ -92,6 +108,9 @@ class VolumeManager:
         ready = self._ready.get(name)
         return ready.path if ready and not ready.image else None
 
+    def has(self, name: str) -> bool:
+        return name in self._ready
+
     async def read_file(self, volume: str, path: str) -> bytes:
         if volume not in self._ready:
             raise OSError("the pod has no such volume")
@@ -116,6 +135,7 @@ class VolumeManager:
         await self._republish()
         sync_errors = []
         for volume in pod.spec.volumes:
+            is_new, began = not (volume.name in self._ready or volume.image), stopwatch()
             try:
                 if projected := as_projected(volume):
                     self._ready[volume.name] = await self._project(pod, volume, projected)
@@ -126,6 +146,9 @@ class VolumeManager:
                 sync_errors.append(
                     SyncError("FailedMount", _failed_mount(volume.name, error), awaits_change=only_waits)
                 )
+            if is_new:
+                status = "success" if volume.name in self._ready else "fail-unknown"
+                self._host.metrics.observe(_DURATION, stopwatch() - began, "volume_mount", status, plugin_of(volume))
         if sync_errors:
             raise min(sync_errors, key=lambda sync_error: sync_error.awaits_change)
         republish_at = self._host.clock.now() + _REPUBLISH_PERIOD if self._republished else None

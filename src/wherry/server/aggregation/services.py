@@ -17,6 +17,7 @@ from wherry.api.types.objects import Key, Object
 from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
+from wherry.metrics import counter
 from wherry.server.api import ApiServer
 from wherry.server.chains.authorization import MASTERS
 from wherry.server.discovery import grouped
@@ -27,6 +28,7 @@ from wherry.server.resources.bootstrap import ensure
 _AUTOMANAGED = "kube-aggregator.kubernetes.io/automanaged"
 _PROBER = User("system:kube-aggregator", (MASTERS,))
 _PROBE_SECONDS = 5
+_OUTAGES = counter("aggregator_unavailable_apiservice_total", "Outages of an aggregated API.", "name", "reason")
 _WHILE_WELL, _WHILE_FAILING = timedelta(seconds=30), timedelta(seconds=5)
 # Where another server's group stands in discovery depends on how its priority compares with these.
 _PRIORITIES = {
@@ -135,6 +137,8 @@ class ApiServices(Controller[APIService]):
         return Requeue(self.clock.now() + (_WHILE_WELL if listing else _WHILE_FAILING))
 
     async def _report(self, api: APIService, is_available: bool, reason: str, message: str) -> None:
+        if not is_available and conditions.is_true(api.status.conditions, "Available"):
+            self.context.tasks.metrics.add(_OUTAGES, api.metadata.name, reason)
         condition = APIServiceCondition(type="Available", status=str(is_available), reason=reason, message=message)
         status = api.status.replace(conditions=conditions.put(api.status.conditions, condition, self.clock.now()))
         await self.client.patch_from(api, api.replace(status=status), "status")

@@ -18,12 +18,12 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import User
 from wherry.api.values import Json
 from wherry.clock import RealClock
+from wherry.metrics import Values, gauge
 from wherry.pki import tls
 from wherry.server.chains.authentication import AuthenticationError, Identity
 from wherry.server.config.files import ConfigSection
 from wherry.server.egress.outbound import Outbound
 from wherry.tasks import Tasks
-from wherry.wire.metrics import Labels, family
 
 log = logging.getLogger(__name__)
 _ALGORITHMS = [f"{scheme}{bits}" for scheme in ("RS", "ES", "PS") for bits in (256, 384, 512)]
@@ -247,13 +247,12 @@ def _hash(content: bytes) -> str:
 
 def metrics(sources: Sequence[OidcTokens]) -> Iterator[str]:
     """Yield the metrics that say when each issuer's keys were last fetched, and which they were."""
-    times: dict[Labels, float] = {}
-    key_sets: dict[Labels, float] = {}
+    times: dict[Values, float] = {}
+    key_sets: dict[Values, float] = {}
     for source in sources:
-        issuer = ("jwt_issuer_hash", source.issuer_hash)
-        times |= {(issuer, ("result", result)): time for result, time in source.last_fetches.items()}
+        times |= {(source.issuer_hash, result): time for result, time in source.last_fetches.items()}
         if source.key_set_hash:
-            key_sets[("hash", source.key_set_hash), issuer] = 1
-    prefix = "apiserver_authentication_jwt_authenticator_jwks_fetch_last"
-    yield from family(f"{prefix}_timestamp_seconds", "gauge", "When an issuer's keys were last asked for.", times)
-    yield from family(f"{prefix}_key_set_info", "gauge", "A hash of the keys that an issuer last gave.", key_sets)
+            key_sets[source.key_set_hash, source.issuer_hash] = 1
+    prefix, issuer = "apiserver_authentication_jwt_authenticator_jwks_fetch_last", "jwt_issuer_hash"
+    yield from gauge(f"{prefix}_timestamp_seconds", "When keys were last asked for.", issuer, "result").lines(times)
+    yield from gauge(f"{prefix}_key_set_info", "A hash of the keys last given.", "hash", issuer).lines(key_sets)

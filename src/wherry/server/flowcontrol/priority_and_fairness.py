@@ -13,17 +13,23 @@ from wherry.api.types.flowcontrol import FlowSchema, PriorityLevelConfiguration
 from wherry.api.types.meta import StatusDetails
 from wherry.clock import RealClock, checkpoint
 from wherry.frozen import replace
+from wherry.metrics import Values, counter, gauge
 from wherry.server.api import ApiServer
 from wherry.server.chains.authorization import MASTERS, STREAMS, AccessAttributes
 from wherry.server.flowcontrol import matching
 from wherry.server.flowcontrol.priority_level import PriorityLevel, Rejected
-from wherry.wire.metrics import Labels, family
 
 _OBJECTS_PER_SEAT = 1000
 _MOST_SEATS = 10
 # A request that takes longer is waiting for a webhook or a slow client, and no longer keeps the server busy.
 _MOST_SECONDS_SEATED = 5
 _LONGEST_USUAL_PATH = 512  # What a longer one asks for is not remembered.
+_SEATS = gauge("apiserver_flowcontrol_nominal_limit_seats", "Seats of a level.", "priority_level")
+_TAKEN = gauge("apiserver_flowcontrol_current_executing_seats", "Seats that are taken.", "priority_level")
+_WAITING = gauge("apiserver_flowcontrol_current_inqueue_requests", "Requests that wait.", "priority_level")
+_REJECTED = counter(
+    "apiserver_flowcontrol_rejected_requests_total", "Answers of 429.", "flow_schema", "priority_level", "reason"
+)
 
 
 class Classification(NamedTuple):
@@ -47,7 +53,7 @@ class PriorityAndFairness:
         self._levels: dict[str, PriorityLevel] = {}
         self._classifications: list[Classification] = []
         self._is_stale = True
-        self._rejections: Counter[Labels] = Counter()
+        self._rejections: Counter[Values] = Counter()
         self._cached_match = lru_cache(maxsize=1024)(self._match)
         for of in (FlowSchema, PriorityLevelConfiguration):
             self._registry[of].collection.observers.append(lambda _: setattr(self, "_is_stale", True))
@@ -98,7 +104,7 @@ class PriorityAndFairness:
             await level.enter(matching.flow_of(classification.schema, user, access), seats[0])
         except Rejected as rejection:
             schema = classification.schema.metadata.name
-            self._rejections[("flow_schema", schema), ("priority_level", name), ("reason", str(rejection))] += 1
+            self._rejections[schema, name, str(rejection)] += 1
             message = f"Too many requests, please try again later: priority level {name} is full"
             raise ApiError(429, message, details=StatusDetails(retry_after_seconds=1)) from None
 
@@ -124,13 +130,8 @@ class PriorityAndFairness:
     def metrics(self) -> Iterator[str]:
         if self._is_stale:
             self._configure()
-        levels: dict[Labels, PriorityLevel] = {(("priority_level", name),): each for name, each in self._levels.items()}
-        for name, description, values in (
-            ("nominal_limit_seats", "Seats of a level.", {at: each.limit for at, each in levels.items()}),
-            ("current_executing_seats", "Seats that are taken.", {at: each.taken for at, each in levels.items()}),
-            ("current_inqueue_requests", "Requests that wait.", {at: each.waiting for at, each in levels.items()}),
-        ):
-            yield from family(f"apiserver_flowcontrol_{name}", "gauge", description, values)
-        yield from family(
-            "apiserver_flowcontrol_rejected_requests_total", "counter", "Answers of 429.", self._rejections
-        )
+        levels: dict[Values, PriorityLevel] = {(name,): each for name, each in self._levels.items()}
+        yield from _SEATS.lines({name: each.limit for name, each in levels.items()})
+        yield from _TAKEN.lines({name: each.taken for name, each in levels.items()})
+        yield from _WAITING.lines({name: each.waiting for name, each in levels.items()})
+        yield from _REJECTED.lines(self._rejections)

@@ -21,8 +21,8 @@ from wherry.server.discovery import is_built_in
 from wherry.server.flowcontrol.priority_and_fairness import PriorityAndFairness
 from wherry.server.http import replies, routes
 from wherry.server.http.discovery_handler import DiscoveryHandler
-from wherry.server.http.health import serve_health
-from wherry.server.http.metrics import Metrics
+from wherry.server.http.health import HealthChecks
+from wherry.server.http.metrics import MetricsHandler
 from wherry.server.http.negotiation import JSON
 from wherry.server.http.proxies import to_delegate
 from wherry.server.http.resources import ResourceHandler, method_not_allowed
@@ -40,8 +40,9 @@ class HandlerChain:
         self.resources = ResourceHandler(server)
         self.discovery = DiscoveryHandler(server, self.resources.streams)
         self._flow_control = PriorityAndFairness(server)
-        self._metrics = Metrics(server, self._flow_control)
-        health = partial(serve_health, server.store)
+        checks = HealthChecks(server.store)
+        self._metrics = MetricsHandler(server, self._flow_control, checks)
+        health = checks.handle
         # By the first segment of the path.
         self.paths: dict[str, Handler] = {
             "": self._index,
@@ -176,6 +177,7 @@ class HandlerChain:
         try:
             peer = self._peers[connection] if connection else None
             if peer and (user := peer.user(http.headers.items())):
+                self._metrics.note_certificate(peer.expiry)
                 return user
             token = bearer_token(http.headers)
             return (await self._server.authenticator.identify(token, ())).user if token else ANONYMOUS

@@ -5,10 +5,10 @@
 If someone else has written in the meantime, the compare-and-swap fails and all of it runs again.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import cast
+from typing import TypeVar, cast
 
 from wherry.api import errors
 from wherry.api.ids import IdGenerator
@@ -16,6 +16,7 @@ from wherry.api.level import ApiLevel
 from wherry.api.types.objects import Key, T
 from wherry.clock import Clock
 from wherry.kinds.kind import RequestContext
+from wherry.metrics import Metrics, counter, histogram
 from wherry.server.call import Call, Outcome
 from wherry.server.chains.admission import AdmissionChain
 from wherry.server.chains.authorization import AccessAttributes, UnionAuthorizer
@@ -24,10 +25,13 @@ from wherry.server.rest import preparation
 from wherry.server.rest.proposals import ProposedObject, check_name_and_namespace
 from wherry.server.rest.scale import ProposedScale
 from wherry.store.entry import Author, Entry
-from wherry.store.journals import RevisionConflict
+from wherry.store.journals import JournalError, RevisionConflict
 from wherry.store.store import Store, stored_form
 
+R = TypeVar("R")
 _TRIES_FOR_A_FREE_NAME = 8
+_COMMIT_DURATION = histogram("wherry_store_commit_duration_seconds", "Time until a write is durable.")
+_COMMIT_FAILURES = counter("wherry_store_commit_failures_total", "Writes that the store could not take.")
 
 
 def _may_create(proposed: ProposedObject[T]) -> bool:
@@ -46,6 +50,7 @@ class Pipeline:
     clock: Clock
     ids: IdGenerator
     level: ApiLevel
+    metrics: Metrics
 
     async def write(self, call: Call, storage: RestStorage[T]) -> Outcome:
         request = call.request
@@ -131,17 +136,29 @@ class Pipeline:
             stored_form(stored)
             entry = Entry(stored)
         else:
-            entry = await self.store.put(storage.collection, stored, over)
+            putting = self.store.put(storage.collection, stored, over)
+            entry = await (self._measured(putting) if self.metrics.is_on else putting)
             self._record_author(storage, entry.revision, by)
         return (await storage.served([entry]))[0]
 
     async def remove(self, call: Call, storage: RestStorage[T], entry: Entry, obj: T, *, dry_run: bool) -> T:
         if dry_run:
             return obj
-        revision = await self.store.delete(storage.collection, entry)
+        deleting = self.store.delete(storage.collection, entry)
+        revision = await (self._measured(deleting) if self.metrics.is_on else deleting)
         self._record_author(storage, revision, call)
         await storage.hooks.deleted(call, obj)
         return obj.with_metadata(resource_version=str(revision))
+
+    async def _measured(self, committing: Awaitable[R]) -> R:
+        with self.metrics.timing(_COMMIT_DURATION):
+            try:
+                return await committing
+            except JournalError:
+                self.metrics.add(_COMMIT_FAILURES)
+                raise
+            finally:
+                self.metrics.add(_COMMIT_FAILURES, amount=0)  # So that the first failure shows as an increase.
 
     def _record_author(self, storage: RestStorage[T], revision: int, by: Call | None) -> None:
         """Record who made a write, for the object's history."""
