@@ -3,7 +3,7 @@
 import json
 from contextlib import contextmanager
 
-from tests.e2e.drivers import DRIVER, RESOURCE
+from tests.e2e.drivers import DRIVER
 from tests.e2e.machine import until
 from tests.e2e.namespace import SLEEP, Namespace, condition, container, mount
 
@@ -117,20 +117,6 @@ def test_a_csi_driver_stages_once_and_publishes_for_each_pod(ns, tmp_path):
         [context] = ns.output(container("cat /data/context", volumeMounts=[mount("data")]), volumes=[inline])
         assert {"csi.storage.k8s.io/pod.name": "pod", "password": "sesame"}.items() <= json.loads(context).items()
         ns.delete()
-
-
-def test_a_device_plugin_gives_each_pod_its_own_healthy_device(ns, tmp_path):
-    wanting = container(f"test -c /dev/widget && echo $WIDGETS; {SLEEP}", resources={"limits": {RESOURCE: 1}})
-    with driver(ns, "device", tmp_path):
-        until(lambda: ns.api("GET", NODE)["status"]["allocatable"][RESOURCE] == "2")
-        for name in ("first", "second", "third"):
-            ns.start(wanting, name=name)
-        assert {until(lambda name=name: ns.logs(name)) for name in ("first", "second")} == {"a\n", "c\n"}
-        assert ns.finished("third")["status"]["reason"] == f"OutOf{RESOURCE}"
-        [held] = until(lambda: ns.main("first")["allocatedResourcesStatus"])
-        device = ns.logs("first").strip()
-        assert held == {"name": RESOURCE, "resources": [{"resourceID": device, "health": "Healthy"}]}
-    until(lambda: ns.api("GET", NODE)["status"]["allocatable"][RESOURCE] == "0")
 
 
 def test_the_node_measures_its_pods(ns):

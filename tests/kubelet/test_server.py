@@ -63,3 +63,12 @@ async def test_a_refusal_is_a_status(session, path, code, words):
         status = await reply.json()
     assert (reply.status, status["kind"]) == (code, "Status")
     assert words in status["message"]
+
+
+async def test_a_kubelet_has_its_own_status_and_flags(session):
+    accept = {"Accept": "application/json;g=config.k8s.io;v=v1beta1;as=Statusz"}
+    async with session.get("/api/v1/nodes/node-1/proxy/statusz", headers=accept) as reply:
+        page = await reply.json()
+    assert (page["metadata"]["name"], page["paths"]) == ("kubelet", ["/flagz", "/healthz", "/metrics", "/statusz"])
+    async with session.get("/api/v1/nodes/node-1/proxy/flagz") as reply:
+        assert "emulated-version: 1.36" in await reply.text()

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from wherry.api.errors import ApiError
+from wherry.assembly.watchdog import answering_watchdog
 from wherry.clock import RealClock
 from wherry.tasks import Tasks, first_of
 
@@ -26,11 +27,12 @@ async def run_until_stopped(work: Work, stopping: asyncio.Event) -> None:
 
     If `work` returns, all that it started is stopped, and it is run again.
     """
-    while not stopping.is_set():
-        async with AsyncExitStack() as stack:
-            tasks = Tasks(RealClock())
-            stack.push_async_callback(tasks.stop)
-            await first_of(work(tasks, stack), stopping.wait(), tasks.raise_failure())
+    with answering_watchdog():
+        while not stopping.is_set():
+            async with AsyncExitStack() as stack:
+                tasks = Tasks(RealClock())
+                stack.push_async_callback(tasks.stop)
+                await first_of(work(tasks, stack), stopping.wait(), tasks.raise_failure())
 
 
 def on_shutdown(stack: AsyncExitStack, step: Callable[[], Awaitable[None]], seconds: float) -> None:

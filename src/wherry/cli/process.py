@@ -5,7 +5,6 @@ import gc
 import logging
 import logging.handlers
 import os
-import socket
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 from wherry import heap
 from wherry.api.errors import ApiError
 from wherry.assembly.process import new_loop
+from wherry.assembly.watchdog import notify
 from wherry.cli.detaching import OUTPUT, READY, RESTART_LOCK, WARNING, detach
 from wherry.config.errors import SetupError
 from wherry.daemon.control import RestartRequested
@@ -49,9 +49,7 @@ class Foreground:
     def ready(self) -> None:
         print(self._welcome, flush=True)
         self._restart_lock.close()
-        if address := os.environ.get("NOTIFY_SOCKET"):  # systemd waits for this.
-            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-                systemd.sendto(b"READY=1", f"\0{address[1:]}" if address[0] == "@" else address)
+        notify(b"READY=1")  # systemd waits for this.
 
     def failed(self, why: str) -> None:
         raise SetupError(why)

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 
 from wherry.api.errors import ApiError
 from wherry.assembly.process import new_loop, run_until_stopped
+from wherry.assembly.watchdog import notify
 from wherry.components.flag_support import FlagSupport
 from wherry.components.flags import Flags
 from wherry.components.versions import level_of
@@ -70,6 +71,7 @@ async def _run(name: str, flags: Flags, start: Callable[[Process], Awaitable[obj
             process = Process(name, flags, tasks, stack, stopping, asyncio.Event())
             await start(process)
             log.info("%s has started", name)
+            notify(b"READY=1")
             await process.restarting.wait()
         finally:
             stack.push_async_callback(tasks.stop)

@@ -23,6 +23,8 @@ _SUBRESOURCES: Mapping[str, tuple[str, ...]] = {
     "pods": ("pods", "proxy"),
     "runningpods": ("pods", "proxy"),
     "healthz": ("healthz", "proxy"),
+    "flagz": ("configz", "proxy"),
+    "statusz": ("statusz",),
 }
 _STREAMS = ("exec", "attach", "portForward")  # A WebSocket opens with a GET, but a right to read must not run commands.
 

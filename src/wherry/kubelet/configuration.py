@@ -82,6 +82,13 @@ def _maximum_image_age(value: Json) -> float:
     return seconds
 
 
+def _allowlist(value: Json) -> tuple[str, ...]:
+    patterns = msgspec.convert(value, tuple[str, ...])
+    if any("*" in pattern.removesuffix("/*") for pattern in patterns):
+        raise ValueError("each must be a repository, or the start of one followed by /*")
+    return patterns
+
+
 SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "allowedUnsafeSysctls": ("allowed_unsafe_sysctls", _as(tuple[str, ...])),
     "clusterDNS": ("cluster_dns", _as(tuple[str, ...])),
@@ -102,13 +109,14 @@ SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "imageMaximumGCAge": ("image_maximum_gc_age_seconds", _maximum_image_age),
     "imagePullCredentialsVerificationPolicy": (
         "image_pull_credentials_verification_policy",
-        _as(Literal["", "NeverVerify", "NeverVerifyPreloadedImages"]),
+        _as(Literal["", "NeverVerify", "NeverVerifyPreloadedImages", "NeverVerifyAllowlistedImages", "AlwaysVerify"]),
     ),
     "kubeReserved": ("kube_reserved", _quantities),
     "maxPods": ("max_pods", _as(int)),
     "nodeLeaseDurationSeconds": ("node_lease_duration_seconds", lambda value: msgspec.convert(value, int) or 40),
     "podCIDR": ("pod_cidr", lambda value: str(IPv4Network(str(value)))),
     "podPidsLimit": ("pod_pids_limit", _as(int)),
+    "preloadedImagesVerificationAllowlist": ("preloaded_images_allowlist", _allowlist),
     "qosReserved": ("qos_reserved", _percentages),
     "registerWithTaints": ("taints", lambda value: tuple(json.from_plain(taint, Taint) for taint in value)),
     "resolvConf": ("resolv_conf", _as(str)),

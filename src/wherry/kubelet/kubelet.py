@@ -54,6 +54,7 @@ class Kubelet:
         self.runtime = runtime
         self.tasks = context.tasks
         self.level = context.level
+        self.started_at = context.clock.now()
         self.events = context.events("kubelet", settings.name)
         self._client = context.client
         self._clock = context.clock

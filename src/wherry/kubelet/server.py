@@ -22,6 +22,7 @@ from wherry.kubelet.pods.pod_workers import PodWorker
 from wherry.kubelet.streaming import port_forward, remote_command
 from wherry.wire.relay import relay
 from wherry.wire.scraping import HEALTH, process_lines, send_page
+from wherry.wire.zpages import ZPages
 
 # The runtime needs only these of a client's headers, and must never see its credentials.
 _STREAM_HEADERS = ("sec-websocket-", "x-stream-protocol-version")
@@ -248,6 +249,15 @@ async def _stats(kubelet: Kubelet, request: web.BaseRequest, _name: str) -> web.
     raise ApiError(404, f"a node has /stats/summary, but not {request.path}")
 
 
+async def _z_page(kubelet: Kubelet, request: web.BaseRequest) -> web.StreamResponse:
+    served = [name for name in ("flagz", "statusz") if kubelet.level.has(f"Component{name.title()}")]
+    if request.path[1:] not in served:
+        raise ApiError(404, f"a node has nothing at {request.path}")
+    pages = ZPages("kubelet", kubelet.level, ("healthz", "metrics", *served), kubelet.started_at)
+    pages.flags |= kubelet.settings.flags
+    return await (pages.flagz if request.path == "/flagz" else pages.statusz)(request)
+
+
 # By the first segment of the path, and the number of segments that follow.
 ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] = {
     ("containerLogs", 3): _logs,
@@ -259,6 +269,8 @@ ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] =
     ("runningpods", 0): _running_pods,
     ("runningpods", 1): _running_pods,
     ("healthz", 0): _health,
+    ("flagz", 0): _z_page,
+    ("statusz", 0): _z_page,
     ("stats", 1): _stats,
     ("metrics", 0): _kubelet_metrics,
     ("metrics", 1): _further_metrics,

@@ -62,6 +62,7 @@ class NodeSettings(Frozen, kw_only=True):
     pod_mtu: int = 1500
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
+    flags: Mapping[str, str] = field(default_factory=dict)  # Of a kubelet that is a program of its own, for `/flagz`.
 
     capacity: Mapping[str, str] = field(default_factory=dict)  # In place of what is measured, or on top of it.
     max_pods: int = 110
@@ -90,6 +91,7 @@ class NodeSettings(Frozen, kw_only=True):
     image_credential_provider_config: str = ""
     image_credential_provider_bin_dir: str = ""
     image_pull_credentials_verification_policy: str = ""  # Empty: the default of the version of Kubernetes.
+    preloaded_images_allowlist: tuple[str, ...] = ()
     image_gc_high_threshold_percent: int = 85
     image_gc_low_threshold_percent: int = 80
     image_maximum_gc_age_seconds: float = 0  # For how long an image may be unused. Zero is for ever.

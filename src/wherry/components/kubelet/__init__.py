@@ -27,10 +27,10 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     storage-driver-{buffer-duration,db,host,password,secure?,table,user} topology-manager-{policy{,-options},scope}
     .authentication.{anonymous.enabled,webhook.cacheTTL} .authorization.webhook.cache{A,Una}uthorizedTTL .cgroupRoot
     .cgroupsPerQOS .configMapAndSecretChangeDetectionStrategy .containerLogMaxWorkers .contentType
-    .cpuManager{Policy{,Options},ReconcilePeriod} .crashLoopBackOff .enforceNodeAllocatable .event{Burst,RecordQPS}
+    .cpuManager{Policy{,Options},ReconcilePeriod} .enforceNodeAllocatable .event{Burst,RecordQPS}
     .enable{ContentionProfiling,DebugFlagsHandler,ProfilingHandler,SystemLog{Handler,Query}} .fail{CgroupV1,SwapOn}
     .eviction{MaxPodGracePeriod,MinimumReclaim,Soft,SoftGracePeriod} .{file,http}CheckFrequency
-    .hairpinMode .image{Maximum,Minimum}GCAge .iptables{Drop,Masquerade}Bit .kernelMemcgNotification .kubeAPI{Burst,QPS}
+    .hairpinMode .imageMinimumGCAge .iptables{Drop,Masquerade}Bit .kernelMemcgNotification .kubeAPI{Burst,QPS}
     .{kube,system}ReservedCgroup .{kubelet,system}Cgroups .logging.{format,flushFrequency,vmodule,options} .tracing
     .makeIPTablesUtilChains .max{OpenFiles,ParallelImagePulls} .memory{ManagerPolicy,ThrottlingFactor} .oomScoreAdj
     .mergeDefaultEvictionSettings .nodeStatus{MaxImages,{Report,Update}Frequency} .podsPerCore .readOnlyPort
@@ -39,7 +39,7 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     .streamingConnectionIdleTimeout .topologyManager{Policy{,Options},Scope} .volumeStatsAggPeriod""",
     rejected="""config-dir exit-on-lock-contention? lock-file image-service-endpoint manifest-url{,-header} runonce?
     protect-kernel-defaults? tls-cipher-suites .imageServiceEndpoint .staticPodURL{,Header} .runOnce .tlsCipherSuites
-    .protectKernelDefaults .userNamespaces .preloadedImagesVerificationAllowlist""",
+    .protectKernelDefaults .userNamespaces""",
     only={
         "authentication-token-webhook?": ("true",),
         "enable-controller-attach-detach?": ("true",),
@@ -48,7 +48,6 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
         "local-storage-capacity-isolation?": ("true",),
         "register-node?": ("true",),
         "tls-min-version": ("", "VersionTLS10", "VersionTLS11", "VersionTLS12"),
-        ".imagePullCredentialsVerificationPolicy": ("NeverVerify",),
         ".memorySwap.swapBehavior": ("NoSwap",),
     },
     kind="KubeletConfiguration",

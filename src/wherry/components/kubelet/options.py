@@ -81,6 +81,7 @@ def settings_of(flags: Flags) -> NodeSettings:
         pod_cidr="",
         has_own_network=False,
         labels=flags.pairs("node-labels"),
+        flags=flags.given(),
         kubelet_dir=str(root_of(flags)),
         image_credential_provider_config=flags.path("image-credential-provider-config"),
         image_credential_provider_bin_dir=flags.path("image-credential-provider-bin-dir"),

@@ -43,7 +43,9 @@ def volume_claims(pod: Pod) -> Iterator[str]:
 
 def device_claims(pod: Pod) -> Iterator[str]:
     named = [each.resource_claim_name for each in pod.spec.resource_claims]
-    return filter(None, named + [each.resource_claim_name for each in pod.status.resource_claim_statuses])
+    made = [each.resource_claim_name for each in pod.status.resource_claim_statuses]
+    extended = pod.status.extended_resource_claim_status
+    return filter(None, [*named, *made, extended.resource_claim_name if extended else None])
 
 
 def accounts(pod: Pod) -> Iterator[str]:

@@ -74,6 +74,7 @@ class Observed(Frozen):
     # By container, the newest first.
     instances: Mapping[str, tuple[ContainerInstance, ...]] = field(default_factory=dict)
     devices: Mapping[str, tuple[ResourceStatus, ...]] = field(default_factory=dict)  # Their health, by container.
+    holds_claims: bool = False  # Whether drivers have yet to unprepare its resource claims.
     has_recursive_read_only: bool = False  # Whether the pod's runtime handler can make such mounts.
     unready: frozenset[str] = frozenset()  # The instances that say so themselves, as only a simulated one can.
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,10 +20,12 @@ def _digest(*parts: object) -> str:
 
 
 class PullRecords:
-    """One empty file for each image, repository and credential. An image that was imported has none, and is open."""
+    """One empty file for each image, repository and credential. An image that was imported has none."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, open_repositories: Sequence[str] = ("*",)) -> None:
+        """An imported image is open only in `open_repositories`. One of them that ends in `*` is a prefix."""
         self._folder = folder
+        self._open_repositories = open_repositories
 
     def _pulls_of(self, image_id: str) -> Path:
         return self._folder / _digest(image_id)
@@ -47,4 +49,8 @@ class PullRecords:
         with suppress(FileNotFoundError):
             made = {file.name for file in self._pulls_of(image_id).iterdir()}
             return _ANYONE in made or any(_digest(repository, each) in made for each in credentials)
-        return not any(self._folder.glob(f"pulling-{_digest(repository)}*"))
+        is_open = any(
+            repository.startswith(each[:-1]) if each.endswith("*") else repository == each
+            for each in self._open_repositories
+        )
+        return is_open and not any(self._folder.glob(f"pulling-{_digest(repository)}*"))

@@ -13,6 +13,7 @@ from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.images.image_manager import ImageManager
 from wherry.kubelet.kuberuntime.security import HostFeatures
 from wherry.kubelet.layout import Layout
+from wherry.kubelet.plugins.claim_manager import ClaimManager
 from wherry.kubelet.plugins.device_manager import DeviceManager
 from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.volumes.volume_manager import VolumeHost
@@ -37,3 +38,4 @@ class Dependencies(Frozen, kw_only=True):
     services: Informer[Service]
     volume_host: VolumeHost
     devices: DeviceManager
+    claims: ClaimManager

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from wherry.api.codecs import json
-from wherry.api.types.core import EphemeralContainer, Pod
+from wherry.api.errors import ApiError
+from wherry.api.types.core import EphemeralContainer, Pod, ResourceStatus
 from wherry.api.types.node import RuntimeClass
 from wherry.frozen import replace
 from wherry.host import facts
@@ -53,6 +54,9 @@ from wherry.kubelet.kuberuntime.pleg import (
     Pleg,
     bare_id,
 )
+from wherry.kubelet.plugins import cdi
+from wherry.kubelet.plugins.calls import DriverError
+from wherry.kubelet.plugins.claim_manager import FAILED_PREPARE, FAILED_UNPREPARE
 from wherry.kubelet.pods.resources import as_running
 from wherry.kubelet.volumes.volume_manager import VolumeManager
 from wherry.metrics import histogram
@@ -68,6 +72,7 @@ class CriPod(RuntimePod):
         self._cri = node.cri
         self._sources = sources
         self._forget = forget
+        self._pod = pod  # As it was last prepared.
         self._uid = pod.metadata.uid
         self._joined = ""
         self._folder = node.layout.pods / self._uid
@@ -80,10 +85,22 @@ class CriPod(RuntimePod):
 
     async def observe(self) -> Observed:
         observed = await self.pleg.observe()
-        devices = self._node.devices.health_of(self._uid) if self._node.level.has("ResourceHealthStatus") else {}
-        return replace(observed, devices=devices, has_recursive_read_only=self._handler.recursive_read_only_mounts)
+        return replace(
+            observed,
+            devices=self._device_health() if self._node.level.has("ResourceHealthStatus") else {},
+            holds_claims=bool(self._node.claims.held_by(self._uid)),
+            has_recursive_read_only=self._handler.recursive_read_only_mounts,
+        )
+
+    def _device_health(self) -> dict[str, tuple[ResourceStatus, ...]]:
+        found = self._node.devices.health_of(self._uid)
+        for container in self._pod.spec.containers:
+            if claimed := tuple(self._node.claims.health_of(self._pod, container)):
+                found[container.name] = (*found.get(container.name, ()), *claimed)
+        return found
 
     async def prepare(self, pod: Pod) -> datetime | None:
+        self._pod = pod
         sandbox = self.pleg.sandbox
         if sandbox and sandbox.is_ready and not (self._joined or pod.spec.host_network):
             self._node.network.adopt(pod, sandbox.ips)
@@ -107,6 +124,10 @@ class CriPod(RuntimePod):
             node.kubelet.events.warn(
                 pod, "MissingClusterDNS", "The node knows no cluster DNS: the pod gets the node's own"
             )
+        try:
+            await node.claims.prepare(pod)
+        except (RuntimeFailure, DriverError, ApiError) as error:
+            raise SyncError(FAILED_PREPARE, f"Failed to prepare dynamic resources: {error}") from None
         await self._remove_empty_sandboxes()
         with node.tasks.metrics.timing(_CGROUP_DURATION, "create"):
             await asyncio.to_thread(self._create_cgroup, pod)
@@ -212,6 +233,8 @@ class CriPod(RuntimePod):
         self._fit_cgroup(pod)  # It may have been resized since the container last ran.
         pod = with_addresses(pod, node.ip, sandbox.ips)
         config = await self._container_config(pod, container, attempt)
+        if config.cdi_devices and not node.features.cdi:
+            config = await asyncio.to_thread(cdi.applied, config)
         request = m.CreateContainerRequest(
             pod_sandbox_id=sandbox.id, config=config, sandbox_config=self._sandbox_config(pod, sandbox.attempt)
         )
@@ -242,6 +265,7 @@ class CriPod(RuntimePod):
             pod, container, self._sources, node.kubelet.allocatable, services, self.volumes.read_file
         )
         granted = await node.devices.allocate(pod, container)
+        claimed = (m.CDIDevice(name=name) for name in node.claims.cdi_names(pod, container))
         mounts = await asyncio.to_thread(self._mounts, pod, container, attempt.number, variables)
         notes = {
             IMAGE: container.image,
@@ -260,7 +284,7 @@ class CriPod(RuntimePod):
             envs=(*granted.envs, *(m.KeyValue(key=key, value=value) for key, value in variables.items())),
             mounts=(*granted.mounts, *mounts),
             devices=(*granted.devices, *self.volumes.devices(container)),
-            cdi_devices=granted.cdi_devices,
+            cdi_devices=(*granted.cdi_devices, *claimed),
             labels=self._labels(pod) | {CONTAINER_NAME: name},
             annotations={**granted.annotations, **notes},
             log_path=f"{name}/{attempt.number}.log",
@@ -345,8 +369,12 @@ class CriPod(RuntimePod):
         self._node.network.release(self._uid)
 
     async def release(self) -> None:
+        self._node.devices.release(self._uid)  # First, so that no other pod waits for this one's drivers.
+        try:
+            await self._node.claims.unprepare(self._pod)
+        except DriverError as error:
+            raise SyncError(FAILED_UNPREPARE, f"Failed to unprepare dynamic resources: {error}") from None
         await self.volumes.release()
-        self._node.devices.release(self._uid)
         with self._node.tasks.metrics.timing(_CGROUP_DURATION, "destroy"):
             for group in container_manager.pod_cgroups(self._node.layout.cgroup, self._uid):
                 for pid in await asyncio.to_thread(self._node.cgroups.kill, group):

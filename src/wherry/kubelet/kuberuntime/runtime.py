@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import platform
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -41,9 +42,11 @@ from wherry.kubelet.kuberuntime.security import HostFeatures, unsupported, wants
 from wherry.kubelet.kuberuntime.shutdown import stop_pods
 from wherry.kubelet.kuberuntime.stats_provider import StatsProvider
 from wherry.kubelet.layout import Layout
+from wherry.kubelet.plugins.claim_manager import ClaimManager
 from wherry.kubelet.plugins.csi import CsiDrivers
 from wherry.kubelet.plugins.device_manager import DeviceManager
-from wherry.kubelet.plugins.plugin_manager import PluginManager
+from wherry.kubelet.plugins.plugin_manager import PluginHandler, PluginManager
+from wherry.kubelet.plugins.pod_resources import PodResources
 from wherry.kubelet.problem_detector import KERNEL_RULES, RUNTIME_RULES, ProblemDetector
 from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.volumes.volume_manager import VolumeHost, unknown_volumes
@@ -81,6 +84,7 @@ class CriRuntime(Runtime):
             profile=profile,
             apparmor=facts.first_line("/sys/module/apparmor/parameters/enabled") == "Y" and not profile.is_rootless,
             selinux=has_selinux,
+            cdi=_applies_cdi(self._version),
             strict_groups=bool(status.features and status.features.supplemental_groups_policy),
             handlers={each.name: each.features or m.RuntimeHandlerFeatures() for each in status.runtime_handlers},
         )
@@ -104,7 +108,7 @@ class CriRuntime(Runtime):
             level.has("KubeletEnsureSecretPulledImages")
             and settings.image_pull_credentials_verification_policy != "NeverVerify"
         )
-        records = PullRecords(layout.directory / "pulls")
+        records = PullRecords(layout.directory / "pulls", _open_repositories(settings))
         csi = CsiDrivers(client, tasks, kubelet, settings.name, layout)
         node = self._node = Dependencies(
             kubelet=kubelet,
@@ -133,8 +137,9 @@ class CriRuntime(Runtime):
                 self._image_mounter(),
             ),
             devices=DeviceManager(tasks, kubelet, layout.kubelet / "device-plugins"),
+            claims=ClaimManager(self._context, tasks, kubelet, settings.name, layout.directory / "claims.json"),
         )
-        PluginManager(tasks, layout.kubelet / "plugins_registry", {"CSIPlugin": csi, "DevicePlugin": node.devices})
+        _serve_plugins(node)
         self._stats_provider = StatsProvider(node, self._pods)
         self._monitor = ResourceMonitor(node, self._pods, self._stats_provider)
         self._unchanging = self._describe()
@@ -200,8 +205,6 @@ class CriRuntime(Runtime):
     def refusal(self, pod: Pod) -> PodFailure | None:
         for setting in _ignored(pod, self._features):
             self._node.kubelet.events.warn(pod, "SettingIgnored", f"wherry runs the pod without its {setting}")
-        if pod.spec.resource_claims or pod.status.extended_resource_claim_status:
-            return PodFailure("ResourceClaimsNotSupported", "wherry cannot prepare resourceClaims: use a device plugin")
         return next(unsupported(pod, self._settings, self._features), None) or next(unknown_volumes(pod), None)
 
     async def stop_pods(self, report: Callable[[str], object]) -> None:
@@ -215,6 +218,28 @@ class CriRuntime(Runtime):
 
     async def summary(self) -> Json:
         return await self._stats_provider.summary()
+
+
+def _serve_plugins(node: Dependencies) -> None:
+    handlers: dict[str, PluginHandler] = {
+        "CSIPlugin": node.volume_host.csi,
+        "DevicePlugin": node.devices,
+        "DRAPlugin": node.claims.drivers,
+    }
+    PluginManager(node.tasks, node.layout.kubelet / "plugins_registry", handlers)
+    lister = PodResources(node.kubelet, node.devices, node.claims)
+    node.tasks.spawn(lister.serve(node.layout.kubelet / "pod-resources/kubelet.sock", node.tasks), "pod resources API")
+
+
+def _open_repositories(settings: NodeSettings) -> Sequence[str]:
+    """Return the repositories whose imported images any pod may use."""
+    by_policy = {"AlwaysVerify": (), "NeverVerifyAllowlistedImages": settings.preloaded_images_allowlist}
+    return by_policy.get(settings.image_pull_credentials_verification_policy, ("*",))
+
+
+def _applies_cdi(version: m.VersionResponse) -> bool:
+    numbers = tuple(map(int, re.findall(r"\d+", version.runtime_version)[:3]))
+    return version.runtime_name != "containerd" or numbers >= (1, 7, 2)
 
 
 def _runtime_handler(name: str, features: m.RuntimeHandlerFeatures) -> NodeRuntimeHandler:
@@ -256,8 +281,9 @@ def _make_folders(layout: Layout, settings: NodeSettings) -> None:
     if settings.kubelet_dir and layout.kubelet != Path(settings.kubelet_dir).resolve():
         raise RuntimeFailure(f"this node keeps its pods in {layout.kubelet}. Reset it to move them to kubelet-dir")
     layout.kubelet.mkdir(0o700, parents=True, exist_ok=True)
-    for folder in (layout.logs, layout.pods, layout.kubelet / "plugins_registry", layout.kubelet / "device-plugins"):
-        folder.mkdir(0o700, exist_ok=True)
+    layout.logs.mkdir(0o700, exist_ok=True)
+    for name in ("pods", "plugins", "plugins_registry", "device-plugins", "pod-resources"):
+        (layout.kubelet / name).mkdir(0o700, exist_ok=True)
     if settings.static_pod_path:
         Path(settings.static_pod_path).mkdir(0o700, parents=True, exist_ok=True)
     mounts.share(layout.kubelet)

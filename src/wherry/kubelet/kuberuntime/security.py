@@ -26,6 +26,7 @@ class HostFeatures(Frozen, kw_only=True):
     apparmor: bool = False
     selinux: bool = False
     strict_groups: bool = False
+    cdi: bool = True  # Whether the runtime applies CDI devices itself.
     handlers: Mapping[str, m.RuntimeHandlerFeatures] = field(default_factory=dict)  # The default one has no name.
     profile: HostProfile = HostProfile()
 

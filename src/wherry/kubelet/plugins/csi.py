@@ -160,7 +160,7 @@ class CsiDrivers:
             self._drivers.pop(name, None)
             raise ValueError(str(error)) from None
 
-    async def remove(self, name: str) -> None:
+    async def remove(self, name: str, socket: Path) -> None:
         self._drivers.pop(name, None)
         await self._node_info.uninstall(name)
 

@@ -6,27 +6,37 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from wherry.api import names
 from wherry.api.codecs.protobuf_fields import Fields, pack
+from wherry.api.pods import claimed_resources
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Pod, ResourceHealth, ResourceStatus
+from wherry.files import write_private
 from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeHelper
 from wherry.kubelet.container.state import AnyContainer
 from wherry.kubelet.cri import messages as m
+from wherry.kubelet.plugins.calls import DriverError, Endpoint
 from wherry.tasks import Signal, Tasks
-from wherry.wire.grpc import Connection, GrpcError, serving
+from wherry.wire.grpc import GrpcError, serving
 
 log = logging.getLogger(__name__)
 _VERSION = "v1beta1"
 _HEALTH = {True: "Healthy", False: "Unhealthy", None: "Unknown"}
-_SERVICE = f"/{_VERSION}.DevicePlugin"
+
+
+class PluginDevice(NamedTuple):
+    resource: str
+    id: str
+    topology: bytes  # Its NUMA nodes, as the plugin has encoded them.
 
 
 @dataclass
 class _DevicePlugin:
-    socket: Path | None = None  # None while it is away.
-    health: dict[str, bool] = field(default_factory=dict)  # By device.
+    endpoint: Endpoint | None = None  # None while it is away.
+    health: dict[str, bool] = field(default_factory=dict)  # By device, as is the next.
+    topology: dict[str, bytes] = field(default_factory=dict)
 
 
 class DeviceManager:
@@ -49,6 +59,17 @@ class DeviceManager:
 
     def unhealthy(self) -> dict[str, Quantity]:
         return {name: Quantity.of(list(plugin.health.values()).count(False)) for name, plugin in self._plugins.items()}
+
+    def healthy(self) -> Iterator[PluginDevice]:
+        for resource, plugin in self._plugins.items():
+            yield from (self._device(resource, each) for each, is_healthy in plugin.health.items() if is_healthy)
+
+    def held_by(self, uid: str, container: str) -> Iterator[PluginDevice]:
+        for resource, grants in self._grants.items():
+            yield from (self._device(resource, each) for each in grants.get(uid, {}).get(container, ()))
+
+    def _device(self, resource: str, key: str) -> PluginDevice:
+        return PluginDevice(resource, key, self._plugins[resource].topology.get(key, b""))
 
     def health_of(self, uid: str) -> dict[str, tuple[ResourceStatus, ...]]:
         """Return the health of a pod's devices, by container."""
@@ -83,40 +104,42 @@ class DeviceManager:
             raise ValueError(f"wherry speaks {_VERSION} with device plugins, and not {', '.join(versions)}")
         if "/" not in name or "kubernetes.io/" in name or names.qualified_name(name):
             raise ValueError(f"{name!r} is not the name of an extended resource, such as example.com/gpu")
-        plugin = self._plugins[name] = _DevicePlugin(socket)
+        endpoint = Endpoint(f"the device plugin of {name}", socket, f"{_VERSION}.DevicePlugin", 30)
+        plugin = self._plugins[name] = _DevicePlugin(endpoint)
         self._grants.setdefault(name, {})
         self._save()
-        self._tasks.spawn(self._follow(name, plugin, socket), f"device plugin of {name}")
+        self._tasks.spawn(self._follow(plugin, endpoint), f"device plugin of {name}")
 
-    async def remove(self, name: str) -> None:
+    async def remove(self, name: str, socket: Path) -> None:
         self._lose(self._plugins[name])
 
     def _lose(self, plugin: _DevicePlugin) -> None:
-        plugin.socket = None
+        plugin.endpoint = None
         plugin.health = dict.fromkeys(plugin.health, False)
         self._health_changed()
 
-    async def _follow(self, name: str, plugin: _DevicePlugin, socket: Path) -> None:
-        def listed(data: bytes) -> None:
-            plugin.health = {device.text(1): device.text(2) == "Healthy" for device in Fields(data).messages(1)}
+    async def _follow(self, plugin: _DevicePlugin, endpoint: Endpoint) -> None:
+        def listed(reply: Fields) -> None:
+            plugin.health = {device.text(1): device.text(2) == "Healthy" for device in reply.messages(1)}
+            plugin.topology = {device.text(1): _topology(device.message(3)) for device in reply.messages(1)}
             self._health_changed()
 
         try:
-            with Connection(socket) as connection, self._tasks.idle():
-                await connection.follow(f"{_SERVICE}/ListAndWatch", b"", listed)
-        except (GrpcError, ValueError) as error:
-            log.warning("the device plugin of %s has gone: %s", name, error)
+            with self._tasks.idle():
+                await endpoint.follow("ListAndWatch", listed)
+        except DriverError as error:
+            log.warning("%s", error)
         self._lose(plugin)
 
     async def allocate(self, pod: Pod, container: AnyContainer) -> m.ContainerConfig:
         """Allocate a container's devices, and return what its configuration must hold for it to use them."""
-        replies = []
+        configs = []
         for resource, amount in container.resources.limits.items():
-            if (plugin := self._plugins.get(resource)) and amount:
-                if not plugin.socket:
+            if (plugin := self._plugins.get(resource)) and amount and resource not in claimed_resources(pod):
+                if not plugin.endpoint:
                     raise RuntimeFailure(f"the device plugin of {resource} is not running")
-                replies.append(await _ask_for(plugin.socket, self._choose(resource, pod, container, amount.value)))
-        return _merged(replies)
+                configs.append(await _ask_for(plugin.endpoint, self._choose(resource, pod, container, amount.value)))
+        return _merged(configs)
 
     def _choose(self, resource: str, pod: Pod, container: AnyContainer, count: int) -> list[str]:
         grants = self._grants[resource]
@@ -142,26 +165,24 @@ class DeviceManager:
             self._save()
 
     def _save(self) -> None:
-        draft = self._checkpoint.with_suffix(".new")
-        draft.write_text(json.dumps(self._grants))
-        draft.replace(self._checkpoint)
+        write_private(self._checkpoint, json.dumps(self._grants).encode())
 
 
-async def _ask_for(socket: Path, devices: list[str]) -> Fields:
-    try:
-        with Connection(socket) as connection:
-            reply = Fields(await connection.send(f"{_SERVICE}/Allocate", pack({1: pack({1: devices})}), 30))
-            if Fields(await connection.send(f"{_SERVICE}/GetDevicePluginOptions", b"", 30)).number(1):
-                await connection.send(f"{_SERVICE}/PreStartContainer", pack({1: devices}), 30)
-            return reply.message(1)
-    except (GrpcError, ValueError) as error:
-        raise RuntimeFailure(f"the device plugin failed: {error}") from None
+def _topology(info: Fields) -> bytes:
+    return pack({1: [pack({1: node.number(1)}) for node in info.messages(1)]})
 
 
-def _merged(replies: list[Fields]) -> m.ContainerConfig:
-    def each(number: int) -> Iterator[Fields]:
-        return (message for reply in replies for message in reply.messages(number))
+async def _ask_for(endpoint: Endpoint, devices: list[str]) -> m.ContainerConfig:
+    config = await endpoint.ask("Allocate", {1: pack({1: devices})}, _read_allocation)
+    if await endpoint.ask("GetDevicePluginOptions", {}, lambda options: options.number(1)):
+        await endpoint.call("PreStartContainer", {1: devices})
+    return config
 
+
+def _read_allocation(reply: Fields) -> m.ContainerConfig:
+    if not reply.blobs(1):
+        raise ValueError("it has nothing for the container")
+    each = reply.message(1).messages
     return m.ContainerConfig(
         envs=tuple(m.KeyValue(key=entry.text(1), value=entry.text(2)) for entry in each(1)),
         mounts=tuple(
@@ -170,4 +191,14 @@ def _merged(replies: list[Fields]) -> m.ContainerConfig:
         devices=tuple(m.Device(container_path=e.text(1), host_path=e.text(2), permissions=e.text(3)) for e in each(3)),
         annotations={entry.text(1): entry.text(2) for entry in each(4)},
         cdi_devices=tuple(m.CDIDevice(name=entry.text(1)) for entry in each(5)),
+    )
+
+
+def _merged(configs: list[m.ContainerConfig]) -> m.ContainerConfig:
+    return m.ContainerConfig(
+        envs=tuple(each for config in configs for each in config.envs),
+        mounts=tuple(each for config in configs for each in config.mounts),
+        devices=tuple(each for config in configs for each in config.devices),
+        annotations={key: value for config in configs for key, value in config.annotations.items()},
+        cdi_devices=tuple(each for config in configs for each in config.cdi_devices),
     )

@@ -6,28 +6,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from wherry.api.codecs.protobuf_fields import Fields, pack
+from wherry.api.codecs.protobuf_fields import Fields
 from wherry.api.errors import ApiError
 from wherry.client.queue import WorkQueue
 from wherry.host.inotify import watching
+from wherry.kubelet.plugins.calls import DriverError, Endpoint
 from wherry.tasks import Signal, Tasks
-from wherry.wire.grpc import Connection, GrpcError
 
 log = logging.getLogger(__name__)
-_SERVICE = "/pluginregistration.Registration"
+_SERVICE = "pluginregistration.Registration"
+_AT_ONCE = 64  # So that plugins that hang leave room for the others.
 
 
 class PluginHandler(Protocol):
     """Handles all plugins of one type. `add` raises ValueError to reject one."""
 
     async def add(self, name: str, socket: Path, versions: list[str]) -> None: ...
-    async def remove(self, name: str) -> None: ...
+    async def remove(self, name: str, socket: Path) -> None: ...
 
 
 class _Plugin(NamedTuple):
     identity: tuple[int, int]  # Of its socket: a plugin that starts again makes a new one.
     host: PluginHandler
     name: str
+    endpoint: Path
 
 
 class PluginManager:
@@ -36,7 +38,7 @@ class PluginManager:
         self._hosts = hosts
         self._plugins: dict[Path, _Plugin] = {}
         self._changed = Signal(tasks)
-        self._queue = WorkQueue(tasks, "registration of plugins", self._reconcile)
+        self._queue = WorkQueue(tasks, "registration of plugins", self._reconcile, _AT_ONCE)
         tasks.spawn(self._watch(), "watch for plugins")
 
     async def _watch(self) -> None:
@@ -50,28 +52,32 @@ class PluginManager:
         identity = _identity(socket)
         known = self._plugins.get(socket)
         if known and known.identity != identity:
-            await known.host.remove(known.name)
+            await known.host.remove(known.name, known.endpoint)
             del self._plugins[socket]
         if not identity or socket in self._plugins:
             return
         try:
-            with Connection(socket) as connection:
-                await self._register(connection, socket, identity)
-        except GrpcError as error:
-            raise ApiError(503, f"the plugin at {socket} does not answer: {error}") from None
+            await self._register(socket, identity)
+        except DriverError as error:
+            raise ApiError(503, str(error)) from None
 
-    async def _register(self, connection: Connection, socket: Path, identity: tuple[int, int]) -> None:
+    async def _register(self, socket: Path, identity: tuple[int, int]) -> None:
+        registration = Endpoint(f"the plugin at {socket}", socket, _SERVICE, 10)
+        kind, name, endpoint, versions = await registration.ask("GetInfo", {}, _read_info)
         problem = ""
         try:
-            info = Fields(await connection.send(f"{_SERVICE}/GetInfo", b"", 10))
-            if not (host := self._hosts.get(info.text(1))):
-                raise ValueError(f"wherry has no use for a plugin of the type {info.text(1)}")
-            await host.add(info.text(2), Path(info.text(3) or socket), info.texts(4))
-            self._plugins[socket] = _Plugin(identity, host, info.text(2))
+            if not (host := self._hosts.get(kind)):
+                raise ValueError(f"wherry has no use for a plugin of the type {kind}")
+            await host.add(name, Path(endpoint or socket), versions)
+            self._plugins[socket] = _Plugin(identity, host, name, Path(endpoint or socket))
         except ValueError as error:
             problem = str(error)
             log.warning("the plugin at %s is turned away: %s", socket, problem)
-        await connection.send(f"{_SERVICE}/NotifyRegistrationStatus", pack({1: int(not problem), 2: problem}), 10)
+        await registration.call("NotifyRegistrationStatus", {1: int(not problem), 2: problem})
+
+
+def _read_info(info: Fields) -> tuple[str, str, str, list[str]]:
+    return info.text(1), info.text(2), info.text(3), info.texts(4)
 
 
 def _identity(socket: Path) -> tuple[int, int] | None:

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from wherry.api import conditions
 from wherry.api.level import ApiLevel
-from wherry.api.pods import restarts_all_containers
+from wherry.api.pods import has_finished, restarts_all_containers
 from wherry.api.types.core import (
     ContainerState,
     ContainerStateRunning,
@@ -80,7 +80,8 @@ def pod_status(
 
 def _phase(state: PodState) -> str:
     instances = [state.latest(container) for container in state.pod.spec.containers]
-    if state.has_ended():
+    # The devices of a finished pod go to other pods, so it finishes only once its claims are unprepared.
+    if state.has_ended() and (has_finished(state.pod) or not state.observed.holds_claims):
         return state.outcome() or (
             "Succeeded" if all(instance and not instance.exit_code for instance in instances) else "Failed"
         )

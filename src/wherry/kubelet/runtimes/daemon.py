@@ -143,6 +143,7 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
         "sandbox_image": SANDBOX_IMAGE,
         "restrict_oom_score_adj": not _may_lower_oom_scores(),
         "netns_mounts_under_state_dir": True,
+        "enable_cdi": True,
         "enable_selinux": labelling.labels_containers(),
         **({"disable_apparmor": True} if profile.is_rootless else {}),
     }

@@ -119,7 +119,8 @@ def _pod_status(node: str, attributes: Attributes) -> Objections:
         yield "can only update the status of its own pods"
     if new.metadata.labels != old.metadata.labels:
         yield "cannot change a pod's labels"
-    if new.status.resource_claim_statuses != old.status.resource_claim_statuses:
+    claims = [(pod.status.resource_claim_statuses, pod.status.extended_resource_claim_status) for pod in (new, old)]
+    if claims[0] != claims[1]:
         yield "cannot change which resource claims a pod has"
 
 

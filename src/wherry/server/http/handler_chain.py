@@ -11,6 +11,7 @@ from wherry.api import errors
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.requests import User
+from wherry.clock import RealClock
 from wherry.server.api import ApiServer
 from wherry.server.audit.auditor import AuditContext, Auditor
 from wherry.server.authn import certificates
@@ -27,8 +28,8 @@ from wherry.server.http.negotiation import JSON
 from wherry.server.http.proxies import to_delegate
 from wherry.server.http.resources import ResourceHandler, method_not_allowed
 from wherry.server.http.version import serve_version
-from wherry.server.http.zpages import ZPages
 from wherry.wire.http import Handler
+from wherry.wire.zpages import ZPages
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class HandlerChain:
             "readyz": health,
             "version": partial(serve_version, server.level),
         }
-        pages = ZPages(server, self.paths)
+        pages = ZPages("apiserver", server.level, self.paths, RealClock().now())
         self.flags = pages.flags  # What `/flagz` shows. A program that has flags adds them.
         for gate, path, page in (
             ("ComponentFlagz", "flagz", pages.flagz),
