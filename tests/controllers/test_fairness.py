@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.builders import condition, deployment
+from tests.builders import condition, deployment, namespace
 from tests.controllers.stage import UNSERVED, daemon_set, job, stateful_set
 from wherry import AsyncCluster
 from wherry.api.types.core import Pod
@@ -41,3 +41,15 @@ async def test_refused_pods_are_reported_and_a_deadline_still_holds(stage):
     assert {event["involvedObject"]["name"] for event in refusals} == {"greedy", "db", "agent"}
     assert sum(event["count"] for event in refusals) < 100
     assert condition(await stage.get("job", "greedy"), "Failed")["reason"] == "DeadlineExceeded"
+
+
+async def test_requests_that_hang_in_one_namespace_hold_up_no_other():
+    async with AsyncCluster(nodes=0, virtual_time=True, seed=1, apply=namespace("slow")) as cluster:
+        slow = [deployment(f"app-{number}", 0) for number in range(6)]
+        with cluster.fail("create", "replicasets", namespace="slow", user="deployment-controller", delay=3600):
+            await cluster.apply([each | {"metadata": each["metadata"] | {"namespace": "slow"}} for each in slow])
+            await cluster.apply(deployment("web", 0))
+            assert [each["metadata"]["namespace"] for each in await cluster.list("replicasets")] == ["default"]
+
+        await cluster.advance(hours=3)
+        assert len(await cluster.list("replicasets")) == 7

@@ -58,12 +58,15 @@ class Selector(Frozen):
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.allows(labels.get(requirement.key)) for requirement in self.requirements)
 
+    def pinned(self) -> list[tuple[str, str]]:
+        """Return the labels that every match has, each with its value."""
+        return [
+            (each.key, each.values[0]) for each in self.requirements if each.operator == "In" and len(each.values) == 1
+        ]
+
     def only_value(self, key: str) -> str | None:
         """Return the one value that `key` must have, if there is one. An index can then find the matches."""
-        for requirement in self.requirements:
-            if requirement.key == key and requirement.operator == "In" and len(requirement.values) == 1:
-                return requirement.values[0]
-        return None
+        return next((value for name, value in self.pinned() if name == key), None)
 
 
 EVERYTHING = Selector()

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any, ClassVar, Generic, TypeVar
 
 from wherry.api.errors import ApiError
-from wherry.api.types.objects import Key, Object, Of, T
+from wherry.api.types.objects import Key, Object, Of, T, resource_of
 from wherry.client.context import Context
 from wherry.client.informer import Informer
 from wherry.client.queue import Requeue, WorkQueue
@@ -27,10 +28,14 @@ class Controller(ABC, Generic[T]):
     def __init__(
         self, context: Context, of: Of[T], workers: int = 4, only: Callable[[T], object] = lambda _: True
     ) -> None:
-        """Start watching `of`. A change to an object for which `only` is false queues nothing."""
+        """Start watching `of`. A change to an object for which `only` is false queues nothing.
+
+        Each namespace has `workers` of its own. A single one serves all, so that no two objects are reconciled at once.
+        """
         self.context, self.client, self.clock = context, context.client, context.clock
         self.events = context.events(self.name)
-        self.queue = WorkQueue(context.tasks, self.name, self._work, workers)
+        namespace_of = itemgetter(0) if workers > 1 and resource_of(of).namespaced else None
+        self.queue: WorkQueue[Key] = WorkQueue(context.tasks, self.name, self._work, workers, namespace_of=namespace_of)
         self._informers: list[Informer[Any]] = []
         self.objects = self.watches(of, lambda obj: [obj.key] if only(obj) else [])
 

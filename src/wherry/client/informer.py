@@ -7,9 +7,10 @@ from typing import Generic
 
 from wherry.api.errors import ApiError
 from wherry.api.selectors import Selector
-from wherry.api.types.objects import Key, Of, T, resource_of
+from wherry.api.types.objects import Key, Object, Of, T, resource_of
 from wherry.backoff import back_off
 from wherry.client.base import Client
+from wherry.client.selector_index import SelectorIndex
 from wherry.clock import checkpoint
 from wherry.tasks import Signal, Tasks
 
@@ -56,7 +57,8 @@ class Informer(Generic[T]):
         self._client, self._tasks, self._namespace, self._fields = client, tasks, namespace, fields
         self._objects: dict[Key, T] = {}
         self._indexes: dict[object, Index[T]] = {}
-        self._handlers: list[Callable[[T | None, T | None], object]] = []
+        self._selector_indexes: dict[object, SelectorIndex[T]] = {}
+        self._listeners: tuple[Callable[[T | None, T | None], object], ...] = ()  # The indexes come first.
         self._version = ""
         self._expected = 0  # The newest revision that one of our own writes has made.
         self._moved = Signal(tasks)
@@ -75,6 +77,7 @@ class Informer(Generic[T]):
         """Return an index by `values_of`. Callers that pass the same function share one index."""
         if values_of not in self._indexes:
             index = self._indexes[values_of] = Index(values_of)
+            self._listeners = (index.changed, *self._listeners)
             for obj in self._objects.values():
                 index.changed(None, obj)
         return self._indexes[values_of]
@@ -83,16 +86,31 @@ class Informer(Generic[T]):
         return self.index(_namespace)[namespace]
 
     def selected(self, namespace: str, selector: Selector) -> list[T]:
-        pinned = [
-            (each.key, each.values[0])
-            for each in selector.requirements
-            if each.operator == "In" and len(each.values) == 1
-        ]
-        candidates = self.index(_labels)[namespace, *pinned[0]] if pinned else self.in_namespace(namespace)
-        return [obj for obj in candidates if selector.matches(obj.metadata.labels)]
+        index, value = self._narrowest(namespace, selector)
+        return [obj for obj in index[value] if selector.matches(obj.metadata.labels)]
 
-    def count_labelled(self, namespace: str, key: str, value: str) -> int:
-        return self.index(_labels).count((namespace, key, value))
+    def most_selected(self, namespace: str, selector: Selector) -> int:
+        """Return how many objects `selected` would go through."""
+        index, value = self._narrowest(namespace, selector)
+        return index.count(value)
+
+    def _narrowest(self, namespace: str, selector: Selector) -> tuple[Index[T], Hashable]:
+        if not (pinned := selector.pinned()):
+            return self.index(_namespace), namespace
+        index = self.index(_labels)
+        return index, min(((namespace, *pair) for pair in pinned), key=index.count)
+
+    def selecting(self, selector_of: Callable[[T], Selector | None], obj: Object) -> list[T]:
+        """Return the objects whose selectors match another object of their namespace.
+
+        Callers that pass the same function share one index.
+        """
+        if selector_of not in self._selector_indexes:
+            index = self._selector_indexes[selector_of] = SelectorIndex(selector_of)
+            self._listeners = (index.changed, *self._listeners)
+            for each in self._objects.values():
+                index.changed(None, each)
+        return self._selector_indexes[selector_of].matching(obj.metadata.namespace, obj.metadata.labels)
 
     def owned_by(self, uid: str) -> list[T]:
         return self.index(_owners)[uid]
@@ -102,7 +120,7 @@ class Informer(Generic[T]):
 
     def on_change(self, handler: Callable[[T | None, T | None], object]) -> None:
         """Call `handler(old, new)` for each object there now, and at each change. One of the two may be None."""
-        self._handlers.append(handler)
+        self._listeners += (handler,)
         for obj in self:
             handler(None, obj)
 
@@ -181,7 +199,7 @@ class Informer(Generic[T]):
             self._objects[key] = new
         else:
             del self._objects[key]
-        for listener in (*(index.changed for index in self._indexes.values()), *self._handlers):
+        for listener in self._listeners:
             try:
                 listener(old, new)
             except Exception:  # One odd object must not blind every component, now and after each restart.

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import logging
+from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
 from datetime import datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 # These only say that someone else wrote first, which the next try will see.
 RACES = ("Conflict", "NotFound", "AlreadyExists")
 _RACES_WITHOUT_DELAY = 5
+_NAMESPACES_AT_ONCE = 16
 
 
 class Requeue(Frozen):
@@ -47,12 +49,17 @@ class WorkQueue(Generic[K]):
         work: Callable[[K], Awaitable[Requeue | None]],
         workers: int = 4,
         lane: Callable[[K], Lane] = lambda _: Lane(),
+        namespace_of: Callable[[K], str] | None = None,
     ) -> None:
-        self._tasks, self._name, self._work, self._spare_workers = tasks, name, work, workers
-        self._lane = lane
+        """With `namespace_of`, each namespace has so many workers, and one whose requests hang holds up no other."""
+        self._tasks, self._name, self._work, self._workers = tasks, name, work, workers
+        self._spare_workers = workers * _NAMESPACES_AT_ONCE if namespace_of else workers
+        self._lane, self._namespace_of = lane, namespace_of
+        self._admitted: dict[str, int] = {}  # How many keys of each namespace are in line or running.
+        self._held: dict[str, deque[K]] = {}  # The further ones.
         self._arrivals = itertools.count()
         self._ready: set[K] = set()
-        self._order: list[tuple[int, int, int, K]] = []  # A heap of those, by priority, turn and arrival.
+        self._order: list[tuple[int, int, int, K]] = []  # A heap of those in line, by priority, turn and arrival.
         self._turn = 0
         self._last_turns: dict[Lane, int] = {}
         self._running: dict[K, bool] = {}  # True once the key has been added again.
@@ -63,13 +70,34 @@ class WorkQueue(Generic[K]):
         if key in self._running:
             self._running[key] = True
         elif key not in self._ready and not self._tasks.stopped:
-            self._line_up(key)
-            if self._spare_workers:
+            is_in_line = self._admit(key)
+            if is_in_line and self._spare_workers:
                 self._spare_workers -= 1
                 self._tasks.spawn(self._drain(), self._name)
 
-    def _line_up(self, key: K) -> None:
+    def _admit(self, key: K) -> bool:
+        """Put a key in line, unless its namespace has all its workers already."""
         self._ready.add(key)
+        if self._namespace_of:
+            namespace = self._namespace_of(key)
+            if (admitted := self._admitted.get(namespace, 0)) == self._workers:
+                self._held.setdefault(namespace, deque()).append(key)
+                return False
+            self._admitted[namespace] = admitted + 1
+        self._line_up(key)
+        return True
+
+    def _release(self, namespace: str) -> None:
+        if held := self._held.get(namespace):
+            self._line_up(held.popleft())
+            if not held:
+                del self._held[namespace]
+        elif self._admitted[namespace] == 1:
+            del self._admitted[namespace]
+        else:
+            self._admitted[namespace] -= 1
+
+    def _line_up(self, key: K) -> None:
         lane = self._lane(key)
         turn = self._last_turns[lane] = max(self._last_turns.get(lane, 0), self._turn) + 1
         heapq.heappush(self._order, (-lane.priority, turn, next(self._arrivals), key))
@@ -87,14 +115,16 @@ class WorkQueue(Generic[K]):
             set_for[1].cancel()
 
     async def _drain(self) -> None:
-        while self._ready:
+        while self._order:
             _, self._turn, _, key = heapq.heappop(self._order)
             self._ready.remove(key)
             self._cancel_timer(key)
             self._running[key] = False
             requeue = await self._attempt(key)
+            if self._namespace_of:
+                self._release(self._namespace_of(key))
             if self._running.pop(key):
-                self._line_up(key)
+                self._admit(key)
             elif requeue:
                 self.add_at(key, requeue.at)
             await checkpoint()

@@ -18,9 +18,8 @@ from wherry.client.controller import Controller
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.controllers.util.scales import ScaleClient
 
-_DELETION_TIMEOUT = timedelta(
-    minutes=2
-)  # A pod that is still there this long after its eviction was not deleted after all.
+# A pod that is still there this long after its eviction was not deleted after all.
+_DELETION_TIMEOUT = timedelta(minutes=2)
 
 
 def granted_evictions(budget: PodDisruptionBudget, covered: Sequence[Pod]) -> dict[str, Time]:
@@ -68,6 +67,10 @@ def _allowing(
     return status.replace(disruptions_allowed=allowed, conditions=conditions.put(status.conditions, condition, now))
 
 
+def _selector(budget: PodDisruptionBudget) -> selectors.Selector:
+    return selectors.of(budget.spec.selector)
+
+
 class DisruptionController(Controller[PodDisruptionBudget]):
     name = "disruption-controller"
 
@@ -78,11 +81,14 @@ class DisruptionController(Controller[PodDisruptionBudget]):
         self._scales = ScaleClient(context, self.queue.add)
 
     def _covering(self, pod: Pod) -> list[Key]:
-        budgets = self.objects.in_namespace(pod.metadata.namespace)
-        return [budget.key for budget in budgets if selectors.of(budget.spec.selector).matches(pod.metadata.labels)]
+        return [budget.key for budget in self.objects.selecting(_selector, pod)]
+
+    def estimated_size(self, key: Key) -> int:
+        budget = self.objects.get(key[1], key[0])
+        return self._pods.most_selected(key[0], _selector(budget)) if budget else 0
 
     async def reconcile(self, budget: PodDisruptionBudget) -> Requeue | None:
-        covered = self._pods.selected(budget.key[0], selectors.of(budget.spec.selector))
+        covered = self._pods.selected(budget.key[0], _selector(budget))
         now = self.clock.now()
         if not covered:
             self.events.note(budget, "NoPods", "No matching pods found")

@@ -75,15 +75,18 @@ def _select_victims(node_info: NodeInfo, pod: Pod, plugins: Sequence[Plugin], ha
     return Candidate(node_info, victims, sum(victim.metadata.uid in protected for victim in victims)) if helps else None
 
 
+def _selector(budget: PodDisruptionBudget) -> selectors.Selector | None:
+    """Here, unlike in an eviction, an empty selector covers nothing."""
+    return selectors.of(budget.spec.selector) or None
+
+
 def _protected(pods: Sequence[Pod], handle: Handle) -> set[str]:
     """Return the UIDs of the pods whose eviction, in this order, would violate a PodDisruptionBudget."""
     protected = set()
     spare: dict[str, int] = {}
     for pod in (pod for pod in pods if pod.metadata.labels and not pod.is_terminating):
-        for budget in handle.informers[PodDisruptionBudget].in_namespace(pod.metadata.namespace):
-            selector = selectors.of(budget.spec.selector)  # Here, unlike in an eviction, an empty one covers nothing.
-            is_granted = pod.metadata.name in budget.status.disrupted_pods
-            if selector.requirements and selector.matches(pod.metadata.labels) and not is_granted:
+        for budget in handle.informers[PodDisruptionBudget].selecting(_selector, pod):
+            if pod.metadata.name not in budget.status.disrupted_pods:
                 uid = budget.metadata.uid
                 spare[uid] = spare.get(uid, budget.status.disruptions_allowed) - 1
                 if spare[uid] < 0:

@@ -47,26 +47,22 @@ def reference_to(pod: Pod) -> ObjectReference:
     return ObjectReference(kind="Pod", namespace=pod.metadata.namespace, name=pod.metadata.name, uid=pod.metadata.uid)
 
 
-def _first_label(service: Service) -> list[tuple[str, str, str]]:
-    """Index a Service by one label of its selector, so that a pod's Services are found without trying them all."""
-    return [(service.metadata.namespace, *min(service.spec.selector.items()))] if has_selector(service) else []
+def _selector(service: Service) -> selectors.Selector | None:
+    return selectors.of_labels(service.spec.selector) if has_selector(service) else None
 
 
 class EndpointsControllerBase(Controller[Service]):
     def __init__(self, context: Context) -> None:
         super().__init__(context, Service)
-        self._by_label = self.objects.index(_first_label)
         self._pods = self.watches(Pod, self._selecting)
 
-    def _selecting(self, pod: Pod) -> Iterator[Key]:
-        for pair in pod.metadata.labels.items() if pod.status.pod_ip else ():
-            for service in self._by_label[pod.metadata.namespace, *pair]:
-                if service.spec.selector.items() <= pod.metadata.labels.items():
-                    yield service.key
+    def _selecting(self, pod: Pod) -> list[Key]:
+        return [service.key for service in self.objects.selecting(_selector, pod)] if pod.status.pod_ip else []
 
     def estimated_size(self, key: Key) -> int:
         service = self.objects.get(key[1], key[0])
-        return sum(self._pods.count_labelled(*label) for label in _first_label(service)) if service else 0
+        selector = _selector(service) if service else None
+        return self._pods.most_selected(key[0], selector) if selector else 0
 
     def backends(self, service: Service) -> list[Pod]:
         pods = self._pods.selected(service.metadata.namespace, selectors.of_labels(service.spec.selector))

@@ -44,8 +44,7 @@ class OwnerController(Controller[T], Generic[T, D]):
         namespace = dependent.metadata.namespace
         if reference := dependent.controlled_by:
             return [(namespace, reference.name)] if reference.kind == self.objects.resource.kind else []
-        owners = self.objects.in_namespace(namespace)
-        return [owner.key for owner in owners if self.selector(owner).matches(dependent.metadata.labels)]
+        return [owner.key for owner in self.objects.selecting(self.selector, dependent)]
 
     async def claim(self, owner: T) -> list[D]:
         """Return the owner's dependents, after adopting the orphans that match and releasing those that do not."""
