@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from wherry.api import selectors
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Node, ObjectReference, PersistentVolume, PersistentVolumeClaim
+from wherry.api.types.objects import Key
 from wherry.api.types.storage import StorageClass
 from wherry.placement.affinity import selector_matches
 
@@ -21,8 +22,13 @@ def class_of(obj: PersistentVolume | PersistentVolumeClaim) -> str:
     return obj.metadata.annotations.get(_OLD_CLASS, obj.spec.storage_class_name or "")
 
 
-def class_index(volume: PersistentVolume) -> tuple[str]:
-    return (class_of(volume),)
+def class_if_free(volume: PersistentVolume) -> list[str]:
+    return [] if volume.spec.claim_ref else [class_of(volume)]
+
+
+def holder_of(volume: PersistentVolume) -> list[Key]:
+    holder = volume.spec.claim_ref
+    return [(holder.namespace, holder.name)] if holder else []
 
 
 def waits_for_pod(storage_class: StorageClass | None) -> bool:

@@ -53,6 +53,16 @@ class Plugin:
     def applies_to(cls, pod: Pod, handle: Handle) -> bool:
         return True
 
+    @staticmethod
+    def may_fit_beside(arrived: Pod, pod: Pod) -> bool:
+        """Return whether a pod that this plugin has refused may fit, now that another is on a node."""
+        return True
+
+    @staticmethod
+    def may_fit_after(old: Pod, new: Pod, pod: Pod) -> bool:
+        """Return the same, now that another pod has new labels or is terminating."""
+        return True
+
     def filter(self, node_info: NodeInfo) -> Sequence[str]:
         """Return why the node does not fit, in the words that follow a count of nodes in the pod's condition."""
         return ()

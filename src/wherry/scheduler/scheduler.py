@@ -20,11 +20,13 @@ from wherry.scheduler import preemption
 from wherry.scheduler.cache import SchedulerCache, pod_requests, priority
 from wherry.scheduler.framework import Edit, ExtenderResult, Handle, Plugin
 from wherry.scheduler.schedule_one import PLUGINS, FitError, ScheduleResult, schedule_pod
+from wherry.scheduler.unschedulable import UnschedulablePods, signature
 
 NAME = "default-scheduler"
 _BINDINGS_AT_ONCE = 32
 _BIND_RETRY = timedelta(seconds=5)
 _READ: tuple[type[Object], ...] = (Node, Pod, PodDisruptionBudget, *(of for plugin in PLUGINS for of in plugin.reads))
+_COUNTING_PODS = [plugin for plugin in PLUGINS if plugin.counts_other_pods]
 
 
 def _node_inputs(node: Node) -> object:
@@ -53,9 +55,9 @@ class Scheduler:
         self._cache = SchedulerCache()
         self._handle = Handle(self._cache, context)
         self._node_changes = 0
-        self._waiting: dict[type[Plugin] | None, dict[Key, None]] = {None: {}}  # By failed plugin; all are under None.
         self._chosen: dict[Key, tuple[Pod, str]] = {}
         self._queue = WorkQueue(context.tasks, NAME, self._schedule, 1, self._lane)
+        self._unschedulable = UnschedulablePods(self._queue.add)
         self._bindings = WorkQueue(context.tasks, f"bindings of {NAME}", self._bind, _BINDINGS_AT_ONCE)
         self._pods = context.informers[Pod]
         self._read = [context.informers[of] for of in _READ]
@@ -86,43 +88,37 @@ class Scheduler:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and self._is_pending(new):
             if not old or _pod_inputs(old) != _pod_inputs(new):
+                self._unschedulable.remove(new.key)
                 self._queue.add(new.key)
         elif new and new.spec.node_name and not has_finished(new):
+            self._unschedulable.remove(new.key)
             self._cache.put_pod(new, new.spec.node_name)
-            if old and old.spec.node_name and old.spec is not new.spec and pod_requests(old) != pod_requests(new):
-                self._retry(None)
-            elif not (
-                old
-                and old.spec.node_name
-                and (old.metadata.labels, old.is_terminating) == (new.metadata.labels, new.is_terminating)
-            ):
-                for plugin in (plugin for plugin in PLUGINS if plugin.counts_other_pods):
-                    self._retry(plugin)
+            self._bound_pod_changed(old if old and old.spec.node_name else None, new)
         elif old:
-            self._stop_waiting(old.key)
+            self._unschedulable.remove(old.key)
             if self._cache.remove_pod(old):
                 self._retry(None)
 
+    def _bound_pod_changed(self, old: Pod | None, new: Pod) -> None:
+        if not old:
+            for plugin in _COUNTING_PODS:
+                self._unschedulable.wake(plugin, partial(plugin.may_fit_beside, new))
+        elif old.spec is not new.spec and pod_requests(old) != pod_requests(new):
+            self._retry(None)
+        elif (old.metadata.labels, old.is_terminating) != (new.metadata.labels, new.is_terminating):
+            for plugin in _COUNTING_PODS:
+                self._unschedulable.wake(plugin, partial(plugin.may_fit_after, old, new))
+
     def _retry(self, failed_plugin: type[Plugin] | None, *_: object) -> None:
-        for key in list(self._waiting.get(failed_plugin, ())):
-            self._stop_waiting(key)
-            self._queue.add(key)
-
-    def _wait(self, key: Key, failed_plugins: Iterable[type[Plugin]]) -> None:
-        for failed_plugin in (None, *failed_plugins):
-            self._waiting.setdefault(failed_plugin, {})[key] = None
-
-    def _stop_waiting(self, key: Key) -> None:
-        for keys in self._waiting.values():
-            keys.pop(key, None)
+        self._unschedulable.wake(failed_plugin)
 
     async def _schedule(self, key: Key) -> None:
         for informer in self._read:
             await informer.caught_up()
         pod = self._pods.get(key[1], key[0])
         if not pod or not self._is_pending(pod) or self._cache.holds(pod):
+            self._unschedulable.remove(key)
             return
-        self._stop_waiting(key)
         handle, changes = self._handle, self._node_changes
         if self._extender and self._extender.is_active:
             nodes = [node_info.node for node_info in self._cache.node_infos]
@@ -138,11 +134,12 @@ class Scheduler:
 
     async def _place(self, pod: Pod, result: ScheduleResult) -> None:
         node_info = result.node_info
+        self._unschedulable.remove(pod.key, has_found_room=True)
         edits = [edit for plugin in result.plugins for edit in plugin.edits(result.node_info)]
         awaiting = {type(plugin): what for plugin in result.plugins if (what := plugin.awaited())}
         if edits:
             self._cache.nominate(pod, node_info)
-            self._wait(pod.key, awaiting)
+            self._unschedulable.add(pod, pod.key, awaiting)
             await self._write(edits)
         if awaiting:
             self._events.note(
@@ -193,7 +190,11 @@ class Scheduler:
             self._cache.nominate(pod, plan.node_info)
         elif self._cache.remove_pod(pod):
             self._retry(None)
-        self._wait(pod.key, refusal.failed_plugins)
+        # An extender may tell any two pods apart, and a nominated pod has a node of its own.
+        is_alone = plan or (self._extender and self._extender.is_active)
+        if plan:
+            self._unschedulable.remove(pod.key, has_found_room=True)
+        self._unschedulable.add(pod, pod.key if is_alone else signature(pod), refusal.failed_plugins, refusal.message)
         await self._mark_unschedulable(pod, refusal.message, plan.node_info.name if plan else "")
         for victim in (victim for victim in plan.victims if not victim.is_terminating) if plan else ():
             why = f"{NAME}: preempting to accommodate a higher priority pod"

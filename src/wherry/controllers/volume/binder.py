@@ -14,11 +14,6 @@ _OLD_PROVISIONER = "volume.beta.kubernetes.io/storage-provisioner"
 _DEFAULT = "storageclass.kubernetes.io/is-default-class"
 
 
-def holder_of(volume: PersistentVolume) -> list[Key]:
-    holder = volume.spec.claim_ref
-    return [(holder.namespace, holder.name)] if holder else []
-
-
 def _wants(claim: PersistentVolumeClaim) -> list[tuple[str, str]]:
     """Index a claim by the volume that it names, or else by its storage class."""
     return [("volume", claim.spec.volume_name) if claim.spec.volume_name else ("class", volumes.class_of(claim))]
@@ -41,7 +36,7 @@ class PersistentVolumeBinder(Controller[PersistentVolumeClaim]):
         return [claim.key for want in wants for claim in self._by_want[want]]
 
     def _interested(self, volume: PersistentVolume) -> Iterable[Key]:
-        holder = holder_of(volume) or self._wanting(("class", volumes.class_of(volume)))
+        holder = volumes.holder_of(volume) or self._wanting(("class", volumes.class_of(volume)))
         return *holder, *self._wanting(("volume", volume.metadata.name))
 
     async def reconcile(self, claim: PersistentVolumeClaim) -> None:
@@ -77,10 +72,12 @@ class PersistentVolumeBinder(Controller[PersistentVolumeClaim]):
         name = volumes.class_of(claim)
         storage_class = self._classes.get(name)
         waits = volumes.waits_for_pod(storage_class)
-        reserved = (each for each in self._volumes.index(holder_of)[claim.key] if volumes.is_promised_to(each, claim))
+        reserved = (
+            each for each in self._volumes.index(volumes.holder_of)[claim.key] if volumes.is_promised_to(each, claim)
+        )
         volume = next((each for each in reserved if volumes.is_large_enough(each, claim)), None)
         if not volume and not waits:
-            volume = volumes.best_free(claim, self._volumes.index(volumes.class_index)[name])
+            volume = volumes.best_free(claim, self._volumes.index(volumes.class_if_free)[name])
         defaults = [each for each in self._classes if each.metadata.annotations.get(_DEFAULT) == "true"]
         if volume and localpath.is_pending(volume):  # Its pod would only find that it cannot be mounted yet.
             return

@@ -4,8 +4,7 @@ from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim
 from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
-from wherry.controllers.volume.binder import holder_of
-from wherry.placement.volumes import BOUND_BY_CONTROLLER, PROVISIONED_BY
+from wherry.placement.volumes import BOUND_BY_CONTROLLER, PROVISIONED_BY, holder_of
 
 
 class PersistentVolumeReclaimer(Controller[PersistentVolume]):

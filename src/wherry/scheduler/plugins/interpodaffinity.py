@@ -22,6 +22,14 @@ class InterPodAffinity(Plugin):
     def applies_to(cls, pod: Pod, handle: Handle) -> bool:
         return any(_terms(pod, handle)) or bool(handle.cache.affinity_groups())
 
+    @staticmethod
+    def may_fit_beside(arrived: Pod, pod: Pod) -> bool:
+        return bool(pod.spec.affinity and pod.spec.affinity.pod_affinity)
+
+    @staticmethod
+    def may_fit_after(old: Pod, new: Pod, pod: Pod) -> bool:
+        return old.metadata.labels != new.metadata.labels
+
     def __init__(self, pod: Pod, handle: Handle) -> None:
         super().__init__(pod, handle)
         self._own = list(_terms(pod, handle))

@@ -19,6 +19,14 @@ class PodTopologySpread(Plugin):
     def applies_to(cls, pod: Pod, handle: Handle) -> bool:
         return bool(pod.spec.topology_spread_constraints)
 
+    @staticmethod
+    def may_fit_beside(arrived: Pod, pod: Pod) -> bool:
+        return arrived.metadata.namespace == pod.metadata.namespace
+
+    @staticmethod
+    def may_fit_after(old: Pod, new: Pod, pod: Pod) -> bool:
+        return new.metadata.namespace == pod.metadata.namespace
+
     def __init__(self, pod: Pod, handle: Handle) -> None:
         nodes = [node_info.node for node_info in handle.cache.node_infos]
         self._tallies = [SpreadCounts(constraint, pod, nodes) for constraint in pod.spec.topology_spread_constraints]

@@ -69,14 +69,15 @@ class VolumeBinding(Plugin):
         for claim in sorted(self._unbound, key=volumes.requested):
             storage_class = self._class_of(claim)
             assert storage_class
-            of_class = self.handle.informers[PersistentVolume].index(volumes.class_index)[storage_class.metadata.name]
-            reserved = next((each for each in of_class if volumes.is_promised_to(each, claim)), None)
-            near = [
-                each for each in of_class if each.metadata.name not in taken and volumes.reaches(each, node_info.node)
-            ]
+            stored, name = self.handle.informers[PersistentVolume], storage_class.metadata.name
+            held = (each for each in stored.index(volumes.holder_of)[claim.key] if volumes.class_of(each) == name)
+            reserved = next((each for each in held if volumes.is_promised_to(each, claim)), None)
+            free = (each for each in stored.index(volumes.class_if_free)[name] if each.metadata.name not in taken)
+            near = (each for each in free if volumes.reaches(each, node_info.node))
             selected = claim.metadata.annotations.get(volumes.SELECTED_NODE)
             if reserved or selected:  # It has been arranged already, for this pod or another.
-                yield Edit(claim, claim) if (reserved in near if reserved else selected == node_info.name) else None
+                is_here = volumes.reaches(reserved, node_info.node) if reserved else selected == node_info.name
+                yield Edit(claim, claim) if is_here else None
             elif volume := volumes.best_free(claim, near):
                 taken.add(volume.metadata.name)
                 yield Edit(volume, volumes.promised(volume, claim))
