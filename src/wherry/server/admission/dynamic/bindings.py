@@ -1,15 +1,21 @@
 """Finds the policies that are bound to a request, and their parameters."""
 
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
 from wherry.api import errors, selectors
 from wherry.api.codecs import json
-from wherry.api.types.admissionregistration import MutatingAdmissionPolicy, ParamKind, ValidatingAdmissionPolicy
+from wherry.api.types.admissionregistration import (
+    MatchResources,
+    MutatingAdmissionPolicy,
+    ParamKind,
+    ValidatingAdmissionPolicy,
+)
 from wherry.api.values import Json
 from wherry.kinds.admissionregistration.binding import Binding
 from wherry.kinds.admissionregistration.policy_spec import Policy
 from wherry.server.admission.dynamic import matching
+from wherry.server.admission.dynamic.rule_index import RuleIndex
 from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.chains.admission import Attributes
 from wherry.server.registry import Registry, RestStorage
@@ -20,21 +26,35 @@ _Binding = TypeVar("_Binding", bound=Binding)
 _REVIEWS = ("authentication.k8s.io", "authorization.k8s.io")  # A policy must not lock everyone out.
 
 
-def bound(
-    registry: Registry, attributes: Attributes, policies: type[_Policy], bindings: type[_Binding]
-) -> Iterator[tuple[_Policy, _Binding, VersionedAttributes]]:
-    """Yield each policy that matches the request, once for each of its bindings that does."""
-    resource = attributes.call.request.resource
-    if matching.is_exempt_from_policies(attributes) or resource.group in _REVIEWS:
-        return
-    for binding in registry.peek_all(bindings):
-        policy = registry.peek(policies, binding.spec.policy_name)
-        if not policy or not policy.spec.match_constraints:
-            continue
-        wanted = matching.for_policy(registry, attributes, policy.spec.match_constraints)
-        narrower = binding.spec.match_resources
-        if wanted and (not narrower or matching.for_policy(registry, attributes, narrower)):
-            yield policy, binding, VersionedAttributes(attributes, registry[resource], wanted)
+class BoundPolicies(Generic[_Policy, _Binding]):
+    def __init__(self, registry: Registry, policies: type[_Policy], bindings: type[_Binding]) -> None:
+        self._registry = registry
+        self._types: tuple[type[_Policy], type[_Binding]] = policies, bindings
+        self._bindings = registry[bindings].collection
+        self._index: RuleIndex[tuple[_Policy, MatchResources, _Binding]] = RuleIndex(
+            [registry[policies].collection, self._bindings], self._pairs
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self._bindings)
+
+    def _pairs(self) -> Iterator[tuple[Sequence[matching.Rule], tuple[_Policy, MatchResources, _Binding]]]:
+        policies, bindings = self._types
+        for binding in self._registry.peek_all(bindings):
+            policy = self._registry.peek(policies, binding.spec.policy_name)
+            if policy and (constraints := policy.spec.match_constraints):
+                yield constraints.resource_rules, (policy, constraints, binding)
+
+    def of(self, attributes: Attributes) -> Iterator[tuple[_Policy, _Binding, VersionedAttributes]]:
+        """Yield each policy that matches the request, once for each of its bindings that does."""
+        registry, resource = self._registry, attributes.call.request.resource
+        if matching.is_exempt_from_policies(attributes) or resource.group in _REVIEWS:
+            return
+        for policy, constraints, binding in self._index.candidates(attributes):
+            wanted = matching.for_policy(registry, attributes, constraints)
+            narrower = binding.spec.match_resources
+            if wanted and (not narrower or matching.for_policy(registry, attributes, narrower)):
+                yield policy, binding, VersionedAttributes(attributes, registry[resource], wanted)
 
 
 def storage_of(registry: Registry, kind: ParamKind) -> RestStorage[Any] | None:

@@ -80,13 +80,16 @@ def _fits_request(rule: Rule, attributes: Attributes) -> bool:
     )
 
 
-def _names(rule: Rule, resource: Resource[Object], subresource: str) -> bool:
+def may_name(rule: Rule, resource: Resource[Object], subresource: str) -> bool:
+    """Return whether a rule names a resource in some version. Events are the same objects in two groups."""
     parts = (pattern.partition("/") for pattern in rule.resources)
-    return (
-        _lists(rule.api_groups, resource.group)
-        and _lists(rule.api_versions, resource.version)
-        and any(main in ("*", resource.plural) and sub in ("*", subresource) for main, _, sub in parts)
-    )
+    is_named = any(main in ("*", resource.plural) and sub in ("*", subresource) for main, _, sub in parts)
+    return is_named and (_lists(rule.api_groups, resource.group) or resource.plural == "events")
+
+
+def _names(rule: Rule, resource: Resource[Object], subresource: str) -> bool:
+    is_of_version = _lists(rule.api_groups, resource.group) and _lists(rule.api_versions, resource.version)
+    return is_of_version and may_name(rule, resource, subresource)
 
 
 def _selected(registry: Registry, attributes: Attributes, match: Webhook | MatchResources) -> bool:

@@ -34,14 +34,16 @@ class MutatingAdmissionPolicy(AdmissionPlugin):
     def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._registry = server.registry
-        self._bindings = server.registry[Binding].collection if server.level.has(self.name) else None
+        self._bindings = (
+            bindings.BoundPolicies(server.registry, Policy, Binding) if server.level.has(self.name) else None
+        )
 
     async def mutate(self, attributes: Attributes) -> None:
         if not self._bindings:
             return
         failures = []
         # As upstream does, it matches all policies against the object before any of them changes it.
-        for policy, binding, versioned in list(bindings.bound(self._registry, attributes, Policy, Binding)):
+        for policy, binding, versioned in list(self._bindings.of(attributes)):
             try:
                 parameters = await bindings.parameters(self._registry, policy, binding, attributes.namespace)
             except ApiError as error:

@@ -37,13 +37,13 @@ class ValidatingAdmissionPolicy(AdmissionPlugin):
 
     def __init__(self, server: ApiServer) -> None:
         self._server, self._registry = server, server.registry
-        self._bindings = server.registry[Binding].collection
+        self._bindings = bindings.BoundPolicies(server.registry, Policy, Binding)
 
     async def validate(self, attributes: Attributes) -> None:
         if not self._bindings:
             return
         denials: list[ApiError] = []
-        for policy, binding, versioned in bindings.bound(self._registry, attributes, Policy, Binding):
+        for policy, binding, versioned in self._bindings.of(attributes):
             denials += await self._apply(policy, binding, versioned)
         if denials:
             raise denials[0]

@@ -1,7 +1,7 @@
 """MutatingAdmissionWebhook and ValidatingAdmissionWebhook: other servers change or refuse a request."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from wherry.api import errors
@@ -13,7 +13,8 @@ from wherry.api.types.admissionregistration import MutatingWebhookConfiguration,
 from wherry.api.types.meta import Status
 from wherry.api.values import Json
 from wherry.server.admission.dynamic import matching
-from wherry.server.admission.dynamic.matching import Webhook
+from wherry.server.admission.dynamic.matching import Rule, Webhook
+from wherry.server.admission.dynamic.rule_index import RuleIndex
 from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.api import ApiServer
 from wherry.server.chains.admission import AdmissionPlugin, Attributes
@@ -30,17 +31,21 @@ class _Webhooks(AdmissionPlugin):
     def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._configurations = server.registry[self.configuration].collection
+        self._index = RuleIndex([self._configurations], self._webhooks)
+
+    def _webhooks(self) -> Iterator[tuple[Sequence[Rule], tuple[str, Webhook]]]:
+        for configuration in self._server.registry.peek_all(self.configuration):
+            for webhook in configuration.webhooks:
+                yield webhook.rules, (f"{configuration.metadata.name}/{webhook.name}", webhook)
 
     def _matching(self, attributes: Attributes) -> Iterator[tuple[str, Any, VersionedAttributes]]:
         """Yield each matching webhook with a unique name. Matching is lazy, so it sees earlier mutations."""
         if not self._configurations or matching.is_exempt(attributes):
             return
         registry = self._server.registry
-        for configuration in registry.peek_all(self.configuration):
-            for webhook in configuration.webhooks:
-                if wanted := matching.for_webhook(registry, attributes, webhook):
-                    versioned = VersionedAttributes(attributes, registry[attributes.call.request.resource], wanted)
-                    yield f"{configuration.metadata.name}/{webhook.name}", webhook, versioned
+        for name, webhook in self._index.candidates(attributes):
+            if wanted := matching.for_webhook(registry, attributes, webhook):
+                yield name, webhook, VersionedAttributes(attributes, registry[attributes.call.request.resource], wanted)
 
     async def _admit(
         self, webhook: Webhook, versioned: VersionedAttributes, objects: dict[str, Json]
