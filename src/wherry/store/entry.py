@@ -10,12 +10,13 @@ from wherry.api.types.objects import Object
 class Entry:
     """An object at a revision. All replies, lists and watches share its JSON, which is encoded on first use."""
 
-    __slots__ = ("_json", "fits", "object", "revision")
+    __slots__ = ("_json", "fits", "object", "protobuf", "revision")
 
     def __init__(self, obj: Object, revision: int = 0) -> None:
         self.object = obj
         self.revision = revision
         self.fits = ""  # For a custom object: the definition whose schema was found to leave it as it is.
+        self.protobuf = b""  # Its message, once a reader has asked for one.
         self._json = b""
 
     @classmethod
@@ -51,10 +52,10 @@ class Transition:
         self.author: Author | None = None  # The journal does not hold it, so another writer's changes have none.
 
     def shrink(self) -> None:
-        """Drop the old state's cached JSON. The old object itself shares most of its parts with the new."""
+        """Drop the old state's cached encodings. The old object itself shares most of its parts with the new."""
         self._deleted_entry = None
         if self.old:
-            self.old._json = b""
+            self.old._json = self.old.protobuf = b""
 
     @property
     def deleted_entry(self) -> Entry:

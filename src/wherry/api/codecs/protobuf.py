@@ -2,7 +2,7 @@
 
 import base64
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any, TypeVar
@@ -15,12 +15,14 @@ from wherry.api.values import Json, MicroTime, Struct, Time
 S = TypeVar("S", bound=Struct)
 Layout = Mapping[int, "tuple[str, Field] | Layout"]
 """A message's fields by number. A message that JSON inlines is a layout of its own."""
+Writer = Callable[[Any], bytes]
 
 MAGIC = b"k8s\x00"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _VARINTS = {"bool", "int32", "int64", "uint32", "uint64"}
 _TIMES: dict[str, type[Time | MicroTime]] = {"time": Time, "microtime": MicroTime}
 _WIDTHS = {1: 8, 5: 4}
+_SMALL = [bytes([number]) for number in range(0x80)]
 
 
 def encode(message: Struct) -> bytes:
@@ -33,8 +35,14 @@ def decode(data: bytes, cls: type[S]) -> S:
 
 def wrap(api_version: str, kind: str, message: bytes) -> bytes:
     """Put a message in the envelope in which an API object travels."""
+    opening, closing = envelope(api_version, kind, len(message))
+    return opening + message + closing
+
+
+def envelope(api_version: str, kind: str, length: int) -> tuple[bytes, bytes]:
+    """Return what stands before and after a message of this length."""
     type_meta = tagged(1, api_version.encode()) + tagged(2, kind.encode())
-    return MAGIC + tagged(1, type_meta) + tagged(2, message) + tagged(3, b"") + tagged(4, b"")
+    return MAGIC + tagged(1, type_meta) + _varint(2 << 3 | 2) + _varint(length), tagged(3, b"") + tagged(4, b"")
 
 
 def unwrap(data: bytes) -> tuple[str, str, bytes]:
@@ -62,6 +70,8 @@ def _layout(schema: Schema) -> Layout:
 
 
 def _varint(number: int) -> bytes:
+    if 0 <= number < 0x80:
+        return _SMALL[number]
     number &= 2**64 - 1
     out = bytearray()
     while number > 0x7F:
@@ -81,35 +91,67 @@ def tagged(number: int, value: int | float | bytes) -> bytes:
 
 
 def write(value: Mapping[str, Json], schema: Schema) -> bytes:
-    return b"".join(_write_fields(value, _layout(schema)))
+    return _message_writer(schema)(value)
 
 
-def _write_fields(value: Mapping[str, Json], layout: Layout) -> Iterator[bytes]:
-    for number, entry in layout.items():
-        if not isinstance(entry, tuple):
-            yield tagged(number, b"".join(_write_fields(value, entry)))
-            continue
-        name, field = entry
-        child, schema = value.get(name), field.schema
-        if child is None:
-            continue
-        if schema.items is None or (schema.type == "list" and "wrapped" in field.facts):
-            yield tagged(number, _write_value(child, schema))
-        elif schema.type == "list":
-            yield from (tagged(number, _write_value(item, schema.items)) for item in child)
-        else:
-            for key in sorted(child):
-                yield tagged(number, tagged(1, key.encode()) + tagged(2, _write_value(child[key], schema.items)))
+@cache
+def _message_writer(schema: Schema) -> Writer:
+    return _layout_writer(_layout(schema))
+
+
+def _layout_writer(layout: Layout) -> Writer:
+    """Return a function that encodes a message. Its cost follows the fields that are set, and not all there are."""
+    fields = {
+        entry[0]: (number, _field_writer(number, entry[1]))
+        for number, entry in layout.items()
+        if isinstance(entry, tuple)
+    }
+    inlined = [(number, _layout_writer(entry)) for number, entry in layout.items() if not isinstance(entry, tuple)]
+
+    def write_message(value: Mapping[str, Json]) -> bytes:
+        parts = [(number, tagged(number, write_inlined(value))) for number, write_inlined in inlined] if inlined else []
+        for name, child in value.items():
+            if child is not None and (field := fields.get(name)):
+                parts.append((field[0], field[1](child)))
+        parts.sort()
+        return b"".join([part for _, part in parts])
+
+    return write_message
+
+
+def _field_writer(number: int, field: Field) -> Writer:
+    schema = field.schema
+    if schema.items is None or (schema.type == "list" and "wrapped" in field.facts):
+        return _value_writer(number, schema)
+    if schema.type == "list":
+        write_item = _value_writer(number, schema.items)
+        return lambda items: b"".join(map(write_item, items))
+    write_entry = _value_writer(2, schema.items)
+    return lambda entries: b"".join(
+        [tagged(number, tagged(1, key.encode()) + write_entry(entries[key])) for key in sorted(entries)]
+    )
+
+
+def _value_writer(number: int, schema: Schema) -> Writer:
+    tag = _varint(number << 3 | 2)
+
+    def write_text(value: str | None) -> bytes:
+        data = value.encode() if value else b""
+        return tag + _varint(len(data)) + data
+
+    def write_object(value: Mapping[str, Json] | None) -> bytes:
+        data = _message_writer(schema)(value) if value is not None else b""
+        return tag + _varint(len(data)) + data
+
+    if schema.type == "string":
+        return write_text
+    return write_object if schema.type == "object" else lambda value: tagged(number, _write_value(value, schema))
 
 
 def _write_value(value: Json, schema: Schema) -> int | float | bytes:
     if value is None:  # A time that is not set, in a map.
         return b""
     match schema.type:
-        case "string":
-            return str.encode(value)
-        case "object":
-            return write(value, schema)
         case "list":
             return b"".join(tagged(1, item.encode()) for item in value)
         case "either":
@@ -133,6 +175,8 @@ def _write_value(value: Json, schema: Schema) -> int | float | bytes:
 
 
 def _read_varint(data: bytes, position: int) -> tuple[int, int]:
+    if position < len(data) and data[position] < 0x80:
+        return data[position], position + 1
     number = 0
     for shift, byte in enumerate(data[position : position + 10]):
         number |= (byte & 0x7F) << 7 * shift
@@ -145,6 +189,12 @@ def scan(data: int | bytes) -> Iterator[tuple[int, int | bytes]]:
     data = _bytes(data)
     position = 0
     while position < len(data):
+        # Most fields are short texts or messages, whose tag and length take a byte each.
+        tag, end = data[position], position + 2
+        if tag & 0x87 == 2 and end <= len(data) and (size := data[position + 1]) < 0x80 and end + size <= len(data):
+            position = end + size
+            yield tag >> 3, data[end:position]
+            continue
         tag, position = _read_varint(data, position)
         wire_type = tag & 7
         if wire_type == 0:

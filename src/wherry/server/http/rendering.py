@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence, Sized
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from wherry.api import errors
 from wherry.api.codecs import json, protobuf
-from wherry.api.schema import named, schema_of
+from wherry.api.schema import schema_of
 from wherry.api.types.meta import ListMeta, PartialObjectMetadata
 from wherry.api.types.objects import CustomObject
 from wherry.api.values import Json, Struct
@@ -18,6 +19,8 @@ from wherry.server.rest import tables
 from wherry.store.entry import Entry
 
 MOST_KEPT_ENCODINGS = 20_000  # Of one resource. Past that, each reader has the objects encoded anew.
+PAUSE = b""  # As a piece of a reply, it lets other tasks run.
+_MESSAGES_A_TURN = 50
 
 
 def _to_yaml(encoded: bytes) -> bytes:
@@ -58,6 +61,14 @@ class Renderer:
     def _json(self, entry: Entry) -> bytes:
         return entry.json if len(self._collection) <= MOST_KEPT_ENCODINGS else entry.uncached_json
 
+    def _protobuf(self, entry: Entry) -> bytes:
+        if self._accepted.view:
+            return protobuf.encode(self._partial(entry))
+        message = entry.protobuf or protobuf.write(msgspec.json.decode(entry.uncached_json), self._kind.schema)
+        if len(self._collection) <= MOST_KEPT_ENCODINGS:
+            entry.protobuf = message
+        return message
+
     def _partial(self, entry: Entry) -> PartialObjectMetadata:
         version = f"meta.k8s.io/{self._accepted.version}"
         return PartialObjectMetadata(kind=METADATA, api_version=version, metadata=entry.object.metadata)
@@ -71,6 +82,8 @@ class Renderer:
         if accepted.view == TABLE:
             metadata = ListMeta(resource_version=entry.object.metadata.resource_version)
             return b"".join(self.many([entry], metadata, now))
+        if accepted.media == PROTOBUF and type(entry.object) is self._kind.resource.type:
+            return protobuf.wrap(entry.object.api_version or "v1", entry.object.kind, self._protobuf(entry))
         return render(entry.object, accepted.media, self._json(entry))
 
     def event(self, event_type: str, entry: Entry, now: datetime) -> bytes:
@@ -88,21 +101,24 @@ class Renderer:
         return json.encode(self._table_heading(metadata) | {"rows": [row]})
 
     def many(self, entries: Sequence[Entry], metadata: ListMeta, now: datetime) -> Iterator[bytes]:
-        """Encode a list lazily, piece by piece."""
+        """Encode a list lazily, piece by piece. A `PAUSE` comes wherever much work has gone into few bytes."""
         accepted = self._accepted
         if accepted.view == METADATA:
             raise not_acceptable("a list cannot be shown as one object")
         if accepted.media == PROTOBUF:
-            return iter([self._protobuf_list(entries, metadata)])
-        pieces = self._json_list(entries, metadata, now)
-        return pieces if accepted.media == JSON else iter([_to_yaml(b"".join(pieces))])
+            return self._protobuf_list(entries, metadata)
+        parts = self._parts(entries, metadata, now)
+        return _json_list(*parts) if accepted.media == JSON else _yaml_list(*parts)
 
     def _list_type(self) -> tuple[str, str]:
         if self._accepted.view:
             return f"meta.k8s.io/{self._accepted.version}", self._accepted.view
         return self._kind.resource.api_version, self._kind.list_kind
 
-    def _json_list(self, entries: Sequence[Entry], metadata: ListMeta, now: datetime) -> Iterator[bytes]:
+    def _parts(
+        self, entries: Sequence[Entry], metadata: ListMeta, now: datetime
+    ) -> tuple[bytes, bytes, Iterator[bytes]]:
+        """Return a list's JSON without its items, the name of the member that holds them, and the JSON of each."""
         api_version, kind = self._list_type()
         heading: dict[str, Json] = {"kind": kind, "apiVersion": api_version, "metadata": metadata}
         if self._accepted.view == TABLE:
@@ -119,10 +135,7 @@ class Renderer:
         else:  # The items of a built-in list do not repeat its type, which is how their JSON begins.
             member = b"items"
             items = (b"{" + each[each.index(b'"metadata"') :] for each in map(self._json, entries))
-        yield b'%s,"%s":[' % (json.encode(heading)[:-1], member)
-        for position, item in enumerate(items):
-            yield b"," + item if position else item
-        yield b"]}\n"
+        return json.encode(heading), member, items
 
     def _table_heading(self, metadata: ListMeta) -> dict[str, Json]:
         with_columns, self._has_sent_columns = not self._has_sent_columns, True
@@ -136,8 +149,38 @@ class Renderer:
             return msgspec.Raw(self._json(entry))
         return self._partial(entry) if self._include == "Metadata" else None
 
-    def _protobuf_list(self, entries: Sequence[Entry], metadata: ListMeta) -> bytes:
-        schema = named("meta.PartialObjectMetadata") if self._accepted.view else self._kind.schema
-        plain = map(msgspec.json.decode, map(self._json, entries))
-        items = (protobuf.tagged(2, protobuf.write(each, schema)) for each in plain)
-        return protobuf.wrap(*self._list_type(), protobuf.tagged(1, protobuf.encode(metadata)) + b"".join(items))
+    def _protobuf_list(self, entries: Sequence[Entry], metadata: ListMeta) -> Iterator[bytes]:
+        parts = [protobuf.tagged(1, protobuf.encode(metadata))]
+        for count, entry in enumerate(entries, 1):  # The envelope begins with the length of them all.
+            parts.append(protobuf.tagged(2, self._protobuf(entry)))
+            if not count % _MESSAGES_A_TURN:
+                yield PAUSE
+        opening, closing = protobuf.envelope(*self._list_type(), sum(map(len, parts)))
+        yield opening
+        yield from parts
+        yield closing
+
+
+def _json_list(heading: bytes, member: bytes, items: Iterator[bytes]) -> Iterator[bytes]:
+    yield b'%s,"%s":[' % (heading[:-1], member)
+    for position, item in enumerate(items):
+        yield b"," + item if position else item
+    yield b"]}\n"
+
+
+def _yaml_list(heading: bytes, member: bytes, items: Iterator[bytes]) -> Iterator[bytes]:
+    fields, name = msgspec.json.decode(heading), member.decode()
+    first = next(items, None)
+    if first is None:
+        yield _to_yaml(json.encode(fields | {name: []}))
+        return
+    before = {key: value for key, value in fields.items() if key < name}  # YAML's keys are sorted.
+    after = {key: value for key, value in fields.items() if key > name}
+    yield _to_yaml(json.encode(before)) + member + b":\n"
+    for item in chain([first], items):
+        text = _to_yaml(b"[%s]" % item)
+        # After a text that ends in blank lines, the end of the document is marked.
+        yield text[:-4] if text.endswith(b"\n...\n") else text
+        yield PAUSE
+    if after:
+        yield _to_yaml(json.encode(after))

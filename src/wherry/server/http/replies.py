@@ -3,7 +3,6 @@
 import hashlib
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 import msgspec
 from aiohttp import web
@@ -12,7 +11,7 @@ from wherry.api.errors import ApiError
 from wherry.api.values import Struct
 from wherry.clock import checkpoint
 from wherry.server.http.negotiation import JSON, negotiate
-from wherry.server.http.rendering import render
+from wherry.server.http.rendering import PAUSE, render
 from wherry.server.http.routes import is_on
 
 _CHUNK_BYTES = 2**17  # Also the size from which a reply is compressed.
@@ -41,15 +40,17 @@ def headers(media: str, warnings: Iterable[str] = ()) -> list[tuple[str, str]]:
     return found
 
 
-def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+async def _next_chunk(pieces: Iterator[bytes]) -> bytes:
+    """Gather pieces until they fill a chunk. A smaller chunk is the last."""
     gathered, size = [], 0
     for piece in pieces:
+        if piece == PAUSE:
+            await checkpoint()
         gathered.append(piece)
         size += len(piece)
         if size >= _CHUNK_BYTES:
-            yield b"".join(gathered)
-            gathered, size = [], 0
-    yield b"".join(gathered)
+            break
+    return b"".join(gathered)
 
 
 async def send(
@@ -57,18 +58,19 @@ async def send(
 ) -> web.StreamResponse:
     if media.startswith(JSON) and is_on(http.query.get("pretty")):
         pieces = [msgspec.json.format(b"".join(pieces)), b"\n"]
-    chunks = _chunks(pieces)
-    first = next(chunks)
-    if len(first) < _CHUNK_BYTES:
-        return web.Response(body=first, status=code, headers=headers(media, warnings))
+    remaining = iter(pieces)
+    chunk = await _next_chunk(remaining)
+    if len(chunk) < _CHUNK_BYTES:
+        return web.Response(body=chunk, status=code, headers=headers(media, warnings))
     response = web.StreamResponse(status=code, headers=headers(media, warnings))
     gzip = zlib.compressobj(1, wbits=31) if "gzip" in http.headers.get("Accept-Encoding", "") else None
     if gzip:
         response.headers.update({"Content-Encoding": "gzip", "Vary": "Accept-Encoding"})
     await response.prepare(http)
-    for chunk in chain([first], chunks):
+    while chunk:
         await response.write(gzip.compress(chunk) if gzip else chunk)
         await checkpoint()
+        chunk = await _next_chunk(remaining)
     await response.write_eof(gzip.flush() if gzip else b"")
     return response
 

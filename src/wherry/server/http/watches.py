@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from aiohttp import web
 
 from wherry.api.errors import ApiError
-from wherry.clock import Clock, RealClock, Timer
+from wherry.clock import Clock, RealClock, Timer, checkpoint
 from wherry.server.call import Call
 from wherry.server.http import replies
 from wherry.server.http.bodies import integer
@@ -78,6 +78,8 @@ class EventStream:
                     for start in range(0, len(events), _EVENTS_PER_WRITE):
                         batch = events[start : start + _EVENTS_PER_WRITE]
                         await write([self._renderer.event(*event, now) for event in batch])
+                        if len(events) > _EVENTS_PER_WRITE:  # A write to a quick reader never waits.
+                            await checkpoint()
         except ApiError as error:
             await begin()
             await write([frame("ERROR", render(error.status(), self._media), self._media)])
