@@ -26,15 +26,21 @@ def _unknown(what: str, name: str, known: Sequence[str]) -> ApiError:
 
 def resolve(name: str, served: Sequence[DiscoveredResource]) -> Resource[Object]:
     """Find a resource by its plural, singular, short name or kind, with or without its group."""
-    spellings: dict[str, Resource[Object]] = {}
+    word, dot, rest = name.lower().partition(".")
     for each in served:
         resource = each.resource
-        for word in (resource.plural, each.singular, resource.kind.lower(), *each.short_names):
-            for suffix in ("", f".{resource.group}", f".{resource.version}.{resource.group}"):
-                spellings.setdefault(f"{word}{suffix}".rstrip("."), resource)
-    if name.lower() not in spellings:
-        raise _unknown("kind", name.lower(), list(spellings))
-    return spellings[name.lower()]
+        if word in _words(each) and (
+            not dot or rest in (resource.group, f"{resource.version}.{resource.group}".rstrip("."))
+        ):
+            return resource
+    known = [
+        f"{word}{suffix}" for each in served for word in _words(each) for suffix in ("", f".{each.resource.group}")
+    ]
+    raise _unknown("kind", name.lower(), [spelling.rstrip(".") for spelling in known])
+
+
+def _words(served: DiscoveredResource) -> tuple[str, ...]:
+    return served.resource.plural, served.singular, served.resource.kind.lower(), *served.short_names
 
 
 def check(manifest: Manifest) -> None:

@@ -44,13 +44,18 @@ def grouped(registry: Registry) -> dict[str, dict[str, list[RestStorage[Any]]]]:
     }
 
 
-def preferred(registry: Registry) -> Sequence[DiscoveredResource]:
+def _own(registry: Registry) -> dict[str, DiscoveredResource]:
     found: dict[str, DiscoveredResource] = {}
     for versions in grouped(registry).values():
         for kind in (storage.kind for storages in versions.values() for storage in storages):
             found.setdefault(
                 kind.resource.name, DiscoveredResource(kind.resource, kind.verbs, kind.short_names, kind.singular)
             )
+    return found
+
+
+def preferred(registry: Registry) -> Sequence[DiscoveredResource]:
+    found = registry.derived(_own).copy()
     for _, delegate in sorted(registry.delegates.items(), key=lambda entry: version_rank(entry[0][1])):
         for served in delegate.served():
             found.setdefault(served.resource.name, served)

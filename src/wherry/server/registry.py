@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, Protocol, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, cast
 
 from wherry.api import errors
 from wherry.api.types.autoscaling_v1 import Scale
@@ -20,6 +20,8 @@ from wherry.store.store import Store
 
 if TYPE_CHECKING:
     from wherry.server.egress.delegate import Delegate
+
+D = TypeVar("D")
 
 
 class Converter(Protocol):
@@ -128,6 +130,7 @@ class Registry(Lister):
         # Aggregated API servers, by group and version. They take precedence over what is served here.
         self.delegates: dict[tuple[str, str], Delegate] = {}
         self.generation = 0  # Rises at each change, so that caches of the registry know when they are stale.
+        self._derived: dict[object, tuple[int, Any]] = {}
 
     def __iter__(self) -> Iterator[RestStorage[Any]]:
         return iter(list(self._storages.values()))
@@ -140,6 +143,12 @@ class Registry(Lister):
 
     def find(self, group: str, version: str, plural: str) -> RestStorage[Any] | None:
         return self._storages.get((group, version, plural))
+
+    def derived(self, make: "Callable[[Registry], D]") -> D:
+        """Return what `make` computes from the registry, anew only after a change."""
+        if make not in self._derived or self._derived[make][0] != self.generation:
+            self._derived[make] = self.generation, make(self)
+        return cast(D, self._derived[make][1])
 
     def add(self, kind: Kind[T]) -> RestStorage[T]:
         """Serve a kind, in place of any that has the same group, version and plural."""

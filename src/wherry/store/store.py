@@ -54,6 +54,11 @@ class Store:
             self._collections[name] = Collection(name, type, entries, self.revision)
         return self._collections[name]
 
+    def forget(self, name: str) -> None:
+        """Drop an empty collection with its history, once its resource is no longer served."""
+        if name in self._collections and not self._collections[name]:
+            del self._collections[name]
+
     async def put(self, collection: Collection, obj: Object, over: Entry | None) -> Entry:
         """Write an object. Raises RevisionConflict unless `over` is its present entry, or None if it has none."""
         address = StorageKey(collection.name, *obj.key)
@@ -95,6 +100,9 @@ class Store:
 
     async def rewrite(self, contents: Mapping[str, Sequence[Object]]) -> None:
         """Replace all objects, each at a new revision, and forget the history. Nobody else may write meanwhile."""
+        for name, objects in contents.items():
+            if objects:
+                self.collection(name, type(objects[0]))
         for collection in self._collections.values():
             collection.history.forget_before(self.revision + 1)
         for name, collection in self._collections.items():

@@ -12,6 +12,7 @@ from wherry.client.queue import WorkQueue
 
 Handler = Callable[[Resource[Object], Object | None, Object | None], object]
 _UNWATCHED = ("events", "events.events.k8s.io")  # They are many, and own nothing.
+_NEEDED_VERBS = frozenset({"list", "watch", "delete"})
 _SOURCES = (CustomResourceDefinition, APIService)
 
 
@@ -47,11 +48,11 @@ class DynamicInformers:
             for each in served
             for kind in (each.resource.kind.lower(), each.resource.kind)
         }
-        wanted = [
-            each.resource
+        wanted = {
+            each.resource: None
             for each in served
-            if {"list", "watch", "delete"} <= set(each.verbs) and each.resource.name not in _UNWATCHED
-        ]
+            if _NEEDED_VERBS.issubset(each.verbs) and each.resource.name not in _UNWATCHED
+        }
         for resource in [resource for resource in self.watched if resource not in wanted]:
             await self._informers.drop(resource)
             for obj in self.watched.pop(resource):

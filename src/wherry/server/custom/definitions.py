@@ -107,7 +107,10 @@ class Definitions(Controller[CustomResourceDefinition]):
             await self._clean_up(definition)
 
     async def reconcile_absent(self, key: Key) -> None:
+        served = self._serving.get(key[1])
         self._withdraw(key[1])
+        if served:
+            self._server.store.forget(key[1])
 
     def _withdraw(self, name: str) -> None:
         for storage in self._serving.pop(name).storages if name in self._serving else ():

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Callable
+from functools import partial
 
 from aiohttp import web
 
@@ -26,6 +27,7 @@ class OpenApi:
     def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._built: dict[str, tuple[Endpoints, bytes]] = {}
+        self._v2 = {media: documents.V2(server.level, in_protobuf=media != JSON) for media in (JSON, gnostic.MEDIA)}
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         groups = {
@@ -39,8 +41,8 @@ class OpenApi:
         wants_protobuf = "protobuf" in accept.partition(",")[0]
         if generation == "v2" and not path:
             everything = [storage for storages in groups.values() for storage in storages]
-            build, media = (documents.v2_protobuf, gnostic.MEDIA) if wants_protobuf else (documents.v2, JSON)
-            return replies.cacheable(http, await self._document(f"v2 {media}", everything, build), media)
+            media = gnostic.MEDIA if wants_protobuf else JSON
+            return replies.cacheable(http, await self._document(f"v2 {media}", everything, self._v2[media]), media)
         if generation == "v3" and not path:
             digests = {key: _digest(each, self._server.level) for key, each in groups.items()}
             index = {key: {"serverRelativeURL": f"/openapi/v3/{key}?hash={each}"} for key, each in digests.items()}
@@ -51,10 +53,11 @@ class OpenApi:
             return replies.text("404 page not found\n", 404)
         if "json" not in accept and "*" not in accept:
             raise not_acceptable("OpenAPI 3 is served as application/json only")
-        return replies.cacheable(http, await self._document(path, groups[path], documents.v3), JSON)
+        build = partial(documents.v3, self._server.level)
+        return replies.cacheable(http, await self._document(path, groups[path], build), JSON)
 
-    async def _document(self, key: str, storages: Endpoints, build: Callable[[Endpoints, ApiLevel], bytes]) -> bytes:
+    async def _document(self, key: str, storages: Endpoints, build: Callable[[Endpoints], bytes]) -> bytes:
         built = self._built.get(key)
         if not built or built[0] != storages:
-            built = self._built[key] = storages, await asyncio.to_thread(build, storages, self._server.level)
+            built = self._built[key] = storages, await asyncio.to_thread(build, storages)
         return built[1]

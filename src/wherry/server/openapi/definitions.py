@@ -1,7 +1,7 @@
 """The schemas of the served kinds, in the form of OpenAPI 3."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -98,7 +98,7 @@ def _names_in_table() -> Mapping[str, str]:
     return {facts["openapi"]: name for name, facts in schema.definitions().items() if "openapi" in facts}
 
 
-def _built_in(published_name: str, minor: int) -> Json:
+def built_in(published_name: str, minor: int) -> Json:
     """Return the built-in definition of that name, or None."""
     if not (name := _names_in_table().get(published_name)):
         return dict(_NAMED.values()).get(published_name)
@@ -152,7 +152,7 @@ def of_storage(storage: RestStorage[Any], minor: int) -> Iterator[tuple[str, Jso
     resource = storage.kind.resource
     for each in dict.fromkeys(storage.body_type(name) for name in ("", *storage.subresources)):
         is_custom = each.type is CustomObject
-        shape = _with_envelopes(storage.published, is_resource=True) if is_custom else _built_in(name_of(each), minor)
+        shape = _with_envelopes(storage.published, is_resource=True) if is_custom else built_in(name_of(each), minor)
         yield name_of(each), shape | {GROUP_VERSION_KIND: [identity(each)]}
     if "list" in storage.kind.verbs:
         items = {"description": f"The {resource.plural}.", "type": "array", "items": reference(name_of(resource))}
@@ -174,17 +174,3 @@ def references(node: Json) -> Iterator[str]:
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         if isinstance(child, dict | list):
             yield from references(child)
-
-
-def completed(own: Iterable[tuple[str, Json]], referred: Iterable[str], minor: int) -> Iterator[tuple[str, Json]]:
-    """Yield these definitions, and then every built-in one that is referred to, directly or not."""
-    given, pending = set(), list(referred)
-    for name, node in own:
-        given.add(name)
-        pending += references(node)
-        yield name, node
-    while pending:
-        if (name := pending.pop()) not in given and (node := _built_in(name, minor)) is not None:
-            given.add(name)
-            pending += references(node)
-            yield name, node
