@@ -1,0 +1,37 @@
+from tests.builders import definition, pod, resource, widget
+
+
+def asking(name, memory):
+    return pod(name, containers=[{"name": "app", "image": "app:1", "resources": {"requests": {"memory": memory}}}])
+
+
+def used(cluster):
+    return cluster.get("quota", "all")["status"]["used"]
+
+
+def limit(cluster, hard, **spec):
+    cluster.apply(resource("v1", "ResourceQuota", "all", spec={"hard": hard, **spec}))
+
+
+def test_the_use_follows_each_change_and_is_spelled_as_what_is_left(cluster):
+    limit(cluster, {"pods": "9", "requests.memory": "9Gi"})
+    cluster.apply([asking("a", "1Gi"), asking("b", "500M"), asking("c", "500M")])
+    cluster.delete("pod", "a")
+    assert used(cluster) == {"pods": "2", "requests.memory": "1G"}
+
+    cluster.delete("quota", "all")
+    limit(cluster, {"pods": "9"}, scopes=["BestEffort"])
+    assert used(cluster) == {"pods": "0"}
+
+
+def test_objects_of_a_definition_that_is_made_again_are_counted_afresh(cluster):
+    limit(cluster, {"count/widgets.example.com": "9"})
+    for count in (2, 1):
+        (made,) = cluster.apply(definition())
+        cluster.apply([widget(f"w{number}") for number in range(count)])
+        assert used(cluster) == {"count/widgets.example.com": str(count)}
+        snapshot = cluster.snapshot()
+        cluster.delete("crd", made["metadata"]["name"])
+
+    cluster.restore(snapshot)
+    assert len(cluster.list("widgets")) == 1
