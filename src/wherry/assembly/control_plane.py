@@ -74,9 +74,20 @@ class ControlPlane:
         tls = self.environment.rotation.serving_context(trusted)
         http = HttpServer(handler or self.handler)
         self.stack.push_async_callback(http.close)
+        on_shutdown(self.stack, self._end_watches, _SHUTDOWN_SECONDS)
         await self.advertise(listeners[0].getsockname()[1])
         for listener in listeners:
             await http.listen(listener, tls)
+
+    async def _end_watches(self) -> None:
+        """Give each client the last revision, from which its watch can resume after a restart with no new list."""
+        watches = self.server.faults.watches
+        ending = [watch for watch, call in watches.items() if call.origin == "outside" and call.request.query.bookmarks]
+        for watch in ending:
+            watch.ask_for_bookmark()
+            watch.end()
+        for watch in ending:
+            await watch.closed.wait()
 
     async def advertise(self, port: int, shutdown_seconds: float = _SHUTDOWN_SECONDS) -> None:
         """Put this server among the endpoints of the `kubernetes` Service."""

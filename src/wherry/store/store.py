@@ -32,11 +32,13 @@ class Store:
         self._journal = journal
         self.revision = 0
         self._collections: dict[str, Collection] = {}
+        self._history_start = 0  # A collection that is opened now has missed no change after this revision.
         self._undecoded: dict[str, dict[StorageKey, Record]] = {}  # Of the collections that nobody has asked for.
         self._in_flight: dict[tuple[StorageKey, bytes], Object] = {}  # Saves decoding our own writes from the feed.
 
     async def open(self) -> None:
         self.revision, records = await self._journal.open(self._follow)
+        self._history_start = max(self._history_start, self.revision)
         for record in records:
             self._undecoded.setdefault(record.address.collection, {})[record.address] = record
         await checkpoint()  # Until the loop has turned it holds what the journal returned, and so every stored byte.
@@ -51,13 +53,14 @@ class Store:
     def collection(self, name: str, type: type[Object]) -> Collection:
         if name not in self._collections:
             entries = decode_all(self._undecoded.pop(name, {}), type)
-            self._collections[name] = Collection(name, type, entries, self.revision)
+            self._collections[name] = Collection(name, type, entries, self._history_start)
         return self._collections[name]
 
     def forget(self, name: str) -> None:
         """Drop an empty collection with its history, once its resource is no longer served."""
         if name in self._collections and not self._collections[name]:
             del self._collections[name]
+            self._history_start = self.revision
 
     async def put(self, collection: Collection, obj: Object, over: Entry | None) -> Entry:
         """Write an object. Raises RevisionConflict unless `over` is its present entry, or None if it has none."""
@@ -100,6 +103,7 @@ class Store:
 
     async def rewrite(self, contents: Mapping[str, Sequence[Object]]) -> None:
         """Replace all objects, each at a new revision, and forget the history. Nobody else may write meanwhile."""
+        self._history_start = self.revision + 1
         for name, objects in contents.items():
             if objects:
                 self.collection(name, type(objects[0]))
@@ -117,12 +121,14 @@ class Store:
         address, revision, value = record
         self.revision = max(self.revision, revision)  # After a gap, older records follow.
         if address == GAP:
+            self._history_start = self.revision
             for each in self._collections.values():
                 each.break_history(revision)
         if address in (GAP, NOWHERE):
             return
         collection = self._collections.get(address.collection)
         if collection is None:
+            self._history_start = self.revision
             self._undecoded.setdefault(address.collection, {})[address] = record
             return
         entry = None

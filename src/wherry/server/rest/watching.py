@@ -1,5 +1,6 @@
 """Turns the store's changes into watch events, filtered by one caller's selectors."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -27,6 +28,7 @@ class Watch:
         self.since = since
         self._owes_bookmark = False
         self._error: ApiError | None = None
+        self.closed = asyncio.Event()
         self.initial: Events = []
         self.before_events: Callable[[], Awaitable[None]] | None = None  # By which an injected fault holds them back.
 
@@ -103,4 +105,7 @@ async def watch(
             opened.initial = [("ADDED", entry) for entry in present]
         if query.send_initial_events and query.bookmarks:
             opened.initial.append(opened.bookmark(since, {"k8s.io/initial-events-end": "true"}))
-        yield opened
+        try:
+            yield opened
+        finally:
+            opened.closed.set()
