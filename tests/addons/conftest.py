@@ -2,9 +2,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.addons.harness import running_harness
 from tests.builders import resource
+from tests.needs import require
 from tests.serving import serving
+from wherry.addons.proxy import endpoints
 from wherry.clock import VirtualClock
+from wherry.host.processes import find_program
 
 _PATHS = {
     "ingresses": "/apis/networking.k8s.io/v1/namespaces/default",
@@ -57,3 +61,16 @@ async def bare():
         bare = Bare(api)
         await bare.node("node-1", "192.0.2.1")
         yield bare
+
+
+@pytest.fixture(scope="session")
+def haproxy(as_root):
+    require(find_program("haproxy"), "this needs HAProxy")
+
+
+@pytest.fixture
+async def harness(haproxy, bare, tmp_path, monkeypatch):
+    usable = endpoints.usable  # The API refuses an endpoint on loopback, so tests tell theirs apart by the port.
+    monkeypatch.setattr(endpoints, "usable", lambda *given: [("127.0.0.1", port) for _, port in usable(*given)])
+    async with running_harness(bare, tmp_path / "proxy") as harness:
+        yield harness

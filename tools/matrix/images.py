@@ -18,7 +18,7 @@ _PACKAGES = """
     linux-image-cloud-amd64 initramfs-tools zstd kmod udev systemd-sysv systemd-resolved libpam-systemd
     dbus dbus-user-session login passwd openssh-server rsync sudo procps bsdutils less curl ca-certificates python3
     containerd runc crun containernetworking-plugins iproute2 iptables nftables busybox-static tini catatonit
-    uidmap passt slirp4netns fuse-overlayfs
+    haproxy uidmap passt slirp4netns fuse-overlayfs
     firewalld ufw docker.io docker-cli apparmor selinux-policy-default policycoreutils
     etcd-server docker-registry libfaketime
 """.split()  # noqa: SIM905

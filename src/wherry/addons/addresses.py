@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from wherry.api import conditions
 from wherry.api.types.core import Node
 from wherry.client.context import Informers
+from wherry.frozen import Frozen
 
 MOST_NODES = 16  # Each address costs every node a rule, and every watcher a longer status.
 _EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -60,3 +61,35 @@ class NodeAddresses:
             insort(self._names, name)
         for handler in self._handlers:
             handler()
+
+
+class Publishing(Frozen, kw_only=True):
+    """Where routes are served, as their statuses are to say."""
+
+    addresses: tuple[str, ...] = ()  # Of a server's machine, where that is none of the nodes.
+    node_labels: tuple[str, ...] | None = None  # A node serves if it has one of these. None is every node.
+
+
+class ProxyAddresses:
+    """Follows the addresses at which a proxy answers."""
+
+    def __init__(self, informers: Informers, publishing: Publishing, changed: Callable[[], object]) -> None:
+        self._publishing = publishing
+        self._changed = changed
+        self._labelled: set[str] = set()
+        self._of_nodes = informers.shared(NodeAddresses)
+        self._of_nodes.on_change(changed)
+        if publishing.node_labels:
+            informers[Node].on_change(self._node_changed)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        node = new or old
+        assert node
+        serves = bool(new and any(label in new.metadata.labels for label in self._publishing.node_labels or ()))
+        if serves != (node.metadata.name in self._labelled):
+            self._labelled ^= {node.metadata.name}
+            self._changed()
+
+    def current(self) -> list[str]:
+        among = None if self._publishing.node_labels is None else self._labelled
+        return [*self._publishing.addresses, *self._of_nodes.published(["IPv4", "IPv6"], among)]

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from wherry.addons import ingress, loadbalancer, localpath, metrics
 from wherry.api.types.autoscaling import HorizontalPodAutoscaler
+from wherry.assembly import proxy
 from wherry.assembly.environment import Environment
 from wherry.assembly.node_pool import AddOnSupport, NodePool
 from wherry.client.context import Context, Informers
@@ -33,7 +34,7 @@ class AddOns:
             self._environment.component_tasks.spawn(self._start_metrics_when_needed(support), "the start of metrics")
         else:
             await self._start_metrics(support)
-        await self._start_ingress(support)
+        await self._start_proxy(support)
 
     def lead(self, informers: Informers) -> None:
         """Start the parts that run on only one server at a time."""
@@ -50,9 +51,8 @@ class AddOns:
             loadbalancer.LoadBalancer(
                 context(loadbalancer.LoadBalancer.name), support.reserved_ports, support.load_balancer_address
             )
-        if settings.runs(ingress.NAME) and self._is_shared:
-            status_writer = context(ingress.Ingresses.name)
-            ingress.Ingresses(status_writer, None, support.ingress_addresses, node_label=support.ingress_node_label)
+        if self._is_shared:
+            proxy.start(settings, context, None, support.publishing)
 
     async def _start_local_path(self) -> None:
         if self._settings.runs(localpath.NAME):
@@ -60,22 +60,15 @@ class AddOns:
         else:
             await localpath.uninstall(self._client)
 
-    async def _start_ingress(self, support: AddOnSupport) -> None:
-        if not self._settings.runs(ingress.NAME):
+    async def _start_proxy(self, support: AddOnSupport) -> None:
+        settings = self._settings
+        if settings.runs(ingress.NAME):
+            await ingress.install(self._client, str(settings.addresses().machine))
+        else:
             await ingress.uninstall(self._client)
-            return
-        await ingress.install(self._client, str(self._settings.addresses().machine))
-        if self._is_shared and not support.ingress_listeners:
-            return
-        controller = ingress.Ingresses(
-            self._context(ingress.Ingresses.name),
-            support.ingress_listeners,
-            support.ingress_addresses,
-            writes_status=not self._is_shared,
-            node_label=support.ingress_node_label,
-            source=support.ingress_source or (lambda _: ""),
-        )
-        self._environment.stack.push_async_callback(controller.close)
+        publishing = None if self._is_shared else support.publishing
+        if support.proxy_host or publishing:
+            proxy.start(settings, self._context, support.proxy_host, publishing, self._environment.stack)
 
     async def _start_metrics_when_needed(self, support: AddOnSupport) -> None:
         autoscalers, changed = self._environment.informers[HorizontalPodAutoscaler], Signal(self._environment.tasks)

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Protocol
 
-from wherry.addons.ingress.listeners import Listeners
+from wherry.addons.addresses import Publishing
+from wherry.addons.proxy.host import ProxyHost
 from wherry.api.types.core import Node
 from wherry.api.values import Json
 from wherry.frozen import Frozen
@@ -34,10 +35,8 @@ class AddOnSupport(Frozen, kw_only=True):
 
     reserved_ports: frozenset[int] = frozenset()  # A load balancer must not take these from the machine.
     load_balancer_address: str = ""  # Without it, a load balancer has its nodes' addresses.
-    ingress_listeners: Listeners | None = None
-    ingress_addresses: Callable[[], list[str]] | None = None  # Without them, an Ingress has its nodes' addresses.
-    ingress_node_label: str = ""  # Only the nodes with this label serve Ingresses.
-    ingress_source: Callable[[str], str] | None = None  # The address from which to connect to an endpoint.
+    proxy_host: ProxyHost | None = None  # Without it, Ingresses and Gateways only get their statuses.
+    publishing: Publishing = Publishing()
     summaries: Callable[[], Awaitable[list[Json]]] | None = None  # For `metrics.k8s.io`.
     defers_metrics: bool = False  # Whether that is served only once there is a HorizontalPodAutoscaler.
 

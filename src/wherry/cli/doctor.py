@@ -54,12 +54,14 @@ def _limitations() -> "list[PreflightError]":
     from wherry.frozen import replace
     from wherry.kubelet.runtimes import labelling
     from wherry.kubelet.runtimes.preflight import missing_firewall
+    from wherry.localnodes import proxy
     from wherry.rootless import preflight
 
     if not preflight.is_needed():
-        return [*missing_firewall(), *filter(None, [labelling.obstacle()])]
+        return [*missing_firewall(), *proxy.missing_program(), *filter(None, [labelling.obstacle()])]
     found = filter(None, [preflight.limitation()])
-    return [replace(each, problem=f"pods would run without their limits, as {each.problem}") for each in found]
+    limits = [replace(each, problem=f"pods would run without their limits, as {each.problem}") for each in found]
+    return [*limits, *proxy.missing_program()]
 
 
 def _obstacle(directory: "DataDirectory") -> str:

@@ -26,6 +26,8 @@ def run(options: Options) -> int:
     settings = directory.existing_settings()
     flags = given_settings(options)
     plan = planning.plan(settings, None, flags)  # Settings that the next start would refuse must not stop this one.
+    if settings.runtime == "containerd":
+        _check_sites_stay_up(directory)
     if flags:
         _change_level(directory, settings, plan.settings)
     try:
@@ -40,6 +42,15 @@ def run(options: Options) -> int:
     if detaching.must_start_anew():
         return detaching.start_anew(["up", "--detach", "--data-dir", str(directory)])
     return up.run(argparse.Namespace(**vars(options), detach=True, apply=[], config=None, yes=False))
+
+
+def _check_sites_stay_up(directory: "DataDirectory") -> None:
+    """Refuse to replace a wherry that serves Ingresses by itself with one that has no proxy for them."""
+    from wherry.localnodes import proxy, teardown
+
+    for error in proxy.missing_program():
+        if directory.is_running() and proxy.has_sites(teardown.tag_of(directory)):
+            raise SetupError(f"{error.problem}, so wherry goes on as it is. {error.remedy}, and restart again")
 
 
 def _change_level(directory: "DataDirectory", earlier: "Settings", wanted: "Settings") -> None:

@@ -71,6 +71,21 @@ def _borrow(pid: int, descriptors: Sequence[int]) -> list[socket.socket]:
     return copies
 
 
+def borrow(name: str) -> list[socket.socket]:
+    """Return copies of a holder's sockets. There are none if it does not run, or the kernel does not allow it."""
+    found = find(name)
+    return _borrow(*found) if found else []
+
+
+async def replace(name: str, held: Sequence[int]) -> None:
+    """Have these descriptors held in place of the holder's present ones, with no moment between. Raises OSError."""
+    earlier = processes.processes_with(_marker(name))
+    if held:
+        start(name, held)
+    for pid in earlier:
+        await processes.end(pid, 1)
+
+
 async def held_sockets(
     name: str, places: Sequence[tuple[int, str, int]], make: Callable[..., socket.socket], *, shared: bool
 ) -> list[socket.socket]:
@@ -79,8 +94,7 @@ async def held_sockets(
     While no wherry runs, the kernel queues their clients. Raises OSError.
     """
     with ExitStack() as stack:
-        found = find(name)
-        kept = [stack.enter_context(each) for each in (_borrow(*found) if found else ())]
+        kept = [stack.enter_context(each) for each in borrow(name)]
         alike = (each for each in kept if bool(each.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT)) == shared)
         if [(each.type, *each.getsockname()[:2]) for each in alike] != list(places):
             stack.close()

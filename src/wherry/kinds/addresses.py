@@ -25,6 +25,9 @@ port_name = names.form(
 
 # An annotation of an IngressClass: the address from which, to a NetworkPolicy, its controller connects to pods.
 INGRESS_SOURCE = "wherry.dev/source-address"
+INGRESS_CONTROLLER = "wherry.dev/ingress"
+# Of a Node that serves Ingresses and Gateways, and so may read their Secrets. No node can give itself this prefix.
+PROXY_LABEL = "node-restriction.kubernetes.io/ingress"
 
 
 def parse_ip(value: str) -> Address | None:

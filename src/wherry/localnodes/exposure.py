@@ -27,9 +27,10 @@ def ports_for_pods(settings: Settings) -> tuple[int, ...]:
 
 
 def _of_a_node(settings: Settings) -> list[PortRange]:
-    """Return the ports at which the service proxy may itself listen."""
+    """Return the ports at which a node may itself listen."""
     if settings.network.proxy != "userspace":
-        return [settings.server.node_ports]  # For the health checks of load balancers.
+        # For the health checks of load balancers, and for a node that is labelled to serve Ingresses.
+        return [settings.server.node_ports, *((port, port) for port in settings.network.ingress_ports)]
     kubelet = settings.node.port or KUBELET_PORT
     return [(first, last) for first, last in ((1, kubelet - 1), (kubelet + 1, 65535)) if first <= last]
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
+from functools import partial
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from wherry.kubelet.kuberuntime.runtime import address_of
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes.containerd import open_runtime
 from wherry.kubelet.settings import NodeSettings
-from wherry.localnodes import exposure
+from wherry.localnodes import exposure, proxy
 from wherry.localnodes.stopping import StopRequests
 from wherry.network.node import NodeNetwork
 from wherry.network.node_config import SERVER_LABEL, NodeNetworkConfig, ingress_alias
@@ -81,11 +82,10 @@ async def start_node(
         host_ports=exposure.ports_for_pods(cluster),
     )
     also_at = [] if facts.has_address(str(node_config.address)) else [node_config.address]
-    if not cluster.joined and not cluster.nodes_are_namespaced():
-        also_at += [
-            cluster.addresses().machine,
-            *([ingress_alias(node_config.own_pods)] if node_config.own_pods else []),
-        ]
+    also_at += [ingress_alias(node_config.own_pods)] if node_config.own_pods else []
+    is_the_server = not cluster.joined and not cluster.nodes_are_namespaced()
+    if is_the_server:
+        also_at.append(cluster.addresses().machine)
         settings = replace(settings, labels={**settings.labels, SERVER_LABEL: "true"})
     network = NodeNetwork(network_context, node_config, cluster.network, cluster.runs, stack)
     try:
@@ -103,4 +103,9 @@ async def start_node(
     StopRequests(kubelet, cluster, network_context.informers[Node]).listen(Layout(spec.directory), stack)
     if spec.volumes and cluster.runs(localpath.NAME):
         await Folders(network_context, context.client, spec.name, Path(spec.volumes)).announce()
+    if not is_the_server:
+        source = partial(proxy.source_address, cluster, [ip_network(settings.pod_cidr)], is_server=False)
+        own_proxy = proxy.NodeProxy(cluster, context, spec.name, node_config.tag, source)
+        stack.push_async_callback(own_proxy.close)
+        own_proxy.follow(network_context.informers[Node])
     return kubelet

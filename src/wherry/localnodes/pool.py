@@ -5,11 +5,12 @@ import socket
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import cached_property, partial
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from wherry.addons.addresses import Publishing
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
 from wherry.api.values import Json
@@ -22,14 +23,13 @@ from wherry.config.settings import Settings
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.nodes import LocalNodeSpec, configured_node_specs, node_specs
 from wherry.datadir.relocating import repoint_volumes
-from wherry.host import facts
+from wherry.kinds.addresses import PROXY_LABEL
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.layout import Layout
-from wherry.localnodes import bridge, single, teardown
+from wherry.localnodes import bridge, proxy, single, teardown
 from wherry.localnodes.credentials import node_credentials
 from wherry.localnodes.images import copy_images
-from wherry.localnodes.ingress import IngressListeners
 from wherry.localnodes.machines import LocalMachines
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.localnodes.node import node_settings, start_node
@@ -37,7 +37,7 @@ from wherry.localnodes.ranges import check_free
 from wherry.localnodes.supervisor import NodeProcessSpec, NodeSupervisor
 from wherry.metrics import Metrics
 from wherry.network.dns import service as dns_service
-from wherry.network.node_config import SERVER_LABEL, ingress_alias
+from wherry.network.node_config import SERVER_LABEL
 from wherry.server.authz.components import NETWORK
 from wherry.server.authz.node import node_user
 from wherry.wire.http import Connection, HttpServer
@@ -195,33 +195,21 @@ class LocalNodes:
 
     def add_on_support(self) -> AddOnSupport:
         settings, addresses = self._settings, self._settings.addresses()
-        # The userspace proxy makes Services' addresses the machine's own, and listens there on the same ports.
-        shares_ports = facts.has_address(str(addresses.services[1]))
-        # With namespaced nodes, the Ingress controller's listeners are the machine's and no node's.
-        ingress_address = self._host_address or (str(addresses.machine) if settings.nodes_are_namespaced() else "")
+        # With namespaced nodes, the proxy's ports are the machine's and no node's.
+        own_address = self._host_address or (str(addresses.machine) if settings.nodes_are_namespaced() else "")
+        labels = () if self._host_address else (SERVER_LABEL, PROXY_LABEL)
         return AddOnSupport(
             # A Service on one of these might lock the machine's administrator out.
             reserved_ports=frozenset({_SSH_PORT, settings.port, settings.node.port or listening.KUBELET_PORT}),
-            ingress_listeners=IngressListeners(self.directory, settings.network.ingress_ports, shared=shares_ports),
             load_balancer_address=self._host_address,
-            ingress_addresses=(lambda: [ingress_address]) if ingress_address else None,
-            ingress_node_label=SERVER_LABEL,
-            ingress_source=self._ingress_source,
+            proxy_host=proxy.host_for(settings, teardown.tag_of(self.directory), self._proxy_source),
+            publishing=Publishing(addresses=(own_address,) if own_address else (), node_labels=labels),
             summaries=self._summaries,
         )
 
-    def _ingress_source(self, endpoint: str) -> str:
-        """Return the address from which the Ingress controller connects, or nothing to leave that to the kernel.
-
-        From a node's usual address it would pass every NetworkPolicy, as probes do.
-        """
-        for kubelet in self.kubelets.values():
-            own_pods, address = ip_network(kubelet.settings.pod_cidr), ip_address(endpoint)
-            if address in own_pods:
-                return str(self._settings.addresses().machine)
-            if kubelet.settings.has_own_network and address in self._settings.network.pod_range():
-                return str(ingress_alias(own_pods))
-        return ""
+    def _proxy_source(self, endpoint: str) -> str:
+        own_pods = [ip_network(kubelet.settings.pod_cidr) for kubelet in self.kubelets.values()]
+        return proxy.source_address(self._settings, own_pods, endpoint, is_server=True)
 
     @cached_property
     def _server(self) -> HttpServer:

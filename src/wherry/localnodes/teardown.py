@@ -7,12 +7,13 @@ from wherry.clock import RealClock
 from wherry.config.settings import Settings
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.nodes import LocalNodeSpec, added_folders, configured_node_specs
-from wherry.host import holders, links, slices
+from wherry.host import links, slices
 from wherry.host.processes import has_children
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes.containerd import tear_down
 from wherry.kubelet.runtimes.daemon import shims_of
+from wherry.localnodes import proxy
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.localnodes.supervisor import NodeProcessSpec, spawn
 from wherry.network.node import clean_up, remove_link
@@ -22,10 +23,6 @@ from wherry.tasks import Tasks
 def tag_of(directory: DataDirectory) -> str:
     """Return the name of the links and rules that belong to the machine, and to none of its nodes."""
     return Layout(directory.path).name
-
-
-def ingress_holder(directory: DataDirectory) -> str:
-    return f"ingress of {tag_of(directory)}"
 
 
 def has_containers(directory: DataDirectory) -> bool:
@@ -54,6 +51,7 @@ async def remove_nodes(settings: Settings, folders: Sequence[Path], *, gracefull
     removals = (_remove_containers(settings, folder, gracefully) for folder in folders)
     await Tasks(RealClock()).gather(removals)
     for folder in folders:
+        await proxy.remove(Layout(folder).name)
         await clean_up(Layout(folder).name, settings.network.pod_range())
         await NodeNamespaces(folder).remove()
 
@@ -67,7 +65,7 @@ async def remove_all(settings: Settings, directory: DataDirectory, *, gracefully
     """Remove every node's containers, links and rules, and keep their files. Raises RuntimeFailure."""
     try:
         await remove_nodes(settings, directory.node_folders(), gracefully=gracefully)
-        await holders.end(ingress_holder(directory))
+        await proxy.remove(tag_of(directory))
         await _remove_bridge(directory)
     except OSError as error:
         raise RuntimeFailure(f"cannot clear up after the cluster in {directory}: {error}") from None
@@ -89,4 +87,4 @@ async def remove_outdated(settings: Settings, directory: DataDirectory) -> None:
     if not settings.nodes_are_namespaced():
         await _remove_bridge(directory)
     if not settings.runs("ingress"):
-        await holders.end(ingress_holder(directory))
+        await proxy.remove(tag_of(directory))

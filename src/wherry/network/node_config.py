@@ -24,6 +24,13 @@ class NodeNetworkConfig(Frozen, kw_only=True):
         return merged([self.all_pods, self.own_pods or self.all_pods])
 
     @property
+    def proxy_sources(self) -> list[Address]:
+        """The addresses from which a proxy on this node connects to pods."""
+        if not self.ingress:
+            return []
+        return [self.ingress, ingress_alias(self.own_pods)] if self.own_pods else [self.ingress]
+
+    @property
     def gateway(self) -> Address:
         """The address at which the node's pods see it."""
         return self.own_pods[1] if self.own_pods else self.address

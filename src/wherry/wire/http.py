@@ -111,13 +111,6 @@ class HttpServer:
         _abort(self._stop_listening())
         await self._server.shutdown(_HANDLER_SECONDS)
 
-    async def drain(self, seconds: float) -> None:
-        """Give requests in flight so long to end, and then close every connection."""
-        transports = self._stop_listening()
-        self._server.pre_shutdown()
-        await self._server.shutdown(seconds)
-        _abort(transports)
-
     def _stop_listening(self) -> list[asyncio.Transport]:
         """Close the listeners, and return the connections that are still open."""
         for listener in self._listeners:

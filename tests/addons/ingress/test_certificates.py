@@ -1,34 +1,15 @@
 import ssl
 
-import aiohttp
 import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives import serialization
 
-from tests.addons.ingress.manifests import ingress
-from tests.builders import resource
+from tests.addons.harness import issue, tls_secret
+from tests.addons.ingress.manifests import ingress, rule
 from wherry.api.types.core import Secret
+from wherry.host.processes import output_of
 from wherry.pki import tls
 from wherry.pki.keyring import Keyring
-
-
-def secret(name, certificate, key):
-    data = {"tls.crt": certificate.decode(), "tls.key": key.decode()}
-    return resource("v1", "Secret", name, type="kubernetes.io/tls", stringData=data)
-
-
-async def issue(bare, name, host):
-    """What a client needs to trust the new certificate, and no other."""
-    authority = Keyring().authority()
-    credential = authority.for_server(name, [host])
-    await bare.apply(secret(name, credential.certificate, credential.key))
-    return tls.trusting(authority.certificate)
-
-
-async def fetch(harness, host, trust):
-    url, headers = f"https://127.0.0.1:{harness.secure_port}", {"Host": host}
-    async with aiohttp.ClientSession() as http, http.get(url, headers=headers, ssl=trust, server_hostname=host) as got:
-        return await got.text()
 
 
 @pytest.fixture(autouse=True)
@@ -43,8 +24,11 @@ async def routed(bare, harness):
 
 async def test_the_name_chooses_the_certificate(bare, harness):
     shop, wild = await issue(bare, "shop", "shop.test"), await issue(bare, "wild", "*.shop.test")
-    assert [await fetch(harness, "shop.test", shop), await fetch(harness, "eu.shop.test", wild)] == ["https", "https"]
-    assert await fetch(harness, "other.test", tls.unverified()) == "https"
+    assert [await harness.get_securely("shop.test", shop), await harness.get_securely("eu.shop.test", wild)] == [
+        "https",
+        "https",
+    ]
+    assert await harness.get_securely("other.test", tls.unverified()) == "https"
     assert not any(each.type is Secret for each in bare.running.informers._running)
 
 
@@ -52,10 +36,10 @@ async def test_a_certificate_follows_its_secret(bare, harness):
     assert "the Secret shop does not exist" in await bare.warnings("web")
     for _ in range(2):
         trust = await issue(bare, "shop", "shop.test")
-        assert await fetch(harness, "shop.test", trust) == "https"
+        assert await harness.get_securely("shop.test", trust) == "https"
     await bare.call("DELETE", "secrets/shop")
     with pytest.raises(ssl.SSLCertVerificationError):
-        await fetch(harness, "shop.test", trust)
+        await harness.get_securely("shop.test", trust)
 
 
 async def test_a_secret_that_cannot_be_used_is_named(bare, harness):
@@ -63,8 +47,26 @@ async def test_a_secret_that_cannot_be_used_is_named(bare, harness):
     locked = authority.key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.BestAvailableEncryption(b"word")
     )
-    await bare.apply(secret("shop", b"no", b"no"), secret("wild", authority.certificate, locked))
+    await bare.apply(tls_secret("shop", b"no", b"no"), tls_secret("wild", authority.certificate, locked))
     warnings = await bare.warnings("web")
     assert "the Secret shop does not hold a usable certificate" in warnings
     assert "the Secret wild holds an encrypted key" in warnings
-    assert await fetch(harness, "shop.test", tls.unverified()) == "https"
+    assert await harness.get_securely("shop.test", tls.unverified()) == "https"
+
+
+async def test_a_certificate_that_the_proxy_refuses_holds_up_no_other(bare, harness):
+    shop = await issue(bare, "shop", "shop.test")
+    # An authority's key of 1,024 bits is too weak for OpenSSL, and only the proxy looks at the chain.
+    weak = ["openssl", "req", "-x509", "-newkey", "rsa:1024", "-nodes", "-subj", "/CN=weak", "-keyout", "/dev/null"]
+    credential = Keyring().authority().for_server("weak", ["weak.test"])
+    chain = credential.certificate + (await output_of(*weak)).encode()
+    paths = rule("weak.test", {"/": "web"})
+    await bare.apply(ingress("weak", paths, tls=[{"secretName": "weak"}]))
+    good = await issue(bare, "weak", "weak.test")
+
+    await bare.apply(tls_secret("weak", chain, credential.key))
+    wild = await issue(bare, "wild", "*.shop.test")
+    assert "ProxyRefused: the proxy refuses this: " in await bare.warnings("weak")
+    assert "ProxyRefused" not in await bare.warnings("web")
+    for host, trust in (("shop.test", shop), ("weak.test", good), ("eu.shop.test", wild)):
+        assert await harness.get_securely(host, trust) == "https"

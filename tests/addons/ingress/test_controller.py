@@ -1,11 +1,13 @@
-import asyncio
-
-import pytest
+import os
+import signal
+import socket
 
 from tests.addons.ingress.manifests import backend, ingress, ingress_class, rule
 from tests.alone import context_for, endpoint, endpoint_slice
 from tests.builders import names, service
-from wherry.addons.ingress import Ingresses, annotations, install, uninstall
+from wherry.addons.addresses import Publishing
+from wherry.addons.ingress import Ingresses, install, uninstall
+from wherry.host import processes
 
 NODE = ["192.0.2.1"]
 NGINX = "nginx.ingress.kubernetes.io"
@@ -29,9 +31,9 @@ async def test_a_users_class_of_our_name_stays(bare):
     assert names((await bare.call("GET", "ingressclasses"))["items"]) == ["wherry"]
 
 
-async def test_without_listeners_only_the_status_of_our_ingresses_is_written(bare):
+async def test_without_a_proxy_only_the_status_of_our_ingresses_is_written(bare):
     await bare.apply(ingress("classless"), ingress("theirs", ingressClassName="other"))
-    Ingresses(context_for(bare.running, Ingresses.name), None)
+    Ingresses(context_for(bare.running, Ingresses.name), None, Publishing())
     assert await bare.published("ingresses/classless") == []
 
     await install(bare.running.client)
@@ -44,11 +46,15 @@ async def test_without_listeners_only_the_status_of_our_ingresses_is_written(bar
     assert await bare.published("ingresses/classless") == []
 
 
-async def test_the_addresses_can_be_given(bare):
+async def test_the_status_lists_only_the_machines_that_have_a_proxy(bare):
     await install(bare.running.client)
-    Ingresses(context_for(bare.running, Ingresses.name), None, lambda: ["127.0.0.1", "edge.test"])
+    Ingresses(
+        context_for(bare.running, Ingresses.name), None, Publishing(addresses=("edge.test",), node_labels=("edge",))
+    )
     await bare.apply(ingress("web"))
-    assert await bare.published("ingresses/web") == ["127.0.0.1", "edge.test"]
+    assert await bare.published("ingresses/web") == ["edge.test"]
+    await bare.node("node-2", "192.0.2.2", labels={"edge": ""})
+    assert await bare.published("ingresses/web") == ["edge.test", "192.0.2.2"]
 
 
 async def test_the_listeners_are_open_only_while_there_is_an_ingress_of_ours(bare, harness):
@@ -59,32 +65,37 @@ async def test_the_listeners_are_open_only_while_there_is_an_ingress_of_ours(bar
         await bare.apply(ingress("web"))
         assert (await harness.get(), await bare.published("ingresses/web")) == ("web", NODE)
         await bare.call("DELETE", "ingresses/web")
+        await processes.exit_of(harness.pid)
         assert not harness.is_open
-        with pytest.raises(ConnectionRefusedError):
-            await harness.raw(b"")
 
 
 async def test_a_port_in_use_is_reported_and_tried_again(bare, harness):
-    harness.is_blocked = True
-    await bare.apply(ingress("a"), ingress("b"))
-    await bare.advance(10)
-    assert "ListenFailed: cannot listen, and will try again: port 80 is in use" in await bare.warnings("b")
-    assert await bare.published("ingresses/a") == []
+    with socket.create_server((harness.address, harness.port)):
+        await bare.apply(ingress("a"), ingress("b"))
+        await bare.advance(10)
+        assert "will try again: port 18080: Address already in use" in await bare.warnings("b")
+        assert await bare.published("ingresses/a") == []
 
-    harness.is_blocked = False
     await bare.advance(60)
     assert [await bare.published(f"ingresses/{name}") for name in "ab"] == [NODE, NODE]
 
 
-async def test_a_request_during_a_restart_waits_for_it(bare, harness):
+async def test_the_proxy_outlasts_wherry_and_is_started_again_if_it_dies(bare, harness):
     await harness.serve("web")
-    await bare.apply(ingress("web"))
-    await harness.controller.close()
-    reader, writer = await asyncio.open_connection("127.0.0.1", harness.port)
-    harness.stack.callback(writer.close)
-    writer.write(b"GET / HTTP/1.0\r\n\r\n")
+    await bare.apply(ingress("web", rule("", {"/": "web"})))
+    await harness.controllers.aclose()
+    assert await harness.get() == "web"
+
+    earlier = harness.pid
+    await bare.apply(ingress("web", rule("", {"/new": "web"})))
     harness.start()
-    assert (await reader.read()).endswith(b"\r\n\r\nweb")
+    await bare.settle()
+    await processes.exit_of(earlier)
+    assert (await harness.get("/"), await harness.get("/new")) == (404, "web")
+
+    os.kill(killed := harness.pid, signal.SIGKILL)
+    await processes.exit_of(killed)
+    assert await harness.get("/new") == "web"  # It waits at the socket.
 
 
 async def test_ingresses_share_a_host_and_the_older_wins_a_clash(bare, harness):
@@ -120,36 +131,24 @@ async def test_a_port_can_be_named(bare, harness):
     assert (await harness.get("/web"), await harness.get("/")) == ("http", "admin")
 
 
-async def test_an_unknown_annotation_is_reported(bare, harness):
+async def test_an_annotation_that_is_ignored_is_reported(bare, harness):
     await harness.serve("web")
-    await bare.apply(ingress("web", annotations={f"{NGINX}/proxy-body-size": "8m", "cert-manager.io/issuer": "ca"}))
-    assert (await bare.warnings("web")).endswith(f"ignores them: {NGINX}/proxy-body-size")
+    marks = {f"{NGINX}/affinity": "cookie", f"{NGINX}/proxy-body-size": "big", "cert-manager.io/issuer": "ca"}
+    await bare.apply(ingress("web", annotations=marks))
+    assert set((await bare.warnings("web")).splitlines()) == {
+        f"UnknownAnnotations: wherry does not know these, and ignores them: {NGINX}/affinity",
+        f"BadAnnotation: wherry ignores {NGINX}/proxy-body-size (it must be a size such as 8m)",
+    }
     assert await harness.get() == "web"
 
 
 async def test_paths_behind_another_controllers_guard_stay_shut(bare, harness):
     await harness.serve("web")
-    guarded = ingress("admin", rule("shop.test", {"/admin": "web"}), annotations={f"{NGINX}/auth-type": "basic"})
+    guarded = ingress("admin", rule("shop.test", {"/admin": "web"}), annotations={f"{NGINX}/auth-url": "http://login"})
     await bare.apply(ingress("web", rule("shop.test", {"/": "web"})), guarded)
     assert (await harness.get("/"), await harness.get("/admin/users")) == ("web", 403)
-    assert f"NotServed: wherry cannot enforce {NGINX}/auth-type" in await bare.warnings("admin")
+    assert f"NotServed: wherry cannot enforce {NGINX}/auth-url" in await bare.warnings("admin")
     assert await bare.published("ingresses/admin") == []
 
     await bare.call("PATCH", "ingresses/admin", {"metadata": {"annotations": None}})
     assert (await harness.get("/admin/users"), await bare.published("ingresses/admin")) == ("web", NODE)
-
-
-def test_guards_are_told_from_other_annotations():
-    guards = {
-        f"{NGINX}/whitelist-source-range": "192.0.2.0/24",
-        f"{NGINX}/auth-tls-verify-client": "on",
-        f"{NGINX}/force-ssl-redirect": "true",
-        f"{NGINX}/configuration-snippet": "deny all;",
-        "traefik.ingress.kubernetes.io/router.middlewares": "login@kubernetescrd",
-        "alb.ingress.kubernetes.io/inbound-cidrs": "192.0.2.0/24",
-        "haproxy.org/allow-list": "192.0.2.1",
-        "konghq.com/plugins": "key",
-        "kubernetes.io/ingress.allow-http": "false",
-    }
-    others = {f"{NGINX}/ssl-redirect": "false", f"{NGINX}/rewrite-target": "/", "example.com/author": "me"}
-    assert annotations.guarding(guards | others) == sorted(guards)

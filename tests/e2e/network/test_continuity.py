@@ -52,16 +52,14 @@ def test_traffic_flows_on_while_wherry_restarts_and_lookups_wait_for_it(cluster,
 
     machine.stop_wherry("KILL")
     until(lambda: machine.attempt("pgrep", "-f", "wherry.localnodes.main").returncode)
-    with (
-        machine.background(*through_ingress, stdout=subprocess.PIPE) as request,
-        machine.background(*lookup, stdout=subprocess.PIPE) as question,
-    ):
+    assert machine.run(*through_ingress) == "web\n"
+    with machine.background(*lookup, stdout=subprocess.PIPE) as question:
         answered = log.read_text().count("\n")
         until(lambda: log.read_text().count("\n") > answered + 20)
-        assert (request.poll(), question.poll()) == (None, None)
+        assert question.poll() is None
         machine.up(**cluster.settings)
 
-        assert request.communicate(timeout=10)[0] == "web\n"
+        assert machine.run(*through_ingress) == "web\n"
         assert address in question.communicate(timeout=10)[0]
     assert set(ns.logs("client").split()) == {"web"}
     assert json.loads(ns.kubectl("get", "pod/web", "-ojson"))["status"]["containerStatuses"][0]["restartCount"] == 0

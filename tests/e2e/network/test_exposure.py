@@ -8,6 +8,7 @@ from tests.e2e.machine import until
 from tests.e2e.network.cluster import INGRESS_RULE, MACHINE, NEIGHBOUR, ROUTED, NetworkCluster, expose
 from tests.e2e.network.test_services import nodes
 
+REFUSED = 7  # Of curl.
 CONNECT = """
 import socket, sys
 from concurrent.futures import ThreadPoolExecutor
@@ -78,6 +79,28 @@ def test_a_policy_stops_the_ingress_on_a_default_cluster(shared_cluster):
 def test_a_policy_stops_the_ingress_until_one_rule_lets_it_in(cluster, ns):
     """It depends on the firewall. The test above has a lone node."""
     check_that_a_policy_stops_the_ingress(cluster, ns)
+
+
+@pytest.mark.clusters("nftables")
+def test_a_labelled_node_serves_ingresses_too_and_is_held_to_the_same_policies(cluster, ns):
+    machine, label = cluster.machine, "node-restriction.kubernetes.io/ingress"
+    ns.serve("web", "node-2")
+    ns.service("web", "web")
+    curl = [*expose(ns)[:-1], "--max-time", "1", cluster.addresses["node-2"]]
+    may_read = ("kubectl", "auth", "can-i", "get", "secret/a", "--as=system:node:node-2", "--as-group=system:nodes")
+    assert machine.attempt(*may_read).returncode
+
+    machine.kubectl("label", "node/node-2", f"{label}=true")
+    until(lambda: machine.attempt(*curl).stdout == "web\n")
+    until(lambda: curl[-1] in ns.kubectl("get", "ingress/web", "--output=jsonpath={..ip}"))
+    machine.run(*may_read)
+    ns.policy("closed", podSelector={})
+    until(lambda: machine.attempt(*curl).returncode)
+    ns.policy("ingress", podSelector={}, ingress=[INGRESS_RULE])
+    until(lambda: machine.attempt(*curl).stdout == "web\n")
+
+    machine.kubectl("label", "node/node-2", f"{label}-")
+    until(lambda: machine.attempt(*curl).returncode == REFUSED)
 
 
 def check_that_a_policy_stops_the_ingress(cluster, ns):

@@ -4,10 +4,9 @@ from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.networking import Ingress, IngressClass, IngressClassSpec
 from wherry.client.base import Client, ignoring
 from wherry.client.informer import Informer
-from wherry.kinds.addresses import INGRESS_SOURCE
+from wherry.kinds.addresses import INGRESS_CONTROLLER, INGRESS_SOURCE
 
 CLASS = "wherry"
-CONTROLLER = "wherry.dev/ingress"
 _DEFAULT = "ingressclass.kubernetes.io/is-default-class"
 
 
@@ -24,16 +23,16 @@ async def install(client: Client, source: str = "") -> None:
     noted = {INGRESS_SOURCE: source} if source else {}
     metadata = ObjectMeta(name=CLASS, annotations=noted if has_default else {_DEFAULT: "true", **noted})
     with ignoring("AlreadyExists"):
-        await client.create(IngressClass(metadata=metadata, spec=IngressClassSpec(controller=CONTROLLER)))
+        await client.create(IngressClass(metadata=metadata, spec=IngressClassSpec(controller=INGRESS_CONTROLLER)))
     present = await client.find(IngressClass, CLASS)
-    if present and present.spec.controller == CONTROLLER:
+    if present and present.spec.controller == INGRESS_CONTROLLER:
         annotations = {**present.metadata.annotations, **noted}
         await client.patch_from(present, present.with_metadata(annotations=annotations), if_unchanged=False)
 
 
 async def uninstall(client: Client) -> None:
     """Delete the IngressClass, if it is ours. Its Ingresses stay."""
-    if (present := await client.find(IngressClass, CLASS)) and present.spec.controller == CONTROLLER:
+    if (present := await client.find(IngressClass, CLASS)) and present.spec.controller == INGRESS_CONTROLLER:
         await client.delete(present)
 
 
@@ -44,4 +43,4 @@ def is_ours(ingress: Ingress, classes: Informer[IngressClass]) -> bool:
     """
     name = ingress.spec.ingress_class_name or ingress.metadata.annotations.get("kubernetes.io/ingress.class")
     candidates = filter(None, [classes.get(name)]) if name else filter(_is_default, classes)
-    return {each.spec.controller for each in candidates} == {CONTROLLER}
+    return {each.spec.controller for each in candidates} == {INGRESS_CONTROLLER}

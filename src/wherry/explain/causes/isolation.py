@@ -6,18 +6,16 @@ from wherry.api import selectors
 from wherry.api.pods import is_ready
 from wherry.api.types.core import Pod, Service, ServicePort
 from wherry.api.types.networking import (
-    Ingress,
-    IngressClass,
-    IngressServiceBackend,
     IPBlock,
     NetworkPolicy,
     NetworkPolicyIngressRule,
     NetworkPolicyPort,
 )
+from wherry.api.types.objects import Key
 from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.inquiry import Inquiry
 from wherry.explain.text import counted, labelled
-from wherry.kinds.addresses import INGRESS_SOURCE, Address, parse_cidr, parse_ip
+from wherry.kinds.addresses import Address, family, parse_cidr, parse_ip
 
 
 def isolating(pod: Pod, policies: Sequence[NetworkPolicy]) -> list[NetworkPolicy]:
@@ -29,14 +27,15 @@ def isolating(pod: Pod, policies: Sequence[NetworkPolicy]) -> list[NetworkPolicy
     ]
 
 
-async def closed_to_ingress(inquiry: Inquiry, ingress: Ingress, target: IngressServiceBackend) -> Explanation | None:
-    namespace = ingress.metadata.namespace
+async def closed_to_proxy(inquiry: Inquiry, sources: str, key: Key, wanted: int | str) -> Explanation | None:
+    """Explain a Service's port that is closed to a proxy. `sources` lists its addresses, as its class tells them."""
+    namespace, name = key
     policies = await inquiry.list(NetworkPolicy, namespace, is_needed=False)
-    source = await _source(inquiry, ingress) if policies else None
-    service = await inquiry.find(Service, target.name, namespace)
+    service = await inquiry.find(Service, name, namespace)
+    families = service.spec.ip_families[:1] if service else ()
+    source = next((each for each in map(parse_ip, sources.split(",")) if each and family(each) in families), None)
     if not (policies and source and service and service.spec.selector):
         return None
-    wanted = target.port.name or target.port.number
     port = next((each for each in service.spec.ports if wanted in (each.name, each.port)), None)
     pods = await inquiry.list(Pod, namespace, labels=labelled(service.spec.selector)) or ()
     ready = [pod for pod in pods if is_ready(pod) and not pod.spec.host_network]
@@ -45,18 +44,7 @@ async def closed_to_ingress(inquiry: Inquiry, ingress: Ingress, target: IngressS
         return None
     name = isolating(closed[0], policies)[0].metadata.name
     state = f"has {counted(len(closed), 'ready pod')} that NetworkPolicy {name} closes to the Ingress controller"
-    return trouble(service, "NetworkPolicy", state, f"Allow ingress from the ipBlock {source}/32")
-
-
-async def _source(inquiry: Inquiry, ingress: Ingress) -> Address | None:
-    """Return the address from which the Ingress's controller connects, if its class tells."""
-    name = ingress.spec.ingress_class_name or ingress.metadata.annotations.get("kubernetes.io/ingress.class")
-    for each in await inquiry.list(IngressClass, is_needed=False) or ():
-        notes = each.metadata.annotations
-        is_default = notes.get("ingressclass.kubernetes.io/is-default-class") == "true"
-        if each.metadata.name == name or (is_default and not name):
-            return parse_ip(notes.get(INGRESS_SOURCE, ""))
-    return None
+    return trouble(service, "NetworkPolicy", state, f"Allow ingress from the ipBlock {source}/{source.max_prefixlen}")
 
 
 def _admits(pod: Pod, policies: Sequence[NetworkPolicy], source: Address, port: ServicePort) -> bool:

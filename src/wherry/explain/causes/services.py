@@ -1,12 +1,12 @@
-"""Explains why traffic to a Service or an Ingress reaches no pod."""
+"""Explains why traffic to a Service reaches no pod."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from wherry.api.pods import is_active, is_ready
 from wherry.api.types.apps import DaemonSet, Deployment, StatefulSet
-from wherry.api.types.core import Pod, Secret, Service, ServicePort
+from wherry.api.types.core import Pod, Service, ServicePort
 from wherry.api.types.discovery import EndpointSlice
-from wherry.api.types.networking import Ingress, IngressClass, IngressServiceBackend, NetworkPolicy
+from wherry.api.types.networking import NetworkPolicy
 from wherry.explain.causes import isolation, pods
 from wherry.explain.explanation import Explanation, Subject, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
@@ -115,38 +115,3 @@ def _near_misses(selector: Mapping[str, str], namespace_pods: Sequence[Pod]) -> 
     for pod in sorted(samples.values(), key=nearness, reverse=True)[:3]:
         if any(nearness(pod)):
             yield f"Pod {pod.metadata.name} comes near, with {labelled(pod.metadata.labels)}."
-
-
-async def ingress(inquiry: Inquiry, ingress: Ingress) -> Explanation:
-    spec, namespace = ingress.spec, ingress.metadata.namespace
-    backends = (spec.default_backend, *(path.backend for rule in spec.rules if rule.http for path in rule.http.paths))
-    targets = dict.fromkeys(backend.service for backend in backends if backend and backend.service)
-    causes = [
-        *[await _backend(inquiry, target, namespace) for target in targets],
-        *[await inquiry.absence(Secret, tls.secret_name, namespace, "Create this TLS Secret") for tls in spec.tls],
-        await inquiry.absence(
-            IngressClass, spec.ingress_class_name or "", remedy="Install its controller, or name another"
-        ),
-    ]
-    if any(causes):
-        return trouble(ingress, "BrokenRoute", "cannot serve all its routes", causes=causes)
-    if closed := [*filter(None, [await isolation.closed_to_ingress(inquiry, ingress, target) for target in targets])]:
-        return trouble(ingress, "BrokenRoute", "cannot serve all its routes", causes=closed)
-    if not ingress.status.load_balancer.ingress and (
-        events := await inquiry.warnings(ingress, "NotServed", "ListenFailed")
-    ):
-        return trouble(ingress, events[0].reason, "is not served", "Mend what its events name", quoted(events))
-    note = "" if ingress.status.load_balancer.ingress else "No ingress controller has given it an address."
-    return healthy(ingress, "all its back ends have endpoints", note, *quoted(await inquiry.warnings(ingress)))
-
-
-async def _backend(inquiry: Inquiry, target: IngressServiceBackend, namespace: str) -> Explanation | None:
-    found = await inquiry.find(Service, target.name, namespace)
-    wanted = target.port.name or target.port.number
-    ports = found.spec.ports if found else ()
-    if found and found.spec.type != "ExternalName" and not any(wanted in (port.name, port.port) for port in ports):
-        known = listed(f"{port.port}" + (f" ({port.name})" if port.name else "") for port in ports)
-        return trouble(
-            found, "PortMismatch", f"has no port {wanted}", f"Point the Ingress at one of its ports: {known}"
-        )
-    return await inquiry.follow(Service, target.name, namespace)

@@ -10,7 +10,7 @@ from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.networking import NetworkPolicy
 from wherry.client.context import Context
 from wherry.client.queue import WorkQueue
-from wherry.kinds.addresses import Address
+from wherry.kinds.addresses import PROXY_LABEL, Address
 from wherry.network.firewall.choice import Firewall
 from wherry.network.firewall.table import FirewallTable
 from wherry.network.node_config import SERVER_LABEL, NodeNetworkConfig, ingress_alias
@@ -27,6 +27,10 @@ _DNS = Pod(
     metadata=ObjectMeta(namespace="kube-system", labels={"k8s-app": "kube-dns"}),
     spec=PodSpec(containers=(Container(name="dns", ports=_DNS_PORTS),)),
 )
+
+
+def _has_proxy(node: Node) -> bool:
+    return SERVER_LABEL in node.metadata.labels or PROXY_LABEL in node.metadata.labels
 
 
 async def _catch_up(context: Context, pod: Pod) -> None:
@@ -50,7 +54,7 @@ class Enforcer:
         self._events = context.events("network-policy", config.node)
         self._rules = InNftables if firewall.is_nftables else InIptables
         self._table: FirewallTable[tuple[Address, Direction]] = firewall.table(
-            context.tasks, "policies", self._rules.fixed(config.ingress)
+            context.tasks, "policies", self._rules.fixed(config.proxy_sources)
         )
         self._table.fall_back_on(lambda key: self._rules.of_isolation(*key, ()))
         self._policies = context.informers[NetworkPolicy]
@@ -88,16 +92,20 @@ class Enforcer:
         self._follows_peers = True
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        servers = [node if node and SERVER_LABEL in node.metadata.labels else None for node in (old, new)]
+        servers = [node if node and _has_proxy(node) else None for node in (old, new)]
         if any(servers) and not has_same_addresses(*servers):
             self._changed()
 
     def _ingress_aliases(self) -> dict[Address, Address]:
-        """Return the addresses from which the Ingress controllers of other machines come."""
+        """Return the addresses from which the nodes' proxies come."""
         config = self._config
-        servers = (node for node in self._context.informers[Node] if SERVER_LABEL in node.metadata.labels)
-        routes = filter(None, (hop_to(node, config, "routes", ()) for node in servers))
-        return {ingress_alias(pods): config.ingress for pods, _ in routes} if config.ingress else {}
+        routes = (hop_to(node, config, "routes", ()) for node in self._context.informers[Node] if _has_proxy(node))
+        aliases = [*(ingress_alias(pods) for pods, _ in filter(None, routes)), *config.proxy_sources]
+        return (
+            dict.fromkeys((each for each in aliases if each != config.ingress), config.ingress)
+            if config.ingress
+            else {}
+        )
 
     async def sync(self) -> None:
         async with self._lock:

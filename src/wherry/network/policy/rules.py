@@ -3,6 +3,8 @@
 What the node itself sends is not filtered, so that probes reach every pod, unless it is the Ingress controller's.
 """
 
+from collections.abc import Sequence
+
 from wherry.kinds.addresses import Address
 from wherry.network.firewall import iptables, nftables
 from wherry.network.firewall.rules import Rules, chain, digest, entry
@@ -11,7 +13,7 @@ from wherry.network.policy.model import Direction, Isolation
 
 class InNftables:
     @staticmethod
-    def fixed(ingress: Address | None) -> Rules:
+    def fixed(proxy_sources: Sequence[Address]) -> Rules:
         known = "ct state established,related accept"
         leaving = "ip saddr vmap @egress-fences"
         rules = {
@@ -20,10 +22,9 @@ class InNftables:
             **nftables.hook("passing", "filter forward -10", known, leaving, "ip daddr vmap @ingress-fences"),
             **nftables.hook("arriving", "filter input -10", known, leaving),
         }
-        if ingress:
-            rules |= nftables.hook(
-                "proxied", "filter output -10", known, f"ip saddr {ingress} ip daddr vmap @ingress-fences"
-            )
+        if proxy_sources:
+            proxied = f"ip saddr {nftables.any_of(proxy_sources)} ip daddr vmap @ingress-fences"
+            rules |= nftables.hook("proxied", "filter output -10", known, proxied)
         return rules
 
     @staticmethod
@@ -44,13 +45,13 @@ class InIptables:
     """
 
     @staticmethod
-    def fixed(ingress: Address | None) -> Rules:
+    def fixed(proxy_sources: Sequence[Address]) -> Rules:
         rules = chain("mangle @-INGRESS") | chain("mangle @-EGRESS")
         new = "-m conntrack ! --ctstate RELATED,ESTABLISHED"
         for where, direction in (("FORWARD", "INGRESS"), ("FORWARD", "EGRESS"), ("INPUT", "EGRESS")):
             rules |= iptables.hook(f"mangle {where}", f"{new} -j @-{direction}")
-        if ingress:
-            rules |= iptables.hook("mangle OUTPUT", f"-s {ingress} {new} -j @-INGRESS")
+        for source in proxy_sources:
+            rules |= iptables.hook("mangle OUTPUT", f"-s {source} {new} -j @-INGRESS")
         return rules
 
     @staticmethod

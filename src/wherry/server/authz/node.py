@@ -7,10 +7,11 @@ from wherry.api import selectors
 from wherry.api.errors import ApiError
 from wherry.api.requests import User
 from wherry.api.types.authorization import SubjectRulesReviewStatus
-from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim, Pod, SecretReference
+from wherry.api.types.core import Node, PersistentVolume, PersistentVolumeClaim, Pod, SecretReference
 from wherry.api.types.rbac import ClusterRole
 from wherry.api.types.resource import ResourceSlice
 from wherry.api.types.storage import VolumeAttachment
+from wherry.kinds.addresses import PROXY_LABEL
 from wherry.kinds.podspec import dependencies
 from wherry.kinds.podspec.validation import MIRROR
 from wherry.kinds.storage.attachment import name_for
@@ -34,6 +35,20 @@ _NEEDED: Mapping[str, Callable[[Pod], Iterator[str]]] = {
 _ASSIGNED: Mapping[str, Any] = {"pods": Pod, "volumeattachments": VolumeAttachment, "resourceslices": ResourceSlice}
 _NAMED_AFTER_IT = ("nodes", "csinodes", "leases")
 _PERSONAL = (*_NEEDED, *_ASSIGNED, *_NAMED_AFTER_IT, "persistentvolumes")
+_OF_ROUTES = {
+    "": ("namespaces", "pods", "services"),
+    "apiextensions.k8s.io": ("customresourcedefinitions",),
+    "discovery.k8s.io": ("endpointslices",),
+    "gateway.networking.k8s.io": (
+        "gatewayclasses",
+        "gateways",
+        "grpcroutes",
+        "httproutes",
+        "referencegrants",
+        "tlsroutes",
+    ),
+    "networking.k8s.io": ("ingressclasses", "ingresses", "networkpolicies"),
+}
 _SECRETS_OF_A_MOUNT = ("secret_ref", "node_stage_secret_ref", "node_publish_secret_ref", "node_expand_secret_ref")
 
 
@@ -58,6 +73,8 @@ class NodeAuthorizer:
 
     async def decide(self, user: User, access: AccessAttributes) -> Decision:
         node = node_of(user)
+        if node and _is_for_routes(access) and self._serves_routes(node):
+            return Decision(allowed=True)
         if not node or not self._is_a_nodes_business(access):
             return Decision()
         if access.resource not in _PERSONAL or self._is_its_own(node, access):
@@ -70,6 +87,10 @@ class NodeAuthorizer:
         if not node_of(user):
             return SubjectRulesReviewStatus()
         return SubjectRulesReviewStatus(incomplete=True, evaluation_error="a node's rights depend on its pods")
+
+    def _serves_routes(self, name: str) -> bool:
+        node = self._registry.peek(Node, name)
+        return bool(node and PROXY_LABEL in node.metadata.labels)
 
     def _is_a_nodes_business(self, access: AccessAttributes) -> bool:
         if (access.group, access.resource, access.subresource) == ("resource.k8s.io", "resourceslices", ""):
@@ -114,6 +135,15 @@ class NodeAuthorizer:
                 holder = volume and volume.spec.claim_ref
                 if volume and holder and (holder.namespace, holder.name) == (pod.metadata.namespace, name):
                     yield volume
+
+
+def _is_for_routes(access: AccessAttributes) -> bool:
+    """Tell whether a node's proxy needs this. It follows each Secret by its name."""
+    if access.verb not in _READS or access.subresource:
+        return False
+    if (access.group, access.resource) == ("", "secrets"):
+        return bool(access.name)
+    return access.resource in _OF_ROUTES.get(access.group, ())
 
 
 def _selects(access: AccessAttributes, node: str) -> bool:

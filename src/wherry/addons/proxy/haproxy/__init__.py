@@ -1,0 +1,1 @@
+"""All that is particular to HAProxy: its configuration, and its processes."""

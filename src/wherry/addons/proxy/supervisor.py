@@ -1,0 +1,162 @@
+"""`ProxySupervisor`: gathers what the controllers want served, and keeps this machine's proxy running for it."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from wherry.addons.proxy import endpoints
+from wherry.addons.proxy.host import ProxyHost
+from wherry.addons.slices import service_of
+from wherry.api.types.core import Pod, Service
+from wherry.api.types.discovery import EndpointSlice
+from wherry.api.types.networking import NetworkPolicy
+from wherry.api.types.objects import Key
+from wherry.backoff import back_off
+from wherry.client.context import Context
+from wherry.client.queue import Requeue, WorkQueue
+from wherry.host import holders, processes
+from wherry.routing.model import LISTEN_FAILED, Destination, Owner, Part, Problem
+
+if TYPE_CHECKING:
+    from wherry.addons.proxy.haproxy.backends import Server
+    from wherry.addons.proxy.running import RunningProxy
+
+log = logging.getLogger(__name__)
+_FAMILIES = ("IPv4", "IPv6")
+_POLICY_DELAY = timedelta(seconds=1)  # For the nodes to have enforced it.
+_STEADY = timedelta(seconds=10)  # A process that has run for so long did not end because it cannot run.
+
+
+class ProxySupervisor:
+    """Nothing is loaded or started until there is a route. The proxy goes on when this stops."""
+
+    def __init__(self, context: Context, host: ProxyHost, sources: Collection[str]) -> None:
+        """Prepare to serve. What an earlier wherry has left running stays until each of `sources` has been heard."""
+        self.host = host
+        self.problems: Mapping[Owner, Problem] = {}
+        self._context = context
+        self._parts: dict[str, Mapping[Owner, Part] | None] = dict.fromkeys(sources)
+        self._running: RunningProxy | None = None
+        self._is_stale = False
+        self._changed_services: set[Key] = set()
+        self._watched_pid: int | None = None
+        self._failures = 0
+        self._exits = 0
+        self._follows_pods = False
+        self._handlers: list[Callable[[Owner], object]] = []
+        self._lock = asyncio.Lock()
+        self._queue: WorkQueue[None] = WorkQueue(context.tasks, "proxy", self._work)
+        self._renewals: WorkQueue[None] = WorkQueue(context.tasks, "renewal of the proxy", self._renew)
+
+    def on_problem(self, handler: Callable[[Owner], object]) -> None:
+        """Call the handler when an owner's problem comes, changes or goes."""
+        self._handlers.append(handler)
+
+    async def serve(self, source: str, parts: Mapping[Owner, Part]) -> None:
+        """Return once these parts have replaced the source's earlier ones, or `problems` says why not."""
+        earlier = self._parts[source]
+        if earlier is None or list(earlier.items()) != list(parts.items()):
+            self._parts[source] = parts
+            self._is_stale = True
+            if retry := await self._work(None):
+                self._queue.add_at(None, retry.at)
+
+    async def close(self) -> None:
+        await self._context.tasks.stop()
+        if self._running:
+            self._running.close()
+
+    async def _work(self, _: None) -> Requeue | None:
+        async with self._lock:
+            if None in self._parts.values():
+                return None
+            pairs = (pair for parts in self._parts.values() for pair in (parts or {}).items())
+            parts = dict(sorted(pairs, key=lambda pair: pair[1].created))
+            if not self._running and (any(part.rules for part in parts.values()) or holders.find(self.host.holder)):
+                self._running = await self._begin()
+            if not self._running:
+                return None
+            changed, self._changed_services = self._changed_services, set()
+            await self._running.follow_endpoints(changed)
+            if self._is_stale or self._failures or self._running.is_due:
+                self._is_stale = False
+                await self._apply(self._running, parts)
+        if not self._failures:
+            return None
+        return Requeue(self._context.clock.now() + timedelta(seconds=back_off(self._failures + 1, first=1, longest=60)))
+
+    async def _begin(self) -> "RunningProxy":
+        from wherry.addons.proxy.running import RunningProxy
+
+        informers = self._context.informers
+        for informer in (informers[Service], informers[EndpointSlice], informers[NetworkPolicy]):
+            await informer.synced()
+        informers[EndpointSlice].on_change(self._slice_changed)
+        informers[NetworkPolicy].on_change(self._policy_changed)
+        return RunningProxy(self.host, self._servers_of)
+
+    async def _apply(self, running: "RunningProxy", parts: Mapping[Owner, Part]) -> None:
+        from wherry.addons.proxy.running import cannot_listen
+
+        try:
+            problems = await running.serve(parts)
+        except OSError as error:
+            problems = dict.fromkeys(parts, cannot_listen(error))
+        has_failed = any(problem.reason == LISTEN_FAILED for problem in problems.values())
+        self._failures = self._failures + 1 if has_failed else 0
+        earlier, self.problems = self.problems, problems
+        for owner in {**earlier, **problems}:
+            if earlier.get(owner) != problems.get(owner):
+                for handler in self._handlers:
+                    handler(owner)
+        if running.pid and running.pid != self._watched_pid:
+            self._watched_pid = running.pid
+            self._context.tasks.spawn(self._watch(running, running.pid), "supervisor of the proxy")
+
+    async def _watch(self, running: "RunningProxy", pid: int) -> None:
+        tasks = self._context.tasks
+        started = tasks.clock.now()
+        with tasks.idle():
+            await processes.exit_of(pid)
+        if running.pid == pid:
+            log.warning("the proxy has stopped, and is being started again")
+            self._exits = 1 if tasks.clock.now() - started > _STEADY else self._exits + 1
+            if pause := back_off(self._exits, first=0.1, longest=10):
+                await tasks.sleep(pause)
+            await self._renew(None)
+
+    async def _renew(self, _: None) -> None:
+        async with self._lock:
+            assert self._running
+            self._running.renew()
+        self._queue.add(None)
+
+    def _servers_of(self, destination: Destination) -> "list[Server]":
+        from wherry.addons.proxy.haproxy.backends import Server
+
+        informers = self._context.informers
+        namespace, name = destination.service
+        service = informers[Service].get(name, namespace)
+        families = [*(service.spec.ip_families if service else ()), *_FAMILIES]
+        slices = informers[EndpointSlice].index(service_of)[destination.service]
+        found = endpoints.usable(slices, destination.port_name, families)
+        return [Server(address, port, self.host.source(address)) for address, port in found]
+
+    def _slice_changed(self, *versions: EndpointSlice | None) -> None:
+        self._changed_services.update(key for each in versions if each for key in service_of(each))
+        self._queue.add(None)
+
+    def _policy_changed(self, old: NetworkPolicy | None, new: NetworkPolicy | None) -> None:
+        """Start a new process soon. A policy binds only new connections, and a busy one to a pod never ends."""
+        if not (old and new and old.spec == new.spec):
+            self._renewals.add_at(None, self._context.clock.now() + _POLICY_DELAY)
+        if not self._follows_pods:
+            self._follows_pods = True
+            self._context.informers[Pod].on_change(self._pod_changed)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        is_relabelled = old and new and old.metadata.labels != new.metadata.labels
+        if is_relabelled and new and self._context.informers[NetworkPolicy].in_namespace(new.metadata.namespace):
+            self._renewals.add_at(None, self._context.clock.now() + _POLICY_DELAY)
