@@ -44,6 +44,7 @@ nav:
       - versions.md
       - api.md
       - nodes.md
+      - storage.md
       - network.md
       - dns.md
       - ingress.md

@@ -145,3 +145,27 @@ def test_a_volume_is_attached_to_one_node_at_a_time_also_when_its_claim_binds_la
     assert attached_to() == ["node-2"]
     cluster.delete("pod", "second")
     assert (attached_to(), names(cluster.list("pv"))) == ([], ["disk"])
+
+
+def test_two_volumes_for_one_disk_are_not_attached_to_two_nodes(cluster):
+    twin = volume("twin")
+    twin["spec"]["csi"]["volumeHandle"] = "disk"
+    cluster.apply([volume("disk"), twin])
+    for name, on in (("twin", "node-1"), ("disk", "node-2")):
+        cluster.apply([claim(name, storageClassName="static", volumeName=name)])
+        cluster.apply(pod(name, nodeName=on, volumes=mounting(name)))
+    assert [each["spec"]["nodeName"] for each in cluster.list("volumeattachments")] == ["node-1"]
+
+    cluster.delete("pod", "twin")
+    assert [each["spec"]["nodeName"] for each in cluster.list("volumeattachments")] == ["node-2"]
+
+
+def test_a_volume_for_one_node_that_needs_no_attaching_keeps_its_pods_together(cluster):
+    cluster.apply(resource(STORAGE, "CSIDriver", "disk.example.com", spec={"attachRequired": False}))
+    cluster.apply([volume("disk"), claim("data", storageClassName="static")])
+    for name, on in (("first", "node-1"), ("second", "node-2")):
+        cluster.apply(pod(name, nodeSelector={"kubernetes.io/hostname": on}, volumes=mounting("data")))
+    assert "in use on another node" in condition(cluster.get("pod", "second"), "PodScheduled")["message"]
+
+    cluster.delete("pod", "first")
+    assert cluster.get("pod", "second")["spec"]["nodeName"] == "node-2"

@@ -46,6 +46,7 @@ def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
     node = {
         "kubelet-config": str(folder / "kubelet.yaml"),
         "kernel-log": str(folder / "kernel.log"),
+        "capacity": {"hugepages-2Mi": "8Mi"},  # A filesystem of them can be mounted though the kernel has none.
         "runtime-handlers": {"second": "runc"},
         "registries": {
             "mirrored.invalid": {"mirrors": ["http://127.0.0.1:5000"], "username": "me", "password": "sesame"}

@@ -81,6 +81,19 @@ class Machine:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
 
+    @contextmanager
+    def programs(self, folder, scripts):
+        """Give the machine further programs in /usr/sbin for the length of the block."""
+        folder.mkdir()
+        for name, text in scripts.items():
+            (folder / name).write_text(text)
+            (folder / name).chmod(0o755)
+        self.run("mount", "-t", "overlay", "-o", f"lowerdir={folder}:/usr/sbin", "overlay", "/usr/sbin")
+        try:
+            yield
+        finally:
+            self.run("umount", "--lazy", "/usr/sbin")
+
     def kubectl(self, *arguments, stdin=""):
         return self.run("kubectl", *arguments, stdin=stdin)
 

@@ -48,9 +48,10 @@ class Namespace:
     def patch(self, path, patch):
         return self.api("PATCH", f"{self.root}/{path}", patch, "application/strategic-merge-patch+json")
 
-    def start(self, *containers, name="pod", labels=None, **spec):
+    def start(self, *containers, name="pod", labels=None, annotations=None, **spec):
         spec = {"containers": containers or [container()], "nodeName": "alpha", **spec}
-        return self.api("POST", f"{self.root}/pods", {"metadata": {"name": name, "labels": labels or {}}, "spec": spec})
+        metadata = {"name": name, "labels": labels or {}, "annotations": annotations or {}}
+        return self.api("POST", f"{self.root}/pods", {"metadata": metadata, "spec": spec})
 
     def pod(self, name="pod"):
         return self.api("GET", f"{self.root}/pods/{name}")
@@ -101,6 +102,7 @@ class Namespace:
     def bound_claim(self, **source):
         """A pod's volume named `data`."""
         size, common = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        common["volumeMode"] = source.get("volumeMode", "Filesystem")
         claim = self.create(
             "persistentvolumeclaims", "data", spec={"resources": {"requests": size}, "volumeName": self.name, **common}
         )

@@ -32,8 +32,9 @@ def csi_driver(ns, folder, spec):
 
 def test_a_pod_waits_for_its_volume_to_be_attached(ns, tmp_path):
     with csi_driver(ns, tmp_path, {"attachRequired": True}):
-        claim = ns.bound_claim(csi={"driver": DRIVER, "volumeHandle": "one"})
-        ns.start(container(f"touch /data/here; {SLEEP}", volumeMounts=[mount("data")]), volumes=[claim])
+        claim = ns.bound_claim(csi={"driver": DRIVER, "volumeHandle": "one"}, volumeMode="Block")
+        device = {"name": "data", "devicePath": "/dev/data"}
+        ns.start(container(f"head -c 3 /dev/data | wc -c; {SLEEP}", volumeDevices=[device]), volumes=[claim])
 
         attachment = until(lambda: ns.api("GET", f"{STORAGE}/volumeattachments")["items"][0])
         assert (attachment["spec"]["attacher"], attachment["spec"]["nodeName"]) == (DRIVER, "alpha")
@@ -42,8 +43,8 @@ def test_a_pod_waits_for_its_volume_to_be_attached(ns, tmp_path):
 
         status = f"{STORAGE}/volumeattachments/{attachment['metadata']['name']}/status"
         ns.api("PATCH", status, {"status": {"attached": True}}, "application/merge-patch+json")  # As an attacher does.
-        until((tmp_path / "volume/here").exists)
-        until(lambda: ns.api("GET", NODE)["status"]["volumesInUse"] == [f"kubernetes.io/csi/{DRIVER}^one"])
+        assert until(ns.logs) == "3\n"
+        assert ns.api("GET", NODE)["status"]["volumesInUse"] == [f"kubernetes.io/csi/{DRIVER}^one"]
 
         ns.delete()
         until(lambda: not ns.api("GET", f"{STORAGE}/volumeattachments")["items"])
@@ -86,19 +87,58 @@ def test_a_csi_driver_gets_tokens_and_is_asked_again_as_it_wants(ns, tmp_path):
         ns.delete()
 
 
+def assert_the_driver_measures_the_volume(ns):
+    pods = ns.api("GET", f"{NODE}/proxy/stats/summary")["pods"]
+    volume = next(each for pod in pods for each in pod["volume"] if each.get("pvcRef", {}).get("namespace") == ns.name)
+    figures = ("capacityBytes", "availableBytes", "usedBytes", "inodes", "inodesFree", "inodesUsed")
+    assert [volume[name] for name in figures] == [100, 70, 30, 10, 7, 3]
+
+
+def assert_the_volume_is_expanded_once_the_driver_can(ns, work):
+    def status():
+        return ns.api("GET", f"{ns.root}/persistentvolumeclaims/data")["status"]
+
+    (work / "NodeExpandVolume").write_text("INTERNAL")
+    size = {"storage": "2Gi"}  # What follows is a resizer's part.
+    ns.api(
+        "PATCH", f"/api/v1/persistentvolumes/{ns.name}", {"spec": {"capacity": size}}, "application/merge-patch+json"
+    )
+    pending = {"allocatedResources": size, "allocatedResourceStatuses": {"storage": "NodeResizePending"}}
+    ns.patch("persistentvolumeclaims/data/status", {"status": pending})
+    assert DRIVER in until(lambda: condition({"status": status()}, "NodeResizeError"))["message"]
+    (work / "NodeExpandVolume").unlink()
+    until(lambda: status()["capacity"] == size)
+    assert not status().keys() & {"conditions", "allocatedResourceStatuses"}
+    assert json.loads((work / "expanded").read_text()) == {"bytes": 2**31, "secrets": {"password": "sesame"}}
+
+
 def test_a_csi_driver_stages_once_and_publishes_for_each_pod(ns, tmp_path):
     spec = {"attachRequired": False, "podInfoOnMount": True, "volumeLifecycleModes": ["Persistent", "Ephemeral"]}
     ns.create("secrets", "key", stringData={"password": "sesame"})
     with csi_driver(ns, tmp_path, spec) as listed:
         assert (listed["nodeID"], ns.api("GET", NODE)["metadata"]["labels"]["example.com/zone"]) == ("id-7", "a")
 
-        claim = ns.bound_claim(csi={"driver": DRIVER, "volumeHandle": "one", "fsType": "ext4"})
+        key = {"name": "key", "namespace": ns.name}
+        source = {"driver": DRIVER, "volumeHandle": "one", "fsType": "ext4"}
+        source |= {"nodeStageSecretRef": key, "nodeExpandSecretRef": key}
+        claim = ns.bound_claim(csi=source, mountOptions=["vers=3.0"])
         for name in ("first", "second"):
             ns.start(
                 container(f"touch /data/{name}; {SLEEP}", volumeMounts=[mount("data")]), name=name, volumes=[claim]
             )
             until((tmp_path / "volume" / name).exists)
-        ns.delete("first")
+        staged = json.loads((tmp_path / "staged").read_text())
+        assert staged == {"secrets": {"password": "sesame"}, "flags": ["vers=3.0"]}
+        assert_the_driver_measures_the_volume(ns)
+        assert_the_volume_is_expanded_once_the_driver_can(ns, tmp_path)
+
+        (tmp_path / "NodeUnpublishVolume").write_text("INTERNAL")
+        ns.api("DELETE", f"{ns.root}/pods/first")
+        ns.event("FailedUnmount")
+        assert f"CSI driver {DRIVER}" in ns.machine.attempt("wherry", "why", "pod/first", "-n", ns.name).stdout
+        assert (tmp_path / "volume/first").exists()
+        (tmp_path / "NodeUnpublishVolume").unlink()
+        until(lambda: "first" not in ns.names())
         assert "NodeUnstageVolume" not in (tmp_path / "calls").read_text()
         ns.delete("second")
         assert (tmp_path / "calls").read_text().split()[-2:] == ["NodeUnpublishVolume", "NodeUnstageVolume"]
@@ -117,6 +157,21 @@ def test_a_csi_driver_stages_once_and_publishes_for_each_pod(ns, tmp_path):
         [context] = ns.output(container("cat /data/context", volumeMounts=[mount("data")]), volumes=[inline])
         assert {"csi.storage.k8s.io/pod.name": "pod", "password": "sesame"}.items() <= json.loads(context).items()
         ns.delete()
+
+
+def test_a_pods_traffic_passes_a_token_bucket_each_way(ns):
+    def buckets():
+        found = json.loads(ns.machine.run("tc", "-json", "-statistics", "qdisc"))
+        return {each["options"]["rate"] * 8: each["bytes"] for each in found if each["kind"] == "tbf"}
+
+    rates = {"kubernetes.io/ingress-bandwidth": "8M", "kubernetes.io/egress-bandwidth": "16M"}
+    ns.start(container(f"head -c 50000 /dev/zero >/tmp/file; httpd -h /tmp; {SLEEP}"), annotations=rates)
+    url = f"http://{ns.ready()['status']['podIP']}/file"
+    until(lambda: len(ns.machine.attempt("busybox", "wget", "-Y", "off", "-qO-", url).stdout) == 50000)
+    passed = buckets()
+    assert 0 < passed[8e6] < 50000 < passed[16e6]
+    ns.delete()
+    assert not buckets()
 
 
 def test_the_node_measures_its_pods(ns):

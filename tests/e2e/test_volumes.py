@@ -2,9 +2,24 @@
 
 import base64
 import json
+import subprocess
+from contextlib import contextmanager
 
 from tests.e2e.machine import until
 from tests.e2e.namespace import SLEEP, container, mount
+from wherry.host.processes import find_program
+
+
+@contextmanager
+def loop_device(folder):
+    """Yield a blank block device."""
+    (folder / "disk").write_bytes(bytes(2**23))
+    losetup = find_program("losetup")
+    device = subprocess.check_output([losetup, "--find", "--show", folder / "disk"], text=True).strip()
+    try:
+        yield device
+    finally:
+        subprocess.run([losetup, "--detach", device], check=True)
 
 
 def test_projected_files_have_their_modes_and_follow_their_sources(ns):
@@ -47,18 +62,23 @@ def test_empty_dirs_are_shared_bounded_and_given_to_the_group(ns):
     volumes = [
         {"name": "disk", "emptyDir": {}},
         {"name": "memory", "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}},
+        {"name": "huge", "emptyDir": {"medium": "HugePages"}},
     ]
     script = "cat /part/note; stat -c '%a %g' /disk; head -c 2000000 /dev/zero >/memory/big || echo full"
-    mounts = [mount("disk"), mount("memory"), mount("disk", "/part", subPathExpr="$(PART)")]
+    script += "; stat -fc '%S %b' /huge"
+    resources = {"limits": {"hugepages-2Mi": "4Mi", "memory": "64Mi"}}
+    mounts = [mount("disk"), mount("memory"), mount("huge"), mount("disk", "/part", subPathExpr="$(PART)")]
     lines = ns.output(
-        container(f"({script}) 2>/dev/null", volumeMounts=mounts, env=[{"name": "PART", "value": "a/b"}]),
+        container(
+            f"({script}) 2>/dev/null", volumeMounts=mounts, env=[{"name": "PART", "value": "a/b"}], resources=resources
+        ),
         initContainers=[
             container("echo left >/part/note", "init", volumeMounts=[mount("disk", "/part", subPath="a/b")])
         ],
         volumes=volumes,
         securityContext={"fsGroup": 77, "runAsUser": 1000},
     )
-    assert lines == ["left", "2777 77", "full"]
+    assert lines == ["left", "2777 77", "full", "2097152 2"]
     ns.delete()
 
 
@@ -98,6 +118,36 @@ def test_a_claim_leads_to_its_local_volume(ns, tmp_path):
     assert ((tmp_path / "note").read_text(), (tmp_path / "note").stat().st_gid) == ("kept\n", 77)
 
 
+def test_a_blank_disk_is_formatted_once_and_mounted_with_its_options(ns, tmp_path):
+    anywhere = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}
+    with loop_device(tmp_path) as device:
+        claim = ns.bound_claim(
+            local={"path": device},
+            mountOptions=["noatime"],
+            nodeAffinity={"required": {"nodeSelectorTerms": [anywhere]}},
+        )
+        main = container("echo run >>/data/runs; cat /data/runs; grep -c ' /data ext4 .*noatime' /proc/mounts")
+        main["volumeMounts"] = [mount("data")]
+        assert ns.output(main, volumes=[claim]) == ["run", "1"]
+        ns.delete()
+        assert ns.output(main, volumes=[claim]) == ["run", "run", "1"]
+        ns.delete()
+
+
+def test_an_nfs_export_is_mounted_by_the_machines_helper_and_its_files_outlast_the_pod(ns, tmp_path):
+    """The helper stands in for NFS, which not every kernel has."""
+    (tmp_path / "export").mkdir()
+    helper = f'#!/bin/sh\necho "$@" >{tmp_path}/asked; mount --bind {tmp_path}/export "$2"\n'
+    with ns.machine.programs(tmp_path / "bin", {"mount.nfs": helper}):
+        claim = ns.bound_claim(nfs={"server": "::1", "path": "/srv/a b"}, mountOptions=["nfsvers=4.1", "hard"])
+        ns.output(container("echo kept >/data/note", volumeMounts=[mount("data")]), volumes=[claim])
+    asked = (tmp_path / "asked").read_text()
+    assert asked.startswith("[::1]:/srv/a b ")
+    assert asked.endswith("nfsvers=4.1,hard\n")
+    ns.delete()
+    assert (tmp_path / "export/note").read_text() == "kept\n"
+
+
 def test_a_flexvolume_driver_mounts_and_unmounts(ns, tmp_path):
     driver = ns.machine.folder / "flex/example.com~notes/notes"
     driver.parent.mkdir(parents=True)
@@ -115,9 +165,9 @@ def test_a_flexvolume_driver_mounts_and_unmounts(ns, tmp_path):
 
 
 def test_a_kind_of_volume_that_wherry_lacks_fails_the_pod(ns):
-    ns.start(volumes=[{"name": "data", "iscsi": {"targetPortal": "192.0.2.1", "iqn": "iqn.2020-01.a.b:c", "lun": 0}}])
+    ns.start(volumes=[{"name": "data", "glusterfs": {"endpoints": "bricks", "path": "data"}}])
     assert ns.finished()["status"]["reason"] == "VolumeNotSupported"
-    assert "iscsi" in ns.event("VolumeNotSupported")
+    assert "glusterfs" in ns.event("VolumeNotSupported")
 
 
 def test_the_local_volume_of_another_node_is_not_mounted(ns, tmp_path):

@@ -1,6 +1,7 @@
 """Starts a kubelet on a runtime, with its own port. Every kubelet outside a simulated cluster is made here."""
 
 import asyncio
+import logging
 import os
 import signal
 import socket
@@ -15,8 +16,10 @@ from wherry.kubelet.container.runtime import Runtime
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.server import KubeletServer
 from wherry.kubelet.settings import NodeSettings
-from wherry.tasks import Tasks
+from wherry.tasks import Signal, Tasks
 from wherry.wire.http import HttpServer
+
+log = logging.getLogger(__name__)
 
 
 class Port(NamedTuple):
@@ -42,7 +45,26 @@ async def start_kubelet(
         await kubelet.announce_port(port.listener.getsockname()[1])
     if not runtime.is_simulated:
         on_machine_shutdown(kubelet.tasks, kubelet.shut_down)
+        if seconds := sum(settings.shutdown_periods.values()):
+            kubelet.tasks.spawn(follow_logind(kubelet.tasks, seconds), "watch for a shutdown")
     return kubelet
+
+
+async def follow_logind(tasks: Tasks, seconds: float) -> None:
+    """Raise SIGPWR when the machine begins to shut down, and hold that up for as long as this process runs."""
+    from wherry.host import logind
+
+    try:
+        if (allowed := await logind.longest_delay()) < seconds:
+            advice = f"Set InhibitDelayMaxSec={seconds:g} in logind.conf"
+            log.warning("logind delays a shutdown by %g s, and pods are to have %g s. %s", allowed, seconds, advice)
+        async with logind.delaying_shutdown() as shutdown:
+            with tasks.idle():
+                await shutdown()
+            signal.raise_signal(signal.SIGPWR)
+            await Signal(tasks).wait()
+    except OSError as error:
+        log.warning("logind will not tell this node of a shutdown: %s", error)
 
 
 def in_process_server(kubelets: Mapping[str, Kubelet], stack: AsyncExitStack) -> HttpServer:

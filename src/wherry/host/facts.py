@@ -53,6 +53,12 @@ def memory() -> dict[str, int]:
     return {words[0].rstrip(":"): int(words[1]) * 1024 for words in lines}
 
 
+def huge_pages() -> dict[int, int]:
+    """Return how many huge pages the kernel has set aside, by their size in bytes."""
+    folders = Path("/sys/kernel/mm/hugepages").glob("hugepages-*kB")
+    return {int(each.name[10:-2]) * 1024: int(text_of(each / "nr_hugepages") or 0) for each in folders}
+
+
 def cpu_nanoseconds() -> int:
     user, nice, system, _idle, _wait, hard, soft = map(int, first_line("/proc/stat").split()[1:8])
     return (user + nice + system + hard + soft) * 10**9 // os.sysconf("SC_CLK_TCK")

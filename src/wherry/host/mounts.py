@@ -64,15 +64,30 @@ def _unescaped(path: bytes) -> Path:
     return Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), path)))
 
 
+def _mounts_naming(name: str) -> Iterator[MountInfo]:
+    hint = os.fsencode(name) if re.fullmatch(r"[-\w.]+", name) else b""  # Parsing every line is slow.
+    return (_parse(line) for line in _lines() if hint in line)
+
+
+def _is_mount_point(place: Path) -> bool:
+    return any(mount.path == place for mount in _mounts_naming(place.name))
+
+
+def _resolved(path: Path) -> Path:
+    """Resolve a path without a look at what is mounted on it, which could hang."""
+    place = path.parent.resolve() / path.name
+    return place if _is_mount_point(place) else place.resolve()
+
+
 def mounts_under(folder: Path) -> Iterator[MountInfo]:
     """Yield the mounts at and under a folder, in the order of their making."""
-    folder = folder.resolve()
-    hint = os.fsencode(folder.name) if re.fullmatch(r"[-\w.]+", folder.name) else b""  # Parsing every line is slow.
-    return (mount for line in _lines() if hint in line and (mount := _parse(line)).path.is_relative_to(folder))
+    folder = _resolved(folder)
+    return (mount for mount in _mounts_naming(folder.name) if mount.path.is_relative_to(folder))
 
 
 def is_mounted(path: Path) -> bool:
-    return any(mount.path == path.resolve() for mount in mounts_under(path))
+    """Tell whether something is mounted on a path, whose last part is no link. It never waits for that filesystem."""
+    return _is_mount_point(path.parent.resolve() / path.name)
 
 
 def _mount(source: str, target: Path, kind: str, flags: int, options: str = "") -> None:
@@ -82,6 +97,10 @@ def _mount(source: str, target: Path, kind: str, flags: int, options: str = "") 
 
 def mount_memory(target: Path, size: int) -> None:
     _mount("tmpfs", target, "tmpfs", _NOSUID | _NODEV, f"size={size}")
+
+
+def mount_huge_pages(target: Path, page_size: int, size: int) -> None:
+    _mount("nodev", target, "hugetlbfs", _NOSUID | _NODEV, f"pagesize={page_size},size={size}")
 
 
 def bind(source: Path, target: Path) -> None:
@@ -95,7 +114,7 @@ def make_read_only(target: Path) -> None:
 
 def holder_of(path: Path) -> MountInfo:
     """Return the mount that the path lies on."""
-    path = path.resolve()
+    path = _resolved(path)
     holders = [mount for mount in map(_parse, _lines()) if path.is_relative_to(mount.path)]
     return max(reversed(holders), key=lambda mount: len(mount.path.parts))
 

@@ -10,12 +10,12 @@ from wherry.api.pods import claimed_resources
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Node, Pod
 from wherry.kubelet.container.state import PodFailure
+from wherry.kubelet.settings import CRITICAL_PRIORITY
 from wherry.placement.affinity import admits
 from wherry.placement.ports import first_taken, host_ports
 from wherry.placement.resources import requests
 
 _PRESSURES = ("DiskPressure", "PIDPressure", "MemoryPressure")
-_CRITICAL_PRIORITY = 2_000_000_000
 CONFIG_SOURCE = "kubernetes.io/config.source"
 
 
@@ -74,7 +74,7 @@ class AllocatedResources:
 
 def is_critical(pod: Pod) -> bool:
     """Tell whether the pod is critical, and so never evicted."""
-    return (pod.spec.priority or 0) >= _CRITICAL_PRIORITY or pod.metadata.annotations.get(CONFIG_SOURCE) == "file"
+    return (pod.spec.priority or 0) >= CRITICAL_PRIORITY or pod.metadata.annotations.get(CONFIG_SOURCE) == "file"
 
 
 def resize_rank(pod: Pod) -> tuple[int, bool]:

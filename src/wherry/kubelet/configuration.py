@@ -1,10 +1,11 @@
 """Reads upstream's KubeletConfiguration into a node's settings."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -17,7 +18,7 @@ from wherry.api.values import Json
 from wherry.frozen import replace
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.eviction import parse_thresholds
-from wherry.kubelet.settings import MINIMUM_IMAGE_AGE_SECONDS, NodeSettings
+from wherry.kubelet.settings import CRITICAL_PRIORITY, MINIMUM_IMAGE_AGE_SECONDS, NodeSettings
 
 
 class ConfigurationError(RuntimeFailure):
@@ -59,6 +60,28 @@ def _percentages(value: Json) -> dict[str, str]:
 def _thresholds(value: Json) -> dict[str, str]:
     parse_thresholds(thresholds := msgspec.convert(value, dict[str, str]))
     return thresholds
+
+
+def _whole_seconds(value: Json) -> int:
+    return math.ceil(_seconds(value))
+
+
+def _grace_periods(value: Json) -> dict[str, int]:
+    return {signal: _whole_seconds(text) for signal, text in msgspec.convert(value, dict[str, str]).items()}
+
+
+def _pod_grace(value: Json) -> int | None:
+    seconds = msgspec.convert(value, int)
+    return None if seconds < 0 else seconds
+
+
+class _ShutdownPeriod(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    shutdown_grace_period_seconds: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+    priority: int = 0
+
+
+def _shutdown_periods(value: Json) -> dict[int, int]:
+    return {each.priority: each.shutdown_grace_period_seconds for each in msgspec.convert(value, list[_ShutdownPeriod])}
 
 
 def _longest_back_off(value: Json) -> float:
@@ -104,6 +127,10 @@ SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
         "eviction_pressure_transition_seconds",
         lambda value: durations.seconds(str(value)),
     ),
+    "evictionMaxPodGracePeriod": ("eviction_max_pod_grace_seconds", _pod_grace),
+    "evictionMinimumReclaim": ("eviction_minimum_reclaim", _thresholds),
+    "evictionSoft": ("eviction_soft", _thresholds),
+    "evictionSoftGracePeriod": ("eviction_soft_grace_seconds", _grace_periods),
     "imageGCHighThresholdPercent": ("image_gc_high_threshold_percent", _as(int)),
     "imageGCLowThresholdPercent": ("image_gc_low_threshold_percent", _as(int)),
     "imageMaximumGCAge": ("image_maximum_gc_age_seconds", _maximum_image_age),
@@ -113,6 +140,7 @@ SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     ),
     "kubeReserved": ("kube_reserved", _quantities),
     "maxPods": ("max_pods", _as(int)),
+    "mergeDefaultEvictionSettings": ("merges_eviction", _as(bool)),
     "nodeLeaseDurationSeconds": ("node_lease_duration_seconds", lambda value: msgspec.convert(value, int) or 40),
     "podCIDR": ("pod_cidr", lambda value: str(IPv4Network(str(value)))),
     "podPidsLimit": ("pod_pids_limit", _as(int)),
@@ -121,6 +149,9 @@ SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "registerWithTaints": ("taints", lambda value: tuple(json.from_plain(taint, Taint) for taint in value)),
     "resolvConf": ("resolv_conf", _as(str)),
     "seccompDefault": ("seccomp_default", _as(bool)),
+    "shutdownGracePeriod": ("shutdown_seconds", _whole_seconds),
+    "shutdownGracePeriodByPodPriority": ("shutdown_periods", _shutdown_periods),
+    "shutdownGracePeriodCriticalPods": ("critical_shutdown_seconds", _whole_seconds),
     "staticPodPath": ("static_pod_path", _as(str)),
     "systemReserved": ("system_reserved", _quantities),
     "volumePluginDir": ("volume_plugin_dir", _as(str)),
@@ -168,4 +199,24 @@ def overlaid(settings: NodeSettings, document: Mapping[str, Json], file: str) ->
             warnings.append(f"{file}: wherry has no setting {key}, and goes on without it")
         elif value not in _REJECTED[key]:
             raise ConfigurationError(f"{file}: wherry cannot honour {key}, which bears on security or data. Remove it")
-    return replace(settings, **changes), warnings
+    try:
+        return _combined(settings, changes), warnings
+    except ValueError as error:
+        raise ConfigurationError(f"{file}: {error}") from None
+
+
+def _combined(settings: NodeSettings, changes: dict[str, Any]) -> NodeSettings:
+    """Apply the changes, of which some have a meaning only together. Raises ValueError."""
+    if changes.pop("merges_eviction", False):
+        changes["eviction_hard"] = {**settings.eviction_hard, **changes.get("eviction_hard", {})}
+    total, critical = (changes.pop(name, 0) for name in ("shutdown_seconds", "critical_shutdown_seconds"))
+    if critical > total:
+        raise ValueError("shutdownGracePeriodCriticalPods is a part of shutdownGracePeriod, and cannot be longer")
+    if total and changes.get("shutdown_periods"):
+        raise ValueError("set shutdownGracePeriod or shutdownGracePeriodByPodPriority, not both")
+    if total:
+        changes["shutdown_periods"] = {0: total - critical, CRITICAL_PRIORITY: critical}
+    settings = replace(settings, **changes)
+    if lacking := settings.eviction_soft.keys() - settings.eviction_soft_grace_seconds.keys():
+        raise ValueError(f"evictionSoft has {min(lacking)}, so evictionSoftGracePeriod must have it too")
+    return settings

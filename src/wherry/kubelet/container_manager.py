@@ -65,7 +65,7 @@ def limits_in_transition(pod: Pod, as_running: Pod, settings: NodeSettings) -> L
 
 
 def class_limits(
-    root: str, pods: Sequence[Pod], allocatable: Mapping[str, Quantity], settings: NodeSettings
+    root: str, pods: Sequence[Pod], allocatable: Mapping[str, Quantity], settings: NodeSettings, most_pids: int = 0
 ) -> dict[str, Limits]:
     """Return the limits of the cgroup of all pods, and of the lower QoS classes.
 
@@ -79,8 +79,11 @@ def class_limits(
     percent = int(settings.qos_reserved.get("memory", "0").rstrip("%"))
     burstable = memory - requested("Guaranteed", "memory") * percent // 100_000 if percent else 0
     best_effort = burstable - requested("Burstable", "memory") * percent // 100_000 if percent else 0
+    reservations = (settings.kube_reserved, settings.system_reserved)
+    reserved_pids = sum(Quantity.parse(each.get("pid", "0")).value for each in reservations)
+    pids = max(most_pids - reserved_pids, 1) if reserved_pids else 0
     return {
-        root: Limits(cpu_shares=_shares(allocatable["cpu"].milli), memory=memory),
+        root: Limits(cpu_shares=_shares(allocatable["cpu"].milli), memory=memory, pids=pids),
         f"{root}/burstable": Limits(cpu_shares=_shares(requested("Burstable", "cpu")), memory=burstable),
         f"{root}/besteffort": Limits(memory=best_effort),
     }
@@ -99,6 +102,18 @@ def container_resources(
         memory_swap_limit_in_bytes=memory.value,  # Memory and swap together: so no swap.
         oom_score_adj=_oom_score(pod, wanted.requests.get("memory", _NONE).value, node_memory),
     )
+
+
+def huge_page_limits(
+    pod: Pod, container: AnyContainer, allocatable: Mapping[str, Quantity]
+) -> tuple[m.HugepageLimit, ...]:
+    """Return a limit for each size of huge page that the node has. A container that asks for none gets none."""
+    limits = []
+    for name in sorted(name for name, amount in allocatable.items() if name.startswith("hugepages-") and amount):
+        size = str(Quantity.of(Quantity.parse(name.partition("-")[2]).value, "binary"))
+        amount = container.resources.limits.get(name) or _own_limit(pod, name)
+        limits.append(m.HugepageLimit(page_size=size.upper().replace("I", "B"), limit=amount.value))  # As in `2MB`.
+    return tuple(limits)
 
 
 def _oom_score(pod: Pod, requested: int, node_memory: int) -> int:

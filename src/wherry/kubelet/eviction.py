@@ -48,7 +48,7 @@ class PodUsage(Frozen):
 
 
 def parse_thresholds(stated: Mapping[str, str]) -> dict[str, Threshold]:
-    """Parse `evictionHard`, or raise ValueError. As upstream, 100% turns a threshold off."""
+    """Parse a setting such as `evictionHard`, or raise ValueError. As upstream, 100% turns a threshold off."""
     if unknown := stated.keys() - SIGNALS.keys():
         raise ValueError(f"{min(unknown)} is not one of {', '.join(SIGNALS)}")
     return {
@@ -58,8 +58,15 @@ def parse_thresholds(stated: Mapping[str, str]) -> dict[str, Threshold]:
     }
 
 
-def crossed(thresholds: Mapping[str, Threshold], levels: Mapping[str, SignalObservation]) -> list[str]:
-    return [signal for signal, limit in thresholds.items() if levels[signal].available < limit.of(levels[signal])]
+def crossed(
+    thresholds: Mapping[str, Threshold], levels: Mapping[str, SignalObservation], margins: Mapping[str, Threshold]
+) -> list[str]:
+    """Return the signals that are below their thresholds, each raised by its margin if it has one."""
+    return [
+        signal
+        for signal, threshold in thresholds.items()
+        if levels[signal].available < threshold.of(levels[signal]) + margins.get(signal, Threshold()).of(levels[signal])
+    ]
 
 
 def pod_to_evict(resource: str, uses: Iterable[PodUsage]) -> Pod | None:
@@ -76,11 +83,12 @@ def pod_to_evict(resource: str, uses: Iterable[PodUsage]) -> Pod | None:
     return chosen.pod if chosen else None
 
 
-def shortage_failure(signal: str, threshold: Threshold, level: SignalObservation) -> PodFailure:
+def shortage_failure(
+    signal: str, threshold: Threshold, level: SignalObservation, grace_seconds: int | None
+) -> PodFailure:
     amounts = f"Threshold quantity: {threshold.of(level)}, available: {level.available}."
-    return PodFailure(
-        "Evicted", f"The node was low on resource: {SIGNALS[signal].resource}. {amounts}", is_disruption=True
-    )
+    message = f"The node was low on resource: {SIGNALS[signal].resource}. {amounts}"
+    return PodFailure("Evicted", message, is_disruption=True, grace_seconds=grace_seconds)
 
 
 def excesses(use: PodUsage) -> Iterator[PodFailure]:

@@ -1,6 +1,6 @@
 """Evicts pods when the node is short of a resource, as upstream's eviction manager does."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Protocol
 
@@ -27,6 +27,26 @@ class Stats(Protocol):
     async def uses(self, pods: Iterable[Pod]) -> list[PodUsage]: ...
 
 
+class _Thresholds:
+    """The hard thresholds or the soft ones, and since when each has been crossed."""
+
+    def __init__(self, stated: Mapping[str, str], grace: Mapping[str, float], settings: NodeSettings) -> None:
+        self.by_signal = eviction.parse_thresholds(stated)
+        self.crossed_since: dict[str, datetime] = {}
+        self._grace = grace
+        self._reclaims = eviction.parse_thresholds(settings.eviction_minimum_reclaim)
+        self._due: list[str] = []
+
+    def due(self, levels: Mapping[str, SignalObservation], now: datetime) -> list[str]:
+        """Return the signals that call for an eviction. One that does goes on until its minimum has been reclaimed."""
+        margins = {signal: amount for signal, amount in self._reclaims.items() if signal in self._due}
+        crossed = eviction.crossed(self.by_signal, levels, margins)
+        self.crossed_since = {signal: self.crossed_since.get(signal, now) for signal in crossed}
+        waited = {signal: (now - since).total_seconds() for signal, since in self.crossed_since.items()}
+        self._due = [signal for signal in crossed if waited[signal] >= self._grace.get(signal, 0)]
+        return self._due
+
+
 class EvictionManager:
     def __init__(
         self,
@@ -43,42 +63,50 @@ class EvictionManager:
         self._metrics = tasks.metrics
         self._free_images = free_images
         self._stats_provider = stats_provider
-        self._thresholds = eviction.parse_thresholds(settings.eviction_hard)
+        self._hard = _Thresholds(settings.eviction_hard, {}, settings)
+        self._soft = _Thresholds(settings.eviction_soft, settings.eviction_soft_grace_seconds, settings)
         self._last_pressed: dict[str, datetime] = {}  # By condition.
         self._evicting = ""
-        for signal in self._thresholds:  # So that the first eviction shows as an increase.
+        self._is_urgent = False  # Whether that pod was given no grace.
+        for signal in self._hard.by_signal | self._soft.by_signal:  # So that the first eviction shows as an increase.
             self._metrics.add(_EVICTIONS, signal, amount=0)
 
     def withheld(self) -> dict[str, Quantity]:
         """Return what the thresholds keep free, which is not there for pods."""
         levels = self._stats_provider.levels()
-        signals = self._thresholds.keys() & {"memory.available", "nodefs.available"}
-        return {
-            SIGNALS[each].resource: Quantity.of(self._thresholds[each].of(levels[each]), "binary") for each in signals
-        }
+        hard = self._hard.by_signal
+        signals = hard.keys() & {"memory.available", "nodefs.available"}
+        return {SIGNALS[each].resource: Quantity.of(hard[each].of(levels[each]), "binary") for each in signals}
 
     async def synchronize(self) -> None:
         """Evict each pod that is over its own limits, and at most one for a shortage of the node."""
         kubelet = self._kubelet
         levels = self._stats_provider.levels()
         pods = kubelet.active_pods()
-        crossed = eviction.crossed(self._thresholds, levels)
-        self._last_pressed |= {SIGNALS[signal].condition: self._clock.now() for signal in crossed}
+        now = self._clock.now()
+        hard = self._hard.due(levels, now)
+        crossed = [*hard, *self._soft.due(levels, now)]
+        for signal in self._hard.crossed_since | self._soft.crossed_since:
+            self._last_pressed[SIGNALS[signal].condition] = now
         measured = pods if crossed else list(filter(eviction.has_storage_limit, pods))
         uses = await self._stats_provider.uses(measured) if measured else []
         for use in uses:
             if failure := next(eviction.excesses(use), None):
                 kubelet.end(use.pod.metadata.uid, failure)
         # One pod at a time, and images first: either may free enough.
-        if not crossed or any(pod.metadata.uid == self._evicting for pod in pods):
+        # A hard threshold does not wait for a pod that is using its grace period.
+        is_waiting = any(pod.metadata.uid == self._evicting for pod in pods) and (self._is_urgent or not hard)
+        if not crossed or is_waiting:
             return
         signal = crossed[0]
         if SIGNALS[signal].condition == "DiskPressure" and await self._free_images(levels[signal].capacity):
             return
         if pod := eviction.pod_to_evict(SIGNALS[signal].resource, uses):
-            self._evicting = pod.metadata.uid
+            self._evicting, self._is_urgent = pod.metadata.uid, bool(hard)
             self._metrics.add(_EVICTIONS, signal)
-            kubelet.end(self._evicting, eviction.shortage_failure(signal, self._thresholds[signal], levels[signal]))
+            threshold = (self._hard if hard else self._soft).by_signal[signal]
+            grace = 0 if hard else self._settings.eviction_max_pod_grace_seconds
+            kubelet.end(self._evicting, eviction.shortage_failure(signal, threshold, levels[signal], grace))
 
     def pressures(self) -> list[NodeCondition]:
         """Return the pressure conditions. Each lasts a while after it has eased, so that pods do not come and go."""

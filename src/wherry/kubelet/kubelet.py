@@ -16,6 +16,7 @@ from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.clock import stopwatch
+from wherry.frozen import replace
 from wherry.kubelet.admission import AllocatedResources, resize_rank
 from wherry.kubelet.container.runtime import Runtime, RuntimeFailure
 from wherry.kubelet.container.state import ContainerInstance, PodFailure, statuses_of
@@ -25,8 +26,7 @@ from wherry.kubelet.pod_source import PodSource, SharedPodSource, WatchPodSource
 from wherry.kubelet.pods.pod_workers import PodWorker
 from wherry.kubelet.pods.resources import as_allocated, with_resources_of
 from wherry.kubelet.pods.status import pod_status
-from wherry.kubelet.pods.sync_pod import is_critical
-from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.settings import CRITICAL_PRIORITY, NodeSettings
 from wherry.metrics import SLOW, histogram
 from wherry.tasks import Signal
 
@@ -36,8 +36,8 @@ _REPORT_DELAY_WITH_NEW_IMAGE = timedelta(
     seconds=10
 )  # Under the kubelet, a pod stays Ready while a container is swapped.
 _CONCURRENT_SYNCS = 64
-_SHUTDOWN = PodFailure("Terminated", "The node is shutting down")
-_SHUTDOWN_SECONDS = {False: 45, True: 15}  # By whether the pods are critical.
+_SHUTDOWN = PodFailure("Terminated", "The node is shutting down", is_disruption=True)
+_SHUTDOWN_PERIODS = {0: 45, CRITICAL_PRIORITY: 15}  # Unless others are set. A pod that needs longer is not killed.
 _NOT_READY_TIMEOUT = timedelta(seconds=2)  # How long a pause waits for the API, which may be away.
 _SYNC_DURATION = histogram("kubelet_pod_worker_duration_seconds", "Time to plan a pod's next steps.", "operation_type")
 _START_DURATION = histogram("kubelet_pod_start_duration_seconds", "From first seeing a pod until it runs.", bounds=SLOW)
@@ -86,11 +86,13 @@ class Kubelet:
         """End each pod with its hooks and grace, as far as time allows. Critical ones go last; static ones stay."""
         self._node_status.is_shutting_down = True
         self._node_status.refresh()
-        for are_critical, seconds in _SHUTDOWN_SECONDS.items():
-            pods = [pod for pod in self.active_pods() if is_critical(pod) == are_critical]
+        periods = self.settings.shutdown_periods or _SHUTDOWN_PERIODS
+        for priority, seconds in sorted(periods.items()):
+            pods = [pod for pod in self.active_pods() if _shutdown_group(pod, periods) == priority]
             pods = [pod for pod in pods if pod.metadata.uid not in self._static]
+            failure = replace(_SHUTDOWN, grace_seconds=self.settings.shutdown_periods.get(priority))
             for pod in pods:
-                self.end(pod.metadata.uid, _SHUTDOWN)
+                self.end(pod.metadata.uid, failure)
             deadline = self._clock.now() + timedelta(seconds=seconds)
             for pod in pods:
                 while (stored := self._stored.get(pod.key)) and not has_finished(stored):
@@ -165,6 +167,10 @@ class Kubelet:
 
     def machine_changed(self) -> None:
         self._node_status.refresh()
+
+    async def volume_reported(self, unique_name: str) -> None:
+        """Return once the Node's `volumesInUse` has a volume that the runtime has begun to list."""
+        await self._node_status.until(lambda node: unique_name in node.status.volumes_in_use)
 
     async def announce_port(self, port: int) -> None:
         await self._node_status.announce(port)
@@ -346,6 +352,10 @@ class Kubelet:
             awaits_us = stored.metadata.deletion_grace_period_seconds or not stored.metadata.finalizers
             if stored.is_terminating and state.is_released and awaits_us:
                 await self._client.delete(stored, grace_seconds=0)
+
+
+def _shutdown_group(pod: Pod, periods: Mapping[int, int]) -> int:
+    return max((each for each in periods if each <= (pod.spec.priority or 0)), default=min(periods))
 
 
 def _report_delay(worker: PodWorker) -> timedelta:

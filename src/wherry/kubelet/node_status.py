@@ -181,6 +181,10 @@ class NodeStatusManager:
     async def registered(self) -> None:
         await self._registered.until(lambda: self._lease)
 
+    async def until(self, condition: Callable[[Node], bool]) -> None:
+        """Wait until the Node, as the API has it, meets a condition."""
+        await self._registered.until(lambda: self._node and condition(self._node))
+
     async def announce(self, port: int) -> None:
         """Publish the kubelet's port, and return once the Node has it."""
         self._port = port

@@ -11,6 +11,7 @@ from wherry.frozen import Frozen, field
 from wherry.paths import InputFile, OutputFile
 
 KERNEL_LOG = "/dev/kmsg"
+CRITICAL_PRIORITY = 2_000_000_000
 MINIMUM_IMAGE_AGE_SECONDS = 120  # An image that was in use this recently is never collected.
 
 
@@ -99,7 +100,13 @@ class NodeSettings(Frozen, kw_only=True):
     container_log_max_size: str = "10Mi"
     container_log_max_files: int = 5
     eviction_hard: Mapping[str, str] = field(default_factory=_hard_thresholds)
+    eviction_soft: Mapping[str, str] = field(default_factory=dict)
+    eviction_soft_grace_seconds: Mapping[str, float] = field(default_factory=dict)
+    eviction_max_pod_grace_seconds: int | None = 0  # For a soft threshold. None leaves it to the pod.
+    eviction_minimum_reclaim: Mapping[str, str] = field(default_factory=dict)
     eviction_pressure_transition_seconds: float = 300
     housekeeping_seconds: float = 10  # How often use of memory and disk is measured: the kernel tells of neither.
     kernel_log: str = KERNEL_LOG
+    # For each priority from which they apply, the seconds that pods get when the machine shuts down.
+    shutdown_periods: Mapping[int, int] = field(default_factory=dict)
     node_lease_duration_seconds: int = 40

@@ -91,6 +91,11 @@ def best_free(claim: PersistentVolumeClaim, volumes: Iterable[PersistentVolume])
     )
 
 
+def is_multi_node(volume: PersistentVolume) -> bool:
+    """Return whether the volume's access modes let several nodes use it at once."""
+    return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(volume.spec.access_modes)
+
+
 def reaches(volume: PersistentVolume, node: Node) -> bool:
     return not volume.spec.node_affinity or selector_matches(volume.spec.node_affinity.required, node)
 

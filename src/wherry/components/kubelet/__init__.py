@@ -9,7 +9,8 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     port healthz-{bind-address,port} client-ca-file tls-{cert,private-key}-file rotate-{,server-}certificates?
     container-runtime-endpoint image-credential-provider-{bin-dir,config} cloud-provider provider-id
     allowed-unsafe-sysctls cluster-{dns,domain} container-log-max-{files,size} cpu-cfs-quota? seccomp-default?
-    eviction-{hard,pressure-transition-period} image-gc-{high,low}-threshold {kube,system,qos}-reserved max-pods
+    eviction-{hard,max-pod-grace-period,minimum-reclaim,pressure-transition-period,soft,soft-grace-period}
+    image-gc-{high,low}-threshold {kube,system,qos}-reserved max-pods
     pod-{cidr,manifest-path,max-pids} register-with-taints resolv-conf volume-plugin-dir authorization-mode
     cgroup-driver cpu-cfs-quota-period .podLogsDir """
     + " ".join(f".{field}" for field in SUPPORTED),
@@ -17,7 +18,7 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     application-metrics-count-limit {boot,machine}-id-file cgroup-root cgroups-per-qos? container-hints containerd
     containerd-namespace contention-profiling? cpu-manager-{policy{,-options},reconcile-period}
     enable-load-reader? enforce-node-allocatable event-{burst,qps,storage-{age,event}-limit} fail-{cgroupv1,swap-on}?
-    eviction-{max-pod-grace-period,minimum-reclaim,soft,soft-grace-period} experimental-allocatable-ignore-eviction?
+    experimental-allocatable-ignore-eviction?
     experimental-mounter-path {file,http}-check-frequency {,global-}housekeeping-interval hairpin-mode oom-score-adj
     kernel-memcg-notification? kube-api-{burst,content-type,qps} {kube,system}-reserved-cgroup log-cadvisor-usage?
     {kubelet,runtime,system}-cgroups make-iptables-util-chains? max-open-files maximum-dead-containers{,-per-container}
@@ -29,13 +30,13 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     .cgroupsPerQOS .configMapAndSecretChangeDetectionStrategy .containerLogMaxWorkers .contentType
     .cpuManager{Policy{,Options},ReconcilePeriod} .enforceNodeAllocatable .event{Burst,RecordQPS}
     .enable{ContentionProfiling,DebugFlagsHandler,ProfilingHandler,SystemLog{Handler,Query}} .fail{CgroupV1,SwapOn}
-    .eviction{MaxPodGracePeriod,MinimumReclaim,Soft,SoftGracePeriod} .{file,http}CheckFrequency
+    .{file,http}CheckFrequency
     .hairpinMode .imageMinimumGCAge .iptables{Drop,Masquerade}Bit .kernelMemcgNotification .kubeAPI{Burst,QPS}
     .{kube,system}ReservedCgroup .{kubelet,system}Cgroups .logging.{format,flushFrequency,vmodule,options} .tracing
     .makeIPTablesUtilChains .max{OpenFiles,ParallelImagePulls} .memory{ManagerPolicy,ThrottlingFactor} .oomScoreAdj
-    .mergeDefaultEvictionSettings .nodeStatus{MaxImages,{Report,Update}Frequency} .podsPerCore .readOnlyPort
+    .nodeStatus{MaxImages,{Report,Update}Frequency} .podsPerCore .readOnlyPort
     .registry{Burst,PullQPS} .reserved{Memory,SystemCPUs} .runtimeRequestTimeout .serializeImagePulls .syncFrequency
-    .showHiddenMetricsForVersion .shutdownGracePeriod{,ByPodPriority,CriticalPods} .singleProcessOOMKill
+    .showHiddenMetricsForVersion .singleProcessOOMKill
     .streamingConnectionIdleTimeout .topologyManager{Policy{,Options},Scope} .volumeStatsAggPeriod""",
     rejected="""config-dir exit-on-lock-contention? lock-file image-service-endpoint manifest-url{,-header} runonce?
     protect-kernel-defaults? tls-cipher-suites .imageServiceEndpoint .staticPodURL{,Header} .runOnce .tlsCipherSuites

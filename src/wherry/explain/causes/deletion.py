@@ -89,6 +89,11 @@ async def _stopping(inquiry: Inquiry, pod: Pod, state: str, is_in_grace: bool) -
         details.append("If the node is surely off, `kubectl delete pod --force` lets the pod go.")
         return trouble(pod, "NodeLost", f"{state}: its node cannot confirm that it has stopped", "", details, [lost])
     details += quoted(await inquiry.warnings(pod, "FailedKillPod", "FailedPreStopHook"))
+    if events := await inquiry.warnings(pod, "FailedUnmount", "FailedUnprepareDynamicResources"):
+        state += ": its node cannot release its volumes or devices"
+        return trouble(
+            pod, events[0].reason, state, "Mend the driver that its events name", [*details, *quoted(events)]
+        )
     if is_in_grace:
         state += f": its containers have until {pod.metadata.deletion_timestamp} to stop"
         return trouble(pod, "Terminating", state, "Wait. To be quicker, have its program exit on SIGTERM", details)

@@ -94,6 +94,7 @@ class PodFailure(Frozen):
     reason: str
     message: str
     is_disruption: bool = False
+    grace_seconds: int | None = None  # The most that its containers get, if that is not the pod's own choice.
 
 
 class SyncError(Exception):

@@ -39,10 +39,11 @@ from wherry.kubelet.container.state import (
     pod_level_resources,
 )
 from wherry.kubelet.container.terminal import StreamOptions
+from wherry.kubelet.container.threads import in_own_thread
 from wherry.kubelet.cri import logs
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import CONTAINER_NAME, POD_NAME, POD_NAMESPACE
-from wherry.kubelet.kuberuntime import dns, security, termination, user_namespaces
+from wherry.kubelet.kuberuntime import bandwidth, dns, security, termination, user_namespaces
 from wherry.kubelet.kuberuntime.dependencies import Dependencies
 from wherry.kubelet.kuberuntime.pleg import (
     IMAGE,
@@ -143,7 +144,17 @@ class CriPod(RuntimePod):
                 raise SyncError(
                     "NetworkNotReady", f"The pod's network is not ready: {error}", "ContainerCreating"
                 ) from None
+            await self._limit_bandwidth(pod, sandbox)
             self._joined = sandbox.id
+
+    async def _limit_bandwidth(self, pod: Pod, sandbox: Sandbox) -> None:
+        """Apply the pod's bandwidth annotations. Any other network has had them from the runtime."""
+        node = self._node
+        try:
+            if node.settings.has_own_network and (rates := bandwidth.rates_of(pod)):
+                await bandwidth.shape(node.layout.name, self._uid, sandbox.ips[0], rates)
+        except (OSError, ValueError) as error:
+            node.kubelet.events.warn(pod, "SettingIgnored", f"wherry runs the pod without its bandwidth limit: {error}")
 
     async def _remove_empty_sandboxes(self) -> None:
         for key in self.pleg.sandboxes.keys() - {instance.sandbox for instance in self.pleg.instances.values()}:
@@ -266,7 +277,7 @@ class CriPod(RuntimePod):
         )
         granted = await node.devices.allocate(pod, container)
         claimed = (m.CDIDevice(name=name) for name in node.claims.cdi_names(pod, container))
-        mounts = await asyncio.to_thread(self._mounts, pod, container, attempt.number, variables)
+        mounts, devices = await in_own_thread(partial(self._mounts, pod, container, attempt.number, variables))
         notes = {
             IMAGE: container.image,
             STREAK: str(attempt.streak),
@@ -283,7 +294,7 @@ class CriPod(RuntimePod):
             working_dir=container.working_dir,
             envs=(*granted.envs, *(m.KeyValue(key=key, value=value) for key, value in variables.items())),
             mounts=(*granted.mounts, *mounts),
-            devices=(*granted.devices, *self.volumes.devices(container)),
+            devices=(*granted.devices, *devices),
             cdi_devices=(*granted.cdi_devices, *claimed),
             labels=self._labels(pod) | {CONTAINER_NAME: name},
             annotations={**granted.annotations, **notes},
@@ -305,13 +316,19 @@ class CriPod(RuntimePod):
     def _resources(self, pod: Pod, container: AnyContainer) -> m.LinuxContainerResources:
         memory = facts.memory()["MemTotal"]
         resources = container_manager.container_resources(pod, container, self._node.settings, memory)
+        resources = resources.replace(
+            hugepage_limits=container_manager.huge_page_limits(pod, container, self._node.kubelet.allocatable)
+        )
         if self._node.cgroups.is_unified:  # Or a container would outlive the kill of a child that ran out of memory.
             return resources.replace(unified={"memory.oom.group": "1"})
         return resources
 
-    def _mounts(self, pod: Pod, container: AnyContainer, attempt: int, variables: Mapping[str, str]) -> list[m.Mount]:
+    def _mounts(
+        self, pod: Pod, container: AnyContainer, attempt: int, variables: Mapping[str, str]
+    ) -> tuple[list[m.Mount], list[m.Device]]:
         ids = self._ids(pod)
-        mounts = list(self.volumes.mounts(container, variables, self._handler.recursive_read_only_mounts, ids))
+        volumes = self.volumes.of_container(container)
+        mounts = list(volumes.mounts(variables, self._handler.recursive_read_only_mounts, ids))
         message = self.pleg.file_of(container.name, attempt, "message")
         for folder in (message.parent, self.log_folder / container.name):
             folder.mkdir(parents=True, exist_ok=True)
@@ -327,7 +344,7 @@ class CriPod(RuntimePod):
                 hosts.write_text(text)
                 hosts.chmod(0o644)
             mounts.append(self._own_file(hosts, "/etc/hosts", ids))
-        return mounts
+        return mounts, list(volumes.devices())
 
     def _own_file(self, file: Path, at: str, ids: security.IdMappings) -> m.Mount:
         return m.Mount(
@@ -367,6 +384,7 @@ class CriPod(RuntimePod):
             await self._cri.stop_sandbox(key)
             self.pleg.sandboxes[key] = replace(sandbox, is_ready=False, is_stopped=True)
         self._node.network.release(self._uid)
+        await bandwidth.release(self._node.layout.name, self._uid)
 
     async def release(self) -> None:
         self._node.devices.release(self._uid)  # First, so that no other pod waits for this one's drivers.
@@ -374,7 +392,7 @@ class CriPod(RuntimePod):
             await self._node.claims.unprepare(self._pod)
         except DriverError as error:
             raise SyncError(FAILED_UNPREPARE, f"Failed to unprepare dynamic resources: {error}") from None
-        await self.volumes.release()
+        await self.volumes.release(self._pod)
         with self._node.tasks.metrics.timing(_CGROUP_DURATION, "destroy"):
             for group in container_manager.pod_cgroups(self._node.layout.cgroup, self._uid):
                 for pid in await asyncio.to_thread(self._node.cgroups.kill, group):

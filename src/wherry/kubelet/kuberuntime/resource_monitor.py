@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import ContainerImage, NodeCondition
+from wherry.host import facts
 from wherry.kubelet import container_manager
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.cri import logs
@@ -62,7 +63,11 @@ class ResourceMonitor:
         await self.eviction.synchronize()
         self.images = await node.images.listed()
         groups = container_manager.class_limits(
-            node.layout.cgroup, node.kubelet.active_pods(), node.kubelet.allocatable, node.settings
+            node.layout.cgroup,
+            node.kubelet.active_pods(),
+            node.kubelet.allocatable,
+            node.settings,
+            facts.process_ids()[1],
         )
         for group, limits in groups.items():
             node.cgroups.apply(group, limits)

@@ -49,6 +49,7 @@ from wherry.kubelet.plugins.plugin_manager import PluginHandler, PluginManager
 from wherry.kubelet.plugins.pod_resources import PodResources
 from wherry.kubelet.problem_detector import KERNEL_RULES, RUNTIME_RULES, ProblemDetector
 from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.volumes.mounter import Disks
 from wherry.kubelet.volumes.volume_manager import VolumeHost, unknown_volumes
 from wherry.tasks import Tasks
 
@@ -133,6 +134,7 @@ class CriRuntime(Runtime):
                 tasks.metrics,
                 settings,
                 csi,
+                Disks(),
                 self._features.selinux,
                 self._image_mounter(),
             ),
@@ -163,14 +165,18 @@ class CriRuntime(Runtime):
         return partial(ctr.mount, self._cri.socket, snapshotter=ctr.snapshotter(self._image_folder))
 
     def _describe(self) -> MachineInfo:
+        huge_pages = {size: Quantity.of(size * count, "binary") for size, count in facts.huge_pages().items()}
+        withheld = self._monitor.eviction.withheld()
+        withheld["memory"] = sum(huge_pages.values(), withheld.get("memory", Quantity.of(0, "binary")))
         return MachineInfo(
             ip=self._ip,
             capacity={
                 "cpu": Quantity.of(len(os.sched_getaffinity(0))),
                 "memory": Quantity.of(facts.memory()["MemTotal"], "binary"),
                 "ephemeral-storage": Quantity.of(facts.disk(self._layout.kubelet).capacity, "binary"),
+                **{f"hugepages-{Quantity.of(size, 'binary')}": amount for size, amount in huge_pages.items()},
             },
-            withheld=self._monitor.eviction.withheld(),
+            withheld=withheld,
             runtime_handlers=tuple(_runtime_handler(*each) for each in sorted(self._features.handlers.items())),
             info=NodeSystemInfo(
                 machine_id=facts.first_line("/etc/machine-id"),
@@ -258,9 +264,6 @@ def _ignored(pod: Pod, features: HostFeatures) -> Iterator[str]:
         yield "seLinuxOptions, as SELinux confines no container on this host"
     if (why := features.profile.why_no_cgroups) and _has_limits(pod):
         yield f"limits of CPU and memory: {why}"
-    for way in ("ingress", "egress"):
-        if (annotation := f"kubernetes.io/{way}-bandwidth") in pod.metadata.annotations:
-            yield f"annotation {annotation}"
     for container in containers_of(pod):
         if container.lifecycle and container.lifecycle.stop_signal:
             yield f"stopSignal for {container.name}"

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 from wherry.api.pods import claim_names
@@ -22,6 +23,7 @@ from wherry.kubelet.kuberuntime import cadvisor, volume_stats
 from wherry.kubelet.kuberuntime.dependencies import Dependencies
 from wherry.kubelet.kuberuntime.pleg import SandboxProcess, bare_id
 from wherry.kubelet.kuberuntime.pod import CriPod
+from wherry.kubelet.plugins.csi import VolumeUse
 from wherry.kubelet.volumes.volume_manager import plugin_of
 from wherry.metrics import Values, gauge
 
@@ -65,7 +67,7 @@ class StatsProvider:
         self._node = node
         self._pods = pods
         self._samples: _Samples = {}
-        self._volume_stats = volume_stats.VolumeStats()
+        self._volume_stats = volume_stats.VolumeStats(node.tasks)
         self._scraping = asyncio.Lock()  # Many scrapes at once must not take all threads.
 
     def levels(self) -> dict[str, SignalObservation]:
@@ -126,14 +128,14 @@ class StatsProvider:
             pods = [cadvisor.RunningPod(*each) for each in found if each[1] or each[2]]
             return await asyncio.to_thread(cadvisor.page, self._node, pods, self._node.tasks.clock.now().timestamp())
 
-    async def _claim_uses(self) -> dict[Key, volume_stats.VolumeUse]:
-        paths = {
-            (pod.metadata.namespace, claim): path
+    async def _claim_uses(self) -> dict[Key, VolumeUse]:
+        measures = {
+            (pod.metadata.namespace, claim): partial(real.volumes.measure, volume)
             for pod, real in self._active()
             for volume, claim in _claims(pod).items()
-            if (path := real.volumes.path_of(volume))
+            if real.volumes.has(volume)
         }
-        return await self._volume_stats.of(paths)
+        return await self._volume_stats.of(measures)
 
     async def volume_metrics(self) -> list[str]:
         counts: Counter[Values] = Counter()
@@ -198,7 +200,7 @@ class StatsProvider:
         stats: Mapping[str, m.ContainerStats],
         disks: _Disks,
         before: _Samples,
-        claims: Mapping[Key, volume_stats.VolumeUse],
+        claims: Mapping[Key, VolumeUse],
         kernel: _KernelCounters,
     ) -> Json:
         metadata = use.pod.metadata

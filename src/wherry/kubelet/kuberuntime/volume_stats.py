@@ -1,25 +1,15 @@
 """Measures the filesystems of the claims that a node's pods have mounted."""
 
 import asyncio
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
 
 from wherry.api.types.objects import Key
+from wherry.kubelet.plugins.csi import VolumeUse
 from wherry.metrics import gauge
+from wherry.tasks import Tasks
 
 _PATIENCE_SECONDS = 2
-
-
-class VolumeUse(NamedTuple):
-    capacity_bytes: int
-    available_bytes: int
-    used_bytes: int
-    inodes: int
-    inodes_free: int
-    inodes_used: int
 
 
 _METRICS = tuple(
@@ -33,20 +23,24 @@ _METRICS = tuple(
 )
 
 
+Measure = Callable[[], Awaitable[VolumeUse]]  # Raises OSError.
+
+
 class VolumeStats:
-    """A network filesystem can hang. It then ties up one thread, and its claim is left out until it answers."""
+    """A driver or a network filesystem can hang. Until it answers, it is not asked again and is left out."""
 
-    def __init__(self) -> None:
-        self._asking: dict[Path, asyncio.Future[VolumeUse | None]] = {}
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
+        self._asking: dict[Key, asyncio.Task[VolumeUse | None]] = {}
 
-    async def of(self, claims: Mapping[Key, Path]) -> dict[Key, VolumeUse]:
-        loop = asyncio.get_running_loop()
-        self._asking = {path: future for path, future in self._asking.items() if not future.done()}
-        new = {path: loop.run_in_executor(None, _measure, path) for path in {*claims.values()} - self._asking.keys()}
-        asking = self._asking = self._asking | new
+    async def of(self, claims: Mapping[Key, Measure]) -> dict[Key, VolumeUse]:
+        self._asking = {key: task for key, task in self._asking.items() if not task.done()}
+        for key in claims.keys() - self._asking.keys():
+            self._asking[key] = self._tasks.spawn(_unless_failing(claims[key]), "measurement of a volume")
+        asking = {key: self._asking[key] for key in claims}
         if asking:
             await asyncio.wait(asking.values(), timeout=_PATIENCE_SECONDS)
-        return {key: use for key, path in claims.items() if asking[path].done() and (use := asking[path].result())}
+        return {key: use for key, task in asking.items() if task.done() and (use := task.result())}
 
 
 def lines(uses: Mapping[Key, VolumeUse]) -> Iterator[str]:
@@ -54,11 +48,7 @@ def lines(uses: Mapping[Key, VolumeUse]) -> Iterator[str]:
         yield from metric.lines({key: use[index] for key, use in uses.items()})
 
 
-def _measure(path: Path) -> VolumeUse | None:
+async def _unless_failing(measure: Measure) -> VolumeUse | None:
     with suppress(OSError):
-        if path.is_dir():  # A block device has no filesystem of ours.
-            found = os.statvfs(path)
-            blocks = found.f_blocks, found.f_bavail, found.f_blocks - found.f_bfree
-            sizes = (count * found.f_frsize for count in blocks)
-            return VolumeUse._make((*sizes, found.f_files, found.f_ffree, found.f_files - found.f_ffree))
+        return await measure()
     return None

@@ -32,17 +32,20 @@ from wherry.kinds.storage.attachment import name_for
 from wherry.kubelet.container.runtime import RuntimeHelper
 from wherry.kubelet.container.sources import Missing, Sources
 from wherry.kubelet.container.state import PodFailure
+from wherry.kubelet.container.threads import in_own_thread
 from wherry.kubelet.container.tokens import Tokens
 from wherry.kubelet.layout import Layout
+from wherry.kubelet.plugins.calls import DriverError, Endpoint
 from wherry.kubelet.plugins.csi_node import DriverInfo, NodeInfoManager
 from wherry.tasks import Tasks
-from wherry.wire.grpc import Connection, GrpcError
 
-_STAGES, _TELLS_WRITERS_APART, _APPLIES_GROUP = 1, 5, 6  # A plugin's capabilities.
+_STAGES, _MEASURES, _EXPANDS, _TELLS_WRITERS_APART, _APPLIES_GROUP = 1, 2, 3, 5, 6  # A plugin's capabilities.
 _ACCESS_MODES = {"ReadWriteOnce": 1, "ReadWriteOncePod": 1, "ReadOnlyMany": 3, "ReadWriteMany": 5}
 _FINER_ACCESS_MODES = _ACCESS_MODES | {"ReadWriteOncePod": 6, "ReadWriteOnce": 7}
 _RECORD = "vol_data.json"
 _TOKENS = "csi.storage.k8s.io/serviceAccount.tokens"
+_BYTES, _INODES = 1, 2  # The units of a volume's usage.
+_CALL_SECONDS = 120
 _RESOURCE_EXHAUSTED = 8  # A code of gRPC.
 
 
@@ -54,7 +57,8 @@ class CsiVolume(Frozen, kw_only=True):
     read_only: bool
     publish_secret: SecretReference | None
     stage_secret: SecretReference | None = None
-    access_mode: str = "ReadWriteOnce"
+    expand_secret: SecretReference | None = None
+    access_modes: tuple[str, ...] = ("ReadWriteOnce",)
     mount_options: tuple[str, ...] = ()
     is_block: bool = False
     is_inline: bool = False
@@ -82,7 +86,8 @@ class CsiVolume(Frozen, kw_only=True):
             read_only=read_only or source.read_only,
             publish_secret=source.node_publish_secret_ref,
             stage_secret=source.node_stage_secret_ref,
-            access_mode=spec.access_modes[0],
+            expand_secret=source.node_expand_secret_ref,
+            access_modes=spec.access_modes,
             mount_options=spec.mount_options,
             is_block=spec.volume_mode == "Block",
         )
@@ -102,8 +107,17 @@ class CsiUse(NamedTuple):
         return declared.spec if declared else CSIDriverSpec()
 
 
+class VolumeUse(NamedTuple):
+    capacity_bytes: int
+    available_bytes: int
+    used_bytes: int
+    inodes: int
+    inodes_free: int
+    inodes_used: int
+
+
 class _Driver(NamedTuple):
-    socket: Path
+    endpoint: Endpoint
     capabilities: frozenset[int]
 
 
@@ -114,22 +128,31 @@ class _VolumeData(NamedTuple):
     handle: str
     staging: str
 
+    @property
+    def unique_name(self) -> str:
+        return f"kubernetes.io/csi/{self.driver}^{self.handle}"
+
 
 def _digest(*parts: str) -> str:
     return hashlib.sha256("".join(parts).encode()).hexdigest()
 
 
-async def _call(socket: Path, method: str, fields: Mapping[int, Value]) -> Fields:
-    try:
-        with Connection(socket) as connection:
-            return Fields(await connection.send(f"/csi.v1.Node/{method}", pack(fields), 120))
-    except (GrpcError, ValueError) as error:
-        raise OSError(f"the CSI driver's {method} failed: {error}") from None
-
-
-async def _info_of(socket: Path) -> DriverInfo:
-    info = await _call(socket, "NodeGetInfo", {})
+def _read_info(info: Fields) -> DriverInfo:
+    if not info.text(1):
+        raise ValueError("it has no node ID")
     return DriverInfo(info.text(1), info.number(2), info.message(3).mapping(1))
+
+
+def _read_capabilities(listed: Fields) -> frozenset[int]:
+    return frozenset(each.message(1).number(1) for each in listed.messages(1))
+
+
+def _read_use(reply: Fields) -> VolumeUse:
+    by_unit = {each.number(4): each for each in reply.messages(1)}
+    figures = [by_unit.get(unit, Fields(b"")).number(field) for unit in (_BYTES, _INODES) for field in (2, 1, 3)]
+    if _BYTES not in by_unit or not all(0 <= figure < 2**63 for figure in figures):
+        raise ValueError("it has no size, or a negative one")
+    return VolumeUse._make(figures)
 
 
 class CsiDrivers:
@@ -146,28 +169,37 @@ class CsiDrivers:
         }
 
     def in_use(self) -> tuple[str, ...]:
-        return tuple(sorted({f"kubernetes.io/csi/{each.driver}^{each.handle}" for each in self._records.values()}))
+        return tuple(sorted({each.unique_name for each in self._records.values()}))
 
     async def add(self, name: str, socket: Path, versions: list[str]) -> None:
         if not any(version.lstrip("v").startswith("1") for version in versions):
             raise ValueError(f"{name} does not speak version 1 of CSI")
+        endpoint = Endpoint(f"the CSI driver {name}", socket, "csi.v1.Node", _CALL_SECONDS)
         try:
-            listed = await _call(socket, "NodeGetCapabilities", {})
-            capabilities = frozenset(each.message(1).number(1) for each in listed.messages(1))
-            self._drivers[name] = _Driver(socket, capabilities)
-            await self._node_info.install(name, partial(_info_of, socket))
-        except OSError as error:
+            self._drivers[name] = _Driver(endpoint, await endpoint.ask("NodeGetCapabilities", {}, _read_capabilities))
+            await self._node_info.install(name, partial(endpoint.ask, "NodeGetInfo", {}, _read_info))
+        except DriverError as error:
             self._drivers.pop(name, None)
             raise ValueError(str(error)) from None
 
     async def remove(self, name: str, socket: Path) -> None:
-        self._drivers.pop(name, None)
-        await self._node_info.uninstall(name)
+        if name not in self._drivers or self._drivers[name].endpoint.socket == socket:  # Or a newer one has come.
+            self._drivers.pop(name, None)
+            await self._node_info.uninstall(name)
 
     def _driver(self, name: str) -> _Driver:
         if name not in self._drivers:
-            raise OSError(f"driver name {name} not found in the list of registered CSI drivers")
+            raise DriverError(f"driver name {name} not found in the list of registered CSI drivers")
         return self._drivers[name]
+
+    def _can(self, name: str, capability: int) -> bool:
+        return name in self._drivers and capability in self._drivers[name].capabilities
+
+    def can_expand(self, name: str) -> bool:
+        return self._can(name, _EXPANDS)
+
+    def can_measure(self, name: str) -> bool:
+        return self._can(name, _MEASURES)
 
     async def publish(self, use: CsiUse, *, stages: bool = True) -> bool:
         """Stage and publish a volume, and tell whether the node is to apply the pod's `fsGroup`.
@@ -180,28 +212,61 @@ class CsiDrivers:
         if ("Ephemeral" if volume.is_inline else "Persistent") not in (spec.volume_lifecycle_modes or ["Persistent"]):
             raise Missing(f"the volumeLifecycleModes of the CSIDriver {volume.driver} do not allow this use")
         staging = self._staging(volume) if _STAGES in driver.capabilities and not volume.is_inline else ""
-        self._record(target, _VolumeData(volume.driver, volume.handle, staging))
-        attached = {} if volume.is_inline or spec.attach_required is False else await self._attachment(use, spec)
+        record = _VolumeData(volume.driver, volume.handle, staging)
+        if (
+            "ReadWriteOncePod" in volume.access_modes
+            and target not in self._records
+            and record in self._records.values()
+        ):
+            raise OSError("volume uses the ReadWriteOncePod access mode and is already in use by another pod")
+        self._record(target, record)
+        attached: Mapping[str, str] = {}
+        if not volume.is_inline and spec.attach_required is not False:
+            # Until the Node says that it uses the volume, that could be detached and given to another node.
+            await self._kubelet.volume_reported(record.unique_name)
+            attached = await self._attachment(use, spec)
         capability = _capability(pod, volume, driver)
         context = {**volume.attributes, **(_pod_info(pod, volume) if spec.pod_info_on_mount else {})}
         async with self._locks.setdefault((volume.driver, volume.handle), asyncio.Lock()):
             common: dict[int, Value] = {1: volume.handle, 2: attached, 3: staging}
             if staging and stages:
-                await asyncio.to_thread(Path(staging).mkdir, parents=True, exist_ok=True)
+                await in_own_thread(partial(Path(staging).mkdir, parents=True, exist_ok=True))
                 secrets = await _secrets(volume.stage_secret, sources)
-                await _call(
-                    driver.socket, "NodeStageVolume", common | {4: capability, 5: secrets, 6: volume.attributes}
-                )
+                staged: dict[int, Value] = {4: capability, 5: secrets, 6: volume.attributes}
+                await driver.endpoint.call("NodeStageVolume", common | staged)
             secrets = await _secrets(volume.publish_secret, sources)
             if spec.token_requests:
                 holder = secrets if spec.service_account_token_in_secrets else context
                 holder[_TOKENS] = await _tokens(use, spec)
             own: dict[int, Value] = {4: str(target), 5: capability, 6: int(volume.read_only), 7: secrets, 8: context}
-            await _call(driver.socket, "NodePublishVolume", common | own)
+            await driver.endpoint.call("NodePublishVolume", common | own)
         if volume.is_block or volume.read_only or _APPLIES_GROUP in driver.capabilities:
             return False
-        is_exclusive = bool(volume.fs_type) and volume.access_mode.startswith("ReadWriteOnce")
+        is_exclusive = bool(volume.fs_type) and any(mode.startswith("ReadWriteOnce") for mode in volume.access_modes)
         return spec.fs_group_policy == "File" or (spec.fs_group_policy != "None" and is_exclusive)
+
+    async def expand(self, use: CsiUse, size: int) -> None:
+        """Have a published volume take up its new size. Raises DriverError or Missing."""
+        volume = use.volume
+        driver = self._driver(volume.driver)
+        if _EXPANDS not in driver.capabilities:
+            raise DriverError(f"the CSI driver {volume.driver} cannot expand a volume on a node")
+        request: dict[int, Value] = {
+            1: volume.handle,
+            2: str(use.target),
+            3: pack({1: size}),
+            4: self._staging(volume) if _STAGES in driver.capabilities else "",
+            5: _capability(use.pod, volume, driver),
+            6: await _secrets(volume.expand_secret, use.sources),
+        }
+        async with self._locks.setdefault((volume.driver, volume.handle), asyncio.Lock()):
+            await driver.endpoint.call("NodeExpandVolume", request)
+
+    async def measure(self, use: CsiUse) -> VolumeUse:
+        driver = self._driver(use.volume.driver)
+        staging = self._staging(use.volume) if _STAGES in driver.capabilities else ""
+        request: dict[int, Value] = {1: use.volume.handle, 2: str(use.target), 3: staging}
+        return await driver.endpoint.ask("NodeGetVolumeStats", request, _read_use)
 
     def _staging(self, volume: CsiVolume) -> str:
         return str(
@@ -219,7 +284,7 @@ class CsiDrivers:
     async def _attachment(self, use: CsiUse, spec: CSIDriverSpec) -> Mapping[str, str]:
         volume = use.volume
         attachment = await use.sources.find(VolumeAttachment, name_for(volume.handle, volume.driver, self._node_name))
-        if attachment and attachment.status.attached:
+        if attachment and attachment.status.attached and not attachment.is_terminating:
             return attachment.status.attachment_metadata
         error = attachment.status.attach_error if attachment else None
         if error and error.error_code == _RESOURCE_EXHAUSTED and spec.node_allocatable_update_period_seconds:
@@ -227,17 +292,27 @@ class CsiDrivers:
             await self._node_info.refresh(volume.driver)
             message = f"The node can attach no further volume of {volume.driver}: {error.message}"
             self._kubelet.end(use.pod.metadata.uid, PodFailure("VolumeAttachmentLimitExceeded", message))
-        raise Missing("the volume is not yet attached to the node")
+        cause = f": {error.message}" if error else ""
+        raise Missing(f"the volume is not yet attached to the node by the CSI driver {volume.driver}{cause}")
+
+    def driver_of(self, target: Path) -> str:
+        return self._records[target].driver if target in self._records else ""
 
     async def unpublish(self, target: Path) -> None:
         if not (record := self._records.get(target)):
             return
         async with self._locks.setdefault((record.driver, record.handle), asyncio.Lock()):
-            socket = self._driver(record.driver).socket
-            await _call(socket, "NodeUnpublishVolume", {1: record.handle, 2: str(target)})
+            endpoint = self._driver(record.driver).endpoint
+            await endpoint.call("NodeUnpublishVolume", {1: record.handle, 2: str(target)})
+            if mounts.is_mounted(target):
+                raise DriverError(f"the CSI driver {record.driver} says that it has unpublished {target}, and has not")
             if record.staging and list(self._records.values()).count(record) == 1:
-                await _call(socket, "NodeUnstageVolume", {1: record.handle, 2: record.staging})
-                await asyncio.to_thread(mounts.remove_tree, Path(record.staging).parent)
+                await endpoint.call("NodeUnstageVolume", {1: record.handle, 2: record.staging})
+                if mounts.is_mounted(staging := Path(record.staging)):
+                    raise DriverError(
+                        f"the CSI driver {record.driver} says that it has unstaged {staging}, and has not"
+                    )
+                await in_own_thread(partial(mounts.remove_tree, staging.parent))
             target.with_name(_RECORD).unlink()
             del self._records[target]
         self._kubelet.machine_changed()
@@ -248,7 +323,7 @@ def _capability(pod: Pod, volume: CsiVolume, driver: _Driver) -> bytes:
     group = pod.spec.security_context.fs_group if pod.spec.security_context else None
     group_text = str(group) if group is not None and _APPLIES_GROUP in driver.capabilities else ""
     mount = pack({1: volume.fs_type, 2: list(volume.mount_options), 3: group_text})
-    return pack({1: b""} if volume.is_block else {2: mount}) + pack({3: pack({1: modes[volume.access_mode]})})
+    return pack({1: b""} if volume.is_block else {2: mount}) + pack({3: pack({1: modes[volume.access_modes[0]]})})
 
 
 def _pod_info(pod: Pod, volume: CsiVolume) -> dict[str, str]:

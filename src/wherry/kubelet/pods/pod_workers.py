@@ -155,6 +155,9 @@ class PodWorker:
             record = self._events.note if failure.reason == "DeadlineExceeded" else self._events.warn
             record(self.pod, failure.reason, failure.message)
             self._wake()
+        elif failure.grace_seconds == 0:  # The node can wait no longer.
+            self.failure = replace(self.failure, grace_seconds=0)
+            self._wake()
 
     async def pause(self) -> None:
         """Take no further step, and return once no container is on the point of starting."""

@@ -15,10 +15,10 @@ from wherry.kubelet.container.state import (
     containers_of,
     pod_level_resources,
 )
+from wherry.kubelet.settings import CRITICAL_PRIORITY
 
 KEPT_INSTANCES = 2  # For `kubectl logs --previous`.
 SHORTEST_GRACE = 2  # Seconds from the stop signal to the kill, however long a hook has taken.
-_CRITICAL = 2_000_000_000
 
 
 class PodStep(Enum):
@@ -193,8 +193,8 @@ def _sync_terminating(state: PodState) -> Iterator[Step]:
 
 
 def _grace(state: PodState) -> int:
-    if state.failure and state.failure.is_disruption:  # The node is short of something, and cannot wait.
-        return 0
+    if state.failure and state.failure.grace_seconds is not None:
+        return min(grace_of(state.pod), state.failure.grace_seconds)
     return grace_of(state.pod)
 
 
@@ -204,7 +204,7 @@ def grace_of(pod: Pod) -> int:
 
 
 def is_critical(pod: Pod) -> bool:
-    return (pod.spec.priority or 0) >= _CRITICAL
+    return (pod.spec.priority or 0) >= CRITICAL_PRIORITY
 
 
 def _after(moment: datetime, seconds: int) -> datetime:

@@ -145,7 +145,7 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
         "netns_mounts_under_state_dir": True,
         "enable_cdi": True,
         "enable_selinux": labelling.labels_containers(),
-        **({"disable_apparmor": True} if profile.is_rootless else {}),
+        **({"disable_apparmor": True} if profile.is_rootless else {"disable_hugetlb_controller": False}),
     }
     yield _CRI, cri
     snapshotter = ctr.snapshotter(home)

@@ -11,6 +11,7 @@ from wherry.host.mounts import remove_tree, unmount_all
 from wherry.kubelet.container.runtime import RuntimeFailure, progress
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import EXITED, OWNER, READY, RUNNING, Cri
+from wherry.kubelet.kuberuntime import bandwidth
 from wherry.kubelet.kuberuntime.shutdown import stop_pods
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes.daemon import Containerd, shims_of
@@ -39,6 +40,7 @@ async def clean_up(layout: Layout, socket: Path, *, is_own: bool, gracefully: bo
         await processes.end(shim, 0)
     for cgroups in drivers:
         cgroups.remove(layout.cgroup)
+    await bandwidth.release(layout.name)
     _clear_files(layout)
 
 
@@ -55,6 +57,7 @@ async def remove_all_pods(layout: Layout) -> None:
             if any(isinstance(each, Exception) for each in await asyncio.gather(*removals, return_exceptions=True)):
                 await _remove_pods(cri, layout, False, kept=set())  # A container may have been about to start.
     cgroups.remove(layout.cgroup)
+    await bandwidth.release(layout.name)
 
 
 def _has_sandboxes(layout: Layout) -> bool:

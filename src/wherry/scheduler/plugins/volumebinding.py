@@ -5,14 +5,26 @@ from collections.abc import Iterator, Sequence
 from wherry.api import selectors
 from wherry.api.pods import claim_names, claims_of
 from wherry.api.types.core import PersistentVolume, PersistentVolumeClaim, Pod
-from wherry.api.types.storage import CSIDriver, CSINode, CSIStorageCapacity, StorageClass
+from wherry.api.types.storage import CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment
 from wherry.placement import volumes
 from wherry.scheduler.cache import NodeInfo
 from wherry.scheduler.framework import Edit, Handle, Plugin, Unschedulable
 
 
+def _node_of(attachment: VolumeAttachment) -> list[str]:
+    return [attachment.spec.node_name]
+
+
 class VolumeBinding(Plugin):
-    reads = (PersistentVolume, PersistentVolumeClaim, StorageClass, CSINode, CSIDriver, CSIStorageCapacity)
+    reads = (
+        PersistentVolume,
+        PersistentVolumeClaim,
+        StorageClass,
+        CSINode,
+        CSIDriver,
+        CSIStorageCapacity,
+        VolumeAttachment,
+    )
 
     @classmethod
     def applies_to(cls, pod: Pod, handle: Handle) -> bool:
@@ -28,6 +40,19 @@ class VolumeBinding(Plugin):
         exclusive = (claim.key for claim in self._claims if "ReadWriteOncePod" in claim.spec.access_modes)
         users = (other for key in exclusive for other in handle.informers[Pod].index(claims_of)[key])
         self._exclusive_users = {other.metadata.uid: 1 for other, _ in handle.cache.placed(users)}
+        self._holders = [nodes for claim in self._claims if (nodes := self._nodes_holding(claim))]
+
+    def _nodes_holding(self, claim: PersistentVolumeClaim) -> set[str]:
+        """Return the nodes that use a volume which is for one node, and which no attachment keeps to one."""
+        volume = self._volume_of(claim)
+        if not volume or volumes.is_multi_node(volume):
+            return set()
+        driver = volume.spec.csi and self.handle.informers[CSIDriver].get(volume.spec.csi.driver)
+        if not (volume.spec.nfs or (driver and driver.spec.attach_required is False)):
+            return set()
+        users = self.handle.informers[Pod].index(claims_of)[claim.key]
+        others = (each for each in users if each.metadata.uid != self.pod.metadata.uid)
+        return {node_info.name for _, node_info in self.handle.cache.placed(others)}
 
     def _claim(self, name: str) -> PersistentVolumeClaim:
         pod = self.pod
@@ -55,6 +80,8 @@ class VolumeBinding(Plugin):
     def filter(self, node_info: NodeInfo) -> Sequence[str]:
         if any(self._exclusive_users.values()):
             return ["node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"]
+        if any(node_info.name not in nodes for nodes in self._holders):
+            return ["node(s) cannot use a ReadWriteOnce volume that is in use on another node"]
         if not all(volumes.reaches(volume, node_info.node) for volume in self._bound):
             return ["node(s) didn't match PersistentVolume's node affinity"]
         if not all(volumes.is_in_zone(volume, node_info.node) for volume in self._bound):
@@ -109,11 +136,19 @@ class VolumeBinding(Plugin):
         if not limits:
             return False
         present = {each for other in node_info.pods.values() for each in self._attachments(other)}
+        present.update(self._attached_to(node_info.name))
         wanted = present | set(self._attachments(self.pod))
         return any(
             (most := limits.get(driver)) is not None and sum(each[0] == driver for each in wanted) > most
             for driver, _ in wanted - present
         )
+
+    def _attached_to(self, node: str) -> Iterator[tuple[str, str]]:
+        """Yield the volumes that are attached to a node. One takes up a slot for a while after its pod has gone."""
+        for attachment in self.handle.informers[VolumeAttachment].index(_node_of)[node]:
+            volume = self.handle.informers[PersistentVolume].get(attachment.spec.source.persistent_volume_name or "")
+            if volume and volume.spec.csi:
+                yield volume.spec.csi.driver, volume.spec.csi.volume_handle
 
     def _attachments(self, pod: Pod) -> Iterator[tuple[str, str]]:
         """Yield the driver of each of the pod's volumes, with an ID that is unique within that driver."""
