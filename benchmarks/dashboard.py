@@ -36,7 +36,7 @@ def browse(cluster, page, url):
         page.goto(url)
         row("Deployment app-0").wait_for()
     with timing("open a Deployment"):
-        page.get_by_label("Expand app-0", exact=True).click()
+        row("Deployment app-0").locator(".fold").click()
         row("ReplicaSet app-0-").wait_for()
     with timing("search"):
         page.get_by_label("Search").fill("app-99")

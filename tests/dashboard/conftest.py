@@ -1,16 +1,11 @@
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-from tests.needs import require
+from tests.browsing import chromium, strict_page
 from wherry import Cluster
-
-_OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-_OFFLINE += ["--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture(scope="module")
@@ -45,23 +40,11 @@ def url(cluster, dashboard):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium")
-    require(chromium, "Chromium is not on the PATH")
-    expect.set_options(timeout=60_000)
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=_OFFLINE) as browser,
-    ):
+    with chromium() as browser:
         yield browser
 
 
 @pytest.fixture
 def page(browser):
-    """It fails the test on a script's error, a breach of the page's policy, or a request to another host."""
-    with browser.new_page() as page:
-        faults = []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+    with strict_page(browser) as page:
         yield page
-        assert faults == []

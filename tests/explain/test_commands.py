@@ -40,6 +40,7 @@ def test_both_answer_as_text_or_json(cluster, wherry):
 
     assert wherry("why deploy/web") == f"{cluster.why('deployment', 'web')}\n"
     assert wherry("history deployments.apps web") == f"{cluster.history('deployment', 'web')}\n"
+    assert "unavailableReplicas" in wherry("history deploy/web --all")
     answer = json.loads(wherry("why deploy/web --output json"))
     assert (answer["healthy"], answer["rootCauses"][0]["reason"]) == (False, "Unschedulable")
     assert json.loads(wherry("history deploy/web -o json"))["changes"][0]["action"] == "created"

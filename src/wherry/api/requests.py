@@ -65,6 +65,12 @@ class User(Frozen):
     extra: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
+def is_built_in_user(name: str) -> bool:
+    """Tell whether a user is one of the cluster's own components, and so neither a person nor a person's tool."""
+    own = ("system:apiserver", "system:kube-", "system:node:", "system:serviceaccount:kube-system:", "wherry:")
+    return name.startswith(own)
+
+
 class Listing(Frozen, Generic[T_co]):
     items: tuple[T_co, ...]
     resource_version: str

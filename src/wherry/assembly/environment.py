@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wherry.addons import metrics
@@ -21,6 +22,7 @@ from wherry.server.api import ApiServer
 from wherry.server.assembly import assemble
 from wherry.server.authz.components import INFORMERS, ComponentClient
 from wherry.server.local import LocalClient
+from wherry.server.rest.archive import Archive
 from wherry.server.security import Security
 from wherry.store.journals import Journal
 from wherry.store.store import Store
@@ -79,12 +81,19 @@ async def environment(
     seed: int | None = None,
     *,
     is_sealed: bool = False,
+    archive: Path | None = None,
 ) -> AsyncIterator[Environment]:
-    """Open the store and start the API server. On the way out, whatever was started last stops first."""
+    """Open the store and start the API server. On the way out, whatever was started last stops first.
+
+    People's changes are kept in the file `archive`.
+    """
     async with AsyncExitStack() as stack:
         security = Security.read(settings.server)
         store = Store(security.guarded(journal))
         stack.push_async_callback(store.close)
+        kept = Archive(archive, tasks.clock, security.encrypts) if archive else None
+        if kept:
+            stack.push_async_callback(kept.close)
         functions_end = await stack.enter_async_context(AsyncExitStack())  # Their threads unwind as the tasks stop.
         stack.push_async_callback(tasks.stop)
         await store.open()
@@ -93,6 +102,7 @@ async def environment(
             settings.server, settings.level(), store, tasks.scope(), ids, keyring, security, is_sealed=is_sealed
         )
         stack.push_async_callback(server.close)
+        server.pipeline.archive = kept
         is_repeatable = seed is not None and isinstance(tasks.clock, VirtualClock)
         functions = Functions(server, is_repeatable=is_repeatable, serves_metrics=settings.runs(metrics.NAME))
         functions_end.callback(functions.runner.close)

@@ -117,6 +117,7 @@ def _open(question: "Question") -> None:
     from wherry.client.remote import RemoteClient
     from wherry.clock import RealClock
     from wherry.cluster.access import Access
+    from wherry.dashboard.link import Link
     from wherry.pki.kubeconfig import Kubeconfig
     from wherry.tasks import Tasks
 
@@ -125,10 +126,7 @@ def _open(question: "Question") -> None:
         async with question.changed_copy() as plane:
             config = Kubeconfig.read(Access(plane).kubeconfig)
             async with aclosing(RemoteClient.of(config, tasks)) as client:
-                try:
-                    with socket.create_server(("127.0.0.1", 0)) as listener:
-                        await dashboard.serve(client, tasks, listener, "", "default", sys.stderr)
-                finally:
-                    await tasks.stop()
+                with socket.create_server(("127.0.0.1", 0)) as listener:
+                    await dashboard.serve(Link(config, client, tasks), listener, "", sys.stderr)
 
     asyncio.run(show())

@@ -166,6 +166,15 @@ class RemoteClient(Client):
         async with self._exchange("GET", resource_of(type(pod)).path(namespace, name, "log"), params=query) as response:
             return (await response.read()).decode(errors="replace")
 
+    async def log_chunks(
+        self, pod: Object, container: str, previous: bool, lines: int | None
+    ) -> AsyncGenerator[bytes, None]:
+        """Yield a container's log as it arrives: its last lines, or all of it."""
+        query = {"container": container, "previous": str(previous).lower()} | ({"tailLines": lines} if lines else {})
+        async with self._exchange("GET", resource_of(type(pod)).path(*pod.key, "log"), params=query) as response:
+            async for chunk in response.content.iter_any():
+                yield chunk
+
     async def version(self) -> str:
         """Return the version of Kubernetes that the server answers as, such as `1.35`."""
         async with self._exchange("GET", ["version"]) as response:

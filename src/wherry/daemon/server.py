@@ -153,7 +153,8 @@ def _gateway(
 
 async def _open(directory: DataDirectory, settings: Settings, tasks: Tasks, stack: AsyncExitStack) -> Environment:
     journal = storage.journal(directory, settings)
-    return await stack.enter_async_context(environment(settings, journal, Keyring(directory.keys), tasks.scope()))
+    opening = environment(settings, journal, Keyring(directory.keys), tasks.scope(), archive=directory.history)
+    return await stack.enter_async_context(opening)
 
 
 async def _node_pool(

@@ -1,88 +1,91 @@
-"""Follows a cluster with the caller's rights, and keeps running totals of what the page shows."""
+"""Judges the objects of the mirror by the rules of `why`, and keeps a row for each."""
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from typing import Any
+from datetime import datetime
 
-from wherry.api.errors import ApiError
 from wherry.api.pods import has_finished
-from wherry.api.types.core import Event, Node, Pod
-from wherry.api.types.objects import Object, resource_of
+from wherry.api.types.core import Event, Pod
+from wherry.api.types.objects import Object
 from wherry.client.base import Client
-from wherry.client.informer import Informer
-from wherry.dashboard.rows import STATES, Row, row_of
-from wherry.explain.inquiry import last_seen
+from wherry.clock import checkpoint
+from wherry.dashboard.mirror import Mirror
+from wherry.dashboard.rows import Row, row_of
+from wherry.explain import why
+from wherry.explain.inquiry import Inquiry, last_seen
 from wherry.placement.resources import requests
 from wherry.tasks import Signal, Tasks
+
+log = logging.getLogger(__name__)
+_OBJECTS_A_TURN = 100
+_DEFINING = ("CustomResourceDefinition", "APIService")
 
 
 class Model:
     def __init__(self, client: Client, tasks: Tasks) -> None:
-        self._client, self._tasks = client, tasks
-        self._informers: list[Informer[Any]] = []
-        self.namespace = ""  # The only one that is followed, if not all are.
-        self.forbidden: list[str] = []
-        self.rows: dict[str, Row] = {}  # By UID, as are the events.
-        self.events: dict[str, tuple[str, Event]] = {}
-        self.nodes: dict[str, Node] = {}  # By name, as is what their pods request.
-        self.requested: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.version = 1
-        self.changed = Signal(tasks)
+        self.mirror = Mirror(client, tasks, self._note)
+        self.has_new_kinds = False
+        self.has_news = Signal(tasks)  # Set when there is something to judge.
+        self._unjudged: set[str] = set()  # Namespaces. The empty one holds what belongs to none.
+        self._by_namespace: dict[str, dict[str, Row]] = {}
+        self._has_new_events = False
+        self.rows: dict[str, Row] = {}  # By UID.
+        self.events: list[tuple[str, Event]] = []  # With when each was last seen, the latest first.
+        self.requested: defaultdict[str, Counter[str]] = defaultdict(Counter)  # What pods request, by node.
 
-    async def start(self, namespace: str, home: str) -> None:
-        """Follow one namespace, or all. A caller who may not list all pods gets `home`."""
-        self.namespace = namespace or ("" if await self._may_list(Pod, "") else home)
-        handlers: dict[type[Object], Callable[[Any, Any], None]] = dict.fromkeys(STATES, self._put_row)
-        handlers[Pod], handlers[Node], handlers[Event] = self._put_pod, self._put_node, self._put_event
-        for cls, handler in handlers.items():
-            place = self.namespace * cls.NAMESPACED
-            if not await self._may_list(cls, place):
-                self.forbidden.append(resource_of(cls).plural)
-                continue
-            informer = Informer(self._client, self._tasks, cls, namespace=place)
-            informer.on_change(handler)
-            informer.on_change(self._note_change)
-            self._informers.append(informer)
-        for informer in self._informers:
-            await informer.synced_or_failing()
+    def _note(self, obj: Object) -> None:
+        self._unjudged.add(obj.metadata.namespace)
+        self._has_new_events |= isinstance(obj, Event)
+        self.has_new_kinds |= obj.kind in _DEFINING
+        self.has_news.set()
 
-    async def _may_list(self, cls: type[Object], namespace: str) -> bool:
-        try:
-            await self._client.list(cls, namespace, fields="metadata.name=-")  # Matches nothing, so costs little.
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            return False
-        return True
+    async def judge(self, now: datetime, *, everything: bool) -> bool:
+        """Bring the rows up to date, and tell whether any has changed.
 
-    @property
-    def stale(self) -> list[str]:
-        return [informer.resource.plural for informer in self._informers if not informer.is_healthy]
+        A verdict can also hang on the time or on another namespace, so now and then it must judge `everything`.
+        """
+        namespaces = self._unjudged | (self._by_namespace.keys() if everything else set())
+        self._unjudged = set()
+        has_changed, self._has_new_events = self._has_new_events, False
+        if has_changed:
+            events = [(last_seen(event), event) for event in self.mirror.all(Event)]
+            self.events = sorted(events, key=lambda entry: entry[0])[::-1]
+        for namespace in namespaces:
+            has_changed |= self._replace(namespace, await self._rows_of(namespace, why.for_verdicts(self.mirror, now)))
+        return has_changed
 
-    def _note_change(self, _old: object, _new: object) -> None:
-        self.version += 1
-        self.changed.set()
+    async def _rows_of(self, namespace: str, inquiry: Inquiry) -> dict[str, Row]:
+        rows = {}
+        for count, obj in enumerate(self.mirror.objects_in(namespace), 1):
+            try:
+                verdict = await inquiry.explain(obj)
+                trouble = "" if verdict.healthy else verdict.reason
+            except Exception:  # One odd object must not take the whole page down.
+                log.exception("%s %s cannot be judged", obj.kind, "/".join(obj.key))
+                trouble = "Unknown"
+            known = self.rows.get(obj.metadata.uid)
+            is_same = known and known.object is obj and known.trouble == trouble
+            rows[obj.metadata.uid] = known if known and is_same else row_of(obj, trouble)
+            if not count % _OBJECTS_A_TURN:
+                await checkpoint()
+        return rows
 
-    def _put_row(self, old: Object | None, new: Object | None) -> None:
-        if new:
-            self.rows[new.metadata.uid] = row_of(new)
-        elif old:
-            self.rows.pop(old.metadata.uid, None)
+    def _replace(self, namespace: str, rows: dict[str, Row]) -> bool:
+        before = self._by_namespace.pop(namespace, {})
+        if rows:
+            self._by_namespace[namespace] = rows
+        gone = [row for uid, row in before.items() if rows.get(uid) is not row]
+        come = [row for uid, row in rows.items() if before.get(uid) is not row]
+        for row in gone:
+            del self.rows[row.uid]
+        self.rows |= {row.uid: row for row in come}
+        for changed, tally in ((gone, Counter.subtract), (come, Counter.update)):
+            for pod in (row.object for row in changed):
+                if isinstance(pod, Pod) and pod.spec.node_name and not has_finished(pod):
+                    tally(self.requested[pod.spec.node_name], requests(pod) | {"pods": 1000})
+        return any(row.kind != "Lease" or row.trouble for row in (*gone, *come))
 
-    def _put_pod(self, old: Pod | None, new: Pod | None) -> None:
-        self._put_row(old, new)
-        for pod, tally in ((old, Counter.subtract), (new, Counter.update)):
-            if pod and pod.spec.node_name and not has_finished(pod):
-                tally(self.requested[pod.spec.node_name], requests(pod) | {"pods": 1000})
-
-    def _put_node(self, old: Node | None, new: Node | None) -> None:
-        if new:
-            self.nodes[new.metadata.name] = new
-        elif old:
-            del self.nodes[old.metadata.name]
-
-    def _put_event(self, old: Event | None, new: Event | None) -> None:
-        if old:  # So that they stay in the order of their arrival.
-            self.events.pop(old.metadata.uid, None)
-        if new:
-            self.events[new.metadata.uid] = last_seen(new), new
+    def find(self, kind: str, namespace: str, name: str) -> list[Row]:
+        """Return the rows of that name. Kinds of different groups can share theirs."""
+        rows = self._by_namespace.get(namespace, {}).values()
+        return [row for row in rows if (row.kind, row.name) == (kind, name)]

@@ -16,14 +16,22 @@ _RANKS = {cls.__name__: rank for rank, cls in enumerate(STATES, 1)}
 
 class Tree:
     def __init__(
-        self, rows: Iterable[Row], is_wanted: Callable[[Row], bool] | None, lengths: Mapping[str, int]
+        self,
+        rows: Iterable[Row],
+        known: Mapping[str, Row],
+        is_wanted: Callable[[Row], bool] | None,
+        lengths: Mapping[str, int],
     ) -> None:
-        """Build the tree. `lengths` says, by UID, how many dependents the user has asked to see."""
+        """Build the tree. Owners that are not among `rows` come from those that are `known`.
+
+        `lengths` says, by UID, how many dependents the user has asked to see.
+        """
         self._rows, self._lengths = {row.uid: row for row in rows}, lengths
         for row in [*self._rows.values()]:
-            if (owner := row.owner) and owner.uid not in self._rows:  # Of a kind that is not followed.
-                self._rows[owner.uid] = Row(owner.uid, owner.api_version, owner.kind, row.namespace, owner.name)
-        self._unwell = self._with_owners(row for row in self._rows.values() if row.is_unwell)
+            if (owner := row.owner) and owner.uid not in self._rows:
+                unknown = Row(owner.uid, owner.api_version.rpartition("/")[0], owner.kind, row.namespace, owner.name)
+                self._rows[owner.uid] = known.get(owner.uid, unknown)._replace(owner=None)
+        self._unwell = self._with_owners(row for row in self._rows.values() if row.trouble)
         self._children: defaultdict[str, list[Row]] = defaultdict(list)
         self._found = self._with_owners(filter(is_wanted, self._rows.values())) if is_wanted else set()
         for row in self._rows.values():
@@ -42,7 +50,15 @@ class Tree:
     def _order(self, row: Row) -> tuple[object, ...]:
         """Return a sort key that puts what is unhealthy first, and `web-2` before `web-10`."""
         stem = row.name.rstrip("0123456789")
-        return row.uid not in self._unwell, row.namespace, _RANKS.get(row.kind, 0), stem, len(row.name), row.name
+        return (
+            row.uid not in self._unwell,
+            row.namespace,
+            _RANKS.get(row.kind, 0),
+            row.kind,
+            stem,
+            len(row.name),
+            row.name,
+        )
 
     def _is_spent(self, row: Row) -> bool:
         """Whether this is an old revision of a Deployment."""
@@ -60,7 +76,7 @@ class Tree:
         for row in shown:
             count = sum(not self._is_spent(child) for child in self._children.get(row.uid, ()))
             is_open = bool(count and self._length(row.uid)) and depth < _DEEPEST
-            yield row._replace(owner=None)._asdict() | {"depth": depth, "children": count, "open": is_open}
+            yield row.line() | {"depth": depth, "children": count, "open": is_open}
             if is_open:
                 yield from self.lines(row.uid, depth + 1)
         if len(shown) < len(children):

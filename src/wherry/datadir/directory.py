@@ -75,6 +75,11 @@ class DataDirectory:
         return self.path / "state.db"
 
     @property
+    def history(self) -> Path:
+        """Holds people's changes, for `wherry history`."""
+        return self.path / "history.db"
+
+    @property
     def keys(self) -> Path:
         return self.path / "pki"
 
@@ -230,7 +235,7 @@ class DataDirectory:
 
     def forget(self) -> None:
         """Drop what a first start has recorded, so that the next can choose other settings. Its logs stay."""
-        for path in (*self.path.glob(f"{self.database.name}*"), self.keys, self.kubeconfig):
+        for path in (*self.path.glob(f"{self.database.name}*"), self.history, self.keys, self.kubeconfig):
             _remove(path)
         self.remember(None)
 
@@ -239,7 +244,8 @@ class DataDirectory:
 
         The record goes last, so that an interrupted reset can be run again.
         """
-        for pattern in (f"{self.database.name}*", f"{self.log.name}*", ".kubeconfig.*", f".{self.record.name}.*"):
+        with_companions = (f"{each.name}*" for each in (self.database, self.history, self.log))
+        for pattern in (*with_companions, ".kubeconfig.*", f".{self.record.name}.*"):
             for path in self.path.glob(pattern):
                 path.unlink()
         for path in (self.kubeconfig, self.pid, self.pipe, self.server_id, self.backup_failure):

@@ -6,15 +6,18 @@ from difflib import SequenceMatcher
 from typing import Any, overload
 
 from wherry.api.errors import ApiError
-from wherry.api.requests import Query, Request
+from wherry.api.requests import Query, Request, is_built_in_user
 from wherry.api.types.objects import CustomObject, Object, Of, resource_of
+from wherry.api.values import Json
 from wherry.client.base import Client
 from wherry.clock import checkpoint
 from wherry.explain.explanation import Subject
-from wherry.explain.text import one_line
+from wherry.explain.text import counted, one_line
 
 _CONTEXT = 2
-_FORGOTTEN = "Earlier changes are not retained: the server keeps the latest of each kind, and none over a restart."
+_FORGOTTEN = "Earlier changes are not retained in full: of those, the server keeps only people's latest."
+_HEADINGS = {"person": "Changes by people", "controller": "Changes by controllers"}
+_BUILT_IN_MANAGERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Change:
     manager: str  # The program, as in `managedFields`.
     subresource: str
     diff: str  # Of the object as YAML.
+    category: str = "person"  # Or `controller`, or `status` for a write that has changed nothing else.
 
     def to_dict(self) -> dict[str, str]:
         return dict(vars(self))
@@ -48,6 +52,8 @@ class History(Sequence[Change]):
 
     subject: Subject
     changes: tuple[Change, ...]
+    has_gaps: bool = False  # Whether writes between its first changes may be missing.
+    is_folded: bool = True  # Whether the text has people's changes first, and only counts the status writes.
 
     @overload
     def __getitem__(self, index: int) -> Change: ...
@@ -61,14 +67,27 @@ class History(Sequence[Change]):
 
     @property
     def is_complete(self) -> bool:
-        return self.changes[0].action == "created"
+        return self.changes[0].action == "created" and not self.has_gaps
+
+    def of(self, category: str) -> list[Change]:
+        return [change for change in self.changes if change.category == category]
 
     def to_dict(self) -> dict[str, Any]:
         return self.subject._asdict() | {"complete": self.is_complete, "changes": [each.to_dict() for each in self]}
 
     def __str__(self) -> str:
         heading = one_line(f"History of {self.subject}") + ("" if self.is_complete else f"\n{_FORGOTTEN}")
-        return "\n\n".join([heading, *map(str, self)])
+        if not self.is_folded:
+            return "\n\n".join([heading, *map(str, self)])
+        parts = [heading]
+        for category, title in _HEADINGS.items():
+            if changes := self.of(category):
+                parts += [f"{title}\n{'-' * len(title)}", *map(str, changes)]
+        if folded := self.of("status"):
+            parts.append(
+                f"Not shown: {counted(len(folded), 'status write')}. `wherry history --all` shows every change."
+            )
+        return "\n\n".join(parts)
 
     def __repr__(self) -> str:
         return f"<History of {self.subject}: {len(self)} changes>"
@@ -81,22 +100,46 @@ async def history(client: Client, resource: Of[Object], name: str, namespace: st
     reply = await client.send(Request("get", resource, subject.namespace, name, query=Query(history=True)))
     if not isinstance(reply, CustomObject) or (reply.api_version, reply.kind) != ("wherry.dev/v1", "History"):
         raise ApiError(405, f"the server of {resource.name} keeps no history: only wherry's own API server does")
+    versions = reply.body["versions"]
     changes: list[Change] = []
+    old: Json = None
     before: list[str] = []
-    for version in reply.body["versions"]:
-        after = _lines(version["object"])
+    for version in versions:
+        if "before" in version:
+            old, before = version["before"], _lines(version["before"])
+        new, after = version["object"], _lines(version["object"])
         facts = (one_line(version[fact]) for fact in ("revision", "action", "time", "user", "manager", "subresource"))
-        diff = "" if version["action"] == "deleted" else "\n".join(_diff(before, after))
-        changes.append(Change(*facts, diff=diff))  # type: ignore[misc]
-        before = after
+        if (
+            not changes or changes[-1].revision != version["revision"]
+        ):  # The archive may have the first that is retained.
+            diff = "" if version["action"] == "deleted" else "\n".join(_diff(before, after))
+            changes.append(Change(*facts, diff=diff, category=_category(version, old, new)))  # type: ignore[misc]
+        old, before = new, after
         await checkpoint()
-    return History(subject, tuple(changes))
+    return History(subject, tuple(changes), has_gaps=any("before" in version for version in versions))
+
+
+def _category(version: Mapping[str, Any], old: Json, new: Json) -> str:
+    if old and new and (version["subresource"] == "status" or _without_status(old) == _without_status(new)):
+        return "status"
+    is_built_in = is_built_in_user(version["user"]) if version["user"] else version["manager"] in _BUILT_IN_MANAGERS
+    return "controller" if is_built_in else "person"
+
+
+def _without_status(obj: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {**_without_generation(obj), "status": None}
+
+
+def _without_generation(obj: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Drop the generation, which would add a line to every diff and tell nothing."""
+    return {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "generation"}}
 
 
 def _lines(obj: Mapping[str, Any] | None) -> list[str]:
     from wherry.api.codecs import yaml
 
-    return [*map(one_line, yaml.encode(obj).decode().removesuffix("\n").split("\n"))] if obj else []
+    text = yaml.encode(_without_generation(obj)).decode() if obj else ""
+    return [*map(one_line, text.split("\n")[:-1])]
 
 
 def _diff(before: Sequence[str], after: Sequence[str]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from wherry.api.errors import ApiError
+from wherry.api.pods import is_ready
 from wherry.api.types import admissionregistration, apiregistration, apps, autoscaling, batch, core, networking, policy
 from wherry.api.types.objects import CustomObject, Object, Of
 from wherry.client.base import Client
@@ -20,7 +21,7 @@ from wherry.explain.causes import (
     storage,
     workloads,
 )
-from wherry.explain.explanation import Explanation, Subject
+from wherry.explain.explanation import Explanation, Subject, healthy, trouble
 from wherry.explain.inquiry import Examiner, Inquiry, LogReader
 from wherry.frozen import replace
 
@@ -53,6 +54,19 @@ async def _examine(inquiry: Inquiry, obj: Object) -> Explanation:
     if obj.is_terminating:
         return await deletion.terminating(inquiry, obj)
     return await _EXAMINERS.get(type(obj), generic.anything)(inquiry, obj)
+
+
+async def _examine_briefly(inquiry: Inquiry, obj: Object) -> Explanation:
+    if not isinstance(obj, core.Pod):
+        return await _examine(inquiry, obj)
+    if pods.is_healthy(obj, inquiry.now) and not obj.is_terminating:
+        return healthy(obj, "it is ready or complete")
+    return trouble(obj, "Restarting" if is_ready(obj) else "NotReady", "is not healthy")
+
+
+def for_verdicts(client: Client, now: datetime) -> Inquiry:
+    """Return an inquiry that finds healthy just what `why` does, but spares the search for a pod's causes."""
+    return Inquiry(client, now, _examine_briefly)
 
 
 async def why(

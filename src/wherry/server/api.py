@@ -24,7 +24,7 @@ from wherry.server.config.settings import ServerSettings
 from wherry.server.egress.outbound import Outbound
 from wherry.server.faults import Faults
 from wherry.server.registry import Registry, RestStorage
-from wherry.server.rest import deletion, reading, watching
+from wherry.server.rest import deletion, history, reading, watching
 from wherry.server.rest.pipeline import Pipeline
 from wherry.server.rest.selection import Selection
 from wherry.store.journals import JournalError
@@ -100,6 +100,9 @@ class ApiServer:
         try:
             if action := storage.actions.get(request.subresource):
                 return await action.run(call)
+            if request.verb == "get" and request.query.history:
+                await self.store.barrier()
+                return Outcome(await history.of(request, storage, self.pipeline.archive))
             if request.verb == "get":
                 return Outcome(await reading.get(self.store, request, storage))
             if request.verb == "delete":

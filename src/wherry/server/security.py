@@ -64,6 +64,9 @@ class Security(Frozen):
             journal, cache(self.encryption.keys_for) if self.encryption else lambda _: [None], rewrites
         )
 
+    def encrypts(self, collection: str) -> bool:
+        return bool(self.encryption and self.encryption.keys_for(collection)[0])
+
     def install(self, server: ApiServer) -> None:
         self._install_authenticators(server)
         if config := self.authorization_webhook:

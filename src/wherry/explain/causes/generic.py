@@ -23,7 +23,7 @@ _OPERATOR = "See to what it reports, and read the log of the controller that man
 
 
 def _status(obj: Object) -> Mapping[str, Any]:
-    status = json.to_plain(obj).get("status")
+    status = obj.body.get("status") if isinstance(obj, CustomObject) else json.to_plain(getattr(obj, "status", None))
     return status if isinstance(status, dict) else {}
 
 

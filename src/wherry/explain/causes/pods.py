@@ -1,6 +1,7 @@
 """Explains why a pod is not ready, by the stage that it has reached."""
 
 from collections.abc import Hashable
+from datetime import datetime
 
 from wherry.api import conditions
 from wherry.api.pods import claim_names, has_finished, is_ready
@@ -31,12 +32,18 @@ def group_key(pod: Pod) -> Hashable:
     )
 
 
+def is_healthy(pod: Pod, now: datetime) -> bool:
+    if pod.status.phase == "Succeeded":
+        return True
+    return is_ready(pod) and not any(container.is_flapping(now) for container in containers.pod_containers(pod))
+
+
 async def pod(inquiry: Inquiry, pod: Pod) -> Explanation:
     status = pod.status
     of_pod = list(containers.pod_containers(pod))
-    if status.phase == "Succeeded":
-        return healthy(pod, "it has run to completion")
-    if is_ready(pod) and not any(container.is_flapping(inquiry.now) for container in of_pod):
+    if is_healthy(pod, inquiry.now):
+        if status.phase == "Succeeded":
+            return healthy(pod, "it has run to completion")
         return healthy(pod, f"it is running and ready on {pod.spec.node_name}", *map(_restarts, of_pod))
     if not pod.spec.node_name and not has_finished(pod):
         return await scheduling.unplaced(inquiry, pod)

@@ -8,7 +8,7 @@ If someone else has written in the meantime, the compare-and-swap fails and all 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from wherry.api import errors
 from wherry.api.ids import IdGenerator
@@ -27,6 +27,9 @@ from wherry.server.rest.scale import ProposedScale
 from wherry.store.entry import Author, Entry
 from wherry.store.journals import JournalError, RevisionConflict
 from wherry.store.store import Store, stored_form
+
+if TYPE_CHECKING:
+    from wherry.server.rest.archive import Archive
 
 R = TypeVar("R")
 _TRIES_FOR_A_FREE_NAME = 8
@@ -51,6 +54,7 @@ class Pipeline:
     ids: IdGenerator
     level: ApiLevel
     metrics: Metrics
+    archive: "Archive | None" = None
 
     async def write(self, call: Call, storage: RestStorage[T]) -> Outcome:
         request = call.request
@@ -165,7 +169,10 @@ class Pipeline:
         who = (by.user.name, by.request.manager, by.request.subresource) if by else ("system:apiserver", "", "")
         collection = storage.collection
         if revision > collection.history.oldest_revision:
-            collection.history.since(revision - 1)[0].author = Author(*who, self.clock.now())
+            change = collection.history.since(revision - 1)[0]
+            change.author = Author(*who, self.clock.now())
+            if self.archive:
+                self.archive.note(collection.name, change)
 
     async def amend(
         self,

@@ -15,7 +15,6 @@ from wherry.clock import RealClock, checkpoint
 from wherry.frozen import Frozen
 from wherry.server.call import Call
 from wherry.server.registry import RestStorage
-from wherry.server.rest import history
 from wherry.server.rest.scale import read_scale
 from wherry.server.rest.selection import Selection
 from wherry.store.collection import path_of
@@ -72,8 +71,6 @@ async def wait_until_fresh(store: Store, resource_version: str) -> None:
 
 async def get(store: Store, request: Request, storage: RestStorage[Any]) -> Entry:
     await wait_until_fresh(store, request.query.resource_version)
-    if request.query.history:
-        return await history.of(request, storage)
     if storage.compute:
         key = request.namespace, request.name
         entry = next((Entry(obj) for obj in await storage.compute() if obj.key == key), None)

@@ -9,6 +9,7 @@ from wherry.api.types.core import Secret
 from wherry.api.types.objects import Object
 
 _MANIFEST = re.compile(r"\b(data|stringData)\b")  # As in the copy that `kubectl apply` and its like keep.
+_HIDDEN = "(hidden, value "
 _SHORTEST_TELLTALE = 4  # A shorter value turns up in other text by chance.
 
 
@@ -26,12 +27,20 @@ class SecretRedactor:
                 for key, value in (obj.get(field) or {}).items():
                     obj[field][key] = self._mask(field, key, value)
             for key, text in obj["metadata"].get("annotations", {}).items():
-                if "last-applied" in key or _MANIFEST.search(text) or any(each in text for each in self._telltales):
+                is_copy = "last-applied" in key or text.startswith(_HIDDEN) or _MANIFEST.search(text)
+                if is_copy or any(each in text for each in self._telltales):
                     obj["metadata"]["annotations"][key] = self._mask("annotations", key, text)
         return obj
+
+    def go_on_from(self, obj: dict[str, Any]) -> None:
+        """Take a version's values for the latest ones, since it follows a gap over which none can be compared."""
+        if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret"):
+            for field, values in (("data", obj.get("data")), ("annotations", obj["metadata"].get("annotations"))):
+                for key, value in (values or {}).items():
+                    self._latest[field, key] = value, self._latest.get((field, key), ("", 1))[1]
 
     def _mask(self, field: str, key: str, value: str) -> str:
         before, count = self._latest.get((field, key), (None, 0))
         count += value != before
         self._latest[field, key] = value, count
-        return f"(hidden, value {count})"
+        return f"{_HIDDEN}{count})"
