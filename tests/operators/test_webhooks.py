@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.builders import condition, definition, widget
 from wherry import ApiError, Cluster
 
 PROGRAM = Path(__file__).with_name("programs") / "labeller.py"
@@ -39,3 +40,14 @@ def test_two_copies_with_one_port_each_serve_their_own_cluster():
             one.create(SECRET)
         operator.start()
         assert one.create(SECRET)["metadata"]["labels"]
+
+
+def test_a_definition_with_a_placeholder_for_its_authority_is_established_once_an_operator_runs(cluster):
+    config = {"service": {"namespace": "default", "name": "hooks"}, "caBundle": "Cg=="}
+    conversion = {"strategy": "Webhook", "webhook": {"clientConfig": config, "conversionReviewVersions": ["v1"]}}
+    cluster.apply(definition(conversion=conversion))
+    assert condition(cluster.get("crd", "widgets.example.com"), "Established")["reason"] == "InvalidCABundle"
+
+    cluster.run(["sleep", "600"])
+
+    assert cluster.apply(widget("first"))[0]["metadata"]["uid"]

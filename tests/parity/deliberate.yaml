@@ -68,3 +68,7 @@
   change: '^DELETE (.*\n)+.*\[\].*\Z'
   details: 'reference has \[\], subject has null'
   why: The reply to the write that ends a deletion has `null` for an empty required list, as every other reply does.
+- signature: differs at body\.status\.devices
+  kinds: claim
+  change: ^status\.allocation\.devices\.results\[\d+\]\.shareID =
+  why: 1.34 takes a device for deallocated by a `shareID` that it then drops, which later releases do not.

@@ -390,6 +390,7 @@ class AsyncCluster(Decorators):
     ) -> AsyncOperator:
         supervisor = self._supervisor = self._supervisor or supervise(self._in_memory("run"), self._seed, self._network)
         async with self._calling():
+            await supervisor.prepare()
             program = supervisor.program(command, env or {}, cwd or "", name)
             process = supervisor.add(program, *await self._access.for_operator(program.name, service_account))
         self._plane.server.authorizer.needs.setdefault(process.user, {})

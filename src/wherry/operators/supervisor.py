@@ -9,6 +9,7 @@ from wherry.api.types.core import Pod
 from wherry.operators import environment
 from wherry.operators.command import Word, default_name, words_of
 from wherry.operators.names import ClusterNetwork
+from wherry.operators.placeholders import remove_placeholders
 from wherry.operators.process import Account, OperatorProcess, Program, Surroundings
 from wherry.operators.waits import reading
 from wherry.operators.webhooks import Webhooks
@@ -48,6 +49,10 @@ class Supervisor:
         await self._tasks.stop()
         for process in self.processes:
             await process.close()
+
+    async def prepare(self) -> None:
+        """Make the cluster ready for an operator's start."""
+        await remove_placeholders(self._server)
 
     def program(self, command: Sequence[Word], env: Mapping[str, str], cwd: Word, name: str | None) -> Program:
         """Check the arguments of `run`, and choose a name that is free."""

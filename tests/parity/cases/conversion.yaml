@@ -95,5 +95,18 @@ an established definition cannot gain a placeholder for its authority:
   - POST crd: {spec.conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1/"}}}}
   - MERGE crd/widgets.$u.example.com 422: {spec.conversion.webhook.clientConfig.caBundle: Cg==}
 
+a definition with a placeholder for its authority is not established until that is removed:
+  - POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions:
+      metadata: {name: widgets.$u.example.com}
+      spec:
+        group: $u.example.com
+        scope: Namespaced
+        names: {plural: widgets, kind: Widget}
+        versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+        conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1/", caBundle: Cg==}}}
+  - {UNTIL GET crd/widgets.$u.example.com: {status.conditions.1.reason: InvalidCABundle}, only: status.conditions}
+  - {MERGE crd/widgets.$u.example.com: {spec.conversion.webhook.clientConfig.caBundle: null}, only: spec}
+  - {UNTIL GET crd/widgets.$u.example.com: {status.conditions.1.status: "True"}, only: status.conditions}
+
 a review tells of a field requirement that it cannot use:
   - {POST selfaccess: {spec.resourceAttributes: {verb: list, resource: pods, fieldSelector: {requirements: [{key: a, operator: Exists}]}}}, only: status.evaluationError}

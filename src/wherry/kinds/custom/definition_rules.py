@@ -83,11 +83,11 @@ def validate_update(new: CustomResourceDefinition, old: CustomResourceDefinition
     if conditions.is_true(old.status.conditions, "Established"):
         yield from unchanged(new.spec.scope, old.spec.scope, _SPEC / "scope")
         yield from unchanged(new.spec.names.kind, old.spec.names.kind, _SPEC / "names.kind")
-        if (problem := _bundle_problem(new)) and not _bundle_problem(old):  # A placeholder may be there from the start.
+        if (problem := bundle_problem(new)) and not bundle_problem(old):  # A placeholder may be there from the start.
             yield (_SPEC / "conversion.webhookClientConfig.caBundle").invalid(problem)
 
 
-def _bundle_problem(definition: CustomResourceDefinition) -> str | None:
+def bundle_problem(definition: CustomResourceDefinition) -> str | None:
     conversion = definition.spec.conversion
     webhook = conversion.webhook if conversion and conversion.strategy == "Webhook" else None
     bundle = webhook.client_config.ca_bundle if webhook and webhook.client_config else b""

@@ -9,7 +9,7 @@ from wherry.api.types.apiextensions import (
     CustomResourceDefinitionCondition,
     CustomResourceDefinitionNames,
 )
-from wherry.kinds.custom.definition_rules import APPROVAL, is_protected
+from wherry.kinds.custom.definition_rules import APPROVAL, bundle_problem, is_protected
 
 
 def saying(
@@ -45,7 +45,10 @@ def named(
     definition = saying(
         definition, now, "NamesAccepted", not conflict, *conflict or ("NoConflicts", "no conflicts found")
     )
-    if not conflict:
+    if not conflict and not is_established(definition) and bundle_problem(definition):
+        why = "the caBundle of its conversion webhook holds no certificate"
+        definition = saying(definition, now, "Established", False, "InvalidCABundle", why)
+    elif not conflict:
         definition = saying(
             definition, now, "Established", True, "InitialNamesAccepted", "the initial names have been accepted"
         )
