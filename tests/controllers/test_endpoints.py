@@ -1,4 +1,4 @@
-from tests.builders import deployment, resource, service
+from tests.builders import deployment, names, resource, service
 
 
 def slices(cluster, name):
@@ -69,3 +69,26 @@ def test_a_service_range_is_ready_and_stays_while_an_address_needs_it(cluster):
 
     cluster.delete("service", "far")
     assert [each["metadata"]["name"] for each in cluster.list("servicecidrs")] == ["kubernetes"]
+
+
+def test_a_large_service_follows_its_pods_its_ports_and_its_nodes_zones(cluster):
+    def listed():
+        (each,) = cluster.list("endpointslices", labels="kubernetes.io/service-name=web")
+        (subset,) = cluster.get("endpoints", "web")["subsets"]
+        pods = {endpoint["targetRef"]["name"] for endpoint in each["endpoints"]}
+        assert pods == {address["targetRef"]["name"] for address in subset["addresses"]}
+        assert pods == set(names(cluster.list("pods", labels="app=web")))
+        return each["ports"][0]["port"], subset["ports"][0]["port"], {one.get("zone") for one in each["endpoints"]}
+
+    cluster.apply([deployment("web", 18), service("web")])
+    first, second, *_ = names(cluster.list("pods"))
+    cluster.patch("pod", first, {"metadata": {"labels": {"app": "other"}}})
+    assert listed() == (80, 80, {None})
+
+    for node in names(cluster.list("nodes")):
+        cluster.patch("node", node, {"metadata": {"labels": {"topology.kubernetes.io/zone": "a"}}})
+    cluster.delete("pod", second)
+    assert listed() == (80, 80, {"a"})
+
+    cluster.patch("service", "web", {"spec": {"ports": [{"port": 80, "targetPort": 8080}]}})
+    assert listed() == (8080, 8080, {"a"})

@@ -1,6 +1,7 @@
 """Lists the pods that a Service selects in its Endpoints, the forerunner of EndpointSlices."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from wherry.api.types.core import EndpointAddress, EndpointPort, Endpoints, EndpointSubset, Pod, Service
 from wherry.api.types.meta import ObjectMeta
@@ -13,31 +14,25 @@ _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 _MOST_ADDRESSES = 1000
 
 
-def subsets(service: Service, pods: Iterable[Pod]) -> tuple[EndpointSubset, ...]:
+class _Entry(NamedTuple):
+    is_ready: bool
+    ports: tuple[EndpointPort, ...]
+    address: EndpointAddress | None  # None if the pod is not listed.
+
+
+def subsets(entries: Iterable[_Entry]) -> tuple[EndpointSubset, ...]:
     groups: dict[tuple[EndpointPort, ...], tuple[list[EndpointAddress], list[EndpointAddress]]] = {}
-    for pod in pods:
-        ip = backends.address_in(pod, service.spec.ip_families[0])
-        ports = tuple(
-            EndpointPort(name=port.name, protocol=port.protocol, port=number, app_protocol=port.app_protocol)
-            for port, number in backends.target_ports(service, pod)
-        )
-        is_listed = service.spec.publish_not_ready_addresses or not pod.is_terminating
-        if ip and is_listed and (ports or not service.spec.ports):
-            address = EndpointAddress(
-                ip=ip,
-                hostname=backends.host_name(pod, service),
-                node_name=pod.spec.node_name or None,
-                target_ref=backends.reference_to(pod),
-            )
+    for is_ready, ports, address in entries:
+        if address:
             ready, unready = groups.setdefault(ports, ([], []))
-            (ready if backends.takes_traffic(pod, service) else unready).append(address)
+            (ready if is_ready else unready).append(address)
     return tuple(
         EndpointSubset(addresses=tuple(ready), not_ready_addresses=tuple(unready), ports=ports)
         for ports, (ready, unready) in groups.items()
     )
 
 
-class EndpointsController(backends.EndpointsControllerBase):
+class EndpointsController(backends.EndpointsControllerBase[_Entry]):
     name = "endpoint-controller"
 
     def __init__(self, context: Context) -> None:
@@ -45,17 +40,35 @@ class EndpointsController(backends.EndpointsControllerBase):
         self._endpoints = self.watches(Endpoints, lambda endpoints: [endpoints.key])
         self._seen: set[Key] = set()
 
+    def entry(self, service: Service, pod: Pod) -> _Entry:
+        is_ready = backends.takes_traffic(pod, service)
+        ip = backends.address_in(pod, service.spec.ip_families[0])
+        ports = tuple(
+            EndpointPort(name=port.name, protocol=port.protocol, port=number, app_protocol=port.app_protocol)
+            for port, number in backends.target_ports(service, pod)
+        )
+        is_listed = service.spec.publish_not_ready_addresses or not pod.is_terminating
+        if not (ip and is_listed and (ports or not service.spec.ports)):
+            return _Entry(is_ready, ports, None)
+        address = EndpointAddress(
+            ip=ip,
+            hostname=backends.host_name(pod, service),
+            node_name=pod.spec.node_name or None,
+            target_ref=backends.reference_to(pod),
+        )
+        return _Entry(is_ready, ports, address)
+
     async def reconcile(self, service: Service) -> None:
         self._seen.add(service.key)
         if not backends.has_selector(service):
             return
         old = self._endpoints.get(service.metadata.name, service.metadata.namespace)
         new = old or Endpoints(metadata=ObjectMeta(name=service.metadata.name, namespace=service.metadata.namespace))
-        pods = sorted(self.backends(service), key=lambda pod: not backends.takes_traffic(pod, service))
+        entries = sorted(self.entries(service), key=lambda entry: not entry.is_ready)
         annotations = {key: value for key, value in new.metadata.annotations.items() if key != _OVER_CAPACITY}
-        if len(pods) > _MOST_ADDRESSES:
+        if len(entries) > _MOST_ADDRESSES:
             annotations[_OVER_CAPACITY] = "truncated"
-        new = new.replace(subsets=subsets(service, pods[:_MOST_ADDRESSES]))
+        new = new.replace(subsets=subsets(entries[:_MOST_ADDRESSES]))
         new = new.with_metadata(labels={**backends.inherited_labels(service), **MANAGED}, annotations=annotations)
         await (self.client.patch_from(old, new) if old else self.client.create(new))
 

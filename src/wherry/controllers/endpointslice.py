@@ -15,10 +15,15 @@ from wherry.client.context import Context
 from wherry.controllers.util import backends, slices
 
 _MANAGER = "endpointslice-controller.k8s.io"
+_Entry = list[tuple[slices.SliceKey, Endpoint]]  # One for each IP family that the pod has.
+
+
+def _zone(node: Node | None) -> str | None:
+    return node.metadata.labels.get("topology.kubernetes.io/zone") if node else None
 
 
 def endpoint(pod: Pod, address: str, service: Service, node: Node | None) -> Endpoint:
-    zone = node.metadata.labels.get("topology.kubernetes.io/zone") if node else None
+    zone = _zone(node)
     preference = service.spec.traffic_distribution
     hints = EndpointHints(
         for_zones=(ForZone(name=zone),) if zone and preference else (),
@@ -37,13 +42,30 @@ def endpoint(pod: Pod, address: str, service: Service, node: Node | None) -> End
     )
 
 
-class EndpointSliceController(backends.EndpointsControllerBase):
+class EndpointSliceController(backends.EndpointsControllerBase[_Entry]):
     name = "endpointslice-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._slices = self.watches(EndpointSlice, slices.service_of).index(slices.service_of)
         self._nodes = self.lister(Node)
+        self._nodes.on_change(self._node_changed)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if not (old and new) or _zone(old) != _zone(new):
+            self.forget_entries()
+
+    def entry(self, service: Service, pod: Pod) -> _Entry:
+        ports = tuple(
+            EndpointPort(name=port.name, protocol=port.protocol, port=number, app_protocol=port.app_protocol)
+            for port, number in backends.target_ports(service, pod)
+        )
+        node = self._nodes.get(pod.spec.node_name)
+        return [
+            (slices.SliceKey(family, ports), endpoint(pod, address, service, node))
+            for family in service.spec.ip_families
+            if (address := backends.address_in(pod, family))
+        ]
 
     async def reconcile(self, service: Service) -> None:
         present = [
@@ -52,18 +74,10 @@ class EndpointSliceController(backends.EndpointsControllerBase):
         if service.is_terminating or not backends.has_selector(service):  # The garbage collector has the last word.
             return
         wanted: dict[slices.SliceKey, list[Endpoint]] = {}
-        pods = self.backends(service)
+        for entry in self.entries(service):
+            for form, listed in entry:
+                wanted.setdefault(form, []).append(listed)
         for family in service.spec.ip_families:
-            for pod in pods:
-                if address := backends.address_in(pod, family):
-                    ports = tuple(
-                        EndpointPort(
-                            name=port.name, protocol=port.protocol, port=number, app_protocol=port.app_protocol
-                        )
-                        for port, number in backends.target_ports(service, pod)
-                    )
-                    listed = endpoint(pod, address, service, self._nodes.get(pod.spec.node_name))
-                    wanted.setdefault(slices.SliceKey(family, ports), []).append(listed)
             if not any(form.address_type == family for form in wanted):
                 wanted[slices.SliceKey(family, ())] = []
         labels = {**backends.inherited_labels(service), slices.MANAGED_BY: _MANAGER}

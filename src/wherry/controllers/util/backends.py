@@ -1,6 +1,9 @@
 """Finds the pods that a Service selects, for the Endpoints and EndpointSlice controllers."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from wherry.api import selectors
 from wherry.api.pods import has_finished, is_ready, is_sidecar
@@ -10,6 +13,8 @@ from wherry.client.context import Context
 from wherry.client.controller import Controller
 
 HEADLESS = "service.kubernetes.io/headless"
+_FEW = 16
+V = TypeVar("V")
 
 
 def has_selector(service: Service) -> bool:
@@ -51,19 +56,59 @@ def _selector(service: Service) -> selectors.Selector | None:
     return selectors.of_labels(service.spec.selector) if has_selector(service) else None
 
 
-class EndpointsControllerBase(Controller[Service]):
+@dataclass
+class _Listing(Generic[V]):
+    entries: dict[str, V] = field(default_factory=dict)  # By the pod's name.
+    changed: set[str] = field(default_factory=set)
+
+
+class EndpointsControllerBase(Controller[Service], Generic[V]):
+    """Keeps the entries of each large Service, so that a change to one pod is not worked out for all."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context, Service)
-        self._pods = self.watches(Pod, self._selecting)
+        self._listings: dict[Key, _Listing[V]] = {}
+        self._pods = self.watches(Pod, self._note_pod)
+        self.objects.on_change(self._service_changed)
 
-    def _selecting(self, pod: Pod) -> list[Key]:
-        return [service.key for service in self.objects.selecting(_selector, pod)] if pod.status.pod_ip else []
+    @abstractmethod
+    def entry(self, service: Service, pod: Pod) -> V:
+        """Return what is listed for one pod, which has an address."""
+
+    def _note_pod(self, pod: Pod) -> list[Key]:
+        keys = [service.key for service in self.objects.selecting(_selector, pod)] if pod.status.pod_ip else []
+        for key in keys:
+            if listing := self._listings.get(key):
+                listing.changed.add(pod.metadata.name)
+        return keys
+
+    def _service_changed(self, old: Service | None, new: Service | None) -> None:
+        if old and not (new and new.spec == old.spec):
+            self._listings.pop(old.key, None)
+
+    def forget_entries(self) -> None:
+        self._listings.clear()
 
     def estimated_size(self, key: Key) -> int:
         service = self.objects.get(key[1], key[0])
         selector = _selector(service) if service else None
         return self._pods.most_selected(key[0], selector) if selector else 0
 
-    def backends(self, service: Service) -> list[Pod]:
-        pods = self._pods.selected(service.metadata.namespace, selectors.of_labels(service.spec.selector))
-        return sorted((pod for pod in pods if pod.status.pod_ip and not has_finished(pod)), key=lambda pod: pod.key)
+    def entries(self, service: Service) -> list[V]:
+        """Return the entry of each pod that a Service selects, in the order of their names.
+
+        The Service must be the informer's present one, so nothing may be awaited before this call.
+        """
+        namespace, selector = service.metadata.namespace, selectors.of_labels(service.spec.selector)
+        listing = self._listings.pop(service.key, None)
+        if not listing:
+            listing = _Listing(changed={pod.metadata.name for pod in self._pods.selected(namespace, selector)})
+        while listing.changed:
+            pod = self._pods.get(name := listing.changed.pop(), namespace)
+            if pod and pod.status.pod_ip and not has_finished(pod) and selector.matches(pod.metadata.labels):
+                listing.entries[name] = self.entry(service, pod)
+            else:
+                listing.entries.pop(name, None)
+        if len(listing.entries) > _FEW:
+            self._listings[service.key] = listing
+        return [listing.entries[name] for name in sorted(listing.entries)]
