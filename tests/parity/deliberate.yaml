@@ -72,3 +72,8 @@
   kinds: claim
   change: ^status\.allocation\.devices\.results\[\d+\]\.shareID =
   why: 1.34 takes a device for deallocated by a `shareID` that it then drops, which later releases do not.
+- signature: '(PUT|EDIT): differs at body\.metadata\.managedFields(\.fieldsV1\.f:(binaryData|data)\S*)?'
+  sequences: true
+  kinds: cm|secret
+  change: '^(PUT|EDIT) .*"(binaryData|data)":\{[^}]*:null'
+  why: Bytes that are sent as `null` are the empty ones that are stored, so nothing changes its owner.
