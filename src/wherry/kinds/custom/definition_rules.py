@@ -127,9 +127,10 @@ def resource_names(given: CustomResourceDefinitionNames, at: FieldPath) -> Cause
 
 def stored_versions(definition: CustomResourceDefinition) -> Causes:
     stored, at = definition.status.stored_versions, FieldPath("status.storedVersions")
+    storage = [version.name for version in definition.spec.versions if version.storage]
     if not stored:
         yield at.invalid("must name at least one version")
-    elif any(version.storage and version.name not in stored for version in definition.spec.versions):
+    elif not set(storage) <= set(stored) or len(set(storage)) < len(storage):
         yield at.invalid("must name the storage version", stored)
     for index, name in enumerate(stored):
         if not any(version.name == name for version in definition.spec.versions):

@@ -253,7 +253,9 @@ def _rule_faults(
             program = program_of()  # type: ignore[no-untyped-call]
         except cel.CompileError as error:
             yield (at / field).invalid(f"compilation failed: {error}")
-            return
+            if field == "rule":
+                return
+            break
         if program:
             yield from available_functions(program, at / field)
             costs.append((program.estimated_cost * factor, at / field))
