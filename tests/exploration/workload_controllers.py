@@ -17,7 +17,8 @@ def scale_and_roll_out(kind, **spec):
         cluster.apply(deployment("web", 2, kind=kind, **spec))
         cluster.patch(kind, "web", {"spec": {"replicas": 1}})
         cluster.patch(kind, "web", {"spec": {"replicas": 2}})
-        cluster.patch(kind, "web", NEW_IMAGE)
+        if kind != "ReplicaSet":  # It replaces no pod, so its images rightly depend on the order of the steps.
+            cluster.patch(kind, "web", NEW_IMAGE)
         cluster.delete(kind, "web")
 
     return scenario
