@@ -5,22 +5,20 @@ from collections.abc import Iterable
 from typing import Any
 
 from wherry.api.types.meta import StatusCause
+from wherry.frozen import Frozen
 
 Cause = StatusCause
 _UNSAID: Any = object()
 _LONGEST_SHOWN = 200
 
 
-class FieldPath:
+class FieldPath(Frozen):
     """`FieldPath("spec") / "containers"` is `spec.containers`; `[0]` and `["key"]` go into a list and a map.
 
     Each method gives one type of cause, which opens with the words that clients know it by.
     """
 
-    __slots__ = ("text",)
-
-    def __init__(self, text: str = "") -> None:
-        self.text = text
+    text: str = ""
 
     def __truediv__(self, name: str) -> "FieldPath":
         return FieldPath(f"{self.text}.{name}" if self.text else name)

@@ -10,17 +10,20 @@ from wherry.api.managedfields.apply import ApplyRequest, apply
 from wherry.api.managedfields.compare import compare, is_same
 from wherry.api.managedfields.fieldpath import ElementPath, SchemaMismatch
 from wherry.api.managedfields.managers import FieldChanges, ManagedFields, Manager, VersionedSet
+from wherry.api.managedfields.shapes import Shaper
 from wherry.api.managedfields.versions import changes
 from wherry.api.schema import Schema
 from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
 from wherry.api.types.objects import CustomObject, Object, T
 from wherry.api.values import Json, Time
-from wherry.frozen import Frozen
+from wherry.frozen import Frozen, field
 from wherry.kinds import as_sent
 from wherry.kinds.kind import Kind
 
 _CLEARING = (ManagedFieldsEntry(),)
 _MANAGED_FIELDS = ("metadata", "managedFields")
+_MOST_SHAPES, _LONGEST_SHAPE = 16, 8192
+_Shapes = tuple[Shaper, dict[tuple[bytes, str, str], dict[str, FieldChanges]]]
 
 
 class _ConversionError(SchemaMismatch):
@@ -32,6 +35,7 @@ class ApiVersions(Frozen):
 
     kinds: Mapping[str, Kind[Any]]
     convert: Callable[[Any, str], Awaitable[Object]]  # It neither prunes nor defaults.
+    shapes: dict[str, _Shapes] = field(default_factory=dict)  # Of recent creates, with the fields that they own.
 
 
 def built_in_versions(kinds: Mapping[str, Kind[Any]]) -> ApiVersions:
@@ -155,11 +159,31 @@ class FieldManager(Generic[T]):
         managed_fields = managed_fields or ManagedFields()
         try:
             self._reconcile(managed_fields)
-            changed = await self._changes(old or self._blank(), new, managed_fields, details)
+            if old or managed_fields.by_manager or self._is_custom:
+                changed = await self._changes(old or self._blank(), new, managed_fields, details)
+            else:
+                changed = await self._first_changes(new, details)
         except SchemaMismatch:  # As in Kubernetes, managed fields that cannot be updated are cleared.
             return new.with_metadata(managed_fields=())
         managed_fields.record_update(self._manager, changed, self._time)
         return new.with_metadata(managed_fields=managed_fields.entries())
+
+    async def _first_changes(self, new: T, details: as_sent.Details) -> dict[str, FieldChanges]:
+        """Return the fields of a new object, which are worked out once for all objects of its shape."""
+        shaper, known = self._versions.shapes.get(self._kind.resource.api_version) or self._new_shapes()
+        shape = shaper.shape(json.encode(new.with_metadata(name="", managed_fields=())))
+        key = shape, repr(details), self._manager.subresource
+        if not (changed := known.get(key)):
+            changed = await self._changes(self._blank(), new, ManagedFields(), details)
+            if len(known) == _MOST_SHAPES:
+                known.clear()
+            if len(shape) < _LONGEST_SHAPE:
+                known[key] = changed
+        return changed
+
+    def _new_shapes(self) -> _Shapes:
+        shaper = Shaper(self._kind.schema, _plain(self._blank()))
+        return self._versions.shapes.setdefault(self._kind.resource.api_version, (shaper, {}))
 
     async def _changes(
         self, old: T, new: T, managed_fields: ManagedFields, details: as_sent.Details

@@ -111,7 +111,8 @@ class ManagedFields:
         """Give the changed fields to the manager, and take them from all others."""
         self.release(changes)
         if written := changes[manager.api_version].written:
-            self.put(manager, self.fields_of(manager) | written, time)
+            owned = self.fields_of(manager)
+            self.put(manager, owned | written if owned else written, time)
             if len(self.by_manager) > _MOST_UPDATERS:
                 self._fold_oldest_updaters()
 
