@@ -48,6 +48,7 @@ nav:
       - network.md
       - dns.md
       - ingress.md
+      - gateway.md
       - controllers.md
       - security.md
       - compatibility.md

@@ -1,7 +1,7 @@
 """The addresses at which the outside reaches the cluster: those of its ready nodes."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -38,6 +38,11 @@ class NodeAddresses:
     def on_change(self, handler: Callable[[], object]) -> None:
         """Call the handler when an address comes or goes. A heartbeat is no change."""
         self._handlers.append(handler)
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Those of the nodes that are ready, and not excluded from load balancers."""
+        return self._names
 
     def published(self, families: Iterable[str], among: Iterable[str] | None = None) -> list[str]:
         """Return the addresses of the first `MOST_NODES` nodes by name."""

@@ -48,11 +48,17 @@ class AddOns:
         if self._cloud:
             self._cloud.lead(context)
         if settings.runs(loadbalancer.NAME) and not (self._cloud and self._cloud.has_load_balancers):
-            loadbalancer.LoadBalancer(
-                context(loadbalancer.LoadBalancer.name), support.reserved_ports, support.load_balancer_address
-            )
+            self._start_load_balancer(context(loadbalancer.LoadBalancer.name), support)
         if self._is_shared:
             proxy.start(settings, context, None, support.publishing)
+
+    def _start_load_balancer(self, context: Context, support: AddOnSupport) -> None:
+        if pool := self._settings.network.pool():
+            from wherry.addons.loadbalancer.pool import PoolLoadBalancer
+
+            PoolLoadBalancer(context, pool, support.publishing)
+        else:
+            loadbalancer.LoadBalancer(context, support.reserved_ports, support.load_balancer_address)
 
     async def _start_local_path(self) -> None:
         if self._settings.runs(localpath.NAME):

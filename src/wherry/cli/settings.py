@@ -41,7 +41,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "action": "extend",
         "type": lambda names: list(filter(None, names.split(","))),
         "metavar": "NAME,…",
-        "help": "parts to turn off: ingress, load-balancer, local-path, metrics-server (the add-ons), "
+        "help": "parts to turn off: gateway, ingress, load-balancer, local-path, metrics-server (the add-ons), "
         "dns, network-policy, pod-network, service-proxy",
     },
     "bare": {"action": argparse.BooleanOptionalAction, "help": "turn off all add-ons"},

@@ -40,6 +40,9 @@ def check(settings: Settings, remembered: Settings | None) -> None:
         # The ranges that simulated nodes take by themselves carry no packets, and may lie anywhere.
         if one.overlaps(other) and (is_real or (stated.get(name, True) and stated.get(other_name, True))):
             raise SetupError(f"{name}, {one}, overlaps {other_name}, {other}. Give one of them another range")
+    for name, taken in ranges.items() if is_real else ():
+        if clash := next((each for each in settings.network.pool() if each.overlaps(taken)), None):
+            raise SetupError(f"network.load-balancer-pool, at {clash}, overlaps {name}, {taken}. Give it another range")
     for name, room in (
         ("network.cluster-cidr", settings.addresses().pod_range_count),
         ("network.node-cidr", settings.addresses().node_address_count),

@@ -23,7 +23,7 @@ MOST_NODES = 16_384
 MOST_REAL_NODES = 32  # Each is a Python process and a containerd.
 UNSTATED_VERSION = "1.34"  # Of whatever was stored without one. A wherry of format 1 knows no other, nor the setting.
 _ENDPOINT, _ETCD_PORT = r"(?:etcd://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?", 2379
-ADD_ONS = ("cluster-autoscaler", "ingress", "load-balancer", "local-path", "metrics-server")
+ADD_ONS = ("cluster-autoscaler", "gateway", "ingress", "load-balancer", "local-path", "metrics-server")
 NETWORK_PARTS = ("dns", "network-policy", "pod-network", "service-proxy")  # `bare` leaves these on.
 
 

@@ -11,6 +11,7 @@ from wherry.client.base import Client
 from wherry.explain.causes import (
     deletion,
     extensions,
+    gateways,
     generic,
     ingresses,
     jobs,
@@ -53,6 +54,8 @@ _MOST_UNHEALTHY = 30
 async def _examine(inquiry: Inquiry, obj: Object) -> Explanation:
     if obj.is_terminating:
         return await deletion.terminating(inquiry, obj)
+    if isinstance(obj, CustomObject) and gateways.is_explained(obj):
+        return await gateways.gateway_or_route(inquiry, obj)
     return await _EXAMINERS.get(type(obj), generic.anything)(inquiry, obj)
 
 

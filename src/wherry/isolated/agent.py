@@ -65,7 +65,7 @@ class _Nodes:
         await bridge.build(settings, teardown.tag_of(self._directory), self._specs, tasks)
         for node in self._specs:
             own, _ = node_settings(settings, node)
-            await bridge.forward_loopback(own, NodeNamespaces(node.directory), tasks, self._stack)
+            await bridge.forward_loopback(own, settings.network, NodeNamespaces(node.directory), tasks, self._stack)
         for supervisor in [NodeSupervisor(tasks, partial(specs.__getitem__, index)) for index in range(len(specs))]:
             await supervisor.started()
 

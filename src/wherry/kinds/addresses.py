@@ -29,6 +29,15 @@ INGRESS_CONTROLLER = "wherry.dev/ingress"
 # Of a Node that serves Ingresses and Gateways, and so may read their Secrets. No node can give itself this prefix.
 PROXY_LABEL = "node-restriction.kubernetes.io/ingress"
 
+SERVICE_PROXY_NAME = "service.kubernetes.io/service-proxy-name"  # Of a Service that kube-proxy leaves to another.
+GATEWAY_PROXY = "wherry-gateway"  # That other, for the Service through which a Gateway has its addresses.
+# Annotations of a LoadBalancer Service: the addresses that it asks of the pool, and the node that answers for them.
+POOL_ADDRESSES = "wherry.dev/load-balancer-ips"
+ANNOUNCED_BY = "wherry.dev/announced-by"
+SERVERS_MACHINE = "(server)"  # In place of a node, where the proxy is on none.
+# A condition of a LoadBalancer Service at the nodes' addresses: a node without an endpoint passes its clients on.
+STEERED = "wherry.dev/Steered"
+
 
 def parse_ip(value: str) -> Address | None:
     if "%" in value:

@@ -21,6 +21,7 @@ from wherry.network.host_firewall.guard import HostFirewall
 from wherry.network.host_firewall.traffic import ClusterTraffic, Opening
 from wherry.network.node import remove_rules
 from wherry.network.pods.masquerade import MasqueradeRules
+from wherry.network.settings import NetworkSettings
 from wherry.tasks import Tasks
 from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
 
@@ -60,7 +61,8 @@ async def build(settings: Settings, tag: str, nodes: Sequence[LocalNodeSpec], ta
         await _connect(settings, tag, spec, mtu)
     routes = map(_route_to, nodes)
     services = f"route replace {settings.addresses().services} via {nodes[0].address}"
-    await links.ip([f"route flush dev {tag} scope global", *routes, services])
+    pooled = (f"route replace {each} dev {tag}" for each in settings.network.pool())
+    await links.ip([f"route flush dev {tag} proto boot", *routes, services, *pooled])
     await forwarding.turn_on(tag)
     inside = [settings.network.pod_range(), network, settings.addresses().services]
     if firewall:
@@ -81,27 +83,31 @@ def named_servers(node: NodeSettings) -> Iterator[Target]:
             yield parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
 
 
-def named_on_loopback(node: NodeSettings) -> Iterator[tuple[int, Target]]:
+def named_on_loopback(node: NodeSettings, network: NetworkSettings) -> Iterator[tuple[int, Target]]:
     """Yield the addresses on the machine's loopback that a node's settings name."""
     for host, port in named_servers(node):
         address = parse_ip("127.0.0.1" if host == "localhost" else host)
         if address and address.is_loopback:
             yield socket.SOCK_STREAM, (str(address), port)
-    for file in {node.resolv_conf, "/etc/resolv.conf"}:
-        for address in filter(None, map(parse_ip, usable(facts.text_of(file), ()))):
-            if address.is_loopback:
-                yield from ((kind, (str(address), 53)) for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM))
+    resolvers = [
+        (host, 53) for file in {node.resolv_conf, "/etc/resolv.conf"} for host in usable(facts.text_of(file), ())
+    ]
+    for host, port in (*resolvers, *(each for stub in network.stub_resolvers().values() for each in stub)):
+        if (address := parse_ip(host)) and address.is_loopback:
+            yield from ((kind, (str(address), port)) for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM))
 
 
 def _only(target: Target, _client: str) -> list[Target]:
     return [target]
 
 
-async def forward_loopback(node: NodeSettings, namespaces: NodeNamespaces, tasks: Tasks, stack: AsyncExitStack) -> None:
+async def forward_loopback(
+    node: NodeSettings, network: NetworkSettings, namespaces: NodeNamespaces, tasks: Tasks, stack: AsyncExitStack
+) -> None:
     """Make a registry, proxy or resolver on the machine's loopback answer on the node's too. Raises OSError."""
     pid = namespaces.pid
     assert pid
-    for kind, target in set(named_on_loopback(node)):
+    for kind, target in set(named_on_loopback(node, network)):
         listener = holders.in_namespace_of(pid, "net", partial(bound, kind, *target))
         if kind == socket.SOCK_STREAM:
             stack.callback(await forward_streams(listener, partial(_only, target), tasks))

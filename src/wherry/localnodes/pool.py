@@ -18,12 +18,13 @@ from wherry.assembly import listening
 from wherry.assembly.environment import Environment
 from wherry.assembly.kubelet import Port, in_process_server, on_machine_shutdown
 from wherry.assembly.node_pool import AddOnSupport, Machines
+from wherry.assembly.proxy import reserved_ports
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.nodes import LocalNodeSpec, configured_node_specs, node_specs
 from wherry.datadir.relocating import repoint_volumes
-from wherry.kinds.addresses import PROXY_LABEL
+from wherry.kinds.addresses import PROXY_LABEL, SERVERS_MACHINE
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.layout import Layout
@@ -36,6 +37,7 @@ from wherry.localnodes.node import node_settings, start_node
 from wherry.localnodes.ranges import check_free
 from wherry.localnodes.supervisor import NodeProcessSpec, NodeSupervisor
 from wherry.metrics import Metrics
+from wherry.network.announcer import Announcer
 from wherry.network.dns import service as dns_service
 from wherry.network.node_config import SERVER_LABEL
 from wherry.server.authz.components import NETWORK
@@ -43,7 +45,6 @@ from wherry.server.authz.node import node_user
 from wherry.wire.http import Connection, HttpServer
 
 log = logging.getLogger(__name__)
-_SSH_PORT = 22
 
 
 class LocalNodes:
@@ -70,6 +71,8 @@ class LocalNodes:
 
         Nothing is changed if a range is taken.
         """
+        if self._host_address and self._settings.network.load_balancer_pool:
+            raise SetupError("without root, no address can be answered for on a link. Drop network.load-balancer-pool")
         if self._settings.adds_nodes():
             await self._check_room_to_add()
         if self._specs:
@@ -136,9 +139,13 @@ class LocalNodes:
             await bridge.build(settings, teardown.tag_of(self.directory), node_specs(settings, self.directory), tasks)
             for spec in self._specs:
                 own, _ = node_settings(settings, spec)
-                await bridge.forward_loopback(own, NodeNamespaces(spec.directory), tasks, self._stack)
+                await bridge.forward_loopback(own, settings.network, NodeNamespaces(spec.directory), tasks, self._stack)
         except OSError as error:
             raise SetupError(f"cannot give the nodes their namespaces: {error}") from None
+        if pool := settings.network.pool():
+            Announcer(
+                self._environment.context(NETWORK, "kube-proxy"), SERVERS_MACHINE, settings.addresses().machine, pool
+            )
         self._supervisors = {
             spec.name: NodeSupervisor(tasks, partial(self._process_spec, settings, spec)) for spec in self._specs
         }
@@ -169,7 +176,9 @@ class LocalNodes:
         self._added[spec.name] = spec, stack
         stack.push_async_callback(tasks.stop)
         await bridge.attach_node(settings, teardown.tag_of(self.directory), spec)
-        await bridge.forward_loopback(node_settings(settings, spec)[0], NodeNamespaces(spec.directory), tasks, stack)
+        await bridge.forward_loopback(
+            node_settings(settings, spec)[0], settings.network, NodeNamespaces(spec.directory), tasks, stack
+        )
         supervisor = self._supervisors[spec.name] = NodeSupervisor(tasks, partial(self._process_spec, settings, spec))
         await supervisor.started()
 
@@ -199,8 +208,7 @@ class LocalNodes:
         own_address = self._host_address or (str(addresses.machine) if settings.nodes_are_namespaced() else "")
         labels = () if self._host_address else (SERVER_LABEL, PROXY_LABEL)
         return AddOnSupport(
-            # A Service on one of these might lock the machine's administrator out.
-            reserved_ports=frozenset({_SSH_PORT, settings.port, settings.node.port or listening.KUBELET_PORT}),
+            reserved_ports=reserved_ports(settings),
             load_balancer_address=self._host_address,
             proxy_host=proxy.host_for(settings, teardown.tag_of(self.directory), self._proxy_source),
             publishing=Publishing(addresses=(own_address,) if own_address else (), node_labels=labels),

@@ -99,7 +99,7 @@ class NodeProxy:
             self._queue.add(None)
 
     async def _sync(self, _: None) -> None:
-        if not (self._is_wanted and self._settings.runs("ingress")):
+        if not (self._is_wanted and proxy.is_wanted(self._settings)):
             await self._stop()
             await remove(self._tag)
         elif not self._running:

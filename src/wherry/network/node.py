@@ -12,6 +12,7 @@ from wherry.api.types.core import Pod
 from wherry.client.context import Context
 from wherry.host import facts, forwarding, holders, links
 from wherry.kinds.addresses import Address, Network
+from wherry.network.announcer import Announcer
 from wherry.network.firewall import choice, iptables
 from wherry.network.firewall.choice import Firewall
 from wherry.network.firewall.table import FirewallTable
@@ -70,6 +71,8 @@ class NodeNetwork:
                 await part.start()
         if config.own_pods:
             await routes.NodeRoutes(context, config, self.settings.transport).start()
+        if pool := self.settings.pool():
+            Announcer(context, config.node, config.address, pool)
         if self.runs("service-proxy"):
             name = firewall.program if firewall and not self.is_userspace else "userspace"
             log.info("the service proxy of %s uses %s", config.node, name)
@@ -162,7 +165,7 @@ class NodeNetwork:
         except OSError as error:
             raise _no_dns(address, error) from None
         upstream = [(each, 53) for each in usable(facts.text_of(resolvers), [str(address)])]
-        server = DnsServer(self.context, domain, upstream, udp, tcp)
+        server = DnsServer(self.context, domain, upstream, udp, tcp, self.settings.stub_resolvers())
         self.stack.push_async_callback(server.close)
         await server.start()
 

@@ -77,7 +77,7 @@ async def open_gateway(host: HostNetwork, directory: DataDirectory, settings: Se
         loopback = LoopbackForwarder(host, tasks, stack)
         for spec in configured_node_specs(settings, directory)[:1]:
             node, _ = node_settings(settings, spec)
-            await loopback.forward(named_on_loopback(node))
+            await loopback.forward(named_on_loopback(node, settings.network))
             for server in named_servers(node):
                 loopback.forward_if_local(server)
         yield Gateway(host, directory, loopback)

@@ -1,4 +1,4 @@
-"""Listens on the host at the ports that Services, pods and Ingresses publish, for as long as they do."""
+"""Listens on the host at the ports that Services, pods, Ingresses and Gateways publish, for as long as they do."""
 
 import socket
 from collections.abc import Callable, Iterable
@@ -14,12 +14,13 @@ from wherry.addons.slices import service_of
 from wherry.api.types.core import Pod, Service
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.networking import Ingress, IngressClass, NetworkPolicy
-from wherry.api.types.objects import Object, T
+from wherry.api.types.objects import CustomObject, Object, T
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.config.settings import Settings
 from wherry.network.node_config import NodeNetworkConfig
 from wherry.rootless import policies, ports
+from wherry.rootless.gateway_ports import GatewayPorts
 from wherry.rootless.host_network import HostNetwork
 from wherry.rootless.ports import EVERYWHERE, HostPort, Route
 from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
@@ -81,6 +82,8 @@ class PortPublisher:
         informers[Ingress].on_change(partial(self._changed, self._of_ingress))
         informers[EndpointSlice].on_change(self._slice_changed)
         self._classes.on_change(self._class_changed)
+        if self._settings.runs("gateway"):
+            self._gateways = GatewayPorts(self._context, partial(self._changed, self._of_gateway))
 
     def _of_service(self, service: Service) -> _Routes:
         return ports.of_service(service, self._slices[service.key], self._config)
@@ -88,6 +91,10 @@ class PortPublisher:
     def _of_ingress(self, ingress: Ingress) -> _Routes:
         is_served = self._settings.runs("ingress") and classes.is_ours(ingress, self._classes)
         for port in self._settings.network.ingress_ports if is_served else ():
+            yield HostPort("TCP", EVERYWHERE, port), Route(((self._source, port),))
+
+    def _of_gateway(self, gateway: CustomObject) -> _Routes:
+        for port in self._gateways.of(gateway):
             yield HostPort("TCP", EVERYWHERE, port), Route(((self._source, port),))
 
     def _slice_changed(self, *both: EndpointSlice | None) -> None:
@@ -119,7 +126,7 @@ class PortPublisher:
         return sorted(claims, key=lambda claim: (str(claim.owner.metadata.creation_timestamp), claim.owner.key))
 
     def _serving(self, port: HostPort) -> list[_Claim]:
-        """Return the oldest claim to a port, and those that may stand in for it: of its replicas, or of Ingresses."""
+        """Return the oldest claim to a port, and those that may stand in for it: of its replicas, or of the proxy."""
         claims = self._in_order(port)
         return [claim for claim in claims if _family(claim.owner) == _family(claims[0].owner)]
 
@@ -212,6 +219,6 @@ def _named(owner: Object) -> str:
 
 def _family(owner: Object) -> str:
     """Return what the objects that may share a port have in common."""
-    if isinstance(owner, Ingress):
-        return "Ingress"
+    if owner.kind in ("Ingress", "Gateway"):
+        return "the proxy"
     return next((each.uid for each in owner.metadata.owner_references if each.controller), owner.metadata.uid)

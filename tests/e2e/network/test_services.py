@@ -100,6 +100,7 @@ def test_the_outside_comes_in_by_node_ports_host_ports_and_load_balancers(cluste
     else:
         assert cluster.from_outside(f"{there}:{local['ports'][0]['nodePort']}") == ""
         assert json.loads(cluster.from_outside(f"{there}:{local['healthCheckNodePort']}"))["localEndpoints"] == 0
+        until(lambda: cluster.from_outside(f"{there}:8080") == "web")  # It is steered to the node with the endpoint.
         assert cluster.on_node(far, "curl", "--silent", f"{there}:{local['ports'][0]['nodePort']}") == "web\n"
 
 

@@ -73,10 +73,10 @@ def sockets():
 async def serve(api, sockets):
     async with AsyncExitStack() as stack:
 
-        async def serve(*resolvers, on=None):
+        async def serve(*resolvers, on=None, stubs=None):
             udp, tcp = on or sockets()
             asker = Asker(udp.getsockname())
-            asker.server = DnsServer(context_for(api.running, "dns"), "cluster.local", resolvers, udp, tcp)
+            asker.server = DnsServer(context_for(api.running, "dns"), "cluster.local", resolvers, udp, tcp, stubs)
             stack.push_async_callback(asker.server.close)
             await asker.server.start()
             return asker

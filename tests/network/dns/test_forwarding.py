@@ -32,6 +32,17 @@ def saying(*data, **options):
     return lambda query, _: [reply_to(query, *data, **options)]
 
 
+async def test_the_closest_stub_domain_has_its_names_and_no_other_resolver_hears_them(serve, resolver):
+    machine, office, lab = [await resolver(saying(f"192.0.2.{number}")) for number in (1, 2, 3)]
+    failing = await resolver(saying(code=Rcode.SERVFAIL))
+    stubs = {"corp.test": [office.address], "lab.corp.test": [lab.address], "local": [failing.address]}
+    names = await serve(machine.address, stubs=stubs)
+    expected = {"corp.test": "2", "a.CORP.test": "2", "a.lab.corp.test": "3", "notcorp.test": "1"}
+    assert {name: (await names.lookup(name))[0][-1] for name in expected} == expected
+    assert [await names.lookup(name) for name in ("printer.local", "a.cluster.local")] == ["SERVFAIL", "NXDOMAIN"]
+    assert machine.asked == ["notcorp.test."]
+
+
 async def test_other_names_are_forwarded_once(serve, resolver):
     outside = await resolver(saying("192.0.2.1"))
     names = await serve(outside.address)

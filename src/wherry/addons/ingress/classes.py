@@ -6,6 +6,7 @@ from wherry.client.base import Client, ignoring
 from wherry.client.informer import Informer
 from wherry.kinds.addresses import INGRESS_CONTROLLER, INGRESS_SOURCE
 
+NAME = "ingress"  # Of the add-on.
 CLASS = "wherry"
 _DEFAULT = "ingressclass.kubernetes.io/is-default-class"
 

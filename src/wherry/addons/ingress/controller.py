@@ -89,7 +89,7 @@ class Ingresses(Controller[Ingress]):
             from wherry.addons.ingress.serving import Serving
 
             self._serving = Serving(self.context, self._proxy, self.queue.add, self._reference_changed)
-        await (self._serving.update(ours) if self._serving else self._proxy.serve("Ingress", {}))
+        await (self._serving.update(ours) if self._serving else self._proxy.serve(classes.NAME, {}))
 
     async def reconcile_absent(self, key: Key) -> None:
         self._written.pop(key, None)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from wherry.addons.ingress.classes import NAME
 from wherry.addons.proxy.supervisor import ProxySupervisor
 from wherry.addons.references import References
 from wherry.api.types.networking import Ingress
@@ -43,7 +44,7 @@ class Serving:
         translate = partial(translation.translate, sorted(ingresses, key=oldest_first), self._entrance)
         earlier, self._translations = self._translations, await self._references.resolve(translate)
         parts = {Owner("Ingress", *key): each.part for key, each in self._translations.items()}
-        await self._proxy.serve("Ingress", parts)
+        await self._proxy.serve(NAME, parts)
         for key, each in self._translations.items():
             if key in earlier and earlier[key].problems != each.problems:
                 self._queue(key)

@@ -74,14 +74,14 @@ class ProxySupervisor:
                 return None
             pairs = (pair for parts in self._parts.values() for pair in (parts or {}).items())
             parts = dict(sorted(pairs, key=lambda pair: pair[1].created))
+            is_stale, self._is_stale = self._is_stale, False  # With no wait between, or newer parts would be lost.
             if not self._running and (any(part.rules for part in parts.values()) or holders.find(self.host.holder)):
                 self._running = await self._begin()
             if not self._running:
                 return None
             changed, self._changed_services = self._changed_services, set()
             await self._running.follow_endpoints(changed)
-            if self._is_stale or self._failures or self._running.is_due:
-                self._is_stale = False
+            if is_stale or self._failures or self._running.is_due:
                 await self._apply(self._running, parts)
         if not self._failures:
             return None

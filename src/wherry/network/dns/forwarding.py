@@ -1,4 +1,4 @@
-"""Gets the answers that the cluster does not have from the machine's resolvers."""
+"""Gets the answers that the cluster does not have from the machine's resolvers, or a stub domain's."""
 
 import asyncio
 import logging
@@ -31,7 +31,9 @@ class _Resolver:
 
 
 class Forwarder:
-    def __init__(self, tasks: Tasks, resolvers: Sequence[Address]) -> None:
+    def __init__(self, tasks: Tasks, resolvers: Sequence[Address], domain: Name) -> None:
+        """Prepare to ask these resolvers, for names in this domain."""
+        self._domain = domain
         self._tasks = tasks
         self._clock = RealClock()
         self._cache = Cache()
@@ -67,7 +69,7 @@ class Forwarder:
                 resolver.skipped_until = self._clock.now().timestamp() + _SECONDS_SKIPPED
                 log.error(
                     "the resolver %s sends queries back to the cluster's DNS, and is passed over. "
-                    "Point it, or the machine's resolv.conf, at another server",
+                    "Point it, the machine's resolv.conf or network.stub-domains at another server",
                     resolver.address[0],
                 )
                 return True
@@ -77,7 +79,7 @@ class Forwarder:
         resolvers = self._trusted()
         for resolver in resolvers:
             if not resolver.probe:
-                resolver.probe = Name([secrets.token_hex(8), "wherry-loop-check", ""])
+                resolver.probe = Name([secrets.token_hex(8), "wherry-loop-check", *self._domain.labels])
                 probe = DnsQuestion(resolver.probe, RdataType.HINFO)
                 self._tasks.spawn(_ask(probe, resolver, _SECONDS_IN_ALL), "looking for a DNS loop")
             answer = await _ask(question, resolver, _SECONDS_IN_ALL / min(len(resolvers), 3))

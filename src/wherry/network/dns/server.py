@@ -3,7 +3,7 @@
 import asyncio
 import random
 import socket
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -44,12 +44,15 @@ class DnsServer:
         resolvers: Sequence[tuple[str, int]],
         udp: socket.socket,
         tcp: socket.socket,
+        stub_domains: Mapping[str, Sequence[tuple[str, int]]] | None = None,
     ) -> None:
         self._tasks = context.tasks.scope()
         self._udp = udp
         self._tcp = tcp
         self._zone = Zone(dns.name.from_text(domain), Directory(context.informers))
-        self._forwarder = Forwarder(self._tasks, resolvers)
+        by_domain = {".": resolvers, **(stub_domains or {})}
+        named = {dns.name.from_text(name): each for name, each in by_domain.items()}
+        self._forwarders = {name: Forwarder(self._tasks, each, name) for name, each in named.items()}
         self._listener: asyncio.Server | None = None
         self._connections: dict[asyncio.StreamWriter, None] = {}  # The one that has been quiet the longest is first.
         self._waiting = 0
@@ -134,15 +137,22 @@ class DnsServer:
             aliases, question, answer = self._follow(question)
         except dns.name.NameTooLong:  # A long domain, with a long Service and host name in front of it.
             return render(FAILURE)
-        if answer := answer or self._forwarder.at_once(question):
+        if answer := answer or self._forwarder_for(question).at_once(question):
             return render(_behind(aliases, answer))
         if self._waiting >= _MOST_WAITING:
             return render(FAILURE)
 
         async def later() -> bytes:
-            return render(_behind(aliases, await self._forwarder.answer(question)))
+            return render(_behind(aliases, await self._forwarder_for(question).answer(question)))
 
         return later
+
+    def _forwarder_for(self, question: DnsQuestion) -> Forwarder:
+        """Return the forwarder of the closest stub domain, or else that of the machine's resolvers."""
+        name = question.name
+        while name not in self._forwarders:
+            name = name.parent()
+        return self._forwarders[name]
 
     def _follow(self, question: DnsQuestion) -> tuple[list[ResourceRecord], DnsQuestion, DnsAnswer | None]:
         """Return the cluster's CNAMEs on the way, the question that they lead to, and its answer if that is ours."""

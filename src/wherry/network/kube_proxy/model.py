@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import ip_network
 from typing import Literal, NamedTuple
 
+from wherry.api import conditions
 from wherry.api.types.core import Pod, Service, ServicePort
 from wherry.api.types.discovery import Endpoint, EndpointSlice
 from wherry.frozen import Frozen, replace
-from wherry.kinds.addresses import Address, Network, parse_cidr, parse_ip
+from wherry.kinds.addresses import SERVICE_PROXY_NAME, STEERED, Address, Network, parse_cidr, parse_ip
 from wherry.network.node_config import NodeNetworkConfig, merged
 
 PROTOCOLS = ("tcp", "udp", "sctp")
-_OTHER_PROXY = "service.kubernetes.io/service-proxy-name"
 _HEADLESS = "service.kubernetes.io/headless"
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _AFFINITY_SECONDS = 10_800
@@ -128,7 +128,7 @@ def is_proxied(service: Service, config: NodeNetworkConfig) -> bool:
     return (
         bool(addresses)
         and config.dns not in addresses
-        and {_OTHER_PROXY, _HEADLESS}.isdisjoint(service.metadata.labels)
+        and {SERVICE_PROXY_NAME, _HEADLESS}.isdisjoint(service.metadata.labels)
     )
 
 
@@ -166,6 +166,15 @@ def _of_port(
             if not address.is_loopback:
                 sources = source_ranges(service, address.version)
                 yield Frontend(protocol, address, port.port), replace(external, sources=sources)
+        if (
+            spec.external_traffic_policy == "Local"
+            and not here
+            and conditions.is_true(service.status.conditions, STEERED)
+        ):
+            # The node has left the status, but its clients may not have heard. They lose only their source address.
+            sources = source_ranges(service, config.address.version)
+            steered = replace(internal, backends=anywhere, masquerade="all", sources=sources)
+            yield Frontend(protocol, config.address, port.port), steered
     for address in _addresses(spec.cluster_ips, config):
         yield Frontend(protocol, address, port.port), internal
 

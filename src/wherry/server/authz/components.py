@@ -23,6 +23,7 @@ SCHEDULER = User("system:kube-scheduler")
 INFORMERS = User("wherry:informers")
 NETWORK = User("wherry:network")
 _RBAC = "rbac.authorization.k8s.io"
+_GATEWAY = "gateway.networking.k8s.io"
 _CONTROLLER = "system:controller:"
 _COMPONENTS = (_CONTROLLER, "system:kube-scheduler", "system:volume-scheduler")
 
@@ -40,8 +41,17 @@ _OWN_RIGHTS: Mapping[str, Sequence[PolicyRule]] = {
     "cloud-node-controller": [_rule("patch delete", "nodes"), _rule("patch", "nodes/status")],
     "cluster-autoscaler": [_rule("patch delete", "nodes"), _rule("list", "pods"), _rule("create", "pods/eviction")],
     "event-expiry-controller": [_rule("delete", "events")],
+    "gateway-controller": [
+        _rule("create", "gatewayclasses", _GATEWAY),
+        _rule(
+            "patch",
+            "gatewayclasses/status gateways/status grpcroutes/status httproutes/status tlsroutes/status",
+            _GATEWAY,
+        ),
+        _rule("create patch delete", "services"),
+    ],
     "ingress-controller": [_rule("patch", "ingresses/status", "networking.k8s.io")],
-    "load-balancer-controller": [_rule("patch", "services/status")],
+    "load-balancer-controller": [_rule("patch", "services services/status")],
     "local-cloud-provider": [_rule("create patch delete", "nodes")],
     "local-path-provisioner": [
         _rule("create patch delete", "persistentvolumes"),

@@ -70,7 +70,7 @@ def _conditions(match: Match, path: str) -> Iterator[str]:
     for each in match.headers:
         yield _value_condition(f"req.fhdr({words.name(each.name)})", each)
     for each in match.query:
-        yield _value_condition(f"url_param({words.name(each.name)},&),url_dec(1)", each)
+        yield _value_condition(f"url_param({words.name(each.name)}),url_dec(1)", each)
 
 
 def _host_regex(pattern: str) -> str:

@@ -1,24 +1,45 @@
 """Gives each LoadBalancer Service the nodes' addresses. The service proxy carries the traffic."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 
 from wherry.addons.addresses import NodeAddresses
 from wherry.addons.slices import service_of
-from wherry.api.types.core import LoadBalancerIngress, LoadBalancerStatus, Node, Service
+from wherry.api import conditions
+from wherry.api.types.core import LoadBalancerIngress, LoadBalancerStatus, Node, Service, ServiceStatus
 from wherry.api.types.discovery import EndpointSlice
+from wherry.api.types.meta import Condition
 from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.controller import Controller
+from wherry.kinds.addresses import STEERED
 
-NAME = "load-balancer"
 
-
-def _is_ours(service: Service) -> bool:
+def is_ours(service: Service) -> bool:
     return service.spec.type == "LoadBalancer" and service.spec.load_balancer_class is None
 
 
+def is_local(service: Service) -> bool:
+    return service.spec.external_traffic_policy == "Local"
+
+
+def nodes_with_endpoints(slices: Iterable[EndpointSlice]) -> set[str]:
+    endpoints = (endpoint for part in slices for endpoint in part.endpoints or ())
+    return {each.node_name for each in endpoints if each.node_name and each.conditions.ready is not False}
+
+
+def marked(service: Service, balancer: LoadBalancerStatus, now: datetime, *, is_steered: bool) -> ServiceStatus:
+    """Return the Service's status with these addresses, and with the condition that the nodes steer by."""
+    kept = conditions.without(service.status.conditions, STEERED)
+    if is_steered:
+        message = "A node that has no endpoint passes its clients on to one that has."
+        steered = Condition(type=STEERED, status="True", reason="SharedAddresses", message=message)
+        kept = conditions.put(service.status.conditions, steered, now)
+    return service.status.replace(load_balancer=balancer, conditions=kept)
+
+
 def _claims(service: Service | None) -> list[tuple[int, str]]:
-    return [(port.port, port.protocol) for port in service.spec.ports] if service and _is_ours(service) else []
+    return [(port.port, port.protocol) for port in service.spec.ports] if service and is_ours(service) else []
 
 
 def allocate_ports(services: Iterable[Service], reserved: Collection[int]) -> dict[Key, str]:
@@ -47,10 +68,10 @@ class LoadBalancer(Controller[Service]):
 
     def __init__(self, context: Context, reserved: Collection[int], address: str = "") -> None:
         """Start the controller. An IPv4 `address` stands in for those of all nodes."""
-        super().__init__(context, Service, only=_is_ours)
+        super().__init__(context, Service, only=is_ours)
         self._address = address
         self._reserved = reserved
-        self._ours = self.objects.index(lambda service: [True] if _is_ours(service) else [])
+        self._ours = self.objects.index(lambda service: [True] if is_ours(service) else [])
         self._problems: dict[Key, str] = {}
         self._is_allocated = False
         self.objects.on_change(self._service_changed)
@@ -66,7 +87,7 @@ class LoadBalancer(Controller[Service]):
     def _concerned(self, part: EndpointSlice) -> Iterable[Key]:
         for namespace, name in service_of(part):
             service = self.objects.get(name, namespace)
-            if service and _is_ours(service) and service.spec.external_traffic_policy == "Local":
+            if service and is_ours(service) and is_local(service):
                 yield service.key
 
     def _nodes_changed(self) -> None:
@@ -95,7 +116,7 @@ class LoadBalancer(Controller[Service]):
 
     async def reconcile(self, service: Service) -> None:
         self._allocate()
-        if not _is_ours(service):
+        if not is_ours(service):
             return
         if problem := self._problems.get(service.key):
             self.events.warn(service, "SyncLoadBalancerFailed", problem)
@@ -103,11 +124,9 @@ class LoadBalancer(Controller[Service]):
         if addresses and self._address:
             addresses = [self._address]
         wanted = LoadBalancerStatus(ingress=tuple(LoadBalancerIngress(ip=each, ip_mode="VIP") for each in addresses))
-        status = service.status.replace(load_balancer=wanted)
+        is_steered = bool(addresses) and is_local(service) and not self._address
+        status = marked(service, wanted, self.clock.now(), is_steered=is_steered)
         await self.client.patch_from(service, service.replace(status=status), "status")
 
     def _nodes_for(self, service: Service) -> set[str] | None:
-        if service.spec.external_traffic_policy != "Local":
-            return None
-        endpoints = (endpoint for part in self._slices[service.key] for endpoint in part.endpoints)
-        return {each.node_name for each in endpoints if each.node_name and each.conditions.ready is not False}
+        return nodes_with_endpoints(self._slices[service.key]) if is_local(service) else None
