@@ -169,3 +169,26 @@ def test_a_volume_for_one_node_that_needs_no_attaching_keeps_its_pods_together(c
 
     cluster.delete("pod", "first")
     assert cluster.get("pod", "second")["spec"]["nodeName"] == "node-2"
+
+
+def test_a_lun_leaves_a_silent_node_only_once_that_is_out_of_service(cluster):
+    def holders():
+        return names(each for each in cluster.list("nodes") if each["status"].get("volumesAttached"))
+
+    lun = volume("disk")
+    lun["spec"] |= {"csi": None, "fc": {"targetWWNs": ["50060e801049cfd1"], "lun": 2}}
+    cluster.apply([lun, claim("data", storageClassName="static")])
+    cluster.apply(pod("first", nodeName="node-1", volumes=mounting("data")))
+    cluster.node("node-1").stop()
+    in_use = {"status": {"volumesInUse": ["kubernetes.io/fc/[50060e801049cfd1]:2"]}}
+    cluster.patch("node", "node-1", in_use, subresource="status")
+    cluster.delete("pod", "first")
+    cluster.patch("pod", "first", {"status": {"phase": "Failed"}}, subresource="status")
+    cluster.apply(pod("second", nodeName="node-2", volumes=mounting("data")))
+    cluster.advance(minutes=10)
+    assert holders() == ["node-1"]
+
+    cluster.patch(
+        "node", "node-1", {"spec": {"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]}}
+    )
+    assert holders() == ["node-2"]

@@ -94,6 +94,16 @@ class Machine:
         finally:
             self.run("umount", "--lazy", "/usr/sbin")
 
+    @contextmanager
+    def own_devices(self, folder):
+        """Give the machine a copy of /dev for the length of the block. The real one is the host's too."""
+        script = 'mkdir "$0"; mount -t tmpfs tmpfs "$0"; cp -ax /dev/. "$0"; mount --bind "$0" /dev; umount "$0"'
+        self.run("sh", "-ec", script, folder)
+        try:
+            yield
+        finally:
+            self.run("umount", "--lazy", "/dev")
+
     def kubectl(self, *arguments, stdin=""):
         return self.run("kubectl", *arguments, stdin=stdin)
 

@@ -99,18 +99,19 @@ class Namespace:
         uid = self.api("DELETE", f"{self.root}/pods/{name}")["metadata"]["uid"]
         until(lambda: name not in self.names() and not self.machine.traces_of(uid))
 
-    def bound_claim(self, **source):
+    def bound_claim(self, suffix="", **source):
         """A pod's volume named `data`."""
         size, common = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
         common["volumeMode"] = source.get("volumeMode", "Filesystem")
+        name, volume = f"data{suffix}", f"{self.name}{suffix}"
         claim = self.create(
-            "persistentvolumeclaims", "data", spec={"resources": {"requests": size}, "volumeName": self.name, **common}
+            "persistentvolumeclaims", name, spec={"resources": {"requests": size}, "volumeName": volume, **common}
         )
         owner = {key: claim["metadata"][key] for key in ("name", "namespace", "uid")}
         spec = {"capacity": size, "claimRef": owner, **common, **source}
-        self.api("POST", "/api/v1/persistentvolumes", {"metadata": {"name": self.name}, "spec": spec})
-        self.patch("persistentvolumeclaims/data/status", {"status": {"phase": "Bound"}})
-        return {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+        self.api("POST", "/api/v1/persistentvolumes", {"metadata": {"name": volume}, "spec": spec})
+        self.patch(f"persistentvolumeclaims/{name}/status", {"status": {"phase": "Bound"}})
+        return {"name": "data", "persistentVolumeClaim": {"claimName": name}}
 
 
 def assert_a_pod_has_ids_of_its_own(ns):

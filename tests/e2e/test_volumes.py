@@ -118,19 +118,32 @@ def test_a_claim_leads_to_its_local_volume(ns, tmp_path):
     assert ((tmp_path / "note").read_text(), (tmp_path / "note").stat().st_gid) == ("kept\n", 77)
 
 
-def test_a_blank_disk_is_formatted_once_and_mounted_with_its_options(ns, tmp_path):
-    anywhere = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}
+def test_a_lun_is_formatted_once_and_logged_out_of_and_is_then_a_local_disk(ns, tmp_path):
+    """A script stands in for iSCSI, which not every kernel has, and links a loop device as udev would."""
+    link = "/dev/disk/by-path/ip-127.0.0.1:3260-iscsi-iqn.2020-01.com.example:a-lun-3"
+    source = {"targetPortal": "127.0.0.1", "iqn": "iqn.2020-01.com.example:a", "lun": 3, "chapAuthSession": True}
+    ns.create("secrets", "chap", stringData={"node.session.auth.password": "sesame"})
+    main = container("echo run >>/data/runs; cat /data/runs; grep -c ' /data ext4 .*noatime' /proc/mounts")
+    main["volumeMounts"] = [mount("data")]
     with loop_device(tmp_path) as device:
-        claim = ns.bound_claim(
-            local={"path": device},
-            mountOptions=["noatime"],
-            nodeAffinity={"required": {"nodeSelectorTerms": [anywhere]}},
-        )
-        main = container("echo run >>/data/runs; cat /data/runs; grep -c ' /data ext4 .*noatime' /proc/mounts")
-        main["volumeMounts"] = [mount("data")]
-        assert ns.output(main, volumes=[claim]) == ["run", "1"]
-        ns.delete()
-        assert ns.output(main, volumes=[claim]) == ["run", "run", "1"]
+        iscsiadm = f"""#!/bin/sh
+            echo "$@" >>{tmp_path}/calls
+            case "$*" in
+                *--rescan) test -e {link} || exit 21;;
+                *--login) mkdir -p /dev/disk/by-path; ln -s {device} {link};;
+                *--logout) rm {link};;
+            esac"""
+        with ns.machine.programs(tmp_path / "bin", {"iscsiadm": iscsiadm}), ns.machine.own_devices(tmp_path / "dev"):
+            claim = ns.bound_claim(iscsi=source | {"secretRef": {"name": "chap"}}, mountOptions=["noatime"])
+            assert ns.output(main, volumes=[claim]) == ["run", "1"]
+            ns.delete()
+        calls = (tmp_path / "calls").read_text()
+        assert calls.index("password --value=sesame") < calls.index("--login") < calls.index("--logout")
+        until(lambda: not ns.api("GET", "/api/v1/nodes/alpha")["status"].keys() & {"volumesInUse", "volumesAttached"})
+
+        anywhere = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]}]}
+        local = {"local": {"path": device}, "nodeAffinity": {"required": anywhere}, "mountOptions": ["noatime"]}
+        assert ns.output(main, volumes=[ns.bound_claim("-local", **local)]) == ["run", "run", "1"]
         ns.delete()
 
 

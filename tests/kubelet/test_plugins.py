@@ -6,7 +6,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from wherry.api.codecs import json
 from wherry.api.codecs.protobuf_fields import pack
+from wherry.api.types.core import PersistentVolume
 from wherry.clock import RealClock
 from wherry.tasks import Tasks
 from wherry.wire.grpc import serving
@@ -15,6 +17,7 @@ if sys.platform != "linux":
     pytest.skip("only Linux has real nodes", allow_module_level=True)
 
 from wherry.kubelet.plugins.calls import DriverError, Endpoint
+from wherry.kubelet.plugins.csi import CsiVolume
 from wherry.kubelet.plugins.plugin_manager import PluginManager
 
 REGISTRATION = "/pluginregistration.Registration"
@@ -74,3 +77,12 @@ async def test_drivers_that_hang_keep_no_other_from_registering(tmp_path):
         await stack.enter_async_context(driver("sound"))
         stack.push_async_callback(tasks.stop)
         await registered.wait()
+
+
+def test_an_azure_file_volume_goes_to_its_csi_driver_with_its_secret():
+    share = {"secretName": "azure-storage-account-acme-secret", "shareName": "docs"}
+    spec = {"azureFile": share, "claimRef": {"namespace": "team"}, "mountOptions": ["mfsymlinks"]}
+    volume = CsiVolume.persistent(json.from_plain({"metadata": {"name": "pv"}, "spec": spec}, PersistentVolume), False)
+    assert (volume.driver, volume.handle) == ("file.csi.azure.com", "#acme#docs#pv#team")
+    assert (volume.stage_secret.namespace, volume.stage_secret.name) == ("team", share["secretName"])
+    assert volume.mount_options == ("mfsymlinks",)

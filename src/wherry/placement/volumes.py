@@ -4,7 +4,15 @@ from collections.abc import Iterable
 
 from wherry.api import selectors
 from wherry.api.quantity import Quantity
-from wherry.api.types.core import Node, ObjectReference, PersistentVolume, PersistentVolumeClaim
+from wherry.api.types.core import (
+    FCVolumeSource,
+    ISCSIPersistentVolumeSource,
+    ISCSIVolumeSource,
+    Node,
+    ObjectReference,
+    PersistentVolume,
+    PersistentVolumeClaim,
+)
 from wherry.api.types.objects import Key
 from wherry.api.types.storage import StorageClass
 from wherry.placement.affinity import selector_matches
@@ -16,6 +24,8 @@ PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+
+LunSource = ISCSIVolumeSource | ISCSIPersistentVolumeSource | FCVolumeSource
 
 
 def class_of(obj: PersistentVolume | PersistentVolumeClaim) -> str:
@@ -89,6 +99,20 @@ def best_free(claim: PersistentVolumeClaim, volumes: Iterable[PersistentVolume])
         key=lambda volume: (len(volume.spec.access_modes), capacity(volume), volume.metadata.name),
         default=None,
     )
+
+
+def csi_name(driver: str, handle: str) -> str:
+    """Return the name by which a Node's status lists a CSI volume."""
+    return f"kubernetes.io/csi/{driver}^{handle}"
+
+
+def lun_name(source: LunSource) -> str:
+    """Return the name by which a Node's status lists an iSCSI or Fibre Channel volume."""
+    if not isinstance(source, FCVolumeSource):
+        return f"kubernetes.io/iscsi/{source.target_portal}:{source.iqn}:{source.lun}"
+    if source.target_wwns:
+        return f"kubernetes.io/fc/[{' '.join(source.target_wwns)}]:{source.lun}"
+    return f"kubernetes.io/fc/[{' '.join(source.wwids)}]"
 
 
 def is_multi_node(volume: PersistentVolume) -> bool:

@@ -1,5 +1,9 @@
-"""Keeps a VolumeAttachment for each node on which a pod needs a CSI volume. The driver's attacher does the rest."""
+"""Gives a volume to each node on which a pod needs it, as far as its access modes allow.
 
+A CSI volume gets a VolumeAttachment, for the driver's attacher. A LUN is only listed in the Node's status.
+"""
+
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from wherry.api import conditions
@@ -19,15 +23,10 @@ from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
 from wherry.kinds.storage.attachment import name_for
-from wherry.placement.volumes import is_multi_node
+from wherry.placement.volumes import csi_name, is_multi_node, lun_name
 
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _LONGEST_UNMOUNT = timedelta(minutes=6)  # After that, a volume is taken from a node that is not ready.
-
-
-def _unique_name(source: CSIPersistentVolumeSource) -> str:
-    """Return the name by which a Node's status lists the volume."""
-    return f"kubernetes.io/csi/{source.driver}^{source.volume_handle}"
 
 
 def _volume_of(attachment: VolumeAttachment) -> list[Key]:
@@ -35,8 +34,8 @@ def _volume_of(attachment: VolumeAttachment) -> list[Key]:
     return [("", name)] if name else []
 
 
-def _in_use(node: Node) -> tuple[str, ...]:
-    return node.status.volumes_in_use
+def _attached(node: Node) -> list[str]:
+    return [each.name for each in node.status.volumes_attached]
 
 
 def _is_out_of_service(node: Node) -> bool:
@@ -44,7 +43,9 @@ def _is_out_of_service(node: Node) -> bool:
 
 
 def _by_unique_name(volume: PersistentVolume) -> list[str]:
-    return [_unique_name(volume.spec.csi)] if volume.spec.csi else []
+    if source := volume.spec.csi:
+        return [csi_name(source.driver, source.volume_handle)]
+    return [lun_name(lun)] if (lun := volume.spec.iscsi or volume.spec.fc) else []
 
 
 class AttachDetachController(Controller[PersistentVolume]):
@@ -56,11 +57,12 @@ class AttachDetachController(Controller[PersistentVolume]):
         self._claims = self.watches(PersistentVolumeClaim, lambda claim: [("", claim.spec.volume_name)])
         self._users = self.watches(Pod, self._mounted_by).index(claims_of)
         self._attachments = self.watches(VolumeAttachment, self._concerned).index(_volume_of)
-        self._nodes = self.watches(
-            Node, lambda node: [each.key for name in _in_use(node) for each in self._named[name]]
-        )
+        self._nodes = self.watches(Node, self._listed_by)
         self._drivers = self.watches(CSIDriver, lambda _: [volume.key for volume in self.objects if volume.spec.csi])
-        self._unwanted_since: dict[str, datetime] = {}
+        self._unwanted_since: dict[tuple[str, str], datetime] = {}  # By node and unique name.
+
+    def _listed_by(self, node: Node) -> list[Key]:
+        return [each.key for name in (*node.status.volumes_in_use, *_attached(node)) for each in self._named[name]]
 
     def _twins(self, volume: PersistentVolume) -> list[PersistentVolume]:
         """Return the volumes that stand for the same storage, with this one among them."""
@@ -75,10 +77,10 @@ class AttachDetachController(Controller[PersistentVolume]):
         volumes = filter(None, (self.objects.get(claim.spec.volume_name) for claim in claims if claim))
         return [twin.key for volume in volumes for twin in self._twins(volume)]
 
-    def _wanting(self, volume: PersistentVolume, source: CSIPersistentVolumeSource) -> dict[str, Pod]:
+    def _wanting(self, volume: PersistentVolume) -> dict[str, Pod]:
         """Return, for each node that needs the volume attached, one pod that uses it there."""
         holder = volume.spec.claim_ref
-        driver = self._drivers.get(source.driver)
+        driver = self._drivers.get(volume.spec.csi.driver) if volume.spec.csi else None
         claim = self._claims.get(holder.name, holder.namespace) if holder else None
         if (
             not claim
@@ -93,63 +95,92 @@ class AttachDetachController(Controller[PersistentVolume]):
         }
 
     async def reconcile(self, volume: PersistentVolume) -> Requeue | None:
-        source = volume.spec.csi
-        if not source:
+        if not (twins := self._twins(volume)):
             return None
-        twins = self._twins(volume)
         if volume.key != (first := min(twin.key for twin in twins)):  # One worker must decide for them all.
             self.queue.add(first)
             return None
-        wanting = {node: (twin, pod) for twin in twins for node, pod in self._wanting(twin, source).items()}
-        present = {each.spec.node_name: each for twin in twins for each in self._attachments[twin.key]}
-        deadlines = [
-            await self._sync_attachment(each, source, wanting[node][1] if node in wanting else None)
-            for node, each in present.items()
-        ]
-        is_shareable = all(map(is_multi_node, twins))
+        [name], source = _by_unique_name(volume), volume.spec.csi
+        wanting = {node: (twin, pod) for twin in twins for node, pod in self._wanting(twin).items()}
+        if source:
+            attachments = {each.spec.node_name: each for twin in twins for each in self._attachments[twin.key]}
+            holders = set(attachments)
+            for node, attachment in attachments.items():
+                await self._sync_attachment(attachment, name, wanting[node][1] if node in wanting else None)
+        else:
+            holders = await self._take_back_lun(name, wanting)
         for node, (wanted, pod) in wanting.items():
-            if node in present:
+            if node in holders:
                 continue
-            if present and not is_shareable:
-                message = (
-                    f'Multi-Attach error for volume "{wanted.metadata.name}": it is attached to {", ".join(present)}'
-                )
+            if holders and not all(map(is_multi_node, twins)):
+                where = f"it is attached to {', '.join(sorted(holders))}"
+                message = f'Multi-Attach error for volume "{wanted.metadata.name}": {where}'
                 self.events.warn(pod, "FailedAttachVolume", message)
                 continue
-            name = name_for(source.volume_handle, source.driver, node)
-            spec = VolumeAttachmentSpec(
-                attacher=source.driver,
-                node_name=node,
-                source=VolumeAttachmentSource(persistent_volume_name=wanted.metadata.name),
-            )
-            present[node] = await self.client.create(VolumeAttachment(metadata=ObjectMeta(name=name), spec=spec))
-        due = min(filter(None, deadlines), default=None)
-        return Requeue(due) if due else None
+            if source:
+                await self.client.create(_attachment(wanted, source, node))
+            else:
+                await self._list(node, name, is_attached=True)
+            holders.add(node)
+        for node in wanting:
+            self._unwanted_since.pop((node, name), None)
+        deadlines = (since + _LONGEST_UNMOUNT for node in holders if (since := self._unwanted_since.get((node, name))))
+        return Requeue.at_first(*(due for due in deadlines if due > self.clock.now()))
 
-    async def _sync_attachment(
-        self, attachment: VolumeAttachment, source: CSIPersistentVolumeSource, user: Pod | None
-    ) -> datetime | None:
-        """Record the attachment in its Node's status, or delete it if unwanted. Return when to check again."""
-        node = self._nodes.get(attachment.spec.node_name)
-        name = _unique_name(source)
-        uid = attachment.metadata.uid
-        now = self.clock.now()
-        is_wanted = user is not None
-        if user and (error := attachment.status.attach_error):
-            self.events.warn(user, "FailedAttachVolume", f"The CSI driver {source.driver} failed: {error.message}")
-        if not is_wanted and node and name in _in_use(node) and not _is_out_of_service(node):
-            due = self._unwanted_since.setdefault(uid, now) + _LONGEST_UNMOUNT
+    def _is_unmounting(self, node_name: str, name: str) -> bool:
+        """Tell whether to wait before a volume is taken from a node that no longer needs it."""
+        node = self._nodes.get(node_name)
+        if node and name in node.status.volumes_in_use and not _is_out_of_service(node):
+            now = self.clock.now()
+            due = self._unwanted_since.setdefault((node_name, name), now) + _LONGEST_UNMOUNT
             if due > now or conditions.is_true(node.status.conditions, "Ready"):
-                return due if due > now else None
-        self._unwanted_since.pop(uid, None)
-        is_attached = is_wanted and attachment.status.attached and not attachment.is_terminating
-        if node and is_attached != any(each.name == name for each in node.status.volumes_attached):
+                return True
+        self._unwanted_since.pop((node_name, name), None)
+        return False
+
+    async def _take_back_lun(self, name: str, wanting: Collection[str]) -> set[str]:
+        """Take a LUN from the nodes that are done with it, and return those that keep it.
+
+        Nothing cuts a silent node off from a LUN, so it keeps one that it uses until it is declared out of service.
+        """
+        holders = set()
+        for node in list(self._nodes.index(_attached)[name]):
+            is_in_use = name in node.status.volumes_in_use and not _is_out_of_service(node)
+            if node.metadata.name in wanting or is_in_use:
+                holders.add(node.metadata.name)
+            else:
+                await self._list(node.metadata.name, name, is_attached=False, seen=node)
+        return holders
+
+    async def _sync_attachment(self, attachment: VolumeAttachment, name: str, user: Pod | None) -> None:
+        """Record the attachment in its Node's status, or delete it if no pod there uses it."""
+        node = attachment.spec.node_name
+        if user and (error := attachment.status.attach_error):
+            message = f"The CSI driver {attachment.spec.attacher} failed: {error.message}"
+            self.events.warn(user, "FailedAttachVolume", message)
+        if not user and self._is_unmounting(node, name):
+            return
+        is_attached = bool(user) and attachment.status.attached and not attachment.is_terminating
+        await self._list(node, name, is_attached=is_attached)
+        if not user and not attachment.is_terminating:
+            await self.client.delete(attachment)
+
+    async def _list(self, node_name: str, name: str, *, is_attached: bool, seen: Node | None = None) -> None:
+        """Write `volumesAttached`. It fails if the Node has changed since it was `seen`, or else last heard of."""
+        node = seen or self._nodes.get(node_name)
+        if node and is_attached != (name in _attached(node)):
             listed = tuple(each for each in node.status.volumes_attached if each.name != name)
             if is_attached:
                 listed += (AttachedVolume(name=name),)
             await self.client.patch_from(
                 node, node.replace(status=node.status.replace(volumes_attached=listed)), "status"
             )
-        if not is_wanted and not attachment.is_terminating:
-            await self.client.delete(attachment)
-        return None
+
+
+def _attachment(volume: PersistentVolume, source: CSIPersistentVolumeSource, node: str) -> VolumeAttachment:
+    spec = VolumeAttachmentSpec(
+        attacher=source.driver,
+        node_name=node,
+        source=VolumeAttachmentSource(persistent_volume_name=volume.metadata.name),
+    )
+    return VolumeAttachment(metadata=ObjectMeta(name=name_for(source.volume_handle, source.driver, node)), spec=spec)

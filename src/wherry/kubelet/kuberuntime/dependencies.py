@@ -16,7 +16,7 @@ from wherry.kubelet.layout import Layout
 from wherry.kubelet.plugins.claim_manager import ClaimManager
 from wherry.kubelet.plugins.device_manager import DeviceManager
 from wherry.kubelet.settings import NodeSettings
-from wherry.kubelet.volumes.volume_manager import VolumeHost
+from wherry.kubelet.volumes.pod_folder import VolumeHost
 from wherry.tasks import Tasks
 
 

@@ -49,8 +49,10 @@ from wherry.kubelet.plugins.plugin_manager import PluginHandler, PluginManager
 from wherry.kubelet.plugins.pod_resources import PodResources
 from wherry.kubelet.problem_detector import KERNEL_RULES, RUNTIME_RULES, ProblemDetector
 from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.volumes.luns import Luns
 from wherry.kubelet.volumes.mounter import Disks
-from wherry.kubelet.volumes.volume_manager import VolumeHost, unknown_volumes
+from wherry.kubelet.volumes.pod_folder import VolumeHost
+from wherry.kubelet.volumes.volume_manager import unknown_volumes
 from wherry.tasks import Tasks
 
 
@@ -128,15 +130,16 @@ class CriRuntime(Runtime):
             image_folder=self._image_folder,
             services=self._context.informers[Service],
             volume_host=VolumeHost(
-                kubelet,
-                client,
-                tasks.clock,
-                tasks.metrics,
-                settings,
-                csi,
-                Disks(),
-                self._features.selinux,
-                self._image_mounter(),
+                kubelet=kubelet,
+                client=client,
+                clock=tasks.clock,
+                metrics=tasks.metrics,
+                settings=settings,
+                csi=csi,
+                disks=Disks(),
+                luns=Luns(tasks, kubelet, layout.directory / "luns.json"),
+                has_selinux=self._features.selinux,
+                mount_image=self._image_mounter(),
             ),
             devices=DeviceManager(tasks, kubelet, layout.kubelet / "device-plugins"),
             claims=ClaimManager(self._context, tasks, kubelet, settings.name, layout.directory / "claims.json"),
@@ -200,7 +203,7 @@ class CriRuntime(Runtime):
             withheld={**base.withheld, **devices.unhealthy()},
             conditions=(*self._monitor.conditions, *self._problems.conditions.values()),
             images=self._monitor.images,
-            volumes_in_use=self._node.volume_host.csi.in_use(),
+            volumes_in_use=self._node.volume_host.in_use(),
         )
 
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,10 @@ from weakref import WeakValueDictionary
 from wherry.api.codecs.json import encode
 from wherry.api.codecs.protobuf_fields import Fields, Value, pack
 from wherry.api.types.core import (
-    CSIPersistentVolumeSource,
+    AzureFilePersistentVolumeSource,
+    AzureFileVolumeSource,
     CSIVolumeSource,
-    PersistentVolumeSpec,
+    PersistentVolume,
     Pod,
     Secret,
     SecretReference,
@@ -26,7 +28,7 @@ from wherry.api.types.storage import (
 )
 from wherry.client.base import Client
 from wherry.files import write_private
-from wherry.frozen import Frozen
+from wherry.frozen import Frozen, replace
 from wherry.host import mounts
 from wherry.kinds.storage.attachment import name_for
 from wherry.kubelet.container.runtime import RuntimeHelper
@@ -37,6 +39,7 @@ from wherry.kubelet.container.tokens import Tokens
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.plugins.calls import DriverError, Endpoint
 from wherry.kubelet.plugins.csi_node import DriverInfo, NodeInfoManager
+from wherry.placement.volumes import csi_name
 from wherry.tasks import Tasks
 
 _STAGES, _MEASURES, _EXPANDS, _TELLS_WRITERS_APART, _APPLIES_GROUP = 1, 2, 3, 5, 6  # A plugin's capabilities.
@@ -77,7 +80,35 @@ class CsiVolume(Frozen, kw_only=True):
         )
 
     @classmethod
-    def persistent(cls, spec: PersistentVolumeSpec, source: CSIPersistentVolumeSource, read_only: bool) -> Self:
+    def azure_file(
+        cls, name: str, namespace: str, source: AzureFileVolumeSource | AzureFilePersistentVolumeSource, group: str = ""
+    ) -> Self:
+        """Return an `azureFile` volume as upstream's CSI migration hands it to the driver."""
+        named = re.search("azure-storage-account-(.+)-secret", source.secret_name)
+        return cls(
+            driver="file.csi.azure.com",
+            handle="#".join((group, named[1] if named else source.secret_name, source.share_name, name, namespace)),
+            attributes={"sharename": source.share_name},
+            fs_type="",
+            read_only=source.read_only,
+            publish_secret=None,
+            stage_secret=SecretReference(name=source.secret_name, namespace=namespace),
+            access_modes=("ReadWriteMany",),
+        )
+
+    @classmethod
+    def persistent(cls, volume: PersistentVolume, read_only: bool) -> Self | None:
+        """Return None unless a CSI driver serves the volume."""
+        spec = volume.spec
+        if (share := spec.azure_file) and spec.claim_ref:
+            group = volume.metadata.annotations.get("kubernetes.io/azure-file-resource-group", "")
+            bare = cls.azure_file(
+                volume.metadata.name, share.secret_namespace or spec.claim_ref.namespace, share, group
+            )
+            read_only = read_only or share.read_only
+            return replace(bare, read_only=read_only, access_modes=spec.access_modes, mount_options=spec.mount_options)
+        if not (source := spec.csi):
+            return None
         return cls(
             driver=source.driver,
             handle=source.volume_handle,
@@ -130,7 +161,7 @@ class _VolumeData(NamedTuple):
 
     @property
     def unique_name(self) -> str:
-        return f"kubernetes.io/csi/{self.driver}^{self.handle}"
+        return csi_name(self.driver, self.handle)
 
 
 def _digest(*parts: str) -> str:

@@ -48,7 +48,7 @@ class VolumeBinding(Plugin):
         if not volume or volumes.is_multi_node(volume):
             return set()
         driver = volume.spec.csi and self.handle.informers[CSIDriver].get(volume.spec.csi.driver)
-        if not (volume.spec.nfs or (driver and driver.spec.attach_required is False)):
+        if not (volume.spec.nfs or volume.spec.azure_file or (driver and driver.spec.attach_required is False)):
             return set()
         users = self.handle.informers[Pod].index(claims_of)[claim.key]
         others = (each for each in users if each.metadata.uid != self.pod.metadata.uid)

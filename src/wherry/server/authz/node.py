@@ -160,3 +160,5 @@ def _secrets_of(volume: PersistentVolume) -> Iterator[tuple[str, str]]:
         for reference in (getattr(getattr(volume.spec, field), name, None) for name in _SECRETS_OF_A_MOUNT):
             if isinstance(reference, SecretReference):
                 yield reference.namespace or volume.spec.claim_ref.namespace, reference.name
+    if share := volume.spec.azure_file:
+        yield share.secret_namespace or volume.spec.claim_ref.namespace, share.secret_name
