@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.namespace import Namespace, container
+from tests.e2e.namespace import Namespace, container, mount
 from tests.needs import require
 from tools import debian
 from wherry.host.conda import InstallError
@@ -30,5 +30,13 @@ def test_a_pod_runs_with_its_data_on_an_overlay_and_the_hosts_nri_socket_is_left
     with machine.api() as api:
         version = api("GET", "/api/v1/nodes/alpha")["status"]["nodeInfo"]["containerRuntimeVersion"]
         assert version.startswith("containerd://2.")
-        assert Namespace(machine, api, "work").output(container("echo hello")) == ["hello"]
+        machine.run("sh", "-ec", "mkdir -p /run/outer/inner; mount -t tmpfs tmpfs /run/outer/inner")
+        sealed = mount("outer", readOnly=True, recursiveReadOnly="Enabled")
+        main = container("touch /outer/inner/file 2>&1 || true", volumeMounts=[sealed])
+        ns = Namespace(machine, api, "work")
+        [said] = ns.output(
+            main, volumes=[{"name": "outer", "hostPath": {"path": "/run/outer"}}], securityContext={"runAsUser": 7}
+        )
+        assert said.endswith("Read-only file system")
+        assert ns.main()["user"]["linux"]["uid"] == 7
     assert "nri" not in machine.run("ls", "/run").split()

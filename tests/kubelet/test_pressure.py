@@ -5,8 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests import builders
 from tests.kubelet.test_shares import pod
+from wherry import AsyncCluster
 from wherry.api.quantity import Quantity
+from wherry.api.types.core import Pod
 from wherry.kubelet.configuration import ConfigurationError, overlaid
 from wherry.kubelet.container_manager import class_limits, huge_page_limits
 from wherry.kubelet.eviction import SIGNALS, PodUsage, SignalObservation
@@ -99,3 +102,31 @@ def test_a_container_gets_only_the_huge_pages_that_it_asks_for():
 def test_settings_that_cannot_hold_are_refused(document, cause):
     with pytest.raises(ConfigurationError, match=cause):
         settings(**document)
+
+
+async def test_a_shutdown_ends_pods_by_priority_and_kills_those_that_outlast_their_period():
+    def ended(name):
+        pod = cluster._plane.server.registry.peek(Pod, name, "default")
+        return pod.status.phase == "Failed" and pod.status.container_statuses[0].state.terminated.exit_code
+
+    async with AsyncCluster(nodes=1, virtual_time=True, seed=1) as cluster:
+        nodes = cluster._plane.nodes
+        periods = {"shutdownGracePeriod": "30s", "shutdownGracePeriodCriticalPods": "20s"}
+        nodes.settings["node-1"] = overlaid(nodes.settings["node-1"], periods, "kubelet.yaml")[0]
+        await cluster.node("node-1").stop()
+        await cluster.node("node-1").start()
+        cluster.image("app:*", stops_in=15)
+        await cluster.apply([builders.pod("plain"), builders.pod("critical", priorityClassName="system-node-critical")])
+
+        await cluster.settle()
+        kubelet = nodes.kubelets["node-1"]
+        shutdown = kubelet.tasks.spawn(kubelet.shut_down(), "shutdown")
+        await cluster.advance(seconds=9)
+        assert (ended("plain"), ended("critical")) == (False, False)
+        await cluster.advance(seconds=2)
+        assert (ended("plain"), shutdown.done()) == (137, False)
+        await cluster.advance(seconds=15)
+        critical = await cluster.get("pod", "critical")
+        assert critical["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] != 137
+        assert builders.condition(critical, "DisruptionTarget")["reason"] == "TerminationByKubelet"
+        assert shutdown.done()

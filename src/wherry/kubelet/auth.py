@@ -23,6 +23,7 @@ _SUBRESOURCES: Mapping[str, tuple[str, ...]] = {
     "pods": ("pods", "proxy"),
     "runningpods": ("pods", "proxy"),
     "healthz": ("healthz", "proxy"),
+    "logs": ("log",),
     "flagz": ("configz", "proxy"),
     "statusz": ("statusz",),
 }

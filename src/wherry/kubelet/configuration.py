@@ -122,6 +122,7 @@ SUPPORTED: Mapping[str, tuple[str, Callable[[Json], object]]] = {
     "cpuCFSQuota": ("cpu_cfs_quota", _as(bool)),
     "cpuCFSQuotaPeriod": ("cpu_cfs_period", _cfs_period),
     "crashLoopBackOff": ("max_container_restart_seconds", _longest_back_off),
+    "enableSystemLogQuery": ("answers_log_queries", _as(bool)),
     "evictionHard": ("eviction_hard", _thresholds),
     "evictionPressureTransitionPeriod": (
         "eviction_pressure_transition_seconds",

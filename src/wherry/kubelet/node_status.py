@@ -122,6 +122,7 @@ def node_status(old: NodeStatus, settings: NodeSettings, machine: MachineInfo, n
         images=machine.images,
         volumes_in_use=machine.volumes_in_use,
         runtime_handlers=machine.runtime_handlers,
+        features=machine.features or old.features,
     )
 
 

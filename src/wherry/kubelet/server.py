@@ -249,6 +249,15 @@ async def _stats(kubelet: Kubelet, request: web.BaseRequest, _name: str) -> web.
     raise ApiError(404, f"a node has /stats/summary, but not {request.path}")
 
 
+async def _node_logs(kubelet: Kubelet, request: web.BaseRequest, _slash: str = "") -> web.Response:
+    if not (kubelet.settings.answers_log_queries and kubelet.level.has("NodeLogQuery")):
+        raise ApiError(404, "a node serves the machine's logs from 1.36 on, if its kubelet has enableSystemLogQuery")
+    from wherry.kubelet.node_logs import logs_for
+
+    logs = await logs_for(request.query.getall("query", []), request.query)
+    return web.Response(body=logs, content_type="text/plain", charset="utf-8")
+
+
 async def _z_page(kubelet: Kubelet, request: web.BaseRequest) -> web.StreamResponse:
     served = [name for name in ("flagz", "statusz") if kubelet.level.has(f"Component{name.title()}")]
     if request.path[1:] not in served:
@@ -269,6 +278,8 @@ ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] =
     ("runningpods", 0): _running_pods,
     ("runningpods", 1): _running_pods,
     ("healthz", 0): _health,
+    ("logs", 0): _node_logs,
+    ("logs", 1): _node_logs,
     ("flagz", 0): _z_page,
     ("statusz", 0): _z_page,
     ("stats", 1): _stats,

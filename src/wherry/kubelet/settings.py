@@ -97,6 +97,7 @@ class NodeSettings(Frozen, kw_only=True):
     image_gc_low_threshold_percent: int = 80
     image_maximum_gc_age_seconds: float = 0  # For how long an image may be unused. Zero is for ever.
 
+    answers_log_queries: bool = False  # For the logs of the machine's own services.
     container_log_max_size: str = "10Mi"
     container_log_max_files: int = 5
     eviction_hard: Mapping[str, str] = field(default_factory=_hard_thresholds)

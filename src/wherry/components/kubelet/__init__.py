@@ -29,7 +29,7 @@ FLAGS = EVERY_PROGRAM | FlagSupport(
     .authentication.{anonymous.enabled,webhook.cacheTTL} .authorization.webhook.cache{A,Una}uthorizedTTL .cgroupRoot
     .cgroupsPerQOS .configMapAndSecretChangeDetectionStrategy .containerLogMaxWorkers .contentType
     .cpuManager{Policy{,Options},ReconcilePeriod} .enforceNodeAllocatable .event{Burst,RecordQPS}
-    .enable{ContentionProfiling,DebugFlagsHandler,ProfilingHandler,SystemLog{Handler,Query}} .fail{CgroupV1,SwapOn}
+    .enable{ContentionProfiling,DebugFlagsHandler,ProfilingHandler,SystemLogHandler} .fail{CgroupV1,SwapOn}
     .{file,http}CheckFrequency
     .hairpinMode .imageMinimumGCAge .iptables{Drop,Masquerade}Bit .kernelMemcgNotification .kubeAPI{Burst,QPS}
     .{kube,system}ReservedCgroup .{kubelet,system}Cgroups .logging.{format,flushFrequency,vmodule,options} .tracing

@@ -12,6 +12,7 @@ from wherry.api.types.core import (
     ContainerImage,
     LifecycleHandler,
     NodeCondition,
+    NodeFeatures,
     NodeRuntimeHandler,
     NodeSystemInfo,
     Pod,
@@ -50,6 +51,7 @@ class MachineInfo(Frozen, kw_only=True):
     images: tuple[ContainerImage, ...] = ()
     volumes_in_use: tuple[str, ...] = ()
     runtime_handlers: tuple[NodeRuntimeHandler, ...] = ()
+    features: NodeFeatures | None = None
     is_copied: bool = False  # Whether it stands for another cluster's node, whose labels stay as they are.
 
 

@@ -8,6 +8,7 @@ from wherry.api.pods import RESTART_ALL, has_finished, restart_rule, restarts_al
 from wherry.api.types.core import (
     Container,
     ContainerStatus,
+    ContainerUser,
     EphemeralContainer,
     Pod,
     PodStatus,
@@ -33,6 +34,7 @@ class ContainerInstance(Frozen, kw_only=True):
     sandbox: str
     image: str  # As the pod named it.
     image_id: str = ""
+    user: ContainerUser | None = None  # If the runtime tells.
     streak: int = 0  # How many short-lived instances came straight before this one.
     round: int = 0  # How often the pod had restarted all its containers before this one.
     resources: ResourceRequirements = ResourceRequirements()

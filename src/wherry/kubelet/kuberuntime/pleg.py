@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wherry.api.codecs import json
-from wherry.api.types.core import ResourceRequirements
+from wherry.api.types.core import ContainerUser, LinuxContainerUser, ResourceRequirements
 from wherry.api.values import Json
 from wherry.backoff import back_off
 from wherry.files import write_private
@@ -164,6 +164,7 @@ class Pleg:
             sandbox=sandbox,
             image=notes[IMAGE],
             image_id=status.image_ref,
+            user=_user_of(status) if self._node.level.has("SupplementalGroupsPolicy") else None,
             streak=int(notes[STREAK]),
             round=int(notes.get(ROUND, 0)),
             resources=resources("resources", RESOURCES),
@@ -231,6 +232,14 @@ class Pleg:
 
 def _verbose(info: Mapping[str, str]) -> Json:
     return plain_json.loads(info.get("info", "{}"))
+
+
+def _user_of(status: m.ContainerStatus) -> ContainerUser | None:
+    if not (ids := status.user and status.user.linux):
+        return None
+    return ContainerUser(
+        linux=LinuxContainerUser(uid=ids.uid, gid=ids.gid, supplemental_groups=ids.supplemental_groups)
+    )
 
 
 def _is_on_host_network(status: m.LinuxPodSandboxStatus) -> bool:

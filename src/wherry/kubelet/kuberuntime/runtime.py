@@ -9,7 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from wherry.api.quantity import Quantity
-from wherry.api.types.core import NodeRuntimeHandler, NodeRuntimeHandlerFeatures, NodeSystemInfo, Pod, Service
+from wherry.api.types.core import (
+    NodeFeatures,
+    NodeRuntimeHandler,
+    NodeRuntimeHandlerFeatures,
+    NodeSystemInfo,
+    Pod,
+    Service,
+)
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.values import Json
 from wherry.client.context import Context
@@ -181,6 +188,7 @@ class CriRuntime(Runtime):
             },
             withheld=withheld,
             runtime_handlers=tuple(_runtime_handler(*each) for each in sorted(self._features.handlers.items())),
+            features=NodeFeatures(supplemental_groups_policy=self._features.strict_groups),
             info=NodeSystemInfo(
                 machine_id=facts.first_line("/etc/machine-id"),
                 system_uuid=facts.first_line("/sys/class/dmi/id/product_uuid"),

@@ -148,6 +148,7 @@ def _container_status(state: PodState, container: AnyContainer, message_bytes: i
         image=instance.image,
         image_id=instance.image_id,
         container_id=instance.id,
+        user=instance.user,
         resources=instance.resources,
         allocated_resources=container.resources.requests,
         allocated_resources_status=state.observed.devices.get(container.name, ()),
