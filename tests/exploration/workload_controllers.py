@@ -48,10 +48,13 @@ def cron_job(cluster):
 
 
 CLAIMS = [{key: claim("data")[key] for key in ("metadata", "spec")}]
+# A retained claim would rightly show whether the controller ever saw the larger size.
+RETENTION = {"whenScaled": "Delete", "whenDeleted": "Delete"}
+WITH_CLAIMS = {"volumeClaimTemplates": CLAIMS, "persistentVolumeClaimRetentionPolicy": RETENTION}
 SCENARIOS = {
     "Deployment": (scale_and_roll_out("Deployment"), ["deployment-controller"]),
     "ReplicaSet": (scale_and_roll_out("ReplicaSet"), ["replicaset-controller"]),
-    "StatefulSet": (scale_and_roll_out("StatefulSet", volumeClaimTemplates=CLAIMS), ["statefulset-controller"]),
+    "StatefulSet": (scale_and_roll_out("StatefulSet", **WITH_CLAIMS), ["statefulset-controller"]),
     "DaemonSet": (daemon_set, ["daemon-set-controller"]),
     "Job": (job, ["job-controller"]),
     "CronJob": (cron_job, ["cronjob-controller"]),
