@@ -28,6 +28,7 @@ def test_the_comparison_with_upstream_runs_to_its_end(binaries):
         ("benchmarks.scale --nodes 10 --pods 100 --replicas 10", "Restart to ready"),
         ("benchmarks.churn --minutes 0.02 --pause 0", "MiB on disk"),
         ("benchmarks.growth --scale 0.01 --changes 1 webhooks", "Webhooks"),
+        ("benchmarks.stalls --pods 2 --items 2 --definitions 1", "OpenAPI 2"),
         ("benchmarks.what_if --nodes 2 --pods 15", "MiB"),
         ("benchmarks.safety --creates 5 --gibibytes 0.002 --files 5", "without its volumes"),
     ],

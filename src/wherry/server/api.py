@@ -23,6 +23,7 @@ from wherry.server.chains.authorization import UnionAuthorizer
 from wherry.server.config.settings import ServerSettings
 from wherry.server.egress.outbound import Outbound
 from wherry.server.faults import Faults
+from wherry.server.large_objects import LargeObjects
 from wherry.server.registry import Registry, RestStorage
 from wherry.server.rest import deletion, history, reading, watching
 from wherry.server.rest.pipeline import Pipeline
@@ -57,7 +58,10 @@ class ApiServer:
         self.authorizer = UnionAuthorizer()
         self.auditor: Auditor | None = None
         self.request_log: RequestLog | None = None
-        self.pipeline = Pipeline(store, self.admission, self.authorizer, self.clock, ids, level, tasks.metrics)
+        self.large_objects = LargeObjects(self.clock)
+        self.pipeline = Pipeline(
+            store, self.admission, self.authorizer, self.clock, ids, level, tasks.metrics, self.large_objects
+        )
         self.faults = Faults(self.registry, tasks)
         self.on_write: list[Callable[[Call, Outcome], object]] = []  # After each request that has changed something.
         self.component_metrics: dict[str, Metrics] = {}  # Of the other components in this process, by their names.
@@ -67,6 +71,7 @@ class ApiServer:
             self.auditor = None
             await auditor.close()
         await self.outbound.close()
+        self.large_objects.close()
 
     def storage(self, call: Call) -> RestStorage[Any]:
         request = call.request

@@ -26,6 +26,7 @@ class Call:
     details: Details = field(default_factory=dict)  # What the caller sent that its decoded object does not show.
     annotations: dict[str, str] = field(default_factory=dict)  # For the audit log.
     holds: ExitStack = field(default_factory=ExitStack)  # What admission keeps until the write is stored, or fails.
+    size: int = 0  # Of the body, in bytes.
     stale_revision: int = 0  # From which an injected fault has a list or a watch answered.
 
     def notice(self, text: str) -> None:

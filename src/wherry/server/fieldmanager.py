@@ -35,6 +35,7 @@ class ApiVersions(Frozen):
 
     kinds: Mapping[str, Kind[Any]]
     convert: Callable[[Any, str], Awaitable[Object]]  # It neither prunes nor defaults.
+    calls_webhook: bool = False
     shapes: dict[str, _Shapes] = field(default_factory=dict)  # Of recent creates, with the fields that they own.
 
 

@@ -109,7 +109,7 @@ class RestStorage(Generic[T]):
             return entries
         objects = await self.converter.from_stored(list(map(self.converter.read, entries)))
         return [
-            entry if obj is entry.object else Entry(obj, entry.revision)
+            entry if obj is entry.object else Entry(obj, entry.revision, entry.size)
             for entry, obj in zip(entries, objects, strict=True)
         ]
 

@@ -30,7 +30,7 @@ def decode_all(records: dict[StorageKey, Record], type: type[Object]) -> Iterato
     for address in sorted(records):  # Replicas then follow each other.
         _, revision, value = records.pop(address)
         if value:
-            yield Entry.at(decode(address, value, type, sharing), revision)
+            yield Entry.at(decode(address, value, type, sharing), revision, len(value))
         if sharing and not len(records) % _BETWEEN_TRIMS:
             trim()
 

@@ -10,18 +10,19 @@ from wherry.api.types.objects import Object
 class Entry:
     """An object at a revision. All replies, lists and watches share its JSON, which is encoded on first use."""
 
-    __slots__ = ("_json", "fits", "object", "protobuf", "revision")
+    __slots__ = ("_json", "fits", "object", "protobuf", "revision", "size")
 
-    def __init__(self, obj: Object, revision: int = 0) -> None:
+    def __init__(self, obj: Object, revision: int = 0, size: int = 0) -> None:
         self.object = obj
+        self.size = size  # Of its stored form, in bytes, where that is known.
         self.revision = revision
         self.fits = ""  # For a custom object: the definition whose schema was found to leave it as it is.
         self.protobuf = b""  # Its message, once a reader has asked for one.
         self._json = b""
 
     @classmethod
-    def at(cls, obj: Object, revision: int) -> "Entry":
-        return cls(obj.with_metadata(resource_version=str(revision)), revision)
+    def at(cls, obj: Object, revision: int, size: int = 0) -> "Entry":
+        return cls(obj.with_metadata(resource_version=str(revision)), revision, size)
 
     @property
     def json(self) -> bytes:

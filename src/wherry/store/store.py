@@ -134,5 +134,5 @@ class Store:
         entry = None
         if value is not None:
             obj = self._in_flight.get((address, value)) or decode(address, value, collection.type)
-            entry = Entry.at(obj, record.revision)
+            entry = Entry.at(obj, record.revision, len(value))
         collection.record(path_of(address.namespace, address.name), record.revision, entry, len(value or b""))

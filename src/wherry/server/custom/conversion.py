@@ -28,6 +28,7 @@ class VersionConverter:
         """Convert among `kinds`, which are keyed by API version."""
         self._server, self._kinds, self._served = server, kinds, served
         self._webhook = definition.spec.conversion and definition.spec.conversion.webhook
+        self.calls_webhook = bool(self._webhook)
         self._stored = f"{definition.spec.group}/{kinds[served].storage_version}"
         self._edition = f"{definition.metadata.uid} {definition.metadata.generation}"
 

@@ -138,7 +138,7 @@ class Definitions(Controller[CustomResourceDefinition]):
         for api_version, version in versions.items():
             storage = registry.add(kinds[api_version])
             storage.converter = converter = VersionConverter(self._server, definition, kinds, api_version)
-            storage.versions = ApiVersions(kinds, converter.convert)
+            storage.versions = ApiVersions(kinds, converter.convert, converter.calls_webhook)
             storage.hooks = _TerminationHooks(self, self._server, name)
             storage.published = json.to_plain(version.schema and version.schema.open_api_v3_schema)
             if version.deprecated:

@@ -22,6 +22,7 @@ from wherry.kinds.rules import Causes, one_of
 from wherry.server.call import Call
 from wherry.server.http.negotiation import JSON, PROTOBUF, YAML
 from wherry.server.http.routes import Route, is_on
+from wherry.server.large_objects import LargeObjects
 from wherry.server.registry import RestStorage
 
 S = TypeVar("S", bound=Struct)
@@ -60,7 +61,9 @@ def integer(query: Mapping[str, str], name: str) -> int | None:
     return int(query[name])
 
 
-async def call_of(http: web.BaseRequest, route: Route, storage: RestStorage[Any], user: User) -> Call:
+async def call_of(
+    http: web.BaseRequest, route: Route, storage: RestStorage[Any], user: User, large: LargeObjects
+) -> Call:
     verb, query = cast(Verb, route.access.verb), http.query
     request = Request(verb, storage.kind.resource, route.namespace, route.name, route.access.subresource)
     call = Call(replace(request, query=_query(query)) if query else request, user)
@@ -69,7 +72,7 @@ async def call_of(http: web.BaseRequest, route: Route, storage: RestStorage[Any]
         options = _decode(body, _media_type(http), DeleteOptions, call, 0)[0] if body else _deletion(http)
         call.request = replace(call.request, deletion=options)
     elif verb in ("create", "update", "patch"):
-        call.request = await _write(http, call, storage)
+        call.request = await _write(http, call, storage, large)
     return call
 
 
@@ -108,7 +111,7 @@ def _unsupported(accepted: list[str]) -> ApiError:
     )
 
 
-async def _write(http: web.BaseRequest, call: Call, storage: RestStorage[Any]) -> Request:
+async def _write(http: web.BaseRequest, call: Call, storage: RestStorage[Any], large: LargeObjects) -> Request:
     request = call.request
     query = http.query
     media = _media_type(http)
@@ -128,10 +131,13 @@ async def _write(http: web.BaseRequest, call: Call, storage: RestStorage[Any]) -
         field_validation=query.get("fieldValidation") or "Warn",
     )
     body = await read_body(http)
+    call.size = len(body)
+    compute = large.compute_for(call.size)
     if request.verb != "patch":
-        obj, document = _decode(body, media, cls, call, storage.kind.minor)
+        obj, document = await compute(_decode, body, media, cls, call, storage.kind.minor)
         return replace(request, body=obj, document=document)
-    document = _parse_yaml(body, call) if media == PatchType.APPLY else json.parse(body, call.notice)
+    is_yaml = media == PatchType.APPLY
+    document = await (compute(_parse_yaml, body, call) if is_yaml else compute(json.parse, body, call.notice))
     return replace(request, patch=Patch(PatchType(media), document, is_on(query.get("force"))))
 
 

@@ -76,7 +76,7 @@ class ResourceHandler:
             audit.call = Call(request, user)
             return await stream.serve(http, route, audit.call)
         try:
-            call = audit.call = await call_of(http, route, storage, user)
+            call = audit.call = await call_of(http, route, storage, user, self._server.large_objects)
         except ApiError as error:
             audit.fail(error)
             return replies.refusal(http, error, filter(None, [storage.warning]))
@@ -114,7 +114,8 @@ class ResourceHandler:
             reply, code = outcome.reply, outcome.code
             audit.reply = reply.object if isinstance(reply, Entry) else reply
             if isinstance(reply, Entry):
-                pieces = iter([renderer.one(reply, server.clock.now())])
+                compute = server.large_objects.compute_for(0 if accepted.media == JSON else reply.size)
+                pieces = iter([await compute(renderer.one, reply, server.clock.now())])
             else:
                 pieces = iter([render(reply, accepted.media)])
         return await replies.send(http, pieces, accepted.media, code, call.warnings)

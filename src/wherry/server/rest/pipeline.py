@@ -20,6 +20,7 @@ from wherry.metrics import Metrics, counter, histogram
 from wherry.server.call import Call, Outcome
 from wherry.server.chains.admission import AdmissionChain
 from wherry.server.chains.authorization import AccessAttributes, UnionAuthorizer
+from wherry.server.large_objects import LargeObjects, finish
 from wherry.server.registry import RestStorage
 from wherry.server.rest import preparation
 from wherry.server.rest.proposals import ProposedObject, check_name_and_namespace
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 _TRIES_FOR_A_FREE_NAME = 8
+_TRIES_IN_A_THREAD = 3
 _COMMIT_DURATION = histogram("wherry_store_commit_duration_seconds", "Time until a write is durable.")
 _COMMIT_FAILURES = counter("wherry_store_commit_failures_total", "Writes that the store could not take.")
 
@@ -54,23 +56,30 @@ class Pipeline:
     ids: IdGenerator
     level: ApiLevel
     metrics: Metrics
+    large_objects: LargeObjects
     archive: "Archive | None" = None
 
     async def write(self, call: Call, storage: RestStorage[T]) -> Outcome:
         request = call.request
         proposal_type = ProposedScale if request.subresource == "scale" else ProposedObject
+        tries = 0
         while True:
-            proposed = proposal_type(call, storage.kind, self.clock.now(), storage.versions)
             entry = None if request.verb == "create" else await self.read(storage, (request.namespace, request.name))
+            # In a thread, a slow write could lose to quicker ones for ever.
+            size = max(call.size, entry.size if entry else 0) if tries < _TRIES_IN_A_THREAD else 0
+            compute = self.large_objects.compute_for(size)
+            proposed = proposal_type(call, storage.kind, self.clock.now(), storage.versions, compute)
             with suppress(RevisionConflict), call.holds:
                 return await (self._update(proposed, storage, entry) if entry else self._create(proposed, storage))
+            tries += 1
 
     async def read(self, storage: RestStorage[T], key: Key) -> Entry | None:
         await self.store.barrier()
         return storage.collection.get(*key)
 
     async def _propose(self, proposed: ProposedObject[T], old: T | None) -> T:
-        new = await proposed.propose(old)
+        may_wait = proposed.versions.calls_webhook
+        new = await (proposed.propose(old) if may_wait else proposed.compute(finish, proposed.propose, old))
         shown = proposed.shown(new)
         attributes = await self.admission.mutate(proposed.call, shown, old and proposed.shown(old))
         if attributes.may_lack_defaults:
@@ -90,7 +99,7 @@ class Pipeline:
             raise errors.conflict(kind.resource, request.name, f"the object with UID {new.metadata.uid} does not exist")
         new = preparation.for_create(new, kind, self.ids.uid(), RequestContext(proposed.now, call.user, self.level))
         async with storage.hooks.writing(call, new, None) as new:
-            preparation.validate_create(new, kind, call, self.level)
+            await proposed.compute(preparation.validate_create, new, kind, call, self.level)
             await self.admission.validate(call, new)
             preparation.check_unversioned(new, request)
             may_exist = request.verb == "create" and storage.collection.get(*new.key)
@@ -115,7 +124,7 @@ class Pipeline:
         new = await self._propose(proposed, old)
         new = preparation.for_update(new, old, kind, call, RequestContext(proposed.now, call.user, self.level))
         async with storage.hooks.writing(call, new, old) as new:
-            preparation.validate_update(new, old, kind, call, self.level)
+            await proposed.compute(preparation.validate_update, new, old, kind, call, self.level)
             await self.admission.validate(call, proposed.shown(new), proposed.shown(old))
             if preparation.is_released(new, kind):
                 await self.remove(call, storage, entry, old, dry_run=dry_run)

@@ -18,6 +18,7 @@ from wherry.kinds import as_sent
 from wherry.kinds.kind import Kind
 from wherry.server.call import Call
 from wherry.server.fieldmanager import ApiVersions, FieldManager, built_in_versions
+from wherry.server.large_objects import Compute, on_the_loop
 
 _WHOLE_OBJECT = ("kind", "api_version", "metadata")
 
@@ -130,13 +131,24 @@ def check_configuration(call: Call, resource: Resource[Object]) -> dict[str, Jso
 class ProposedObject(Generic[T]):
     """Builds the new object of a write to the main resource, or to a subresource such as `status`."""
 
-    def __init__(self, call: Call, kind: Kind[T], now: datetime, versions: ApiVersions | None = None) -> None:
-        """Prepare one try at a write. Without `versions`, the kind has only its own version."""
+    def __init__(
+        self,
+        call: Call,
+        kind: Kind[T],
+        now: datetime,
+        versions: ApiVersions | None = None,
+        compute: Compute = on_the_loop,
+    ) -> None:
+        """Prepare one try at a write. Without `versions`, the kind has only its own version.
+
+        `compute` runs the write's pure steps.
+        """
         self.call, self.kind, self.now = call, kind, now
         request, api_version = call.request, kind.resource.api_version
         self.versions = versions or built_in_versions({api_version: kind})
         self.is_apply = bool(request.patch and request.patch.type == PatchType.APPLY)
         manager = Manager(request.manager, "Apply" if self.is_apply else "Update", api_version, request.subresource)
+        self.compute: Compute = compute
         self._applied_metadata: Json = None
         self._field_manager = FieldManager(kind, self.versions, manager, Time.of(now))
 
