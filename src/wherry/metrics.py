@@ -100,7 +100,7 @@ class Metrics:
 
     def __init__(self) -> None:
         self.is_on = False
-        self.collectors: list[Collector] = []
+        self.collectors: dict[str, Collector] = {}  # By subject, so that a part that starts anew replaces its own.
         self._values: dict[Metric, dict[Values, float]] = {}
         self._histograms: dict[Metric, Histogram] = {}
 
@@ -133,5 +133,5 @@ class Metrics:
             yield from metric.lines(samples)
         for each in list(self._histograms.values()):
             yield from each.lines()
-        for collector in self.collectors:
+        for collector in list(self.collectors.values()):
             yield from collector()

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from wherry.api.errors import ApiError
 from wherry.backoff import back_off
+from wherry.client.queue_metrics import QueueMetrics
 from wherry.clock import Timer, checkpoint
 from wherry.frozen import Frozen
 from wherry.tasks import Tasks
@@ -65,6 +66,7 @@ class WorkQueue(Generic[K]):
         self._running: dict[K, bool] = {}  # True once the key has been added again.
         self._timers: dict[K, tuple[datetime, Timer]] = {}
         self._failures: dict[K, int] = {}
+        self._metrics: QueueMetrics | None = None  # From the first key after a scrape on.
 
     def add(self, key: K) -> None:
         if key in self._running:
@@ -73,11 +75,16 @@ class WorkQueue(Generic[K]):
             is_in_line = self._admit(key)
             if is_in_line and self._spare_workers:
                 self._spare_workers -= 1
-                self._tasks.spawn(self._drain(), self._name)
+                worker = self._tasks.spawn(self._drain(), self._name)
+                if self._metrics:
+                    worker.add_done_callback(self._metrics.worker_ended)
 
     def _admit(self, key: K) -> bool:
         """Put a key in line, unless its namespace has all its workers already."""
         self._ready.add(key)
+        if self._tasks.metrics.is_on:
+            self._metrics = self._metrics or QueueMetrics(self._tasks.metrics, self._name)
+            self._metrics.queued(key)
         if self._namespace_of:
             namespace = self._namespace_of(key)
             if (admitted := self._admitted.get(namespace, 0)) == self._workers:
@@ -133,7 +140,7 @@ class WorkQueue(Generic[K]):
 
     async def _attempt(self, key: K) -> Requeue | None:
         try:
-            requeue = await self._work(key)
+            requeue = await (self._metrics.measured(key, self._work) if self._metrics else self._work(key))
         except Exception as error:
             failures = self._failures[key] = self._failures.get(key, 0) + 1
             if not isinstance(error, ApiError):

@@ -125,7 +125,7 @@ async def rotate(
     share = random.uniform(0.6, 0.8)
     errors = _RENEWAL_ERRORS[store.purpose]
     tasks.metrics.set(errors, 0)
-    tasks.metrics.collectors.append(partial(_life_left, store))
+    tasks.metrics.collectors[f"{store.purpose} certificate"] = partial(_life_left, store)
     while True:
         if (wait := store.seconds_until_due(share)) > 0:
             await tasks.sleep(min(wait, _LONGEST_WAIT))

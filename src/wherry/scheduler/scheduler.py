@@ -19,6 +19,7 @@ from wherry.frozen import replace
 from wherry.scheduler import preemption
 from wherry.scheduler.cache import SchedulerCache, pod_requests, priority
 from wherry.scheduler.framework import Edit, ExtenderResult, Handle, Plugin
+from wherry.scheduler.metrics import PREEMPTIONS, Attempts, pending_lines
 from wherry.scheduler.schedule_one import PLUGINS, FitError, ScheduleResult, schedule_pod
 from wherry.scheduler.unschedulable import UnschedulablePods, signature
 
@@ -60,6 +61,9 @@ class Scheduler:
         self._unschedulable = UnschedulablePods(self._queue.add)
         self._bindings = WorkQueue(context.tasks, f"bindings of {NAME}", self._bind, _BINDINGS_AT_ONCE)
         self._pods = context.informers[Pod]
+        self._metrics = context.tasks.metrics
+        self._attempts = Attempts(self._metrics)
+        self._metrics.collectors["pending pods"] = self._pending_lines
         self._read = [context.informers[of] for of in _READ]
         context.informers[Node].on_change(self._node_changed)
         self._pods.on_change(self._pod_changed)
@@ -71,6 +75,11 @@ class Scheduler:
         spec = pod.spec
         is_out = spec.node_name or spec.scheduling_gates or pod.is_terminating or has_finished(pod)
         return spec.scheduler_name in self._names and not is_out
+
+    def _pending_lines(self) -> Iterable[str]:
+        pods = () if self._context.tasks.stopped else self._pods
+        unbound = (pod for pod in pods if not pod.spec.node_name and pod.spec.scheduler_name in self._names)
+        return pending_lines(pod for pod in unbound if not (pod.is_terminating or has_finished(pod)))
 
     def _lane(self, key: Key) -> Lane:
         pod = self._pods.get(key[1], key[0])
@@ -96,6 +105,7 @@ class Scheduler:
             self._bound_pod_changed(old if old and old.spec.node_name else None, new)
         elif old:
             self._unschedulable.remove(old.key)
+            self._attempts.forget(old.key)
             if self._cache.remove_pod(old):
                 self._retry(None)
 
@@ -126,10 +136,13 @@ class Scheduler:
             if changes != self._node_changes or pod is not self._pods.get(key[1], key[0]):  # The answer is out of date.
                 self._queue.add(key)
                 return
+        self._attempts.begin(pod)
         result = schedule_pod(pod, handle, self._context.ids.randrange(len(self._cache.node_infos) or 1))
+        self._attempts.decided(pod)
         if isinstance(result, ScheduleResult):
             await self._place(pod, result)
         else:
+            self._attempts.end(pod, "unschedulable")
             await self._preempt(pod, result)
 
     async def _place(self, pod: Pod, result: ScheduleResult) -> None:
@@ -175,6 +188,7 @@ class Scheduler:
         try:
             await self._client.post(pod, "binding", binding)
         except ApiError as error:
+            self._attempts.end(pod, "error")
             present = self._pods.get(key[1], key[0])
             if not (present and present.spec.node_name) and self._cache.remove_pod(pod):
                 self._retry(None)
@@ -182,10 +196,12 @@ class Scheduler:
                 self._events.warn(pod, "FailedScheduling", f"binding to {node_name} was refused: {error}")
             self._queue.add_at(key, self._context.clock.now() + _BIND_RETRY)
             return
+        self._attempts.end(pod, "scheduled")
         self._events.note(pod, "Scheduled", f"Successfully assigned {'/'.join(key)} to {node_name}")
 
     async def _preempt(self, pod: Pod, refusal: FitError) -> None:
         plan = preemption.find_candidate(pod, refusal, self._handle)
+        self._metrics.add(PREEMPTIONS)
         if plan:
             self._cache.nominate(pod, plan.node_info)
         elif self._cache.remove_pod(pod):

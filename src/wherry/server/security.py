@@ -100,7 +100,7 @@ class Security(Frozen):
             sources = [oidc.OidcTokens(provider, server.outbound, server.tasks) for provider in self.providers]
             authenticator.sources += sources
             if server.level.has("StructuredAuthenticationConfigurationJWKSMetrics"):
-                server.tasks.metrics.collectors.append(partial(oidc.metrics, sources))
+                server.tasks.metrics.collectors["issuers"] = partial(oidc.metrics, sources)
         if config := self.authentication_webhook:
             backend = Backend(server.outbound, config, settings.webhook_cache_seconds)
             authenticator.sources.append(WebhookTokens(backend, settings.service_account_issuer))
