@@ -1,9 +1,9 @@
 """Counters, gauges and histograms, in the text format that Prometheus reads."""
 
 import bisect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Literal, NamedTuple
 
 from wherry.clock import stopwatch
@@ -96,11 +96,12 @@ class Metrics:
     and so does not even read the time.
     """
 
-    __slots__ = ("_histograms", "_values", "collectors", "is_on")
+    __slots__ = ("_histograms", "_values", "collectors", "is_on", "remote_collectors")
 
     def __init__(self) -> None:
         self.is_on = False
         self.collectors: dict[str, Collector] = {}  # By subject, so that a part that starts anew replaces its own.
+        self.remote_collectors: dict[str, Callable[[], Awaitable[Iterable[str]]]] = {}  # They ask another process.
         self._values: dict[Metric, dict[Values, float]] = {}
         self._histograms: dict[Metric, Histogram] = {}
 
@@ -126,9 +127,13 @@ class Metrics:
         finally:
             self.observe(metric, stopwatch() - began, *values)
 
-    def scrape(self) -> Iterator[str]:
-        """Yield every line. Metrics may change between two of them."""
+    async def scrape(self) -> Iterator[str]:
+        """Return every line. They are made as they are read, so metrics may change between two of them."""
         self.is_on = True
+        remote = [await collector() for collector in list(self.remote_collectors.values())]
+        return chain(self._lines(), *remote)
+
+    def _lines(self) -> Iterator[str]:
         for metric, samples in list(self._values.items()):
             yield from metric.lines(samples)
         for each in list(self._histograms.values()):

@@ -223,7 +223,7 @@ async def _kubelet_metrics(kubelet: Kubelet, request: web.BaseRequest) -> web.St
     counts = pod_counts(kubelet.settings.name, kubelet.stored_pods())
     of_runtime = await kubelet.runtime.metrics()
     return await send_page(
-        request, chain(counts, of_runtime, kubelet.tasks.metrics.scrape(), process_lines(kubelet.level))
+        request, chain(counts, of_runtime, await kubelet.tasks.metrics.scrape(), process_lines(kubelet.level))
     )
 
 

@@ -10,6 +10,7 @@ from aiohttp import web
 from tests.addons.harness import mirror
 from tests.addons.ingress.manifests import ingress, rule
 from tests.alone import until
+from tests.scrapes import Page
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 LEAVING = {"ready": False, "conditions": {"serving": True, "terminating": True}}
@@ -32,6 +33,17 @@ async def test_the_host_chooses_whatever_its_case_and_port(harness):
     await harness.serve("web")
     hosts = "SHOP.test.:8080", "other.test", "shop.test@other.test"
     assert [await harness.get(host=host) for host in hosts] == ["web", 404, 400]
+
+
+async def test_replies_are_counted_by_service(bare, harness):
+    await harness.serve("web")
+    await harness.get()
+
+    async with asyncio.timeout(20):  # The proxy counts a reply after it has sent it.
+        while not Page("".join(await bare.running.tasks.metrics.scrape())).value(
+            "wherry_ingress_responses_total", backend_service="web", code="2xx"
+        ):
+            await asyncio.sleep(0.01)
 
 
 async def test_a_request_arrives_as_sent_but_for_the_fields_that_only_a_proxy_may_set(harness):

@@ -11,6 +11,7 @@ import pytest
 from dns.rcode import Rcode
 
 from tests.builders import service
+from tests.scrapes import Page
 from wherry.network.dns import server
 from wherry.network.dns.exchange import framed, read_frame
 
@@ -30,6 +31,19 @@ def client():
 
 async def receive(client):
     return await asyncio.wait_for(asyncio.get_running_loop().sock_recv(client, 4096), 20)
+
+
+async def test_answers_are_counted_once_someone_scrapes(api, serve):
+    asker, metrics = await serve(), api.running.tasks.metrics
+    await asker.lookup(POD)
+    await metrics.scrape()
+    for name, type in ((POD, "A"), ("no.default.svc.cluster.local", "TYPE4000")):
+        await asker.lookup(name, type)
+
+    page = Page("".join(await metrics.scrape()))
+
+    for rcode, type in (("NOERROR", "A"), ("NXDOMAIN", "other")):
+        assert page.value("wherry_dns_responses_total", rcode=rcode, type=type) == 1
 
 
 async def test_a_connection_carries_several_queries_and_ends_when_idle(serve, monkeypatch):

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
-from wherry.addons.proxy.haproxy import config
+from wherry.addons.proxy.haproxy import config, stats
 from wherry.addons.proxy.haproxy.backends import Server
 from wherry.addons.proxy.haproxy.config import Configuration, Surroundings
 from wherry.addons.proxy.haproxy.process import Haproxy, Refused
@@ -19,6 +19,7 @@ from wherry.pki.keyring import Keyring
 from wherry.routing.model import LISTEN_FAILED, REFUSED, Bind, Destination, KeyPair, Owner, Part, Problem
 
 log = logging.getLogger(__name__)
+_SCRAPE_SECONDS = 2
 Parts = Mapping[Owner, Part]  # In the order of their precedence.
 
 
@@ -46,6 +47,7 @@ class RunningProxy:
         self._refused: dict[Owner, tuple[Part, str]] = {}
         self._servers: RunningServers | None = None  # None while a new process is due.
         self._is_new = True
+        self._destinations: Mapping[str, Destination] = {}  # Of the process that accepts.
 
     @property
     def pid(self) -> int | None:
@@ -118,6 +120,7 @@ class RunningProxy:
             servers = {each: self._servers_of(each) for each in set(configuration.destinations.values())}
             await self._haproxy.replace(configuration.files(servers.__getitem__), self._descriptors)
             self._served, self._served_at = parts, set(self._sockets.descriptors)
+            self._destinations = configuration.destinations
             self._servers = RunningServers(configuration.destinations, servers)
             await self._sockets.hold()
         return failures
@@ -166,6 +169,12 @@ class RunningProxy:
             self.renew()
         if commands and servers.is_cluttered:
             self.renew()
+
+    async def metrics(self) -> list[str]:
+        try:
+            return stats.lines(await self._haproxy.ask(stats.COMMAND, _SCRAPE_SECONDS), self._destinations)
+        except OSError:
+            return [stats.UP.line(0)]
 
     @property
     def is_due(self) -> bool:

@@ -49,6 +49,7 @@ class ProxySupervisor:
         self._lock = asyncio.Lock()
         self._queue: WorkQueue[None] = WorkQueue(context.tasks, "proxy", self._work)
         self._renewals: WorkQueue[None] = WorkQueue(context.tasks, "renewal of the proxy", self._renew)
+        context.tasks.metrics.remote_collectors["proxy"] = self._metrics
 
     def on_problem(self, handler: Callable[[Owner], object]) -> None:
         """Call the handler when an owner's problem comes, changes or goes."""
@@ -62,6 +63,10 @@ class ProxySupervisor:
             self._is_stale = True
             if retry := await self._work(None):
                 self._queue.add_at(None, retry.at)
+
+    async def _metrics(self) -> list[str]:
+        has_routes = any(part.rules for parts in self._parts.values() for part in (parts or {}).values())
+        return await self._running.metrics() if self._running and has_routes and not self._context.tasks.stopped else []
 
     async def close(self) -> None:
         await self._context.tasks.stop()

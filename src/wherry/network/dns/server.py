@@ -5,15 +5,16 @@ import random
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 
 import dns.message
 import dns.name
+import dns.rcode
 from dns.rdatatype import RdataType
 from dns.rdtypes.ANY.CNAME import CNAME
 
 from wherry.client.context import Context
-from wherry.clock import checkpoint
+from wherry.clock import checkpoint, stopwatch
+from wherry.metrics import counter, histogram
 from wherry.network.dns import messages
 from wherry.network.dns.directory import Directory
 from wherry.network.dns.exchange import framed, read_frame
@@ -29,6 +30,9 @@ _MOST_WAITING = 2048
 _DATAGRAMS_A_TURN = 32
 _LONGEST_CHAIN = 8
 _NOT_FOLLOWED = (RdataType.CNAME, RdataType.ANY)
+_COUNTED_TYPES = (RdataType.A, RdataType.AAAA, RdataType.PTR, RdataType.SRV)
+_RESPONSES = counter("wherry_dns_responses_total", "Answers to DNS queries.", "rcode", "type")
+_DURATION = histogram("wherry_dns_request_duration_seconds", "Time to find an answer.")
 
 
 class DnsServer:
@@ -131,8 +135,15 @@ class DnsServer:
             query = messages.parse(packet)
         except messages.Rejection as rejection:
             return rejection.reply
-        render = partial(messages.render, query, size=size_for(query))
-        question = DnsQuestion.of(query)
+        began, question = stopwatch(), DnsQuestion.of(query)
+        kind = question.type.name if question.type in _COUNTED_TYPES else "other"
+
+        def render(answer: DnsAnswer) -> bytes:
+            if (metrics := self._tasks.metrics).is_on:
+                metrics.add(_RESPONSES, dns.rcode.to_text(answer.code), kind)
+                metrics.observe(_DURATION, stopwatch() - began)
+            return messages.render(query, answer, size_for(query))
+
         try:
             aliases, question, answer = self._follow(question)
         except dns.name.NameTooLong:  # A long domain, with a long Service and host name in front of it.

@@ -10,7 +10,8 @@ from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
-from wherry.clock import checkpoint
+from wherry.clock import checkpoint, stopwatch
+from wherry.metrics import gauge, histogram
 from wherry.network.kube_proxy import model
 from wherry.network.kube_proxy.health import HealthChecks
 from wherry.network.kube_proxy.model import Frontend, ServicePortInfo
@@ -20,6 +21,11 @@ from wherry.network.pods.ip_index import PodIpIndex
 _ZONE = "topology.kubernetes.io/zone"
 _RETRY = timedelta(seconds=10)
 _SERVICES_A_TURN = 100
+_SYNC_DURATION = histogram("kubeproxy_sync_proxy_rules_duration_seconds", "Time to bring the rules up to date.")
+_LAST_SYNC = gauge("kubeproxy_sync_proxy_rules_last_timestamp_seconds", "When that last succeeded.")
+_PROGRAMMING_DURATION = histogram(
+    "kubeproxy_network_programming_duration_seconds", "Time from hearing of a change until it is in force."
+)
 
 
 class Dataplane(Protocol):
@@ -64,6 +70,7 @@ class Proxier:
         serves_services: bool,
     ) -> None:
         self._context = context
+        self._stale_since: float | None = None
         self._config = config
         self._dataplane = dataplane
         self._pod_ips = pod_ips
@@ -112,6 +119,7 @@ class Proxier:
 
     def _changed(self, *owners: Key | None) -> None:
         self._stale.update(owners)
+        self._stale_since = self._stale_since or stopwatch()
         self._queue.add(None)
 
     def _node_changed(self, _: Node | None, node: Node | None) -> None:
@@ -127,6 +135,7 @@ class Proxier:
     async def sync(self) -> None:
         """Return once all that was known at the call is in force."""
         async with self._lock:
+            began, stale_since, self._stale_since = stopwatch(), self._stale_since, None
             for count, owner in enumerate(list(self._stale), 1):
                 self._stale.remove(owner)
                 self._set_claims(owner, self._claims_of(owner) if owner else self._host_ports())
@@ -135,6 +144,11 @@ class Proxier:
                 if not count % _SERVICES_A_TURN:
                     await checkpoint()
             await self._apply()
+            metrics = self._context.tasks.metrics
+            metrics.observe(_SYNC_DURATION, stopwatch() - began)
+            metrics.set(_LAST_SYNC, self._context.clock.now().timestamp())
+            if stale_since:
+                metrics.observe(_PROGRAMMING_DURATION, stopwatch() - stale_since)
 
     def _claims_of(self, key: Key) -> dict[Frontend, _Claim]:
         if not (service := self._services.get(key[1], key[0])):

@@ -109,7 +109,9 @@ class MetricsHandler:
         others, component = self._server.component_metrics, http.query.get("component", "")
         if component and component not in others:
             raise errors.bad_request(f"beside the API server this process has: {', '.join(others) or 'nothing'}")
-        lines = others[component].scrape() if component else self._own_lines()
+        lines = (
+            await others[component].scrape() if component else chain(self._own_lines(), await self._metrics.scrape())
+        )
         return await send_page(http, chain(lines, process_lines(self._server.level)))
 
     def _own_lines(self) -> Iterator[str]:
@@ -134,4 +136,3 @@ class MetricsHandler:
             {(name, gate.stage.upper().removesuffix("GA")): int(server.level.has(name)) for name, gate in gates}
         )
         yield _REVISION.line(server.store.revision)
-        yield from self._metrics.scrape()

@@ -103,15 +103,19 @@ class Haproxy:
 
     async def command(self, commands: Iterable[str], expected: Collection[str]) -> None:
         """Send commands to the process that accepts. Raises OSError if it says anything that is not `expected`."""
-        from wherry.wire.grpc import short_path
-
         commands = list(commands)
         for first in range(0, len(commands), _COMMANDS_A_LINE):
-            async with asyncio.timeout(_COMMAND_SECONDS):
-                with short_path(self.folder / ADMIN_SOCKET) as path:
-                    reader, writer = await asyncio.open_unix_connection(path)
-                with closing(writer):
-                    writer.write(";".join(commands[first : first + _COMMANDS_A_LINE]).encode() + b"\n")
-                    said = (await reader.read()).decode(errors="replace").splitlines()
+            said = (await self.ask(";".join(commands[first : first + _COMMANDS_A_LINE]))).splitlines()
             if surprise := next((line for line in said if line and line not in expected), None):
                 raise OSError(f"HAProxy said: {surprise}")
+
+    async def ask(self, line: str, seconds: float = _COMMAND_SECONDS) -> str:
+        """Return what the process that accepts replies to one line. Raises OSError."""
+        from wherry.wire.grpc import short_path
+
+        async with asyncio.timeout(seconds):
+            with short_path(self.folder / ADMIN_SOCKET) as path:
+                reader, writer = await asyncio.open_unix_connection(path)
+            with closing(writer):
+                writer.write(line.encode() + b"\n")
+                return (await reader.read()).decode(errors="replace")
