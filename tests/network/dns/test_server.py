@@ -37,13 +37,13 @@ async def test_answers_are_counted_once_someone_scrapes(api, serve):
     asker, metrics = await serve(), api.running.tasks.metrics
     await asker.lookup(POD)
     await metrics.scrape()
-    for name, type in ((POD, "A"), ("no.default.svc.cluster.local", "TYPE4000")):
-        await asker.lookup(name, type)
+    for name, kind in ((POD, "A"), ("no.default.svc.cluster.local", "TYPE4000")):
+        await asker.lookup(name, kind)
 
     page = Page("".join(await metrics.scrape()))
 
-    for rcode, type in (("NOERROR", "A"), ("NXDOMAIN", "other")):
-        assert page.value("wherry_dns_responses_total", rcode=rcode, type=type) == 1
+    for rcode, kind in (("NOERROR", "A"), ("NXDOMAIN", "other")):
+        assert page.value("wherry_dns_responses_total", rcode=rcode, type=kind) == 1
 
 
 async def test_a_connection_carries_several_queries_and_ends_when_idle(serve, monkeypatch):
