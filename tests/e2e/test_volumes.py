@@ -161,6 +161,23 @@ def test_an_nfs_export_is_mounted_by_the_machines_helper_and_its_files_outlast_t
     assert (tmp_path / "export/note").read_text() == "kept\n"
 
 
+def test_a_filesystem_that_hangs_holds_up_neither_other_pods_nor_the_end_of_its_own(ns, tmp_path):
+    # Nobody ever reads from this FUSE device.
+    options = "fd=3,rootmode=40000,user_id=0,group_id=0"
+    helper = f"""#!/bin/sh
+        exec 3<>/dev/fuse; mount -i -t fuse -o {options} dead "$2"
+        sleep 1000 >/dev/null 2>&1 & echo $! >{tmp_path}/pid"""
+    volume = {"name": "data", "nfs": {"server": "127.0.0.1", "path": "/"}}
+    with ns.machine.programs(tmp_path / "bin", {"mount.nfs": helper}):
+        ns.start(container(volumeMounts=[mount("data", subPath="part")]), name="stuck", volumes=[volume])
+        holder = until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text().strip())
+    try:
+        assert ns.output(container("echo free")) == ["free"]
+        ns.delete("stuck")
+    finally:
+        ns.machine.run("sh", "-c", f"kill {holder}")
+
+
 def test_a_flexvolume_driver_mounts_and_unmounts(ns, tmp_path):
     driver = ns.machine.folder / "flex/example.com~notes/notes"
     driver.parent.mkdir(parents=True)

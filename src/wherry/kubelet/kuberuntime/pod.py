@@ -225,6 +225,7 @@ class CriPod(RuntimePod):
                 spec = m.ImageSpec(image=image.id, user_specified_image=source.reference)
                 await self.volumes.use_image(volume.name, spec)
         await ensure(container.image, container.image_pull_policy)
+        await self.volumes.check_answering(pod, container)  # Here, as the pod's end may cut this step short.
 
     async def _present_image(self, name: str) -> m.Image:
         image = await self._cri.image(name)

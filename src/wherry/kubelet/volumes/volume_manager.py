@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -129,7 +130,7 @@ class VolumeManager:
         return ReadyVolume(path, is_read_only=True, is_relabelled=True)
 
     async def _set_up(self, pod: Pod, volume: Volume) -> ReadyVolume:
-        if any(getattr(volume, kind) for kind in external.KINDS):
+        if _is_external(volume):
             return await self._external.set_up(pod, volume)
         return await self._empty_dir(pod, volume.name, volume.empty_dir or EmptyDirVolumeSource())
 
@@ -146,6 +147,21 @@ class VolumeManager:
             raise OSError(f"an emptyDir has no medium {source.medium}")
         await self._folder.in_thread(partial(_make_folder, path, mount, _group(pod)))
         return ReadyVolume(path, is_relabelled=True)
+
+    async def check_answering(self, pod: Pod, container: AnyContainer) -> None:
+        """Wait until a container's outside filesystems answer. One that hangs would hold the runtime up, unnamed."""
+        mounted = {mount.name for mount in container.volume_mounts}
+        for volume in pod.spec.volumes:
+            ready = self._ready.get(volume.name) if volume.name in mounted and _is_external(volume) else None
+            if not ready or not ready.path.is_relative_to(self._folder.path):
+                continue
+            use = self._external.csi_uses.get(volume.name)
+            awaited = f"the filesystem of {volume.name}" + (f", from the CSI driver {use.volume.driver}" if use else "")
+            try:
+                with self._host.warning_if_slow(pod, "FailedMount", awaited), suppress(PermissionError):
+                    await in_own_thread(partial(os.statvfs, ready.path))
+            except OSError as error:
+                raise SyncError("FailedMount", f"Cannot use {awaited}: {error.strerror}") from None
 
     def of_container(self, container: AnyContainer) -> ContainerMounts:
         return ContainerMounts(container, self._ready, self._folder.path, self._host.has_selinux)
@@ -171,9 +187,13 @@ class VolumeManager:
         self._ready.clear()
 
 
+def _is_external(volume: Volume) -> bool:
+    return any(getattr(volume, kind) for kind in external.KINDS)
+
+
 def _is_needed(pod: Pod, volume: Volume) -> bool:
     """Tell whether to set a volume up. Outside storage that no container uses is left to others."""
-    if volume.host_path or not any(getattr(volume, kind) for kind in external.KINDS):
+    if volume.host_path or not _is_external(volume):
         return True
     mounted = (mount.name for each in containers_of(pod) for mount in each.volume_mounts)
     mapped = (device.name for each in containers_of(pod) for device in each.volume_devices)
