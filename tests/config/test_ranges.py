@@ -35,9 +35,12 @@ def test_ranges_grow_with_the_expected_number_of_nodes(nodes, expected):
         ({"server": {"service-cidr": "10.244.8.0/24"}}, "overlaps server.service-cidr"),
         ({"nodes": 3, "network": {"cluster-cidr": "10.1.0.0/23"}}, "has room for 2 of 3 nodes"),
         ({"nodes": 3, "network": {"node-cidr": "10.1.0.0/30"}}, "node-cidr, 10.1.0.0/30, has room for 1"),
-        ({"network": {"cluster-cidr": "fd00::/48"}}, "cluster-cidr 'fd00::/48' is an IPv6 range"),
-        ({"network": {"cluster-cidr": "10.1.0.0/16,fd00::/48"}}, "is an IPv6 range"),
-        ({"server": {"service-cidr": "10.96.0.0/16,fd00::/108"}}, "service-cidr 'fd00::/108' is an IPv6 range"),
+        ({"network": {"cluster-cidr": "fd00::/72"}}, "cluster-cidr must be a /64 or larger"),
+        ({"network": {"cluster-cidr": "fd00::/8"}}, "must be a /48 or smaller"),
+        ({"network": {"cluster-cidr": "10.1.0.0/16,10.2.0.0/16"}}, "only one range of each IP family"),
+        ({"network": {"cluster-cidr": "fd00::/48"}, "server": {"service-cidr": "10.1.0.0/16"}}, "the same IP families"),
+        ({"network": {"cluster-cidr": "fd00::/48", "proxy": "iptables"}}, "IPv6 needs nftables"),
+        ({"network": {"load-balancer-pool": ["fd00::/120"]}}, "the cluster has no IPv6"),
         ({"network": {"load-balancer-pool": ["10.1.0.9-10.1.0.1"]}}, "load-balancer-pool must list ranges"),
         ({"network": {"load-balancer-pool": ["10.1.0.1-fd00::1"]}}, "load-balancer-pool must list ranges"),
         ({"network": {"load-balancer-pool": ["127.0.0.0/24"]}}, "may not be in the loopback range"),
@@ -51,6 +54,18 @@ def test_ranges_grow_with_the_expected_number_of_nodes(nodes, expected):
 def test_a_range_that_cannot_work_is_refused_by_name(changes, complaint):
     with pytest.raises(SetupError, match=complaint):
         planned(**changes)
+
+
+def test_a_range_that_is_left_out_has_the_families_of_the_other():
+    assert (
+        planned(network={"cluster-cidr": "fd00::/56,10.1.0.0/16"}).server.service_cidr
+        == "fd00:10:96::/108,10.96.0.0/16"
+    )
+    dual = planned(server={"service-cidr": "10.96.0.0/16,fd00::/112"})
+    assert (dual.pods_of_node(1), dual.addresses_of_node(1)) == (
+        "10.244.1.0/24,fd00:10:244:1::/64",
+        "10.95.0.3,fd00:10:95::3",
+    )
 
 
 def test_the_pods_range_cannot_move_under_a_cluster():

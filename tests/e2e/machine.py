@@ -19,7 +19,12 @@ from wherry.kubelet.layout import Layout
 ROOT = Path(__file__).parents[2]
 IMAGE = "busybox:1"
 TIMEOUT = 90  # Seconds.
-_FORWARDING = ("ip_forward", "conf/all/accept_redirects")
+_FORWARDING = (
+    "ipv4/ip_forward",
+    "ipv4/conf/all/accept_redirects",
+    "ipv6/conf/all/forwarding",
+    "ipv6/conf/lo/accept_ra",
+)
 _PREPARE = "mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && ip link set lo up && hostname alpha"
 
 
@@ -141,7 +146,7 @@ class Machine:
             "mounts": self.run("findmnt", "--raw", "--noheadings", "--output", "TARGET").splitlines(),
             "links": [link["ifname"] for link in json.loads(self.run("ip", "-json", "link"))],
             "rules": rules,
-            "forwarding": self.run("cat", *(f"/proc/sys/net/ipv4/{name}" for name in _FORWARDING)).split(),
+            "forwarding": self.run("cat", *(f"/proc/sys/net/{name}" for name in _FORWARDING)).split(),
             "routes": self.run("ip", "-4", "route", "show", "table", "all").splitlines(),
             "cgroups": [
                 str(path)

@@ -4,7 +4,7 @@ from tests.builders import claim
 from tests.durability.contents import everything
 from tests.e2e.machine import until
 from tests.e2e.namespace import container, mount
-from tests.e2e.network.cluster import SERVE, WebNamespace
+from tests.e2e.network.cluster import SERVE, WebNamespace, expose
 from wherry.api.level import NEWEST
 
 # These follow the version, or the clock.
@@ -58,18 +58,22 @@ def test_its_containers_run_on_and_no_object_changes(machine, last_release):
         assert not api("GET", "/version")["gitVersion"].startswith(f"v{NEWEST.version}")
         ns = WebNamespace(machine, api, "shop")
         start_workloads(ns)
-        pods = ns.names()
+        pods, through_ingress = ns.names(), expose(ns)
         # The last release turned forwarding on and kept no note of that, so it stays on.
         untouched["forwarding"] = machine.traces()["forwarding"]
         before = {key: obj for key, obj in everything(api).items() if key[0].partition(".")[0] not in OF_THE_SYSTEM}
 
         machine.environment = own
+        hide = 'mount --bind /dev/null $(command -v haproxy); exec "$@"'
+        refused = machine.attempt("unshare", "--mount", "sh", "-c", hide, "sh", "wherry", "restart")
+        assert "HAProxy, without which no Ingress or Gateway is served, is not installed" in refused.stderr
         for flags, version in (((), "1.34"), (("--kubernetes-version", NEWEST.version), NEWEST.version)):
             machine.run("wherry", "restart", *flags)
             kubelet = f"v{version}."
             until(lambda: kubelet in api("GET", "/api/v1/nodes/alpha")["status"]["nodeInfo"]["kubeletVersion"])  # noqa: B023
             assert api("GET", "/version")["gitVersion"].startswith(kubelet)
             assert_they_serve(ns, pods)
+            assert machine.run(*through_ingress).strip() in pods
             assert list(changes(before, everything(api))) == []
 
         assert ns.output(container("hostname"), hostnameOverride="new") == ["new"]

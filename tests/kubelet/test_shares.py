@@ -35,7 +35,9 @@ def test_what_is_reserved_is_not_allocatable():
         name="node", system_reserved={"memory": "1Gi"}, kube_reserved={"memory": "512Mi", "cpu": "9"}
     )
     capacity = {"cpu": Quantity.of(2), "memory": Quantity.parse("4Gi")}
-    machine = MachineInfo(ip="", capacity=capacity, withheld={"memory": Quantity.parse("512Mi")}, info=NodeSystemInfo())
+    machine = MachineInfo(
+        ips=(), capacity=capacity, withheld={"memory": Quantity.parse("512Mi")}, info=NodeSystemInfo()
+    )
     left = {name: str(amount) for name, amount in allocatable_of(settings, machine).items()}
     assert left == {"cpu": "0", "memory": "2Gi", "pods": "110"}
 

@@ -69,7 +69,7 @@ class AddOns:
     async def _start_proxy(self, support: AddOnSupport) -> None:
         settings = self._settings
         if settings.runs(ingress.NAME):
-            await ingress.install(self._client, str(settings.addresses().machine))
+            await ingress.install(self._client, ",".join(settings.machine_addresses()))
         else:
             await ingress.uninstall(self._client)
         publishing = None if self._is_shared else support.publishing

@@ -91,7 +91,7 @@ class ControlPlane:
 
     async def advertise(self, port: int, shutdown_seconds: float = _SHUTDOWN_SECONDS) -> None:
         """Put this server among the endpoints of the `kubernetes` Service."""
-        endpoint = listening.advertised_address(self.settings), port
+        endpoint = listening.service_endpoint(self.settings), port
         if not self._identity:
             await announce(self.server, endpoint)
             return
@@ -140,7 +140,7 @@ class ControlPlane:
             self.server.level,
             self.keyring,
             timedelta(seconds=self.settings.server.signing_seconds),
-            self.settings.network.pod_range(),
+            self.settings.network.pod_ranges(),
             self._without_controllers(),
         )
         Scheduler(context(SCHEDULER, "kube-scheduler", informers), self.functions.scheduling)

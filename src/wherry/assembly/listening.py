@@ -58,11 +58,13 @@ def bind_inside(settings: Settings) -> list[socket.socket]:
 
     address = _inside_address(settings)
     try:
-        is_needed = address and settings.listen not in (address, "0.0.0.0")
+        is_needed = address and settings.listen not in (address, "::" if ":" in address else "0.0.0.0")
         return [bound(socket.SOCK_STREAM, address, settings.port)] if is_needed else []
     except OSError as error:
         why = _REMEDIES.get(error.errno or 0, error.strerror)
-        raise SetupError(f"cannot listen on {address}:{settings.port}, where pods find the API: {why}") from None
+        raise SetupError(
+            f"cannot listen on {_bracketed(address)}:{settings.port}, where pods find the API: {why}"
+        ) from None
 
 
 def bind_kubelet(settings: Settings, node_address: str) -> socket.socket | None:
@@ -74,7 +76,8 @@ def bind_kubelet(settings: Settings, node_address: str) -> socket.socket | None:
     asked, is_private = settings.node.port, ipaddress.ip_address(settings.listen).is_loopback
     if asked == 0 or (asked is None and is_private):
         return None
-    address, port = node_address if is_private else settings.listen, asked or KUBELET_PORT
+    is_of_its_family = (":" in settings.listen) == (":" in node_address)
+    address, port = settings.listen if is_of_its_family and not is_private else node_address, asked or KUBELET_PORT
     try:
         return _listener(address, port)
     except OSError as error:
@@ -97,8 +100,20 @@ def advertised_address(settings: Settings) -> str:
     if address.is_unspecified and settings.runtime == "containerd":
         from wherry.host.facts import default_address
 
-        return settings.node_ip or default_address() or _inside_address(settings)
+        stated = (each for each in settings.node_ip.split(",") if each and (":" in each) == (address.version == 6))
+        return next(stated, "") or default_address(address.version) or _inside_address(settings)
     return str(address) if is_shareable(address) else _inside_address(settings)
+
+
+def service_endpoint(settings: Settings) -> str:
+    """Where the `kubernetes` Service leads. Packets to a Service cannot change their family on the way."""
+    address = advertised_address(settings)
+    is_primary = (":" in address) == (settings.addresses().version == 6)
+    return address if is_primary else _inside_address(settings) or address
+
+
+def inside_url(settings: Settings) -> str:
+    return f"https://{_bracketed(str(settings.addresses().machine))}:{settings.port}"
 
 
 def url(settings: Settings, port: int) -> str:
@@ -107,13 +122,13 @@ def url(settings: Settings, port: int) -> str:
 
 def hosts(settings: Settings) -> list[str]:
     """Every name and address under which a client may ask for the API."""
-    service = settings.addresses().services[1]
+    service = settings.server.service_networks()[0][1]
     own = (
         advertised_address(settings),
         local_address(settings),
         _inside_address(settings),
         settings.advertise_address,
-        settings.node_ip,
+        *settings.node_ip.split(","),
         settings.node_name,
     )
     return ["localhost", "127.0.0.1", "::1", *_IN_CLUSTER_NAMES, str(service), *filter(None, own), *settings.tls_san]

@@ -51,7 +51,7 @@ def start(
             ingress_ports=settings.network.ingress_ports if ingress.NAME in sources else None,
             reserved_ports=reserved_ports(settings),
             has_pool=bool(settings.network.load_balancer_pool) and settings.runs(loadbalancer.NAME),
-            source=str(settings.addresses().machine),
+            source=",".join(settings.machine_addresses()),
         )
         context = context_for(gateway.CONTROLLER_NAME)
         gateway.start(context, options)

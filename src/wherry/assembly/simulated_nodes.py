@@ -25,7 +25,7 @@ class SimulatedNodes:
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._addresses = environment.settings.addresses()
+        self._plans = environment.settings.address_plans()
         names = environment.settings.node_names()
         self.settings = {name: self.settings_for(name, index, {}) for index, name in enumerate(names)}
         self.kubelets: dict[str, Kubelet] = {}
@@ -36,9 +36,11 @@ class SimulatedNodes:
         return name in self.settings
 
     def settings_for(self, name: str, index: int, capacity: Mapping[str, str]) -> NodeSettings:
-        chosen_ip = self._environment.settings.node_ip if index == 0 else ""
-        ip = chosen_ip or str(self._addresses.node_address(index))
-        return NodeSettings(name=name, ip=ip, pod_cidr=str(self._addresses.pods_of_node(index)), capacity=capacity)
+        chosen = self._environment.settings.node_ip.split(",") if index == 0 else []
+        by_family = {":" in each: each for each in chosen if each}
+        ips = [by_family.pop(plan.version == 6, "") or str(plan.node_address(index)) for plan in self._plans]
+        pods = ",".join(str(plan.pods_of_node(index)) for plan in self._plans)
+        return NodeSettings(name=name, ip=",".join([*ips, *by_family.values()]), pod_cidr=pods, capacity=capacity)
 
     async def start(self) -> None:
         names = [name for name in self.settings if name not in self.stopped]

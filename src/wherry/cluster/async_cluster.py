@@ -43,6 +43,7 @@ from wherry.cluster.node import AsyncNode
 from wherry.cluster.operator import AsyncOperator, Word, supervise
 from wherry.cluster.snapshots import Snapshot
 from wherry.cluster.waiting import Wait
+from wherry.config.ranges import with_families
 from wherry.config.settings import MOST_NODES, MOST_REAL_NODES, Settings
 from wherry.extensions.simulation.life_cycle import LifeCycle
 from wherry.pki.keyring import Keyring
@@ -135,6 +136,7 @@ class AsyncCluster(Decorators):
         bare: bool = False,
         kubernetes_version: str = "",
         feature_gates: Mapping[str, bool] | None = None,
+        ip_families: Sequence[Literal["IPv4", "IPv6"]] = ("IPv4",),
         plan: "str | Player | None" = None,
         snapshot: Snapshot | str | os.PathLike[str] | None = None,
     ) -> None:
@@ -167,6 +169,9 @@ class AsyncCluster(Decorators):
             kubernetes_version=kubernetes_version,
             feature_gates=dict(feature_gates or {}),
         )
+        self._settings = with_families(self._settings, ip_families)
+        if "IPv6" in ip_families and (runtime != "simulated" or self._copied):
+            raise ValueError("ip_families is for a new cluster of simulated nodes. For real ones, use `wherry up`")
         self._seed, self._is_virtual, self._is_auto = seed, bool(virtual_time), virtual_time == "auto"
         self._start = _start_time(start or (self._copied.time if self._copied else None), seed)
         self._first_manifests = manifests.load(apply)

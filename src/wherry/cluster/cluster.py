@@ -47,6 +47,7 @@ class Cluster(Decorators):
     `run` starts.
     Kinds are named as kubectl names them, objects are plain dicts, and a refusal raises `ApiError`.
     `kubernetes_version` is like `"1.35"`, and `feature_gates` like `{"EnvFiles": False}`.
+    `ip_families` gives simulated nodes, pods and Services IPv6 too, or alone. The first is the primary family.
     A `plan` from `explore` replays its faults, and implies virtual time and a seed.
     With a `snapshot`, or the path of one, it is a copy of another cluster, and has that cluster's nodes and version.
     """
@@ -63,6 +64,7 @@ class Cluster(Decorators):
         bare: bool = False,
         kubernetes_version: str = "",
         feature_gates: Mapping[str, bool] | None = None,
+        ip_families: Sequence[Literal["IPv4", "IPv6"]] = ("IPv4",),
         plan: "str | Player | None" = None,
         snapshot: Snapshot | str | os.PathLike[str] | None = None,
     ) -> None:
@@ -76,6 +78,7 @@ class Cluster(Decorators):
             bare=bare,
             kubernetes_version=kubernetes_version,
             feature_gates=feature_gates,
+            ip_families=ip_families,
             plan=plan,
             snapshot=snapshot,
         )

@@ -95,7 +95,7 @@ class Network:
             if part.metadata.labels.get("kubernetes.io/service-name") == service.metadata.name:
                 for endpoint in (each for each in part.endpoints if each.conditions.ready is not False):
                     address = endpoint.addresses[0]
-                    yield endpoint.hostname or address.replace(".", "-"), address
+                    yield endpoint.hostname or address.replace(".", "-").replace(":", "-"), address
 
     def port_for(self, host: str, port: int) -> int | None:
         """Return the loopback port for a Service's or a pod's address: 0 if it refuses, and None if it is neither."""
@@ -107,7 +107,7 @@ class Network:
                 endpoint, _ = self._outbound.endpoint(*service.key, port, only_pods=True)
             except ApiError:
                 return 0
-        elif not any(pod.status.pod_ip == host for pod in self._registry.peek_all(Pod)):
+        elif not any(each.ip == host for pod in self._registry.peek_all(Pod) for each in pod.status.pod_ips):
             return None
         is_open = self._dial_real or self._programs.server_at(endpoint)
         return self.of_endpoint(endpoint).port if is_open else 0

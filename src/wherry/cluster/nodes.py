@@ -70,7 +70,7 @@ async def add(
     taken = {machine.pod_cidr for machine in nodes.settings.values()}
     free = (nodes.settings_for(name, index, amounts) for index in itertools.count(len(nodes.settings)))
     machine = nodes.settings[name] = next(each for each in free if each.pod_cidr not in taken)
-    spec = NodeSpec(pod_cidr=machine.pod_cidr, pod_cidrs=(machine.pod_cidr,), taints=own_taints)
+    spec = NodeSpec(pod_cidr=machine.pod_cidrs[0], pod_cidrs=machine.pod_cidrs, taints=own_taints)
     try:
         # By the administrator, since a node may not give itself a label such as node-role.kubernetes.io/worker.
         node = json.from_plain(json.to_plain(Node(metadata=ObjectMeta(name=name, labels=labels), spec=spec)), Node)

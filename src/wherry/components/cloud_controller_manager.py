@@ -19,7 +19,7 @@ from wherry.controllers.cloud import registry
 from wherry.controllers.cloud.node import CloudNodeController
 from wherry.controllers.cloud.route import RouteController
 from wherry.controllers.cloud.service import ServiceController
-from wherry.network.settings import ipv4_range
+from wherry.network.settings import parse_range
 from wherry.tasks import Tasks
 
 FLAGS = ELECTED | FlagSupport(
@@ -66,11 +66,11 @@ def _section(flags: Flags) -> CloudSettings:
 
 
 async def start(process: Process) -> None:
-    flags, pods = process.flags, None
+    flags, pods = process.flags, []
     section, without, config = _section(flags), _left_out(flags), connecting.kubeconfig(flags)
     if flags.is_on("allocate-node-cidrs") and flags.is_on("configure-cloud-routes", default=True):
         with flags.blamed("cluster-cidr"):
-            pods = ipv4_range(flags.required("cluster-cidr"), "it")
+            pods = [parse_range(each, "it") for each in flags.required("cluster-cidr").split(",")]
     cloud, client = await manager.load(section, process.stack), connecting.connect(process, config)
     if Autoscaler not in without and not cloud.has_node_groups:
         raise SetupError(f"the cloud provider {section.provider} has no node groups. Drop {Autoscaler.name}")

@@ -3,7 +3,6 @@
 import logging
 from datetime import timedelta
 from functools import cache
-from ipaddress import IPv4Network
 
 from wherry.api.ids import IdGenerator
 from wherry.client.base import Client
@@ -20,6 +19,7 @@ from wherry.controllers.eventttl import EventTTLController
 from wherry.controllers.nodelifecycle.zones import EvictionRates
 from wherry.controllers.serviceaccount_token import TokensController
 from wherry.frozen import replace
+from wherry.kinds.addresses import Network
 from wherry.network.settings import NetworkSettings
 from wherry.pki.keyring import Keyring
 from wherry.pki.tokens import TokenSigner
@@ -104,11 +104,11 @@ def _keyring(flags: Flags, usual_root: bytes) -> tuple[Keyring, set[type]]:
     return keyring, keyless
 
 
-def _pod_range(flags: Flags) -> IPv4Network | None:
+def _pod_ranges(flags: Flags) -> list[Network]:
     if not flags.is_on("allocate-node-cidrs"):
-        return None
+        return []
     with flags.blamed("cluster-cidr"):
-        return NetworkSettings(cluster_cidr=flags.required("cluster-cidr")).pod_range()
+        return NetworkSettings(cluster_cidr=flags.required("cluster-cidr")).pod_ranges()
 
 
 def eviction_rates(flags: Flags) -> EvictionRates:
@@ -123,7 +123,7 @@ def eviction_rates(flags: Flags) -> EvictionRates:
 
 async def start(process: Process) -> None:
     flags = process.flags
-    config, pods = connecting.kubeconfig(flags), _pod_range(flags)
+    config, pods = connecting.kubeconfig(flags), _pod_ranges(flags)
     keyring, keyless = _keyring(flags, config.authority)
     without, life = left_out(flags) | keyless, timedelta(seconds=flags.seconds("cluster-signing-duration", 365 * 86400))
     rates = eviction_rates(flags)

@@ -70,7 +70,7 @@ class UserSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
     advertise_address: str = ""
     tls_san: tuple[str, ...] = ()
     node_name: str = ""
-    node_ip: str = ""
+    node_ip: str = ""  # One address, or one of each family.
     disable: tuple[str, ...] = ()
     bare: bool = False
     plugin: tuple[InputFile, ...] = ()
@@ -90,7 +90,7 @@ class UserSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
         for key, text in (
             ("listen", self.listen),
             ("advertise-address", self.advertise_address),
-            ("node-ip", self.node_ip),
+            *(("node-ip", each) for each in self.node_ip.split(",")),
         ):
             if (text or key == "listen") and not _is_address(text):
                 raise ValueError(f"{key} must be an IP address, not {text!r}")
@@ -159,8 +159,28 @@ class Settings(UserSettings, frozen=True):
     def from_stored(cls, plain: Mapping[str, Any], source: str) -> "Settings":
         return cls().overlaid({"kubernetes-version": UNSTATED_VERSION, **plain}, source)
 
+    def address_plans(self) -> list[AddressPlan]:
+        """Return the plan of each IP family, the primary one first."""
+        is_simulated = self.runtime == "simulated"
+        return AddressPlan.of_each_family(self.network, self.server, self.node_numbers, is_simulated=is_simulated)
+
     def addresses(self) -> AddressPlan:
-        return AddressPlan.of(self.network, self.server, self.node_numbers, is_simulated=self.runtime == "simulated")
+        """Return the plan of the primary family."""
+        return self.address_plans()[0]
+
+    def pods_of_node(self, index: int) -> str:
+        """Return a node's ranges as a comma list."""
+        return ",".join(str(plan.pods_of_node(index)) for plan in self.address_plans())
+
+    def addresses_of_node(self, index: int) -> str:
+        """Return the addresses that the plans give a node, as a comma list."""
+        return ",".join(str(plan.node_address(index)) for plan in self.address_plans())
+
+    def machine_addresses(self) -> list[str]:
+        return [str(plan.machine) for plan in self.address_plans()]
+
+    def most_nodes(self) -> int:
+        return min(plan.most_nodes for plan in self.address_plans())
 
     def node_names(self) -> list[str]:
         """Return the names of this server's own nodes."""

@@ -1,8 +1,7 @@
 """Lists and starts the built-in controllers."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
-from ipaddress import IPv4Network
 from typing import Any
 
 from wherry.api.level import ApiLevel
@@ -48,6 +47,7 @@ from wherry.controllers.volume.protection import (
     VACProtectionController,
 )
 from wherry.controllers.volume.reclaimer import PersistentVolumeReclaimer
+from wherry.kinds.addresses import Network
 from wherry.pki.keyring import Keyring
 
 CONTROLLERS = (
@@ -138,7 +138,7 @@ def start(
     level: ApiLevel,
     keyring: Keyring,
     longest_certificate: timedelta,
-    pods: IPv4Network | None,
+    pods: Sequence[Network],
     without: Collection[type] = (),
     eviction_rates: EvictionRates | None = None,
 ) -> None:

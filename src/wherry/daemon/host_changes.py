@@ -28,7 +28,7 @@ def _lost(addresses: Collection[str]) -> str:
 
 async def wait_for_host_change(kubelets: Iterable[Kubelet], has_moved: Callable[[], bool] = bool) -> None:
     """Return once the clock has jumped, the machine has lost the address of one of these kubelets, or `has_moved`."""
-    addresses = [kubelet.runtime.machine().ip for kubelet in kubelets if not kubelet.runtime.is_simulated]
+    addresses = [ip for kubelet in kubelets if not kubelet.runtime.is_simulated for ip in kubelet.runtime.machine().ips]
     clock, steady = RealClock(), asyncio.get_running_loop().time
     while True:
         expected = clock.now() - timedelta(seconds=steady())

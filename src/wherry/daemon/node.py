@@ -3,7 +3,7 @@
 import ipaddress
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AsyncExitStack
 from functools import partial
 from urllib.parse import urlsplit
@@ -44,11 +44,13 @@ log = logging.getLogger(__name__)
 _OF_THE_API = selectors.of_labels({"kubernetes.io/service-name": "kubernetes"})
 
 
-def address_towards(server: str) -> str:
+def address_towards(server: str, versions: Collection[int] = (4,)) -> str:
     """Return this machine's address on the way to the server, or nothing if that is loopback. No packet is sent."""
     try:
-        with socket.socket(type=socket.SOCK_DGRAM) as probe:
-            probe.connect((urlsplit(server).hostname, 9))
+        wanted = socket.AF_UNSPEC if len(versions) > 1 else socket.AF_INET6 if 6 in versions else socket.AF_INET
+        family, *_, target = socket.getaddrinfo(urlsplit(server).hostname, 9, wanted, socket.SOCK_DGRAM)[0]
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect(target)
             address: str = probe.getsockname()[0]
     except OSError:
         return ""
@@ -72,7 +74,8 @@ class _JoinedNode:
     async def start(self) -> Kubelet:
         await self._fetch_settings()
         self._informers[EndpointSlice].on_change(self._servers_changed)
-        address = self._settings.node_ip or address_towards(self._settings.joined)
+        versions = [plan.version for plan in self._settings.address_plans()]
+        address = self._settings.node_ip or address_towards(self._settings.joined, versions)
         if self._settings.runtime == "containerd":
             from wherry.localnodes.single import start_joined
 
@@ -140,7 +143,8 @@ class _JoinedNode:
         store = self._identity.serving
         ask = partial(request_certificate, self._client, self._name, (self._name, address))
         try:
-            listener = self._stack.enter_context(socket.create_server((address, port)))
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            listener = self._stack.enter_context(socket.create_server((address, port), family=family))
         except OSError as error:
             raise SetupError(
                 f"the kubelet cannot listen on {address}:{port}: {error.strerror}. Set node.port"

@@ -19,7 +19,7 @@ _RECORD = "place.json"
 class LocalNodeSpec(msgspec.Struct, frozen=True):
     name: str
     folder: str
-    pods: str
+    pods: str  # This and the next are comma lists, with the primary family first.
     address: str  # Empty for the machine's own.
     volumes: str = ""  # The folder of its local-path volumes.
 
@@ -58,10 +58,8 @@ def configured_node_specs(settings: Settings, directory: DataDirectory) -> list[
         LocalNodeSpec(
             name,
             str(directory.further_nodes / name if index else directory.node),
-            str(settings.addresses().pods_of_node(index)),
-            str(settings.addresses().node_address(index))
-            if settings.nodes_are_namespaced()
-            else _chosen_address(settings),
+            settings.pods_of_node(index),
+            settings.addresses_of_node(index) if settings.nodes_are_namespaced() else _chosen_address(settings),
             str(directory.volumes),
         )
         for index, name in enumerate(settings.node_names())
@@ -74,4 +72,5 @@ def _chosen_address(settings: Settings) -> str:
     Other machines are known to reach the API's address, and perhaps no other.
     """
     listen = ipaddress.ip_address(settings.listen)
-    return settings.node_ip or (settings.listen if listen.version == 4 and is_shareable(listen) else "")
+    is_of_the_cluster = any(plan.version == listen.version for plan in settings.address_plans())
+    return settings.node_ip or (settings.listen if is_of_the_cluster and is_shareable(listen) else "")

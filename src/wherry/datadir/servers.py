@@ -87,7 +87,7 @@ def numbered(
             "Choose another --node-name or, if that server is gone for good, delete its nodes"
         )
     numbers, pods = list(own.numbers[: settings.nodes] if own else ()), settings.addresses().pods
-    room = settings.addresses().most_nodes
+    room = settings.most_nodes()
     taken = {*numbers, *(number for entry in others for number in entry.numbers)}
     claimed, holders = {name for entry in others for name in entry.names}, {cidr: name for name, cidr in ranges.items()}
 

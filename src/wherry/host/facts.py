@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
+_LEADS_NOWHERE = 0x80100200  # RTF_LOCAL, RTF_ANYCAST and RTF_REJECT.
+_ADDRESS_PREFERENCES, _PREFER_PUBLIC = 72, 2
+_FAR_AWAY = {4: "192.0.2.1", 6: "2001:db8::1"}
 
 
 class Disk(NamedTuple):
@@ -22,8 +25,8 @@ class Disk(NamedTuple):
 
 class KernelRoute(NamedTuple):
     link: str
-    network: ipaddress.IPv4Network
-    gateway: ipaddress.IPv4Address
+    network: ipaddress.IPv4Network | ipaddress.IPv6Network
+    gateway: ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 def architecture() -> str:
@@ -101,21 +104,41 @@ def disk_use(folder: Path) -> int:
     return total
 
 
-def routes() -> Iterator[KernelRoute]:
+def routes(version: int = 4) -> Iterator[KernelRoute]:
+    return _ipv4_routes() if version == 4 else _ipv6_routes()
+
+
+def _ipv6_routes() -> Iterator[KernelRoute]:
+    for line in text_of("/proc/net/ipv6_route").splitlines():
+        target, length, _, _, gateway, _, _, _, flags, link = line.split()
+        network = ipaddress.IPv6Network((int(target, 16), int(length, 16)))
+        if not (int(flags, 16) & _LEADS_NOWHERE or network.is_multicast or network.is_link_local):
+            yield KernelRoute(link, network, ipaddress.IPv6Address(int(gateway, 16)))
+
+
+def _ipv4_routes() -> Iterator[KernelRoute]:
     for line in Path("/proc/net/route").read_text().splitlines()[1:]:
         words = line.split()
         target, gateway, mask = (ipaddress.IPv4Address(int(words[i], 16).to_bytes(4, sys.byteorder)) for i in (1, 2, 7))
         yield KernelRoute(words[0], ipaddress.IPv4Network(f"{target}/{mask}", strict=False), gateway)
 
 
-def default_address() -> str | None:
+def default_address(version: int = 4) -> str | None:
     """Return the address from which the default route leaves, if there is one. No packet is sent."""
-    for route in routes():
-        if route.network.prefixlen == 0:
-            with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
-                probe.connect((str(route.gateway) if int(route.gateway) else "192.0.2.1", 9))
-                return str(probe.getsockname()[0])
+    for route in (each for each in routes(version) if each.network.prefixlen == 0):
+        family = socket.AF_INET if version == 4 else socket.AF_INET6
+        with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+            if version == 6:  # A temporary address would be gone in a day.
+                probe.setsockopt(socket.IPPROTO_IPV6, _ADDRESS_PREFERENCES, _PREFER_PUBLIC)
+            is_named = int(route.gateway) and not (version == 6 and route.gateway.is_link_local)
+            probe.connect((str(route.gateway) if is_named else _FAR_AWAY[version], 9))
+            address = str(probe.getsockname()[0])
+            return None if address.startswith("fe80:") else address
     return None
+
+
+def has_ipv6() -> bool:
+    return first_line("/proc/sys/net/ipv6/conf/default/disable_ipv6") == "0"
 
 
 def has_address(address: str) -> bool:

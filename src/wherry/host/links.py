@@ -1,5 +1,6 @@
 """Makes and removes network links, through iproute2."""
 
+import hashlib
 import json
 import socket
 from collections.abc import Sequence
@@ -16,13 +17,23 @@ def exists(name: str) -> bool:
 
 
 def hardware_address(address: IPv4Address | IPv6Address) -> str:
-    return (b"\x02\x77" + address.packed[-4:]).hex(":")
+    # Nodes' IPv6 addresses can all end alike.
+    own = address.packed if address.version == 4 else hashlib.sha256(address.packed).digest()[:4]
+    return (b"\x02\x77" + own).hex(":")
 
 
-async def ip(commands: Sequence[str], entry: Sequence[str] = ()) -> None:
-    """Run commands of `ip`. `entry` is a command that runs another in other namespaces. Raises OSError."""
+def assignment(address: object, link: str) -> str:
+    """Return the command that gives a link an address. Of IPv6, it is usable at once, since nobody else can have it."""
+    return f"address replace {address} dev {link}{' nodad' * (':' in str(address))}"
+
+
+async def ip(commands: Sequence[str], entry: Sequence[str] = (), *, version: int = 4) -> None:
+    """Run commands of `ip`. `entry` is a command that runs another in other namespaces. Raises OSError.
+
+    Most commands tell IPv6 by their addresses. Those that flush need its `version`.
+    """
     if commands:
-        await output_of(*entry, "ip", "-batch", "-", stdin="\n".join(commands).encode())
+        await output_of(*entry, "ip", *["-6"] * (version == 6), "-batch", "-", stdin="\n".join(commands).encode())
 
 
 async def ensure(name: str, kind: str, seed: IPv4Address | IPv6Address, addresses: Sequence[str], mtu: int) -> None:
@@ -34,7 +45,7 @@ async def ensure(name: str, kind: str, seed: IPv4Address | IPv6Address, addresse
     hardware = hardware_address(seed)
     commands = [] if exists(name) else [f"link add {name} address {hardware} type {kind}"]
     commands += [f"link set {name} address {hardware} mtu {mtu} up"]
-    await ip([*commands, *(f"address replace {address} dev {name}" for address in addresses)])
+    await ip([*commands, *(assignment(address, name) for address in addresses)])
 
 
 async def remove(name: str) -> None:

@@ -341,8 +341,8 @@ class Kubelet:
         elif worker and (state := worker.state):
             if not has_finished(stored) or any(each.state.running for each in statuses_of(stored.status)):
                 state = state.unready() if self._are_pods_unready else state
-                host_ip = self.runtime.machine().ip
-                status = pod_status(state, stored.status, host_ip, self._pending_resizes.get(uid), self.level)
+                host_ips = self.runtime.machine().ips
+                status = pod_status(state, stored.status, host_ips, self._pending_resizes.get(uid), self.level)
                 with ignoring("NotFound"):
                     reply = await self._client.patch_from(stored, stored.replace(status=status), "status")
                     if status.phase == "Running" and stored.status.phase == "Pending":

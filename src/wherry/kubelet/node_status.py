@@ -68,11 +68,11 @@ def retrying_while_unavailable(
 
 
 async def claim_range(client: Client, name: str, taints: tuple[Taint, ...] = (), wanted: str = "") -> str:
-    """Return the range of a node's pods.
+    """Return the ranges of a node's pods, as a comma list.
 
     A new Node that names none waits for the cluster to give it one. Raises ApiError.
     """
-    spec = NodeSpec(taints=taints, pod_cidr=wanted, pod_cidrs=(wanted,) if wanted else ())
+    spec = NodeSpec(taints=taints, pod_cidr=wanted.partition(",")[0], pod_cidrs=tuple(filter(None, wanted.split(","))))
     node = await client.find(Node, name) or await client.create(Node(metadata=ObjectMeta(name=name), spec=spec))
     try:
         async with asyncio.timeout(_RANGE_SECONDS):
@@ -81,10 +81,10 @@ async def claim_range(client: Client, name: str, taints: tuple[Taint, ...] = (),
                 async with aclosing(client.watch(Node, since=version, fields=f"metadata.name={name}")) as changes:
                     async for change in changes:
                         if change.object.spec.pod_cidr:
-                            return change.object.spec.pod_cidr
+                            return ",".join(change.object.spec.pod_cidrs)
     except TimeoutError:
         raise ApiError(409, f"node {name} got no range for its pods. See `kubectl describe node {name}`") from None
-    return node.spec.pod_cidr
+    return ",".join(node.spec.pod_cidrs)
 
 
 def capacity_of(settings: NodeSettings, machine: MachineInfo) -> dict[str, Quantity]:
@@ -114,7 +114,7 @@ def node_status(old: NodeStatus, settings: NodeSettings, machine: MachineInfo, n
         allocatable=extended | allocatable_of(settings, machine),
         conditions=merged,
         addresses=(
-            NodeAddress(type="InternalIP", address=machine.ip),
+            *(NodeAddress(type="InternalIP", address=each) for each in machine.ips),
             NodeAddress(type="Hostname", address=settings.name),
             *(each for each in old.addresses if each.type not in ("InternalIP", "Hostname")),
         ),
@@ -165,12 +165,12 @@ class NodeStatusManager:
         settings = self._settings
         machine = self._runtime.machine()
         managed = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
-        cidrs = (settings.pod_cidr,) if settings.pod_cidr else ()
+        cidrs = settings.pod_cidrs
         return Node(
             metadata=ObjectMeta(
                 name=settings.name, labels=_labels(settings, machine), annotations={**managed, **machine.annotations}
             ),
-            spec=NodeSpec(pod_cidr=settings.pod_cidr, pod_cidrs=cidrs, taints=settings.taints),
+            spec=NodeSpec(pod_cidr=cidrs[0] if cidrs else "", pod_cidrs=cidrs, taints=settings.taints),
             status=node_status(
                 NodeStatus(declared_features=self._declared_features), settings, machine, self._clock.now()
             ),

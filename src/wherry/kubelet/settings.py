@@ -57,7 +57,8 @@ class NodeSettings(Frozen, kw_only=True):
     """
 
     name: str
-    ip: str = ""  # Empty on a real node: the machine's own.
+    # These two are comma lists, with one entry for each IP family and the primary one first.
+    ip: str = ""  # A real node has the machine's own address in a family that is left out.
     pod_cidr: str = "10.244.0.0/24"
     has_own_network: bool = True  # Otherwise the runtime takes the CNI in /etc/cni/net.d.
     pod_mtu: int = 1500
@@ -111,3 +112,7 @@ class NodeSettings(Frozen, kw_only=True):
     # For each priority from which they apply, the seconds that pods get when the machine shuts down.
     shutdown_periods: Mapping[int, int] = field(default_factory=dict)
     node_lease_duration_seconds: int = 40
+
+    @property
+    def pod_cidrs(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.pod_cidr.split(",")))

@@ -16,6 +16,7 @@ from wherry.localnodes import exposure
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.network.dns.resolvers import usable
 from wherry.network.firewall import choice
+from wherry.network.firewall.rules import Rules
 from wherry.network.firewall.table import FirewallTable
 from wherry.network.host_firewall.guard import HostFirewall
 from wherry.network.host_firewall.traffic import ClusterTraffic, Opening
@@ -26,51 +27,71 @@ from wherry.tasks import Tasks
 from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
 
 
+def _places(spec: LocalNodeSpec) -> list[tuple[str, str]]:
+    """Return a node's address and its pods' range, in each family."""
+    return list(zip(spec.address.split(","), spec.pods.split(","), strict=True))
+
+
 async def _connect(settings: Settings, tag: str, spec: LocalNodeSpec, mtu: int) -> None:
-    namespaces, address = NodeNamespaces(spec.directory), f"{spec.address}/{settings.network.node_range().prefixlen}"
+    namespaces = NodeNamespaces(spec.directory)
     await namespaces.build(spec.name, settings.node.kubelet_dir)
-    await namespaces.connect(tag, address, str(settings.addresses().machine), mtu)
+    plans = zip(settings.address_plans(), _places(spec), strict=True)
+    await namespaces.connect(tag, {f"{own}/{plan.nodes.prefixlen}": str(plan.machine) for plan, (own, _) in plans}, mtu)
 
 
-def _route_to(spec: LocalNodeSpec) -> str:
-    return f"route replace {spec.pods} via {spec.address}"
+def _route_to(address: str, pods: str) -> str:
+    return f"route replace {pods} via {address}"
 
 
 async def attach_node(settings: Settings, tag: str, spec: LocalNodeSpec) -> None:
     """Connect one more node to a bridge that is already built. Raises OSError."""
-    await _connect(settings, tag, spec, await links.mtu_at(facts.default_address()))
-    await links.ip([_route_to(spec)])
+    await _connect(settings, tag, spec, await _uplink_mtu(settings))
+    await links.ip([_route_to(*place) for place in _places(spec)])
 
 
 async def detach_node(tag: str, spec: LocalNodeSpec) -> None:
     """Forget the route to a node, and its link address, which the next node there will not have. Raises OSError."""
-    await links.ip([f"route flush {spec.pods} dev {tag}", f"neighbour flush to {spec.address} dev {tag}"])
+    for address, pods in _places(spec):
+        commands = [f"route flush {pods} dev {tag}", f"neighbour flush to {address} dev {tag}"]
+        await links.ip(commands, version=6 if ":" in address else 4)
+
+
+async def _uplink_mtu(settings: Settings) -> int:
+    return await links.mtu_at(facts.default_address(settings.addresses().version))
 
 
 async def build(settings: Settings, tag: str, nodes: Sequence[LocalNodeSpec], tasks: Tasks) -> None:
     """Build the bridge, so that the machine can reach each node, pod and Service. Raises OSError."""
-    network, own = settings.network.node_range(), settings.addresses().machine
-    mtu = await links.mtu_at(facts.default_address())
-    await links.ensure(tag, "bridge", own, [f"{own}/{network.prefixlen}"], mtu)
-    if firewall := await choice.choose(settings.network.proxy, tag):
-        perimeter: FirewallTable[None] = firewall.table(
-            tasks, "perimeter", exposure.of_machine(settings, tag).rules(firewall)
-        )
-        await perimeter.flush()
+    plans, mtu = settings.address_plans(), await _uplink_mtu(settings)
+    await links.ensure(
+        tag, "bridge", plans[0].machine, [f"{each.machine}/{each.nodes.prefixlen}" for each in plans], mtu
+    )
+    firewalls = [await choice.choose(settings.network.proxy, tag, plan.version) for plan in plans]
+    for plan, firewall in zip(plans, firewalls, strict=True):
+        if firewall:
+            await _write(firewall, tasks, "perimeter", exposure.of_machine(settings, plan, tag).rules(firewall))
     for spec in nodes:
         await _connect(settings, tag, spec, mtu)
-    routes = map(_route_to, nodes)
-    services = f"route replace {settings.addresses().services} via {nodes[0].address}"
-    pooled = (f"route replace {each} dev {tag}" for each in settings.network.pool())
-    await links.ip([f"route flush dev {tag} proto boot", *routes, services, *pooled])
-    await forwarding.turn_on(tag)
-    inside = [settings.network.pod_range(), network, settings.addresses().services]
-    if firewall:
-        table: FirewallTable[None] = firewall.table(tasks, "pods", MasqueradeRules(network, inside).rules(firewall))
-        await table.flush()
-    await remove_rules(tag, sparing=firewall)  # Those of another back end would go on closing what is now open.
+    for family, (plan, firewall) in enumerate(zip(plans, firewalls, strict=True)):
+        places = [_places(spec)[family] for spec in nodes]
+        routes = [*(_route_to(*place) for place in places), _route_to(places[0][0], str(plan.services))]
+        routes += (
+            f"route replace {each} dev {tag}" for each in settings.network.pool() if each.version == plan.version
+        )
+        await links.ip([f"route flush dev {tag} proto boot", *routes], version=plan.version)
+        await forwarding.turn_on(tag, plan.version)
+        if firewall:
+            masquerade = MasqueradeRules(plan.nodes, [plan.pods, plan.nodes, plan.services])
+            await _write(firewall, tasks, "pods", masquerade.rules(firewall))
+    await remove_rules(tag, sparing=firewalls)  # Those of another back end would go on closing what is now open.
     openings = [Opening("tcp", port) for port in exposure.ports_for_pods(settings)]
-    await HostFirewall(tasks, tag, ClusterTraffic(inside[:2], openings)).start()
+    ranges = [each for plan in plans for each in (plan.pods, plan.nodes)]
+    await HostFirewall(tasks, tag, ClusterTraffic(ranges, openings)).start()
+
+
+async def _write(firewall: choice.Firewall, tasks: Tasks, purpose: choice.Purpose, rules: Rules) -> None:
+    table: FirewallTable[None] = firewall.table(tasks, purpose, rules)
+    await table.flush()
 
 
 def named_servers(node: NodeSettings) -> Iterator[Target]:

@@ -31,8 +31,7 @@ class LocalMachines:
         return LocalNodeSpec(name, str(folder), pods, address, str(self._directory.volumes))
 
     async def start(self, name: str, number: int, capacity: Mapping[str, str]) -> None:
-        addresses = self._settings.addresses()
-        spec = self._spec(name, str(addresses.pods_of_node(number)), str(addresses.node_address(number)))
+        spec = self._spec(name, self._settings.pods_of_node(number), self._settings.addresses_of_node(number))
         spec.directory.mkdir(0o700, parents=True, exist_ok=True)  # First, so that `wherry down` finds what follows.
         await self._add_node(spec, capacity)
         if not spec.is_recorded():

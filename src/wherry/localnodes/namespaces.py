@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -51,13 +52,16 @@ class NodeNamespaces(Frozen):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         return Path(f"/proc/{self.pid}/root{common.resolve()}").samefile(own)
 
-    async def connect(self, bridge: str, address: str, gateway: str, mtu: int) -> None:
+    async def connect(self, bridge: str, gateways: Mapping[str, str], mtu: int) -> None:
+        """Plug the node into the bridge. `gateways` has one for each of its addresses."""
         veth_pair = f"link add {self.link} type veth peer name eth0 netns {self.pid}"
         await links.ip(
             [*([] if links.exists(self.link) else [veth_pair]), f"link set {self.link} master {bridge} mtu {mtu} up"]
         )
-        inside = ["link set lo up", f"link set eth0 mtu {mtu} up", f"address replace {address} dev eth0"]
-        await links.ip([*inside, f"route replace default via {gateway}"], self.entry())
+        inside = ["link set lo up", f"link set eth0 mtu {mtu} up"]
+        for address, gateway in gateways.items():
+            inside += [links.assignment(address, "eth0"), f"route replace default via {gateway}"]
+        await links.ip(inside, self.entry())
 
     async def remove(self) -> None:
         await links.remove(self.link)

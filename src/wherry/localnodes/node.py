@@ -1,7 +1,7 @@
 """Starts one real node in this process: its network, its runtime and its kubelet."""
 
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from contextlib import AsyncExitStack
 from functools import partial
 from ipaddress import ip_address, ip_network
@@ -14,21 +14,24 @@ from wherry.addons.folders import Folders
 from wherry.api.types.core import Node
 from wherry.assembly.kubelet import OpenPort, start_kubelet
 from wherry.client.context import Context
+from wherry.config.addresses import AddressPlan
 from wherry.config.settings import Settings
 from wherry.datadir.nodes import LocalNodeSpec
 from wherry.frozen import replace
 from wherry.host import facts, links
+from wherry.kinds.addresses import Address
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.kubelet import Kubelet
-from wherry.kubelet.kuberuntime.runtime import address_of
+from wherry.kubelet.kuberuntime.node_ip import addresses_of
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes.containerd import open_runtime
 from wherry.kubelet.settings import NodeSettings
 from wherry.localnodes import exposure, proxy
 from wherry.localnodes.stopping import StopRequests
+from wherry.network.family import FamilyNetwork
 from wherry.network.node import NodeNetwork
 from wherry.network.node_config import SERVER_LABEL, NodeNetworkConfig, ingress_alias
-from wherry.network.pods.routes import VXLAN_OVERHEAD
+from wherry.network.pods.routes import VXLAN_OVERHEADS
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +59,38 @@ def node_settings(cluster: Settings, spec: LocalNodeSpec) -> tuple[NodeSettings,
     return settings, warnings
 
 
+def _network_configs(
+    cluster: Settings, settings: NodeSettings, tag: str, *, is_the_server: bool
+) -> Iterator[tuple[AddressPlan, NodeNetworkConfig, list[Address]]]:
+    """Yield for each family its plan, the node's place in it, and the further addresses that the node should have."""
+    plans = cluster.address_plans()
+    ranges = list(map(ip_network, settings.pod_cidrs))
+    if [each.version for each in ranges] != [plan.version for plan in plans]:
+        raise RuntimeFailure(
+            f"node {settings.name} has the pods' ranges {settings.pod_cidr}, which lack a family of the cluster's"
+        )
+    for plan, pods, address in zip(plans, ranges, map(ip_address, addresses_of(settings)), strict=True):
+        if cluster.joined and len(plans) > 1 and address == pods[1]:
+            raise RuntimeFailure(
+                f"the cluster has IPv{plan.version}, and this machine has no default route for that. "
+                "Pass --node-ip with an address of each family"
+            )
+        config = NodeNetworkConfig(
+            node=settings.name,
+            tag=tag,
+            address=address,
+            own_pods=pods if settings.has_own_network else None,
+            all_pods=plan.pods,
+            services=plan.services,
+            dns=plan.dns if cluster.runs("dns") and plan is plans[0] else None,
+            ingress=plan.machine,
+            host_ports=exposure.ports_for_pods(cluster),
+        )
+        also_at = [] if facts.has_address(str(address)) else [address]
+        also_at += [ingress_alias(pods)] if config.own_pods else []
+        yield plan, config, [*also_at, *([plan.machine] if is_the_server else [])]
+
+
 async def start_node(
     cluster: Settings,
     spec: LocalNodeSpec,
@@ -70,27 +105,21 @@ async def start_node(
     If an earlier cluster's pods are still being removed, the runtime waits for that to be `cleared`.
     """
     settings, _ = node_settings(cluster, spec)
-    node_config = NodeNetworkConfig(
-        node=spec.name,
-        tag=Layout(spec.directory).name,
-        address=ip_address(address_of(settings)),
-        own_pods=ip_network(settings.pod_cidr) if settings.has_own_network else None,
-        all_pods=cluster.network.pod_range(),
-        services=cluster.addresses().services,
-        dns=cluster.addresses().dns if cluster.runs("dns") else None,
-        ingress=cluster.addresses().machine,
-        host_ports=exposure.ports_for_pods(cluster),
-    )
-    also_at = [] if facts.has_address(str(node_config.address)) else [node_config.address]
-    also_at += [ingress_alias(node_config.own_pods)] if node_config.own_pods else []
+    tag = Layout(spec.directory).name
     is_the_server = not cluster.joined and not cluster.nodes_are_namespaced()
     if is_the_server:
-        also_at.append(cluster.addresses().machine)
         settings = replace(settings, labels={**settings.labels, SERVER_LABEL: "true"})
-    network = NodeNetwork(network_context, node_config, cluster.network, cluster.runs, stack)
+    families = [
+        FamilyNetwork(
+            network_context, each, cluster.network, cluster.runs, stack, also_at, exposure.of_node(cluster, plan, each)
+        )
+        for plan, each, also_at in _network_configs(cluster, settings, tag, is_the_server=is_the_server)
+    ]
+    network = NodeNetwork(families)
     try:
-        mtu = await links.mtu_at(node_config.address) - VXLAN_OVERHEAD * (cluster.network.transport == "vxlan")
-        await network.start(also_at, exposure.of_node(cluster, node_config))
+        overhead = max(VXLAN_OVERHEADS[plan.version] for plan in cluster.address_plans())
+        mtu = await links.mtu_at(network.config.address) - overhead * (cluster.network.transport == "vxlan")
+        await network.start()
         await network.serve_names(settings.cluster_domain, Path(settings.resolv_conf))
     except OSError as error:
         raise RuntimeFailure(f"cannot set up the network of node {spec.name}: {error}") from None
@@ -104,8 +133,8 @@ async def start_node(
     if spec.volumes and cluster.runs(localpath.NAME):
         await Folders(network_context, context.client, spec.name, Path(spec.volumes)).announce()
     if not is_the_server:
-        source = partial(proxy.source_address, cluster, [ip_network(settings.pod_cidr)], is_server=False)
-        own_proxy = proxy.NodeProxy(cluster, context, spec.name, node_config.tag, source)
+        source = partial(proxy.source_address, cluster, list(map(ip_network, settings.pod_cidrs)), is_server=False)
+        own_proxy = proxy.NodeProxy(cluster, context, spec.name, tag, source)
         stack.push_async_callback(own_proxy.close)
         own_proxy.follow(network_context.informers[Node])
     return kubelet

@@ -86,7 +86,7 @@ class LocalNodes:
         return listening.bind_inside(self._settings)
 
     async def _check_ranges_are_ours(self) -> None:
-        ours = {spec.pods: spec.name for spec in self._specs[1:]}
+        ours = {spec.pods.partition(",")[0]: spec.name for spec in self._specs[1:]}
         for node in (await self._environment.client.list(Node)).items:
             if ours.get(node.spec.pod_cidr, node.metadata.name) != node.metadata.name:
                 raise SetupError(
@@ -102,7 +102,8 @@ class LocalNodes:
                 "Set nodes to 1 or more, and drop runtime-endpoint, node-ip and node.port"
             )
         own_links = {teardown.tag_of(self.directory), Layout(self.directory.node).name}
-        await check_free({"network.node-cidr": settings.network.node_range()}, own_links)
+        for plan in settings.address_plans():
+            await check_free({"network.node-cidr": plan.nodes}, own_links)
 
     async def start(self) -> None:
         """Return once every node is registered."""
@@ -195,28 +196,30 @@ class LocalNodes:
 
     def _process_spec(self, settings: Settings, spec: LocalNodeSpec) -> NodeProcessSpec:
         authority = self._environment.server.keyring.authority()
-        server = f"https://{settings.addresses().machine}:{settings.port}"
-        credentials = node_credentials(authority, server, spec.name, spec.address)
+        server = listening.inside_url(settings)
+        credentials = node_credentials(authority, server, spec.name, *spec.address.split(","))
         return NodeProcessSpec(settings, spec, credentials, str(Path.cwd()))
 
     def machines(self) -> Machines:
         return LocalMachines(self._settings, self.directory, self.add, self.dismiss)
 
     def add_on_support(self) -> AddOnSupport:
-        settings, addresses = self._settings, self._settings.addresses()
+        settings = self._settings
         # With namespaced nodes, the proxy's ports are the machine's and no node's.
-        own_address = self._host_address or (str(addresses.machine) if settings.nodes_are_namespaced() else "")
+        own = settings.machine_addresses() if settings.nodes_are_namespaced() else []
         labels = () if self._host_address else (SERVER_LABEL, PROXY_LABEL)
         return AddOnSupport(
             reserved_ports=reserved_ports(settings),
             load_balancer_address=self._host_address,
             proxy_host=proxy.host_for(settings, teardown.tag_of(self.directory), self._proxy_source),
-            publishing=Publishing(addresses=(own_address,) if own_address else (), node_labels=labels),
+            publishing=Publishing(
+                addresses=(self._host_address,) if self._host_address else tuple(own), node_labels=labels
+            ),
             summaries=self._summaries,
         )
 
     def _proxy_source(self, endpoint: str) -> str:
-        own_pods = [ip_network(kubelet.settings.pod_cidr) for kubelet in self.kubelets.values()]
+        own_pods = [ip_network(each) for kubelet in self.kubelets.values() for each in kubelet.settings.pod_cidrs]
         return proxy.source_address(self._settings, own_pods, endpoint, is_server=True)
 
     @cached_property

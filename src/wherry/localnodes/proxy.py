@@ -33,6 +33,7 @@ def host_for(settings: Settings, tag: str, source: Callable[[str], str]) -> Prox
         folder=_folder(tag),
         holder=_holder(tag),
         ingress_ports=settings.network.ingress_ports,
+        addresses=("0.0.0.0", "::") if any(plan.version == 6 for plan in settings.address_plans()) else ("0.0.0.0",),
         # The userspace proxy makes Services' addresses the machine's own, and listens there on the same ports.
         shares_ports=facts.has_address(str(settings.addresses().services[1])),
         sees_clients=not HostProfile.current().is_rootless,
@@ -46,11 +47,12 @@ def source_address(settings: Settings, own_pods: Collection[Network], endpoint: 
     From the node's usual address it would pass every NetworkPolicy, as probes do.
     """
     address = ip_address(endpoint)
-    for pods in own_pods:
-        if address in pods and is_server:
-            return str(settings.addresses().machine)
-        if settings.runs("pod-network") and not settings.runtime_endpoint and address in settings.network.pod_range():
-            return str(ingress_alias(pods))
+    for plan in (each for each in settings.address_plans() if each.version == address.version):
+        for pods in (each for each in own_pods if each.version == address.version):
+            if address in pods and is_server:
+                return str(plan.machine)
+            if settings.runs("pod-network") and not settings.runtime_endpoint and address in plan.pods:
+                return str(ingress_alias(pods))
     return ""
 
 

@@ -3,17 +3,18 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from ipaddress import IPv4Network
+from ipaddress import ip_network
 
 from msgspec.structs import replace
 
 from wherry.assembly.kubelet import OpenPort
 from wherry.client.base import Client
 from wherry.client.context import Context
+from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.nodes import LocalNodeSpec
-from wherry.host import systemd
+from wherry.host import facts, systemd
 from wherry.host.profile import HostProfile
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.layout import Layout
@@ -30,16 +31,26 @@ async def check_machine(settings: Settings, directory: DataDirectory, first: Loc
     own, warnings = node_settings(settings, first)
     for warning in warnings:
         log.warning("%s", warning)
-    ranges = {"server.service-cidr": IPv4Network(settings.addresses().services)}
-    if own.has_own_network:
-        is_usual = own.pod_cidr == first.pods
-        ranges["network.cluster-cidr"] = settings.network.pod_range() if is_usual else IPv4Network(own.pod_cidr)
-    if not settings.joined:
-        is_alone = settings.nodes == 1
-        ranges["network.node-cidr"] = (
-            IPv4Network(settings.addresses().machine) if is_alone else settings.network.node_range()
+    for plan in settings.address_plans():
+        if plan.version == 6:
+            _check_ipv6()
+        ranges = {"server.service-cidr": plan.services}
+        if own.has_own_network:
+            stated = (each for each in map(ip_network, own.pod_cidrs) if each.version == plan.version)
+            ranges["network.cluster-cidr"] = plan.pods if own.pod_cidr == first.pods else next(stated, plan.pods)
+        if not settings.joined:
+            ranges["network.node-cidr"] = ip_network(plan.machine) if settings.nodes == 1 else plan.nodes
+        await check_free(ranges, {Layout(directory.path).name, Layout(directory.node).name})
+
+
+def _check_ipv6() -> None:
+    if HostProfile.current().is_rootless:
+        raise SetupError("without root, a cluster has only IPv4. Drop its IPv6 ranges, or run wherry with sudo")
+    if not facts.has_ipv6():
+        raise SetupError(
+            "the cluster has an IPv6 range, and this machine has IPv6 turned off. "
+            "Set net.ipv6.conf.default.disable_ipv6 to 0, or drop the range"
         )
-    await check_free(ranges, {Layout(directory.path).name, Layout(directory.node).name})
 
 
 def outlast_logout(directory: DataDirectory) -> None:
@@ -81,7 +92,7 @@ async def start_joined(
     spec = LocalNodeSpec(
         settings.node_name,
         str(directory.node),
-        str(settings.addresses().pods_of_node(0)),
+        settings.pods_of_node(0),
         address,
         str(directory.volumes),
     )

@@ -54,7 +54,7 @@ async def remove_nodes(settings: Settings, folders: Sequence[Path], *, gracefull
     await Tasks(RealClock()).gather(removals)
     for folder in folders:
         await proxy.remove(Layout(folder).name)
-        await clean_up(Layout(folder).name, settings.network.pod_range())
+        await clean_up(Layout(folder).name, settings.network.pod_ranges())
         await NodeNamespaces(folder).remove()
 
 

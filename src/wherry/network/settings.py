@@ -1,7 +1,7 @@
 """What can be set about a cluster's network, and the ranges that follow from it."""
 
 import re
-from ipaddress import IPv4Network, ip_address, ip_network, summarize_address_range
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network, summarize_address_range
 from typing import Annotated, Literal
 
 import msgspec
@@ -9,27 +9,40 @@ import msgspec
 from wherry.api import names
 from wherry.kinds.addresses import Network, parse_ip, routable_ip
 
-NODE_PREFIX = 24  # Of each node's range for its pods.
+NODE_PREFIXES = {4: 24, 6: 64}  # Of each node's range for its pods, by the version of IP.
 MOST_NODES = 32_768
-# A default range is the smallest around one of these that has room. At their largest they still lie apart.
+# A default IPv4 range is the smallest around one of these that has room. At their largest they still lie apart.
 _PODS = IPv4Network("10.244.0.0/16")
 _NODES = IPv4Network("10.95.0.0/24")
+IPV6_PODS = IPv6Network("fd00:10:244::/48")
+_IPV6_NODES = IPv6Network("fd00:10:95::/64")
 _LONGEST_DOMAIN = 200  # It leaves room for the names in it.
 
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 
 
-def ipv4_range(text: str, setting: str) -> IPv4Network:
-    """Parse a setting's IPv4 range. Raises ValueError."""
+def parse_range(text: str, setting: str) -> Network:
+    """Parse a setting's range. Raises ValueError."""
     try:
-        network = ip_network(text.strip())
+        return ip_network(text.strip())
     except ValueError as error:
-        if not (":" in text and "," in text):
-            raise ValueError(f"{setting} must be a range such as 10.20.0.0/16: {error}") from None
-        network = None
-    if not isinstance(network, IPv4Network):
-        raise ValueError(f"{setting} {text!r} is an IPv6 range, and wherry's network carries only IPv4 for now")
-    return network
+        raise ValueError(f"{setting} must be a range such as 10.20.0.0/16 or fd00:20::/48: {error}") from None
+
+
+def ipv4_range(text: str, setting: str) -> IPv4Network:
+    """Parse a range for a program that has no IPv6. Raises ValueError."""
+    if ":" in text:
+        raise ValueError(f"{setting} {text!r} is an IPv6 range, and this program carries only IPv4")
+    return IPv4Network(parse_range(text, setting))
+
+
+def _of_each_family(text: str, setting: str) -> dict[int, Network]:
+    """Parse a comma list of ranges, and return them by their versions of IP. Raises ValueError."""
+    ranges = [parse_range(each, setting) for each in text.split(",")] if text else []
+    by_version: dict[int, Network] = {each.version: each for each in ranges}
+    if len(by_version) < len(ranges):
+        raise ValueError(f"{setting} may have only one range of each IP family")
+    return by_version
 
 
 def _pool_ranges(text: str) -> list[Network]:
@@ -59,7 +72,7 @@ def _around(smallest: IPv4Network, addresses: int) -> IPv4Network:
 
 class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
     expected_nodes: Annotated[int, msgspec.Meta(ge=1, le=MOST_NODES)] = 250
-    cluster_cidr: str = ""
+    cluster_cidr: str = ""  # One range, or one of each family. The first is of the primary one.
     node_cidr: str = ""  # For the addresses of real nodes that share a machine.
     transport: Literal["auto", "routes", "vxlan"] = "auto"
     proxy: Literal["auto", "nftables", "iptables", "userspace"] = "auto"
@@ -71,18 +84,22 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, o
     stub_domains: dict[str, tuple[str, ...]] = {}  # The resolvers of each, as an address with or without a port.
 
     def __post_init__(self) -> None:
-        for setting, ranges in (("no-masquerade", self.no_masquerade), ("conceal", self.conceal)):
-            for text in ranges:
-                ipv4_range(text, setting)
-        self.open_ranges()
+        for setting in ("no-masquerade", "conceal", "open-to"):
+            self.listed(setting, 4)
         self.pool()
         self.stub_resolvers()
-        if self.pod_range().prefixlen > NODE_PREFIX:
-            raise ValueError(f"cluster-cidr must be a /{NODE_PREFIX} or larger, as each node takes one")
-        self.node_range()
+        for pods in self.pod_ranges():
+            prefix = NODE_PREFIXES[pods.version]
+            if pods.prefixlen > prefix:
+                raise ValueError(f"cluster-cidr must be a /{prefix} or larger, as each node takes one")
+            if pods.version == 6 and pods.prefixlen < IPV6_PODS.prefixlen:
+                raise ValueError(f"cluster-cidr's IPv6 range must be a /{IPV6_PODS.prefixlen} or smaller")
+        self.node_range(4)
 
-    def open_ranges(self) -> list[IPv4Network]:
-        return [ipv4_range(text, "open-to") for text in self.open_to]
+    def listed(self, setting: Literal["no-masquerade", "conceal", "open-to"], version: int) -> list[Network]:
+        """Return those of a setting's ranges that are of this version of IP."""
+        ranges = [parse_range(text, setting) for text in getattr(self, setting.replace("-", "_"))]
+        return [each for each in ranges if each.version == version]
 
     def pool(self) -> list[Network]:
         return [each for text in self.load_balancer_pool for each in _pool_ranges(text)]
@@ -97,15 +114,21 @@ class NetworkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, o
             found[domain] = list(map(_resolver, resolvers))
         return found
 
-    def pod_range(self) -> IPv4Network:
-        if self.cluster_cidr:
-            return ipv4_range(self.cluster_cidr, "cluster-cidr")
-        return _around(_PODS, self.expected_nodes << 32 - NODE_PREFIX)
+    def pod_ranges(self) -> list[Network]:
+        """Return the pods' range of each of the cluster's families, the primary one first."""
+        usual = _around(_PODS, self.expected_nodes << 32 - NODE_PREFIXES[4])
+        return list(_of_each_family(self.cluster_cidr, "cluster-cidr").values()) or [usual]
 
-    def node_range(self) -> IPv4Network:
-        return ipv4_range(self.node_cidr, "node-cidr") if self.node_cidr else _around(_NODES, self.expected_nodes + 3)
+    def node_range(self, version: int) -> Network:
+        usual = _around(_NODES, self.expected_nodes + 3) if version == 4 else _IPV6_NODES
+        return _of_each_family(self.node_cidr, "node-cidr").get(version, usual)
 
 
-def share_of(pods: IPv4Network, index: int) -> IPv4Network:
+def share_size(pods: Network) -> int:
+    """Return how many addresses each node has of the pods' range."""
+    return 1 << pods.max_prefixlen - NODE_PREFIXES[pods.version]
+
+
+def share_of(pods: Network, index: int) -> Network:
     """Return the range of a cluster's own node, counted from 0."""
-    return IPv4Network((pods[index << 32 - NODE_PREFIX], NODE_PREFIX))
+    return ip_network((pods[index * share_size(pods)], NODE_PREFIXES[pods.version]))

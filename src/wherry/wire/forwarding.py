@@ -30,6 +30,8 @@ def bound(
         made.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
         made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
         made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, shared)
+        if made.family == socket.AF_INET6:  # So that the same port can be bound for IPv4 too.
+            made.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
         made.bind((address, port))
         if kind == socket.SOCK_STREAM:
             made.listen(1024)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.e2e.machine import until
 from tests.e2e.network.cluster import INGRESS_RULE, MACHINE, NEIGHBOUR, ROUTED, NetworkCluster, expose
+from tests.e2e.network.test_dual_stack import check_that_a_link_local_address_leads_nowhere
 from tests.e2e.network.test_services import nodes
 
 REFUSED = 7  # Of curl.
@@ -73,6 +74,7 @@ def test_a_policy_stops_the_ingress_on_a_default_cluster(shared_cluster):
     cluster = NetworkCluster(*shared_cluster, {})
     with cluster.ns() as ns:
         check_that_a_policy_stops_the_ingress(cluster, ns)
+        check_that_a_link_local_address_leads_nowhere(ns, "web")
 
 
 @pytest.mark.clusters("nftables", "iptables-vxlan")

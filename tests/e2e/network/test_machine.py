@@ -29,6 +29,9 @@ def test_a_range_that_the_machine_uses_is_refused_before_anything_changes(machin
     result = machine.attempt("wherry", "up", "--detach", "--runtime", "containerd")
 
     assert "10.96.0.0/16 overlaps the machine's route to 10.96.7.0/24 on lan. Set server.service-cidr" in result.stderr
+    machine.run("sh", "-c", "echo 1 > /proc/sys/net/ipv6/conf/all/disable_ipv6")
+    with pytest.raises(AssertionError, match="this machine has IPv6 turned off"):
+        machine.up(network={"cluster-cidr": "fd00:10:244::/48"})
     assert machine.traces() == before
 
 

@@ -19,13 +19,6 @@ def _place_of(listener: socket.socket) -> _Place:
     return name.rpartition("/")[2] if isinstance(name, str) else (name[0], name[1])
 
 
-def _one_family(family: int, kind: int) -> socket.socket:
-    made = socket.socket(family, kind)
-    if family == socket.AF_INET6:
-        made.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-    return made
-
-
 class ListeningSockets:
     def __init__(self, host: ProxyHost) -> None:
         """Take up the sockets that an earlier wherry has left."""
@@ -70,7 +63,7 @@ class ListeningSockets:
         for each in rivals:
             each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         shared = self._host.shares_ports or bool(rivals)
-        return bound(socket.SOCK_STREAM, address, port, shared=shared, new_socket=_one_family)
+        return bound(socket.SOCK_STREAM, address, port, shared=shared)
 
     def _bind_file(self, name: str) -> socket.socket:
         from wherry.wire.grpc import short_path

@@ -1,7 +1,7 @@
 """The built-in provider. Its Nodes are its only record, so its machines are wherever the cluster's objects are."""
 
 from collections.abc import Sequence
-from ipaddress import IPv4Network
+from ipaddress import ip_network
 from typing import Any
 
 from wherry.api.types.core import Node, NodeSpec
@@ -14,7 +14,7 @@ from wherry.cloud import Instance, NodeGroup, marks
 from wherry.config.cloud import GROUP
 from wherry.config.settings import Settings
 from wherry.frozen import replace
-from wherry.network.settings import NODE_PREFIX
+from wherry.network.settings import share_size
 
 _SCHEME, _STARTING = "local://", f"{marks.STARTING}wherry"
 _CAPACITY = {"cpu": "2", "memory": "4Gi"}
@@ -71,7 +71,7 @@ class LocalProvider(Controller[Node]):
             pods = free.pop()
             node = Node(
                 metadata=ObjectMeta(name=self.context.ids.name(f"{group}-"), labels=stated.labels),
-                spec=NodeSpec(pod_cidr=pods, pod_cidrs=(pods,), taints=taints),
+                spec=NodeSpec(pod_cidr=pods[0], pod_cidrs=pods, taints=taints),
             )
             await self.client.create(marks.tainted(marks.tainted(node, marks.UNINITIALIZED, "true"), _STARTING))
 
@@ -80,19 +80,19 @@ class LocalProvider(Controller[Node]):
         if node and group in _group_of(node):
             await self.client.delete(node)
 
-    def _free_ranges(self) -> list[str]:
+    def _free_ranges(self) -> list[tuple[str, ...]]:
         """List the pod ranges that a new node may take. They come from the end, as other nodes' come from the start."""
         settings, held = self._settings, set(self._numbers.values())
-        addresses = settings.addresses()
-        room = addresses.most_nodes
+        room = settings.most_nodes()
         taken = {node.spec.pod_cidr for node in self.objects}
         most = len(taken) + len(held) + max(group.max for group in self._groups.values())
         numbers = (number for number in range(max(room - most, settings.nodes), room) if number not in held)
-        return [pods for number in numbers if (pods := str(addresses.pods_of_node(number))) not in taken]
+        ranges = (tuple(settings.pods_of_node(number).split(",")) for number in numbers)
+        return [pods for pods in ranges if pods[0] not in taken]
 
     def _number_of(self, node: Node) -> int:
-        pods, whole = IPv4Network(node.spec.pod_cidr), self._settings.addresses().pods
-        return int(pods.network_address) - int(whole.network_address) >> 32 - NODE_PREFIX
+        pods, whole = ip_network(node.spec.pod_cidr), self._settings.addresses().pods
+        return (int(pods.network_address) - int(whole.network_address)) // share_size(whole)
 
     async def reconcile(self, node: Node) -> None:
         name, groups = node.metadata.name, _group_of(node)

@@ -68,7 +68,7 @@ class CloudControllerManager(Frozen):
         if not isinstance(cloud, Cloud):
             provider = LocalProvider(context_for(LocalProvider.name), settings, _groups(section), cloud)
             cloud = Cloud(provider, section.timeout_seconds, lambda call: call(), None)
-        registry.start(context_for, cloud, settings.addresses().pods)
+        registry.start(context_for, cloud, [plan.pods for plan in settings.address_plans()])
         if cloud.has_node_groups and settings.runs(Autoscaler.name):
             autoscale(context_for(Autoscaler.name), cloud, section)
 

@@ -56,7 +56,7 @@ def _settings(node: Node, number: int) -> NodeSettings:
     return NodeSettings(
         name=node.metadata.name,
         ip=next(addresses, ""),
-        pod_cidr=node.spec.pod_cidr or spare,
+        pod_cidr=",".join(node.spec.pod_cidrs) or node.spec.pod_cidr or spare,
         max_pods=_capacity(node).get("pods", Quantity()).value,
     )
 
@@ -74,7 +74,7 @@ class _CopiedRuntime(ProgrammedRuntime):
         self._copied = pods
         status, capacity = node.status, _capacity(node)
         self._machine = MachineInfo(
-            ip=self._machine.ip,
+            ips=self._machine.ips,
             capacity=capacity,
             withheld={name: amount - status.allocatable.get(name, Quantity()) for name, amount in capacity.items()},
             info=status.node_info,
@@ -88,7 +88,7 @@ class _CopiedRuntime(ProgrammedRuntime):
         )
         for pod in pods.values():
             if pod.status.pod_ip and not has_finished(pod):
-                self.lease_address(pod.status.pod_ip)
+                self.lease_addresses([each.ip for each in pod.status.pod_ips] or [pod.status.pod_ip])
 
     def refusal(self, pod: Pod) -> PodFailure | None:
         """The source's kubelet may allow what a default one refuses, such as an unsafe sysctl."""

@@ -1,7 +1,6 @@
 """Gives each node's pod CIDR a route in the cloud's network."""
 
-from collections.abc import Iterable, Mapping
-from ipaddress import IPv4Network
+from collections.abc import Iterable, Mapping, Sequence
 
 from wherry.api import conditions
 from wherry.api.types.core import Node, NodeCondition
@@ -9,19 +8,19 @@ from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.cloud.guard import Cloud, CloudFailure
-from wherry.kinds.addresses import parse_cidr
+from wherry.kinds.addresses import Network, parse_cidr
 
 _AT_ONCE = 16
 _ROUTED = NodeCondition(type="NetworkUnavailable", status="False", reason="RouteCreated", message="it has its route")
 _UNROUTED = NodeCondition(type="NetworkUnavailable", status="True", reason="NoRouteCreated", message="it has no route")
 
 
-def _is_inside(cidr: str, pods: IPv4Network) -> bool:
+def _is_inside(cidr: str, pods: Sequence[Network]) -> bool:
     network = parse_cidr(cidr)
-    return isinstance(network, IPv4Network) and network.subnet_of(pods)
+    return any(network and network[0] in each and network[-1] in each for each in pods)
 
 
-def stale(present: Mapping[str, str], nodes: Iterable[Node], pods: IPv4Network) -> list[str]:
+def stale(present: Mapping[str, str], nodes: Iterable[Node], pods: Sequence[Network]) -> list[str]:
     """Return the routes to delete. One outside the cluster's CIDR is someone else's, unless a node has that CIDR."""
     wanted = {cidr: node.metadata.name for node in nodes for cidr in node.spec.pod_cidrs}
     return [
@@ -32,7 +31,7 @@ def stale(present: Mapping[str, str], nodes: Iterable[Node], pods: IPv4Network) 
 class RouteController:
     name = "route-controller"
 
-    def __init__(self, context: Context, cloud: Cloud, pods: IPv4Network) -> None:
+    def __init__(self, context: Context, cloud: Cloud, pods: Sequence[Network]) -> None:
         self._context, self._cloud, self._pods = context, cloud, pods
         self._events = context.events(self.name)
         self._nodes = context.informers[Node]

@@ -105,7 +105,8 @@ class Process:
 
     def serve(self, port: int, target: Target) -> None:
         if not (self.ports or self.is_over):
-            self.host.programs.servers.setdefault(self.pod.status.pod_ip, []).append(self)
+            for each in self.pod.status.pod_ips:
+                self.host.programs.servers.setdefault(each.ip, []).append(self)
         self._begin_to_serve()
         self.ports[port] = target
 
@@ -188,8 +189,8 @@ class Process:
         if self.is_over:
             return
         self.is_over = True
-        servers, address = self.host.programs.servers, self.pod.status.pod_ip
-        if self.ports:
+        servers = self.host.programs.servers
+        for address in (each.ip for each in self.pod.status.pod_ips if self.ports):
             servers[address].remove(self)
             if not servers[address]:
                 del servers[address]

@@ -95,11 +95,11 @@ async def _value(
     raise Missing(f"couldn't find key {selector.key} in {of.__name__} {pod.metadata.namespace}/{selector.name}")
 
 
-def with_addresses(pod: Pod, host_ip: str, ips: Sequence[str]) -> Pod:
+def with_addresses(pod: Pod, host_ips: Sequence[str], ips: Sequence[str]) -> Pod:
     """Return the pod with these addresses in its status. The API may not have heard of them yet."""
     status = pod.status.replace(
-        host_ip=host_ip,
-        host_ips=(HostIP(ip=host_ip),),
+        host_ip=host_ips[0],
+        host_ips=tuple(HostIP(ip=each) for each in host_ips),
         pod_ip=ips[0] if ips else "",
         pod_ips=tuple(PodIP(ip=ip) for ip in ips),
     )

@@ -41,7 +41,7 @@ class RuntimeUnavailable(RuntimeFailure):
 class MachineInfo(Frozen, kw_only=True):
     """What a runtime knows about its node."""
 
-    ip: str
+    ips: tuple[str, ...]  # One for each IP family, the primary one first.
     capacity: Mapping[str, Quantity]
     info: NodeSystemInfo
     withheld: Mapping[str, Quantity] = field(default_factory=dict)  # Capacity that no pod can have.
@@ -53,6 +53,10 @@ class MachineInfo(Frozen, kw_only=True):
     runtime_handlers: tuple[NodeRuntimeHandler, ...] = ()
     features: NodeFeatures | None = None
     is_copied: bool = False  # Whether it stands for another cluster's node, whose labels stay as they are.
+
+    @property
+    def ip(self) -> str:
+        return self.ips[0]
 
 
 class LogQuery(Frozen, kw_only=True):

@@ -26,7 +26,7 @@ class Dependencies(Frozen, kw_only=True):
     tasks: Tasks
     settings: NodeSettings
     layout: Layout
-    ip: str
+    ips: tuple[str, ...]
     network: PodNetwork
     cri: Cri
     runtime_name: str

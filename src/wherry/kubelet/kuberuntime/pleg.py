@@ -125,7 +125,7 @@ class Pleg:
             network = (reply.status and reply.status.network) or m.PodSandboxNetworkStatus()
             ips = tuple(filter(None, (network.ip, *(each.ip for each in network.additional_ips))))
             if reply.status and reply.status.linux and _is_on_host_network(reply.status.linux):
-                ips = (self._node.ip,)
+                ips = self._node.ips
             self.sandboxes[key] = Sandbox(key, item.metadata.attempt if item.metadata else 0, ips, is_ready)
             if is_ready:
                 info = _verbose(reply.info)

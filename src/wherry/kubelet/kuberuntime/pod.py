@@ -106,7 +106,7 @@ class CriPod(RuntimePod):
         if sandbox and sandbox.is_ready and not (self._joined or pod.spec.host_network):
             self._node.network.adopt(pod, sandbox.ips)
         if not self._is_recorded:
-            termination.record(self._node.layout, pod, self._node.ip)
+            termination.record(self._node.layout, pod, self._node.ips[0])
             self._is_recorded = True
         return await self.volumes.prepare(pod)
 
@@ -243,7 +243,7 @@ class CriPod(RuntimePod):
             raise SyncError(failure.reason, failure.message, "CreateContainerConfigError", awaits_change=True)
         await self._join_network(pod, sandbox)
         self._fit_cgroup(pod)  # It may have been resized since the container last ran.
-        pod = with_addresses(pod, node.ip, sandbox.ips)
+        pod = with_addresses(pod, node.ips, sandbox.ips)
         config = await self._container_config(pod, container, attempt)
         if config.cdi_devices and not node.features.cdi:
             config = await asyncio.to_thread(cdi.applied, config)

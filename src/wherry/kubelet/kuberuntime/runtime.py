@@ -1,6 +1,5 @@
 """A node whose pods really run, on any runtime that speaks CRI."""
 
-import ipaddress
 import os
 import platform
 import re
@@ -43,6 +42,7 @@ from wherry.kubelet.images.pull_records import PullRecords
 from wherry.kubelet.kuberuntime import termination
 from wherry.kubelet.kuberuntime.cgroup_driver import cgroups_of
 from wherry.kubelet.kuberuntime.dependencies import Dependencies
+from wherry.kubelet.kuberuntime.node_ip import addresses_of
 from wherry.kubelet.kuberuntime.pod import CriPod
 from wherry.kubelet.kuberuntime.resource_monitor import ResourceMonitor
 from wherry.kubelet.kuberuntime.security import HostFeatures, unsupported, wants_selinux
@@ -81,7 +81,7 @@ class CriRuntime(Runtime):
         self._cri = cri
         self._credentials = ImageKeyring(settings, context.clock)
         self._pods: dict[str, CriPod] = {}
-        self._ip = address_of(settings)
+        self._ips = addresses_of(settings)
         self._network = network
         _make_folders(layout, settings)
 
@@ -126,7 +126,7 @@ class CriRuntime(Runtime):
             tasks=tasks,
             settings=settings,
             layout=layout,
-            ip=self._ip,
+            ips=self._ips,
             network=self._network,
             cri=self._cri,
             runtime_name=self._version.runtime_name,
@@ -179,7 +179,7 @@ class CriRuntime(Runtime):
         withheld = self._monitor.eviction.withheld()
         withheld["memory"] = sum(huge_pages.values(), withheld.get("memory", Quantity.of(0, "binary")))
         return MachineInfo(
-            ip=self._ip,
+            ips=self._ips,
             capacity={
                 "cpu": Quantity.of(len(os.sched_getaffinity(0))),
                 "memory": Quantity.of(facts.memory()["MemTotal"], "binary"),
@@ -305,24 +305,3 @@ def _make_folders(layout: Layout, settings: NodeSettings) -> None:
 
 def _first_present(paths: Sequence[str]) -> Path:
     return next(filter(Path.exists, map(Path, paths)))
-
-
-def address_of(settings: NodeSettings) -> str:
-    """Return the node's address.
-
-    With no default route it is that of the pods' gateway, which the node and its pods can always reach.
-    """
-    gateway = settings.pod_cidr and str(ipaddress.ip_network(settings.pod_cidr)[1])
-    if settings.ip in ("", gateway):
-        return settings.ip or facts.default_address() or gateway
-    try:
-        address = ipaddress.ip_address(settings.ip)
-    except ValueError:
-        raise RuntimeFailure(f"the node's address, {settings.ip!r}, is not an IP address") from None
-    if address.version != 4:
-        raise RuntimeFailure(f"the node's address, {address}, is IPv6, and wherry's network carries only IPv4 for now")
-    if address.is_loopback or address.is_unspecified or address.is_multicast or not facts.has_address(settings.ip):
-        raise RuntimeFailure(
-            f"the node's address must be one at which pods can reach this machine, and {address} is not"
-        )
-    return settings.ip

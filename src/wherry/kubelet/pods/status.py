@@ -40,7 +40,7 @@ _NEVER = Time.of(datetime.fromtimestamp(0, UTC))
 
 
 def pod_status(
-    state: PodState, old: PodStatus, host_ip: str, resize_refusal: PodFailure | None, level: ApiLevel
+    state: PodState, old: PodStatus, host_ips: tuple[str, ...], resize_refusal: PodFailure | None, level: ApiLevel
 ) -> PodStatus:
     """Return the status to report. What others have put in `old` stays."""
     pod = state.pod
@@ -51,14 +51,14 @@ def pod_status(
         return failed.replace(observed_generation=pod.metadata.generation, start_time=Time.of(state.started_at))
     ips = sandbox.ips if sandbox else ()
     if pod.spec.host_network:
-        ips = (host_ip,)
+        ips = host_ips
     status = old.replace(
         observed_generation=pod.metadata.generation,
         phase=_phase(state),
         reason=failure.reason if failure else old.reason,
         message=failure.message if failure else old.message,
-        host_ip=host_ip,
-        host_ips=(HostIP(ip=host_ip),),
+        host_ip=host_ips[0],
+        host_ips=tuple(HostIP(ip=each) for each in host_ips),
         pod_ip=ips[0] if ips else old.pod_ip,
         pod_ips=tuple(PodIP(ip=ip) for ip in ips) or old.pod_ips,
         start_time=old.start_time or Time.of(state.started_at),

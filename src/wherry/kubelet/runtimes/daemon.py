@@ -154,7 +154,8 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
     yield f"[{_TRANSFER}.unpack_config]", {"platform": f"linux/{facts.architecture()}", "snapshotter": snapshotter}
     yield 'plugins."io.containerd.nri.v1.nri"', {"disable": True}
     if settings.has_own_network:  # Otherwise containerd looks where every CNI installs itself.
-        yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni"}
+        primary = {"ip_pref": "ipv6"} if ":" in settings.pod_cidrs[0] else {}
+        yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni", **primary}
     yield f"{_CRI}.registry", {"config_path": home / "registries"}
     for handler, program in {"runc": default_runtime() or "runc", **settings.runtime_handlers}.items():
         table = f"{_CRI}.containerd.runtimes.{json.dumps(handler)}"
@@ -175,8 +176,12 @@ def _network(layout: Layout, settings: NodeSettings) -> Mapping[str, object]:
 
     Each pod has a link of its own to the node, not a bridge: so the firewall sees every packet, and who sent it.
     """
-    addresses = {"type": "host-local", "subnet": settings.pod_cidr, "dataDir": str(layout.directory / "addresses")}
-    link = {"type": "ptp", "mtu": settings.pod_mtu, "ipam": {**addresses, "routes": [{"dst": "0.0.0.0/0"}]}}
+    first, *more = settings.pod_cidrs
+    addresses = {"type": "host-local", "subnet": first, "dataDir": str(layout.directory / "addresses")}
+    # The plugin puts the range of `subnet` before those of `ranges`.
+    further = {"ranges": [[{"subnet": each}] for each in more]} if more else {}
+    routes = [{"dst": "::/0" if ":" in each else "0.0.0.0/0"} for each in settings.pod_cidrs]
+    link = {"type": "ptp", "mtu": settings.pod_mtu, "ipam": {**addresses, **further, "routes": routes}}
     return {"cniVersion": "0.4.0", "name": layout.name, "plugins": [link]}
 
 

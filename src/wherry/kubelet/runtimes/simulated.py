@@ -64,11 +64,11 @@ class SimulatedRuntime(Runtime):
         self.clock = context.clock
         self.ids = context.ids
         self.settings = settings
-        self._network = ipaddress.ip_network(settings.pod_cidr)
+        self._networks = [ipaddress.ip_network(each) for each in settings.pod_cidrs]
         self._leased: set[str] = set()
         self._cursor = 0
         self._machine = MachineInfo(
-            ip=settings.ip or str(self._network[1]),
+            ips=tuple(settings.ip.split(",") if settings.ip else (str(each[1]) for each in self._networks)),
             capacity={name: Quantity.parse(amount) for name, amount in _CAPACITY.items()},
             info=NodeSystemInfo(
                 operating_system="linux",
@@ -95,17 +95,18 @@ class SimulatedRuntime(Runtime):
     def refusal(self, pod: Pod) -> PodFailure | None:
         return next(forbidden_sysctls(pod, self.settings), None)
 
-    def lease_address(self, wanted: str = "") -> str:
-        """Give a pod an address. Addresses go round, so that a new pod does not get that of one just deleted."""
-        usable = self._network.num_addresses - 3  # Not the network's own, the gateway's or the broadcast address.
-        if not wanted and len(self._leased) >= usable:
-            raise RuntimeFailure(f"no address is left in the node's range {self._network}")
-        address = wanted
-        while not address or (address in self._leased and not wanted):
-            address = str(self._network[2 + self._cursor])
+    def lease_addresses(self, wanted: Sequence[str] = ()) -> tuple[str, ...]:
+        """Give a pod an address of each family. They go round, so that a new pod does not get one just given up."""
+        smallest = min(self._networks, key=lambda each: each.num_addresses)
+        usable = smallest.num_addresses - 3  # Not the network's own, the gateway's or the broadcast address.
+        if not wanted and len(self._leased) >= usable * len(self._networks):
+            raise RuntimeFailure(f"no address is left in the node's range {smallest}")
+        addresses = tuple(wanted)
+        while not addresses or not (wanted or self._leased.isdisjoint(addresses)):
+            addresses = tuple(str(each[2 + self._cursor]) for each in self._networks)
             self._cursor = (self._cursor + 1) % usable
-        self._leased.add(address)
-        return address
+        self._leased.update(addresses)
+        return addresses
 
     def return_address(self, address: str) -> None:
         self._leased.discard(address)
@@ -121,10 +122,10 @@ class SimulatedPod(RuntimePod):
         if pod.status.phase in ("Succeeded", "Failed"):
             self._sandbox = Sandbox(pod.metadata.uid, 0, is_ready=False, is_stopped=True)
         elif pod.status.pod_ip:
-            self._open_sandbox(pod, 0, pod.status.pod_ip)
+            self._open_sandbox(pod, 0, [each.ip for each in pod.status.pod_ips] or [pod.status.pod_ip])
 
-    def _open_sandbox(self, pod: Pod, attempt: int, address: str = "") -> None:
-        ips = () if pod.spec.host_network else (self._runtime.lease_address(address),)
+    def _open_sandbox(self, pod: Pod, attempt: int, addresses: Sequence[str] = ()) -> None:
+        ips = () if pod.spec.host_network else self._runtime.lease_addresses(addresses)
         self._sandbox = Sandbox(pod.metadata.uid, attempt, ips)
 
     async def observe(self) -> Observed:
@@ -154,8 +155,8 @@ class SimulatedPod(RuntimePod):
         self._open_sandbox(pod, attempt)
 
     def _with_addresses(self, pod: Pod) -> Pod:
-        host = self._runtime.machine().ip
-        return with_addresses(pod, host, self._sandbox.ips if self._sandbox and self._sandbox.ips else (host,))
+        host = self._runtime.machine().ips
+        return with_addresses(pod, host, self._sandbox.ips if self._sandbox and self._sandbox.ips else host)
 
     async def fetch_image(self, pod: Pod, container: AnyContainer) -> None:
         checked_repository(container.image)  # Every image is there.

@@ -30,6 +30,7 @@ _TRIAL = """table ip wherry-trial {
 class Firewall(Frozen):
     program: str  # `nftables`, or the name of a variant of iptables.
     tag: str
+    version: int = 4  # Of IP. Only nftables has 6.
 
     @property
     def is_nftables(self) -> bool:
@@ -37,7 +38,7 @@ class Firewall(Frozen):
 
     def table(self, tasks: Tasks, purpose: Purpose, fixed: Rules) -> "FirewallTable[K]":
         if self.is_nftables:
-            return FirewallTable(tasks, nftables.Nftables(f"{self.tag}-{purpose}"), fixed, purpose)
+            return FirewallTable(tasks, nftables.Nftables(f"{self.tag}-{purpose}", self.version), fixed, purpose)
         return FirewallTable(tasks, self._iptables(purpose, tasks), fixed, purpose)
 
     def _iptables(self, purpose: Purpose, tasks: Tasks) -> iptables.Iptables:
@@ -46,7 +47,7 @@ class Firewall(Frozen):
     async def remove(self, *purposes: Purpose) -> None:
         """Remove these tables, or all of them if none is named."""
         if self.is_nftables:
-            await nftables.remove(f"{self.tag}-{purpose}" for purpose in purposes or _LETTERS)
+            await nftables.remove((f"{self.tag}-{purpose}" for purpose in purposes or _LETTERS), self.version)
         else:
             for purpose in purposes or _LETTERS:
                 await self._iptables(purpose, Tasks(RealClock())).remove()
@@ -69,8 +70,13 @@ async def _try_iptables() -> str:
     raise last_error
 
 
-async def choose(wanted: str, tag: str) -> Firewall | None:
+async def choose(wanted: str, tag: str, version: int = 4) -> Firewall | None:
     """Return the firewall that is named, or else the first that works. Raises OSError if the one named does not."""
+    if version == 6:
+        try:
+            return Firewall(await _try_nftables(), tag, version)
+        except OSError as error:
+            raise OSError(f"IPv6 needs nftables, which cannot be used here ({error}). Install nftables") from None
     trials = {"nftables": _try_nftables, "iptables": _try_iptables}
     for name, trial in trials.items():
         if wanted == name or wanted not in trials:

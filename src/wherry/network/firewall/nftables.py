@@ -1,11 +1,30 @@
-"""Writes rules to a table of our own in nftables."""
+"""Writes rules to a table of our own in nftables.
+
+Rules are worded for IPv4, and a table for IPv6 respells them. That is safe because no text of a user's is in a rule.
+"""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 
 from wherry.host.processes import output_of
 from wherry.network.firewall.changes import Notifications
 from wherry.network.firewall.rules import Rules, Slot, chain, of_kind
+
+_OF_IPV4 = re.compile(r"\bip(?= [sd]addr| to )|\bipv4_addr\b")
+_OF_IPV6 = {"ip": "ip6", "ipv4_addr": "ipv6_addr"}
+# IPv6 finds its neighbours through packets that the firewall sees, where IPv4 has ARP.
+_NEIGHBOUR_DISCOVERY = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept"
+
+
+def for_neighbours(version: int) -> str:
+    """Return the rule without which a link would not work, or nothing."""
+    return _NEIGHBOUR_DISCOVERY if version == 6 else ""
+
+
+def _table(name: str, version: int) -> str:
+    """The names differ, since the kernel's notifications are told apart by the name alone."""
+    return f"ip {name}" if version == 4 else f"ip6 {name}6"
 
 
 def hook(name: str, where: str, *rules: str) -> dict[Slot, str]:
@@ -54,16 +73,17 @@ def _deletion(table: str) -> list[str]:
     return [f"add table {table}", f"delete table {table}"]  # The first makes the second safe.
 
 
-async def remove(names: Iterable[str]) -> None:
-    await execute(line for name in names for line in _deletion(f"ip {name}"))
+async def remove(names: Iterable[str], version: int) -> None:
+    await execute(line for name in names for line in _deletion(_table(name, version)))
 
 
 class Nftables:
     """One table of nftables. The kernel tells who changes a table, so any writer but this one is noticed at once."""
 
-    def __init__(self, name: str) -> None:
-        self._table = f"ip {name}"
-        self._mention = f"{name}\0"
+    def __init__(self, name: str, version: int) -> None:
+        self._version = version
+        self._table = _table(name, version)
+        self._mention = f"{self._table.split()[1]}\0"
         self._notifications: Notifications | None = None
 
     async def rewrite(self, rules: Rules) -> None:
@@ -71,13 +91,17 @@ class Nftables:
         await self._write(self._anew(rules))
 
     def _anew(self, rules: Rules) -> list[str]:
-        return [*_deletion(self._table), f"add table {self._table}", *script(self._table, {}, rules)]
+        return [*_deletion(self._table), f"add table {self._table}", *self._script({}, rules)]
+
+    def _script(self, old: Rules, new: Rules) -> Iterable[str]:
+        lines = script(self._table, old, new)
+        return lines if self._version == 4 else (_OF_IPV4.sub(lambda word: _OF_IPV6[word[0]], line) for line in lines)
 
     async def dry_run(self, rules: Rules) -> None:
         await execute(self._anew(rules), "--check")
 
     async def change(self, old: Rules, new: Rules) -> None:
-        await self._write(script(self._table, old, new))
+        await self._write(self._script(old, new))
 
     async def _write(self, lines: Iterable[str]) -> None:
         assert self._notifications

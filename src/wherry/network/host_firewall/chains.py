@@ -18,11 +18,13 @@ def has_firewalld(chains: Sequence[dict[str, Any]], lines: Sequence[str]) -> boo
     return is_in_nftables or any(line.startswith(":INPUT_ZONES ") for line in lines)
 
 
-def closed_in_nftables(chains: Sequence[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+def closed_in_nftables(chains: Sequence[dict[str, Any]], *, has_ipv6: bool = False) -> Iterator[tuple[str, str]]:
     """Yield the hook and the name of each chain that drops by default, and is neither iptables' nor firewalld's."""
     for each in chains:
         is_iptables = each["family"] == "ip" and each["table"] in _TABLES_OF_IPTABLES and each["name"].isupper()
-        is_foreign = each["family"] != "ip6" and not is_iptables and not each["table"].startswith("firewalld")
+        is_foreign = (
+            (has_ipv6 or each["family"] != "ip6") and not is_iptables and not each["table"].startswith("firewalld")
+        )
         if is_foreign and each.get("policy") == "drop" and each.get("hook") in HOOKS:
             yield each["hook"], f"{each['family']} {each['table']} {each['name']}"
 
@@ -35,12 +37,12 @@ def rejecting_in_iptables(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _accepting(hook: str, traffic: ClusterTraffic) -> Iterator[str]:
-    for each in traffic.ranges:
+    for each in (each for each in traffic.ranges if each.version == 4):
         if hook == "forward":  # The perimeter has already dropped what others may not send to the ranges.
             yield from (f"{end} {each} -j ACCEPT" for end in ("-s", "-d"))
             continue
         yield f"-s {each} -m conntrack --ctstate DNAT,RELATED,ESTABLISHED -j ACCEPT"
-        for protocol, port, address in traffic.openings:
+        for protocol, port, address in traffic.openings_for(each):
             destination = f" -d {address}" if address else ""
             element = f" -p {protocol} --dport {port}" if port else ""
             yield f"-s {each}{destination}{element} -j ACCEPT"

@@ -18,6 +18,7 @@ from wherry.network.host_firewall.traffic import ClusterTraffic, Opening
 ZONE = "trusted"
 _ZONES = Interface("org.fedoraproject.FirewallD1", "/org/fedoraproject/FirewallD1", "org.fedoraproject.FirewallD1.zone")
 _LATE = 32700  # A priority after those of whatever the administrator adds to the zone.
+_ICMP = {4: "icmp", 6: "ipv6-icmp"}
 _Added = dict[str, list[str]]  # The rich rules of each source.
 
 
@@ -36,7 +37,7 @@ def _rules(source: Network, openings: list[Opening]) -> Iterator[str]:
     """Yield a source's rich rules, spelled as firewalld lists them. The first rejects what the others do not accept."""
     head = f'family="ipv{source.version}" source address="{source}"'
     yield f'rule priority="{_LATE + 1}" {head} reject'
-    yield f'rule priority="{_LATE}" {head} protocol value="icmp" accept'
+    yield f'rule priority="{_LATE}" {head} protocol value="{_ICMP[source.version]}" accept'
     for protocol, port, address in openings:
         destination = f' destination address="{address}"' if address else ""
         element = f' port port="{port}" protocol="{protocol}"' if port else ""
@@ -51,7 +52,7 @@ def allow(tag: str, traffic: ClusterTraffic) -> None:
     """Add what is missing, and remove what an earlier start with other settings added."""
     present = set(_ZONES.call("getRichRules", "s", ZONE)[0])
     zones = {str(source): _zone_of(str(source)) for source in traffic.ranges}
-    wanted = {str(source): list(_rules(source, list(traffic.openings))) for source in traffic.ranges}
+    wanted = {str(source): list(_rules(source, traffic.openings_for(source))) for source in traffic.ranges}
     # A range that the administrator has put in a zone is left as it is.
     wanted = {source: rules for source, rules in wanted.items() if not zones[source] or rules[0] in present}
     _remove(_recorded(tag), present, sparing=wanted)

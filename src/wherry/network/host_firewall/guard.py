@@ -96,7 +96,9 @@ class HostFirewall:
         programs = iptables.installed()
         tables = await asyncio.gather(*map(_filter_table, programs))
         listed = await _nftables_chains()
-        for hook, name in chains.closed_in_nftables(listed):
+        for hook, name in chains.closed_in_nftables(
+            listed, has_ipv6=any(each.version == 6 for each in self._traffic.ranges)
+        ):
             self._warn_of(hook, f"the nftables chain {name}")
         for program, lines in zip(programs, tables, strict=True):
             if not chains.has_firewalld((), lines):

@@ -20,3 +20,6 @@ class ClusterTraffic(Frozen):
 
     ranges: Sequence[Network]
     openings: Sequence[Opening]
+
+    def openings_for(self, source: Network) -> list[Opening]:
+        return [each for each in self.openings if not each.address or each.address.version == source.version]

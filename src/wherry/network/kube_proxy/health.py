@@ -11,7 +11,8 @@ from wherry.wire.forwarding import bound
 
 
 class HealthChecks:
-    def __init__(self) -> None:
+    def __init__(self, version: int) -> None:
+        self._everywhere = "0.0.0.0" if version == 4 else "::"
         self._listeners: dict[Key, tuple[int, asyncio.Server]] = {}
         self._counts: dict[Key, int] = {}
 
@@ -22,7 +23,7 @@ class HealthChecks:
             del self._counts[service]
         if port and service not in self._listeners:
             handler = web.Server(partial(self._answer, service), access_log=None)
-            listener = bound(socket.SOCK_STREAM, "", port)
+            listener = bound(socket.SOCK_STREAM, self._everywhere, port)
             self._listeners[service] = port, await asyncio.get_running_loop().create_server(handler, sock=listener)
         if port:
             self._counts[service] = endpoints

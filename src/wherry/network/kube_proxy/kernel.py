@@ -9,7 +9,7 @@ from wherry.host.conntrack import Peer
 from wherry.network.firewall.choice import Firewall
 from wherry.network.firewall.table import FirewallTable
 from wherry.network.kube_proxy import iptables, nftables
-from wherry.network.kube_proxy.model import Frontend, ServiceEndpoint, ServicePortInfo, loopback_of
+from wherry.network.kube_proxy.model import Frontend, ServiceEndpoint, ServicePortInfo, localhost_of
 from wherry.network.kube_proxy.userspace import UserspaceDataplane
 from wherry.network.node_config import NodeNetworkConfig
 from wherry.tasks import Tasks
@@ -34,18 +34,18 @@ class KernelDataplane:
         on_loopback: dict[Frontend, Frontend] = {}
         for frontend, info in changes.items():
             if not frontend.address or frontend.address.is_loopback:
-                on_loopback[frontend._replace(address=frontend.address or loopback_of(self._config)[1])] = frontend
+                on_loopback[frontend._replace(address=frontend.address or localhost_of(self._config))] = frontend
             if not frontend.address or not frontend.address.is_loopback:
                 self._table.put(frontend, self._rules_of(frontend, info, self._config) if info else {})
         refused = await self._table.flush()
-        await _forget_stale_flows(changes)
+        await _forget_stale_flows(changes, self._config.address.version)
         unheard = await self._loopback.apply(
             {near: changes[frontend] for near, frontend in on_loopback.items() if frontend.protocol != "sctp"}
         )
         return {on_loopback[near]: error for near, error in unheard.items()} | refused
 
 
-async def _forget_stale_flows(changes: Mapping[Frontend, ServicePortInfo | None]) -> None:
+async def _forget_stale_flows(changes: Mapping[Frontend, ServicePortInfo | None], version: int) -> None:
     """Forget the UDP flows to a backend that has gone, and those that began before there was any."""
     wanted = {
         frontend: each.all_backends if each else set()
@@ -55,6 +55,8 @@ async def _forget_stale_flows(changes: Mapping[Frontend, ServicePortInfo | None]
 
     def is_stale(sent_to: Peer, arrives_at: Peer) -> bool:
         address, port = sent_to
+        if address.version != version:
+            return False
         backends = wanted.get(Frontend("udp", address, port))
         if backends is None and Frontend("udp", None, port) in wanted and facts.has_address(str(address)):
             backends = wanted[Frontend("udp", None, port)]

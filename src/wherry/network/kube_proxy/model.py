@@ -1,7 +1,7 @@
 """Works out, for one node, where the traffic to each address and port of a Service or a pod should go. Pure."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 from typing import Literal, NamedTuple
 
 from wherry.api import conditions
@@ -195,8 +195,13 @@ def of_pod(pod: Pod, address: Address) -> dict[Frontend, ServicePortInfo]:
 def ready_here(slices: Sequence[EndpointSlice], config: NodeNetworkConfig) -> int:
     """Count the ready endpoints on this node, for a Service's health check."""
     endpoints = (endpoint for each in slices for endpoint in each.endpoints if endpoint.node_name == config.node)
-    return len({endpoint.addresses[:1] for endpoint in endpoints if endpoint.conditions.ready is not False})
+    ready = (endpoint.addresses[0] for endpoint in endpoints if endpoint.conditions.ready is not False)
+    return len(set(_addresses(ready, config)))
 
 
 def loopback_of(config: NodeNetworkConfig) -> Network:
     return ip_network("127.0.0.0/8" if config.address.version == 4 else "::1")
+
+
+def localhost_of(config: NodeNetworkConfig) -> Address:
+    return ip_address("127.0.0.1" if config.address.version == 4 else "::1")

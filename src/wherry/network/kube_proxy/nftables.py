@@ -89,7 +89,8 @@ def _own_chains(name: str, frontend: Frontend, info: ServicePortInfo, config: No
             rules |= collection(
                 "set", clients, f"type ipv4_addr; flags dynamic, timeout; timeout {info.affinity_seconds}s"
             )
-            translation = f"meta l4proto {frontend.protocol} dnat to {backend.address}:{backend.port}"
+            host = backend.address if backend.address.version == 4 else f"[{backend.address}]"
+            translation = f"meta l4proto {frontend.protocol} dnat to {host}:{backend.port}"
             rules |= chain(f"{clients}-{frontend.protocol}", f"update @{clients} {{ ip saddr }}", translation)
     return rules | chain(name, *first, _marking(info, config), *_choice(frontend, info, info.backends))
 

@@ -84,7 +84,7 @@ class Proxier:
         self._refused: set[Frontend] = set()
         self._zone = ""
         self._is_written = False
-        self._health = HealthChecks()
+        self._health = HealthChecks(config.address.version)
         self._lock = asyncio.Lock()
         self._queue = WorkQueue(context.tasks, "service proxy", self._work)
 

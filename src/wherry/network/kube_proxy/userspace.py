@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from ipaddress import ip_address
 
 from wherry.kinds.addresses import Network
-from wherry.network.kube_proxy.model import Frontend, ServiceEndpoint, ServicePortInfo, loopback_of
+from wherry.network.kube_proxy.model import Frontend, ServiceEndpoint, ServicePortInfo, localhost_of, loopback_of
 from wherry.network.node_config import NodeNetworkConfig
 from wherry.tasks import Signal, Tasks
 from wherry.wire.forwarding import DatagramForwarder, Target, bound, forward_streams
@@ -76,7 +76,7 @@ class UserspaceDataplane:
                 sockets.callback(await forward_streams(listener, choose, self._tasks))
             elif frontend.protocol == "udp":
                 # A reply must come from the address that was asked, which a socket for all of them does not know.
-                of_node = {config.address, config.gateway, loopback_of(config)[1]}
+                of_node = {config.address, config.gateway, localhost_of(config)}
                 addresses = {frontend.address} if frontend.address else of_node
                 for address in addresses:
                     listener = bound(socket.SOCK_DGRAM, str(address), frontend.port, shared=is_shared)

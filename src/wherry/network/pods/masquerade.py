@@ -10,8 +10,9 @@ from wherry.network.firewall.choice import Firewall
 from wherry.network.firewall.nftables import any_of
 from wherry.network.firewall.rules import Rules, Slot, chain
 from wherry.network.node_config import merged
+from wherry.network.pods.link_local import POD_LINKS
 
-_MULTICAST = ip_network("224.0.0.0/4")
+_MULTICAST = {4: ip_network("224.0.0.0/4"), 6: ip_network("ff00::/8")}
 
 
 class MasqueradeRules(Frozen):
@@ -26,11 +27,15 @@ class MasqueradeRules(Frozen):
     def _in_nftables(self) -> Rules:
         rules: dict[Slot, str] = {}
         if self.is_masked:
-            leaving = f"ip saddr {self.inside} ip daddr != {any_of(merged([*self.unmasked, _MULTICAST]))}"
+            kept = merged([*self.unmasked, _MULTICAST[self.inside.version]])
+            leaving = f"ip saddr {self.inside} ip daddr != {any_of(kept)}"
             rules |= nftables.hook("leaving", "nat postrouting 100", f"{leaving} masquerade fully-random")
             # A pod that could pass for another would get round the policies. Its link is one of a veth pair.
             forged = f'iifname "veth*" ip {{}} {self.inside} fib saddr . iif oif missing drop'
-            rules |= nftables.hook("forged", "filter prerouting -300", *map(forged.format, ("saddr", "daddr")))
+            checks = [nftables.for_neighbours(self.inside.version), *map(forged.format, ("saddr", "daddr"))]
+            if self.inside.version == 6:  # No policy knows a pod by this address.
+                checks.append(f"iifgroup {POD_LINKS} ip saddr fe80::/10 drop")
+            rules |= nftables.hook("forged", "filter prerouting -300", *checks)
         if self.concealed:
             for where in ("forward", "input"):  # After any translation by a Service.
                 hidden = f"ct state new ip saddr {self.inside} ip daddr {any_of(merged([*self.concealed]))} reject"
@@ -40,7 +45,7 @@ class MasqueradeRules(Frozen):
     def _in_iptables(self) -> Rules:
         rules: dict[Slot, str] = {}
         if self.is_masked:
-            kept = (f"-d {each} -j RETURN" for each in (*self.unmasked, _MULTICAST))
+            kept = (f"-d {each} -j RETURN" for each in (*self.unmasked, _MULTICAST[4]))
             rules |= chain("nat @-LEAVING", *kept, "-j MASQUERADE --random-fully")
             rules |= iptables.hook("nat POSTROUTING", f"-s {self.inside} -j @-LEAVING", last=True)
             rules |= chain(

@@ -44,7 +44,12 @@ class Perimeter(Frozen, kw_only=True):
 
     def _in_nftables(self) -> Rules:
         closed = any_of(merged([*self.closed]))
-        exempt = ("ct state established,related return", *(f'iifname "{link}" return' for link in self.trusted_links))
+        neighbours = nftables.for_neighbours(self.closed[0].version)
+        exempt = (
+            "ct state established,related return",
+            neighbours,
+            *(f'iifname "{link}" return' for link in self.trusted_links),
+        )
         elsewhere = f"ip daddr != {closed}"
         trusted = (f"ip saddr {each} return" for each in self.trusted)
         forged = (f"ip saddr {each} fib saddr . iif oif missing drop" for each in self.local)

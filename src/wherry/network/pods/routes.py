@@ -15,10 +15,10 @@ from wherry.host.processes import output_of
 from wherry.kinds.addresses import Address, Network, parse_cidr, parse_ip
 from wherry.network.node_config import NodeNetworkConfig
 
-VXLAN_OVERHEAD = 50
+VXLAN_OVERHEADS = {4: 50, 6: 70}  # By the version of IP.
 _PROTOCOL = _VNI = 119  # The first marks our routes in the kernel's table.
 _VXLAN_PORT = 4789
-_LINK_AND_ROUTE_NOTIFICATIONS = 0x41
+_LINK_AND_ROUTE_NOTIFICATIONS = {4: 0x41, 6: 0x401}
 _DEBOUNCE_SECONDS = 0.5
 _RETRY = timedelta(seconds=5)
 
@@ -28,8 +28,8 @@ class Hop(NamedTuple):
     is_tunnelled: bool
 
 
-def tunnel_of(tag: str) -> str:
-    return tag.replace("wherry-", "wh-vx-")
+def tunnel_of(tag: str, version: int) -> str:
+    return tag.replace("wherry-", "wh-vx-" if version == 4 else "wh-vx6-")
 
 
 def hop_to(
@@ -66,7 +66,7 @@ def _commands(pods: Network, hop: Hop, config: NodeNetworkConfig) -> Iterator[st
     """
     way = f"via {hop.node}"
     if hop.is_tunnelled:
-        tunnel = tunnel_of(config.tag)
+        tunnel = tunnel_of(config.tag, pods.version)
         yield f"neighbour replace {pods[1]} lladdr {links.hardware_address(pods[1])} dev {tunnel} nud permanent"
         way = f"via {pods[1]} dev {tunnel} onlink"
     yield f"route replace {pods} {way} proto {_PROTOCOL}"
@@ -75,6 +75,7 @@ def _commands(pods: Network, hop: Hop, config: NodeNetworkConfig) -> Iterator[st
 class NodeRoutes:
     def __init__(self, context: Context, config: NodeNetworkConfig, transport: str) -> None:
         self._config = config
+        self._version = config.address.version
         self._transport = transport
         self._nodes = context.informers[Node]
         self._events = context.events("pod-network", config.node)
@@ -97,7 +98,7 @@ class NodeRoutes:
 
         The kernel drops a link's routes when the link goes down, be it only for a moment.
         """
-        with netlink.subscribe(netlink.ROUTING, _LINK_AND_ROUTE_NOTIFICATIONS, 2**16) as notifications:
+        with netlink.subscribe(netlink.ROUTING, _LINK_AND_ROUTE_NOTIFICATIONS[self._version], 2**16) as notifications:
             while True:
                 with self._tasks.idle():
                     await netlink.wait_readable(notifications)
@@ -105,7 +106,7 @@ class NodeRoutes:
                 with suppress(OSError):
                     while True:
                         notifications.recv(1)
-                there = {route.network for route in facts.routes()} if self._made else set()
+                there = {route.network for route in facts.routes(self._version)} if self._made else set()
                 if lost := self._made.keys() - there:
                     self._made |= dict.fromkeys(lost)
                     self._queue.add(None)
@@ -116,8 +117,8 @@ class NodeRoutes:
 
     async def _create_tunnel(self) -> None:
         config = self._config
-        tunnel = tunnel_of(self._config.tag)
-        mtu = await links.mtu_at(config.address) - VXLAN_OVERHEAD
+        tunnel = tunnel_of(self._config.tag, self._version)
+        mtu = await links.mtu_at(config.address) - VXLAN_OVERHEADS[self._version]
         kind = f"vxlan id {_VNI} local {config.address} dstport {_VXLAN_PORT} nolearning"
         try:
             if links.exists(tunnel) and (await links.details(tunnel)).get("local") != str(config.address):
@@ -130,11 +131,13 @@ class NodeRoutes:
         self._has_tunnel = True
 
     async def _sync(self, _: None) -> Requeue | None:
-        near = [route.network for route in facts.routes() if not int(route.gateway) and route.network.prefixlen]
+        near = [
+            route.network for route in facts.routes(self._version) if not int(route.gateway) and route.network.prefixlen
+        ]
         found = {node.key: hop_to(node, self._config, self._transport, near) for node in self._nodes}
         wanted = dict(filter(None, found.values()))
         gone = [f"route flush {pods} proto {_PROTOCOL}" for pods in self._made.keys() - wanted.keys()]
-        await links.ip(gone)
+        await links.ip(gone, version=self._version)
         self._made = {pods: hop for pods, hop in self._made.items() if pods in wanted}
         new = {pods: hop for pods, hop in wanted.items() if self._made.get(pods) != hop}
         try:
@@ -155,7 +158,7 @@ class NodeRoutes:
         if far := {pods: hop for pods, hop in hops.items() if hop.is_tunnelled}:
             if not self._has_tunnel:
                 await self._create_tunnel()
-            device = f"dev {tunnel_of(self._config.tag)} self permanent"
+            device = f"dev {tunnel_of(self._config.tag, self._version)} self permanent"
             ends = (f"fdb replace {links.hardware_address(pods[1])} {device} dst {far[pods].node}\n" for pods in far)
             await output_of("bridge", "-batch", "-", stdin="".join(ends).encode())
         await links.ip([line for pods, hop in hops.items() for line in _commands(pods, hop, self._config)])
@@ -163,5 +166,7 @@ class NodeRoutes:
 
 
 async def present(all_pods: Network) -> list[Network]:
-    listing = await output_of("ip", "-json", "route", "show", "root", str(all_pods), "proto", str(_PROTOCOL))
+    listing = await output_of(
+        "ip", f"-{all_pods.version}", "-json", "route", "show", "root", str(all_pods), "proto", str(_PROTOCOL)
+    )
     return [ip_network(route["dst"]) for route in json.loads(listing or "[]")]

@@ -54,7 +54,7 @@ class Enforcer:
         self._events = context.events("network-policy", config.node)
         self._rules = InNftables if firewall.is_nftables else InIptables
         self._table: FirewallTable[tuple[Address, Direction]] = firewall.table(
-            context.tasks, "policies", self._rules.fixed(config.proxy_sources)
+            context.tasks, "policies", self._rules.fixed(config.proxy_sources, config.address.version)
         )
         self._table.fall_back_on(lambda key: self._rules.of_isolation(*key, ()))
         self._policies = context.informers[NetworkPolicy]

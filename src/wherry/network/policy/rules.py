@@ -13,18 +13,19 @@ from wherry.network.policy.model import Direction, Isolation
 
 class InNftables:
     @staticmethod
-    def fixed(proxy_sources: Sequence[Address]) -> Rules:
+    def fixed(proxy_sources: Sequence[Address], version: int) -> Rules:
         known = "ct state established,related accept"
+        neighbours = nftables.for_neighbours(version)
         leaving = "ip saddr vmap @egress-fences"
         rules = {
             **nftables.collection("map", "ingress-fences", "type ipv4_addr : verdict"),
             **nftables.collection("map", "egress-fences", "type ipv4_addr : verdict"),
             **nftables.hook("passing", "filter forward -10", known, leaving, "ip daddr vmap @ingress-fences"),
-            **nftables.hook("arriving", "filter input -10", known, leaving),
+            **nftables.hook("arriving", "filter input -10", known, neighbours, leaving),
         }
         if proxy_sources:
             proxied = f"ip saddr {nftables.any_of(proxy_sources)} ip daddr vmap @ingress-fences"
-            rules |= nftables.hook("proxied", "filter output -10", known, proxied)
+            rules |= nftables.hook("proxied", "filter output -10", known, neighbours, proxied)
         return rules
 
     @staticmethod
@@ -45,7 +46,7 @@ class InIptables:
     """
 
     @staticmethod
-    def fixed(proxy_sources: Sequence[Address]) -> Rules:
+    def fixed(proxy_sources: Sequence[Address], version: int) -> Rules:
         rules = chain("mangle @-INGRESS") | chain("mangle @-EGRESS")
         new = "-m conntrack ! --ctstate RELATED,ESTABLISHED"
         for where, direction in (("FORWARD", "INGRESS"), ("FORWARD", "EGRESS"), ("INPUT", "EGRESS")):

@@ -140,7 +140,7 @@ class Outbound:
             raise ApiError(503, f'no service port {port} found for service "{name}"')
         backends = list(self._in_slices(service, chosen)) or list(self._in_endpoints(service, chosen))
         if only_pods:
-            addresses = {pod.status.pod_ip for pod in self._lister.peek_all(Pod, namespace)}
+            addresses = {each.ip for pod in self._lister.peek_all(Pod, namespace) for each in pod.status.pod_ips}
             backends = [backend for backend in backends if backend[0].host in addresses]
         if not backends:
             raise ApiError(503, f'no endpoints available for service "{name}"')
