@@ -110,3 +110,9 @@ a definition with a placeholder for its authority is not established until that 
 
 a review tells of a field requirement that it cannot use:
   - {POST selfaccess: {spec.resourceAttributes: {verb: list, resource: pods, fieldSelector: {requirements: [{key: a, operator: Exists}]}}}, only: status.evaluationError}
+
+a faulty definition gets each of its causes:
+  - POST crd 422: {schema: {type: integer, default: 1, oneOf: [{minimum: 2}, {minimum: 3}]}}
+  - POST crd ANY: {schema: {type: integer, default: 1, maximum: 1.0e+30}}
+  - POST crd 422: {schema: {type: object, x-kubernetes-validations: [{rule: "true", optionalOldSelf: true, messageExpression: "1 +"}]}}
+  - POST crd 422: {spec.versions: [&twice {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}, *twice]}

@@ -293,4 +293,6 @@ def _defaults(root: Structural, at: FieldPath) -> Causes:
                 unknown.append(error.message)
             if unknown:
                 yield (here / "default").invalid(f"must fit its schema: {', '.join(unknown)}", default.value)
-            yield from values.causes(default.value, structural, here / "default")
+            for cause in values.causes(default.value, structural, here / "default"):
+                is_of_the_whole = cause.field == values.NOWHERE.text
+                yield cause.replace(field=(here / "default").text) if is_of_the_whole else cause
