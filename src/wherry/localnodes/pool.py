@@ -37,7 +37,7 @@ from wherry.localnodes.node import node_settings, start_node
 from wherry.localnodes.ranges import check_free
 from wherry.localnodes.supervisor import NodeProcessSpec, NodeSupervisor
 from wherry.metrics import Metrics
-from wherry.network.announcer import Announcer
+from wherry.network.announcer import Announcer, withdraw
 from wherry.network.dns import service as dns_service
 from wherry.network.node_config import SERVER_LABEL
 from wherry.server.authz.components import NETWORK
@@ -143,10 +143,11 @@ class LocalNodes:
                 await bridge.forward_loopback(own, settings.network, NodeNamespaces(spec.directory), tasks, self._stack)
         except OSError as error:
             raise SetupError(f"cannot give the nodes their namespaces: {error}") from None
-        if pool := settings.network.pool():
-            Announcer(
-                self._environment.context(NETWORK, "kube-proxy"), SERVERS_MACHINE, settings.addresses().machine, pool
-            )
+        if pool := settings.network.pool():  # The proxy is the machine's, and so are the addresses of Gateways.
+            context = self._environment.context(NETWORK, "kube-proxy")
+            Announcer(context, SERVERS_MACHINE, teardown.tag_of(self.directory), settings.addresses().machine, pool)
+        else:
+            await withdraw(teardown.tag_of(self.directory))
         self._supervisors = {
             spec.name: NodeSupervisor(tasks, partial(self._process_spec, settings, spec)) for spec in self._specs
         }

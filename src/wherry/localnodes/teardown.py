@@ -17,7 +17,6 @@ from wherry.kubelet.runtimes.daemon import shims_of
 from wherry.localnodes import proxy
 from wherry.localnodes.namespaces import NodeNamespaces
 from wherry.localnodes.supervisor import NodeProcessSpec, spawn
-from wherry.network import announcer
 from wherry.network.node import clean_up, remove_link
 from wherry.tasks import Tasks
 
@@ -68,7 +67,6 @@ async def remove_all(settings: Settings, directory: DataDirectory, *, gracefully
     try:
         await remove_nodes(settings, directory.node_folders(), gracefully=gracefully)
         await proxy.remove(tag_of(directory))
-        await announcer.withdraw(settings.network.pool())
         await _remove_bridge(directory)
     except OSError as error:
         raise RuntimeFailure(f"cannot clear up after the cluster in {directory}: {error}") from None
@@ -87,12 +85,6 @@ async def remove_outdated(settings: Settings, directory: DataDirectory) -> None:
         if is_misplaced or ((is_namespaced or is_bare) and folder not in wanted):
             outdated.append(folder)
     await remove_nodes(settings, outdated)
-    earlier = directory.settings() or settings
-    if (earlier.network.pool(), earlier.nodes_are_namespaced()) != (
-        settings.network.pool(),
-        settings.nodes_are_namespaced(),
-    ):
-        await announcer.withdraw(earlier.network.pool())
     if not settings.nodes_are_namespaced():
         await _remove_bridge(directory)
     if not is_wanted(settings):

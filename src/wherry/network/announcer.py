@@ -7,6 +7,7 @@ import json
 import logging
 import socket
 import struct
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import ip_address, ip_interface
@@ -20,10 +21,14 @@ from wherry.host.processes import output_of
 from wherry.kinds.addresses import ANNOUNCED_BY, Address, Network, parse_ip
 
 log = logging.getLogger(__name__)
-_METRIC = 119  # It marks our addresses among a link's.
 _ARP, _IPV4, _ETHERNET, _REQUEST = 0x806, 0x800, 1, 1
 _ADVERTISEMENT, _OVERRIDE, _TARGET_ADDRESS = 136, 0x20, 2
 _REPEATS_AFTER = (0, 1, 2)  # Seconds. A frame can be lost.
+
+
+def _metric(tag: str) -> int:
+    """Return the number that marks a node's addresses among a link's, and tells them from another cluster's."""
+    return zlib.crc32(tag.encode()) >> 1 | 1
 
 
 def _announcer_of(service: Service) -> list[str]:
@@ -35,13 +40,13 @@ async def _links() -> list[dict[str, Any]]:
     return list(json.loads(await output_of("ip", "-json", "address", "show")))
 
 
-def _ours(listing: Sequence[dict[str, Any]]) -> dict[Address, str]:
+def _ours(tag: str, listing: Sequence[dict[str, Any]]) -> dict[Address, str]:
     """Return the addresses that have been announced, each with its link."""
     return {
         ip_address(each["local"]): link["ifname"]
         for link in listing
         for each in link["addr_info"]
-        if each.get("metric") == _METRIC and each["prefixlen"] in (32, 128)
+        if each.get("metric") == _metric(tag) and each["prefixlen"] in (32, 128)
     }
 
 
@@ -71,10 +76,11 @@ def _tell_neighbours(address: Address, link: str, hardware: bytes) -> None:
 
 
 class Announcer:
-    def __init__(self, context: Context, name: str, own: Address, pool: Sequence[Network]) -> None:
+    def __init__(self, context: Context, name: str, tag: str, own: Address, pool: Sequence[Network]) -> None:
         """Follow the Services that name this node. It answers for no address outside the pool, whatever they say."""
         self._tasks = context.tasks
         self._name = name
+        self._tag = tag
         self._own = own
         self._pool = pool
         self._services = context.informers[Service]
@@ -97,16 +103,14 @@ class Announcer:
         if wanted == self._announced:
             return
         listing = await _links()
-        present = _ours(listing)
+        present = _ours(self._tag, listing)
         await _remove({address: link for address, link in present.items() if address not in wanted})
         self._announced = None  # Until all of it is done.
         for address in wanted - present.keys():
             if link := _link_for(address, self._own, listing):
                 # An IPv6 address that is not preferred is never the source of the machine's own connections.
-                flags = "nodad preferred_lft 0" if address.version == 6 else ""
-                await links.ip(
-                    [f"address replace {address} dev {link['ifname']} metric {_METRIC} noprefixroute {flags}"]
-                )
+                flags = f"metric {_metric(self._tag)} noprefixroute{' preferred_lft 0' * (address.version == 6)}"
+                await links.ip([f"{links.assignment(address, link['ifname'])} {flags}"])
                 self._tasks.spawn(self._announce(address, link), "announcement of an address")
         self._announced = wanted
 
@@ -124,9 +128,7 @@ async def _remove(addresses: dict[Address, str]) -> None:
     await links.ip([f"address delete {each}/{each.max_prefixlen} dev {link}" for each, link in addresses.items()])
 
 
-async def withdraw(pool: Sequence[Network]) -> None:
-    """Stop answering for the pool's addresses."""
-    if pool:
-        with suppress(OSError):  # A link can go meanwhile.
-            ours = _ours(await _links())
-            await _remove({address: link for address, link in ours.items() if any(address in each for each in pool)})
+async def withdraw(tag: str) -> None:
+    """Stop answering for every address that was announced under this tag."""
+    with suppress(OSError):  # A link can go meanwhile.
+        await _remove(_ours(tag, await _links()))

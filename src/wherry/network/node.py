@@ -9,7 +9,7 @@ from pathlib import Path
 from wherry.api.types.core import Pod
 from wherry.host import facts, forwarding, holders, links
 from wherry.kinds.addresses import Address, Network, parse_ip
-from wherry.network.announcer import Announcer
+from wherry.network.announcer import Announcer, withdraw
 from wherry.network.family import FamilyNetwork, firewalls
 from wherry.network.firewall.choice import Firewall
 from wherry.network.host_firewall import firewalld
@@ -47,7 +47,9 @@ class NodeNetwork:
         if self.config.own_pods and not self._ipv6:
             link_local.turn_off_ipv6(link_local.links_to(self.config.own_pods))
         if pool := self.settings.pool():
-            Announcer(self.context, self.config.node, self.config.address, pool)
+            Announcer(self.context, self.config.node, self.config.tag, self.config.address, pool)
+        else:
+            self.context.tasks.spawn(withdraw(self.config.tag), "removal of an earlier pool's addresses")
 
     async def serve_names(self, domain: str, resolvers: Path) -> None:
         """Serve DNS, if the node has an address for it. Raises OSError."""
@@ -122,6 +124,7 @@ async def remove_link(tag: str) -> None:
     await asyncio.to_thread(firewalld.withdraw, tag)
     await remove_rules(tag)
     if links.exists(tag):
+        await withdraw(tag)
         await forwarding.release(tag)
         await links.remove(tag)
     forwarding.ipv6_note(tag).unlink(missing_ok=True)

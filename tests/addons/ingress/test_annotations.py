@@ -48,6 +48,20 @@ async def test_a_path_is_rewritten(bare, harness):
     assert [await harness.get(path) for path in ("/apis", "/api/plain", "/files../secret")] == ["plain", "plain", 400]
 
 
+async def test_an_ingress_that_the_proxy_refuses_keeps_its_paths_shut_or_its_last_good_version(bare, harness):
+    await harness.serve("web")
+    # Python knows this way to name a character, and PCRE does not.
+    bad = {"/admin": "web", r"~/\u00e9(.*)": "web"}
+    await bare.apply(annotated("web", {"/": "web"}), annotated("new", bad, use_regex="true"))
+    assert [await harness.get(path) for path in ("/", "/admin")] == ["web", 503]
+    assert "ProxyRefused" in await bare.warnings("new")
+
+    await bare.apply(annotated("new", {"/admin": "web"}, denylist_source_range="127.0.0.0/8"))
+    await bare.apply(annotated("new", bad, use_regex="true"))
+    assert [await harness.get(path) for path in ("/", "/admin")] == ["web", 403]
+    assert await bare.warnings("web") == ""
+
+
 async def test_source_ranges_a_body_limit_and_a_time_out(bare, harness):
     await harness.serve("web")
     await harness.serve("silent", lambda _: asyncio.Event().wait())

@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from wherry.addons.proxy.haproxy import config, stats
 from wherry.addons.proxy.haproxy.backends import Server
@@ -13,6 +14,7 @@ from wherry.addons.proxy.haproxy.process import Haproxy, Refused
 from wherry.addons.proxy.haproxy.servers import EXPECTED_REPLIES, RunningServers
 from wherry.addons.proxy.host import ProxyHost
 from wherry.addons.proxy.sockets import ListeningSockets
+from wherry.addons.proxy.substitutes import substitutes
 from wherry.api.types.objects import Key
 from wherry.host import holders, processes
 from wherry.pki.keyring import Keyring
@@ -21,6 +23,12 @@ from wherry.routing.model import LISTEN_FAILED, REFUSED, Bind, Destination, KeyP
 log = logging.getLogger(__name__)
 _SCRAPE_SECONDS = 2
 Parts = Mapping[Owner, Part]  # In the order of their precedence.
+
+
+class _Refusal(NamedTuple):
+    part: Part
+    substitute: Part
+    message: str
 
 
 def _stand_in() -> KeyPair:
@@ -44,7 +52,7 @@ class RunningProxy:
         self._stand_in = _stand_in()
         self._served: Parts = {}
         self._served_at: set[object] = set()
-        self._refused: dict[Owner, tuple[Part, str]] = {}
+        self._refused: dict[Owner, _Refusal] = {}
         self._servers: RunningServers | None = None  # None while a new process is due.
         self._is_new = True
         self._destinations: Mapping[str, Destination] = {}  # Of the process that accepts.
@@ -66,7 +74,7 @@ class RunningProxy:
             await self._haproxy.end()
             await holders.end(self._host.holder)
         self._is_new = False
-        self._refused = {owner: each for owner, each in self._refused.items() if parts.get(owner) == each[0]}
+        self._refused = {owner: each for owner, each in self._refused.items() if parts.get(owner) == each.part}
         if not any(part.rules for part in parts.values()):
             await self._stop()
             return {}
@@ -85,16 +93,13 @@ class RunningProxy:
         problems = {}
         for owner, part in parts.items():
             if owner in self._refused:
-                kept = "Its last good version is served" if owner in self._served else "It is not served"
-                problems[owner] = Problem(REFUSED, f"the proxy refuses this: {self._refused[owner][1]}. {kept}")
+                problems[owner] = Problem(REFUSED, self._refused[owner].message)
             for bind in (listener.bind for listener in part.listeners if listener.bind in failures):
                 problems.setdefault(owner, cannot_listen(f"{bind}: {failures[bind].strerror or failures[bind]}"))
         return problems
 
     def _without_refused(self, parts: Parts) -> Parts:
-        """Return the parts, with the last good version in place of each that was refused."""
-        found = {owner: self._served.get(owner) if owner in self._refused else part for owner, part in parts.items()}
-        return {owner: part for owner, part in found.items() if part}
+        return {**parts, **{owner: each.substitute for owner, each in self._refused.items()}}
 
     async def _configure(self, parts: Parts) -> Configuration:
         surroundings = Surroundings(self._sockets.descriptors, self._stand_in, is_root=os.geteuid() == 0)
@@ -135,24 +140,36 @@ class RunningProxy:
             await asyncio.wait_for(processes.exit_of(pid or 0), 0.2)
 
     async def _find_refused(self, parts: Parts) -> None:
-        """Find the changed parts that HAProxy refuses, by halving."""
+        """Find the changed parts that HAProxy refuses, by halving, and something that it accepts in place of each."""
         trusted = {owner: part for owner, part in self._served.items() if owner in parts}
-        # A rule needs its Gateway's listeners to be tried at all, so those come first.
         changed = [owner for owner, part in self._without_refused(parts).items() if part != trusted.get(owner)]
+        # A rule is tried only if its Gateway's listeners are there, so those come first.
         changed.sort(key=lambda owner: bool(parts[owner].rules))
 
-        async def admit(owners: Sequence[Owner]) -> None:
-            trial = {**trusted, **{owner: parts[owner] for owner in owners}}
+        async def refusal(more: Parts) -> str:
+            trial = {**trusted, **more}
+            self._sockets.open(config.sockets_for(trial.values()))
             try:
-                configuration = await self._configure(trial)
-                await self._haproxy.check(configuration.files(lambda _: ()), self._descriptors)
-                trusted.update(trial)
-            except Refused as refusal:
-                if len(owners) == 1:
-                    self._refused[owners[0]] = parts[owners[0]], str(refusal)
-                elif owners:
-                    await admit(owners[: len(owners) // 2])
-                    await admit(owners[len(owners) // 2 :])
+                await self._haproxy.check((await self._configure(trial)).files(lambda _: ()), self._descriptors)
+            except Refused as why:
+                return str(why)
+            trusted.update(more)
+            return ""
+
+        async def admit(owners: Sequence[Owner]) -> None:
+            if not owners or not (why := await refusal({owner: parts[owner] for owner in owners})):
+                return
+            if len(owners) > 1:
+                await admit(owners[: len(owners) // 2])
+                await admit(owners[len(owners) // 2 :])
+                return
+            (owner,) = owners
+            for substitute, outcome in substitutes(parts[owner], self._served.get(owner)):
+                if not await refusal({owner: substitute}):
+                    self._refused[owner] = _Refusal(
+                        parts[owner], substitute, f"the proxy refuses this: {why}. {outcome}"
+                    )
+                    return
 
         await admit(changed)
 

@@ -1,6 +1,5 @@
 """`ProxySupervisor`: gathers what the controllers want served, and keeps this machine's proxy running for it."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
@@ -18,6 +17,7 @@ from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.host import holders, processes
 from wherry.routing.model import LISTEN_FAILED, Destination, Owner, Part, Problem
+from wherry.tasks import Signal
 
 if TYPE_CHECKING:
     from wherry.addons.proxy.haproxy.backends import Server
@@ -39,14 +39,16 @@ class ProxySupervisor:
         self._context = context
         self._parts: dict[str, Mapping[Owner, Part] | None] = dict.fromkeys(sources)
         self._running: RunningProxy | None = None
-        self._is_stale = False
+        self._given = 0  # How often parts have changed.
+        self._taken = 0  # How many of those changes have been acted on.
+        self._caught_up = Signal(context.tasks)
+        self._wants_new_process = False
         self._changed_services: set[Key] = set()
         self._watched_pid: int | None = None
         self._failures = 0
         self._exits = 0
         self._follows_pods = False
         self._handlers: list[Callable[[Owner], object]] = []
-        self._lock = asyncio.Lock()
         self._queue: WorkQueue[None] = WorkQueue(context.tasks, "proxy", self._work)
         self._renewals: WorkQueue[None] = WorkQueue(context.tasks, "renewal of the proxy", self._renew)
         context.tasks.metrics.remote_collectors["proxy"] = self._metrics
@@ -60,9 +62,9 @@ class ProxySupervisor:
         earlier = self._parts[source]
         if earlier is None or list(earlier.items()) != list(parts.items()):
             self._parts[source] = parts
-            self._is_stale = True
-            if retry := await self._work(None):
-                self._queue.add_at(None, retry.at)
+            given = self._given = self._given + 1
+            self._queue.add(None)  # Not in the caller's task, whose end must not leave a process half replaced.
+            await self._caught_up.until(lambda: self._taken >= given)
 
     async def _metrics(self) -> list[str]:
         has_routes = any(part.rules for parts in self._parts.values() for part in (parts or {}).values())
@@ -74,23 +76,28 @@ class ProxySupervisor:
             self._running.close()
 
     async def _work(self, _: None) -> Requeue | None:
-        async with self._lock:
-            if None in self._parts.values():
-                return None
+        given = self._given
+        if None not in self._parts.values():
             pairs = (pair for parts in self._parts.values() for pair in (parts or {}).items())
-            parts = dict(sorted(pairs, key=lambda pair: pair[1].created))
-            is_stale, self._is_stale = self._is_stale, False  # With no wait between, or newer parts would be lost.
-            if not self._running and (any(part.rules for part in parts.values()) or holders.find(self.host.holder)):
-                self._running = await self._begin()
-            if not self._running:
-                return None
-            changed, self._changed_services = self._changed_services, set()
-            await self._running.follow_endpoints(changed)
-            if is_stale or self._failures or self._running.is_due:
-                await self._apply(self._running, parts)
+            await self._sync(dict(sorted(pairs, key=lambda pair: pair[1].created)), are_new=given > self._taken)
+        self._taken = given
+        self._caught_up.set()
         if not self._failures:
             return None
         return Requeue(self._context.clock.now() + timedelta(seconds=back_off(self._failures + 1, first=1, longest=60)))
+
+    async def _sync(self, parts: Mapping[Owner, Part], *, are_new: bool) -> None:
+        if not self._running:
+            if not (are_new and (any(part.rules for part in parts.values()) or holders.find(self.host.holder))):
+                return
+            self._running = await self._begin()
+        if self._wants_new_process:
+            self._wants_new_process = False
+            self._running.renew()
+        changed, self._changed_services = self._changed_services, set()
+        await self._running.follow_endpoints(changed)
+        if are_new or self._failures or self._running.is_due:
+            await self._apply(self._running, parts)
 
     async def _begin(self) -> "RunningProxy":
         from wherry.addons.proxy.running import RunningProxy
@@ -133,9 +140,7 @@ class ProxySupervisor:
             await self._renew(None)
 
     async def _renew(self, _: None) -> None:
-        async with self._lock:
-            assert self._running
-            self._running.renew()
+        self._wants_new_process = True
         self._queue.add(None)
 
     def _servers_of(self, destination: Destination) -> "list[Server]":
