@@ -1,6 +1,6 @@
 """wherry's proxy against HAProxy configured by hand, and what changes and restarts cost its clients.
 
-python -m benchmarks.ingress [--sites 100] [--seconds 3] [--rounds 5] [--changes 1000]
+python -m benchmarks.ingress [--sites 100] [--seconds 1] [--rounds 25] [--changes 1000]
 
 It needs root, HAProxy and wrk, and makes namespaces of its own.
 """
@@ -24,7 +24,6 @@ from wherry.pki import tls
 from wherry.pki.kubeconfig import Kubeconfig
 
 ENDPOINTS = [f"192.0.2.{number}" for number in range(1, 5)]
-BY_HAND_PORT = 81
 COMMON = "defaults\n mode http\n timeout connect 3s\n timeout client 60s\n timeout server 60s\n"
 ORIGIN = f"""global\n nbthread 1\n{COMMON}frontend pods
  bind :8080
@@ -34,15 +33,19 @@ INGRESSES = "/apis/networking.k8s.io/v1/namespaces/default/ingresses"
 SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
 
 
-def by_hand(folder, sites):
-    """What one would write for these sites: a map of the hosts, a rule for the other path, and X-Forwarded-For."""
+def by_hand(folder, sites, port, is_alike):
+    """What one would write for these sites: a map of the hosts, a rule for the other path, and X-Forwarded-For.
+
+    One that `is_alike` also sets the other headers that wherry does, and takes and retries the same requests.
+    """
     (folder / "hosts.map").write_text("".join(f"site-{number}.test web\n" for number in range(sites)))
-    servers = "".join(f" server {each} {each}:8080\n" for each in ENDPOINTS[:2])
-    return (
-        f"global\n maxconn 4096\n{COMMON}frontend sites\n bind :{BY_HAND_PORT}\n option forwardfor\n"
-        " http-request set-header x-forwarded-proto http\n use_backend web if { path_beg /api/ }\n"
-        f" use_backend %[req.hdr(host),lower,map({folder}/hosts.map)]\nbackend web\n balance roundrobin\n{servers}"
-    )
+    headers = {"for": "%[src]", "proto": "http"} | ({"host": "%[req.hdr(host)]", "port": "80"} if is_alike else {})
+    lines = ["global", "maxconn 4096", *["tune.bufsize 32768"] * is_alike, COMMON, "frontend sites", f"bind :{port}"]
+    lines += [f"http-request set-header x-forwarded-{name} {value}" for name, value in headers.items()]
+    lines += ["http-request set-header x-real-ip %[src]"] * is_alike
+    lines += ["use_backend web if { path_beg /api/ }", f"use_backend %[req.hdr(host),lower,map({folder}/hosts.map)]"]
+    lines += ["backend web", "balance roundrobin", *["retry-on conn-failure empty-response"] * is_alike]
+    return "\n".join([*lines, *(f"server {each} {each}:8080" for each in ENDPOINTS[:2]), ""])
 
 
 def start_haproxy(file, text):
@@ -117,8 +120,10 @@ def traffic(port, connections=32):
 
 def one_round(port, proxy, server, api, seconds):
     before = cpu_seconds(proxy), cpu_seconds(server)
+    began = time.perf_counter()
     with traffic(port) as counts:
         latency = api.median_ms(seconds)
+    seconds = time.perf_counter() - began
     assert not counts["failures"]
     return {
         "Requests a second": counts["requests"] / seconds,
@@ -131,15 +136,20 @@ def one_round(port, proxy, server, api, seconds):
 def compare(folder, api, options):
     server = int((folder / "data" / "wherry.pid").read_text())
     own = int(next(Path("/run").glob("*.proxy/haproxy.pid")).read_text())
-    subjects = {BY_HAND_PORT: start_haproxy(folder / "by-hand.cfg", by_hand(folder, options.sites)), 80: own}
+    subjects = {80: own}
+    for port, is_alike in ((81, True), (82, False)):
+        subjects[port] = start_haproxy(folder / f"{port}.cfg", by_hand(folder, options.sites, port, is_alike))
     rounds = [
         [one_round(*each, server, api, options.seconds) for each in subjects.items()] for _ in range(options.rounds)
     ]
-    print("| | By hand | wherry | wherry's over that |\n| --- | --- | --- | --- |")
+    print("| | wherry | By hand, alike | wherry's over that | By hand, the least | wherry's over that |")
+    print("| --- " * 6 + "|")
     for title in rounds[0][0]:
-        theirs, ours = (statistics.median(pair[side][title] for pair in rounds) for side in (0, 1))
-        ratio = statistics.median(pair[1][title] / pair[0][title] for pair in rounds)
-        print(f"| {title} | {theirs:,.1f} | {ours:,.1f} | {ratio:.2f} |")
+        cells = [f"{statistics.median(each[0][title] for each in rounds):,.1f}"]
+        for side in (1, 2):
+            cells.append(f"{statistics.median(each[side][title] for each in rounds):,.1f}")
+            cells.append(f"{statistics.median(each[0][title] / each[side][title] for each in rounds):.2f}")
+        print(f"| {title} | {' | '.join(cells)} |")
     resident = int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{own}/status").read_text())[1])
     print(f"The proxy has {resident / 1024:.0f} MiB.")
 
@@ -183,7 +193,7 @@ def run(folder, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for flag, default in (("--sites", 100), ("--seconds", 3), ("--rounds", 5), ("--changes", 1000)):
+    for flag, default in (("--sites", 100), ("--seconds", 1), ("--rounds", 25), ("--changes", 1000)):
         parser.add_argument(flag, type=int, default=default)
     options = parser.parse_args()
     if os.getpid() != 1:  # Whatever it starts ends with its namespaces.

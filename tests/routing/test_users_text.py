@@ -114,7 +114,9 @@ def test_users_text_adds_no_line_no_word_and_no_syntax(hostile):
     assert unquoted.count("%[src]") == 4  # Two headers on each of two ports.
     for path, content in made.items():
         if path.endswith((".map", ".acl")):
-            assert all(re.fullmatch(r"[\w^$\\.+\[\]:/-]+( [\w-]+)?", line) for line in content.decode().splitlines())
+            assert all(
+                re.fullmatch(r"[\w^$\\.+\[\]:/?~,=@-]+( [\w-]+)?", line) for line in content.decode().splitlines()
+            )
 
 
 SHAPES = set(map(shape, lines(PLAIN)))

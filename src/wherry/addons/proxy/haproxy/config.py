@@ -14,7 +14,7 @@ from typing import NamedTuple
 from wherry.addons.proxy.haproxy import words
 from wherry.addons.proxy.haproxy.backends import Backends, Server
 from wherry.addons.proxy.haproxy.files import ADMIN_SOCKET, JAIL, MAIN, Files
-from wherry.addons.proxy.haproxy.frontends import Router, indented
+from wherry.addons.proxy.haproxy.frontends import CHOSEN, Router, indented
 from wherry.frozen import Frozen
 from wherry.routing import hosts, tables
 from wherry.routing.model import Bind, Destination, KeyPair, Listener, Part, Protocol, Rule
@@ -146,9 +146,10 @@ class Configuration:
         lines = [
             *self._binds(at, options + " alpn h2,http/1.1" * (protocol == "HTTPS")),
             *self._binds(relay, " accept-proxy"),
-            "http-request allow if { stopping }",
-            f"use_backend {successor}-%[fc_http_major] if {{ stopping }}",
+            "http-request allow if { stopping }",  # The request then has no route.
             *router.of_requests(rules, is_secure=protocol == "HTTPS"),
+            f"use_backend {successor}-%[fc_http_major] unless {{ var(req.route) -m found }}",
+            CHOSEN,
         ]
         onward = ["retries 0", "retry-on none", "http-reuse never"]
         return [

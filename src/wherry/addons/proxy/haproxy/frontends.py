@@ -1,6 +1,7 @@
 """Writes the rules of the `frontend` sections, which find a request's or a connection's back end.
 
 One map gives the host's table, and another the path's candidates. Only a candidate with more to match costs a line.
+Most requests have a plain path and name a host exactly, and one further map takes those past all these lines.
 """
 
 import re
@@ -10,10 +11,11 @@ from wherry.addons.proxy.haproxy import words
 from wherry.addons.proxy.haproxy.backends import Backends, refusal
 from wherry.addons.proxy.haproxy.files import Files
 from wherry.routing import hosts, tables
-from wherry.routing.model import Backend, Match, Reply, Rule, ValueMatch
-from wherry.routing.tables import Candidates
+from wherry.routing.model import Backend, Destination, Match, Reply, Rule, ValueMatch
+from wherry.routing.tables import Candidates, PathKey
 
 _NOT_FOUND = Backend(Reply(404, "no route has a rule for this host and path"))
+CHOSEN = "use_backend %[var(req.route)]"
 _IS_ODD = "{ var(req.loose) -m found }"
 _MALFORMED = "the request's host or path is malformed"
 _AMBIGUOUS = "the path can be read in more than one way"
@@ -39,21 +41,27 @@ _READ_REQUEST = (
 )
 
 
+_PLAIN_PATH = r"(/[\w~-][\w.~+,=:@-]*)*/?"  # Every server reads it alike, and decoding leaves it as it is.
+_HAS_UPGRADE = "{ req.hdr(upgrade) -m found }"
+_FOR_ANY_HOST_OR_UPGRADE = (
+    r"http-request set-header x-forwarded-port %[req.fhdr(host),field(-1,:)] if { req.fhdr(host) -m reg ':\d+$' }",
+    # Through a tunnel for HTTP/2 or TLS, the client could ask the back end for any path.
+    "http-request del-header upgrade if { req.hdr(upgrade) -m beg -i h2 http tls }",
+    f"http-request add-header connection upgrade if {_HAS_UPGRADE}",
+)
+
+
 def _forwarded(*, is_secure: bool) -> Iterator[str]:
     scheme, port = ("https", 443) if is_secure else ("http", 80)
-    # Many servers read `_` as `-`. CGI would make `Proxy` the variable HTTP_PROXY.
-    yield "http-request del-header '^(x[-_](forwarded[-_].*|real[-_]ip)|forwarded|proxy(-.*)?|keep-alive)$' -m reg"
-    # Through a tunnel for HTTP/2 or TLS, the client could ask the back end for any path.
-    yield "http-request del-header upgrade if { req.hdr(upgrade) -m beg -i h2 http tls }"
-    # A client could name the fields below in `Connection`, and so have the next hop drop them.
-    yield "http-request del-header connection unless { req.hdr(upgrade) -m found }"
-    yield "http-request set-header connection upgrade if { req.hdr(upgrade) -m found }"
+    # Many servers read `_` as `-`. CGI would make `Proxy` the variable HTTP_PROXY. And a client could name the fields
+    # below in `Connection`, and so have the next hop drop them.
+    dropped = "x[-_](forwarded[-_].*|real[-_]ip)|forwarded|proxy(-.*)?|keep-alive|connection"
+    yield f"http-request del-header '^({dropped})$' -m reg"
     yield "http-request add-header x-forwarded-for %[src]"
     yield "http-request add-header x-real-ip %[src]"
     yield "http-request add-header x-forwarded-host %[req.fhdr(host)]"
     yield f"http-request add-header x-forwarded-proto {scheme}"
-    yield r"http-request set-var(req.port) req.fhdr(host),field(-1,:) if { req.fhdr(host) -m reg ':\d+$' }"
-    yield f"http-request add-header x-forwarded-port %[var(req.port,{port})]"
+    yield f"http-request add-header x-forwarded-port {port}"
 
 
 def _value_condition(sample: str, match: ValueMatch) -> str:
@@ -90,25 +98,43 @@ class Router:
         self._splits: dict[str, list[tuple[int, str]]] = {}
 
     def of_requests(self, rules: Sequence[Rule], *, is_secure: bool) -> Iterator[str]:
-        by_host = tables.by_host(rules)
+        by_host = {pattern: tables.by_path(ranked) for pattern, ranked in tables.by_host(rules).items()}
         numbers = {pattern: str(number) for number, pattern in enumerate(by_host)}
         # A key ends with a slash, so that a prefix is one of whole segments. An exact one has a dot after that.
         paths = self._files.add_lines(
             "map",
             (
                 f"{numbers[pattern]}-{words.hexed(key.path)}2F{'.' * key.is_exact} {self._case(candidates)}"
-                for pattern, ranked in by_host.items()
-                for key, candidates in tables.by_path(ranked).items()
+                for pattern, table in by_host.items()
+                for key, candidates in table.items()
             ),
         )
+        yield from _forwarded(is_secure=is_secure)
+        yield from self._shortcut(by_host)
+        yield from _FOR_ANY_HOST_OR_UPGRADE
         yield from _READ_REQUEST
         yield from self._by_host("req.table", numbers)
         yield from self._by_path(paths, "req.path", "req.route", "")
         yield from self._by_path(paths, "req.loose", "req.other", f" if {_IS_ODD}")
         yield refusal(400, _AMBIGUOUS, f"if {_IS_ODD} !{{ var(req.route),strcmp(req.other) eq 0 }}")
         yield from self._by_weight()
-        yield from _forwarded(is_secure=is_secure)
-        yield "use_backend %[var(req.route)]"
+
+    def _shortcut(self, by_host: Mapping[str, Mapping[PathKey, Candidates]]) -> Iterator[str]:
+        """End the rules for a plain request whose host and path alone lead to one Service."""
+        lines = (
+            f"{words.name(host)}{key.path.decode()}/{'?' * key.is_exact} {self._plain_backend(candidates)}"
+            for host, table in by_host.items()
+            if hosts.is_exact(host)
+            for key, candidates in table.items()
+            if re.fullmatch(_PLAIN_PATH.encode(), key.path)
+        )
+        is_plain = f"{{ path -m reg '^{_PLAIN_PATH}$' }} !{{ req.fhdr(host) -m sub / }} !{_HAS_UPGRADE}"
+        yield f"{self._set}(req.route) base,concat(/?),map_beg({self._files.add_lines('map', lines)}) if {is_plain}"
+        yield "http-request allow if { var(req.route) -m beg backend- }"
+
+    def _plain_backend(self, candidates: Candidates) -> str:
+        is_served = candidates and all(isinstance(each.target, Destination) for _, each in candidates[0].backends)
+        return self._case(candidates) if is_served else "none"
 
     def of_connections(self, server_name: str, targets: Mapping[str, Rule | str]) -> Iterator[str]:
         """Route by the server name, to a rule's back ends or to the back end of that name."""
@@ -116,7 +142,7 @@ class Router:
         yield f"{self._set}(req.host) {server_name},lower"
         yield from self._by_host("req.route", names)
         yield from self._by_weight()
-        yield "use_backend %[var(req.route)]"
+        yield CHOSEN
 
     def _by_host(self, variable: str, values: Mapping[str, str]) -> Iterator[str]:
         exact = [f"{words.name(host)} {value}" for host, value in values.items() if hosts.is_exact(host)]
