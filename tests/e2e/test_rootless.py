@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.addons.gateway import manifests as gateway
 from tests.e2e.machine import until
 from tests.e2e.namespace import Namespace, container, mount
 from tests.e2e.user import AS_ALICE, FIRST_SUBORDINATE, UID, User
@@ -88,6 +89,16 @@ def test_a_pod_has_a_service_a_name_a_policy_a_volume_and_published_ports(alice)
         backend = {"service": {"name": "web", "port": {"number": 81}}}
         networking = "/apis/networking.k8s.io/v1/namespaces/shop"
         api("POST", f"{networking}/ingresses", {"metadata": {"name": "web"}, "spec": {"defaultBackend": backend}})
+        edge = gateway.gateway("edge", gateway.listener(port=7090))
+        for objects in (gateway.definitions(), [edge, gateway.route("web", gateway.to({"name": "web", "port": 81}))]):
+            for each in objects:
+                each["metadata"].pop("namespace", None)
+            listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+            until(
+                lambda listed=listed: (
+                    ns.machine.attempt("kubectl", "-n", "shop", "apply", "-f-", stdin=listed).returncode == 0
+                )
+            )
         ns.ready("web")
         ns.ready("client")
 
@@ -114,8 +125,8 @@ def test_a_pod_has_a_service_a_name_a_policy_a_volume_and_published_ports(alice)
         with pytest.raises(LookupError, match="SSL"):  # It got as far as the handshake.
             ns.create("secrets", "a")
 
-        # A node port, a host port, a load balancer's and an Ingress's, of which only root could have the last two.
-        for port in (30080, 7070, 8081, 8080):
+        # A node port, a host port, a Gateway's, and two that only root could have: a load balancer's and an Ingress's.
+        for port in (30080, 7070, 7090, 8081, 8080):
             until(lambda port=port: ask(alice, f"http://{HOST}:{port}") == page)
         assert api("GET", f"{ns.root}/services/web")["status"]["loadBalancer"]["ingress"][0]["ip"] == HOST
         assert "only root may bind" in ns.event("PortMoved")
