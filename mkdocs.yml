@@ -33,6 +33,7 @@ nav:
       - exploring.md
       - what-if.md
       - explain.md
+      - monitoring.md
       - backup.md
       - rootless.md
       - machines.md

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -27,6 +27,15 @@ def write_private(path: Path, content: bytes) -> None:
     """Only the owner can read it."""
     with replacing(path) as file:
         file.write(content)
+
+
+def rotate_if_full(path: Path, coming_bytes: int, most_bytes: int, backups: int) -> None:
+    """Make room in a log that is opened for each write: it becomes NAME.1, that one NAME.2, and so on."""
+    if path.is_file() and path.stat().st_size + coming_bytes > most_bytes:
+        names = [path, *(Path(f"{path}.{number + 1}") for number in range(backups))]
+        for newer, older in zip(names[-2::-1], names[:0:-1], strict=True):
+            with suppress(FileNotFoundError):
+                newer.replace(older)
 
 
 def sync_folder(folder: Path) -> None:

@@ -27,7 +27,8 @@ class Metric(NamedTuple):
 
     @property
     def heading(self) -> str:
-        return f"# HELP {self.name} {self.help}\n# TYPE {self.name} {self.type}\n"
+        is_misnamed = self.type == "counter" and not self.name.endswith("_total")  # A few of upstream's are.
+        return f"# HELP {self.name} {self.help}\n# TYPE {self.name} {'untyped' if is_misnamed else self.type}\n"
 
     def lines(self, samples: Mapping[Values, float]) -> Iterator[str]:
         """Yield the lines of a counter or a gauge. One without samples has none."""
@@ -68,10 +69,12 @@ class Histogram:
         self._metric = metric
         self._series: dict[Values, list[float]] = {}  # The count of each bucket, and then the sum.
 
+    def series(self, values: Values) -> list[float]:
+        return self._series.get(values) or self._series.setdefault(values, [0] * (len(self._metric.bounds) + 2))
+
     def observe(self, value: float, values: Values) -> None:
-        bounds = self._metric.bounds
-        series = self._series.get(values) or self._series.setdefault(values, [0] * (len(bounds) + 2))
-        series[bisect.bisect_left(bounds, value)] += 1
+        series = self.series(values)
+        series[bisect.bisect_left(self._metric.bounds, value)] += 1
         series[-1] += value
 
     def lines(self, alias: Metric | None = None) -> Iterator[str]:
@@ -96,14 +99,22 @@ class Metrics:
     and so does not even read the time.
     """
 
-    __slots__ = ("_histograms", "_values", "collectors", "is_on", "remote_collectors")
+    __slots__ = ("_declared", "_histograms", "_values", "collectors", "is_on", "remote_collectors")
 
     def __init__(self) -> None:
         self.is_on = False
         self.collectors: dict[str, Collector] = {}  # By subject, so that a part that starts anew replaces its own.
         self.remote_collectors: dict[str, Callable[[], Awaitable[Iterable[str]]]] = {}  # They ask another process.
+        self._declared: set[tuple[tuple[Metric, ...], Values]] = set()
         self._values: dict[Metric, dict[Values, float]] = {}
         self._histograms: dict[Metric, Histogram] = {}
+
+    def declare(self, metrics: tuple[Metric, ...], *values: str) -> None:
+        """Have these series show as zero before anything has happened, so that the first event is an increase."""
+        self._declared.add((metrics, values))
+
+    def _histogram(self, metric: Metric) -> Histogram:
+        return self._histograms.get(metric) or self._histograms.setdefault(metric, Histogram(metric))
 
     def add(self, metric: Metric, *values: str, amount: float = 1) -> None:
         if self.is_on:
@@ -116,8 +127,7 @@ class Metrics:
 
     def observe(self, metric: Metric, value: float, *values: str) -> None:
         if self.is_on:
-            found = self._histograms.get(metric) or self._histograms.setdefault(metric, Histogram(metric))
-            found.observe(value, values)
+            self._histogram(metric).observe(value, values)
 
     @contextmanager
     def timing(self, metric: Metric, *values: str) -> Iterator[None]:
@@ -130,6 +140,13 @@ class Metrics:
     async def scrape(self) -> Iterator[str]:
         """Return every line. They are made as they are read, so metrics may change between two of them."""
         self.is_on = True
+        while self._declared:
+            metrics, values = self._declared.pop()
+            for metric in metrics:
+                if metric.type == "histogram":
+                    self._histogram(metric).series(values)
+                else:
+                    self.add(metric, *values, amount=0)
         remote = [await collector() for collector in list(self.remote_collectors.values())]
         return chain(self._lines(), *remote)
 

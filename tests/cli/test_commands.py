@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -7,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.builders import claim, config_map, deployment, mounting, pod
+from tests.e2e.machine import until
 
 UP = "up --runtime simulated --port 0 --detach"
 
@@ -65,6 +67,26 @@ def test_flags_come_before_the_config_file(with_kubectl, tmp_path):
     with_kubectl(f"{UP} --nodes 2 --config", tmp_path / "config.yaml")
 
     assert with_kubectl("kubectl get nodes -o name").split() == ["node/first", "node/node-2"]
+
+
+def test_status_is_the_one_look_that_is_needed(wherry, tmp_path):
+    def status():
+        return json.loads(wherry("status --output json"))
+
+    (folder := tmp_path / "manifests").mkdir()
+    (folder / "app.json").write_text(json.dumps(deployment("web", pod={"cpu": "100"})))
+    (folder / "typo.yaml").write_text("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndatta: {}\n")
+    wherry(f"{UP} --manifests", folder)
+
+    found = until(lambda: (each := status())["manifests"]["files"] and each["pods"]["total"] and each)
+
+    assert (found["cluster"], found["nodes"]) == ("running", [{"name": "node-1", "ready": True}])
+    assert [(each["kind"], each["name"]) for each in found["unhealthy"]] == [("Deployment", "web")]
+    assert found["disk"]["capacityBytes"] == shutil.disk_usage(tmp_path).total
+    assert found["certificate"]["expires"] == min(line.split()[1] for line in wherry("certs").splitlines()[1:])
+    text = wherry("status")
+    for part in ("typo.yaml, document 1, line 4: datta", "Deployment default/web has 0 of 1", "none are scheduled"):
+        assert part in text
 
 
 def test_a_second_up_and_a_change_of_runtime_are_refused(wherry):

@@ -30,9 +30,9 @@ class Host:
     def join(self, join_command, *more):
         self.wherry(join_command.removeprefix("wherry "), "--detach", "--node-name", self.name, *more)
 
-    def pack_busybox(self):
+    def pack_busybox(self, tag=IMAGE):
         (self.machine.folder / "nothing").mkdir(exist_ok=True)
-        self.wherry("image pack --busybox --tag", IMAGE, self.machine.folder / "nothing")
+        return self.wherry("image pack --busybox --tag", tag, self.machine.folder / "nothing")
 
     def log(self):
         return (self.data / "wherry.log").read_text()

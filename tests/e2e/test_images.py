@@ -16,7 +16,7 @@ from tests.needs import require
 from wherry.clock import RealClock, VirtualClock
 from wherry.kubelet.cri.client import Cri
 from wherry.kubelet.images.image_gc import ImageGarbageCollector
-from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
+from wherry.kubelet.images.references import SANDBOX_IMAGE
 
 REGISTRY = "127.0.0.1:5000"
 IMPORTED_BY_OTHERS = {"example.com/oci:1", "docker.io/library/busybox:2"}  # Tests that may have run before.

@@ -6,7 +6,7 @@ import time
 from cryptography import x509
 
 from tests.e2e.hosts import new_host
-from tests.e2e.machine import until
+from tests.e2e.machine import IMAGE, until
 from tests.e2e.namespace import condition, container, mount, shell
 from tests.e2e.network.cluster import INGRESS_RULE, SERVE, WebNamespace, expose
 
@@ -26,11 +26,11 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
     machine.environment["KUBECONFIG"] = str(tmp_path / "kubeconfig")
     (tmp_path / "kubeconfig").write_text(server.wherry("kubeconfig").replace("127.0.0.1", server.address))
     join_command = server.wherry("token create")
-    for host in (near, far):
-        host.join(join_command)
+    near.join(join_command)
+    assert "Node near has it." in server.pack_busybox()
+    far.join(join_command)
     first_expiry = max(expiry(host, purpose) for host in (near, far) for purpose in ("client", "server"))
-    for host in (server, near, far):
-        host.pack_busybox()
+    until(lambda: "node far now has the image" in server.log())
 
     with machine.api() as api:
         ns = WebNamespace(machine, api, "joined")
@@ -84,6 +84,15 @@ def test_two_nodes_join_run_pods_outlive_their_certificates_and_shut_down_in_ord
         until(lambda: not (far.data / "wherry.pid").exists())
         far.wherry("up --detach")
         assert (ns.main()["restartCount"], list(far.data.glob("volumes/*/note"))) == (0, [])
+
+        archive = tmp_path / "saved.tar"
+        server.wherry("image export", IMAGE, "--output", archive)
+        assert "Only this node has it" in near.wherry("image import", archive)
+        assert "Node far has it." in server.pack_busybox("spare:1")
+        server.wherry("image remove spare:1")
+        assert "joined/on-far" in machine.attempt(*server.command("wherry", "image", "remove", IMAGE)).stdout
+        rows = [line.split() for line in server.wherry("image list").splitlines() if "docker.io" in line]
+        assert [(row[0], row[-1]) for row in rows] == [(f"docker.io/library/{IMAGE}", "far,near,server")]
 
         holding = {"preStop": shell("until test -e /go; do sleep 0.1; done")}
         ns.start(container(SERVE, lifecycle=holding), name="slow", labels={"app": "slow"}, nodeName="near")

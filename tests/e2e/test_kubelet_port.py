@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.builders import definition, resource
 from tests.e2e.machine import new_machine, until
 from tests.e2e.namespace import SLEEP, Namespace, container
 from wherry.kubelet.server import ROUTES
@@ -76,7 +77,7 @@ def test_every_route_refuses_anonymous_callers_and_accounts_without_rights(shop)
         ("metrics", {"metrics"}),
         ("pods", {"pods", "runningpods"}),
         ("healthz", {"healthz"}),
-        ("proxy", {"pods", "runningpods", "healthz", "containerLogs", "", "unknown"}),
+        ("proxy", {"flagz", "images", "pods", "runningpods", "healthz", "containerLogs", "", "unknown"}),
     ],
 )
 def test_a_right_to_read_opens_only_its_own_routes(shop, subresource, routes):
@@ -95,6 +96,35 @@ def test_an_administrators_certificate_opens_all(shop):
 
 def test_the_usual_port_is_closed_by_default(ns):
     assert ":10250" not in ns.machine.run("ss", "--listening", "--tcp", "--numeric")
+
+
+def test_prometheus_operator_gets_its_ports_and_services_and_outsiders_do_not(machine):
+    def endpoints(name):
+        return machine.attempt("kubectl", "get", "endpoints", name, "--namespace=kube-system", "--no-headers").stdout
+
+    def curl(url, *flags):
+        return machine.attempt("curl", "--silent", "--insecure", *flags, url)
+
+    monitors = definition(group="monitoring.coreos.com", names={"plural": "servicemonitors", "kind": "ServiceMonitor"})
+    monitors["metadata"]["name"] = "servicemonitors.monitoring.coreos.com"
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:monitoring"}
+    account = {"kind": "ServiceAccount", "namespace": "default", "name": "default"}
+    binding = resource(f"{role['apiGroup']}/v1", "ClusterRoleBinding", "scraper", roleRef=role, subjects=[account])
+    (folder := machine.folder / "manifests").mkdir()
+    (folder / "monitoring.json").write_text(
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": [binding, monitors]})
+    )
+
+    machine.up(manifests=str(folder))
+
+    scheduler = f"https://{until(lambda: endpoints('kube-scheduler')).split()[1]}/metrics"
+    kubelet = "https://10.244.0.1:10250/metrics/cadvisor"
+    token = ("--oauth2-bearer", machine.kubectl("create", "token", "default").strip())
+    until(lambda: "scheduler_pending_pods" in curl(scheduler, *token).stdout)
+    assert "machine_cpu_cores" in curl(kubelet, *token).stdout
+    assert ("Forbidden" in curl(scheduler).stdout, "Unauthorized" in curl(kubelet).stdout) == (True, True)
+    assert curl(kubelet, *token, "--interface", "127.0.0.1").returncode != 0
+    until(lambda: json.loads(machine.run("wherry", "status", "--output=json"))["unhealthy"] == [])
 
 
 def test_the_usual_port_opens_with_the_api_and_yields_to_another_program(machine):

@@ -22,7 +22,7 @@ async def test_each_component_counts_its_own_work_from_its_first_scrape_on():
         await api.running.start_components()
         await api.apply(pod("large", cpu="100"))
         for path in paths:
-            assert "workqueue_adds_total" not in (await scrape(api, path)).types
+            assert (await scrape(api, path)).value("workqueue_adds_total") == 0
 
         status = {"allocatable": {"cpu": "1", "pods": "9"}}
         await api.apply(

@@ -2,8 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, NamedTuple
 
 import aiohttp
 from yarl import URL
@@ -64,20 +64,38 @@ class KubeletClient:
             why = str(error) or "no answer"
             raise ApiError(503, f"the kubelet of {node.metadata.name} cannot be reached at {host}: {why}") from None
 
+    async def call(
+        self,
+        node: Node,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: IO[bytes] | None = None,
+        seconds: float = _SECONDS,
+    ) -> bytes:
+        """Return the body of a kubelet's reply. Raises ApiError."""
+        host, port = self._address_of(node)
+        url, trust = URL.build(scheme="https", host=host, port=port, path=path, query=query), self._trust_for(node)
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds)) as session,
+                session.request(
+                    method, url, data=body, ssl=trust.context, server_hostname=trust.server_name, allow_redirects=False
+                ) as response,
+            ):
+                reply = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise ApiError(503, f"the kubelet of {node.metadata.name} does not answer: {error}") from None
+        if response.status >= 300:
+            raise ApiError(502, f"the kubelet of {node.metadata.name} says: {reply[:500].decode(errors='replace')}")
+        return reply
+
     async def summary(self, node: Node) -> Json | None:
         """Return the node's `/stats/summary`, or None if it does not answer."""
         try:
-            host, port = self._address_of(node)
-            url, trust = (
-                URL.build(scheme="https", host=host, port=port, path="/stats/summary"),
-                self._trust_for(node),
-            )
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_SECONDS), raise_for_status=True) as session,
-                session.get(url, ssl=trust.context, server_hostname=trust.server_name) as response,
-            ):
-                return json.parse(await response.read())
-        except (aiohttp.ClientError, OSError, ApiError):
+            return json.parse(await self.call(node, "GET", "/stats/summary"))
+        except ApiError:
             return None
 
 

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 ADMINISTRATOR = User("wherry-admin", (MASTERS,))
 KUBELET_PORT = 10250
+COMPONENT_PORTS = {"kube-controller-manager": 10257, "kube-scheduler": 10259}  # For their metrics.
 _IN_CLUSTER_NAMES = (
     "kubernetes",
     "kubernetes.default",

@@ -19,27 +19,14 @@ def register(commands: Commands) -> None:
 
 
 def show(options: Options) -> None:
-    from cryptography import x509
-
     from wherry.clock import RealClock
-    from wherry.pki.contexts import KubeconfigError
-    from wherry.pki.keyring import SERVING
-    from wherry.pki.kubeconfig import Kubeconfig
+    from wherry.datadir.certificates import certificates_in
 
     directory = data_directory(options)
     directory.existing_settings()
-    kept = sorted(path for pattern in ("*ca.pem", "*-current.pem") for path in directory.keys.glob(pattern))
-    paths = [*kept, directory.keys / SERVING, directory.kubeconfig]
     print(f"{'FILE':32}{'EXPIRES':22}{'DAYS LEFT':11}SUBJECT")
-    for path in (path for path in paths if path.exists()):
-        try:
-            pem = Kubeconfig.read(path).certificate if path == directory.kubeconfig else path.read_bytes()
-            certificate = x509.load_pem_x509_certificate(pem)
-        except (KubeconfigError, OSError, ValueError):
-            raise SetupError(f"{path} holds no certificate that can be read") from None
-        name, expiry = path.relative_to(directory.path), certificate.not_valid_after_utc
-        left = (expiry - RealClock().now()).days
-        print(f"{name!s:32}{expiry:%Y-%m-%dT%H:%M:%SZ}  {left:<11}{certificate.subject.rfc4514_string()}")
+    for file, expiry, subject in certificates_in(directory):
+        print(f"{file:32}{expiry:%Y-%m-%dT%H:%M:%SZ}  {(expiry - RealClock().now()).days:<11}{subject}")
 
 
 def renew(options: Options) -> None:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from wherry import heap
@@ -19,6 +20,7 @@ from wherry.cli.detaching import OUTPUT, READY, RESTART_LOCK, WARNING, detach
 from wherry.config.errors import SetupError
 from wherry.daemon.control import RestartRequested
 from wherry.datadir.directory import DataDirectory
+from wherry.datadir.logs import MOST_BYTES
 from wherry.kubelet.container.runtime import RuntimeFailure, progress
 from wherry.pki.keyring import KeyringError
 from wherry.store.journals import JournalError
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("wherry")
 _FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
-_LOG_BYTES = 10 * 2**20
 
 
 def _inherited_restart_lock() -> ExitStack:
@@ -55,18 +56,37 @@ class Foreground:
         raise SetupError(why)
 
 
+def _redirect(path: str, flags: int, *descriptors: int) -> None:
+    opened = os.open(path, flags, 0o600)
+    for descriptor in descriptors:
+        os.dup2(opened, descriptor)
+    os.close(opened)
+
+
+class _LogFile(logging.handlers.RotatingFileHandler):
+    """Takes the process's own output along to each new file, where it would otherwise fill a deleted one."""
+
+    def __init__(self, path: Path) -> None:
+        self._stray_output = str(path) if system.CAN_RENAME_OPEN_FILES else f"{path}.stderr"
+        self._catch_stray_output()
+        super().__init__(path, maxBytes=MOST_BYTES, backupCount=1, encoding="utf-8")
+
+    def _catch_stray_output(self) -> None:
+        _redirect(self._stray_output, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 1, 2)
+
+    def rotate(self, source: str, dest: str) -> None:
+        super().rotate(source, dest)
+        self._catch_stray_output()
+
+
 class Detached(logging.Handler):
     """Tells the process that started it how the start goes, with any warnings, and everything else to the log."""
 
     def __init__(self, directory: DataDirectory, starter: TextIO, welcome: str) -> None:
         super().__init__()
         self._starter, self._welcome, self._restart_lock = starter, welcome, _inherited_restart_lock()
-        stray_output = directory.log if system.CAN_RENAME_OPEN_FILES else f"{directory.log}.stderr"
-        output = os.open(stray_output, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (os.dup(output), 2)):
-            os.dup2(source, target)
-            os.close(source)
-        file = logging.handlers.RotatingFileHandler(directory.log, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
+        _redirect(os.devnull, os.O_RDONLY, 0)
+        file = _LogFile(directory.log)
         logging.basicConfig(level=logging.INFO, format=_FORMAT, handlers=[file, self])
 
     def emit(self, record: logging.LogRecord) -> None:

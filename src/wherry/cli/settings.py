@@ -41,7 +41,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "action": "extend",
         "type": lambda names: list(filter(None, names.split(","))),
         "metavar": "NAME,…",
-        "help": "parts to turn off: gateway, ingress, load-balancer, local-path, metrics-server (the add-ons), "
+        "help": "parts to turn off: gateway, ingress, load-balancer, local-path, metrics-server, monitoring "
+        "(the add-ons), "
         "dns, network-policy, pod-network, service-proxy",
     },
     "bare": {"action": argparse.BooleanOptionalAction, "help": "turn off all add-ons"},
@@ -51,6 +52,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "FILE",
         "help": "a Python file whose setup(cluster) adds functions to the cluster; '' forgets them all",
     },
+    "manifests": {"type": _absolute, "metavar": "FOLDER", "help": "keep the files in this folder applied; '' stops"},
+    "prune-manifests": {"action": argparse.BooleanOptionalAction, "help": "delete an object that has left that folder"},
     "node-ip": {"metavar": "ADDR", "help": "of the first node (default: the machine's own)"},
     "store": {"metavar": "etcd://HOST:PORT,…", "help": "keep the objects in this etcd, which other servers can share"},
     "store-ca-file": {"type": _absolute, "metavar": "FILE", "help": "reach etcd over TLS, and trust this authority"},

@@ -15,7 +15,7 @@ from wherry.client.informer import Informer
 from wherry.client.remote import RemoteClient
 from wherry.clock import RealClock
 from wherry.host.processes import search_path
-from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
+from wherry.kubelet.images.references import SANDBOX_IMAGE
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.system import system
 from wherry.tasks import Signal, Tasks

@@ -15,7 +15,7 @@ from wherry.client.manifests import Manifest
 from wherry.frozen import replace
 from wherry.kinds.builtin import RESOURCES
 
-_FOUNDATIONS = ("Namespace", "CustomResourceDefinition")  # Others need these, wherever in the files they stand.
+FOUNDATIONS = ("Namespace", "CustomResourceDefinition")  # Others need these, wherever in the files they stand.
 _BUILT_IN = {(resource.api_version, resource.kind): resource for resource in RESOURCES}
 
 
@@ -65,6 +65,10 @@ def check(manifest: Manifest) -> None:
         raise manifest.refusal(bad_request(f"{path} is not a field of {content['kind']}{hint}"), path)
 
 
+def is_foundation(manifest: Manifest) -> bool:
+    return manifest.content["kind"] in FOUNDATIONS
+
+
 async def apply(
     client: Client, manifests: Sequence[Manifest], settle: Callable[[], Awaitable[None]], *, creates: bool = False
 ) -> list[Object]:
@@ -72,12 +76,12 @@ async def apply(
     for manifest in manifests:
         check(manifest)
     results: dict[int, Object] = {}
-    for is_foundation in (True, False):
+    for are_foundations in (True, False):
         if results:
             await settle()  # A namespace gets its ServiceAccount, and a definition its resource.
         served = await client.discover()
         for index, manifest in enumerate(manifests):
-            if (manifest.content["kind"] in _FOUNDATIONS) == is_foundation:
+            if is_foundation(manifest) == are_foundations:
                 try:
                     results[index] = await _apply(client, manifest, served, creates)
                 except ApiError as error:

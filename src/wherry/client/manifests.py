@@ -35,6 +35,15 @@ def load(source: Source) -> list[Manifest]:
     return [item for manifest in _documents(source) for item in _objects(manifest)]
 
 
+def load_file(path: Path) -> list[Manifest]:
+    """Load the objects of one file, which may have none. It runs no program, and raises as `load` does."""
+    return [item for manifest in _read(path) for item in _objects(manifest)]
+
+
+def is_manifest_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and path.name[0] != "."
+
+
 def is_kustomization(source: Source) -> bool:
     """Tell whether a source is one kustomize folder, so that loading it runs a program."""
     is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source))
@@ -70,7 +79,7 @@ def _at(path: Path) -> list[Manifest]:
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    files = sorted(each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES and each.name[0] != ".")
+    files = sorted(filter(is_manifest_file, path.iterdir()))
     if not files:
         raise bad_request(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
     return files

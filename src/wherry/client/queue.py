@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from wherry.api.errors import ApiError
 from wherry.backoff import back_off
-from wherry.client.queue_metrics import QueueMetrics
+from wherry.client.queue_metrics import QueueMetrics, declare_queue
 from wherry.clock import Timer, checkpoint
 from wherry.frozen import Frozen
 from wherry.tasks import Tasks
@@ -67,6 +67,7 @@ class WorkQueue(Generic[K]):
         self._timers: dict[K, tuple[datetime, Timer]] = {}
         self._failures: dict[K, int] = {}
         self._metrics: QueueMetrics | None = None  # From the first key after a scrape on.
+        declare_queue(tasks.metrics, name)
 
     def add(self, key: K) -> None:
         if key in self._running:

@@ -14,12 +14,21 @@ _RETRIES = counter("workqueue_retries_total", "Keys whose work failed.", "name")
 _DEPTH = gauge("workqueue_depth", "Keys that wait.", "name")
 _WAIT = histogram("workqueue_queue_duration_seconds", "Time for which a key waited.", "name")
 _WORK = histogram("workqueue_work_duration_seconds", "Time of the work on a key.", "name")
+_ALL = (_ADDS, _RETRIES, _DEPTH, _WAIT, _WORK)
+
+
+def _label(name: str) -> str:
+    return name.removesuffix("-controller").replace("-", "_").replace(" ", "_")
+
+
+def declare_queue(metrics: Metrics, name: str) -> None:
+    metrics.declare(_ALL, _label(name))
 
 
 class QueueMetrics:
     def __init__(self, metrics: Metrics, name: str) -> None:
         self._metrics = metrics
-        self._name = name.removesuffix("-controller").replace("-", "_").replace(" ", "_")
+        self._name = _label(name)
         self._queued_at: dict[Hashable, float] = {}
 
     def queued(self, key: Hashable) -> None:

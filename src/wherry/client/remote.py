@@ -175,6 +175,11 @@ class RemoteClient(Client):
             async for chunk in response.content.iter_any():
                 yield chunk
 
+    async def ask_kubelet(self, node: Object, page: str, method: str = "GET", **query: str) -> bytes:
+        path = (*resource_of(type(node)).path("", node.metadata.name, "proxy"), page)
+        async with self._exchange(method, path, params=query) as response:
+            return await response.read()
+
     async def version(self) -> str:
         """Return the version of Kubernetes that the server answers as, such as `1.35`."""
         async with self._exchange("GET", ["version"]) as response:

@@ -23,7 +23,7 @@ MOST_NODES = 16_384
 MOST_REAL_NODES = 32  # Each is a Python process and a containerd.
 UNSTATED_VERSION = "1.34"  # Of whatever was stored without one. A wherry of format 1 knows no other, nor the setting.
 _ENDPOINT, _ETCD_PORT = r"(?:etcd://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?", 2379
-ADD_ONS = ("cluster-autoscaler", "gateway", "ingress", "load-balancer", "local-path", "metrics-server")
+ADD_ONS = ("cluster-autoscaler", "gateway", "ingress", "load-balancer", "local-path", "metrics-server", "monitoring")
 NETWORK_PARTS = ("dns", "network-policy", "pod-network", "service-proxy")  # `bare` leaves these on.
 
 
@@ -74,6 +74,8 @@ class UserSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
     disable: tuple[str, ...] = ()
     bare: bool = False
     plugin: tuple[InputFile, ...] = ()
+    manifests: str = ""  # A folder that is kept applied.
+    prune_manifests: bool = False
     store: str = ""  # An etcd, in place of the directory's own SQLite.
     store_ca_file: InputFile = ""
     store_cert_file: InputFile = ""
@@ -102,6 +104,8 @@ class UserSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
                 raise ValueError(f"tls-san must be a host name or an IP address, not {host!r}")
         if self.node_name and (problem := names.dns_subdomain(self.node_name) or names.label_value(self.node_name)):
             raise ValueError(f"node-name {problem}")
+        if self.manifests and not Path(self.manifests).is_absolute():
+            raise ValueError("manifests must be an absolute path, since each later start looks for it again")
         self.level()
         self.store_endpoints()
         if bool(self.store_cert_file) != bool(self.store_key_file):

@@ -31,6 +31,7 @@ from wherry.daemon.host_changes import wait_for_host_change
 from wherry.daemon.joining.cluster_info import SHARED_SETTINGS, SYSTEM
 from wherry.daemon.joining.tls_bootstrap import NodeIdentity, with_shared
 from wherry.datadir.directory import DataDirectory
+from wherry.datadir.logs import rotate_logs
 from wherry.kubelet.certificate_manager import request_certificate, rotate
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.node_status import claim_range
@@ -177,7 +178,7 @@ async def serve(directory: DataDirectory, settings: Settings, on_ready: Callable
             is_first_start = False
             on_ready()
         host_change = wait_for_host_change([] if settings.node_ip else [kubelet])
-        await first_of(host_change, node.wait_for_new_settings(), trim_heap(tasks))
+        await first_of(host_change, node.wait_for_new_settings(), trim_heap(tasks), rotate_logs(directory, tasks))
 
     async def leave(kubelet: Kubelet) -> None:
         """Say that a simulated node is going. A real one's containers go on, unless `wherry down` stops them."""

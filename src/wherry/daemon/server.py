@@ -14,6 +14,7 @@ from wherry.api.types.core import Node
 from wherry.assembly.certificates import write_kubeconfig
 from wherry.assembly.control_plane import ControlPlane
 from wherry.assembly.environment import Environment, environment
+from wherry.assembly.listening import ADMINISTRATOR
 from wherry.assembly.memory import compact_history
 from wherry.assembly.node_pool import NodePool
 from wherry.assembly.process import run_until_stopped
@@ -24,9 +25,12 @@ from wherry.config.settings import Settings
 from wherry.daemon import control, plugins
 from wherry.daemon.host_changes import wait_for_host_change
 from wherry.daemon.joining import cluster_info
+from wherry.daemon.metrics import directory_lines
 from wherry.datadir import storage, upgrading
 from wherry.datadir.directory import DataDirectory
+from wherry.datadir.logs import rotate_logs
 from wherry.pki.keyring import Keyring
+from wherry.server.local import LocalClient
 from wherry.store.journals import Unconfirmed
 from wherry.tasks import Tasks, first_of
 
@@ -90,6 +94,7 @@ async def serve(
 
         plane.tasks.spawn(compact_history(plane.server.store, plane.tasks), "compaction of the history")
         _schedule_backups(directory, settings, plane.tasks, host)
+        _look_after(plane, directory)
         kubelets = [] if settings.node_ip else nodes.kubelets.values()
         reasons = [wait_for_host_change(kubelets, lambda: bool(gateway and gateway.host_address() != host_address))]
         if settings.store:
@@ -178,6 +183,26 @@ async def _delete_nodes(plane: ControlPlane, names: set[str]) -> None:
 async def _settle_briefly(tasks: Tasks) -> None:
     """Settle, but not for long: a real node can be busy for as long as an image takes to pull."""
     await first_of(tasks.settle(), tasks.sleep(_SETTLE_SECONDS))
+
+
+def _look_after(plane: ControlPlane, directory: DataDirectory) -> None:
+    """Start the parts that no client waits for."""
+    settings, tasks = plane.settings, plane.environment.component_tasks
+    tasks.metrics.collectors["data directory"] = partial(directory_lines, directory)
+    tasks.spawn(rotate_logs(directory, tasks), "rotation of logs")
+    if settings.manifests:
+        from wherry.daemon.manifests import MANAGER, ManifestFolder
+
+        client = LocalClient(plane.server, ADMINISTRATOR, MANAGER)
+        folder = ManifestFolder(settings.manifests, client, directory, tasks, prunes=settings.prune_manifests)
+        tasks.spawn(folder.keep_applied(), "the folder of manifests")
+    if settings.runtime == "containerd":
+        from wherry.daemon import monitoring
+        from wherry.localnodes import image_distributor
+
+        tasks.spawn(monitoring.serve_when_needed(plane), "the ports for Prometheus")
+        if settings.nodes:
+            image_distributor.start(plane, directory)
 
 
 def _schedule_backups(directory: DataDirectory, settings: Settings, tasks: Tasks, host: "HostNetwork | None") -> None:

@@ -103,6 +103,10 @@ class DataDirectory:
         return self.path / "backup-failure"
 
     @property
+    def manifest_record(self) -> Path:
+        return self.path / "manifests.json"
+
+    @property
     def server_id(self) -> Path:
         """Tells this server from the others that share its etcd."""
         return self.path / "server-id"
@@ -245,10 +249,10 @@ class DataDirectory:
         The record goes last, so that an interrupted reset can be run again.
         """
         with_companions = (f"{each.name}*" for each in (self.database, self.history, self.log))
-        for pattern in (*with_companions, ".kubeconfig.*", f".{self.record.name}.*"):
+        for pattern in (*with_companions, ".kubeconfig.*", ".manifests.json.*", f".{self.record.name}.*"):
             for path in self.path.glob(pattern):
                 path.unlink()
-        for path in (self.kubeconfig, self.pid, self.pipe, self.server_id, self.backup_failure):
+        for path in (self.kubeconfig, self.pid, self.pipe, self.server_id, self.backup_failure, self.manifest_record):
             path.unlink(missing_ok=True)
         for folder in (self.keys, self.files, self.node, self.further_nodes, self.staged_images):
             _remove(folder)

@@ -124,7 +124,7 @@ async def rotate(
     failures = 0
     share = random.uniform(0.6, 0.8)
     errors = _RENEWAL_ERRORS[store.purpose]
-    tasks.metrics.set(errors, 0)
+    tasks.metrics.declare((errors,))
     tasks.metrics.collectors[f"{store.purpose} certificate"] = partial(_life_left, store)
     while True:
         if (wait := store.seconds_until_due(share)) > 0:

@@ -68,8 +68,8 @@ class EvictionManager:
         self._last_pressed: dict[str, datetime] = {}  # By condition.
         self._evicting = ""
         self._is_urgent = False  # Whether that pod was given no grace.
-        for signal in self._hard.by_signal | self._soft.by_signal:  # So that the first eviction shows as an increase.
-            self._metrics.add(_EVICTIONS, signal, amount=0)
+        for signal in self._hard.by_signal | self._soft.by_signal:
+            self._metrics.declare((_EVICTIONS,), signal)
 
     def withheld(self) -> dict[str, Quantity]:
         """Return what the thresholds keep free, which is not there for pods."""

@@ -73,13 +73,16 @@ class ProblemDetector:
     async def _follow(self, file: Path, descriptor: int, rules: tuple[ProblemRule, ...]) -> None:
         grown = Signal(self._tasks)
         loop = asyncio.get_running_loop()
+        is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
         with ExitStack() as stack:
-            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+            if is_file:
                 stack.enter_context(watching(file, grown.set))
             else:
                 loop.add_reader(descriptor, grown.set)
                 stack.callback(loop.remove_reader, descriptor)
             while True:
+                if is_file and os.fstat(descriptor).st_size < os.lseek(descriptor, 0, os.SEEK_CUR):  # It was rotated.
+                    os.lseek(descriptor, 0, os.SEEK_SET)
                 for line in _new_lines(descriptor):
                     if rule := problem_in(line, rules):
                         self._report(rule, re.sub(r"^\d+,\d+,\d+,[^;]*;", "", line))

@@ -16,6 +16,7 @@ from wherry.api.values import Time
 from wherry.kubelet.container.runtime import LogEntry, LogQuery, RuntimeFailure
 from wherry.kubelet.container.state import ContainerInstance, containers_of, statuses_of
 from wherry.kubelet.container.terminal import StreamOptions
+from wherry.kubelet.images.references import SANDBOX_IMAGE, full_name
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.metrics import pod_counts, probe_metrics, resource_metrics
 from wherry.kubelet.pods.pod_workers import PodWorker
@@ -215,6 +216,21 @@ async def _running_pods(kubelet: Kubelet, _request: web.BaseRequest, _slash: str
     return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items})
 
 
+async def _images(kubelet: Kubelet, request: web.BaseRequest) -> web.Response:
+    """List the node's images, after it has loaded the archive of a POST or removed the image that a DELETE names."""
+    images = kubelet.runtime.images()
+    if request.method == "POST":
+        if not request.can_read_body:
+            raise bad_request("send the image's archive as the body")
+        await images.load(request.content.iter_chunked(2**20))
+    elif request.method == "DELETE":
+        name = full_name(request.query.get("name", ""))
+        if not name or name == SANDBOX_IMAGE:
+            raise bad_request("name the image to remove, which cannot be that of the sandboxes")
+        await images.remove(name)
+    return _json(await images.listed())
+
+
 async def _health(_kubelet: Kubelet, _request: web.BaseRequest) -> web.Response:
     return web.Response(text="ok")
 
@@ -277,6 +293,7 @@ ROUTES: Mapping[tuple[str, int], Callable[..., Awaitable[web.StreamResponse]]] =
     ("pods", 1): _pods,
     ("runningpods", 0): _running_pods,
     ("runningpods", 1): _running_pods,
+    ("images", 0): _images,
     ("healthz", 0): _health,
     ("logs", 0): _node_logs,
     ("logs", 1): _node_logs,

@@ -3,7 +3,7 @@
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
-from wherry.assembly.listening import KUBELET_PORT
+from wherry.assembly.listening import COMPONENT_PORTS, KUBELET_PORT
 from wherry.config.addresses import AddressPlan
 from wherry.config.settings import Settings
 from wherry.kinds.addresses import Network, parse_ip
@@ -20,8 +20,10 @@ def _of_the_machine(settings: Settings) -> list[PortRange]:
 
 
 def ports_for_pods(settings: Settings) -> tuple[int, ...]:
-    """Return the ports at which pods reach wherry on their own machine: the API's, the Ingresses' and the kubelet's."""
+    """Return the ports at which pods reach wherry on their own machine: the API's, the Ingresses' and the metrics'."""
     ports = [] if settings.joined else [settings.port, *settings.network.ingress_ports * settings.runs("ingress")]
+    if settings.runs("monitoring") and not settings.joined:
+        ports += COMPONENT_PORTS.values()
     if settings.node.port != 0 and not settings.nodes_are_namespaced():
         ports.append(settings.node.port or KUBELET_PORT)
     return tuple(ports)

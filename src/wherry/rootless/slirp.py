@@ -50,7 +50,8 @@ def ensure_running(holder: Holder, errors: Path) -> int:
 def _start(target: tuple[str, str], errors: Path) -> None:
     reading, writing = os.pipe()
     command = ["setsid", "--fork", *_APART, PROGRAM, *_OPTIONS, f"--ready-fd={writing}", *target]
-    with os.fdopen(reading, "rb") as ready, errors.open("wb") as output:
+    errors.unlink(missing_ok=True)
+    with os.fdopen(reading, "rb") as ready, errors.open("ab") as output:  # Appending, so that it can be rotated.
         with os.fdopen(writing, "wb"):
             subprocess.run(
                 command,

@@ -11,6 +11,7 @@ from wherry.metrics import SLOW, Metrics, Values, counter, gauge, histogram
 _ALGORITHM_DURATION = histogram(
     "scheduler_scheduling_algorithm_duration_seconds", "Time to filter and score the nodes."
 )
+VOLUME_DURATION = histogram("scheduler_volume_scheduling_duration_seconds", "Time to reserve a pod's volumes.")
 PREEMPTIONS = counter("scheduler_preemption_attempts_total", "Searches for pods to preempt.")
 _ATTEMPTS = counter("scheduler_schedule_attempts_total", "Attempts to schedule a pod.", "profile", "result")
 _ATTEMPT_DURATION = histogram(

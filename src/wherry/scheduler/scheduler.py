@@ -15,11 +15,13 @@ from wherry.api.types.policy import PodDisruptionBudget
 from wherry.client.context import Context
 from wherry.client.disruption import disrupt
 from wherry.client.queue import Lane, WorkQueue
+from wherry.clock import stopwatch
 from wherry.frozen import replace
 from wherry.scheduler import preemption
 from wherry.scheduler.cache import SchedulerCache, pod_requests, priority
 from wherry.scheduler.framework import Edit, ExtenderResult, Handle, Plugin
-from wherry.scheduler.metrics import PREEMPTIONS, Attempts, pending_lines
+from wherry.scheduler.metrics import PREEMPTIONS, VOLUME_DURATION, Attempts, pending_lines
+from wherry.scheduler.plugins.volumebinding import VolumeBinding
 from wherry.scheduler.schedule_one import PLUGINS, FitError, ScheduleResult, schedule_pod
 from wherry.scheduler.unschedulable import UnschedulablePods, signature
 
@@ -153,7 +155,10 @@ class Scheduler:
         if edits:
             self._cache.nominate(pod, node_info)
             self._unschedulable.add(pod, pod.key, awaiting)
+            began = stopwatch()
             await self._write(edits)
+            if VolumeBinding in awaiting:
+                self._metrics.observe(VOLUME_DURATION, stopwatch() - began)
         if awaiting:
             self._events.note(
                 pod, "Waiting", f"It will go to {node_info.name} once there is {' and '.join(awaiting.values())}"

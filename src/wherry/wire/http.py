@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from wherry.tasks import Tasks
+
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -99,6 +101,34 @@ class HttpServer:
                 ssl_shutdown_timeout=_CLOSING_SECONDS if tls else None,
             )
         )
+
+    def listen_for(
+        self, listener: socket.socket, tls: ssl.SSLContext, admits: Callable[[str], bool], tasks: Tasks
+    ) -> None:
+        """Serve only the peers whose addresses it `admits`, until `tasks` stop. Others get not even a handshake."""
+        loop = asyncio.get_running_loop()
+
+        async def serve(connection: socket.socket) -> None:
+            with suppress(OSError), tasks.idle():
+                await loop.connect_accepted_socket(
+                    self._server.accept, connection, ssl=tls, ssl_handshake_timeout=_HANDSHAKE_SECONDS
+                )
+
+        async def accept() -> None:
+            while True:
+                try:
+                    with tasks.idle():
+                        connection, (peer, *_) = await loop.sock_accept(listener)
+                except OSError:  # The process may be out of descriptors.
+                    await tasks.sleep(1)
+                    continue
+                if admits(peer):
+                    tasks.spawn(serve(connection), "a TLS handshake")
+                else:
+                    connection.close()
+
+        listener.setblocking(False)
+        tasks.spawn(accept(), "a listener")
 
     async def connect(self) -> Connection:
         """Connect over a socket pair, which no other process can reach."""

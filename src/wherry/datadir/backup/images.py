@@ -11,8 +11,8 @@ from pathlib import Path
 from wherry.clock import RealClock
 from wherry.host import processes
 from wherry.kubelet.images import ctr
+from wherry.kubelet.images.node_images import imported_among
 from wherry.kubelet.layout import Layout
-from wherry.kubelet.runtimes.daemon import SANDBOX_IMAGE
 from wherry.tasks import Tasks
 
 _START_TRIES, _PAUSE_SECONDS = 600, 0.05
@@ -28,10 +28,7 @@ async def _digests(socket: Path) -> dict[str, str]:
 
 
 def imported(socket: Path) -> list[str]:
-    """List the imported images. One that was pulled also has a name that ends in its digest."""
-    digests = asyncio.run(_digests(socket))
-    tags = [name for name in digests if "sha256:" not in name and name != SANDBOX_IMAGE]
-    return sorted(tag for tag in tags if f"{tag.rpartition(':')[0]}@{digests[tag]}" not in digests)
+    return imported_among(asyncio.run(_digests(socket)))
 
 
 def has_store(node: Layout) -> bool:

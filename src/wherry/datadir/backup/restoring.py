@@ -168,7 +168,7 @@ def _replace_volumes(directory: DataDirectory, staged: Path, names: list[str]) -
 
 def _set_state_aside(directory: DataDirectory, record: bytes | None) -> Path | None:
     state = [directory.keys, directory.files, directory.server_id, directory.kubeconfig, directory.backup_failure]
-    state.append(directory.history)
+    state += [directory.history, directory.manifest_record]
     aside = storage.set_aside(directory.backups, "replaced", [*database.files_of(directory.database), *state])
     if aside and record:
         (aside / directory.record.name).write_bytes(record)

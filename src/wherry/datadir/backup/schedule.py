@@ -17,6 +17,7 @@ from wherry.datadir.backup import creating, listing
 from wherry.datadir.backup.creating import Choices
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.servers import fingerprint
+from wherry.metrics import gauge
 from wherry.pki.keyring import KeyringError
 from wherry.store.journals import JournalError
 from wherry.tasks import Tasks
@@ -25,12 +26,23 @@ log = logging.getLogger(__name__)
 _NAME = "scheduled-%Y%m%d-%H%M%S%z.zip"
 _LONGEST_WAIT = timedelta(minutes=10)  # Timers stand still while a machine sleeps. Also the wait after a failure.
 _FAILURES = (SetupError, JournalError, KeyringError, OSError)
+_LAST = gauge("wherry_backup_last_timestamp_seconds", "When the last scheduled backup was taken, or 0.")
+_HAS_FAILED = gauge("wherry_backup_failed", "Whether the last attempt at a scheduled backup has failed.")
+_PERIOD = gauge("wherry_backup_period_seconds", "The time between scheduled backups.")
 
 
 class Scheduled(NamedTuple):
     time: datetime
     path: Path
     has_volumes: bool
+
+
+class ScheduleState(NamedTuple):
+    """When the last scheduled backup was taken, and when and why a later one has failed."""
+
+    last: datetime | None
+    failed_at: datetime | None = None
+    failure: str = ""
 
 
 class _Cancelled(Exception):
@@ -63,9 +75,14 @@ async def keep_to(
     It goes by the newest file, so restarts neither put one off nor crowd the older ones out.
     """
     progress = _UntilCancelled()
+    tasks.metrics.set(_PERIOD, schedule.every_hours * 3600)
     try:
         while True:
             wait = await in_thread(partial(_take_if_due, schedule, directory, settings, tasks.clock.now(), progress))
+            with suppress(*_FAILURES):  # The backup has met the same, and has said so.
+                state = await asyncio.to_thread(state_of, schedule, directory, tasks.clock.now())
+                tasks.metrics.set(_LAST, state.last.timestamp() if state.last else 0)
+                tasks.metrics.set(_HAS_FAILED, int(bool(state.failed_at)))
             await tasks.sleep(min(wait, _LONGEST_WAIT).total_seconds())
     finally:
         progress.cancelled.set()
@@ -137,13 +154,10 @@ def taken_so_far(schedule: Backups, directory: DataDirectory, now: datetime) -> 
     return sorted(each for each in found if each.time <= now)
 
 
-def describe(schedule: Backups, directory: DataDirectory, now: datetime) -> str:
-    """Say in one line when the last scheduled backup was taken, and whether a later one has failed."""
-    taken = taken_so_far(schedule, directory, now)
-    last = f"the last was taken at {taken[-1].time:%Y-%m-%d %H:%M} UTC" if taken else "none has been taken"
+def state_of(schedule: Backups, directory: DataDirectory, now: datetime) -> ScheduleState:
+    last = next((each.time for each in reversed(taken_so_far(schedule, directory, now))), None)
     try:
         why = directory.backup_failure.read_text() or "see the log"
-        failed_at = datetime.fromtimestamp(directory.backup_failure.stat().st_mtime, UTC)
+        return ScheduleState(last, datetime.fromtimestamp(directory.backup_failure.stat().st_mtime, UTC), why)
     except FileNotFoundError:
-        return f"every {schedule.every_hours:g} hours; {last}"
-    return f"FAILED at {failed_at:%Y-%m-%d %H:%M} UTC ({why}); {last}"
+        return ScheduleState(last)

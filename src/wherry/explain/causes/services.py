@@ -12,11 +12,15 @@ from wherry.explain.explanation import Explanation, Subject, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
 from wherry.explain.text import counted, labelled, listed, suggestion
 
+_MANAGER = "app.kubernetes.io/managed-by"
+
 
 async def service(inquiry: Inquiry, service: Service) -> Explanation:
     spec = service.spec
     if service.key == ("default", "kubernetes"):  # In a cluster that does not listen, it has no endpoints.
         return healthy(service, "it stands for the API server, which answers")
+    if service.key == ("kube-system", "kube-dns") and service.metadata.labels.get(_MANAGER) == "wherry":
+        return healthy(service, "it needs no endpoints, since each node answers DNS at its address")
     if spec.type == "ExternalName":
         return healthy(service, f"it is another name for {spec.external_name}")
     matching = await inquiry.list(Pod, service.key[0], labels=labelled(spec.selector)) if spec.selector else None

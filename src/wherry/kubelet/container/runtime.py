@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -102,6 +102,14 @@ class PodNetwork(Protocol):
     def release(self, uid: str) -> None: ...
 
 
+class ImageStore(Protocol):
+    """A node's images, as `wherry image` sees them."""
+
+    async def listed(self) -> Sequence[object]: ...
+    async def load(self, archive: AsyncIterable[bytes]) -> None: ...
+    async def remove(self, name: str) -> bool: ...
+
+
 class RuntimePod(ABC):
     """One pod's share of a runtime. Every call is safe to repeat, and may raise `SyncError` or `RuntimeFailure`."""
 
@@ -194,6 +202,9 @@ class Runtime(ABC):
     async def stop_pods(self, report: Callable[[str], object]) -> None:
         """Stop every container gracefully, while the kubelet is paused. `report` gets lines of progress."""
         raise RuntimeFailure("this node is simulated: nothing runs on it, so there is nothing to stop")
+
+    def images(self) -> ImageStore:
+        raise RuntimeFailure("this node is simulated: it keeps no images")
 
     async def metrics(self) -> Sequence[str]:
         """Return the runtime's lines of the kubelet's `/metrics`."""

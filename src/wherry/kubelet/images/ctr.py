@@ -6,10 +6,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from wherry.api.codecs.protobuf_fields import Fields
-from wherry.frozen import Frozen
 from wherry.host import processes
 from wherry.host.mounts import holder_of
 from wherry.wire.grpc import Connection, GrpcError, short_path
@@ -18,9 +17,9 @@ NAMESPACE = "k8s.io"
 _LIST = "/containerd.services.images.v1.Images/List"
 
 
-class ImageRecord(Frozen):
+class ImageRecord(NamedTuple):
     digest: str
-    updated_at: bytes  # An encoded timestamp, which is only ever compared.
+    updated_at: float
 
 
 @contextmanager
@@ -48,7 +47,11 @@ async def records(socket: Path) -> dict[str, ImageRecord]:
     except GrpcError as error:
         raise OSError(f"containerd cannot list its images: {error}") from None
     images = Fields(reply).messages(1)
-    return {image.text(1): ImageRecord(image.message(3).text(2), image.blob(8)) for image in images}
+    return {image.text(1): ImageRecord(image.message(3).text(2), _seconds(image.message(8))) for image in images}
+
+
+def _seconds(timestamp: Fields) -> float:
+    return timestamp.number(1) + timestamp.number(2) / 10**9
 
 
 async def import_archive(socket: Path, archive: Path | bytes) -> list[str]:
@@ -60,6 +63,12 @@ async def import_archive(socket: Path, archive: Path | bytes) -> list[str]:
         await processes.output_of(*command, source, stdin=content, timeout=None)
     after = await records(socket)
     return [name for name, record in after.items() if record != before.get(name) and "sha256:" not in name]
+
+
+async def untag(socket: Path, name: str) -> None:
+    """Remove one name of an image. Raises OSError."""
+    with _command(socket) as command:
+        await processes.output_of(*command, "remove", "--", name)
 
 
 async def mount(socket: Path, image: str, target: Path, snapshotter: str) -> None:

@@ -3,6 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 
+SANDBOX_IMAGE = "localhost/wherry/sandbox:1"
 _HUB = "docker.io"
 _HUB_ALIASES = ("index.docker.io", "registry-1.docker.io")
 _WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -23,6 +24,15 @@ def repository_of(image: str) -> str | None:
     if host == _HUB and "/" not in path:
         path = f"library/{path}"
     return f"{host}/{path}"
+
+
+def full_name(image: str) -> str | None:
+    """Return an image's name as a runtime lists it, such as `docker.io/library/redis:latest`, or None if it is none."""
+    if not (repository := repository_of(image)):
+        return None
+    if "@" in image:
+        return f"{repository}@{image.partition('@')[2]}"
+    return f"{repository}:{image.rpartition('/')[2].partition(':')[2] or 'latest'}"
 
 
 def covers(pattern: str, repository: str) -> bool:

@@ -15,6 +15,7 @@ from wherry.api.codecs import json
 from wherry.api.types.core import ContainerUser, LinuxContainerUser, ResourceRequirements
 from wherry.api.values import Json
 from wherry.backoff import back_off
+from wherry.clock import stopwatch
 from wherry.files import write_private
 from wherry.frozen import replace
 from wherry.host.processes import exit_of
@@ -35,6 +36,7 @@ RESOURCES = "wherry.dev/resources"
 POD_RESOURCES = "wherry.dev/pod-resources"
 MESSAGE_POLICY = "wherry.dev/termination-message-policy"
 _RELIST_DURATION = histogram("kubelet_pleg_relist_duration_seconds", "Time to list one pod's containers.", bounds=SLOW)
+_RELIST_INTERVAL = histogram("kubelet_pleg_relist_interval_seconds", "Time between two such lists.", bounds=SLOW)
 
 
 class SandboxProcess(NamedTuple):
@@ -59,6 +61,7 @@ class Pleg:
         self.sandbox_process: SandboxProcess | None = None  # Of the last sandbox that was ready.
         self.listeners: set[asyncio.Event] = set()  # Set when an instance changes.
         self._states: dict[str, int] = {}
+        self._last_relist = 0.0
         self._watches = node.tasks.scope()
         self._one_at_a_time = asyncio.Lock()
 
@@ -104,7 +107,10 @@ class Pleg:
 
     async def observe(self) -> Observed:
         async with self._one_at_a_time:
-            with self._node.tasks.metrics.timing(_RELIST_DURATION):
+            metrics, earlier, self._last_relist = self._node.tasks.metrics, self._last_relist, stopwatch()
+            if earlier:
+                metrics.observe(_RELIST_INTERVAL, self._last_relist - earlier)
+            with metrics.timing(_RELIST_DURATION):
                 await self._refresh_sandboxes()
                 await self._refresh_instances()
         instances: dict[str, tuple[ContainerInstance, ...]] = {}

@@ -38,6 +38,7 @@ from wherry.kubelet.images import ctr
 from wherry.kubelet.images.credentials import ImageKeyring
 from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.images.image_manager import ImageManager
+from wherry.kubelet.images.node_images import NodeImages
 from wherry.kubelet.images.pull_records import PullRecords
 from wherry.kubelet.kuberuntime import termination
 from wherry.kubelet.kuberuntime.cgroup_driver import cgroups_of
@@ -226,6 +227,9 @@ class CriRuntime(Runtime):
 
     async def stop_pods(self, report: Callable[[str], object]) -> None:
         await stop_pods(self._cri, self._layout, self._tasks, report)
+
+    def images(self) -> NodeImages:
+        return NodeImages(self._cri, self._layout.directory)
 
     async def metrics(self) -> Sequence[str]:
         return await self._stats_provider.volume_metrics()

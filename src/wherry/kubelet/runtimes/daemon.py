@@ -15,6 +15,7 @@ from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import Cri
 from wherry.kubelet.images import ctr
 from wherry.kubelet.images.archives import sandbox_archive, static_program
+from wherry.kubelet.images.references import SANDBOX_IMAGE
 from wherry.kubelet.layout import Layout
 from wherry.kubelet.runtimes import labelling, no_cgroups
 from wherry.kubelet.runtimes.oci import default_runtime
@@ -23,11 +24,9 @@ from wherry.kubelet.settings import ImageRegistry, NodeSettings
 from wherry.tasks import Tasks
 
 log = logging.getLogger(__name__)
-SANDBOX_IMAGE = "localhost/wherry/sandbox:1"
 _CRI = 'plugins."io.containerd.grpc.v1.cri"'
 _TRANSFER = 'plugins."io.containerd.transfer.v1.local"'
 _UNUSED_PLUGINS = ("internal.v1.opt", *(f"snapshotter.v1.{name}" for name in ("aufs", "btrfs", "devmapper", "zfs")))
-_LONGEST_LOG = 2**23
 _START_SECONDS = 60
 
 
@@ -85,8 +84,6 @@ class Containerd:
             raise RuntimeFailure("containerd is not installed. Run `wherry doctor --fix`")
         self._layout.shortcut.unlink(missing_ok=True)
         self._layout.shortcut.symlink_to(self._layout.containerd)
-        if self._log.exists() and self._log.stat().st_size > _LONGEST_LOG:
-            self._log.replace(self._log.with_suffix(".log.1"))
         return processes.start_daemon([*labelling.entry(), program, "--config", str(self._config)], self._log)
 
     async def _supervise(self, pid: int) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import aiohttp
 
+from wherry.files import rotate_if_full
 from wherry.kubelet.container.runtime import RuntimeFailure
 from wherry.kubelet.settings import LogShipping
 from wherry.kubelet.shipping.records import LogRecord, as_json_lines, as_otlp
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 Sink = Callable[[Sequence[LogRecord]], Awaitable[None]]
 """Raises OSError if it should be tried again."""
 
+MOST_FILE_BYTES, _FILE_BACKUPS = 100 * 2**20, 5
 _SECONDS = 30
 _NOT_RETRIED = (400, 413)  # The fault is in these very records, which would hold up all later ones.
 
@@ -49,9 +51,10 @@ async def open_sink(settings: LogShipping) -> AsyncIterator[Sink]:
 
 def _append(path: str, records: Sequence[LogRecord]) -> None:
     """Append records to a file. The file is opened each time, so that it can be rotated by a mere rename."""
+    lines = as_json_lines(records)
+    rotate_if_full(Path(path), len(lines), MOST_FILE_BYTES, _FILE_BACKUPS)
     with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         size = file.tell()
-        lines = as_json_lines(records)
         if file.write(lines) < len(lines):
             file.truncate(size)
             raise OSError(f"there is no more room for {path}")

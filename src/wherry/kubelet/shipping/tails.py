@@ -84,8 +84,13 @@ class Tails:
         inode = os.fstat(descriptor).st_ino
         if inode in self._tails:
             os.close(descriptor)
-        else:
-            self._tails[inode] = _Tail(source, descriptor, self._remembered.get(inode, _Position()))
+            return
+        tail = _Tail(source, descriptor, self._remembered.get(inode, _Position()))
+        # A log that is rotated by a copy goes on there from where it was.
+        for other in [each for each in self._tails.values() if each.source == source and each.position.offset]:
+            if tail.position_at(other.position.offset) == other.position:
+                tail.position = other.position
+        self._tails[inode] = tail
 
     def read(self) -> list[tuple[LogSource, bytes]]:
         """Read less than two blocks in all. Sources take turns, so that a busy one holds up no other."""

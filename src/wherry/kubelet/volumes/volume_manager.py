@@ -29,12 +29,13 @@ from wherry.kubelet.plugins.csi import VolumeUse
 from wherry.kubelet.volumes import external, files
 from wherry.kubelet.volumes.container_mounts import ContainerMounts, ReadyVolume, failed_mount
 from wherry.kubelet.volumes.pod_folder import PodFolder, VolumeHost
-from wherry.metrics import SLOW, histogram
+from wherry.metrics import SLOW, counter, histogram
 from wherry.placement.resources import requests
 
 # The folders under `volumes`, by the names that drivers and backup tools know.
 _PROJECTED = {"config_map": "configmap", "secret": "secret", "downward_api": "downward-api", "projected": "projected"}
 _KNOWN = ("empty_dir", "image", *_PROJECTED, *external.KINDS)
+_ERRORS = counter("storage_operation_errors_total", "Failures to set up a volume.", "operation_name", "volume_plugin")
 _DURATION = histogram(
     "storage_operation_duration_seconds",
     "Time to set up a volume.",
@@ -113,6 +114,7 @@ class VolumeManager:
             if is_new:
                 status = "success" if volume.name in self._ready else "fail-unknown"
                 self._host.metrics.observe(_DURATION, stopwatch() - began, "volume_mount", status, plugin_of(volume))
+                self._host.metrics.add(_ERRORS, "volume_mount", plugin_of(volume), amount=int(status != "success"))
         drivers_due = await self._external.expand()
         if sync_errors:
             raise min(sync_errors, key=lambda sync_error: sync_error.awaits_change)

@@ -5,10 +5,10 @@ import logging
 import os
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from wherry.api.errors import ApiError
+from wherry.files import rotate_if_full
 from wherry.server.egress.backends import Backend
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,7 @@ class LogFile:
         await asyncio.to_thread(self._append, b"".join(event + b"\n" for event in events))
 
     def _append(self, lines: bytes) -> None:
-        if self._path.is_file() and self._path.stat().st_size + len(lines) > self._most_bytes:
-            names = [self._path, *(Path(f"{self._path}.{number + 1}") for number in range(self._backups))]
-            for newer, older in zip(names[-2::-1], names[:0:-1], strict=True):
-                with suppress(FileNotFoundError):
-                    newer.replace(older)
+        rotate_if_full(self._path, len(lines), self._most_bytes, self._backups)
         with os.fdopen(os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
             file.write(lines)
 

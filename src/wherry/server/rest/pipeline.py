@@ -59,6 +59,9 @@ class Pipeline:
     large_objects: LargeObjects
     archive: "Archive | None" = None
 
+    def __post_init__(self) -> None:
+        self.metrics.declare((_COMMIT_DURATION, _COMMIT_FAILURES))
+
     async def write(self, call: Call, storage: RestStorage[T]) -> Outcome:
         request = call.request
         proposal_type = ProposedScale if request.subresource == "scale" else ProposedObject
@@ -170,8 +173,6 @@ class Pipeline:
             except JournalError:
                 self.metrics.add(_COMMIT_FAILURES)
                 raise
-            finally:
-                self.metrics.add(_COMMIT_FAILURES, amount=0)  # So that the first failure shows as an increase.
 
     def _record_author(self, storage: RestStorage[T], revision: int, by: Call | None) -> None:
         """Record who made a write, for the object's history."""
