@@ -1,7 +1,7 @@
 """Small drivers. `python -m tests.e2e.drivers csi|device|dra KUBELET_DIR WORK_DIR` runs one.
 
-Each notes its calls in `WORK_DIR/calls`. A file there that is named after a method makes it `hang`, answer `nonsense`,
-or fail with the status that the file names.
+Each notes its calls in `WORK_DIR/calls`. A file there that is named after a method makes it answer `nonsense`, or
+fail with the status that the file names.
 """
 
 import asyncio
@@ -32,8 +32,6 @@ def service(work, prefix, replies):
             match (work / name).read_text() if (work / name).exists() else "":
                 case "":
                     pass
-                case "hang":
-                    await asyncio.Event().wait()
                 case "nonsense":
                     return b"\x0a\x02\xff\xff"
                 case status:
@@ -45,10 +43,10 @@ def service(work, prefix, replies):
     return {f"/{prefix}/{name}": method(name, reply) for name, reply in replies.items()}
 
 
-def registration(kind, name, version):
+def registration(work, kind, name, version):
     return {
         "/pluginregistration.Registration/GetInfo": answering(lambda _: pack({1: kind, 2: name, 4: [version]})),
-        "/pluginregistration.Registration/NotifyRegistrationStatus": answering(lambda _: b""),
+        "/pluginregistration.Registration/NotifyRegistrationStatus": answering(lambda _: (work / "registered").touch()),
     }
 
 
@@ -96,7 +94,9 @@ async def csi(kubelet, work):
         "/csi.v1.Node/NodeGetVolumeStats": answering(lambda _: usage),
     }
     (work / "volume").mkdir()
-    async with serving(kubelet / "plugins_registry/folders.sock", methods | registration("CSIPlugin", DRIVER, "1.0.0")):
+    async with serving(
+        kubelet / "plugins_registry/folders.sock", methods | registration(work, "CSIPlugin", DRIVER, "1.0.0")
+    ):
         await asyncio.Event().wait()
 
 
@@ -139,7 +139,7 @@ async def dra(kubelet, work):
     actions = {"NodePrepareResources": for_the_claim(prepared), "NodeUnprepareResources": for_the_claim(b"")}
     methods = service(work, "k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin", actions)
     methods["/v1alpha1.DRAResourceHealth/NodeWatchResources"] = health
-    methods |= registration("DRAPlugin", DRA_DRIVER, "v1.DRAPlugin")
+    methods |= registration(work, "DRAPlugin", DRA_DRIVER, "v1.DRAPlugin")
     async with serving(kubelet / "plugins_registry/gadgets.sock", methods):
         await asyncio.Event().wait()
 

@@ -50,7 +50,6 @@ def test_a_device_plugin_gives_each_pod_its_own_healthy_device(ns, tmp_path):
 def test_a_claim_is_prepared_once_for_its_pods_and_is_held_until_it_is_unprepared(ns, tmp_path):
     pool = {"name": "alpha", "generation": 1, "resourceSliceCount": 1}
     offer = {"driver": DRA_DRIVER, "nodeName": "alpha", "pool": pool, "devices": [{"name": "one"}]}
-    ns.api("POST", f"{DRA}/resourceslices", {"metadata": {"name": "gadgets"}, "spec": offer})
     ns.api("POST", f"{DRA}/deviceclasses", {"metadata": {"name": "gadget"}, "spec": {}})
     wish = {"devices": {"requests": [{"name": "gadget", "exactly": {"deviceClassName": "gadget"}}]}}
     claims = f"{DRA}/namespaces/{ns.name}/resourceclaims"
@@ -60,6 +59,8 @@ def test_a_claim_is_prepared_once_for_its_pods_and_is_held_until_it_is_unprepare
 
     (tmp_path / "NodePrepareResources").write_text("nonsense")
     with driver(ns, "dra", tmp_path):
+        until((tmp_path / "registered").exists)  # Until then, the node may delete the driver's slices.
+        ns.api("POST", f"{DRA}/resourceslices", {"metadata": {"name": "gadgets"}, "spec": offer})
         ns.api("POST", claims, {"metadata": {"name": "shared"}, "spec": wish})
         ns.start(user, name="first", **spec)
         until(lambda: f"of the DRA driver {DRA_DRIVER} gave a reply" in ns.kubectl("get", "events"))

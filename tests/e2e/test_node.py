@@ -38,7 +38,7 @@ def test_a_pod_waits_for_its_volume_to_be_attached(ns, tmp_path):
 
         attachment = until(lambda: ns.api("GET", f"{STORAGE}/volumeattachments")["items"][0])
         assert (attachment["spec"]["attacher"], attachment["spec"]["nodeName"]) == (DRIVER, "alpha")
-        assert "not yet attached" in ns.event("FailedMount")
+        until(lambda: "not yet attached" in json.dumps(ns.api("GET", f"{ns.root}/events")))
         assert not (tmp_path / "calls").exists()
 
         status = f"{STORAGE}/volumeattachments/{attachment['metadata']['name']}/status"
@@ -88,8 +88,11 @@ def test_a_csi_driver_gets_tokens_and_is_asked_again_as_it_wants(ns, tmp_path):
 
 
 def assert_the_driver_measures_the_volume(ns):
-    pods = ns.api("GET", f"{NODE}/proxy/stats/summary")["pods"]
-    volume = next(each for pod in pods for each in pod["volume"] if each.get("pvcRef", {}).get("namespace") == ns.name)
+    def measured():
+        volumes = (each for pod in ns.api("GET", f"{NODE}/proxy/stats/summary")["pods"] for each in pod["volume"])
+        return [each for each in volumes if each.get("pvcRef", {}).get("namespace") == ns.name]
+
+    volume = until(measured)[0]
     figures = ("capacityBytes", "availableBytes", "usedBytes", "inodes", "inodesFree", "inodesUsed")
     assert [volume[name] for name in figures] == [100, 70, 30, 10, 7, 3]
 

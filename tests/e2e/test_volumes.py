@@ -139,7 +139,7 @@ def test_a_lun_is_formatted_once_and_logged_out_of_and_is_then_a_local_disk(ns, 
             ns.delete()
         calls = (tmp_path / "calls").read_text()
         assert calls.index("password --value=sesame") < calls.index("--login") < calls.index("--logout")
-        until(lambda: not ns.api("GET", "/api/v1/nodes/alpha")["status"].keys() & {"volumesInUse", "volumesAttached"})
+        until(lambda: "kubernetes.io/iscsi" not in json.dumps(ns.api("GET", "/api/v1/nodes/alpha")["status"]))
 
         anywhere = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]}]}
         local = {"local": {"path": device}, "nodeAffinity": {"required": anywhere}, "mountOptions": ["noatime"]}

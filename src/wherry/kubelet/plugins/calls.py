@@ -52,7 +52,9 @@ class Endpoint(Frozen):
         try:
             yield
         except GrpcError as error:
-            raise DriverError(f"{method} of {self.title} failed: {error}", error.code) from None
+            # Either side may be the first to see the deadline pass.
+            cause = "it did not answer in time" if error.code == "DEADLINE_EXCEEDED" else error
+            raise DriverError(f"{method} of {self.title} failed: {cause}", error.code) from None
         # grpclib raises the last two for a frame that is cut short, or compressed.
         except (ValueError, AssertionError, NotImplementedError) as error:
             raise DriverError(f"{method} of {self.title} gave a reply that cannot be used: {error}") from None
