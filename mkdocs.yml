@@ -40,6 +40,7 @@ nav:
       - availability.md
       - cloud.md
       - components.md
+      - add-ons.md
   - Reference:
       - running.md
       - versions.md

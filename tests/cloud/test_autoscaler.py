@@ -208,3 +208,12 @@ def test_a_stopped_machine_is_marked_and_replaced(cluster):
     assert SHUT_DOWN in taints(cluster.get("node", name))
     cluster.advance(minutes=30)
     assert nodes_of(cluster, "web") == members(cluster) != [name]
+
+
+def test_a_group_has_nodes_of_the_platform_in_its_labels():
+    with cluster_with(
+        {"node-groups": {"small": {"min": 1, "max": 1, "labels": {"kubernetes.io/arch": "arm64"}}}}
+    ) as cluster:
+        cluster.advance(seconds=30)
+        [name] = members(cluster)
+        assert cluster.get("node", name)["status"]["nodeInfo"]["architecture"] == "arm64"

@@ -143,7 +143,7 @@ def test_a_group_that_fails_rests_and_another_is_tried(paper):
 @pytest.mark.parametrize(
     ("name", "make", "complaint"),
     [
-        ("papre", None, "choose from: local, paper"),
+        ("papre", None, "choose from: external, local, paper"),
         ("paper", lambda *_: {}["region"], "KeyError: 'region'"),
         ("paper", lambda *_: sys.exit(3), "tried to exit"),
         ("paper", lambda *_: SimpleNamespace(routes=Paper().routes), "add `async def add_route`"),

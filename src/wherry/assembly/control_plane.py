@@ -140,7 +140,7 @@ class ControlPlane:
             self.server.level,
             self.keyring,
             timedelta(seconds=self.settings.server.signing_seconds),
-            self.settings.network.pod_ranges(),
+            () if self.settings.cloud_assigns_ranges() else self.settings.network.pod_ranges(),
             self._without_controllers(),
         )
         Scheduler(context(SCHEDULER, "kube-scheduler", informers), self.functions.scheduling)

@@ -10,7 +10,7 @@ from wherry.assembly.node_pool import AddOnSupport, Machines
 from wherry.client.context import Context
 from wherry.extensions.simulation.runtime import ProgrammedRuntime
 from wherry.kubelet.kubelet import Kubelet
-from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.settings import ARCH_LABEL, OS_LABEL, NodeSettings
 from wherry.metrics import Metrics
 from wherry.server.authz.node import node_user
 
@@ -35,12 +35,22 @@ class SimulatedNodes:
     def __contains__(self, name: object) -> bool:
         return name in self.settings
 
-    def settings_for(self, name: str, index: int, capacity: Mapping[str, str]) -> NodeSettings:
-        chosen = self._environment.settings.node_ip.split(",") if index == 0 else []
+    def settings_for(
+        self, name: str, index: int, capacity: Mapping[str, str], labels: Mapping[str, str] | None = None
+    ) -> NodeSettings:
+        """Return a node's settings. Of its labels, those that name its platform count."""
+        cluster = self._environment.settings
+        chosen = cluster.node_ip.split(",") if index == 0 else []
         by_family = {":" in each: each for each in chosen if each}
         ips = [by_family.pop(plan.version == 6, "") or str(plan.node_address(index)) for plan in self._plans]
-        pods = ",".join(str(plan.pods_of_node(index)) for plan in self._plans)
-        return NodeSettings(name=name, ip=",".join([*ips, *by_family.values()]), pod_cidr=pods, capacity=capacity)
+        ip = ",".join([*ips, *by_family.values()])
+        pods = "" if cluster.cloud_assigns_ranges() else ",".join(str(plan.pods_of_node(index)) for plan in self._plans)
+        platform = {key: value for key, value in (labels or {}).items() if key in (OS_LABEL, ARCH_LABEL)}
+        return cluster.under_cloud(NodeSettings(name=name, ip=ip, pod_cidr=pods, capacity=capacity, labels=platform))
+
+    def labels_of(self, name: str) -> Mapping[str, str]:
+        node = self._environment.server.registry.peek(Node, name)
+        return node.metadata.labels if node else {}
 
     async def start(self) -> None:
         names = [name for name in self.settings if name not in self.stopped]
@@ -112,7 +122,7 @@ class _SimulatedMachines:
 
     async def start(self, name: str, number: int, capacity: Mapping[str, str]) -> None:
         if name not in self._nodes:
-            self._nodes.settings[name] = self._nodes.settings_for(name, number, capacity)
+            self._nodes.settings[name] = self._nodes.settings_for(name, number, capacity, self._nodes.labels_of(name))
             await self._nodes.start_one(name)
 
     async def remove(self, name: str) -> None:

@@ -75,7 +75,7 @@ async def loaded(
     """Load a provider by its name. Raises CloudFailure."""
     installed = entry_points(group=GROUP)
     if name not in installed.names:
-        choices = ", ".join(["local", *sorted(installed.names)])
+        choices = ", ".join(["external", "local", *sorted(installed.names)])
         raise CloudFailure(f"there is no cloud provider {name!r}. Install its package, or choose from: {choices}")
 
     async def make() -> object:

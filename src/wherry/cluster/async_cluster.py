@@ -36,6 +36,7 @@ from wherry.cluster import containers, explaining, helm, nodes, requests, settli
 from wherry.cluster.access import Access
 from wherry.cluster.containers import ExecResult
 from wherry.cluster.decorators import Decorators, Registration
+from wherry.cluster.devices import Devices
 from wherry.cluster.faults import Fault
 from wherry.cluster.helm import Values
 from wherry.cluster.network import Address, Network, service_key
@@ -506,12 +507,20 @@ class AsyncCluster(Decorators):
         pattern: str,
         *,
         pull_error: str | None = None,
+        platforms: Iterable[str] = (),
         starts_in: float = 0,
         stops_in: float = 0,
         exits: int | None = None,
         runs_for: float | None = None,
     ) -> Awaitable[None]:
-        life = LifeCycle(pull_error=pull_error, starts_in=starts_in, stops_in=stops_in, exits=exits, runs_for=runs_for)
+        life = LifeCycle(
+            pull_error=pull_error,
+            platforms=tuple(platforms),
+            starts_in=starts_in,
+            stops_in=stops_in,
+            exits=exits,
+            runs_for=runs_for,
+        )
         self._describe(pattern, life)
         return _Done()
 
@@ -533,10 +542,14 @@ class AsyncCluster(Decorators):
         labels: Mapping[str, str] | None = None,
         taints: Iterable[str | Mapping[str, Any]] = (),
         capacity: Mapping[str, str | float] | None = None,
+        devices: Devices | None = None,
+        os: Literal["linux", "windows"] | None = None,
+        arch: str | None = None,
     ) -> AsyncNode:
         amounts = {"cpu": cpu, "memory": memory, **(capacity or {})}
+        labels = nodes.with_platform(labels or {}, os, arch)
         async with self._calling() as client:
-            return AsyncNode(self, await nodes.add(self._plane, client, name, labels or {}, taints, amounts))
+            return AsyncNode(self, await nodes.add(self._plane, client, name, labels, taints, amounts, devices or {}))
 
     async def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:
         await self._settle(timeout)

@@ -16,6 +16,7 @@ from wherry.cluster import explaining
 from wherry.cluster.async_cluster import SETTLE_SECONDS, WAIT_SECONDS, AsyncCluster, Labels, PatchKind, Plain
 from wherry.cluster.containers import ExecResult
 from wherry.cluster.decorators import Decorators, Registration
+from wherry.cluster.devices import Devices
 from wherry.cluster.faults import Fault
 from wherry.cluster.helm import Values
 from wherry.cluster.network import Address
@@ -299,6 +300,7 @@ class Cluster(Decorators):
         pattern: str,
         *,
         pull_error: str | None = None,
+        platforms: Iterable[str] = (),
         starts_in: float = 0,
         stops_in: float = 0,
         exits: int | None = None,
@@ -306,10 +308,18 @@ class Cluster(Decorators):
     ) -> None:
         """Give a life cycle to each simulated container whose image matches, as in `db:*`. The newest match counts.
 
-        The image's pull fails with `pull_error`. A container starts `starts_in` seconds after its pull, and exits
-        with the code `exits` after `runs_for` seconds. Told to stop, it takes `stops_in` seconds.
+        The image's pull fails with `pull_error`, and on a node of none of its `platforms`. A container starts
+        `starts_in` seconds after its pull, and exits with the code `exits` after `runs_for` seconds. Told to stop, it
+        takes `stops_in` seconds.
         """
-        life = LifeCycle(pull_error=pull_error, starts_in=starts_in, stops_in=stops_in, exits=exits, runs_for=runs_for)
+        life = LifeCycle(
+            pull_error=pull_error,
+            platforms=tuple(platforms),
+            starts_in=starts_in,
+            stops_in=stops_in,
+            exits=exits,
+            runs_for=runs_for,
+        )
         self._describe(pattern, life)
 
     def load_image(self, path: Word) -> builtins.list[str]:
@@ -332,12 +342,26 @@ class Cluster(Decorators):
         labels: Mapping[str, str] | None = None,
         taints: Iterable[str | Mapping[str, Any]] = (),
         capacity: Mapping[str, str | float] | None = None,
+        devices: Devices | None = None,
+        os: Literal["linux", "windows"] | None = None,
+        arch: str | None = None,
     ) -> Node:
         """Add a simulated node, and return it.
 
         A taint is written as for kubectl, `gpu=true:NoSchedule`. `capacity` is for resources other than CPU and memory.
+        `devices` has a number or a list of devices for each DRA driver. It runs `linux` on `amd64` by default.
         """
-        adding = self._cluster.add_node(name, cpu=cpu, memory=memory, labels=labels, taints=taints, capacity=capacity)
+        adding = self._cluster.add_node(
+            name,
+            cpu=cpu,
+            memory=memory,
+            labels=labels,
+            taints=taints,
+            capacity=capacity,
+            devices=devices,
+            os=os,
+            arch=arch,
+        )
         return Node(self._call(adding), self._call)
 
     def settle(self, *, timeout: float = SETTLE_SECONDS) -> None:

@@ -8,6 +8,7 @@ from wherry.api import names
 from wherry.api.quantity import Quantity
 
 LOCAL = "local"
+EXTERNAL = "external"  # A cloud controller manager that someone else runs.
 # It marks the local provider's nodes. No node can give itself a label of this domain, and so have a machine made.
 GROUP = "node-restriction.kubernetes.io/wherry-group"
 _Count = Annotated[int, msgspec.Meta(ge=0, le=16_384)]
@@ -56,8 +57,14 @@ class CloudSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
     timeout_seconds: _SomeSeconds = 60
     node_groups: dict[str, GroupSettings] = {}
     autoscaler: AutoscalerSettings = AutoscalerSettings()
+    assigns_ranges: bool = False  # To nodes, for their pods.
+    has_load_balancers: bool = True
 
     def __post_init__(self) -> None:
+        if self.provider == EXTERNAL and (self.options or self.node_groups):
+            raise ValueError("an external provider has its own settings, so it takes neither options nor node-groups")
+        if self.provider != EXTERNAL and (self.assigns_ranges or not self.has_load_balancers):
+            raise ValueError("assigns-ranges and has-load-balancers are for the provider `external`")
         if self.provider != LOCAL:
             return
         if self.options:

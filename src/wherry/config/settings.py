@@ -12,9 +12,10 @@ from wherry.api import names
 from wherry.api.level import ApiLevel
 from wherry.api.quantity import Quantity
 from wherry.config.addresses import AddressPlan
-from wherry.config.cloud import LOCAL, CloudSettings
+from wherry.config.cloud import EXTERNAL, LOCAL, CloudSettings
 from wherry.config.reading import overlaid
-from wherry.kubelet.settings import KERNEL_LOG, ImageRegistry, LogShipping
+from wherry.frozen import replace
+from wherry.kubelet.settings import KERNEL_LOG, ImageRegistry, LogShipping, NodeSettings
 from wherry.network.settings import NetworkSettings
 from wherry.paths import InputFile, OutputFolder
 from wherry.server.config.settings import ServerSettings
@@ -35,6 +36,7 @@ class RealNode(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     ship_logs: LogShipping | None = None
     labels: dict[str, str] = {}
     capacity: dict[str, str] = {}
+    provider_id: str = ""
     kubelet_dir: OutputFolder = ""
     runtime_handlers: dict[str, str] = {}
     registries: dict[str, ImageRegistry] = {}
@@ -197,6 +199,18 @@ class Settings(UserSettings, frozen=True):
     def adds_nodes(self) -> bool:
         """Whether more nodes can come to this machine while it runs."""
         return bool(self.cloud and self.cloud.provider == LOCAL and not self.joined)
+
+    def has_external_cloud(self) -> bool:
+        return bool(self.cloud and self.cloud.provider == EXTERNAL)
+
+    def cloud_assigns_ranges(self) -> bool:
+        return bool(self.cloud and self.cloud.assigns_ranges)
+
+    def under_cloud(self, node: NodeSettings) -> NodeSettings:
+        """Return a node's settings with what it leaves to a cloud provider."""
+        provider_id = self.node.provider_id.replace("{node}", node.name)
+        node = replace(node, provider_id=provider_id)
+        return node.for_external_cloud(is_ip_stated=node.ip == self.node_ip) if self.has_external_cloud() else node
 
     def nodes_are_namespaced(self) -> bool:
         """Whether each real node has namespaces of its own."""

@@ -40,3 +40,13 @@ async def wait_for_host_change(kubelets: Iterable[Kubelet], has_moved: Callable[
         if why:
             log.warning("%s. wherry starts its parts afresh", why)
             return
+
+
+async def wait_for_pod_range(kubelets: Iterable[Kubelet]) -> None:
+    """Return once a real node that started without a range for its pods has been given one."""
+    for kubelet in kubelets:
+        if not (kubelet.settings.pod_cidr or kubelet.runtime.is_simulated):
+            await kubelet.pod_cidr_assigned()
+            log.info("the node has the range %s. wherry starts its parts afresh", ",".join(kubelet.pod_cidrs))
+            return
+    await asyncio.Event().wait()

@@ -27,11 +27,12 @@ from wherry.client.informer import Informer
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.daemon import control
-from wherry.daemon.host_changes import wait_for_host_change
+from wherry.daemon.host_changes import wait_for_host_change, wait_for_pod_range
 from wherry.daemon.joining.cluster_info import SHARED_SETTINGS, SYSTEM
 from wherry.daemon.joining.tls_bootstrap import NodeIdentity, with_shared
 from wherry.datadir.directory import DataDirectory
 from wherry.datadir.logs import rotate_logs
+from wherry.frozen import replace
 from wherry.kubelet.certificate_manager import request_certificate, rotate
 from wherry.kubelet.kubelet import Kubelet
 from wherry.kubelet.node_status import claim_range
@@ -93,8 +94,10 @@ class _JoinedNode:
         return kubelet
 
     async def _start_simulated(self, address: str) -> Kubelet:
-        pods, context = await claim_range(self._client, self._name), self._context()
-        settings = NodeSettings(name=self._name, ip=address, pod_cidr=pods, labels=self._settings.node.labels)
+        settings = NodeSettings(name=self._name, ip=address, pod_cidr="", labels=self._settings.node.labels)
+        settings, context = self._settings.under_cloud(settings), self._context()
+        if not self._settings.cloud_assigns_ranges():
+            settings = replace(settings, pod_cidr=await claim_range(self._client, self._name, settings.taints))
         return await start_kubelet(context, settings, SimulatedRuntime(context, settings), self._open_port, self._stack)
 
     async def wait_for_new_settings(self) -> None:
@@ -178,7 +181,8 @@ async def serve(directory: DataDirectory, settings: Settings, on_ready: Callable
             is_first_start = False
             on_ready()
         host_change = wait_for_host_change([] if settings.node_ip else [kubelet])
-        await first_of(host_change, node.wait_for_new_settings(), trim_heap(tasks), rotate_logs(directory, tasks))
+        reasons = host_change, wait_for_pod_range([kubelet]), node.wait_for_new_settings()
+        await first_of(*reasons, trim_heap(tasks), rotate_logs(directory, tasks))
 
     async def leave(kubelet: Kubelet) -> None:
         """Say that a simulated node is going. A real one's containers go on, unless `wherry down` stops them."""

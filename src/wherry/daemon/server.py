@@ -23,7 +23,7 @@ from wherry.client import applying
 from wherry.client.manifests import Manifest
 from wherry.config.settings import Settings
 from wherry.daemon import control, plugins
-from wherry.daemon.host_changes import wait_for_host_change
+from wherry.daemon.host_changes import wait_for_host_change, wait_for_pod_range
 from wherry.daemon.joining import cluster_info
 from wherry.daemon.metrics import directory_lines
 from wherry.datadir import storage, upgrading
@@ -97,6 +97,7 @@ async def serve(
         _look_after(plane, directory)
         kubelets = [] if settings.node_ip else nodes.kubelets.values()
         reasons = [wait_for_host_change(kubelets, lambda: bool(gateway and gateway.host_address() != host_address))]
+        reasons.append(wait_for_pod_range(nodes.kubelets.values()))
         if settings.store:
             reasons.append(servers.wait_for_other_level(plane.server.store, plane.tasks, settings.level()))
         await first_of(*reasons)

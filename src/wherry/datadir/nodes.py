@@ -58,7 +58,7 @@ def configured_node_specs(settings: Settings, directory: DataDirectory) -> list[
         LocalNodeSpec(
             name,
             str(directory.further_nodes / name if index else directory.node),
-            settings.pods_of_node(index),
+            "" if settings.cloud_assigns_ranges() else settings.pods_of_node(index),
             settings.addresses_of_node(index) if settings.nodes_are_namespaced() else _chosen_address(settings),
             str(directory.volumes),
         )

@@ -65,7 +65,9 @@ class IsolatedNodes:
 
     async def start(self) -> None:
         settings, environment = self._settings, self._environment
-        await dns_service.install(environment.client, str(settings.addresses().dns))
+        await dns_service.install(
+            environment.client, str(settings.addresses().dns), has_own_proxy=settings.runs("service-proxy")
+        )
         # A single node makes the machine's address itself, and needs the API for that.
         host = settings.addresses().machine if settings.nodes_are_namespaced() else ip_address(LOOPBACK)
         authority, server = environment.server.keyring.authority(), f"https://{host}:{settings.port}"

@@ -10,7 +10,7 @@ from wherry.api.pods import claimed_resources
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Node, Pod
 from wherry.kubelet.container.state import PodFailure
-from wherry.kubelet.settings import CRITICAL_PRIORITY
+from wherry.kubelet.settings import CRITICAL_PRIORITY, OS_LABEL
 from wherry.placement.affinity import admits
 from wherry.placement.ports import first_taken, host_ports
 from wherry.placement.resources import requests
@@ -58,7 +58,9 @@ class AllocatedResources:
         return failure and PodFailure(failure.reason, f"Pod was rejected: {failure.message}")
 
     def _predicate_failures(self, pod: Pod, node: Node) -> Iterator[PodFailure]:
-        system = node.status.node_info.operating_system or "linux"  # A copy of a cluster can have Windows nodes.
+        system = node.status.node_info.operating_system or "linux"
+        if pod.metadata.labels.get(OS_LABEL, system) != system:
+            yield PodFailure("PodOSSelectorNodeLabelDoesNotMatch", f"its label {OS_LABEL} is not {system}")
         if pod.spec.os and pod.spec.os.name != system:
             yield PodFailure(
                 "PodOSNotSupported", f"it is made for {pod.spec.os.name}, and this node runs {system.title()}"

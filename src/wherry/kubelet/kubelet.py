@@ -130,6 +130,13 @@ class Kubelet:
     def allocatable(self) -> Mapping[str, Quantity]:
         return self._node_status.node.status.allocatable
 
+    @property
+    def pod_cidrs(self) -> tuple[str, ...]:
+        return self._node_status.node.spec.pod_cidrs
+
+    async def pod_cidr_assigned(self) -> None:
+        await self._node_status.until(lambda node: bool(node.spec.pod_cidr))
+
     def active_pods(self) -> list[Pod]:
         return list(self._allocated.pods.values())
 

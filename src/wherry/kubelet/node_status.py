@@ -38,6 +38,7 @@ K = TypeVar("K")
 _RETRY = timedelta(seconds=3)
 _RANGE_SECONDS = 60
 _FOR_EVER = 2**31 - 1
+_PROVIDED_IP = "alpha.kubernetes.io/provided-node-ip"
 _LEASES = "kube-node-lease"
 _SHUTTING_DOWN = NodeCondition(type="Ready", status="False", reason="KubeletNotReady", message="node is shutting down")
 _HEALTHY = (
@@ -108,16 +109,17 @@ def node_status(old: NodeStatus, settings: NodeSettings, machine: MachineInfo, n
         before = conditions.find(merged, condition.type)
         if not before or before.replace(last_heartbeat_time=None, last_transition_time=None) != condition:
             merged = conditions.put(merged, condition.replace(last_heartbeat_time=Time.of(now)), now)
+    addresses = (
+        *(NodeAddress(type="InternalIP", address=each) for each in machine.ips),
+        NodeAddress(type="Hostname", address=settings.name),
+        *(each for each in old.addresses if each.type not in ("InternalIP", "Hostname")),
+    )
     extended = {name: amount for name, amount in old.capacity.items() if "/" in name}
     return old.replace(
         capacity=extended | capacity_of(settings, machine),
         allocatable=extended | allocatable_of(settings, machine),
         conditions=merged,
-        addresses=(
-            *(NodeAddress(type="InternalIP", address=each) for each in machine.ips),
-            NodeAddress(type="Hostname", address=settings.name),
-            *(each for each in old.addresses if each.type not in ("InternalIP", "Hostname")),
-        ),
+        addresses=old.addresses if settings.has_external_cloud and old.addresses else addresses,
         node_info=machine.info,
         images=machine.images,
         volumes_in_use=machine.volumes_in_use,
@@ -165,12 +167,19 @@ class NodeStatusManager:
         settings = self._settings
         machine = self._runtime.machine()
         managed = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+        if settings.provided_ip:
+            managed[_PROVIDED_IP] = settings.provided_ip
         cidrs = settings.pod_cidrs
         return Node(
             metadata=ObjectMeta(
                 name=settings.name, labels=_labels(settings, machine), annotations={**managed, **machine.annotations}
             ),
-            spec=NodeSpec(pod_cidr=cidrs[0] if cidrs else "", pod_cidrs=cidrs, taints=settings.taints),
+            spec=NodeSpec(
+                pod_cidr=cidrs[0] if cidrs else "",
+                pod_cidrs=cidrs,
+                taints=settings.taints,
+                provider_id=settings.provider_id,
+            ),
             status=node_status(
                 NodeStatus(declared_features=self._declared_features), settings, machine, self._clock.now()
             ),
@@ -239,8 +248,10 @@ class NodeStatusManager:
             return await self._client.create(wanted)
         node = await self._client.get(Node, wanted.metadata.name)
         labels = {**node.metadata.labels, **wanted.metadata.labels}
-        notes = {**node.metadata.annotations, **wanted.metadata.annotations}
-        return await self._client.patch_from(node, node.with_metadata(labels=labels, annotations=notes))
+        notes = {key: text for key, text in node.metadata.annotations.items() if key != _PROVIDED_IP}
+        described = node.with_metadata(labels=labels, annotations={**notes, **wanted.metadata.annotations})
+        spec = node.spec.replace(provider_id=node.spec.provider_id or wanted.spec.provider_id)
+        return await self._client.patch_from(node, described.replace(spec=spec))
 
     async def _renew(self, _: None) -> Requeue | None:
         name = self._settings.name

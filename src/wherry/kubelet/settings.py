@@ -7,11 +7,13 @@ from urllib.parse import urlsplit
 import msgspec
 
 from wherry.api.types.core import Taint
-from wherry.frozen import Frozen, field
+from wherry.frozen import Frozen, field, replace
 from wherry.paths import InputFile, OutputFile
 
 KERNEL_LOG = "/dev/kmsg"
+OS_LABEL, ARCH_LABEL = "kubernetes.io/os", "kubernetes.io/arch"
 CRITICAL_PRIORITY = 2_000_000_000
+UNINITIALIZED = Taint(key="node.cloudprovider.kubernetes.io/uninitialized", value="true", effect="NoSchedule")
 MINIMUM_IMAGE_AGE_SECONDS = 120  # An image that was in use this recently is never collected.
 
 
@@ -59,11 +61,14 @@ class NodeSettings(Frozen, kw_only=True):
     name: str
     # These two are comma lists, with one entry for each IP family and the primary one first.
     ip: str = ""  # A real node has the machine's own address in a family that is left out.
-    pod_cidr: str = "10.244.0.0/24"
+    pod_cidr: str = "10.244.0.0/24"  # Empty until the Node has been given one.
     has_own_network: bool = True  # Otherwise the runtime takes the CNI in /etc/cni/net.d.
     pod_mtu: int = 1500
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
+    provider_id: str = ""
+    has_external_cloud: bool = False  # If so, the Node's addresses are the provider's to write.
+    provided_ip: str = ""  # The address that the provider is asked to put first.
     flags: Mapping[str, str] = field(default_factory=dict)  # Of a kubelet that is a program of its own, for `/flagz`.
 
     capacity: Mapping[str, str] = field(default_factory=dict)  # In place of what is measured, or on top of it.
@@ -116,3 +121,7 @@ class NodeSettings(Frozen, kw_only=True):
     @property
     def pod_cidrs(self) -> tuple[str, ...]:
         return tuple(filter(None, self.pod_cidr.split(",")))
+
+    def for_external_cloud(self, *, is_ip_stated: bool) -> "NodeSettings":
+        taints = tuple(dict.fromkeys((*self.taints, UNINITIALIZED)))
+        return replace(self, has_external_cloud=True, taints=taints, provided_ip=self.ip if is_ip_stated else "")

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Iterator
 from contextlib import AsyncExitStack
 from functools import partial
 from ipaddress import ip_address, ip_network
+from itertools import zip_longest
 from pathlib import Path
 
 import msgspec
@@ -50,13 +51,13 @@ def node_settings(cluster: Settings, spec: LocalNodeSpec) -> tuple[NodeSettings,
         **stated,
     )
     if not file:
-        return settings, []
+        return cluster.under_cloud(settings), []
     from wherry.kubelet.configuration import configured
 
     settings, warnings = configured(settings, Path(file))
     if cluster.nodes_are_namespaced() and settings.pod_cidr != spec.pods:
         raise RuntimeFailure(f"{file}: several nodes cannot have one podCIDR. Set network.cluster-cidr instead")
-    return settings, warnings
+    return cluster.under_cloud(settings), warnings
 
 
 def _network_configs(
@@ -65,12 +66,16 @@ def _network_configs(
     """Yield for each family its plan, the node's place in it, and the further addresses that the node should have."""
     plans = cluster.address_plans()
     ranges = list(map(ip_network, settings.pod_cidrs))
-    if [each.version for each in ranges] != [plan.version for plan in plans]:
+    if ranges and [each.version for each in ranges] != [plan.version for plan in plans]:
         raise RuntimeFailure(
             f"node {settings.name} has the pods' ranges {settings.pod_cidr}, which lack a family of the cluster's"
         )
-    for plan, pods, address in zip(plans, ranges, map(ip_address, addresses_of(settings)), strict=True):
-        if cluster.joined and len(plans) > 1 and address == pods[1]:
+    addresses: dict[int, Address] = {each.version: each for each in map(ip_address, addresses_of(settings))}
+    if not (served := [plan for plan in plans if plan.version in addresses]):
+        raise RuntimeFailure(f"the cluster has IPv{plans[0].version}. Pass --node-ip with such an address")
+    for plan, pods in zip_longest(served, ranges):  # A cloud may have yet to give the node its ranges.
+        address = addresses[plan.version]
+        if cluster.joined and len(plans) > 1 and pods and address == pods[1]:
             raise RuntimeFailure(
                 f"the cluster has IPv{plan.version}, and this machine has no default route for that. "
                 "Pass --node-ip with an address of each family"

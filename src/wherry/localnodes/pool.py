@@ -108,7 +108,11 @@ class LocalNodes:
     async def start(self) -> None:
         """Return once every node is registered."""
         if self._settings.runs("dns"):  # Even without a node of its own, as others may join.
-            await dns_service.install(self._environment.client, str(self._settings.addresses().dns))
+            await dns_service.install(
+                self._environment.client,
+                str(self._settings.addresses().dns),
+                has_own_proxy=self._settings.runs("service-proxy"),
+            )
         else:
             await dns_service.uninstall(self._environment.client)
         if self._settings.nodes_are_namespaced():

@@ -7,6 +7,7 @@ from ipaddress import ip_network
 
 from msgspec.structs import replace
 
+from wherry.api.types.core import Node
 from wherry.assembly.kubelet import OpenPort
 from wherry.client.base import Client
 from wherry.client.context import Context
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 async def check_machine(settings: Settings, directory: DataDirectory, first: LocalNodeSpec) -> None:
     """Check the node's settings and ranges, and change nothing. Raises SetupError or RuntimeFailure."""
+    if settings.cloud_assigns_ranges() and settings.nodes_are_namespaced():
+        raise SetupError("cloud.assigns-ranges needs a machine for each node. Set nodes to 1, and join the others")
     own, warnings = node_settings(settings, first)
     for warning in warnings:
         log.warning("%s", warning)
@@ -75,7 +78,19 @@ async def ship_logs(
             Shipper(tasks, sink, spec.name, Layout(spec.directory), directory.log if spec is specs[0] else None)
 
 
+def _check_within(settings: Settings, node: str, given: Sequence[str]) -> None:
+    wholes = settings.network.pod_ranges()
+    for part in (ip_network(text, strict=False) for text in given):
+        if not any(part[0] in whole and part[-1] in whole for whole in wholes):
+            raise SetupError(f"the cloud gave {node} the range {part}. Set network.cluster-cidr to hold all such")
+
+
 async def with_claimed_range(settings: Settings, spec: LocalNodeSpec, client: Client) -> LocalNodeSpec:
+    if settings.cloud_assigns_ranges():  # The provider may run as a pod on this node, so the node does not wait for it.
+        node = await client.find(Node, spec.name)
+        given = node.spec.pod_cidrs if node else ()
+        _check_within(settings, spec.name, given)
+        return replace(spec, pods=",".join(given))
     own, _ = node_settings(settings, spec)
     stated = own.pod_cidr if own.pod_cidr != spec.pods else ""
     return replace(spec, pods=await claim_range(client, spec.name, own.taints, stated))

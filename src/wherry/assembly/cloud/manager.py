@@ -12,7 +12,7 @@ from wherry.assembly.node_pool import Machines, NodePool
 from wherry.client.context import Context
 from wherry.cloud import NodeGroup, loader, marks
 from wherry.cloud.guard import Cloud, CloudFailure
-from wherry.config.cloud import LOCAL, AutoscalerSettings, CloudSettings
+from wherry.config.cloud import EXTERNAL, LOCAL, AutoscalerSettings, CloudSettings
 from wherry.config.errors import SetupError
 from wherry.config.settings import Settings
 from wherry.controllers.cloud import registry
@@ -57,14 +57,18 @@ async def load(settings: CloudSettings, stack: AsyncExitStack) -> Cloud:
 class CloudControllerManager(Frozen):
     settings: Settings
     section: CloudSettings
-    source: Cloud | Machines
+    source: Cloud | Machines | None  # None if the provider is external.
 
     @property
     def has_load_balancers(self) -> bool:
+        if not self.source:
+            return self.section.has_load_balancers
         return isinstance(self.source, Cloud) and self.source.has_load_balancers
 
     def lead(self, context_for: Callable[[str], Context]) -> None:
         settings, section, cloud = self.settings, self.section, self.source
+        if not cloud:
+            return
         if not isinstance(cloud, Cloud):
             provider = LocalProvider(context_for(LocalProvider.name), settings, _groups(section), cloud)
             cloud = Cloud(provider, section.timeout_seconds, lambda call: call(), None)
@@ -77,6 +81,8 @@ async def prepare(settings: Settings, nodes: NodePool, stack: AsyncExitStack) ->
     """Load the provider that the settings name, and start nothing yet. Raises SetupError."""
     section = settings.cloud
     assert section
+    if section.provider == EXTERNAL:
+        return CloudControllerManager(settings, section, None)
     if section.provider != LOCAL:
         cloud = await load(section, stack)
         if section.node_groups and not cloud.has_node_groups:

@@ -1,13 +1,11 @@
 """Starts a kubelet on a runtime and a pod network that others run."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-from wherry.api.types.core import Node, Pod
+from wherry.api.types.core import Pod
 from wherry.assembly.kubelet import Port, start_kubelet
 from wherry.assembly.listening import KUBELET_PORT
-from wherry.client.base import Client
 from wherry.components import connecting, ports
 from wherry.components.flags import Flags
 from wherry.components.kubelet import certificates
@@ -41,13 +39,6 @@ def _directory(flags: Flags) -> Path:
     return layout.directory
 
 
-async def _name_instance(client: Client, name: str, provider_id: str) -> None:
-    node = await client.get(Node, name)
-    await client.patch_from(
-        node, node.replace(spec=node.spec.replace(provider_id=node.spec.provider_id or provider_id))
-    )
-
-
 async def start_node(process: Process) -> None:
     """Start the kubelet. Its containers go on when it stops."""
     try:
@@ -75,6 +66,3 @@ async def _start(process: Process) -> None:
 
     await start_kubelet(context, settings, runtime, open_port, process.stack)
     process.tasks.spawn(certificates.restart_at_new_files(process), "watch for new certificates")
-    if provider_id := flags.text("provider-id"):
-        name_instance = partial(_name_instance, client, settings.name, provider_id)
-        await connecting.retry_until_available(process.tasks, name_instance)

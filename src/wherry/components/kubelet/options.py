@@ -14,7 +14,6 @@ from wherry.kubelet.configuration import SUPPORTED, overlaid
 from wherry.kubelet.settings import NodeSettings
 
 log = logging.getLogger(__name__)
-_UNINITIALIZED = {"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}
 
 
 def _taints(flags: Flags, name: str) -> list[dict[str, str]]:
@@ -77,8 +76,6 @@ def settings_of(flags: Flags) -> NodeSettings:
         del document["podCIDR"]
     if flags.text("cloud-provider") not in ("", "external"):
         raise SetupError("--cloud-provider must be external, or empty")
-    if flags.text("cloud-provider"):
-        document["registerWithTaints"] = [*document.get("registerWithTaints", ()), _UNINITIALIZED]
     settings = NodeSettings(
         name=name,
         ip=address,
@@ -86,8 +83,11 @@ def settings_of(flags: Flags) -> NodeSettings:
         has_own_network=False,
         labels=flags.pairs("node-labels"),
         flags=flags.given(),
+        provider_id=flags.text("provider-id"),
         kubelet_dir=str(root_of(flags)),
         image_credential_provider_config=flags.path("image-credential-provider-config"),
         image_credential_provider_bin_dir=flags.path("image-credential-provider-bin-dir"),
     )
-    return overlaid(settings, document, "the flags or the config file")[0]
+    settings, _ = overlaid(settings, document, "the flags or the config file")
+    is_ip_stated = flags.text("node-ip") == address
+    return settings.for_external_cloud(is_ip_stated=is_ip_stated) if flags.text("cloud-provider") else settings

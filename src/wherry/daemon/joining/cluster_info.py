@@ -70,6 +70,7 @@ def _shared(settings: Settings) -> ConfigMap:
         # These stand apart, since a node with an older wherry refuses settings that it does not know.
         "kubernetes-version": settings.level().version,
         "feature-gates": msgspec.json.encode(settings.feature_gates).decode(),
+        "cloud": msgspec.json.encode(settings.cloud if settings.has_external_cloud() else None).decode(),
     }
     return ConfigMap(metadata=metadata, data=data)
 

@@ -109,7 +109,7 @@ class NodeIdentity(Frozen):
 
 
 def with_shared(settings: Settings, published: ConfigMap) -> Settings:
-    """Return the settings with the cluster's network and level. The proxy's back end is each machine's own choice."""
+    """Return the settings with the cluster's network, cloud and level. The proxy's back end is the machine's own."""
     shared = json.loads(published.data["settings"])
     own_proxy = {} if settings.network.proxy == "auto" else {"proxy": settings.network.proxy}
     shared["network"].pop("proxy", None)
@@ -118,5 +118,6 @@ def with_shared(settings: Settings, published: ConfigMap) -> Settings:
         level = beside_server(version, json.loads(published.data.get("feature-gates", "{}")), most_behind=KUBELET_SKEW)
     except ValueError as error:
         raise SetupError(str(error)) from None
-    cleared = settings.at_level(level).overlaid({"network": None}, SHARED_SETTINGS)
+    shared["cloud"] = json.loads(published.data.get("cloud", "null"))
+    cleared = settings.at_level(level).overlaid({"network": None, "cloud": None}, SHARED_SETTINGS)
     return cleared.overlaid(shared | {"network": shared["network"] | own_proxy}, f"ConfigMap {SHARED_SETTINGS}")

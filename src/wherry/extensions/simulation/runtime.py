@@ -131,12 +131,14 @@ class _ProgrammedPod(SimulatedPod):
         if not self.runs(container):
             return
         life = self._programs.life_cycle_of(image) or LifeCycle()
+        info = node.machine().info
+        error = life.pull_error_on(f"{info.operating_system}/{info.architecture}")
 
         async def pull() -> str | None:
-            return life.pull_error
+            return error
 
         request = ImageRequest(pod, image, container.image_pull_policy, field_path(pod, container.name))
-        await request.fulfil(node.kubelet.events, node.clock, pull, is_present=not life.pull_error)
+        await request.fulfil(node.kubelet.events, node.clock, pull, is_present=not error)
         if life.starts_in:
             await node.context.tasks.sleep(life.starts_in)
 

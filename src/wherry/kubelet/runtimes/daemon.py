@@ -122,7 +122,11 @@ class Containerd:
         shutil.rmtree(home / "registries", ignore_errors=True)
         for host, registry in settings.registries.items():
             _write(home / "registries" / ("_default" if host == "*" else host) / "hosts.toml", _hosts(host, registry))
-        _write(home / "cni" / "10-wherry.conflist", json.dumps(_network(self._layout, settings), indent=2))
+        network = home / "cni" / "10-wherry.conflist"
+        if settings.pod_cidr:
+            _write(network, json.dumps(_network(self._layout, settings), indent=2))
+        else:  # Until the node has a range, only pods on the host's network can start.
+            network.unlink(missing_ok=True)
         return _write(self._config, _toml(_tables(self._layout, settings)))
 
 
@@ -151,7 +155,7 @@ def _tables(layout: Layout, settings: NodeSettings) -> Iterator[tuple[str, Mappi
     yield f"[{_TRANSFER}.unpack_config]", {"platform": f"linux/{facts.architecture()}", "snapshotter": snapshotter}
     yield 'plugins."io.containerd.nri.v1.nri"', {"disable": True}
     if settings.has_own_network:  # Otherwise containerd looks where every CNI installs itself.
-        primary = {"ip_pref": "ipv6"} if ":" in settings.pod_cidrs[0] else {}
+        primary = {"ip_pref": "ipv6"} if ":" in settings.pod_cidr.partition(",")[0] else {}
         yield f"{_CRI}.cni", {"bin_dir": cni_folder() or "", "conf_dir": home / "cni", **primary}
     yield f"{_CRI}.registry", {"config_path": home / "registries"}
     for handler, program in {"runc": default_runtime() or "runc", **settings.runtime_handlers}.items():

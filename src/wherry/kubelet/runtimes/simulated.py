@@ -45,7 +45,8 @@ from wherry.kubelet.container.state import (
 )
 from wherry.kubelet.container.terminal import StreamOptions
 from wherry.kubelet.images.pull_policy import checked_repository
-from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.runtimes import windows
+from wherry.kubelet.settings import ARCH_LABEL, OS_LABEL, NodeSettings
 
 _REMEDY = "For real containers, run `wherry up --runtime containerd` as root on Linux; `wherry doctor` checks the host."
 _NOTICE = f"This node is simulated: its pods run nothing. {_REMEDY}"
@@ -64,6 +65,7 @@ class SimulatedRuntime(Runtime):
         self.clock = context.clock
         self.ids = context.ids
         self.settings = settings
+        self._helper: RuntimeHelper | None = None
         self._networks = [ipaddress.ip_network(each) for each in settings.pod_cidrs]
         self._leased: set[str] = set()
         self._cursor = 0
@@ -71,20 +73,25 @@ class SimulatedRuntime(Runtime):
             ips=tuple(settings.ip.split(",") if settings.ip else (str(each[1]) for each in self._networks)),
             capacity={name: Quantity.parse(amount) for name, amount in _CAPACITY.items()},
             info=NodeSystemInfo(
-                operating_system="linux",
-                architecture="amd64",
+                operating_system=settings.labels.get(OS_LABEL, "linux"),
+                architecture=settings.labels.get(ARCH_LABEL, "amd64"),
                 os_image="Simulated: nothing runs here",
                 kernel_version="simulated",
                 container_runtime_version="simulated://1",
                 kubelet_version=context.level.kubelet_version,
             ),
-            labels={SIMULATED: "true"},
+            labels={SIMULATED: "true", **(windows.LABELS if settings.labels.get(OS_LABEL) == "windows" else {})},
             annotations={SIMULATED: _NOTICE},
             conditions=(NodeCondition(type="Ready", status="True", reason="KubeletReady", message=_NOTICE),),
         )
 
     async def attach(self, kubelet: RuntimeHelper) -> Sequence[Pod]:
+        self._helper = kubelet
         return ()
+
+    @property
+    def is_windows(self) -> bool:
+        return self._machine.info.operating_system == "windows"
 
     def machine(self) -> MachineInfo:
         return self._machine
@@ -93,10 +100,15 @@ class SimulatedRuntime(Runtime):
         return SimulatedPod(self, pod, sources)
 
     def refusal(self, pod: Pod) -> PodFailure | None:
-        return next(forbidden_sysctls(pod, self.settings), None)
+        unsupported = windows.unsupported(pod) if self.is_windows else iter(())
+        return next(forbidden_sysctls(pod, self.settings), None) or next(unsupported, None)
 
     def lease_addresses(self, wanted: Sequence[str] = ()) -> tuple[str, ...]:
         """Give a pod an address of each family. They go round, so that a new pod does not get one just given up."""
+        if not self._networks and self._helper:
+            self._networks = [ipaddress.ip_network(each, strict=False) for each in self._helper.pod_cidrs]
+        if not self._networks:
+            raise RuntimeFailure("the node has not been given a range for its pods yet")
         smallest = min(self._networks, key=lambda each: each.num_addresses)
         usable = smallest.num_addresses - 3  # Not the network's own, the gateway's or the broadcast address.
         if not wanted and len(self._leased) >= usable * len(self._networks):
@@ -163,7 +175,9 @@ class SimulatedPod(RuntimePod):
 
     async def _check_container(self, pod: Pod, container: AnyContainer) -> None:
         """Raise SyncError for a container that a real node could not create. Its image's own user is not known."""
-        if (user := inherited(pod, container, "run_as_user")) is not None:
+        if self._runtime.is_windows:
+            windows.check_non_root(pod, container)
+        elif (user := inherited(pod, container, "run_as_user")) is not None:
             check_non_root(pod, container, user)
         variable_mounts = [mount for mount in container.volume_mounts if mount.sub_path_expr]
         pod = self._with_addresses(pod) if variable_mounts else pod

@@ -7,6 +7,7 @@ from datetime import timedelta
 from ipaddress import ip_network
 from typing import NamedTuple
 
+from wherry.api import conditions
 from wherry.api.types.core import Node
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
@@ -50,6 +51,12 @@ def hop_to(
         return None
     is_near = any(address in link for link in near)
     return pods, Hop(address, transport == "vxlan" or (transport == "auto" and not is_near))
+
+
+def is_routed_by_cloud(node: Node | None) -> bool:
+    """Tell whether a cloud controller manager says that the machines' own network leads to a node's pods."""
+    condition = conditions.find(node.status.conditions, "NetworkUnavailable") if node else None
+    return bool(condition and condition.status == "False" and condition.reason == "RouteCreated")
 
 
 def has_same_addresses(old: Node | None, new: Node | None) -> bool:
@@ -112,7 +119,7 @@ class NodeRoutes:
                     self._queue.add(None)
 
     def _changed(self, old: Node | None, new: Node | None) -> None:
-        if not has_same_addresses(old, new):
+        if not has_same_addresses(old, new) or is_routed_by_cloud(old) != is_routed_by_cloud(new):
             self._queue.add(None)
 
     async def _create_tunnel(self) -> None:
@@ -134,7 +141,8 @@ class NodeRoutes:
         near = [
             route.network for route in facts.routes(self._version) if not int(route.gateway) and route.network.prefixlen
         ]
-        found = {node.key: hop_to(node, self._config, self._transport, near) for node in self._nodes}
+        ours = (node for node in self._nodes if not is_routed_by_cloud(node))
+        found = {node.key: hop_to(node, self._config, self._transport, near) for node in ours}
         wanted = dict(filter(None, found.values()))
         gone = [f"route flush {pods} proto {_PROTOCOL}" for pods in self._made.keys() - wanted.keys()]
         await links.ip(gone, version=self._version)
