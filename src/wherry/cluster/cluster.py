@@ -13,7 +13,8 @@ from wherry.api.errors import ApiError
 from wherry.assembly.process import new_loop
 from wherry.client.manifests import Source
 from wherry.cluster import explaining
-from wherry.cluster.async_cluster import SETTLE_SECONDS, WAIT_SECONDS, AsyncCluster, Labels, PatchKind, Plain
+from wherry.cluster.async_cluster import AsyncCluster, Labels, PatchKind
+from wherry.cluster.base import SETTLE_SECONDS, WAIT_SECONDS, Plain
 from wherry.cluster.containers import ExecResult
 from wherry.cluster.decorators import Decorators, Registration
 from wherry.cluster.devices import Devices
