@@ -1,5 +1,7 @@
 """Version 2 of cgroups, on a folder that is laid out like one. The tests with containers use the machine's own."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from wherry.host.cgroup_stats import CgroupReader, DiskIo, Pressure, Stall
@@ -58,6 +60,24 @@ def test_a_scrape_reads_throttling_disks_and_pressure(root):
         "io": Pressure(some=Stall(total=8), full=Stall(avg300=2, total=3)),
     }
     assert (reader.stats("/gone"), reader.pressure("/gone")) == (None, {})
+
+
+def test_version_1_counts_each_disk_in_two_files(tmp_path):
+    files = {
+        "memory.usage_in_bytes": "1000\n",
+        "memory.stat": "rss 9\ntotal_rss 1\ntotal_rss_huge 8\ntotal_inactive_file 300\n",
+        "cpuacct.usage": "7000\n",
+        "blkio.throttle.io_serviced_recursive": "999:9 Read 2\n999:9 Write 1\n999:9 Total 3\nTotal 3\n",
+        "blkio.throttle.io_service_bytes_recursive": "999:9 Read 4096\n999:9 Write 512\nTotal 4608\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    layout = SimpleNamespace(is_unified=False, homes=dict.fromkeys(("memory", "cpuacct", "blkio"), tmp_path))
+
+    stats = CgroupReader(layout).stats("")
+
+    assert (stats.cpu_nanoseconds, stats.working_set, stats.anonymous) == (7000, 700, 1)
+    assert stats.disks == {"999:9": DiskIo(reads=2, writes=1, read_bytes=4096, written_bytes=512)}
 
 
 def test_only_the_root_of_a_container_can_be_in_the_way(root):

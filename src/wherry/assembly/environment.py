@@ -22,7 +22,6 @@ from wherry.server.api import ApiServer
 from wherry.server.assembly import assemble
 from wherry.server.authz.components import INFORMERS, ComponentClient
 from wherry.server.local import LocalClient
-from wherry.server.rest.archive import Archive
 from wherry.server.security import Security
 from wherry.store.journals import Journal
 from wherry.store.store import Store
@@ -91,8 +90,11 @@ async def environment(
         security = Security.read(settings.server)
         store = Store(security.guarded(journal))
         stack.push_async_callback(store.close)
-        kept = Archive(archive, tasks.clock, security.encrypts) if archive else None
-        if kept:
+        kept = None
+        if archive:
+            from wherry.server.rest.archive import Archive
+
+            kept = Archive(archive, tasks.clock, security.encrypts)
             stack.push_async_callback(kept.close)
         functions_end = await stack.enter_async_context(AsyncExitStack())  # Their threads unwind as the tasks stop.
         stack.push_async_callback(tasks.stop)

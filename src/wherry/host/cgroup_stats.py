@@ -12,6 +12,7 @@ from wherry.frozen import Frozen
 from wherry.host.cgroups import Cgroups
 
 RESOURCES = ("cpu", "memory", "io")
+_OPERATIONS = "throttle.io_serviced_recursive"
 _MEMORY_V1 = (b"total_inactive_file", b"total_rss", b"total_cache", b"total_mapped_file", b"total_pgfault")
 _MEMORY_V2 = (b"inactive_file", b"anon", b"file", b"file_mapped", b"pgfault")
 
@@ -122,6 +123,9 @@ class CgroupReader:
         self._is_unified = cgroups.is_unified
         self._homes = {name: str(home) for name, home in cgroups.homes.items()}
         self._device = cache(_device_name)
+        # Under version 1, a newer kernel counts only the disks that have had a limit, which is often none.
+        if "blkio" in self._homes and b" Read " not in _read(f"{self._homes['blkio']}/blkio.{_OPERATIONS}"):
+            del self._homes["blkio"]
 
     def children(self, path: str) -> list[str]:
         try:
@@ -181,7 +185,7 @@ class CgroupReader:
         memory = b"\n" + read("memory", "stat")
         cpu = b"\n" + read("cpu", "stat")
         reclaimable, anonymous, cached, mapped, faults = (_counter(memory, name) for name in _MEMORY_V1)
-        operations = b"\n" + read("blkio", "throttle.io_serviced_recursive")
+        operations = b"\n" + read("blkio", _OPERATIONS)
         devices = [line.split()[0] for line in operations.splitlines() if b" Read " in line]
         sizes = b"\n" + read("blkio", "throttle.io_service_bytes_recursive") if devices else b""
         disks = {

@@ -25,6 +25,16 @@ class RunningPod(NamedTuple):
     sandbox: SandboxProcess | None
 
 
+class _Group(NamedTuple):
+    """The cgroup of a pod or a container. A sandbox has no limits, and is there for the network of its `pid`."""
+
+    labels: str
+    path: str
+    limits: Limits | None = None
+    started: float = 0
+    pid: int = 0
+
+
 class _Subject(Frozen):
     labels: str
     stats: GroupStats | None = None
@@ -84,18 +94,36 @@ _CORES = gauge("machine_cpu_cores", "Logical processors.")
 _MEMORY = gauge("machine_memory_bytes", "Memory of the machine.")
 
 
-def page(node: Dependencies, pods: Sequence[RunningPod], now: float) -> list[str]:
-    """Measure everything, and return the lines. It blocks."""
-    reader, memory = CgroupReader(node.cgroups), facts.memory()
-    subjects = [_machine(node, memory)]
-    for running in pods:
-        subjects += _of_pod(node, reader, running, memory["MemTotal"])
-    lines = [_CORES.line(os.cpu_count() or 1), _MEMORY.line(memory["MemTotal"])]
-    for metric, samples in _families(subjects, int(now)):
-        if samples:
-            lines.append(metric.heading)
-            lines += [f"{metric.name}{{{labels}}} {value}\n" for labels, value in samples]
-    return lines
+class Cadvisor:
+    """Remembers the groups of each pod, as working them out costs as much as reading them."""
+
+    def __init__(self, node: Dependencies) -> None:
+        self._node = node
+        self._known: dict[str, tuple[RunningPod, list[_Group]]] = {}  # By UID.
+
+    def page(self, pods: Sequence[RunningPod], now: float) -> list[str]:
+        """Measure everything, and return the lines. It blocks."""
+        node, earlier, self._known = self._node, self._known, {}
+        reader, memory, has_psi = CgroupReader(node.cgroups), facts.memory(), node.level.has("KubeletPSI")
+        subjects = [_machine(node, memory)]
+        for running in pods:
+            known = earlier.get(uid := running.pod.metadata.uid)
+            groups = (
+                known[1] if known and known[0] == running else [*_groups(node, reader, running, memory["MemTotal"])]
+            )
+            self._known[uid] = running, groups
+            for labels, path, limits, started, pid in groups:
+                if not limits:
+                    subjects.append(_Subject(labels, links=cgroup_stats.links_of(pid)))
+                elif stats := reader.stats(path):
+                    subjects.append(_Subject(labels, stats, limits, started, reader.pressure(path) if has_psi else {}))
+        lines = [_CORES.line(os.cpu_count() or 1), _MEMORY.line(memory["MemTotal"])]
+        for metric, samples in _families(subjects, int(now)):
+            if samples:
+                name = metric.name
+                lines.append(metric.heading)
+                lines += [f"{name}{{{labels}}} {value}\n" for labels, value in samples]
+        return lines
 
 
 def group_of(container_id: str, groups: Sequence[str]) -> str:
@@ -123,20 +151,14 @@ def _machine(node: Dependencies, memory: Mapping[str, int]) -> _Subject:
     return _Subject(spelled(_LABELS, ("", "/", "", "", "", "")), stats, None, facts.boot_time(), pressure, links)
 
 
-def _of_pod(node: Dependencies, reader: CgroupReader, running: RunningPod, node_memory: int) -> Iterator[_Subject]:
+def _groups(node: Dependencies, reader: CgroupReader, running: RunningPod, node_memory: int) -> Iterator[_Group]:
     pod, instances, sandbox = running
     path = node.cgroups.path_of(container_manager.pod_cgroup(node.layout.cgroup, pod))
     children = reader.children(path)
 
-    def measured(
-        group: str, limits: Limits, started: float, name: str = "", image: str = "", key: str = ""
-    ) -> _Subject:
-        pressure = reader.pressure(group) if node.level.has("KubeletPSI") else {}
-        labels = spelled(_LABELS, (name, group, image, key, *pod.key))
-        return _Subject(labels, reader.stats(group), limits, started, pressure)
-
     start = pod.status.start_time
-    yield measured(path, container_manager.pod_limits(pod, node.settings), start.timestamp() if start else 0)
+    labels = spelled(_LABELS, ("", path, "", "", *pod.key))
+    yield _Group(labels, path, container_manager.pod_limits(pod, node.settings), start.timestamp() if start else 0)
     specs = {container.name: container for container in containers_of(pod)}
     for instance in instances:
         key = bare_id(instance)
@@ -149,10 +171,11 @@ def _of_pod(node: Dependencies, reader: CgroupReader, running: RunningPod, node_
                 cpu_period=given.cpu_period,
                 memory=given.memory_limit_in_bytes,
             )
-            yield measured(group, limits, instance.started_at.timestamp(), instance.name, instance.image, key)
+            labels = spelled(_LABELS, (instance.name, group, instance.image, key, *pod.key))
+            yield _Group(labels, group, limits, instance.started_at.timestamp())
     if sandbox and not pod.spec.host_network:
         labels = spelled(_LABELS, ("", group_of(sandbox.id, children), sandbox.image, sandbox.id, *pod.key))
-        yield _Subject(labels, links=cgroup_stats.links_of(sandbox.pid))
+        yield _Group(labels, "", pid=sandbox.pid)
 
 
 def _families(subjects: Sequence[_Subject], now: int) -> Iterator[tuple[Metric, list[tuple[str, float]]]]:

@@ -68,6 +68,7 @@ class StatsProvider:
         self._pods = pods
         self._samples: _Samples = {}
         self._volume_stats = volume_stats.VolumeStats(node.tasks)
+        self._cadvisor = cadvisor.Cadvisor(node)
         self._scraping = asyncio.Lock()  # Many scrapes at once must not take all threads.
 
     def levels(self) -> dict[str, SignalObservation]:
@@ -126,7 +127,7 @@ class StatsProvider:
         async with self._scraping:
             found = ((pod, self._running(pod), _sandbox_process(real)) for pod, real in self._active())
             pods = [cadvisor.RunningPod(*each) for each in found if each[1] or each[2]]
-            return await asyncio.to_thread(cadvisor.page, self._node, pods, self._node.tasks.clock.now().timestamp())
+            return await asyncio.to_thread(self._cadvisor.page, pods, self._node.tasks.clock.now().timestamp())
 
     async def _claim_uses(self) -> dict[Key, VolumeUse]:
         measures = {
