@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
@@ -29,15 +28,9 @@ class ConnectionLimits:
     first_request_seconds: float = 60
     idle_seconds: float = 120  # Longer than Go's clients keep a connection, so that they are the ones to close it.
     longest_line: int = 2**17  # A token or a selector can be long.
-    most_connections: float = math.inf
 
 
 DEFAULT_LIMITS = ConnectionLimits()
-
-
-class _Rejected(asyncio.Protocol):
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        transport.close()
 
 
 class _Server(web.Server):
@@ -62,9 +55,6 @@ class _Server(web.Server):
             max_line_size=limits.longest_line,
             max_field_size=limits.longest_line,
         )
-
-    def accept(self) -> asyncio.Protocol:
-        return self() if len(self.connections) < self._limits.most_connections else _Rejected()
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
@@ -93,7 +83,7 @@ class HttpServer:
     async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
         self._listeners.append(
             await asyncio.get_running_loop().create_server(
-                self._server.accept,
+                self._server,
                 sock=listener,
                 ssl=tls,
                 backlog=1024,
@@ -111,7 +101,7 @@ class HttpServer:
         async def serve(connection: socket.socket) -> None:
             with suppress(OSError), tasks.idle():
                 await loop.connect_accepted_socket(
-                    self._server.accept, connection, ssl=tls, ssl_handshake_timeout=_HANDSHAKE_SECONDS
+                    self._server, connection, ssl=tls, ssl_handshake_timeout=_HANDSHAKE_SECONDS
                 )
 
         async def accept() -> None:

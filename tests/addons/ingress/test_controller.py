@@ -95,7 +95,8 @@ async def test_the_proxy_outlasts_wherry_and_is_started_again_if_it_dies(bare, h
 
     os.kill(killed := harness.pid, signal.SIGKILL)
     await processes.exit_of(killed)
-    assert await harness.get("/new") == "web"  # It waits at the socket.
+    async with harness.http.get(f"{harness.url}/new") as reply:  # It waits at the socket.
+        assert await reply.text() == "web"
 
 
 async def test_ingresses_share_a_host_and_the_older_wins_a_clash(bare, harness):

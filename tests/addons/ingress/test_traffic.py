@@ -78,9 +78,10 @@ async def test_a_doubtful_request_is_refused(harness):
         b"GET /a#/b HTTP/1.1",
         b"GET /a%00 HTTP/1.1",
         b"OPTIONS * HTTP/1.1",
-        b"POST / HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2",
     ):
         assert (await harness.raw(start + b"\r\nHost: shop.test\r\nConnection: close\r\n\r\n")).split()[1] == b"400"
+    two_lengths = b"POST / HTTP/1.1\r\nHost: shop.test\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n"
+    assert (await harness.raw(two_lengths))[:12] in (b"HTTP/1.1 400", b"")  # A newer HAProxy only hangs up.
 
 
 async def test_bodies_stream_both_ways_at_once(harness):

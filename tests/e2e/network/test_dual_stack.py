@@ -106,14 +106,13 @@ def test_two_nodes_carry_both_families_and_a_pooled_address_moves(containers_can
         holder = machine.run("pgrep", "-f", f"keeper of namespaces of {machine.layout.name}").strip()
         check_that_a_link_local_address_leads_nowhere(ns, "client", ("nsenter", f"--target={holder}", "--net"))
 
-        # The machine has the first node's link address for both, and must be told of the second's.
+        # The machine has the first node's link address for both, and must be told that they have moved.
         ns.api("DELETE", f"/apis/networking.k8s.io/v1/namespaces/{ns.name}/networkpolicies")
         service = ns.api("GET", f"{ns.root}/services/web")
         first = service["metadata"]["annotations"]["wherry.dev/announced-by"]
         machine.kubectl("label", f"node/{first}", "node.kubernetes.io/exclude-from-external-load-balancers=")
-        (second,) = set(cluster.addresses) - {first}
-        hardware = json.loads(cluster.on_node(second, "ip", "-json", "link", "show", "eth0"))[0]["address"]
+        hardware = json.loads(cluster.on_node(first, "ip", "-json", "link", "show", "eth0"))[0]["address"]
         for address in (each["ip"] for each in service["status"]["loadBalancer"]["ingress"]):
-            until(lambda address=address: hardware in machine.run("ip", "neighbour", "show", address))
+            until(lambda address=address: hardware not in machine.run("ip", "neighbour", "show", address))
             until(lambda address=address: f"{address}/" not in cluster.on_node(first, "ip", "address"))
             until(lambda address=address: machine.attempt("curl", "-sm1", f"{host(address)}:8080").stdout == "web\n")

@@ -151,8 +151,9 @@ class Router:
         by_name = self._files.add_lines("map", exact)
         by_regex = self._files.add_lines("map", (f"{_host_regex(pattern)} {values[pattern]}" for pattern in wild))
         yield f"{self._set}({variable}) var(req.host),map_str({by_name})"
-        rest = f"var(req.host,-),map_reg({by_regex},{values['']})"
-        yield f"{self._set}({variable}) {rest} unless {{ var({variable}) -m found }}"
+        is_open = f"unless {{ var({variable}) -m found }}"
+        yield f"{self._set}({variable}) var(req.host),map_reg({by_regex}) {is_open}"
+        yield f"{self._set}({variable}) str({values['']}) {is_open}"
 
     def _by_path(self, paths: str, path: str, result: str, only: str) -> Iterator[str]:
         yield f"{self._set}(req.key) var({path}),hex{only}"
