@@ -3,6 +3,7 @@
 import http.client
 import json
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -35,7 +36,15 @@ class Api:
 
     def connect(self, seconds: float) -> http.client.HTTPSConnection:
         connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self._tls, timeout=seconds)
-        connection.connect()
+        # Python 3.11 leaks a socket that is reset between its connection and its wrapping, so it is wrapped first.
+        connection.sock = self._tls.wrap_socket(socket.socket(), server_hostname="127.0.0.1")
+        try:
+            connection.sock.settimeout(seconds)
+            connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection.sock.connect(("127.0.0.1", self.port))
+        except OSError:
+            connection.close()
+            raise
         return connection
 
     def attempt(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
