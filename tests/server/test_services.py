@@ -63,6 +63,8 @@ class SharedJournal:
     async def barrier(self):
         self.catch_up()
 
+    flush = barrier
+
     async def close(self):
         pass
 

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -25,7 +25,7 @@ from wherry.server.authz.components import SCHEDULER, controller_user
 from wherry.server.local import SERVER_ITSELF, LocalClient
 from wherry.server.resources.componentstatus import report_healthy
 from wherry.server.resources.endpoint_reconciler import LeaseEndpointReconciler, announce
-from wherry.store.journals import Journal
+from wherry.store.journals import Journal, JournalError
 from wherry.tasks import Signal, Tasks
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _LEADER = "kube-controller-manager"  # Upstream's lease, so that its controllers and ours never run at once.
 _SHUTDOWN_SECONDS = 0.5
+_LAST_BOOKMARK_SECONDS = 2
 
 
 class ControlPlane:
@@ -74,7 +75,7 @@ class ControlPlane:
         tls = self.environment.rotation.serving_context(trusted)
         http = HttpServer(handler or self.handler)
         self.stack.push_async_callback(http.close)
-        on_shutdown(self.stack, self._end_watches, _SHUTDOWN_SECONDS)
+        on_shutdown(self.stack, self._end_watches, _LAST_BOOKMARK_SECONDS)
         await self.advertise(listeners[0].getsockname()[1])
         for listener in listeners:
             await http.listen(listener, tls)
@@ -83,6 +84,9 @@ class ControlPlane:
         """Give each client the last revision, from which its watch can resume after a restart with no new list."""
         watches = self.server.faults.watches
         ending = [watch for watch, call in watches.items() if call.origin == "outside" and call.request.query.bookmarks]
+        if ending:
+            with suppress(JournalError):
+                await self.server.store.flush()
         for watch in ending:
             watch.ask_for_bookmark()
             watch.end()

@@ -50,6 +50,10 @@ class Store:
         """Wait until memory shows every write that was acknowledged before this call."""
         await self._journal.barrier()
 
+    async def flush(self) -> None:
+        """Wait also for the writes whose callers were cancelled."""
+        await self._journal.flush()
+
     def collection(self, name: str, type: type[Object]) -> Collection:
         if name not in self._collections:
             entries = decode_all(self._undecoded.pop(name, {}), type)

@@ -53,4 +53,7 @@ class Journal(Protocol):
     async def barrier(self) -> None:
         """Return once the feed has delivered every write that was acknowledged, to anyone, before this call."""
 
+    async def flush(self) -> None:
+        """Do as `barrier` does, and where it can, wait also for the writes whose callers were cancelled."""
+
     async def close(self) -> None: ...

@@ -86,6 +86,9 @@ class EncryptedJournal:
     async def barrier(self) -> None:
         await self._inner.barrier()
 
+    async def flush(self) -> None:
+        await self._inner.flush()
+
     async def close(self) -> None:
         await self._inner.close()
 

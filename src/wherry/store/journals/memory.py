@@ -28,5 +28,8 @@ class MemoryJournal:
     async def barrier(self) -> None:
         pass
 
+    async def flush(self) -> None:
+        pass
+
     async def close(self) -> None:
         pass

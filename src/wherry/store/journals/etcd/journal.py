@@ -62,6 +62,9 @@ class EtcdJournal:
             raise RevisionConflict
         return reply.revision + self._offset
 
+    async def flush(self) -> None:
+        await self.barrier()
+
     async def barrier(self) -> None:
         self._check()
         self._next_head = self._next_head or asyncio.get_running_loop().create_future()

@@ -60,6 +60,10 @@ class SqliteJournal:
     async def barrier(self) -> None:
         """Return at once, since with one writer every acknowledged write has already been fed."""
 
+    async def flush(self) -> None:
+        if self._writer:
+            await asyncio.shield(self._writer)
+
     async def close(self) -> None:
         if self._writer:
             await self._writer
