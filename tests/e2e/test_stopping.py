@@ -81,7 +81,7 @@ def test_down_and_reset_are_graceful_whether_or_not_wherry_runs(machine, tmp_pat
     machine.stop_wherry("TERM")
     status = machine.attempt("wherry", "status").stdout
     assert "stopped, with containers still running" in status
-    assert "Firewall:   nothing guards it" in status
+    assert "Firewall: nothing guards it" in " ".join(status.split())
     assert "Stopped work/db." in machine.run("wherry", "reset", "--yes")
     assert notes.take("db") == whole
     until(lambda: machine.traces() == untouched)
