@@ -37,7 +37,7 @@ def until(condition, seconds=TIMEOUT):
                 return outcome
         except LookupError as error:
             outcome = error
-        time.sleep(min(0.05 + time.monotonic() - began, 0.5))  # A costly look must leave the CPU to what it awaits.
+        time.sleep(min(0.05 + 2 * (time.monotonic() - began), 0.5))  # A costly look must leave the CPU to others.
     raise AssertionError(f"the condition on line {condition.__code__.co_firstlineno} never held: {outcome!r}")
 
 
