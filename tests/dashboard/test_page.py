@@ -8,6 +8,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests import forking
+from tests.addons.gateway import manifests as gateways
 from tests.browsing import MARKUP, has_no_markup, open_tab, row
 from tests.builders import claim, definition, deployment, namespace, owner, pod, pod_spec, resource, service, widget
 from tests.readers import reader
@@ -109,6 +110,18 @@ def test_a_custom_owner_heads_its_tree(cluster, url, page):
     expect(row(page, "Pod part")).to_have_attribute("aria-level", "2")
     row(page, "Widget gear").click()
     expect(page.get_by_role("tabpanel")).to_contain_text("Widget default/gear is healthy")
+
+
+def test_a_route_without_a_back_end_is_explained(cluster, url, page):
+    cluster.apply(gateways.definitions())
+    cluster.settle()
+    cluster.apply(
+        [gateways.gateway("edge", gateways.listener(port=80)), gateways.route("astray", gateways.to("absent"))]
+    )
+    page.goto(f"{url}#search=astray")
+
+    row(page, "HTTPRoute astray").click()
+    expect(page.get_by_role("tabpanel")).to_contain_text("Service default/absent")
 
 
 def test_a_caller_sees_only_what_its_credentials_allow(cluster, dashboard, page):
