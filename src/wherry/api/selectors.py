@@ -31,6 +31,11 @@ class Requirement(Frozen):
     operator: Operator
     values: tuple[str, ...] = ()
 
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it allows exactly one value."""
+        return self.operator == "In" and len(self.values) == 1
+
     def allows(self, value: str | None) -> bool:
         match self.operator:
             case "In":
@@ -60,9 +65,7 @@ class Selector(Frozen):
 
     def pinned(self) -> list[tuple[str, str]]:
         """Return the labels that every match has, each with its value."""
-        return [
-            (each.key, each.values[0]) for each in self.requirements if each.operator == "In" and len(each.values) == 1
-        ]
+        return [(each.key, each.values[0]) for each in self.requirements if each.is_pinned]
 
     def only_value(self, key: str) -> str | None:
         """Return the one value that `key` must have, if there is one. An index can then find the matches."""

@@ -40,10 +40,8 @@ class Selection:
         key = next((key for key in indexable if self._fields.only_value(key)), "")
         self.index_query = IndexQuery(key, self._readers[key], self._fields.only_value(key) or "") if key else None
         self._checks = [(self._readers[each.key], each.allows) for each in requirements]
-        labelled = self._labels.requirements
-        simple = [each for each in labelled if each.operator == "In" and len(each.values) == 1]
-        self._exact_labels = {(each.key, each.values[0]) for each in simple}
-        rest = tuple(each for each in labelled if each not in simple)
+        self._exact_labels = set(self._labels.pinned())
+        rest = tuple(each for each in self._labels.requirements if not each.is_pinned)
         self._other_labels = selectors.Selector(rest) if rest else None
         self.index_suffices = not self._labels and len(requirements) == (1 if key else 0)
 
