@@ -51,10 +51,12 @@ def test_a_packed_history_tells_and_forgets_what_a_plain_one_does(seed, type, ma
     limits = {"SHORTEST_HISTORY": 10, "LONGEST_HISTORY": 40, "MOST_HISTORY_BYTES": 3200, "_PACK_BYTES": 2000}
     for name, value in limits.items():
         monkeypatch.setattr(history, name, value)
-    rng, plain, packed, packing = random.Random(seed), History(type, 0), History(type, 0), iter(())
+    rng, present, packing = random.Random(seed), {}, iter(())
+    plain, packed = History(type, 0, present.get), History(type, 0, present.get)
 
     for _, change in zip(range(400), changes(rng, make), strict=False):
         action, past = rng.random(), change.revision - rng.randrange(90)
+        present[change.path] = change.new
         for each in (plain, packed):
             each.append(change)
             if action < 0.02:

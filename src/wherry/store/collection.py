@@ -65,7 +65,7 @@ class Collection:
         self._sorted: list[str] | None = None  # The paths, until one comes or goes.
         self._indexes: dict[str, _Index] = {}
         self._watchers: dict[Watcher, None] = {}  # Those that no index serves.
-        self.history = History(type, revision)
+        self.history = History(type, revision, self._entries.get)
         self.observers: list[Callable[[Transition], object]] = []  # Called at once, so they never lag. Must not raise.
 
     def __len__(self) -> int:

@@ -8,8 +8,7 @@ import pickle
 import zlib
 from array import array
 from collections import deque
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, takewhile
 
 from wherry.api import errors
@@ -24,7 +23,10 @@ _PACK_CHANGES, _PACK_BYTES = 100, 2**18
 
 
 class _Pack:
-    """Consecutive changes, compressed. Those that `revisions` and `sizes` no longer list are forgotten."""
+    """Consecutive changes, compressed. Those that `revisions` and `sizes` no longer list are forgotten.
+
+    It holds only the state before each change. The one after it is what the next change began with, or the present one.
+    """
 
     __slots__ = ("_compressed", "opened", "revisions", "sizes")
 
@@ -32,35 +34,34 @@ class _Pack:
         """Compress as many of the first changes as can be done quickly."""
         self.revisions, self.sizes = array("q"), array("q")
         self.opened: list[Transition] = []  # Cached, since many watchers often reconnect at once.
-        states: dict[Entry, tuple[bytes, int]] = {}
         steps, encoded = [], 0
         for change in islice(offered, _PACK_CHANGES):
-            for entry in (change.old, change.new):
-                if entry and entry not in states:
-                    data = entry.uncached_json
-                    states[entry] = data, entry.revision
-                    encoded += len(data)
-            old, new = (entry and states[entry] for entry in (change.old, change.new))
-            steps.append((change.path, change.revision, old, new, change.size, change.author))
+            old = (change.old.uncached_json, change.old.revision) if change.old else None
+            steps.append((change.path, change.revision, old, change.size, change.author))
             self.revisions.append(change.revision)
             self.sizes.append(change.size)
+            encoded += len(old[0]) if old else 0
             if encoded > _PACK_BYTES:
                 break
-        self._compressed = zlib.compress(pickle.dumps(steps), level=1)  # A state that two steps share stands once.
+        self._compressed = zlib.compress(pickle.dumps(steps), level=1)
 
-    def changes(self, type: type[Object]) -> list[Transition]:
+    def backwards(self, type: type[Object], state_after: Callable[[str], Entry | None]) -> list[Transition]:
+        """Return the changes, the newest first. `state_after` gives an object as the last of them left it."""
         if not self.opened:
-            entry = cache(lambda state: state and Entry(json.decode(state[0], type), state[1]))
-            for path, revision, old, new, size, author in pickle.loads(zlib.decompress(self._compressed)):
-                change = Transition(path, revision, entry(old), entry(new), size)
+            earlier: dict[str, Entry | None] = {}
+            for path, revision, old, size, author in reversed(pickle.loads(zlib.decompress(self._compressed))):
+                new = earlier[path] if path in earlier else state_after(path)
+                earlier[path] = old and Entry(json.decode(old[0], type), old[1])
+                change = Transition(path, revision, earlier[path], new, size)
                 change.author = author
                 self.opened.append(change)
-        return self.opened[-len(self.revisions) :]
+        return self.opened[: len(self.revisions)]
 
 
 class History:
-    def __init__(self, type: type[Object], revision: int) -> None:
-        self._type = type
+    def __init__(self, type: type[Object], revision: int, present: Callable[[str], Entry | None]) -> None:
+        """Begin at a revision. `present` gives the entry that a path has now."""
+        self._type, self._present = type, present
         self._packs: deque[_Pack] = deque()
         self._latest: deque[Transition] = deque()  # They come after all that is packed.
         self._count = self._bytes = 0
@@ -88,10 +89,17 @@ class History:
 
     def _backwards(self, revision: int) -> Iterator[Transition]:
         yield from reversed(self._latest)
+        earlier = {change.path: change.old for change in reversed(self._latest)}
+
+        def state(path: str) -> Entry | None:
+            return earlier[path] if path in earlier else self._present(path)
+
         for pack in reversed(self._packs):
             if pack.revisions[-1] <= revision:
                 return
-            yield from reversed(pack.changes(self._type))
+            for change in pack.backwards(self._type, state):
+                earlier[change.path] = change.old
+                yield change
 
     def pack(self, revision: int) -> Iterator[None]:
         """Compress the changes up to a revision, a few at each step. The history may be used between steps."""

@@ -28,10 +28,15 @@ class SharingDecoder(Generic[S]):
 
     def decode(self, data: bytes) -> S:
         """Decode an object, with the same result as `json.decode`."""
+        decoded = self.decode_clean(data)
+        return json.decode(data, self._cls) if decoded is None else decoded
+
+    def decode_clean(self, data: bytes) -> S | None:
+        """Decode an object, unless it needs a repair or has a fault."""
         try:
             return cast(S, self._read(data))
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, KeyError):
-            return json.decode(data, self._cls)
+            return None
 
 
 class _StructReader:
