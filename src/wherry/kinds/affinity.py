@@ -2,6 +2,7 @@
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types import core
 from wherry.api.types.meta import LabelSelector
 from wherry.kinds.metadata import label_selector
@@ -88,6 +89,7 @@ def _pod_term(term: core.PodAffinityTerm, at: FieldPath) -> Causes:
     yield from text(term.topology_key, names.qualified_name, at / "topologyKey")
 
 
+@passed_once
 def affinity(affinity: core.Affinity, at: FieldPath) -> Causes:
     if nodes := affinity.node_affinity:
         yield from node_selector(

@@ -8,12 +8,13 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import UTC
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 
 from wherry.api.codecs import json
-from wherry.api.schema import ANY, Schema, schema_of
+from wherry.api.schema import ANY, Schema, definitions, schema_of
 from wherry.api.types.objects import CustomObject
 from wherry.api.values import Json, Struct, Time
 
@@ -23,6 +24,7 @@ Details = Mapping[Route, Json]
 
 _ZERO_TIME = "0001-01-01T00:00:00Z"
 _INEXACT_TIME = re.compile(rf"{_ZERO_TIME}|[-0-9]{{10}}T[:0-9]{{8}}\.0*[1-9].*")
+_FRACTION = re.compile(rb"T[:0-9]{8}\.")
 
 
 class _EmptyList(tuple[Any, ...]):
@@ -60,15 +62,33 @@ def exactly(value: object) -> bytes:
     return json.encode(value)
 
 
-def details_in(document: Json, at: Route = ()) -> dict[Route, Json]:
+def details_in(document: Json) -> dict[Route, Json]:
     """Find the details in the JSON of a built-in object that decoding it would lose."""
+    return _details_in(document, ()) if _may_have_details(json.encode(document)) else {}
+
+
+def _may_have_details(text: bytes) -> bool:
+    """Most objects have none, which their text shows much sooner than a walk. An empty struct is no detail."""
+    if b"[]" in text or b'"resourceFieldRef"' in text or _ZERO_TIME.encode() in text or _FRACTION.search(text):
+        return True
+    *before_empty, _ = text.split(b'":{}')
+    return not _names_of_maps().isdisjoint([each[each.rfind(b'"') + 1 :] for each in before_empty])
+
+
+@cache
+def _names_of_maps() -> frozenset[bytes]:
+    fields = (field for definition in definitions().values() for field in definition["fields"].items())
+    return frozenset(key.encode() for key, facts in fields if facts["type"].startswith("{}"))
+
+
+def _details_in(document: Json, at: Route) -> dict[Route, Json]:
     found: dict[Route, Json] = {}
     for key, child in document.items() if type(document) is dict else enumerate(document):
         if type(child) is str:
             if child[10:11] == "T" and _INEXACT_TIME.fullmatch(child):
                 found[*at, key] = child
         elif type(child) in (dict, list):
-            found.update(details_in(child, (*at, key)) if child else {(*at, key): child})
+            found.update(_details_in(child, (*at, key)) if child else {(*at, key): child})
             if key == "resourceFieldRef" and "divisor" not in child:
                 found[*at, key, "divisor"] = None  # It is stored as 0, which is not the same as none.
     return found

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types.meta import Condition, LabelSelector, LabelSelectorRequirement, ObjectMeta, OwnerReference
 from wherry.api.types.objects import Object
 from wherry.kinds.as_sent import given_fields
@@ -14,12 +15,14 @@ MOST_ANNOTATION_BYTES = 256 * 1024
 _condition_reason = names.form(r"[A-Za-z](?:[A-Za-z0-9_,:]*[A-Za-z0-9_])?", 2**31, "one CamelCase word")
 
 
+@passed_once
 def labels(mapping: Mapping[str, str], at: FieldPath) -> Causes:
     for key, value in mapping.items():
         yield from text(key, names.qualified_name, at)
         yield from text(value, names.label_value, at)
 
 
+@passed_once
 def annotations(mapping: Mapping[str, str], at: FieldPath) -> Causes:
     for key in mapping:
         yield from text(key.lower(), names.qualified_name, at)

@@ -11,6 +11,7 @@ from wherry.api.managedfields.compare import compare, is_same
 from wherry.api.managedfields.fieldpath import ElementPath, SchemaMismatch
 from wherry.api.managedfields.managers import FieldChanges, ManagedFields, Manager, VersionedSet
 from wherry.api.managedfields.shapes import Shaper
+from wherry.api.managedfields.unshared import unshared
 from wherry.api.managedfields.versions import changes
 from wherry.api.schema import Schema
 from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
@@ -37,6 +38,14 @@ class ApiVersions(Frozen):
     convert: Callable[[Any, str], Awaitable[Object]]  # It neither prunes nor defaults.
     calls_webhook: bool = False
     shapes: dict[str, _Shapes] = field(default_factory=dict)  # Of recent creates, with the fields that they own.
+
+
+class Applied(Frozen):
+    """The JSON of an object before and after an apply. The two share what has not changed."""
+
+    live: Json
+    merged: Json
+    managed_fields: ManagedFields
 
 
 def built_in_versions(kinds: Mapping[str, Kind[Any]]) -> ApiVersions:
@@ -120,18 +129,16 @@ class FieldManager(Generic[T]):
         except SchemaMismatch as error:  # The code and the opening words are upstream's, which clients match on.
             raise ApiError(500, f"failed to create typed patch object: {error}", reason="") from None
 
-    async def apply(self, old: T | None, configuration: Json, *, force: bool) -> tuple[Json, ManagedFields]:
-        """Return the merged object, or None if it equals the old one, and the new managed fields."""
+    async def apply(self, old: T | None, configuration: Json, *, force: bool) -> Applied:
         version = self._manager.api_version
-        blank = _plain(self._blank())
-        live = _plain(old) if old else blank
+        live = _plain(old or self._blank())
         try:
             managed_fields = ManagedFields(old.metadata.managed_fields if old else ())
             if old:
                 fields.check(live, self._kind.schema, allow_duplicates=True)
             if old and not managed_fields.by_manager:
                 earlier = Manager("before-first-apply", "Update", version, self._manager.subresource)
-                existing = await changes(blank, live, version, managed_fields, self)
+                existing = await changes(_plain(self._blank()), live, version, managed_fields, self)
                 managed_fields.record_update(earlier, existing, self._time)
             self._reconcile(managed_fields)
             for other in managed_fields.api_versions:
@@ -144,9 +151,7 @@ class FieldManager(Generic[T]):
         except SchemaMismatch as error:
             why = "the object does not fit its schema, in this version or in one that a manager has used"
             raise ApiError(422, f"{why}. Mend it with an update or a merge patch: {error}") from None
-        if old and is_same(merged, live):
-            return None, managed_fields
-        return merged, managed_fields
+        return Applied(live, live if is_same(merged, live) else merged, managed_fields)
 
     async def update(self, new: T, old: T | None, details: as_sent.Details) -> T:
         """Record the caller as the manager of each field that it changed."""
@@ -197,24 +202,13 @@ class FieldManager(Generic[T]):
             fields.check(replaced, kind.schema, allow_duplicates=True)
             return await changes(before, after, version, managed_fields, self)
         is_one_version = managed_fields.api_versions <= {version}
-        before, after = _differing_parts(old, new, details) if is_one_version else (_plain(old), _plain(new))
+        if is_one_version and not details:
+            old, new = unshared(old.with_metadata(managed_fields=()), new.with_metadata(managed_fields=()), kind.schema)
+        before, after = _plain(old), _plain(new)
         as_sent.restore(after, details, kind.schema, kind.undefaulted_if_empty)
         if is_one_version:
             return {version: FieldChanges.of(compare(before, after, kind.schema, is_typed=True), self._reset_fields)}
         return await changes(before, after, version, managed_fields, self)
-
-
-def _differing_parts(old: T, new: T, details: as_sent.Details) -> tuple[Json, Json]:
-    """Convert both objects to JSON without the top-level fields that they share. Most writes change only one."""
-    old, new = old.with_metadata(managed_fields=()), new.with_metadata(managed_fields=())
-    if new.metadata == old.metadata:
-        new = new.replace(metadata=old.metadata)
-    differing = [
-        name
-        for name, key in zip(new.__struct_fields__, new.__struct_encode_fields__, strict=True)
-        if getattr(old, name) is not getattr(new, name) or any(route[0] == key for route in details)
-    ]
-    return json.to_plain_parts(old, differing), json.to_plain_parts(new, differing)
 
 
 def _readable(entries: tuple[ManagedFieldsEntry, ...]) -> ManagedFields | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar, TypeVarTuple, cast
 
+from wherry.api import remembered
 from wherry.clock import Clock, VirtualClock
 
 R = TypeVar("R")
@@ -39,7 +40,10 @@ class LargeObjects:
         return on_the_loop if size < LARGE_BYTES or self._must_repeat else self._in_thread
 
     async def _in_thread(self, step: Callable[[*A], R], /, *arguments: *A) -> R:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
+        finally:
+            remembered.forget_all()  # It bounds the number of parts that it keeps alive, and not their size.
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)

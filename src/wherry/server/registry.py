@@ -3,9 +3,11 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, cast
 
 from wherry.api import errors
+from wherry.api.codecs.sharing import SharingDecoder
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.objects import CustomObject, Object, Of, Resource, T, resource_of
 from wherry.api.values import Json
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from wherry.server.egress.delegate import Delegate
 
 D = TypeVar("D")
+_OFTEN_ALIKE = ("pods", "deployments.apps", "replicasets.apps", "jobs.batch")
 
 
 class Converter(Protocol):
@@ -82,6 +85,12 @@ class RestStorage(Generic[T]):
     published: Json = None  # The OpenAPI schema of a custom resource.
     warning: str = ""  # For every request, such as that the version is deprecated.
     compute: Callable[[], Awaitable[Sequence[T]]] | None = None  # All its objects, if they are made for each read.
+
+    @cached_property
+    def decoder(self) -> SharingDecoder[T] | None:
+        """Decodes the requests for kinds whose objects are often alike, so that they share their parts."""
+        resource = self.kind.resource
+        return SharingDecoder(resource.type) if resource.name in _OFTEN_ALIKE else None
 
     def body_type(self, subresource: str) -> Resource[Object]:
         if action := self.actions.get(subresource):

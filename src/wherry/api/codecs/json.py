@@ -83,6 +83,12 @@ def _keys(cls: type[Struct]) -> dict[str, str]:
     return dict(zip(cls.__struct_fields__, cls.__struct_encode_fields__, strict=True))
 
 
+@cache
+def attributes_of(cls: type[Struct]) -> dict[str, str]:
+    """Return the attribute that holds each field, by the field's name in JSON."""
+    return {key: name for name, key in _keys(cls).items()}
+
+
 def to_plain_parts(obj: Struct, attributes: Sequence[str]) -> Json:
     """Copy only the named fields into dicts and lists, so that later work skips the rest."""
     plain = to_plain(type(obj)(**{name: getattr(obj, name) for name in attributes}))

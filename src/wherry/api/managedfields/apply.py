@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
+from operator import is_
 
 import msgspec
 
@@ -63,16 +64,28 @@ async def apply(
 
 
 def merge(live: Json, wanted: Json, schema: Schema) -> Json:
-    """Lay a configuration over a value, part by part as far as the schema lets parts have owners."""
+    """Lay a configuration over a value, part by part as far as the schema lets parts have owners.
+
+    A part that does not change is shared with `live`, which spares all later steps a look at it.
+    """
     if not (live and is_divisible(live, schema)):
-        return wanted
+        return live if is_same(live, wanted) else wanted
     if wanted is None:
         return live
     if type(wanted) is not type(live):
         return wanted
     if isinstance(live, list):
-        return _merge_lists(live, wanted, schema)
-    return live | {key: merge(live.get(key), child, schema.child(key) or ANY) for key, child in wanted.items()}
+        merged = _merge_lists(live, wanted, schema)
+        return live if len(merged) == len(live) and all(map(is_, merged, live)) else merged
+    changed = {}
+    for key, child in wanted.items():
+        before = live.get(key)
+        if type(child) is str and child == before:
+            continue
+        after = merge(before, child, schema.child(key) or ANY)
+        if after is not before or key not in live:
+            changed[key] = after
+    return live | changed if changed else live
 
 
 def _merge_lists(live: list[Json], wanted: list[Json], schema: Schema) -> list[Json]:

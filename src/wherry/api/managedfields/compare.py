@@ -51,7 +51,7 @@ def _gather(value: Json, into: set[ElementPath], schema: Schema, at: ElementPath
 
 def is_same(old: Json, new: Json) -> bool:
     """Compare two JSON values. Unlike `==`, this tells `true` from `1` at any depth."""
-    return bool(old == new and _encode(old) == _encode(new))
+    return old is new or bool(old == new and _encode(old) == _encode(new))
 
 
 @dataclass

@@ -69,7 +69,7 @@ def _container(container: AnyContainer, spec: PodSpec, volumes: Mapping[str, Vol
     if container.resize_policy:
         yield from _resize_policies(container.resize_policy, spec.restart_policy, at / "resizePolicy")
     if container.security_context:
-        yield from security.container_context(container.security_context, spec, at / "securityContext")
+        yield from security.container_context(container.security_context, at / "securityContext", spec.host_users)
 
 
 def bare_image(container: AnyContainer, at: FieldPath) -> Causes:

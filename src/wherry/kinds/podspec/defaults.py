@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from wherry.api.fieldsearch import FieldSearch
+from wherry.api.remembered import remembered
 from wherry.api.types import core
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.objects import T
@@ -56,7 +57,7 @@ def _current_annotations(annotations: Mapping[str, str]) -> Mapping[str, str]:
 resources = defaults_for(core.ResourceRequirements, limits=rounded, requests=rounded)
 _http_get = defaults_for(core.HTTPGetAction, path="/", scheme="HTTP")
 _hook = defaults_for(core.LifecycleHandler, http_get=_http_get)
-_probe = defaults_for(
+_probe_fields = defaults_for(
     core.Probe,
     timeout_seconds=1,
     period_seconds=10,
@@ -65,6 +66,7 @@ _probe = defaults_for(
     http_get=_http_get,
     grpc=defaults_for(core.GRPCAction, service=""),
 )
+_probe = remembered(_probe_fields)
 _variable_source = defaults_for(
     core.EnvVarSource, field_ref=volumes.field_selector, file_key_ref=defaults_for(core.FileKeySelector, optional=False)
 )
@@ -72,15 +74,15 @@ _container = defaults_for(
     core.Container,
     termination_message_path="/dev/termination-log",
     termination_message_policy="File",
-    ports=each(defaults_for(core.ContainerPort, protocol="TCP")),
-    env=each(defaults_for(core.EnvVar, value_from=_variable_source)),
+    ports=remembered(each(defaults_for(core.ContainerPort, protocol="TCP"))),
+    env=each(defaults_for(core.EnvVar, value_from=remembered(_variable_source))),
     resources=resources,
     liveness_probe=_probe,
     readiness_probe=_probe,
     startup_probe=_probe,
     lifecycle=defaults_for(core.Lifecycle, post_start=_hook, pre_stop=_hook),
 )
-_containers = each(compose(_container, _with_pull_policy))
+_containers = each(remembered(compose(_container, _with_pull_policy)))
 
 spec = compose(
     defaults_for(
@@ -90,7 +92,7 @@ spec = compose(
         scheduler_name="default-scheduler",
         security_context=core.PodSecurityContext(),
         termination_grace_period_seconds=30,
-        volumes=each(volumes.volume),
+        volumes=each(remembered(volumes.volume)),
         init_containers=_containers,
         containers=_containers,
         ephemeral_containers=_containers,
@@ -100,7 +102,7 @@ spec = compose(
     _with_account_alias,
 )
 metadata = defaults_for(ObjectMeta, annotations=_current_annotations)
-template = defaults_for(core.PodTemplateSpec, metadata=metadata, spec=spec)
+template = remembered(defaults_for(core.PodTemplateSpec, metadata=metadata, spec=spec))
 
 _IMAGE_VOLUMES = FieldSearch(frozenset({"core.Volume.image"}))
 

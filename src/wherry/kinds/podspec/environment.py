@@ -4,6 +4,7 @@ import msgspec
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types.core import EnvFromSource, EnvVar, EnvVarSource, FileKeySelector, Volume
 from wherry.kinds import fieldrefs
 from wherry.kinds.rules import Causes, optional_text, required_text, text
@@ -12,6 +13,7 @@ from wherry.kinds.volumes import paths
 _variable_name = names.form(r"[ -<>-~]+", 2**31, "printable ASCII characters other than '='")
 
 
+@passed_once
 def _source(source: EnvVarSource, at: FieldPath) -> Causes:
     if source.field_ref:
         yield from fieldrefs.field_selector(source.field_ref, fieldrefs.IN_VARIABLES, at / "fieldRef")

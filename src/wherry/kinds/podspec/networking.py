@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types.core import Container, ContainerPort, PodDNSConfig, PodSpec
 from wherry.kinds import addresses
 from wherry.kinds.rules import Causes, no_longer, one_of, optional_text, text
@@ -13,6 +14,7 @@ _search_domain = names.form(rf"{_SEARCH_PART}(?:\.{_SEARCH_PART})*", 253, "a dom
 _MOST_NAMESERVERS, _MOST_SEARCHES, _LONGEST_SEARCH_LIST = 3, 32, 2048
 
 
+@passed_once
 def container_ports(ports: tuple[ContainerPort, ...], at: FieldPath) -> Causes:
     seen = set()
     for index, entry in enumerate(ports):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types.core import Container, HTTPGetAction, LifecycleHandler, Probe
 from wherry.kinds.addresses import port_number_or_name
 from wherry.kinds.rules import Causes, between, non_negative, one_of, positive, text
@@ -43,7 +44,8 @@ def _handler(handler: Probe | LifecycleHandler, grace: int, at: FieldPath) -> Ca
         yield (at / field).forbidden(f"may not specify more than 1 handler type, and {first} is set")
 
 
-def _probe(probe: Probe, at: FieldPath, *, restarts: bool) -> Causes:
+@passed_once
+def _probe(probe: Probe, at: FieldPath, restarts: bool) -> Causes:
     yield from _handler(probe, 0, at)
     for field, count in (
         ("initialDelaySeconds", probe.initial_delay_seconds),
@@ -77,7 +79,8 @@ def validate(container: Container, grace: int, at: FieldPath) -> Causes:
                 yield from _handler(hook, grace, at / "lifecycle" / field)
     for field, probe in _probes(container):
         if probe:
-            yield from _probe(probe, at / field, restarts=field != "readinessProbe")
+            restarts = field != "readinessProbe"
+            yield from _probe(probe, at / field, restarts)
 
 
 def refuse(init_container: Container, at: FieldPath) -> Causes:

@@ -6,6 +6,7 @@ from wherry.api import names
 from wherry.api.amounts import of_containers
 from wherry.api.causes import FieldPath
 from wherry.api.quantity import Quantity
+from wherry.api.remembered import passed_once
 from wherry.api.types.core import PodResourceClaim, PodSpec, ResourceClaim, ResourceRequirements
 from wherry.kinds.as_sent import is_given
 from wherry.kinds.podspec import totals
@@ -81,6 +82,7 @@ def _fills_pages(name: str, amount: Quantity) -> bool:
     return size.nanos > 0 and size.is_whole and amount.value % size.value == 0
 
 
+@passed_once
 def requirements(
     resources: ResourceRequirements,
     at: FieldPath,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types.core import PodSpec, Toleration, TopologySpreadConstraint
 from wherry.kinds import affinity, metadata
 from wherry.kinds.rules import Causes, one_of, optional_text, positive, repeats, required_choice, text
@@ -11,25 +12,31 @@ from wherry.kinds.rules import Causes, one_of, optional_text, positive, repeats,
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
+@passed_once
+def _toleration(toleration: Toleration, at: FieldPath) -> Causes:
+    key = toleration.key
+    operator = toleration.operator or "Equal"
+    value = toleration.value
+    if key and (problem := names.qualified_name(key)):
+        yield (at / "key").invalid(problem, key)
+    if not key and operator != "Exists":
+        yield (at / "operator").invalid("must be Exists when the key is empty", toleration.operator)
+    if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
+        yield (at / "effect").invalid("must be NoExecute when tolerationSeconds is set", toleration.effect)
+    if operator not in ("Equal", "Exists"):
+        yield (at / "operator").unsupported(operator, ("Equal", "Exists"))
+    elif value and (problem := "must be empty with Exists" if operator == "Exists" else names.label_value(value)):
+        yield (at / "operator").invalid(f"the value {problem}", value)
+    if toleration.effect and toleration.effect not in TAINT_EFFECTS:
+        yield (at / "effect").unsupported(toleration.effect, TAINT_EFFECTS)
+
+
 def tolerations(tolerations: Iterable[Toleration], at: FieldPath) -> Causes:
     for index, toleration in enumerate(tolerations):
-        key = toleration.key
-        operator = toleration.operator or "Equal"
-        value = toleration.value
-        if key and (problem := names.qualified_name(key)):
-            yield (at[index] / "key").invalid(problem, key)
-        if not key and operator != "Exists":
-            yield (at[index] / "operator").invalid("must be Exists when the key is empty", toleration.operator)
-        if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
-            yield (at[index] / "effect").invalid("must be NoExecute when tolerationSeconds is set", toleration.effect)
-        if operator not in ("Equal", "Exists"):
-            yield (at[index] / "operator").unsupported(operator, ("Equal", "Exists"))
-        elif value and (problem := "must be empty with Exists" if operator == "Exists" else names.label_value(value)):
-            yield (at[index] / "operator").invalid(f"the value {problem}", value)
-        if toleration.effect and toleration.effect not in TAINT_EFFECTS:
-            yield (at[index] / "effect").unsupported(toleration.effect, TAINT_EFFECTS)
+        yield from _toleration(toleration, at[index])
 
 
+@passed_once
 def _spread(constraints: tuple[TopologySpreadConstraint, ...], at: FieldPath) -> Causes:
     pairs = [(constraint.topology_key, constraint.when_unsatisfiable) for constraint in constraints]
     last = {pair: index for index, pair in enumerate(pairs)}

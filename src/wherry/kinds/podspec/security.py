@@ -4,6 +4,7 @@ import re
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types.core import PodSecurityContext, PodSpec, SecurityContext
 from wherry.kinds.podspec import profiles, windows
 from wherry.kinds.podspec.members import located
@@ -30,17 +31,18 @@ def _either_context(context: SecurityContext | PodSecurityContext, at: FieldPath
         yield from windows.options(context.windows_options, at / "windowsOptions")
 
 
-def container_context(context: SecurityContext, spec: PodSpec, at: FieldPath) -> Causes:
+@passed_once
+def container_context(context: SecurityContext, at: FieldPath, host_users: bool | None) -> Causes:
     yield from _either_context(context, at)
     yield from one_of(context.proc_mount, ("Default", "Unmasked"), at / "procMount")
-    if context.proc_mount == "Unmasked" and spec.host_users is not False:
+    if context.proc_mount == "Unmasked" and host_users is not False:
         yield (at / "procMount").invalid("needs hostUsers to be false", context.proc_mount)
     is_mighty = context.privileged or (context.capabilities and "CAP_SYS_ADMIN" in context.capabilities.add)
     if is_mighty and context.allow_privilege_escalation is False:
         yield at.invalid("allowPrivilegeEscalation cannot be false beside privileged or CAP_SYS_ADMIN")
 
 
-def _sysctls(context: PodSecurityContext, spec: PodSpec, at: FieldPath) -> Causes:
+def _sysctls(context: PodSecurityContext, at: FieldPath, host_network: bool, host_ipc: bool) -> Causes:
     seen = set()
     for index, sysctl in enumerate(context.sysctls):
         here, name = at[index] / "name", sysctl.name
@@ -51,16 +53,17 @@ def _sysctls(context: PodSecurityContext, spec: PodSpec, at: FieldPath) -> Cause
         elif name in seen:
             yield here.duplicate(name)
         seen.add(name)
-        if (spec.host_network and _NETWORK_SYSCTL.match(name)) or (spec.host_ipc and _IPC_SYSCTL.match(name)):
+        if (host_network and _NETWORK_SYSCTL.match(name)) or (host_ipc and _IPC_SYSCTL.match(name)):
             yield here.invalid("would change the host, whose namespace the pod shares", name)
 
 
-def _pod_context(context: PodSecurityContext, spec: PodSpec, at: FieldPath) -> Causes:
+@passed_once
+def _pod_context(context: PodSecurityContext, at: FieldPath, host_network: bool, host_ipc: bool) -> Causes:
     yield from _either_context(context, at)
     yield from unix_id(context.fs_group, at / "fsGroup")
     for index, group in enumerate(context.supplemental_groups):
         yield from unix_id(group, (at / "supplementalGroups")[index])
-    yield from _sysctls(context, spec, at / "sysctls")
+    yield from _sysctls(context, at / "sysctls", host_network, host_ipc)
     yield from one_of(context.fs_group_change_policy, ("Always", "OnRootMismatch"), at / "fsGroupChangePolicy")
     yield from one_of(context.supplemental_groups_policy, ("Merge", "Strict"), at / "supplementalGroupsPolicy")
     yield from one_of(context.se_linux_change_policy, ("Recursive",), at / "seLinuxChangePolicy")
@@ -76,8 +79,8 @@ def _user_namespace(spec: PodSpec, at: FieldPath) -> Causes:
 
 
 def validate(spec: PodSpec, at: FieldPath) -> Causes:
-    if spec.security_context and spec.security_context != PodSecurityContext():
-        yield from _pod_context(spec.security_context, spec, at / "securityContext")
+    if spec.security_context:
+        yield from _pod_context(spec.security_context, at / "securityContext", spec.host_network, spec.host_ipc)
     if spec.share_process_namespace and spec.host_pid:
         yield (at / "securityContext.shareProcessNamespace").invalid("cannot be used with hostPID", True)
     if spec.host_users is False:

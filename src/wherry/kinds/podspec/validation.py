@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types.core import PodSpec, PodTemplateSpec, ResourceRequirements, Volume
 from wherry.kinds import metadata
 from wherry.kinds.podspec import containers, networking, profiles, resources, scheduling, security
@@ -53,6 +54,7 @@ def annotations(annotations: Mapping[str, str], spec: PodSpec, at: FieldPath) ->
             yield from profiles.annotation(key, value, spec, at)
 
 
+@passed_once
 def template(template: PodTemplateSpec, at: FieldPath) -> Causes:
     meta, spec = template.metadata, template.spec
     yield from metadata.labels(meta.labels, at / "labels")

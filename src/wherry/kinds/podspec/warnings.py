@@ -5,6 +5,7 @@ from itertools import islice
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types import core
 from wherry.api.types.core import PodSpec, PodTemplateSpec
 from wherry.kinds import addresses
@@ -58,6 +59,7 @@ def node_term(term: core.NodeSelectorTerm, at: FieldPath) -> Warnings:
             yield f"{at}.matchExpressions[{index}].key: {requirement.key} is {advice}"
 
 
+@passed_once
 def _affinity(affinity: core.Affinity, at: FieldPath) -> Warnings:
     if nodes := affinity.node_affinity:
         required = nodes.required_during_scheduling_ignored_during_execution
@@ -117,6 +119,7 @@ def _files(volume: core.Volume) -> Iterator[str]:
             yield source.service_account_token.path
 
 
+@passed_once
 def _volume(volume: core.Volume, at: FieldPath) -> Warnings:
     yield from retired_volume(volume, at, git_repo="gitRepo", flocker="flocker", quobyte="quobyte")
     if volume.ephemeral and volume.ephemeral.volume_claim_template:
@@ -195,6 +198,7 @@ def _lists(spec: PodSpec, at: FieldPath) -> Warnings:
         yield from addresses.ip_warnings(alias.ip, (at / "hostAliases")[index] / "ip")
 
 
+@passed_once
 def of(pod: core.Pod | PodTemplateSpec, root: FieldPath) -> Warnings:
     spec, at = pod.spec, root / "spec"
     yield from _scheduling(spec, at)

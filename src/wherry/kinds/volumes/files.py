@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types import core
 from wherry.kinds import fieldrefs
 from wherry.kinds.rules import Causes, between, repeats
@@ -49,6 +50,7 @@ def downward(source: core.DownwardAPIVolumeSource, at: FieldPath) -> Causes:
     yield from _downward_files(source.items, at)
 
 
+@passed_once
 def projected(volume: core.ProjectedVolumeSource, at: FieldPath) -> Causes:
     yield from _mode(volume.default_mode, at / "defaultMode")
     written: list[str] = []

@@ -2,6 +2,7 @@
 
 from wherry.api import names
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import passed_once
 from wherry.api.types import core
 from wherry.kinds import metadata
 from wherry.kinds.rules import Causes, optional_text, required_choice, required_text, set_fields
@@ -54,6 +55,12 @@ _SOURCES = drivers.in_order(
 )
 
 
+@passed_once
+def _volume(volume: core.Volume, at: FieldPath) -> Causes:
+    yield from drivers.exactly_one(volume, _SOURCES, at)
+    yield from required_text(volume.name, names.dns_label, at / "name")
+
+
 def volumes(
     volumes: tuple[core.Volume, ...], pod_name: str | None, at: FieldPath, usable: dict[str, core.Volume]
 ) -> Causes:
@@ -61,7 +68,7 @@ def volumes(
     made_claims = {f"{pod_name}-{volume.name}" for volume in volumes if volume.ephemeral and pod_name}
     for index, volume in enumerate(volumes):
         here, name = at[index], volume.name
-        causes = [*drivers.exactly_one(volume, _SOURCES, here), *required_text(name, names.dns_label, here / "name")]
+        causes = list(_volume(volume, here))
         if volume.image and pod_name is not None and not volume.image.reference and len(set_fields(volume)) <= 2:
             causes.append((here / "image.reference").required("only a template may leave it to be filled in"))
         if volume.iscsi:

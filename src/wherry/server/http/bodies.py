@@ -11,7 +11,9 @@ from aiohttp import web
 from wherry.api import errors
 from wherry.api.causes import FieldPath
 from wherry.api.codecs import json, protobuf
+from wherry.api.codecs.sharing import SharingDecoder
 from wherry.api.errors import ApiError
+from wherry.api.fieldsearch import absent_from
 from wherry.api.requests import Patch, PatchType, Query, Request, User, Verb
 from wherry.api.schema import schema_of
 from wherry.api.types.meta import DeleteOptions, Preconditions
@@ -22,7 +24,7 @@ from wherry.kinds.rules import Causes, one_of
 from wherry.server.call import Call
 from wherry.server.http.negotiation import JSON, PROTOBUF, YAML
 from wherry.server.http.routes import Route, is_on
-from wherry.server.large_objects import LargeObjects
+from wherry.server.large_objects import LARGE_BYTES, LargeObjects
 from wherry.server.registry import RestStorage
 
 S = TypeVar("S", bound=Struct)
@@ -134,7 +136,8 @@ async def _write(http: web.BaseRequest, call: Call, storage: RestStorage[Any], l
     call.size = len(body)
     compute = large.compute_for(call.size)
     if request.verb != "patch":
-        obj, document = await compute(_decode, body, media, cls, call, storage.kind.minor)
+        decoder = storage.decoder if call.size < LARGE_BYTES and cls is storage.kind.resource.type else None
+        obj, document = await compute(_decode, body, media, cls, call, storage.kind.minor, decoder)
         return replace(request, body=obj, document=document)
     is_yaml = media == PatchType.APPLY
     document = await (compute(_parse_yaml, body, call) if is_yaml else compute(json.parse, body, call.notice))
@@ -170,7 +173,9 @@ def _parse_yaml(body: bytes, call: Call) -> Json:
     return yaml.parse(body, call.notice)
 
 
-def _decode(body: bytes, media: str, cls: type[S], call: Call, minor: int) -> tuple[S, Json]:
+def _decode(
+    body: bytes, media: str, cls: type[S], call: Call, minor: int, decoder: SharingDecoder[S] | None = None
+) -> tuple[S, Json]:
     """Decode a body, and return both the struct and the JSON that it was made from."""
     accepted = [JSON, YAML] if cls is CustomObject else [JSON, YAML, PROTOBUF]
     if media and media not in accepted:
@@ -182,4 +187,6 @@ def _decode(body: bytes, media: str, cls: type[S], call: Call, minor: int) -> tu
         plain = json.with_whole_numbers(_parse_yaml(body, call))
     else:
         plain = json.parse(body, call.notice)
-    return json.from_plain(plain, cls, call.notice, minor=minor), plain
+    may_share = decoder and not absent_from(minor).is_in_plain(plain, cls)
+    shared = decoder.decode_clean(json.encode(plain)) if decoder and may_share else None
+    return shared or json.from_plain(plain, cls, call.notice, minor=minor), plain

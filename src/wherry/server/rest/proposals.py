@@ -6,8 +6,10 @@ from typing import Any, Generic, cast
 from wherry.api import errors
 from wherry.api.causes import FieldPath
 from wherry.api.codecs import json
+from wherry.api.codecs.rebuilding import rebuilt
 from wherry.api.errors import ApiError
 from wherry.api.managedfields.apply import with_last_applied
+from wherry.api.managedfields.compare import is_same
 from wherry.api.managedfields.managers import Manager
 from wherry.api.patch import json_patch, merge, strategic
 from wherry.api.patch.merge_from import MergeFromPatch
@@ -17,7 +19,7 @@ from wherry.api.values import Json, Time
 from wherry.kinds import as_sent
 from wherry.kinds.kind import Kind
 from wherry.server.call import Call
-from wherry.server.fieldmanager import ApiVersions, FieldManager, built_in_versions
+from wherry.server.fieldmanager import ApiVersions, Applied, FieldManager, built_in_versions
 from wherry.server.large_objects import Compute, on_the_loop
 
 _WHOLE_OBJECT = ("kind", "api_version", "metadata")
@@ -100,11 +102,14 @@ def patched(old: T, patch: Patch, kind: Kind[T], call: Call) -> T:
         case PatchType.JSON:
             after = json_patch.apply(before, document)
         case PatchType.STRATEGIC:
-            after = json.with_whole_numbers(strategic.apply(before, document, schema))
+            after = strategic.apply(before, document, schema)
+            if kind.has_raw_json or not is_same(document, json.with_whole_numbers(document)):
+                after = json.with_whole_numbers(after)
         case _:
             after = merge.apply(before, document)
+    new = None if cls is CustomObject else rebuilt(old, before, after, schema.minor)
     try:
-        new = check_type(json.from_plain(after, cls, call.notice, minor=schema.minor), resource)
+        new = check_type(new or json.from_plain(after, cls, call.notice, minor=schema.minor), resource)
     except ApiError as error:
         raise _bad_patch(error.message) from None
     if cls is not CustomObject:
@@ -206,20 +211,21 @@ class ProposedObject(Generic[T]):
         call, resource = self.call, self.kind.resource
         assert call.request.patch
         configuration = check_configuration(call, resource)
-        merged, managed_fields = await self._field_manager.apply(old, configuration, force=call.request.patch.force)
+        applied = await self._field_manager.apply(old, configuration, force=call.request.patch.force)
         # An unchanged object gets no defaults either, which shows if it was stored in another version.
-        new = old if old and merged is None else self.kind.default(self._from_merged(merged))
+        new = old if old and applied.merged is applied.live else self.kind.default(self._from_merged(old, applied))
         annotations = new.metadata.annotations
         if call.request.manager == "kubectl":
             annotations = with_last_applied(annotations, configuration)
-        return new.with_metadata(annotations=annotations, managed_fields=managed_fields.entries())
+        return new.with_metadata(annotations=annotations, managed_fields=applied.managed_fields.entries())
 
-    def _from_merged(self, merged: Json) -> T:
-        resource = self.kind.resource
+    def _from_merged(self, old: T | None, applied: Applied) -> T:
+        resource, merged = self.kind.resource, applied.merged
         if self.kind.has_raw_json:
             merged = json.with_whole_numbers(merged)
+        new = rebuilt(old, applied.live, merged) if old and resource.type is not CustomObject else None
         try:
-            new = json.from_plain(merged, resource.type)
+            new = new or json.from_plain(merged, resource.type)
         except ApiError as error:
             raise ApiError(500, f"failed to convert new object: {error}", reason="") from None
         if resource.type is not CustomObject:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from wherry.api import conditions
 from wherry.api.pods import has_finished
+from wherry.api.remembered import remembered
 from wherry.api.types import core
 from wherry.api.types.core import Container, Pod, PodSpec, PodStatus
 from wherry.api.types.meta import LabelSelector, LabelSelectorRequirement
@@ -17,7 +18,7 @@ from wherry.kinds.status import keep_metadata
 
 Selecting = TypeVar("Selecting", core.PodAffinityTerm, core.TopologySpreadConstraint)
 
-_requests = each(defaults_for(Container, resources=totals.with_requests))
+_requests = each(remembered(defaults_for(Container, resources=totals.with_requests)))
 _host_ports = each(
     defaults_for(Container, ports=each(lambda port: changed(port, host_port=port.host_port or port.container_port)))
 )
@@ -41,21 +42,22 @@ def _each_status(**rules: object) -> Mapping[str, object]:
     return dict.fromkeys(("init_container_statuses", "container_statuses", "ephemeral_container_statuses"), statuses)
 
 
+_spec = compose(
+    defaults_for(
+        PodSpec,
+        enable_service_links=True,
+        containers=_requests,
+        init_containers=_requests,
+        termination_grace_period_seconds=lambda seconds: 1 if seconds < 0 else seconds,
+    ),
+    totals.with_pod_level_defaults,
+    _with_host_ports,
+    defaults.spec,
+)
 default = defaults_for(
     Pod,
     metadata=defaults.metadata,
-    spec=compose(
-        defaults_for(
-            PodSpec,
-            enable_service_links=True,
-            containers=_requests,
-            init_containers=_requests,
-            termination_grace_period_seconds=lambda seconds: 1 if seconds < 0 else seconds,
-        ),
-        totals.with_pod_level_defaults,
-        _with_host_ports,
-        defaults.spec,
-    ),
+    spec=remembered(_spec),
     status=compose(
         defaults_for(PodStatus, **_each_status(allocated_resources=rounded, resources=defaults.resources)),
         _with_both_ip_fields,
