@@ -56,9 +56,10 @@ class Controller(ABC, Generic[T]):
         """Watch another resource. Each change queues the keys that `keys_for` gives for the old and the new object."""
 
         def changed(old: U | None, new: U | None) -> None:
-            for obj in (old, new):
-                for key in keys_for(obj) if obj else ():
-                    self.queue.add(key)
+            for key in keys_for(old) if old else ():
+                self.queue.add(key)
+            for key in keys_for(new) if new else ():
+                self.queue.add(key)
 
         informer = self.lister(of)
         informer.on_change(changed)

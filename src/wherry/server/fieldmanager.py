@@ -1,6 +1,7 @@
 """Updates an object's `managedFields` during one write, as upstream's field manager does."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Generic
 
 from wherry.api.codecs import json
@@ -17,14 +18,13 @@ from wherry.api.schema import Schema
 from wherry.api.types.meta import ManagedFieldsEntry, ObjectMeta
 from wherry.api.types.objects import CustomObject, Object, T
 from wherry.api.values import Json, Time
-from wherry.frozen import Frozen, field
+from wherry.frozen import Frozen
 from wherry.kinds import as_sent
 from wherry.kinds.kind import Kind
 
 _CLEARING = (ManagedFieldsEntry(),)
 _MANAGED_FIELDS = ("metadata", "managedFields")
 _MOST_SHAPES, _LONGEST_SHAPE = 16, 8192
-_Shapes = tuple[Shaper, dict[tuple[bytes, str, str], dict[str, FieldChanges]]]
 
 
 class _ConversionError(SchemaMismatch):
@@ -37,7 +37,6 @@ class ApiVersions(Frozen):
     kinds: Mapping[str, Kind[Any]]
     convert: Callable[[Any, str], Awaitable[Object]]  # It neither prunes nor defaults.
     calls_webhook: bool = False
-    shapes: dict[str, _Shapes] = field(default_factory=dict)  # Of recent creates, with the fields that they own.
 
 
 class Applied(Frozen):
@@ -64,6 +63,17 @@ def _plain(obj: Object) -> Json:
     if isinstance(obj, CustomObject):
         return {"apiVersion": obj.api_version, "kind": obj.kind, "metadata": json.to_plain(metadata), **obj.body}
     return json.to_plain(obj.replace(metadata=metadata))
+
+
+def _blank(kind: Kind[T]) -> T:
+    resource = kind.resource
+    return kind.blank(resource.stamp(resource.type(metadata=ObjectMeta())))
+
+
+@lru_cache(maxsize=128)
+def _shapes(kind: Kind[Any]) -> tuple[Shaper, dict[Hashable, dict[str, FieldChanges]]]:
+    """Return a built-in kind's shaper, and the fields that its recent shapes own."""
+    return Shaper(kind.schema, _plain(_blank(kind))), {}
 
 
 class FieldManager(Generic[T]):
@@ -103,10 +113,6 @@ class FieldManager(Generic[T]):
         fields.check(plain, self.schema(target))
         return plain
 
-    def _blank(self) -> T:
-        resource = self._kind.resource
-        return self._kind.blank(resource.stamp(resource.type(metadata=ObjectMeta())))
-
     def _reconcile(self, managed_fields: ManagedFields) -> None:
         """Bring the managed fields up to date with the resource's present versions and schemas."""
         for owned in list(managed_fields.by_manager.values()):
@@ -131,14 +137,14 @@ class FieldManager(Generic[T]):
 
     async def apply(self, old: T | None, configuration: Json, *, force: bool) -> Applied:
         version = self._manager.api_version
-        live = _plain(old or self._blank())
+        live = _plain(old or _blank(self._kind))
         try:
             managed_fields = ManagedFields(old.metadata.managed_fields if old else ())
             if old:
                 fields.check(live, self._kind.schema, allow_duplicates=True)
             if old and not managed_fields.by_manager:
                 earlier = Manager("before-first-apply", "Update", version, self._manager.subresource)
-                existing = await changes(_plain(self._blank()), live, version, managed_fields, self)
+                existing = await changes(_plain(_blank(self._kind)), live, version, managed_fields, self)
                 managed_fields.record_update(earlier, existing, self._time)
             self._reconcile(managed_fields)
             for other in managed_fields.api_versions:
@@ -166,7 +172,7 @@ class FieldManager(Generic[T]):
         try:
             self._reconcile(managed_fields)
             if old or managed_fields.by_manager or self._is_custom:
-                changed = await self._changes(old or self._blank(), new, managed_fields, details)
+                changed = await self._changes(old or _blank(self._kind), new, managed_fields, details)
             else:
                 changed = await self._first_changes(new, details)
         except SchemaMismatch:  # As in Kubernetes, managed fields that cannot be updated are cleared.
@@ -176,20 +182,16 @@ class FieldManager(Generic[T]):
 
     async def _first_changes(self, new: T, details: as_sent.Details) -> dict[str, FieldChanges]:
         """Return the fields of a new object, which are worked out once for all objects of its shape."""
-        shaper, known = self._versions.shapes.get(self._kind.resource.api_version) or self._new_shapes()
+        shaper, known = _shapes(self._kind)
         shape = shaper.shape(json.encode(new.with_metadata(name="", managed_fields=())))
         key = shape, repr(details), self._manager.subresource
         if not (changed := known.get(key)):
-            changed = await self._changes(self._blank(), new, ManagedFields(), details)
-            if len(known) == _MOST_SHAPES:
+            changed = await self._changes(_blank(self._kind), new, ManagedFields(), details)
+            if len(known) >= _MOST_SHAPES:
                 known.clear()
             if len(shape) < _LONGEST_SHAPE:
                 known[key] = changed
         return changed
-
-    def _new_shapes(self) -> _Shapes:
-        shaper = Shaper(self._kind.schema, _plain(self._blank()))
-        return self._versions.shapes.setdefault(self._kind.resource.api_version, (shaper, {}))
 
     async def _changes(
         self, old: T, new: T, managed_fields: ManagedFields, details: as_sent.Details

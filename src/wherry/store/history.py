@@ -19,7 +19,7 @@ from wherry.store.entry import Entry, Transition
 SHORTEST_HISTORY, LONGEST_HISTORY = 200, 5000
 MOST_HISTORY_BYTES = 32 * 2**20
 _ENCODED_HISTORY = 200  # Watchers are seldom further behind. One that is has the objects encoded again.
-_PACK_CHANGES, _PACK_BYTES = 100, 2**18
+_PACK_CHANGES, _PACK_BYTES = 100, 2**16
 
 
 class _Pack:

@@ -4,7 +4,7 @@ import base64
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from wherry.api.codecs import json
@@ -21,6 +21,7 @@ MAGIC = b"k8s\x00"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _VARINTS = {"bool", "int32", "int64", "uint32", "uint64"}
 _TIMES: dict[str, type[Time | MicroTime]] = {"time": Time, "microtime": MicroTime}
+_LONGEST_KEPT = 512
 _WIDTHS = {1: 8, 5: 4}
 _SMALL = [bytes([number]) for number in range(0x80)]
 
@@ -229,7 +230,10 @@ def _signed(raw: int | bytes, bits: int) -> int:
 
 
 def read(data: bytes, schema: Schema) -> dict[str, Json]:
-    """Decode a message, skipping fields with unknown numbers. Raises a 400."""
+    """Decode a message, skipping fields with unknown numbers. Raises a 400.
+
+    The parts of the result are shared with other results, so do not change them.
+    """
     try:
         value = _read_fields(data, _layout(schema), {})
     except RecursionError:
@@ -276,7 +280,8 @@ def _read_value(raw: int | bytes, schema: Schema) -> Json:
         case "string":
             return _text(raw)
         case "object":
-            return _read_fields(raw, _layout(schema), {})
+            is_small = isinstance(raw, bytes) and len(raw) < _LONGEST_KEPT
+            return _read_small(raw, schema) if is_small else _read_fields(raw, _layout(schema), {})
         case "bool":
             return _signed(raw, 64) != 0
         case "int32" | "int64":
@@ -294,6 +299,12 @@ def _read_value(raw: int | bytes, schema: Schema) -> Json:
             options = _read_fields(raw, _layout(schema), {})
             return options.get("Schema", next(iter(options.values()), None))
     return _read_boxed(dict(scan(raw)), schema.type)
+
+
+@lru_cache(maxsize=256)
+def _read_small(raw: bytes, schema: Schema) -> Json:
+    """Decode a message that like objects are likely to have too."""
+    return _read_fields(raw, _layout(schema), {})
 
 
 def _read_boxed(parts: Mapping[int, int | bytes], kind: str) -> Json:

@@ -18,16 +18,14 @@ def _place(name: str, path: str, at: FieldPath, path_field: str, volumes: Mappin
         yield (at / path_field).required()
 
 
-def _options(mount: VolumeMount, container: AnyContainer, at: FieldPath) -> Causes:
+def _options(mount: VolumeMount, at: FieldPath, is_privileged: bool) -> Causes:
     """Validate a mount's options, which Kubernetes reports without the mount's index."""
     if mount.sub_path or mount.sub_path_expr:
         yield from paths.descending(mount.sub_path, at / "subPath")
         yield from paths.descending(mount.sub_path_expr, at / "subPathExpr")
     if (propagation := mount.mount_propagation) is not None:
         yield from one_of(propagation, ("Bidirectional", "HostToContainer", "None"), at / "mountPropagation")
-        if propagation == "Bidirectional" and not (
-            container.security_context and container.security_context.privileged
-        ):
+        if propagation == "Bidirectional" and not is_privileged:
             yield (at / "mountPropagation").forbidden("Bidirectional is only for privileged containers")
     if mount.recursive_read_only not in (None, "Disabled"):
         here = at / "recursiveReadOnly"
@@ -39,6 +37,7 @@ def _options(mount: VolumeMount, container: AnyContainer, at: FieldPath) -> Caus
 
 def mounts(container: AnyContainer, volumes: Mapping[str, Volume], at: FieldPath) -> Causes:
     devices = {device.name: device.device_path for device in container.volume_devices}
+    is_privileged = bool(container.security_context and container.security_context.privileged)
     taken = set()
     for index, mount in enumerate(container.volume_mounts):
         here, path = at[index], mount.mount_path
@@ -50,7 +49,7 @@ def mounts(container: AnyContainer, volumes: Mapping[str, Volume], at: FieldPath
             yield (here / "name").invalid("must not be in volumeDevices too", mount.name)
         if mount.sub_path and mount.sub_path_expr:
             yield (here / "subPathExpr").invalid("set subPath or subPathExpr, not both", mount.sub_path_expr)
-        yield from _options(mount, container, at)
+        yield from _options(mount, at, is_privileged)
 
 
 def devices(container: AnyContainer, volumes: Mapping[str, Volume], at: FieldPath) -> Causes:

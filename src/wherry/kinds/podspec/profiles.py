@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from wherry.api.causes import FieldPath
+from wherry.api.remembered import remembered
 from wherry.api.types.core import (
     AppArmorProfile,
     Container,
@@ -103,7 +104,16 @@ def _agreement(value: str | None, profile: SeccompProfile | AppArmorProfile | No
         yield (at / "localhostProfile").forbidden(f"must match the annotation, which says {value!r}")
 
 
+@remembered
+def has_legacy_annotations(annotations: Mapping[str, str]) -> bool:
+    """Return whether any annotation is of those that fields have replaced, which are all alpha or beta."""
+    return any(".alpha.kubernetes.io/" in key or ".beta.kubernetes.io/" in key for key in annotations)
+
+
 def agree_with_annotations(spec: PodSpec, annotations: Mapping[str, str], at: FieldPath) -> Causes:
+    if not has_legacy_annotations(annotations):
+        return
+
     def seccomp_value(key: str) -> str | None:
         return "runtime/default" if annotations.get(key) == "docker/default" else annotations.get(key)
 

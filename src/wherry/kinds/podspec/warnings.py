@@ -12,7 +12,7 @@ from wherry.kinds import addresses
 from wherry.kinds.affinity import PREFERRED, REQUIRED
 from wherry.kinds.podspec import profiles
 from wherry.kinds.podspec.members import AnyContainer, located
-from wherry.kinds.rules import repeats
+from wherry.kinds.rules import indexed, repeats
 from wherry.kinds.volumes import claims
 
 Warnings = Iterator[str]
@@ -132,12 +132,17 @@ def _volume(volume: core.Volume, at: FieldPath) -> Warnings:
         yield f'volume "{volume.name}": overlapping paths: "{first}" with "{second}"'
 
 
-def _container(container: AnyContainer, at: FieldPath) -> Warnings:
-    for side, amounts in (("limits", container.resources.limits), ("requests", container.resources.requests)):
+@passed_once
+def _resources(resources: core.ResourceRequirements, at: FieldPath) -> Warnings:
+    for side, amounts in (("limits", resources.limits), ("requests", resources.requests)):
         for name in ("memory", "ephemeral-storage"):
             if name in amounts and not amounts[name].is_whole:
                 yield claims.fractional_bytes(amounts[name], (at / "resources" / side)[name])
-    for index, _ in repeats(variable.name for variable in container.env):
+
+
+def _container(container: AnyContainer, at: FieldPath) -> Warnings:
+    yield from _resources(container.resources, at)
+    for index, _ in repeats([variable.name for variable in container.env]):
         name, value = container.env[index].name, container.env[index].value
         if f"$({name})" in value and value != f"$({name})":
             continue  # It builds on the earlier value.
@@ -202,10 +207,10 @@ def _lists(spec: PodSpec, at: FieldPath) -> Warnings:
 def of(pod: core.Pod | PodTemplateSpec, root: FieldPath) -> Warnings:
     spec, at = pod.spec, root / "spec"
     yield from _scheduling(spec, at)
-    if pod.metadata.annotations:
+    if profiles.has_legacy_annotations(pod.metadata.annotations):
         yield from _annotations(pod, root / "metadata.annotations")
-    for index, volume in enumerate(spec.volumes):
-        yield from _volume(volume, (at / "volumes")[index])
+    for volume, here in indexed(spec.volumes, at / "volumes"):
+        yield from _volume(volume, here)
     if spec.host_aliases or spec.image_pull_secrets or spec.dns_config:
         yield from _lists(spec, at)
     for container, here in located(spec, at):

@@ -29,6 +29,7 @@ MOST_BYTES = 64 * 2**20
 OLDEST = timedelta(days=30)
 _DELAY_SECONDS = 1
 _MOST_WAITING = 10_000
+_BATCH = 32  # The thread holds Python's lock as it encodes, and requests wait meanwhile.
 _UNKEPT = ("events", "leases.coordination.k8s.io", "endpoints", "endpointslices.discovery.k8s.io")
 _SET_UP = """
     PRAGMA auto_vacuum = FULL;
@@ -80,6 +81,8 @@ class Archive:
             namespace, name = entry.object.key
             old, new = (each.object if each else None for each in (change.old, change.new))
             self._waiting.append(_Waiting((namespace, collection, name), change.revision, author, old, new))
+            if len(self._waiting) == _BATCH:
+                self._write_when_free()
             self._timer = self._timer or RealClock().call_later(_DELAY_SECONDS, self._write_when_free)
 
     async def of(self, namespace: str, collection: str, name: str) -> list[ArchivedChange]:
@@ -94,7 +97,7 @@ class Archive:
 
     def _write_when_free(self) -> None:
         if self._writing and not self._writing.done():
-            self._timer = RealClock().call_later(_DELAY_SECONDS, self._write_when_free)
+            self._writing.add_done_callback(lambda _: self._write_when_free())
         else:
             self._write_waiting()
 
