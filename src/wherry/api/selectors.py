@@ -61,7 +61,10 @@ class Selector(Frozen):
         return bool(self.requirements)
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.allows(labels.get(requirement.key)) for requirement in self.requirements)
+        for requirement in self.requirements:  # noqa: SIM110 (A generator would double the cost.)
+            if not requirement.allows(labels.get(requirement.key)):
+                return False
+        return True
 
     def pinned(self) -> list[tuple[str, str]]:
         """Return the labels that every match has, each with its value."""

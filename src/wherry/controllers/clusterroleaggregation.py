@@ -1,31 +1,34 @@
 """Fills a ClusterRole that has an aggregation rule with the rules of the roles that it selects."""
 
-from collections.abc import Iterable
-
 from wherry.api import selectors
+from wherry.api.remembered import remembered
 from wherry.api.types.objects import Key
 from wherry.api.types.rbac import ClusterRole, PolicyRule
 from wherry.client.context import Context
 from wherry.client.controller import Controller
+from wherry.client.informer import Informer
 
 
+@remembered
 def _selectors(role: ClusterRole) -> list[selectors.Selector]:
     return (
         [selectors.of(each) for each in role.aggregation_rule.cluster_role_selectors] if role.aggregation_rule else []
     )
 
 
-def gathered(role: ClusterRole, roles: Iterable[ClusterRole]) -> tuple[PolicyRule, ...]:
-    others = sorted((other for other in roles if other.key != role.key), key=lambda other: other.key)
-    parts = (other for selector in _selectors(role) for other in others if selector.matches(other.metadata.labels))
-    return tuple(dict.fromkeys(rule for part in parts for rule in part.rules))
+def gathered(role: ClusterRole, roles: Informer[ClusterRole]) -> tuple[PolicyRule, ...]:
+    rules: dict[PolicyRule, None] = {}
+    for selector in _selectors(role):
+        for part in sorted(roles.selected("", selector), key=lambda part: part.key):
+            rules |= dict.fromkeys(part.rules if part.key != role.key else ())
+    return tuple(rules)
 
 
 class ClusterRoleAggregationController(Controller[ClusterRole]):
     name = "clusterrole-aggregation-controller"
 
     def __init__(self, context: Context) -> None:
-        super().__init__(context, ClusterRole, workers=1)
+        super().__init__(context, ClusterRole, workers=1, only=lambda role: role.aggregation_rule)
         self._aggregating = self.objects.index(lambda role: [bool(role.aggregation_rule)])
         self.watches(ClusterRole, self._selecting)
 

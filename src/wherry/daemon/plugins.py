@@ -11,7 +11,6 @@ from importlib.util import module_from_spec
 from pathlib import Path
 
 from wherry.assembly.control_plane import ControlPlane
-from wherry.cluster.attached import AttachedAsyncCluster, AttachedCluster
 from wherry.config.errors import SetupError
 from wherry.extensions.runner import Function, is_async, optional_arguments
 
@@ -51,6 +50,10 @@ def _load(path: Path, name: str) -> Plugin:
 
 async def set_up(plane: ControlPlane, plugins: Sequence[Plugin]) -> None:
     """Call each plugin's `setup`, before the API serves. A failure raises SetupError, so that no guard is left out."""
+    if not plugins:
+        return
+    from wherry.cluster.attached import AttachedAsyncCluster, AttachedCluster
+
     cluster = AttachedAsyncCluster(plane)
     for plugin in plugins:
         try:
