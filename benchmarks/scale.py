@@ -1,6 +1,8 @@
 """Fills a large simulated cluster on SQLite while a client times its own calls, and then restarts it.
 
-python -m benchmarks.scale [--nodes 5000] [--pods 150000]
+python -m benchmarks.scale [--nodes 5000] [--pods 150000] [--keep FOLDER]
+
+A folder that is kept is filled only once. Later runs only restart its cluster.
 """
 
 import argparse
@@ -29,6 +31,7 @@ STAGES = 10  # Each has a namespace, and is reported by itself.
 AT_ONCE = 5  # Deployments.
 PAUSE = 0.2
 PATIENCE = 600
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/node-1"
 
 
 class Counting(Connection):
@@ -93,26 +96,41 @@ class Scale(Bench):
             memory = self.tree.memory()["rss_mib"]
             figures = f"{took:.0f} s, {cost * 1000:.1f} ms of CPU a pod, {memory:,.0f} MiB"
             print(f"{stage * count * replicas:>8,} pods: {figures}", flush=True)
-        began, listed = time.perf_counter(), await self.endpoint.connect(Counting(b'"podIP":'))
-        self.watches.append(listed)
-        await listed.send(self.request("GET", "/api/v1/pods"))
-        print(f"A list of all pods, {listed.size / 2**20:,.0f} MiB: {time.perf_counter() - began:.1f} s")
-        require(listed.count == STAGES * count * replicas, "pods are missing")
         require(probing.cancel(), "the probe has failed")
         for name, times in seconds.items():
             print(f"p99 of a {name}: {sorted(times)[len(times) * 99 // 100]:.2f} s")
+        await self.count_lost_nodes()
+        return {}
+
+    async def count_lost_nodes(self):
         lost = await self.call("GET", "/api/v1/events?fieldSelector=reason%3DNodeNotReady,involvedObject.kind%3DNode")
-        print(f"Nodes that turned NotReady: {len(lost.decode(ObjectList, 200).items)}")
+        print(f"Nodes that turned NotReady: {len(lost.decode(ObjectList, 200).items)}", flush=True)
+
+    async def run_restarted(self, pods, began, grace):
+        ready, path = time.perf_counter(), f"/apis/apps/v1/namespaces/{await self.namespace('after')}/deployments"
+        await self.roll_out(path, ["web"], 1)
+        print(f"Restart to a new Deployment's pod Ready: {time.perf_counter() - began:.1f} s", flush=True)
+
+        began, listed = time.perf_counter(), await self.endpoint.connect(Counting(b'"podIP":'))
+        self.watches.append(listed)
+        await listed.send(self.request("GET", "/api/v1/pods"))
+        print(f"A list of all pods, {listed.size / 2**20:,.0f} MiB: {time.perf_counter() - began:.1f} s", flush=True)
+        require(listed.count == pods + 1, f"it has {listed.count - 1} of the {pods} pods")
+
+        await self.call("DELETE", path.replace("/apis/apps/", "/api/").removesuffix("/deployments"))
+        await asyncio.sleep(ready + grace - time.perf_counter())
+        await self.count_lost_nodes()
         return {}
 
 
-async def first_answer(endpoint, namespace):
-    """When a server that is starting has first given a pod."""
-    deadline = time.perf_counter() + PATIENCE
+async def first_answers(endpoint):
+    """When a server that is starting has first taken a write to a node's lease, and then given a pod."""
+    deadline, change = time.perf_counter() + PATIENCE, {"metadata": {"labels": {"asked": str(time.time_ns())}}}
     while time.perf_counter() < deadline:
         with suppress(OSError):
             connection = await endpoint.connect(Connection())
-            answer = await connection.send(endpoint.request("GET", f"/api/v1/namespaces/{namespace}/pods?limit=1"))
+            (await connection.send(endpoint.request("PATCH", LEASE, change, MERGE_PATCH))).decode(Object, 200)
+            answer = await connection.send(endpoint.request("GET", "/api/v1/pods?limit=1"))
             require(answer.decode(ObjectList, 200).items, "the pods are gone")
             connection.close()
             return time.perf_counter()
@@ -125,26 +143,44 @@ def peak_memory(kubeconfig):
     return f"{int(status.partition('VmHWM:')[2].split()[0]) / 1024:,.0f} MiB at the peak"
 
 
+def scale_bench(kubeconfig):
+    return Scale(Endpoint.from_kubeconfig(kubeconfig), ProcessTree(os.getpid()), 1, existing_nodes=True)
+
+
+def fill(folder, options):
+    began = time.perf_counter()
+    with subjects.wherry(folder, nodes=options.nodes) as kubeconfig:
+        print(f"Start to ready: {time.perf_counter() - began:.1f} s", flush=True)
+        uvloop.run(scale_bench(kubeconfig).run("filling", options.pods, options.replicas))
+        print(f"Memory: {peak_memory(kubeconfig)}", flush=True)
+
+
+def restart(folder, options):
+    endpoint = Endpoint.from_kubeconfig(folder / "data" / "kubeconfig")
+    asking = ThreadPoolExecutor().submit(uvloop.run, first_answers(endpoint))
+    began = time.perf_counter()
+    with subjects.wherry(folder, "--port", str(endpoint.port), nodes=options.nodes) as kubeconfig:
+        ready = time.perf_counter() - began
+        print(f"Restart to a lease written and a pod read: {asking.result() - began:.1f} s")
+        print(f"Restart to ready: {ready:.1f} s", flush=True)
+        uvloop.run(scale_bench(kubeconfig).run("restarted", options.pods, began, options.grace))
+        print(f"Memory since the restart: {peak_memory(kubeconfig)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--pods", type=int, default=150_000, help=f"a multiple of {STAGES} times the replicas")
     parser.add_argument("--replicas", type=int, default=100, help="of each Deployment")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to keep the cluster")
+    parser.add_argument("--grace", type=float, default=60, help="seconds after ready at which lost nodes are counted")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
-        with subjects.wherry(Path(folder), nodes=options.nodes) as kubeconfig:
-            print(f"Start to ready: {time.perf_counter() - began:.1f} s", flush=True)
-            endpoint = Endpoint.from_kubeconfig(kubeconfig)
-            bench = Scale(endpoint, ProcessTree(os.getpid()), 1, existing_nodes=True)
-            uvloop.run(bench.run("filling", options.pods, options.replicas))
-            print(f"Memory: {peak_memory(kubeconfig)}", flush=True)
-        asking = ThreadPoolExecutor().submit(uvloop.run, first_answer(endpoint, f"{bench.prefix}-stage-1"))
-        began = time.perf_counter()
-        with subjects.wherry(Path(folder), "--port", str(endpoint.port), nodes=options.nodes) as kubeconfig:
-            ready = time.perf_counter() - began
-            print(f"Restart to the first answer: {asking.result() - began:.1f} s")
-            print(f"Restart to ready: {ready:.1f} s, {peak_memory(kubeconfig)}")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = options.keep or Path(temporary)
+        if not (folder / "data").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            fill(folder, options)
+        restart(folder, options)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,12 @@
-"""glibc keeps the memory that Python has freed, unless it is asked. Other C libraries lack these calls."""
+"""Controls the process's heap.
+
+glibc keeps the memory that Python has freed, unless it is asked. Other C libraries lack those calls.
+"""
 
 import ctypes
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 _M_ARENA_MAX = -8
@@ -15,6 +20,18 @@ def _library() -> ctypes.CDLL:
 def trim() -> None:
     with suppress(AttributeError, TypeError):
         _library().malloc_trim(0)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Look for no cycles while much is made that will stay, and then count all of it as old."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # It all goes to the oldest generation, without being searched.
+        gc.enable()
 
 
 def share_among_threads() -> None:

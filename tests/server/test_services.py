@@ -35,7 +35,7 @@ class SharedJournal:
         self.dies_at = None  # The collection whose next write ends this server.
         self.is_dead = False
 
-    async def open(self, feed):
+    async def open(self, feed, takes=None):
         self.feed, self.seen = feed, len(self.log)
         return len(self.log) + 1, [record for record in self.latest().values() if record.value]
 

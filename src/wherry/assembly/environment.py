@@ -81,14 +81,15 @@ async def environment(
     *,
     is_sealed: bool = False,
     archive: Path | None = None,
+    decodes_late: bool = False,
 ) -> AsyncIterator[Environment]:
     """Open the store and start the API server. On the way out, whatever was started last stops first.
 
-    People's changes are kept in the file `archive`.
+    People's changes are kept in the file `archive`. With `decodes_late`, the caller must await `Store.decode_all`.
     """
     async with AsyncExitStack() as stack:
         security = Security.read(settings.server)
-        store = Store(security.guarded(journal))
+        store = Store(security.guarded(journal), decodes_late=decodes_late)
         stack.push_async_callback(store.close)
         kept = None
         if archive:

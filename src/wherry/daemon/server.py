@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from wherry import heap
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Node
 from wherry.assembly.certificates import write_kubeconfig
@@ -69,17 +70,20 @@ async def serve(
             settings = settings.at_level(await servers.agreed_level(directory, settings))
         inner_settings = gateway.seen_from_inside(settings) if gateway else settings
         host_address = gateway.host_address() if gateway else ""
-        shared = await _retry_unconfirmed(partial(_open, directory, inner_settings, tasks, stack))
-        nodes, inner_listeners = await _node_pool(shared, directory, host_address)
-        plane = ControlPlane(shared, nodes, identity)
-        await plugins.set_up(plane, extensions)
+        with heap.collector_paused():
+            shared = await _retry_unconfirmed(partial(_open, directory, inner_settings, tasks, stack))
+            nodes, inner_listeners = await _node_pool(shared, directory, host_address)
+            plane = ControlPlane(shared, nodes, identity)
+            await plugins.set_up(plane, extensions)
 
-        # Between two starts, clients queue at the listener, so each start gets a copy of it.
-        await plane.serve(plane.stack.enter_context(listener.dup()), *inner_listeners)
-        await _delete_nodes(plane, earlier_nodes - set(settings.node_names()))
-        directory.remember(settings)
-        await cluster_info.refresh(plane.client, settings)
-        await plane.start_components()
+            # Between two starts, clients queue at the listener, so each start gets a copy of it.
+            await plane.serve(plane.stack.enter_context(listener.dup()), *inner_listeners)
+            # Requests are answered meanwhile, so the nodes of a large cluster can renew their leases.
+            await plane.server.store.decode_all()
+            await _delete_nodes(plane, earlier_nodes - set(settings.node_names()))
+            directory.remember(settings)
+            await cluster_info.refresh(plane.client, settings)
+            await plane.start_components()
         if gateway:
             await gateway.follow(shared)
         await applying.apply(plane.client, manifests if is_first_start else (), partial(_settle_briefly, plane.tasks))
@@ -159,7 +163,8 @@ def _gateway(
 
 async def _open(directory: DataDirectory, settings: Settings, tasks: Tasks, stack: AsyncExitStack) -> Environment:
     journal = storage.journal(directory, settings)
-    opening = environment(settings, journal, Keyring(directory.keys), tasks.scope(), archive=directory.history)
+    keyring = Keyring(directory.keys)
+    opening = environment(settings, journal, keyring, tasks.scope(), archive=directory.history, decodes_late=True)
     return await stack.enter_async_context(opening)
 
 

@@ -1,15 +1,28 @@
 """The objects of one resource: their present state, indexes, recent history and watchers."""
 
+import asyncio
 import bisect
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from wherry.api.types.objects import Object
+from wherry.clock import checkpoint
+from wherry.heap import trim
 from wherry.store.entry import Entry, Transition
 from wherry.store.history import History
+from wherry.store.undecoded import UndecodedEntry
 from wherry.store.watcher import Watcher
 from wherry.tasks import Signal
+
+_BYTES_A_TURN = 2**19  # Of stored objects that are being decoded.
+_TURNS_BETWEEN_TRIMS = 128
+# The indexes that need no object, since a path holds their values.
+_IN_PATH: Mapping[str, Callable[[str], str]] = {
+    "metadata.namespace": lambda path: path.rpartition("/")[0],
+    "metadata.name": lambda path: path.rpartition("/")[2],
+}
 
 
 class IndexQuery(NamedTuple):
@@ -59,9 +72,12 @@ class _Index:
 
 
 class Collection:
-    def __init__(self, name: str, type: type[Object], entries: Iterable[Entry], revision: int) -> None:
+    def __init__(self, name: str, type: type[Object], entries: dict[str, Entry], revision: int) -> None:
+        """Take over the entries, which are given by their paths."""
         self.name, self.type = name, type
-        self._entries = {path_of(*entry.object.key): entry for entry in entries}
+        self._entries = entries
+        self._undecoded = deque(entry for entry in entries.values() if isinstance(entry, UndecodedEntry))
+        self._decoding = asyncio.Lock()  # Or a turn of the loop would take longer with each caller that waits.
         self._sorted: list[str] | None = None  # The paths, until one comes or goes.
         self._indexes: dict[str, _Index] = {}
         self._watchers: dict[Watcher, None] = {}  # Those that no index serves.
@@ -73,6 +89,34 @@ class Collection:
 
     def get(self, namespace: str, name: str) -> Entry | None:
         return self._entries.get(path_of(namespace, name))
+
+    async def decode_all(self) -> None:
+        """Decode the entries that are still in their stored form, a few at each turn. Raises JournalError."""
+        async with self._decoding:
+            turns = 0
+            while self._undecoded:
+                done = 0
+                while self._undecoded and done < _BYTES_A_TURN:
+                    done += self._undecoded[0].decode()
+                    self._undecoded.popleft()
+                turns += 1
+                if not (turns % _TURNS_BETWEEN_TRIMS and self._undecoded):
+                    trim()
+                await checkpoint()
+
+    async def decode(self, entries: Iterable[Entry]) -> None:
+        """Do as `decode_all` does for these entries, so that to read their objects does not hold the event loop."""
+        done = 0
+        for entry in entries if self._undecoded else ():
+            done += entry.decode() if isinstance(entry, UndecodedEntry) else 0
+            if done > _BYTES_A_TURN:
+                done = 0
+                await checkpoint()
+
+    async def prepare_index(self, index_query: IndexQuery | None) -> None:
+        """Wait until the index for a query can be built without holding the event loop."""
+        if self._undecoded and index_query and index_query.name not in _IN_PATH:
+            await self.decode_all()
 
     def record(self, path: str, revision: int, new: Entry | None, size: int) -> None:
         transition = Transition(path, revision, self._entries.get(path), new, size)
@@ -115,8 +159,9 @@ class Collection:
     def _index(self, index_query: IndexQuery) -> _Index:
         if index_query.name not in self._indexes:
             index = self._indexes[index_query.name] = _Index(index_query.read)
+            in_path = _IN_PATH.get(index_query.name)
             for path, entry in self._entries.items():
-                index.paths.setdefault(index.read(entry.object), set()).add(path)
+                index.paths.setdefault(in_path(path) if in_path else index.read(entry.object), set()).add(path)
         return self._indexes[index_query.name]
 
     @contextmanager

@@ -1,19 +1,14 @@
 """Reads a stored object, which wherry or Kubernetes itself may have written."""
 
-from collections.abc import Iterator
-
 from wherry.api.codecs import json, protobuf
-from wherry.api.codecs.sharing import SharingDecoder
 from wherry.api.errors import ApiError
 from wherry.api.types.objects import CustomObject, Object, resource_of
 from wherry.api.values import Json
-from wherry.heap import trim
-from wherry.store.entry import Entry
-from wherry.store.journals import JournalError, Record, StorageKey
+from wherry.store.journals import JournalError, StorageKey
+from wherry.store.templates import TemplateDecoder
 
 _REMEDY = "If the store is damaged, run `wherry backup restore FILE`, or accept the loss with `wherry repair`"
 _MANY = 200
-_BETWEEN_TRIMS = 5000
 _EARLY_DEFINITION, _EARLY_SERVICE = "apiextensions.k8s.io/v1beta1", "apiregistration.k8s.io/v1beta1"
 # What the early form of a definition says once if all versions agree, and what a version calls it.
 _SHARED = {
@@ -24,19 +19,19 @@ _SHARED = {
 }
 
 
-def decode_all(records: dict[StorageKey, Record], type: type[Object]) -> Iterator[Entry]:
-    """Decode a collection, emptying `records` as it goes to save memory. Raises JournalError."""
-    sharing = SharingDecoder(type) if len(records) > _MANY and type is not CustomObject else None
-    for address in sorted(records):  # Replicas then follow each other.
-        _, revision, value = records.pop(address)
-        if value:
-            yield Entry.at(decode(address, value, type, sharing), revision, len(value))
-        if sharing and not len(records) % _BETWEEN_TRIMS:
-            trim()
+class CollectionDecoder:
+    """Decodes the stored objects of one collection. If they are many, those that are alike share their parts."""
+
+    def __init__(self, type: type[Object], count: int) -> None:
+        self._type = type
+        self._sharing = TemplateDecoder(type) if count > _MANY and type is not CustomObject else None
+
+    def decode(self, address: StorageKey, value: bytes, revision: int) -> Object:
+        return decode(address, value, self._type, self._sharing).with_metadata(resource_version=str(revision))
 
 
 def decode(
-    address: StorageKey, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None = None
+    address: StorageKey, value: bytes, type: type[Object], sharing: TemplateDecoder[Object] | None = None
 ) -> Object:
     """Decode one stored object. Raises JournalError."""
     try:
@@ -52,7 +47,7 @@ def _unreadable(address: StorageKey, why: str) -> JournalError:
     return JournalError(f"the stored object {address} cannot be read: {why}")
 
 
-def _decode(address: StorageKey, value: bytes, type: type[Object], sharing: SharingDecoder[Object] | None) -> Object:
+def _decode(address: StorageKey, value: bytes, type: type[Object], sharing: TemplateDecoder[Object] | None) -> Object:
     if value.startswith(protobuf.MAGIC):
         api_version, _, message = protobuf.unwrap(value)
         if api_version != type.API_VERSION:

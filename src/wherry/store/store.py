@@ -1,5 +1,6 @@
 """`Store` holds all objects in memory. Only the journal's feed changes them, so all that is visible is durable."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from wherry.api.codecs import json
@@ -7,11 +8,13 @@ from wherry.api.errors import ApiError
 from wherry.api.types.objects import Object
 from wherry.clock import checkpoint
 from wherry.store.collection import Collection, path_of
-from wherry.store.decoding import decode, decode_all
+from wherry.store.decoding import CollectionDecoder, decode
 from wherry.store.entry import Entry
 from wherry.store.journals import GAP, NOWHERE, Journal, Record, RevisionConflict, StorageKey
+from wherry.store.undecoded import UndecodedCollection
 
 MOST_OBJECT_BYTES = 3 * 2**19
+MOST_DECODED_AT_ONCE = 1000
 
 
 def stored_form(obj: Object) -> bytes:
@@ -28,16 +31,27 @@ def _journalled(collection: Collection) -> list[Entry]:
 
 
 class Store:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, *, decodes_late: bool = False) -> None:
+        """With `decodes_late`, a large collection opens undecoded. Its faults then show only in `decode_all`."""
+        self._journal, self._decodes_late = journal, decodes_late
         self.revision = 0
         self._collections: dict[str, Collection] = {}
         self._history_start = 0  # A collection that is opened now has missed no change after this revision.
         self._undecoded: dict[str, dict[StorageKey, Record]] = {}  # Of the collections that nobody has asked for.
+        self._large: defaultdict[str, UndecodedCollection] = defaultdict(UndecodedCollection)  # The rest of those.
         self._in_flight: dict[tuple[StorageKey, bytes], Object] = {}  # Saves decoding our own writes from the feed.
 
     async def open(self) -> None:
-        self.revision, records = await self._journal.open(self._follow)
+        counts: Counter[str] = Counter()
+
+        def takes(record: Record) -> bool:
+            name, namespace, own_name = record.address
+            counts[name] += 1
+            if is_large := self._decodes_late and counts[name] > MOST_DECODED_AT_ONCE:
+                self._large[name].add(path_of(namespace, own_name), record)
+            return is_large
+
+        self.revision, records = await self._journal.open(self._follow, takes)
         self._history_start = max(self._history_start, self.revision)
         for record in records:
             self._undecoded.setdefault(record.address.collection, {})[record.address] = record
@@ -56,9 +70,30 @@ class Store:
 
     def collection(self, name: str, type: type[Object]) -> Collection:
         if name not in self._collections:
-            entries = decode_all(self._undecoded.pop(name, {}), type)
+            entries = self._entries(name, type)
             self._collections[name] = Collection(name, type, entries, self._history_start)
         return self._collections[name]
+
+    def _entries(self, name: str, type: type[Object]) -> dict[str, Entry]:
+        """Make a collection's entries, dropping its records as it goes to save memory. Raises JournalError."""
+        records = self._undecoded.pop(name, {})
+        in_order = (records.pop(address) for address in sorted(records))  # Replicas then follow each other.
+        if name in self._large or (self._decodes_late and len(records) > MOST_DECODED_AT_ONCE):
+            for record in in_order:
+                self._large[name].add(path_of(*record.address[1:]), record)
+            return self._large.pop(name).entries(type)
+        decoder = CollectionDecoder(type, len(records))
+        return {
+            path_of(*address[1:]): Entry(decoder.decode(address, value, revision), revision, len(value))
+            for address, revision, value in in_order
+            if value
+        }
+
+    async def decode_all(self) -> None:
+        """Decode what was left for later, the smallest collection first, while others run. Raises JournalError."""
+        self._decodes_late = False
+        for collection in sorted(self._collections.values(), key=len):
+            await collection.decode_all()
 
     def forget(self, name: str) -> None:
         """Drop an empty collection with its history, once its resource is no longer served."""

@@ -34,6 +34,7 @@ _NEEDED: Mapping[str, Callable[[Pod], Iterator[str]]] = {
 }
 _ASSIGNED: Mapping[str, Any] = {"pods": Pod, "volumeattachments": VolumeAttachment, "resourceslices": ResourceSlice}
 _NAMED_AFTER_IT = ("nodes", "csinodes", "leases")
+_BY_ITS_PODS = {*_NEEDED, "persistentvolumes", "volumeattachments"}
 _PERSONAL = (*_NEEDED, *_ASSIGNED, *_NAMED_AFTER_IT, "persistentvolumes")
 _OF_ROUTES = {
     "": ("namespaces", "pods", "services"),
@@ -77,6 +78,8 @@ class NodeAuthorizer:
             return Decision(allowed=True)
         if not node or not self._is_a_nodes_business(access):
             return Decision()
+        if access.resource in _BY_ITS_PODS:
+            await self._registry[Pod].collection.prepare_index(_on_node(node))
         if access.resource not in _PERSONAL or self._is_its_own(node, access):
             return Decision(allowed=True)
         if not access.name:
@@ -123,8 +126,7 @@ class NodeAuthorizer:
 
     def _pods(self, node: str) -> Iterator[Pod]:
         """Yield a node's pods, except the mirror pods, which it creates itself."""
-        on_node = IndexQuery("spec.nodeName", lambda pod: cast(Pod, pod).spec.node_name, node)
-        pods = (cast(Pod, entry.object) for entry in self._registry[Pod].collection.entries(on_node))
+        pods = (cast(Pod, entry.object) for entry in self._registry[Pod].collection.entries(_on_node(node)))
         return (pod for pod in pods if MIRROR not in pod.metadata.annotations)
 
     def _volumes(self, node: str) -> Iterator[PersistentVolume]:
@@ -135,6 +137,10 @@ class NodeAuthorizer:
                 holder = volume and volume.spec.claim_ref
                 if volume and holder and (holder.namespace, holder.name) == (pod.metadata.namespace, name):
                     yield volume
+
+
+def _on_node(node: str) -> IndexQuery:
+    return IndexQuery("spec.nodeName", lambda pod: cast(Pod, pod).spec.node_name, node)
 
 
 def _is_for_routes(access: AccessAttributes) -> bool:

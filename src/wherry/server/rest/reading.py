@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -94,6 +95,7 @@ async def page(store: Store, call: Call, storage: RestStorage[Any]) -> Page:
         return Page([Entry(obj) for obj in await storage.compute() if selection.matches(obj)], ListMeta())
     if query.continue_token and query.resource_version not in ("", "0"):
         raise errors.bad_request("specifying resource version is not allowed when using continue")
+    await storage.collection.prepare_index(selection.index_query)
     await wait_until_fresh(store, query.resource_version)
     now = RealClock().now().timestamp()
     limit = 0 if query.resource_version == "0" and not query.continue_token else max(query.limit, 0)
@@ -127,13 +129,15 @@ async def selected(
 ) -> list[Entry]:
     """Return the matching entries in their served version. With `most`, it may stop once it has that many."""
     if selection.index_suffices and not storage.converter:
+        await storage.collection.decode(islice(candidates, most or None))
         return candidates
     found: list[Entry] = []
     for start in range(0, len(candidates), _STRIDE):
         if start:
             await checkpoint()
-        served = await storage.served(candidates[start : start + _STRIDE])
-        found += selection.filter(served)
+        stride = candidates[start : start + _STRIDE]
+        await storage.collection.decode(stride)
+        found += selection.filter(await storage.served(stride))
         if 0 < most <= len(found):
             break
     return found

@@ -94,6 +94,7 @@ async def watch(
     query = call.request.query
     since = reading.parse_revision(query.resource_version)
     sends_present = not since if query.send_initial_events is None else query.send_initial_events
+    await storage.collection.prepare_index(selection.index_query)
     if sends_present or not since:
         await reading.wait_until_fresh(store, query.resource_version)
         since = reading.stale_revision(call, storage) or store.revision

@@ -26,6 +26,9 @@ GAP = StorageKey(
 )  # Changes up to the revision were missed. The records that follow are only their outcome.
 
 
+Takes = Callable[[Record], bool]
+
+
 class RevisionConflict(Exception):
     """The key is not at the expected revision. The feed has already delivered the write that came first."""
 
@@ -41,8 +44,11 @@ class Unconfirmed(JournalError):
 class Journal(Protocol):
     """A durable, ordered log of writes, perhaps with other writers. Revisions rise, and may have gaps."""
 
-    async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
-        """Return the present revision and records. Each later write goes to `feed`, in order, once it is durable."""
+    async def open(self, feed: Callable[[Record], None], takes: Takes | None = None) -> tuple[int, list[Record]]:
+        """Return the present revision and records. Each later write goes to `feed`, in order, once it is durable.
+
+        It may first offer each record to `takes`, from another thread. Those that are taken are not returned.
+        """
 
     async def commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
         """Write if the key is at that revision, where 0 means absent. Returns after the feed has the write.

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import padding
 from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, modes
 
 from wherry.api.codecs.protobuf import MAGIC
-from wherry.store.journals import Journal, JournalError, Record, RevisionConflict, StorageKey
+from wherry.store.journals import Journal, JournalError, Record, RevisionConflict, StorageKey, Takes
 from wherry.store.journals.etcd.layout import key_of
 
 _MARK = b"k8s:enc:"
@@ -65,10 +65,15 @@ class EncryptedJournal:
     def __init__(self, inner: Journal, keys_for: KeysFor, rewrites: bool = True) -> None:
         self._inner, self._keys_for, self._rewrites = inner, keys_for, rewrites
 
-    async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
+    async def open(self, feed: Callable[[Record], None], takes: Takes | None = None) -> tuple[int, list[Record]]:
         early: list[Record] = []
         self._feed: Callable[[Record], None] = early.append
-        revision, stored = await self._inner.open(lambda record: self._feed(self._plain(record)))
+
+        def takes_plain(record: Record) -> bool:
+            is_plain = not (self._keys_for(record.address.collection)[0] or self._is_outdated(record))
+            return is_plain and takes is not None and takes(record)
+
+        revision, stored = await self._inner.open(lambda record: self._feed(self._plain(record)), takes_plain)
         records = {record.address: self._plain(record) for record in stored}
         for record in filter(self._is_outdated, stored if self._rewrites else ()):
             with suppress(RevisionConflict):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from wherry.store.journals import Record, RevisionConflict, StorageKey
+from wherry.store.journals import Record, RevisionConflict, StorageKey, Takes
 
 
 class MemoryJournal:
@@ -10,7 +10,7 @@ class MemoryJournal:
         self._revision = revision
         self._records = {record.address: record for record in records}
 
-    async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
+    async def open(self, feed: Callable[[Record], None], takes: Takes | None = None) -> tuple[int, list[Record]]:
         self._feed = feed
         return self._revision, list(self._records.values())
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from wherry.clock import RealClock
-from wherry.store.journals import GAP, NOWHERE, JournalError, Record, RevisionConflict, StorageKey
+from wherry.store.journals import GAP, NOWHERE, JournalError, Record, RevisionConflict, StorageKey, Takes
 from wherry.store.journals.etcd import contents, layout, messages
 from wherry.store.journals.etcd.members import PATIENCE, Members, pause
 from wherry.store.journals.etcd.messages import Reply
@@ -36,7 +36,7 @@ class EtcdJournal:
         self._next_head: asyncio.Future[int | JournalError] | None = None  # Of a read that has yet to be sent.
         self._failure = ""  # Once it is set, memory can no longer be trusted to be current.
 
-    async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
+    async def open(self, feed: Callable[[Record], None], takes: Takes | None = None) -> tuple[int, list[Record]]:
         self._feed = feed
         found = await contents.read(self._members)
         if found.fence:

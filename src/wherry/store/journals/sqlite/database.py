@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from wherry.files import write_private
-from wherry.store.journals import JournalError, Record
+from wherry.store.journals import JournalError, Record, Takes
 from wherry.store.journals.sqlite import acknowledged, tables
 from wherry.store.journals.sqlite.tables import FORMAT, Head
 
@@ -32,10 +32,10 @@ def files_of(path: Path) -> list[Path]:
     return sorted(path.parent.glob(f"{path.name}*"))
 
 
-def read(path: Path) -> tuple[int, list[Record]]:
+def read(path: Path, takes: Takes | None = None) -> tuple[int, list[Record]]:
     """Return the revision and the records, as of one moment even while a server writes.
 
-    It checks the whole file, and changes nothing in it.
+    It checks the whole file, and changes nothing in it. A record that `takes` has taken comes without its value.
     """
     if not path.exists():
         return 1, []
@@ -45,7 +45,7 @@ def read(path: Path) -> tuple[int, list[Record]]:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", uri=True)) as database:
             database.execute("BEGIN")
             version = _format(database, path, is_ours=writes is not None)
-            revision, records = _contents(database, path, version) if version else (1, [])
+            revision, records = _contents(database, path, version, takes) if version else (1, [])
     except UnicodeDecodeError:  # SQLite quotes the damaged text in its message.
         raise DamagedDatabase(path, "its schema cannot be read") from None
     except sqlite3.Error as error:
@@ -77,14 +77,16 @@ def _format(database: sqlite3.Connection, path: Path, *, is_ours: bool) -> int:
     return 0
 
 
-def _contents(database: sqlite3.Connection, path: Path, version: int) -> tuple[int, list[Record]]:
+def _contents(database: sqlite3.Connection, path: Path, version: int, takes: Takes | None) -> tuple[int, list[Record]]:
     if (verdict := database.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
         raise DamagedDatabase(path, verdict.splitlines()[-1])
     records = []
-    for row in database.execute("SELECT * FROM objects"):
+    takes = takes if version == FORMAT else None  # An older file is written anew, from all its values.
+    # In this order replicas follow each other, and so compress well.
+    for row in database.execute("SELECT * FROM objects ORDER BY collection, namespace, name"):
         if not (record := tables.record_in(row)):
             raise DamagedDatabase(path, f"the row of {'/'.join(map(str, filter(None, row[:3])))!r} has changed")
-        records.append(record)
+        records.append(Record(record.address, record.revision, None) if takes and takes(record) else record)
     records.sort(key=lambda record: record.revision)
     match database.execute("SELECT * FROM head").fetchall():
         case [(int(revision),)] if version == 1:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from wherry.store.journals import JournalError, Record, RevisionConflict, StorageKey
+from wherry.store.journals import JournalError, Record, RevisionConflict, StorageKey, Takes
 from wherry.store.journals.sqlite import database, tables
 from wherry.store.journals.sqlite.acknowledged import AcknowledgedWrites
 from wherry.store.journals.sqlite.tables import Head
@@ -35,13 +35,13 @@ class SqliteJournal:
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_deadline = 0.0  # On the loop's clock. 0 while the log is empty.
 
-    async def open(self, feed: Callable[[Record], None]) -> tuple[int, list[Record]]:
+    async def open(self, feed: Callable[[Record], None], takes: Takes | None = None) -> tuple[int, list[Record]]:
         self._feed = feed
-        self._revision, records = await self._in_thread(self._load)
+        self._revision, records = await self._in_thread(self._load, takes)
         self._revisions = {record.address: record.revision for record in records}
         self._head = Head.of(self._revision, records)
         self._schedule_checkpoint()  # A server that was killed has left its log.
-        return self._revision, records
+        return self._revision, [record for record in records if record.value is not None]
 
     async def commit(self, address: StorageKey, expected_revision: int, value: bytes | None) -> int:
         while earlier := self._under_way.get(address):
@@ -119,8 +119,8 @@ class SqliteJournal:
         except (sqlite3.Error, OSError) as error:
             raise JournalError(f"{self._path}: {error}") from error
 
-    def _load(self) -> tuple[int, list[Record]]:
-        revision, records = database.read(self._path)
+    def _load(self, takes: Takes | None) -> tuple[int, list[Record]]:
+        revision, records = database.read(self._path, takes)
         connection = database.writable(self._path, revision, records)
         self._acknowledged = AcknowledgedWrites(self._path)
         self._database = connection

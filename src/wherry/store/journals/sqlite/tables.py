@@ -5,11 +5,12 @@ row which has gone, or which has come back in an older state, is noticed too.
 """
 
 import sqlite3
+import sys
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from itertools import chain, groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -31,6 +32,7 @@ _PUT = """
 _DELETE = "DELETE FROM objects WHERE collection = ? AND namespace = ? AND name = ?"
 _ROWS_AT_ONCE = 32  # After each statement this thread has to wait its turn at the interpreter.
 _SUM_MODULUS = 2**63
+_COLUMN_TYPES = (str, str, str, int, bytes)  # But for the checksum. SQLite itself lets a column hold anything.
 
 
 class Head(NamedTuple):
@@ -58,14 +60,14 @@ def _checksum(address: Sequence[object], revision: object, value: bytes) -> int:
     return zlib.crc32(value, zlib.crc32(key.encode()))
 
 
-def record_in(row: Sequence[object]) -> Record | None:
+def record_in(row: Sequence[Any]) -> Record | None:
     """Return the record that a row of `objects` holds, or None if the row is damaged."""
-    match row:
-        case [str(collection), str(namespace), str(name), int(revision), bytes(value), *checksum]:
-            address = StorageKey(collection, namespace, name)
-            is_whole = checksum == [_checksum(address, revision, value)] if checksum else _names_itself(address, value)
-            return Record(address, revision, value) if is_whole else None
-    return None
+    if tuple(map(type, row[:5])) != _COLUMN_TYPES:
+        return None
+    collection, namespace, name, revision, value, *checksum = row
+    address = StorageKey(sys.intern(collection), sys.intern(namespace), name)
+    is_whole = checksum == [_checksum(address, revision, value)] if checksum else _names_itself(address, value)
+    return Record(address, revision, value) if is_whole else None
 
 
 class _Metadata(msgspec.Struct):
