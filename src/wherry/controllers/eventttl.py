@@ -1,7 +1,7 @@
 """Deletes an Event an hour after it last happened. Upstream leaves this to etcd's leases."""
 
 import heapq
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from wherry.api.errors import ApiError
 from wherry.api.types.core import Event
@@ -10,6 +10,7 @@ from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 
 _TTL = timedelta(hours=1)
+_LATEST = datetime(9999, 1, 1, tzinfo=UTC)
 _RETRY = timedelta(seconds=10)
 _AT_ONCE = 64
 _SLACK = 1000
@@ -19,10 +20,10 @@ def expiry(event: Event) -> datetime | None:
     moments = (
         event.metadata.creation_timestamp,
         event.last_timestamp,
-        event.series and event.series.last_observed_time,
+        event.series.last_observed_time if event.series else None,
     )
-    latest = max((moment for moment in moments if moment), key=datetime.timestamp, default=None)
-    return latest and min(latest, datetime(9999, 1, 1, tzinfo=latest.tzinfo)) + _TTL
+    latest = max(filter(None, moments), default=None)
+    return latest and min(latest, _LATEST) + _TTL
 
 
 class EventTTLController:

@@ -69,11 +69,26 @@ class GarbageCollector:
                 self._queue.add(owner.uid)
         for owner in new.metadata.owner_references if new else ():
             self._dependents.setdefault(owner.uid, {})[uid] = None
-        if new and (new.is_terminating or new.metadata.owner_references):
+        if new and (new.is_terminating or not self._has_plain_owners(new)):
             self._queue.add(uid)
         if not new or _awaits(new, FOREGROUND):
             for dependent in self._dependents.get(uid, ()):
                 self._queue.add(dependent)
+
+    def _has_plain_owners(self, obj: Object) -> bool:
+        """Tell whether each owner is known to be there as named, and to stay. Then there is nothing to collect."""
+        for owner in obj.metadata.owner_references:
+            if not (known := self._known.get(owner.uid)) or known.object.is_terminating:
+                return False
+            resource, meta = known.resource, known.object.metadata
+            is_as_named = (resource.api_version, resource.kind, meta.name) == (
+                owner.api_version,
+                owner.kind,
+                owner.name,
+            )
+            if not is_as_named or meta.namespace not in ("", obj.metadata.namespace):
+                return False
+        return True
 
     def _retry_unresolved(self) -> None:
         unresolved = self._unresolved

@@ -19,6 +19,7 @@ from wherry.clock import stopwatch
 from wherry.frozen import replace
 from wherry.kubelet.admission import AllocatedResources, resize_rank
 from wherry.kubelet.container.runtime import Runtime, RuntimeFailure
+from wherry.kubelet.container.sources import Sources
 from wherry.kubelet.container.state import ContainerInstance, PodFailure, statuses_of
 from wherry.kubelet.mirror_pods import mirror_of, mirrored_uid
 from wherry.kubelet.node_status import NodeStatusManager, retrying_while_unavailable
@@ -63,7 +64,8 @@ class Kubelet:
         )
         self._node_status = NodeStatusManager(context, settings, runtime, self._pod_source)
         self._allocated = AllocatedResources()
-        self._workers: dict[str, PodWorker] = {}  # By UID, as are the next two.
+        self._workers: dict[str, PodWorker] = {}  # By UID, as are the next three.
+        self._steady: dict[str, Pod] = {}  # Those that were found running, and have needed no worker so far.
         self._static: dict[str, Pod] = {}
         self._pending_resizes: dict[str, PodFailure] = {}  # Those that have waited longest come first.
         self._stored: dict[Key, Pod] = {}  # What the API has.
@@ -167,7 +169,23 @@ class Kubelet:
 
     def worker(self, namespace: str, name: str) -> PodWorker | None:
         pod = self._stored.get((namespace, name))
-        return self._workers.get(mirrored_uid(pod) or pod.metadata.uid) if pod else None
+        return self._worker_of(mirrored_uid(pod) or pod.metadata.uid) if pod else None
+
+    def _worker_of(self, uid: str) -> PodWorker | None:
+        if pod := self._steady.pop(uid, None):
+            self._start_worker(pod)
+        return self._workers.get(uid)
+
+    def _start_steady_workers(self) -> None:
+        for uid in list(self._steady):
+            self._worker_of(uid)
+
+    async def observe_steady_pods(self) -> None:
+        """Have a worker, with a state, for each pod that was found running."""
+        self._start_steady_workers()
+        for worker in list(self._workers.values()) if self.runtime.is_simulated else ():
+            if not worker.state:
+                await worker.sync()
 
     def pod_changed(self, uid: str) -> None:
         self._syncs.add(uid)
@@ -183,7 +201,7 @@ class Kubelet:
         await self._node_status.announce(port)
 
     def end(self, uid: str, failure: PodFailure) -> None:
-        if worker := self._workers.get(uid):
+        if worker := self._worker_of(uid):
             worker.end(failure)
 
     def set_static_pods(self, pods: Iterable[Pod]) -> None:
@@ -201,6 +219,7 @@ class Kubelet:
             self._node_status.refresh()
             await self._node_status.registered()
             await self._pod_source.follow_pods(self.settings.name, self._stored_changed)
+            await self._follow_steady_sources()
             for pod in left_behind:
                 if pod.metadata.uid not in self._workers:
                     self._start_worker(pod).is_gone = True
@@ -211,9 +230,17 @@ class Kubelet:
             await Signal(self.tasks).wait()
         finally:
             self._pod_source.leave(self.settings.name)
+            self._pod_source.forget(self._start_steady_workers)
             self._node_status.close()
             for worker in self._workers.values():
                 worker.sources.close()
+
+    async def _follow_steady_sources(self) -> None:
+        """Give the steady pods their workers once an object that one of them needs has changed, or if it is missing."""
+        for uid, pod in list(self._steady.items()):
+            sources = Sources(self._pod_source, pod.metadata.namespace, self._start_steady_workers)
+            if not await self.runtime.has_sources(pod, sources):
+                self._worker_of(uid)
 
     def _stored_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._api_changed.set()
@@ -232,7 +259,7 @@ class Kubelet:
 
     def _put(self, pod: Pod) -> None:
         uid = pod.metadata.uid
-        if worker := self._workers.get(uid):
+        if worker := self._worker_of(uid):
             if self._update(worker, pod):
                 self._retry_resizes()
         elif self.runtime.leaves_alone(pod):
@@ -241,6 +268,9 @@ class Kubelet:
         elif has_finished(pod):
             self._release_resources(uid)
             self._start_worker(pod)
+        elif not self._is_ready and self.runtime.keeps_running(pod):
+            self._allocated.add(pod)
+            self._steady[uid] = pod
         elif pod.status.start_time:  # An earlier kubelet admitted it.
             self._allocated.add(self._start_worker(as_allocated(pod)).pod)
             self._put(pod)
@@ -298,7 +328,7 @@ class Kubelet:
                 return
 
     def _drop(self, uid: str, last_seen: Pod | None = None) -> None:
-        if worker := self._workers.get(uid):
+        if worker := self._worker_of(uid):
             worker.pod = worker.pod.replace(metadata=last_seen.metadata) if last_seen else worker.pod
             worker.is_gone = True
             self.pod_changed(uid)
@@ -342,7 +372,7 @@ class Kubelet:
                     await self._client.create(mirror_of(static, self._node_status.node))
             return
         uid = mirrored_uid(stored) or stored.metadata.uid
-        worker = self._workers.get(uid)
+        worker = self._worker_of(uid)
         if mirrored_uid(stored) and (not worker or stored.is_terminating):
             await self._client.delete(stored, grace_seconds=0)
         elif worker and (state := worker.state):

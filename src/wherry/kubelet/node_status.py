@@ -228,7 +228,7 @@ class NodeStatusManager:
             machine = replace(machine, conditions=(*machine.conditions, _SHUTTING_DOWN))
         node = await self._pod_source.read(Node, settings.name, "", self.refresh)
         if not (self._node or (node and machine.is_copied)):
-            node = await self._register()
+            node = await self._register(is_known=node is not None)
         if not node:
             return
         self._node = node
@@ -242,10 +242,11 @@ class NodeStatusManager:
         if not self._lease:
             self._renewals.add(None)
 
-    async def _register(self) -> Node:
+    async def _register(self, *, is_known: bool) -> Node:
         wanted = self.node
-        with ignoring("AlreadyExists"):
-            return await self._client.create(wanted)
+        if not is_known:
+            with ignoring("AlreadyExists"):
+                return await self._client.create(wanted)
         node = await self._client.get(Node, wanted.metadata.name)
         labels = {**node.metadata.labels, **wanted.metadata.labels}
         notes = {key: text for key, text in node.metadata.annotations.items() if key != _PROVIDED_IP}

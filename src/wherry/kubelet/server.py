@@ -48,6 +48,7 @@ async def answer(kubelet: Kubelet, request: web.BaseRequest) -> web.StreamRespon
     try:
         if (route, len(words)) not in ROUTES:
             raise ApiError(404, f"a node has nothing at {request.path}")
+        await kubelet.observe_steady_pods()
         return await ROUTES[route, len(words)](kubelet, request, *words)
     except RuntimeFailure as failure:
         return refusal(ApiError(400 if kubelet.runtime.is_simulated else 500, str(failure)))

@@ -44,6 +44,7 @@ class ProgrammedRuntime(SimulatedRuntime):
         self.context, self.programs = context, programs
         self._is_attached = False
         self._pressure: Pressure | None = None
+        self._kept: set[str] = set()  # The UIDs of the pods that were found running with no program.
 
     async def attach(self, kubelet: RuntimeHelper) -> Sequence[Pod]:
         assert isinstance(kubelet, Kubelet)
@@ -70,17 +71,27 @@ class ProgrammedRuntime(SimulatedRuntime):
             return machine
         return replace(machine, conditions=(*machine.conditions, *self._pressure.conditions))
 
+    def keeps_running(self, pod: Pod) -> bool:
+        images = [container.image for container in containers_of(pod)]
+        if any(map(self.programs.knows, images)) or not super().keeps_running(pod):
+            return False
+        self.programs.images.update(images)
+        self._kept.add(pod.metadata.uid)
+        return True
+
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
-        return _ProgrammedPod(self, pod, sources)
+        is_resumed = pod.metadata.uid not in self._kept
+        self._kept.discard(pod.metadata.uid)
+        return _ProgrammedPod(self, pod, sources, is_resumed=is_resumed)
 
 
 class _ProgrammedPod(SimulatedPod):
     """A simulated pod. A container whose image has neither a program nor a life cycle is left to the base class."""
 
-    def __init__(self, runtime: ProgrammedRuntime, pod: Pod, sources: Sources) -> None:
+    def __init__(self, runtime: ProgrammedRuntime, pod: Pod, sources: Sources, *, is_resumed: bool) -> None:
         super().__init__(runtime, pod, sources)
         self._node, self._programs, self._uid = runtime, runtime.programs, pod.metadata.uid
-        self._to_resume = pod if self._instances else None
+        self._to_resume = pod if self._instances and is_resumed else None
         self._programs.images.update(container.image for container in containers_of(pod))
 
     def _process(self, instance: ContainerInstance) -> "Process | None":

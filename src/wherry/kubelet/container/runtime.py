@@ -197,6 +197,14 @@ class Runtime(ABC):
         """Return whether a pod only takes up its room for now, with no worker and with the status that it has."""
         return False
 
+    def keeps_running(self, pod: Pod) -> bool:
+        """Take over a pod that an earlier kubelet left, if it needs no worker until it or a source changes."""
+        return False
+
+    async def has_sources(self, pod: Pod, sources: Sources) -> bool:
+        """Return whether a pod that it `keeps_running` still has the objects that it needs."""
+        return True
+
     def refusal(self, pod: Pod) -> PodFailure | None:
         """Return why the pod must not start here, if it must not. What is merely ignored gets a warning event."""
         return None

@@ -12,7 +12,6 @@ from wherry.api.types.core import (
     PersistentVolumeClaim,
     Pod,
     Probe,
-    Volume,
 )
 from wherry.client.context import Context
 from wherry.frozen import replace
@@ -45,6 +44,7 @@ from wherry.kubelet.container.state import (
 )
 from wherry.kubelet.container.terminal import StreamOptions
 from wherry.kubelet.images.pull_policy import checked_repository
+from wherry.kubelet.pods.steady import is_steady
 from wherry.kubelet.runtimes import windows
 from wherry.kubelet.settings import ARCH_LABEL, OS_LABEL, NodeSettings
 
@@ -64,6 +64,7 @@ class SimulatedRuntime(Runtime):
     def __init__(self, context: Context, settings: NodeSettings) -> None:
         self.clock = context.clock
         self.ids = context.ids
+        self._level = context.level
         self.settings = settings
         self._helper: RuntimeHelper | None = None
         self._networks = [ipaddress.ip_network(each) for each in settings.pod_cidrs]
@@ -98,6 +99,20 @@ class SimulatedRuntime(Runtime):
 
     def pod(self, pod: Pod, sources: Sources) -> RuntimePod:
         return SimulatedPod(self, pod, sources)
+
+    def keeps_running(self, pod: Pod) -> bool:
+        if not (self._networks and is_steady(pod, self._machine.ips, self._level)):
+            return False
+        if not pod.spec.host_network:
+            self._leased.update([each.ip for each in pod.status.pod_ips] or [pod.status.pod_ip])
+        return True
+
+    async def has_sources(self, pod: Pod, sources: Sources) -> bool:
+        try:
+            await _check_volumes(pod, sources)
+        except SyncError:
+            return False
+        return True
 
     def refusal(self, pod: Pod) -> PodFailure | None:
         unsupported = windows.unsupported(pod) if self.is_windows else iter(())
@@ -144,23 +159,7 @@ class SimulatedPod(RuntimePod):
         return Observed(self._sandbox, dict(self._instances))
 
     async def prepare(self, pod: Pod) -> None:
-        for volume in pod.spec.volumes:
-            try:
-                await self._check(volume)
-            except Missing as missing:
-                message = f'MountVolume.SetUp failed for volume "{volume.name}" : {missing}'
-                raise SyncError("FailedMount", message, awaits_change=True) from None
-
-    async def _check(self, volume: Volume) -> None:
-        """Raise `Missing` if the volume's objects are not there.
-
-        A pod that would wait for an object on a real node waits for it here too.
-        """
-        if volume.persistent_volume_claim:
-            await self._sources.get(PersistentVolumeClaim, volume.persistent_volume_claim.claim_name)
-        elif (projected := as_projected(volume)) and not volume.name.startswith("kube-api-access-"):
-            for source in projected.sources:
-                await keyed_files(source, self._sources, 0)
+        await _check_volumes(pod, self._sources)
 
     async def start_sandbox(self, pod: Pod, attempt: int) -> None:
         host_name(pod, self._runtime.settings)  # It may be too long.
@@ -263,6 +262,20 @@ class SimulatedPod(RuntimePod):
 
     def answers(self, instance: ContainerInstance, action: Probe | LifecycleHandler) -> bool:
         return False
+
+
+async def _check_volumes(pod: Pod, sources: Sources) -> None:
+    """Raise SyncError if a volume's objects are not there, since the pod would wait for them on a real node too."""
+    for volume in pod.spec.volumes:
+        try:
+            if volume.persistent_volume_claim:
+                await sources.get(PersistentVolumeClaim, volume.persistent_volume_claim.claim_name)
+            elif not volume.name.startswith("kube-api-access-") and (projected := as_projected(volume)):
+                for source in projected.sources:
+                    await keyed_files(source, sources, 0)
+        except Missing as missing:
+            message = f'MountVolume.SetUp failed for volume "{volume.name}" : {missing}'
+            raise SyncError("FailedMount", message, awaits_change=True) from None
 
 
 def empty_log(image: str) -> str:
