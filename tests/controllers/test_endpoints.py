@@ -1,4 +1,12 @@
-from tests.builders import deployment, names, resource, service
+import random
+
+import pytest
+
+from tests.builders import condition, deployment, names, pod, resource, service
+from wherry import AsyncCluster
+from wherry.controllers import endpoint
+from wherry.controllers.util import backends
+from wherry.controllers.util import slices as slicing
 
 
 def slices(cluster, name):
@@ -92,3 +100,46 @@ def test_a_large_service_follows_its_pods_its_ports_and_its_nodes_zones(cluster)
 
     cluster.patch("service", "web", {"spec": {"ports": [{"port": 80, "targetPort": 8080}]}})
     assert listed() == (8080, 8080, {"a"})
+
+
+@pytest.mark.parametrize("families", [["IPv4"], ["IPv4", "IPv6"]])
+async def test_a_service_past_the_limits_follows_each_change_and_writes_only_what_it_must(families, monkeypatch):
+    monkeypatch.setattr(backends, "FEW", 2)
+    monkeypatch.setattr(endpoint, "_MOST_ADDRESSES", 6)
+    monkeypatch.setattr(slicing, "SLICE_SIZE", 3)
+    rng, spec = random.Random(len(families)), {"readinessGates": [{"conditionType": "example.com/on"}]}
+    async with AsyncCluster(nodes=1, virtual_time=True, ip_families=families) as cluster:
+
+        async def check():
+            await cluster.settle()
+            pods = {each["metadata"]["name"]: each for each in await cluster.list("pods")}
+            is_ready = {name: condition(each, "Ready")["status"] == "True" for name, each in pods.items()}
+            found = await cluster.list("endpointslices", labels="kubernetes.io/service-name=web")
+            listed = [(one["addresses"][0], one["conditions"]["ready"]) for each in found for one in each["endpoints"]]
+            assert sorted(listed) == sorted((ip["ip"], is_ready[n]) for n in pods for ip in pods[n]["status"]["podIPs"])
+            assert all(len(each["endpoints"]) <= 3 for each in found)
+            (subset,) = (endpoints := await cluster.get("endpoints", "web"))["subsets"]
+            ready, unready = (subset.get(key, ()) for key in ("addresses", "notReadyAddresses"))
+            assert [is_ready[each["targetRef"]["name"]] for each in ready] == [True] * min(sum(is_ready.values()), 6)
+            assert [is_ready[each["targetRef"]["name"]] for each in unready] == [False] * (
+                min(len(pods), 6) - len(ready)
+            )
+            assert ("annotations" in endpoints["metadata"]) == (len(pods) > 6)
+            return pods, found, endpoints
+
+        await cluster.apply(
+            [service("web", ipFamilyPolicy="PreferDualStack"), *(pod(f"p{n}", {"app": "web"}) for n in range(7))]
+        )
+        *_, before = await check()
+        await cluster.apply(pod("a", {"app": "web"}))
+        pods, found, after = await check()
+        assert after == before
+
+        for step in range(14):
+            if step % 7 == 3:
+                await cluster.delete("endpointslice", rng.choice(found)["metadata"]["name"])
+            elif rng.random() < 0.6:
+                await cluster.delete("pod", rng.choice(list(pods)))
+            else:
+                await cluster.apply(pod(f"q{step}", {"app": "web"}, **rng.choice([{}, spec])))
+            pods, found, _ = await check()

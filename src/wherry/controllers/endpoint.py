@@ -1,6 +1,7 @@
 """Lists the pods that a Service selects in its Endpoints, the forerunner of EndpointSlices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 from typing import NamedTuple
 
 from wherry.api.types.core import EndpointAddress, EndpointPort, Endpoints, EndpointSubset, Pod, Service
@@ -32,6 +33,19 @@ def subsets(entries: Iterable[_Entry]) -> tuple[EndpointSubset, ...]:
     )
 
 
+def _fitting(entries: Mapping[str, _Entry]) -> list[str]:
+    """Choose the pods that there is room for. Ready ones come first, and then those that have been here longest."""
+    ready = (name for name, entry in entries.items() if entry.is_ready)
+    unready = (name for name, entry in entries.items() if not entry.is_ready)
+    return list(islice(chain(ready, unready), _MOST_ADDRESSES))
+
+
+class _Written(NamedTuple):
+    versions: tuple[str, str]  # Of the Service, and of its Endpoints.
+    pods: set[str]  # Those that it lists.
+    is_full: bool  # Whether pods were left out, and all that it lists are ready.
+
+
 class EndpointsController(backends.EndpointsControllerBase[_Entry]):
     name = "endpoint-controller"
 
@@ -39,6 +53,7 @@ class EndpointsController(backends.EndpointsControllerBase[_Entry]):
         super().__init__(context)
         self._endpoints = self.watches(Endpoints, lambda endpoints: [endpoints.key])
         self._seen: set[Key] = set()
+        self._written: dict[Key, _Written] = {}
 
     def entry(self, service: Service, pod: Pod) -> _Entry:
         is_ready = backends.takes_traffic(pod, service)
@@ -64,13 +79,24 @@ class EndpointsController(backends.EndpointsControllerBase[_Entry]):
             return
         old = self._endpoints.get(service.metadata.name, service.metadata.namespace)
         new = old or Endpoints(metadata=ObjectMeta(name=service.metadata.name, namespace=service.metadata.namespace))
-        entries = sorted(self.entries(service), key=lambda entry: not entry.is_ready)
+        entries, changed = self.entries(service)
+        written = self._written.pop(service.key, None)
+        if written and changed is not None and written.versions == _versions(service, new):
+            is_full = written.is_full and len(entries) > _MOST_ADDRESSES
+            if not changed or (is_full and written.pods.isdisjoint(changed)):
+                self._written[service.key] = written
+                return
+        pods = _fitting(entries)
+        listed = sorted((entries[name] for name in sorted(pods)), key=lambda entry: not entry.is_ready)
         annotations = {key: value for key, value in new.metadata.annotations.items() if key != _OVER_CAPACITY}
         if len(entries) > _MOST_ADDRESSES:
             annotations[_OVER_CAPACITY] = "truncated"
-        new = new.replace(subsets=subsets(entries[:_MOST_ADDRESSES]))
+        new = new.replace(subsets=subsets(listed))
         new = new.with_metadata(labels={**backends.inherited_labels(service), **MANAGED}, annotations=annotations)
-        await (self.client.patch_from(old, new) if old else self.client.create(new))
+        new = await (self.client.patch_from(old, new) if old else self.client.create(new))
+        if len(entries) > backends.FEW:
+            is_full = len(entries) > _MOST_ADDRESSES and listed[-1].is_ready
+            self._written[service.key] = _Written(_versions(service, new), set(pods), is_full)
 
     async def reconcile_absent(self, key: Key) -> None:
         """Delete the Endpoints of a deleted Service. A user's own are kept if their Service has yet to exist."""
@@ -78,3 +104,8 @@ class EndpointsController(backends.EndpointsControllerBase[_Entry]):
         if endpoints and (key in self._seen or MANAGED.items() <= endpoints.metadata.labels.items()):
             await self.client.delete(endpoints)
         self._seen.discard(key)
+        self._written.pop(key, None)
+
+
+def _versions(service: Service, endpoints: Endpoints) -> tuple[str, str]:
+    return service.metadata.resource_version, endpoints.metadata.resource_version

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from wherry.api import selectors
 from wherry.api.pods import has_finished, is_ready, is_sidecar
@@ -13,7 +13,8 @@ from wherry.client.context import Context
 from wherry.client.controller import Controller
 
 HEADLESS = "service.kubernetes.io/headless"
-_FEW = 16
+FEW = 16  # The pods of a Service that has no more are worked out anew each time.
+_WAIT_FOR_EACH_CHANGE = 128  # As long as for a walk through so many pods.
 V = TypeVar("V")
 
 
@@ -56,10 +57,16 @@ def _selector(service: Service) -> selectors.Selector | None:
     return selectors.of_labels(service.spec.selector) if has_selector(service) else None
 
 
+class Entries(NamedTuple, Generic[V]):
+    by_pod: Mapping[str, V]  # By name. A pod keeps its place, and a new one comes last.
+    changed: set[str] | None  # The pods whose entries differ from the last time, if that is known.
+
+
 @dataclass
 class _Listing(Generic[V]):
     entries: dict[str, V] = field(default_factory=dict)  # By the pod's name.
-    changed: set[str] = field(default_factory=set)
+    stale: set[str] = field(default_factory=set)
+    last_changes: int = 0
 
 
 class EndpointsControllerBase(Controller[Service], Generic[V]):
@@ -79,7 +86,7 @@ class EndpointsControllerBase(Controller[Service], Generic[V]):
         keys = [service.key for service in self.objects.selecting(_selector, pod)] if pod.status.pod_ip else []
         for key in keys:
             if listing := self._listings.get(key):
-                listing.changed.add(pod.metadata.name)
+                listing.stale.add(pod.metadata.name)
         return keys
 
     def _service_changed(self, old: Service | None, new: Service | None) -> None:
@@ -90,25 +97,32 @@ class EndpointsControllerBase(Controller[Service], Generic[V]):
         self._listings.clear()
 
     def estimated_size(self, key: Key) -> int:
+        if listing := self._listings.get(key):  # To wait pays only while changes come thick and fast.
+            changes = len(listing.stale) and len(listing.stale) + listing.last_changes
+            return min(len(listing.entries), changes * _WAIT_FOR_EACH_CHANGE)
         service = self.objects.get(key[1], key[0])
         selector = _selector(service) if service else None
         return self._pods.most_selected(key[0], selector) if selector else 0
 
-    def entries(self, service: Service) -> list[V]:
-        """Return the entry of each pod that a Service selects, in the order of their names.
+    def entries(self, service: Service) -> Entries[V]:
+        """Return the entry of each pod that a Service selects.
 
         The Service must be the informer's present one, so nothing may be awaited before this call.
         """
         namespace, selector = service.metadata.namespace, selectors.of_labels(service.spec.selector)
-        listing = self._listings.pop(service.key, None)
-        if not listing:
-            listing = _Listing(changed={pod.metadata.name for pod in self._pods.selected(namespace, selector)})
-        while listing.changed:
-            pod = self._pods.get(name := listing.changed.pop(), namespace)
+        known = self._listings.pop(service.key, None)
+        listing = known or _Listing(stale={pod.metadata.name for pod in self._pods.selected(namespace, selector)})
+        changed = set()
+        for name in sorted(listing.stale):
+            pod, before = self._pods.get(name, namespace), listing.entries.get(name)
             if pod and pod.status.pod_ip and not has_finished(pod) and selector.matches(pod.metadata.labels):
                 listing.entries[name] = self.entry(service, pod)
             else:
                 listing.entries.pop(name, None)
-        if len(listing.entries) > _FEW:
+            if listing.entries.get(name) != before:
+                changed.add(name)
+        listing.last_changes = len(listing.stale) or listing.last_changes
+        listing.stale = set()
+        if len(listing.entries) > FEW:
             self._listings[service.key] = listing
-        return [listing.entries[name] for name in sorted(listing.entries)]
+        return Entries(listing.entries, changed if known else None)

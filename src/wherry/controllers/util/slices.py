@@ -10,7 +10,7 @@ from wherry.client.base import Client
 
 SERVICE_NAME = "kubernetes.io/service-name"
 MANAGED_BY = "endpointslice.kubernetes.io/managed-by"
-_SLICE_SIZE = 100
+SLICE_SIZE = 100
 
 
 class SliceKey(NamedTuple):
@@ -47,13 +47,13 @@ def distribute(
         queue = list(remaining.values())
         lists = [endpoints for _, other, endpoints in filled if other == form]
         for endpoints in lists:
-            room = max(_SLICE_SIZE - len(endpoints), 0)
+            room = max(SLICE_SIZE - len(endpoints), 0)
             endpoints += queue[:room]
             del queue[:room]
-        for start in range(0, len(queue) or not lists, _SLICE_SIZE):  # A form with no endpoints keeps an empty slice.
+        for start in range(0, len(queue) or not lists, SLICE_SIZE):  # A form with no endpoints keeps an empty slice.
             reused = next((each for each in spare if each.address_type == form.address_type), None)
             spare = [each for each in spare if each is not reused]
-            filled.append((reused, form, queue[start : start + _SLICE_SIZE]))
+            filled.append((reused, form, queue[start : start + SLICE_SIZE]))
     return [
         *((each, form, tuple(endpoints)) for each, form, endpoints in filled),
         *((each, None, ()) for each in spare),
@@ -66,7 +66,9 @@ async def write(
     labels: Mapping[str, str],
     wanted: Mapping[SliceKey, Sequence[Endpoint]],
     present: Sequence[EndpointSlice],
-) -> None:
+) -> list[EndpointSlice]:
+    """Bring slices in line with what is wanted, and return those that are left."""
+    written = []
     meta = owner.metadata
     reference = owner.as_controller()
     labels = {**labels, SERVICE_NAME: meta.name}
@@ -78,4 +80,5 @@ async def write(
             continue
         new = (old or blank).replace(address_type=form.address_type, ports=form.ports, endpoints=endpoints)
         new = new.with_metadata(labels=labels, owner_references=(reference,))
-        await (client.patch_from(old, new) if old else client.create(new))
+        written.append(await (client.patch_from(old, new) if old else client.create(new)))
+    return written
