@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from wherry.api.requests import DiscoveredResource
@@ -19,6 +20,7 @@ _BUILT_IN_GROUPS = frozenset(resource.group for resource in RESOURCES)
 _VERSION = re.compile(r"v([0-9]+)(?:(alpha|beta)([0-9]+))?")
 
 
+@lru_cache(maxsize=256)
 def version_rank(version: str) -> tuple[int, int, int, str]:
     """Return a key that sorts v2, v1, v1beta2, v1beta1, v1alpha1, and then all other names."""
     match = _VERSION.fullmatch(version)
@@ -29,28 +31,19 @@ def version_rank(version: str) -> tuple[int, int, int, str]:
 
 def grouped(registry: Registry) -> dict[str, dict[str, list[RestStorage[Any]]]]:
     """Group the resources by API group and version, preferred version first. Custom groups come last."""
-    groups: dict[str, dict[str, list[RestStorage[Any]]]] = {}
-    for storage in sorted(
-        registry, key=lambda each: each.kind.resource.group if each.kind.resource.type is CustomObject else ""
-    ):
-        resource = storage.kind.resource
-        groups.setdefault(resource.group, {}).setdefault(resource.version, []).append(storage)
+    groups = registry.by_group
     return {
-        group: {
-            version: sorted(versions[version], key=lambda storage: storage.kind.resource.plural)
-            for version in sorted(versions, key=version_rank)
-        }
-        for group, versions in groups.items()
+        group: {version: groups[group][version].copy() for version in sorted(groups[group], key=version_rank)}
+        for group in sorted(groups, key=lambda group: "" if group in registry.built_in_groups else group)
     }
 
 
 def _own(registry: Registry) -> dict[str, DiscoveredResource]:
     found: dict[str, DiscoveredResource] = {}
     for versions in grouped(registry).values():
-        for kind in (storage.kind for storages in versions.values() for storage in storages):
-            found.setdefault(
-                kind.resource.name, DiscoveredResource(kind.resource, kind.verbs, kind.short_names, kind.singular)
-            )
+        for storages in versions.values():
+            for storage in storages:
+                found.setdefault(*storage.discovered)
     return found
 
 
@@ -139,6 +132,10 @@ def aggregated(listing: meta.APIResourceList, *, names_own_kinds: bool) -> apidi
             return meta.GroupVersionKind(group=entry.group, version=entry.version, kind=entry.kind)
         return meta.GroupVersionKind(group=group, version=version, kind=entry.kind)
 
+    children: dict[str, list[meta.APIResource]] = {}
+    for entry in listing.resources:
+        if "/" in entry.name:
+            children.setdefault(entry.name.partition("/")[0], []).append(entry)
     resources = tuple(
         apidiscovery.APIResourceDiscovery(
             resource=entry.name,
@@ -152,8 +149,7 @@ def aggregated(listing: meta.APIResourceList, *, names_own_kinds: bool) -> apidi
                 apidiscovery.APISubresourceDiscovery(
                     subresource=child.name.partition("/")[2], response_kind=answer(child), verbs=child.verbs
                 )
-                for child in listing.resources
-                if child.name.startswith(f"{entry.name}/")
+                for child in children.get(entry.name, ())
             ),
         )
         for entry in listing.resources

@@ -1,5 +1,6 @@
 """The resources that a server serves, each with its kind, its objects and its subresources."""
 
+import bisect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, cast
 
 from wherry.api import errors
 from wherry.api.codecs.sharing import SharingDecoder
+from wherry.api.requests import DiscoveredResource
 from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.objects import CustomObject, Object, Of, Resource, T, resource_of
 from wherry.api.values import Json
@@ -92,6 +94,12 @@ class RestStorage(Generic[T]):
         resource = self.kind.resource
         return SharingDecoder(resource.type) if resource.name in _OFTEN_ALIKE else None
 
+    @cached_property
+    def discovered(self) -> tuple[str, DiscoveredResource]:
+        """The resource's name, and what discovery says of it."""
+        kind = self.kind
+        return kind.resource.name, DiscoveredResource(kind.resource, kind.verbs, kind.short_names, kind.singular)
+
     def body_type(self, subresource: str) -> Resource[Object]:
         if action := self.actions.get(subresource):
             return resource_of(action.takes)
@@ -135,6 +143,8 @@ class Registry(Lister):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._storages: dict[tuple[str, str, str], RestStorage[Any]] = {}
+        self.by_group: dict[str, dict[str, list[RestStorage[Any]]]] = {}  # And by version, sorted by plural.
+        self.built_in_groups: set[str] = set()
         self._built_in_kinds: dict[str, dict[str, Kind[Any]]] = {}  # By resource and API version.
         # Aggregated API servers, by group and version. They take precedence over what is served here.
         self.delegates: dict[tuple[str, str], Delegate] = {}
@@ -168,16 +178,27 @@ class Registry(Lister):
             kind, self._store.collection(stored.name, stored.type), converter, warning=kind.deprecation
         )
         if resource.type is not CustomObject:
+            self.built_in_groups.add(resource.group)
             # The two Events are in two groups, so as in Kubernetes a write to one drops the other's managers.
             siblings = self._built_in_kinds.setdefault(resource.name, {})
             siblings[resource.api_version] = kind
             storage.versions = built_in_versions(siblings)
+        listed = self.by_group.setdefault(resource.group, {}).setdefault(resource.version, [])
+        if earlier := self.find(resource.group, resource.version, resource.plural):
+            listed.remove(earlier)
+        bisect.insort(listed, storage, key=lambda each: each.kind.resource.plural)
         self._storages[resource.group, resource.version, resource.plural] = storage
         self.generation += 1
         return storage
 
     def remove(self, resource: Resource[Object]) -> None:
         if storage := self._storages.pop((resource.group, resource.version, resource.plural), None):
+            versions = self.by_group[resource.group]
+            versions[resource.version].remove(storage)
+            if not versions[resource.version]:
+                del versions[resource.version]
+            if not versions:
+                del self.by_group[resource.group]
             storage.collection.end_watches()
             self.generation += 1
 

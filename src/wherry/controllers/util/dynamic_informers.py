@@ -1,8 +1,10 @@
 """Watches every resource that the API server serves, as custom resources come and go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import count
 
+from wherry.api.requests import DiscoveredResource
 from wherry.api.types.apiextensions import CustomResourceDefinition
 from wherry.api.types.apiregistration import APIService
 from wherry.api.types.objects import Object, Resource
@@ -23,11 +25,21 @@ class DynamicInformers:
         self._informers = informers
         self._handlers: list[Handler] = []
         self.on_discovery: list[Callable[[], object]] = []
-        # By group and kind, which upstream also knows in lower case. Those that are not followed are here too.
-        self.kinds: dict[tuple[str, str], Resource[Object]] = {}
+        self._served: dict[DiscoveredResource, int] = {}  # With their places in discovery.
+        self._kinds: dict[tuple[str, str], Resource[Object]] = {}
         self.watched: dict[Resource[Object], Informer[Object]] = {}
         self._queue: WorkQueue[None] = WorkQueue(informers.tasks, "discovery", self._discover)
         self._queue.add(None)
+
+    @property
+    def kinds(self) -> Mapping[tuple[str, str], Resource[Object]]:
+        """All resources, watched or not, by group and kind. Upstream also knows a kind in lower case."""
+        self._kinds = self._kinds or {
+            (each.resource.group, kind): each.resource
+            for each in self._served
+            for kind in (each.resource.kind.lower(), each.resource.kind)
+        }
+        return self._kinds
 
     def on_change(self, handler: Handler) -> None:
         self._handlers.append(handler)
@@ -42,18 +54,14 @@ class DynamicInformers:
             handler(resource, old, new)
 
     async def _discover(self, _: None) -> None:
-        served = await self._informers.client.discover()
-        self.kinds = {
-            (each.resource.group, kind): each.resource
-            for each in served
-            for kind in (each.resource.kind.lower(), each.resource.kind)
-        }
-        wanted = {
-            each.resource: None
-            for each in served
-            if _NEEDED_VERBS.issubset(each.verbs) and each.resource.name not in _UNWATCHED
-        }
-        for resource in [resource for resource in self.watched if resource not in wanted]:
+        served = dict(zip(await self._informers.client.discover(), count(), strict=False))
+        before, self._served = self._served, served
+        came = sorted(set(served).difference(before), key=served.__getitem__)
+        gone = sorted(set(before).difference(served), key=before.__getitem__)
+        if came or gone:
+            self._kinds = {}
+        wanted = _to_watch(came)
+        for resource in [each for each in _to_watch(gone) if each not in wanted]:
             await self._informers.drop(resource)
             for obj in self.watched.pop(resource):
                 self._changed(resource, obj, None)
@@ -64,3 +72,11 @@ class DynamicInformers:
                 self.watched[resource].on_change(partial(self._changed, resource))
         for listener in self.on_discovery:
             listener()
+
+
+def _to_watch(served: Iterable[DiscoveredResource]) -> dict[Resource[Object], None]:
+    return {
+        each.resource: None
+        for each in served
+        if _NEEDED_VERBS.issubset(each.verbs) and each.resource.name not in _UNWATCHED
+    }

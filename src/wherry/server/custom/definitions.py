@@ -26,8 +26,16 @@ from wherry.server.registry import RestStorage, WriteHooks
 from wherry.server.rest import deletion
 
 
-def _group(definition: CustomResourceDefinition) -> tuple[str]:
-    return (definition.spec.group,)
+def _spellings(group: str, names: CustomResourceDefinitionNames) -> list[tuple[str, str]]:
+    return [(group, name) for name in (names.plural, names.singular, *names.short_names, names.kind, names.list_kind)]
+
+
+def _accepted_names(definition: CustomResourceDefinition) -> list[tuple[str, str]]:
+    return _spellings(definition.spec.group, definition.status.accepted_names)
+
+
+def _group_if_waiting(definition: CustomResourceDefinition) -> list[str]:
+    return [definition.spec.group] if definition.status.accepted_names != definition.spec.names else []
 
 
 @dataclass
@@ -80,11 +88,9 @@ class Definitions(Controller[CustomResourceDefinition]):
         super().__init__(context, CustomResourceDefinition, workers=1)  # Or two could be given the same name.
         self._server = server
         self._serving: dict[str, _Serving] = {}
-        self._by_group = self.objects.index(_group)
-        self.watches(
-            CustomResourceDefinition,
-            lambda freed: [d.key for d in self._by_group[freed.spec.group] if d.status.accepted_names != d.spec.names],
-        )
+        self._by_name = self.objects.index(_accepted_names)
+        waiting = self.objects.index(_group_if_waiting)
+        self.watches(CustomResourceDefinition, lambda freed: [each.key for each in waiting[freed.spec.group]])
         for definition in server.registry.peek_all(CustomResourceDefinition):  # Before the first request can miss them.
             self._serve(definition)
         server.registry[CustomResourceDefinition].hooks = _DefinitionHooks(self._serve_stored)
@@ -94,7 +100,8 @@ class Definitions(Controller[CustomResourceDefinition]):
         if stored and stored.metadata.generation != definition.metadata.generation:
             return  # The informer is behind, and will queue it again. To go on would serve an earlier schema.
         group = definition.spec.group
-        taken = [each.status.accepted_names for each in self._by_group[group] if each.key != definition.key]
+        rivals = (each for name in _spellings(group, definition.spec.names) if name[1] for each in self._by_name[name])
+        taken = [each.status.accepted_names for each in rivals if each.key != definition.key]
         taken += [
             CustomResourceDefinitionNames(plural=r.plural, kind=r.kind)
             for kind in kinds(self._server.level)
