@@ -21,6 +21,7 @@ PODS = "/api/v1/namespaces/default/pods"
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 TABLES = "/apis/example.com/v1/namespaces/default/tables"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
+NUMBERS = 300
 APPLY = {"Content-Type": "application/apply-patch+yaml"}
 
 
@@ -32,6 +33,15 @@ def table_definition():
     rows |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
     made = growth.definition("table")
     made["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] = {"rows": rows}
+    return made
+
+
+def costly_definition():
+    """Its rule compares each of 300 numbers with each other, at nearly the most that one rule may cost."""
+    numbers = {"type": "array", "items": {"type": "integer"}, "maxItems": NUMBERS}
+    numbers["x-kubernetes-validations"] = [{"rule": "self.all(a, self.all(b, a + b >= 0))"}]
+    made = growth.definition("sum")
+    made["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] = {"numbers": numbers}
     return made
 
 
@@ -78,7 +88,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, subjects.wherry(Path(folder)) as kubeconfig:
         api = Api(kubeconfig)
         others = (growth.definition(f"x{number}") for number in range(options.definitions))
-        create_all(api, DEFINITIONS, [table_definition(), *others])
+        create_all(api, DEFINITIONS, [table_definition(), costly_definition(), *others])
         create_all(api, PODS, map(pod, range(options.pods)))
         print("| Request | It takes | The longest wait of another |\n| --- | --- | --- |")
 
@@ -92,6 +102,10 @@ def main():
         title = f"An apply of a list with {items:,} keys and a rule"
         measure(api, title, "PATCH", path, APPLY, json.dumps(table(items, 1)))
         measure(api, "One that changes them all, in YAML", "PATCH", path, APPLY, yaml.safe_dump(table(items, 2)))
+
+        body = json.dumps(growth.resource("example.com/v1", "Sum", "small", numbers=list(range(NUMBERS))))
+        path = "/apis/example.com/v1/namespaces/default/sums/small?fieldManager=benchmark"
+        measure(api, "A small object with a costly rule", "PATCH", path, APPLY, body)
 
         send(api, "GET", "/openapi/v2", {})
         create_all(api, DEFINITIONS, [growth.definition("further")])

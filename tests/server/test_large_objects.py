@@ -3,7 +3,8 @@
 import asyncio
 import threading
 
-from tests.builders import config_map
+from tests.builders import config_map, definition, widget
+from tests.server.test_extension import WIDGETS, backend, converted_by, converting
 from wherry.server.rest import preparation
 
 PATH = "/api/v1/namespaces/default/configmaps"
@@ -35,3 +36,37 @@ async def test_others_are_served_meanwhile_and_a_write_that_keeps_losing_to_them
 
     assert patched["data"] == LARGE | {"more": ""}
     assert list(patched["metadata"]["labels"]) == rivals == ["rival-0", "rival-1", "rival-2"]
+
+
+async def test_a_small_objects_rule_goes_to_a_thread_only_if_it_is_costly(api, monkeypatch):
+    numbers = {"type": "array", "items": {"type": "integer"}, "maxItems": 100}
+    numbers["x-kubernetes-validations"] = [{"rule": "self.all(a, self.all(b, a + b < 150))"}]
+    await api.apply(definition(numbers))
+    validate, on_the_loop = preparation.validate_create, []
+
+    def noting(new, *arguments):
+        on_the_loop.extend([threading.current_thread() is threading.main_thread()] * (new.kind == "Widget"))
+        validate(new, *arguments)
+
+    monkeypatch.setattr(preparation, "validate_create", noting)
+    await api.call("POST", WIDGETS.format("v1"), widget("cheap", [1, 2]))
+    await api.call("POST", WIDGETS.format("v1"), widget("costly", list(range(70))))
+    refusal = await api.call("POST", WIDGETS.format("v1"), widget("wrong", [*range(70), 75]), expect=422)
+
+    assert "failed rule" in refusal["message"]
+    assert on_the_loop == [True, True, False, True, False]
+
+
+async def test_a_large_objects_merge_calls_its_conversion_webhook_from_the_thread(api):
+    path, apply = (
+        WIDGETS.format("v2") + "/w?fieldManager=me&force=true",
+        {"Content-Type": "application/apply-patch+yaml"},
+    )
+    async with backend(converting()) as server:
+        await api.apply(converted_by(server), widget("w", {"m": 1}, annotations=LARGE))
+        applied = await api.call("PATCH", path, widget("w", {"cm": 300}, "v2"), headers=apply)
+        assert (applied["spec"], applied["metadata"]["annotations"]) == ({"cm": 300}, LARGE)
+
+    # The stored version needs no conversion to be read, but the other version's manager does.
+    refusal = await api.call("PATCH", path.replace("v2", "v1"), widget("w", {"m": 4}), headers=apply, expect=500)
+    assert "conversion webhook" in refusal["message"]

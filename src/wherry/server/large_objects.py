@@ -1,11 +1,13 @@
-"""Takes the pure work on a large object to a thread, since it would hold the event loop for up to seconds."""
+"""Takes the pure work on a large object, and costly CEL, to a thread. It could hold the event loop for seconds."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar, TypeVarTuple, cast
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple, cast
 
 from wherry.api import remembered
+from wherry.api.allowance import ALLOWANCE, Allowance, AllowanceSpent
 from wherry.clock import Clock, VirtualClock
 
 R = TypeVar("R")
@@ -30,6 +32,30 @@ def finish(work: Callable[[*A], Coroutine[Any, Any, R]], /, *arguments: *A) -> R
     raise AssertionError(f"{work} waits for something")
 
 
+class BackOnTheLoop(Generic[R]):
+    """Marks a wait inside work that `LargeObjects.between_waits` may have taken to a thread."""
+
+    def __init__(self, wait: Callable[[], Awaitable[R]]) -> None:
+        self.wait = wait
+
+    def __await__(self) -> Generator[Any, Any, R]:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            return (yield from self.wait().__await__())
+        return cast(R, (yield self))
+
+
+def _resume(go_on: Callable[[], BackOnTheLoop[Any]]) -> tuple[BackOnTheLoop[Any] | None, Any]:
+    """Run a coroutine up to its next wait, and return that wait, or else its result."""
+    try:
+        return go_on(), None
+    except StopIteration as end:
+        return None, end.value
+
+
 class LargeObjects:
     def __init__(self, clock: Clock) -> None:
         self._must_repeat = isinstance(clock, VirtualClock)  # A thread would end at another point of each run.
@@ -37,7 +63,33 @@ class LargeObjects:
 
     def compute_for(self, size: int) -> Compute:
         """Return what runs the pure steps for an object of so many bytes."""
-        return on_the_loop if size < LARGE_BYTES or self._must_repeat else self._in_thread
+        if self._must_repeat:
+            return on_the_loop
+        return self._unless_costly if size < LARGE_BYTES else self._in_thread
+
+    async def between_waits(self, compute: Compute, work: Coroutine[Any, Any, R]) -> R:
+        """Have `compute` run a coroutine that is pure but for its waits, each of which is marked `BackOnTheLoop`."""
+        if compute != self._in_thread:
+            return await work
+        pause, result = await compute(_resume, partial(work.send, None))
+        while pause:
+            try:
+                go_on = partial(work.send, await pause.wait())
+            except Exception as error:  # noqa: BLE001
+                go_on = partial(work.throw, error)
+            pause, result = await compute(_resume, go_on)
+        return cast(R, result)
+
+    async def _unless_costly(self, step: Callable[[*A], R], /, *arguments: *A) -> R:
+        """Run a step on the loop. If its CEL turns out costly, run it anew in the thread."""
+        earlier = ALLOWANCE.set(Allowance())
+        try:
+            return step(*arguments)
+        except AllowanceSpent:
+            pass
+        finally:
+            ALLOWANCE.reset(earlier)
+        return await self._in_thread(step, *arguments)
 
     async def _in_thread(self, step: Callable[[*A], R], /, *arguments: *A) -> R:
         try:

@@ -68,9 +68,8 @@ class UndecodedCollection:
             self._end_block()
 
     def _end_block(self) -> None:
-        self._blocks.append(
-            bytes(memoryview(self._compress(self._filling)))
-        )  # The result keeps room for the worst case.
+        # It is copied, since the compressor's result keeps room for the worst case.
+        self._blocks.append(bytes(memoryview(self._compress(self._filling))))
         self._filling.clear()
 
     def entries(self, type: type[Object]) -> dict[str, Entry]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from wherry.api.allowance import ALLOWANCE, AllowanceSpent
 from wherry.api.cel.checker import Checker
 from wherry.api.cel.compiler import Compiler
 from wherry.api.cel.decoding import decode
@@ -88,17 +89,26 @@ class Program:
         return estimate(self._root, self._declared)
 
     def evaluate(self, values: Mapping[str, object], budget: Budget | None = None, limit: int = CALL_LIMIT) -> Any:
-        """Run the program and charge the budget. Raises EvalError, or CostError past `limit` or the budget."""
+        """Run the program and charge the budget. Raises EvalError, or CostError past `limit` or the budget.
+
+        Past an allowance it raises AllowanceSpent, and charges the budget nothing.
+        """
         try:
             slots = [decode(values[name], declared) for name, declared in self._inputs.items()]
         except KeyError as missing:
             raise EvalError(f"no value was given for the variable {missing}") from None
-        frame = Frame(slots + self._scratch, min(limit, max(budget.remaining, 0)) if budget else limit)
+        limit = min(limit, max(budget.remaining, 0)) if budget else limit
+        allowance = ALLOWANCE.get()
+        frame = Frame(slots + self._scratch, min(limit, allowance.remaining) if allowance else limit)
         try:
             return self._run(frame)
         except RecursionError:
             raise EvalError("the data or the variables nest too deeply") from None
         finally:
+            if allowance:
+                allowance.remaining -= frame.spent
+                if allowance.remaining < 0:
+                    raise AllowanceSpent
             if budget:
                 # A refused call was never made, so it takes no more than it was allowed.
                 budget.remaining -= min(frame.spent, frame.limit + 1)

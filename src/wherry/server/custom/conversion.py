@@ -1,6 +1,7 @@
 """Converts between the versions of a custom resource, by setting `apiVersion` or through a webhook."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 
 from wherry.api.codecs import json
@@ -12,6 +13,7 @@ from wherry.kinds import metadata
 from wherry.kinds.kind import Kind
 from wherry.server.api import ApiServer
 from wherry.server.egress.outbound import NotCalled
+from wherry.server.large_objects import BackOnTheLoop
 from wherry.store.entry import Entry
 
 _WEBHOOK_SECONDS = 30
@@ -81,7 +83,8 @@ class VersionConverter:
         uid = self._server.ids.uid()
         request = {"uid": uid, "desiredAPIVersion": api_version, "objects": [json.to_plain(obj) for obj in objects]}
         review = {"apiVersion": f"apiextensions.k8s.io/{version}", "kind": "ConversionReview", "request": request}
-        reply = await self._server.outbound.call_webhook(self._webhook.client_config, review, _WEBHOOK_SECONDS)
+        call = partial(self._server.outbound.call_webhook, self._webhook.client_config, review, _WEBHOOK_SECONDS)
+        reply = await BackOnTheLoop(call)
         match reply:
             case {"response": {"result": {"status": "Success"}, "convertedObjects": list(converted)} as response} if (
                 len(converted) == len(objects) and (version != "v1" or response.get("uid") == uid)

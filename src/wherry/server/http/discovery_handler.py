@@ -90,4 +90,4 @@ class DiscoveryHandler:
             body = protobuf.wrap(
                 api_version, DISCOVERY, b"".join(protobuf.tagged(2, protobuf.encode(g)) for g in groups)
             )
-        return replies.cacheable(http, body, _AGGREGATED.replace(JSON, media))
+        return await replies.cacheable(http, body, _AGGREGATED.replace(JSON, media))

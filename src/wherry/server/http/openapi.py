@@ -2,31 +2,42 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
 from wherry.api.codecs import json
-from wherry.api.level import ApiLevel
 from wherry.server import discovery
 from wherry.server.api import ApiServer
 from wherry.server.http import replies
 from wherry.server.http.negotiation import JSON, not_acceptable
 from wherry.server.openapi import documents, gnostic
 from wherry.server.openapi.documents import Endpoints
+from wherry.server.registry import RestStorage
 
 
-def _digest(storages: Endpoints, level: ApiLevel) -> str:
-    """Compute a document's hash without building the document."""
-    described = [(repr(each.kind.resource), each.subresources, each.published) for each in storages]
-    return hashlib.sha256(json.encode([level.git_version, described])).hexdigest().upper()
+class _Document(NamedTuple):
+    storages: Endpoints
+    body: bytes
+    tag: str
+
+
+def _built(storages: Endpoints, build: Callable[[Endpoints], bytes]) -> _Document:
+    body = build(storages)
+    return _Document(storages, body, replies.entity_tag(body))
+
+
+def _digest(described: object) -> str:
+    return hashlib.sha256(json.encode(described)).hexdigest().upper()
 
 
 class OpenApi:
     def __init__(self, server: ApiServer) -> None:
         self._server = server
-        self._built: dict[str, tuple[Endpoints, bytes]] = {}
+        self._built: dict[str, _Document] = {}
+        self._digests: dict[RestStorage[Any], str] = {}
         self._v2 = {media: documents.V2(server.level, in_protobuf=media != JSON) for media in (JSON, gnostic.MEDIA)}
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
@@ -42,22 +53,34 @@ class OpenApi:
         if generation == "v2" and not path:
             everything = [storage for storages in groups.values() for storage in storages]
             media = gnostic.MEDIA if wants_protobuf else JSON
-            return replies.cacheable(http, await self._document(f"v2 {media}", everything, self._v2[media]), media)
+            return await self._send(http, f"v2 {media}", everything, self._v2[media], media)
         if generation == "v3" and not path:
-            digests = {key: _digest(each, self._server.level) for key, each in groups.items()}
+            digests = await asyncio.to_thread(self._digests_of, groups)
             index = {key: {"serverRelativeURL": f"/openapi/v3/{key}?hash={each}"} for key, each in digests.items()}
             for group, name in (key for key, delegate in self._server.registry.delegates.items() if delegate.listing):
                 index[f"apis/{group}/{name}"] = {"serverRelativeURL": f"/openapi/v3/apis/{group}/{name}"}
-            return replies.cacheable(http, json.encode({"paths": index}), JSON)
+            return await replies.cacheable(http, json.encode({"paths": index}), JSON)
         if generation != "v3" or path not in groups:
             return replies.text("404 page not found\n", 404)
         if "json" not in accept and "*" not in accept:
             raise not_acceptable("OpenAPI 3 is served as application/json only")
         build = partial(documents.v3, self._server.level)
-        return replies.cacheable(http, await self._document(path, groups[path], build), JSON)
+        return await self._send(http, path, groups[path], build, JSON)
 
-    async def _document(self, key: str, storages: Endpoints, build: Callable[[Endpoints], bytes]) -> bytes:
+    def _digests_of(self, groups: Mapping[str, Endpoints]) -> dict[str, str]:
+        """Compute each document's hash without building the document."""
+        own = self._digests = {
+            each: self._digests.get(each) or _digest([repr(each.kind.resource), each.subresources, each.published])
+            for storages in groups.values()
+            for each in storages
+        }
+        version = self._server.level.git_version
+        return {key: _digest([version, *map(own.get, storages)]) for key, storages in groups.items()}
+
+    async def _send(
+        self, http: web.BaseRequest, key: str, storages: Endpoints, build: Callable[[Endpoints], bytes], media: str
+    ) -> web.StreamResponse:
         built = self._built.get(key)
-        if not built or built[0] != storages:
-            built = self._built[key] = storages, await asyncio.to_thread(build, storages)
-        return built[1]
+        if not built or built.storages != storages:
+            built = self._built[key] = await asyncio.to_thread(_built, storages, build)
+        return await replies.cacheable(http, built.body, media, built.tag)

@@ -95,10 +95,23 @@ def text(body: str, code: int = 200) -> web.Response:
     return web.Response(text=body, status=code, headers={"X-Content-Type-Options": "nosniff"})
 
 
-def cacheable(http: web.BaseRequest, body: bytes, media: str) -> web.StreamResponse:
-    tag = f'"{hashlib.sha256(body).hexdigest().upper()}"'
-    if http.headers.get("If-None-Match") == tag:
-        return web.Response(status=304, headers={"ETag": tag, "Vary": "Accept"})
-    return web.Response(
-        body=body, headers={"Content-Type": media, "ETag": tag, "Vary": "Accept", "Cache-Control": "public"}
-    )
+def entity_tag(body: bytes) -> str:
+    return f'"{hashlib.sha256(body).hexdigest().upper()}"'
+
+
+async def cacheable(http: web.BaseRequest, body: bytes, media: str, tag: str = "") -> web.StreamResponse:
+    """Send a document, unless the client has it. A caller that keeps a large one keeps its `entity_tag` too."""
+    marks = {"ETag": tag or entity_tag(body), "Vary": "Accept"}
+    if http.headers.get("If-None-Match") == marks["ETag"]:
+        return web.Response(status=304, headers=marks)
+    marks |= {"Content-Type": media, "Cache-Control": "public"}
+    if len(body) < _CHUNK_BYTES or http.method == "HEAD":
+        return web.Response(body=body, headers=marks)
+    response = web.StreamResponse(headers=marks)
+    response.content_length = len(body)
+    await response.prepare(http)
+    for start in range(0, len(body), _CHUNK_BYTES):
+        await response.write(body[start : start + _CHUNK_BYTES])
+        await checkpoint()
+    await response.write_eof()
+    return response

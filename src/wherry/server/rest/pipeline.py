@@ -81,8 +81,10 @@ class Pipeline:
         return storage.collection.get(*key)
 
     async def _propose(self, proposed: ProposedObject[T], old: T | None) -> T:
-        may_wait = proposed.versions.calls_webhook
-        new = await (proposed.propose(old) if may_wait else proposed.compute(finish, proposed.propose, old))
+        if proposed.versions.calls_webhook:
+            new = await self.large_objects.between_waits(proposed.compute, proposed.propose(old))
+        else:
+            new = await proposed.compute(finish, proposed.propose, old)
         shown = proposed.shown(new)
         attributes = await self.admission.mutate(proposed.call, shown, old and proposed.shown(old))
         if attributes.may_lack_defaults:

@@ -10,6 +10,7 @@ from wherry.api.requests import User
 from wherry.api.types.admissionregistration import MatchCondition, Variable
 from wherry.api.types.core import Namespace
 from wherry.api.values import Json
+from wherry.clock import checkpoint
 from wherry.kinds.admissionregistration.expressions import ExpressionCompiler, Purpose
 from wherry.server.admission.dynamic.versioned_attributes import VersionedAttributes
 from wherry.server.api import ApiServer
@@ -17,6 +18,7 @@ from wherry.server.authn.serviceaccounts import account_user
 from wherry.server.chains.authorization import AccessAttributes
 
 _CONDITIONS_BUDGET = 2_500_000
+_COST_OF_A_TURN = 1000
 
 
 class _Unanswered(Exception):
@@ -68,15 +70,19 @@ class Evaluation:
 
     async def value(self, source: str, purpose: Purpose, budget: cel.Budget | None = None) -> Any:
         program, budget = _program(self._scope, source, purpose), budget or self._budget
-        remaining = budget.remaining
+        remaining, compute = budget.remaining, self._server.large_objects.compute_for(0)
         while True:
             try:
-                return program.evaluate(self._values, budget)
+                value = await compute(program.evaluate, self._values, budget)
             except _Unanswered as question:
                 await self._ask(question.args[0])
                 budget.remaining = remaining
             except cel.CelError as error:
                 raise type(error)(f"expression {source!r} resulted in error: {error}") from None
+            else:
+                if remaining - budget.remaining > _COST_OF_A_TURN:
+                    await checkpoint()
+                return value
 
     async def meets(self, conditions: Sequence[MatchCondition]) -> bool:
         """Return whether all match conditions hold. A condition that is false outweighs one that fails."""
