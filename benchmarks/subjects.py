@@ -9,8 +9,8 @@ import tools.reference
 
 
 @contextmanager
-def upstream(folder):
-    with tools.reference.control_plane(folder) as kubeconfig:
+def upstream(folder, programs=None):
+    with tools.reference.control_plane(folder, programs=programs) as kubeconfig:
         yield kubeconfig
 
 

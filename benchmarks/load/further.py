@@ -1,15 +1,15 @@
-"""The workloads of custom resources with CEL, of protobuf clients, and of pods that are hard to place."""
+"""The workloads of custom resources with CEL, of protobuf clients, and of pods that are unlike or hard to place."""
 
 import msgspec
 
-from benchmarks.load.basic import REPLICAS, Basic
+from benchmarks.load.basic import REPLICAS, Basic, verify_created
 from benchmarks.load.checks import require
-from benchmarks.load.objects import deployment, pod, pod_name
+from benchmarks.load.objects import deployment, pod, pod_name, unlike_pod
 from benchmarks.load.views import Object, PodList, View
 from wherry.api.codecs import json, protobuf
 from wherry.api.types.core import Pod
 
-CUSTOM_OBJECTS = PROTOBUF_PODS = 2_000
+CUSTOM_OBJECTS = PROTOBUF_PODS = UNLIKE_PODS = 2_000
 CONSTRAINED_PODS = 1_000
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 _ITEM = {
@@ -95,6 +95,14 @@ class Workloads(Basic):
             require(response.status == 201 and pod_name(index).encode() in response.body, "a create was not answered")
         stored = (await self.call("GET", path)).decode(PodList, 200).items
         require([each.metadata.name for each in stored] == list(map(pod_name, range(count))), "lost write")
+        return figures
+
+    async def run_unlike(self):
+        path = await self.pods_collection("unlike")
+        requests = [self.request("POST", path, unlike_pod(index)) for index in range(self.scaled(UNLIKE_PODS))]
+        async with self.measure(len(requests)) as figures:
+            responses = await self.send_all(requests)
+        await self.verify_stored(path, verify_created(responses))
         return figures
 
     async def run_constrained(self):

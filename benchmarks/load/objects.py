@@ -67,6 +67,28 @@ def pod(index: int) -> Json:
     }
 
 
+def unlike_pod(index: int) -> Json:
+    """A pod as large as the others, whose names, keys, ports, probes and amounts are all its own."""
+    made, mark = pod(index), f"{index:x}"
+    spec = made["spec"]
+    for group in ("labels", "annotations"):
+        made["metadata"][group] = {f"{key}-{mark}": value for key, value in made["metadata"][group].items()}
+    for container in spec["containers"]:
+        for part in (container, *container["volumeMounts"], *container.get("env", ())):
+            part["name"] += f"-{mark}"
+        container["image"] += f".{index}"
+        container["resources"]["requests"]["memory"] = f"{8192 + index}Ki"
+        for probe in (container.get("readinessProbe"), container.get("livenessProbe")):
+            if probe:
+                probe["httpGet"]["path"] += f"/{mark}"
+        for port in container.get("ports", ()):
+            port["containerPort"] += index % 50_000
+    for volume in spec["volumes"]:
+        volume["name"] += f"-{mark}"
+    spec["securityContext"]["runAsUser"] += index
+    return made
+
+
 def deployment(name: str, replicas: int, labels: Json, node_selector: Json) -> Json:
     template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec() | {"nodeSelector": node_selector}}
     return {

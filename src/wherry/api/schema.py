@@ -39,9 +39,13 @@ class Schema:
     def fields(self) -> Mapping[str, "Field"]:
         return self.declare()
 
+    @cached_property
+    def children(self) -> Mapping[str, "Schema"]:
+        """The schemas of the declared fields, for walks in which a call for each field would count."""
+        return {name: declared.schema for name, declared in self.fields.items()}
+
     def child(self, name: str) -> "Schema | None":
-        declared = self.fields.get(name)
-        return declared.schema if declared else self.items
+        return self.children.get(name, self.items)
 
     def why_unknown(self, name: str) -> str:
         """Return a remark on an undeclared field that another release has, or nothing."""

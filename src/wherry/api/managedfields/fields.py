@@ -17,6 +17,7 @@ _PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {
     **dict.fromkeys(("int32", "int64", "double"), (int, float)),
     **dict.fromkeys(("scalar", "int-or-string", "quantity", "time", "microtime"), (str, int, float, bool)),
 }
+_PLAIN = frozenset((each, name) for name, types in _PYTHON_TYPES.items() for each in types if each not in (dict, list))
 
 
 def check(value: Json, schema: Schema, *, allow_duplicates: bool = False, at: ElementPath = ()) -> None:
@@ -25,12 +26,13 @@ def check(value: Json, schema: Schema, *, allow_duplicates: bool = False, at: El
     if value is not None and accepted and type(value) not in accepted:
         raise SchemaMismatch(f"{fieldpath.show(at)}: expected {schema.type}, got {type(value).__name__}")
     if type(value) is dict and (schema.type == "object" or (schema.type == "any" and schema.fields)):
+        children = schema.children
         for key, child in value.items():
-            declared = schema.child(key)
+            declared = children.get(key, schema.items)
             if declared is None:
                 why = f"field not declared in schema{schema.why_unknown(key)}"
                 raise SchemaMismatch(f"{fieldpath.show(at)}.{key}: {why}")
-            if type(child) is not str or declared.type != "string":  # Most fields need no closer look.
+            if (type(child), declared.type) not in _PLAIN:  # Most fields need no closer look.
                 check(child, declared, allow_duplicates=allow_duplicates, at=(*at, f"f:{key}"))
     elif type(value) is list and schema.type == "list":
         for step, items in ({} if schema.atomic else elements(value, schema)).items():
@@ -57,8 +59,8 @@ def _collect_fields(value: Json, schema: Schema, at: ElementPath, found: list[El
                 _collect_fields(items[0], schema.items or ANY, (*at, step), found)
     else:
         for key, child in value.items():
-            here = (*at, f"f:{key}")
-            holds_others = isinstance(child, dict | list)
+            here = at + ("f:" + key,)  # noqa: RUF005 (Unpacking takes twice as long.)
+            holds_others = type(child) in (dict, list)
             if not holds_others or child == {} or key not in schema.fields:
                 found.append(here)
             if holds_others:

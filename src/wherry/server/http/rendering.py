@@ -21,6 +21,7 @@ from wherry.store.entry import Entry
 MOST_KEPT_ENCODINGS = 20_000  # Of one resource. Past that, each reader has the objects encoded anew.
 PAUSE = b""  # As a piece of a reply, it lets other tasks run.
 _MESSAGES_A_TURN = 50
+_JSON_EVENT = b'{"type":"%s","object":%s}\n'
 
 
 def _to_yaml(encoded: bytes) -> bytes:
@@ -43,7 +44,7 @@ def render(value: Struct, media: str, encoded: bytes = b"") -> bytes:
 def frame(event_type: str, rendered: bytes, media: str) -> bytes:
     """Wrap an encoded object as one event of a watch."""
     if media == JSON:
-        return b'{"type":"%s","object":%s}\n' % (event_type.encode(), rendered.removesuffix(b"\n"))
+        return _JSON_EVENT % (event_type.encode(), rendered.removesuffix(b"\n"))
     event = protobuf.tagged(1, event_type.encode()) + protobuf.tagged(2, protobuf.tagged(1, rendered))
     return len(event).to_bytes(4) + event
 
@@ -89,7 +90,7 @@ class Renderer:
     def event(self, event_type: str, entry: Entry, now: datetime) -> bytes:
         accepted = self._accepted
         if accepted.media == JSON and not accepted.view:
-            return frame(event_type, self._json(entry), JSON)
+            return _JSON_EVENT % (event_type.encode(), self._json(entry))
         if event_type == "BOOKMARK" and accepted.view == TABLE:
             return frame(event_type, self._bookmark_table(entry), accepted.media)
         return frame(event_type, self.one(entry, now), accepted.media)

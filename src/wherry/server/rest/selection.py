@@ -31,6 +31,7 @@ class Selection:
                 known = ", ".join(sorted(self._readers))
                 raise errors.bad_request(f"field label not supported: {requirement.key}. Select by one of {known}")
         self.has_selectors = bool(self._labels or requirements)
+        self._namespace = request.namespace
         for key, value in (("metadata.namespace", request.namespace), ("metadata.name", request.name)):
             if value:
                 requirements.append(selectors.Requirement(key, "In", (value,)))
@@ -39,21 +40,30 @@ class Selection:
         indexable = ["metadata.name", *(() if storage.converter else storage.kind.fields), "metadata.namespace"]
         key = next((key for key in indexable if self._fields.only_value(key)), "")
         self.index_query = IndexQuery(key, self._readers[key], self._fields.only_value(key) or "") if key else None
-        self._checks = [(self._readers[each.key], each.allows) for each in requirements]
-        self._exact_labels = set(self._labels.pinned())
+        own_namespace = selectors.Requirement("metadata.namespace", "In", (request.namespace,))
+        others = (each for each in requirements if not request.namespace or each != own_namespace)
+        self._checks = [(self._readers[each.key], each.allows) for each in others]
+        self._pinned_labels = self._labels.pinned()
         rest = tuple(each for each in self._labels.requirements if not each.is_pinned)
         self._other_labels = selectors.Selector(rest) if rest else None
         self.index_suffices = not self._labels and len(requirements) == (1 if key else 0)
 
     def filter(self, entries: Sequence[Entry]) -> list[Entry]:
         """Return the entries that match. Most fail on one label, which is tested without a function call."""
-        for key, value in self._exact_labels:
+        kept_shares = {}
+        for key, value in self._pinned_labels:
+            count = len(entries)
             entries = [entry for entry in entries if entry.object.metadata.labels.get(key) == value]
+            kept_shares[key, value] = len(entries) / count if count else 1
+        self._pinned_labels.sort(key=kept_shares.__getitem__)  # For the next entries, the rarest goes first.
         return [entry for entry in entries if self.matches(entry.object)]
 
     def matches(self, obj: Object) -> bool:
-        if not self._exact_labels <= obj.metadata.labels.items():
+        if self._namespace and obj.metadata.namespace != self._namespace:
             return False
+        for key, value in self._pinned_labels:
+            if obj.metadata.labels.get(key) != value:
+                return False
         if self._other_labels and not self._other_labels.matches(obj.metadata.labels):
             return False
         for read, allows in self._checks:  # noqa: SIM110 (A generator would double the cost of each event.)
