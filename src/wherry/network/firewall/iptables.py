@@ -13,6 +13,7 @@ from wherry.network.firewall.rules import Rules, Slot, digest, of_kind
 from wherry.tasks import Tasks
 
 _LOOK_SECONDS = 0.1  # The legacy variant tells nobody of a change.
+NOT_OWN = "-m addrtype ! --src-type LOCAL"  # In OUTPUT, it matches what IPVS sends on for others.
 VARIANTS = ("iptables-nft", "iptables-legacy")
 
 

@@ -37,9 +37,10 @@ class MasqueradeRules(Frozen):
                 checks.append(f"iifgroup {POD_LINKS} ip saddr fe80::/10 drop")
             rules |= nftables.hook("forged", "filter prerouting -300", *checks)
         if self.concealed:
-            for where in ("forward", "input"):  # After any translation by a Service.
-                hidden = f"ct state new ip saddr {self.inside} ip daddr {any_of(merged([*self.concealed]))} reject"
-                rules |= nftables.hook(f"conceal-{where}", f"filter {where} -20", hidden)
+            hidden = f"ct state new ip saddr {self.inside} ip daddr {any_of(merged([*self.concealed]))}"
+            # These come after any translation by a Service. IPVS sends its packets on through the output hook.
+            for where, whose in (("forward", ""), ("input", ""), ("output", " fib saddr type != local")):
+                rules |= nftables.hook(f"conceal-{where}", f"filter {where} -20", f"{hidden}{whose} reject")
         return rules
 
     def _in_iptables(self) -> Rules:
@@ -53,7 +54,8 @@ class MasqueradeRules(Frozen):
             )
             rules |= iptables.hook("raw PREROUTING", "-i veth+ -j @-FORGED")
         if self.concealed:
-            for where in ("FORWARD", "INPUT"):
-                rules |= chain("mangle @-CONCEAL", *(f"-d {each} -j DROP" for each in self.concealed))
-                rules |= iptables.hook(f"mangle {where}", f"-s {self.inside} -m conntrack --ctstate NEW -j @-CONCEAL")
+            rules |= chain("mangle @-CONCEAL", *(f"-d {each} -j DROP" for each in self.concealed))
+            new = f"-s {self.inside} -m conntrack --ctstate NEW"
+            for where, match in (("FORWARD", new), ("INPUT", new), ("OUTPUT", f"{new} {iptables.NOT_OWN}")):
+                rules |= iptables.hook(f"mangle {where}", f"{match} -j @-CONCEAL")
         return rules

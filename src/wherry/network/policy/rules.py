@@ -1,6 +1,9 @@
 """Turns a pod's isolation into firewall rules. Pods that are isolated alike share a chain, named for what is in it.
 
 What the node itself sends is not filtered, so that probes reach every pod, unless it is the Ingress controller's.
+
+IPVS takes a Service's packets at the end of the input hook, and sends them on through the output hook with their own
+source. So the policies apply there too.
 """
 
 from collections.abc import Sequence
@@ -17,16 +20,17 @@ class InNftables:
         known = "ct state established,related accept"
         neighbours = nftables.for_neighbours(version)
         leaving = "ip saddr vmap @egress-fences"
-        rules = {
+        entering = "ip daddr vmap @ingress-fences"
+        proxied = f"ip saddr {nftables.any_of(proxy_sources)} {entering}" if proxy_sources else ""
+        relayed = ("fib saddr type local accept", leaving, entering)
+        return {
             **nftables.collection("map", "ingress-fences", "type ipv4_addr : verdict"),
             **nftables.collection("map", "egress-fences", "type ipv4_addr : verdict"),
-            **nftables.hook("passing", "filter forward -10", known, leaving, "ip daddr vmap @ingress-fences"),
-            **nftables.hook("arriving", "filter input -10", known, neighbours, leaving),
+            **nftables.hook("passing", "filter forward -10", known, leaving, entering),
+            # This comes after IPVS, since a policy names endpoints and not a Service's address.
+            **nftables.hook("arriving", "filter input 110", known, neighbours, leaving),
+            **nftables.hook("sent", "filter output -10", known, neighbours, proxied, *relayed),
         }
-        if proxy_sources:
-            proxied = f"ip saddr {nftables.any_of(proxy_sources)} ip daddr vmap @ingress-fences"
-            rules |= nftables.hook("proxied", "filter output -10", known, neighbours, proxied)
-        return rules
 
     @staticmethod
     def of_isolation(address: Address, direction: Direction, isolation: Isolation) -> Rules:
@@ -51,6 +55,8 @@ class InIptables:
         new = "-m conntrack ! --ctstate RELATED,ESTABLISHED"
         for where, direction in (("FORWARD", "INGRESS"), ("FORWARD", "EGRESS"), ("INPUT", "EGRESS")):
             rules |= iptables.hook(f"mangle {where}", f"{new} -j @-{direction}")
+        for direction in ("INGRESS", "EGRESS"):
+            rules |= iptables.hook("mangle OUTPUT", f"{new} {iptables.NOT_OWN} -j @-{direction}")
         for source in proxy_sources:
             rules |= iptables.hook("mangle OUTPUT", f"-s {source} {new} -j @-INGRESS")
         return rules
