@@ -29,7 +29,7 @@ _HOME = CACHE / "guests" / hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:8]
 _RECORD = _HOME / "guest.json"
 _CONSOLE = _HOME / "console.log"
 _PID = _HOME / "qemu.pid"
-_BOOT_SECONDS = 600
+_BOOT_SECONDS = 3600  # By the host's clock, which goes on while a busy host keeps the guest waiting.
 
 
 def _accelerator() -> list[str]:

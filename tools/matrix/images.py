@@ -21,6 +21,7 @@ _PACKAGES = """
     haproxy uidmap passt slirp4netns fuse-overlayfs
     firewalld ufw docker.io docker-cli apparmor selinux-policy-default policycoreutils
     etcd-server docker-registry libfaketime
+    nfs-kernel-server samba cifs-utils tgt open-iscsi e2fsprogs ipset ipvsadm
 """.split()  # noqa: SIM905
 # mmdebstrap does not read the host's configuration of apt, which may say how the archive is reached.
 _APT_SETTINGS = ("Acquire::http", "Acquire::https", "Acquire::Check-Valid-Until", "Acquire::Check-Date")
@@ -42,6 +43,7 @@ _CONFIGURE = """
     id user || useradd --create-home --shell /bin/bash user
     systemctl enable systemd-networkd
     systemctl disable firewalld ufw nftables docker docker.socket containerd etcd docker-registry
+    systemctl disable nfs-server nfs-client.target rpcbind rpcbind.socket smbd nmbd tgt iscsid open-iscsi
     systemctl mask systemd-networkd-wait-online systemd-firstboot timers.target getty.target
     ln -sf ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
     # Compiling the profiles of other programs would take half of each boot.
@@ -135,7 +137,8 @@ class Image:
         settings = [f"--aptopt={line}" for line in output_of("apt-config", "dump", *_APT_SETTINGS).splitlines()]
         flags = ["--variant=apt", "--architectures=amd64", f"--include={','.join(_PACKAGES)}", *settings]
         flags += [f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale")]
-        output_of("mmdebstrap", *flags, f"--setup-hook={_SMALL_INITRAMFS}", self.suite, staged)
+        flags.append(f"--setup-hook={_SMALL_INITRAMFS}")
+        output_of("unshare", "--mount", "mmdebstrap", *flags, self.suite, staged)  # Its mounts stay off the host.
         (staged / "etc/apt/apt.conf.d/99mmdebstrap").unlink(missing_ok=True)
         staged.rename(self.tree)
 
