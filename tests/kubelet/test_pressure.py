@@ -11,7 +11,7 @@ from wherry import AsyncCluster
 from wherry.api.quantity import Quantity
 from wherry.api.types.core import Pod
 from wherry.kubelet.configuration import ConfigurationError, overlaid
-from wherry.kubelet.container_manager import class_limits, huge_page_limits
+from wherry.kubelet.container_manager import class_limits, huge_page_limits, pod_huge_pages
 from wherry.kubelet.eviction import SIGNALS, PodUsage, SignalObservation
 from wherry.kubelet.eviction_manager import EvictionManager
 from wherry.kubelet.settings import NodeSettings
@@ -87,6 +87,8 @@ def test_a_container_gets_only_the_huge_pages_that_it_asks_for():
     allocatable = {
         f"hugepages-{size}": Quantity.parse(has) for size, has in (("2Mi", "1Gi"), ("1Gi", "1Gi"), ("64Ki", "0"))
     }
+    twice = asking.replace(spec=asking.spec.replace(containers=(container, container.replace(name="second"))))
+    assert pod_huge_pages(twice, allocatable) == (("1GB", 0), ("2MB", 2**23))
     limits = huge_page_limits(asking, container, allocatable)
     assert {each.page_size: each.limit for each in limits} == {"1GB": 0, "2MB": 2**22}
 

@@ -11,7 +11,7 @@ from wherry.host.mounts import mounts_under
 from wherry.host.profile import HostProfile
 
 CPU_PERIOD = 100_000  # Microseconds.
-_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")
+_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids", "hugetlb")
 
 
 class Limits(Frozen, kw_only=True):
@@ -22,6 +22,8 @@ class Limits(Frozen, kw_only=True):
     cpu_period: int = CPU_PERIOD
     memory: int = 0
     pids: int = 0
+    # Bytes by the size of a page, as in `2MB`. Here zero allows none, and a size that is left out keeps its limit.
+    huge_pages: tuple[tuple[str, int], ...] = ()
 
 
 class Usage(Frozen):
@@ -90,6 +92,15 @@ class Cgroups:
             controller = name.partition(".")[0]
             if controller != "pids" or limits.pids:
                 (self._folder(controller, group) / name).write_text(str(value))
+        self._limit_huge_pages(group, limits)
+
+    def _limit_huge_pages(self, group: str, limits: Limits) -> None:
+        """Limit the pages that a group reserves and uses, if it has the controller for that."""
+        ending = "max" if self.is_unified else "limit_in_bytes"
+        for size, amount in limits.huge_pages if "hugetlb" in self._homes else ():
+            for name in (f"hugetlb.{size}.{ending}", f"hugetlb.{size}.rsvd.{ending}"):
+                if (file := self._folder("hugetlb", group) / name).exists():
+                    file.write_text(str(amount))
 
     def _delegate(self, group: str) -> None:
         for parent in reversed(Path(group).parents):

@@ -53,6 +53,19 @@ class Slices(Cgroups):
             elif limits != self._applied.get(group):
                 systemd.change_unit(self._unit(group), _properties(limits))
             self._applied[group] = limits
+            if limits.huge_pages:  # systemd knows nothing of this controller.
+                self._hand_down_huge_pages(group)
+                self._limit_huge_pages(group, limits)
+
+    def _hand_down_huge_pages(self, group: str) -> None:
+        if not self.is_unified:
+            if "hugetlb" in self._homes:
+                self._folder("hugetlb", group).mkdir(parents=True, exist_ok=True)
+            return
+        for parent in reversed(Path(group).parents):
+            folder = self._folder("hugetlb", str(parent))
+            if "hugetlb" in (folder / "cgroup.controllers").read_text().split():
+                (folder / "cgroup.subtree_control").write_text("+hugetlb")
 
     def remove(self, group: str) -> None:
         self._applied.pop(group, None)

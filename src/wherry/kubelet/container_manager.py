@@ -43,6 +43,18 @@ def pod_limit(pod: Pod, name: str) -> Quantity:
     return Quantity.of_milli(limits(pod)[name]) if is_bounded else _NONE
 
 
+def _page_sizes(allocatable: Mapping[str, Quantity]) -> dict[str, str]:
+    """Return the huge pages that a node has, by resource, as the kernel spells their sizes: `2MB`, for one."""
+    names = sorted(name for name, amount in allocatable.items() if name.startswith("hugepages-") and amount)
+    sizes = {name: Quantity.of(Quantity.parse(name.partition("-")[2]).value, "binary") for name in names}
+    return {name: str(size).upper().replace("I", "B") for name, size in sizes.items()}
+
+
+def pod_huge_pages(pod: Pod, allocatable: Mapping[str, Quantity]) -> tuple[tuple[str, int], ...]:
+    """Return what all of a pod's containers together may have of each size of huge page."""
+    return tuple((size, limits(pod).get(name, 0) // 1000) for name, size in _page_sizes(allocatable).items())
+
+
 def pod_limits(pod: Pod, settings: NodeSettings) -> Limits:
     return Limits(
         cpu_shares=_shares(requests(pod).get("cpu", 0)),
@@ -82,8 +94,9 @@ def class_limits(
     reservations = (settings.kube_reserved, settings.system_reserved)
     reserved_pids = sum(Quantity.parse(each.get("pid", "0")).value for each in reservations)
     pids = max(most_pids - reserved_pids, 1) if reserved_pids else 0
+    huge_pages = tuple((size, allocatable[name].value) for name, size in _page_sizes(allocatable).items())
     return {
-        root: Limits(cpu_shares=_shares(allocatable["cpu"].milli), memory=memory, pids=pids),
+        root: Limits(cpu_shares=_shares(allocatable["cpu"].milli), memory=memory, pids=pids, huge_pages=huge_pages),
         f"{root}/burstable": Limits(cpu_shares=_shares(requested("Burstable", "cpu")), memory=burstable),
         f"{root}/besteffort": Limits(memory=best_effort),
     }
@@ -108,12 +121,10 @@ def huge_page_limits(
     pod: Pod, container: AnyContainer, allocatable: Mapping[str, Quantity]
 ) -> tuple[m.HugepageLimit, ...]:
     """Return a limit for each size of huge page that the node has. A container that asks for none gets none."""
-    limits = []
-    for name in sorted(name for name, amount in allocatable.items() if name.startswith("hugepages-") and amount):
-        size = str(Quantity.of(Quantity.parse(name.partition("-")[2]).value, "binary"))
-        amount = container.resources.limits.get(name) or _own_limit(pod, name)
-        limits.append(m.HugepageLimit(page_size=size.upper().replace("I", "B"), limit=amount.value))  # As in `2MB`.
-    return tuple(limits)
+    return tuple(
+        m.HugepageLimit(page_size=size, limit=(container.resources.limits.get(name) or _own_limit(pod, name)).value)
+        for name, size in _page_sizes(allocatable).items()
+    )
 
 
 def _oom_score(pod: Pod, requested: int, node_memory: int) -> int:

@@ -162,7 +162,9 @@ class CriPod(RuntimePod):
 
     def _create_cgroup(self, pod: Pod) -> None:
         self.log_folder.mkdir(exist_ok=True)
-        self._node.cgroups.apply(self._cgroup(pod), limits := container_manager.pod_limits(pod, self._node.settings))
+        limits = container_manager.pod_limits(pod, self._node.settings)
+        huge_pages = container_manager.pod_huge_pages(pod, self._node.kubelet.allocatable)  # No resize changes these.
+        self._node.cgroups.apply(self._cgroup(pod), replace(limits, huge_pages=huge_pages))
         self._limits = limits
 
     def _fit_cgroup(self, pod: Pod) -> None:
