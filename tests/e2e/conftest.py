@@ -40,6 +40,11 @@ def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
         "cpuCFSQuotaPeriod": "50ms",
     }
     providers = [{"name": "provider", "matchImages": ["127.0.0.1:5000/provided"], "apiVersion": PROVIDER_API}]
+    token = {"serviceAccountTokenAudience": "registry", "cacheType": "ServiceAccount", "requireServiceAccount": True}
+    token["requiredServiceAccountAnnotationKeys"] = ["example.com/role"]
+    providers.append(
+        providers[0] | {"name": "exchanger", "matchImages": ["127.0.0.1:5000/exchanged"], "tokenAttributes": token}
+    )
     (folder / "kubelet.yaml").write_text(json.dumps(kubelet))
     (folder / "providers.yaml").write_text(json.dumps({"providers": providers}))
     (folder / "kernel.log").touch()

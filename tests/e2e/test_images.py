@@ -39,7 +39,7 @@ def registry(shared_cluster, tmp_path_factory):
     machine.pack_busybox("pushed:1", "--user", "7")  # An image apart from the one that other tests use.
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with machine.background("docker-registry", "serve", folder / "config.yaml", **quiet):
-        for name in ("private", "provided"):
+        for name in ("private", "provided", "exchanged"):
             push = (
                 *ctr,
                 "push",
@@ -71,6 +71,34 @@ def test_a_private_image_needs_its_pull_secret(ns):
     ns.waits("ErrImageNeverPull", "stranger")
     owner = {"name": "owner", "imagePullSecrets": [{"name": "key"}]}
     assert ns.output(pulling(f"{REGISTRY}/private:1", "Never"), **owner) == ["pulled"]
+
+
+def test_a_provider_gets_a_pods_token_and_what_it_pulls_is_only_for_that_account(ns, tmp_path):
+    image = f"{REGISTRY}/exchanged:1"
+    auth = {REGISTRY: {"username": "me", "password": "sesame"}}
+    reply = {"apiVersion": PROVIDER_API, "cacheKeyType": "Global", "cacheDuration": "1h", "auth": auth}
+    provider = ns.machine.folder / "exchanger"
+    provider.write_text(f"#!/bin/sh\ncat >>{tmp_path}/asked; echo '{json.dumps(reply)}'\n")
+    provider.chmod(0o755)
+    account = {"name": "puller", "annotations": {"example.com/role": "reader", "example.com/other": "private"}}
+    ns.api("POST", f"{ns.root}/serviceaccounts", {"metadata": account})
+    rule = {"verbs": ["request-serviceaccounts-token-audience"], "apiGroups": [""], "resources": ["registry"]}
+    rbac, named = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{ns.name}", {"metadata": {"name": "pulling"}}
+    ns.api("POST", f"{rbac}/roles", named | {"rules": [rule]})
+    nodes = [{"kind": "Group", "name": "system:nodes"}]
+    ns.api("POST", f"{rbac}/rolebindings", named | {"roleRef": {"kind": "Role", "name": "pulling"}, "subjects": nodes})
+
+    for name, policy in (("pod", "Always"), ("cached", "Always"), ("present", "Never")):
+        ns.start(pulling(image, policy), name=name, serviceAccountName="puller", restartPolicy="Never")
+        ns.event("Pulled")
+    ns.start(pulling(image, "IfNotPresent"), name="stranger")
+
+    assert "lacks the annotation example.com/role" in ns.waits("ImagePullBackOff", "stranger")["message"]
+    assert [ns.finished(name)["status"]["phase"] for name in ("pod", "cached", "present")] == ["Succeeded"] * 3
+    request = json.loads((tmp_path / "asked").read_text())  # There is only one.
+    claims = json.loads(base64.urlsafe_b64decode(request["serviceAccountToken"].split(".")[1] + "=="))
+    assert (claims["aud"], claims["kubernetes.io"]["pod"]["name"]) == (["registry"], "pod")
+    assert request["serviceAccountAnnotations"] == {"example.com/role": "reader"}
 
 
 def test_a_mirror_stands_in_for_its_registry(ns):

@@ -3,18 +3,18 @@
 import base64
 import json
 import logging
-from collections.abc import AsyncIterator, Iterator, Mapping
-from datetime import datetime, timedelta
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
-from wherry.api import durations
-from wherry.api.types.core import Secret
+from wherry.api.errors import ApiError
+from wherry.api.types.core import Pod, Secret
 from wherry.api.values import Json
+from wherry.client.base import Client
 from wherry.clock import Clock
-from wherry.frozen import Frozen
-from wherry.host.processes import run
-from wherry.kubelet.configuration import ConfigurationError, read_document
 from wherry.kubelet.cri import messages as m
+from wherry.kubelet.images.providers import CredentialProvider, provider_configs
+from wherry.kubelet.images.pull_records import Proof
 from wherry.kubelet.images.references import covers
 from wherry.kubelet.settings import NodeSettings
 
@@ -44,66 +44,44 @@ def secret_credentials(secret: Secret, repository: str) -> list[m.AuthConfig]:
         raise ValueError(f"the Secret {secret.metadata.name} holds no Docker configuration") from None
 
 
-class _CredentialProvider(Frozen):
-    command: tuple[str, ...]
-    variables: Mapping[str, str]
-    api_version: str
-    patterns: tuple[str, ...]
-    cache_seconds: float
+class Login(NamedTuple):
+    """Credentials, with what a pod must have to use an image that was pulled with them."""
 
-
-def _providers(settings: NodeSettings) -> Iterator[_CredentialProvider]:
-    if not (file := settings.image_credential_provider_config):
-        return
-    try:
-        for entry in read_document(Path(file))["providers"]:
-            if "tokenAttributes" in entry:
-                raise ConfigurationError(f"{file}: wherry cannot hand a provider a token (tokenAttributes)")
-            yield _CredentialProvider(
-                (str(Path(settings.image_credential_provider_bin_dir, entry["name"])), *entry.get("args", ())),
-                {variable["name"]: variable["value"] for variable in entry.get("env", ())},
-                entry["apiVersion"],
-                tuple(entry["matchImages"]),
-                durations.seconds(entry.get("defaultCacheDuration", "0s")),
-            )
-    except (KeyError, TypeError, ValueError) as error:
-        raise ConfigurationError(f"{file} is not a CredentialProviderConfig: look at {error}") from None
+    credentials: m.AuthConfig | None
+    proof: Proof | None = None  # None where every pod of the node could have pulled it.
 
 
 class ImageKeyring:
-    """The credentials that any pod of the node may use: from its settings, and from credential provider plugins."""
+    """The credentials that the node finds for a pod: in its settings, and through credential provider plugins."""
 
-    def __init__(self, settings: NodeSettings, clock: Clock) -> None:
+    def __init__(self, settings: NodeSettings, client: Client, clock: Clock) -> None:
         self._registries = settings.registries
-        self._clock = clock
-        self._providers = list(_providers(settings))
-        self._cache: dict[tuple[int, str], tuple[datetime, Json]] = {}
+        self._providers = [CredentialProvider(config, client, clock) for config in provider_configs(settings)]
 
-    async def of(self, repository: str) -> AsyncIterator[m.AuthConfig]:
+    def _serving(self, pod: Pod, repository: str) -> list[CredentialProvider]:
+        return [provider for provider in self._providers if provider.serves(pod, repository)]
+
+    async def logins(self, pod: Pod, repository: str) -> tuple[list[Login], list[str]]:
+        """Return the credentials to try, and what went wrong with any provider."""
+        logins, problems = [], []
         if (registry := self._registries.get(repository.partition("/")[0])) and registry.username:
-            yield m.AuthConfig(username=registry.username, password=registry.password)
-        for index, provider in enumerate(self._providers):
-            if any(covers(pattern, repository) for pattern in provider.patterns):
-                try:
-                    for credentials in _matching(await self._ask(index, repository), repository):
-                        yield credentials
-                except (OSError, ValueError, AttributeError, TypeError) as error:
-                    log.warning("the credential provider %s failed: %s", provider.command[0], error)
+            logins.append(Login(m.AuthConfig(username=registry.username, password=registry.password)))
+        for provider in self._serving(pod, repository):
+            try:
+                account = await provider.account_of(pod)
+                found = _matching(await provider.ask(pod, account, repository), repository)
+                logins += [Login(credentials, account.metadata.uid if account else None) for credentials in found]
+            except (OSError, ApiError, ValueError, AttributeError, TypeError) as error:
+                log.warning("the credential provider %s failed: %s", provider.name, error)
+                # What a provider prints is for the node's administrator, and not for the pod's events.
+                cause = "see the node's log" if isinstance(error, OSError) else error
+                problems.append(f"the credential provider {provider.name} failed: {cause}")
+        return logins, problems
 
-    async def _ask(self, index: int, repository: str) -> Json:
-        provider = self._providers[index]
-        now = self._clock.now()
-        keys = {"Image": repository, "Registry": repository.partition("/")[0], "Global": ""}
-        self._cache = {key: entry for key, entry in self._cache.items() if entry[0] > now}
-        for key in keys.values():
-            if cached := self._cache.get((index, key)):
-                return cached[1]
-        request = {"apiVersion": provider.api_version, "kind": "CredentialProviderRequest", "image": repository}
-        outcome = await run(*provider.command, stdin=json.dumps(request).encode(), variables=provider.variables)
-        if outcome.code:
-            raise OSError(outcome.errors or f"exit code {outcome.code}")
-        reply = json.loads(outcome.output)
-        seconds = durations.seconds(reply["cacheDuration"]) if reply.get("cacheDuration") else provider.cache_seconds
-        entries = reply.get("auth") or {}
-        self._cache[index, keys.get(reply.get("cacheKeyType"), repository)] = now + timedelta(seconds=seconds), entries
-        return entries
+    async def proofs(self, pod: Pod, repository: str) -> list[Proof]:
+        """Return the UID of the pod's service account, if a provider would be asked in its name."""
+        for provider in self._serving(pod, repository):
+            with suppress(ApiError):
+                if account := await provider.account_of(pod):
+                    return [account.metadata.uid]
+        return []

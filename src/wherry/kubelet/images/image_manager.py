@@ -10,7 +10,7 @@ from wherry.kubelet.container.runtime import RuntimeFailure, RuntimeHelper, Runt
 from wherry.kubelet.container.sources import Sources
 from wherry.kubelet.cri import messages as m
 from wherry.kubelet.cri.client import Cri
-from wherry.kubelet.images.credentials import ImageKeyring, secret_credentials
+from wherry.kubelet.images.credentials import ImageKeyring, Login, secret_credentials
 from wherry.kubelet.images.image_gc import ImageGarbageCollector
 from wherry.kubelet.images.pull_policy import ImageRequest, checked_repository
 from wherry.kubelet.images.pull_records import PullRecords
@@ -46,10 +46,12 @@ class ImageManager:
         async def pull() -> str | None:
             nonlocal image
             own = await self._own_credentials(pod, repository, sources)
-            with self._records.pulling(repository) if own else nullcontext():
-                problem = await self._pull(name, repository, own)
+            of_node, problems = await self._credentials.logins(pod, repository)
+            logins = [*(Login(each, each) for each in own), *of_node]
+            with self._records.pulling(repository) if any(login.proof for login in logins) else nullcontext():
+                problem = await self._pull(name, repository, logins)
             image = await self._cri.image(name)
-            return problem
+            return problem and "; ".join([*problems, problem])
 
         await ImageRequest(pod, name, policy, path).fulfil(
             self._kubelet.events, self._clock, pull, is_present=is_usable
@@ -60,7 +62,8 @@ class ImageManager:
     async def _may_use(self, pod: Pod, image: m.Image, repository: str, sources: Sources) -> bool:
         if not self._verifies_credentials or self._records.allows(image.id, repository, ()):
             return True
-        return self._records.allows(image.id, repository, await self._own_credentials(pod, repository, sources))
+        own = await self._own_credentials(pod, repository, sources)
+        return self._records.allows(image.id, repository, [*own, *await self._credentials.proofs(pod, repository)])
 
     async def _own_credentials(self, pod: Pod, repository: str, sources: Sources) -> list[m.AuthConfig]:
         found = []
@@ -73,11 +76,10 @@ class ImageManager:
                 self._kubelet.events.warn(pod, "FailedToRetrieveImagePullSecret", f"Pulling without it: {error}")
         return found
 
-    async def _pull(self, name: str, repository: str, own: Sequence[m.AuthConfig]) -> str | None:
-        """Pull with each of the pod's credentials and then the node's, and return what went wrong unless one works."""
-        candidates: list[m.AuthConfig | None] = [*own, *[each async for each in self._credentials.of(repository)]]
+    async def _pull(self, name: str, repository: str, logins: Sequence[Login]) -> str | None:
+        """Pull with each login in turn, and return what went wrong unless one works."""
         problems = []
-        for credentials in candidates or [None]:
+        for credentials, proof in logins or [Login(None)]:
             try:
                 request = m.PullImageRequest(image=m.ImageSpec(image=name), auth=credentials)
                 await self._cri.call(request, m.PullImageResponse, timeout=None)
@@ -87,8 +89,7 @@ class ImageManager:
                 problems.append(str(failure))
                 continue
             if image := await self._cri.image(name):
-                private = credentials if credentials in own else None
-                await asyncio.to_thread(self._records.note_pull, image.id, repository, private)
+                await asyncio.to_thread(self._records.note_pull, image.id, repository, proof)
             return None
         return "; ".join(dict.fromkeys(problems))
 

@@ -12,6 +12,7 @@ import msgspec
 from wherry.files import write_private
 from wherry.kubelet.cri import messages as m
 
+Proof = m.AuthConfig | str  # Credentials from a pull Secret, or the UID of a service account.
 _ANYONE = "anyone"
 
 
@@ -39,13 +40,13 @@ class PullRecords:
         yield
         Path(mark).unlink()
 
-    def note_pull(self, image_id: str, repository: str, credentials: m.AuthConfig | None) -> None:
+    def note_pull(self, image_id: str, repository: str, credentials: Proof | None) -> None:
         """Note a pull with a pod's credentials, or with None one that every pod of the node could have made."""
         pulls = self._pulls_of(image_id)
         pulls.mkdir(0o700, parents=True, exist_ok=True)
         write_private(pulls / (_digest(repository, credentials) if credentials else _ANYONE), b"")
 
-    def allows(self, image_id: str, repository: str, credentials: Iterable[m.AuthConfig]) -> bool:
+    def allows(self, image_id: str, repository: str, credentials: Iterable[Proof]) -> bool:
         with suppress(FileNotFoundError):
             made = {file.name for file in self._pulls_of(image_id).iterdir()}
             return _ANYONE in made or any(_digest(repository, each) in made for each in credentials)

@@ -80,7 +80,7 @@ class CriRuntime(Runtime):
         self._settings = settings
         self._layout = layout
         self._cri = cri
-        self._credentials = ImageKeyring(settings, context.clock)
+        self._credentials = ImageKeyring(settings, context.client, context.clock)
         self._pods: dict[str, CriPod] = {}
         self._ips = addresses_of(settings)
         self._network = network

@@ -11,7 +11,7 @@ from wherry.pki.requests import NODE_CLIENT_SIGNER, NODE_PREFIX, NODE_SERVING_SI
 from wherry.server.api import ApiServer
 from wherry.server.authz.node import LEASES, UNRELATED, node_of
 from wherry.server.chains.admission import AdmissionPlugin, Attributes
-from wherry.server.chains.authorization import Forbidden
+from wherry.server.chains.authorization import AccessAttributes, Forbidden
 
 Objections = Iterator[str]
 _RESERVED_DOMAINS, _OPEN_DOMAINS = (".kubernetes.io", ".k8s.io"), (".kubelet.kubernetes.io", ".node.kubernetes.io")
@@ -20,6 +20,7 @@ _OPEN_LABELS = {
     *(f"beta.kubernetes.io/{name}" for name in ("instance-type", "os", "arch")),
     *(f"{area}.kubernetes.io/{name}" for area in ("topology", "failure-domain.beta") for name in ("zone", "region")),
 }
+_REQUEST_AUDIENCE = "request-serviceaccounts-token-audience"
 _OF_A_RESIZE = ("capacity", "conditions", "allocated_resources", "allocated_resource_statuses")
 
 
@@ -35,6 +36,7 @@ class NodeRestriction(AdmissionPlugin):
 
     def __init__(self, server: ApiServer) -> None:
         self._registry = server.registry
+        self._authorizer = server.authorizer
         self._rules: Mapping[str, Callable[[str, Attributes], Objections]] = {
             "pods": self._pod,
             "pods/status": _pod_status,
@@ -53,7 +55,12 @@ class NodeRestriction(AdmissionPlugin):
         """Check what the kubelet sent, before other plugins add to it."""
         node = node_of(attributes.call.user)
         rule = self._rules.get(attributes.resource) if node and not attributes.is_second_pass else None
-        if rule and (objection := next(rule(node, attributes), None)):
+        if not rule:
+            return
+        objection = next(rule(node, attributes), None)
+        if not objection and attributes.resource == "serviceaccounts/token":
+            objection = await self._foreign_audience(attributes)
+        if objection:
             error = attributes.forbidden(f'node "{node}" {objection}')
             raise Forbidden(error.code, error.message, details=error.details)
 
@@ -87,8 +94,21 @@ class NodeRestriction(AdmissionPlugin):
         pod = self._registry.peek(Pod, bound.name, attributes.namespace)
         if pod and pod.spec.node_name != node:
             yield f"cannot have this token: {UNRELATED} and pod"
-        if pod and (foreign := set(spec.audiences) - self._audiences(pod)):
-            yield f"cannot have a token for {min(foreign)!r}: neither the pod nor a CSI driver asks for that audience"
+
+    async def _foreign_audience(self, attributes: Attributes) -> str | None:
+        """Object to an audience that the pod does not ask for, unless a role allows it for a credential provider."""
+        spec = attributes.object.spec
+        pod = self._registry.peek(Pod, spec.bound_object_ref.name, attributes.namespace)
+        for audience in sorted(set(spec.audiences) - self._audiences(pod)) if pod else ():
+            access = AccessAttributes(
+                _REQUEST_AUDIENCE, "", "v1", audience, namespace=attributes.namespace, name=attributes.name
+            )
+            if not (await self._authorizer.decide(attributes.call.user, access)).allowed:
+                return (
+                    f"cannot have a token for {audience!r}: neither the pod nor a CSI driver asks for that audience, "
+                    f"and no role gives the node the verb {_REQUEST_AUDIENCE} on it"
+                )
+        return None
 
     def _audiences(self, pod: Pod) -> set[str]:
         sources = [source for volume in pod.spec.volumes if volume.projected for source in volume.projected.sources]
