@@ -192,3 +192,24 @@ def test_a_lun_leaves_a_silent_node_only_once_that_is_out_of_service(cluster):
         "node", "node-1", {"spec": {"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]}}
     )
     assert holders() == ["node-2"]
+
+
+def test_a_reserved_volume_stays_with_its_node_while_that_lists_it_even_with_no_pod_or_volume_left(cluster):
+    def holders():
+        return names(each for each in cluster.list("nodes") if each["status"].get("volumesAttached"))
+
+    def report(name, *in_use):
+        cluster.patch("node", name, {"status": {"volumesInUse": in_use or None}}, subresource="status")
+
+    for name in ("node-2", "node-1"):
+        cluster.node(name).stop()
+        report(name, "wherry.dev/reserved/share")
+    assert holders() == ["node-2"]
+
+    report("node-2")
+    assert holders() == ["node-1"]
+
+    report("node-2", "wherry.dev/reserved/share")
+    out_of_service = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
+    cluster.patch("node", "node-1", {"spec": {"taints": [out_of_service]}})
+    assert holders() == ["node-2"]

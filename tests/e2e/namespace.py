@@ -102,7 +102,7 @@ class Namespace:
     def bound_claim(self, suffix="", **source):
         """A pod's volume named `data`."""
         size, common = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-        common["volumeMode"] = source.get("volumeMode", "Filesystem")
+        common |= {key: source[key] for key in ("volumeMode", "accessModes") if key in source}
         name, volume = f"data{suffix}", f"{self.name}{suffix}"
         claim = self.create(
             "persistentvolumeclaims", name, spec={"resources": {"requests": size}, "volumeName": volume, **common}

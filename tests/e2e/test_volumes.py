@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tests.e2e.machine import until
 from tests.e2e.namespace import SLEEP, container, mount
 from wherry.host.processes import find_program
+from wherry.placement.volumes import reservation_name
 
 
 @contextmanager
@@ -147,17 +148,28 @@ def test_a_lun_is_formatted_once_and_logged_out_of_and_is_then_a_local_disk(ns, 
         ns.delete()
 
 
-def test_an_nfs_export_is_mounted_by_the_machines_helper_and_its_files_outlast_the_pod(ns, tmp_path):
+def test_an_nfs_export_is_mounted_once_another_node_has_released_it_and_its_files_outlast_the_pod(ns, tmp_path):
     """The helper stands in for NFS, which not every kernel has."""
     (tmp_path / "export").mkdir()
     helper = f'#!/bin/sh\necho "$@" >{tmp_path}/asked; mount --bind {tmp_path}/export "$2"\n'
     with ns.machine.programs(tmp_path / "bin", {"mount.nfs": helper}):
         claim = ns.bound_claim(nfs={"server": "::1", "path": "/srv/a b"}, mountOptions=["nfsvers=4.1", "hard"])
-        ns.output(container("echo kept >/data/note", volumeMounts=[mount("data")]), volumes=[claim])
+        other = {"metadata": {"name": "other"}, "spec": {"unschedulable": True}}
+        ns.api("POST", "/api/v1/nodes", other | {"status": {"volumesInUse": [reservation_name(ns.name)]}})
+        try:
+            until(lambda: ns.api("GET", "/api/v1/nodes/other")["status"]["volumesAttached"])
+            main = container("echo kept >/data/note", volumeMounts=[mount("data")])
+            ns.start(main, volumes=[claim], restartPolicy="Never")
+            assert "it is attached to other" in ns.event("FailedAttachVolume")
+            assert not (tmp_path / "asked").exists()
+        finally:
+            ns.api("DELETE", "/api/v1/nodes/other")
+        ns.finished()
     asked = (tmp_path / "asked").read_text()
     assert asked.startswith("[::1]:/srv/a b ")
     assert asked.endswith("nfsvers=4.1,hard\n")
     ns.delete()
+    until(lambda: reservation_name(ns.name) not in json.dumps(ns.api("GET", "/api/v1/nodes/alpha")["status"]))
     assert (tmp_path / "export/note").read_text() == "kept\n"
 
 
@@ -192,6 +204,34 @@ def test_a_flexvolume_driver_mounts_and_unmounts(ns, tmp_path):
     assert {"size": "1", "kubernetes.io/pod.name": "pod"}.items() <= json.loads(options).items()
     ns.delete()
     assert (tmp_path / "calls").read_text().split() == ["init", "mount", "unmount"]
+
+
+def test_a_flexvolume_disk_is_attached_once_for_its_pods_and_the_node_does_what_its_driver_does_not(ns, tmp_path):
+    driver = ns.machine.folder / "flex/example.com~disk/disk"
+    driver.parent.mkdir(parents=True)
+    volume = {"name": "data", "flexVolume": {"driver": "example.com/disk", "options": {"id": "1"}}}
+    other = {"name": "data", "flexVolume": {"driver": "example.com/disk", "options": {"id": "2"}}}
+    with loop_device(tmp_path) as device:
+        driver.write_text(f"""#!/bin/sh
+            case $1 in
+                init) echo '{{"status": "Success"}}';;
+                attach|detach) echo "$1 $3" >>{tmp_path}/calls; echo '{{"status": "Success", "device": "{device}"}}';;
+                *) echo '{{"status": "Not supported"}}'; exit 1;;
+            esac""")
+        driver.chmod(0o755)
+        ns.start(container(f"echo kept | tee /data/note; {SLEEP}", volumeMounts=[mount("data")]), volumes=[volume])
+        until(ns.logs)
+        ns.start(container(volumeMounts=[mount("data")]), name="other", volumes=[other])
+        assert ns.output(container("cat /data/note", volumeMounts=[mount("data")]), name="b", volumes=[volume]) == [
+            "kept"
+        ]
+        assert "a different one named data" in ns.event("FailedMount")
+        ns.delete("other")
+        ns.delete("b")
+        assert (tmp_path / "calls").read_text() == "attach alpha\n"
+        ns.delete()
+        assert (tmp_path / "calls").read_text() == "attach alpha\ndetach alpha\n"
+        assert device not in ns.machine.run("cat", "/proc/mounts")
 
 
 def test_a_kind_of_volume_that_wherry_lacks_fails_the_pod(ns):

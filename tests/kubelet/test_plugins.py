@@ -86,3 +86,19 @@ def test_an_azure_file_volume_goes_to_its_csi_driver_with_its_secret():
     assert (volume.driver, volume.handle) == ("file.csi.azure.com", "#acme#docs#pv#team")
     assert (volume.stage_secret.namespace, volume.stage_secret.name) == ("team", share["secretName"])
     assert volume.mount_options == ("mfsymlinks",)
+
+
+@pytest.mark.parametrize(
+    ("difference", "policies"),
+    [
+        ({}, ["File", "ReadWriteOnceWithFSType"]),
+        ({"fs_type": ""}, ["File"]),
+        ({"access_modes": ("ReadWriteMany",)}, ["File"]),
+        ({"read_only": True}, []),
+        ({"is_block": True}, []),
+    ],
+)
+def test_a_drivers_policy_says_which_volumes_are_given_to_the_group(difference, policies):
+    usual = {"driver": "a", "handle": "b", "attributes": {}, "fs_type": "ext4", "read_only": False}
+    volume = CsiVolume(publish_secret=None, **usual | difference)
+    assert list(filter(volume.takes_group, ("File", "None", "ReadWriteOnceWithFSType"))) == policies

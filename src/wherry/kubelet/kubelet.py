@@ -10,7 +10,7 @@ from functools import partial
 
 from wherry.api.pods import has_finished, is_ready
 from wherry.api.quantity import Quantity
-from wherry.api.types.core import Pod
+from wherry.api.types.core import Node, Pod
 from wherry.api.types.objects import Key
 from wherry.client.base import ignoring
 from wherry.client.context import Context
@@ -193,9 +193,17 @@ class Kubelet:
     def machine_changed(self) -> None:
         self._node_status.refresh()
 
-    async def volume_reported(self, unique_name: str) -> None:
-        """Return once the Node's `volumesInUse` has a volume that the runtime has begun to list."""
-        await self._node_status.until(lambda node: unique_name in node.status.volumes_in_use)
+    async def volume_reported(self, unique_name: str, *, is_attached: bool = False) -> None:
+        """Return once the Node's `volumesInUse` has a volume that the runtime has begun to list.
+
+        With `is_attached`, its `volumesAttached` must have the volume too.
+        """
+
+        def is_listed(node: Node) -> bool:
+            attached = (each.name for each in node.status.volumes_attached)
+            return unique_name in node.status.volumes_in_use and (not is_attached or unique_name in attached)
+
+        await self._node_status.until(is_listed)
 
     async def announce_port(self, port: int) -> None:
         await self._node_status.announce(port)

@@ -150,6 +150,7 @@ class NodeStatusManager:
         self._port = 0  # The kubelet's own, if it serves one.
         self.is_shutting_down = False
         self._node: Node | None = None
+        self._reports_begun = self._last_report = 0  # The latter is the number of the last one that succeeded.
         self._lease: Lease | None = None
         self._registered = Signal(context.tasks)
         self._statuses = WorkQueue(
@@ -192,8 +193,13 @@ class NodeStatusManager:
         await self._registered.until(lambda: self._lease)
 
     async def until(self, condition: Callable[[Node], bool]) -> None:
-        """Wait until the Node, as the API has it, meets a condition."""
-        await self._registered.until(lambda: self._node and condition(self._node))
+        """Wait until the Node, as the API has it, meets a condition.
+
+        A report that is under way may still undo what the Node shows, so only a later one counts.
+        """
+        begun = self._reports_begun
+        self.refresh()
+        await self._registered.until(lambda: self._last_report > begun and self._node and condition(self._node))
 
     async def announce(self, port: int) -> None:
         """Publish the kubelet's port, and return once the Node has it."""
@@ -222,6 +228,7 @@ class NodeStatusManager:
         self._pod_source.forget(self.refresh)
 
     async def _report(self, _: None) -> None:
+        self._reports_begun += 1
         settings = self._settings
         machine = self._runtime.machine()
         if self.is_shutting_down:
@@ -238,6 +245,7 @@ class NodeStatusManager:
         endpoints = NodeDaemonEndpoints(kubelet_endpoint=DaemonEndpoint(port=self._port))
         status = status.replace(daemon_endpoints=endpoints, declared_features=self._declared_features)
         self._node = await self._client.patch_from(node, node.replace(status=status), "status")
+        self._last_report = self._reports_begun
         self._registered.set()
         if not self._lease:
             self._renewals.add(None)

@@ -88,6 +88,8 @@ class NodeSettings(Frozen, kw_only=True):
     resolv_conf: str = "/etc/resolv.conf"
 
     local_path_root: str = ""  # The folder that holds this node's local-path volumes, if it has any.
+    # Whether it waits its turn for a volume that is for one node and is not attached. That takes wherry's controller.
+    reserves_volumes: bool = False
     static_pod_path: str = ""
     # Where drivers expect `pods`, `plugins_registry` and `device-plugins`. Empty: the node's own.
     kubelet_dir: str = ""

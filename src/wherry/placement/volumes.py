@@ -14,7 +14,7 @@ from wherry.api.types.core import (
     PersistentVolumeClaim,
 )
 from wherry.api.types.objects import Key
-from wherry.api.types.storage import StorageClass
+from wherry.api.types.storage import CSIDriver, StorageClass
 from wherry.placement.affinity import selector_matches
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -22,6 +22,7 @@ BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PROVISIONER = "volume.kubernetes.io/storage-provisioner"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_RESERVATION = "wherry.dev/reserved/"
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
 
@@ -118,6 +119,22 @@ def lun_name(source: LunSource) -> str:
 def is_multi_node(volume: PersistentVolume) -> bool:
     """Return whether the volume's access modes let several nodes use it at once."""
     return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(volume.spec.access_modes)
+
+
+def needs_reservation(volume: PersistentVolume, driver: CSIDriver | None) -> bool:
+    """Return whether several nodes could reach a volume that is for one, with no attachment to stop them."""
+    spec = volume.spec
+    is_unattached = spec.nfs or spec.azure_file or spec.flex_volume or (driver and driver.spec.attach_required is False)
+    return bool(is_unattached) and not is_multi_node(volume)
+
+
+def reservation_name(volume: str) -> str:
+    """Return the name by which a Node's status lists a PersistentVolume that needs a reservation."""
+    return _RESERVATION + volume
+
+
+def reserved_volumes(unique_names: Iterable[str]) -> list[str]:
+    return [name.removeprefix(_RESERVATION) for name in unique_names if name.startswith(_RESERVATION)]
 
 
 def reaches(volume: PersistentVolume, node: Node) -> bool:

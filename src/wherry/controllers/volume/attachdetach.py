@@ -1,6 +1,7 @@
 """Gives a volume to each node on which a pod needs it, as far as its access modes allow.
 
-A CSI volume gets a VolumeAttachment, for the driver's attacher. A LUN is only listed in the Node's status.
+A CSI volume gets a VolumeAttachment, for the driver's attacher. A LUN is only listed in the Node's status, and so is
+a volume that needs no attaching, if it is for one node and a kubelet asks for it.
 """
 
 from collections.abc import Collection
@@ -23,7 +24,7 @@ from wherry.client.context import Context
 from wherry.client.controller import Controller
 from wherry.client.queue import Requeue
 from wherry.kinds.storage.attachment import name_for
-from wherry.placement.volumes import csi_name, is_multi_node, lun_name
+from wherry.placement.volumes import csi_name, is_multi_node, lun_name, reservation_name, reserved_volumes
 
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _LONGEST_UNMOUNT = timedelta(minutes=6)  # After that, a volume is taken from a node that is not ready.
@@ -36,6 +37,10 @@ def _volume_of(attachment: VolumeAttachment) -> list[Key]:
 
 def _attached(node: Node) -> list[str]:
     return [each.name for each in node.status.volumes_attached]
+
+
+def _asked_for(node: Node) -> list[str]:
+    return reserved_volumes(node.status.volumes_in_use)
 
 
 def _is_out_of_service(node: Node) -> bool:
@@ -62,7 +67,9 @@ class AttachDetachController(Controller[PersistentVolume]):
         self._unwanted_since: dict[tuple[str, str], datetime] = {}  # By node and unique name.
 
     def _listed_by(self, node: Node) -> list[Key]:
-        return [each.key for name in (*node.status.volumes_in_use, *_attached(node)) for each in self._named[name]]
+        names = (*node.status.volumes_in_use, *_attached(node))
+        reserved = [("", name) for name in reserved_volumes(names)]
+        return [each.key for name in names for each in self._named[name]] + reserved
 
     def _twins(self, volume: PersistentVolume) -> list[PersistentVolume]:
         """Return the volumes that stand for the same storage, with this one among them."""
@@ -94,7 +101,29 @@ class AttachDetachController(Controller[PersistentVolume]):
             if self._nodes.get(pod.spec.node_name) and not has_finished(pod)
         }
 
+    async def reconcile_absent(self, key: Key) -> None:
+        await self._reserve(key[1])
+
+    async def _reserve(self, volume: str) -> set[str]:
+        """Give a volume to one of the nodes that ask for it, unless one has it. Return the nodes that have it."""
+        name = reservation_name(volume)
+        if holders := await self._take_back(name, ()):
+            return holders
+        for node in sorted(self._nodes.index(_asked_for)[volume], key=lambda each: each.key):
+            if not _is_out_of_service(node):
+                await self._list(node.metadata.name, name, is_attached=True, seen=node)
+                return {node.metadata.name}
+        return set()
+
+    def _refuse(self, volume: PersistentVolume, pod: Pod, holders: Collection[str]) -> None:
+        where = f"it is attached to {', '.join(sorted(holders))}"
+        self.events.warn(pod, "FailedAttachVolume", f'Multi-Attach error for volume "{volume.metadata.name}": {where}')
+
     async def reconcile(self, volume: PersistentVolume) -> Requeue | None:
+        if (holders := await self._reserve(volume.metadata.name)) and (claim := volume.spec.claim_ref):
+            for pod in self._users[claim.namespace, claim.name]:
+                if pod.spec.node_name not in ("", *holders) and not has_finished(pod):
+                    self._refuse(volume, pod, holders)
         if not (twins := self._twins(volume)):
             return None
         if volume.key != (first := min(twin.key for twin in twins)):  # One worker must decide for them all.
@@ -108,14 +137,12 @@ class AttachDetachController(Controller[PersistentVolume]):
             for node, attachment in attachments.items():
                 await self._sync_attachment(attachment, name, wanting[node][1] if node in wanting else None)
         else:
-            holders = await self._take_back_lun(name, wanting)
+            holders = await self._take_back(name, wanting)
         for node, (wanted, pod) in wanting.items():
             if node in holders:
                 continue
             if holders and not all(map(is_multi_node, twins)):
-                where = f"it is attached to {', '.join(sorted(holders))}"
-                message = f'Multi-Attach error for volume "{wanted.metadata.name}": {where}'
-                self.events.warn(pod, "FailedAttachVolume", message)
+                self._refuse(wanted, pod, holders)
                 continue
             if source:
                 await self.client.create(_attachment(wanted, source, node))
@@ -138,10 +165,10 @@ class AttachDetachController(Controller[PersistentVolume]):
         self._unwanted_since.pop((node_name, name), None)
         return False
 
-    async def _take_back_lun(self, name: str, wanting: Collection[str]) -> set[str]:
-        """Take a LUN from the nodes that are done with it, and return those that keep it.
+    async def _take_back(self, name: str, wanting: Collection[str]) -> set[str]:
+        """Take a LUN or a reserved volume from the nodes that are done with it, and return those that keep it.
 
-        Nothing cuts a silent node off from a LUN, so it keeps one that it uses until it is declared out of service.
+        Nothing cuts a silent node off from those, so it keeps one that it uses until it is declared out of service.
         """
         holders = set()
         for node in list(self._nodes.index(_attached)[name]):

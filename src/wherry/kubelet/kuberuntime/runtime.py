@@ -57,9 +57,11 @@ from wherry.kubelet.plugins.plugin_manager import PluginHandler, PluginManager
 from wherry.kubelet.plugins.pod_resources import PodResources
 from wherry.kubelet.problem_detector import KERNEL_RULES, RUNTIME_RULES, ProblemDetector
 from wherry.kubelet.settings import NodeSettings
+from wherry.kubelet.volumes.flex import FlexDrivers
 from wherry.kubelet.volumes.luns import Luns
 from wherry.kubelet.volumes.mounter import Disks
 from wherry.kubelet.volumes.pod_folder import VolumeHost
+from wherry.kubelet.volumes.reservations import Reservations
 from wherry.kubelet.volumes.volume_manager import unknown_volumes
 from wherry.tasks import Tasks
 
@@ -121,6 +123,7 @@ class CriRuntime(Runtime):
         )
         records = PullRecords(layout.directory / "pulls", _open_repositories(settings))
         csi = CsiDrivers(client, tasks, kubelet, settings.name, layout)
+        disks = Disks()
         node = self._node = Dependencies(
             kubelet=kubelet,
             level=level,
@@ -144,7 +147,9 @@ class CriRuntime(Runtime):
                 metrics=tasks.metrics,
                 settings=settings,
                 csi=csi,
-                disks=Disks(),
+                disks=disks,
+                flex=FlexDrivers(settings.volume_plugin_dir, layout.kubelet, settings.name, disks),
+                reservations=Reservations(kubelet, layout.pods),
                 luns=Luns(tasks, kubelet, layout.directory / "luns.json"),
                 has_selinux=self._features.selinux,
                 mount_image=self._image_mounter(),

@@ -123,6 +123,13 @@ class CsiVolume(Frozen, kw_only=True):
             is_block=spec.volume_mode == "Block",
         )
 
+    def takes_group(self, policy: str | None) -> bool:
+        """Tell whether its files are given to a pod's `fsGroup`, under a driver's `fsGroupPolicy`."""
+        if self.is_block or self.read_only or policy == "None":
+            return False
+        is_exclusive = any(mode.startswith("ReadWriteOnce") for mode in self.access_modes)
+        return policy == "File" or (bool(self.fs_type) and is_exclusive)
+
 
 class CsiUse(NamedTuple):
     """One pod's use of a volume."""
@@ -271,10 +278,7 @@ class CsiDrivers:
                 holder[_TOKENS] = await _tokens(use, spec)
             own: dict[int, Value] = {4: str(target), 5: capability, 6: int(volume.read_only), 7: secrets, 8: context}
             await driver.endpoint.call("NodePublishVolume", common | own)
-        if volume.is_block or volume.read_only or _APPLIES_GROUP in driver.capabilities:
-            return False
-        is_exclusive = bool(volume.fs_type) and any(mode.startswith("ReadWriteOnce") for mode in volume.access_modes)
-        return spec.fs_group_policy == "File" or (spec.fs_group_policy != "None" and is_exclusive)
+        return _APPLIES_GROUP not in driver.capabilities and volume.takes_group(spec.fs_group_policy)
 
     async def expand(self, use: CsiUse, size: int) -> None:
         """Have a published volume take up its new size. Raises DriverError or Missing."""

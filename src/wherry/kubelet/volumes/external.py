@@ -6,8 +6,6 @@ from pathlib import Path
 
 from wherry.api.errors import ApiError
 from wherry.api.types.core import (
-    FlexPersistentVolumeSource,
-    FlexVolumeSource,
     HostPathVolumeSource,
     NFSVolumeSource,
     Node,
@@ -17,6 +15,7 @@ from wherry.api.types.core import (
     Secret,
     Volume,
 )
+from wherry.api.types.storage import CSIDriver
 from wherry.frozen import Frozen
 from wherry.host import mounts
 from wherry.kubelet.container.sources import Missing, Sources
@@ -24,13 +23,14 @@ from wherry.kubelet.container.state import containers_of
 from wherry.kubelet.container.threads import in_own_thread
 from wherry.kubelet.container.tokens import Tokens
 from wherry.kubelet.plugins.csi import CsiUse, CsiVolume
-from wherry.kubelet.volumes import files, flex, mounter
+from wherry.kubelet.volumes import files, mounter
 from wherry.kubelet.volumes.container_mounts import ReadyVolume, check_present, failed_mount
 from wherry.kubelet.volumes.expansion import Expander
+from wherry.kubelet.volumes.flex import FlexSource
 from wherry.kubelet.volumes.pod_folder import PodFolder, VolumeHost
 from wherry.placement import localpath
 from wherry.placement.affinity import selector_matches
-from wherry.placement.volumes import LunSource, lun_name
+from wherry.placement.volumes import LunSource, lun_name, needs_reservation
 
 KINDS = ("persistent_volume_claim", "ephemeral", "csi", "azure_file", "nfs", "iscsi", "fc", "flex_volume", "host_path")
 _REPUBLISH_PERIOD = timedelta(minutes=1)
@@ -103,6 +103,7 @@ class ExternalVolumes:
         spec, name = volume.spec, volume.metadata.name
         wish = _Wish(pod, own_name, name, read_only, spec.mount_options, spec.volume_mode == "Block")
         _check_mode(wish)
+        await self._reserve(pod, volume)
         if by_driver := CsiVolume.persistent(volume, read_only):
             return await self._csi(wish, by_driver, claim)
         if spec.nfs:
@@ -120,6 +121,15 @@ class ExternalVolumes:
             return await self._host_path(spec.host_path)
         raise OSError(f"the volume {name} is of a type whose driver Kubernetes has removed: use a CSI volume")
 
+    async def _reserve(self, pod: Pod, volume: PersistentVolume) -> None:
+        """Wait until no other node has a volume that is for one node, unless attaching sees to that."""
+        driver = await self._sources.find(CSIDriver, volume.spec.csi.driver) if volume.spec.csi else None
+        if self._host.settings.reserves_volumes and needs_reservation(volume, driver):
+            name = volume.metadata.name
+            awaited = f"other nodes to release the volume {name}, whose access modes allow one node at a time"
+            with self._host.warning_if_slow(pod, "FailedMount", awaited):
+                await self._host.reservations.acquire(self._folder.path, name)
+
     async def _host_path(self, source: HostPathVolumeSource) -> ReadyVolume:
         await self._folder.in_thread(partial(files.check_host_path, Path(source.path), source.type))
         return ReadyVolume(Path(source.path))
@@ -136,8 +146,8 @@ class ExternalVolumes:
     async def _await_turn(self, pod: Pod, source: LunSource) -> None:
         """Raise Missing until the attach controller has given a LUN to this node, and can see that it is in use."""
         await self._host.luns.reserve(pod.metadata.uid, source)
+        await self._host.kubelet.volume_reported(name := lun_name(source))
         status = (await self._sources.get(Node, self._host.settings.name)).status
-        name = lun_name(source)
         if name not in status.volumes_in_use or all(each.name != name for each in status.volumes_attached):
             raise Missing("the volume is not yet attached to the node")
 
@@ -203,7 +213,7 @@ class ExternalVolumes:
             self._expanders[name] = Expander(host.client, host.clock, host.kubelet.events, host.csi, use, claim)
         return ready
 
-    async def _flex(self, wish: _Wish, source: FlexVolumeSource | FlexPersistentVolumeSource) -> ReadyVolume:
+    async def _flex(self, wish: _Wish, source: FlexSource) -> ReadyVolume:
         target = self._folder.place(f"flexvolume-{source.driver}", wish.name)
         secret = None
         if reference := source.secret_ref:
@@ -211,9 +221,14 @@ class ExternalVolumes:
             if secret.type != source.driver:
                 raise Missing(f"a Flexvolume's Secret must have the type {source.driver}")
         await self._folder.in_thread(partial(target.mkdir, parents=True, exist_ok=True))
-        programs = self._host.settings.volume_plugin_dir
-        mount = partial(flex.mount, programs, source, wish.pod, target, secret.data if secret else {})
-        return await self._folder.mount_once(wish.pod, target, mount, read_only=source.read_only)
+        read_only = source.read_only or wish.read_only
+
+        async def mount() -> bool:
+            with self._host.warning_if_slow(wish.pod, "FailedMount", f"the Flexvolume driver {source.driver}"):
+                data = secret.data if secret else {}
+                return await self._host.flex.mount(source, wish.pod, target, data, read_only=read_only)
+
+        return await self._folder.mount_once(wish.pod, target, mount, read_only=read_only)
 
     async def republish(self) -> None:
         """Publish again where a driver asks for that. A failure does not hold the pod up, as the volume is there."""
@@ -240,8 +255,8 @@ class ExternalVolumes:
                 await self._host.csi.unpublish(folder / "mount")
         for target in volumes.glob("flexvolume-*/*"):
             driver = target.parent.name.removeprefix("flexvolume-").replace("~", "/")
-            if mounts.is_mounted(target) or any(target.iterdir()):
-                await flex.unmount(self._host.settings.volume_plugin_dir, driver, target)
+            with self._host.warning_if_slow(pod, "FailedUnmount", f"the Flexvolume driver {driver}"):
+                await self._host.flex.unmount(driver, pod.metadata.uid, target)
 
 
 def _check_mode(wish: _Wish) -> None:

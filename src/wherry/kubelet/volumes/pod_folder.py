@@ -18,8 +18,10 @@ from wherry.kubelet.plugins.csi import CsiDrivers
 from wherry.kubelet.settings import NodeSettings
 from wherry.kubelet.volumes import files
 from wherry.kubelet.volumes.container_mounts import ReadyVolume
+from wherry.kubelet.volumes.flex import FlexDrivers
 from wherry.kubelet.volumes.luns import Luns
 from wherry.kubelet.volumes.mounter import Disks
+from wherry.kubelet.volumes.reservations import Reservations
 from wherry.metrics import Metrics
 
 
@@ -32,12 +34,14 @@ class VolumeHost(Frozen, kw_only=True):
     csi: CsiDrivers
     disks: Disks
     luns: Luns
+    flex: FlexDrivers
+    reservations: Reservations
     has_selinux: bool
     # Mounts an image by its id, if the runtime cannot be asked to do that itself.
     mount_image: Callable[[str, Path], Awaitable[None]] | None
 
     def in_use(self) -> tuple[str, ...]:
-        return (*self.csi.in_use(), *self.luns.in_use())
+        return (*self.csi.in_use(), *self.luns.in_use(), *self.reservations.in_use())
 
     def warning_if_slow(self, pod: Pod, reason: str, awaited: str) -> AbstractContextManager[None]:
         return warning_if_slow(self.kubelet, self.clock, pod, reason, awaited)

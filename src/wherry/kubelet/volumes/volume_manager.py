@@ -186,6 +186,7 @@ class VolumeManager:
         await self._external.unmount(pod)
         await self._folder.clear()
         await self._host.luns.release(pod.metadata.uid)
+        self._host.reservations.release(self._folder.path)
         self._ready.clear()
 
 

@@ -45,10 +45,10 @@ class VolumeBinding(Plugin):
     def _nodes_holding(self, claim: PersistentVolumeClaim) -> set[str]:
         """Return the nodes that use a volume which is for one node, and which no attachment keeps to one."""
         volume = self._volume_of(claim)
-        if not volume or volumes.is_multi_node(volume):
+        if not volume:
             return set()
-        driver = volume.spec.csi and self.handle.informers[CSIDriver].get(volume.spec.csi.driver)
-        if not (volume.spec.nfs or volume.spec.azure_file or (driver and driver.spec.attach_required is False)):
+        driver = self.handle.informers[CSIDriver].get(volume.spec.csi.driver) if volume.spec.csi else None
+        if not volumes.needs_reservation(volume, driver):
             return set()
         users = self.handle.informers[Pod].index(claims_of)[claim.key]
         others = (each for each in users if each.metadata.uid != self.pod.metadata.uid)
