@@ -2,24 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from wherry.api.subjects import Subject
 from wherry.api.types.objects import Object
 from wherry.explain.text import one_line, sentence
 from wherry.frozen import replace
-
-
-class Subject(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
-
-    @classmethod
-    def of(cls, obj: Object) -> "Subject":
-        return cls(obj.kind, *obj.key)
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,11 +7,11 @@ from typing import Any, overload
 
 from wherry.api.errors import ApiError
 from wherry.api.requests import Query, Request, is_built_in_user
+from wherry.api.subjects import Subject
 from wherry.api.types.objects import CustomObject, Object, Of, resource_of
 from wherry.api.values import Json
 from wherry.client.base import Client
 from wherry.clock import checkpoint
-from wherry.explain.explanation import Subject
 from wherry.explain.text import counted, one_line
 
 _CONTEXT = 2

@@ -7,10 +7,11 @@ from typing import Any
 from wherry.api import selectors
 from wherry.api.errors import ApiError
 from wherry.api.requests import DiscoveredResource, Listing
+from wherry.api.subjects import Subject
 from wherry.api.types.core import Event, Pod
 from wherry.api.types.objects import Object, Of, Resource, T, resource_of
 from wherry.client.base import Client
-from wherry.explain.explanation import Explanation, Subject, trouble
+from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.text import listed, suggestion
 from wherry.frozen import replace
 

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from wherry.api.errors import ApiError
 from wherry.api.pods import is_ready
+from wherry.api.subjects import Subject
 from wherry.api.types import admissionregistration, apiregistration, apps, autoscaling, batch, core, networking, policy
 from wherry.api.types.objects import CustomObject, Object, Of
 from wherry.client.base import Client
@@ -22,7 +23,7 @@ from wherry.explain.causes import (
     storage,
     workloads,
 )
-from wherry.explain.explanation import Explanation, Subject, healthy, trouble
+from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Examiner, Inquiry, LogReader
 from wherry.frozen import replace
 

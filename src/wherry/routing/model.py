@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from wherry.api.types.objects import Key, Object
+from wherry.api.types.objects import Key
 from wherry.frozen import Frozen
 from wherry.kinds.addresses import Network
 
@@ -117,16 +117,6 @@ class Rule(Frozen):
     match: Match
     backends: tuple[tuple[int, Backend], ...]  # Each with a weight above 0.
     except_hosts: tuple[str, ...] = ()  # Those that a closer listener of the rule's Gateway takes.
-
-
-class Owner(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
-
-    @classmethod
-    def of(cls, obj: Object) -> "Owner":
-        return cls(obj.kind, *obj.key)
 
 
 class Part(Frozen):

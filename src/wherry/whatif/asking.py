@@ -9,12 +9,12 @@ from datetime import timedelta
 
 from tqdm import tqdm
 
+from wherry.api.subjects import Subject
 from wherry.api.types.core import Node
 from wherry.assembly.control_plane import ControlPlane
 from wherry.assembly.copies.control_plane import copied_control_plane, decoded
 from wherry.clock import VirtualClock
 from wherry.config.settings import Settings
-from wherry.explain.explanation import Subject
 from wherry.explain.text import listed
 from wherry.frozen import Frozen, replace
 from wherry.server.egress.outbound import Target

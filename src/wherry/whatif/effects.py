@@ -6,12 +6,12 @@ from datetime import timedelta
 
 from wherry.api.errors import ApiError
 from wherry.api.pods import has_finished, is_active
+from wherry.api.subjects import Subject
 from wherry.api.types.core import Node, PersistentVolumeClaim, Pod, Service
 from wherry.api.types.objects import Key, Object, Of
 from wherry.assembly.control_plane import ControlPlane
 from wherry.assembly.copies.placeholders import needs_of
 from wherry.explain import why
-from wherry.explain.explanation import Subject
 from wherry.explain.text import counted, elapsed, listed, sentence
 from wherry.whatif.draining import Drain
 from wherry.whatif.findings import Finding, finding

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from wherry.explain.explanation import Subject
+from wherry.api.subjects import Subject
 from wherry.explain.text import one_line, printable, sentence
 
 # The worst comes first.

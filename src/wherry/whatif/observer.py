@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from wherry.api import conditions
 from wherry.api.pods import is_active, is_ready
+from wherry.api.subjects import Subject
 from wherry.api.types.core import Pod
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.objects import Key
 from wherry.assembly.control_plane import ControlPlane
-from wherry.explain.explanation import Subject
 from wherry.whatif.workloads import Workloads
 
 _BY_DISRUPTION = {

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from wherry.api import conditions
+from wherry.api.subjects import Subject
 from wherry.api.types.core import Node, PersistentVolume, PersistentVolumeClaim
-from wherry.explain.explanation import Subject
 from wherry.explain.text import listed
 from wherry.placement import volumes
 from wherry.server.lister import Lister

@@ -8,11 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 from wherry.api.pods import has_finished
+from wherry.api.subjects import Subject
 from wherry.api.types.core import Node, PersistentVolume, Pod
 from wherry.assembly.control_plane import ControlPlane
 from wherry.assembly.simulated_nodes import SimulatedNodes
 from wherry.clock import VirtualClock
-from wherry.explain.explanation import Subject
 from wherry.extensions.simulation.life_cycle import LifeCycle
 from wherry.placement import resources
 from wherry.snapshots.contents import Contents

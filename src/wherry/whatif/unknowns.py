@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from wherry.api.level import NEWEST
 from wherry.api.pods import claim_names, device_claim_names, is_active
 from wherry.api.requests import Request
+from wherry.api.subjects import Subject
 from wherry.api.types.apiextensions import CustomResourceDefinition
 from wherry.api.types.autoscaling import HorizontalPodAutoscaler
 from wherry.api.types.core import ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod, Secret
@@ -13,7 +14,6 @@ from wherry.assembly.control_plane import ControlPlane
 from wherry.assembly.copies.control_plane import OWNERS_OF_PODS
 from wherry.assembly.copies.placeholders import needs_of
 from wherry.assembly.copies.provisioner import ASSUMED
-from wherry.explain.explanation import Subject
 from wherry.explain.text import listed
 from wherry.kinds.builtin import STORED
 from wherry.placement import localpath, volumes

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from wherry.api import conditions
 from wherry.api.pods import is_active, is_ready
+from wherry.api.subjects import Subject
 from wherry.api.types.apps import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from wherry.api.types.batch import CronJob, Job
 from wherry.api.types.core import Pod, ReplicationController
 from wherry.api.types.meta import OwnerReference
 from wherry.api.types.objects import Object, resource_of
-from wherry.explain.explanation import Subject
 from wherry.server.lister import Lister
 
 TYPES: dict[str, type[Object]] = {

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from wherry.api.errors import ApiError
 from wherry.api.requests import Patch, PatchType, Request
+from wherry.api.subjects import Subject
 from wherry.api.types.meta import DeleteOptions, ManagedFieldsEntry
 from wherry.api.types.objects import Object, Resource
 from wherry.assembly import listening
 from wherry.assembly.control_plane import ControlPlane
 from wherry.client import applying
 from wherry.client.manifests import Manifest
-from wherry.explain.explanation import Subject
 from wherry.frozen import replace
 from wherry.server import discovery
 from wherry.server.local import LocalClient

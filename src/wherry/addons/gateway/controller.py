@@ -8,6 +8,7 @@ from wherry.addons.addresses import ProxyAddresses
 from wherry.addons.gateway import services
 from wherry.addons.gateway.options import CONTROLLER_NAME, NAME, GatewayOptions
 from wherry.addons.references import References
+from wherry.api.subjects import Subject
 from wherry.api.types.core import Namespace, Node, Service
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.objects import CustomObject, Key, Object, Resource
@@ -20,10 +21,9 @@ from wherry.kinds.addresses import INGRESS_SOURCE
 from wherry.routing.gateway import status, translation
 from wherry.routing.gateway.translation import Placement, Translation
 from wherry.routing.gateway.types import CONTROLLER
-from wherry.routing.model import Owner
 
 CLASS = "wherry"
-_THE_CLASS = Owner("", "", CLASS)  # In the queue of statuses, it stands for the creation of the class.
+_THE_CLASS = Subject("", "", CLASS)  # In the queue of statuses, it stands for the creation of the class.
 
 
 class GatewayController:
@@ -37,9 +37,9 @@ class GatewayController:
         self._options = options
         self._events = context.events(CONTROLLER_NAME)
         self._translation = Translation({}, {}, {}, {})
-        self._translated: dict[Owner, CustomObject] = {}  # The versions from which that was made.
+        self._translated: dict[Subject, CustomObject] = {}  # The versions from which that was made.
         self._queue: WorkQueue[None] = WorkQueue(context.tasks, CONTROLLER_NAME, self._translate)
-        self._statuses: WorkQueue[Owner] = WorkQueue(context.tasks, f"statuses of {CONTROLLER_NAME}", self._write)
+        self._statuses: WorkQueue[Subject] = WorkQueue(context.tasks, f"statuses of {CONTROLLER_NAME}", self._write)
         client = context.informers.client
         self._objects = {kind: Informer(client, context.tasks, resource) for kind, resource in resources.items()}
         for informer in self._objects.values():
@@ -63,7 +63,7 @@ class GatewayController:
         if not (old and new) or old.body.get("spec") != new.body.get("spec"):
             self._changed()
         elif self._addresses:
-            self._statuses.add(Owner.of(new))
+            self._statuses.add(Subject.of(new))
 
     def _service_changed(self, *both: Service | None) -> None:
         if any(each and services.gateway_of(each) for each in both):
@@ -99,11 +99,11 @@ class GatewayController:
         if self._options.proxy:
             await self._options.proxy.serve(NAME, found.parts)
         self._translation = found
-        self._translated = {Owner.of(each): each for kind in objects.values() for each in kind}
+        self._translated = {Subject.of(each): each for kind in objects.values() for each in kind}
         for owner in self._translated if self._addresses else ():
             self._statuses.add(owner)
 
-    async def _write(self, owner: Owner) -> None:
+    async def _write(self, owner: Subject) -> None:
         if owner == _THE_CLASS:
             await self._install_class()
             return
@@ -120,7 +120,7 @@ class GatewayController:
             with ignoring("NotFound", "Conflict"):  # Either change will come by the watch.
                 await self._context.client.patch_from(obj, changed, "status", of=self._resources[owner.kind])
 
-    def _status(self, owner: Owner, obj: CustomObject) -> dict[str, Any]:
+    def _status(self, owner: Subject, obj: CustomObject) -> dict[str, Any]:
         assert self._addresses
         now = str(Time.of(self._context.clock.now()))
         problem = self._options.proxy.problems.get(owner) if self._options.proxy else None

@@ -6,13 +6,14 @@ from functools import partial
 from wherry.addons.ingress.classes import NAME
 from wherry.addons.proxy.supervisor import ProxySupervisor
 from wherry.addons.references import References
+from wherry.api.subjects import Subject
 from wherry.api.types.networking import Ingress
 from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.events import EventRecorder
 from wherry.routing import ingress as translation
 from wherry.routing.ingress import NOT_SERVED, Entrance, Translation
-from wherry.routing.model import LISTEN_FAILED, Owner, Problem
+from wherry.routing.model import LISTEN_FAILED, Problem
 
 
 class Serving:
@@ -43,7 +44,7 @@ class Serving:
         ranks = {key: rank for rank, key in enumerate(self._translations)}
         translate = partial(translation.translate, sorted(ingresses, key=oldest_first), self._entrance)
         earlier, self._translations = self._translations, await self._references.resolve(translate)
-        parts = {Owner("Ingress", *key): each.part for key, each in self._translations.items()}
+        parts = {Subject("Ingress", *key): each.part for key, each in self._translations.items()}
         await self._proxy.serve(NAME, parts)
         for key, each in self._translations.items():
             if key in earlier and earlier[key].problems != each.problems:
@@ -53,7 +54,7 @@ class Serving:
         """Put what is wrong into events, and tell whether the Ingress is served at all."""
         found = self._translations.get(ingress.key)
         problems: list[Problem] = [*(found.problems if found else ())]
-        problems += filter(None, [self._proxy.problems.get(Owner.of(ingress))])
+        problems += filter(None, [self._proxy.problems.get(Subject.of(ingress))])
         for reason, message in problems:
             events.warn(ingress, reason, message)
         return bool(found) and not any(problem.reason in (NOT_SERVED, LISTEN_FAILED) for problem in problems)

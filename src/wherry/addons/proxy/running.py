@@ -15,14 +15,15 @@ from wherry.addons.proxy.haproxy.servers import EXPECTED_REPLIES, RunningServers
 from wherry.addons.proxy.host import ProxyHost
 from wherry.addons.proxy.sockets import ListeningSockets
 from wherry.addons.proxy.substitutes import substitutes
+from wherry.api.subjects import Subject
 from wherry.api.types.objects import Key
 from wherry.host import holders, processes
 from wherry.pki.keyring import Keyring
-from wherry.routing.model import LISTEN_FAILED, REFUSED, Bind, Destination, KeyPair, Owner, Part, Problem
+from wherry.routing.model import LISTEN_FAILED, REFUSED, Bind, Destination, KeyPair, Part, Problem
 
 log = logging.getLogger(__name__)
 _SCRAPE_SECONDS = 2
-Parts = Mapping[Owner, Part]  # In the order of their precedence.
+Parts = Mapping[Subject, Part]  # In the order of their precedence.
 
 
 class _Refusal(NamedTuple):
@@ -52,7 +53,7 @@ class RunningProxy:
         self._stand_in = _stand_in()
         self._served: Parts = {}
         self._served_at: set[object] = set()
-        self._refused: dict[Owner, _Refusal] = {}
+        self._refused: dict[Subject, _Refusal] = {}
         self._servers: RunningServers | None = None  # None while a new process is due.
         self._is_new = True
         self._destinations: Mapping[str, Destination] = {}  # Of the process that accepts.
@@ -68,7 +69,7 @@ class RunningProxy:
     def close(self) -> None:
         self._sockets.close()
 
-    async def serve(self, parts: Parts) -> dict[Owner, Problem]:
+    async def serve(self, parts: Parts) -> dict[Subject, Problem]:
         """Serve these parts, and return what is wrong for each owner. Raises OSError if none can be served."""
         if self._is_new and not self._sockets.is_inherited:  # Where sockets cannot be borrowed, they are bound anew.
             await self._haproxy.end()
@@ -89,7 +90,7 @@ class RunningProxy:
                 raise OSError(f"HAProxy does not start: {refusal}") from None
         return self._problems(parts, failures)
 
-    def _problems(self, parts: Parts, failures: Mapping[Bind, OSError]) -> dict[Owner, Problem]:
+    def _problems(self, parts: Parts, failures: Mapping[Bind, OSError]) -> dict[Subject, Problem]:
         problems = {}
         for owner, part in parts.items():
             if owner in self._refused:
@@ -156,7 +157,7 @@ class RunningProxy:
             trusted.update(more)
             return ""
 
-        async def admit(owners: Sequence[Owner]) -> None:
+        async def admit(owners: Sequence[Subject]) -> None:
             if not owners or not (why := await refusal({owner: parts[owner] for owner in owners})):
                 return
             if len(owners) > 1:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from wherry.addons.proxy import endpoints
 from wherry.addons.proxy.host import ProxyHost
 from wherry.addons.slices import service_of
+from wherry.api.subjects import Subject
 from wherry.api.types.core import Pod, Service
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.networking import NetworkPolicy
@@ -16,7 +17,7 @@ from wherry.backoff import back_off
 from wherry.client.context import Context
 from wherry.client.queue import Requeue, WorkQueue
 from wherry.host import holders, processes
-from wherry.routing.model import LISTEN_FAILED, Destination, Owner, Part, Problem
+from wherry.routing.model import LISTEN_FAILED, Destination, Part, Problem
 from wherry.tasks import Signal
 
 if TYPE_CHECKING:
@@ -35,9 +36,9 @@ class ProxySupervisor:
     def __init__(self, context: Context, host: ProxyHost, sources: Collection[str]) -> None:
         """Prepare to serve. What an earlier wherry has left running stays until each of `sources` has been heard."""
         self.host = host
-        self.problems: Mapping[Owner, Problem] = {}
+        self.problems: Mapping[Subject, Problem] = {}
         self._context = context
-        self._parts: dict[str, Mapping[Owner, Part] | None] = dict.fromkeys(sources)
+        self._parts: dict[str, Mapping[Subject, Part] | None] = dict.fromkeys(sources)
         self._running: RunningProxy | None = None
         self._given = 0  # How often parts have changed.
         self._taken = 0  # How many of those changes have been acted on.
@@ -48,16 +49,16 @@ class ProxySupervisor:
         self._failures = 0
         self._exits = 0
         self._follows_pods = False
-        self._handlers: list[Callable[[Owner], object]] = []
+        self._handlers: list[Callable[[Subject], object]] = []
         self._queue: WorkQueue[None] = WorkQueue(context.tasks, "proxy", self._work)
         self._renewals: WorkQueue[None] = WorkQueue(context.tasks, "renewal of the proxy", self._renew)
         context.tasks.metrics.remote_collectors["proxy"] = self._metrics
 
-    def on_problem(self, handler: Callable[[Owner], object]) -> None:
+    def on_problem(self, handler: Callable[[Subject], object]) -> None:
         """Call the handler when an owner's problem comes, changes or goes."""
         self._handlers.append(handler)
 
-    async def serve(self, source: str, parts: Mapping[Owner, Part]) -> None:
+    async def serve(self, source: str, parts: Mapping[Subject, Part]) -> None:
         """Return once these parts have replaced the source's earlier ones, or `problems` says why not."""
         earlier = self._parts[source]
         if earlier is None or list(earlier.items()) != list(parts.items()):
@@ -86,7 +87,7 @@ class ProxySupervisor:
             return None
         return Requeue(self._context.clock.now() + timedelta(seconds=back_off(self._failures + 1, first=1, longest=60)))
 
-    async def _sync(self, parts: Mapping[Owner, Part], *, are_new: bool) -> None:
+    async def _sync(self, parts: Mapping[Subject, Part], *, are_new: bool) -> None:
         if not self._running:
             if not (are_new and (any(part.rules for part in parts.values()) or holders.find(self.host.holder))):
                 return
@@ -109,7 +110,7 @@ class ProxySupervisor:
         informers[NetworkPolicy].on_change(self._policy_changed)
         return RunningProxy(self.host, self._servers_of)
 
-    async def _apply(self, running: "RunningProxy", parts: Mapping[Owner, Part]) -> None:
+    async def _apply(self, running: "RunningProxy", parts: Mapping[Subject, Part]) -> None:
         from wherry.addons.proxy.running import cannot_listen
 
         try:

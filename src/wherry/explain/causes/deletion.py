@@ -3,12 +3,13 @@
 from collections.abc import Hashable, Sequence
 
 from wherry.api import conditions
+from wherry.api.subjects import Subject
 from wherry.api.types.apiextensions import CustomResourceDefinition
 from wherry.api.types.apiregistration import APIService
 from wherry.api.types.core import Namespace, PersistentVolume, PersistentVolumeClaim, Pod
 from wherry.api.types.objects import Object
 from wherry.explain.causes import pods, storage
-from wherry.explain.explanation import Explanation, Subject, trouble
+from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.inquiry import Inquiry, quoted
 from wherry.explain.text import elapsed, listed
 

@@ -3,12 +3,13 @@
 import re
 from typing import NamedTuple
 
+from wherry.api.subjects import Subject
 from wherry.api.types.admissionregistration import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
 from wherry.api.types.core import Service, ServiceAccount
 from wherry.api.types.node import RuntimeClass
 from wherry.api.types.objects import Object
 from wherry.api.types.scheduling import PriorityClass
-from wherry.explain.explanation import Explanation, Subject, trouble
+from wherry.explain.explanation import Explanation, trouble
 from wherry.explain.inquiry import Inquiry
 
 Configuration = MutatingWebhookConfiguration | ValidatingWebhookConfiguration

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from wherry.api.pods import is_active, is_ready
+from wherry.api.subjects import Subject
 from wherry.api.types.apps import DaemonSet, Deployment, StatefulSet
 from wherry.api.types.core import Pod, Service, ServicePort
 from wherry.api.types.discovery import EndpointSlice
 from wherry.api.types.networking import NetworkPolicy
 from wherry.explain.causes import isolation, pods
-from wherry.explain.explanation import Explanation, Subject, healthy, trouble
+from wherry.explain.explanation import Explanation, healthy, trouble
 from wherry.explain.inquiry import Inquiry, quoted
 from wherry.explain.text import counted, labelled, listed, suggestion
 

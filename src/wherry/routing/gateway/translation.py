@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from wherry.api.subjects import Subject
 from wherry.api.types.objects import CustomObject, Key
 from wherry.frozen import Frozen
 from wherry.kinds.addresses import parse_ip
@@ -11,7 +12,7 @@ from wherry.routing.gateway.grants import Grants
 from wherry.routing.gateway.listeners import JudgedGateway, Ports, judge_listeners
 from wherry.routing.gateway.routes import RouteTranslator, Surroundings
 from wherry.routing.gateway.types import CONTROLLER, ROUTE_KINDS, GatewayClassSpec, GatewaySpec, RouteSpec, spec_of
-from wherry.routing.model import Owner, Part
+from wherry.routing.model import Part
 from wherry.routing.references import Lookups
 
 _NO_PARAMETERS = Fault("InvalidParameters", "wherry takes no parameters. Remove parametersRef")
@@ -28,8 +29,8 @@ class Placement(Frozen, kw_only=True):
 class Translation(NamedTuple):
     classes: Mapping[str, Fault | None]
     gateways: Mapping[Key, JudgedGateway]
-    routes: Mapping[Owner, Mapping[int, Sequence[Condition]]]  # By the place in `parentRefs`.
-    parts: Mapping[Owner, Part]
+    routes: Mapping[Subject, Mapping[int, Sequence[Condition]]]  # By the place in `parentRefs`.
+    parts: Mapping[Subject, Part]
 
 
 def _oldest_first(objects: Sequence[CustomObject]) -> list[CustomObject]:
@@ -51,7 +52,7 @@ def translate(
     grants = Grants(objects.get("ReferenceGrant", ()))
     ports = Ports(placement.ingress_ports, placement.reserved_ports)
     gateways: dict[Key, JudgedGateway] = {}
-    parts: dict[Owner, Part] = {}
+    parts: dict[Subject, Part] = {}
     for each in _oldest_first(objects.get("Gateway", ())):
         if (wanted := spec_of(each, GatewaySpec)) and wanted.gateway_class_name in classes:
             gateway = gateways[each.key] = JudgedGateway(each, judge_listeners(each, wanted, grants, lookups), ())
@@ -59,14 +60,14 @@ def translate(
             _place(gateway, wanted, placement)
             for listener in gateway.served:
                 ports.claim(gateway, listener)
-            parts[Owner.of(each)] = Part(str(each.metadata.creation_timestamp), gateway.model())
+            parts[Subject.of(each)] = Part(str(each.metadata.creation_timestamp), gateway.model())
     surroundings = Surroundings(gateways, namespaces, grants, lookups)
     routes = {}
     for each in _oldest_first([route for kind in ROUTE_KINDS for route in objects.get(kind, ())]):
         if route_spec := spec_of(each, RouteSpec):
-            routes[Owner.of(each)], rules = RouteTranslator(each, route_spec, surroundings).run()
+            routes[Subject.of(each)], rules = RouteTranslator(each, route_spec, surroundings).run()
             if rules:
-                parts[Owner.of(each)] = Part(str(each.metadata.creation_timestamp), rules=rules)
+                parts[Subject.of(each)] = Part(str(each.metadata.creation_timestamp), rules=rules)
     return Translation(classes, gateways, routes, parts)
 
 
