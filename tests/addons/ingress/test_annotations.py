@@ -2,9 +2,14 @@ import asyncio
 import base64
 import json
 import socket
+from contextlib import suppress
 
+import aiohttp
+import pytest
+from aiohttp import web
 from grpclib.client import Channel, UnaryUnaryMethod
 from grpclib.const import Cardinality, Handler
+from grpclib.exceptions import GRPCError
 from grpclib.server import Server
 
 from tests.addons.harness import issue, mirror
@@ -79,6 +84,49 @@ async def test_source_ranges_a_body_limit_and_a_time_out(bare, harness):
     assert "'office' is not an address or a range" in await bare.warnings("garbled")
 
 
+async def test_a_body_of_no_stated_length_is_counted(bare, harness):
+    limit, received = 100 * 1024, asyncio.Queue()
+
+    async def count(request):
+        reply = web.StreamResponse()
+        if request.path == "/early":
+            await reply.prepare(request)
+            await reply.write(b"go on")
+        if request.path == "/socket":
+            await (reply := web.WebSocketResponse()).prepare(request)
+            await reply.send_bytes(await reply.receive_bytes())
+            return reply
+        whole = None
+        with suppress(ConnectionError):
+            whole = len(await request.read())
+        received.put_nowait(whole)
+        return reply
+
+    async def chunks(size, ready=None):
+        yield b"x"
+        if ready:
+            await ready.wait()
+        yield b"x" * (size - 1)
+
+    await harness.serve("web", count)
+    await bare.apply(annotated("web", {"/": "web"}, proxy_body_size="100k"))
+    for size, answer, seen in ((limit, "", limit), (limit + 1, 413, None)):
+        assert (await harness.get(method="POST", data=chunks(size)), await received.get()) == (answer, seen)
+
+    # A reply that has begun can only break off.
+    host, ready = {"Host": "shop.test"}, asyncio.Event()
+    async with harness.http.post(f"{harness.url}/early", headers=host, data=chunks(limit + 1, ready)) as response:
+        assert await response.content.readexactly(5) == b"go on"
+        ready.set()
+        with pytest.raises(aiohttp.ClientError):
+            await response.read()
+    assert await received.get() is None
+
+    async with harness.http.ws_connect(f"{harness.url}/socket", headers=host) as tunnel:
+        await tunnel.send_bytes(bytes(2 * limit))
+        assert len(await tunnel.receive_bytes()) == 2 * limit
+
+
 async def test_basic_authentication_follows_its_secret(bare, harness):
     async def as_user(user, password):
         token = base64.b64encode(f"{user}:{password}".encode()).decode()
@@ -113,9 +161,15 @@ async def test_grpc_passes_in_plain_text_and_in_tls(bare, harness):
     await harness.enlist("web", listener.getsockname()[1])
     trust = await issue(bare, "shop", harness.address)
     trust.set_alpn_protocols(["h2"])
-    marks = {"nginx.ingress.kubernetes.io/backend-protocol": "GRPC"}
+    marks = {
+        "nginx.ingress.kubernetes.io/backend-protocol": "GRPC",
+        "nginx.ingress.kubernetes.io/proxy-body-size": "1k",
+    }
     await bare.apply(ingress("web", annotations=marks, tls=[{"secretName": "shop"}]))
 
     for port, security in ((harness.port, None), (harness.secure_port, trust)):
         async with Channel(harness.address, port, codec=_Bytes(), ssl=security) as channel:
-            assert await UnaryUnaryMethod(channel, "/a.B/Shout", bytes, bytes)(b"hello") == b"HELLO"
+            shout = UnaryUnaryMethod(channel, "/a.B/Shout", bytes, bytes)
+            assert await shout(b"hello") == b"HELLO"
+            with pytest.raises(GRPCError, match="413"):
+                await shout(bytes(1024))

@@ -113,10 +113,23 @@ class Backends:
             case BasicAuth():
                 yield self._basic_auth(each)
             case BodyLimit():
-                condition = f"if {{ req.hdr_val(content-length) gt {each.most_bytes} }}"
-                yield refusal(413, "the request's body is too large", condition)
+                yield from self._body_limit(each)
             case _:
                 assert_never(each)
+
+    def _load(self, script: str) -> None:
+        self.scripts.add(self._files.add("lua", resources.files(__package__).joinpath(script).read_bytes()))
+
+    def _body_limit(self, limit: BodyLimit) -> Iterator[str]:
+        yield refusal(
+            413, "the request's body is too large", f"if {{ req.hdr_val(content-length) gt {limit.most_bytes} }}"
+        )
+        self._load("body_limit.lua")
+        yield f"filter lua.body_limit {limit.most_bytes}"
+        # HAProxy answers a filter's error as it does a malformed body.
+        text = words.word("the request's body is too large, or malformed\n")
+        yield f"http-error status 400 content-type text/plain string {text}"
+        yield "http-after-response set-status 413 if { var(txn.is_too_large) -m found }"
 
     def _basic_auth(self, auth: BasicAuth) -> str:
         """Ask for a password. The system's crypt(3) checks every kind of hash but htpasswd's default."""
@@ -128,7 +141,7 @@ class Backends:
         ]
         condition = f"{{ http_auth({userlist}) }}"
         if others := [(user, hashed) for user, hashed in auth.users if hashed.startswith(_APR1)]:
-            self.scripts.add(self._files.add("lua", resources.files(__package__).joinpath("apr1.lua").read_bytes()))
+            self._load("apr1.lua")
             hashes = self._files.add_lines("map", (f"{words.hexed(user)} {words.hexed(each)}" for user, each in others))
             condition += f" || {{ http_auth_user,hex,map_str({hashes}),set-var(req.hash) -m found }}"
             condition += " { lua.apr1_matches -m str yes }"

@@ -90,7 +90,8 @@ class Configuration:
         backends = self._backends
         confinement = (f"chroot {JAIL}", f"uid {_NOBODY}", f"gid {_NOBODY}") if self._surroundings.is_root else ()
         lines = ["# wherry writes this file whenever a route changes."]
-        lines += indented("global", (*_GLOBAL, *confinement, *(f"lua-load {each}" for each in backends.scripts)))
+        scripts = (f"lua-load-per-thread {each}" for each in sorted(backends.scripts))  # So none waits for a lock.
+        lines += indented("global", (*_GLOBAL, *confinement, *scripts))
         for name, users in backends.userlists.items():
             lines += indented(f"userlist {name}", users)
         lines += indented("defaults", _DEFAULTS)
