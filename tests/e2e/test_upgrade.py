@@ -49,6 +49,16 @@ def changes(old, new, at=""):
         yield at, old, new
 
 
+def check_that_a_start_installs_haproxy(machine, through_ingress):
+    """As after a reboot. The stand-in for apt uncovers the machine's HAProxy."""
+    machine.run("wherry", "down", "--now")
+    scripts = {"policy-rc.d": "", "apt-get": '#!/bin/sh\ncase "$*" in *install*haproxy) umount /usr/sbin/haproxy; esac'}
+    with machine.programs(machine.folder / "programs", scripts):
+        machine.run("mount", "--bind", "/dev/null", "/usr/sbin/haproxy")
+        machine.run("sh", "-c", "PATH=/usr/sbin:$PATH wherry up --detach")
+        until(lambda: machine.attempt(*through_ingress).returncode == 0)
+
+
 def test_its_containers_run_on_and_no_object_changes(machine, last_release):
     untouched, own = machine.traces(), machine.environment
     machine.environment = own | {"PYTHONPATH": str(last_release), "PYTHONDONTWRITEBYTECODE": ""}
@@ -77,5 +87,6 @@ def test_its_containers_run_on_and_no_object_changes(machine, last_release):
             assert list(changes(before, everything(api))) == []
 
         assert ns.output(container("hostname"), hostnameOverride="new") == ["new"]
+    check_that_a_start_installs_haproxy(machine, through_ingress)
     machine.run("wherry", "down", "--now")
     until(lambda: machine.traces() == untouched)

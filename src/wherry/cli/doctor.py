@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
     from wherry.config.settings import Settings
     from wherry.datadir.directory import DataDirectory
     from wherry.kubelet.runtimes.preflight import PreflightError
-
-_POLICY = Path("/usr/sbin/policy-rc.d")
 
 
 def register(commands: Commands) -> None:
@@ -118,9 +115,7 @@ def _check_addresses(settings: "Settings", directory: "DataDirectory") -> None:
 
 
 def _install(packages: Sequence[str]) -> None:
-    import subprocess
-
-    from wherry.host.packages import APT, package_manager
+    from wherry.host.packages import APT, install, package_manager
 
     if not (manager := package_manager()):
         listed = " ".join(APT.names(packages))
@@ -128,22 +123,7 @@ def _install(packages: Sequence[str]) -> None:
     if not system.is_root():
         raise SetupError(f"--fix needs root. Run `sudo {manager.advice(packages)}`")
     print(f"Installing with {manager.program}: {' '.join(manager.names(packages))}", flush=True)
-    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
-    with _no_services() if manager is APT else nullcontext():
-        for each in manager.commands(packages):
-            if subprocess.run(each, env=environment, check=False).returncode:
-                raise SetupError(f"{manager.program} failed. Mend what it says above, and run this again")
-
-
-@contextmanager
-def _no_services() -> Iterator[None]:
-    """Keep Debian from starting a service as it installs it. An administrator's own policy stays."""
-    if _POLICY.exists():
-        yield
-        return
-    _POLICY.write_text("#!/bin/sh\nexit 101\n")
     try:
-        _POLICY.chmod(0o755)
-        yield
-    finally:
-        _POLICY.unlink()
+        install(manager, packages)
+    except OSError as error:
+        raise SetupError(f"{error}. Mend what it says above, and run this again") from None

@@ -203,10 +203,12 @@ def _look_after(plane: ControlPlane, directory: DataDirectory) -> None:
         folder = ManifestFolder(settings.manifests, client, directory, tasks, prunes=settings.prune_manifests)
         tasks.spawn(folder.keep_applied(), "the folder of manifests")
     if settings.runtime == "containerd":
-        from wherry.daemon import monitoring
+        from wherry.daemon import haproxy, monitoring
         from wherry.localnodes import image_distributor
 
         tasks.spawn(monitoring.serve_when_needed(plane), "the ports for Prometheus")
+        if settings.runs("ingress"):
+            tasks.spawn(haproxy.install_for_sites(plane.client, tasks), "installation of HAProxy")
         if settings.nodes:
             image_distributor.start(plane, directory)
 

@@ -1,12 +1,17 @@
 """The package managers of Linux's distributions, and what each calls the packages that wherry needs."""
 
+import os
 import platform
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 from wherry.frozen import Frozen
 
 _CNI = "containernetworking-plugins"
+_POLICY = Path("/usr/sbin/policy-rc.d")
 
 
 class PackageManager(Frozen, kw_only=True):
@@ -76,3 +81,26 @@ def package_manager() -> PackageManager | None:
     families = [release.get("ID", ""), *release.get("ID_LIKE", "").split()]
     known = (_OF_FAMILY[family] for family in families if family in _OF_FAMILY)
     return next((manager for manager in known if shutil.which(manager.program)), None)
+
+
+def install(manager: PackageManager, packages: Iterable[str]) -> None:
+    """Install packages without questions, as root. Raises OSError."""
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+    with _no_services() if manager is APT else nullcontext():
+        for each in manager.commands(packages):
+            if subprocess.run(each, env=environment, check=False).returncode:
+                raise OSError(f"{manager.program} failed")
+
+
+@contextmanager
+def _no_services() -> Iterator[None]:
+    """Keep Debian from starting a service as it installs it. An administrator's own policy stays."""
+    if _POLICY.exists():
+        yield
+        return
+    _POLICY.write_text("#!/bin/sh\nexit 101\n")
+    try:
+        _POLICY.chmod(0o755)
+        yield
+    finally:
+        _POLICY.unlink()

@@ -1,9 +1,10 @@
 """The IngressClass `wherry`, and which Ingresses are of it."""
 
+from collections.abc import Iterable
+
 from wherry.api.types.meta import ObjectMeta
 from wherry.api.types.networking import Ingress, IngressClass, IngressClassSpec
 from wherry.client.base import Client, ignoring
-from wherry.client.informer import Informer
 from wherry.kinds.addresses import INGRESS_CONTROLLER, INGRESS_SOURCE
 
 NAME = "ingress"  # Of the add-on.
@@ -37,11 +38,11 @@ async def uninstall(client: Client) -> None:
         await client.delete(present)
 
 
-def is_ours(ingress: Ingress, classes: Informer[IngressClass]) -> bool:
+def is_ours(ingress: Ingress, classes: Iterable[IngressClass]) -> bool:
     """Tell whether an Ingress is of our class.
 
     One that names no class is ours only while no other controller has a default.
     """
     name = ingress.spec.ingress_class_name or ingress.metadata.annotations.get("kubernetes.io/ingress.class")
-    candidates = filter(None, [classes.get(name)]) if name else filter(_is_default, classes)
+    candidates = (each for each in classes if each.metadata.name == name) if name else filter(_is_default, classes)
     return {each.spec.controller for each in candidates} == {INGRESS_CONTROLLER}
