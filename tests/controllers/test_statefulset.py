@@ -143,6 +143,18 @@ async def test_claims_are_kept_or_deleted_as_the_policy_says(stage, when_scaled,
     assert await kept(stage) == (left if when_deleted == "Retain" else [])
 
 
+async def test_the_claim_of_a_pod_that_is_refused_outlasts_a_scale_down(stage):
+    refused = WITH_CLAIMS | {"pod": {"serviceAccountName": "absent"}}
+    for replicas in (1, 0):
+        await stage.apply(
+            stateful_set(replicas, persistentVolumeClaimRetentionPolicy={"whenScaled": "Delete"}, **refused)
+        )
+        await stage.settle()
+
+    assert await kept(stage) == ["data-db-0"]
+    assert "annotations" not in (await stage.get("pvc", "data-db-0"))["metadata"]
+
+
 async def test_a_pod_waits_for_its_old_claim_to_go(stage):
     await stage.apply(stateful_set(1, **WITH_CLAIMS))
     await stage.patch("pvc", "data-db-0", {"metadata": {"finalizers": ["example.com/held"]}})

@@ -26,7 +26,7 @@ CREATE = "create configmaps default"
 BUGS = {
     "generated-name": Bug("kopf", "MadeTwice", f"crash after {CREATE}/db-* #1"),
     "already-exists": Bug("kopf", "Differs", f"lose reply to {CREATE}/db #1"),
-    "already-gone": Bug("kopf", "Stuck", "crash after delete configmaps default/db #1"),
+    "already-gone": Bug("threads", "Stuck", "crash after delete configmaps default/db #1"),
     "late-finalizer": Bug("threads", "Left", f"crash after {CREATE}/db #2 until step 6"),
     "same-generation": Bug("threads", "Missing", "merge after step 2 until step 5"),
     "swallowed-error": Bug("threads", "Missing", f"refuse {CREATE}/db #1"),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import wherry
 from tests.builders import config_map, definition, deployment, names, owner, resource, widget
+from tests.exploration.workload_controllers import SCENARIOS
 from wherry import ApiError, Cluster
 from wherry.plans.plan import Plan, Point, RequestFault, StepFault, parse
 
@@ -189,6 +190,12 @@ async def scale_a_deployment(cluster):
     await cluster.apply(deployment("web", 2))
     await cluster.patch("deployment", "web", {"spec": {"replicas": 1}})
     assert len(names(await cluster.list("pods"))) == 1
+
+
+def test_a_stateful_set_leaves_no_claim_of_a_pod_that_a_crash_kept_from_being_made():
+    scenario, controllers = SCENARIOS["StatefulSet"]
+    plan = "crash after create persistentvolumeclaims default/data-web-1 #1 until step 2"
+    assert wherry.explore(scenario, controllers=controllers, plan=plan, workers=1).failures == []
 
 
 def test_built_in_controllers_can_be_explored_and_a_scenario_can_be_async():

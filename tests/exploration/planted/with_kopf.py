@@ -18,10 +18,9 @@ def tolerating(code, is_tolerated=True):
             raise
 
 
-def create_config_map(namespace, *, is_owned=True, **metadata):
+def create_config_map(namespace, **metadata):
     body = {"metadata": metadata, "data": {"state": "made"}}
-    if is_owned:
-        kopf.append_owner_reference(body)
+    kopf.append_owner_reference(body)
     client.CoreV1Api().create_namespaced_config_map(namespace, body)
 
 
@@ -40,16 +39,3 @@ if PLANTED == "already-exists":
     def create(name, namespace, **_):
         with tolerating(409, FIXED):
             create_config_map(namespace, name=name)
-
-
-if PLANTED == "already-gone":
-
-    @kopf.on.create("databases")
-    def create(name, namespace, **_):
-        with tolerating(409):
-            create_config_map(namespace, name=name, is_owned=False)
-
-    @kopf.on.delete("databases")
-    def delete(name, namespace, **_):
-        with tolerating(404, FIXED):
-            client.CoreV1Api().delete_namespaced_config_map(name, namespace)

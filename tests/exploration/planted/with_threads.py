@@ -94,6 +94,17 @@ def late_finalizer(name, database):
         set_finalizers(database, [FINALIZER])
 
 
+def already_gone(name, database):
+    """Its clean-up fails if an earlier try has already done it."""
+    if "deletionTimestamp" in database["metadata"]:
+        call("DELETE", f"{MAPS}/{name}", tolerate=404 if FIXED else 0)
+        set_finalizers(database, [])
+    elif FINALIZER in database["metadata"].get("finalizers", ()):
+        write_map(name, {"state": "made"})
+    else:
+        set_finalizers(database, [FINALIZER])
+
+
 handled = {}
 
 
@@ -143,14 +154,17 @@ def two_faults(name, database):
 def main():
     reconcile = globals()[sys.argv[1].replace("-", "_")]
     threading.Thread(target=follow, daemon=True).start()
+    delay = 1
     while name := work.get():
         try:
             if database := databases.get(name):
                 reconcile(name, database)
             else:
                 handled.pop(name, None)
+            delay = 1
         except client.ApiException:
-            threading.Timer(1, work.put, [name]).start()
+            threading.Timer(delay, work.put, [name]).start()
+            delay = min(2 * delay, 60)
 
 
 main()

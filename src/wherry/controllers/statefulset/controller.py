@@ -4,6 +4,7 @@ from wherry.api.errors import ApiError
 from wherry.api.types.apps import ControllerRevision, StatefulSet, StatefulSetStatus
 from wherry.api.types.core import PersistentVolumeClaim, Pod
 from wherry.api.types.objects import Key, Object
+from wherry.client.base import ignoring
 from wherry.client.context import Context
 from wherry.client.queue import Requeue
 from wherry.controllers.statefulset import identity
@@ -29,6 +30,7 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
         super().__init__(context, StatefulSet)
         self._by_stem = self.objects.index(_stems)
         self._claims = self.watches(PersistentVolumeClaim, self._needing_the_name)
+        self._awaiting = self._claims.index(identity.awaited_from)
         self.watches(Pod, self._needing_the_name)
 
     def _needing_the_name(self, obj: Object) -> list[Key]:
@@ -52,6 +54,7 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
             await self.prune(stateful_set, history, {stateful_set.status.current_revision, *map(revision_of, owned)})
             for pod in owned:
                 await self._retain_claims(stateful_set, pod)
+            await self._recover_claims(stateful_set, replicas)
             for step in replicas.steps():
                 if step.delete:
                     stateful_set = await self._update_status(stateful_set, replicas.status(step.delete))
@@ -68,8 +71,27 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
         for pod in step.pending:
             await self._ensure_claims(stateful_set, pod)
         await pods.delete(self, stateful_set, step.delete)
-        with_claims = [pod for pod in step.create if await self._ensure_claims(stateful_set, pod)]
-        await pods.create(self, stateful_set, with_claims, first_batch=len(with_claims))
+        try:
+            with_claims = [pod for pod in step.create if await self._ensure_claims(stateful_set, pod, is_new=True)]
+            await pods.create(self, stateful_set, with_claims, first_batch=len(with_claims))
+        except ApiError:
+            await self._stop_awaiting(stateful_set)  # Upstream keeps the claims of a pod that is refused.
+            raise
+        await self._stop_awaiting(stateful_set)
+
+    async def _stop_awaiting(self, stateful_set: StatefulSet) -> None:
+        await self._claims.caught_up()
+        for claim in list(self._awaiting[stateful_set.metadata.uid]):
+            with ignoring("NotFound"):
+                await self.client.patch_from(claim, identity.not_awaiting(claim), if_unchanged=False)
+
+    async def _recover_claims(self, stateful_set: StatefulSet, replicas: Replicas) -> None:
+        """Delete the claims of a pod that a crash kept from being made, if it has been scaled away since."""
+        for claim in list(self._awaiting[stateful_set.metadata.uid]):
+            ordinal = identity.split(claim.metadata.name)[1]
+            is_left_over = ordinal not in replicas.wanted and ordinal not in replicas.pods
+            if is_left_over and identity.deletes_when_scaled(stateful_set):
+                await self.client.delete(claim, if_unchanged=True)
 
     async def _retain_claims(self, stateful_set: StatefulSet, pod: Pod) -> None:
         """Apply a change of the policy to `Retain` at once. Upstream waits for the pod's turn, and risks data."""
@@ -94,12 +116,12 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
             elif is_stuck:
                 await self._create_claim(stateful_set, wanted.with_metadata(owner_references=()))
 
-    async def _ensure_claims(self, stateful_set: StatefulSet, pod: Pod) -> bool:
+    async def _ensure_claims(self, stateful_set: StatefulSet, pod: Pod, *, is_new: bool = False) -> bool:
         """Create the claims that a pod needs to start. Return False while a stale claim is in the way."""
         for wanted in identity.new_claims(stateful_set, pod):
             claim = self._claims.get(wanted.metadata.name, wanted.metadata.namespace)
             if not claim:
-                await self._create_claim(stateful_set, wanted)
+                await self._create_claim(stateful_set, identity.awaiting(wanted, stateful_set) if is_new else wanted)
             elif identity.is_stale(claim, pod):
                 message = f"Pod {pod.metadata.name} waits until the old claim {claim.metadata.name} is gone"
                 self.events.warn(stateful_set, "FailedCreate", message)

@@ -10,6 +10,9 @@ from wherry.controllers.util import pods
 from wherry.controllers.util.history import REVISION
 
 _NUMBERED = re.compile(r"(.*)-(0|[1-9][0-9]{0,9})")
+# A claim goes at a scale-down because its pod owns it. So one whose pod is yet to be made has this annotation, with the
+# StatefulSet's UID, by which it is found after a crash.
+_AWAITS_POD = "wherry.dev/awaits-pod"
 
 
 @lru_cache(maxsize=8192)
@@ -69,10 +72,30 @@ def new_claims(stateful_set: StatefulSet, pod: Pod) -> list[PersistentVolumeClai
     ]
 
 
+def deletes_when_scaled(stateful_set: StatefulSet) -> bool:
+    policy = stateful_set.spec.persistent_volume_claim_retention_policy
+    return bool(policy and policy.when_scaled == "Delete")
+
+
+def awaiting(claim: PersistentVolumeClaim, stateful_set: StatefulSet) -> PersistentVolumeClaim:
+    if not deletes_when_scaled(stateful_set):
+        return claim
+    return claim.with_metadata(annotations={**claim.metadata.annotations, _AWAITS_POD: stateful_set.metadata.uid})
+
+
+def not_awaiting(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+    return claim.with_metadata(annotations={k: v for k, v in claim.metadata.annotations.items() if k != _AWAITS_POD})
+
+
+def awaited_from(claim: PersistentVolumeClaim) -> list[str]:
+    """Return the UID of the StatefulSet that was about to make this claim's pod, if any was."""
+    return [uid] if (uid := claim.metadata.annotations.get(_AWAITS_POD)) else []
+
+
 def _claim_owners(stateful_set: StatefulSet, pod: Pod) -> tuple[OwnerReference, ...]:
     """Return the owners that the retention policy gives a claim. The garbage collector deletes it with them."""
     policy = stateful_set.spec.persistent_volume_claim_retention_policy
-    if policy and policy.when_scaled == "Delete" and ordinal_of(pod) not in ordinals(stateful_set):
+    if deletes_when_scaled(stateful_set) and ordinal_of(pod) not in ordinals(stateful_set):
         return (pod.as_controller(),)
     return (stateful_set.as_controller(),) if policy and policy.when_deleted == "Delete" else ()
 
@@ -90,7 +113,7 @@ def without_unwanted_owners(claim: PersistentVolumeClaim, stateful_set: Stateful
     policy = stateful_set.spec.persistent_volume_claim_retention_policy
     deletes = {
         ("StatefulSet", stateful_set.metadata.name): policy and policy.when_deleted == "Delete",
-        ("Pod", pod.metadata.name): policy and policy.when_scaled == "Delete",
+        ("Pod", pod.metadata.name): deletes_when_scaled(stateful_set),
     }
     owners = claim.metadata.owner_references
     return claim.with_metadata(owner_references=tuple(o for o in owners if deletes.get((o.kind, o.name), True)))
