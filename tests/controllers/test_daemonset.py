@@ -30,6 +30,9 @@ async def test_a_taint_keeps_new_pods_away_and_only_no_execute_removes_one(stage
     await taint(stage, "node-1", "NoSchedule")
     await stage.apply(daemon_set())
     await taint(stage, "node-2", "NoSchedule")
+    # As upstream, a change to a node that calls for no new pod and no deletion does not reach the status by itself.
+    assert (await stage.status("ds", "agent"))["numberMisscheduled"] == 0
+    await stage.patch("ds", "agent", {"metadata": {"labels": {"seen": "again"}}})
     status = await stage.status("ds", "agent")
     assert (await hosts(stage), status["desiredNumberScheduled"], status["numberMisscheduled"]) == (
         ["node-2", "node-3"],

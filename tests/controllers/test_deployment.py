@@ -86,6 +86,18 @@ def test_going_back_reuses_the_old_set_and_history_is_cut(cluster):
     assert images(cluster) == ["app:2"] * 2
 
 
+def test_why_tells_of_a_rollout_that_scaling_has_halted(cluster):
+    cluster.apply(deployment("web", 1))
+    (only,) = cluster.list("rs")
+    halting = {"metadata": {"annotations": {"deployment.kubernetes.io/desired-replicas": "2"}}}
+    cluster.patch("rs", only["metadata"]["name"], halting)
+    cluster.apply(deployment("web", 1, "app:2"))
+    assert "Scale it to another size" in cluster.why("deploy", "web").remedy
+
+    cluster.apply(deployment("web", 2, "app:2"))
+    assert images(cluster) == ["app:2"] * 2
+
+
 def test_a_paused_deployment_scales_but_does_not_roll(cluster):
     cluster.apply(deployment("web", 1))
     cluster.apply(deployment("web", 3, "app:2", paused=True))

@@ -51,7 +51,9 @@ async def test_the_next_eviction_waits_for_the_replacement(stage):
 async def test_replicas_that_cannot_be_made_are_still_expected(stage):
     await stage.apply([deployment("web", 2, kind="ReplicaSet"), budget(maxUnavailable=1)])
     await stage.apply(deployment("web", 4, kind="ReplicaSet", pod={"serviceAccountName": "absent"}))
+    assert await figures(stage) == (2, 1, 2, 1)  # As upstream, the budget waits for a pod to change.
 
+    await stage.patch("pod", (await stage.active())[0], {"metadata": {"labels": {"seen": "again"}}})
     assert await figures(stage) == (4, 3, 2, 0)
 
 

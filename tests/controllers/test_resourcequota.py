@@ -1,4 +1,7 @@
+import pytest
+
 from tests.builders import definition, pod, resource, widget
+from wherry import ApiError
 
 
 def asking(name, memory):
@@ -35,3 +38,27 @@ def test_objects_of_a_definition_that_is_made_again_are_counted_afresh(cluster):
 
     cluster.restore(snapshot)
     assert len(cluster.list("widgets")) == 1
+
+
+def test_a_charge_for_a_name_that_is_taken_lasts_until_the_resync(cluster):
+    limit(cluster, {"pods": "9"})
+    cluster.create(pod("a"))
+    with pytest.raises(ApiError, match="already exists"):
+        cluster.create(pod("a"))
+    cluster.advance(minutes=4)
+    assert used(cluster) == {"pods": "2"}
+
+    cluster.advance(minutes=2)
+    assert used(cluster) == {"pods": "1"}
+
+
+def test_a_pod_that_does_not_stop_is_dropped_at_the_resync(cluster):
+    limit(cluster, {"pods": "9"})
+    cluster.apply(pod("stuck", nodeName="node-1", terminationGracePeriodSeconds=200))
+    cluster.node("node-1").stop()
+    cluster.delete("pod", "stuck")
+    cluster.advance(seconds=401)
+    assert used(cluster) == {"pods": "1"}
+
+    cluster.advance(minutes=5)
+    assert used(cluster) == {"pods": "0"}

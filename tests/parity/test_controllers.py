@@ -52,12 +52,18 @@ GIVEN_A_CLAIM_THAT_ITS_POD_LACKS = Sequence(
         ("edit", {"spec.persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}),
     ],
 )
+# 1.34 does not notice that the last old pod has stopped, since the failed one is still there.
+RECREATED_BESIDE_A_FAILED_POD = Sequence(
+    "deploy",
+    {"spec.strategy": {"type": "Recreate"}},
+    [("fail", [0, 1]), ("start", 0), ("edit", {"pod.containers": [{"name": "c", "image": "app:2"}]}), ("stop", 0)],
+)
 
 
 async def test_seeded_sequences(reference, subject):
     sequences = [generate(seed, length=10) for seed in range(13)]
     sequences += [updated_on_tainted_nodes(*pace) for pace in ((1, 0), ("50%", 0), (0, "100%"))]
-    sequences += [PAUSED_UNDER_A_QUOTA, GIVEN_A_CLAIM_THAT_ITS_POD_LACKS]
+    sequences += [PAUSED_UNDER_A_QUOTA, GIVEN_A_CLAIM_THAT_ITS_POD_LACKS, RECREATED_BESIDE_A_FAILED_POD]
     async with search_on(reference, subject) as search:
         differences = await asyncio.gather(*map(search.check, sequences))
 

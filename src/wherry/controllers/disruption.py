@@ -78,7 +78,8 @@ class DisruptionController(Controller[PodDisruptionBudget]):
         super().__init__(context, PodDisruptionBudget)
         self._pods = self.watches(Pod, self._covering)
         self._replica_sets = self.lister(ReplicaSet)
-        self._scales = ScaleClient(context, self.queue.add)
+        # As upstream, a new scale shows only once a pod changes.
+        self._scales = ScaleClient(context, self.queue.add, follows_workloads=False)
 
     def _covering(self, pod: Pod) -> list[Key]:
         return [budget.key for budget in self.objects.selecting(_selector, pod)]

@@ -15,6 +15,7 @@ from wherry.api.types.autoscaling_v1 import Scale
 from wherry.api.types.objects import Of, Resource, T, resource_of
 from wherry.api.values import Json
 from wherry.frozen import Frozen
+from wherry.kinds.spelling import Sent
 
 FieldNames = tuple[str, ...]
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
@@ -105,6 +106,8 @@ class Kind(Generic[T]):
     dropping_is_change: bool = False  # Whether fields that are then dropped still raise the generation.
     prepare_create: Callable[[T, RequestContext], T] = _same  # Resets what the caller may not set, such as status.
     prepare_update: Callable[[T, T, RequestContext], T] = _same
+    spelling: Callable[[T, T | None, Sent], T] | None = None  # Keeps what upstream does of how an object was written.
+    lacks_defaults: Callable[[T], bool] = lambda _: False  # Whether upstream first stores it without one of them.
     generation: Callable[[T], object] | None = None  # Generation starts at 1, and rises when this value changes.
     name_rule: names.Rule = names.dns_subdomain
     update_checks_prefix: bool = True  # Whether an update holds `generateName` to the name rule, or only to a URL's.

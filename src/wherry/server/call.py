@@ -27,6 +27,7 @@ class Call:
     annotations: dict[str, str] = field(default_factory=dict)  # For the audit log.
     holds: ExitStack = field(default_factory=ExitStack)  # What admission keeps until the write is stored, or fails.
     size: int = 0  # Of the body, in bytes.
+    body: bytes = b""  # Only for a kind whose spelling counts.
     stale_revision: int = 0  # From which an injected fault has a list or a watch answered.
 
     def notice(self, text: str) -> None:

@@ -16,7 +16,7 @@ class Entry:
         self.object = obj
         self.size = size  # Of its stored form, in bytes, where that is known.
         self.revision = revision
-        self.fits = ""  # For a custom object: the definition whose schema was found to leave it as it is.
+        self.fits = ""  # What the server knows of its defaults, such as the definition that leaves it as it is.
         self.protobuf = b""  # Its message, once a reader has asked for one.
         self._json = b""
 

@@ -163,3 +163,40 @@ a deployment that adopts a larger replica set has found it, and made no progress
   - UNTIL GET deploy/x 404
   - POST deploy: {spec.replicas: 2}
   - {UNTIL GET deploy/x: {status.replicas: 2}, only: status.conditions}
+a quota charges a create whose name is taken, until something is deleted:
+  - POST quota: {spec.hard: {secrets: "3"}}
+  - {UNTIL GET quota/x: {status.used.#: 1}, only: status}
+  - POST secret
+  - POST secret 409
+  - POST secret: {name: other}
+  - PAUSE: 0.5
+  - POST secret 403: {name: third}
+  - DELETE secret/other
+  - {UNTIL GET quota/x: {status.used.secrets: "1"}, only: status}
+a deployment that is scaled to the size of its only active replica set stalls:
+  - POST rs: {spec.replicas: 1, labels.app: x, metadata.annotations: {deployment.kubernetes.io/desired-replicas: "2"}}
+  - POST deploy: {container.image: "app:2"}
+  - {UNTIL GET deploy/x: {status.replicas: 1}, only: status.replicas}
+  - PAUSE: 0.5
+  - {GET rs: {items.#: 1}, only: items.*.metadata.annotations}
+  - {MERGE deploy/x: {spec.replicas: 2}, only: kind}
+  - {UNTIL GET rs: {items.#: 2}, only: kind}
+a budget does not follow a scale that changes no pod:
+  - POST rs: {pod.schedulerName: none}
+  - POST pdb: {spec.maxUnavailable: 1}
+  - {UNTIL GET pdb/x: {status.expectedPods: 1}, only: status.expectedPods}
+  - PAUSE: 0.5
+  - {MERGE rs/x: {spec.replicas: 3, pod.serviceAccountName: absent}, only: kind}
+  - {UNTIL GET rs/x: {status.observedGeneration: 2}, only: status.replicas}
+  - PAUSE: 0.5
+  - {GET pdb/x: {status.expectedPods: 1}, only: status.expectedPods}
+a daemon set does not wake for a node that its unbound pod can no longer have:
+  - {POST node: {labels.only: $u, spec.taints: [{key: $u, effect: NoSchedule}]}, only: kind}
+  - POST ds: {pod.schedulerName: none, pod.tolerations: [{operator: Exists}]}
+  - {UNTIL GET ds/x: {status.currentNumberScheduled: 1}, only: status}
+  - PAUSE: 0.5
+  - {MERGE node/$u: {labels.only: other}, only: kind}
+  - PAUSE: 0.5
+  - {GET ds/x: {status.desiredNumberScheduled: 1}, only: status}
+  - {MERGE ds/x: {labels.a: b}, only: kind}
+  - {UNTIL GET ds/x: {status.desiredNumberScheduled: 0}, only: status.desiredNumberScheduled}

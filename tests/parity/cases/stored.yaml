@@ -381,3 +381,45 @@ an element that is applied without any field goes at the next apply:
   - {APPLY pvc/x: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, storageClassName: none}}, only: kind}
   - {APPLY pvc/x/status: {status.conditions: [{type: "", reason: a}, {type: a}]}, only: status.conditions}
   - {APPLY pvc/x/status: {status.conditions: [{}, {type: a}]}, only: status.conditions}
+
+a write that respells the raw JSON of a revision is a change:
+  - POST revision: '{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"x"},"revision":1,"data":{"b":2,"a":1}}'
+  - MERGE revision/x: {labels.a: b}
+  - STRATEGIC revision/x 422: {labels.a: c}
+  - APPLY revision/x 422: {labels.b: c}
+  - APPLY revision/x: {labels.a: b}
+  - PUT revision/x 422: '{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"x"},"revision":1,"data":{"a":1,"b":2}}'
+  - PUT revision/x: '{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"x"},"revision":1,"data":{"b":2,"a":1}}'
+  - POST revision: '{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"y"},"revision":1,"data":{"a": 1, "b": 2}}'
+  - MERGE revision/y 422: {labels.a: b}
+  - JSONPATCH revision/y 422: [{op: add, path: /metadata/labels, value: {a: b}}]
+  - PUT revision/y 422: '{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"y"},"revision":1,"data":{"a":1,"b":2}}'
+  - PUT revision/y: '{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"y"},"revision":1,"data":{"a": 1, "b": 2}}'
+
+a write that respells the raw JSON of a claim is a change:
+  - POST claim: '{"apiVersion":"resource.k8s.io/v1","kind":"ResourceClaim","metadata":{"name":"x"},"spec":{"devices":{"config":[{"opaque":{"driver":"a.io","parameters":{"b":2,"a":1}}}]}}}'
+  - MERGE claim/x: {labels.a: b}
+  - STRATEGIC claim/x 422: {labels.a: c}
+  - APPLY claim/x 422: {labels.b: c}
+  - APPLY claim/x: {labels.a: b}
+  - PUT claim/x 422: '{"apiVersion":"resource.k8s.io/v1","kind":"ResourceClaim","metadata":{"name":"x"},"spec":{"devices":{"config":[{"opaque":{"driver":"a.io","parameters":{"a":1,"b":2}}}]}}}'
+  - PUT claim/x: '{"apiVersion":"resource.k8s.io/v1","kind":"ResourceClaim","metadata":{"name":"x"},"spec":{"devices":{"config":[{"opaque":{"driver":"a.io","parameters":{"b":2,"a":1}}}]}}}'
+  - POST claim: '{"apiVersion":"resource.k8s.io/v1","kind":"ResourceClaim","metadata":{"name":"y"},"spec":{"devices":{"config":[{"opaque":{"driver":"a.io","parameters":{"a": 1, "b": 2}}}]}}}'
+  - MERGE claim/y 422: {labels.a: b}
+  - JSONPATCH claim/y 422: [{op: add, path: /metadata/labels, value: {a: b}}]
+  - PUT claim/y 422: '{"apiVersion":"resource.k8s.io/v1","kind":"ResourceClaim","metadata":{"name":"y"},"spec":{"devices":{"config":[{"opaque":{"driver":"a.io","parameters":{"a":1,"b":2}}}]}}}'
+  - PUT claim/y: '{"apiVersion":"resource.k8s.io/v1","kind":"ResourceClaim","metadata":{"name":"y"},"spec":{"devices":{"config":[{"opaque":{"driver":"a.io","parameters":{"a": 1, "b": 2}}}]}}}'
+
+an empty caBundle that comes or goes raises the generation:
+  - POST validatinghook
+  - {EDIT validatinghook/$u: {webhooks.0.clientConfig.caBundle: ""}, expect: {metadata.generation: 2}}
+  - {EDIT validatinghook/$u: {webhooks.0.clientConfig.caBundle: ""}, expect: {metadata.generation: 2}}
+  - {MERGE validatinghook/$u: {labels.a: b}, expect: {metadata.generation: 3}}
+
+the first write to a claim, or to a job without labels, is stored even if it changes nothing:
+  - POST pvc
+  - MERGE pvc/x: {}
+  - MERGE pvc/x 409: {metadata.resourceVersion: $1.metadata.resourceVersion}
+  - POST job
+  - MERGE job/x: {}
+  - MERGE job/x 409: {metadata.resourceVersion: $4.metadata.resourceVersion}

@@ -57,11 +57,11 @@ def test_a_pod_that_does_not_stop_counts_for_two_grace_periods(cluster):
     cluster.node("node-1").stop()
 
     cluster.delete("pod", "stuck")
-    cluster.advance(seconds=35)
-    assert cluster.get("quota", "ten")["status"]["used"] == {"pods": "1"}
-
-    cluster.advance(seconds=10)
-    assert cluster.get("quota", "ten")["status"]["used"] == {"pods": "0"}
+    for seconds, used in ((35, "1"), (10, "0")):
+        cluster.advance(seconds=seconds)
+        cluster.apply(pod("other"))
+        cluster.delete("pod", "other")  # This brings a recount.
+        assert cluster.get("quota", "ten")["status"]["used"] == {"pods": used}
     assert cluster.get("pod", "stuck")
 
 

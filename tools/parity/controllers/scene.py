@@ -105,21 +105,11 @@ class Scene:
             await self._write("DELETE", "node", f"/{name}")
 
     async def nudge(self) -> None:
-        """Wake upstream's controllers where they would wait for a retry, or overlook a change to a node or a scale."""
-        lazy = ("pdb", "ds") if any(kind == "node" for kind, _ in self.writes) else ("pdb",)
-        if self._may_overlook_a_stop():
-            lazy += ("deploy",)
-        for kind in {*lazy, *(WORKLOADS if self.has_had_quota else ())}:
+        """Wake the controllers that a quota has refused, where they would wait for a retry."""
+        for kind in WORKLOADS if self.has_had_quota else ():
             for name in list(self.contents.objects[kind]):
                 patch = {"metadata": {"labels": {NUDGE: secrets.token_hex(4)}}}
                 await self._plane.send("MERGE", kind, self._namespace, f"/{name}", patch)
-
-    def _may_overlook_a_stop(self) -> bool:
-        """Under Recreate, upstream 1.34 wakes only when the last pod goes, and an ended one never does."""
-        objects = self.contents.objects
-        recreating = select(objects["deploy"], "*.spec.strategy.type") == ["Recreate"]
-        is_uncounted = not select(objects["deploy"], "*.status.terminatingReplicas")
-        return recreating and is_uncounted and any(map(_has_ended, objects["pod"].values()))
 
     async def create(self, changes: Changes) -> None:
         # A Job's pods are bound from the start, since upstream takes up to 20 seconds to end one that is not.

@@ -201,8 +201,6 @@ def generate(seed: int, length: int = 20) -> Sequence:
     workload = _WORKLOADS[kind]
     start = _start(workload, random)
     names = random.choices(list(workload.weights), list(workload.weights.values()), k=length)
-    if kind == "sts" and "quota" in names:  # Upstream charges a quota for each try at a name that a released pod holds.
-        names = [name for name in names if name != "relabel"]
     actions = [(name, _argument(name, workload, random)) for name in names]
     if random.random() < 0.3:
         actions.append(("remove", random.choice(("Background", "Foreground", "Orphan"))))

@@ -56,7 +56,16 @@ class DaemonSetController(ControllerRevisionHistory[DaemonSet]):
         if (node := new or old) and _scheduling_inputs(old) != _scheduling_inputs(new):
             for key, counts in self._counts.items():
                 counts.changed[node.metadata.name] = None
-                self.queue.add(key)
+                daemon_set = self.objects.get(key[1], key[0])
+                if new and daemon_set and self._calls_for_action(daemon_set, counts.daemon, new):
+                    self.queue.add(key)
+
+    def _calls_for_action(self, daemon_set: DaemonSet, daemon: DaemonSetGeneration, node: Node) -> bool:
+        """Tell whether upstream wakes for this node. If not, the status stays until the DaemonSet or a pod changes."""
+        is_wanted, may_stay = daemon.should_run(node)
+        if not any(pod.spec.node_name for pod in self._by_owner_and_node[daemon_set.metadata.uid, node.metadata.name]):
+            return is_wanted
+        return not may_stay or daemon_set.status.number_misscheduled > 0
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod in filter(None, (old, new)):

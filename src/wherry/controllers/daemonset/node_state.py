@@ -114,7 +114,7 @@ class DaemonSetGeneration:
         labels = self._pod.metadata.labels
         return any(pod.metadata.labels.get(key) == labels[key] for key in (REVISION, _GENERATION_LABEL))
 
-    def _should_run(self, node: Node) -> tuple[bool, bool]:
+    def should_run(self, node: Node) -> tuple[bool, bool]:
         """Return whether a pod should start on the node, and whether one may keep running there."""
         spec = self._pod.spec
         if spec.node_name not in ("", node.metadata.name) or not affinity.admits(spec, node):
@@ -134,7 +134,7 @@ class DaemonSetGeneration:
         serving = {key for key, moment in moments.items() if moment and moment <= now}
         state = NodeState(revisions=[pod.metadata.labels.get(REVISION, "") for pod in present])
         state.due = min((moment for moment in moments.values() if moment and moment > now), default=None)
-        is_wanted, may_stay = self._should_run(node) if node else (False, False)
+        is_wanted, may_stay = self.should_run(node) if node else (False, False)
         if may_stay:
             state.ended = list(filter(has_finished, live))
             self._classify_running(state, running, serving, is_wanted=is_wanted)

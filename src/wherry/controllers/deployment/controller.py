@@ -5,7 +5,6 @@ from wherry.api.errors import ApiError
 from wherry.api.pods import has_finished
 from wherry.api.types.apps import Deployment, ReplicaSet
 from wherry.api.types.core import Pod
-from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.client.queue import Requeue
 from wherry.controllers.deployment import sizing
@@ -20,16 +19,23 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
     def __init__(self, context: Context) -> None:
         super().__init__(context, Deployment, ReplicaSet)
         self._counts_terminating = context.level.has("DeploymentReplicaSetTerminatingReplicas")
-        self._pods = self.watches(Pod, self._waiting_for)
+        self._pods = self.lister(Pod)
+        self._pods.on_change(self._pod_changed)
 
     def selector(self, owner: Deployment) -> selectors.Selector:
         return selectors.of(owner.spec.selector)
 
-    def _waiting_for(self, pod: Pod) -> list[Key]:
-        """Return the Deployment of a terminating pod. Recreate waits for such pods, which no ReplicaSet counts."""
-        parent = pod.controlled_by if pod.is_terminating else None
-        replica_set = self.dependents.get(parent.name, pod.metadata.namespace) if parent else None
-        return list(self.claimants(replica_set)) if replica_set else []
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        """Wake a Deployment under Recreate when its last pod has gone. As upstream, one that has ended counts too."""
+        if new or not old or not (parent := old.controlled_by):
+            return
+        replica_set = self.dependents.get(parent.name, old.metadata.namespace)
+        for namespace, name in self.claimants(replica_set) if replica_set else ():
+            deployment = self.objects.get(name, namespace)
+            if deployment and deployment.spec.strategy.type == "Recreate":
+                sets = self.dependents.owned_by(deployment.metadata.uid)
+                if not any(self._pods.count_owned_by(each.metadata.uid) for each in sets):
+                    self.queue.add(deployment.key)
 
     async def reconcile(self, deployment: Deployment) -> Requeue | None:
         rollout = Rollout.of(deployment, await self.claim(deployment))

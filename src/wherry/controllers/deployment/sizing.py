@@ -51,7 +51,8 @@ def rescaled(rollout: Rollout) -> Sizes:
     wanted = rollout.wanted
     if len(in_use) < 2:
         only = in_use or ([current] if current else rollout.sets[-1:])
-        return [(each, wanted) for each in only if size(each) != wanted or was_scaled(rollout)]
+        # As upstream, one that has this size already keeps its annotations, and the rollout waits for more scaling.
+        return [(each, wanted) for each in only if size(each) != wanted]
     if current and size(current) == _available(current) == int_annotation(current, DESIRED) == wanted:
         return [(each, 0) for each in in_use if each is not current]
     total = sum(map(size, in_use))

@@ -73,7 +73,7 @@ class HorizontalPodAutoscalerController(Controller[HorizontalPodAutoscaler]):
         self._states: dict[Key, _AutoscalerState] = {}
         self._pods = self.lister(Pod)
         self._metrics = MetricsClient(self.client, self.watches(APIService, self._served_by))
-        self._scales = ScaleClient(context, self.queue.add)
+        self._scales = ScaleClient(context, self.queue.add, follows_workloads=True)
 
     def _served_by(self, service: APIService) -> list[Key]:
         return [each.key for each in self.objects] if service.spec.group in GROUPS.values() else []

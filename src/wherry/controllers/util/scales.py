@@ -17,17 +17,21 @@ ScaleTarget = CrossVersionObjectReference | OwnerReference
 
 
 class ScaleClient:
-    """Reads and writes scales, and wakes a reader once when its workload is next created, deleted or changed."""
+    """Reads and writes scales, and wakes a reader once when the server's kinds next change."""
 
-    def __init__(self, context: Context, wake: Callable[[Key], object]) -> None:
+    def __init__(self, context: Context, wake: Callable[[Key], object], *, follows_workloads: bool) -> None:
+        """A reader also wakes when its workload goes and, with `follows_workloads`, when it comes or changes."""
         self._client, self._wake = context.client, wake
         self._askers: dict[tuple[str, Key], dict[Key, None]] = {}  # By the workload's kind and key.
         self._discovered = Signal(context.tasks)
         self._dynamic = context.informers.shared(DynamicInformers)
+        self._follows_workloads = follows_workloads
         self._dynamic.on_change(self._changed)
         self._dynamic.on_discovery.append(self._wake_all)
 
     def _changed(self, resource: Resource[Object], old: Object | None, new: Object | None) -> None:
+        if new and not self._follows_workloads:
+            return
         if (obj := new or old) and not (old and new and old.metadata.generation == new.metadata.generation):
             for asker in self._askers.pop((resource.kind, obj.key), ()):
                 self._wake(asker)

@@ -14,6 +14,7 @@ from wherry.explain.text import counted, labelled, listed
 
 _Workload = Deployment | ReplicaSet | ReplicationController | StatefulSet | DaemonSet
 _REVISION = "deployment.kubernetes.io/revision"
+_DESIRED = "deployment.kubernetes.io/desired-replicas"
 
 
 def _labels(workload: _Workload) -> str:
@@ -84,6 +85,10 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
     progress = conditions.find(status.conditions, "Progressing")
     is_rolling = status.updated_replicas < status.replicas
     details = []
+    remedy = _waiting(deployment)
+    if not any(causes) and _is_stalled_by_scaling(sets, wanted):
+        details.append("It was scaled in a rollout to the size that its ReplicaSet had, and that halts rollouts.")
+        remedy = "Scale it to another size, and back"
     if is_rolling and any(causes):
         details.append(f"To go back: `kubectl rollout undo -n {namespace} deployment/{name}`.")
     if progress and progress.reason == "ProgressDeadlineExceeded":
@@ -95,7 +100,14 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
     else:
         reason = "Unavailable"
         state = f"has {tally}"
-    return trouble(deployment, reason, state, _waiting(deployment), details, causes)
+    return trouble(deployment, reason, state, remedy, details, causes)
+
+
+def _is_stalled_by_scaling(sets: Sequence[ReplicaSet], wanted: int) -> bool:
+    active = [each for each in sets if each.spec.replicas]
+    if [each.spec.replicas for each in active] != [wanted]:
+        return False
+    return active[0].metadata.annotations.get(_DESIRED, str(wanted)) != str(wanted)
 
 
 async def stateful_set(inquiry: Inquiry, owner: StatefulSet) -> Explanation:

@@ -16,7 +16,7 @@ from wherry.api.types.admissionregistration import (
     ValidatingWebhookConfiguration,
     WebhookClientConfig,
 )
-from wherry.kinds import addresses, as_sent
+from wherry.kinds import addresses, as_sent, spelling
 from wherry.kinds.admissionregistration import matching
 from wherry.kinds.columns import AGE
 from wherry.kinds.defaulting import defaults_for, each
@@ -118,6 +118,7 @@ def _kind(of: type[Any], hook: type[Any], **defaults: object) -> Kind[Any]:
         categories=("api-extensions",),
         default=defaults_for(of, webhooks=each(defaults_for(hook, **_DEFAULTS, **defaults))),
         generation=lambda configuration: as_sent.exactly(as_sent.as_given(configuration.webhooks)),
+        spelling=spelling.of_webhooks,
         validate=validate,
         update_needs_version=True,
         columns=(Column("Webhooks", lambda configuration: len(configuration.webhooks), "integer"), AGE),

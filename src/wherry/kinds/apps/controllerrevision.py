@@ -6,6 +6,7 @@ from wherry.kinds import metadata
 from wherry.kinds.columns import AGE, NONE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, non_negative, unchanged
+from wherry.kinds.spelling import of_raw_json
 
 _DATA = FieldPath("data")
 
@@ -31,6 +32,7 @@ def _controller(revision: ControllerRevision) -> str:
 KIND = Kind(
     ControllerRevision,
     has_raw_json=True,
+    spelling=of_raw_json,
     validate=validate,
     validate_create=validate_create,
     validate_update=lambda new, old: unchanged(new.data, old.data, _DATA),

@@ -121,6 +121,7 @@ KIND: Kind[PersistentVolumeClaim] = Kind(
     PersistentVolumeClaim,
     short_names=("pvc",),
     default=defaults.claim,
+    lacks_defaults=lambda _: True,  # Its phase.
     prepare_create=prepare_create,
     prepare_update=prepare_update,
     validate=metadata.strict_finalizers,

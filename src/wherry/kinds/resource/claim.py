@@ -36,6 +36,7 @@ from wherry.kinds.rules import (
     text_if_set,
     unchanged,
 )
+from wherry.kinds.spelling import of_raw_json
 from wherry.kinds.status import SPEC, STATUS, clear_status, keep_status, sole_status_subresource
 from wherry.kinds.volumes.drivers import driver_name
 
@@ -165,6 +166,7 @@ def _state(claim: ResourceClaim) -> str:
 _KIND = Kind(
     ResourceClaim,
     has_raw_json=True,
+    spelling=of_raw_json,
     default=defaults_for(ResourceClaim, spec=requests.default, status=_default_status),
     prepare_create=clear_status,
     prepare_update=keep_status,

@@ -8,6 +8,7 @@ from wherry.kinds.defaulting import defaults_for
 from wherry.kinds.kind import Kind
 from wherry.kinds.resource import requests
 from wherry.kinds.rules import Causes, unchanged
+from wherry.kinds.spelling import of_raw_json
 
 _SPEC = FieldPath("spec")
 
@@ -21,6 +22,7 @@ def validate(template: ResourceClaimTemplate) -> Causes:
 KIND = Kind(
     ResourceClaimTemplate,
     has_raw_json=True,
+    spelling=of_raw_json,
     default=defaults_for(ResourceClaimTemplate, spec=defaults_for(ResourceClaimTemplateSpec, spec=requests.default)),
     validate=validate,
     validate_update=lambda new, old: unchanged(new.spec, old.spec, _SPEC),

@@ -74,9 +74,7 @@ class ResourceQuota(AdmissionPlugin):
             for quota, charge in charges:
                 _require_room(attributes, quota, quota.status.used, charge)
                 _require_room(attributes, quota, self._ceiling(write, quota, charge), charge)
-            if request.dry_run or (
-                collection.get(*attributes.object.key) and not attributes.old
-            ):  # That name is taken.
+            if request.dry_run:
                 return
             self._admitted.append(write)
             attributes.call.holds.callback(self._admitted.remove, write)

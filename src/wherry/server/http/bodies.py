@@ -133,6 +133,8 @@ async def _write(http: web.BaseRequest, call: Call, storage: RestStorage[Any], l
         field_validation=query.get("fieldValidation") or "Warn",
     )
     body = await read_body(http)
+    if storage.kind.spelling and media != YAML:
+        call.body = body
     call.size = len(body)
     compute = large.compute_for(call.size)
     if request.verb != "patch":

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from wherry.server.rest.archive import Archive
 
 R = TypeVar("R")
+# Upstream fills these in as it reads the object, so that the first write is a change even if it changes nothing.
+_LACKS_DEFAULTS = "lacks defaults"
 _TRIES_FOR_A_FREE_NAME = 8
 _TRIES_IN_A_THREAD = 3
 _COMMIT_DURATION = histogram("wherry_store_commit_duration_seconds", "Time until a write is durable.")
@@ -103,6 +105,7 @@ class Pipeline:
         if request.verb != "create" and new.metadata.uid:
             raise errors.conflict(kind.resource, request.name, f"the object with UID {new.metadata.uid} does not exist")
         new = preparation.for_create(new, kind, self.ids.uid(), RequestContext(proposed.now, call.user, self.level))
+        new = preparation.with_spelling(new, None, kind, call)
         async with storage.hooks.writing(call, new, None) as new:
             await proposed.compute(preparation.validate_create, new, kind, call, self.level)
             await self.admission.validate(call, new)
@@ -111,7 +114,10 @@ class Pipeline:
             if may_exist and (taken := await self.read(storage, new.key)):  # Another server may have deleted it.
                 prefix = "object is being deleted: " if taken.object.is_terminating else ""
                 raise errors.already_exists(kind.resource, new.metadata.name, prefix)
-            return Outcome(await self.commit(storage, new, None, call, dry_run=request.dry_run), 201)
+            entry = await self.commit(storage, new, None, call, dry_run=request.dry_run)
+            if kind.lacks_defaults(new):
+                entry.fits = _LACKS_DEFAULTS
+            return Outcome(entry, 201)
 
     def _named(self, obj: T, storage: RestStorage[T]) -> T:
         meta = obj.metadata
@@ -128,6 +134,7 @@ class Pipeline:
         old = await storage.object_of(entry)
         new = await self._propose(proposed, old)
         new = preparation.for_update(new, old, kind, call, RequestContext(proposed.now, call.user, self.level))
+        new = preparation.with_spelling(new, old, kind, call)
         async with storage.hooks.writing(call, new, old) as new:
             await proposed.compute(preparation.validate_update, new, old, kind, call, self.level)
             await self.admission.validate(call, proposed.shown(new), proposed.shown(old))
@@ -146,7 +153,7 @@ class Pipeline:
         stored = await storage.stored(new)
         if over and by and storage.kind.conversion:
             stored = preparation.with_reset_fields_of(over.object, stored, storage.kind, by.request.subresource)
-        if over and preparation.changes_nothing(stored, over.object):
+        if over and over.fits != _LACKS_DEFAULTS and preparation.changes_nothing(stored, over.object):
             if storage.collection.get(*new.key) is not over:
                 raise RevisionConflict
             entry = over

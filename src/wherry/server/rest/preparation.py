@@ -16,7 +16,10 @@ from wherry.kinds import as_sent, metadata
 from wherry.kinds.conditional import at_level
 from wherry.kinds.kind import Kind, RequestContext
 from wherry.kinds.rules import RATCHETED
+from wherry.kinds.spelling import Sent
 from wherry.server.call import Call
+
+_CONTROL_PLANE = ("system:kube-", "system:serviceaccount:kube-system:")
 
 
 def for_create(new: T, kind: Kind[T], uid: str, context: RequestContext) -> T:
@@ -55,6 +58,17 @@ def for_update(new: T, old: T, kind: Kind[T], call: Call, context: RequestContex
     if not is_change and kind.generation(_as_sent(new, kind, call)) == kind.generation(old):
         return new
     return new.with_metadata(generation=before.generation + 1)
+
+
+def with_spelling(new: T, old: T | None, kind: Kind[T], call: Call) -> T:
+    """Keep the caller's spelling. That of wherry's components does not count, as they patch where upstream's put."""
+    if not kind.spelling or call.request.subresource:
+        return new
+    if call.origin == "component" or call.user.name.startswith(_CONTROL_PLANE):
+        return new
+    patch = call.request.patch
+    sent = Sent(patch.document, b"", patch.type) if patch else Sent(call.request.document, call.body, None)
+    return kind.spelling(new, old, sent)
 
 
 def _as_sent(new: T, kind: Kind[T], call: Call) -> T:

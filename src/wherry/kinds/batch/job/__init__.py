@@ -162,6 +162,7 @@ _KIND = Kind(
     Job,
     categories=("all",),
     default=default,
+    lacks_defaults=lambda job: job.metadata.labels == job.spec.template.metadata.labels == _own_labels(job),
     prepare_create=prepare_create,
     prepare_update=keep_status,
     generation=spec_of,
