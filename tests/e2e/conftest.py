@@ -60,6 +60,7 @@ def shared_cluster(containers_can_run, kubectl, tmp_path_factory):
         "image-credential-provider-bin-dir": str(folder),
     }
     with new_machine(folder, kubectl) as machine:
+        machine.environment["XDG_RUNTIME_DIR"] = "/run/user/gone"  # As it is after a logout.
         machine.up(node=node)
         machine.load_busybox()
         with machine.api() as api:

@@ -84,7 +84,10 @@ class Containerd:
             raise RuntimeFailure("containerd is not installed. Run `wherry doctor --fix`")
         self._layout.shortcut.unlink(missing_ok=True)
         self._layout.shortcut.symlink_to(self._layout.containerd)
-        return processes.start_daemon([*labelling.entry(), program, "--config", str(self._config)], self._log)
+        # A shim writes a file there for each `exec`, and a logout removes the folder.
+        outside_session = ("env", "-u", "XDG_RUNTIME_DIR")
+        command = [*outside_session, *labelling.entry(), program, "--config", str(self._config)]
+        return processes.start_daemon(command, self._log)
 
     async def _supervise(self, pid: int) -> None:
         while True:
