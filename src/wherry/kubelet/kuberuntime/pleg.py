@@ -62,6 +62,8 @@ class Pleg:
         self.listeners: set[asyncio.Event] = set()  # Set when an instance changes.
         self._states: dict[str, int] = {}
         self._last_relist = 0.0
+        self._is_in_doubt = True  # Whether anything may have changed since the last relist began, but what is noted.
+        self._spares_relist = False
         self._watches = node.tasks.scope()
         self._one_at_a_time = asyncio.Lock()
 
@@ -105,14 +107,44 @@ class Pleg:
     async def close(self) -> None:
         await self._watches.stop()
 
-    async def observe(self) -> Observed:
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Have the next observation relist, since the block changes sandboxes or containers."""
+        try:
+            yield
+        finally:
+            self._is_in_doubt = True
+
+    def spare_relist(self) -> None:
+        """Let the next observation go by what is known, unless something else has changed. Each call costs CPU."""
+        self._spares_relist = True
+
+    async def note_container(self, key: str, sandbox: str) -> None:
+        """Learn of a container that has just been started, in place of a relist."""
         async with self._one_at_a_time:
-            metrics, earlier, self._last_relist = self._node.tasks.metrics, self._last_relist, stopwatch()
-            if earlier:
-                metrics.observe(_RELIST_INTERVAL, self._last_relist - earlier)
+            await self._refresh_instance(key, sandbox)
+        if key in self.instances:
+            self.spare_relist()
+            self._tell_listeners()
+
+    async def _relist(self) -> None:
+        metrics, earlier, self._last_relist = self._node.tasks.metrics, self._last_relist, stopwatch()
+        if earlier:
+            metrics.observe(_RELIST_INTERVAL, self._last_relist - earlier)
+        self._is_in_doubt = False
+        try:
             with metrics.timing(_RELIST_DURATION):
                 await self._refresh_sandboxes()
                 await self._refresh_instances()
+        except BaseException:
+            self._is_in_doubt = True
+            raise
+
+    async def observe(self) -> Observed:
+        async with self._one_at_a_time:
+            is_spared, self._spares_relist = self._spares_relist, False
+            if self._is_in_doubt or not is_spared:
+                await self._relist()
         instances: dict[str, tuple[ContainerInstance, ...]] = {}
         for instance in sorted(self.instances.values(), key=lambda instance: -instance.attempt):
             instances[instance.name] = (*instances.get(instance.name, ()), instance)
@@ -144,13 +176,20 @@ class Pleg:
         self.instances = {key: instance for key, instance in self.instances.items() if key in listed}
         self._states = {key: state for key, state in self._states.items() if key in listed}
         for item in changed:
-            with suppress(NotFound):
-                reply = await self._container_status(item.id)
-                if status := reply.status:
-                    self.instances[item.id] = self._instance_of(status, item.pod_sandbox_id)
-                    self._states[item.id] = status.state
-                    if status.state == RUNNING:
-                        self._watch(_verbose(reply.info), item.id, self._container_lives)
+            await self._refresh_instance(item.id, item.pod_sandbox_id)
+        self._tell_listeners()
+
+    async def _refresh_instance(self, key: str, sandbox: str) -> None:
+        with suppress(NotFound):
+            reply = await self._container_status(key)
+            if status := reply.status:
+                is_watched = self._states.get(key) == RUNNING
+                self.instances[key] = self._instance_of(status, sandbox)
+                self._states[key] = status.state
+                if status.state == RUNNING and not is_watched:
+                    self._watch(_verbose(reply.info), key, self._container_lives)
+
+    def _tell_listeners(self) -> None:
         for listener in self.listeners:
             listener.set()
 
@@ -233,6 +272,7 @@ class Pleg:
                 break
             except RuntimeFailure:
                 continue
+        self._is_in_doubt = True
         self._node.kubelet.pod_changed(self._uid)
 
 

@@ -108,7 +108,10 @@ class CriPod(RuntimePod):
         if not self._is_recorded:
             termination.record(self._node.layout, pod, self._node.ips[0])
             self._is_recorded = True
-        return await self.volumes.prepare(pod)
+        due = await self.volumes.prepare(pod)
+        if not self.pleg.sandboxes:  # Nothing comes to a pod without a sandbox, but by a step of its own.
+            self.pleg.spare_relist()
+        return due
 
     async def start_sandbox(self, pod: Pod, attempt: int) -> None:
         node = self._node
@@ -133,7 +136,8 @@ class CriPod(RuntimePod):
         with node.tasks.metrics.timing(_CGROUP_DURATION, "create"):
             await asyncio.to_thread(self._create_cgroup, pod)
         request = m.RunPodSandboxRequest(config=self._sandbox_config(pod, attempt), runtime_handler=handler)
-        await self._cri.call(request, m.RunPodSandboxResponse, timeout=240)
+        with self.pleg.changing():
+            await self._cri.call(request, m.RunPodSandboxResponse, timeout=240)
 
     async def _join_network(self, pod: Pod, sandbox: Sandbox) -> None:
         """Have the network admit the pod. Nothing runs in a sandbox before its policies are in force."""
@@ -158,7 +162,8 @@ class CriPod(RuntimePod):
 
     async def _remove_empty_sandboxes(self) -> None:
         for key in self.pleg.sandboxes.keys() - {instance.sandbox for instance in self.pleg.instances.values()}:
-            await self._cri.remove_sandbox(key)
+            with self.pleg.changing():
+                await self._cri.remove_sandbox(key)
 
     def _create_cgroup(self, pod: Pod) -> None:
         self.log_folder.mkdir(exist_ok=True)
@@ -261,7 +266,7 @@ class CriPod(RuntimePod):
             raise
         except RuntimeFailure as failure:
             raise SyncError("Failed", f"Error: {failure}", "RunContainerError") from None
-        await self.pleg.observe()
+        await self.pleg.note_container(key, sandbox.id)
         if key not in self.pleg.instances:
             raise RuntimeFailure("the container was removed as it started")
         return self.pleg.instances[key]
@@ -374,17 +379,20 @@ class CriPod(RuntimePod):
         self._fit_cgroup(pod)
 
     async def stop(self, instance: ContainerInstance, grace_seconds: int) -> None:
-        await self._cri.stop_container(bare_id(instance), grace_seconds)
+        with self.pleg.changing():
+            await self._cri.stop_container(bare_id(instance), grace_seconds)
 
     async def discard(self, instance: ContainerInstance) -> None:
-        await self._cri.call(m.RemoveContainerRequest(container_id=bare_id(instance)), m.RemoveContainerResponse)
+        with self.pleg.changing():
+            await self._cri.call(m.RemoveContainerRequest(container_id=bare_id(instance)), m.RemoveContainerResponse)
         logs.delete(self.pleg.log_of(instance.name, instance.attempt))
         for what in ("message", "resources", "pod-resources", "starting"):
             self.pleg.file_of(instance.name, instance.attempt, what).unlink(missing_ok=True)
 
     async def stop_sandbox(self) -> None:
         for key, sandbox in list(self.pleg.sandboxes.items()):
-            await self._cri.stop_sandbox(key)
+            with self.pleg.changing():
+                await self._cri.stop_sandbox(key)
             self.pleg.sandboxes[key] = replace(sandbox, is_ready=False, is_stopped=True)
         self._node.network.release(self._uid)
         await bandwidth.release(self._node.layout.name, self._uid)
