@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -78,22 +79,39 @@ def _format(database: sqlite3.Connection, path: Path, *, is_ours: bool) -> int:
 
 
 def _contents(database: sqlite3.Connection, path: Path, version: int, takes: Takes | None) -> tuple[int, list[Record]]:
-    if (verdict := database.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-        raise DamagedDatabase(path, verdict.splitlines()[-1])
-    records = []
-    takes = takes if version == FORMAT else None  # An older file is written anew, from all its values.
-    # In this order replicas follow each other, and so compress well.
-    for row in database.execute("SELECT * FROM objects ORDER BY collection, namespace, name"):
-        if not (record := tables.record_in(row)):
-            raise DamagedDatabase(path, f"the row of {'/'.join(map(str, filter(None, row[:3])))!r} has changed")
-        records.append(Record(record.address, record.revision, None) if takes and takes(record) else record)
-    records.sort(key=lambda record: record.revision)
+    with ThreadPoolExecutor(1, "integrity check") as thread:  # SQLite does it without the interpreter, on another core.
+        checking = thread.submit(_check_integrity, path)
+        try:
+            # An older file is written anew, from all its values.
+            records = _records(database, path, takes if version == FORMAT else None)
+        finally:
+            checking.result()  # Its finding comes first, since it explains any other.
     match database.execute("SELECT * FROM head").fetchall():
         case [(int(revision),)] if version == 1:
             return revision, records
         case [(int(revision), *_) as head] if head == Head.of(revision, records).row():
             return revision, records
     raise DamagedDatabase(path, "its rows are not those that were last written")
+
+
+def _check_integrity(path: Path) -> None:
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+        if (verdict := database.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise DamagedDatabase(path, verdict.splitlines()[-1])
+
+
+def _records(database: sqlite3.Connection, path: Path, takes: Takes | None) -> list[Record]:
+    """Return the records that were taken, and then the others in the order of their revisions."""
+    taken, others = [], []
+    # In this order replicas follow each other, and so compress well.
+    for row in database.execute("SELECT * FROM objects ORDER BY collection, namespace, name"):
+        if not (record := tables.record_in(row)):
+            raise DamagedDatabase(path, f"the row of {'/'.join(map(str, filter(None, row[:3])))!r} has changed")
+        if takes and takes(record):
+            taken.append(Record(record.address, record.revision, None))
+        else:
+            others.append(record)
+    return taken + sorted(others, key=lambda record: record.revision)
 
 
 def checked_header(path: Path) -> bytes:
