@@ -18,7 +18,8 @@ Network = IPv4Network | IPv6Network
 
 PROTOCOLS = ("SCTP", "TCP", "UDP")
 _LEADING_ZEROS = re.compile(r"(?<![^.:])0+(?=[0-9a-fA-F])")
-_ORDINARY_IPV4 = re.compile(r"(?:10|100|172|192)(?:\.(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])){3}")
+# Most pods' addresses: routable, and with one spelling. A Service may have thousands, and parsing is far slower.
+is_ordinary_ipv4 = re.compile(r"(?:10|100|172|192)(?:\.(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])){3}").fullmatch
 
 port_name = names.form(
     r"(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*", 15, "lower-case letters, digits and single inner '-', with a letter"
@@ -114,8 +115,6 @@ def _respelling(value: str, parsed: object) -> str | None:
 
 def routable_ip(value: str) -> str | None:
     """Check that a value is an address to which a cluster can send traffic."""
-    if _ORDINARY_IPV4.fullmatch(value):  # A large Service has a thousand, and to parse one takes ten times as long.
-        return None
     address = parse_ip(value)
     if address is None:
         return ip(value)

@@ -35,7 +35,7 @@ def _address(address: str, address_type: str, at: FieldPath, index: int) -> Caus
         yield from required_text(address, lambda name: names.domain_name(name.removesuffix(".")), at[index])
     elif address_type == "IPv6" and (problem := addresses.canonical_ip(address)):
         yield at[index].invalid(problem, address)
-    elif address_type in ("IPv4", "IPv6"):
+    elif address_type == "IPv6" or (address_type == "IPv4" and not addresses.is_ordinary_ipv4(address)):
         yield from addresses.legacy(address, addresses.routable_ip, at[index])
         if (ip := addresses.parse_ip(address)) is not None and addresses.family(ip) != address_type:
             yield at.invalid(f"must be an {address_type} address, as addressType says", address)

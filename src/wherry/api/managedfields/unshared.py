@@ -26,6 +26,9 @@ def unshared(old: S, new: S, schema: Schema, list_keys: tuple[str, ...] = ()) ->
 
 
 def _unshared_items(old: tuple[S, ...], new: tuple[S, ...], schema: Schema) -> tuple[tuple[S, ...], tuple[S, ...]]:
+    if schema.atomic and old and new and isinstance(old[0], Struct) and old != new:
+        blank = type(old[0])()  # The list has one owner, so any two that differ will do for it, however long it is.
+        return (blank,), (blank, blank)
     if not (old and new and schema.list_keys):
         return old, new
     keys_of = attrgetter(*map(json.attributes_of(type(old[0])).__getitem__, schema.list_keys))

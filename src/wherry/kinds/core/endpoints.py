@@ -25,11 +25,18 @@ def named_ports(ports: Sequence[EndpointPort | ServicePort], at: FieldPath) -> C
         yield from text_if_set(port.app_protocol, names.qualified_name, here / "appProtocol")
 
 
+def _is_ordinary(address: EndpointAddress) -> bool:
+    has_sound_node = address.node_name is None or not names.dns_subdomain(address.node_name)
+    return bool(has_sound_node and not address.hostname and addresses.is_ordinary_ipv4(address.ip))
+
+
 def _addresses(endpoints: Endpoints) -> Iterator[tuple[EndpointAddress, FieldPath]]:
+    """Yield the addresses that may have a fault."""
     for index, subset in enumerate(endpoints.subsets):
         for field, listed in (("addresses", subset.addresses), ("notReadyAddresses", subset.not_ready_addresses)):
             for position, address in enumerate(listed):
-                yield address, (_SUBSETS[index] / field)[position]
+                if not _is_ordinary(address):
+                    yield address, (_SUBSETS[index] / field)[position]
 
 
 def validate(endpoints: Endpoints) -> Causes:
