@@ -92,6 +92,10 @@ def kept_apart(replicas):
     return deployment("apart", replicas, affinity=affinity)
 
 
+def served(count):
+    return [deployment("web", count), service("web")]
+
+
 def many(make):
     return lambda count: [make(f"x{number}") for number in range(count)]
 
@@ -112,6 +116,11 @@ async def add_and_delete_definition(cluster, name):
     await cluster.delete("customresourcedefinition", f"{name}s.example.com")
 
 
+async def list_the_last_kind(cluster, _):
+    for _ in range(20):
+        await cluster.list("x9s")
+
+
 class Row(NamedTuple):
     title: str
     few: int
@@ -127,10 +136,12 @@ ROWS = {
     "budgets": Row("Disruption budgets", 50, many(budget)),
     "definitions": Row("Custom resource definitions", 30, many(definition)),
     "new-definition": Row("The same, for one more of them", 30, many(definition), add_and_delete_definition),
+    "list": Row("The same, for 20 lists of one of them", 30, many(definition), list_the_last_kind),
     "webhooks": Row("Webhooks", 20, many(webhook)),
     "policies": Row("Admission policies", 20, many(policy)),
     "services": Row("Services that share a label", 50, many(service)),
-    "endpoints": Row("Endpoints of the pod's Service", 200, lambda count: [deployment("web", count), service("web")]),
+    "endpoints": Row("Endpoints of the pod's Service", 200, served),
+    "listed-endpoints": Row("The same, up to the most that Endpoints lists", 99, served),
     "volumes": Row("Volumes, for a pod with one more", 50, many(pod_with_volume), add_pod_with_volume),
     "pending": Row("Pods that no node has room for", 30, lambda count: [deployment("large", count, cpu="999")]),
     "anti-affinity": Row("Pods that wait on anti-affinity", 30, lambda count: [kept_apart(NODES + count)]),

@@ -85,6 +85,11 @@ def _player_of(plan: "str | Player") -> "Player":
     return plan if isinstance(plan, Player) else Player(parse(plan))
 
 
+def _resolved_kinds(_registry: object) -> dict[str, Resource[Object]]:
+    """Make a cache of the spellings that callers have used, which the registry drops when it changes."""
+    return {}
+
+
 class ClusterBase(Decorators):
     def __init__(
         self,
@@ -317,7 +322,11 @@ class ClusterBase(Decorators):
         return self._plane
 
     def _resolve(self, kind: str) -> Resource[Object]:
-        return applying.resolve(kind, discovery.preferred(self._plane.server.registry))
+        registry = self._plane.server.registry
+        known = registry.derived(_resolved_kinds)
+        if (spelling := kind.lower()) not in known:
+            known[spelling] = applying.resolve(kind, discovery.preferred(registry))
+        return known[spelling]
 
     @property
     def now(self) -> datetime:
