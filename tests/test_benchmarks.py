@@ -16,6 +16,10 @@ def last_line(command):
     return done.stdout.splitlines()[-1]
 
 
+def test_the_comparison_of_servers_runs_to_its_end(binaries):
+    assert last_line("benchmarks.servers --most 1 --scale 0.005").startswith("| A watch event")
+
+
 def test_the_comparison_with_upstream_runs_to_its_end(binaries):
     title, *figures = last_line("benchmarks --rounds 1 --scale 0.005").strip("| ").split(" | ")
     assert "anti-affinity" in title

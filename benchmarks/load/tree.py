@@ -6,7 +6,7 @@ import asyncio
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,18 @@ Json = dict[str, Any]
 QUIET_CORES = 0.1  # A tree that uses less CPU than this has settled.
 SETTLE_STEP_S = 0.25
 SETTLE_STEPS = 120
+
+
+def _memory_of(pids: Iterable[int]) -> Json:
+    names = {"Rss": "rss_mib", "Pss": "pss_mib", "Anonymous": "anonymous_mib"}
+    kib: Counter[str] = Counter()
+    for pid in pids:
+        with suppress(OSError):
+            for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
+                key, _, value = line.partition(":")
+                if key in names:
+                    kib[names[key]] += int(value.split()[0])
+    return {name: round(size / 1024, 1) for name, size in kib.items()}
 
 
 @dataclass(frozen=True)
@@ -50,15 +62,15 @@ class ProcessTree:
         return total
 
     def memory(self) -> Json:
-        names = {"Rss": "rss_mib", "Pss": "pss_mib", "Anonymous": "anonymous_mib"}
-        kib: Counter[str] = Counter()
+        return _memory_of(pid for pid, _ in self._members())
+
+    def memory_by_program(self) -> dict[str, tuple[int, Json]]:
+        """For each command name: how many processes have it, and their memory."""
+        pids: dict[str, list[int]] = defaultdict(list)
         for pid, _ in self._members():
             with suppress(OSError):
-                for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
-                    key, _, value = line.partition(":")
-                    if key in names:
-                        kib[names[key]] += int(value.split()[0])
-        return {name: round(size / 1024, 1) for name, size in kib.items()}
+                pids[Path(f"/proc/{pid}/comm").read_text().strip()].append(pid)
+        return {name: (len(each), _memory_of(each)) for name, each in pids.items()}
 
     async def settle(self) -> bool:
         before = self.cpu_seconds()
