@@ -113,6 +113,17 @@ async def test_a_body_of_no_stated_length_is_counted(bare, harness):
     for size, answer, seen in ((limit, "", limit), (limit + 1, 413, None)):
         assert (await harness.get(method="POST", data=chunks(size)), await received.get()) == (answer, seen)
 
+    async with Channel(harness.address, harness.port) as channel:  # Only for its connection in HTTP/2.
+        for method, body, status in (("GET", b"", "200"), ("GET", b"x", "411"), ("POST", bytes(limit + 1), "413")):
+            protocol = await channel.__connect__()
+            stream = protocol.processor.connection.create_stream()
+            headers = [(":method", method), (":scheme", "http"), (":path", "/"), (":authority", "shop.test")]
+            await stream.send_request(headers, not body, _processor=protocol.processor)
+            if body:
+                await stream.send_data(body, end_stream=True)
+            assert dict(await stream.recv_headers())[":status"] == status
+    assert [await received.get(), await received.get()] == [0, None]
+
     # A reply that has begun can only break off.
     host, ready = {"Host": "shop.test"}, asyncio.Event()
     async with harness.http.post(f"{harness.url}/early", headers=host, data=chunks(limit + 1, ready)) as response:

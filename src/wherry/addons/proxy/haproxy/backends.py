@@ -22,6 +22,7 @@ from wherry.routing.model import (
 _USUAL_PORTS = {"http": 80, "https": 443}
 _APR1 = "$apr1$"
 _LONGEST_MILLISECONDS = 2**31 - 1
+_NO_LENGTH = "!{ req.hdr(content-length) -m found }"
 # A request can be sent again only if it is whole in one buffer.
 _RETRIES = (
     "http-request disable-l7-retry unless { method GET HEAD OPTIONS PUT DELETE }",
@@ -74,6 +75,7 @@ class Backends:
         self._names: dict[tuple[Backend, bool], str] = {}
         self.sections: dict[str, list[str]] = {}  # Without their servers.
         self.destinations: dict[str, Destination] = {}
+        self.counting_twins: dict[str, str] = {}
         self.userlists: dict[str, list[str]] = {}
         self.scripts: set[str] = set()
 
@@ -84,6 +86,8 @@ class Backends:
         self.sections[name] = list(self._http(backend)) if is_http else ["mode tcp", "retry-on conn-failure"]
         if isinstance(backend.target, Destination):
             self.destinations[name] = backend.target
+            if limit := next((each for each in backend.filters if isinstance(each, BodyLimit)), None):
+                self._add_counting_twin(name, backend.target, limit)
         return name
 
     def _http(self, backend: Backend) -> Iterator[str]:
@@ -113,23 +117,39 @@ class Backends:
             case BasicAuth():
                 yield self._basic_auth(each)
             case BodyLimit():
-                yield from self._body_limit(each)
+                condition = f"if {{ req.hdr_val(content-length) gt {each.most_bytes} }}"
+                yield refusal(413, "the request's body is too large", condition)
             case _:
                 assert_never(each)
 
     def _load(self, script: str) -> None:
         self.scripts.add(self._files.add("lua", resources.files(__package__).joinpath(script).read_bytes()))
 
-    def _body_limit(self, limit: BodyLimit) -> Iterator[str]:
-        yield refusal(
-            413, "the request's body is too large", f"if {{ req.hdr_val(content-length) gt {limit.most_bytes} }}"
-        )
+    def _add_counting_twin(self, name: str, destination: Destination, limit: BodyLimit) -> None:
+        """Add a section for the bodies of no stated length. Its filter would double the cost of every other request."""
         self._load("body_limit.lua")
-        yield f"filter lua.body_limit {limit.most_bytes}"
-        # HAProxy answers a filter's error as it does a malformed body.
+        twin = self.counting_twins[name] = f"counting-{name}"
+        self.destinations[twin] = destination
         text = words.word("the request's body is too large, or malformed\n")
-        yield f"http-error status 400 content-type text/plain string {text}"
-        yield "http-after-response set-status 413 if { var(txn.is_too_large) -m found }"
+        self.sections[twin] = [
+            *self.sections[name],
+            f"filter lua.body_limit {limit.most_bytes}",
+            # HAProxy answers a filter's error as it does a malformed body.
+            f"http-error status 400 content-type text/plain string {text}",
+            "http-after-response set-status 413 if { var(txn.is_too_large) -m found }",
+        ]
+        self.sections[name] += (
+            f"http-request wait-for-body time 60s at-least 1 if {_NO_LENGTH}",
+            refusal(411, "this request's body must state its length", f"if {_NO_LENGTH} {{ req.body_len gt 0 }}"),
+        )
+
+    def to_counting_twins(self) -> Iterator[str]:
+        """Yield a front end's rules that turn a request to a twin. HTTP/2 has no header to say that a body follows."""
+        if self.counting_twins:
+            listed = self._files.add_lines("map", map(" ".join, self.counting_twins.items()))
+            twin = f"var(req.route),map_str({listed})"
+            for has_body in ("{ req.hdr(transfer-encoding) -m found }", "!METH_GET { fc_http_major ge 2 }"):
+                yield f"use_backend %[{twin}] if {has_body} {_NO_LENGTH} {{ {twin} -m found }}"
 
     def _basic_auth(self, auth: BasicAuth) -> str:
         """Ask for a password. The system's crypt(3) checks every kind of hash but htpasswd's default."""

@@ -8,8 +8,8 @@ function BodyLimit:new()
   return setmetatable({ left = self.most_bytes }, BodyLimit)
 end
 
-function BodyLimit:http_headers(txn, message)
-  if not message:is_resp() and txn.f:req_hdr_cnt("content-length") == 0 then
+function BodyLimit:http_headers(_, message)
+  if not message:is_resp() then
     filter.register_data_filter(self, message.channel)
   end
   return filter.CONTINUE

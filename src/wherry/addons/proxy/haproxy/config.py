@@ -150,6 +150,7 @@ class Configuration:
             "http-request allow if { stopping }",  # The request then has no route.
             *router.of_requests(rules, is_secure=protocol == "HTTPS"),
             f"use_backend {successor}-%[fc_http_major] unless {{ var(req.route) -m found }}",
+            *self._backends.to_counting_twins(),
             CHOSEN,
         ]
         onward = ["retries 0", "retry-on none", "http-reuse never"]
