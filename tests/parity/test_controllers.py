@@ -58,12 +58,24 @@ RECREATED_BESIDE_A_FAILED_POD = Sequence(
     {"spec.strategy": {"type": "Recreate"}},
     [("fail", [0, 1]), ("start", 0), ("edit", {"pod.containers": [{"name": "c", "image": "app:2"}]}), ("stop", 0)],
 )
+# A NoSchedule taint reaches the status only with the edit.
+TAINTED_AND_CLEARED = Sequence(
+    "ds",
+    {},
+    [
+        *[("start", 0)] * 3,
+        ("node", [0, "NoSchedule"]),
+        ("edit", {"spec.revisionHistoryLimit": 1}),
+        *(("node", [index, state]) for state in ("NoSchedule", "usual") for index in (0, 2)),
+    ],
+)
 
 
 async def test_seeded_sequences(reference, subject):
     sequences = [generate(seed, length=10) for seed in range(13)]
     sequences += [updated_on_tainted_nodes(*pace) for pace in ((1, 0), ("50%", 0), (0, "100%"))]
     sequences += [PAUSED_UNDER_A_QUOTA, GIVEN_A_CLAIM_THAT_ITS_POD_LACKS, RECREATED_BESIDE_A_FAILED_POD]
+    sequences += [TAINTED_AND_CLEARED]
     async with search_on(reference, subject) as search:
         differences = await asyncio.gather(*map(search.check, sequences))
 
