@@ -29,6 +29,7 @@ from wherry.whatif.trial import Outcome, Trial, settle
 from wherry.whatif.unknowns import ESSENTIAL
 
 _SEED = 1
+_LARGE_COPY = 2000  # Objects.
 _RANKS = {reason: rank for rank, reason in enumerate((*HARMFUL, *HARMLESS))}
 _Key = tuple[str, str, str, str]
 Routes = Mapping[tuple[str, str], Target]
@@ -89,7 +90,8 @@ def _left_alone(question: Question, span: timedelta) -> Outcome:
         async with question.copy() as plane:
             return await question.trial(plane).leave_alone(span)
 
-    gc.collect()  # Or there would be two copies in memory.
+    if question.contents.count > _LARGE_COPY:
+        gc.collect()  # Or there would be two copies in memory. It walks all of the caller's objects too.
     return asyncio.run(leave_alone())
 
 
