@@ -4,9 +4,11 @@ import gc
 import io
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,8 @@ settings.load_profile("repeatable")
 LAST_RELEASE = "b6c71b630bfba03e196dd63581383646d9a7c1d2"
 # A test that uses one of these fixtures gets that marker, and `scripts/test --fast` leaves it out.
 MARKERS = {"as_root": "root", "containers_can_run": "containers", "binaries": "upstream", "browser": "browser"}
+MARKERS |= dict.fromkeys(("go", "faketime", "last_release"), "programs")
+_REFERENCE = pytest.StashKey[ExitStack]()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -90,10 +94,33 @@ def helm(binaries):
 
 
 @pytest.fixture(scope="session")
-def reference(binaries, tmp_path_factory):
+def reference(binaries, tmp_path_factory, pytestconfig):
     """The kubeconfig of an upstream control plane, with controllers and no nodes. Tests share it: use unique names."""
-    with tools.reference.control_plane(tmp_path_factory.mktemp("reference")) as kubeconfig:
-        yield kubeconfig
+    with ExitStack() as stack:
+        pytestconfig.stash[_REFERENCE] = stack
+        yield stack.enter_context(tools.reference.control_plane(tmp_path_factory.mktemp("reference")))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item):
+    """Stop upstream after its last test. Even idle, it would take a tenth of a core from all the others."""
+    if "reference" in item.fixturenames and (stack := item.config.stash.get(_REFERENCE, None)):
+        later = item.session.items[item.session.items.index(item) + 1 :]
+        if not any("reference" in each.fixturenames for each in later):
+            stack.close()
+
+
+@pytest.fixture(scope="session")
+def go():
+    require(shutil.which("go"), "this needs Go")
+
+
+@pytest.fixture(scope="session")
+def faketime():
+    """The library that moves a process's clock."""
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    require(library, "libfaketime is not installed")
+    return library
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import gc
 import aiohttp.web  # noqa: F401
 import pytest  # noqa: F401
 
+import wherry.api.codecs.yaml
 import wherry.cli.process
 import wherry.cluster.cluster
 import wherry.daemon.server  # noqa: F401

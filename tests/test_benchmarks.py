@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -20,10 +21,14 @@ def test_the_comparison_of_servers_runs_to_its_end(binaries):
     assert last_line("benchmarks.servers --most 1 --scale 0.005").startswith("| A watch event")
 
 
-def test_the_comparison_with_upstream_runs_to_its_end(binaries):
-    title, *figures = last_line("benchmarks --rounds 1 --scale 0.005").strip("| ").split(" | ")
-    assert "anti-affinity" in title
-    assert [figure.endswith("µs") for figure in figures[:2]] == [True, True]
+def test_the_comparison_with_upstream_runs_to_its_end(binaries, tmp_path):
+    row = last_line(f"benchmarks --rounds 1 --scale 0.005 --only get --plot {tmp_path}/plot.svg")
+
+    title, theirs, ours, ratio, *_ = row.strip("| ").split(" | ")
+    assert (title, theirs[-2:], ours[-2:]) == ("CPU for a get", "µs", "µs")
+    assert ratio in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
+    # The other workloads would only spend upstream's time.
+    assert "anti-affinity" in last_line("benchmarks --rounds 1 --scale 0.005 --no-upstream")
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,16 @@
 """Follows the tutorial on operators as its reader does, from a first test to a fixed bug."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
+
+from tests import forking
 
 ROOT = Path(__file__).parents[1]
 TEXT = (ROOT / "docs" / "tutorial-operator.md").read_text()
 
 
 def run_pytest(folder, *arguments):
-    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "test_blog.py", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stdout
+    return forking.run_pytest("test_blog.py", *arguments, cwd=folder).stdout
 
 
 def test_the_tutorial_finds_replays_and_fixes_a_bug(tmp_path):

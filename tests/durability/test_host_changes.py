@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.machine import until
-from tests.needs import require
 from wherry.pki.kubeconfig import Kubeconfig
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap another process")
@@ -61,11 +60,9 @@ def ready(objects):
     return {uid for uid, each in conditions if (each["type"], each["status"]) == ("Ready", "True")}
 
 
-def test_the_clock_jumps_a_year_either_way_and_the_machine_sleeps(tmp_path):
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    require(library, "libfaketime is not installed")
+def test_the_clock_jumps_a_year_either_way_and_the_machine_sleeps(faketime, tmp_path):
     (offset := tmp_path / "offset").write_text("+0")
-    variables = {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_CACHE_DURATION": "1"}
+    variables = {"LD_PRELOAD": str(faketime), "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_CACHE_DURATION": "1"}
     with running(tmp_path, os.environ | variables | {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}) as (
         server,
         items,

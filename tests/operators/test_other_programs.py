@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,8 +11,8 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 
 @pytest.fixture(scope="module")
-def hourly(tmp_path_factory):
-    if not shutil.which("go") or platform.machine() != "x86_64":
+def hourly(go, tmp_path_factory):
+    if platform.machine() != "x86_64":
         pytest.skip("this needs Go on x86-64")
     program = tmp_path_factory.mktemp("go") / "hourly"
     command = [
