@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import count
 
 from wherry.api.requests import DiscoveredResource
 from wherry.api.types.apiextensions import CustomResourceDefinition
@@ -25,7 +24,7 @@ class DynamicInformers:
         self._informers = informers
         self._handlers: list[Handler] = []
         self.on_discovery: list[Callable[[], object]] = []
-        self._served: dict[DiscoveredResource, int] = {}  # With their places in discovery.
+        self._served: dict[int, DiscoveredResource] = {}  # By identity.
         self._kinds: dict[tuple[str, str], Resource[Object]] = {}
         self.watched: dict[Resource[Object], Informer[Object]] = {}
         self._queue: WorkQueue[None] = WorkQueue(informers.tasks, "discovery", self._discover)
@@ -36,7 +35,7 @@ class DynamicInformers:
         """All resources, watched or not, by group and kind. Upstream also knows a kind in lower case."""
         self._kinds = self._kinds or {
             (each.resource.group, kind): each.resource
-            for each in self._served
+            for each in self._served.values()
             for kind in (each.resource.kind.lower(), each.resource.kind)
         }
         return self._kinds
@@ -54,10 +53,11 @@ class DynamicInformers:
             handler(resource, old, new)
 
     async def _discover(self, _: None) -> None:
-        served = dict(zip(await self._informers.client.discover(), count(), strict=False))
+        # A server in this process gives the same values again. One that is only equal counts as gone and come back.
+        served = {id(each): each for each in await self._informers.client.discover()}
         before, self._served = self._served, served
-        came = sorted(set(served).difference(before), key=served.__getitem__)
-        gone = sorted(set(before).difference(served), key=before.__getitem__)
+        came = [each for identity, each in served.items() if identity not in before]
+        gone = [each for identity, each in before.items() if identity not in served]
         if came or gone:
             self._kinds = {}
         wanted = _to_watch(came)
