@@ -8,6 +8,7 @@ import asyncio
 import gc
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from typing import NamedTuple
 
 from wherry import AsyncCluster
@@ -153,19 +154,26 @@ def flattened(manifests):
     return [one for each in manifests for one in (each if isinstance(each, list) else [each])]
 
 
-async def cost(row, count, changes):
-    """The median of the changes' CPU time, each with all that the cluster does about it, in seconds."""
-    times = []
-    async with AsyncCluster(nodes=NODES, virtual_time=True, seed=1) as cluster:
-        await cluster.apply(flattened(row.fill(count)))
-        await cluster.settle(timeout=3600)
+async def costs(row, counts, changes):
+    """For a cluster of each size, the median of the changes' CPU time with all that it does about them, in seconds.
+
+    The clusters take turns, since a machine's speed can drift by half within a run.
+    """
+    async with AsyncExitStack() as stack:
+        times = {}
+        for count in counts:
+            cluster = await stack.enter_async_context(AsyncCluster(nodes=NODES, virtual_time=True, seed=1))
+            await cluster.apply(flattened(row.fill(count)))
+            await cluster.settle(timeout=3600)
+            times[cluster] = []
         gc.collect()
         for number in range(changes):
-            began = time.process_time()
-            await row.change(cluster, f"new{number}")
-            await cluster.settle()
-            times.append(time.process_time() - began)
-    return sorted(times)[changes // 2]
+            for cluster, taken in times.items():
+                began = time.process_time()
+                await row.change(cluster, f"new{number}")
+                await cluster.settle()
+                taken.append(time.process_time() - began)
+    return [sorted(taken)[changes // 2] for taken in times.values()]
 
 
 def main():
@@ -178,7 +186,7 @@ def main():
     for name in options.rows or ROWS:
         row = ROWS[name]
         few = max(round(row.few * options.scale), 1)
-        small, large = (1000 * asyncio.run(cost(row, count, options.changes)) for count in (few, 10 * few))
+        small, large = (1000 * each for each in asyncio.run(costs(row, (few, 10 * few), options.changes)))
         cells = row.title, f"{few:,} to {10 * few:,}", f"{small:.1f} ms, and {large:.1f}", f"{large / small:.2f}"
         print(f"| {' | '.join(cells)} |", flush=True)
 
