@@ -10,7 +10,7 @@ from wherry.host.packages import package_manager
 @pytest.mark.parametrize(
     ("release", "advice"),
     [
-        ({"ID": "ubuntu", "ID_LIKE": "debian"}, "apt-get install containerd tini busybox-static"),
+        ({"ID": "ubuntu", "ID_LIKE": "debian"}, "apt-get install containerd catatonit busybox-static"),
         ({"ID": "rocky", "ID_LIKE": "rhel centos fedora"}, "dnf install containerd tini-static busybox"),
         ({"ID": "arch"}, "pacman -S containerd catatonit busybox"),
         (

@@ -16,19 +16,22 @@ _INTO_AN_ARCHIVE = r"""
         printf 'Filename: ./%s\nSize: %s\n\n' $name.deb $(stat -c %s $name.deb) >>Packages
     done
     echo "deb [trusted=yes] file:$0 ./" >/etc/apt/sources.list
-    dpkg --purge --force-depends "$@" catatonit
+    dpkg --purge --force-depends "$@"
 """
 
 
 def test_doctor_installs_what_is_missing_and_starts_no_service(kubectl, tmp_path):
     guest = Guest(tmp_path, kubectl)
-    guest.run("sh", "-ec", _INTO_AN_ARCHIVE, tmp_path, "containerd", "tini")
-    refusal = guest.attempt("wherry", "doctor")
+    guest.run("sh", "-ec", _INTO_AN_ARCHIVE, tmp_path, "containerd", "catatonit")
+    hidden = Path("/usr/bin/tini-static").rename("/usr/bin/tini-hidden")
+    try:
+        refusal = guest.attempt("wherry", "doctor")
+        said = guest.run("wherry", "doctor", "--fix")
+    finally:
+        hidden.rename("/usr/bin/tini-static")
+
     assert (refusal.returncode, "apt-get install containerd" in refusal.stdout) == (1, True), refusal.stdout
-
-    said = guest.run("wherry", "doctor", "--fix")
-
-    assert "Installing with apt-get: containerd tini\n" in said
+    assert "Installing with apt-get: containerd catatonit\n" in said
     assert said.endswith("Containers can run on this machine.\n")
     assert not is_active("containerd")
     assert not Path("/usr/sbin/policy-rc.d").exists()

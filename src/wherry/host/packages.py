@@ -36,7 +36,8 @@ APT = PackageManager(
     program="apt-get",
     install="install",
     unattended=(("-qq", "update"), ("-qq", "install", "--yes", "--no-install-recommends")),
-    renamed={"ctr": "containerd"},
+    # The package that has a static tini differs from one release of Debian to the next.
+    renamed={"ctr": "containerd", "tini": "catatonit"},
 )
 _DNF = PackageManager(
     program="dnf",
