@@ -12,6 +12,8 @@ from wherry.frozen import Frozen
 
 _CNI = "containernetworking-plugins"
 _POLICY = Path("/usr/sbin/policy-rc.d")
+# It binds only wherry's own installation, so it does no harm if a crash leaves it behind.
+_POLICY_SCRIPT = '#!/bin/sh\n[ -z "$WHERRY_IS_INSTALLING" ] || exit 101\n'
 
 
 class PackageManager(Frozen, kw_only=True):
@@ -86,7 +88,11 @@ def package_manager() -> PackageManager | None:
 
 def install(manager: PackageManager, packages: Iterable[str]) -> None:
     """Install packages without questions, as root. Raises OSError."""
-    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+    environment = os.environ | {
+        "DEBIAN_FRONTEND": "noninteractive",
+        "NEEDRESTART_SUSPEND": "1",
+        "WHERRY_IS_INSTALLING": "1",
+    }
     with _no_services() if manager is APT else nullcontext():
         for each in manager.commands(packages):
             if subprocess.run(each, env=environment, check=False).returncode:
@@ -99,7 +105,7 @@ def _no_services() -> Iterator[None]:
     if _POLICY.exists():
         yield
         return
-    _POLICY.write_text("#!/bin/sh\nexit 101\n")
+    _POLICY.write_text(_POLICY_SCRIPT)
     try:
         _POLICY.chmod(0o755)
         yield

@@ -10,13 +10,14 @@ from wherry.api.types.objects import Object
 class Entry:
     """An object at a revision. All replies, lists and watches share its JSON, which is encoded on first use."""
 
-    __slots__ = ("_json", "fits", "object", "protobuf", "revision", "size")
+    __slots__ = ("_json", "fits", "lacks_defaults", "object", "protobuf", "revision", "size")
 
     def __init__(self, obj: Object, revision: int = 0, size: int = 0) -> None:
         self.object = obj
         self.size = size  # Of its stored form, in bytes, where that is known.
         self.revision = revision
-        self.fits = ""  # What the server knows of its defaults, such as the definition that leaves it as it is.
+        self.fits = ""  # For a custom object: the definition whose schema was found to leave it as it is.
+        self.lacks_defaults = False  # Upstream adds those as it reads, so the next write is a change in any case.
         self.protobuf = b""  # Its message, once a reader has asked for one.
         self._json = b""
 

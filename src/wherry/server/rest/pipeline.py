@@ -33,8 +33,6 @@ if TYPE_CHECKING:
     from wherry.server.rest.archive import Archive
 
 R = TypeVar("R")
-# Upstream fills these in as it reads the object, so that the first write is a change even if it changes nothing.
-_LACKS_DEFAULTS = "lacks defaults"
 _TRIES_FOR_A_FREE_NAME = 8
 _TRIES_IN_A_THREAD = 3
 _COMMIT_DURATION = histogram("wherry_store_commit_duration_seconds", "Time until a write is durable.")
@@ -115,8 +113,7 @@ class Pipeline:
                 prefix = "object is being deleted: " if taken.object.is_terminating else ""
                 raise errors.already_exists(kind.resource, new.metadata.name, prefix)
             entry = await self.commit(storage, new, None, call, dry_run=request.dry_run)
-            if kind.lacks_defaults(new):
-                entry.fits = _LACKS_DEFAULTS
+            entry.lacks_defaults = kind.lacks_defaults(new)
             return Outcome(entry, 201)
 
     def _named(self, obj: T, storage: RestStorage[T]) -> T:
@@ -153,7 +150,7 @@ class Pipeline:
         stored = await storage.stored(new)
         if over and by and storage.kind.conversion:
             stored = preparation.with_reset_fields_of(over.object, stored, storage.kind, by.request.subresource)
-        if over and over.fits != _LACKS_DEFAULTS and preparation.changes_nothing(stored, over.object):
+        if over and not over.lacks_defaults and preparation.changes_nothing(stored, over.object):
             if storage.collection.get(*new.key) is not over:
                 raise RevisionConflict
             entry = over
