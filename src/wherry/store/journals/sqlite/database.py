@@ -124,6 +124,17 @@ def checked_header(path: Path) -> bytes:
     return header
 
 
+def read_ahead(path: Path) -> None:
+    """Bring the file into the kernel's cache. SQLite's own scattered reads of a cold file take forty times as long.
+
+    Closing the file drops this process's locks, so none may have it open.
+    """
+    buffer = bytearray(2**18)
+    with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
+
+
 def writable(path: Path, revision: int, records: Collection[Record]) -> sqlite3.Connection:
     """Open a file that `read` has accepted, given what it read. A new or older file is first written anew."""
     if int.from_bytes(checked_header(path)[_USER_VERSION]) != FORMAT:

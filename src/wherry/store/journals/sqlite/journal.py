@@ -120,6 +120,7 @@ class SqliteJournal:
             raise JournalError(f"{self._path}: {error}") from error
 
     def _load(self, takes: Takes | None) -> tuple[int, list[Record]]:
+        database.read_ahead(self._path)
         revision, records = database.read(self._path, takes)
         connection = database.writable(self._path, revision, records)
         self._acknowledged = AcknowledgedWrites(self._path)
