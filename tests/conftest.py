@@ -32,6 +32,8 @@ LAST_RELEASE = "b6c71b630bfba03e196dd63581383646d9a7c1d2"
 # A test that uses one of these fixtures gets that marker, and `scripts/test --fast` leaves it out.
 MARKERS = {"as_root": "root", "containers_can_run": "containers", "binaries": "upstream", "browser": "browser"}
 MARKERS |= dict.fromkeys(("go", "faketime", "last_release"), "programs")
+# The tests that use one of these go to one worker, so that upstream starts once and Go's library is compiled once.
+_BUILT_ONCE = ("reference", "go")
 _REFERENCE = pytest.StashKey[ExitStack]()
 
 
@@ -41,17 +43,21 @@ def pytest_collection_modifyitems(items):
         for fixture in MARKERS.keys() & item.fixturenames:
             item.add_marker(MARKERS[fixture])
         if not item.get_closest_marker("xdist_group"):
-            # Tests that share upstream's control plane go to one worker, so that it is started once.
-            group = "reference" if "reference" in item.fixturenames else item.path.stem
-            item.add_marker(pytest.mark.xdist_group(group))
+            shared = [fixture for fixture in _BUILT_ONCE if fixture in item.fixturenames]
+            item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
     # The slow tests go first, so that no worker is left to wait for another's last one.
     items.sort(key=_is_quick)
+
+
+def _uses_reference(item):
+    """A test that asks for the fixture only while it runs must name the group itself."""
+    return item.get_closest_marker("xdist_group").args == ("reference",)
 
 
 def _is_quick(item):
     """The files beside this one run whole programs, such as the tutorial, the examples and the benchmarks."""
     runs_programs = item.path.parent == Path(__file__).parent
-    return "reference" not in item.fixturenames, not item.get_closest_marker("containers"), not runs_programs
+    return not _uses_reference(item), not item.get_closest_marker("containers"), not runs_programs
 
 
 def pytest_collection_finish():
@@ -104,9 +110,9 @@ def reference(binaries, tmp_path_factory, pytestconfig):
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(item):
     """Stop upstream after its last test. Even idle, it would take a tenth of a core from all the others."""
-    if "reference" in item.fixturenames and (stack := item.config.stash.get(_REFERENCE, None)):
+    if _uses_reference(item) and (stack := item.config.stash.get(_REFERENCE, None)):
         later = item.session.items[item.session.items.index(item) + 1 :]
-        if not any("reference" in each.fixturenames for each in later):
+        if not any(map(_uses_reference, later)):
             stack.close()
 
 

@@ -16,6 +16,8 @@ from wherry.clock import RealClock
 from wherry.pki.kubeconfig import Kubeconfig
 from wherry.tasks import Signal, Tasks
 
+ON_UPSTREAM = pytest.param("on upstream", marks=[pytest.mark.upstream, pytest.mark.xdist_group("reference")])
+
 
 @pytest.fixture
 async def tasks():
@@ -24,7 +26,7 @@ async def tasks():
     await tasks.stop()
 
 
-@pytest.fixture(params=["in process", "over HTTPS", pytest.param("on upstream", marks=pytest.mark.upstream)])
+@pytest.fixture(params=["in process", "over HTTPS", ON_UPSTREAM])
 def form(request):
     return Kubeconfig.read(request.getfixturevalue("reference")) if request.param == "on upstream" else request.param
 

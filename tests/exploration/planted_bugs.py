@@ -4,13 +4,13 @@
 the plan that finds each bug, which is quicker.
 """
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import wherry
+from tests import go
 
 PLANTED = Path(__file__).with_name("planted")
 INSTALL = PLANTED / "install.yaml"
@@ -40,8 +40,7 @@ BUGS = {
 
 
 def build_go(folder):
-    subprocess.run(["go", "build", "-o", folder / "planted", "."], cwd=PLANTED / "in_go", check=True)
-    return folder / "planted"
+    return go.build(PLANTED / "in_go", folder / "planted")
 
 
 def database(size):

@@ -1,11 +1,11 @@
 """Any other program is idle when it sleeps, and Go's clock is moved."""
 
-import os
 import platform
-import subprocess
 from pathlib import Path
 
 import pytest
+
+from tests.go import build
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -14,19 +14,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 def hourly(go, tmp_path_factory):
     if platform.machine() != "x86_64":
         pytest.skip("this needs Go on x86-64")
-    program = tmp_path_factory.mktemp("go") / "hourly"
-    command = [
-        "go",
-        "build",
-        "-trimpath",
-        "-gcflags=all=-dwarf=false",
-        "-ldflags=-s -w",
-        "-o",
-        program,
-        PROGRAMS / "hourly.go",
-    ]
-    subprocess.run(command, check=True, env=os.environ | {"CGO_ENABLED": "0"})
-    return program
+    return build(PROGRAMS / "hourly.go", tmp_path_factory.mktemp("go") / "hourly")
 
 
 def made(cluster):
