@@ -3,6 +3,8 @@
 import itertools
 import os
 import secrets
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -15,6 +17,7 @@ from wherry import ApiError, Cluster
 from wherry.plans.plan import Plan, Point, RequestFault, StepFault, parse
 
 CRD = definition()
+RESIZER = Path(__file__).parents[1] / "operators/programs/resizer.py"
 
 
 def explore(scenario, **arguments):
@@ -77,6 +80,29 @@ def test_an_operator_that_has_missed_a_step_may_count_fewer_revisions():
             cluster.patch("widget", "w", {"spec": {"size": size}})
 
     assert explore(with_controller(record, change_twice), plan="crash after step 1 until step 3").failures == []
+
+
+def test_a_crash_after_a_deletion_is_tried_first():
+    def replace_part(cluster, widget):
+        if not cluster.list("configmaps", labels="new"):
+            cluster.apply(config_map("first"))
+            cluster.delete("configmap", "old")
+            cluster.create(config_map("new", labels={"new": "yes"}))
+
+    (failure,) = explore(with_controller(replace_part), apply=[CRD, config_map("old")], budget=1).failures
+    assert failure.plan.startswith("crash after delete configmaps default/old #1")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it runs an operator")
+@pytest.mark.parametrize(("state", "reasons"), [("as of step 2", []), ("as before step 3", ["Deleted"])])
+def test_a_stale_list_gets_past_the_operators_own_conflict_only_if_it_had_come_to_rest(state, reasons):
+    def scenario(cluster):
+        cluster.run([sys.executable, "-S", RESIZER])
+        cluster.apply(config_map("wish", {"size": "1"}))
+        cluster.apply(config_map("wish", {"size": "2"}))
+
+    report = explore(scenario, plan=f"stale restart after step 3 {state}")
+    assert [failure.reason for failure in report.failures] == reasons
 
 
 def test_the_tests_own_assertions_count():
@@ -178,6 +204,7 @@ faults = st.one_of(
     st.builds(StepFault, st.sampled_from(["crash", "merge", "partition"]), steps, steps),
     st.builds(StepFault, st.just("lag"), steps, steps, st.just("pods")),
     st.builds(StepFault, st.just("stale restart"), steps, as_of=steps),
+    st.builds(StepFault, st.just("stale restart"), steps, as_before=steps),
 )
 
 

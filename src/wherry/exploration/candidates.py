@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 
 from wherry.plans.plan import Fault, Point, RequestAction, RequestFault, StepAction, StepFault
 from wherry.plans.recording import Attempt, Recording
@@ -113,15 +113,18 @@ class Candidates:
         if not any(attempt.accepts_stale_state for attempt in self._clean.attempts):
             return []
         writes = [number for number in self._rests if not self._clean.steps[number - 1].seconds]
-        faults = [
-            StepFault("stale restart", after, as_of=as_of) for after in writes for as_of in writes if as_of <= after
-        ]
-        # A list that is one write behind comes first. It does most harm if it shows an object in its deletion.
         ranks = {number: rank for rank, number in enumerate(writes)}
+        spans = [(after, as_of) for after in writes for as_of in writes if as_of <= after]
+        spans.sort(key=lambda span: abs(ranks[span[0]] - ranks[span[1]] - 1))  # One write behind comes first.
+        faults = [StepFault("stale restart", after, as_of=as_of) for after, as_of in spans]
+        # A list does most harm if it shows an object in its deletion.
         deletions = {number for number in writes if self._clean.steps[number - 1].text.startswith("delete")}
-        return sorted(
-            faults, key=lambda each: (abs(ranks[each.after] - ranks[each.as_of] - 1), each.as_of not in deletions)
-        )
+        in_deletion = [
+            StepFault("stale restart", after, as_of=as_of) for as_of, after in pairwise(writes) if as_of in deletions
+        ]
+        # In a state that had come to rest, the operator finds its own finalizer and status, so no conflict stops it.
+        at_rest = [StepFault("stale restart", after, as_before=after) for after in reversed(writes[1:])]
+        return list(dict.fromkeys([*in_deletion, *at_rest, *faults]))
 
 
 def _subjects(attempts: Collection[Attempt]) -> set[tuple[str, str]]:
@@ -129,13 +132,16 @@ def _subjects(attempts: Collection[Attempt]) -> set[tuple[str, str]]:
 
 
 def _new_kinds_first(attempts: Iterable[Attempt]) -> list[Attempt]:
-    """Put first the requests that are the first of their verb and resource in their step."""
+    """Put first the requests that are the first of their verb and resource in their step.
+
+    Deletions lead among them, since an operator that fails after one has lost what it would recover from.
+    """
     repeats: Counter[object] = Counter()
     ranked = []
     for attempt in attempts:
         kind = attempt.step, attempt.unnamed.verb, attempt.unnamed.resource
         repeats[kind] += 1
-        ranked.append((repeats[kind], attempt))
+        ranked.append(((repeats[kind], attempt.named.verb != "delete"), attempt))
     return [attempt for _, attempt in sorted(ranked, key=lambda pair: pair[0])]
 
 

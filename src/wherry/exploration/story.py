@@ -65,9 +65,10 @@ def _told(fault: Fault, recording: Recording) -> str:
             "lose reply to": f"The operator's {request} succeeds, but the reply is lost.",
             "delay": f"The operator's {request} is held {until if fault.until else 'for a second'}.",
         }[fault.action]
+    moment = f"at step {fault.as_of}" if fault.as_of else f"before step {fault.as_before}"
     return {
         "crash": f"The operator crashes, {down}.",
-        "stale restart": f"The operator restarts, and is first shown the cluster as it was at step {fault.as_of}.",
+        "stale restart": f"The operator restarts, and is first shown the cluster as it was {moment}.",
         "lag": f"The operator's watch of {fault.resource} lags {until}.",
         "merge": f"The operator's watches are silent {until} and then expire, so it sees the changes as one.",
         "partition": f"The operator cannot reach the API {until}.",

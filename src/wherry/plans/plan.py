@@ -46,12 +46,14 @@ class StepFault:
     after: int
     until: int = 0  # The last step that it covers.
     resource: str = ""  # Whose watch lags.
-    as_of: int = 0  # The step whose state a stale list shows.
+    as_of: int = 0  # The step whose state a stale list shows, before anything had reacted to it.
+    as_before: int = 0  # In place of that, the step that a stale list is just too old to show.
 
     def __str__(self) -> str:
         until = f"until step {self.until}" if self.until else ""
         as_of = f"as of step {self.as_of}" if self.as_of else ""
-        return " ".join(filter(None, (self.action, self.resource, f"after step {self.after}", until, as_of)))
+        as_before = f"as before step {self.as_before}" if self.as_before else ""
+        return " ".join(filter(None, (self.action, self.resource, f"after step {self.after}", until, as_of, as_before)))
 
 
 Fault = RequestFault | StepFault
@@ -62,8 +64,8 @@ _REQUEST_FAULT = re.compile(
     rf" #(?P<nth>\d+){_UNTIL}"
 )
 _STEP_FAULT = re.compile(
-    r"(?P<action>crash|merge|partition|lag(?= \S+ after)|stale restart(?=.* as of))(?:(?<=lag) (?P<resource>\S+))?"
-    rf" after step (?P<after>\d+){_UNTIL}(?: as of step (?P<as_of>\d+))?"
+    r"(?P<action>crash|merge|partition|lag(?= \S+ after)|stale restart(?=.* as ))(?:(?<=lag) (?P<resource>\S+))?"
+    rf" after step (?P<after>\d+){_UNTIL}(?: as of step (?P<as_of>\d+)| as before step (?P<as_before>\d+))?"
 )
 _WAIT = re.compile(r"wait (?P<seconds>\d{1,9})s after step (?P<after>\d+)")
 _PAUSE = re.compile(r"wait (?P<seconds>\d{1,9})s after each step")
@@ -101,8 +103,8 @@ def parse(text: str) -> Plan:
     controllers: tuple[str, ...] = ()
     for clause in filter(None, (" ".join(part.split()) for part in text.split(";"))):
         if found := _STEP_FAULT.fullmatch(clause):
-            after, until, as_of = (int(found[name] or 0) for name in ("after", "until", "as_of"))
-            faults.append(StepFault(cast(StepAction, found["action"]), after, until, found["resource"] or "", as_of))
+            steps = {name: int(found[name] or 0) for name in ("after", "until", "as_of", "as_before")}
+            faults.append(StepFault(cast(StepAction, found["action"]), resource=found["resource"] or "", **steps))
         elif found := _REQUEST_FAULT.fullmatch(clause):
             point = Point(found["verb"], found["resource"], unquote(found["object"] or ""), int(found["nth"]))
             faults.append(RequestFault(cast(RequestAction, found["action"]), point, int(found["until"] or 0)))

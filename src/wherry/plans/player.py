@@ -188,7 +188,8 @@ class Player:
         elif fault.action == "partition":
             rule.verb, rule.code = "*", 504
         elif fault.action == "stale restart":
-            rule.as_of = self.recording.steps[min(fault.as_of, self._step) - 1].revision
+            step = self.recording.steps[min(fault.as_of or fault.as_before, self._step) - 1]
+            rule.as_of = step.revision if fault.as_of else step.revision_before
         return rule
 
     def _remove_rules(self, effects: list[Rule | Program]) -> None:

@@ -56,7 +56,8 @@ class Recorder:
     def note_step(self, text: str, seconds: float = 0) -> Step:
         self.read_changes()
         self._step_began = self._server.clock.now()
-        self._recording.steps.append(step := Step(text, seconds, self._server.store.revision))
+        revision = self._server.store.revision
+        self._recording.steps.append(step := Step(text, seconds, revision, revision_before=revision))
         return step
 
     def note_test_write(self, call: Call) -> None:

@@ -23,6 +23,7 @@ class Step:
     text: str
     seconds: float = 0  # How far it moved the clock.
     revision: int = 0  # Of the store, just after it and before anything had reacted.
+    revision_before: int = 0
 
 
 @dataclass
