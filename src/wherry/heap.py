@@ -3,6 +3,7 @@
 glibc keeps the memory that Python has freed, unless it is asked. Other C libraries lack those calls.
 """
 
+import atexit
 import ctypes
 import gc
 from collections.abc import Iterator
@@ -20,6 +21,12 @@ def _library() -> ctypes.CDLL:
 def trim() -> None:
     with suppress(AttributeError, TypeError):
         _library().malloc_trim(0)
+
+
+def collect_seldom() -> None:
+    """Set up a process that is wherry's own. Its objects hold few cycles, so a search for them finds little."""
+    gc.set_threshold(20_000, 20, 20)
+    atexit.register(gc.freeze)  # Or Python would walk the whole heap several times as it ends.
 
 
 @contextmanager

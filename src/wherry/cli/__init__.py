@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from wherry import heap
 from wherry.cli import (
     backup,
     certs,
@@ -54,6 +55,7 @@ def parser() -> Parser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     system.prepare_output()
+    heap.collect_seldom()
     given = components.as_linked(sys.argv) if arguments is None else arguments
     words, passed_on = components.split(given) or kubectl.split(given)
     completion.answer_if_asked(root := parser())

@@ -139,7 +139,6 @@ def run_cluster(
     sys.setswitchinterval(0.0005)  # Or the journal's thread waits long for its turn behind a busy loop.
     system.raise_file_limit()  # Each watch and each node port takes a descriptor.
     heap.share_among_threads()
-    gc.set_threshold(20_000, 20, 20)  # Objects hold no cycles, so a search finds little, and is best made seldom.
     gc.freeze()  # What has been imported stays, and need not be searched for cycles again and again.
     try:
         with asyncio.Runner(loop_factory=host.new_loop if host else new_loop) as runner:

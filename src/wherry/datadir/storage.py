@@ -15,7 +15,6 @@ from wherry.config.settings import Settings
 from wherry.datadir.directory import DataDirectory
 from wherry.pki import tls
 from wherry.pki.keyring import SERVING, KeyringError
-from wherry.server.security import Security
 from wherry.store.journals import Journal, JournalError, Record
 from wherry.store.journals.sqlite import database
 from wherry.store.journals.sqlite.database import DamagedDatabase
@@ -122,6 +121,8 @@ def journal(directory: DataDirectory, settings: Settings) -> Journal:
 @asynccontextmanager
 async def opened(journal: Journal, settings: Settings) -> AsyncIterator[Store]:
     """Yield a store that decrypts with the cluster's keys, and rewrites nothing that it is not asked to."""
+    from wherry.server.security import Security
+
     store = Store(Security.read(settings.server).guarded(journal, rewrites=False))
     try:
         await store.open()

@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from wherry import heap
 from wherry.datadir.directory import DataDirectory
 from wherry.host import mounts, syscalls
 from wherry.host.cgroups import Cgroups
@@ -106,6 +107,7 @@ def _run(directory: DataDirectory, test: int, told_to_end: int, nodes: int, desc
 
 
 def main() -> None:
+    heap.collect_seldom()
     test, nodes, *descriptors = map(int, sys.argv[1:])
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)

@@ -84,6 +84,7 @@ async def _run(spec: NodeProcessSpec, credentials: NodeCredentials) -> None:
 
 def main() -> None:
     heap.share_among_threads()
+    heap.collect_seldom()
     handler = logging.StreamHandler()
     handler.setFormatter(_Records())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
