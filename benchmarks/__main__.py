@@ -2,12 +2,14 @@
 
 import argparse
 import compileall
+import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from benchmarks.load.http import Endpoint
 from benchmarks.load.tree import ProcessTree
 from tools.reference import VERSION
 
+FRESH_CLUSTERS = 15
 CPU = "server_cpu_us_per_op"
 # A title, its unit, the ratio aimed at, and where the figure is among the workloads' results.
 ROWS = (
@@ -53,6 +56,12 @@ async def load(kubeconfig, scale, workloads):
     return {name: await bench.run(name) for name in WORKLOADS if name in workloads}
 
 
+def fresh_cluster():
+    """In a process of its own, since all that the load has left in this one would slow the search for cycles."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return 1000 * statistics.median(process.submit(embedded.fresh_cluster).result() for _ in range(FRESH_CLUSTERS))
+
+
 def one_round(subject, options):
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
@@ -60,7 +69,7 @@ def one_round(subject, options):
             start = 1000 * (time.perf_counter() - began)
             results = uvloop.run(load(kubeconfig, options.scale, options.only))
     is_wherry = subject is subjects.wherry
-    fresh = 1000 * statistics.median(embedded.fresh_cluster() for _ in range(9)) if is_wherry else start
+    fresh = fresh_cluster() if is_wherry else start
     return results | {"start": {"ms": start, "embedded_ms": fresh}}
 
 
