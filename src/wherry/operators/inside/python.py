@@ -79,11 +79,13 @@ def _plain_uvloop(asyncio: Any) -> types.ModuleType:
 
 def import_libraries(names: list[str]) -> None:
     """Import those of the usual libraries' modules that an earlier run has used."""
+    gc.disable()  # Imports make no garbage to look for.
     for name in names:
         if name.partition(".")[0] in _LIBRARIES and name not in sys.modules and not name.endswith("__main__"):
             with suppress(Exception):  # The operator will meet the same error, and can report it.
                 importlib.import_module(name)
     gc.freeze()  # Or the first collection in each fork would copy the whole heap.
+    gc.enable()
 
 
 def run(order: Message, test: Channel) -> NoReturn:
