@@ -63,7 +63,7 @@ def _is_quick(item):
 def pytest_collection_finish():
     # As `wherry up` does. Each search for cycles would otherwise walk all that the tests have imported.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(300_000, 20, 20)  # Most clusters are gone before a search, and so are walked only once.
 
 
 @pytest.fixture(autouse=True)

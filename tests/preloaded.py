@@ -11,3 +11,4 @@ import wherry.cluster.cluster
 import wherry.daemon.server  # noqa: F401
 
 gc.freeze()
+gc.set_threshold(300_000, 20, 20)
