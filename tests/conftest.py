@@ -55,9 +55,10 @@ def _uses_reference(item):
 
 
 def _is_quick(item):
-    """The files beside this one run whole programs, such as the tutorial, the examples and the benchmarks."""
-    runs_programs = item.path.parent == Path(__file__).parent
-    return not _uses_reference(item), not item.get_closest_marker("containers"), not runs_programs
+    folder = item.path.parent.relative_to(Path(__file__).parent)
+    runs_programs = not folder.parts  # Such as the tutorial, the examples and the benchmarks.
+    is_tiny = folder.is_relative_to("api")  # These need no cluster.
+    return not _uses_reference(item), not item.get_closest_marker("containers"), not runs_programs, is_tiny
 
 
 def pytest_collection_finish():

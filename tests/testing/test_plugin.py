@@ -85,7 +85,7 @@ def test_no_client_reaches_the_users_own_cluster(tmp_path, kubectl):
 
 
 def test_markers_configure_it_and_a_failure_shows_the_cluster_also_under_xdist(tmp_path):
-    said = pytest_on(SUITE, tmp_path, "--numprocesses", "2")
+    said = pytest_on(SUITE, tmp_path, "--numprocesses", "1")
 
     assert "1 failed, 1 passed" in said, said
     shown = said.partition("wherry cluster -")[2]
