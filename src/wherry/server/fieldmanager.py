@@ -138,6 +138,8 @@ class FieldManager(Generic[T]):
     async def apply(self, old: T | None, configuration: Json, *, force: bool) -> Applied:
         version = self._manager.api_version
         live = _plain(old or _blank(self._kind))
+        if self._kind.has_raw_json:  # Numbers are compared by value, so `1` for `1.0` changes nothing.
+            live = json.with_whole_numbers(live)
         try:
             managed_fields = ManagedFields(old.metadata.managed_fields if old else ())
             if old:

@@ -382,6 +382,13 @@ an element that is applied without any field goes at the next apply:
   - {APPLY pvc/x/status: {status.conditions: [{type: "", reason: a}, {type: a}]}, only: status.conditions}
   - {APPLY pvc/x/status: {status.conditions: [{}, {type: a}]}, only: status.conditions}
 
+an apply that only respells a whole float in raw JSON changes nothing:
+  - {'POST revision?fieldManager=one': {data.a: 1.0}}
+  - {'APPLY revision/x?fieldManager=one&force=true': {data.a: 1}}
+  - GET revision/x
+  - {'APPLY revision/x?fieldManager=two': {data.a: 1}}
+  - {'APPLY revision/x?fieldManager=two&force=true 422': {data.a: 2}}
+
 a write that respells the raw JSON of a revision is a change:
   - POST revision: '{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"x"},"revision":1,"data":{"b":2,"a":1}}'
   - MERGE revision/x: {labels.a: b}
