@@ -57,6 +57,15 @@ async def test_replicas_that_cannot_be_made_are_still_expected(stage):
     assert await figures(stage) == (4, 3, 2, 0)
 
 
+async def test_a_pod_that_leaves_the_selector_counts_until_another_changes(stage):
+    await stage.apply([pod("a", {"app": "web"}), pod("b", {"app": "web"}), budget(minAvailable=1)])
+    await stage.patch("pod", "a", {"metadata": {"labels": {"app": "other"}}})
+    assert await figures(stage) == (2, 1, 2, 1)  # As upstream.
+
+    await stage.patch("pod", "b", {"metadata": {"labels": {"seen": "again"}}})
+    assert await figures(stage) == (1, 1, 1, 0)
+
+
 async def test_an_eviction_that_never_happens_is_forgotten(stage):
     await stage.apply([pod("a", {"app": "web"}), budget(minAvailable=0)])
     await stage.patch("pdb", "web", {"status": {"disruptedPods": {"a": stage.now}}}, "status")

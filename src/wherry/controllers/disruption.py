@@ -76,13 +76,17 @@ class DisruptionController(Controller[PodDisruptionBudget]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, PodDisruptionBudget)
-        self._pods = self.watches(Pod, self._covering)
+        self._pods = self.lister(Pod)
+        self._pods.on_change(self._pod_changed)
         self._replica_sets = self.lister(ReplicaSet)
         # As upstream, a new scale shows only once a pod changes.
         self._scales = ScaleClient(context, self.queue.add, follows_workloads=False)
 
-    def _covering(self, pod: Pod) -> list[Key]:
-        return [budget.key for budget in self.objects.selecting(_selector, pod)]
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        """Wake the budgets that select the pod now. As upstream, one that it has left waits for the next change."""
+        if pod := new or old:
+            for budget in self.objects.selecting(_selector, pod):
+                self.queue.add(budget.key)
 
     def estimated_size(self, key: Key) -> int:
         budget = self.objects.get(key[1], key[0])

@@ -20,7 +20,7 @@ class ScaleClient:
     """Reads and writes scales, and wakes a reader once when the server's kinds next change."""
 
     def __init__(self, context: Context, wake: Callable[[Key], object], *, follows_workloads: bool) -> None:
-        """A reader also wakes when its workload goes and, with `follows_workloads`, when it comes or changes."""
+        """With `follows_workloads`, a reader also wakes when its workload comes, changes or goes."""
         self._client, self._wake = context.client, wake
         self._askers: dict[tuple[str, Key], dict[Key, None]] = {}  # By the workload's kind and key.
         self._discovered = Signal(context.tasks)
@@ -30,11 +30,14 @@ class ScaleClient:
         self._dynamic.on_discovery.append(self._wake_all)
 
     def _changed(self, resource: Resource[Object], old: Object | None, new: Object | None) -> None:
-        if new and not self._follows_workloads:
+        obj = new or old
+        if not obj or (old and new and old.metadata.generation == new.metadata.generation):
             return
-        if (obj := new or old) and not (old and new and old.metadata.generation == new.metadata.generation):
+        if self._follows_workloads:
             for asker in self._askers.pop((resource.kind, obj.key), ()):
                 self._wake(asker)
+        elif not new:
+            self._askers.pop((resource.kind, obj.key), None)
 
     def _wake_all(self) -> None:
         self._discovered.set()
