@@ -1,13 +1,11 @@
 """Fixtures that any test may use."""
 
 import gc
-import io
 import logging
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -136,8 +134,8 @@ def last_release(tmp_path_factory):
     export = subprocess.run(["git", "archive", LAST_RELEASE, "src"], cwd=Path(__file__).parents[1], capture_output=True)
     if export.returncode:
         pytest.skip("this copy of the project lacks its history")
-    with tarfile.open(fileobj=io.BytesIO(export.stdout)) as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp("release"), filter="data")
+    folder = tmp_path_factory.mktemp("release")
+    subprocess.run(["tar", "-x"], input=export.stdout, cwd=folder, check=True)
     return folder / "src"
 
 

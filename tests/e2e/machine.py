@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import closing, contextmanager
 from functools import cache
+from glob import escape, glob
 from pathlib import Path
 
 from wherry.host.cgroups import Cgroups
@@ -160,7 +161,8 @@ class Machine:
     def traces_of(self, uid):
         """The files, mounts and cgroups that bear a pod's UID."""
         folders = [self.layout.pods, self.layout.logs, *Path("/sys/fs/cgroup").glob(f"*/{self.layout.name}")]
-        found = [str(path) for folder in folders for depth in ("", "*/") for path in folder.glob(f"{depth}*{uid}")]
+        patterns = [f"{escape(str(folder))}/{depth}*{uid}" for folder in folders for depth in ("", "*/")]
+        found = [path for each in patterns for path in glob(each)]  # noqa: PTH207 - Path's fails if a folder goes.
         return found + [line for line in Path(f"/proc/{self._init}/mounts").read_text().splitlines() if uid in line]
 
     @contextmanager

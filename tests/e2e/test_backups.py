@@ -9,7 +9,7 @@ from tests.e2e.machine import IMAGE, until
 WRITER = """
 trap exit TERM
 [ -e /first/lines ] && { echo found $(wc -l </first/lines) $(wc -l </second/lines); sleep 1000 & wait; }
-until [ -e /first/enough ]; do echo line >>/first/lines; echo line >>/second/lines; done
+until [ -e /first/enough ]; do echo line >>/first/lines; echo line >>/second/lines; usleep 200; done
 sleep 1000 & wait
 """
 
@@ -41,7 +41,7 @@ def test_a_drill_in_another_directory_has_the_data_of_one_moment_and_leaves_the_
     assert "lacks" not in report
     after = lines(original)[0]
     until(lambda: lines(original)[0] > after)
-    for volume in original.glob("volumes/*/lines"):  # The writer takes a whole core.
+    for volume in original.glob("volumes/*/lines"):  # The writer is costly.
         volume.with_name("enough").touch()
     assert "scheduled-" in machine.run("wherry", "backup", "list")
     machine.stop_wherry("TERM")
