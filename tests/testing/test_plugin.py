@@ -101,6 +101,17 @@ def test_it_loads_nothing_until_it_is_asked_for(tmp_path):
     assert "['wherry', 'wherry.testing', 'wherry.testing.plugin']" in pytest_on(source, tmp_path, "-s")
 
 
+def test_pytest_rewrites_the_users_assertions_and_not_wherrys(tmp_path):
+    (tmp_path / "conftest.py").write_text("import wherry.frozen")
+    source = """
+import wherry.frozen, wherry.backoff
+def test():
+    print(*(type(each).__name__ for each in (__loader__, wherry.frozen.__loader__, wherry.backoff.__loader__)))
+"""
+
+    assert "AssertionRewritingHook SourceFileLoader SourceFileLoader" in pytest_on(source, tmp_path, "-s")
+
+
 VERSIONED = """
 import pytest
 

@@ -1,9 +1,10 @@
 """The `wherry_cluster` fixture. pytest loads this at every start, so the rest is imported only when it is asked for."""
 
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -16,6 +17,20 @@ if TYPE_CHECKING:
 _CLUSTER: "pytest.StashKey[Cluster]" = pytest.StashKey()
 _PLAYER: "pytest.StashKey[Player]" = pytest.StashKey()  # During one run of an exploration.
 _EXPLORED: "pytest.StashKey[Report | BaseException]" = pytest.StashKey()
+
+
+class _OwnModules:
+    """Finds wherry's modules ahead of pytest, which would spend seconds on rewriting the assertions in them."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("wherry.") else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    sys.meta_path.insert(0, _OwnModules)
+    early_config.add_cleanup(lambda: sys.meta_path.remove(_OwnModules))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
