@@ -59,10 +59,13 @@ def _is_quick(item):
     return not _uses_reference(item), not item.get_closest_marker("containers"), not runs_programs, is_tiny
 
 
+def pytest_configure():
+    gc.set_threshold(300_000, 20, 20)  # Most clusters are gone before a search, and so are walked only once.
+
+
 def pytest_collection_finish():
     # As `wherry up` does. Each search for cycles would otherwise walk all that the tests have imported.
     gc.freeze()
-    gc.set_threshold(300_000, 20, 20)  # Most clusters are gone before a search, and so are walked only once.
 
 
 @pytest.fixture(autouse=True)

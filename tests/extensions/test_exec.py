@@ -9,8 +9,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kubernetes import client, config
-from kubernetes.stream import stream
 
 from tests.builders import pod
 from wherry import ApiError, AsyncCluster, Cluster, ExecResult
@@ -166,6 +164,9 @@ def test_a_plain_program_can_have_an_async_handler_and_be_steered_by_the_test():
 
 
 def test_the_official_client_gets_there(shell):
+    from kubernetes import client, config  # At the top, every worker would pay for it.
+    from kubernetes.stream import stream
+
     with config.new_client_from_config(str(shell.kubeconfig)) as api:
 
         def run(*command, stdin=""):

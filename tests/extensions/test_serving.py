@@ -9,8 +9,6 @@ import sys
 import urllib.request
 
 import pytest
-from kubernetes import client, config
-from kubernetes.stream import portforward
 
 from tests.builders import claim, condition, config_map, deployment, mounting, pod, resource, service
 from wherry import ApiError, Cluster
@@ -85,6 +83,9 @@ def test_to_takes_loopback_only(cluster, to):
 
 
 def test_the_official_client_reaches_a_port_by_proxy_and_by_port_forward(cluster, local_server):
+    from kubernetes import client, config  # At the top, every worker would pay for it.
+    from kubernetes.stream import portforward
+
     serving(cluster, local_server(lambda path, _: (200, path.encode())))
     cluster.apply([service("web"), pod_with()])
     cluster.settle()

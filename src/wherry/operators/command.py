@@ -19,6 +19,12 @@ class Command(Frozen):
     arguments: tuple[str, ...]  # For Python they begin with the script, `-m` or `-c`.
     python: tuple[str, ...] = ()  # The interpreter with its options.
 
+    @property
+    def likely_module(self) -> str:
+        """Return the module that `-m` names, or the package that a console script such as `kopf` is named after."""
+        first, *rest = self.arguments
+        return rest[0] if first == "-m" and rest else Path(first).name
+
 
 def words_of(command: Sequence[Word]) -> list[str]:
     if isinstance(command, str | bytes | os.PathLike) or not command:

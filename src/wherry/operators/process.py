@@ -150,7 +150,7 @@ class OperatorProcess:
             "covers": environment.covers(folder, has_fixed_certificates=program.has_fixed_certificates),
             "cwd": str(program.cwd),
             "is_python": bool(found.python),
-            "imports": launcher.imports,
+            "imports": launcher.imports or [found.likely_module],  # Or the first two runs would each import kopf.
             "stops_at_exec": is_virtual and not found.python and goclock.is_go(found.arguments[0]),
             "seed": "" if seed is None else f"{seed} {self.name} {self._starts}",
             "api_port": self._listener.getsockname()[1],

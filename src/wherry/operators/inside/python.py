@@ -78,7 +78,7 @@ def _plain_uvloop(asyncio: Any) -> types.ModuleType:
 
 
 def import_libraries(names: list[str]) -> None:
-    """Import those of the usual libraries' modules that an earlier run has used."""
+    """Import those of these modules that belong to the usual libraries."""
     gc.disable()  # Imports make no garbage to look for.
     for name in names:
         if name.partition(".")[0] in _LIBRARIES and name not in sys.modules and not name.endswith("__main__"):
