@@ -78,6 +78,19 @@ def test_a_stuck_rollout_keeps_serving_times_out_and_scales_in_proportion(cluste
     assert sizes(cluster) == {1: 20, 2: 13}
 
 
+def test_under_recreate_several_sets_are_not_scaled_and_why_says_so(cluster):
+    cluster.apply(deployment("web", 4))
+    cluster.apply(deployment("web", 4, pod=NOWHERE))
+    assert sizes(cluster) == {1: 3, 2: 2}
+
+    cluster.patch("deploy", "web", {"spec": {"replicas": 8, "strategy": {"type": "Recreate", "rollingUpdate": None}}})
+    assert sizes(cluster) == {1: 3, 2: 2}  # As upstream.
+    assert "Scale it back" in str(cluster.why("deploy", "web"))
+
+    cluster.patch("deploy", "web", {"spec": {"replicas": 4}})
+    assert sizes(cluster) == {1: 0, 2: 4}
+
+
 def test_going_back_reuses_the_old_set_and_history_is_cut(cluster):
     for image in ("app:1", "app:2", "app:3", "app:2"):
         cluster.apply(deployment("web", 2, image, revisionHistoryLimit=1))

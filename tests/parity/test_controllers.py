@@ -71,13 +71,19 @@ TAINTED_AND_CLEARED = Sequence(
 )
 # No pod that the budget selects changes in the last step, so its status stays.
 RELABELLED_UNDER_A_BUDGET = Sequence("sts", {}, [("budget", {"maxUnavailable": 0}), ("start", 0), ("relabel", 0)])
+# The failed pod comes back at its old revision.
+FAILED_BEFORE_ITS_UPDATE = Sequence(
+    "sts",
+    {"spec.updateStrategy": {"type": "RollingUpdate", "rollingUpdate": None}},
+    [("edit", {"pod.containers": [{"name": "c", "image": "app:2"}]}), ("fail", [0, 1])],
+)
 
 
 async def test_seeded_sequences(reference, subject):
     sequences = [generate(seed, length=10) for seed in range(13)]
     sequences += [updated_on_tainted_nodes(*pace) for pace in ((1, 0), ("50%", 0), (0, "100%"))]
     sequences += [PAUSED_UNDER_A_QUOTA, GIVEN_A_CLAIM_THAT_ITS_POD_LACKS, RECREATED_BESIDE_A_FAILED_POD]
-    sequences += [TAINTED_AND_CLEARED, RELABELLED_UNDER_A_BUDGET]
+    sequences += [TAINTED_AND_CLEARED, RELABELLED_UNDER_A_BUDGET, FAILED_BEFORE_ITS_UPDATE]
     async with search_on(reference, subject) as search:
         differences = await asyncio.gather(*map(search.check, sequences))
 

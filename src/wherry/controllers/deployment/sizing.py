@@ -55,6 +55,8 @@ def rescaled(rollout: Rollout) -> Sizes:
         return [(each, wanted) for each in only if size(each) != wanted]
     if current and size(current) == _available(current) == int_annotation(current, DESIRED) == wanted:
         return [(each, 0) for each in in_use if each is not current]
+    if not rollout.deployment.spec.strategy.rolling_update:  # As upstream, which shares out only a rolling update.
+        return []
     total = sum(map(size, in_use))
     allowed = wanted + rollout.surge if wanted else 0
     left = allowed - total

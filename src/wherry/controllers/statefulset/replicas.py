@@ -53,10 +53,6 @@ class Replicas:
             if pod.status.phase == "Running" and (moment := pods.available_from(pod, seconds, self.now))
         }
 
-    @cached_property
-    def _current_replicas(self) -> int:
-        return self.status().current_replicas
-
     def _serves(self, ordinal: int) -> bool:
         moment = self.available_from.get(ordinal)
         return moment is not None and moment <= self.now and not self.pods[ordinal].is_terminating
@@ -65,7 +61,7 @@ class Replicas:
         strategy = self.stateful_set.spec.update_strategy
         is_updated = ordinal in self.to_update
         if strategy.type == "RollingUpdate" and not strategy.rolling_update:  # The rollout's front is the partition.
-            is_updated = ordinal >= self.wanted.start + self._current_replicas
+            is_updated = ordinal >= self.wanted.start + self.stateful_set.status.current_replicas
         revision = self.update if is_updated else self.current
         template = template_in(revision.data) or self.stateful_set.spec.template
         return identity.new_pod(self.stateful_set, ordinal, template, revision.metadata.name)
@@ -141,8 +137,11 @@ class Replicas:
         return []
 
     def status(self, deleting: Sequence[Pod] = ()) -> StatefulSetStatus:
-        """Compute the status. A pod that is about to be deleted no longer counts, so that its successor is updated."""
-        leaving = {pod.key for pod in deleting}
+        """Compute the status. A pod that is about to be deleted no longer counts, so that its successor is updated.
+
+        One that has ended still does, so that it comes back as it was.
+        """
+        leaving = {pod.key for pod in deleting if not has_finished(pod)}
         stateful_set, current, update = self.stateful_set, self.current.metadata.name, self.update.metadata.name
         revisions = [
             revision_of(pod) for pod in self.pods.values() if not pod.is_terminating and pod.key not in leaving

@@ -86,7 +86,12 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
     is_rolling = status.updated_replicas < status.replicas
     details = []
     remedy = _waiting(deployment)
-    if not any(causes) and _is_stalled_by_scaling(sets, wanted):
+    active = [each for each in sets if each.spec.replicas]
+    was_scaled = any(each.metadata.annotations.get(_DESIRED, str(wanted)) != str(wanted) for each in active)
+    if spec.strategy.type == "Recreate" and len(active) > 1 and was_scaled:
+        details.append("It was scaled under Recreate while several ReplicaSets had pods, and that halts rollouts.")
+        details.append("Scale it back to its earlier size until the rollout has ended.")
+    elif not any(causes) and [each.spec.replicas for each in active] == [wanted] and was_scaled:
         details.append("It was scaled in a rollout to the size that its ReplicaSet had, and that halts rollouts.")
         remedy = "Scale it to another size, and back"
     if is_rolling and any(causes):
@@ -101,13 +106,6 @@ async def deployment(inquiry: Inquiry, deployment: Deployment) -> Explanation:
         reason = "Unavailable"
         state = f"has {tally}"
     return trouble(deployment, reason, state, remedy, details, causes)
-
-
-def _is_stalled_by_scaling(sets: Sequence[ReplicaSet], wanted: int) -> bool:
-    active = [each for each in sets if each.spec.replicas]
-    if [each.spec.replicas for each in active] != [wanted]:
-        return False
-    return active[0].metadata.annotations.get(_DESIRED, str(wanted)) != str(wanted)
 
 
 async def stateful_set(inquiry: Inquiry, owner: StatefulSet) -> Explanation:
