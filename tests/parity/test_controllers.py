@@ -77,13 +77,30 @@ FAILED_BEFORE_ITS_UPDATE = Sequence(
     {"spec.updateStrategy": {"type": "RollingUpdate", "rollingUpdate": None}},
     [("edit", {"pod.containers": [{"name": "c", "image": "app:2"}]}), ("fail", [0, 1])],
 )
+# The old ReplicaSet outlasts the limit for as long as its pod does.
+RECREATED_AND_SCALED_TO_NONE = Sequence(
+    "deploy",
+    {"spec.revisionHistoryLimit": 0},
+    [
+        ("start", 0),
+        ("edit", {"pod.containers": [{"name": "c", "image": "app:2"}]}),
+        ("edit", {"spec.strategy": {"type": "Recreate", "rollingUpdate": None}}),
+        ("edit", {"spec.replicas": 0}),
+        ("stop", 0),
+    ],
+)
 
 
 async def test_seeded_sequences(reference, subject):
     sequences = [generate(seed, length=10) for seed in range(13)]
     sequences += [updated_on_tainted_nodes(*pace) for pace in ((1, 0), ("50%", 0), (0, "100%"))]
     sequences += [PAUSED_UNDER_A_QUOTA, GIVEN_A_CLAIM_THAT_ITS_POD_LACKS, RECREATED_BESIDE_A_FAILED_POD]
-    sequences += [TAINTED_AND_CLEARED, RELABELLED_UNDER_A_BUDGET, FAILED_BEFORE_ITS_UPDATE]
+    sequences += [
+        TAINTED_AND_CLEARED,
+        RELABELLED_UNDER_A_BUDGET,
+        FAILED_BEFORE_ITS_UPDATE,
+        RECREATED_AND_SCALED_TO_NONE,
+    ]
     async with search_on(reference, subject) as search:
         differences = await asyncio.gather(*map(search.check, sequences))
 

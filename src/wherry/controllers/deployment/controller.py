@@ -51,7 +51,8 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
         if rollout.current and (revision := rollout.current.metadata.annotations.get(REVISION)):
             new = new.with_metadata(annotations={**deployment.metadata.annotations, REVISION: revision})
         await self.client.patch_from(deployment, new, "status")
-        if not deployment.is_terminating and (deployment.spec.paused or is_complete(rollout, status)):
+        has_ended = is_complete(rollout, status) and not self._waits_for_old_pods(rollout)
+        if not deployment.is_terminating and (deployment.spec.paused or has_ended):
             for beyond_history_limit in rollout.beyond_history_limit():
                 await self.client.delete(beyond_history_limit, if_unchanged=True)
         due = deadline(rollout, status)
@@ -66,11 +67,14 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
         if spec.strategy.type == "Recreate":
             if in_use := [each for each in rollout.old if size(each)]:
                 return await self._resize(rollout, [(each, 0) for each in in_use])
-            if any(map(self._has_pods, rollout.old)):
+            if self._waits_for_old_pods(rollout):
                 return rollout
         if not rollout.current:
             return await self._create(rollout)
         return await self._resize(rollout, sizing.rolling(rollout))
+
+    def _waits_for_old_pods(self, rollout: Rollout) -> bool:
+        return rollout.deployment.spec.strategy.type == "Recreate" and any(map(self._has_pods, rollout.old))
 
     def _has_pods(self, replica_set: ReplicaSet) -> bool:
         status = replica_set.status
