@@ -3,11 +3,11 @@
 import asyncio
 import os
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from grpclib.client import Channel
 from grpclib.const import Cardinality, Handler, Status
@@ -16,6 +16,7 @@ from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from grpclib.protocol import H2Protocol
 from grpclib.server import Server, Stream
 
+R = TypeVar("R")
 Method = Callable[[bytes], Awaitable[bytes]] | Callable[[bytes], AsyncIterator[bytes]]
 
 
@@ -108,18 +109,37 @@ class Connection:
                 raise ConnectionAbortedError("the connection was closed")
 
     async def send(self, method: str, request: bytes, timeout: float | None = None) -> bytes:
-        with self._translating():
+        async def call() -> bytes:
             async with self._request(method, Cardinality.UNARY_UNARY, bytes, bytes, timeout=timeout) as stream:
                 await stream.send_message(request, end=True)
                 return await stream.recv_message() or b""
 
+        return await self._in_own_task(call())
+
     async def follow(self, method: str, request: bytes, handle: Callable[[bytes], object]) -> None:
         """Pass on each reply of a stream, until it ends."""
-        with self._translating():
+
+        async def call() -> None:
             async with self._request(method, Cardinality.UNARY_STREAM, bytes, bytes) as stream:
                 await stream.send_message(request, end=True)
                 async for reply in stream:
                     handle(reply)
+
+        await self._in_own_task(call())
+
+    async def _in_own_task(self, call: Coroutine[Any, Any, R]) -> R:
+        """Run a call in a task of its own, since grpclib ends a failed one by cancelling its task.
+
+        The caller's task would stay marked as cancelled, and a real cancellation at that moment would be lost.
+        """
+        task = asyncio.create_task(call)
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+        with self._translating():
+            return task.result()
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
