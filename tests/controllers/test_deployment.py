@@ -120,6 +120,19 @@ def test_a_paused_deployment_scales_but_does_not_roll(cluster):
     assert images(cluster) == ["app:2"] * 3
 
 
+def test_scaling_while_a_new_set_is_refused_leaves_the_count_from_before_it(cluster):
+    quota = {"hard": {"count/replicasets.apps": "1"}}
+    cluster.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "sets"}, "spec": quota})
+    cluster.apply(deployment("web", 5, pod=NOWHERE))
+    cluster.apply(deployment("web", 5))
+    cluster.apply(deployment("web", 1))
+
+    web = cluster.get("deploy", "web")
+    assert sizes(cluster) == {1: 1}
+    assert condition(web, "Progressing")["reason"] == "ReplicaSetCreateError"
+    assert web["status"]["unavailableReplicas"] == 5
+
+
 def test_revisions_go_on_from_an_adopted_one_of_64_bits(cluster):
     adopted = deployment("web", image="app:0", kind="ReplicaSet")
     adopted["metadata"] |= {"labels": {"app": "web"}, "annotations": {REVISION: str(2**62)}}

@@ -3,7 +3,7 @@
 from wherry.api import selectors
 from wherry.api.errors import ApiError
 from wherry.api.pods import has_finished
-from wherry.api.types.apps import Deployment, ReplicaSet
+from wherry.api.types.apps import Deployment, DeploymentStatus, ReplicaSet
 from wherry.api.types.core import Pod
 from wherry.client.context import Context
 from wherry.client.queue import Requeue
@@ -38,19 +38,19 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
                     self.queue.add(deployment.key)
 
     async def reconcile(self, deployment: Deployment) -> Requeue | None:
-        rollout = Rollout.of(deployment, await self.claim(deployment))
-        had_current, was_scaled = bool(rollout.current), sizing.was_scaled(rollout)
-        if not deployment.is_terminating:
-            rollout = await self._step(rollout)
-        is_set_new = bool(rollout.current) and not had_current
-        status = present_status(rollout, self.clock.now(), is_set_new=is_set_new, was_scaled=was_scaled)
-        status = status.replace(
-            terminating_replicas=terminating_replicas(rollout.sets) if self._counts_terminating else None
-        )
-        new = deployment.replace(status=status)
-        if rollout.current and (revision := rollout.current.metadata.annotations.get(REVISION)):
-            new = new.with_metadata(annotations={**deployment.metadata.annotations, REVISION: revision})
-        await self.client.patch_from(deployment, new, "status")
+        found = Rollout.of(deployment, await self.claim(deployment))
+        was_scaled = sizing.was_scaled(found)
+        if deployment.is_terminating:
+            rollout = counted = found
+        elif deployment.spec.paused or was_scaled:
+            # As upstream, the status shows the new sizes only at the next reconcile, which may fail.
+            counted = await self._update_current(found)
+            rollout = await self._resize(counted, sizing.rescaled(counted))
+        else:
+            rollout = counted = await self._advance(await self._update_current(found))
+        is_set_new = bool(rollout.current) and not found.current
+        status = present_status(counted, self.clock.now(), is_set_new=is_set_new, was_scaled=was_scaled)
+        await self._report(rollout, status)
         has_ended = is_complete(rollout, status) and not self._waits_for_old_pods(rollout)
         if not deployment.is_terminating and (deployment.spec.paused or has_ended):
             for beyond_history_limit in rollout.beyond_history_limit():
@@ -58,17 +58,21 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
         due = deadline(rollout, status)
         return Requeue(due) if due else None
 
-    async def _step(self, rollout: Rollout) -> Rollout:
-        spec = rollout.deployment.spec
-        if rollout.current:
-            rollout = await self._write(rollout, rollout.current, rollout.as_current(rollout.current))
-        if spec.paused or sizing.was_scaled(rollout):
-            return await self._resize(rollout, sizing.rescaled(rollout))
-        if spec.strategy.type == "Recreate":
-            if in_use := [each for each in rollout.old if size(each)]:
-                return await self._resize(rollout, [(each, 0) for each in in_use])
-            if self._waits_for_old_pods(rollout):
-                return rollout
+    async def _report(self, rollout: Rollout, status: DeploymentStatus) -> None:
+        deployment = rollout.deployment
+        terminating = terminating_replicas(rollout.sets) if self._counts_terminating else None
+        new = deployment.replace(status=status.replace(terminating_replicas=terminating))
+        if rollout.current and (revision := rollout.current.metadata.annotations.get(REVISION)):
+            new = new.with_metadata(annotations={**deployment.metadata.annotations, REVISION: revision})
+        await self.client.patch_from(deployment, new, "status")
+
+    async def _update_current(self, rollout: Rollout) -> Rollout:
+        current = rollout.current
+        return await self._write(rollout, current, rollout.as_current(current)) if current else rollout
+
+    async def _advance(self, rollout: Rollout) -> Rollout:
+        if self._waits_for_old_pods(rollout):
+            return await self._resize(rollout, [(each, 0) for each in rollout.old if size(each)])
         if not rollout.current:
             return await self._create(rollout)
         return await self._resize(rollout, sizing.rolling(rollout))
@@ -80,7 +84,7 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
         status = replica_set.status
         pods = self._pods.owned_by(replica_set.metadata.uid)
         is_behind = status.observed_generation < replica_set.metadata.generation
-        return is_behind or status.replicas > 0 or not all(map(has_finished, pods))
+        return is_behind or size(replica_set) > 0 or status.replicas > 0 or not all(map(has_finished, pods))
 
     async def _resize(self, rollout: Rollout, sizes: sizing.Sizes) -> Rollout:
         for replica_set, replicas in sizes:
