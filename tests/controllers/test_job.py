@@ -82,6 +82,16 @@ async def test_restarts_in_place_count_against_the_limit(stage):
     assert await stage.list("pods") == []
 
 
+async def test_the_restarts_of_a_terminating_pod_still_count(stage):
+    await stage.apply(job(pod={"nodeName": "silent", "restartPolicy": "OnFailure"}, backoffLimit=2))
+    restarted = {"status": {"phase": "Running", "containerStatuses": [{"name": "app", "restartCount": 1}]}}
+    await stage.patch("pod", *await stage.active(), restarted, "status")
+    await stage.patch("job", "work", {"spec": {"suspend": True}})
+    await stage.patch("job", "work", {"spec": {"backoffLimit": 1}})
+
+    assert ("FailureTarget", "BackoffLimitExceeded") in await outcome(stage)
+
+
 async def test_the_first_success_of_a_work_queue_starts_no_more(stage):
     await stage.apply(job(pod=UNSERVED, parallelism=2))
     first, second = await stage.active()

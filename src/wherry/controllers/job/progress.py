@@ -136,7 +136,8 @@ class JobProgress:
         matches = [attempts.match_failure_policy(self.job, pod) for pod in self.failures]
         yield from (("PodFailurePolicy", why) for action, why in matches if action == "FailJob")
         failed = self.job.status.failed + len(self.uncounted.failed) + sum(action != "Ignore" for action, _ in matches)
-        restarts = sum(status.restart_count for pod in self.active for status in attempts.container_statuses(pod))
+        unfinished = [*self.active, *self.terminating]
+        restarts = sum(status.restart_count for pod in unfinished for status in attempts.container_statuses(pod))
         limit = spec.backoff_limit or 0
         if failed > limit or (spec.template.spec.restart_policy == "OnFailure" and restarts >= max(limit, 1)):
             yield "BackoffLimitExceeded", "Job has reached the specified backoff limit"
