@@ -430,3 +430,13 @@ the first write to a claim, or to a job without labels, is stored even if it cha
   - POST job
   - MERGE job/x: {}
   - MERGE job/x 409: {metadata.resourceVersion: $4.metadata.resourceVersion}
+
+a volume's node affinity that loses its keys is refused for those alone:
+  - POST pv:
+      spec.nodeAffinity.required.nodeSelectorTerms:
+        - matchExpressions: [{key: a, operator: In, values: [b]}]
+          matchFields: [{key: metadata.name, operator: In, values: [n1]}]
+  - MERGE pv/$u 422:
+      spec.nodeAffinity.required.nodeSelectorTerms:
+        - matchExpressions: [{operator: In, values: [b]}]
+          matchFields: [{operator: In, values: [n1]}]

@@ -1,9 +1,14 @@
 """PersistentVolume: a piece of storage that a claim can be bound to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from wherry.api.causes import FieldPath
-from wherry.api.types.core import PersistentVolume, PersistentVolumeSpec, PersistentVolumeStatus
+from wherry.api.types.core import (
+    NodeSelectorRequirement,
+    PersistentVolume,
+    PersistentVolumeSpec,
+    PersistentVolumeStatus,
+)
 from wherry.api.values import Time
 from wherry.kinds import metadata
 from wherry.kinds.columns import AGE
@@ -41,13 +46,17 @@ def _with_current_labels(spec: PersistentVolumeSpec, old: PersistentVolumeSpec) 
     if not (after and before) or len(after.node_selector_terms) != len(before.node_selector_terms):
         return after == before
     return all(
-        term.match_fields == was.match_fields
-        and len(term.match_expressions) == len(was.match_expressions)
-        and all(
-            requirement in (earlier, earlier.replace(key=warnings.SUCCESSORS.get(earlier.key, "")))
-            for requirement, earlier in zip(term.match_expressions, was.match_expressions, strict=True)
-        )
+        _are_successors(term.match_fields, was.match_fields)
+        and _are_successors(term.match_expressions, was.match_expressions)
         for term, was in zip(after.node_selector_terms, before.node_selector_terms, strict=True)
+    )
+
+
+def _are_successors(new: Sequence[NodeSelectorRequirement], old: Sequence[NodeSelectorRequirement]) -> bool:
+    """As upstream, an empty key succeeds any that has no successor. Another rule refuses it."""
+    return len(new) == len(old) and all(
+        requirement in (earlier, earlier.replace(key=warnings.SUCCESSORS.get(earlier.key, "")))
+        for requirement, earlier in zip(new, old, strict=True)
     )
 
 
