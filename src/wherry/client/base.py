@@ -1,14 +1,14 @@
 """Defines `Client`, whose typed calls rest on the four primitives that each implementation provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import TypeVar, cast
 
 from wherry.api.errors import ApiError
 from wherry.api.patch.merge_from import MergeFromPatch
 from wherry.api.requests import Change, DiscoveredResource, Listing, Patch, Propagation, Query, Request
 from wherry.api.types.meta import DeleteOptions, Preconditions
-from wherry.api.types.objects import Object, Of, T, resource_of
+from wherry.api.types.objects import Object, Of, Resource, T, resource_of
 from wherry.frozen import Frozen
 
 B = TypeVar("B", bound=Object)
@@ -38,6 +38,13 @@ class Client(ABC):
 
     @abstractmethod
     async def send_discovery(self) -> Discovery: ...
+
+    async def wait_while_empty(self, resource: Resource[T], on_empty: Callable[[str], object]) -> None:
+        """If a resource is known to have no objects, pass its resource version to `on_empty`, and wait for one.
+
+        Only a client in the server's process can know that without a list and a watch. Any other returns at once.
+        """
+        return
 
     async def discover(self) -> Sequence[DiscoveredResource]:
         return (await self.send_discovery()).served

@@ -20,7 +20,10 @@ S = TypeVar("S")
 
 
 class Informers:
-    """Shares one informer for each resource, which starts when it is first asked for."""
+    """Shares one informer for each resource, which starts when it is first asked for.
+
+    Most resources of most clusters have no objects, so these informers are lazy.
+    """
 
     def __init__(self, client: Client, tasks: Tasks) -> None:
         self.client, self.tasks = client, tasks
@@ -31,7 +34,7 @@ class Informers:
         resource = resource_of(of)
         if resource not in self._running:
             scope = self.tasks.scope()
-            self._running[resource] = Informer(self.client, scope, resource), scope
+            self._running[resource] = Informer(self.client, scope, resource, is_lazy=True), scope
         return self._running[resource][0]
 
     def shared(self, make: "Callable[[Informers], S]") -> S:

@@ -49,7 +49,10 @@ class Index(Generic[T]):
 
 
 class Informer(Generic[T]):
-    def __init__(self, client: Client, tasks: Tasks, of: Of[T], *, namespace: str = "", fields: str = "") -> None:
+    def __init__(
+        self, client: Client, tasks: Tasks, of: Of[T], *, namespace: str = "", fields: str = "", is_lazy: bool = False
+    ) -> None:
+        """One that `is_lazy` sends no request while its client knows that there is nothing to list."""
         self.resource = resource_of(of)
         self.is_synced = False
         self.is_healthy = True  # Until a list or a watch fails.
@@ -62,7 +65,7 @@ class Informer(Generic[T]):
         self._version = ""
         self._expected = 0  # The newest revision that one of our own writes has made.
         self._moved = Signal(tasks)
-        tasks.spawn(self._follow(), f"informer of {self.resource.name}")
+        tasks.spawn(self._follow(is_lazy), f"informer of {self.resource.name}")
 
     def __iter__(self) -> Iterator[T]:
         return iter(list(self._objects.values()))
@@ -142,9 +145,11 @@ class Informer(Generic[T]):
             if not await self._moved.wait(_LONGEST_CATCH_UP):
                 raise ApiError(504, f"the watch of {self.resource.name} has fallen behind")
 
-    async def _follow(self) -> None:
+    async def _follow(self, is_lazy: bool) -> None:
+        if is_lazy:
+            await self._client.wait_while_empty(self.resource, self._sync)
         failures = 0
-        must_list = True
+        must_list = not self.is_synced
         while True:
             try:
                 if must_list:
@@ -161,7 +166,8 @@ class Informer(Generic[T]):
                     self.on_missing()
                 if error.code != 410 and failures > 2:
                     log.warning("cannot watch %s: %s", self.resource.name, error)
-                await self._tasks.sleep(back_off(failures, first=0.1, longest=10))
+                if error.code != 410 or failures > 1:  # A watch that has expired is no sign of a server in trouble.
+                    await self._tasks.sleep(back_off(failures, first=0.1, longest=10))
 
     async def _list(self) -> None:
         listing = await self._client.list(self.resource, self._namespace, fields=self._fields)
@@ -172,8 +178,11 @@ class Informer(Generic[T]):
             self._put(key, obj)
             if not count % _OBJECTS_A_TURN:
                 await checkpoint()
+        self._sync(listing.resource_version)
+
+    def _sync(self, version: str) -> None:
         self.is_synced = True
-        self._reach(listing.resource_version)
+        self._reach(version)
 
     async def _watch(self) -> None:
         changes = self._client.watch(self.resource, self._namespace, since=self._version, fields=self._fields)

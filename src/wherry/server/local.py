@@ -1,13 +1,13 @@
 """A `Client` in the server's process. It takes the same path as HTTP, without TLS, authentication or codecs."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 
 from wherry.api import conditions
 from wherry.api.errors import ApiError
 from wherry.api.requests import Change, Listing, Request, User
 from wherry.api.types.apiregistration import APIService
-from wherry.api.types.objects import Object
+from wherry.api.types.objects import Object, Resource, T
 from wherry.client.base import Client, Discovery
 from wherry.clock import checkpoint
 from wherry.frozen import replace
@@ -18,6 +18,7 @@ from wherry.server.call import Call, Origin
 from wherry.server.chains.authorization import AUTHENTICATED, MASTERS, AccessAttributes, Forbidden
 from wherry.server.egress.delegate import Delegate
 from wherry.store.entry import Entry
+from wherry.tasks import Signal
 
 SERVER_ITSELF = User("system:apiserver", (MASTERS, AUTHENTICATED))
 
@@ -105,6 +106,15 @@ class LocalClient(Client):
                 async for events in watch.batches():
                     for event_type, entry in events:
                         yield Change(event_type, entry.object)
+
+    async def wait_while_empty(self, resource: Resource[T], on_empty: Callable[[str], object]) -> None:
+        registry, revision = self._server.registry, self._server.store.revision
+        storage = registry.find(resource.group, resource.version, resource.plural)
+        is_stored = storage and not storage.compute and (resource.group, resource.version) not in registry.delegates
+        if storage and is_stored and not storage.collection:
+            with storage.collection.watch(revision, Signal(self._server.tasks)) as watcher:
+                on_empty(str(revision))
+                await watcher.take()
 
     async def send_discovery(self) -> Discovery:
         registry = self._server.registry
