@@ -30,6 +30,8 @@ PORTS = set(range(30000, 30005))
 class SharedJournal:
     """One server's view of a log that several write to. It lags until it writes or asks for a barrier."""
 
+    waits = True
+
     def __init__(self, log):
         self.log = log
         self.dies_at = None  # The collection whose next write ends this server.

@@ -35,6 +35,7 @@ class Store:
         """With `decodes_late`, a large collection opens undecoded. Its faults then show only in `decode_all`."""
         self._journal, self._decodes_late = journal, decodes_late
         self.revision = 0
+        self.writes_wait = journal.waits
         self._collections: dict[str, Collection] = {}
         self._history_start = 0  # A collection that is opened now has missed no change after this revision.
         self._undecoded: dict[str, dict[StorageKey, Record]] = {}  # Of the collections that nobody has asked for.

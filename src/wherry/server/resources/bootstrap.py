@@ -69,7 +69,11 @@ async def ensure(server: ApiServer, objects: Iterable[Object]) -> None:
             writes.append(create(obj))
         elif _restored(obj, present) is not present:
             writes.append(server.pipeline.amend(server.registry[type(obj)], obj.key, partial(_restored, obj)))
-    await server.tasks.gather(writes)  # Side by side, so that they share a commit.
+    if server.store.writes_wait:
+        await server.tasks.gather(writes)  # Side by side, so that they share a commit.
+    else:
+        for write in writes:
+            await write
 
 
 def _restored(default: Any, present: Any) -> Any:

@@ -44,6 +44,10 @@ class Unconfirmed(JournalError):
 class Journal(Protocol):
     """A durable, ordered log of writes, perhaps with other writers. Revisions rise, and may have gaps."""
 
+    @property
+    def waits(self) -> bool:
+        """Whether a commit waits for a disk or a network, so that several are quicker side by side."""
+
     async def open(self, feed: Callable[[Record], None], takes: Takes | None = None) -> tuple[int, list[Record]]:
         """Return the present revision and records. Each later write goes to `feed`, in order, once it is durable.
 

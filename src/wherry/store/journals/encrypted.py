@@ -64,6 +64,7 @@ class EncryptedJournal:
 
     def __init__(self, inner: Journal, keys_for: KeysFor, rewrites: bool = True) -> None:
         self._inner, self._keys_for, self._rewrites = inner, keys_for, rewrites
+        self.waits = inner.waits
 
     async def open(self, feed: Callable[[Record], None], takes: Takes | None = None) -> tuple[int, list[Record]]:
         early: list[Record] = []

@@ -6,6 +6,8 @@ from wherry.store.journals import Record, RevisionConflict, StorageKey, Takes
 
 
 class MemoryJournal:
+    waits = False
+
     def __init__(self, revision: int = 1, records: Iterable[Record] = ()) -> None:
         self._revision = revision
         self._records = {record.address: record for record in records}

@@ -26,6 +26,8 @@ class _Compacted(Exception):
 
 
 class EtcdJournal:
+    waits = True
+
     def __init__(self, members: Members) -> None:
         self._members, self._tasks = members, Tasks(RealClock())
         self._offset = 0

@@ -22,6 +22,8 @@ _QUIET_SECONDS, _LONGEST_LOG_SECONDS = 1, 10
 class SqliteJournal:
     """A journal in a SQLite file, of which it is the only writer."""
 
+    waits = True
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._thread = ThreadPoolExecutor(1, "sqlite")  # The connection is used there alone.
