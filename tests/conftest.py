@@ -60,7 +60,12 @@ def _is_quick(item):
 
 
 def pytest_configure():
-    gc.set_threshold(300_000, 20, 20)  # Most clusters are gone before a search, and so are walked only once.
+    gc.set_threshold(300_000, 20, 20)  # Or the search for cycles would walk a cluster that is still in use.
+
+
+def pytest_runtest_logfinish():
+    if gc.get_count()[0] > 5000:  # A test's cluster is freed at the least cost while it is in the CPU's cache.
+        gc.collect(0)
 
 
 def pytest_collection_finish():

@@ -25,7 +25,7 @@ def trim() -> None:
 
 def collect_seldom() -> None:
     """Set up a process that is wherry's own. Its objects hold few cycles, so a search for them finds little."""
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(max(gc.get_threshold()[0], 20_000), 20, 20)
     atexit.register(gc.freeze)  # Or Python would walk the whole heap several times as it ends.
 
 

@@ -58,6 +58,7 @@ class Machine:
             "WHERRY_DATA_DIR": str(self.data),
             "KUBECONFIG": str(self.data / "kubeconfig"),
             "KUBECACHEDIR": str(folder / "cache"),
+            "SSL_CERT_FILE": os.devnull,  # To read the public authorities takes a tenth of each start.
             "NO_PROXY": "*",
             "no_proxy": "*",
         }
