@@ -182,9 +182,9 @@ class Basic(Bench):
 
             return consume
 
-        streams: list[list[bytes]] = [[] for _ in range(WATCHERS)]
+        streams: list[list[bytes]] = [[] for _ in range(min(WATCHERS, len(requests)))]
         watches = [await self.open_watch(path, version, consumer(stream)) for stream in streams]
-        async with self.measure(len(requests) * WATCHERS) as figures:
+        async with self.measure(len(requests) * len(streams)) as figures:
             responses = await self.send_all(requests)
             written = [response.decode(Pod, 200).metadata.revision for response in responses]
             await asyncio.gather(*(watch.response for watch in watches))
@@ -193,7 +193,8 @@ class Basic(Bench):
             events = [msgspec.json.decode(line, type=PodEvent) for line in lines]
             seen = [(e.object.metadata.revision, e.type, e.object.metadata.annotations.get("sequence")) for e in events]
             require(seen == expected, "a watcher got missing, extra or reordered events")
-        return figures | {"watchers": WATCHERS, "updates": len(requests), "resumes": sum(w.resumes for w in watches)}
+        resumes = sum(watch.resumes for watch in watches)
+        return figures | {"watchers": len(streams), "updates": len(requests), "resumes": resumes}
 
     async def run_latency(self) -> Json:
         """Pod creates from one client, one at a time."""
@@ -220,7 +221,7 @@ class Basic(Bench):
             yield {item.metadata.name for item in listed}, {}
             return
 
-        names, labels = [f"{self.prefix}-{purpose}-{index}" for index in range(NODES)], {"loadgen": purpose}
+        names, labels = [f"{self.prefix}-{purpose}-{index}" for index in range(min(NODES, pods))], {"loadgen": purpose}
         capacity = max(PODS_PER_NODE, math.ceil(2 * pods / NODES))
         creates = [self.request("POST", "/api/v1/nodes", node(name, labels, capacity)) for name in names]
         untaints = [self.request("PATCH", f"/api/v1/nodes/{n}", {"spec": {"taints": None}}, MERGE_PATCH) for n in names]

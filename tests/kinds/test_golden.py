@@ -64,9 +64,9 @@ async def differences(server, playable):
 @pytest.mark.parametrize("version", VERSIONS)
 async def test_recorded_cases(tmp_path, version):
     playable = list(recordings(version))
-    if version == VERSIONS[-1]:
+    if version in (REFERENCE, VERSIONS[-1]):
         assert len(playable) > 400
-    else:  # What all releases answer alike is played at the newest, and at the reference's by tests/parity.
+    else:  # What all releases answer alike is played at those two.
         playable = [each for each in playable if is_particular(*each)]
         assert len(playable) > 20
     async with subject(tmp_path, version) as server:

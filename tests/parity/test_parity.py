@@ -1,11 +1,12 @@
-"""wherry answers as upstream does: on every written case, and on a slice of generated objects."""
+"""wherry answers as upstream does: on the cases that need controllers, and on a slice of generated objects.
+
+`tests/kinds` plays the other cases against recordings of upstream's replies.
+"""
 
 import asyncio
 
-import pytest
-
 from tests.serving import serving
-from tools.parity import DATA
+from tools.parity import golden
 from tools.parity.cases import load
 from tools.parity.generate.differences import Findings, deliberate_differences
 from tools.parity.generate.memory import Memory
@@ -16,18 +17,15 @@ from tools.reference import VERSION
 from wherry import Cluster
 
 
-@pytest.fixture(scope="module")
-def subject():
+async def test_cases_with_controllers(reference):
+    recordings = {file: golden.recorded(file, VERSION.rpartition(".")[0]) for file in golden.CASE_FILES}
+    cases = [case for case in load(golden.CASE_FILES)[0] if not recordings[case.file][case.name]["replies"]]
+
     with Cluster(nodes=0, bare=True, kubernetes_version=VERSION) as cluster:
-        yield cluster.kubeconfig
+        async with connected(reference, cluster.kubeconfig) as servers:
+            results = await Run(*servers).check_all(cases)
 
-
-@pytest.mark.parametrize("file", sorted((DATA / "cases").glob("*.yaml")), ids=lambda file: file.stem)
-async def test_cases(reference, subject, file):
-    async with connected(reference, subject) as servers:
-        results = await Run(*servers).check_all(load([file])[0])
-
-    assert results
+    assert len(results) > 60
     assert {case.name: difference for case, difference in results if difference} == {}
 
 

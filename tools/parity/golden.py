@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from tools.parity import DATA, Failure
 from tools.parity.cases import Case, Step, load
 from tools.parity.player import Player
+from tools.parity.run import why_unfit
 from tools.parity.server import Reply, Server
 from tools.parity.trees import Json, canonical, first_difference
 from tools.reference import binaries, control_plane
@@ -57,8 +58,9 @@ async def replies_of(server: Server, case: Case) -> list[tuple[str, Json]]:
     watches: list[tuple[str, Step, Reply]] = []
 
     def note(title: str, step: Step, reply: Reply) -> None:
-        views.append((title, player.normaliser.view(step, reply)))
-        if problem := player.unmet(step, reply):
+        view = player.normaliser.view(step, reply)
+        views.append((title, view))
+        if problem := player.unmet(step, reply) or why_unfit(step, reply, view):
             raise Unmet(f"{title}: {problem}")
 
     try:

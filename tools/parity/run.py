@@ -18,6 +18,15 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 Result = tuple[Case, str | None]
 
 
+def why_unfit(step: Step, reply: Reply, view: Json) -> str | None:
+    """Why a comparison with this reply would show nothing, if it would."""
+    if "ERROR" in select(reply.body, "events.*.type") and not step.expect:
+        return "the watch ends in an error that the step does not expect"
+    if step.only and reply.ok and (empty := [path for path, found in view["body"].items() if not found]):
+        return f"the reply has nothing at {empty[0]}"
+    return None
+
+
 @dataclass
 class Run:
     reference: Server
@@ -69,12 +78,8 @@ class Run:
         self.accepted += step.literal and replies[0].ok
         if self.verbose:
             print(f"{title} -> {replies[0]} {canonical(reference)}")
-        if problem := players[0].unmet(step, replies[0]):
+        if problem := players[0].unmet(step, replies[0]) or why_unfit(step, replies[0], reference):
             raise Failure(f"broken case: {problem}")
-        if "ERROR" in select(replies[0].body, "events.*.type") and not step.expect:
-            raise Failure("broken case: the reference's watch ends in an error that the step does not expect")
-        if step.only and replies[0].ok and (empty := [path for path, found in reference["body"].items() if not found]):
-            raise Failure(f"broken case: the reference has nothing at {empty[0]}")
         if replies[0].status != replies[1].status:
             raise Failure(f"reference answered {replies[0]}, subject answered {replies[1]}")
         if problem := players[1].unmet(step, replies[1]) or first_difference(reference, subject):
