@@ -101,6 +101,8 @@ class View:
             status["active"] = sorted(job["name"] for job in status["active"])
         if uncounted := status.get("uncountedTerminatedPods"):
             status["uncountedTerminatedPods"] = {end: len(uids) for end, uids in uncounted.items()}
+        if disrupted := status.get("disruptedPods"):
+            status["disruptedPods"] = len(disrupted)
         spec = {name: obj.get("spec", {}).get(name) for name in ("replicas", "minReadySeconds")}
         return self._metadata(obj) | {"revision": obj.get("revision"), "spec": spec, "status": status}
 
