@@ -440,3 +440,14 @@ a volume's node affinity that loses its keys is refused for those alone:
       spec.nodeAffinity.required.nodeSelectorTerms:
         - matchExpressions: [{operator: In, values: [b]}]
           matchFields: [{operator: In, values: [n1]}]
+
+a second apply of an empty map removes it if only an empty set in it has an owner:
+  - POST crd:
+      schema:
+        type: object
+        properties:
+          sizes: {type: array, items: {type: integer}, x-kubernetes-list-type: set}
+          count: {type: integer, default: 1}
+  - APPLY widget/x?fieldManager=one: {spec: {}}
+  - MERGE widget/x?fieldManager=two: {spec: {sizes: []}}
+  - {'APPLY widget/x?fieldManager=one': {spec: {}}, expect: {metadata.generation: 3}}

@@ -155,7 +155,8 @@ async def _pruned(
 
 def _pruned_in_one_version(merged: Json, last: FieldSet, owned: FieldSet, at_stake: FieldSet, schema: Schema) -> Json:
     """Prune as `_pruned` does, but look only at the top-level fields in which something is at stake."""
-    if not at_stake:
+    # An empty keyed list or set is no field, so even its owner does not keep the map around it.
+    if not at_stake and b"[]" not in msgspec.json.encode(merged):
         return merged
     # A field that was applied empty goes too, if all that it holds now has no owner.
     filled = (last - fieldpath.ancestors(last)) & fieldpath.ancestors(fields_of(merged, schema))
