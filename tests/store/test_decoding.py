@@ -90,6 +90,7 @@ async def test_a_large_collection_is_read_and_written_before_it_is_decoded_and_a
     await store.delete(maps, maps.get("n1", "m5"))
     assert len(maps.entries(in_namespace("n1"))) == 4
 
+    await store.decode_all(but="maps")
     for _ in range(2):
         with pytest.raises(JournalError, match=r"maps/n1/m9 cannot be read.*`wherry repair`"):
             await store.decode_all()

@@ -79,7 +79,7 @@ async def serve(
             # Between two starts, clients queue at the listener, so each start gets a copy of it.
             await plane.serve(plane.stack.enter_context(listener.dup()), *inner_listeners)
             # Requests are answered meanwhile, so the nodes of a large cluster can renew their leases.
-            await plane.server.store.decode_all()
+            await plane.server.store.decode_all(but="events")
             await _delete_nodes(plane, earlier_nodes - set(settings.node_names()))
             directory.remember(settings)
             await cluster_info.refresh(plane.client, settings)
@@ -96,6 +96,8 @@ async def serve(
             is_first_start = False
             on_ready()
 
+        # Events outnumber all other objects, and nothing has to wait for them.
+        plane.tasks.spawn(plane.server.store.decode_all(), "decoding of events")
         plane.tasks.spawn(compact_history(plane.server.store, plane.tasks), "compaction of the history")
         _schedule_backups(directory, settings, plane.tasks, host)
         _look_after(plane, directory)

@@ -90,11 +90,12 @@ class Store:
             if value
         }
 
-    async def decode_all(self) -> None:
+    async def decode_all(self, *, but: str = "") -> None:
         """Decode what was left for later, the smallest collection first, while others run. Raises JournalError."""
         self._decodes_late = False
         for collection in sorted(self._collections.values(), key=len):
-            await collection.decode_all()
+            if collection.name != but:
+                await collection.decode_all()
 
     def forget(self, name: str) -> None:
         """Drop an empty collection with its history, once its resource is no longer served."""
