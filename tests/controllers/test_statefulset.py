@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import names, pod
+from tests.builders import claim, names, pod
 from tests.controllers.stage import UNSERVED, stateful_set
 from wherry.api.pods import is_ready
 
@@ -13,7 +13,7 @@ WITH_CLAIMS = {
 
 
 async def kept(stage):
-    return names(claim for claim in await stage.list("pvc") if "deletionTimestamp" not in claim["metadata"])
+    return names(each for each in await stage.list("pvc") if "deletionTimestamp" not in each["metadata"])
 
 
 async def test_each_pod_waits_until_the_one_before_is_available(stage):
@@ -153,6 +153,15 @@ async def test_the_claim_of_a_pod_that_is_refused_outlasts_a_scale_down(stage):
 
     assert await kept(stage) == ["data-db-0"]
     assert "annotations" not in (await stage.get("pvc", "data-db-0"))["metadata"]
+
+
+@pytest.mark.parametrize("has_claim", [False, True])
+async def test_the_claim_of_a_pod_whose_name_is_taken_outlasts_the_stateful_set(stage, has_claim):
+    await stage.apply([pod("db-0", **UNSERVED), *[claim("data-db-0")] * has_claim])
+    await stage.apply(stateful_set(1, persistentVolumeClaimRetentionPolicy={"whenDeleted": "Delete"}, **WITH_CLAIMS))
+    await stage.delete("sts", "db")
+
+    assert await kept(stage) == ["data-db-0"]
 
 
 async def test_a_pod_waits_for_its_old_claim_to_go(stage):

@@ -118,15 +118,19 @@ class StatefulSetController(ControllerRevisionHistory[StatefulSet]):
 
     async def _ensure_claims(self, stateful_set: StatefulSet, pod: Pod, *, is_new: bool = False) -> bool:
         """Create the claims that a pod needs to start. Return False while a stale claim is in the way."""
+        # While another's pod has the name, its claims must not come to go with this StatefulSet.
+        is_name_taken = is_new and self.dependents.get(pod.metadata.name, pod.metadata.namespace)
         for wanted in identity.new_claims(stateful_set, pod):
             claim = self._claims.get(wanted.metadata.name, wanted.metadata.namespace)
-            if not claim:
+            if not claim and is_name_taken:
+                await self._create_claim(stateful_set, wanted.with_metadata(owner_references=()))
+            elif not claim:
                 await self._create_claim(stateful_set, identity.awaiting(wanted, stateful_set) if is_new else wanted)
             elif identity.is_stale(claim, pod):
                 message = f"Pod {pod.metadata.name} waits until the old claim {claim.metadata.name} is gone"
                 self.events.warn(stateful_set, "FailedCreate", message)
                 return False
-            else:  # A new or pending pod has its claim under the present policy.
+            elif not is_name_taken:  # A new or pending pod has its claim under the present policy.
                 await self.client.patch_from(claim, identity.with_policy_owner(claim, stateful_set, pod))
         return True
 
