@@ -1,7 +1,7 @@
 """The details of a request that are lost once its object is stored, and that some of Kubernetes' rules still see.
 
-They are an empty list or map, which is stored as an absent one; a fraction of a second; the zero time; and the point
-in a custom object's `2.0`. Validation and the generation are shown a copy of the object that has these details.
+They are an empty list or map, which is stored as an absent one; `null` for bytes; a fraction of a second; the zero
+time; and the point in a custom object's `2.0`. Validation and the generation are shown a copy that has these details.
 """
 
 import re
@@ -22,6 +22,7 @@ S = TypeVar("S", bound=Struct)
 Route = tuple[str | int, ...]
 Details = Mapping[Route, Json]
 
+_DATA = (("data",), ("binaryData",))
 _ZERO_TIME = "0001-01-01T00:00:00Z"
 _INEXACT_TIME = re.compile(rf"{_ZERO_TIME}|[-0-9]{{10}}T[:0-9]{{8}}\.0*[1-9].*")
 _FRACTION = re.compile(rb"T[:0-9]{8}\.")
@@ -33,6 +34,10 @@ class _EmptyList(tuple[Any, ...]):
 
 class _EmptyMap(dict[str, Any]):
     pass
+
+
+class NullBytes(bytes):
+    """Bytes of an immutable object's data that were sent as `null`, and are stored as empty."""
 
 
 def is_given(value: object) -> bool:
@@ -71,6 +76,8 @@ def _may_have_details(text: bytes) -> bool:
     """Most objects have none, which their text shows much sooner than a walk. An empty struct is no detail."""
     if b"[]" in text or b'"resourceFieldRef"' in text or _ZERO_TIME.encode() in text or _FRACTION.search(text):
         return True
+    if b'"immutable":true' in text and b":null" in text:
+        return True
     *before_empty, _ = text.split(b'":{}')
     return not _names_of_maps().isdisjoint([each[each.rfind(b'"') + 1 :] for each in before_empty])
 
@@ -87,6 +94,8 @@ def _details_in(document: Json, at: Route) -> dict[Route, Json]:
         if type(child) is str:
             if child[10:11] == "T" and _INEXACT_TIME.fullmatch(child):
                 found[*at, key] = child
+        elif child is None and at in _DATA:
+            found[*at, key] = None
         elif type(child) in (dict, list):
             found.update(_details_in(child, (*at, key)) if child else {(*at, key): child})
             if key == "resourceFieldRef" and "divisor" not in child:
@@ -155,7 +164,7 @@ def _can_hold_zero_time(struct: Struct, name: str) -> bool:
 def _detailed(value: Any, sent: Json, *, over_default: bool) -> Any:
     """Return the value as it was sent, unless a default or a plugin has changed it since."""
     if sent is None:
-        return value
+        return NullBytes() if value == b"" else value
     if type(sent) is float:
         return sent if type(value) is int and value == sent else value
     if type(sent) is str:

@@ -451,3 +451,28 @@ a second apply of an empty map removes it if only an empty set in it has an owne
   - APPLY widget/x?fieldManager=one: {spec: {}}
   - MERGE widget/x?fieldManager=two: {spec: {sizes: []}}
   - {'APPLY widget/x?fieldManager=one': {spec: {}}, expect: {metadata.generation: 3}}
+
+immutable bytes that are sent as null count as changed:
+  - APPLY secret/x: {data: {a: null}, immutable: true}
+  - APPLY secret/x 422: {data: {a: null}, immutable: true}
+  - APPLY secret/x: {data: {a: ""}, immutable: true}
+  - APPLY cm/x: {binaryData: {a: null}, immutable: true}
+  - APPLY cm/x 422: {binaryData: {a: null}, immutable: true}
+
+a bound claim whose requests are emptied is refused for its size alone:
+  - POST pvc
+  - MERGE pvc/x/status: {status.phase: Bound}
+  - MERGE pvc/x 422: {spec.resources.requests.storage: null}
+
+a null in a keyed list is the duplicate of an element with no key:
+  - POST crd:
+      schema:
+        type: object
+        properties:
+          ports:
+            type: array
+            items: {type: object, required: [name], properties: {name: {type: string}}}
+            x-kubernetes-list-type: map
+            x-kubernetes-list-map-keys: [name]
+  - POST widget 422: {spec: {ports: [null, {}]}}
+  - POST widget 422: {spec: {ports: [null, {name: a}]}}

@@ -4,7 +4,7 @@ from wherry.api import names
 from wherry.api.causes import FieldPath
 from wherry.api.types.core import ConfigMap, Secret
 from wherry.kinds import metadata
-from wherry.kinds.as_sent import as_given
+from wherry.kinds.as_sent import NullBytes, as_given
 from wherry.kinds.columns import AGE
 from wherry.kinds.kind import Column, Kind
 from wherry.kinds.rules import Causes, text
@@ -33,7 +33,9 @@ def frozen(new: ConfigMap | Secret, old: ConfigMap | Secret) -> Causes:
     is_config = isinstance(new, ConfigMap)  # Its data is an empty map by default, so sending one changes nothing.
     for field, name in (("immutable", "immutable"), ("data", "data"), ("binaryData", "binary_data")):
         after, before = getattr(new, name, None), getattr(old, name, None)
-        if after != before or (as_given(after) != as_given(before) and not (is_config and field == "data")):
+        is_sent_otherwise = as_given(after) != as_given(before) and not (is_config and field == "data")
+        has_null = isinstance(after, dict) and any(isinstance(value, NullBytes) for value in after.values())
+        if after != before or is_sent_otherwise or has_null:
             yield FieldPath(field).forbidden("field is immutable when `immutable` is set")
 
 

@@ -8,6 +8,7 @@ from wherry.api.quantity import Quantity
 from wherry.api.types import core
 from wherry.api.types.core import PersistentVolumeClaim, PersistentVolumeClaimSpec
 from wherry.kinds import metadata
+from wherry.kinds.as_sent import is_given
 from wherry.kinds.columns import AGE
 from wherry.kinds.defaulting import changed
 from wherry.kinds.kind import Column, Kind, RequestContext
@@ -64,7 +65,7 @@ def _fixed_changes(new: PersistentVolumeClaim, old: PersistentVolumeClaim) -> li
     if _may_set_class(new, old):
         spec = spec.replace(storage_class_name=None)
     if new.status.phase == "Bound":
-        requests = {**spec.resources.requests, "storage": size(old)} if spec.resources.requests else {}
+        requests = {**spec.resources.requests, "storage": size(old)} if is_given(spec.resources.requests) else {}
         spec = spec.replace(
             resources=spec.resources.replace(requests=requests),
             volume_attributes_class_name=before.volume_attributes_class_name,

@@ -70,9 +70,9 @@ class Structural:
 
     def key_of(self, item: Json) -> str:
         """Return the key of an element in a list of type `map`."""
-        if not isinstance(item, dict):
+        if not isinstance(item, dict | None):
             return repr(item)
-        parts = [item.get(key) for key in self.props.x_kubernetes_list_map_keys]
+        parts = [(item or {}).get(key) for key in self.props.x_kubernetes_list_map_keys]
         if len(parts) > 1:  # Kubernetes compares such a key as JSON, where it writes `1.0` as `1`.
             parts = [int(part) if type(part) is float and part.is_integer() else part for part in parts]
         return repr(parts)
