@@ -68,10 +68,11 @@ import signal
 from kubernetes import client, config, stream
 config.load_kube_config()
 connect = client.CoreV1Api().connect_get_namespaced_pod_exec
-print(stream.stream(connect, "db", "default", command=["role"], stdout=True, stderr=True))
+for _ in range(20):  # Whether several frames are sent together is a matter of timing.
+    print(stream.stream(connect, "db", "default", command=["role"], stdout=True, stderr=True))
 signal.pause()
 """
-    assert run(source).output == "primary\n"
+    assert run(source).output == "primary\n" * 20
 
 
 @pytest.mark.parametrize("virtual_time", [True, False])

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -27,7 +28,8 @@ class Connection(asyncio.Transport):
         self.socket, self._protocol, self._on_output = peer, protocol, on_output
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = tls.wrap_bio(self._incoming, self._outgoing, server_side=tls.protocol == ssl.PROTOCOL_TLS_SERVER)
-        self._written, self._unsent = bytearray(), bytearray()  # Before and after encryption.
+        self._written: deque[bytes] = deque()
+        self._unsent = bytearray()  # It has been encrypted.
         self._is_closing = self._has_hung_up = False
         self.received = b""  # Not yet delivered.
         self.is_watch = False
@@ -35,8 +37,8 @@ class Connection(asyncio.Transport):
         protocol.connection_made(self)
 
     def write(self, data: bytes | bytearray | memoryview) -> None:
-        if not self._is_closing:
-            self._written += data
+        if data and not self._is_closing:
+            self._written.append(bytes(data))
             self._on_output(self)
 
     def close(self) -> None:
@@ -82,7 +84,12 @@ class Connection(asyncio.Transport):
         try:
             with suppress(ssl.SSLWantReadError):  # The handshake is not over.
                 while self._written:
-                    del self._written[: self._tls.write(self._written)]
+                    # Each write is a record of its own. The official client reads one WebSocket frame from a record,
+                    # and then waits for the socket.
+                    if rest := self._written[0][self._tls.write(self._written[0]) :]:
+                        self._written[0] = rest
+                    else:
+                        self._written.popleft()
             self._unsent += self._outgoing.read()
             sent = self.socket.send(self._unsent) if self._unsent else 0
         except BlockingIOError:
