@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
     [
         ("examples/node_loss.py", ["after 0:06:10, 6 of 6", "after 0:01:40, 6 of 6"]),
         ("examples/cronjob_month.py", ["30 backups in 31 nights", "None on 2025-03-30"]),
-        ("examples/capacity.py", ["210 of 210", "200 of 210", "200 Insufficient cpu"]),
+        ("examples/capacity.py", ["63 of 63", "60 of 63", "60 Insufficient cpu"]),
         ("-m benchmarks.embedded --rounds 1 --no-upstream", ["A fresh Cluster()", "times real time"]),
     ],
     ids=["node loss", "CronJob", "capacity", "benchmark"],

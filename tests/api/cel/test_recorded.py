@@ -56,15 +56,17 @@ def outcome(source, *, stored=False):
         return "error"
 
 
-@pytest.mark.parametrize(("source", "expected"), recorded("values.txt"))
-def test_values_match_kubernetes(source, expected):
-    assert outcome(source) == expected
-
-
-@pytest.mark.parametrize(("source", "expected"), recorded("estimates.txt"))
-def test_estimates_match_kubernetes(source, expected):
+def estimate(source):
     cost = cel.Environment({"self": SCHEMA, "oldSelf": SCHEMA}).compile(source).estimated_cost
-    assert ("unbounded" if cost > 10**8 else str(cost)) == expected
+    return "unbounded" if cost > 10**8 else str(cost)
+
+
+@pytest.mark.parametrize(("file", "answer"), [("values.txt", outcome), ("estimates.txt", estimate)])
+def test_answers_match_kubernetes(file, answer):
+    answers = [(source, answer(source), expected) for source, expected in recorded(file)]
+
+    assert len(answers) > 100
+    assert [(source, found, expected) for source, found, expected in answers if found != expected] == []
 
 
 @pytest.mark.parametrize(
