@@ -69,12 +69,12 @@ class LocalClient(Client):
     def _refused(self, refusal: Forbidden) -> None:
         """React to a 403 before it is raised. Subclasses override this."""
 
-    def _delegate(self, request: Request) -> Delegate | None:
-        return self._server.registry.delegates.get((request.resource.group, request.resource.version))
+    def _delegate(self, resource: Resource[T]) -> Delegate | None:
+        return self._server.registry.delegates.get((resource.group, resource.version))
 
     async def send(self, request: Request) -> Object | None:
         async with self._calling(request) as (call, audit):
-            if delegate := self._delegate(request):
+            if delegate := self._delegate(request.resource):
                 async with delegate.client(self._user) as remote:
                     return await remote.send(call.request)
             if request.verb == "deletecollection":
@@ -88,7 +88,7 @@ class LocalClient(Client):
 
     async def send_list(self, request: Request) -> Listing[Object]:
         async with self._calling(request) as (call, audit):
-            if delegate := self._delegate(request):
+            if delegate := self._delegate(request.resource):
                 async with delegate.client(self._user) as remote:
                     return await remote.send_list(call.request)
             page = await self._server.list(call)
@@ -97,7 +97,7 @@ class LocalClient(Client):
 
     async def send_watch(self, request: Request) -> AsyncGenerator[Change[Object], None]:
         async with self._calling(request) as (call, _):
-            if delegate := self._delegate(request):
+            if delegate := self._delegate(request.resource):
                 async with delegate.client(self._user) as remote, aclosing(remote.send_watch(call.request)) as changes:
                     async for change in changes:
                         yield change
@@ -108,13 +108,13 @@ class LocalClient(Client):
                         yield Change(event_type, entry.object)
 
     async def wait_while_empty(self, resource: Resource[T], on_empty: Callable[[str], object]) -> None:
-        registry, revision = self._server.registry, self._server.store.revision
-        storage = registry.find(resource.group, resource.version, resource.plural)
-        is_stored = storage and not storage.compute and (resource.group, resource.version) not in registry.delegates
-        if storage and is_stored and not storage.collection:
-            with storage.collection.watch(revision, Signal(self._server.tasks)) as watcher:
-                on_empty(str(revision))
-                await watcher.take()
+        storage = self._server.registry.find(resource.group, resource.version, resource.plural)
+        if not storage or storage.compute or storage.collection or self._delegate(resource):
+            return
+        revision = self._server.store.revision
+        with storage.collection.watch(revision, Signal(self._server.tasks)) as watcher:
+            on_empty(str(revision))
+            await watcher.take()
 
     async def send_discovery(self) -> Discovery:
         registry = self._server.registry
