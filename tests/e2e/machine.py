@@ -30,13 +30,13 @@ _PREPARE = "mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && ip lin
 
 
 def until(condition, seconds=TIMEOUT):
-    """The first true value of `condition`, for which a key or an item may be missing for a while."""
+    """The first true value of `condition`, for which a key, an item or a file may be missing for a while."""
     deadline, outcome = time.monotonic() + seconds, None
     while (began := time.monotonic()) < deadline:
         try:
             if outcome := condition():
                 return outcome
-        except LookupError as error:
+        except (LookupError, FileNotFoundError) as error:
             outcome = error
         time.sleep(min(0.05 + 2 * (time.monotonic() - began), 0.5))  # A costly look must leave the CPU to others.
     raise AssertionError(f"the condition on line {condition.__code__.co_firstlineno} never held: {outcome!r}")
