@@ -20,6 +20,7 @@ _NUDGE_SECONDS, _MOST_NUDGES = 2, 3
 _PATIENCE_SECONDS = 6
 _LONGEST_ACTION_SECONDS = 180
 _REPLAYS = ((2, _QUIET_SECONDS), (2, _CAREFUL_SECONDS), (4, _QUIET_SECONDS))  # Rounds of so many at once.
+_MORE_FOR_DAEMON_SETS = ((16, _QUIET_SECONDS),)  # Upstream picks among the nodes at random, at each step of an update.
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ class Search:
         difference = await self.play(sequence)
         if not difference or difference.place == "request":
             return difference
-        for count, quiet in _REPLAYS:
+        more = _MORE_FOR_DAEMON_SETS if sequence.kind == "ds" else ()
+        for count, quiet in (*_REPLAYS, *more):
             if not all(await asyncio.gather(*(self.play(difference.sequence, quiet) for _ in range(count)))):
                 self.races.append(difference)
                 return None

@@ -25,6 +25,8 @@ def summary(search: Search, seconds: float) -> str:
         *(f"{count:5} x 500: {complaint}" for complaint, count in totals.server_errors.most_common()),
         f"it refused {totals.refused_cleanly} requests on which the reference answered 500 or hung up",
         f"{search.differences.total()} sequences differ, in {len(search.differences)} ways",
+        f"{search.races.total()} more differed once, and in none of their replays",
+        *(f"{count:5} {signature}" for signature, count in search.races.most_common()),
         f"{search.deliberate.total()} more end in a deliberate difference",
         *(f"{count:5} {why}" for why, count in search.deliberate.most_common()),
     ]

@@ -10,8 +10,10 @@ from tools.parity.generate.differences import deliberate_differences
 from tools.parity.stateful.playing import Comparison, Outcome, Totals
 from tools.parity.stateful.sequences import Batch
 from tools.parity.stateful.shrinking import Shrinker
+from wherry.frozen import replace
 
 _BATCHES_IN_FLIGHT = 8  # A batch spends seconds waiting for upstream to serve its definition.
+_REPLAYS = 3
 
 
 def excuses(rule: dict[str, str], outcome: Outcome) -> bool:
@@ -31,6 +33,7 @@ class Search:
         self.played = 0
         self.unplayed: list[str] = []  # Why batches could not be played.
         self.differences: Counter[str] = Counter()  # By signature.
+        self.races: Counter[str] = Counter()  # Those that showed in none of their replays.
         self.deliberate: Counter[str] = Counter()  # Sequences that ended in a listed difference, by its reason.
         self._deliberate = [rule for rule in deliberate_differences() if rule.get("sequences")]
         self._shortest: dict[str, tuple[Batch, Outcome]] = {}
@@ -39,26 +42,32 @@ class Search:
         async def work() -> None:
             for batch in batches:
                 try:
-                    outcomes = await self.comparison.play(batch, self.totals)
+                    for outcome in await self.comparison.play(batch, self.totals):
+                        await self._note(batch, outcome)
                 except Failure as failure:
                     self.unplayed.append(str(failure))
-                    continue
-                self.played += len(outcomes)
-                for outcome in outcomes:
-                    self._note(batch, outcome)
 
         await asyncio.gather(*(work() for _ in range(_BATCHES_IN_FLIGHT)))
 
-    def _note(self, batch: Batch, outcome: Outcome) -> None:
+    async def _note(self, batch: Batch, outcome: Outcome) -> None:
+        self.played += 1
         if not outcome.signature:
             return
         if rule := next((rule for rule in self._deliberate if excuses(rule, outcome)), None):
             self.deliberate[rule["why"]] += 1
             return
+        if not await self._shows_again(batch, outcome):
+            self.races[f"{outcome.sequence[0].alias} {outcome.signature}"] += 1
+            return
         self.differences[outcome.signature] += 1
         known = self._shortest.get(outcome.signature)
         if not known or len(outcome.statuses) < len(known[1].statuses):
             self._shortest[outcome.signature] = batch, outcome
+
+    async def _shows_again(self, batch: Batch, outcome: Outcome) -> bool:
+        """Upstream may answer a write from its stale cache, and so differ by chance."""
+        again = replace(batch, sequences=(outcome.sequence,) * _REPLAYS)
+        return any(each.signature for each in await self.comparison.play(again, Totals()))
 
     async def cases(self, most: int) -> list[str]:
         """A short case for each of the most frequent kinds of difference."""
