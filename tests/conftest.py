@@ -1,5 +1,6 @@
 """Fixtures that any test may use."""
 
+import asyncio
 import gc
 import logging
 import os
@@ -17,6 +18,7 @@ from tests.needs import require
 from tests.serving import serving
 from tools.reference.etcd import etcd
 from wherry import Cluster
+from wherry.assembly.process import new_loop
 from wherry.host.conda import InstallError
 
 # A run depends on neither chance, nor an earlier run, nor how busy the machine is.
@@ -32,6 +34,8 @@ MARKERS = {"as_root": "root", "containers_can_run": "containers", "binaries": "u
 MARKERS |= dict.fromkeys(("go", "faketime", "last_release"), "programs")
 # The tests that use one of these go to one worker, so that upstream starts once and Go's library is compiled once.
 _BUILT_ONCE = ("reference", "go")
+# These folders test what also runs on a user's event loop, as in an `AsyncCluster`.
+_ON_PLAIN_ASYNCIO = ("client", "cluster", "extensions", "testing", "tests")
 _REFERENCE = pytest.StashKey[ExitStack]()
 
 
@@ -57,6 +61,11 @@ def _is_quick(item):
     runs_programs = not folder.parts  # Such as the tutorial, the examples and the benchmarks.
     is_tiny = folder.is_relative_to("api")  # These need no cluster.
     return not _uses_reference(item), not item.get_closest_marker("containers"), not runs_programs, is_tiny
+
+
+def pytest_asyncio_loop_factories(item):
+    """A component is tested on the loop that wherry's own processes have."""
+    return {"loop": asyncio.new_event_loop if item.path.parent.name in _ON_PLAIN_ASYNCIO else new_loop}
 
 
 def pytest_configure():

@@ -1,6 +1,5 @@
 """A provider from an entry point, under the node, route and service controllers."""
 
-import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -168,10 +167,3 @@ def test_a_provider_that_cannot_start_is_refused(paper, monkeypatch, name, make,
 def test_a_wrong_group_is_refused(group, complaint):
     with pytest.raises(SetupError, match=complaint):
         Settings().overlaid({"cloud": {"node-groups": {"a": {"max": 1, **group}}}}, "the test")
-
-
-def test_a_cluster_without_a_cloud_imports_none_of_it():
-    script = "import sys, wherry\nwith wherry.Cluster(): print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    ours = ("wherry.cloud", "wherry.controllers.cloud", "wherry.addons.autoscaler", "wherry.assembly.cloud")
-    assert [name for name in loaded if name.startswith(ours)] == []

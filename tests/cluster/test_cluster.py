@@ -77,7 +77,7 @@ def test_clusters_share_nothing_and_leave_nothing():
         one.list("pods")
 
 
-def test_a_simulated_cluster_loads_nothing_heavy_and_nothing_of_linux():
+def test_a_simulated_cluster_loads_nothing_heavy_and_nothing_of_linux_or_a_cloud():
     script = """if True:
         import sys, wherry
         assert "msgspec" not in sys.modules
@@ -86,6 +86,8 @@ def test_a_simulated_cluster_loads_nothing_heavy_and_nothing_of_linux():
             cluster.apply(deployment("web"))
             cluster.settle()
         print(*{"aiohttp", "grpclib", "re2", "yaml", "wherry.host", "wherry.api.cel"} & set(sys.modules))
+        cloud = ("wherry.cloud", "wherry.controllers.cloud", "wherry.addons.autoscaler", "wherry.assembly.cloud")
+        print(*(name for name in sys.modules if name.startswith(cloud)))
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 

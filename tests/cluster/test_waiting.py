@@ -5,7 +5,6 @@ import time
 from datetime import timedelta
 
 import pytest
-from kubernetes import client, config, watch
 
 from tests.builders import deployment, names, nodes_of, pod
 from wherry import AsyncCluster, Cluster
@@ -21,6 +20,8 @@ def auto():
 
 @pytest.fixture
 def core(auto):
+    from kubernetes import client, config  # At the top, every worker would pay for it.
+
     with config.new_client_from_config(str(auto.kubeconfig)) as api:
         yield client.CoreV1Api(api)
 
@@ -72,6 +73,8 @@ async def test_the_clock_moves_for_a_command_that_sleeps():
 
 
 def test_the_clock_moves_for_a_client_that_watches(auto, core):
+    from kubernetes import watch
+
     auto.apply(pod("p"))
     events = watch.Watch().stream(core.list_namespaced_pod, "default", timeout_seconds=60)
     assert any(event["object"].status.phase == "Running" for event in events)
