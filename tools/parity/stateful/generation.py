@@ -114,6 +114,10 @@ def _writes(forms: list[Form], count: int, rng: Random) -> list[Request]:
     return [request for write in writes for request in write]
 
 
+def _table(form: Form) -> Request:
+    return Request("GET", form.alias, query="includeObject=None", as_table=True)
+
+
 def _document(seed: Seed) -> Json:
     return {key: value for key, value in seed.object.items() if key not in ("apiVersion", "kind", "metadata")}
 
@@ -140,7 +144,7 @@ def _built_in_form(alias: str, seeds: Mapping[str, list[Seed]], rng: Random) -> 
 
 def _built_in_sequence(kind: str, seeds: Mapping[str, list[Seed]], rng: Random) -> Sequence:
     forms = [_built_in_form(alias, seeds, rng) for alias in kind.split("+")]
-    return _creation(rng.choice(forms), rng), *_writes(forms, rng.randint(3, 6), rng)
+    return _creation(rng.choice(forms), rng), *_writes(forms, rng.randint(3, 6), rng), _table(forms[0])
 
 
 def _custom_forms(versions: list[Json], rng: Random) -> list[Form]:
@@ -159,7 +163,7 @@ def _custom_forms(versions: list[Json], rng: Random) -> list[Form]:
 def _custom_sequence(versions: list[Json], changed: list[Json], rng: Random) -> Sequence:
     forms = _custom_forms(versions, rng)
     before = [_creation(rng.choice(forms), rng), *_writes(forms, rng.randint(1, 3), rng)]
-    after = _writes(_custom_forms(changed, rng), rng.randint(2, 3), rng)
+    after = [*_writes(_custom_forms(changed, rng), rng.randint(2, 3), rng), _table(forms[0])]
     return *before, *(replace(request, after_change=True) for request in after)
 
 

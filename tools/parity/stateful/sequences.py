@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from tools.parity.stateful.definitions import schema_of
 from tools.parity.trees import Json, canonical
 
 CHANGED = "Changed"  # The name of a column that only the changed definition has.
+_COLUMN_TYPES = ("string", "integer", "number", "boolean", "date")
 _TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
 
 
@@ -16,6 +18,7 @@ class Request:
     subresource: str = ""
     query: str = ""
     after_change: bool = False  # Whether it is sent after the definition has changed.
+    as_table: bool = False
 
     def line(self) -> str:
         """The request as the `change` of a deliberate difference sees it."""
@@ -27,6 +30,8 @@ class Request:
         line = f"{self.verb} {target}{'?' if self.query else ''}{self.query}"
         if status and status >= 300:
             line += f" {status}"
+        if self.as_table:
+            return {line: None, "headers": _TABLE}
         if not isinstance(self.body, dict):
             return {line: self.body}
         body = {key: value for key, value in self.body.items() if key != "metadata"}
@@ -56,9 +61,13 @@ class Batch:
         """The steps that change the definition, and wait until the server acts on the change."""
         if not self.changed_versions:
             return []
-        column = {"name": CHANGED, "type": "string", "jsonPath": ".kind"}
         first, *others = self.changed_versions
-        versions = [first | {"additionalPrinterColumns": [column]}, *others]
+        columns = [{"name": CHANGED, "type": "string", "jsonPath": ".kind"}] + [
+            {"name": f"{name} {type}", "type": type, "jsonPath": f".spec.{name}"}
+            for name in schema_of(first)["properties"]["spec"].get("properties", ())
+            for type in _COLUMN_TYPES
+        ]
+        versions = [first | {"additionalPrinterColumns": columns}, *others]
         return [
             {"MERGE crd/widgets.$u.example.com": {"spec.versions": versions}, "only": "kind"},
             {
