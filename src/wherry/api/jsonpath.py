@@ -41,12 +41,15 @@ class JsonPath:
             self._steps.append(_step(match))
             position = match.end()
 
-    def first(self, value: Json) -> Json:
-        """Return the first value that the path finds, or None."""
+    def find(self, value: Json) -> list[Json]:
         found: Iterable[Json] = [value]
         for step in self._steps:
             found = {id(child): child for parent in found for child in step(parent)}.values()
-        return next(iter(found), None)
+        return list(found)
+
+    def first(self, value: Json) -> Json:
+        """Return the first value that the path finds, or None."""
+        return next(iter(self.find(value)), None)
 
 
 def _step(match: re.Match[str]) -> Step:

@@ -88,13 +88,13 @@ def claimed_resources(pod: Pod) -> set[str]:
     return {each.resource_name for each in extended.request_mappings} if extended else set()
 
 
-def disrupted(pod: Pod, reason: str, message: str, now: datetime) -> Pod:
+def disrupted(pod: Pod, reason: str, message: str, now: datetime, *, with_generation: bool = True) -> Pod:
     """Add the DisruptionTarget condition, which says why a pod is about to be deleted."""
     target = PodCondition(
         type="DisruptionTarget",
         status="True",
         reason=reason,
         message=message,
-        observed_generation=pod.metadata.generation,
+        observed_generation=pod.metadata.generation if with_generation else 0,
     )
     return pod.replace(status=pod.status.replace(conditions=conditions.put(pod.status.conditions, target, now)))

@@ -23,7 +23,8 @@ class Controller(ABC, Generic[T]):
     own in the informers that it uses.
     """
 
-    name: ClassVar[str]  # As in `deployment-controller`: the source of its events, and its service account.
+    name: ClassVar[str]  # As in `deployment-controller`: its service account, and the source of its events.
+    event_source: ClassVar[str] = ""  # Where upstream's events give another name.
 
     def __init__(
         self, context: Context, of: Of[T], workers: int = 4, only: Callable[[T], object] = lambda _: True
@@ -33,7 +34,7 @@ class Controller(ABC, Generic[T]):
         Each namespace has `workers` of its own. A single one serves all, so that no two objects are reconciled at once.
         """
         self.context, self.client, self.clock = context, context.client, context.clock
-        self.events = context.events(self.name)
+        self.events = context.events(self.event_source or self.name)
         namespace_of = itemgetter(0) if workers > 1 and resource_of(of).namespaced else None
         self.queue: WorkQueue[Key] = WorkQueue(context.tasks, self.name, self._work, workers, namespace_of=namespace_of)
         self._informers: list[Informer[Any]] = []

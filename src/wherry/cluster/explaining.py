@@ -7,6 +7,7 @@ from wherry.api.errors import ApiError
 from wherry.api.types.core import Event, Pod
 from wherry.api.types.objects import Object, Resource
 from wherry.assembly.control_plane import ControlPlane
+from wherry.client.events import times_seen
 from wherry.cluster import containers, requests
 from wherry.extensions.kinds import describe
 from wherry.kubelet.container.state import containers_of
@@ -66,6 +67,7 @@ def _warnings(plane: ControlPlane) -> str:
     warnings.sort(key=lambda event: int(event.metadata.resource_version))
     lines = [f"The last {_MOST_WARNINGS} of {len(warnings)} warnings:" if warnings[_MOST_WARNINGS:] else "Warnings:"]
     for event in warnings[-_MOST_WARNINGS:]:
-        about, times = event.involved_object, f" ({event.count} times)" * (event.count > 1)
+        about, count = event.involved_object, times_seen(event)
+        times = f" ({count} times)" if count > 1 else ""
         lines.append(f"  {describe(about.kind, about.namespace, about.name)}: {event.reason}{times}: {event.message}")
     return "\n".join(lines) if warnings else "No warnings."

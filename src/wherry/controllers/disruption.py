@@ -73,6 +73,7 @@ def _selector(budget: PodDisruptionBudget) -> selectors.Selector:
 
 class DisruptionController(Controller[PodDisruptionBudget]):
     name = "disruption-controller"
+    event_source = "controllermanager"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, PodDisruptionBudget)

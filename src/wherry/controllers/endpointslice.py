@@ -20,6 +20,7 @@ from wherry.client.context import Context
 from wherry.controllers.util import backends, slices
 
 _MANAGER = "endpointslice-controller.k8s.io"
+_TOPOLOGY_MODES = ("service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode")
 _Entry = list[tuple[slices.SliceKey, Endpoint]]  # One for each IP family that the pod has.
 
 
@@ -27,18 +28,23 @@ def _zone(node: Node | None) -> str | None:
     return node.metadata.labels.get("topology.kubernetes.io/zone") if node else None
 
 
+def _asks_for_topology_mode(service: Service) -> bool:
+    annotations = service.metadata.annotations
+    return next((annotations[name] for name in _TOPOLOGY_MODES if name in annotations), "") in ("Auto", "auto")
+
+
 def endpoint(pod: Pod, address: str, service: Service, node: Node | None) -> Endpoint:
     zone = _zone(node)
-    preference = service.spec.traffic_distribution
+    takes_traffic = backends.takes_traffic(pod, service)
+    has_hints = takes_traffic and not _asks_for_topology_mode(service)
+    preference = service.spec.traffic_distribution if has_hints else None
     hints = EndpointHints(
         for_zones=(ForZone(name=zone),) if zone and preference else (),
         for_nodes=(ForNode(name=pod.spec.node_name),) if node and preference == "PreferSameNode" else (),
     )
     return Endpoint(
         addresses=(address,),
-        conditions=EndpointConditions(
-            ready=backends.takes_traffic(pod, service), serving=is_ready(pod), terminating=pod.is_terminating
-        ),
+        conditions=EndpointConditions(ready=takes_traffic, serving=is_ready(pod), terminating=pod.is_terminating),
         hostname=backends.host_name(pod, service) or None,
         target_ref=backends.reference_to(pod),
         node_name=pod.spec.node_name or None,
@@ -81,17 +87,23 @@ def _unaffected(
 
 class EndpointSliceController(backends.EndpointsControllerBase[_Entry]):
     name = "endpointslice-controller"
+    event_source = "endpoint-slice-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._slices = self.watches(EndpointSlice, slices.service_of).index(slices.service_of)
         self._written: dict[Key, tuple[str, dict[str, _Written]]] = {}  # With the version of the Service.
+        self._lacking_nodes: dict[Key, None] = {}  # The Services with a pod whose Node does not exist.
         self._nodes = self.lister(Node)
         self._nodes.on_change(self._node_changed)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if not (old and new) or _zone(old) != _zone(new):
             self.forget_entries()
+        if not old:
+            for key in self._lacking_nodes:
+                self.queue.add(key)
+            self._lacking_nodes.clear()
 
     def entry(self, service: Service, pod: Pod) -> _Entry:
         ports = tuple(
@@ -99,6 +111,9 @@ class EndpointSliceController(backends.EndpointsControllerBase[_Entry]):
             for port, number in backends.target_ports(service, pod)
         )
         node = self._nodes.get(pod.spec.node_name)
+        if not node and not service.spec.publish_not_ready_addresses:
+            self._lacking_nodes[service.key] = None
+            return []
         return [
             (slices.SliceKey(family, ports), endpoint(pod, address, service, node))
             for family in service.spec.ip_families
@@ -111,6 +126,8 @@ class EndpointSliceController(backends.EndpointsControllerBase[_Entry]):
         ]
         if service.is_terminating or not backends.has_selector(service):  # The garbage collector has the last word.
             return
+        if _asks_for_topology_mode(service):
+            self._warn_of_topology_mode(service)
         entries, changed = self.entries(service)
         version, written = self._written.pop(service.key, ("", {}))
         versions = {each.metadata.name: each.metadata.resource_version for each in present}
@@ -140,5 +157,10 @@ class EndpointSliceController(backends.EndpointsControllerBase[_Entry]):
             written = kept | {each.metadata.name: _Written.of(each) for each in left}
             self._written[service.key] = service.metadata.resource_version, written
 
+    def _warn_of_topology_mode(self, service: Service) -> None:
+        message = "wherry gives no hints for the topology mode Auto. Remove it, and set spec.trafficDistribution"
+        self.events.warn(service, "TopologyAwareHintsDisabled", message)
+
     async def reconcile_absent(self, key: Key) -> None:
+        self._lacking_nodes.pop(key, None)
         self._written.pop(key, None)

@@ -125,11 +125,11 @@ class GarbageCollector:
 
     async def _attempt_to_delete(self, known: _GraphNode) -> None:
         obj = known.object
-        states = {owner.uid: await self._owner_state(known, owner) for owner in obj.metadata.owner_references}
+        states = {owner: await self._owner_state(known, owner) for owner in obj.metadata.owner_references}
         if "unknown" in states.values() or not states:
             return
         if "present" in states.values():
-            await self._remove_owners(known, [uid for uid, state in states.items() if state != "present"])
+            await self._remove_owners(known, [owner.uid for owner, state in states.items() if state != "present"])
             return
         propagation: Propagation = "Background"
         dependents = self._dependents_of(obj.metadata.uid)
@@ -161,12 +161,17 @@ class GarbageCollector:
         if is_out_of_reach:
             return "unknown"
         is_as_named = known and known.resource == resource and known.object.key == (namespace, owner.name)
-        found = known.object if known and is_as_named else await self._client.find(resource, owner.name, namespace)
+        found = known.object if known and is_as_named else await self._find(resource, owner.name, namespace)
         if not found or found.metadata.uid != owner.uid:
             return "gone"
         if resource not in self._dynamic.watched:
             self._poll(obj.metadata.uid)
         return "waiting" if _awaits(found, FOREGROUND) else "present"
+
+    async def _find(self, resource: Resource[Object], name: str, namespace: str) -> Object | None:
+        with ignoring("MethodNotAllowed"):  # A kind that cannot be read, such as a review, has no objects.
+            return await self._client.find(resource, name, namespace)
+        return None
 
     async def _is_served(self, resource: Resource[Object], version: str) -> bool:
         """Return whether this version is served. Discovery has only the preferred one, so any other is tried."""

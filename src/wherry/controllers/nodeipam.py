@@ -29,6 +29,7 @@ def _blocks(ranges: Sequence[Network], node: Node) -> Iterator[Network | None]:
 
 class NodeIpamController(Controller[Node]):
     name = "node-controller"
+    event_source = "cidrAllocator"
 
     def __init__(self, context: Context, ranges: Sequence[Network]) -> None:
         """Start the controller, with the cluster's CIDR of each IP family."""

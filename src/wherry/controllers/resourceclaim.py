@@ -28,6 +28,7 @@ def _is_done(pod: Pod) -> bool:
 
 class ResourceClaimTemplateController(Controller[Pod]):
     name = "resource-claim-controller"
+    event_source = "resource_claim"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, Pod, only=_templates)

@@ -23,7 +23,8 @@ class RootCAPublisher(Controller[Namespace]):
         if namespace.is_terminating:
             return
         if present := self._maps.get(_ROOT_CA, namespace.metadata.name):
-            await self.client.patch_from(present, present.replace(data=self._data))
+            described = present.with_metadata(annotations={**_DESCRIPTION, **present.metadata.annotations})
+            await self.client.patch_from(present, described.replace(data=self._data))
         else:
             metadata = ObjectMeta(name=_ROOT_CA, namespace=namespace.metadata.name, annotations=_DESCRIPTION)
             await self.client.create(ConfigMap(metadata=metadata, data=self._data))

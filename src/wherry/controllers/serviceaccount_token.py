@@ -23,8 +23,23 @@ class TokensController(Controller[Secret]):
         self._keyring = keyring
         by_account = self.objects.index(_account_of)
         self._accounts = self.watches(ServiceAccount, lambda account: [each.key for each in by_account[account.key]])
+        self._deleted: dict[Key, Key] = {}  # The account of each token that has just been deleted.
+        self.objects.on_change(self._note_deletion)
+
+    def _note_deletion(self, old: Secret | None, new: Secret | None) -> None:
+        if old and not new and (accounts := _account_of(old)):
+            self._deleted[old.key] = accounts[0]
+
+    async def reconcile_absent(self, key: Key) -> None:
+        """Take a deleted token off its account's list."""
+        namespace, name = self._deleted.get(key, ("", ""))
+        if account := self._accounts.get(name, namespace):
+            kept = tuple(each for each in account.secrets if each.name != key[1])
+            await self.client.patch_from(account, account.replace(secrets=kept))
+        self._deleted.pop(key, None)
 
     async def reconcile(self, secret: Secret) -> None:
+        self._deleted.pop(secret.key, None)
         for namespace, name in _account_of(secret):
             account = self._accounts.get(name, namespace) or await self.client.find(ServiceAccount, name, namespace)
             if not account or secret.metadata.annotations.get(_UID, "") not in ("", account.metadata.uid):

@@ -31,6 +31,7 @@ def _no_execute_taints(node: Node | None) -> list[Taint]:
 
 class TaintEvictionController(Controller[Node]):
     name = "node-controller"
+    event_source = "taint-eviction-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, Node)

@@ -6,6 +6,7 @@ from typing import Any
 
 from wherry.api.types.core import Event, Node
 from wherry.api.types.objects import CustomObject
+from wherry.client.events import times_seen
 from wherry.dashboard.focus import Focus, Search
 from wherry.dashboard.model import Model
 from wherry.dashboard.rows import STATES, Row
@@ -86,6 +87,6 @@ def event_line(time: str, event: Event) -> dict[str, Any]:
         "tone": "waiting" if event.type == "Warning" else "quiet",
         "reason": one_line(event.reason),
         "message": one_line(event.message),
-        "count": event.series.count if event.series else event.count,
+        "count": times_seen(event),
         "about": {key: one_line(text) for key, text in subject.items()},
     }

@@ -20,7 +20,7 @@ _CLAIMS, DEVICE_CLAIMS = "persistentvolumeclaims", "resourceclaims.resource.k8s.
 _BY_STORAGE_CLASS, BY_DEVICE_CLASS = ".storageclass.storage.k8s.io/", ".deviceclass.resource.k8s.io/devices"
 _COUNTED_BY_PLAIN_NAME = ("configmaps", _CLAIMS, "replicationcontrollers", "resourcequotas", "secrets", "services")
 _LIMITED = ("cpu", "memory", "ephemeral-storage")
-_EVENTS = ("events", "events.events.k8s.io")  # No quota counts them.
+_NEVER_COUNTED = ("events", "events.events.k8s.io", "bindings", "localsubjectaccessreviews.authorization.k8s.io")
 _MOST_DEVICES = 32  # What a request for all of them is charged.
 
 
@@ -58,7 +58,7 @@ def of_object(resource: str, obj: Object, quota: ResourceQuotaSpec, now: datetim
     """Return what an object uses of a quota, which is nothing if the quota's scopes leave it out."""
     if not in_scope(obj, quota):
         return {}
-    if resource in _EVENTS:
+    if resource in _NEVER_COUNTED:
         return {}
     counted = {f"count/{resource}": _ONE}
     if resource in _COUNTED_BY_PLAIN_NAME:
@@ -93,7 +93,8 @@ def _of_claim(claim: PersistentVolumeClaim) -> Amounts:
     sizes = (
         each.get("storage", Quantity()) for each in (claim.spec.resources.requests, claim.status.allocated_resources)
     )
-    used = {"requests.storage": max(sizes), _CLAIMS: _ONE}
+    size = max(sizes)
+    used = {"requests.storage": size if size.is_whole else Quantity.of(size.value, size.notation), _CLAIMS: _ONE}
     name = claim.metadata.annotations.get("volume.beta.kubernetes.io/storage-class", claim.spec.storage_class_name)
     return used | {f"{name}{_BY_STORAGE_CLASS}{key}": amount for key, amount in used.items() if name}
 

@@ -7,9 +7,22 @@ from wherry.api.codecs import json
 from wherry.api.types.core import Node, Pod
 from wherry.placement import resources
 
+_ASSUMED_CPU, _ASSUMED_MEMORY = 100, 200 * 2**20 * 1000  # In thousandths, as all amounts are here.
+
 
 def pod_requests(pod: Pod) -> dict[str, int]:
     return resources.requests(pod) | {"pods": 1000}
+
+
+def assumed_requests(pod: Pod) -> tuple[int, int]:
+    """Return the CPU and memory that scoring adds for containers which request none, so that they spread too."""
+    of_pod = pod.spec.resources.requests if pod.spec.resources else {}
+    cpu = memory = 0
+    for container in pod.spec.containers:
+        requests = container.resources.requests
+        cpu += "cpu" not in requests and "cpu" not in of_pod
+        memory += "memory" not in requests and "memory" not in of_pod
+    return cpu * _ASSUMED_CPU, memory * _ASSUMED_MEMORY
 
 
 def priority(pod: Pod) -> int:
@@ -24,10 +37,9 @@ class NodeInfo:
         self.allocatable: dict[str, int] = {}
         self.images: dict[str, int] = {}  # The size of each, by every name that it has.
         self.requested: dict[str, int] = {}
+        self.assumed_cpu = self.assumed_memory = 0
         self.pods: dict[str, Pod] = {}  # By UID, as are the nominated pods.
-        self.nominated_pods: dict[
-            str, Pod
-        ] = {}  # They wait for victims to leave, or for a volume, and hold their place.
+        self.nominated_pods: dict[str, Pod] = {}  # They wait for victims to leave, or for a volume.
         self.by_controller: Counter[str] = Counter()
 
     @property
@@ -54,6 +66,9 @@ class NodeInfo:
     def _count(self, pod: Pod, sign: int) -> None:
         for name, amount in pod_requests(pod).items():
             self.requested[name] = self.requested.get(name, 0) + sign * amount
+        cpu, memory = assumed_requests(pod)
+        self.assumed_cpu += sign * cpu
+        self.assumed_memory += sign * memory
 
     def as_seen_by(self, pod: Pod) -> "NodeInfo":
         """Return the node with the nominated pods of the same or higher priority added, as a copy if there are any."""
@@ -68,6 +83,7 @@ class NodeInfo:
         copy = NodeInfo()
         copy.node, copy.allocatable = self.node, self.allocatable
         copy.requested = self.requested.copy()
+        copy.assumed_cpu, copy.assumed_memory = self.assumed_cpu, self.assumed_memory
         copy.pods = self.pods.copy()
         copy.by_controller = self.by_controller.copy()
         for pod in added:

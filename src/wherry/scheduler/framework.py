@@ -38,6 +38,10 @@ class Unschedulable(Exception):
     """The pod fits no node until something else has happened. The message says what."""
 
 
+class Gated(Unschedulable):
+    """As `Unschedulable`, where upstream's PreEnqueue holds the pod back. Its status then shows no attempt."""
+
+
 class Plugin:
     """A filter and scorer for one pod. Its constructor does the work of upstream's PreFilter and PreScore."""
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from wherry.api.types.core import Pod
 from wherry.frozen import Frozen
 from wherry.scheduler.cache import NodeInfo
-from wherry.scheduler.framework import Handle, Plugin, Unschedulable
+from wherry.scheduler.framework import Gated, Handle, Plugin, Unschedulable
 from wherry.scheduler.plugins.dynamicresources.plugin import DynamicResources
 from wherry.scheduler.plugins.extender import ExtenderFilter
 from wherry.scheduler.plugins.imagelocality import ImageLocality
 from wherry.scheduler.plugins.interpodaffinity import InterPodAffinity
 from wherry.scheduler.plugins.nodeaffinity import NodeAffinity
 from wherry.scheduler.plugins.nodedeclaredfeatures import NodeDeclaredFeatures
-from wherry.scheduler.plugins.noderesources import NodeResourcesFit
+from wherry.scheduler.plugins.noderesources import NodeResourcesBalancedAllocation, NodeResourcesFit
 from wherry.scheduler.plugins.podtopologyspread import DefaultPodTopologySpread, PodTopologySpread
 from wherry.scheduler.plugins.tainttoleration import TaintToleration
 from wherry.scheduler.plugins.volumebinding import VolumeBinding
@@ -30,6 +30,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     InterPodAffinity,
     DynamicResources,
     DefaultPodTopologySpread,
+    NodeResourcesBalancedAllocation,
     ImageLocality,
 )
 _ENOUGH_CANDIDATES = 100  # In a large cluster, a choice among so many is as good as one among all.
@@ -45,6 +46,7 @@ class FitError(Frozen):
     failed_plugins: frozenset[type[Plugin]] = frozenset()
     plugins: Sequence[Plugin] = ()
     preemptible: Sequence[NodeInfo] = ()  # Where it might fit if other pods left.
+    is_gated: bool = False
 
 
 def run_filters(plugins: Sequence[Plugin], node_info: NodeInfo) -> tuple[Plugin, Sequence[str]] | None:
@@ -66,7 +68,8 @@ def schedule_pod(pod: Pod, handle: Handle, start: int) -> ScheduleResult | FitEr
             return ScheduleResult(nominated, plugins)
         return _search(pod, plugins, node_infos[start:] + node_infos[:start], handle.extender_result.scores)
     except Unschedulable as error:
-        return FitError(f"0/{len(node_infos)} nodes are available: {error}.", frozenset(enabled))
+        message = f"0/{len(node_infos)} nodes are available: {error}."
+        return FitError(message, frozenset(enabled), is_gated=isinstance(error, Gated))
 
 
 def _search(

@@ -160,9 +160,8 @@ class Scheduler:
             if VolumeBinding in awaiting:
                 self._metrics.observe(VOLUME_DURATION, stopwatch() - began)
         if awaiting:
-            self._events.note(
-                pod, "Waiting", f"It will go to {node_info.name} once there is {' and '.join(awaiting.values())}"
-            )
+            message = f"It will go to {node_info.name} once there is {' and '.join(awaiting.values())}"
+            self._events.action(pod, "Scheduling", "Normal", "Waiting", message)
             for due in filter(None, (plugin.deadline() for plugin in result.plugins)):
                 self._queue.add_at(pod.key, due)
             if self._context.level.has("NominatedNodeNameForExpectation"):
@@ -198,17 +197,24 @@ class Scheduler:
             if not (present and present.spec.node_name) and self._cache.remove_pod(pod):
                 self._retry(None)
             if error.code not in (404, 409):
-                self._events.warn(pod, "FailedScheduling", f"binding to {node_name} was refused: {error}")
+                self._report_failure(pod, f"binding to {node_name} was refused: {error}")
             self._queue.add_at(key, self._context.clock.now() + _BIND_RETRY)
             return
         self._attempts.end(pod, "scheduled")
-        self._events.note(pod, "Scheduled", f"Successfully assigned {'/'.join(key)} to {node_name}")
+        message = f"Successfully assigned {'/'.join(key)} to {node_name}"
+        self._events.action(pod, "Binding", "Normal", "Scheduled", message)
+
+    def _report_failure(self, pod: Pod, message: str) -> None:
+        self._events.action(pod, "Scheduling", "Warning", "FailedScheduling", message)
 
     async def _preempt(self, pod: Pod, refusal: FitError) -> None:
         plan = preemption.find_candidate(pod, refusal, self._handle)
         self._metrics.add(PREEMPTIONS)
         if plan:
             self._cache.nominate(pod, plan.node_info)
+            for other in plan.node_info.nominated_pods.values():
+                if priority(other) < priority(pod):  # It may have lost its place.
+                    self._queue.add(other.key)
         elif self._cache.remove_pod(pod):
             self._retry(None)
         # An extender may tell any two pods apart, and a nominated pod has a node of its own.
@@ -216,13 +222,13 @@ class Scheduler:
         if plan:
             self._unschedulable.remove(pod.key, has_found_room=True)
         self._unschedulable.add(pod, pod.key if is_alone else signature(pod), refusal.failed_plugins, refusal.message)
-        await self._mark_unschedulable(pod, refusal.message, plan.node_info.name if plan else "")
+        if not refusal.is_gated:
+            await self._mark_unschedulable(pod, refusal.message, plan.node_info.name if plan else "")
         for victim in (victim for victim in plan.victims if not victim.is_terminating) if plan else ():
             why = f"{NAME}: preempting to accommodate a higher priority pod"
             await disrupt(self._client, victim, "PreemptionByScheduler", why, self._context.clock.now())
-            self._events.note(
-                victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {victim.spec.node_name}"
-            )
+            message = f"Preempted by pod {pod.metadata.uid} on node {victim.spec.node_name}"
+            self._events.action(victim, "Preempting", "Normal", "Preempted", message, related=pod)
 
     async def _mark_unschedulable(self, pod: Pod, message: str, nominated: str) -> None:
         condition = PodCondition(
@@ -238,4 +244,4 @@ class Scheduler:
         )
         if status != pod.status:
             await self._client.patch_from(pod, pod.replace(status=status), "status")
-            self._events.warn(pod, "FailedScheduling", message)
+            self._report_failure(pod, message)

@@ -35,6 +35,7 @@ def _scheduling_inputs(node: Node | None) -> object:
 
 class DaemonSetController(ControllerRevisionHistory[DaemonSet]):
     name = "daemon-set-controller"
+    event_source = "daemonset-controller"
     hash_label = REVISION
     longest_prefix = 242
     limit_counts_revisions_in_use = True

@@ -85,10 +85,14 @@ class DaemonSetGeneration:
     def _pod(self) -> Pod:
         pod = pods.from_template(self.daemon_set.spec.template, self.daemon_set)
         given = _DEFAULT_TOLERATIONS + (_HOST_NETWORK_TOLERATIONS if pod.spec.host_network else ())
-        own = tuple(each for each in pod.spec.tolerations if each.replace(toleration_seconds=None) not in given)
+        own = tuple(
+            lasting if (lasting := each.replace(toleration_seconds=None)) in given else each
+            for each in pod.spec.tolerations
+        )
+        tolerations = (*own, *(each for each in given if each not in own))
         generation = self.daemon_set.metadata.annotations.get(_GENERATION, "0")
         labels = {**pod.metadata.labels, REVISION: self.revision, _GENERATION_LABEL: generation}
-        return pod.replace(spec=pod.spec.replace(tolerations=own + given)).with_metadata(labels=labels)
+        return pod.replace(spec=pod.spec.replace(tolerations=tolerations)).with_metadata(labels=labels)
 
     def pod_for(self, node: str) -> Pod:
         """Build the pod for a node. Node affinity pins it there, and the scheduler binds it like any other."""

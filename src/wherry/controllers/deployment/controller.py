@@ -8,7 +8,7 @@ from wherry.api.types.core import Pod
 from wherry.client.context import Context
 from wherry.client.queue import Requeue
 from wherry.controllers.deployment import sizing
-from wherry.controllers.deployment.revisions import REVISION, Rollout, size
+from wherry.controllers.deployment.revisions import REVISION, ROLLBACK_TO, Rollout, int_annotation, size
 from wherry.controllers.deployment.status import deadline, is_complete, present_status, refused, terminating_replicas
 from wherry.controllers.util.owner import OwnerController
 
@@ -39,6 +39,10 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
 
     async def reconcile(self, deployment: Deployment) -> Requeue | None:
         found = Rollout.of(deployment, await self.claim(deployment))
+        revision = int_annotation(deployment, ROLLBACK_TO)
+        if revision is not None and not (deployment.is_terminating or deployment.spec.paused):
+            await self._roll_back(found, revision)
+            return None
         was_scaled = sizing.was_scaled(found)
         if deployment.is_terminating:
             rollout = counted = found
@@ -57,6 +61,14 @@ class DeploymentController(OwnerController[Deployment, ReplicaSet]):
                 await self.client.delete(beyond_history_limit, if_unchanged=True)
         due = deadline(rollout, status)
         return Requeue(due) if due else None
+
+    async def _roll_back(self, rollout: Rollout, revision: int) -> None:
+        deployment, earlier = rollout.deployment, rollout.at_revision(revision)
+        await self.client.patch_from(deployment, rollout.rolled_back(earlier))
+        if earlier:
+            self.events.note(deployment, "DeploymentRollback", f"Rolled back to {earlier.metadata.name}")
+        else:
+            self.events.warn(deployment, "DeploymentRollbackRevisionNotFound", "It has no such earlier revision")
 
     async def _report(self, rollout: Rollout, status: DeploymentStatus) -> None:
         deployment = rollout.deployment

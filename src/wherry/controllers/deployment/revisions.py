@@ -17,7 +17,8 @@ REVISION = "deployment.kubernetes.io/revision"
 EARLIER_REVISIONS = "deployment.kubernetes.io/revision-history"
 DESIRED = "deployment.kubernetes.io/desired-replicas"
 MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
-_NOT_INHERITED = (LAST_APPLIED, REVISION, EARLIER_REVISIONS, DESIRED, MAX_REPLICAS)
+ROLLBACK_TO = "deprecated.deployment.rollback.to"
+_NOT_INHERITED = (LAST_APPLIED, REVISION, EARLIER_REVISIONS, DESIRED, MAX_REPLICAS, ROLLBACK_TO)
 _MOST_EARLIER_REVISIONS = 200
 
 
@@ -25,8 +26,8 @@ def size(replica_set: ReplicaSet) -> int:
     return replica_set.spec.replicas or 0
 
 
-def int_annotation(replica_set: ReplicaSet, annotation: str) -> int | None:
-    text = replica_set.metadata.annotations.get(annotation, "")
+def int_annotation(obj: Deployment | ReplicaSet, annotation: str) -> int | None:
+    text = obj.metadata.annotations.get(annotation, "")
     return int(text) if text.isdecimal() and len(text) < 20 else None
 
 
@@ -118,6 +119,21 @@ class Rollout:
             ),
         )
         return self.sized(self.as_current(replica_set), replicas)
+
+    def at_revision(self, revision: int) -> ReplicaSet | None:
+        """Return the ReplicaSet of a revision. 0 stands for the one before the present."""
+        by_revision = {int_annotation(each, REVISION) or 0: each for each in self.old}
+        return by_revision.get(revision or max(by_revision, default=0))
+
+    def rolled_back(self, to: ReplicaSet | None) -> Deployment:
+        """Return the Deployment with a ReplicaSet's template and annotations, and without the request for them."""
+        deployment = self.deployment
+        annotations = {k: v for k, v in deployment.metadata.annotations.items() if k != ROLLBACK_TO}
+        if to:
+            annotations = {k: v for k, v in annotations.items() if k in _NOT_INHERITED}
+            annotations |= {k: v for k, v in to.metadata.annotations.items() if k not in _NOT_INHERITED}
+            deployment = deployment.replace(spec=deployment.spec.replace(template=_without_hash(to.spec.template)))
+        return deployment.with_metadata(annotations=annotations)
 
     def beyond_history_limit(self) -> list[ReplicaSet]:
         """Return the empty old ReplicaSets that exceed `revisionHistoryLimit`."""

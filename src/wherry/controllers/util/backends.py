@@ -90,7 +90,7 @@ class EndpointsControllerBase(Controller[Service], Generic[V]):
         return keys
 
     def _service_changed(self, old: Service | None, new: Service | None) -> None:
-        if old and not (new and new.spec == old.spec):
+        if old and not (new and (new.spec, new.metadata.annotations) == (old.spec, old.metadata.annotations)):
             self._listings.pop(old.key, None)
 
     def forget_entries(self) -> None:

@@ -81,6 +81,6 @@ class OwnerController(Controller[T], Generic[T, D]):
         adopted = []
         for orphan in orphans:
             others = (each for each in orphan.metadata.owner_references if each.uid != owner.metadata.uid)
-            owned = orphan.with_metadata(owner_references=(*others, owner.as_controller()))
+            owned = orphan.with_metadata(owner_references=(owner.as_controller(), *others))
             adopted.append(await self.client.patch_from(orphan, owned))
         return adopted

@@ -66,8 +66,9 @@ async def write(
     labels: Mapping[str, str],
     wanted: Mapping[SliceKey, Sequence[Endpoint]],
     present: Sequence[EndpointSlice],
+    annotations: Mapping[str, str] | None = None,
 ) -> list[EndpointSlice]:
-    """Bring slices in line with what is wanted, and return those that are left."""
+    """Bring slices in line with what is wanted, and return those that are left. Without `annotations`, theirs stay."""
     written = []
     meta = owner.metadata
     reference = owner.as_controller()
@@ -80,5 +81,7 @@ async def write(
             continue
         new = (old or blank).replace(address_type=form.address_type, ports=form.ports, endpoints=endpoints)
         new = new.with_metadata(labels=labels, owner_references=(reference,))
+        if annotations is not None:
+            new = new.with_metadata(annotations=annotations)
         written.append(await (client.patch_from(old, new) if old else client.create(new)))
     return written

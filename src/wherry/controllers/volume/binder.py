@@ -23,6 +23,7 @@ class PersistentVolumeBinder(Controller[PersistentVolumeClaim]):
     """Writes the volume before the claim, so that after a crash the volume says whose it is."""
 
     name = "persistent-volume-binder"
+    event_source = "persistentvolume-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, PersistentVolumeClaim, workers=1)
@@ -118,11 +119,11 @@ class PersistentVolumeBinder(Controller[PersistentVolumeClaim]):
         claim = await self.client.patch_from(
             claim, bound.with_metadata(annotations={**claim.metadata.annotations, **notes})
         )
-        if claim.status.phase != "Bound":  # From then on its capacity is for whoever expands it to tell.
-            status = claim.status.replace(
+        status = claim.status.replace(access_modes=volume.spec.access_modes)
+        if status.phase != "Bound":  # From then on its capacity is for whoever expands it to tell.
+            status = status.replace(
                 phase="Bound",
-                access_modes=volume.spec.access_modes,
                 capacity=volume.spec.capacity,
                 current_volume_attributes_class_name=volume.spec.volume_attributes_class_name,
             )
-            await self.client.patch_from(claim, claim.replace(status=status), "status")
+        await self.client.patch_from(claim, claim.replace(status=status), "status")

@@ -11,6 +11,7 @@ from wherry.client.controller import Controller
 
 class EphemeralVolumeController(Controller[Pod]):
     name = "ephemeral-volume-controller"
+    event_source = "ephemeral_volume"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, Pod, only=lambda pod: any(volume.ephemeral for volume in pod.spec.volumes))

@@ -9,6 +9,7 @@ from wherry.placement.volumes import BOUND_BY_CONTROLLER, PROVISIONED_BY, holder
 
 class PersistentVolumeReclaimer(Controller[PersistentVolume]):
     name = "persistent-volume-binder"
+    event_source = "persistentvolume-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, PersistentVolume)

@@ -1,17 +1,13 @@
 """Makes a `Kind` of one version of a definition, so that the pipeline treats it as it does any other."""
 
 from collections.abc import Callable
-from datetime import datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wherry.api.causes import Cause, FieldPath
-from wherry.api.codecs import json
 from wherry.api.errors import ApiError
-from wherry.api.jsonpath import JsonPath
 from wherry.api.patch import merge
 from wherry.api.types.apiextensions import (
-    CustomResourceColumnDefinition,
     CustomResourceDefinition,
     CustomResourceDefinitionVersion,
     CustomResourceSubresourceScale,
@@ -19,12 +15,12 @@ from wherry.api.types.apiextensions import (
 )
 from wherry.api.types.autoscaling_v1 import Scale, ScaleSpec, ScaleStatus
 from wherry.api.types.objects import CustomObject, Resource
-from wherry.api.values import Json, Time
-from wherry.kinds import as_sent, columns, metadata
-from wherry.kinds.custom import pruning, values
+from wherry.api.values import Json
+from wherry.kinds import as_sent, metadata
+from wherry.kinds.custom import printer_columns, pruning, values
 from wherry.kinds.custom.definition import storage_version
 from wherry.kinds.custom.structural import ABSENT, Structural
-from wherry.kinds.kind import Column, Kind, Scaling, Subresource
+from wherry.kinds.kind import Kind, Scaling, Subresource
 from wherry.kinds.rules import Causes
 
 if TYPE_CHECKING:
@@ -34,13 +30,6 @@ if TYPE_CHECKING:
 _VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "update", "watch")
 _TOO_BROKEN_FOR_RULES = ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")
 _STATUS = FieldPath("status")
-_AGE = CustomResourceColumnDefinition(name="Age", type="date", json_path=".metadata.creationTimestamp")
-_CELL_TYPES: dict[str, Any] = {"integer": int | float, "number": int | float, "boolean": bool}
-
-
-def _whole(obj: CustomObject) -> dict[str, Json]:
-    meta = json.to_plain(obj.metadata.replace(managed_fields=()))
-    return {"apiVersion": obj.api_version, "kind": obj.kind, "metadata": meta, **obj.body}
 
 
 def _at(obj: CustomObject, path: str | None) -> Json:
@@ -74,7 +63,7 @@ class _Strategy:
         return obj.replace(body=pruning.defaulted(obj.body, self.structural)) if self.structural.has_defaults else obj
 
     def validate(self, new: CustomObject, old: CustomObject | None = None) -> Causes:
-        value, before = _whole(new), _whole(old) if old else ABSENT
+        value, before = values.whole(new), values.whole(old) if old else ABSENT
         found = list(values.causes(value, self.structural, FieldPath(), before))
         if self.scale:
             found += _scale_causes(self.scale, new)
@@ -90,7 +79,7 @@ class _Strategy:
             ]
         if self.scale:
             found += _scale_status_causes(self.scale, new)
-        return self._with_whole_object_rules(found, _whole(new), _whole(old))
+        return self._with_whole_object_rules(found, values.whole(new), values.whole(old))
 
     def _with_whole_object_rules(self, found: list[Cause], value: Json, before: Json) -> Causes:
         root = FieldPath()
@@ -149,39 +138,6 @@ def _scaling(scale: CustomResourceSubresourceScale) -> Scaling[CustomObject]:
     return Scaling(read, write, steps, lambda obj: _at(obj, scale.spec_replicas_path) is not None)
 
 
-def _spelled(value: Json) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.encode(value).decode()
-
-
-def _age(text: str, now: datetime) -> str:
-    try:
-        return columns.age(Time.parse(text), now)
-    except ValueError:
-        return "<invalid>"
-
-
-def _column(column: CustomResourceColumnDefinition) -> Column[CustomObject]:
-    try:
-        path = JsonPath(column.json_path)
-    except ValueError:
-        path = None
-
-    def cell(obj: CustomObject) -> Json:
-        value = path and path.first(
-            _whole(obj) if column.json_path.startswith((".metadata", ".kind", ".api")) else obj.body
-        )
-        if value is None or column.type == "string":
-            return None if value is None else _spelled(value)
-        if column.type == "date":
-            return partial(_age, value) if isinstance(value, str) else None
-        if not isinstance(value, _CELL_TYPES[column.type]) or isinstance(value, bool) != (column.type == "boolean"):
-            return None
-        return int(value) if column.type == "integer" else value
-
-    description = column.description or f"The value at {column.json_path}."
-    return Column(column.name, cell, column.type, column.format, column.priority, description)  # type: ignore[arg-type]
-
-
 def custom_kind(
     definition: CustomResourceDefinition, version: CustomResourceDefinitionVersion, minor: int
 ) -> Kind[CustomObject]:
@@ -213,7 +169,7 @@ def custom_kind(
         subresources=(status,) if has_status else (),
         scaling=_scaling(strategy.scale) if strategy.scale else None,
         update_needs_version=True,
-        columns=tuple(map(_column, version.additional_printer_columns or (_AGE,))),
+        columns=printer_columns.columns_of(version),
         fields={each.json_path[1:]: partial(_selected, each.json_path) for each in version.selectable_fields},
         custom_schema=strategy.structural.schema,
         storage_version=storage_version(definition),
@@ -223,4 +179,5 @@ def custom_kind(
 
 
 def _selected(path: str, obj: CustomObject) -> str:
-    return _spelled(_at(obj, path))
+    value = _at(obj, path)
+    return "" if value is None else printer_columns.spelled(value)

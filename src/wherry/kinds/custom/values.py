@@ -11,6 +11,7 @@ from wherry.api.causes import Cause, FieldPath
 from wherry.api.codecs import json
 from wherry.api.errors import ApiError
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import CustomObject
 from wherry.api.values import Json, RawExtension
 from wherry.kinds import metadata
 from wherry.kinds.conditional import since
@@ -206,3 +207,9 @@ def repeated_elements(value: Json, structural: Structural, at: FieldPath) -> Cau
             yield from repeated_elements(
                 part, child, at / key if isinstance(key, str) and key in structural.properties else at[key]
             )
+
+
+def whole(obj: CustomObject) -> dict[str, Json]:
+    """Return an object with its envelope, as its schema and its columns see it."""
+    meta = json.to_plain(obj.metadata.replace(managed_fields=()))
+    return {"apiVersion": obj.api_version, "kind": obj.kind, "metadata": meta, **obj.body}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wherry.api.types.core import Pod
 from wherry.api.types.resource import DeviceClass
 from wherry.placement.ports import first_taken, host_ports
-from wherry.scheduler.cache import NodeInfo, pod_requests
+from wherry.scheduler.cache import NodeInfo, assumed_requests, pod_requests
 from wherry.scheduler.framework import Handle, Plugin
 from wherry.scheduler.plugins.dynamicresources import extended_resources
 
@@ -34,16 +34,38 @@ class NodeResourcesFit(Plugin):
         return name in extended_resources.from_devices(self.pod, self._device_classes, node_info)
 
     def score(self, node_infos: Sequence[NodeInfo]) -> list[float]:
-        """Prefer little and balanced allocation. The pod count takes part, so that pods without requests spread too."""
-        more_cpu, more_memory, more_pods = (self._demand.get(name, 0) for name in ("cpu", "memory", "pods"))
+        """Prefer the least allocated node."""
+        assumed_cpu, assumed_memory = assumed_requests(self.pod)
+        more_cpu = self._demand.get("cpu", 0) + assumed_cpu
+        more_memory = self._demand.get("memory", 0) + assumed_memory
         scores = []
         for node_info in node_infos:
-            taken, room = node_info.requested, node_info.allocatable
-            cpu = (taken.get("cpu", 0) + more_cpu) / (room.get("cpu") or 1)
-            memory = (taken.get("memory", 0) + more_memory) / (room.get("memory") or 1)
-            pods = (taken.get("pods", 0) + more_pods) / (room.get("pods") or 1)
-            if cpu > 1 or memory > 1:
-                cpu = min(cpu, 1)
-                memory = min(memory, 1)
-            scores.append(1 - (cpu + memory + pods + abs(cpu - memory) / 2) / 3.5)
+            cpu, memory = _shares(node_info, more_cpu + node_info.assumed_cpu, more_memory + node_info.assumed_memory)
+            scores.append(1 - (cpu + memory) / 2)
         return scores
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    """Prefers the node whose CPU and memory would be allocated most evenly."""
+
+    def score(self, node_infos: Sequence[NodeInfo]) -> list[float]:
+        demand = pod_requests(self.pod)
+        cpu, memory = demand.get("cpu", 0), demand.get("memory", 0)
+        if not (cpu or memory):
+            return []
+        if self.handle.context.level.minor < 36:
+            return [_balance(each, cpu, memory) for each in node_infos]
+        return [(_balance(each, cpu, memory) - _balance(each, 0, 0)) / 2 for each in node_infos]
+
+
+def _shares(node_info: NodeInfo, more_cpu: int, more_memory: int) -> tuple[float, float]:
+    """Return how much of a node's CPU and memory would be requested, from 0 to 1."""
+    taken, room = node_info.requested, node_info.allocatable
+    cpu = (taken.get("cpu", 0) + more_cpu) / (room.get("cpu") or 1)
+    memory = (taken.get("memory", 0) + more_memory) / (room.get("memory") or 1)
+    return (cpu, memory) if cpu <= 1 and memory <= 1 else (min(cpu, 1), min(memory, 1))
+
+
+def _balance(node_info: NodeInfo, more_cpu: int, more_memory: int) -> float:
+    cpu, memory = _shares(node_info, more_cpu, more_memory)
+    return 1 - abs(cpu - memory) / 2

@@ -58,7 +58,7 @@ _OWN_RIGHTS: Mapping[str, Sequence[PolicyRule]] = {
         _rule("patch", "persistentvolumeclaims/status"),
     ],
     "service-controller": [_rule("patch", "services")],
-    "tokens-controller": [_rule("delete patch", "secrets"), _rule("get", "serviceaccounts")],
+    "tokens-controller": [_rule("delete patch", "secrets"), _rule("get patch", "serviceaccounts")],
 }
 
 

@@ -29,6 +29,7 @@ from wherry.store.entry import Entry
 
 R = TypeVar("R")
 _ON_A_COLLECTION = ("list", "watch", "create", "deletecollection")
+_WITH_TABLES = ("", "status", "scale", "finalize")  # Subresources.
 
 
 class StreamingSubresource(Frozen):
@@ -95,8 +96,8 @@ class ResourceHandler:
         media: tuple[str, ...] = (JSON,) if answers.type is CustomObject else (JSON, PROTOBUF)
         if verb != "watch":
             media += (YAML,)
-        is_action = call.request.subresource in storage.actions
-        views = (METADATA, METADATA_LIST) if is_action else (METADATA, METADATA_LIST, TABLE)
+        has_table = call.request.subresource in _WITH_TABLES and call.request.subresource not in storage.actions
+        views = (METADATA, METADATA_LIST, TABLE) if has_table else (METADATA, METADATA_LIST)
         accepted = negotiate(http.headers.get("Accept", ""), views, media)
         kind = storage.kind if answers == storage.kind.resource else Kind(answers)
         if call.request.subresource == "scale" and not is_history:

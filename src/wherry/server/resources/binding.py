@@ -32,9 +32,11 @@ async def _bind(server: ApiServer, call: Call) -> Outcome:
         raise errors.invalid("", "Binding", meta.name, [FieldPath("target.name").required()])
 
     def bound(pod: Pod) -> Pod:
+        if meta.uid not in ("", pod.metadata.uid):
+            raise errors.conflict(resource_of(Pod), meta.name, "the pod of that UID is gone")
+        if meta.resource_version not in ("", pod.metadata.resource_version):
+            raise errors.modified(resource_of(Pod), meta.name)
         for is_obstacle, why in (
-            (meta.uid not in ("", pod.metadata.uid), "the pod of that UID is gone"),
-            (meta.resource_version not in ("", pod.metadata.resource_version), "the object has been modified"),
             (pod.is_terminating, f"pod {meta.name} is being deleted, and cannot be assigned to a node"),
             (pod.spec.node_name, f'pod {meta.name} is already assigned to node "{pod.spec.node_name}"'),
             (pod.spec.scheduling_gates, f"pod {meta.name} still has scheduling gates"),

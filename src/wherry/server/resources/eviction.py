@@ -39,7 +39,8 @@ async def _evict(server: ApiServer, call: Call) -> Outcome:
     if budget := _budget_to_charge(server, pod):
         charge = partial(_charged, pod=pod, now=Time.of(server.clock.now()))
         await server.pipeline.amend(server.registry[PodDisruptionBudget], budget.key, charge, call, dry_run=dry_run)
-    mark = partial(disrupted, reason="EvictionByEvictionAPI", message="Eviction API: evicting", now=server.clock.now())
+    reason, message = "EvictionByEvictionAPI", "Eviction API: evicting"
+    mark = partial(disrupted, reason=reason, message=message, now=server.clock.now(), with_generation=False)
     await server.pipeline.amend(pods, pod.key, mark, call, dry_run=dry_run)
     if options.preconditions:  # The mark has just changed the version that was checked above.
         options = options.replace(preconditions=options.preconditions.replace(resource_version=None))

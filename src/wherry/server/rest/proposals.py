@@ -31,13 +31,8 @@ def check_type(obj: T, resource: Resource[Object]) -> T:
         f"{resource.group}/",
         f"{resource.group}/{resource.version}",
     )
-    if (
-        resource.type is CustomObject
-        and obj.api_version == resource.api_version
-        and obj.kind not in ("", resource.kind)
-    ):
-        cause = FieldPath("kind").invalid(f"must be {resource.kind}", obj.kind)
-        raise errors.invalid(resource.group, obj.kind, obj.metadata.name, [cause])
+    if resource.type is CustomObject and obj.api_version == resource.api_version:
+        _validate_custom_type(obj, resource)
     for field, said, expected in (
         ("kind", obj.kind, resource.kind),
         ("apiVersion", "" if is_abridged else obj.api_version, resource.api_version),
@@ -45,6 +40,13 @@ def check_type(obj: T, resource: Resource[Object]) -> T:
         if said != expected and (said or resource.type is CustomObject):
             raise errors.bad_request(f"the body's {field} is {said!r}, but this URL takes {expected!r}")
     return resource.stamp(obj)
+
+
+def _validate_custom_type(obj: Object, resource: Resource[Object]) -> None:
+    fields = (("kind", obj.kind, resource.kind), ("apiVersion", obj.api_version, resource.api_version))
+    causes = [FieldPath(name).invalid(f"must be {wanted}", said) for name, said, wanted in fields if said != wanted]
+    if causes and obj.kind and obj.api_version:
+        raise errors.invalid(obj.api_version.rpartition("/")[0], obj.kind, obj.metadata.name, causes)
 
 
 def check_name_and_namespace(obj: T, call: Call) -> T:
@@ -109,9 +111,12 @@ def patched(old: T, patch: Patch, kind: Kind[T], call: Call) -> T:
             after = merge.apply(before, document)
     new = None if cls is CustomObject else rebuilt(old, before, after, schema.minor)
     try:
-        new = check_type(new or json.from_plain(after, cls, call.notice, minor=schema.minor), resource)
+        new = new or json.from_plain(after, cls, call.notice, minor=schema.minor)
+        if cls is CustomObject:
+            _validate_custom_type(new, resource)
+        new = check_type(new, resource)
     except ApiError as error:
-        raise _bad_patch(error.message) from None
+        raise (error if error.code == 422 else _bad_patch(error.message)) from None
     if cls is not CustomObject:
         call.details = as_sent.details_in(after)
     return new.replace(**{name: getattr(old, name) for name in cls.__struct_fields__ if name not in touched})

@@ -19,7 +19,7 @@ from wherry.api.values import Time
 from wherry.placement.affinity import selector_matches
 from wherry.placement.devices import DeviceId, id_of, results_of
 from wherry.scheduler.cache import NodeInfo
-from wherry.scheduler.framework import Edit, Handle, Plugin, Unschedulable
+from wherry.scheduler.framework import Edit, Gated, Handle, Plugin, Unschedulable
 from wherry.scheduler.plugins.dynamicresources import binding_conditions, extended_resources
 
 if TYPE_CHECKING:
@@ -53,9 +53,7 @@ class DynamicResources(Plugin):
     def _claim(self, name: str | None) -> ResourceClaim:
         claim = self.handle.informers[ResourceClaim].get(name, self.pod.metadata.namespace) if name else None
         if not claim or claim.is_terminating:
-            raise Unschedulable(
-                f'waiting for the resourceclaim "{name}"' if name else "waiting for a resourceclaim to be made"
-            )
+            raise Gated(f'waiting for the resourceclaim "{name}"' if name else "waiting for a resourceclaim to be made")
         if len(claim.status.reserved_for) >= _MOST_CONSUMERS:
             raise Unschedulable(f'the resourceclaim "{name}" is shared by as many pods as it can be')
         return claim
