@@ -130,3 +130,11 @@ async def test_a_change_on_one_node_has_no_other_looked_at(monkeypatch):
         monkeypatch.setattr(DaemonSetGeneration, "node_state", counting)
         await stage.delete("pod", name)
         assert (len(await hosts(stage)), len(looked_at)) == (20, 1)
+
+
+async def test_a_default_toleration_takes_the_place_of_one_that_would_end(stage):
+    lasting = {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"}
+    await stage.apply(daemon_set(pod={"tolerations": [lasting | {"tolerationSeconds": 5}, {"operator": "Exists"}]}))
+
+    tolerations = (await stage.list("pods"))[0]["spec"]["tolerations"]
+    assert (tolerations[:2], len(tolerations)) == ([lasting, {"operator": "Exists"}], 7)

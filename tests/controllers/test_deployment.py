@@ -172,3 +172,28 @@ async def test_terminating_replicas_are_counted_from_1_35(stage, counts):
         return (await stage.status("deploy", "web")).get("terminatingReplicas")
 
     assert [await counted_at(3), await counted_at(1)] == counts
+
+
+def test_the_annotation_of_older_clients_rolls_back(cluster):
+    def roll_back(revision):
+        cluster.patch(
+            "deployment", "web", {"metadata": {"annotations": {"deprecated.deployment.rollback.to": revision}}}
+        )
+        found = cluster.get("deployment", "web")
+        return found["spec"]["template"]["spec"]["containers"][0]["image"], found["metadata"]["annotations"]
+
+    for version in "123":
+        made = deployment("web", 0, f"app:{version}")
+        cluster.apply(made | {"metadata": {"name": "web", "annotations": {"cause": version}}})
+
+    revision = "deployment.kubernetes.io/revision"
+    assert roll_back("1") == ("app:1", {"cause": "1", revision: "4"})
+    assert roll_back("0") == roll_back("9") == ("app:3", {"cause": "3", revision: "5"})
+
+
+def test_an_adopter_stands_first_among_the_owners(cluster):
+    orphan = pod("orphan", {"app": "web"})
+    orphan["metadata"]["ownerReferences"] = [{"apiVersion": "example.com/v1", "kind": "A", "name": "a", "uid": "a"}]
+    cluster.apply([orphan, deployment("web", kind="ReplicaSet")])
+
+    assert [each["name"] for each in cluster.get("pod", "orphan")["metadata"]["ownerReferences"]] == ["web", "a"]

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.builders import condition, deployment, names, pod, resource, service
+from tests.builders import condition, deployment, names, node, pod, resource, service
 from wherry import AsyncCluster
 from wherry.controllers import endpoint
 from wherry.controllers.util import backends
@@ -93,8 +93,8 @@ def test_a_large_service_follows_its_pods_its_ports_and_its_nodes_zones(cluster)
     cluster.patch("pod", first, {"metadata": {"labels": {"app": "other"}}})
     assert listed() == (80, 80, {None})
 
-    for node in names(cluster.list("nodes")):
-        cluster.patch("node", node, {"metadata": {"labels": {"topology.kubernetes.io/zone": "a"}}})
+    for name in names(cluster.list("nodes")):
+        cluster.patch("node", name, {"metadata": {"labels": {"topology.kubernetes.io/zone": "a"}}})
     cluster.delete("pod", second)
     assert listed() == (80, 80, {"a"})
 
@@ -143,3 +143,43 @@ async def test_a_service_past_the_limits_follows_each_change_and_writes_only_wha
             else:
                 await cluster.apply(pod(f"q{step}", {"app": "web"}, **rng.choice([{}, spec])))
             pods, found, _ = await check()
+
+
+def test_mirrors_regroup_the_ports_and_copy_the_annotations(cluster):
+    one, two = {"ip": "192.0.2.1"}, {"ip": "192.0.2.2"}
+    a, b = {"name": "a", "port": 8}, {"name": "b", "port": 9}
+    subsets = [{"addresses": [one], "notReadyAddresses": [one], "ports": [a, b]}, {"addresses": [two], "ports": [a]}]
+    notes = {"kept": "yes", "kubectl.kubernetes.io/last-applied-configuration": "{}"}
+    cluster.create(resource("v1", "Endpoints", "db", {"annotations": notes}, subsets=subsets))
+    cluster.apply(service("db", selector=None))
+
+    by_port = {port["name"]: each for each in slices(cluster, "db") for port in each["ports"]}
+    readiness = {name: [e["conditions"]["ready"] for e in each["endpoints"]] for name, each in by_port.items()}
+    assert readiness == {"a": [False, True], "b": [False]}
+    assert [each["metadata"]["annotations"] for each in slices(cluster, "db")] == [{"kept": "yes"}] * 2
+
+    cluster.patch("endpoints", "db", {"metadata": {"annotations": {"control-plane.alpha.kubernetes.io/leader": "a"}}})
+    assert slices(cluster, "db") == []
+
+
+def test_a_slice_lists_a_pod_once_its_node_exists_and_has_hints_once_it_is_ready(cluster):
+    def listed():
+        return [endpoint.get("hints") for each in slices(cluster, "web") for endpoint in each["endpoints"] or ()]
+
+    cluster.apply([service("web", trafficDistribution="PreferSameZone"), pod("p", {"app": "web"}, nodeName="far")])
+    cluster.patch("pod", "p", {"status": {"phase": "Running", "podIP": "192.0.2.1"}}, subresource="status")
+    assert listed() == []
+
+    cluster.apply(node("far", {"topology.kubernetes.io/zone": "a"}))
+    assert listed() == [None]
+
+    cluster.patch("pod", "p", {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, subresource="status")
+    assert listed() == [{"forZones": [{"name": "a"}]}]
+
+    cluster.patch("service", "web", {"metadata": {"annotations": {"service.kubernetes.io/topology-mode": "Auto"}}})
+    assert listed() == [None]
+    (event,) = cluster.list("events", fields="involvedObject.name=web")
+    assert (event["reason"], event["source"]) == (
+        "TopologyAwareHintsDisabled",
+        {"component": "endpoint-slice-controller"},
+    )

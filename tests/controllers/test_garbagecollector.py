@@ -54,3 +54,12 @@ async def test_in_the_foreground_an_owner_waits_for_its_dependents_even_in_a_cyc
 
         await cluster.apply(config_map("slow", **held_by["a"]))
         assert names(await cluster.list("cm", "default")) == ["kube-root-ca.crt"]
+
+
+def test_a_misnamed_second_reference_to_a_living_owner_deletes_nothing(cluster):
+    living = owner(cluster.create(config_map("living")))
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "name": "a", "uid": "a"}
+    cluster.create(config_map("twice", ownerReferences=[living, living | {"name": "other"}]))
+    cluster.create(config_map("of-a-review", ownerReferences=[review]))
+
+    assert sorted(maps(cluster)) == ["living", "twice"]

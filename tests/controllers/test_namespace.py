@@ -44,3 +44,16 @@ def test_an_unavailable_aggregated_api_holds_up_a_deleted_namespace(cluster):
 
     cluster.delete("apiservice", "v1.example.com")
     assert "shop" not in names(cluster.list("namespaces"))
+
+
+def test_the_root_certificate_gets_its_description_back_and_an_account_loses_a_deleted_token(cluster):
+    cluster.patch("configmap", "kube-root-ca.crt", {"metadata": {"annotations": None}})
+    assert list(cluster.get("configmap", "kube-root-ca.crt")["metadata"]["annotations"]) == [
+        "kubernetes.io/description"
+    ]
+
+    of_robot = {"annotations": {"kubernetes.io/service-account.name": "robot"}}
+    cluster.create(resource("v1", "ServiceAccount", "robot", secrets=[{"name": "token"}, {"name": "other"}]))
+    cluster.create(resource("v1", "Secret", "token", of_robot, type="kubernetes.io/service-account-token"))
+    cluster.delete("secret", "token")
+    assert cluster.get("serviceaccount", "robot")["secrets"] == [{"name": "other"}]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import definition, pod, resource, widget
+from tests.builders import claim, definition, pod, resource, widget
 from wherry import ApiError
 
 
@@ -62,3 +62,9 @@ def test_a_pod_that_does_not_stop_is_dropped_at_the_resync(cluster):
 
     cluster.advance(minutes=5)
     assert used(cluster) == {"pods": "0"}
+
+
+def test_a_quota_counts_whole_bytes(cluster):
+    cluster.apply([resource("v1", "ResourceQuota", "q", spec={"hard": {"requests.storage": "5"}}), claim("a", "1500m")])
+
+    assert cluster.get("resourcequota", "q")["status"]["used"] == {"requests.storage": "2"}

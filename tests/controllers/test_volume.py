@@ -213,3 +213,10 @@ def test_a_reserved_volume_stays_with_its_node_while_that_lists_it_even_with_no_
     out_of_service = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
     cluster.patch("node", "node-1", {"spec": {"taints": [out_of_service]}})
     assert holders() == ["node-2"]
+
+
+def test_a_bound_claim_shows_the_access_modes_that_its_volume_gains(cluster):
+    cluster.apply([volume("disk", storageClassName="own"), claim("data", storageClassName="own")])
+    cluster.patch("pv", "disk", {"spec": {"accessModes": ["ReadWriteOnce", "ReadOnlyMany"]}})
+
+    assert cluster.get("pvc", "data")["status"]["accessModes"] == ["ReadWriteOnce", "ReadOnlyMany"]

@@ -158,3 +158,17 @@ def test_devices_are_allocated_by_selector_and_constraint_and_freed_again(cluste
     cluster.delete("pod", "first")
     assert cluster.get("pod", "second")["spec"]["nodeName"] == "node-2"
     assert len(cluster.list("resourceclaims")) == 1
+
+
+def test_a_pod_loses_its_nomination_to_a_more_important_one(cluster):
+    on_one = {"cpu": "32", "nodeSelector": {HOST: "node-1"}}
+    low = pod("low", **on_one)
+    low["metadata"]["finalizers"] = ["example.com/slow"]
+    cluster.apply([priority_class("mid", 10), priority_class("high", 20), low])
+    cluster.node("node-1").stop()  # So its victim stays.
+    for name in ("mid", "high"):
+        cluster.apply(pod(name, priorityClassName=name, **on_one))
+
+    assert [cluster.get("pod", name)["status"].get("nominatedNodeName") for name in ("mid", "high")] == [None, "node-1"]
+    (event,) = cluster.list("events", fields="reason=Preempted")
+    assert (event["action"], event["related"]["name"]) == ("Preempting", "mid")

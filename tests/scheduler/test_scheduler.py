@@ -43,3 +43,21 @@ def test_selectors_and_taints_are_heeded(cluster):
 
     cluster.apply(pod("shy", nodeSelector={"disk": "fast"}, tolerations=[{"key": "k", "operator": "Exists"}]))
     assert cluster.get("pod", "shy")["spec"]["nodeName"] == "node-2"
+
+
+def test_its_events_have_an_action_and_a_time_and_no_count(cluster):
+    cluster.apply([pod("fits"), pod("huge", cpu="999")])
+
+    events = cluster.list("events", fields="source=default-scheduler")
+    assert [(each["reason"], each["action"]) for each in events] == [
+        ("Scheduled", "Binding"),
+        ("FailedScheduling", "Scheduling"),
+    ]
+    assert all(each["eventTime"] and "count" not in each and not each["lastTimestamp"] for each in events)
+
+
+def test_a_pod_whose_claim_is_yet_to_be_made_is_not_called_unschedulable(cluster):
+    cluster.apply(pod("p", resourceClaims=[{"name": "a", "resourceClaimTemplateName": "absent"}]))
+
+    assert condition(cluster.get("pod", "p"), "PodScheduled") is None
+    assert "ResourceClaimTemplate" in str(cluster.why("pod", "p"))

@@ -29,7 +29,7 @@ def _by_port(endpoints: Endpoints) -> dict[EndpointPort | None, dict[object, End
     by_port: dict[EndpointPort | None, dict[object, Endpoint]] = {}
     for is_ready in (True, False):
         for subset in endpoints.subsets:
-            ports = [
+            ports: list[EndpointPort | None] = [
                 EndpointPort(name=port.name, protocol=port.protocol, port=port.port, app_protocol=port.app_protocol)
                 for port in subset.ports
             ]

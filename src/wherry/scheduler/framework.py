@@ -96,3 +96,9 @@ def normalize(values: Sequence[float]) -> list[float]:
     least = min(values)
     spread = max(values) - min(values)
     return [(value - least) / spread if spread else 0 for value in values]
+
+
+def shares_of_greatest(values: Sequence[float]) -> list[float]:
+    """Scale values so that the greatest is 1, and 0 stays 0."""
+    greatest = max(values) or 1
+    return [value / greatest for value in values]

@@ -476,3 +476,38 @@ a null in a keyed list is the duplicate of an element with no key:
             x-kubernetes-list-map-keys: [name]
   - POST widget 422: {spec: {ports: [null, {}]}}
   - POST widget 422: {spec: {ports: [null, {name: a}]}}
+
+cells of a custom kind are printed as Go prints them:
+  - {POST crd: {version.additionalPrinterColumns: [{name: a, type: string, jsonPath: .spec.none}, {name: b, type: string, jsonPath: .spec.large}, {name: c, type: string, jsonPath: .spec.map}, {name: d, type: string, jsonPath: .spec.small}, {name: e, type: string, jsonPath: .spec.absent}]}, only: kind}
+  - {POST widget: {spec: {none: null, large: 1.0e+21, map: {a: '<&>'}, small: 0.00001}}, only: kind}
+  - {GET widget: null, headers: {Accept: application/json;as=Table;v=v1;g=meta.k8s.io}, only: rows.*.cells}
+
+only the status and the scale have tables:
+  - POST pod
+  - {GET pod/x/status: null, headers: &table {Accept: application/json;as=Table;v=v1;g=meta.k8s.io}, only: kind}
+  - {GET pod/x/resize 406: null, headers: *table}
+  - {GET pod/x/ephemeralcontainers 406: null, headers: *table}
+  - {POST csr: null, only: kind}
+  - {GET csr/$u/approval 406: null, headers: *table}
+
+a patch that changes a custom object's type is refused for that field:
+  - POST crd
+  - POST widget
+  - {MERGE widget/x 422: {kind: Other}}
+  - {MERGE widget/x 422: {apiVersion: other.example.com/v1}}
+
+an eviction's mark has no generation, and a binding's precondition is the pod's:
+  - POST pod
+  - {POST pod/x/binding 409: {apiVersion: v1, kind: Binding, metadata: {name: x, uid: other}, target: {name: $u}}}
+  - {POST pod/x/binding: {apiVersion: v1, kind: Binding, metadata: {name: x}, target: {name: $u}}}
+  - {POST pod/x/eviction: {apiVersion: policy/v1, kind: Eviction, metadata: {name: x}}}
+  - {GET pod/x: null, only: status.conditions}
+
+no quota counts a review:
+  - {POST quota: {spec.hard: &none {count/localsubjectaccessreviews.authorization.k8s.io: '0'}}, only: kind}
+  - {MERGE quota/x/status: {status: {hard: *none, used: *none}}, only: kind}
+  - {POST localaccess: {spec.resourceAttributes: {namespace: $ns, verb: get, resource: pods}}}
+
+the published schema spells out what the extensions imply:
+  - {POST crd: {schema: {type: object, properties: {a: {type: string}, b: {x-kubernetes-int-or-string: true}, c: {x-kubernetes-int-or-string: true, anyOf: [{minimum: 1}]}, d: {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}, e: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}}}, version.selectableFields: [{jsonPath: .spec.a}]}, only: kind}
+  - {UNTIL GET /openapi/v3/apis/$u.example.com/v1: null, only: components.schemas.*Widget components.schemas.*WidgetList.x-kubernetes-selectable-fields}

@@ -63,9 +63,9 @@ class Batch:
             return []
         first, *others = self.changed_versions
         columns = [{"name": CHANGED, "type": "string", "jsonPath": ".kind"}] + [
-            {"name": f"{name} {type}", "type": type, "jsonPath": f".spec.{name}"}
+            {"name": f"{name} {each}", "type": each, "jsonPath": f".spec.{name}"}
             for name in schema_of(first)["properties"]["spec"].get("properties", ())
-            for type in _COLUMN_TYPES
+            for each in _COLUMN_TYPES
         ]
         versions = [first | {"additionalPrinterColumns": columns}, *others]
         return [

@@ -66,7 +66,7 @@ class InterPodAffinity(Plugin):
             for domain in {term.domain(node_info.node) for term in self._needed} - {None}:
                 self._affinity_counts[domain] += count
         for term in self._own:
-            if term.matches(other):
+            if term not in self._needed and term.matches(other):  # What it needs is no preference of its own.
                 self._tally(term, node_info, count, self._anti_affinity_counts)
 
     def _tally(self, term: AffinityTerm, node_info: NodeInfo, count: int, if_barred: Counter[Domain | None]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wherry.api.types.core import Pod
 from wherry.placement import affinity
 from wherry.scheduler.cache import NodeInfo
-from wherry.scheduler.framework import Handle, Plugin, normalize
+from wherry.scheduler.framework import Handle, Plugin, shares_of_greatest
 
 
 class NodeAffinity(Plugin):
@@ -28,6 +28,6 @@ class NodeAffinity(Plugin):
         terms = node_affinity.preferred_during_scheduling_ignored_during_execution if node_affinity else ()
         if not terms:
             return []
-        return normalize(
+        return shares_of_greatest(
             [sum(t.weight for t in terms if affinity.term_matches(t.preference, b.node)) for b in node_infos]
         )

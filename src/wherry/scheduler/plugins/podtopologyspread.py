@@ -1,13 +1,16 @@
 """Spreads matching pods evenly among zones, nodes or other topology domains."""
 
+import math
 from collections.abc import Sequence
 
 from wherry.api.types.core import Pod
 from wherry.placement.topologyspread import SpreadCounts
 from wherry.scheduler.cache import NodeInfo
-from wherry.scheduler.framework import Handle, Plugin, normalize
+from wherry.scheduler.framework import Handle, Plugin
 
 _ZONE = "topology.kubernetes.io/zone"
+_NODE_SKEW, _ZONE_SKEW = 3, 5  # Of the default constraints.
+_SPREAD_OWNERS = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _OBJECTION = "node(s) didn't match pod topology spread constraints"
 
 
@@ -50,14 +53,19 @@ class PodTopologySpread(Plugin):
         return ()
 
     def score(self, node_infos: Sequence[NodeInfo]) -> list[float]:
-        def crowding(tally: SpreadCounts, node_info: NodeInfo) -> float:
-            domain = tally.domains.get(node_info.name)
-            return (tally.counts.total() + 1 if domain is None else tally.counts[domain]) / tally.constraint.max_skew
-
         preferred = [tally for tally in self._tallies if not tally.is_required]
-        if not preferred:
+        keys = {tally.constraint.topology_key for tally in preferred}
+        labelled = [each for each in node_infos if keys <= each.node.metadata.labels.keys()]
+        if not (preferred and labelled):
             return []
-        return normalize([-sum(crowding(tally, node_info) for tally in preferred) for node_info in node_infos])
+        crowding = [0.0] * len(labelled)
+        for tally in preferred:
+            domains = [each.node.metadata.labels[tally.constraint.topology_key] for each in labelled]
+            weight = _weight_of_a_pod(len(set(domains)))
+            for index, domain in enumerate(domains):
+                crowding[index] += tally.counts[domain] * weight + tally.constraint.max_skew - 1
+        scores = dict(zip(labelled, _least_first(crowding), strict=True))
+        return [scores.get(each, 0) for each in node_infos]
 
 
 class DefaultPodTopologySpread(Plugin):
@@ -67,7 +75,8 @@ class DefaultPodTopologySpread(Plugin):
 
     @classmethod
     def applies_to(cls, pod: Pod, handle: Handle) -> bool:
-        return bool(pod.controlled_by) and not pod.spec.topology_spread_constraints
+        owner = pod.controlled_by
+        return owner is not None and owner.kind in _SPREAD_OWNERS and not pod.spec.topology_spread_constraints
 
     def score(self, node_infos: Sequence[NodeInfo]) -> list[float]:
         assert self.pod.controlled_by
@@ -79,6 +88,19 @@ class DefaultPodTopologySpread(Plugin):
         in_zones = dict.fromkeys(zones, 0)
         for zone, count in zip(zones, on_nodes, strict=True):
             in_zones[zone] += count
-        crowding = [count + in_zones[zone] for zone, count in zip(zones, on_nodes, strict=True)]
-        most = max(crowding)
-        return [1 - each / (most + 1) for each in crowding]
+        on_node, in_zone = _weight_of_a_pod(len(node_infos)), _weight_of_a_pod(len(in_zones))
+        by_zone = {zone: count * in_zone + _ZONE_SKEW - 1 if zone else 0 for zone, count in in_zones.items()}
+        return _least_first(
+            [count * on_node + _NODE_SKEW - 1 + by_zone[zone] for zone, count in zip(zones, on_nodes, strict=True)]
+        )
+
+
+def _weight_of_a_pod(domains: int) -> float:
+    """One pod counts for more where there are many domains, since each then has few."""
+    return math.log(domains + 2)
+
+
+def _least_first(crowding: Sequence[float]) -> list[float]:
+    """Give the least crowded a score of 1, and the others less in proportion."""
+    least, most = min(crowding), max(crowding)
+    return [1 - (each - least) / (most or 1) for each in crowding]

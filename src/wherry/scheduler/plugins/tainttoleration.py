@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wherry.api.types.core import Taint
 from wherry.placement import taints
 from wherry.scheduler.cache import NodeInfo
-from wherry.scheduler.framework import Plugin, normalize
+from wherry.scheduler.framework import Plugin, shares_of_greatest
 
 _CORDON = (Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule"),)
 
@@ -28,4 +28,5 @@ class TaintToleration(Plugin):
         borne = [node_info.node.spec.taints for node_info in node_infos]
         if not any(borne):
             return []
-        return normalize([-len(taints.untolerated(each, tolerations, ["PreferNoSchedule"])) for each in borne])
+        counts = [len(taints.untolerated(each, tolerations, ["PreferNoSchedule"])) for each in borne]
+        return [1 - share for share in shares_of_greatest(counts)]

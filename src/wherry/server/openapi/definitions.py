@@ -14,6 +14,8 @@ PREFIX = "#/components/schemas/"
 _MACHINERY = "io.k8s.apimachinery.pkg."
 META = f"{_MACHINERY}apis.meta.v1."
 GROUP_VERSION_KIND = "x-kubernetes-group-version-kind"
+SELECTABLE = "x-kubernetes-selectable-fields"
+EMBEDDED = "x-kubernetes-embedded-resource"
 
 _INLINE: Mapping[str, Json] = {
     "string": {"type": "string"},
@@ -137,23 +139,39 @@ def envelope(metadata: str = "ObjectMeta") -> dict[str, Json]:
     return found | {"metadata": {"description": _DESCRIPTIONS["metadata"], "allOf": [reference(META + metadata)]}}
 
 
-def _with_envelopes(node: Json, *, is_resource: bool = False) -> Json:
+def _unfolded(node: Json, *, is_resource: bool = False) -> Json:
+    """Spell out what a custom schema's extensions imply, for the tools that do not know them."""
     if not isinstance(node, dict):
         return node
-    node = node | {key: _with_envelopes(node[key]) for key in ("items", "additionalProperties") if key in node}
-    properties = {name: _with_envelopes(child) for name, child in node.get("properties", {}).items()}
-    if is_resource or node.get("x-kubernetes-embedded-resource"):
+    node = node | {key: _unfolded(node[key]) for key in ("items", "additionalProperties") if key in node}
+    properties = {name: _unfolded(child) for name, child in node.get("properties", {}).items()}
+    if is_resource or node.get(EMBEDDED):
         properties |= envelope()
+    if node.get(EMBEDDED):
+        node["required"] = list(dict.fromkeys((*node.get("required", ()), "kind", "apiVersion")))
+    if node.get("x-kubernetes-int-or-string"):
+        node |= _integer_or_string(node)
     return node | _present({"properties": properties})
+
+
+def _integer_or_string(node: Json) -> dict[str, Json]:
+    """Return the keywords that say so, unless the schema has them."""
+    either: dict[str, Json] = {"anyOf": [{"type": "integer"}, {"type": "string"}]}
+    all_of = node.get("allOf", [])
+    if node.get("anyOf") == either["anyOf"] or either in all_of[:1]:
+        return {}
+    return {"allOf": [either, *all_of]} if "anyOf" in node else either
 
 
 def of_storage(storage: RestStorage[Any], minor: int) -> Iterator[tuple[str, Json]]:
     """Yield the definitions of a resource's kind, its list, and the bodies of its subresources."""
     resource = storage.kind.resource
+    fields = [{"fieldPath": path} for path in storage.kind.fields] if resource.type is CustomObject else []
+    selectable = _present({SELECTABLE: fields})
     for each in dict.fromkeys(storage.body_type(name) for name in ("", *storage.subresources)):
         is_custom = each.type is CustomObject
-        shape = _with_envelopes(storage.published, is_resource=True) if is_custom else built_in(name_of(each), minor)
-        yield name_of(each), shape | {GROUP_VERSION_KIND: [identity(each)]}
+        shape = _unfolded(storage.published, is_resource=True) if is_custom else built_in(name_of(each), minor)
+        yield name_of(each), shape | {GROUP_VERSION_KIND: [identity(each)]} | (selectable if is_custom else {})
     if "list" in storage.kind.verbs:
         items = {"description": f"The {resource.plural}.", "type": "array", "items": reference(name_of(resource))}
         yield (
@@ -164,6 +182,7 @@ def of_storage(storage: RestStorage[Any], minor: int) -> Iterator[tuple[str, Jso
                 "required": ["items"],
                 "properties": envelope("ListMeta") | {"items": items},
                 GROUP_VERSION_KIND: [identity(resource, storage.kind.list_kind)],
+                **selectable,
             },
         )
 

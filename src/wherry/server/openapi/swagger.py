@@ -1,10 +1,10 @@
 """Converts OpenAPI 3 to OpenAPI 2. What version 2 cannot express is left open, never narrowed."""
 
 from wherry.api.values import Json
-from wherry.server.openapi.definitions import GROUP_VERSION_KIND, PREFIX
+from wherry.server.openapi.definitions import EMBEDDED, GROUP_VERSION_KIND, PREFIX, SELECTABLE
 
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
-_UNSAYABLE = ("allOf", "anyOf", "oneOf", "not", "nullable", "default")
+_UNSAYABLE = ("allOf", "anyOf", "oneOf", "not", "nullable", "default", SELECTABLE)
 
 
 def path(item: Json) -> Json:
@@ -35,7 +35,10 @@ def _schema(node: Json) -> Json:
     if "properties" in result:
         result["properties"] = {name: _schema(child) for name, child in result["properties"].items()}
     properties = node.get("properties", {})
-    if required := [name for name in result.pop("required", ()) if not properties.get(name, {}).get("nullable")]:
+    optional = {name for name, child in properties.items() if child.get("nullable")}
+    if node.get(EMBEDDED) and node.get(_PRESERVE):  # It has lost these properties above.
+        optional |= {"apiVersion", "kind"}
+    if required := [name for name in result.pop("required", ()) if name not in optional]:
         result["required"] = required
     return result
 
