@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, settings
 
 import tools.reference
 from tests.needs import require
+from tests.sampling import examples
 from tests.serving import serving
 from tools.reference.etcd import etcd
 from wherry import Cluster
@@ -23,7 +24,12 @@ from wherry.host.conda import InstallError
 
 # A run depends on neither chance, nor an earlier run, nor how busy the machine is.
 settings.register_profile(
-    "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+    "repeatable",
+    max_examples=examples(100),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
 

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.builders import claim, deployment, resource, service
+from tests.sampling import examples
 from wherry import ApiError, AsyncCluster
 from wherry.api import errors
 from wherry.api.pods import has_finished, is_active, is_ready
@@ -94,7 +95,7 @@ class Story:
         self.most = max([self.most, *bound.values()])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(examples(6)))
 async def test_a_cluster_comes_right_again(seed, caplog):
     rng = random.Random(seed)
     async with AsyncCluster(nodes=len(NODES), virtual_time=True) as cluster:  # Unseeded, so that calls do not wait.

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from tests.durability.contents import MAPS, version
+from tests.sampling import examples
 from tools.reference.processes import StartError
 from tools.robustness import damage
 from tools.robustness.servers import until
@@ -42,7 +43,7 @@ def execute(directory, statement, *parameters):
 
 
 def test_flipped_bits_and_truncations_give_no_wrong_answer_and_reuse_no_version(killed):
-    outcomes = damage.trials(killed, count=40, seed=1)
+    outcomes = damage.trials(killed, count=examples(40), seed=1)
     assert {"harmless", "refused, and each loss named"} <= outcomes.keys()
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.addons.gateway.manifests import custom, gateway, listener, prefix, rewriting, route, setting, to
 from tests.addons.ingress.manifests import ingress, rule
 from tests.builders import service
+from tests.sampling import examples
 from wherry.addons.proxy.haproxy import config
 from wherry.addons.proxy.haproxy.files import MAIN
 from wherry.api.types.core import Secret, Service
@@ -99,7 +100,7 @@ def shape(line):
     return *words[:1], *(re.sub(r"""[^#'"\\${}]""", "", word.replace("''", "")) for word in inert)
 
 
-@settings(max_examples=150)
+@settings(max_examples=examples(150))
 @given(st.dictionaries(st.sampled_from(list(PLAIN)), TEXTS, min_size=1, max_size=2))
 def test_users_text_adds_no_line_no_word_and_no_syntax(hostile):
     texts = PLAIN | {field: PLAIN[field] + text for field, text in hostile.items()}

@@ -108,8 +108,9 @@ class Normalizer:
             for address in _GIVEN_ADDRESS.findall(content)
         }
         state: State = defaultdict(list)
+        resources = {key.resource for key in wanted}
         for key, content in checkpoint.objects.items():
-            if (normal := self.key(key)) in wanted:
+            if key.resource in resources and (normal := self.key(key)) in wanted:
                 text = self._with_name_patterns(content.decode())
                 text = _UID.sub(lambda uid: self._holder(uid[0], checkpoint.revision), text)
                 text = _ADDRESS.sub(lambda address: addresses.get(address[0], address[0]), text)

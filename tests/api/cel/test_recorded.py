@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.sampling import examples
 from wherry.api import cel
 
 
@@ -94,7 +95,7 @@ def test_mangled_expressions_raise_only_the_documented_errors():
     junk = [None, True, -1, 2**63 - 1, 10**400, 1.5, float("nan"), "", "\ud800", [], [None, 1], (("a",),), {"a": {}}]
     environment = cel.Environment({"self": SCHEMA, "oldSelf": SCHEMA, "x": cel.DYN}, bind=True)
     seen = Counter()
-    for _ in range(8000):
+    for _ in range(examples(8000)):
         tokens = list(rng.choice(corpus))
         literals = [at for at, token in enumerate(tokens) if token[0] in "'0123456789"]
         if literals and rng.random() < 0.7:
@@ -109,4 +110,4 @@ def test_mangled_expressions_raise_only_the_documented_errors():
             seen["value"] += 1
         except cel.CelError as error:
             seen[type(error)] += 1
-    assert min(seen["value"], seen[cel.CompileError], seen[cel.EvalError]) > 500
+    assert min(seen["value"], seen[cel.CompileError], seen[cel.EvalError]) > examples(500)

@@ -11,6 +11,7 @@ import pytest
 from dns.rcode import Rcode
 
 from tests.builders import service
+from tests.sampling import examples
 from tests.scrapes import Page
 from wherry.network.dns import server
 from wherry.network.dns.exchange import framed, read_frame
@@ -117,7 +118,7 @@ async def test_a_damaged_packet_gets_a_well_formed_reply_unless_it_is_no_query(a
         query("0." * 32 + "ip6.arpa", "PTR", id=1).to_wire(),
         signed.to_wire(),
     ]
-    for _ in range(1500):
+    for _ in range(examples(1500)):
         packet = damaged(rng, rng.choice(whole))
         client.sendto(packet, names.address)
         if len(packet) >= 12 and packet[2] < 0x80:
