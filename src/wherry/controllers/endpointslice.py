@@ -96,6 +96,12 @@ class EndpointSliceController(backends.EndpointsControllerBase[_Entry]):
         self._lacking_nodes: dict[Key, None] = {}  # The Services with a pod whose Node does not exist.
         self._nodes = self.lister(Node)
         self._nodes.on_change(self._node_changed)
+        self.objects.on_change(self._warn_of_topology_mode)
+
+    def _warn_of_topology_mode(self, _: Service | None, service: Service | None) -> None:
+        if service and _asks_for_topology_mode(service):
+            message = "wherry gives no hints for the topology mode Auto. Remove it, and set spec.trafficDistribution"
+            self.events.warn(service, "TopologyAwareHintsDisabled", message)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if not (old and new) or _zone(old) != _zone(new):
@@ -126,8 +132,6 @@ class EndpointSliceController(backends.EndpointsControllerBase[_Entry]):
         ]
         if service.is_terminating or not backends.has_selector(service):  # The garbage collector has the last word.
             return
-        if _asks_for_topology_mode(service):
-            self._warn_of_topology_mode(service)
         entries, changed = self.entries(service)
         version, written = self._written.pop(service.key, ("", {}))
         versions = {each.metadata.name: each.metadata.resource_version for each in present}
@@ -156,10 +160,6 @@ class EndpointSliceController(backends.EndpointsControllerBase[_Entry]):
         if len(entries) > backends.FEW:
             written = kept | {each.metadata.name: _Written.of(each) for each in left}
             self._written[service.key] = service.metadata.resource_version, written
-
-    def _warn_of_topology_mode(self, service: Service) -> None:
-        message = "wherry gives no hints for the topology mode Auto. Remove it, and set spec.trafficDistribution"
-        self.events.warn(service, "TopologyAwareHintsDisabled", message)
 
     async def reconcile_absent(self, key: Key) -> None:
         self._lacking_nodes.pop(key, None)

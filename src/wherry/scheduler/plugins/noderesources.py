@@ -38,11 +38,7 @@ class NodeResourcesFit(Plugin):
         assumed_cpu, assumed_memory = assumed_requests(self.pod)
         more_cpu = self._demand.get("cpu", 0) + assumed_cpu
         more_memory = self._demand.get("memory", 0) + assumed_memory
-        scores = []
-        for node_info in node_infos:
-            cpu, memory = _shares(node_info, more_cpu + node_info.assumed_cpu, more_memory + node_info.assumed_memory)
-            scores.append(1 - (cpu + memory) / 2)
-        return scores
+        return [1 - (cpu + memory) / 2 for cpu, memory in _shares(node_infos, more_cpu, more_memory, with_assumed=True)]
 
 
 class NodeResourcesBalancedAllocation(Plugin):
@@ -53,19 +49,29 @@ class NodeResourcesBalancedAllocation(Plugin):
         cpu, memory = demand.get("cpu", 0), demand.get("memory", 0)
         if not (cpu or memory):
             return []
+        with_pod = _balances(node_infos, cpu, memory)
         if self.handle.context.level.minor < 36:
-            return [_balance(each, cpu, memory) for each in node_infos]
-        return [(_balance(each, cpu, memory) - _balance(each, 0, 0)) / 2 for each in node_infos]
+            return with_pod
+        return [(after - before) / 2 for after, before in zip(with_pod, _balances(node_infos, 0, 0), strict=True)]
 
 
-def _shares(node_info: NodeInfo, more_cpu: int, more_memory: int) -> tuple[float, float]:
-    """Return how much of a node's CPU and memory would be requested, from 0 to 1."""
-    taken, room = node_info.requested, node_info.allocatable
-    cpu = (taken.get("cpu", 0) + more_cpu) / (room.get("cpu") or 1)
-    memory = (taken.get("memory", 0) + more_memory) / (room.get("memory") or 1)
-    return (cpu, memory) if cpu <= 1 and memory <= 1 else (min(cpu, 1), min(memory, 1))
+def _balances(node_infos: Sequence[NodeInfo], more_cpu: int, more_memory: int) -> list[float]:
+    return [1 - abs(cpu - memory) / 2 for cpu, memory in _shares(node_infos, more_cpu, more_memory)]
 
 
-def _balance(node_info: NodeInfo, more_cpu: int, more_memory: int) -> float:
-    cpu, memory = _shares(node_info, more_cpu, more_memory)
-    return 1 - abs(cpu - memory) / 2
+def _shares(
+    node_infos: Sequence[NodeInfo], more_cpu: int, more_memory: int, *, with_assumed: bool = False
+) -> list[tuple[float, float]]:
+    """Return how much of each node's CPU and memory would be requested, from 0 to 1."""
+    shares = []
+    for node_info in node_infos:
+        taken, room = node_info.requested, node_info.allocatable
+        cpu: float = taken.get("cpu", 0) + more_cpu
+        memory: float = taken.get("memory", 0) + more_memory
+        if with_assumed:
+            cpu += node_info.assumed_cpu
+            memory += node_info.assumed_memory
+        cpu /= room.get("cpu") or 1
+        memory /= room.get("memory") or 1
+        shares.append((cpu, memory) if cpu <= 1 and memory <= 1 else (min(cpu, 1), min(memory, 1)))
+    return shares
