@@ -183,3 +183,11 @@ def test_a_slice_lists_a_pod_once_its_node_exists_and_has_hints_once_it_is_ready
         "TopologyAwareHintsDisabled",
         {"component": "endpoint-slice-controller"},
     )
+
+
+def test_neither_form_lists_a_pod_that_is_not_bound(cluster):
+    cluster.apply([service("web"), pod("p", {"app": "web"}, schedulerName="unserved")])
+    cluster.patch("pod", "p", {"status": {"phase": "Running", "podIP": "192.0.2.1"}}, subresource="status")
+
+    assert addresses(cluster, "web") == []
+    assert "subsets" not in cluster.get("endpoints", "web")

@@ -63,12 +63,12 @@ class EndpointsController(backends.EndpointsControllerBase[_Entry]):
             for port, number in backends.target_ports(service, pod)
         )
         is_listed = service.spec.publish_not_ready_addresses or not pod.is_terminating
-        if not (ip and is_listed and (ports or not service.spec.ports)):
+        if not (ip and pod.spec.node_name and is_listed and (ports or not service.spec.ports)):
             return _Entry(is_ready, ports, None)
         address = EndpointAddress(
             ip=ip,
             hostname=backends.host_name(pod, service),
-            node_name=pod.spec.node_name or None,
+            node_name=pod.spec.node_name,
             target_ref=backends.reference_to(pod),
         )
         return _Entry(is_ready, ports, address)
