@@ -18,9 +18,9 @@ from wherry.api.types.discovery import (
 from wherry.api.types.objects import Key
 from wherry.client.context import Context
 from wherry.controllers.util import backends, slices
+from wherry.kinds.core.service.validation import TOPOLOGY_HINTS, TOPOLOGY_MODE
 
 _MANAGER = "endpointslice-controller.k8s.io"
-_TOPOLOGY_MODES = ("service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode")
 _Entry = list[tuple[slices.SliceKey, Endpoint]]  # One for each IP family that the pod has.
 
 
@@ -30,7 +30,7 @@ def _zone(node: Node | None) -> str | None:
 
 def _asks_for_topology_mode(service: Service) -> bool:
     annotations = service.metadata.annotations
-    return next((annotations[name] for name in _TOPOLOGY_MODES if name in annotations), "") in ("Auto", "auto")
+    return annotations.get(TOPOLOGY_HINTS, annotations.get(TOPOLOGY_MODE)) in ("Auto", "auto")
 
 
 def endpoint(pod: Pod, address: str, service: Service, node: Node | None) -> Endpoint:

@@ -90,10 +90,15 @@ def _spelled_json(new: RawExtension, old: RawExtension | None, document: Json, s
         return same
     if not sent.body or RawExtension.of(document) != new:  # There was no text, or admission has changed it.
         return new
-    compact = escaped = msgspec.json.encode(document)
+    compact = msgspec.json.encode(document)
+    return _SpelledJson(new, compact, is_spaced=compact not in sent.body and escaped_by_go(compact) not in sent.body)
+
+
+def escaped_by_go(encoded: bytes) -> bytes:
+    """Return JSON with the escapes that Go's encoder adds."""
     for each in _ESCAPED_BY_GO:
-        escaped = escaped.replace(each.encode(), b"\\u%04x" % ord(each))
-    return _SpelledJson(new, compact, is_spaced=compact not in sent.body and escaped not in sent.body)
+        encoded = encoded.replace(each.encode(), b"\\u%04x" % ord(each))
+    return encoded
 
 
 class _SpelledWebhooks(tuple[Any, ...]):

@@ -12,10 +12,10 @@ from wherry.api.values import Json, Time
 from wherry.kinds import columns
 from wherry.kinds.custom.values import whole
 from wherry.kinds.kind import Column
+from wherry.kinds.spelling import escaped_by_go
 
 _AGE = CustomResourceColumnDefinition(name="Age", type="date", json_path=".metadata.creationTimestamp")
 _CELL_TYPES: dict[str, Any] = {"integer": int | float, "number": int | float, "boolean": bool}
-_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
 def columns_of(version: CustomResourceDefinitionVersion) -> tuple[Column[CustomObject], ...]:
@@ -31,7 +31,7 @@ def spelled(value: Json) -> str:
             return value
         case float():
             return f"{value:.0f}" if value.is_integer() and abs(value) < 1e21 else repr(value)
-    return json.encode(value).decode().translate(_GO_ESCAPES)
+    return escaped_by_go(json.encode(value)).decode()
 
 
 def _age(text: str, now: datetime) -> str:

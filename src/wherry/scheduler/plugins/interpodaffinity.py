@@ -34,6 +34,7 @@ class InterPodAffinity(Plugin):
         super().__init__(pod, handle)
         self._own = list(_terms(pod, handle))
         self._needed = [term for term in self._own if term.is_required and term.weight > 0]
+        self._tallied = [term for term in self._own if term not in self._needed]  # A need is no preference.
         self._affinity_counts: Counter[Domain | None] = Counter()  # Pods that meet all that is needed.
         self._anti_affinity_counts: Counter[Domain | None] = Counter()  # Pods that this one keeps away from.
         self._existing_anti_affinity_counts: Counter[Domain | None] = Counter()  # Pods that keep away from this one.
@@ -65,8 +66,8 @@ class InterPodAffinity(Plugin):
         if self._needed and all(term.matches(other) for term in self._needed):
             for domain in {term.domain(node_info.node) for term in self._needed} - {None}:
                 self._affinity_counts[domain] += count
-        for term in self._own:
-            if term not in self._needed and term.matches(other):  # What it needs is no preference of its own.
+        for term in self._tallied:
+            if term.matches(other):
                 self._tally(term, node_info, count, self._anti_affinity_counts)
 
     def _tally(self, term: AffinityTerm, node_info: NodeInfo, count: int, if_barred: Counter[Domain | None]) -> None:

@@ -25,13 +25,13 @@ from wherry.server.large_objects import Compute, on_the_loop
 _WHOLE_OBJECT = ("kind", "api_version", "metadata")
 
 
-def check_type(obj: T, resource: Resource[Object]) -> T:
+def check_type(obj: T, resource: Resource[Object], *, is_patched: bool = False) -> T:
     """Check an object's kind and API version against the resource, and fill them in if they are missing."""
     is_abridged = resource.type is not CustomObject and obj.api_version in (
         f"{resource.group}/",
         f"{resource.group}/{resource.version}",
     )
-    if resource.type is CustomObject and obj.api_version == resource.api_version:
+    if resource.type is CustomObject and (is_patched or obj.api_version == resource.api_version):
         _validate_custom_type(obj, resource)
     for field, said, expected in (
         ("kind", obj.kind, resource.kind),
@@ -112,9 +112,7 @@ def patched(old: T, patch: Patch, kind: Kind[T], call: Call) -> T:
     new = None if cls is CustomObject else rebuilt(old, before, after, schema.minor)
     try:
         new = new or json.from_plain(after, cls, call.notice, minor=schema.minor)
-        if cls is CustomObject:
-            _validate_custom_type(new, resource)
-        new = check_type(new, resource)
+        new = check_type(new, resource, is_patched=True)
     except ApiError as error:
         raise (error if error.code == 422 else _bad_patch(error.message)) from None
     if cls is not CustomObject:

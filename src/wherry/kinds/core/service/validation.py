@@ -15,7 +15,8 @@ from wherry.kinds.rules import Causes, between, one_of, optional_text, repeats, 
 _SPEC = FieldPath("spec")
 _ANNOTATIONS = FieldPath("metadata.annotations")
 _INGRESS = FieldPath("status.loadBalancer.ingress")
-_HINTS, _MODE = "service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode"
+TOPOLOGY_HINTS = "service.kubernetes.io/topology-aware-hints"
+TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _ONLY_BALANCERS = "may only be used when type is LoadBalancer"
 
@@ -23,8 +24,13 @@ _ONLY_BALANCERS = "may only be used when type is LoadBalancer"
 def validate(service: Service) -> Causes:
     spec, annotations = service.spec, service.metadata.annotations
     yield from metadata.strict_finalizers(service)
-    if _HINTS in annotations and annotations.get(_MODE, annotations[_HINTS]) != annotations[_HINTS]:
-        yield _ANNOTATIONS[_MODE].invalid(f"must agree with {_HINTS}: keep only this one", annotations[_MODE])
+    if (
+        TOPOLOGY_HINTS in annotations
+        and annotations.get(TOPOLOGY_MODE, annotations[TOPOLOGY_HINTS]) != annotations[TOPOLOGY_HINTS]
+    ):
+        yield _ANNOTATIONS[TOPOLOGY_MODE].invalid(
+            f"must agree with {TOPOLOGY_HINTS}: keep only this one", annotations[TOPOLOGY_MODE]
+        )
     yield from one_of(spec.type, ("ClusterIP", "ExternalName", "LoadBalancer", "NodePort"), _SPEC / "type")
     yield from families.consistency(spec) if needs.cluster_ip(spec) else _external_name(spec)
     if needs.node_ports(spec) and needs.is_headless(spec):
@@ -150,8 +156,8 @@ def validate_status(service: Service, _: Service) -> Causes:
 
 def warn(level: ApiLevel, service: Service, _: Service | None) -> Iterator[str]:
     spec = service.spec
-    if _HINTS in service.metadata.annotations:
-        yield f"annotation {_HINTS} is deprecated: use {_MODE}"
+    if TOPOLOGY_HINTS in service.metadata.annotations:
+        yield f"annotation {TOPOLOGY_HINTS} is deprecated: use {TOPOLOGY_MODE}"
     for field, ips in (("clusterIPs", spec.cluster_ips), ("externalIPs", spec.external_ips)):
         for index, ip in enumerate(ips):
             yield from addresses.ip_warnings(ip, (_SPEC / field)[index])
