@@ -1,4 +1,4 @@
-"""Fixtures that any test may use."""
+"""Fixtures that any test may use. They import the server late, since the workers start only after this is loaded."""
 
 import asyncio
 import gc
@@ -11,15 +11,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 import tools.reference
+import wherry
 from tests.needs import require
 from tests.sampling import examples
-from tests.serving import serving
 from tools.reference.etcd import etcd
-from wherry import Cluster
-from wherry.assembly.process import new_loop
 from wherry.host.conda import InstallError
 
 # A run depends on neither chance, nor an earlier run, nor how busy the machine is.
@@ -51,10 +49,16 @@ def pytest_collection_modifyitems(items):
         for fixture in MARKERS.keys() & item.fixturenames:
             item.add_marker(MARKERS[fixture])
         if not item.get_closest_marker("xdist_group"):
-            shared = [fixture for fixture in _BUILT_ONCE if fixture in item.fixturenames]
-            item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
+            item.add_marker(pytest.mark.xdist_group(_group_of(item)))
     # The slow tests go first, so that no worker is left to wait for another's last one.
     items.sort(key=_is_quick)
+
+
+def _group_of(item):
+    """The tests of one group go to one worker."""
+    if is_hypothesis_test(item.obj):
+        return "properties"  # Hypothesis reads all the source for constants, once in each process.
+    return next((fixture for fixture in _BUILT_ONCE if fixture in item.fixturenames), item.path.stem)
 
 
 def _uses_reference(item):
@@ -71,6 +75,8 @@ def _is_quick(item):
 
 def pytest_asyncio_loop_factories(item):
     """A component is tested on the loop that wherry's own processes have."""
+    from wherry.assembly.process import new_loop
+
     return {"loop": asyncio.new_event_loop if item.path.parent.name in _ON_PLAIN_ASYNCIO else new_loop}
 
 
@@ -172,12 +178,14 @@ def member(binaries, tmp_path):
 @pytest.fixture
 def cluster():
     """Three simulated nodes, in virtual time."""
-    with Cluster(nodes=3, virtual_time=True, seed=1) as cluster:
+    with wherry.Cluster(nodes=3, virtual_time=True, seed=1) as cluster:
         yield cluster
 
 
 @pytest.fixture
 async def api():
     """An API server alone, on this test's event loop and a loopback port."""
+    from tests.serving import serving
+
     async with serving() as api:
         yield api

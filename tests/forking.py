@@ -15,6 +15,7 @@ from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preloaded"])
+WITHOUT_UNUSED_PLUGINS = ("-pno:anyio", "-pno:cacheprovider", "-pno:hypothesispytest", "-pno:unraisableexception")
 
 
 def run(*arguments, env=None, cwd=None, input="", timeout=300):
@@ -71,8 +72,8 @@ class Popen:
 
 def run_pytest(*arguments, **options):
     """pytest would warn that it cannot rewrite wherry's assertions, since the fork has wherry imported."""
-    quiet = ("-W", "ignore::pytest.PytestAssertRewriteWarning", "-p", "no:cacheprovider", "-p", "no:hypothesispytest")
-    return run("-m", "pytest", *quiet, *arguments, **options)
+    quiet = ("-W", "ignore::pytest.PytestAssertRewriteWarning")
+    return run("-m", "pytest", *quiet, *WITHOUT_UNUSED_PLUGINS, *arguments, **options)
 
 
 def _start(arguments, variables, folder, streams):

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from tests import forking
+from tests.sampling import examples
 
 ROOT = Path(__file__).parents[1]
 TEXT = (ROOT / "docs" / "tutorial-operator.md").read_text()
@@ -16,7 +17,8 @@ def run_pytest(folder, *arguments):
 def test_the_tutorial_finds_replays_and_fixes_a_bug(tmp_path):
     first_test, with_bug, exploring, replaying, fixed = re.findall(r"```python\n(.*?)```", TEXT, re.DOTALL)
     (report,) = re.findall(r"```text\n(.*?)```", TEXT, re.DOTALL)
-    exploring = exploring.replace("explore=True", "explore=True, budget=4, workers=1")  # The rest only takes longer.
+    brief = f"explore=True, budget={examples(4)}, workers=1"  # The rest only takes longer.
+    exploring = exploring.replace("explore=True", brief)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "test_blog.py").write_text("\n\n".join((first_test, exploring, replaying)))
 

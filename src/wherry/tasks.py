@@ -6,8 +6,8 @@ or a `Tasks.idle` block. A wait of any other kind therefore holds `settle` up, a
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Any, NoReturn, TypeVar
 
 from wherry.clock import Clock, checkpoint
@@ -40,6 +40,22 @@ class _Activity:
         if not self.busy:
             self.at_rest.set()
         return name
+
+
+class _Idle:
+    """A task's time out of the busy ones. Every wait has one, and a generator would cost twice as much."""
+
+    def __init__(self, activity: _Activity) -> None:
+        self._activity = activity
+
+    def __enter__(self) -> None:
+        self._task = asyncio.current_task()
+        name = self._activity.restless.pop(self._task, None)
+        self._name = self._activity.stop(self._task) or name
+
+    def __exit__(self, *_: object) -> None:
+        if self._name is not None:
+            self._activity.start(self._task, self._name)
 
 
 class Tasks:
@@ -94,17 +110,9 @@ class Tasks:
         for scope in self._scopes:
             scope._take_no_more()
 
-    @contextmanager
-    def idle(self) -> Iterator[None]:
+    def idle(self) -> AbstractContextManager[None]:
         """The present task only waits for something to happen."""
-        task = asyncio.current_task()
-        name = self._activity.restless.pop(task, None)
-        name = self._activity.stop(task) or name
-        try:
-            yield
-        finally:
-            if name is not None:
-                self._activity.start(task, name)
+        return _Idle(self._activity)
 
     async def sleep(self, seconds: float) -> None:
         await Signal(self).wait(seconds)

@@ -114,3 +114,14 @@ def test_a_component_follows_its_server_within_the_skew_policy():
     for version, advice in (("1.33", "Upgrade the cluster"), (f"1.{NEWEST.minor + 4}", "Upgrade wherry here")):
         with pytest.raises(ValueError, match=advice):
             beside_server(version, {}, most_behind=3)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+async def test_the_objects_of_a_new_cluster_have_their_defaults(version):
+    """They skip that step of a write."""
+    async with serving(kubernetes_version=version) as api:
+        storages = [storage for storage in api.running.server.registry if not storage.converter]
+        stored = [(storage.kind, entry.object) for storage in storages for entry in storage.collection.entries()]
+
+    assert len(stored) > 250
+    assert [obj.metadata.name for kind, obj in stored if kind.default(obj) != obj] == []

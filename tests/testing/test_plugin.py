@@ -68,7 +68,7 @@ def test_fails(wherry_cluster):
 
 def pytest_on(source, folder, *options, **variables):
     (folder / "test_it.py").write_text(source)
-    command = [sys.executable, "-m", "pytest", "--strict-markers", "-p", "no:hypothesispytest", *options]
+    command = [sys.executable, "-m", "pytest", "--strict-markers", *forking.WITHOUT_UNUSED_PLUGINS, *options]
     environment = os.environ | {"HOME": str(folder), "TMPDIR": str(folder)} | variables
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False).stdout
 

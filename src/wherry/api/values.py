@@ -17,9 +17,7 @@ class Struct(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, forbid_u
     """The base of all API types, which are immutable and freely shared. Nobody may change their dicts."""
 
     if not TYPE_CHECKING:  # Each generated class declares its own keywords.
-
-        def replace(self, **changes):
-            return msgspec.structs.replace(self, **changes)
+        replace = msgspec.Struct.__replace__
 
 
 @lru_cache(maxsize=1024)

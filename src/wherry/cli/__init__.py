@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import cache
 
 from wherry import heap
 from wherry.cli import (
@@ -44,6 +45,7 @@ _COMMANDS = (
 )
 
 
+@cache
 def parser() -> Parser:
     root = Parser(prog="wherry", description="Kubernetes in Python.")
     add_data_dir(root)

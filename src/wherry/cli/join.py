@@ -20,7 +20,7 @@ _SERVER_SETTINGS = ("nodes", "port", "listen", "advertise-address", "tls-san")
 def register(commands: Commands) -> None:
     parser = command(commands, "join", "make this machine a node of a cluster, as `wherry token create` prints it", run)
     parser.add_argument("url", metavar="URL", help="of a server")
-    parser.add_argument("--token", default=os.environ.get("WHERRY_TOKEN"), help="or set WHERRY_TOKEN")
+    parser.add_argument("--token", help="or set WHERRY_TOKEN")
     parser.add_argument("--ca-hash", required=True, metavar="HASH", help="by which the right cluster is known")
     parser.add_argument("--control-plane", action="store_true", help="be a server too")
     parser.add_argument("--certificate-key", default="", metavar="KEY", help="which opens the keys for a server")
@@ -39,7 +39,7 @@ def run(options: Options) -> int:
 
     directory, url = data_directory(options), checked_url(options.url)
     try:
-        token = BootstrapToken.parse(options.token or "")
+        token = BootstrapToken.parse(options.token or os.environ.get("WHERRY_TOKEN", ""))
     except ValueError as error:
         raise SetupError(f"--token: {error}") from None
     remembered = directory.settings()

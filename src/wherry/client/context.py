@@ -27,15 +27,14 @@ class Informers:
 
     def __init__(self, client: Client, tasks: Tasks) -> None:
         self.client, self.tasks = client, tasks
-        self._running: dict[Resource[Any], tuple[Informer[Any], Tasks]] = {}
+        self._running: dict[Resource[Any], Informer[Any]] = {}
         self._shared: dict[object, object] = {}
 
     def __getitem__(self, of: Of[T]) -> Informer[T]:
         resource = resource_of(of)
         if resource not in self._running:
-            scope = self.tasks.scope()
-            self._running[resource] = Informer(self.client, scope, resource, is_lazy=True), scope
-        return self._running[resource][0]
+            self._running[resource] = Informer(self.client, self.tasks, resource, is_lazy=True)
+        return self._running[resource]
 
     def shared(self, make: "Callable[[Informers], S]") -> S:
         """Return something that is built on these informers, made once for all who pass the same `make`."""
@@ -45,12 +44,12 @@ class Informers:
 
     async def drop(self, resource: Resource[Object]) -> None:
         """Stop watching a resource that is no longer served."""
-        if running := self._running.pop(resource, None):
-            await running[1].stop()
+        if resource in self._running:
+            await self._running.pop(resource).stop()
 
     def expect(self, resource: Resource[Object], resource_version: str) -> None:
-        if running := self._running.get(resource):
-            running[0].expect(resource_version)
+        if (informer := self._running.get(resource)) is not None:
+            informer.expect(resource_version)
 
 
 class _Expecting(Client):

@@ -3,6 +3,7 @@
 import logging
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from wherry.api.errors import ApiError
@@ -50,13 +51,18 @@ class EventRecorder:
 
     def __init__(self, client: Client, tasks: Tasks, ids: IdGenerator, component: str, host: str = "") -> None:
         self._client = client
+        self._tasks = tasks
         self._clock = tasks.clock
         self._ids = ids
         self._source = EventSource(component=component, host=host)
         self._unsent: dict[_EventKey, int] = {}
         self._sent: OrderedDict[_EventKey, Event] = OrderedDict()
         self._most_sent = _REMEMBERED_BY_A_NODE if host else _REMEMBERED
-        self._queue = WorkQueue(tasks, f"events of {component}", self._send)
+
+    @cached_property
+    def _queue(self) -> WorkQueue[_EventKey]:
+        """It is made late, since most components never record anything."""
+        return WorkQueue(self._tasks, f"events of {self._source.component}", self._send)
 
     def note(self, obj: Object, reason: str, message: str, field_path: str = "") -> None:
         self._record(_EventKey(reference(obj, field_path), "Normal", reason, message[:_LONGEST_MESSAGE]))

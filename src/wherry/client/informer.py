@@ -1,5 +1,6 @@
 """Keeps a local, indexed copy of one resource current, by a list and then a watch."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import aclosing
@@ -65,7 +66,7 @@ class Informer(Generic[T]):
         self._version = ""
         self._expected = 0  # The newest revision that one of our own writes has made.
         self._moved = Signal(tasks)
-        tasks.spawn(self._follow(is_lazy), f"informer of {self.resource.name}")
+        self._following = tasks.spawn(self._follow(is_lazy), f"informer of {self.resource.name}")
 
     def __iter__(self) -> Iterator[T]:
         return iter(list(self._objects.values()))
@@ -130,6 +131,10 @@ class Informer(Generic[T]):
     def expect(self, resource_version: str) -> None:
         if resource_version.isdecimal():
             self._expected = max(self._expected, int(resource_version))
+
+    async def stop(self) -> None:
+        self._following.cancel()
+        await asyncio.wait([self._following])
 
     async def synced(self) -> None:
         await self._moved.until(lambda: self.is_synced)

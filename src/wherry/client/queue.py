@@ -69,6 +69,10 @@ class WorkQueue(Generic[K]):
         self._metrics: QueueMetrics | None = None  # From the first key after a scrape on.
         declare_queue(tasks.metrics, name)
 
+    def __contains__(self, key: K) -> bool:
+        """Tell whether a key is in line, or is being worked on."""
+        return key in self._ready or key in self._running
+
     def add(self, key: K) -> None:
         if key in self._running:
             self._running[key] = True

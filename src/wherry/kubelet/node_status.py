@@ -247,7 +247,7 @@ class NodeStatusManager:
         self._node = await self._client.patch_from(node, node.replace(status=status), "status")
         self._last_report = self._reports_begun
         self._registered.set()
-        if not self._lease:
+        if not self._lease and None not in self._renewals:
             self._renewals.add(None)
 
     async def _register(self, *, is_known: bool) -> Node:

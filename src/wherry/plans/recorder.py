@@ -43,6 +43,7 @@ class Recorder:
         self._latest: deque[tuple[Call, Attempt | Step]] = deque(maxlen=_MOST_IN_FLIGHT)
         self._test_users: set[str] = set()
         self._read_up_to = server.store.revision
+        self._contents: dict[Collection, dict[Key, bytes]] = {}  # Of those that are as at the last checkpoint.
         self._step_began = server.clock.now()
 
     @property
@@ -101,11 +102,12 @@ class Recorder:
 
     def read_changes(self) -> None:
         """Record the changes that the store has seen since the last call."""
-        changes = [
-            self._change(collection, transition)
-            for collection in self._collections()
-            for transition in collection.history.since(max(self._read_up_to, collection.history.oldest_revision))
-        ]
+        changes: list[Change] = []
+        for collection in self._collections():
+            transitions = collection.history.since(max(self._read_up_to, collection.history.oldest_revision))
+            if transitions:
+                changes += (self._change(collection, transition) for transition in transitions)
+                self._contents.pop(collection, None)
         self._recording.changes += sorted(changes, key=lambda change: change.revision)
         self._read_up_to = self._server.store.revision
 
@@ -142,5 +144,9 @@ class Recorder:
             for attempt in self._recording.attempts
             if attempt.step == self._step and attempt.time > half_time and attempt.is_write
         ]
-        objects = {_key(each, entry): entry.json for each in self._collections() for entry in each.entries()}
+        objects: dict[Key, bytes] = {}
+        for collection in self._collections():
+            if collection not in self._contents:
+                self._contents[collection] = {_key(collection, entry): entry.json for entry in collection.entries()}
+            objects |= self._contents[collection]
         return Checkpoint(objects, self._server.store.revision, len(late))

@@ -80,15 +80,16 @@ class History:
         """Return the changes after a revision. Raises a 410 if the history no longer reaches back that far."""
         if revision < self.oldest_revision:
             raise errors.expired(revision, self.oldest_revision)
-        changes = []
-        for change in self._backwards(revision):
+        changes: list[Transition] = []
+        for change in reversed(self._latest):
             if change.revision <= revision:
-                break
+                return changes[::-1]
             changes.append(change)
+        if self._packs:
+            changes += takewhile(lambda change: change.revision > revision, self._packed_backwards(revision))
         return changes[::-1]
 
-    def _backwards(self, revision: int) -> Iterator[Transition]:
-        yield from reversed(self._latest)
+    def _packed_backwards(self, revision: int) -> Iterator[Transition]:
         earlier = {change.path: change.old for change in reversed(self._latest)}
 
         def state(path: str) -> Entry | None:

@@ -19,7 +19,7 @@ MOST_DECODED_AT_ONCE = 1000
 
 def stored_form(obj: Object) -> bytes:
     """Encode an object without its resource version, which the commit decides. Raises a 413 if it is too large."""
-    value = json.encode(obj.with_metadata(resource_version=""))
+    value = json.encode(obj.with_metadata(resource_version="") if obj.metadata.resource_version else obj)
     if len(value) > MOST_OBJECT_BYTES:
         raise ApiError(413, f"the object takes {len(value)} bytes, and the limit is {MOST_OBJECT_BYTES}")
     return value

@@ -48,7 +48,7 @@ class Object(Struct, frozen=True, kw_only=True):
     else:
 
         def with_metadata(self, **changes):
-            return msgspec.structs.replace(self, metadata=msgspec.structs.replace(self.metadata, **changes))
+            return self.replace(metadata=self.metadata.replace(**changes))
 
     @property
     def key(self) -> Key:

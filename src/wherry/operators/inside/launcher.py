@@ -82,9 +82,11 @@ def _attend(pid: int, test: Channel, listeners: list[int], ports: Ports) -> None
                 return
             if woken in ready:
                 os.read(woken, 4096)
-            elif _is_paused(listeners[0]):
+            elif _has(listeners[0], select.POLLIN):
                 ports.answer(listeners[0])
                 test.send({"ports": list(ports.given.items())})
+            elif _has(listeners[0], select.POLLHUP):
+                listeners = []  # It stays readable while the kernel ends the operator, which takes a while.
     finally:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -92,9 +94,9 @@ def _attend(pid: int, test: Channel, listeners: list[int], ports: Ports) -> None
         os.close(wake)
 
 
-def _is_paused(listener: int) -> bool:
+def _has(listener: int, event: int) -> bool:
     """Tell a paused call from a listener whose processes are gone, which `select` also calls readable."""
-    return any(events & select.POLLIN for _, events in poll_now({listener: select.POLLIN}))
+    return any(events & event for _, events in poll_now({listener: select.POLLIN}))
 
 
 def _has_ended(pid: int) -> bool:

@@ -12,7 +12,7 @@ from wherry.api.codecs import json
 from wherry.api.schema import is_in_release
 from wherry.api.types.core import Namespace
 from wherry.api.types.meta import ObjectMeta
-from wherry.api.types.objects import Object, resource_of
+from wherry.api.types.objects import Object
 from wherry.api.types.rbac import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from wherry.api.types.scheduling import PriorityClass
 from wherry.client.base import ignoring
@@ -37,7 +37,9 @@ def initial(minor: int) -> list[Object]:
     listed = msgspec.json.decode((resources.files(__package__) / "initial.json").read_bytes())["objects"]
     plains = (entry["object"] for entry in listed if is_in_release(entry, minor))
     return [json.from_plain(plain, types[plain["kind"]]) for plain in plains] + [
-        PriorityClass(metadata=ObjectMeta(name=name), value=value, description=text)
+        PriorityClass(
+            metadata=ObjectMeta(name=name), value=value, description=text, preemption_policy="PreemptLowerPriority"
+        )
         for name, value, text in _PRIORITIES
     ]
 
@@ -51,16 +53,15 @@ async def install(server: ApiServer) -> None:
 
 
 async def ensure(server: ApiServer, objects: Iterable[Object]) -> None:
-    """Create the missing objects. They are known to be valid, so they skip the write pipeline's checks for speed."""
+    """Create the missing objects. They must be valid and have their defaults, as they skip those steps for speed."""
     context = RequestContext(server.clock.now(), SERVER_ITSELF, server.level)
+    storage_of = cache(server.registry.__getitem__)
 
     async def create(obj: Object) -> None:
-        storage = server.registry[type(obj)]
-        obj = storage.kind.default(resource_of(type(obj)).stamp(obj))
+        storage = storage_of(type(obj))
+        new = preparation.for_create(storage.kind.resource.stamp(obj), storage.kind, server.ids.uid(), context)
         with suppress(RevisionConflict):
-            await server.pipeline.commit(
-                storage, preparation.for_create(obj, storage.kind, server.ids.uid(), context), None
-            )
+            await server.pipeline.commit(storage, new, None)
 
     writes: list[Any] = []
     for obj in objects:
