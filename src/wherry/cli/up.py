@@ -46,6 +46,7 @@ def run(options: Options) -> int:
     from wherry.rootless import access
 
     loading.join()
+    gc.freeze()  # Or the first search would walk all of them.
     gc.enable()
     directory = data_directory(options)
     remembered = directory.settings()
