@@ -67,9 +67,8 @@ def _uses_reference(item):
 
 
 def _is_quick(item):
-    folder = item.path.parent.relative_to(Path(__file__).parent)
-    runs_programs = not folder.parts  # Such as the tutorial, the examples and the benchmarks.
-    is_tiny = folder.is_relative_to("api")  # These need no cluster.
+    runs_programs = item.nodeid.startswith("tests/test_")  # Such as the tutorial, the examples and the benchmarks.
+    is_tiny = item.nodeid.startswith("tests/api/")  # These need no cluster.
     return not _uses_reference(item), not item.get_closest_marker("containers"), not runs_programs, is_tiny
 
 
