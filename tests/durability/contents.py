@@ -1,6 +1,8 @@
 """Fills a cluster with objects of many kinds, and reads all of them back."""
 
-from tools.robustness.servers import until
+from contextlib import closing
+
+from tools.robustness.servers import PATIENCE, exchange, until
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 _TEMPLATE = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "main", "image": "app"}]}}
@@ -57,13 +59,14 @@ def everything(api):
         f".{each['name']}": f"/apis/{each['preferredVersion']['groupVersion']}"
         for each in api("GET", "/apis")["groups"]
     }
-    return {
-        (resource["name"] + group, obj["metadata"].get("namespace", ""), obj["metadata"]["name"]): obj
-        for group, root in roots.items()
-        for resource in api("GET", root)["resources"]
-        if "watch" in resource["verbs"]
-        for obj in api("GET", f"{root}/{resource['name']}")["items"]
-    }
+    with closing(api.connect(PATIENCE)) as connection:
+        return {
+            (resource["name"] + group, obj["metadata"].get("namespace", ""), obj["metadata"]["name"]): obj
+            for group, root in roots.items()
+            for resource in exchange(connection, "GET", root)[1]["resources"]
+            if "watch" in resource["verbs"]
+            for obj in exchange(connection, "GET", f"{root}/{resource['name']}")[1]["items"]
+        }
 
 
 def essence(obj):
