@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests import forking
 from tests.browsing import chromium, strict_page
 from wherry import Cluster
 
@@ -22,12 +23,12 @@ def dashboard():
     @contextmanager
     def running(kubeconfig):
         command = [sys.executable, "-m", "wherry", "dashboard", "--kubeconfig", kubeconfig]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        with forking.Popen(command, stdout=subprocess.PIPE) as process:
             try:
-                yield process.stdout.readline().split()[-1]
+                yield process.stdout.readline().decode().split()[-1]
             finally:
                 process.terminate()
-            assert process.wait() == 0
+        assert process.returncode == 0
 
     return running
 
