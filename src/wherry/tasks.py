@@ -43,7 +43,7 @@ class _Activity:
 
 
 class _Idle:
-    """A task's time out of the busy ones. Every wait has one, and a generator would cost twice as much."""
+    """Counts the present task as idle within a block. Every wait has one, and a generator would cost more."""
 
     def __init__(self, activity: _Activity) -> None:
         self._activity = activity

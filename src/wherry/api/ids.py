@@ -20,7 +20,7 @@ class IdGenerator(random.Random):
         return self._last_stamp
 
     def uid(self) -> str:
-        """Return a random UUID. The module `uuid` takes four times as long, and each new object needs one."""
+        """Return a random UUID. The module `uuid` takes twice as long, and each new object needs one."""
         digits = f"{self.getrandbits(128):032x}"
         variant = "89ab"[int(digits[16], 16) % 4]
         return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"

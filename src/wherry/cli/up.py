@@ -46,7 +46,7 @@ def run(options: Options) -> int:
     from wherry.rootless import access
 
     loading.join()
-    gc.freeze()  # Or the first search would walk all of them.
+    gc.freeze()  # Or the first search for cycles would walk all that has been imported.
     gc.enable()
     directory = data_directory(options)
     remembered = directory.settings()

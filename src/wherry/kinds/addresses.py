@@ -6,7 +6,6 @@ only warn. Newer ones are always strict.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from wherry.api import names
@@ -42,7 +41,6 @@ SERVERS_MACHINE = "(server)"  # In place of a node, where the proxy is on none.
 STEERED = "wherry.dev/Steered"
 
 
-@lru_cache(maxsize=1024)
 def parse_ip(value: str) -> Address | None:
     if "%" in value:
         return None
@@ -53,7 +51,6 @@ def parse_ip(value: str) -> Address | None:
     return getattr(address, "ipv4_mapped", None) or address
 
 
-@lru_cache(maxsize=1024)
 def parse_cidr(value: str) -> Network | None:
     written, _, digits = value.partition("/")
     address = parse_ip(written)

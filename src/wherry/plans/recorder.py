@@ -104,9 +104,10 @@ class Recorder:
         """Record the changes that the store has seen since the last call."""
         changes: list[Change] = []
         for collection in self._collections():
-            transitions = collection.history.since(max(self._read_up_to, collection.history.oldest_revision))
-            if transitions:
-                changes += (self._change(collection, transition) for transition in transitions)
+            oldest = collection.history.oldest_revision  # After a restore, changes are missing from the history.
+            transitions = collection.history.since(max(self._read_up_to, oldest))
+            changes += [self._change(collection, transition) for transition in transitions]
+            if transitions or oldest > self._read_up_to:
                 self._contents.pop(collection, None)
         self._recording.changes += sorted(changes, key=lambda change: change.revision)
         self._read_up_to = self._server.store.revision
