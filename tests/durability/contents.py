@@ -1,8 +1,6 @@
 """Fills a cluster with objects of many kinds, and reads all of them back."""
 
-from contextlib import closing
-
-from tools.robustness.servers import PATIENCE, exchange, until
+from tools.robustness.servers import until
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 _TEMPLATE = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "main", "image": "app"}]}}
@@ -59,14 +57,13 @@ def everything(api):
         f".{each['name']}": f"/apis/{each['preferredVersion']['groupVersion']}"
         for each in api("GET", "/apis")["groups"]
     }
-    with closing(api.connect(PATIENCE)) as connection:
-        return {
-            (resource["name"] + group, obj["metadata"].get("namespace", ""), obj["metadata"]["name"]): obj
-            for group, root in roots.items()
-            for resource in exchange(connection, "GET", root)[1]["resources"]
-            if "watch" in resource["verbs"]
-            for obj in exchange(connection, "GET", f"{root}/{resource['name']}")[1]["items"]
-        }
+    return {
+        (resource["name"] + group, obj["metadata"].get("namespace", ""), obj["metadata"]["name"]): obj
+        for group, root in roots.items()
+        for resource in api("GET", root)["resources"]
+        if "watch" in resource["verbs"]
+        for obj in api("GET", f"{root}/{resource['name']}")["items"]
+    }
 
 
 def essence(obj):
