@@ -15,7 +15,7 @@ from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preloaded"])
-WITHOUT_UNUSED_PLUGINS = ("-pno:anyio", "-pno:cacheprovider", "-pno:hypothesispytest", "-pno:unraisableexception")
+WITHOUT_UNUSED_PLUGINS = ("-pno:anyio", "-pno:cacheprovider", "-pno:hypothesispytest")
 
 
 def run(*arguments, env=None, cwd=None, input="", timeout=300):
