@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import uuid
 from datetime import datetime
 
 # No vowels, and no digit that looks like one, so that no name spells a word.
@@ -20,10 +21,7 @@ class IdGenerator(random.Random):
         return self._last_stamp
 
     def uid(self) -> str:
-        """Return a random UUID. The module `uuid` takes twice as long, and each new object needs one."""
-        digits = f"{self.getrandbits(128):032x}"
-        variant = "89ab"[int(digits[16], 16) % 4]
-        return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
+        return str(uuid.UUID(int=self.getrandbits(128), version=4))
 
     def name(self, prefix: str) -> str:
         """Add a random suffix to a prefix, which is cut so that the name fits in a DNS label."""

@@ -1,12 +1,12 @@
 """`wherry up`: start the cluster."""
 
-import gc
 import importlib
 import threading
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wherry import heap
 from wherry.cli import joined_node
 from wherry.cli.parsing import Commands, Options, command, confirm, data_directory, invocation
 from wherry.cli.settings import add_settings, given_settings
@@ -31,23 +31,21 @@ def register(commands: Commands) -> None:
 
 
 def run(options: Options) -> int:
-    gc.disable()  # Imports make no garbage to look for.
-    # aiohttp reads the system's certificates as it loads, which can go on beside the other imports.
-    loading = threading.Thread(target=importlib.import_module, args=("aiohttp.web",))
-    loading.start()
-    from msgspec.structs import replace
+    with heap.collector_paused():  # Imports make no garbage to look for.
+        # aiohttp reads the system's certificates as it loads, which can go on beside the other imports.
+        loading = threading.Thread(target=importlib.import_module, args=("aiohttp.web",))
+        loading.start()
+        from msgspec.structs import replace
 
-    from wherry.api.errors import ApiError
-    from wherry.assembly import listening
-    from wherry.cli.process import Foreground, detached, run_cluster, run_without_root
-    from wherry.client import applying, manifests
-    from wherry.daemon import planning, server
-    from wherry.datadir import storage
-    from wherry.rootless import access
+        from wherry.api.errors import ApiError
+        from wherry.assembly import listening
+        from wherry.cli.process import Foreground, detached, run_cluster, run_without_root
+        from wherry.client import applying, manifests
+        from wherry.daemon import planning, server
+        from wherry.datadir import storage
+        from wherry.rootless import access
 
-    loading.join()
-    gc.freeze()  # Or the first search for cycles would walk all that has been imported.
-    gc.enable()
+        loading.join()
     directory = data_directory(options)
     remembered = directory.settings()
     if remembered and directory.is_running():

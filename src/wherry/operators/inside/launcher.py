@@ -82,21 +82,18 @@ def _attend(pid: int, test: Channel, listeners: list[int], ports: Ports) -> None
                 return
             if woken in ready:
                 os.read(woken, 4096)
-            elif _has(listeners[0], select.POLLIN):
+                continue
+            events = dict(poll_now({listeners[0]: select.POLLIN})).get(listeners[0], 0)
+            if events & select.POLLIN:
                 ports.answer(listeners[0])
                 test.send({"ports": list(ports.given.items())})
-            elif _has(listeners[0], select.POLLHUP):
-                listeners = []  # It stays readable while the kernel ends the operator, which takes a while.
+            elif events & select.POLLHUP:
+                listeners = []  # Its processes are gone, and `select` would go on calling it readable.
     finally:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.close(woken)
         os.close(wake)
-
-
-def _has(listener: int, event: int) -> bool:
-    """Tell a paused call from a listener whose processes are gone, which `select` also calls readable."""
-    return any(events & event for _, events in poll_now({listener: select.POLLIN}))
 
 
 def _has_ended(pid: int) -> bool:
