@@ -64,9 +64,11 @@ class Child:
 
     def _hear_launcher(self) -> None:
         message = self._launcher.channel.receive()
-        if "ports" in message:
+        while "ports" in message:  # The latest must be known by the time that the operator is heard to be idle.
             self.ports = dict(message["ports"])
-            return
+            if not self._launcher.channel.has_message():
+                return
+            message = self._launcher.channel.receive()
         if not message:  # The launcher was killed, and has taken only the first process with it.
             self.send_signal(signal.SIGKILL)
         self.exit_code = message.get("exit", -signal.SIGKILL)

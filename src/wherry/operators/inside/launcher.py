@@ -85,8 +85,7 @@ def _attend(pid: int, test: Channel, listeners: list[int], ports: Ports) -> None
                 continue
             events = dict(poll_now({listeners[0]: select.POLLIN})).get(listeners[0], 0)
             if events & select.POLLIN:
-                ports.answer(listeners[0])
-                test.send({"ports": list(ports.given.items())})
+                ports.answer(listeners[0], lambda given: test.send({"ports": list(given.items())}))
             elif events & select.POLLHUP:
                 listeners = []  # Its processes are gone, and `select` would go on calling it readable.
     finally:

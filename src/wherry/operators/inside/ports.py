@@ -9,6 +9,7 @@ import fcntl
 import os
 import socket
 import struct
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -59,14 +60,15 @@ class Ports:
         self.given: dict[int, int] = {}  # By the port that was asked for.
         self.claims = ExitStack()
 
-    def answer(self, listener: int) -> None:
-        """Let one paused `bind` go on."""
+    def answer(self, listener: int, announce: Callable[[dict[int, int]], object]) -> None:
+        """Announce the ports, and only then let one paused `bind` go on, so that nothing listens at an unknown port."""
         notification = bytearray(_NOTIFICATION.size)
         with suppress(OSError):  # A signal has interrupted the caller, who will call again.
             fcntl.ioctl(listener, _RECEIVE, notification)
             identity, thread, address = _NOTIFICATION.unpack(notification)
             with suppress(OSError):
                 self._rewrite(thread, address)
+            announce(self.given)
             fcntl.ioctl(listener, _RESPOND, struct.pack("=QqiI", identity, 0, 0, _CONTINUE))
 
     def _rewrite(self, thread: int, address: int) -> None:
