@@ -1,5 +1,9 @@
 """The first and last steps that all actions share."""
 
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
 from wherry.api.types.meta import Status
 from wherry.api.types.objects import Object
 from wherry.frozen import replace
@@ -11,6 +15,12 @@ from wherry.server.rest.proposals import ProposedObject
 from wherry.store.entry import Entry
 
 
+@cache
+def _kind_of(takes: type[Object], default: Callable[[Any], Any]) -> Kind[Any]:
+    """It is made once, since the fields that a body owns are remembered by its kind."""
+    return Kind(takes, default=default)
+
+
 async def admitted(server: ApiServer, call: Call) -> Object:
     """Check the request's body against the URL, run admission, and return the result."""
     request = call.request
@@ -19,7 +29,7 @@ async def admitted(server: ApiServer, call: Call) -> Object:
     body = request.body.with_metadata(name=request.body.metadata.name or request.name)
     if body.api_version == "policy/v1beta1":  # Some clients still send their evictions so.
         body = body.replace(api_version="policy/v1")
-    kind = Kind(action.takes, default=action.default)
+    kind = _kind_of(action.takes, action.default)
     proposed = ProposedObject(replace(call, request=replace(request, body=body)), kind, server.clock.now())
     attributes = Attributes(call, "CREATE", await proposed.propose(None))
     with call.holds:
