@@ -36,6 +36,13 @@ class ClusterRoleAggregationController(Controller[ClusterRole]):
         labels = part.metadata.labels
         return [role.key for role in self._aggregating[True] if any(s.matches(labels) for s in _selectors(role))]
 
+    def _must_wait(self, role: ClusterRole) -> bool:
+        """Return whether one of its parts is about to change. Of two that select each other, only one waits."""
+        later = (part for part in self._aggregating[True] if part.key > role.key and part.key in self.queue)
+        return any(role.key in self._selecting(part) for part in later)
+
     async def reconcile(self, role: ClusterRole) -> None:
-        if role.aggregation_rule and (rules := gathered(role, self.objects)) != role.rules:
+        if self._must_wait(role):
+            self.queue.add(role.key)
+        elif role.aggregation_rule and (rules := gathered(role, self.objects)) != role.rules:
             await self.client.patch_from(role, role.replace(rules=rules))
