@@ -7,7 +7,7 @@ or a `Tasks.idle` block. A wait of any other kind therefore holds `settle` up, a
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 from wherry.clock import Clock, checkpoint
@@ -68,6 +68,7 @@ class Tasks:
         self._activity: _Activity = parent._activity if parent else _Activity()
         self._running: dict[asyncio.Task[Any], None] = {}
         self._scopes: dict[Tasks, None] = {}
+        self.on_stop: dict[Callable[[], object], None] = {}  # For what waits without a task.
         self.stopped = False
 
     def scope(self, metrics: Metrics | None = None) -> "Tasks":
@@ -87,10 +88,11 @@ class Tasks:
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         del self._running[task]
-        if not task.cancelled() and (error := task.exception()):
-            log.error("%s failed", task.get_name(), exc_info=error)
-            self._activity.failure = self._activity.failure or error
-            self._activity.failed.set()
+        with suppress(asyncio.CancelledError):  # Once it has raised that, a task no longer keeps all its frames alive.
+            if error := task.exception():
+                log.error("%s failed", task.get_name(), exc_info=error)
+                self._activity.failure = self._activity.failure or error
+                self._activity.failed.set()
         self._activity.stop(task)
 
     async def stop(self) -> None:
@@ -98,6 +100,8 @@ class Tasks:
         self._take_no_more()  # Or the scopes whose turn is yet to come would keep the loop busy meanwhile.
         for scope in reversed(list(self._scopes)):
             await scope.stop()
+        while self.on_stop:
+            self.on_stop.popitem()[0]()
         while self._running:
             for task in self._running:
                 task.cancel()

@@ -1,9 +1,13 @@
 """A shared informer in the server's process asks for nothing until its resource has an object, and misses nothing."""
 
+import weakref
+from contextvars import ContextVar
+
 import pytest
 
 from wherry.api.types.core import LimitRange
 from wherry.api.types.meta import ObjectMeta
+from wherry.api.types.objects import resource_of
 from wherry.client.context import Context, Informers
 
 FIRST = LimitRange(metadata=ObjectMeta(name="first", namespace="default"))
@@ -52,3 +56,24 @@ async def test_it_catches_up_with_the_first_write_of_its_own_component(context):
     await informer.caught_up()
 
     assert [each.key for each in informer] == [FIRST.key]
+
+
+async def test_it_runs_its_handlers_without_the_variables_of_the_first_writer(context):
+    writer, seen = ContextVar("writer", default=""), []
+    context.informers[LimitRange].on_change(lambda *_: seen.append(writer.get()))
+
+    writer.set("a user's function")
+    await context.client.create(FIRST)
+    await context.tasks.settle()
+
+    assert seen == [""]
+
+
+@pytest.mark.parametrize("stop", [lambda each: each.tasks.stop(), lambda each: each.drop(resource_of(LimitRange))])
+async def test_nothing_keeps_one_that_is_stopped_before_the_first_object(context, stop):
+    informer = weakref.ref(context.informers[LimitRange])
+
+    await stop(context.informers)
+    context.informers._running.clear()
+
+    assert informer() is None

@@ -19,6 +19,13 @@ class Discovery(Frozen):
     unavailable: tuple[str, ...] = ()  # The aggregated APIs whose resources are not known, as in `metrics.k8s.io/v1`.
 
 
+class Empty(Frozen):
+    """A resource that has no objects."""
+
+    resource_version: str
+    on_next_change: dict[Callable[[], object], None]  # Each that is added here is called once.
+
+
 class Client(ABC):
     """A client of the API server. Every refusal is an `ApiError`, and so is a server that cannot be reached (503).
 
@@ -39,12 +46,9 @@ class Client(ABC):
     @abstractmethod
     async def send_discovery(self) -> Discovery: ...
 
-    async def wait_while_empty(self, resource: Resource[T], on_empty: Callable[[str], object]) -> None:
-        """If a resource is known to have no objects, pass its resource version to `on_empty`, and wait for one.
-
-        Only a client in the server's process can know that without a list and a watch. Any other returns at once.
-        """
-        return
+    def if_empty(self, resource: Resource[T]) -> Empty | None:
+        """Say so if a resource has no objects. Only a client in the server's process knows that without a list."""
+        return None
 
     async def discover(self) -> Sequence[DiscoveredResource]:
         return (await self.send_discovery()).served

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import aclosing
+from contextvars import copy_context
 from typing import Generic
 
 from wherry.api.errors import ApiError
@@ -53,7 +54,7 @@ class Informer(Generic[T]):
     def __init__(
         self, client: Client, tasks: Tasks, of: Of[T], *, namespace: str = "", fields: str = "", is_lazy: bool = False
     ) -> None:
-        """One that `is_lazy` sends no request while its client knows that there is nothing to list."""
+        """One that `is_lazy` has no task and sends no request while its client knows that there is nothing to list."""
         self.resource = resource_of(of)
         self.is_synced = False
         self.is_healthy = True  # Until a list or a watch fails.
@@ -66,7 +67,24 @@ class Informer(Generic[T]):
         self._version = ""
         self._expected = 0  # The newest revision that one of our own writes has made.
         self._moved = Signal(tasks)
-        self._following = tasks.spawn(self._follow(is_lazy), f"informer of {self.resource.name}")
+        self._following: asyncio.Task[None] | None = None
+        self._variables = copy_context()  # Its task must not inherit those of whoever writes the first object.
+        self._empty = client.if_empty(self.resource) if is_lazy and not tasks.stopped else None
+        if self._empty:
+            self._sync(self._empty.resource_version)
+            self._empty.on_next_change[self._start] = None
+            tasks.on_stop[self._stop_waiting] = None
+        else:
+            self._start()
+
+    def _start(self) -> None:
+        self._stop_waiting()
+        self._following = self._variables.run(self._tasks.spawn, self._follow(), f"informer of {self.resource.name}")
+
+    def _stop_waiting(self) -> None:
+        if self._empty:
+            self._empty.on_next_change.pop(self._start, None)
+            self._tasks.on_stop.pop(self._stop_waiting, None)
 
     def __iter__(self) -> Iterator[T]:
         return iter(list(self._objects.values()))
@@ -133,8 +151,10 @@ class Informer(Generic[T]):
             self._expected = max(self._expected, int(resource_version))
 
     async def stop(self) -> None:
-        self._following.cancel()
-        await asyncio.wait([self._following])
+        self._stop_waiting()
+        if self._following:
+            self._following.cancel()
+            await asyncio.wait([self._following])
 
     async def synced(self) -> None:
         await self._moved.until(lambda: self.is_synced)
@@ -150,9 +170,7 @@ class Informer(Generic[T]):
             if not await self._moved.wait(_LONGEST_CATCH_UP):
                 raise ApiError(504, f"the watch of {self.resource.name} has fallen behind")
 
-    async def _follow(self, is_lazy: bool) -> None:
-        if is_lazy:
-            await self._client.wait_while_empty(self.resource, self._sync)
+    async def _follow(self) -> None:
         failures = 0
         must_list = not self.is_synced
         while True:

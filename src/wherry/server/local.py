@@ -1,6 +1,6 @@
 """A `Client` in the server's process. It takes the same path as HTTP, without TLS, authentication or codecs."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from wherry.api import conditions
@@ -8,7 +8,7 @@ from wherry.api.errors import ApiError
 from wherry.api.requests import Change, Listing, Request, User
 from wherry.api.types.apiregistration import APIService
 from wherry.api.types.objects import Object, Resource, T
-from wherry.client.base import Client, Discovery
+from wherry.client.base import Client, Discovery, Empty
 from wherry.clock import checkpoint
 from wherry.frozen import replace
 from wherry.server import discovery
@@ -18,7 +18,6 @@ from wherry.server.call import Call, Origin
 from wherry.server.chains.authorization import AUTHENTICATED, MASTERS, AccessAttributes, Forbidden
 from wherry.server.egress.delegate import Delegate
 from wherry.store.entry import Entry
-from wherry.tasks import Signal
 
 SERVER_ITSELF = User("system:apiserver", (MASTERS, AUTHENTICATED))
 
@@ -107,14 +106,11 @@ class LocalClient(Client):
                     for event_type, entry in events:
                         yield Change(event_type, entry.object)
 
-    async def wait_while_empty(self, resource: Resource[T], on_empty: Callable[[str], object]) -> None:
+    def if_empty(self, resource: Resource[T]) -> Empty | None:
         storage = self._server.registry.find(resource.group, resource.version, resource.plural)
         if not storage or storage.compute or storage.collection or self._delegate(resource):
-            return
-        revision = self._server.store.revision
-        with storage.collection.watch(revision, Signal(self._server.tasks)) as watcher:
-            on_empty(str(revision))
-            await watcher.take()
+            return None
+        return Empty(str(self._server.store.revision), storage.collection.on_next_change)
 
     async def send_discovery(self) -> Discovery:
         registry = self._server.registry

@@ -83,6 +83,7 @@ class Collection:
         self._watchers: dict[Watcher, None] = {}  # Those that no index serves.
         self.history = History(type, revision, self._entries.get)
         self.observers: list[Callable[[Transition], object]] = []  # Called at once, so they never lag. Must not raise.
+        self.on_next_change: dict[Callable[[], object], None] = {}  # Each is called once, or when the watches end.
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -133,12 +134,21 @@ class Collection:
             watcher.offer(transition)
         for observer in self.observers:
             observer(transition)
+        if self.on_next_change:
+            self._announce_change()
+
+    def _announce_change(self) -> None:
+        callbacks = list(self.on_next_change)
+        self.on_next_change.clear()
+        for callback in callbacks:
+            callback()
 
     def break_history(self, revision: int) -> None:
         """End all watches and drop the history, because changes up to this revision were missed."""
         self.history.forget_before(revision)
         for watcher in self._all_watchers():
             watcher.lose()
+        self._announce_change()
 
     def entries(self, index_query: IndexQuery | None = None, *, at: int | None = None, after: str = "") -> list[Entry]:
         """List the entries whose paths follow `after`, in order, as they are now or were `at` a revision."""
@@ -181,6 +191,7 @@ class Collection:
     def end_watches(self) -> None:
         for watcher in self._all_watchers():
             watcher.end()
+        self._announce_change()
 
     def _all_watchers(self) -> list[Watcher]:
         groups = (group for index in self._indexes.values() for group in index.watchers.values())
