@@ -26,7 +26,7 @@ else:
 
     def replace(value, /, **changes):
         """It takes a real dataclass too, since a type checker cannot tell the two apart."""
-        return (structs if isinstance(value, Frozen) else dataclasses).replace(value, **changes)
+        return (structs if isinstance(value, Struct) else dataclasses).replace(value, **changes)
 
 
 __all__ = ["Frozen", "field", "replace"]

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from datetime import timedelta
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from wherry.api.requests import Propagation
 from wherry.api.types.meta import OwnerReference
@@ -18,7 +20,7 @@ ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
 OwnerState = Literal["present", "gone", "waiting", "unknown"]
 
 
-class _GraphNode(NamedTuple):
+class _GraphNode(msgspec.Struct, frozen=True, gc=False):
     resource: Resource[Object]
     object: Object
 

@@ -61,7 +61,8 @@ def parse_cidr(value: str) -> Network | None:
         if length < 96:
             return IPv6Network((f"::ffff:{address}", length), strict=False)
         length -= 96
-    return ip_network((address, length), strict=False) if length <= address.max_prefixlen else None
+    network_type = IPv4Network if address.version == 4 else IPv6Network
+    return network_type((int(address), length), strict=False) if length <= address.max_prefixlen else None
 
 
 def family(value: Address | Network) -> str:

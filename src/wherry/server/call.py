@@ -1,8 +1,9 @@
 """The state of a request while it is served, and its outcome."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from wherry.api.requests import Request, User
 from wherry.api.types.meta import Status
@@ -14,8 +15,7 @@ _MOST_NOTICES = 100
 Origin = Literal["component", "function", "outside"]  # A built-in component, a user's function, or neither.
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """A request with its caller, and what the server collects while serving it."""
 
     request: Request

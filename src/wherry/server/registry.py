@@ -1,8 +1,8 @@
 """The resources that a server serves, each with its kind, its objects and its subresources."""
 
 import bisect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, cast
@@ -57,10 +57,9 @@ class _Converting(Frozen):
 class WriteHooks(Generic[T]):
     """The side effects of a write beyond its own object, such as allocating a cluster IP."""
 
-    @asynccontextmanager
-    async def writing(self, call: Call, new: T, old: T | None) -> AsyncIterator[T]:
-        """Begin, yield the object to store, and then commit, or undo if the write raised."""
-        yield new
+    def writing(self, call: Call, new: T, old: T | None) -> AbstractAsyncContextManager[T]:
+        """Begin, give the object to store, and then commit, or undo if the write raised."""
+        return nullcontext(new)
 
     async def deleted(self, call: Call, obj: T) -> None:
         """Clean up after the object has been removed from the store."""

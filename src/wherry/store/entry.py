@@ -1,25 +1,26 @@
-"""A stored object with its cached JSON, and a change from one such entry to the next."""
+"""A stored object with its cached JSON, and a change from one such entry to the next.
+
+There are as many of these as objects and changes. None can be part of a cycle, so the cycle collector leaves them out.
+"""
 
 from datetime import datetime
-from typing import NamedTuple
+
+import msgspec
 
 from wherry.api.codecs import json
 from wherry.api.types.objects import Object
 
 
-class Entry:
+class Entry(msgspec.Struct, eq=False, gc=False):
     """An object at a revision. All replies, lists and watches share its JSON, which is encoded on first use."""
 
-    __slots__ = ("_json", "fits", "lacks_defaults", "object", "protobuf", "revision", "size")
-
-    def __init__(self, obj: Object, revision: int = 0, size: int = 0) -> None:
-        self.object = obj
-        self.size = size  # Of its stored form, in bytes, where that is known.
-        self.revision = revision
-        self.fits = ""  # For a custom object: the definition whose schema was found to leave it as it is.
-        self.lacks_defaults = False  # Upstream adds those as it reads, so the next write is a change in any case.
-        self.protobuf = b""  # Its message, once a reader has asked for one.
-        self._json = b""
+    object: Object
+    revision: int = 0
+    size: int = 0  # Of its stored form, in bytes, where that is known.
+    fits: str = ""  # For a custom object: the definition whose schema was found to leave it as it is.
+    lacks_defaults: bool = False  # Upstream adds those as it reads, so the next write is a change in any case.
+    protobuf: bytes = b""  # Its message, once a reader has asked for one.
+    _json: bytes = b""
 
     @classmethod
     def at(cls, obj: Object, revision: int, size: int = 0) -> "Entry":
@@ -36,22 +37,23 @@ class Entry:
         return self._json or json.encode(self.object)
 
 
-class Author(NamedTuple):
+class Author(msgspec.Struct, frozen=True, gc=False):
     user: str
     manager: str
     subresource: str
     time: datetime | None
 
 
-class Transition:
+class Transition(msgspec.Struct, eq=False, gc=False):
     """One change to an object. `old` is None for a creation, and `new` is None for a deletion."""
 
-    __slots__ = ("_deleted_entry", "author", "new", "old", "path", "revision", "size")
-
-    def __init__(self, path: str, revision: int, old: Entry | None, new: Entry | None, size: int) -> None:
-        self.path, self.revision, self.old, self.new, self.size = path, revision, old, new, size
-        self._deleted_entry: Entry | None = None
-        self.author: Author | None = None  # The journal does not hold it, so another writer's changes have none.
+    path: str
+    revision: int
+    old: Entry | None
+    new: Entry | None
+    size: int
+    author: Author | None = None  # The journal does not hold it, so another writer's changes have none.
+    _deleted_entry: Entry | None = None
 
     def shrink(self) -> None:
         """Drop the old state's cached encodings. The old object itself shares most of its parts with the new."""

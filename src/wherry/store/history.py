@@ -52,9 +52,7 @@ class _Pack:
             for path, revision, old, size, author in reversed(pickle.loads(zlib.decompress(self._compressed))):
                 new = earlier[path] if path in earlier else state_after(path)
                 earlier[path] = old and Entry(json.decode(old[0], type), old[1])
-                change = Transition(path, revision, earlier[path], new, size)
-                change.author = author
-                self.opened.append(change)
+                self.opened.append(Transition(path, revision, earlier[path], new, size, author))
         return self.opened[: len(self.revisions)]
 
 

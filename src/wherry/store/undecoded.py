@@ -15,15 +15,13 @@ from wherry.store.journals import Record, StorageKey
 _BLOCK_BYTES = 2**18
 
 
-class UndecodedEntry(Entry):
+class UndecodedEntry(Entry, gc=True):
     """An entry that decodes its object when that is first needed, which may raise JournalError."""
 
-    __slots__ = ("_place",)
+    _place: "tuple[UndecodedCollection, StorageKey, int, int] | None" = None
 
-    def __init__(self, place: "tuple[UndecodedCollection, StorageKey, int, int]", revision: int, size: int) -> None:
-        super().__init__(cast(Any, None), revision, size)
+    def __post_init__(self) -> None:
         del self.object
-        self._place: tuple[UndecodedCollection, StorageKey, int, int] | None = place
 
     def __getattr__(self, name: str) -> Object:
         """Python calls this only for an attribute that is not set."""
@@ -62,7 +60,7 @@ class UndecodedCollection:
             self._entries.pop(path, None)
             return
         place = self, address, len(self._blocks), len(self._filling)
-        self._entries[path] = UndecodedEntry(place, revision, len(value))
+        self._entries[path] = UndecodedEntry(cast(Any, None), revision, len(value), _place=place)
         self._filling += value
         if len(self._filling) > _BLOCK_BYTES:
             self._end_block()

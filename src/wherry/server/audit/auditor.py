@@ -3,8 +3,9 @@
 import secrets
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from wherry.api import errors
 from wherry.api.codecs import json
@@ -27,13 +28,12 @@ _CONFIDENTIAL = (("secrets", ""), ("tokenreviews", ""), ("serviceaccounts", "tok
 _STREAMS = ("attach", "exec", "log", "portforward", "proxy")
 
 
-@dataclass
-class AuditContext:
+class AuditContext(Struct):
     """What is known of one request for the audit log. The code that serves the request fills it in."""
 
     access: AccessAttributes
     uri: str
-    user: User = field(default_factory=lambda: User(""))
+    user: User = User("")
     impersonated: User | None = None
     impersonation_constraint: str = ""
     origin: dict[str, Json] = field(default_factory=dict)

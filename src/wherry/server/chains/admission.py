@@ -1,7 +1,8 @@
 """Runs a server's admission plugins in order."""
 
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
+
+from msgspec import Struct, field
 
 from wherry.api import errors
 from wherry.api.causes import Cause
@@ -13,8 +14,7 @@ Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 _MOST_SORTINGS = 1024
 
 
-@dataclass(slots=True)
-class Attributes:
+class Attributes(Struct):
     """What an admission plugin is told about a request."""
 
     call: Call

@@ -144,11 +144,12 @@ class Archive:
 
     def _write(self, database: sqlite3.Connection, batch: Sequence[_Waiting]) -> None:
         now = self._clock.now()
-        for key, revision, (user, manager, subresource, time), old, new in batch:
+        for key, revision, author, old, new in batch:
             if key[1] == "namespaces" and not new:  # Whoever makes one of that name next must not read what it held.
                 database.execute("DELETE FROM changes WHERE namespace = ?", key[2:])
             if not self._is_encrypted(key[1]):
-                row = (*key, revision, user, manager, subresource, (time or now).timestamp(), *_encoded(old, new))
+                who = author.user, author.manager, author.subresource
+                row = (*key, revision, *who, (author.time or now).timestamp(), *_encoded(old, new))
                 database.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         database.executemany(
             f"DELETE FROM changes WHERE id IN (SELECT id {_OF_ONE_OBJECT} ORDER BY id DESC LIMIT -1 OFFSET ?)",

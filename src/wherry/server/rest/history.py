@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import asdict
+
 from wherry.api import errors
 from wherry.api.codecs import json
 from wherry.api.requests import Request
@@ -71,7 +73,7 @@ def _action(old: object, new: object) -> str:
 
 def _version(action: str, revision: int, author: Author) -> dict[str, Any]:
     time = str(Time.of(author.time)) if author.time else ""
-    return author._asdict() | {"action": action, "revision": str(revision), "time": time}
+    return asdict(author) | {"action": action, "revision": str(revision), "time": time}
 
 
 def _last_manager(obj: Object) -> Author:
