@@ -1,6 +1,7 @@
 """Fixtures that any test may use. They import the server late, since the workers start only after this is loaded."""
 
 import asyncio
+import atexit
 import gc
 import logging
 import os
@@ -81,6 +82,7 @@ def pytest_asyncio_loop_factories(item):
 
 def pytest_configure():
     gc.set_threshold(300_000, 20, 20)  # Or the search for cycles would walk a cluster that is still in use.
+    atexit.register(gc.freeze)  # Or Python would walk the whole heap several times as it ends.
 
 
 def pytest_runtest_logfinish():

@@ -3,11 +3,21 @@
 import gc
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import astuple
+
 from tests.securing import MAPS, manifest, status
 from tests.serving import serving
 from wherry.assembly.memory import compact_history
 from wherry.clock import VirtualClock
-from wherry.store.entry import Entry
+from wherry.store.entry import Entry, Transition
+
+
+def entries_in_memory():
+    """The cycle collector lists no entry or change, and perhaps no dict that holds only those."""
+    held = gc.get_referents(*gc.get_objects())
+    held += [value for each in held if type(each) is dict and not gc.is_tracked(each) for value in each.values()]
+    held += [part for each in held if type(each) is Transition for part in astuple(each)]
+    return [each for each in held if type(each) is Entry]
 
 
 async def test_changes_are_kept_for_five_minutes_and_the_last_ones_for_longer():
@@ -43,7 +53,7 @@ async def test_a_deleted_object_soon_leaves_memory_and_its_history_can_still_be_
             until = clock.now() + timedelta(seconds=seconds)
             while clock.step(until):
                 await tasks.settle()
-            return any(type(each) is Entry and each.object.metadata.name == "brief" for each in gc.get_objects())
+            return any(each.object.metadata.name == "brief" for each in entries_in_memory())
 
         assert await is_in_memory_after(0)
         assert not await is_in_memory_after(20)

@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from tests import forking
 from tests.durability.contents import MAPS, version
 from tests.sampling import examples
 from tools.reference.processes import StartError
@@ -28,7 +29,7 @@ OURS = "/api/v1/namespaces/ours"
 
 @pytest.fixture(scope="module")
 def _killed(tmp_path_factory):
-    damage.killed_server(directory := tmp_path_factory.mktemp("killed") / "data")
+    damage.killed_server(directory := tmp_path_factory.mktemp("killed") / "data", forking.Popen)
     return directory
 
 

@@ -12,10 +12,12 @@ import io
 import random
 import shutil
 import sqlite3
+import subprocess
 import tempfile
 from collections import Counter
 from contextlib import closing, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from tools.robustness.rig import started
 from tools.robustness.servers import Server, until
@@ -29,9 +31,9 @@ _PAGE_BYTES = 4096
 _PROBE = StorageKey("configmaps", "default", "probe")
 
 
-def killed_server(directory: Path) -> None:
+def killed_server(directory: Path, popen: Any = subprocess.Popen) -> None:
     """Leave a data directory with objects in the database's own file, and later writes only in its log."""
-    with started(server := Server(directory)):
+    with started(server := Server(directory, popen=popen)):
         for number in range(30):
             server.api("POST", MAPS, {"metadata": {"name": f"old-{number}"}, "data": {"text": "x" * 300 * number}})
         until(lambda: not (directory / "state.db-wal").stat().st_size)
