@@ -59,6 +59,8 @@ def _group_of(item):
     """The tests of one group go to one worker."""
     if is_hypothesis_test(item.obj):
         return "properties"  # Hypothesis reads all the source for constants, once in each process.
+    if item.get_closest_marker("waits") and not any(map(item.get_closest_marker, MARKERS.values())):
+        return "waiting"  # While one worker waits, each of the other two keeps a core and its cache.
     return next((fixture for fixture in _BUILT_ONCE if fixture in item.fixturenames), item.path.stem)
 
 
@@ -70,7 +72,8 @@ def _uses_reference(item):
 def _is_quick(item):
     runs_programs = item.nodeid.startswith("tests/test_")  # Such as the tutorial, the examples and the benchmarks.
     is_tiny = item.nodeid.startswith("tests/api/")  # These need no cluster.
-    return not _uses_reference(item), not item.get_closest_marker("containers"), not runs_programs, is_tiny
+    has_containers, waits = map(item.get_closest_marker, ("containers", "waits"))
+    return not _uses_reference(item), not has_containers, not waits, not runs_programs, is_tiny
 
 
 def pytest_asyncio_loop_factories(item):

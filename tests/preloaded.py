@@ -12,13 +12,16 @@ import xdist.plugin  # noqa: F401
 import wherry.api.codecs.yaml
 import wherry.cli
 import wherry.cli.process
+import wherry.client.remote
 import wherry.cluster.cluster
 import wherry.daemon.planning
 import wherry.daemon.server
 import wherry.datadir.backup.creating
+import wherry.datadir.stranded_volumes
 import wherry.pki.tokens
 import wherry.rootless.access
 import wherry.server.http.assembly
+import wherry.server.rest.archive
 import wherry.testing.plugin
 from tests.builders import deployment, service
 

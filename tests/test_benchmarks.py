@@ -34,8 +34,12 @@ def test_the_comparison_with_upstream_runs_to_its_end(binaries, tmp_path):
 @pytest.mark.parametrize(
     ("command", "last_words"),
     [
-        ("benchmarks.scale --nodes 3 --pods 20 --replicas 2 --grace 0", "Memory since the restart"),
-        ("benchmarks.churn --minutes 0.02 --pause 0", "MiB on disk"),
+        pytest.param(
+            "benchmarks.scale --nodes 3 --pods 20 --replicas 2 --grace 0",
+            "Memory since the restart",
+            marks=pytest.mark.waits,
+        ),
+        pytest.param("benchmarks.churn --minutes 0.02 --pause 0", "MiB on disk", marks=pytest.mark.waits),
         ("benchmarks.growth --scale 0.01 --changes 1 webhooks", "Webhooks"),
         ("benchmarks.stalls --pods 2 --items 2 --definitions 1", "OpenAPI 2"),
         ("benchmarks.what_if --nodes 2 --pods 15", "MiB"),

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 
+import pytest
 from aiohttp import web
 
 from wherry.pki import tls
@@ -11,6 +12,7 @@ from wherry.pki.keyring import Keyring
 from wherry.wire.http import HttpServer
 
 
+@pytest.mark.waits
 async def test_a_reader_that_stalls_gets_the_end_of_a_reply_that_closes_its_connection():
     body = bytes(2**18)
 

@@ -69,6 +69,7 @@ def test_flags_come_before_the_config_file(with_kubectl, tmp_path):
     assert with_kubectl("kubectl get nodes -o name").split() == ["node/first", "node/node-2"]
 
 
+@pytest.mark.waits
 def test_status_is_the_one_look_that_is_needed(wherry, tmp_path):
     def status():
         return json.loads(wherry("status --output json"))
@@ -96,6 +97,7 @@ def test_a_second_up_and_a_change_of_runtime_are_refused(wherry):
     assert "cannot change" in wherry.refused("up --runtime containerd")
 
 
+@pytest.mark.waits
 def test_restart_replaces_a_detached_wherry_and_starts_a_stopped_one(wherry, tmp_path):
     (plugin := tmp_path / "plugin.py").write_text("def setup(cluster): pass")
     wherry(f"{UP} --plugin", plugin)

@@ -74,6 +74,7 @@ def test_a_wrong_token_or_hash_sends_no_credential_and_leaves_no_file(wherry, ot
     assert good["--token"][7:] not in listed
 
 
+@pytest.mark.waits
 def test_a_token_is_deleted_when_it_expires(wherry):
     wherry("up --detach --runtime simulated --port 0")
     wherry("token create --ttl 4s")

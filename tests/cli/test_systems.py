@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 LINUX_ONLY = ("wherry.host.mounts", "wherry.host.syscalls", "wherry.host.inotify")
 UNIX_ONLY = ("fcntl", "grp", "pwd", "resource", "termios", "uvloop", "wherry.system.posix", *LINUX_ONLY)
 AS_ON_MACOS = f"""
@@ -32,6 +34,7 @@ asyncio.run(main())
     assert done.stdout == "True True\n", done.stderr
 
 
+@pytest.mark.waits
 def test_the_commands_work_without_fork_and_without_what_only_linux_has(wherry, tmp_path):
     up = ("up", "--detach", "--runtime", "simulated")
     backup = str(tmp_path / "backup.zip")

@@ -3,7 +3,9 @@ import re
 import subprocess
 import urllib.request
 
+from tests import forking
 from tests.builders import deployment, resource, service
+from tools.robustness.servers import until
 
 
 def test_a_snapshot_is_taken_and_asked(wherry, cluster, tmp_path):
@@ -38,12 +40,12 @@ def test_a_snapshot_is_taken_and_asked(wherry, cluster, tmp_path):
 def test_open_serves_the_changed_copy(wherry, cluster, tmp_path):
     cluster.snapshot().save(file := tmp_path / "snapshot")
     command = wherry.command("what-if --lose node-2 --open --snapshot", file)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with (log := tmp_path / "log").open("w") as errors, forking.Popen(command, subprocess.PIPE, errors) as process:
         try:
-            url = re.search(r"http://\S+", process.stderr.readline())[0]
+            url = until(lambda: re.search(r"(http://\S+).*\n", log.read_text()))[1]
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
             assert opener.open(url).status == 200
         finally:
             process.terminate()
-        assert process.stdout.read().startswith("Nothing gets worse.")
+        assert process.stdout.read().startswith(b"Nothing gets worse.")
     assert process.returncode == 0

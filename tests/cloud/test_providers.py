@@ -108,6 +108,7 @@ def test_a_service_that_changes_its_type_loses_its_load_balancer(cluster, paper)
 
 
 @pytest.mark.parametrize("trouble", ["hang", "block"])
+@pytest.mark.waits
 def test_a_provider_that_hangs_wedges_nothing(paper, trouble):
     with cluster_with({"provider": "paper", "timeout-seconds": 0.3}) as cluster:
         paper.trouble["web"] = trouble

@@ -153,6 +153,7 @@ def test_wait_returns_the_object_once_someone_else_has_done_their_part(cluster):
         ("absent", {}, "Pod default/absent, but it does not exist"),
     ],
 )
+@pytest.mark.waits
 def test_a_wait_that_runs_out_says_what_it_saw(name, wish, says):
     with Cluster(virtual_time=True, seed=1, apply=pod("big", cpu="99")) as cluster, pytest.raises(TimeoutError) as end:
         cluster.wait("pod", name, timeout=0.5, **wish)

@@ -43,6 +43,7 @@ def execute(directory, statement, *parameters):
         return connection.execute(statement, parameters).fetchall()
 
 
+@pytest.mark.waits
 def test_flipped_bits_and_truncations_give_no_wrong_answer_and_reuse_no_version(killed):
     outcomes = damage.trials(killed, count=examples(40), seed=1)
     assert {"harmless", "refused, and each loss named"} <= outcomes.keys()
@@ -128,6 +129,7 @@ def test_the_loss_of_a_claim_does_not_delete_its_volume(stopped, start, wherry):
     assert policies() == {"lost": "Retain", "kept": "Delete"}
 
 
+@pytest.mark.waits
 def test_a_deleted_secret_leaves_no_copy_in_the_directory(stopped, start):
     api, value = start(stopped).api, "bm90IHRvIGJlIGZvdW5kIGFnYWlu"
 

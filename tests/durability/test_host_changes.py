@@ -8,11 +8,11 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 
 import pytest
 
+from tests import forking
 from tests.e2e.machine import until
 from wherry.pki.kubeconfig import Kubeconfig
 
@@ -34,13 +34,14 @@ for path in sys.stdin:
 
 
 @contextmanager
-def running(folder, variables):
+def running(folder, variables, popen=subprocess.Popen):
     flags = ["--runtime", "simulated", "--nodes", "2", "--port", "0", "--data-dir", folder / "data", "--apply", WEB]
-    start = partial(subprocess.Popen, env=variables, stdout=subprocess.PIPE, text=True)
+    up = [sys.executable, "-m", "wherry", "up", *flags]
+    read = [sys.executable, "-c", READ, folder / "data" / "kubeconfig"]
     with (
         (folder / "log").open("w") as log,
-        start([sys.executable, "-m", "wherry", "up", *flags], stderr=log) as server,
-        start([sys.executable, "-c", READ, folder / "data" / "kubeconfig"], stdin=subprocess.PIPE) as client,
+        popen(up, stdout=subprocess.PIPE, stderr=log, env=variables) as server,
+        subprocess.Popen(read, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables) as client,
     ):
 
         def items(path):
@@ -48,7 +49,7 @@ def running(folder, variables):
             return json.loads(client.stdout.readline())
 
         try:
-            assert "ready" in server.stdout.readline()
+            assert b"ready" in server.stdout.readline()
             yield server, items
         finally:
             server.terminate()
@@ -80,7 +81,7 @@ def test_the_clock_jumps_a_year_either_way_and_the_machine_sleeps(faketime, tmp_
 
 
 def test_the_server_answers_again_once_it_has_file_descriptors(tmp_path):
-    with running(tmp_path, os.environ) as (server, items):
+    with running(tmp_path, os.environ, forking.Popen) as (server, items):
         host, port = Kubeconfig.read(tmp_path / "data" / "kubeconfig").server.removeprefix("https://").split(":")
         resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (60, 60))
         with ExitStack() as crowd:

@@ -13,6 +13,7 @@ from tools.robustness.history import History, Read, Write
 from tools.robustness.servers import until
 from wherry.frozen import replace
 
+pytestmark = pytest.mark.waits
 SERVICES = "/api/v1/namespaces/default/services"
 SLICES = (
     "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices?labelSelector=kubernetes.io/service-name=kubernetes"

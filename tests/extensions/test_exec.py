@@ -116,6 +116,7 @@ def test_a_container_with_no_handler_says_how_to_add_one(cluster):
         cluster.exec("plain", "ls /")
 
 
+@pytest.mark.waits
 def test_a_handler_that_blocks_holds_nothing_up():
     has_begun, may_end = threading.Event(), threading.Event()
     with Cluster(virtual_time=True) as cluster, ThreadPoolExecutor() as pool:

@@ -146,6 +146,7 @@ def test_a_controller_is_called_again_when_it_asks(cluster):
     assert len(calls) == 3 * 6
 
 
+@pytest.mark.waits
 def test_a_function_may_use_a_client_of_its_own_but_not_settle(cluster):
     config = Kubeconfig.read(cluster.kubeconfig)
 

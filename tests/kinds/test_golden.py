@@ -77,6 +77,7 @@ async def test_recorded_cases(tmp_path, version):
 
 
 @pytest.mark.parametrize("version", [version for version in VERSIONS if version != REFERENCE])
+@pytest.mark.waits
 async def test_recorded_cases_with_controllers(version):
     """What the reference answers alike is left to tests/parity, which plays it against the reference itself."""
     key = golden.WITH_CONTROLLERS

@@ -63,6 +63,7 @@ async def test_it_resumes_after_a_rotation_that_it_did_not_see(tmp_path, live):
     assert [each["message"] for each in await ship()] == ["aside", "one", "two", "three", "four", "five"]
 
 
+@pytest.mark.waits
 async def test_a_receiver_that_was_down_gets_every_line_once(tmp_path, live, caplog):
     statuses, bodies, lines, done = [503, 401], [], [], asyncio.Event()
 

@@ -35,6 +35,7 @@ def test_a_stripped_go_program_follows_the_clock(cluster, hourly, wrapper):
     assert len(made(cluster)) == 4
 
 
+@pytest.mark.waits
 def test_settle_waits_for_a_script_and_its_children(cluster):
     cluster.run(["sh", "-c", "python -S copier.py; exit"], cwd=PROGRAMS)
     cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "at-once"}})

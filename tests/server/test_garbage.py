@@ -31,6 +31,7 @@ async def failure_among_others(api):
 
 
 @pytest.mark.parametrize("ask", [refused_write, missing_object, ended_watch, failure_among_others])
+@pytest.mark.waits
 async def test_a_request_is_freed_without_the_cycle_collector(api, ask):
     gc.collect(0)
     gc.disable()  # All that the request makes then stays in the youngest generation.

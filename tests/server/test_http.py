@@ -72,6 +72,7 @@ async def test_a_quiet_resource_is_as_fresh_as_the_newest_write(api):
     assert (names(listed["items"]), int(listed["metadata"]["resourceVersion"]) >= int(newest)) == (["a"], True)
 
 
+@pytest.mark.waits
 async def test_a_watch_ends_with_a_bookmark_past_the_changes_of_others(api):
     since = (await api.call("GET", MAPS))["metadata"]["resourceVersion"]
     other = await api.call("POST", "/api/v1/namespaces/default/secrets", {"metadata": {"name": "s"}})

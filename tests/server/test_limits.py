@@ -116,6 +116,7 @@ async def connect(api):
     ],
     ids=["a long header", "headers that never end", "a body that never ends"],
 )
+@pytest.mark.waits
 async def test_a_slow_or_endless_sender_is_dropped(monkeypatch, sent, answer):
     monkeypatch.setattr(http.DEFAULT_LIMITS, "first_request_seconds", 1)
     monkeypatch.setattr(bodies, "BODY_SECONDS", 0.2)

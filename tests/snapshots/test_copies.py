@@ -42,6 +42,7 @@ def test_a_copy_that_is_left_alone_stays_as_it_is(cluster):
         assert len(set(addresses)) == len(addresses)
 
 
+@pytest.mark.waits
 def test_nothing_in_a_copy_calls_out_until_it_is_routed(cluster):
     with socket.create_server(("127.0.0.1", 0)) as planted:
         planted.setblocking(False)

@@ -5,6 +5,7 @@ import dns.flags
 import dns.message
 import dns.name
 import dns.rrset
+import pytest
 from dns.rcode import Rcode
 from dns.rdatatype import RdataType
 
@@ -66,6 +67,7 @@ async def test_an_external_name_comes_with_its_targets_address(api, serve, resol
     assert [group[0].to_text() for group in reply.answer] == ["example.test.", "192.0.2.1"]
 
 
+@pytest.mark.waits
 async def test_resolvers_that_fail_are_passed_over(serve, resolver, monkeypatch):
     monkeypatch.setattr(forwarding, "_SECONDS_IN_ALL", 1.5)
     silent, refusing = await resolver(lambda *_: []), await resolver(saying(code=Rcode.REFUSED))
@@ -105,6 +107,7 @@ async def test_a_resolver_without_edns_is_asked_plainly(serve, resolver):
     assert await (await serve(old.address)).lookup("example.test") == ["192.0.2.1"]
 
 
+@pytest.mark.waits
 async def test_a_loop_is_named_and_left(serve, resolver, sockets, caplog, monkeypatch):
     monkeypatch.setattr(forwarding, "_SECONDS_IN_ALL", 1)
     own, outside = sockets(), await resolver(saying("192.0.2.1"))

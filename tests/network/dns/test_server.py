@@ -47,6 +47,7 @@ async def test_answers_are_counted_once_someone_scrapes(api, serve):
         assert page.value("wherry_dns_responses_total", rcode=rcode, type=kind) == 1
 
 
+@pytest.mark.waits
 async def test_a_connection_carries_several_queries_and_ends_when_idle(serve, monkeypatch):
     monkeypatch.setattr(server, "IDLE_SECONDS", 0.5)
     reader, writer = await asyncio.open_connection(*(await serve()).address)

@@ -98,6 +98,7 @@ async def test_a_webhook_that_asks_to_is_called_again_after_a_later_one_and_the_
         (patch("/no/such/place", 1), "does not fit"),
     ],
 )
+@pytest.mark.waits
 async def test_a_faulty_webhook_fails_the_request(hooks, answer, complaint):
     await hooks.install("Mutating", ("faulty", answer, {"timeoutSeconds": 1} if answer == "never" else {}))
 
