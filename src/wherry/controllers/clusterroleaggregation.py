@@ -38,8 +38,8 @@ class ClusterRoleAggregationController(Controller[ClusterRole]):
 
     def _must_wait(self, role: ClusterRole) -> bool:
         """Return whether one of its parts is about to change. Of two that select each other, only one waits."""
-        later = (part for part in self._aggregating[True] if part.key > role.key and part.key in self.queue)
-        return any(role.key in self._selecting(part) for part in later)
+        parts = (part for selector in _selectors(role) for part in self.objects.selected("", selector))
+        return any(part.key > role.key and part.key in self.queue for part in parts)
 
     async def reconcile(self, role: ClusterRole) -> None:
         if self._must_wait(role):
