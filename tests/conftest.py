@@ -1,7 +1,6 @@
 """Fixtures that any test may use. They import the server late, since the workers start only after this is loaded."""
 
 import asyncio
-import atexit
 import gc
 import logging
 import os
@@ -19,6 +18,7 @@ import wherry
 from tests.needs import require
 from tests.sampling import examples
 from tools.reference.etcd import etcd
+from wherry import heap
 from wherry.host.conda import InstallError
 
 # A run depends on neither chance, nor an earlier run, nor how busy the machine is.
@@ -84,8 +84,8 @@ def pytest_asyncio_loop_factories(item):
 
 
 def pytest_configure():
-    gc.set_threshold(300_000, 20, 20)  # Or the search for cycles would walk a cluster that is still in use.
-    atexit.register(gc.freeze)  # Or Python would walk the whole heap several times as it ends.
+    gc.set_threshold(300_000)  # Or the search for cycles would walk a cluster that is still in use.
+    heap.collect_seldom()
 
 
 def pytest_runtest_logfinish():

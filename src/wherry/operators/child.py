@@ -1,6 +1,7 @@
 """`Child`: one start of an operator's program, until it ends."""
 
 import os
+import select
 import selectors
 import signal
 import time
@@ -9,6 +10,7 @@ from contextlib import suppress
 
 from wherry.operators import procfs
 from wherry.operators.inside.channel import Channel, Message
+from wherry.operators.inside.scheduler import poll_now
 from wherry.operators.launchers import Launcher
 from wherry.operators.output import Output
 from wherry.operators.waits import pause, real_seconds
@@ -66,7 +68,7 @@ class Child:
         message = self._launcher.channel.receive()
         while "ports" in message:  # The latest must be known by the time that the operator is heard to be idle.
             self.ports = dict(message["ports"])
-            if not self._launcher.channel.has_message():
+            if not poll_now({self._launcher.channel.fileno(): select.POLLIN}):
                 return
             message = self._launcher.channel.receive()
         if not message:  # The launcher was killed, and has taken only the first process with it.

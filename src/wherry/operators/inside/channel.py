@@ -1,7 +1,6 @@
 """JSON messages between two processes, over a socket pair."""
 
 import json
-import select
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,12 +32,6 @@ class Channel:
             sent = socket.send_fds(self._socket, [data], descriptors) if descriptors else 0
             while sent < len(data):
                 sent += self._socket.sendmsg([data[sent:]])
-
-    def has_message(self) -> bool:
-        """Return whether `receive` would return at once."""
-        poller = select.poll()
-        poller.register(self, select.POLLIN)
-        return bool(poller.poll(0))
 
     def receive(self) -> Message:
         """Wait for a message. It is empty if the peer is gone."""
