@@ -33,16 +33,14 @@ async def failure_among_others(api):
 @pytest.mark.parametrize("ask", [refused_write, missing_object, ended_watch, failure_among_others])
 @pytest.mark.waits
 async def test_a_request_is_freed_without_the_cycle_collector(api, ask):
-    gc.collect(0)
-    gc.disable()  # All that the request makes then stays in the youngest generation.
+    gc.collect()
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
         await ask(api)
         await api.call("GET", "/version")  # A connection holds its last request.
         await api.running.tasks.settle()
-        gc.collect(0)
+        gc.collect()
         assert not [each for each in gc.garbage if isinstance(each, Call)]
     finally:
         gc.set_debug(0)
-        gc.enable()
         gc.garbage.clear()
